@@ -1,0 +1,94 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { fail, PveError, rejectParams } from '../errors.ts';
+import { percentDecode } from '../http/decode.ts';
+import type { SimRequest } from '../http/faults.ts';
+import { Caller } from '../model/access.ts';
+import { type Cluster, ENTRY_NODE } from '../model/cluster.ts';
+import { parseParams } from './params.ts';
+import { Page, type Route } from './route.ts';
+
+const UNAUTHORIZED_DELAY_MS = 3000;
+
+type PathValues = Record<string, string>;
+
+/** Takes a request through Proxmox's steps in Proxmox's order: login, route, privilege, node, parameters, handler. */
+export class Dispatcher {
+  private readonly cluster: Cluster;
+  private readonly routes: { route: Route; pattern: RegExp }[];
+
+  constructor(cluster: Cluster, routes: readonly Route[]) {
+    this.cluster = cluster;
+    this.routes = routes
+      .filter(({ versions }) => versions.includes(cluster.version))
+      .map((route) => ({ route, pattern: new RegExp(`^${route.path.replace(/\{(\w+)\}/g, '(?<$1>[^/]+)')}$`) }));
+  }
+
+  async answer(request: SimRequest, headers: IncomingHttpHeaders): Promise<object> {
+    try {
+      const result = await this.handle(request, headers);
+      return result instanceof Page ? result : { data: result ?? null };
+    } catch (error) {
+      if (error instanceof PveError && error.status === 401) await this.cluster.sleep(UNAUTHORIZED_DELAY_MS);
+      throw error;
+    }
+  }
+
+  private handle(request: SimRequest, headers: IncomingHttpHeaders): unknown {
+    const { cluster } = this;
+    const { method, path } = request;
+    const match = this.routes.find(({ route, pattern }) => route.method === method && pattern.test(path));
+    if (match?.route.permission !== 'world') request.principal = this.authenticate(method, headers);
+    if (!match) throw new PveError(`Method '${method} ${path}' not implemented`, 501);
+
+    const { route, pattern } = match;
+    const values: PathValues = { ...pattern.exec(path)?.groups };
+    for (const [name, value] of Object.entries(values)) {
+      const given = request.params[name] ?? value;
+      if (given !== value && given !== Number(value)) {
+        rejectParams({ [name]: 'duplicate parameter (already defined in URI) with conflicting values!' });
+      }
+    }
+    const caller = new Caller(cluster.access, request.principal ?? '');
+    this.authorize(route, caller, values);
+    if (values.node) this.reach(values.node);
+    const params = parseParams(route.params, { ...request.params, ...values }, cluster.version);
+    return route.handle({ cluster, caller, params, node: values.node ?? ENTRY_NODE, vmid: Number(values.vmid ?? 0) });
+  }
+
+  private authenticate(method: string, headers: IncomingHttpHeaders): string {
+    const { access, tickets } = this.cluster;
+    const credential = (name: string, header = '') => {
+      const value = new RegExp(`(?:^|\\s)${name}[= ]([^;]*)`).exec(header)?.[1];
+      return value && percentDecode(value);
+    };
+    const ticket = credential('PVEAuthCookie', headers.cookie) ?? credential('PVEAuthCookie', headers.authorization);
+    if (ticket) {
+      const user = tickets.userOf(ticket) ?? unauthorized('Authentication failed!');
+      if (method !== 'GET' && !tickets.isCsrfToken(String(headers.csrfpreventiontoken), user)) {
+        unauthorized('Permission denied - invalid csrf token');
+      }
+      return user;
+    }
+    const token = credential('PVEAPIToken', headers.authorization) ?? unauthorized('No ticket');
+    const [, tokenId = '', secret] = /^(.*)=(.*)$/.exec(token) ?? [];
+    return secret && access.tokens.get(tokenId)?.secret === secret ? tokenId : unauthorized('Authentication failed!');
+  }
+
+  private authorize({ permission }: Route, caller: Caller, values: PathValues): void {
+    if (typeof permission === 'string') return;
+    const path = permission.path.replace(/\{(\w+)\}/g, (_, name: string) => values[name] ?? '');
+    caller.need(path, ...((this.cluster.version === 8 && permission.anyOfIn8) || permission.anyOf));
+  }
+
+  private reach(name: string): void {
+    const node = this.cluster.nodes.get(name);
+    if (!node) {
+      fail(`hostname lookup '${name}' failed - failed to get address info for: ${name}: Name or service not known`);
+    }
+    if (!node.online) throw new PveError('No route to host', 595, { body: 'empty' });
+  }
+}
+
+function unauthorized(reason: string): never {
+  throw new PveError(reason, 401, { body: 'empty' });
+}

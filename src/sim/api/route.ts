@@ -1,0 +1,71 @@
+import type { Caller } from '../model/access.ts';
+import type { Cluster } from '../model/cluster.ts';
+import type { Version } from '../model/roles.ts';
+import type { TaskSpec } from '../model/tasks.ts';
+import { nodeParam, type Params, type Parsed, required, vmidParam } from './params.ts';
+
+/** Any one of `anyOf` on `path`, which may name path parameters. */
+export interface Privilege {
+  path: string;
+  anyOf: string[];
+  /** Where version 8 asks for something else. */
+  anyOfIn8?: string[];
+}
+
+/** `world` needs no login; `user` leaves any further checks to the handler. */
+export type Permission = 'world' | 'user' | Privilege;
+
+export interface Call<P = unknown> {
+  cluster: Cluster;
+  caller: Caller;
+  params: P;
+  /** The path's `{node}`, or the node that took the request. */
+  node: string;
+  /** The path's `{vmid}`, or 0. */
+  vmid: number;
+}
+
+interface Definition<P extends Params> {
+  method: 'GET' | 'POST' | 'PUT' | 'DELETE';
+  path: string;
+  /** `{node}` and `{vmid}` are added from the path. */
+  params?: P;
+  permission: Permission;
+  /** Default: all. */
+  versions?: Version[];
+  /** Returns the reply's `data`, or a `Page`. */
+  handle(call: Call<Parsed<P>>): unknown;
+}
+
+export type Route = Required<Definition<Params>>;
+
+/** A reply with a `total` beside its `data`. */
+export class Page {
+  readonly data: unknown;
+  readonly total: number;
+
+  constructor(data: unknown, total: number) {
+    this.data = data;
+    this.total = total;
+  }
+}
+
+export function route<P extends Params = Record<never, never>>(definition: Definition<P>): Route {
+  const { path } = definition;
+  const params = {
+    ...(path.includes('{node}') && { node: required(nodeParam) }),
+    ...(path.includes('{vmid}') && { vmid: required(vmidParam) }),
+    ...definition.params,
+  };
+  // The dispatcher has checked the values against these very parameters.
+  return { versions: [8, 9], ...definition, params, handle: (call) => definition.handle(call as Call<Parsed<P>>) };
+}
+
+export function onGuest(...anyOf: string[]): Privilege {
+  return { path: '/vms/{vmid}', anyOf };
+}
+
+/** Starts the caller's task on the path's node and guest, and returns its UPID. */
+export function startTask({ cluster, caller, node, vmid }: Call, type: string, run: TaskSpec['run']): string {
+  return cluster.tasks.start({ node, type, id: vmid, user: caller.id, run }).upid;
+}

@@ -1,0 +1,51 @@
+/** The source of all simulated time. */
+export interface SimClock {
+  now(): number;
+  sleep(ms: number): Promise<void>;
+}
+
+export const realClock: SimClock = {
+  now: () => Date.now(),
+  sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms).unref()),
+};
+
+/** How long things take, in milliseconds. */
+export interface SimTimings {
+  /** From a request's UPID to its task's first step: the window in which two clones can race for an id. */
+  fork: number;
+  linkedClone: number;
+  fullClone: number;
+  start: number;
+  stop: number;
+  shutdown: number;
+  /** From the end of a VM's reboot task to the separate start task. */
+  rebootGap: number;
+  /** From power-on until the agent answers. */
+  boot: number;
+  /** From power-on until a NIC has its address. */
+  address: number;
+  migrate: number;
+  /** How long one allocation holds its storage's lock. */
+  storageLock: number;
+  /** From an HA request until the HA manager acts on it. */
+  ha: number;
+}
+
+export const defaultTimings: Readonly<SimTimings> = {
+  fork: 50,
+  linkedClone: 500,
+  fullClone: 3500,
+  start: 1000,
+  stop: 500,
+  shutdown: 2000,
+  rebootGap: 1000,
+  boot: 3000,
+  address: 3000,
+  migrate: 3000,
+  storageLock: 250,
+  ha: 5000,
+};
+
+export function toSeconds(ms: number): number {
+  return Math.floor(ms / 1000);
+}

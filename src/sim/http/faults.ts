@@ -1,0 +1,53 @@
+import type { RawParams } from './decode.ts';
+
+export interface SimRequest {
+  method: string;
+  /** Decoded, without `/api2/json` or the query. */
+  path: string;
+  params: RawParams;
+  principal?: string;
+  /** Absent until a reply is sent. */
+  status?: number;
+  at: number;
+}
+
+/** `drop-request` and `stall` do no work. `drop-reply`, `stall-reply` and `cut-body` do it first. */
+export type FaultEffect =
+  | 'drop-request'
+  | 'drop-reply'
+  | 'stall'
+  | 'stall-reply'
+  | 'cut-body'
+  | { status: number; reason: string; applied?: boolean };
+
+export interface SimFault {
+  method?: string;
+  path: RegExp;
+  /** How many matching requests meet it. Default 1. */
+  times?: number;
+  /** How many matching requests pass first. */
+  skip?: number;
+  before?: (request: SimRequest) => void;
+  effect?: FaultEffect;
+}
+
+export class Faults {
+  private readonly armed: { fault: SimFault; skip: number; times: number }[] = [];
+
+  add(fault: SimFault): void {
+    this.armed.push({ fault, skip: fault.skip ?? 0, times: fault.times ?? 1 });
+  }
+
+  /** Springs the oldest fault that is due for this request. */
+  spring(request: SimRequest): FaultEffect | undefined {
+    for (const entry of this.armed) {
+      const { method = request.method, path, before, effect } = entry.fault;
+      if (entry.times <= 0 || method !== request.method || request.path.search(path) < 0) continue;
+      if (entry.skip-- > 0) continue;
+      entry.times--;
+      before?.(request);
+      return effect;
+    }
+    return undefined;
+  }
+}

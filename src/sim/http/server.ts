@@ -1,0 +1,149 @@
+import { once } from 'node:events';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { createServer, type Server } from 'node:https';
+import type { Duplex } from 'node:stream';
+import { PveError } from '../errors.ts';
+import type { Certificates } from './certificate.ts';
+import { decodeBody, decodeForm, decodePath } from './decode.ts';
+import { type FaultEffect, Faults, type SimRequest } from './faults.ts';
+import { errorReply, type Reply, send, successReply } from './reply.ts';
+
+const API_ROOT = /^\/api2\/json(?=\/|$)/;
+const METHODS = ['GET', 'POST', 'PUT', 'DELETE'];
+const MAX_BODY_BYTES = 512 * 1024;
+const MAX_HEADER_BYTES = 8 * 1024;
+const MAX_HEADER_LINES = 64;
+const MAX_REQUESTS_PER_CONNECTION = 100;
+const IDLE_MS = 5000;
+
+export interface Backend {
+  now(): number;
+  /** The time that a request spends on its way. */
+  travel(): Promise<void>;
+  /** May wait on the simulated clock, and on nothing else: `held` relies on that. */
+  answer(request: SimRequest, headers: IncomingMessage['headers']): Promise<object>;
+}
+
+/** Proxmox's HTTP layer, with the counters and faults that tests need. */
+export class ApiServer {
+  readonly requests: SimRequest[] = [];
+  readonly faults = new Faults();
+  connections = 0;
+  peakInFlight = 0;
+
+  private readonly backend: Backend;
+  private readonly server: Server;
+  private readonly sockets = new Set<Duplex>();
+  private readonly served = new WeakMap<Duplex, number>();
+  private readonly unanswered = new Set<ServerResponse>();
+
+  constructor(certificates: Certificates, backend: Backend) {
+    this.backend = backend;
+    this.server = createServer(
+      { cert: certificates.leafPem, key: certificates.leafKey, maxHeaderSize: MAX_BODY_BYTES + MAX_HEADER_BYTES },
+      (incoming, response) => this.receive(incoming, response),
+    );
+    this.server.keepAliveTimeout = IDLE_MS;
+    this.server.on('secureConnection', () => this.connections++);
+    this.server.on('connection', (socket: Duplex) => {
+      this.sockets.add(socket);
+      socket.on('close', () => this.sockets.delete(socket));
+    });
+  }
+
+  /** A request that needs no simulated time is answered within the turn in which it arrives, so it is never seen here. */
+  get held(): number {
+    return [...this.unanswered].filter(({ socket }) => socket?.readable).length;
+  }
+
+  async listen(port: number): Promise<number> {
+    await once(this.server.listen(port, '127.0.0.1'), 'listening');
+    const address = this.server.address();
+    return typeof address === 'object' && address ? address.port : port;
+  }
+
+  async close(): Promise<void> {
+    const closed = new Promise((resolve) => this.server.close(resolve));
+    for (const socket of this.sockets) socket.destroy();
+    await closed;
+  }
+
+  private receive(incoming: IncomingMessage, response: ServerResponse): void {
+    const { rawHeaders } = incoming;
+    if (rawHeaders.length / 2 >= MAX_HEADER_LINES || rawHeaders.join(': ').length >= MAX_HEADER_BYTES) {
+      incoming.socket.destroy();
+      return;
+    }
+    const chunks: Buffer[] = [];
+    let size = 0;
+    incoming.on('data', (chunk: Buffer) => {
+      size += chunk.length;
+      if (size <= MAX_BODY_BYTES) chunks.push(chunk);
+    });
+    incoming.on('end', () => void this.serve(incoming, response, Buffer.concat(chunks).toString()));
+    response.on('close', () => this.unanswered.delete(response));
+  }
+
+  private async serve(incoming: IncomingMessage, response: ServerResponse, body: string): Promise<void> {
+    const { request, refusal } = parseRequest(incoming, body, this.backend.now());
+    this.requests.push(request);
+    this.unanswered.add(response);
+    this.peakInFlight = Math.max(this.peakInFlight, this.unanswered.size);
+    await this.backend.travel();
+
+    let effect: FaultEffect | undefined;
+    let reply: Reply | undefined;
+    try {
+      effect = this.faults.spring(request);
+      if (refusal) reply = refusal;
+      else if (reachesApi(effect)) reply = successReply(await this.backend.answer(request, incoming.headers));
+    } catch (error) {
+      reply = errorReply(error);
+    }
+    if (effect === 'stall' || effect === 'stall-reply') return;
+    if (typeof effect === 'object') reply = injectedReply(effect.status, effect.reason);
+
+    this.unanswered.delete(response);
+    if (!reply || effect === 'drop-request' || effect === 'drop-reply') {
+      incoming.socket.destroy();
+      return;
+    }
+    const count = (this.served.get(incoming.socket) ?? 0) + 1;
+    this.served.set(incoming.socket, count);
+    request.status = reply.status;
+    const keepAlive = response.shouldKeepAlive && reply.status < 400 && count < MAX_REQUESTS_PER_CONNECTION;
+    send(incoming, response, reply, { keepAlive, cut: effect === 'cut-body' });
+  }
+}
+
+function reachesApi(effect: FaultEffect | undefined): boolean {
+  return typeof effect === 'object' ? effect.applied === true : effect !== 'drop-request' && effect !== 'stall';
+}
+
+function injectedReply(status: number, reason: string): Reply {
+  return errorReply(new PveError(reason, status, status === 401 || status > 501 ? { body: 'empty' } : {}));
+}
+
+function parseRequest(incoming: IncomingMessage, body: string, at: number): { request: SimRequest; refusal?: Reply } {
+  const { method = 'GET', url = '/', headers } = incoming;
+  const [rawPath = '', ...query] = url.split('?');
+  const path = decodePath(rawPath);
+  const request = { method, path: path.replace(API_ROOT, '') || '/', params: decodeForm(query.join('?')), at };
+  const length = Number(headers['content-length'] ?? 0);
+  const takesBody = method === 'POST' || method === 'PUT';
+  try {
+    if (!METHODS.includes(method)) throw new PveError(`method '${method}' not available`, 501, { body: 'empty' });
+    if (headers['transfer-encoding']) refuse(`${headers['transfer-encoding']} transfer encoding not supported`);
+    if (length > 0 && !takesBody) refuse(`Unexpected content for method '${method}'`);
+    if (length > MAX_BODY_BYTES) refuse('for data too large');
+    if (!API_ROOT.test(path)) throw new PveError(`no such file '${path}'`, 500, { body: 'text' });
+    if (takesBody) request.params = { ...decodeBody(body, headers['content-type']), ...request.params };
+    return { request };
+  } catch (error) {
+    return { request, refusal: errorReply(error) };
+  }
+}
+
+function refuse(reason: string): never {
+  throw new PveError(reason, 501, { body: 'text' });
+}

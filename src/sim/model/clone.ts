@@ -1,0 +1,90 @@
+import { fail, messageOf } from '../errors.ts';
+import type { Cluster } from './cluster.ts';
+import { type GuestConfig, isRunning, newGuest, type SimGuest } from './guest.ts';
+import { nicsOf, printNic } from './network.ts';
+import { describeSize } from './property-string.ts';
+import { holdsFiles, type SimStorage } from './storage.ts';
+import type { Worker } from './tasks.ts';
+import { type Disk, formatOf, newVolumeId, printDisk } from './volumes.ts';
+
+const PROGRESS_STEPS = 10;
+
+export interface DiskCopy {
+  disk: Disk;
+  to: SimStorage;
+  full: boolean;
+  format?: string;
+}
+
+/** The source's config without what a clone drops, with new identities, and as yet without its volumes. */
+export function clonedConfig(cluster: Cluster, source: SimGuest, from: GuestConfig, copies: DiskCopy[]): GuestConfig {
+  const dropped = new Set(['template', 'parent', 'lock', ...copies.map(({ disk }) => disk.key)]);
+  const config = Object.fromEntries(
+    Object.entries(from).filter(([key]) => !dropped.has(key) && !key.startsWith('unused')),
+  );
+  for (const nic of nicsOf(source.kind, config)) config[nic.key] = printNic(source.kind, nic, cluster.random.mac());
+  if (source.kind === 'qemu') config.smbios1 = `uuid=${cluster.random.uuid()}`;
+  if (config.vmgenid) config.vmgenid = cluster.random.uuid();
+  return config;
+}
+
+/** Takes the id. The new guest has the source's system, and so its habits and programs. */
+export function registerClone(cluster: Cluster, source: SimGuest, vmid: number, config: GuestConfig): SimGuest {
+  const guest: SimGuest = {
+    ...newGuest(vmid, source.kind, source.node, config, cluster.now()),
+    os: source.os,
+    ignoresShutdown: source.ignoresShutdown,
+    agent: { ...source.agent, deaf: false },
+    firewall: { ...source.firewall },
+    programs: { ...source.programs },
+    interfaces: structuredClone(source.interfaces),
+    extraInterfaces: structuredClone(source.extraInterfaces),
+  };
+  cluster.guests.set(vmid, guest);
+  return guest;
+}
+
+/** Fills `config` with new volumes. A failure removes the new guest. */
+export async function copyDisks(
+  cluster: Cluster,
+  source: SimGuest,
+  clone: SimGuest,
+  config: GuestConfig,
+  copies: DiskCopy[],
+  worker: Worker,
+): Promise<void> {
+  const dataDisks = copies.filter(({ disk }) => disk.role === 'disk').length;
+  try {
+    for (const copy of copies) {
+      const { disk, to, full } = copy;
+      const cloudinit = disk.role === 'cloudinit';
+      const noun = clone.kind === 'qemu' ? 'drive' : full ? 'mountpoint' : 'mount point';
+      worker.log(`create ${full ? 'full' : 'linked'} clone of ${noun} ${disk.key} (${disk.volid})`);
+      await cluster.allocate(to, clone.node, worker);
+      const format = copy.format ?? (formatOf(disk.volid) === 'qcow2' ? 'qcow2' : 'raw');
+      const volid = newVolumeId(to, { ...clone, config, cloudinit, format, base: full ? undefined : disk.volid });
+      if (to.type === 'lvmthin') worker.log(`  Logical volume "${volid.slice(to.id.length + 1)}" created.`);
+      if (holdsFiles(to)) worker.log(`Formatting '${volid}', fmt=${formatOf(volid)} size=${disk.size}`);
+      if (full && clone.kind === 'qemu' && cluster.version === 9) worker.log(`allocated target volume '${volid}'`);
+
+      if (!full) await worker.sleep(cluster.timings.linkedClone / dataDisks);
+      else if (!cloudinit) await copyData(source, disk, cluster.timings.fullClone / dataDisks, worker);
+      config[disk.key] = printDisk(volid, cloudinit ? { ...disk.options, size: '4M' } : disk.options);
+      clone.config = config;
+    }
+    clone.config = config;
+  } catch (error) {
+    cluster.guests.delete(clone.vmid);
+    fail(`clone failed: ${messageOf(error).replace('received interrupt', 'interrupted by signal')}`);
+  }
+}
+
+async function copyData(source: SimGuest, disk: Disk, ms: number, worker: Worker): Promise<void> {
+  if (source.kind === 'lxc') return worker.sleep(ms);
+  for (let step = 0; step <= PROGRESS_STEPS; step++) {
+    if (step) await worker.sleep(ms / PROGRESS_STEPS);
+    const share = step / PROGRESS_STEPS;
+    const line = `transferred ${describeSize(disk.size * share)} of ${describeSize(disk.size)} (${(share * 100).toFixed(2)}%)`;
+    worker.log(isRunning(source) ? `drive-${disk.key}: ${line} in ${Math.round((ms * share) / 1000)}s` : line);
+  }
+}

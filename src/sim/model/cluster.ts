@@ -1,0 +1,111 @@
+import { defaultTimings, type SimClock, type SimTimings } from '../clock.ts';
+import { fail } from '../errors.ts';
+import { Random } from '../random.ts';
+import { Access } from './access.ts';
+import { configFile, type GuestConfig, type GuestKind, type SimGuest } from './guest.ts';
+import { Locks, storageLock, type Waiter } from './locks.ts';
+import { leaseAddress } from './network.ts';
+import type { Version } from './roles.ts';
+import { StatusCycle } from './status-cycle.ts';
+import type { SimStorage } from './storage.ts';
+import { Tasks } from './tasks.ts';
+import { Tickets } from './tickets.ts';
+
+export const CLUSTER_NAME = 'grove';
+export const ENTRY_NODE = 'oak';
+
+export interface SimNode {
+  name: string;
+  id: number;
+  ip: string;
+  online: boolean;
+  bootedAt: number;
+}
+
+/** Where a request says that a guest is. */
+export interface GuestRef {
+  kind: GuestKind;
+  node: string;
+  vmid: number;
+}
+
+/** All simulated state. */
+export class Cluster {
+  readonly version: Version;
+  readonly random: Random;
+  readonly timings: SimTimings = { ...defaultTimings };
+  readonly nodes = new Map<string, SimNode>();
+  readonly storages = new Map<string, SimStorage>();
+  readonly guests = new Map<number, SimGuest>();
+  readonly pools = new Set<string>();
+  readonly firewall: GuestConfig = {};
+  readonly locks = new Locks();
+  readonly tasks = new Tasks(this);
+  readonly tickets = new Tickets(() => this.now());
+  readonly access: Access;
+  readonly status: StatusCycle;
+  quorate = true;
+  fingerprint = '';
+
+  private readonly clock: SimClock;
+  private leases = 0;
+
+  constructor(version: Version, clock: SimClock, seed: number) {
+    this.version = version;
+    this.clock = clock;
+    this.random = new Random(seed);
+    this.access = new Access(version, (vmid) => this.guests.get(vmid)?.pool);
+    this.status = new StatusCycle(clock.now(), () =>
+      [...this.guests.values()].filter(({ node }) => this.nodes.get(node)?.online),
+    );
+  }
+
+  now(): number {
+    return this.clock.now();
+  }
+
+  async sleep(ms: number): Promise<void> {
+    if (ms > 0) await this.clock.sleep(ms);
+    this.status.catchUp(this.now());
+  }
+
+  checkQuorum(): void {
+    if (!this.quorate) fail('cluster not ready - no quorum?');
+  }
+
+  node(name: string): SimNode {
+    return this.nodes.get(name) ?? fail(`no such cluster node '${name}'`);
+  }
+
+  storage(id: string): SimStorage {
+    return this.storages.get(id) ?? fail(`storage '${id}' does not exist`);
+  }
+
+  findGuest({ kind, node, vmid }: GuestRef): SimGuest | undefined {
+    const guest = this.guests.get(vmid);
+    return guest?.kind === kind && guest.node === node ? guest : undefined;
+  }
+
+  guest(ref: GuestRef): SimGuest {
+    const { kind, node, vmid } = ref;
+    return this.findGuest(ref) ?? fail(`Configuration file '${configFile(kind, node, vmid)}' does not exist`);
+  }
+
+  /** As `guest`, in the words of the calls that first ask whether the VM runs. */
+  probeVm(ref: GuestRef): SimGuest {
+    return this.findGuest(ref) ?? fail(`unable to find configuration file for VM ${ref.vmid} on node '${ref.node}'`);
+  }
+
+  guestsInOrder(): SimGuest[] {
+    return [...this.guests.values()].sort((a, b) => a.vmid - b.vmid);
+  }
+
+  nextLease(): string {
+    return leaseAddress(this.leases++);
+  }
+
+  /** Makes or frees a volume, which takes the storage's lock for a moment. */
+  async allocate(storage: SimStorage, node: string, waiter: Waiter): Promise<void> {
+    await this.locks.hold(storageLock(storage, node), waiter, () => waiter.sleep(this.timings.storageLock));
+  }
+}

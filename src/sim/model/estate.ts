@@ -1,0 +1,158 @@
+import { toSeconds } from '../clock.ts';
+import type { Cluster } from './cluster.ts';
+import { type GuestConfig, type GuestKind, type GuestState, newGuest, type SimGuest } from './guest.ts';
+import { GIB, MIB } from './property-string.ts';
+import { newStorage, type SimFile, type StorageSpec } from './storage.ts';
+import { asBase, newVolumeId } from './volumes.ts';
+
+const DAY = 86_400_000;
+const NODE_NAMES = ['oak', 'elm', 'ash'];
+const FIRST_EXTRA_VMID = 10_000;
+
+export interface GuestSpec {
+  vmid: number;
+  name: string;
+  node: string;
+  /** Default `qemu`. */
+  kind?: GuestKind;
+  template?: boolean;
+  /** Default `stopped`. */
+  state?: GuestState;
+  /** Default `local-lvm`. */
+  storage?: string;
+  pool?: string;
+  ha?: boolean;
+  os?: SimGuest['os'];
+  /** Merged over the defaults; `undefined` removes a key. */
+  config?: Record<string, string | number | undefined>;
+}
+
+/** Adds a guest as if it had long been there: booted, and known to `/cluster/resources`. */
+export function addGuest(cluster: Cluster, spec: GuestSpec): SimGuest {
+  const { vmid, node, kind = 'qemu', state = 'stopped', pool, ha, os = 'linux' } = spec;
+  if (cluster.guests.has(vmid)) throw new Error(`guest ${vmid} already exists`);
+  const config = defaultConfig(cluster, kind, spec);
+  for (const [key, value] of Object.entries(spec.config ?? {})) {
+    if (value === undefined) delete config[key];
+    else config[key] = value;
+  }
+  const guest = { ...newGuest(vmid, kind, node, config, cluster.now() - 3 * DAY), state, pool, ha, os };
+  if (!spec.template) guest.lease = cluster.nextLease();
+  if (pool) cluster.pools.add(pool);
+  if (cluster.node(node).online) cluster.status.publish(guest, cluster.now());
+  cluster.guests.set(vmid, guest);
+  return guest;
+}
+
+function defaultConfig(cluster: Cluster, kind: GuestKind, spec: GuestSpec): GuestConfig {
+  const { vmid, name, template } = spec;
+  const storage = cluster.storage(spec.storage ?? 'local-lvm');
+  const request = { kind, vmid, config: {}, format: kind === 'qemu' ? 'qcow2' : 'raw' };
+  const volume = newVolumeId(storage, request);
+  const disk = template ? asBase(volume) : volume;
+  if (kind === 'lxc') {
+    return {
+      hostname: name,
+      arch: 'amd64',
+      ostype: 'debian',
+      cores: 1,
+      memory: 512,
+      swap: 512,
+      unprivileged: 1,
+      rootfs: `${disk},size=8G`,
+      net0: `name=eth0,bridge=vmbr0,hwaddr=${cluster.random.mac()},ip=dhcp,type=veth`,
+      ...(template && { template: 1 }),
+    };
+  }
+  return {
+    name,
+    ostype: spec.os === 'windows' ? 'win11' : 'l26',
+    agent: '1',
+    cores: 2,
+    memory: '2048',
+    boot: 'order=scsi0',
+    scsihw: 'virtio-scsi-single',
+    scsi0: `${disk},size=20G`,
+    net0: `virtio=${cluster.random.mac()},bridge=vmbr0`,
+    smbios1: `uuid=${cluster.random.uuid()}`,
+    vmgenid: cluster.random.uuid(),
+    ...(template && { template: 1 }),
+  };
+}
+
+export function addSnapshot(cluster: Cluster, guest: SimGuest, name: string, description = ''): void {
+  const { parent, ...config } = guest.config;
+  const time = toSeconds(cluster.now());
+  guest.snapshots.push({ name, description, time, parent: parent?.toString(), config });
+  guest.config.parent = name;
+}
+
+export function buildEstate(cluster: Cluster, extraGuests: number): void {
+  for (const [index, name] of NODE_NAMES.entries()) {
+    const bootedAt = cluster.now() - 30 * DAY;
+    cluster.nodes.set(name, { name, id: index + 1, ip: `192.0.2.${11 + index}`, online: true, bootedAt });
+  }
+  for (const spec of defaultStorages(cluster.now())) cluster.storages.set(spec.id, newStorage(spec));
+  cluster.pools.add('lab');
+  for (const spec of DEFAULT_GUESTS) addGuest(cluster, spec);
+  for (let index = 0; index < extraGuests; index++) {
+    const vmid = FIRST_EXTRA_VMID + index;
+    addGuest(cluster, {
+      vmid,
+      name: `guest-${vmid}`,
+      node: NODE_NAMES[index % NODE_NAMES.length] ?? 'oak',
+      kind: index % 4 === 3 ? 'lxc' : 'qemu',
+      state: index % 5 === 4 ? 'stopped' : 'running',
+    });
+  }
+}
+
+const DEFAULT_GUESTS: GuestSpec[] = [
+  {
+    vmid: 9000,
+    name: 'tpl-deb',
+    node: 'oak',
+    template: true,
+    config: { ide2: 'local-lvm:vm-9000-cloudinit,media=cdrom', ipconfig0: 'ip=dhcp' },
+  },
+  { vmid: 9100, name: 'tpl-ct', node: 'oak', kind: 'lxc', template: true },
+  {
+    vmid: 120,
+    name: 'web-a',
+    node: 'oak',
+    state: 'running',
+    config: { tags: 'prod;web', net0: 'virtio=02:00:00:00:01:20,bridge=vmbr0,firewall=1,mtu=1400' },
+  },
+  { vmid: 130, name: 'db-a', node: 'ash', state: 'running', storage: 'ceph', config: { tags: 'db;prod' } },
+  { vmid: 210, name: 'dns-a', node: 'elm', kind: 'lxc', state: 'running' },
+];
+
+function defaultStorages(now: number): StorageSpec[] {
+  const backups = [3, 2, 1].map((daysAgo): SimFile => {
+    const at = now - daysAgo * DAY;
+    const stamp = new Date(at).toISOString().slice(0, 19).replace(/[-:]/g, '_').replace('T', '-');
+    return {
+      name: `backup/vzdump-qemu-120-${stamp}.vma.zst`,
+      content: 'backup',
+      format: 'vma.zst',
+      size: 2 * GIB - daysAgo * MIB,
+      ctime: toSeconds(at),
+      vmid: 120,
+      subtype: 'qemu',
+      notes: 'web-a',
+    };
+  });
+  return [
+    {
+      id: 'local',
+      type: 'dir',
+      content: ['iso', 'vztmpl', 'backup', 'import'],
+      totalBytes: 96 * GIB,
+      usedBytes: 12 * GIB,
+    },
+    { id: 'local-lvm', type: 'lvmthin' },
+    { id: 'local-zfs', type: 'zfspool', nodes: ['oak', 'elm'] },
+    { id: 'ceph', type: 'rbd', totalBytes: 4096 * GIB },
+    { id: 'nas', type: 'nfs', content: ['images', 'rootdir', 'backup', 'iso'], totalBytes: 8192 * GIB, files: backups },
+  ];
+}

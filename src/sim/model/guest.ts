@@ -1,0 +1,185 @@
+import { createHash } from 'node:crypto';
+import { fail } from '../errors.ts';
+
+export type GuestKind = 'qemu' | 'lxc';
+export type GuestState = 'running' | 'stopped' | 'paused';
+export type GuestConfig = Record<string, string | number>;
+
+export const GUEST_KINDS: readonly GuestKind[] = ['qemu', 'lxc'];
+
+export interface SimSnapshot {
+  name: string;
+  description: string;
+  /** Seconds since the epoch. */
+  time: number;
+  parent?: string;
+  config: GuestConfig;
+}
+
+export interface SimInterface {
+  name: string;
+  mac?: string;
+  /** In CIDR form. */
+  addresses: string[];
+}
+
+export interface ProgramResult {
+  stdout?: string | Buffer;
+  stderr?: string | Buffer;
+  exitCode?: number;
+  signal?: number;
+  durationMs?: number;
+}
+
+export type SimProgram = (argv: string[], stdin: Buffer) => ProgramResult;
+
+/** A program's result with every default filled in. */
+export interface Outcome {
+  stdout: Buffer;
+  stderr: Buffer;
+  exitCode: number;
+  signal?: number;
+  durationMs: number;
+}
+
+export interface SimAgent {
+  installed: boolean;
+  execDisabled: boolean;
+  /** Answers nothing until the VM is started again. */
+  deaf: boolean;
+  /** The two releases word some errors differently. */
+  version?: '7.2' | '10.0';
+}
+
+/** What lasts only until the guest is next started. */
+export interface Boot {
+  at: number;
+  /** A reset boots the system again without restarting the process, whose age is the uptime. */
+  processStartedAt: number;
+  nextPid: number;
+  processes: Map<number, { endsAt: number; outcome: Outcome }>;
+  /** Pings that the agent will miss while it recovers from a garbled request. */
+  missedPings: number;
+}
+
+export interface SimGuest {
+  vmid: number;
+  kind: GuestKind;
+  node: string;
+  config: GuestConfig;
+  /** Changes that await a restart. `null` is a pending deletion. */
+  pending: Record<string, string | number | null>;
+  /** Oldest first. */
+  snapshots: SimSnapshot[];
+  state: GuestState;
+  pool?: string;
+  ha?: boolean;
+  firewall: GuestConfig;
+  ignoresShutdown: boolean;
+  os: 'linux' | 'windows';
+  agent: SimAgent;
+  /** Replaces the whole list that the guest reports. */
+  interfaces?: SimInterface[];
+  /** Reported before the NICs, such as `docker0`. */
+  extraInterfaces: SimInterface[];
+  /** The address that DHCP gives the first NIC. */
+  lease?: string;
+  /** Every command that was started, unwrapped from its launcher. */
+  executed: { argv: string[]; stdin: Buffer }[];
+  programs: Record<string, SimProgram>;
+  /** Sizes of detached volumes, which `unusedN` does not state. */
+  detachedSizes: Record<string, number>;
+  /** A container that was suspended, and so can be resumed. */
+  checkpointed?: boolean;
+  boot: Boot;
+}
+
+export function newBoot(at: number): Boot {
+  return { at, processStartedAt: at, nextPid: 700, processes: new Map(), missedPings: 0 };
+}
+
+export function newGuest(vmid: number, kind: GuestKind, node: string, config: GuestConfig, bootedAt: number): SimGuest {
+  return {
+    vmid,
+    kind,
+    node,
+    config,
+    pending: {},
+    snapshots: [],
+    state: 'stopped',
+    firewall: {},
+    ignoresShutdown: false,
+    os: 'linux',
+    agent: { installed: true, execDisabled: false, deaf: false },
+    extraInterfaces: [],
+    executed: [],
+    programs: {},
+    detachedSizes: {},
+    boot: newBoot(bootedAt),
+  };
+}
+
+export function label(kind: GuestKind): 'VM' | 'CT' {
+  return kind === 'qemu' ? 'VM' : 'CT';
+}
+
+export function taskType(kind: GuestKind, action: string): string {
+  return `${kind === 'qemu' ? 'qm' : 'vz'}${action}`;
+}
+
+export function configFile(kind: GuestKind, node: string, vmid: number): string {
+  return `nodes/${node}/${kind === 'qemu' ? 'qemu-server' : 'lxc'}/${vmid}.conf`;
+}
+
+export function nameOf({ kind, vmid, config }: Pick<SimGuest, 'kind' | 'vmid' | 'config'>): string {
+  return String(kind === 'qemu' ? (config.name ?? `VM ${vmid}`) : (config.hostname ?? `CT${vmid}`));
+}
+
+export function isTemplate({ config }: Pick<SimGuest, 'config'>): boolean {
+  return Number(config.template) === 1;
+}
+
+/** A paused VM still has its process, and Proxmox counts it as running. */
+export function isRunning({ state }: Pick<SimGuest, 'state'>): boolean {
+  return state !== 'stopped';
+}
+
+export function checkUnlocked(guest: SimGuest): void {
+  if (guest.config.lock) fail(`${label(guest.kind)} is locked (${guest.config.lock})`);
+}
+
+export function checkUnprotected(guest: SimGuest, refusal: string): void {
+  if (Number(guest.config.protection)) fail(`${refusal} - protection mode enabled`);
+}
+
+export function digestOf(value: unknown): string {
+  return createHash('sha1').update(JSON.stringify(value)).digest('hex');
+}
+
+export function configDigest(guest: SimGuest): string {
+  const sorted = (record: object) => Object.entries(record).sort(([a], [b]) => a.localeCompare(b));
+  return digestOf([sorted(guest.config), sorted(guest.pending), guest.snapshots]);
+}
+
+export function checkDigest(guest: SimGuest, digest: string | undefined): void {
+  if (!digest || digest === configDigest(guest)) return;
+  fail(
+    guest.kind === 'qemu'
+      ? 'checksum mismatch (file change by other user?)'
+      : 'detected modified configuration - file changed by other user? Try again.',
+  );
+}
+
+export function configAt(guest: SimGuest, snapshot: string | undefined): GuestConfig {
+  if (!snapshot) return guest.config;
+  return guest.snapshots.find(({ name }) => name === snapshot)?.config ?? fail(`snapshot '${snapshot}' does not exist`);
+}
+
+export function configWithPending(guest: SimGuest): GuestConfig {
+  const config = { ...guest.config };
+  for (const [key, value] of Object.entries(guest.pending)) {
+    if (value === null) delete config[key];
+    else config[key] = value;
+  }
+  return config;
+}

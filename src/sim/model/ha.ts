@@ -1,0 +1,64 @@
+import { ROOT } from './access.ts';
+import type { Cluster } from './cluster.ts';
+import { isRunning, label, type SimGuest, taskType } from './guest.ts';
+import { migrate, migrationTaskType } from './migration.ts';
+import { shutdown, start, stop } from './power.ts';
+import type { TaskSpec } from './tasks.ts';
+
+export type HaRequest =
+  | { action: 'start' }
+  /** Without a timeout, a hard stop. */
+  | { action: 'stop'; timeout?: number }
+  | { action: 'migrate'; target: string };
+
+export function haState(guest: SimGuest): string {
+  if (guest.config.lock === 'migrate') return 'migrate';
+  return isRunning(guest) ? 'started' : 'stopped';
+}
+
+/** Returns the UPID of a task that only files the request. The HA manager acts later, in a task of root's. */
+export function fileHaRequest(
+  cluster: Cluster,
+  guest: SimGuest,
+  node: string,
+  user: string,
+  request: HaRequest,
+): string {
+  const subject = `${label(guest.kind)} ${guest.vmid}`;
+  return cluster.tasks.start({
+    node,
+    type: `ha${request.action}`,
+    id: guest.vmid,
+    user,
+    run(worker) {
+      worker.log(
+        request.action === 'migrate'
+          ? `Requesting HA migration for ${subject} to node ${request.target}`
+          : `Requesting HA ${request.action} for ${subject}`,
+      );
+      void cluster.sleep(cluster.timings.ha).then(() => {
+        const work = workFor(cluster, guest, request);
+        if (work && cluster.quorate) cluster.tasks.start({ ...work, node: guest.node, id: guest.vmid, user: ROOT });
+      });
+    },
+  }).upid;
+}
+
+function workFor(cluster: Cluster, guest: SimGuest, request: HaRequest): Pick<TaskSpec, 'type' | 'run'> | undefined {
+  const { kind, node, vmid } = guest;
+  const ref = { kind, node, vmid };
+  if (request.action === 'migrate') {
+    const options = { target: request.target, online: kind === 'qemu', restart: true, withLocalDisks: true };
+    if (request.target === node) return undefined;
+    return { type: migrationTaskType(kind), run: (worker) => migrate(cluster, ref, worker, options) };
+  }
+  if (isRunning(guest) === (request.action === 'start')) return undefined;
+  if (request.action === 'start')
+    return { type: taskType(kind, 'start'), run: (worker) => start(cluster, ref, worker) };
+  const { timeout } = request;
+  if (!timeout) return { type: taskType(kind, 'stop'), run: (worker) => stop(cluster, ref, worker) };
+  return {
+    type: taskType(kind, 'shutdown'),
+    run: (worker) => shutdown(cluster, ref, worker, { timeout, forceStop: true }),
+  };
+}

@@ -1,0 +1,112 @@
+import { fail } from '../errors.ts';
+import { ROOT } from './access.ts';
+import type { Cluster, GuestRef } from './cluster.ts';
+import { applyPending } from './config-change.ts';
+import { checkUnlocked, isRunning, isTemplate, newBoot, type SimGuest, taskType } from './guest.ts';
+import { guestLock } from './locks.ts';
+import { checkEnabled } from './storage.ts';
+import type { Worker } from './tasks.ts';
+import { volumesOf } from './volumes.ts';
+
+const DEFAULT_SHUTDOWN_SECONDS = 60;
+
+export interface PowerOptions {
+  skiplock?: boolean;
+  /** Seconds that a shutdown waits for the guest. */
+  timeout?: number;
+  forceStop?: boolean;
+}
+
+/** Boots the guest's system afresh. */
+export function powerOn(cluster: Cluster, guest: SimGuest): void {
+  guest.state = 'running';
+  guest.boot = newBoot(cluster.now());
+  guest.agent.deaf = false;
+  guest.lease ??= cluster.nextLease();
+}
+
+export function powerOff(guest: SimGuest): void {
+  guest.state = 'stopped';
+  applyPending(guest);
+}
+
+export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: PowerOptions = {}): Promise<void> {
+  return cluster.locks.hold(guestLock(ref), worker, async () => {
+    const guest = cluster.guest(ref);
+    const hibernated = guest.config.lock === 'suspended';
+    if (isTemplate(guest)) fail(`you can't start a ${ref.kind === 'qemu' ? 'vm' : 'CT'} if it's a template`);
+    if (!options.skiplock && !hibernated) checkUnlocked(guest);
+    if (isRunning(guest)) fail(`${ref.kind === 'qemu' ? 'VM' : 'CT'} ${ref.vmid} already running`);
+    for (const { storage } of volumesOf(guest.config)) checkEnabled(cluster.storage(storage), ref.node);
+    await worker.sleep(cluster.timings.start);
+    if (hibernated) {
+      delete guest.config.lock;
+      guest.state = 'running';
+    } else {
+      applyPending(guest);
+      powerOn(cluster, guest);
+    }
+  });
+}
+
+/** Runs `work` under the guest's file lock, unless the guest has stopped by then. */
+export function whileRunning(
+  cluster: Cluster,
+  ref: GuestRef,
+  worker: Worker,
+  options: PowerOptions,
+  work: (guest: SimGuest) => void | Promise<void>,
+): Promise<void> {
+  return cluster.locks.hold(guestLock(ref), worker, async () => {
+    const guest = ref.kind === 'qemu' ? cluster.probeVm(ref) : cluster.guest(ref);
+    if (!isRunning(guest)) return;
+    if (!options.skiplock) checkUnlocked(guest);
+    await work(guest);
+  });
+}
+
+export function stop(cluster: Cluster, ref: GuestRef, worker: Worker, options: PowerOptions = {}): Promise<void> {
+  return whileRunning(cluster, ref, worker, options, async (guest) => {
+    await worker.sleep(cluster.timings.stop);
+    powerOff(guest);
+  });
+}
+
+export function shutdown(cluster: Cluster, ref: GuestRef, worker: Worker, options: PowerOptions): Promise<void> {
+  return whileRunning(cluster, ref, worker, options, (guest) => askToPowerOff(cluster, guest, worker, options));
+}
+
+export async function askToPowerOff(
+  cluster: Cluster,
+  guest: SimGuest,
+  worker: Worker,
+  { timeout = DEFAULT_SHUTDOWN_SECONDS, forceStop }: PowerOptions,
+): Promise<void> {
+  const needed = guest.ignoresShutdown ? Number.POSITIVE_INFINITY : cluster.timings.shutdown;
+  await worker.sleep(guest.state === 'paused' ? cluster.timings.stop : Math.min(needed, timeout * 1000));
+  if (needed > timeout * 1000 && !forceStop) {
+    fail(guest.kind === 'qemu' ? 'VM quit/powerdown failed - got timeout' : 'container did not stop');
+  }
+  powerOff(guest);
+}
+
+export function reboot(cluster: Cluster, ref: GuestRef, worker: Worker, timeout: number | undefined): Promise<void> {
+  return whileRunning(cluster, ref, worker, {}, async (guest) => {
+    await askToPowerOff(cluster, guest, worker, { timeout, forceStop: ref.kind === 'lxc' });
+    if (ref.kind === 'lxc') {
+      await worker.sleep(cluster.timings.start);
+      powerOn(cluster, guest);
+      return;
+    }
+    // A VM's reboot task ends here. The node notices the exit and starts it in a task of its own.
+    void cluster.sleep(cluster.timings.rebootGap).then(() =>
+      cluster.tasks.start({
+        node: ref.node,
+        type: taskType(ref.kind, 'start'),
+        id: ref.vmid,
+        user: ROOT,
+        run: (next) => start(cluster, ref, next),
+      }),
+    );
+  });
+}

@@ -1,0 +1,52 @@
+import type { SimGuest } from './guest.ts';
+
+const CYCLE_MS = 10_000;
+const REPORT_LIFETIME_MS = 300_000;
+
+/** A guest as its node last reported it. */
+export interface Report extends Pick<SimGuest, 'vmid' | 'kind' | 'state' | 'config'> {
+  bootedAt: number;
+  at: number;
+}
+
+export function reportOn({ vmid, kind, state, config, boot }: SimGuest, at: number): Report {
+  return { vmid, kind, state, config: { ...config }, bootedAt: boot.processStartedAt, at };
+}
+
+/**
+ * The ten-second cycle behind `/cluster/resources`, without a timer: `catchUp` runs before anything can change,
+ * so the state that it finds is the state at the cycle that it missed.
+ */
+export class StatusCycle {
+  /** By id alone, and outliving the guest: that is why a recycled id shows its predecessor. */
+  private readonly reports = new Map<number, Report>();
+  private readonly reporting: () => SimGuest[];
+  private lastRun: number;
+
+  constructor(now: number, reporting: () => SimGuest[]) {
+    this.lastRun = now;
+    this.reporting = reporting;
+  }
+
+  catchUp(now: number): void {
+    if (now - this.lastRun >= CYCLE_MS) this.run(now - ((now - this.lastRun) % CYCLE_MS));
+  }
+
+  run(at: number): void {
+    this.lastRun = at;
+    for (const guest of this.reporting()) this.publish(guest, at);
+  }
+
+  publish(guest: SimGuest, at: number): void {
+    this.reports.set(guest.vmid, reportOn(guest, at));
+  }
+
+  forget(vmid: number): void {
+    this.reports.delete(vmid);
+  }
+
+  latest(vmid: number): Report | undefined {
+    const report = this.reports.get(vmid);
+    return report && this.lastRun - report.at < REPORT_LIFETIME_MS ? report : undefined;
+  }
+}

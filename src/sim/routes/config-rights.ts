@@ -1,0 +1,83 @@
+import { fail, forbid } from '../errors.ts';
+import type { Caller } from '../model/access.ts';
+import type { Change } from '../model/config-change.ts';
+import type { SimGuest } from '../model/guest.ts';
+import { bridgePaths, NIC_KEY, parseNic } from '../model/network.ts';
+import { parseProperties } from '../model/property-string.ts';
+import { DISK_KEY, parseDisk } from '../model/volumes.ts';
+
+/** Key patterns, each with the `VM.` privileges of which one is needed. */
+type Rights = [keys: RegExp, ...anyOf: string[]][];
+
+/** A key that is not here is root's alone. */
+const VM_RIGHTS: Rights = [
+  [/^(cores|cpu|cpulimit|cpuunits|numa\d*|smp|sockets|vcpus)$/, 'Config.CPU'],
+  [/^(memory|balloon|shares|allow-ksm)$/, 'Config.Memory'],
+  [
+    /^(acpi|hotplug|kvm|machine|scsihw|smbios1|tablet|vga|watchdog|(audio|rng|serial|usb|hostpci|virtiofs)\d+)$/,
+    'Config.HWType',
+  ],
+  [/^(agent|autostart|bios|description|keyboard|localtime|migrate_\w+|name|onboot|ostype)$/, 'Config.Options'],
+  [/^(protection|reboot|startdate|startup|tags|tdf|template)$/, 'Config.Options'],
+  [/^(ci[a-z]+|ipconfig\d+|nameserver|searchdomain|sshkeys)$/, 'Config.Cloudinit', 'Config.Network'],
+  [/^(boot|bootdisk|vmstatestorage)$/, 'Config.Disk'],
+  [/^freeze$/, 'PowerMgmt'],
+  [NIC_KEY, 'Config.Network'],
+  [DISK_KEY, 'Config.Disk'],
+];
+
+const CONTAINER_RIGHTS: Rights = [
+  [/^(cores|cpulimit|cpuunits)$/, 'Config.CPU'],
+  [/^(memory|swap)$/, 'Config.Memory'],
+  [/^(net\d+|hostname|nameserver|searchdomain)$/, 'Config.Network'],
+  [/^(rootfs|mp\d+)$/, 'Config.Disk'],
+  [/^features$/, 'Allocate'],
+  [/^/, 'Config.Options'],
+];
+
+export function checkMayChange(caller: Caller, guest: SimGuest, key: string, change: Change): void {
+  if (caller.isRoot) return;
+  const { kind, vmid, config } = guest;
+  if (kind === 'qemu') checkVmRootOnly(key, change);
+  else checkContainerRootOnly(guest, key, change);
+
+  const value = change ?? config[key];
+  const disk = DISK_KEY.test(key) && value !== undefined ? parseDisk(key, value) : undefined;
+  const rights = (kind === 'qemu' ? VM_RIGHTS : CONTAINER_RIGHTS).find(([keys]) => keys.test(key));
+  const [, ...anyOf] = rights ?? fail(`only root can set '${key}' config`);
+  const removable = disk?.role === 'cdrom' || disk?.role === 'cloudinit';
+  caller.need(`/vms/${vmid}`, ...(removable ? ['Config.CDROM'] : anyOf).map((name) => `VM.${name}`));
+
+  if (kind === 'qemu' && key === 'startup') caller.need('/', 'Sys.Modify');
+  if (disk?.storage && disk.role !== 'cdrom' && /:([\d.]+|cloudinit)$/.test(disk.volid)) {
+    caller.need(`/storage/${disk.storage}`, 'Datastore.AllocateSpace');
+  }
+  for (const nic of NIC_KEY.test(key) ? [config[key], change] : []) {
+    for (const path of nic ? bridgePaths(parseNic(kind, nic)) : []) caller.need(path, 'SDN.Use');
+  }
+}
+
+function checkVmRootOnly(key: string, change: Change): void {
+  const value = String(change ?? '');
+  if (DISK_KEY.test(key) && parseDisk(key, value).volid.startsWith('/'))
+    fail('Only root can pass arbitrary filesystem paths.');
+  if (!value || /^socket$|spice|mapping=/.test(value)) return;
+  if (/^(serial|usb)\d+$/.test(key)) fail(`only root can set '${key}' config for real devices`);
+  if (/^hostpci\d+$/.test(key)) fail(`only root can set '${key}' config for non-mapped devices`);
+}
+
+function checkContainerRootOnly({ config }: SimGuest, key: string, change: Change): void {
+  const rootOnly = (what: string) => forbid(`${what} is only allowed for root@pam`);
+  if (key === 'hookscript') rootOnly('changing the hookscript');
+  if (/^dev\d+$/.test(key)) rootOnly('configuring device passthrough');
+  if (DISK_KEY.test(key) && change !== null) {
+    const { volid } = parseDisk(key, change);
+    if (volid.startsWith('/')) rootOnly(`mount point type ${volid.startsWith('/dev/') ? 'device' : 'bind'}`);
+  }
+  if (key !== 'features') return;
+  if (!Number(config.unprivileged)) rootOnly('changing feature flags for privileged container');
+  const [before, after] = [parseProperties(config.features), parseProperties(change ?? '')];
+  if (Object.keys({ ...before, ...after }).some((name) => name !== 'nesting' && before[name] !== after[name])) {
+    rootOnly('changing feature flags (except nesting)');
+  }
+}

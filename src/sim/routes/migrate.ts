@@ -1,0 +1,143 @@
+import { decimal, flag, integer, nodeParam, oneOf, required, text } from '../api/params.ts';
+import { type Call, onGuest, type Route, route, startTask } from '../api/route.ts';
+import { fail, rejectParams } from '../errors.ts';
+import { checkUnlocked, type GuestKind, isRunning, type SimGuest } from '../model/guest.ts';
+import { fileHaRequest } from '../model/ha.ts';
+import {
+  localDevices,
+  type MigrationOptions,
+  migrate,
+  migrationTaskType,
+  parseStorageMap,
+  type StorageMap,
+} from '../model/migration.ts';
+import { splitList } from '../model/property-string.ts';
+import { checkEnabled, isEnabled } from '../model/storage.ts';
+import { disksOf } from '../model/volumes.ts';
+
+const mayMigrate = onGuest('VM.Migrate');
+
+function loadForMigration({ cluster, node, vmid }: Call, kind: GuestKind, target: string): SimGuest {
+  if (target === node) rejectParams({ target: 'target is local node.' });
+  cluster.checkQuorum();
+  cluster.node(target);
+  return cluster.guest({ kind, node, vmid });
+}
+
+function checkStorageMap(
+  { cluster, caller }: Call,
+  guest: SimGuest,
+  map: string | undefined,
+  target: string,
+): StorageMap {
+  const storageMap = parseStorageMap(map);
+  if (map && !splitList(map).includes('1')) caller.need(`/vms/${guest.vmid}`, 'VM.Config.Disk');
+  for (const id of storageMap.values()) {
+    const { content } = checkEnabled(cluster.storage(id), target);
+    caller.need(`/storage/${id}`, 'Datastore.AllocateSpace');
+    if (guest.kind === 'qemu' && !content.includes('images')) fail(`storage '${id}' does not support vm images`);
+    if (guest.kind === 'lxc' && !content.includes('rootdir')) fail(`storage '${id}' does not support CT rootdirs`);
+  }
+  return storageMap;
+}
+
+/** HA is told only the target. */
+function begin(call: Call, guest: SimGuest, options: MigrationOptions): string {
+  const { cluster, caller, node, vmid } = call;
+  const { kind } = guest;
+  if (guest.ha) return fileHaRequest(cluster, guest, node, caller.id, { action: 'migrate', target: options.target });
+  return startTask(call, migrationTaskType(kind), (worker) => migrate(cluster, { kind, node, vmid }, worker, options));
+}
+
+const migrateVm = route({
+  method: 'POST',
+  path: '/nodes/{node}/qemu/{vmid}/migrate',
+  params: {
+    target: required(nodeParam),
+    online: flag(),
+    'with-local-disks': flag(),
+    'with-conntrack-state': flag({ since: 9 }),
+    targetstorage: text(),
+    bwlimit: integer({ minimum: 0 }),
+    force: flag(),
+    migration_type: oneOf('secure', 'insecure'),
+    migration_network: text(),
+  },
+  permission: mayMigrate,
+  handle(call) {
+    const { cluster, caller, params } = call;
+    const { target, online } = params;
+    caller.needRootFor(params, 'force', 'migration_type', 'migration_network');
+    const guest = loadForMigration(call, 'qemu', target);
+    checkUnlocked(guest);
+    if (isRunning(guest) && !online) fail("can't migrate running VM without --online");
+    const storageMap = checkStorageMap(call, guest, params.targetstorage, target);
+    for (const { storage, role } of storageMap.size ? [] : disksOf(guest.config)) {
+      if (storage && role !== 'unused') checkEnabled(cluster.storage(storage), target);
+    }
+    return begin(call, guest, { target, online, storageMap, withLocalDisks: params['with-local-disks'] });
+  },
+});
+
+const migrateContainer = route({
+  method: 'POST',
+  path: '/nodes/{node}/lxc/{vmid}/migrate',
+  params: {
+    target: required(nodeParam),
+    online: flag(),
+    restart: flag(),
+    timeout: integer(),
+    'target-storage': text(),
+    bwlimit: decimal({ minimum: 0 }),
+  },
+  permission: mayMigrate,
+  handle(call) {
+    const { target, online, restart, timeout } = call.params;
+    const guest = loadForMigration(call, 'lxc', target);
+    if (isRunning(guest) && !online && !restart) fail("can't migrate running container without --online or --restart");
+    const storageMap = checkStorageMap(call, guest, call.params['target-storage'], target);
+    return begin(call, guest, { target, online, restart, timeout, storageMap });
+  },
+});
+
+const vmPreconditions = route({
+  method: 'GET',
+  path: '/nodes/{node}/qemu/{vmid}/migrate',
+  params: { target: nodeParam },
+  permission: mayMigrate,
+  handle({ cluster, node, vmid }) {
+    cluster.checkQuorum();
+    const guest = cluster.guest({ kind: 'qemu', node, vmid });
+    checkUnlocked(guest);
+    const disks = disksOf(guest.config).flatMap((disk) =>
+      disk.storage ? [{ disk, storage: cluster.storage(disk.storage) }] : [],
+    );
+    const others = [...cluster.nodes.keys()].filter((name) => name !== node);
+    const missingOn = (name: string) =>
+      [...new Set(disks.filter(({ storage }) => !isEnabled(storage, name)).map(({ storage }) => storage.id))].sort();
+    return {
+      running: Number(isRunning(guest)),
+      // Offline nodes are not excluded, and allowed nodes have an empty entry among the others.
+      allowed_nodes: others.filter((name) => !missingOn(name).length),
+      not_allowed_nodes: Object.fromEntries(
+        others.map((name) => [name, missingOn(name).length ? { unavailable_storages: missingOn(name) } : {}]),
+      ),
+      local_disks: disks
+        .filter(({ storage }) => !storage.shared)
+        .map(({ disk: { volid, key, role, size } }) => ({
+          volid,
+          drivename: key,
+          size: size || undefined,
+          cdrom: Number(role === 'cdrom' || role === 'cloudinit'),
+          is_unused: Number(role === 'unused'),
+          is_attached: Number(role !== 'unused'),
+        })),
+      local_resources: localDevices(guest),
+      'mapped-resources': [],
+      'mapped-resource-info': {},
+      ...(cluster.version === 9 && { 'has-dbus-vmstate': 1 }),
+    };
+  },
+});
+
+export const migrateRoutes: Route[] = [migrateVm, migrateContainer, vmPreconditions];

@@ -1,0 +1,200 @@
+import { Dispatcher } from './api/dispatch.ts';
+import { realClock, type SimClock, type SimTimings } from './clock.ts';
+import { type Certificates, certificates } from './http/certificate.ts';
+import type { SimFault, SimRequest } from './http/faults.ts';
+import { ApiServer } from './http/server.ts';
+import { type Acl, checkAcl, ownerOf, ROOT } from './model/access.ts';
+import { Cluster, ENTRY_NODE } from './model/cluster.ts';
+import { addGuest, addSnapshot, buildEstate, type GuestSpec } from './model/estate.ts';
+import type { GuestConfig, SimGuest } from './model/guest.ts';
+import { guestLock, storageLock } from './model/locks.ts';
+import type { Version } from './model/roles.ts';
+import { newStorage, type SimStorage, type StorageSpec } from './model/storage.ts';
+import type { SimTask, SimTaskFault } from './model/tasks.ts';
+import { routes } from './routes/index.ts';
+
+export interface SimOptions {
+  /** Default 9. */
+  version?: Version;
+  /** Default: real time. */
+  clock?: SimClock;
+  /** Decides MAC addresses, UUIDs and the made-up credentials. */
+  seed?: number;
+  /** Default: any free port. */
+  port?: number;
+  /** Guests beyond the default estate, with ids from 10000. */
+  extraGuests?: number;
+  /** Simulated time that each request takes to arrive. */
+  latencyMs?: number;
+}
+
+export interface TokenCredentials {
+  tokenId: string;
+  tokenSecret: string;
+}
+
+export interface UserCredentials {
+  username: string;
+  password: string;
+}
+
+export async function startSimulator(options: SimOptions = {}): Promise<Simulator> {
+  const simulator = new Simulator(options, await certificates());
+  await simulator.listen(options.port ?? 0);
+  return simulator;
+}
+
+/** A simulated cluster, and the levers that tests pull. */
+export class Simulator {
+  port = 0;
+  latencyMs: number;
+  readonly version: Version;
+  readonly caPem: string;
+  readonly fingerprint: string;
+  readonly admin: TokenCredentials & UserCredentials;
+  readonly timings: SimTimings;
+  readonly guests: Map<number, SimGuest>;
+  readonly storages: Map<string, SimStorage>;
+  readonly pools: Set<string>;
+  /** The cluster firewall's options. */
+  readonly firewall: GuestConfig;
+  /** Oldest first. */
+  readonly tasks: readonly SimTask[];
+  readonly requests: SimRequest[];
+
+  private readonly cluster: Cluster;
+  private readonly server: ApiServer;
+
+  constructor(options: SimOptions, tls: Certificates) {
+    const { version = 9, clock = realClock, seed = 1, extraGuests = 0, latencyMs = 0 } = options;
+    const cluster = new Cluster(version, clock, seed);
+    const dispatcher = new Dispatcher(cluster, routes);
+    cluster.fingerprint = tls.fingerprint;
+    this.cluster = cluster;
+    this.server = new ApiServer(tls, {
+      now: () => cluster.now(),
+      travel: () => cluster.sleep(this.latencyMs),
+      answer: (request, headers) => dispatcher.answer(request, headers),
+    });
+    this.latencyMs = latencyMs;
+    this.version = version;
+    this.caPem = tls.caPem;
+    this.fingerprint = tls.fingerprint;
+    this.timings = cluster.timings;
+    this.guests = cluster.guests;
+    this.storages = cluster.storages;
+    this.pools = cluster.pools;
+    this.firewall = cluster.firewall;
+    this.tasks = cluster.tasks.all;
+    this.requests = this.server.requests;
+    this.admin = { ...this.addUser(ROOT, {}), ...this.addToken('admin@pve!sim', { '/': ['Administrator'] }) };
+    buildEstate(cluster, extraGuests);
+  }
+
+  /** TLS connections accepted so far. */
+  get connections(): number {
+    return this.server.connections;
+  }
+
+  get peakInFlight(): number {
+    return this.server.peakInFlight;
+  }
+
+  /** Requests whose client is still connected, and which now wait on the simulated clock or are stalled. */
+  get held(): number {
+    return this.server.held;
+  }
+
+  async listen(port: number): Promise<void> {
+    this.port = await this.server.listen(port);
+  }
+
+  close(): Promise<void> {
+    return this.server.close();
+  }
+
+  addUser(username: string, acl: Acl, options: { password?: string; totp?: string } = {}): UserCredentials {
+    const { password = this.cluster.random.hex(20), totp } = options;
+    this.cluster.access.users.set(username, { password, totp, acl: checkAcl(acl) });
+    return { username, password };
+  }
+
+  /** An owner that does not exist yet is made an Administrator, so that only the token's own ACL limits it. */
+  addToken(tokenId: string, acl: Acl, { privsep = true }: { privsep?: boolean } = {}): TokenCredentials {
+    const { access, random } = this.cluster;
+    if (!access.users.has(ownerOf(tokenId))) this.addUser(ownerOf(tokenId), { '/': ['Administrator'] });
+    const secret = access.tokens.get(tokenId)?.secret ?? random.uuid();
+    access.tokens.set(tokenId, { secret, privsep, acl: checkAcl(acl) });
+    return { tokenId, tokenSecret: secret };
+  }
+
+  expireTickets(): void {
+    this.cluster.tickets.expireAll();
+  }
+
+  guest(vmid: number): SimGuest {
+    const guest = this.guests.get(vmid);
+    if (!guest) throw new Error(`the simulator has no guest ${vmid}`);
+    return guest;
+  }
+
+  addGuest(spec: GuestSpec): SimGuest {
+    this.cluster.status.catchUp(this.cluster.now());
+    return addGuest(this.cluster, spec);
+  }
+
+  /** Its last status report stays behind, as after a real destroy. */
+  removeGuest(vmid: number): void {
+    this.cluster.status.catchUp(this.cluster.now());
+    this.guests.delete(this.guest(vmid).vmid);
+  }
+
+  addSnapshot(vmid: number, name: string, description?: string): void {
+    addSnapshot(this.cluster, this.guest(vmid), name, description);
+  }
+
+  /** Replaces any storage with the same id. */
+  addStorage(spec: StorageSpec): SimStorage {
+    const storage = newStorage(spec);
+    this.storages.set(storage.id, storage);
+    return storage;
+  }
+
+  /** Runs the status cycle now; the next follows in ten seconds. */
+  refreshResources(): void {
+    this.cluster.status.run(this.cluster.now());
+  }
+
+  setNodeOnline(node: string, online: boolean): void {
+    const { cluster } = this;
+    cluster.node(node).online = online;
+    for (const guest of this.guests.values()) {
+      if (guest.node !== node) continue;
+      if (online) cluster.status.publish(guest, cluster.now());
+      else cluster.status.forget(guest.vmid);
+    }
+  }
+
+  setQuorum(quorate: boolean): void {
+    this.cluster.quorate = quorate;
+  }
+
+  /** A rival takes the lock for `ms`. An id without a guest is locked as a VM on the entry node. */
+  holdLock(what: { guest: number } | { storage: string; node?: string }, ms: number): void {
+    const { cluster } = this;
+    const lock =
+      'guest' in what
+        ? guestLock(this.guests.get(what.guest) ?? { kind: 'qemu', node: ENTRY_NODE, vmid: what.guest })
+        : storageLock(cluster.storage(what.storage), what.node ?? ENTRY_NODE);
+    const patient = { sleep: () => new Promise<void>(() => {}) };
+    void cluster.locks.hold(lock, patient, () => cluster.sleep(ms));
+  }
+
+  fault(fault: SimFault): void {
+    this.server.faults.add(fault);
+  }
+
+  taskFault(fault: SimTaskFault): void {
+    this.cluster.tasks.addFault(fault);
+  }
+}
