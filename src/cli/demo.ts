@@ -1,0 +1,37 @@
+import { connectLocally } from '../mcp/local-client.ts';
+import { Service } from '../tools/service.ts';
+import { startDemoCluster } from './simulated.ts';
+import { onStop } from './stop.ts';
+
+const CALLS: [string, Record<string, unknown>][] = [
+  ['pve_clone', { vmid: 'tpl-deb', name: 'web-b', full: true }],
+  ['pve_power', { vmid: 'web-b', action: 'start' }],
+  ['pve_agent_exec', { vmid: 'web-b', command: ['uname', '-a'] }],
+];
+
+function print(text: string): void {
+  process.stdout.write(`${text}\n`);
+}
+
+export async function playDemo(): Promise<void> {
+  const cluster = await startDemoCluster();
+  const service = new Service(cluster.settings);
+  const client = await connectLocally(service);
+  const close = async (): Promise<void> => {
+    await client.close();
+    await service.close();
+    await cluster.close();
+  };
+  onStop(close);
+  print('An MCP client calls pve-mcp, which talks HTTPS to a simulated Proxmox VE cluster.');
+  try {
+    for (const [tool, args] of CALLS) {
+      print(`\n> ${tool} ${JSON.stringify(args)}`);
+      const { text, failed } = await client.call(tool, args, (message) => print(`  … ${message}`));
+      if (failed) throw new Error(text);
+      print(text);
+    }
+  } finally {
+    await close();
+  }
+}

@@ -1,0 +1,42 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parsePort } from '../core/hosts.ts';
+import { readSettings, type Settings } from '../core/settings.ts';
+import { startSimulator } from '../sim/index.ts';
+import { onStop } from './stop.ts';
+
+type Simulator = Awaited<ReturnType<typeof startSimulator>>;
+
+function variablesFor({ port, fingerprint, admin }: Simulator): Record<string, string> {
+  return {
+    PVE_HOST: `127.0.0.1:${port}`,
+    PVE_FINGERPRINT: fingerprint,
+    PVE_TOKEN_ID: admin.tokenId,
+    PVE_TOKEN_SECRET: admin.tokenSecret,
+    PVE_ALLOW_WRITES: 'true',
+  };
+}
+
+/** A simulator with settings of its own. The environment is not read, so no real cluster can be reached. */
+export async function startDemoCluster(): Promise<{ settings: Settings; close(): Promise<void> }> {
+  const simulator = await startSimulator();
+  const stateDir = mkdtempSync(join(tmpdir(), 'pve-mcp-demo-'));
+  process.once('exit', () => rmSync(stateDir, { recursive: true, force: true }));
+  return {
+    settings: readSettings({ ...variablesFor(simulator), PVE_STATE_DIR: stateDir }),
+    close: () => simulator.close(),
+  };
+}
+
+export async function runSimulator({ pve = '9', port }: { pve?: string; port?: string }): Promise<void> {
+  if (pve !== '8' && pve !== '9') throw new Error('--pve is 8 or 9');
+  const simulator = await startSimulator({
+    version: pve === '8' ? 8 : 9,
+    port: port === undefined ? undefined : parsePort(port),
+  });
+  const lines = Object.entries(variablesFor(simulator)).map(([name, value]) => `export ${name}='${value}'\n`);
+  process.stdout.write(lines.join(''));
+  process.stderr.write(`A simulated Proxmox VE ${pve} cluster is running. Ctrl-C ends it.\n`);
+  onStop(() => simulator.close());
+}

@@ -1,0 +1,21 @@
+import { readSettings } from '../core/settings.ts';
+import { serve } from '../mcp/server.ts';
+import { Service } from '../tools/service.ts';
+import { onStop } from './stop.ts';
+
+export async function serveOnStdio(demo: boolean): Promise<void> {
+  const simulated = demo ? await (await import('./simulated.ts')).startDemoCluster() : undefined;
+  const settings = simulated?.settings ?? readSettings(process.env);
+  if (settings.connection.trust.kind === 'none') {
+    process.stderr.write(
+      'pve-mcp: PVE_VERIFY_SSL=false lets anyone on the network path take the login. Prefer PVE_FINGERPRINT.\n',
+    );
+  }
+  const service = new Service(settings);
+  serve(service);
+  const stop = onStop(async () => {
+    await service.close();
+    await simulated?.close();
+  });
+  process.stdin.once('end', stop).once('close', stop);
+}

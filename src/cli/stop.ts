@@ -1,0 +1,15 @@
+/** Long enough for a request in flight to be answered and recorded. */
+const GRACE_MS = 5000;
+
+/** Tidies up and exits on a signal. Gives a function that does the same. */
+export function onStop(tidy: () => Promise<void>): () => void {
+  let stopping = false;
+  const stop = (): void => {
+    if (stopping) return;
+    stopping = true;
+    setTimeout(() => process.exit(), GRACE_MS);
+    void tidy().finally(() => process.exit());
+  };
+  process.once('SIGINT', stop).once('SIGTERM', stop);
+  return stop;
+}

@@ -1,0 +1,57 @@
+import { digestOf } from './json.ts';
+import type { StateFolder } from './state-folder.ts';
+
+/**
+ * Exclusive claims among the processes that share a state folder.
+ *
+ * A claim is a file that names its holder. Deleting a dead holder's file would race with others who do the same,
+ * so a successor adds a file named after the one it replaces. The holder is whoever ends that chain.
+ */
+export class Claims {
+  constructor(
+    private readonly state: StateFolder,
+    private readonly isLive: (holder: string) => boolean,
+  ) {}
+
+  holder(key: string): string | undefined {
+    const last = this.#chain(key).at(-1)?.holder;
+    return last !== undefined && this.isLive(last) ? last : undefined;
+  }
+
+  /** Takes the claim if it is free. Gives its holder either way. */
+  take(key: string, claimant: string): string {
+    for (;;) {
+      const last = this.#chain(key).at(-1);
+      if (last && (last.holder === claimant || this.isLive(last.holder))) return last.holder;
+      const file = linkAfter(key, last);
+      if (!this.state.create(file, claimant)) continue;
+      if (this.#chain(key).at(-1)?.file === file) return claimant;
+      // The chain was released while we were joining it.
+      this.state.remove(file);
+    }
+  }
+
+  release(key: string, claimant: string): void {
+    const chain = this.#chain(key);
+    if (chain.at(-1)?.holder === claimant) for (const { file } of chain) this.state.remove(file);
+  }
+
+  #chain(key: string): Link[] {
+    const chain: Link[] = [];
+    for (;;) {
+      const file = linkAfter(key, chain.at(-1));
+      const holder = this.state.read(file);
+      if (holder === undefined) return chain;
+      chain.push({ file, holder });
+    }
+  }
+}
+
+interface Link {
+  file: string;
+  holder: string;
+}
+
+function linkAfter(key: string, previous: Link | undefined): string {
+  return `claims/${digestOf(previous ?? key)}`;
+}

@@ -1,0 +1,48 @@
+import { setTimeout as delay } from 'node:timers/promises';
+
+/** All waiting goes through a clock, so that tests can skip it. */
+export interface Clock {
+  now(): number;
+  /** Rejects when `signal` aborts. */
+  sleep(ms: number, signal?: AbortSignal): Promise<void>;
+  /** Runs network I/O with a signal that aborts after `ms`. */
+  limit<T>(ms: number, io: (expired: AbortSignal) => Promise<T>): Promise<T>;
+}
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  sleep: (ms, signal) => delay(Math.max(0, ms), undefined, { signal }),
+  async limit(ms, io) {
+    const expiry = new AbortController();
+    const timer = setTimeout(() => expiry.abort(), ms);
+    try {
+      return await io(expiry.signal);
+    } finally {
+      clearTimeout(timer);
+    }
+  },
+};
+
+/** Waits until `event` settles or `ms` pass, whichever is first. Rejects when `signal` aborts. */
+export async function waitAtMost(
+  clock: Clock,
+  ms: number,
+  event: Promise<unknown>,
+  signal: AbortSignal,
+): Promise<void> {
+  signal.throwIfAborted();
+  const over = new AbortController();
+  const end = (): void => over.abort();
+  signal.addEventListener('abort', end);
+  try {
+    await Promise.race([event, clock.sleep(ms, over.signal)]);
+  } finally {
+    signal.removeEventListener('abort', end);
+    end();
+  }
+}
+
+/** The pause before the next poll: short enough that noticing the end adds under a tenth to the wait. */
+export function pollInterval(elapsedMs: number): number {
+  return Math.min(1000, Math.max(100, elapsedMs * 0.08));
+}

@@ -1,0 +1,135 @@
+import { Failure } from './errors.ts';
+import { didYouMean, globMatches, quote } from './text.ts';
+
+/** What a selector can ask about a guest. An absent `name` or `template` is unknown, as on an offline node. */
+export interface Selectable {
+  vmid: number;
+  name?: string;
+  type: 'vm' | 'container';
+  template?: boolean;
+  tags: readonly string[];
+  pool?: string;
+  node: string;
+  state: string;
+  ha?: string;
+}
+
+/** `undefined` when the facts at hand cannot tell. */
+export type Verdict = boolean | undefined;
+
+interface Key {
+  matches(guest: Selectable, value: string): Verdict;
+  /** What a value must look like, and how to say so. */
+  form?: [RegExp, string];
+}
+
+const KEYS = {
+  vmid: {
+    form: [/^\d{1,9}(-\d{1,9})?$/, 'an id or a range such as 200-299'],
+    matches: (guest, value) => {
+      const [low, high] = idRange(value);
+      return guest.vmid >= low && guest.vmid <= high;
+    },
+  },
+  name: { matches: (guest, value) => (guest.name === undefined ? undefined : globMatches(value, guest.name)) },
+  tag: {
+    form: [/^\w[\w+.-]*$/, 'a tag: letters, digits and _ + . -'],
+    matches: (guest, value) => guest.tags.some((tag) => tag.toLowerCase() === value.toLowerCase()),
+  },
+  pool: {
+    form: [/^[\w.-]+(\/[\w.-]+)*$/, 'a pool name'],
+    matches: (guest, value) => guest.pool === value || (guest.pool?.startsWith(`${value}/`) ?? false),
+  },
+  type: {
+    form: [/^(vm|container|template)$/, 'vm, container or template'],
+    matches: (guest, value) => {
+      if (value !== 'template' && value !== guest.type) return false;
+      return guest.template === undefined ? undefined : guest.template === (value === 'template');
+    },
+  },
+  node: { matches: (guest, value) => globMatches(value, guest.node) },
+  state: {
+    form: [
+      /^(running|stopped|paused|hibernated|io-error|unknown)$/,
+      'running, stopped, paused, hibernated, io-error or unknown',
+    ],
+    matches: (guest, value) => (guest.state === 'unknown' && value !== 'unknown' ? undefined : guest.state === value),
+  },
+  ha: {
+    matches: (guest, value) => (value === 'any' ? guest.ha !== undefined : (guest.ha ?? 'none') === value),
+  },
+} satisfies Record<string, Key>;
+
+export type SelectorKey = keyof typeof KEYS;
+
+export interface Term {
+  key: SelectorKey;
+  values: string[];
+  negated: boolean;
+}
+
+/** A guest is selected when all terms of any one alternative hold. */
+export interface Selector {
+  text: string;
+  alternatives: Term[][];
+}
+
+const ALL_KEYS = Object.keys(KEYS) as SelectorKey[];
+
+export function idRange(value: string): [number, number] {
+  const [low = 0, high = low] = value.split('-').map(Number);
+  return [low, high];
+}
+
+export function isSelector(text: string): boolean {
+  return text.includes(':');
+}
+
+export function parseSelector(text: string, keys: readonly SelectorKey[] = ALL_KEYS): Selector {
+  const refuse = (why: string): never => {
+    throw new Failure('invalid_input', `selector ${quote(text)}: ${why}`);
+  };
+  const parseTerm = (word: string): Term => {
+    const [, bang, name = '', list = ''] =
+      /^(!?)([^:]+):(.*)$/.exec(word) ??
+      refuse(`${quote(word)} is not key:value. Write, for example, tag:web,db !vmid:200-299.`);
+    const key =
+      keys.find((known) => known === name.toLowerCase()) ??
+      refuse(`${quote(name)} is not a key here; the keys are ${keys.join(', ')}.${didYouMean(name, keys)}`);
+    const [form, expected]: [RegExp, string] = (KEYS[key] as Key).form ?? [/^[\w.*?-]+$/, 'a name or a glob'];
+    const values = list.split(',');
+    for (const value of values) {
+      if (!form.test(value)) refuse(`${key} takes ${expected}, not ${quote(value)}.`);
+      if (key === 'vmid' && idRange(value)[0] > idRange(value)[1]) refuse(`the range ${value} runs backwards.`);
+    }
+    return { key, values, negated: bang === '!' };
+  };
+  if (text.length > 10_000) refuse('it is longer than 10,000 characters. Use ranges, tags or globs.');
+  const alternatives = text.split(';').map((part) => {
+    const words = part
+      .replace(/\s+/g, ' ')
+      .replace(/ ?([,:]) ?/g, '$1')
+      .trim();
+    // An empty alternative would hold for every guest.
+    return words
+      ? words.split(' ').map(parseTerm)
+      : refuse('a part of it is empty. Remove the stray ";", or give a term.');
+  });
+  return { text, alternatives };
+}
+
+function anyOf(verdicts: Verdict[]): Verdict {
+  return verdicts.includes(true) || (verdicts.includes(undefined) ? undefined : false);
+}
+
+function not(verdict: Verdict): Verdict {
+  return verdict === undefined ? undefined : !verdict;
+}
+
+export function selects(selector: Selector, guest: Selectable): Verdict {
+  const fails = ({ key, values, negated }: Term): Verdict => {
+    const matched = anyOf(values.map((value) => KEYS[key].matches(guest, value)));
+    return negated ? matched : not(matched);
+  };
+  return anyOf(selector.alternatives.map((terms) => not(anyOf(terms.map(fails)))));
+}

@@ -1,0 +1,116 @@
+import { randomBytes } from 'node:crypto';
+import * as fs from 'node:fs';
+import { dirname, join } from 'node:path';
+import { Failure, messageOf, systemCode } from './errors.ts';
+import { parseJson } from './json.ts';
+
+/** Ten characters that are easy to copy: no look-alikes, no case. */
+export function newId(): string {
+  return [...randomBytes(10)].map((byte) => '0123456789abcdefghjkmnpqrstvwxyz'[byte % 32]).join('');
+}
+
+export class StateFolderFailure extends Failure {}
+
+/**
+ * Owner-only files that several processes share. Calls are synchronous: the files are small, and a record
+ * must be on disk before the next thing happens. Nothing is created until something is written.
+ */
+export class StateFolder {
+  constructor(readonly root: string) {}
+
+  read(path: string): string | undefined {
+    return this.#unlessMissing(path, (file) => fs.readFileSync(file, 'utf8'));
+  }
+
+  /** The values of a JSON Lines file. A line torn by a crash is left out. */
+  readLines(path: string): unknown[] {
+    const lines = this.read(path)?.split('\n').filter(Boolean) ?? [];
+    return lines.map(parseJson).filter((value) => value !== undefined);
+  }
+
+  list(path: string): string[] {
+    return this.#unlessMissing(path, (folder) => fs.readdirSync(folder)) ?? [];
+  }
+
+  /** Milliseconds of real time since the last write, or `undefined` if there is no such file. */
+  age(path: string): number | undefined {
+    return this.#unlessMissing(path, (file) => Date.now() - fs.statSync(file).mtimeMs);
+  }
+
+  /** Replaces the file in one step, so that no reader sees half of it. */
+  write(path: string, content: string): void {
+    this.#publish(path, content, fs.renameSync);
+  }
+
+  /** Creates the file with its content in one step. False if it exists. */
+  create(path: string, content: string): boolean {
+    let created = true;
+    this.#publish(path, content, (draft, file) => {
+      try {
+        fs.linkSync(draft, file);
+      } catch (error) {
+        if (systemCode(error) !== 'EEXIST') throw error;
+        created = false;
+      }
+    });
+    return created;
+  }
+
+  /** Adds a line of JSON, on a line of its own even after a torn one. `durable` also outlasts a power cut. */
+  appendLine(path: string, value: unknown, durable = false): void {
+    this.#writing(path, (file) => {
+      const descriptor = fs.openSync(file, 'a+', 0o600);
+      try {
+        const { size } = fs.fstatSync(descriptor);
+        const last = Buffer.from('\n');
+        if (size > 0) fs.readSync(descriptor, last, 0, 1, size - 1);
+        fs.writeFileSync(descriptor, `${last.toString() === '\n' ? '' : '\n'}${JSON.stringify(value)}\n`);
+        if (durable) fs.fdatasyncSync(descriptor);
+      } finally {
+        fs.closeSync(descriptor);
+      }
+    });
+  }
+
+  remove(path: string): void {
+    this.#unlessMissing(path, (file) => fs.rmSync(file, { recursive: true, force: true }));
+  }
+
+  #publish(path: string, content: string, place: (draft: string, file: string) => void): void {
+    this.#writing(path, (file) => {
+      const draft = join(dirname(file), `.draft-${newId()}`);
+      try {
+        fs.writeFileSync(draft, content, { mode: 0o600 });
+        place(draft, file);
+      } finally {
+        fs.rmSync(draft, { force: true });
+      }
+    });
+  }
+
+  #writing(path: string, write: (file: string) => void): void {
+    const file = join(this.root, path);
+    try {
+      fs.mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+      write(file);
+    } catch (error) {
+      throw this.#failure('write to', error);
+    }
+  }
+
+  #unlessMissing<T>(path: string, use: (file: string) => T): T | undefined {
+    try {
+      return use(join(this.root, path));
+    } catch (error) {
+      if (systemCode(error) === 'ENOENT' || systemCode(error) === 'ENOTDIR') return undefined;
+      throw this.#failure('read', error);
+    }
+  }
+
+  #failure(verb: string, error: unknown): Failure {
+    return new StateFolderFailure(
+      'failed',
+      `cannot ${verb} the state folder (${messageOf(error)}). Free some space, or point PVE_STATE_DIR at a writable folder.`,
+    );
+  }
+}

@@ -1,0 +1,24 @@
+const UNITS = ['B', 'K', 'M', 'G', 'T', 'P'];
+
+/** Reads Proxmox's sizes (`20G`, `512M`, or plain bytes). Units are powers of 1024. */
+export function parseSize(text: string): number | undefined {
+  const match = /^(\d+(?:\.\d+)?)\s*(?:([KMGTP])(?:i?B)?)?$/i.exec(text.trim());
+  return match ? Math.round(Number(match[1]) * 1024 ** UNITS.indexOf(match[2]?.toUpperCase() ?? 'B')) : undefined;
+}
+
+export function formatSize(bytes: number): string {
+  const power = Math.min(UNITS.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  const scaled = bytes / 1024 ** power;
+  return `${Number(scaled.toFixed(scaled < 100 ? 1 : 0))}${UNITS[power]}`;
+}
+
+export function formatDuration(seconds: number): string {
+  if (seconds < 120) return `${Math.round(seconds)}s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)}m`;
+  if (seconds < 172_800) return `${Math.round(seconds / 3600)}h`;
+  return `${Math.round(seconds / 86_400)}d`;
+}
+
+export function formatTime(epochMs: number): string {
+  return new Date(epochMs).toISOString().replace(/\.\d+Z$/, 'Z');
+}

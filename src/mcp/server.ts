@@ -1,0 +1,53 @@
+import {
+  McpServer,
+  ProtocolError,
+  ProtocolErrorCode,
+  type ServerContext,
+  type Transport,
+} from '@modelcontextprotocol/server';
+import { serveStdio } from '@modelcontextprotocol/server/stdio';
+import { didYouMean, quote } from '../core/text.ts';
+import { VERSION } from '../core/version.ts';
+import { INSTRUCTIONS, toolNamed } from '../tools/catalog.ts';
+import type { Line, Service } from '../tools/service.ts';
+import { definitionOf } from './definitions.ts';
+
+/** Whoever started the process. */
+const LOCAL_CALLER = 'local';
+
+function lineTo({ mcpReq }: ServerContext): Line {
+  const progressToken = mcpReq._meta?.progressToken;
+  const onProgress: Line['onProgress'] = (progress) => {
+    if (progressToken === undefined) return;
+    // A caller who has gone misses nothing by missing progress.
+    mcpReq.notify({ method: 'notifications/progress', params: { progressToken, ...progress } }).catch(() => {});
+  };
+  return { caller: LOCAL_CALLER, signal: mcpReq.signal, onProgress };
+}
+
+/** The handlers are our own, not `registerTool`'s, so that repair, errors and schemas are the pipeline's alone. */
+function createServer(service: Service): McpServer {
+  const mcp = new McpServer({ name: 'pve-mcp', title: 'Proxmox VE', version: VERSION }, { instructions: INSTRUCTIONS });
+  const { server } = mcp;
+  server.registerCapabilities({ tools: { listChanged: false } });
+  server.setRequestHandler('tools/list', () => ({ tools: service.offered.map(definitionOf) }));
+  server.setRequestHandler('tools/call', async ({ params }, context) => {
+    const tool = toolNamed(params.name);
+    if (!tool) {
+      const suggestion = didYouMean(
+        params.name,
+        service.offered.map(({ name }) => name),
+      );
+      throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${quote(params.name)}.${suggestion}`);
+    }
+    const { text, result } = await service.call(tool, params.arguments ?? {}, lineTo(context));
+    const content = [{ type: 'text' as const, text }];
+    return result ? { content, structuredContent: result } : { content, isError: true };
+  });
+  return mcp;
+}
+
+/** Serves both protocol eras, on stdio unless another transport is given. */
+export function serve(service: Service, transport?: Transport): { close(): Promise<void> } {
+  return serveStdio(() => createServer(service), { transport });
+}

@@ -1,0 +1,18 @@
+import type { Clock } from '../core/clock.ts';
+import type { Api } from '../guard/guard.ts';
+import type { RecentChanges } from './recent-changes.ts';
+
+/** What an operation works with. */
+export interface Context {
+  readonly api: Api;
+  readonly clock: Clock;
+  readonly signal: AbortSignal;
+  readonly recent: RecentChanges;
+  /** Tells the caller of something partial or surprising. */
+  warn(text: string): void;
+  /** Says what is being waited for. */
+  progress(doing: string, percent?: number): void;
+}
+
+/** The longest that one dead node may hold up an answer. */
+export const OPTIONAL_READ_MS = 4500;

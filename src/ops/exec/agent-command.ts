@@ -1,0 +1,166 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { formatDuration } from '../../core/units.ts';
+import { ApiFailure, hasReason, mayHaveHappened } from '../../pve/errors.ts';
+import { type ApiRequest, type GuestAddress, guestPath } from '../../pve/request.ts';
+import { flag, maybe, numeric, text } from '../../pve/values.ts';
+import { AgentRefusal, askAgent, osInfo } from '../agent.ts';
+import { type GuestSummary, label, readGuest } from '../guest.ts';
+import { Interrupted, type Job } from '../jobs/job.ts';
+import { until } from '../until.ts';
+import { unixArgv } from './launcher.ts';
+import { decodeStream, outputName, type SavedOutput, savedOutput } from './output.ts';
+import { windowsArgv } from './windows.ts';
+
+/** A guest up for less than this may still be booting. */
+const BOOT_SECONDS = 300;
+/** Any guest gets this long, since a reboot from inside does not reset its uptime. */
+const AGENT_PATIENCE_MS = 30_000;
+
+const AGENT_SILENT = /guest agent is not running|failed - got timeout/;
+
+export interface Command {
+  argv: readonly string[];
+  stdin?: string;
+}
+
+const started = z.object({ pid: numeric });
+const stage = z.union([z.literal('sent'), started]);
+const execStatus = z.object({
+  exited: flag,
+  exitcode: maybe(numeric),
+  signal: maybe(numeric),
+  'out-data': maybe(text),
+  'err-data': maybe(text),
+});
+
+export function execRequest(guest: GuestAddress, { argv, stdin }: Command, windows: boolean): ApiRequest {
+  const command = windows ? windowsArgv(argv) : unixArgv(argv);
+  // Proxmox takes one character for each byte.
+  const input = stdin === undefined ? undefined : Buffer.from(stdin).toString('latin1');
+  return { method: 'POST', path: guestPath(guest, '/agent/exec'), params: { command, 'input-data': input } };
+}
+
+/** Runs a command through the guest agent, never more than once. `command` is asked for only if it must be sent. */
+export async function runThroughAgent(
+  job: Job,
+  guest: GuestSummary,
+  windowsByConfig: boolean,
+  command: () => Command,
+): Promise<SavedOutput> {
+  const saved = job.load(outputName(guest.vmid), savedOutput);
+  if (saved) return saved;
+  const earlier = job.recall('exec', stage);
+  if (earlier === 'sent') throw unknownOutcome(guest, 'the server stopped while sending it');
+  const launched = earlier ?? (await launch(job, guest, windowsByConfig, command()));
+  const output = 'pid' in launched ? await collect(job, guest, launched.pid) : launched;
+  job.save(outputName(guest.vmid), output);
+  job.did(`ran the command in ${label(guest)}`);
+  return output;
+}
+
+function unknownOutcome(guest: GuestSummary, why: string): Failure {
+  return new Failure(
+    'outcome_unknown',
+    `the command may have run in ${label(guest)}, but ${why}. It was not sent again; look for its effects before repeating it.`,
+  );
+}
+
+async function launch(
+  job: Job,
+  guest: GuestSummary,
+  windowsByConfig: boolean,
+  command: Command,
+): Promise<{ pid: number } | SavedOutput> {
+  const began = job.clock.now();
+  const look = async (): Promise<{ pid: number } | SavedOutput | undefined> => {
+    const os = await attempt(askAgent(job, guest, 'get-osinfo', osInfo));
+    if (!hasReason(os, AGENT_SILENT)) {
+      if (os instanceof Failure && os.code !== 'forbidden' && !(os instanceof AgentRefusal)) throw os;
+      const windows = os instanceof Failure ? windowsByConfig : os.id === 'mswindows';
+      const sent = await send(job, guest, execRequest(guest, command, windows));
+      if (sent) return sent;
+    }
+    job.progress(`waiting for the guest agent of ${label(guest)}; the command has not started`);
+    const { uptime = 0, state } = await readGuest(job, guest);
+    if (state !== 'running')
+      throw new Failure(
+        'conflict',
+        `${label(guest)} became ${state} before the command could start. Start it with pve_power.`,
+      );
+    if (uptime < BOOT_SECONDS || job.clock.now() - began < AGENT_PATIENCE_MS) return undefined;
+    throw new Failure(
+      'unreachable',
+      `the guest agent of ${label(guest)} is enabled but not answering, though the VM has been up for ${formatDuration(uptime)}. The command did not run. Install and start qemu-guest-agent in the guest.`,
+    );
+  };
+  return until(job, look, { outageMs: 0 });
+}
+
+/** `undefined` if the agent missed Proxmox's ping, which comes before anything is sent to it. */
+async function send(
+  job: Job,
+  guest: GuestSummary,
+  request: ApiRequest,
+): Promise<{ pid: number } | SavedOutput | undefined> {
+  job.intend('exec', 'sent');
+  const reply = await attempt(job.api.send(request));
+  const { data } = started.safeParse(reply);
+  if (data) {
+    job.remember('exec', data);
+    job.wrote();
+    return data;
+  }
+  if (!(reply instanceof Failure) || mayHaveHappened(reply) || hasReason(reply, /got timeout/)) {
+    job.wrote();
+    throw unknownOutcome(
+      guest,
+      `no process id came back (${reply instanceof ApiFailure ? reply.reason : 'an unexpected reply'})`,
+    );
+  }
+  job.remember('exec', undefined);
+  if (hasReason(reply, AGENT_SILENT)) return undefined;
+  if (hasReason(reply, /Failed to execute (child process|helper program)/)) {
+    return { exitCode: 127, stdout: decodeStream('', String), stderr: decodeStream(`${reply.reason}\n`, String) };
+  }
+  if (hasReason(reply, /has been disabled/)) {
+    throw new Failure(
+      'failed',
+      `guest-exec is disabled in the guest agent of ${label(guest)}, so the command did not run. Allow it in the agent's settings inside the guest (on RHEL, /etc/sysconfig/qemu-ga).`,
+    );
+  }
+  throw reply;
+}
+
+/** The agent gives a finished status once. After a lost reply, the next poll tells whether that was the one. */
+async function collect(job: Job, guest: GuestSummary, pid: number): Promise<SavedOutput> {
+  job.progress(`running the command in ${label(guest)}`);
+  const look = async (): Promise<z.infer<typeof execStatus> | undefined> => {
+    const reply = await attempt(
+      job.api.send({ method: 'GET', path: guestPath(guest, '/agent/exec-status'), params: { pid } }),
+    );
+    if (hasReason(reply, AGENT_SILENT)) throw new Failure('unreachable', 'the guest agent stopped answering');
+    if (reply instanceof Failure) throw reply;
+    const status = execStatus.parse(reply);
+    return status.exited ? status : undefined;
+  };
+  const status = await attempt(until(job, look));
+  if (status instanceof Failure) {
+    // The result still waits in the guest, for a server that may fetch it.
+    if (status.code === 'denied') throw new Interrupted(String(status));
+    const gone = hasReason(status, /Invalid parameter 'pid'|PID \S+ does not exist/);
+    throw unknownOutcome(
+      guest,
+      gone
+        ? 'its result is lost: a reply went missing, or the agent restarted'
+        : `its result cannot be read (${status.message})`,
+    );
+  }
+  const redact = (output: string): string => job.redact(output);
+  return {
+    exitCode: status.exitcode,
+    signal: status.signal,
+    stdout: decodeStream(status['out-data'] ?? '', redact),
+    stderr: decodeStream(status['err-data'] ?? '', redact),
+  };
+}

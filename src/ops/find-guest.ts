@@ -1,0 +1,102 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../core/errors.ts';
+import { isSelector, parseSelector, selects } from '../core/selector.ts';
+import { didYouMean, plural, quote, some } from '../core/text.ts';
+import { hasReason } from '../pve/errors.ts';
+import { lacksPrivilege } from '../pve/privileges.ts';
+import type { Context } from './context.ts';
+import { type LiveGuest, label, readGuest } from './guest.ts';
+import { describeSilence, guestsNamed, type Inventory, type ListedGuest, readInventory } from './inventory.ts';
+import { whyGuestsMayBeHidden } from './permissions.ts';
+
+export interface Found {
+  guest: LiveGuest;
+  listed: ListedGuest;
+  inventory: Inventory;
+}
+
+/** Finds one guest by id or name, and reads its present state. */
+export async function findGuest(context: Context, reference: string): Promise<Found> {
+  if (isSelector(reference) || reference.includes(',')) {
+    const form = isSelector(reference)
+      ? 'This tool takes one id or name.'
+      : 'Where a tool takes several, write a selector such as vmid:120,210.';
+    throw new Failure('invalid_input', `vmid ${quote(reference)} is not one guest. ${form}`);
+  }
+  if (/^\d+$/.test(reference)) return findById(context, Number(reference));
+
+  // The cached list can be wrong about a name, so its answer counts only if the guest confirms it.
+  const cached = await readInventory(context);
+  const [hint, rival] = guestsNamed(cached, reference);
+  if (hint && !rival) {
+    const found = await inspect(context, cached, hint);
+    if (found.guest.name === hint.name) return found;
+  }
+  const inventory = await readInventory(context, { live: true });
+  const matches = guestsNamed(inventory, reference);
+  if (matches.length > 1) {
+    const candidates = matches.map(({ vmid, type, node, state }) => `${vmid} (${type} on ${node}, ${state})`);
+    throw new Failure(
+      'ambiguous',
+      `${matches.length} guests are named ${reference}: ${some(candidates)}. Give the id.`,
+    );
+  }
+  if (matches[0]) return inspect(context, inventory, matches[0]);
+  const suggestion = didYouMean(
+    reference,
+    inventory.guests.flatMap(({ name }) => name ?? []),
+  );
+  throw await nothingFound(context, inventory, `no guest is named ${quote(reference)}.${suggestion}`);
+}
+
+export async function findById(context: Context, vmid: number): Promise<Found> {
+  const inventory = await readInventory(context);
+  const listed = inventory.guests.find((guest) => guest.vmid === vmid);
+  if (listed) return inspect(context, inventory, listed);
+  if (vmid >= 100 && vmid < 1e9 && !(await isFreeId(context, vmid))) {
+    throw new Failure(
+      'forbidden',
+      `guest ${vmid} exists, but ${lacksPrivilege(context.api.login, `/vms/${vmid}`, ['VM.Audit'])}`,
+    );
+  }
+  throw new Failure('not_found', `there is no guest ${vmid}. pve_list shows the guests.`);
+}
+
+export async function inspect(context: Context, inventory: Inventory, listed: ListedGuest): Promise<Found> {
+  const silence = inventory.silent.get(listed.node);
+  if (silence) {
+    throw new Failure(
+      'unreachable',
+      `${label(listed)} is on node ${listed.node}, which ${silence}, so its state is unknown. Try again when the node is back.`,
+    );
+  }
+  return { guest: await readGuest(context, listed), listed, inventory };
+}
+
+/** The guests that a selector surely holds for. Warns of those that it cannot be judged on. */
+export function selectGuests(context: Context, inventory: Inventory, selectorText: string): ListedGuest[] {
+  const selector = parseSelector(selectorText);
+  const undecided = inventory.guests.filter((guest) => selects(selector, guest) === undefined);
+  if (undecided.length > 0) {
+    context.warn(
+      `${plural(undecided.length, 'guest')} left out, since too little is known to match: ${some(undecided.map(({ vmid, node }) => `${vmid} on ${node}`))}.`,
+    );
+  }
+  return inventory.guests.filter((guest) => selects(selector, guest));
+}
+
+/** Not finding is proof of absence only where we can see. */
+export async function nothingFound(context: Context, inventory: Inventory, message: string): Promise<Failure> {
+  const unseen = inventory.guests.some((guest) => inventory.silent.has(guest.node));
+  const elsewhere = unseen ? ` It may be on a node that cannot be asked: ${describeSilence(inventory)}.` : '';
+  const hidden = await whyGuestsMayBeHidden(context);
+  return new Failure('not_found', `${message}${elsewhere} ${hidden ?? 'pve_list shows the guests.'}`);
+}
+
+/** Knows of every guest, also those that the login may not see. It reserves nothing. */
+export async function isFreeId({ api }: Context, vmid: number): Promise<boolean> {
+  const answer = await attempt(api.get('/cluster/nextid', z.unknown(), { vmid }));
+  if (hasReason(answer, /already exists/)) return false;
+  if (answer instanceof Failure) throw answer;
+  return true;
+}

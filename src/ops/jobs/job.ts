@@ -1,0 +1,49 @@
+import type * as z from 'zod';
+import type { Context } from '../context.ts';
+
+/** The job cannot go on in this process, but is not over. Not a `Failure`, so that no handler mistakes it for one. */
+export class Interrupted extends Error {}
+
+/**
+ * What `apply` works with. After a crash another process runs `apply` again from the top, so whatever was chosen
+ * or sent is remembered under a key, and looked up before it is done again.
+ */
+export interface Job<Input = unknown> extends Context {
+  readonly id: string;
+  /** The call's arguments. They are never stored, so this interrupts a replay by `pve_wait`: ask before each write. */
+  input(): Input;
+  recall<T>(key: string, schema: z.ZodType<T>): T | undefined;
+  /** `undefined` forgets. */
+  remember(key: string, value: unknown): void;
+  /** Like `remember`, but on disk before it returns: for what precedes a write. */
+  intend(key: string, value: unknown): void;
+  /** Notes that a write has left and may have had an effect. */
+  wrote(): void;
+  /** Notes a finished step, in words for the caller. */
+  did(text: string): void;
+  /** Reserves a name or id among all jobs until this one ends. Gives the rival job's id if it is taken. */
+  claim(what: string): string | undefined;
+  save(name: string, value: unknown): void;
+  load<T>(name: string, schema: z.ZodType<T>): T | undefined;
+  /** Removes credentials from text that is about to be saved. */
+  redact(text: string): string;
+}
+
+/** Does `work` unless an earlier run of the job has. */
+export async function once<T>(job: Job, key: string, schema: z.ZodType<T>, work: () => Promise<T>): Promise<T> {
+  const earlier = job.recall(key, schema);
+  if (earlier !== undefined) return earlier;
+  const value = await work();
+  job.remember(key, value);
+  return value;
+}
+
+/** The same job, with keys that cannot collide with those of its other parts. */
+export function partOf<Input>(job: Job<Input>, part: string): Job<Input> {
+  return {
+    ...job,
+    recall: (key, schema) => job.recall(`${part}/${key}`, schema),
+    remember: (key, value) => job.remember(`${part}/${key}`, value),
+    intend: (key, value) => job.intend(`${part}/${key}`, value),
+  };
+}

@@ -1,0 +1,112 @@
+import * as z from 'zod';
+import { ERROR_CODES, Failure } from '../../core/errors.ts';
+import { isRecord, parseJson } from '../../core/json.ts';
+import type { StateFolder } from '../../core/state-folder.ts';
+import { callResult } from '../operation.ts';
+
+const FORMAT = 1;
+
+const header = z.object({
+  format: z.literal(FORMAT),
+  tool: z.string(),
+  caller: z.string(),
+  /** The cluster's API hosts: servers of different clusters can share a state folder. */
+  hosts: z.array(z.string()),
+  created: z.number(),
+});
+
+const entry = z.object({
+  /** With `value`, remembers something for a replay; without, forgets it. */
+  step: z.string().optional(),
+  value: z.unknown().optional(),
+  doing: z.string().optional(),
+  did: z.string().optional(),
+  warning: z.string().optional(),
+  wrote: z.boolean().optional(),
+});
+
+const ending = z.union([
+  z.object({ result: callResult }),
+  z.object({ error: z.object({ code: z.enum(ERROR_CODES), message: z.string() }) }),
+]);
+
+export type Header = z.infer<typeof header>;
+export type Entry = z.infer<typeof entry>;
+export type Ending = z.infer<typeof ending>;
+
+export function isJobId(text: string): boolean {
+  return /^[0-9a-z]{10}$/.test(text);
+}
+
+/** One job's folder: an append-only `record.jsonl`, then `ending.json`. docs/architecture.md gives the format. */
+export class JobRecord {
+  readonly values = new Map<string, unknown>();
+  readonly finishedSteps = new Set<string>();
+  readonly warnings = new Set<string>();
+  doing = '';
+  /** A write has left, and may have had an effect. */
+  wrote = false;
+
+  private constructor(
+    private readonly state: StateFolder,
+    readonly id: string,
+    readonly header: Header,
+  ) {}
+
+  static create(state: StateFolder, id: string, fields: Omit<Header, 'format'>): JobRecord {
+    const record = new JobRecord(state, id, { format: FORMAT, ...fields });
+    state.appendLine(`jobs/${id}/record.jsonl`, record.header);
+    return record;
+  }
+
+  static open(state: StateFolder, id: string): JobRecord | undefined {
+    const [first, ...entries] = isJobId(id) ? state.readLines(`jobs/${id}/record.jsonl`) : [];
+    if (isRecord(first) && Number(first.format) > FORMAT) {
+      throw new Failure('failed', `job ${id} was recorded by a newer pve-mcp. Use that version to follow it.`);
+    }
+    const { data } = header.safeParse(first);
+    if (!data) return undefined;
+    const record = new JobRecord(state, id, data);
+    for (const line of entries) record.#take(entry.safeParse(line).data ?? {});
+    return record;
+  }
+
+  /** How long an unfinished job's record has lain untouched. `undefined` if it is finished or gone. */
+  static idleMs(state: StateFolder, id: string): number | undefined {
+    return state.age(`jobs/${id}/ending.json`) === undefined ? state.age(`jobs/${id}/record.jsonl`) : undefined;
+  }
+
+  add(line: Entry, durable = false): void {
+    this.#take(line);
+    this.state.appendLine(`jobs/${this.id}/record.jsonl`, line, durable);
+  }
+
+  ending(): Ending | undefined {
+    return this.load('ending', ending);
+  }
+
+  /** Keeps something too large for the record, such as a command's output. */
+  save(name: string, value: unknown): void {
+    this.state.write(`jobs/${this.id}/${name}.json`, JSON.stringify(value));
+  }
+
+  load<T>(name: string, schema: z.ZodType<T>): T | undefined {
+    return schema.safeParse(parseJson(this.state.read(`jobs/${this.id}/${name}.json`) ?? '')).data;
+  }
+
+  savedNames(): string[] {
+    return this.state.list(`jobs/${this.id}`).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
+  }
+
+  discard(): void {
+    this.state.remove(`jobs/${this.id}`);
+  }
+
+  #take({ step, value, doing, did, warning, wrote }: Entry): void {
+    if (step !== undefined) this.values.set(step, value);
+    if (doing) this.doing = doing;
+    if (did) this.finishedSteps.add(did);
+    if (warning) this.warnings.add(warning);
+    if (wrote) this.wrote = true;
+  }
+}

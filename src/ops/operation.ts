@@ -1,0 +1,42 @@
+import * as z from 'zod';
+import type { ApiRequest } from '../pve/request.ts';
+import type { Context } from './context.ts';
+import type { Job } from './jobs/job.ts';
+
+export interface PlanStep {
+  vmid?: number;
+  action: string;
+  before?: string;
+  after?: string;
+  /** What the step will send, for the guard to judge beforehand. */
+  request?: ApiRequest;
+}
+
+export interface Plan<Work> {
+  steps: PlanStep[];
+  /** All that `apply` needs to follow the job. It is stored, so it holds nothing that the caller typed in confidence. */
+  work: Work;
+}
+
+/** A change: `plan` only reads and finds every reason to refuse; `apply` does it, and may be replayed. */
+export interface Operation<Input, Work, Fields> {
+  work: z.ZodType<Work>;
+  plan(input: Input, context: Context): Promise<Plan<Work>>;
+  apply(work: Work, job: Job<Input>): Promise<Fields>;
+  /** False if an identical call is a new intent rather than a resend. */
+  joins?(input: Input): boolean;
+}
+
+/** What a call answers: the outcome, and the tool's own fields. */
+export const callResult = z.looseObject({
+  status: z.enum(['done', 'partial', 'running', 'interrupted', 'planned', 'needs_confirmation']),
+  change: z.string().optional(),
+  warnings: z.array(z.string()).optional(),
+});
+
+export type Result = z.infer<typeof callResult>;
+
+export function withWarnings(result: Result, more: Iterable<string>): Result {
+  const warnings = [...new Set([...(result.warnings ?? []), ...more])];
+  return warnings.length > 0 ? { ...result, warnings } : result;
+}

@@ -1,0 +1,36 @@
+import * as z from 'zod';
+import { Failure } from '../core/errors.ts';
+import { grantLine, lacksPrivilege } from '../pve/privileges.ts';
+import type { Context } from './context.ts';
+
+/** A privilege is granted by being present; its value only says whether it propagates. */
+const permissions = z.record(z.string(), z.record(z.string(), z.unknown()));
+
+export async function privilegesOn({ api }: Context, aclPath: string): Promise<Set<string>> {
+  const granted = await api.get('/access/permissions', permissions, { path: aclPath });
+  return new Set(Object.keys(granted[aclPath] ?? {}));
+}
+
+/** Refuses unless each privilege is held on one of the paths. The first path is the one to recommend. */
+export async function requirePrivileges(
+  context: Context,
+  aclPaths: readonly [string, ...string[]],
+  needed: readonly string[],
+  advice = '',
+): Promise<void> {
+  const held = await Promise.all(aclPaths.map((aclPath) => privilegesOn(context, aclPath)));
+  const missing = needed.find((privilege) => !held.some((privileges) => privileges.has(privilege)));
+  if (missing) throw new Failure('forbidden', advice + lacksPrivilege(context.api.login, aclPaths[0], [missing]));
+}
+
+/** Proxmox filters lists instead of refusing them. This says why one may lack guests, if it may. */
+export async function whyGuestsMayBeHidden(context: Context): Promise<string | undefined> {
+  const { login } = context.api;
+  const granted = await context.api.get('/access/permissions', permissions);
+  if ((granted['/vms'] ?? granted['/'])?.['VM.Audit'] !== undefined) return undefined;
+  const why =
+    Object.keys(granted).length > 0
+      ? `${login} sees only the guests on which it has VM.Audit`
+      : `${login} may see nothing: it has no permissions${login.includes('!') ? " (a privilege-separated token does not inherit its user's)" : ''}`;
+  return `${why}. To show it all guests: ${grantLine(login, '/vms', 'VM.Audit')}`;
+}

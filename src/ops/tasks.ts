@@ -1,0 +1,120 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../core/errors.ts';
+import { clip } from '../core/text.ts';
+import { ApiFailure, meaningOf } from '../pve/errors.ts';
+import { path } from '../pve/request.ts';
+import { parseUpid } from '../pve/upid.ts';
+import { bytesOf, maybe, numeric, text } from '../pve/values.ts';
+import type { Context } from './context.ts';
+import { type Patience, until } from './until.ts';
+
+const taskStatus = z.object({ status: text, exitstatus: maybe(text) });
+const logRow = z.object({ t: maybe(text) });
+// Proxmox VE 8 answers a missing log with a bare row.
+const logRows = z.union([z.array(logRow), logRow.transform((row) => [row])]);
+const taskRows = z.array(z.object({ upid: text, type: text, starttime: numeric, endtime: maybe(numeric) }));
+
+export type TaskRow = z.infer<typeof taskRows>[number];
+
+/** A new task's status can be missing for a moment. */
+const APPEARS_WITHIN_MS = 3000;
+
+/** A task is known only to the node named in its id. */
+function taskPath(upid: string, rest: string): string {
+  const task = parseUpid(upid);
+  if (!task) throw new Failure('failed', 'Proxmox gave a task id of an unknown form.');
+  return path`/nodes/${task.node}/tasks/${upid}/${rest}`;
+}
+
+/** The log from line `start` on, counted from 0. */
+export async function readTaskLog({ api }: Context, upid: string, start = 0): Promise<string[]> {
+  const rows = await api.get(taskPath(upid, 'log'), logRows, { start, limit: 0 });
+  const lines = rows.map((row) => bytesOf(row.t ?? '').toString());
+  if (lines.length === 1 && lines[0]?.startsWith('unable to open file - ')) {
+    throw new Failure('not_found', `Proxmox has no log of task ${upid}. Check the id; old logs are rotated away.`);
+  }
+  return lines.length === 1 && lines[0] === 'no content' ? [] : lines;
+}
+
+/** A guest's newest tasks, running ones included. Without Sys.Audit, only the login's own. */
+export function readGuestTasks(
+  { api }: Context,
+  node: string,
+  vmid: number,
+  source: 'all' | 'active',
+): Promise<TaskRow[]> {
+  return api.get(path`/nodes/${node}/tasks`, taskRows, { vmid, source, limit: 100 });
+}
+
+/** Waits for a task to end, reporting its progress. Gives its exit status, or `undefined` if patience ends first. */
+export async function taskExit(
+  context: Context,
+  upid: string,
+  doing: string,
+  patience: Patience = { outageMs: 600_000 },
+): Promise<string | undefined> {
+  const began = context.clock.now();
+  const reportProgress = progressFromLog(context, upid, doing);
+  context.progress(doing);
+  const look = async (): Promise<string | undefined> => {
+    const task = await attempt(context.api.get(taskPath(upid, 'status'), taskStatus));
+    if (task instanceof Failure) {
+      const early = context.clock.now() - began < Math.min(APPEARS_WITHIN_MS, patience.forMs ?? Infinity);
+      if (task.code === 'not_found' && early) return undefined;
+      throw task;
+    }
+    if (task.status === 'stopped') return task.exitstatus ?? 'unexpected status';
+    await reportProgress();
+    return undefined;
+  };
+  return until(context, look, patience);
+}
+
+/** Reads the log less often the longer the task runs. */
+function progressFromLog(context: Context, upid: string, doing: string): () => Promise<void> {
+  const began = context.clock.now();
+  let due = began + 1000;
+  let linesRead = 0;
+  return async () => {
+    const now = context.clock.now();
+    if (now < due) return;
+    due = now + Math.min(10_000, Math.max(1000, (now - began) / 4));
+    const lines = await attempt(readTaskLog(context, upid, linesRead));
+    if (lines instanceof Failure) return;
+    linesRead += lines.length;
+    const percent = lines.flatMap((line) => /(\d{1,3}(?:\.\d+)?)%/.exec(line)?.[1] ?? []).at(-1);
+    if (percent !== undefined) context.progress(doing, Math.min(100, Number(percent)));
+  };
+}
+
+export function succeeded(exit = ''): boolean {
+  return exit === 'OK' || exit.startsWith('WARNINGS');
+}
+
+/** Passes a finished task's warnings on, or throws its failure with the log's tail. */
+export async function judgeTask(
+  context: Context,
+  upid: string,
+  doing: string,
+  exit = 'unexpected status',
+): Promise<void> {
+  if (exit === 'OK') return;
+  const read = await attempt(readTaskLog(context, upid));
+  const log =
+    read instanceof Failure ? [] : read.filter((line) => !line.startsWith('TASK ')).map((line) => clip(line, 400));
+  if (succeeded(exit)) {
+    const warnings = log.filter((line) => /\bWARN(ING)?:/i.test(line));
+    for (const line of warnings.length > 0 ? warnings : [`${exit} in task ${upid}`]) context.warn(`${doing}: ${line}`);
+    return;
+  }
+  const reason = bytesOf(exit).toString();
+  const meaning = meaningOf(reason);
+  const tail = [...new Set([...log.filter((line) => line.includes('ERROR:')).slice(0, 5), ...log.slice(-8)])];
+  const evidence = tail.map((line) => `\n| ${line}`).join('');
+  throw new ApiFailure(
+    meaning?.code === 'conflict' ? 'conflict' : 'failed',
+    `${doing} failed: ${reason}.${meaning?.advice ? ` ${meaning.advice}` : ''} Task ${upid}${evidence}`,
+    'refused',
+    reason,
+  );
+}

@@ -1,0 +1,131 @@
+import type { Clock } from '../core/clock.ts';
+import { limiter } from '../core/concurrency.ts';
+import { isRecord, parseJson } from '../core/json.ts';
+import type { Connection } from '../core/settings.ts';
+import { VERSION } from '../core/version.ts';
+import { ApiFailure, failureOf } from './errors.ts';
+import { createLogin, type Login } from './login.ts';
+import { type ApiRequest, wireParams } from './request.ts';
+import { UntrustedCertificate } from './tls.ts';
+import { type HttpRequest, Transport } from './transport.ts';
+
+const MAX_IN_FLIGHT = 8;
+const RETRY_PAUSES_MS = [200, 1000];
+
+export interface SendOptions {
+  /** The request has no effect, so it may be sent again after a lost reply. */
+  repeatable: boolean;
+  /** Gives up after this long, retries included. For reads that an answer can do without. */
+  withinMs?: number;
+  /** Stops further attempts. One that is under way runs to its end, so that its outcome is known. */
+  signal?: AbortSignal;
+}
+
+function toHttp({ method, path, params }: ApiRequest, login: Record<string, string>): HttpRequest {
+  const headers = { ...login, 'user-agent': `pve-mcp/${VERSION}` };
+  const values = wireParams(params);
+  const target = `/api2/json${path}`;
+  if (method === 'POST' || method === 'PUT') {
+    return {
+      method,
+      target,
+      headers: { ...headers, 'content-type': 'application/json' },
+      body: JSON.stringify(values),
+    };
+  }
+  const query = new URLSearchParams();
+  for (const [key, value] of Object.entries(values)) for (const item of [value].flat()) query.append(key, String(item));
+  return { method, target: query.size > 0 ? `${target}?${query.toString().replaceAll('+', '%20')}` : target, headers };
+}
+
+/** One cluster's API: login, retries and the limit on requests in flight. It knows nothing of policy. */
+export class Client {
+  readonly #transports: Transport[];
+  readonly #login: Login;
+  readonly #limit = limiter(MAX_IN_FLIGHT);
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly clock: Clock,
+    onSecret: (secret: string) => void,
+  ) {
+    this.#transports = connection.hosts.map((host) => new Transport(host, connection.trust));
+    this.#login = createLogin(connection.credentials, {
+      clock,
+      onSecret,
+      sendAnonymously: (request) => this.#withRetries(request, {}, { repeatable: true }),
+    });
+  }
+
+  /** Gives the reply's `data`, or throws an `ApiFailure`. */
+  async send(request: ApiRequest, options: SendOptions): Promise<unknown> {
+    const headers = await this.#loginHeaders();
+    try {
+      return await this.#withRetries(request, headers, options);
+    } catch (error) {
+      if (!(error instanceof ApiFailure && error.status === 401 && this.#login.discard(headers))) throw error;
+      return this.#withRetries(request, await this.#loginHeaders(), options);
+    }
+  }
+
+  close(): void {
+    for (const transport of this.#transports) transport.close();
+  }
+
+  async #loginHeaders(): Promise<Record<string, string>> {
+    try {
+      return await this.#login.headers();
+    } catch (error) {
+      // Whatever became of the login, the request that waited for it never left.
+      throw error instanceof ApiFailure ? new ApiFailure(error.code, error.message, 'unsent', error.reason) : error;
+    }
+  }
+
+  async #withRetries(request: ApiRequest, headers: Record<string, string>, options: SendOptions): Promise<unknown> {
+    const { timeoutMs } = this.connection;
+    const pauses = [...this.#transports.slice(1).map(() => 0), ...RETRY_PAUSES_MS];
+    let budgetMs = options.withinMs ?? timeoutMs * (this.#transports.length + 1);
+    for (;;) {
+      try {
+        return await this.#limit(async () => {
+          options.signal?.throwIfAborted();
+          const began = this.clock.now();
+          try {
+            return await this.#once(request, headers, Math.min(timeoutMs, budgetMs));
+          } finally {
+            budgetMs -= this.clock.now() - began;
+          }
+        });
+      } catch (error) {
+        const pause = pauses.shift() ?? Infinity;
+        budgetMs -= pause;
+        if (budgetMs <= 0 || !worthRetrying(error, options.repeatable)) throw error;
+        await this.clock.sleep(pause, options.signal);
+      }
+    }
+  }
+
+  async #once(request: ApiRequest, headers: Record<string, string>, limitMs: number): Promise<unknown> {
+    const [transport] = this.#transports;
+    if (!transport) throw new Error('a connection has at least one host');
+    const reply = await this.clock
+      .limit(limitMs, (expired) => transport.exchange(toHttp(request, headers), expired))
+      .catch((error: unknown) => {
+        if (this.#transports[0] === transport) this.#transports.push(...this.#transports.splice(0, 1));
+        throw error;
+      });
+    if (reply.status !== 200) throw failureOf(reply, request.path, this.connection.credentials.id);
+    const body = parseJson(reply.body);
+    if (isRecord(body) && 'data' in body) return body.data;
+    throw new ApiFailure(
+      'unreachable',
+      "the reply is not Proxmox's. Check that PVE_HOST and its port lead to the API.",
+      'unknown',
+    );
+  }
+}
+
+function worthRetrying(error: unknown, repeatable: boolean): boolean {
+  if (!(error instanceof ApiFailure) || error instanceof UntrustedCertificate) return false;
+  return error.delivery === 'unsent' || (error.delivery === 'unknown' && repeatable);
+}

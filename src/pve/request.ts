@@ -1,0 +1,38 @@
+export const METHODS = ['GET', 'POST', 'PUT', 'DELETE'] as const;
+
+export type Method = (typeof METHODS)[number];
+
+export type Params = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
+
+export interface ApiRequest {
+  method: Method;
+  /** Below `/api2/json`, percent-encoded. */
+  path: string;
+  params?: Params;
+}
+
+/** A path whose values stay single segments: path`/nodes/${node}`. */
+export function path(literals: TemplateStringsArray, ...values: (string | number)[]): string {
+  return String.raw({ raw: literals }, ...values.map((value) => encodeURIComponent(value)));
+}
+
+export interface GuestAddress {
+  vmid: number;
+  node: string;
+  type: 'vm' | 'container';
+}
+
+export const API_KIND = { vm: 'qemu', container: 'lxc' } as const;
+
+export function guestPath({ node, type, vmid }: GuestAddress, rest = ''): string {
+  return path`/nodes/${node}/${API_KIND[type]}/${vmid}` + rest;
+}
+
+/** The parameters as Proxmox wants them: nothing undefined, booleans as 1 and 0. */
+export function wireParams(params: Params = {}): Record<string, string | number | readonly string[]> {
+  return Object.fromEntries(
+    Object.entries(params).flatMap(([key, value]) =>
+      value === undefined ? [] : [[key, typeof value === 'boolean' ? Number(value) : value]],
+    ),
+  );
+}

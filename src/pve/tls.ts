@@ -1,0 +1,50 @@
+import { isIP } from 'node:net';
+import { connect, type TLSSocket } from 'node:tls';
+import { formatHost, type Host } from '../core/hosts.ts';
+import type { Trust } from '../core/settings.ts';
+import { ApiFailure } from './errors.ts';
+
+/** Trying again would meet the same certificate. */
+export class UntrustedCertificate extends ApiFailure {}
+
+function objection(socket: TLSSocket, trust: Trust): string | undefined {
+  if (trust.kind === 'none' || (trust.kind !== 'pins' && socket.authorized)) return undefined;
+  const fingerprint = socket.getPeerCertificate().fingerprint256;
+  if (trust.kind === 'pins') {
+    if (trust.pins.includes(fingerprint)) return undefined;
+    return `its fingerprint ${fingerprint} is not in PVE_FINGERPRINT. If the node's certificate was renewed (see pvenode cert info), pin the new one`;
+  }
+  const cause = String(socket.authorizationError);
+  const why =
+    cause === 'ERR_TLS_CERT_ALTNAME_INVALID'
+      ? 'it is not issued for that name'
+      : 'a stock Proxmox certificate is signed by the cluster itself';
+  return (
+    `${why} (${cause}). Check its fingerprint with pvenode cert info on the node and set PVE_FINGERPRINT=${fingerprint}, ` +
+    'or set PVE_VERIFY_SSL to a CA file such as a copy of /etc/pve/pve-root-ca.pem'
+  );
+}
+
+/** Gives a connection only once its certificate is trusted, so that not a byte reaches an impostor. */
+export function connectTrusted(host: Host, trust: Trust, expired: AbortSignal): Promise<TLSSocket> {
+  return new Promise((resolve, reject) => {
+    const socket = connect({
+      host: host.name,
+      port: host.port,
+      servername: isIP(host.name) ? undefined : host.name,
+      ca: trust.kind === 'ca' ? trust.pem : undefined,
+      // Node still verifies; we act on its verdict ourselves, to be able to show the fingerprint.
+      rejectUnauthorized: false,
+    });
+    const giveUp = (): void => void socket.destroy(new Error('no connection in time'));
+    expired.addEventListener('abort', giveUp);
+    socket.once('error', reject);
+    socket.once('secureConnect', () => {
+      expired.removeEventListener('abort', giveUp);
+      const why = objection(socket, trust);
+      if (!why) return resolve(socket.setNoDelay(true));
+      const message = `the certificate of ${formatHost(host)} is not trusted, so nothing was sent: ${why}.`;
+      socket.destroy(new UntrustedCertificate('unreachable', message, 'unsent'));
+    });
+  });
+}

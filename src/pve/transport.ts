@@ -1,0 +1,109 @@
+import { Agent, type RequestOptions, request } from 'node:https';
+import type { Duplex } from 'node:stream';
+import { messageOf, systemCode } from '../core/errors.ts';
+import { formatHost, type Host } from '../core/hosts.ts';
+import type { Trust } from '../core/settings.ts';
+import { ApiFailure, type HttpReply } from './errors.ts';
+import { connectTrusted } from './tls.ts';
+
+/** Proxmox closes a connection that idles for 5 s. Leaving first keeps a write from racing that close. */
+const IDLE_MS = 3000;
+const MAX_REPLY_BYTES = 64 * 1024 * 1024;
+
+export interface HttpRequest {
+  method: string;
+  target: string;
+  headers: Record<string, string>;
+  body?: string;
+}
+
+interface ConnectOptions extends RequestOptions {
+  expired?: AbortSignal;
+}
+
+class TrustingAgent extends Agent {
+  constructor(
+    private readonly host: Host,
+    private readonly trust: Trust,
+  ) {
+    super({ keepAlive: true, timeout: IDLE_MS });
+  }
+
+  override createConnection(options: ConnectOptions, done: (error: Error | null, socket: Duplex) => void): undefined {
+    const fail = done as (error: Error) => void;
+    connectTrusted(this.host, this.trust, options.expired ?? new AbortController().signal).then(
+      (socket) => done(null, socket),
+      fail,
+    );
+  }
+}
+
+/** HTTPS with keep-alive to one host. Its failures say whether the request can have arrived. */
+export class Transport {
+  readonly #agent: TrustingAgent;
+
+  constructor(
+    private readonly host: Host,
+    trust: Trust,
+  ) {
+    this.#agent = new TrustingAgent(host, trust);
+  }
+
+  exchange({ method, target, headers, body }: HttpRequest, expired: AbortSignal): Promise<HttpReply> {
+    return new Promise((resolve, reject) => {
+      let connected = false;
+      const fail = (error: unknown): void => reject(this.#failure(error, connected, expired.aborted));
+      const length = method === 'GET' ? {} : { 'content-length': Buffer.byteLength(body ?? '') };
+      const options: ConnectOptions = {
+        agent: this.#agent,
+        host: this.host.name,
+        port: this.host.port,
+        method,
+        path: target,
+        headers: { ...headers, ...length },
+        signal: expired,
+        expired,
+      };
+      const outgoing = request(options, (incoming) => {
+        const chunks: Buffer[] = [];
+        let size = 0;
+        incoming.on('data', (chunk: Buffer) => {
+          chunks.push(chunk);
+          size += chunk.length;
+          if (size > MAX_REPLY_BYTES) incoming.destroy(new Error('the reply is larger than 64 MiB'));
+        });
+        incoming.on('error', fail);
+        incoming.on('end', () =>
+          resolve({
+            status: incoming.statusCode ?? 0,
+            reason: incoming.statusMessage ?? '',
+            body: Buffer.concat(chunks).toString(),
+          }),
+        );
+      });
+      outgoing.once('socket', () => {
+        connected = true;
+      });
+      outgoing.on('error', fail);
+      outgoing.end(body);
+    });
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+
+  #failure(error: unknown, connected: boolean, timedOut: boolean): ApiFailure {
+    if (error instanceof ApiFailure) return error;
+    const host = formatHost(this.host);
+    const cause = timedOut ? 'timed out' : (systemCode(error) ?? messageOf(error));
+    return connected
+      ? new ApiFailure('unreachable', `no answer came from ${host} (${cause}).`, 'unknown', cause)
+      : new ApiFailure(
+          'unreachable',
+          `cannot connect to ${host} (${cause}). Check PVE_HOST, and that the node is up.`,
+          'unsent',
+          cause,
+        );
+  }
+}

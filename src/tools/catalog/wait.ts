@@ -1,0 +1,32 @@
+import * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
+import { taskFields, waitForTask } from '../../ops/wait-for-task.ts';
+import { parseUpid } from '../../pve/upid.ts';
+import { defineReading } from '../definition.ts';
+import { timeout, waiterFor } from '../parameters.ts';
+import { defineView } from '../view.ts';
+
+const view = defineView(taskFields, {
+  text: ({ task, node, exit_status }) => `done: task ${task} on ${node} ended ${exit_status}`,
+});
+
+export const waitTool = defineReading({
+  name: 'pve_wait',
+  title: 'Wait for work',
+  description:
+    "Wait for a running call or any Proxmox task; returns what the call would have. Changes nothing, safe to repeat. For a task's log use pve_logs. Others' tasks need Sys.Audit.",
+  parameters: { handle: z.string().trim().describe('From a running result, or a UPID'), timeout },
+  async read({ handle, timeout }, call) {
+    const waiter = waiterFor(call, timeout, false);
+    if (parseUpid(handle)) return { view, result: await waitForTask(waiter, handle) };
+    const record = call.jobs.open(handle, call.caller);
+    const tool = call.toolNamed(record.header.tool);
+    if (!tool?.operation)
+      throw new Failure(
+        'failed',
+        `job ${handle} is a call of ${record.header.tool}, which this version lacks. Use a newer pve-mcp.`,
+      );
+    return { view: tool.view, result: await call.jobs.observe(record, tool.operation, waiter) };
+  },
+  view,
+});

@@ -1,0 +1,85 @@
+import type * as z from 'zod';
+import { Failure } from '../core/errors.ts';
+import { isRecord, parseJson } from '../core/json.ts';
+import { didYouMean, quote } from '../core/text.ts';
+import { fullSchema, type JsonSchema } from './json-schema.ts';
+
+/** Keys that MCP hosts add to the arguments on their own. */
+const HOST_KEYS = new Set(['toolCallId', 'sessionId']);
+
+const EXPECTED: Record<string, string> = {
+  int: 'a whole number',
+  boolean: 'true or false',
+  array: 'an array',
+  record: 'an object',
+};
+
+/** Converts a value to the advertised type where the meaning is certain, and otherwise leaves it to be refused. */
+function repair(value: unknown, schema: JsonSchema): unknown {
+  if (schema.type === 'string') {
+    if (typeof value === 'number' || typeof value === 'boolean') return String(value);
+    return (typeof value === 'string' && schema.enum?.find((choice) => choice === value.trim().toLowerCase())) || value;
+  }
+  if (schema.type === 'boolean') {
+    const word = typeof value === 'string' || typeof value === 'number' ? String(value).trim().toLowerCase() : '';
+    return /^(true|1)$/.test(word) || (/^(false|0)$/.test(word) ? false : value);
+  }
+  if (schema.type === 'array') {
+    const parsed = typeof value === 'string' ? parseJson(value) : value;
+    const isOneWord = typeof value === 'string' && /^[^\s["]\S*$/.test(value);
+    const items: unknown = Array.isArray(parsed) ? parsed : isOneWord ? [value] : value;
+    return Array.isArray(items) ? items.map((item) => repair(item, schema.items ?? {})) : value;
+  }
+  if (typeof value !== 'string') return value;
+  if (schema.type === 'object') return isRecord(parseJson(value)) ? parseJson(value) : value;
+  return /^\s*-?\d+(\.\d+)?\s*$/.test(value) ? Number(value) : value;
+}
+
+function isEmpty(value: unknown, schema: JsonSchema): boolean {
+  if (value === null || value === undefined || value === '') return true;
+  if (value === 0) return (schema.minimum ?? 0) > 0;
+  return (Array.isArray(value) || isRecord(value)) && Object.keys(value).length === 0;
+}
+
+function explain(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code === 'invalid_type')
+    return `must be ${EXPECTED[issue.expected] ?? `a ${issue.expected}`}, not ${kindOf(issue.input)}`;
+  if (issue.code === 'invalid_value') return `must be one of ${issue.values.join(', ')}, not ${quote(issue.input)}`;
+  if (issue.code === 'too_big') return `must be at most ${issue.maximum}`;
+  return issue.code === 'too_small' ? `must be at least ${issue.minimum}` : undefined;
+}
+
+/** Never the value itself, which may be a secret in the wrong place. */
+function kindOf(value: unknown): string {
+  if (value === null || typeof value === 'number' || typeof value === 'boolean') return String(value);
+  return Array.isArray(value) ? 'an array' : typeof value === 'string' ? 'text' : 'an object';
+}
+
+/** Repairs and validates a call's arguments. */
+export function parseInput(schema: z.ZodObject, given: Record<string, unknown>): unknown {
+  const { properties, required = [] } = fullSchema(schema);
+  const names = Object.keys(properties);
+  const repaired: Record<string, unknown> = {};
+  const problems: string[] = [];
+  for (const [name, raw] of Object.entries(given)) {
+    const property = Object.hasOwn(properties, name) ? properties[name] : undefined;
+    if (property) {
+      const value = repair(raw, property);
+      if (!isEmpty(value, property)) repaired[name] = value;
+    } else if (!HOST_KEYS.has(name) && problems.length < 5) {
+      problems.push(
+        `unknown argument ${quote(name)}.${didYouMean(name, names) || ` The arguments are ${names.join(', ')}.`}`,
+      );
+    }
+  }
+  const missing = required.filter((name) => !(name in repaired));
+  for (const name of missing)
+    problems.push(`${name} is required (${properties[name]?.enum?.join(', ') ?? properties[name]?.description}).`);
+
+  const parsed = schema.safeParse(repaired, { error: explain });
+  for (const { path, message } of parsed.error?.issues.slice(0, 5) ?? []) {
+    if (!missing.includes(String(path[0]))) problems.push(`${path.join('.')} ${message}.`);
+  }
+  if (problems.length > 0) throw new Failure('invalid_input', problems.join(' '));
+  return parsed.data;
+}

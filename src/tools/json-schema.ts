@@ -1,0 +1,55 @@
+import * as z from 'zod';
+
+/** The portable part of JSON Schema, which every MCP host accepts. */
+export interface JsonSchema {
+  type?: string;
+  description?: string;
+  enum?: string[];
+  minimum?: number;
+  maximum?: number;
+  items?: JsonSchema;
+  properties?: Record<string, JsonSchema>;
+  required?: string[];
+}
+
+export interface ObjectSchema extends JsonSchema {
+  type: 'object';
+  properties: Record<string, JsonSchema>;
+}
+
+const derived = new WeakMap<z.ZodObject, ObjectSchema>();
+
+/** With bounds, for repairing input and for the reference. */
+export function fullSchema(schema: z.ZodObject): ObjectSchema {
+  const full = derived.get(schema) ?? (z.toJSONSchema(schema, { io: 'input' }) as ObjectSchema);
+  derived.set(schema, full);
+  return full;
+}
+
+function mapProperties(
+  { properties }: ObjectSchema,
+  change: (property: JsonSchema) => JsonSchema,
+): Record<string, JsonSchema> {
+  return Object.fromEntries(Object.entries(properties).map(([name, property]) => [name, change(property)]));
+}
+
+/** Bounds are enforced, and explained when passed, but not advertised: models pay for each token on every turn. */
+export function advertisedInput(schema: z.ZodObject): ObjectSchema {
+  const lean = ({ type, description, enum: choices, items }: JsonSchema): JsonSchema => ({
+    type,
+    ...(choices && { enum: choices }),
+    ...(items && { items: lean(items) }),
+    ...(description && { description }),
+  });
+  const full = fullSchema(schema);
+  return { type: 'object', properties: mapProperties(full, lean), ...(full.required && { required: full.required }) };
+}
+
+/** Names and types of the top level. Only `status` is required, since a running or planned call has other fields. */
+export function advertisedOutput(fields: z.ZodObject): ObjectSchema {
+  const own = mapProperties(fullSchema(fields), ({ type, items }) => ({
+    type,
+    ...(items && { items: { type: items.type } }),
+  }));
+  return { type: 'object', properties: { status: { type: 'string' }, ...own }, required: ['status'] };
+}

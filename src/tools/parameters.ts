@@ -1,0 +1,57 @@
+import * as z from 'zod';
+import type { Context } from '../ops/context.ts';
+import { DEFAULT_PARALLEL } from '../ops/each-guest.ts';
+import type { Waiter } from '../ops/jobs/jobs.ts';
+
+/** Below the 60 s at which most hosts drop a call. */
+export const DEFAULT_TIMEOUT_SECONDS = 45;
+
+/** The name of a node, storage or snapshot. The form is checked but not advertised, since it costs tokens. */
+export function identifier(description: string): z.ZodOptional<z.ZodString> {
+  return z
+    .string()
+    .trim()
+    .refine(
+      (text) => /^[a-z0-9][\w.-]{0,127}$/i.test(text),
+      'must be a name of letters, digits, dots, hyphens and underscores',
+    )
+    .optional()
+    .describe(description);
+}
+
+export const guestReference = z.string().trim();
+export const oneGuest = guestReference.describe('Guest id or name');
+export const manyGuests = guestReference.describe('Guest id, name or selector');
+
+export const newid = z.int().min(100).max(999_999_999).optional().describe('Default: a free id');
+
+export const pool = z
+  .string()
+  .trim()
+  .refine((text) => /^\w[\w.-]*(\/\w[\w.-]*){0,2}$/.test(text), 'must be a pool name, such as lab or lab/web')
+  .optional()
+  .describe('Pool to join');
+
+export const timeout = z.number().min(0).max(3600).optional().describe(`Seconds to wait (${DEFAULT_TIMEOUT_SECONDS})`);
+export const dryRun = z.boolean().optional().describe('Only show the plan');
+
+export const fanOut = {
+  parallel: z.int().min(1).max(32).optional().describe(`Guests at once (${DEFAULT_PARALLEL}; 1 with stop_on_failure)`),
+  stop_on_failure: z.boolean().optional().describe('Skip the rest after a failure'),
+};
+
+export const offset = z.int().min(0).optional().describe('Rows to skip');
+
+/** A timeout of 0 means "once started" to a call that starts something, and "just look" to one that waits. */
+export function waiterFor(
+  call: Context & { caller: string; began: number },
+  seconds: number | undefined,
+  starts: boolean,
+): Waiter {
+  const untilStarted = starts && seconds === 0;
+  return {
+    ...call,
+    untilStarted,
+    deadline: call.began + 1000 * (untilStarted ? DEFAULT_TIMEOUT_SECONDS : (seconds ?? DEFAULT_TIMEOUT_SECONDS)),
+  };
+}

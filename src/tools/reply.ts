@@ -1,0 +1,117 @@
+import * as z from 'zod';
+import type { Failure } from '../core/errors.ts';
+import { isRecord, mapStrings } from '../core/json.ts';
+import { clip, plural } from '../core/text.ts';
+import { callResult, type Result, withWarnings } from '../ops/operation.ts';
+import type { Answer } from './definition.ts';
+import { defineView, type View } from './view.ts';
+
+/** For the text, and again for the structured result as JSON. */
+export const MAX_CHARACTERS = 20_000;
+const MAX_WARNINGS = 10;
+
+/** What MCP and the command line send on. A failure has text only. */
+export interface Reply {
+  text: string;
+  result?: Result;
+}
+
+const planSteps = z.array(
+  z.object({
+    vmid: z.int().optional(),
+    action: z.string(),
+    before: z.string().optional(),
+    after: z.string().optional(),
+  }),
+);
+
+/** Outcomes that look the same for every tool. */
+const COMMON_VIEWS: Partial<Record<Result['status'], View>> = {
+  running: defineView(z.object({ handle: z.string(), progress: z.string() }), {
+    text: ({ handle, progress }) => `${progress}. The work goes on; call pve_wait with handle ${handle}`,
+  }),
+  interrupted: defineView(z.object({ handle: z.string(), steps: z.array(z.string()) }), {
+    text: ({ handle, steps }) =>
+      `job ${handle} stopped before its last step. Finished: ${steps.join('; ') || 'nothing'}. Repeat the original call to resume it.`,
+  }),
+  planned: defineView(z.object({ plan: planSteps }), {
+    text: ({ plan }) =>
+      [
+        'nothing was changed',
+        ...plan.map(
+          ({ action, before, after }) => `- ${action}${before === undefined ? '' : `: ${before} → ${after}`}`,
+        ),
+      ].join('\n'),
+    shrink: ({ plan }, room) => ({
+      kept: { plan: plan.slice(0, room) },
+      note:
+        room < plan.length
+          ? `only the first ${room} of ${plan.length} steps fit. Narrow the selector to see the others.`
+          : undefined,
+    }),
+  }),
+};
+
+function render(result: Result, view: View, ofChange: boolean): Required<Reply> {
+  const { status, change, warnings = [] } = result;
+  const outcome = status === 'done' && !ofChange ? '' : `${status}: `;
+  const lines = [
+    outcome + view.text(result),
+    ...(change ? [`change ${change}`] : []),
+    ...warnings.map((warning) => `warning: ${warning}`),
+  ];
+  return { result, text: lines.join('\n') };
+}
+
+function fits({ text, result }: Required<Reply>): boolean {
+  return text.length <= MAX_CHARACTERS && JSON.stringify(result).length <= MAX_CHARACTERS;
+}
+
+/** The last resort, for any shape: shorter strings, fewer items. */
+function clipEverywhere(value: unknown, room: number): unknown {
+  if (typeof value === 'string') return clip(value, Math.max(200, room));
+  if (Array.isArray(value)) return value.slice(0, Math.ceil(room / 10)).map((item) => clipEverywhere(item, room));
+  if (!isRecord(value)) return value;
+  const fields = Object.entries(value).slice(0, 40 + room);
+  return Object.fromEntries(fields.map(([key, field]) => [key.slice(0, 200), clipEverywhere(field, room)]));
+}
+
+/** The fullest reply that fits, found by bisection. */
+function fullest(withRoom: (room: number) => Required<Reply>): Required<Reply> {
+  let [low, high] = [1, MAX_CHARACTERS];
+  while (low < high) {
+    const room = Math.ceil((low + high) / 2);
+    if (fits(withRoom(room))) low = room;
+    else high = room - 1;
+  }
+  return withRoom(low);
+}
+
+function limitWarnings({ warnings, ...result }: Result): Result {
+  if (!warnings) return result;
+  const rest = warnings.length - MAX_WARNINGS;
+  const shown = warnings.slice(0, MAX_WARNINGS).map((warning) => clip(warning, 600).replaceAll('\n', ' '));
+  return { ...result, warnings: rest > 0 ? [...shown, `and ${plural(rest, 'more warning')}.`] : shown };
+}
+
+/** Cleans every string, then cuts the result to size. In that order, so that a cut cannot split a secret. */
+export function replyOf(answer: Answer, clean: (text: string) => string, ofChange: boolean): Reply {
+  const whole = limitWarnings(callResult.parse(mapStrings(answer.result, clean)));
+  const view = COMMON_VIEWS[whole.status] ?? answer.view;
+  const shrunk = (room: number): Required<Reply> => {
+    const { kept, note } = view.shrink?.(whole, room) ?? { kept: whole };
+    return render(withWarnings(kept, note ? [note] : []), view, ofChange);
+  };
+  const roomiest = shrunk(MAX_CHARACTERS);
+  if (fits(roomiest)) return roomiest;
+  const smaller = view.shrink ? fullest(shrunk) : roomiest;
+  if (fits(smaller)) return smaller;
+  const note = 'long values were cut to fit. Ask for less at a time.';
+  return fullest((room) =>
+    render(withWarnings(callResult.parse(clipEverywhere(smaller.result, room)), [note]), view, ofChange),
+  );
+}
+
+export function failureReply(failure: Failure, clean: (text: string) => string): Reply {
+  return { text: clip(clean(String(failure)), MAX_CHARACTERS / 2) };
+}
