@@ -77,9 +77,12 @@ export function parseParams(params: Params, raw: RawParams, version: Version): R
   const parsed: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(raw)) {
     const param = findParam(params, name, version);
-    const complaint = param ? complaintAbout(name, param, value, raw) : UNKNOWN;
+    const complaint = param ? complaintAbout(name, param, value) : UNKNOWN;
     if (complaint) errors.set(name, complaint);
     else if (param) parsed[name] = value === null ? undefined : convert(param, value);
+    if (param?.requires && raw[param.requires] === undefined) {
+      errors.set(param.requires, `missing property required by '${name}'`);
+    }
   }
   for (const [name, { optional }] of Object.entries(params)) {
     if (!optional && (raw[name] ?? null) === null) errors.set(name, 'property is missing and it is not optional');
@@ -104,10 +107,10 @@ const SHAPES = {
   string: /^/,
   integer: /^[+-]?\d+$/,
   number: /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i,
-  boolean: /^[01]?$/,
+  boolean: /^[01]$/,
 };
 
-function complaintAbout(name: string, param: Param, value: unknown, all: RawParams): string | undefined {
+function complaintAbout(name: string, param: Param, value: unknown): string | undefined {
   if (value === null) return undefined;
   if (param.type === 'array') {
     return [value].flat().every((item) => scalarText(item) !== undefined) ? undefined : "type check ('array') failed";
@@ -116,9 +119,6 @@ function complaintAbout(name: string, param: Param, value: unknown, all: RawPara
   if (scalar === undefined)
     return `type check ('${param.type}') failed - got ${Array.isArray(value) ? 'ARRAY' : 'HASH'}`;
   if (!SHAPES[param.type].test(scalar)) return `type check ('${param.type}') failed - got '${scalar}'`;
-  if (param.requires && all[param.requires] === undefined) {
-    return `missing property - '${param.requires}' requires this property`;
-  }
   const badFormat = param.format && FORMATS[param.format](scalar);
   if (badFormat) return `invalid format - ${badFormat}\n`;
   const { keys, pattern, minimum, maximum, maxLength } = param;

@@ -61,10 +61,9 @@ export async function copyDisks(
       const noun = clone.kind === 'qemu' ? 'drive' : full ? 'mountpoint' : 'mount point';
       worker.log(`create ${full ? 'full' : 'linked'} clone of ${noun} ${disk.key} (${disk.volid})`);
       await cluster.allocate(to, clone.node, worker);
-      const format = copy.format ?? (formatOf(disk.volid) === 'qcow2' ? 'qcow2' : 'raw');
+      const format = copy.format ?? defaultFormat(clone, copy);
       const volid = newVolumeId(to, { ...clone, config, cloudinit, format, base: full ? undefined : disk.volid });
-      if (to.type === 'lvmthin') worker.log(`  Logical volume "${volid.slice(to.id.length + 1)}" created.`);
-      if (holdsFiles(to)) worker.log(`Formatting '${volid}', fmt=${formatOf(volid)} size=${disk.size}`);
+      logAllocation(to, volid, disk.size, worker);
       if (full && clone.kind === 'qemu' && cluster.version === 9) worker.log(`allocated target volume '${volid}'`);
 
       if (!full) await worker.sleep(cluster.timings.linkedClone / dataDisks);
@@ -77,6 +76,19 @@ export async function copyDisks(
     cluster.guests.delete(clone.vmid);
     fail(`clone failed: ${messageOf(error).replace('received interrupt', 'interrupted by signal')}`);
   }
+}
+
+function defaultFormat({ kind }: SimGuest, { disk, to }: DiskCopy): string {
+  if (kind === 'qemu') return formatOf(disk.volid);
+  return disk.size === 0 && holdsFiles(to) ? 'subvol' : 'raw';
+}
+
+function logAllocation(storage: SimStorage, volid: string, size: number, worker: Worker): void {
+  const name = volid.slice(storage.id.length + 1);
+  const root = storage.id === 'local' ? '/var/lib/vz' : `/mnt/pve/${storage.id}`;
+  const file = `${root}/images/${name.split('/').slice(-2).join('/')}`;
+  if (storage.type === 'lvmthin') worker.log(`  Logical volume "${name}" created.`);
+  if (holdsFiles(storage)) worker.log(`Formatting '${file}', fmt=${formatOf(volid)} size=${size}`);
 }
 
 async function copyData(source: SimGuest, disk: Disk, ms: number, worker: Worker): Promise<void> {

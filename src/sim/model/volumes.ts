@@ -85,7 +85,7 @@ export function newVolumeId(storage: SimStorage, request: VolumeRequest): string
   const taken = volumesOf(config).filter((disk) => disk.storage === storage.id);
   let index = 0;
   while (taken.some(({ volid }) => new RegExp(`-${vmid}-disk-${index}(\\.\\w+)?$`).test(volid))) index++;
-  const prefix = kind === 'lxc' && storage.type === 'zfspool' ? 'subvol' : 'vm';
+  const prefix = kind === 'lxc' && (storage.type === 'zfspool' || format === 'subvol') ? 'subvol' : 'vm';
   const name = `${prefix}-${vmid}-${cloudinit ? 'cloudinit' : `disk-${index}`}`;
   const parent = base && isBase(base) && storage.type !== 'lvmthin' ? `${base.slice(storage.id.length + 1)}/` : '';
   return `${storage.id}:${parent}${holdsFiles(storage) ? `${vmid}/${name}.${base ? 'qcow2' : format}` : name}`;

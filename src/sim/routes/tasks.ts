@@ -2,6 +2,7 @@ import { flag, integer, oneOf, required, text, vmidParam } from '../api/params.t
 import { type Call, Page, type Route, route } from '../api/route.ts';
 import { toSeconds } from '../clock.ts';
 import { rejectParams } from '../errors.ts';
+import { ownerOf } from '../model/access.ts';
 import { splitList } from '../model/property-string.ts';
 import type { SimTask } from '../model/tasks.ts';
 
@@ -16,10 +17,14 @@ function identity({ upid, node, type, id, user, startedAt }: SimTask): object {
   return { upid, node, type, id, user, starttime: toSeconds(startedAt) };
 }
 
-/** Status replies and the archive split a token from its owner; the lists of active tasks do not. */
-function detailed(task: SimTask): object {
+/** A token is split from its owner everywhere but in a node's list of active tasks. */
+function owner(task: SimTask): object {
   const [user, tokenid] = task.user.split('!');
-  return { ...identity(task), pid: task.pid, pstart: task.pstart, user, tokenid };
+  return { user, tokenid };
+}
+
+function detailed(task: SimTask): object {
+  return { ...identity(task), ...owner(task), pid: task.pid, pstart: task.pstart };
 }
 
 function ending({ endedAt, exitStatus }: SimTask): object {
@@ -81,13 +86,13 @@ const list = route({
         started <= (until ?? started)
       );
     });
-    const byUser = (user = '') => user.toLowerCase().includes(userfilter.toLowerCase());
+    const byUser = (user: string) => user.toLowerCase().includes(userfilter.toLowerCase());
     const active = matching
       .filter((task) => source !== 'archive' && task.endedAt === undefined && byUser(task.user))
       .map((task) => ({ ...identity(task), pid: task.pid, pstart: task.pstart, saved: '0', status: 'RUNNING' }));
     // The archive is filtered after the token's name is split off, so a whole token id matches nothing there.
     const archived = matching
-      .filter((task) => source !== 'active' && task.endedAt !== undefined && byUser(task.user.split('!')[0]))
+      .filter((task) => source !== 'active' && task.endedAt !== undefined && byUser(ownerOf(task.user)))
       .sort((a, b) => (b.endedAt ?? 0) - (a.endedAt ?? 0))
       .map((task) => ({ ...detailed(task), ...ending(task) }));
     const rows = [...active, ...archived];
@@ -148,13 +153,18 @@ const clusterWide = route({
   handle({ cluster, caller }) {
     const auditor = caller.can('/', 'Sys.Audit');
     // Without Sys.Audit a token does not see even its own tasks here.
-    const visible = (task: SimTask) => auditor || (task.user === caller.id && !task.user.includes('!'));
+    const visible = (task: SimTask) => auditor || ownerOf(task.user) === caller.id;
     return [...cluster.nodes.keys()].flatMap((node) =>
       cluster.tasks.all
         .filter((task) => task.node === node)
         .reverse()
         .filter((task, index) => (index < RECENT_TASKS_PER_NODE || task.endedAt === undefined) && visible(task))
-        .map((task) => ({ ...identity(task), ...ending(task), saved: task.endedAt === undefined ? '0' : '1' })),
+        .map((task) => ({
+          ...identity(task),
+          ...owner(task),
+          ...ending(task),
+          saved: task.endedAt === undefined ? '0' : '1',
+        })),
     );
   },
 });
