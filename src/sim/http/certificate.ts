@@ -17,7 +17,7 @@ export function certificates(): Promise<Certificates> {
 }
 
 async function issue(): Promise<Certificates> {
-  const { generate } = await import('selfsigned');
+  const { generate } = (await import('selfsigned')).default;
   // TLS clients judge validity by the real time, whatever the simulated clock says.
   const common = {
     keyType: 'ec',
