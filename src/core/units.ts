@@ -2,7 +2,7 @@ const UNITS = ['B', 'K', 'M', 'G', 'T', 'P'];
 
 /** Reads Proxmox's sizes (`20G`, `512M`, or plain bytes). Units are powers of 1024. */
 export function parseSize(text: string): number | undefined {
-  const match = /^(\d+(?:\.\d+)?)\s*(?:([KMGTP])(?:i?B)?)?$/i.exec(text.trim());
+  const match = /^(\d+(?:\.\d+)?)\s*(?:([KMGTP])(?:i?B)?|B)?$/i.exec(text.trim());
   return match ? Math.round(Number(match[1]) * 1024 ** UNITS.indexOf(match[2]?.toUpperCase() ?? 'B')) : undefined;
 }
 

@@ -63,6 +63,7 @@ export async function chooseRoute(context: Context, source: Source, wishes: Wish
     `${some(local)} is not shared, so the clone is made in full on ${guest.node} and then migrated to ${target}.`,
   );
   if (!storage || (named(here, storage)?.active ?? false)) return { linked, storage, migration: {} };
+  refuseConversion(ground, storage);
   for (const name of storagesOf(copied))
     await requirePrivileges(context, [`/storage/${name}`], ['Datastore.AllocateSpace']);
   return { linked, migration: { storage } };
@@ -138,5 +139,23 @@ function refuseUnmovable({ source: { guest, config, disks }, here, targetNode }:
   throw new Failure(
     'invalid_input',
     `a clone of ${label(guest)} cannot move to ${targetNode}: ${some(ties)} exists only on ${guest.node}. Omit target, or remove that from the source.`,
+  );
+}
+
+/** A stopped guest's disks migrate as they are: ZFS only to ZFS, and qcow2 only between file storages. */
+function refuseConversion({ source, copied, here, there, targetNode }: Ground, storage: string): void {
+  const to = named(there, storage)?.type ?? '';
+  const stuck = copied.find(({ volume, storage: name }) => {
+    const from = named(here, name);
+    const isImageFile = /\.(qcow2|vmdk)$/.test(volume);
+    return from?.shared || (from?.type === 'zfspool') !== (to === 'zfspool') || (isImageFile && to.startsWith('lvm'));
+  });
+  if (!stuck) return;
+  const reachable = there.filter(
+    (other) => other.content.includes(DISK_CONTENT[source.guest.type]) && named(here, other.storage),
+  );
+  throw new Failure(
+    'invalid_input',
+    `Proxmox cannot migrate a stopped clone from ${stuck.storage} to ${storage} on ${targetNode}. Give a storage that both nodes have: ${some(reachable.map((other) => other.storage)) || 'there is none'}.`,
   );
 }

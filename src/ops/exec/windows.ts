@@ -6,7 +6,12 @@ const MAX_COMMAND_LINE = 32_000;
 /** Quotes one argument so that the Microsoft C runtime reads it back unchanged. */
 function quoteArgument(argument: string): string {
   if (/^[^\s"]+$/.test(argument)) return argument;
-  return `"${argument.replace(/\\+("|$)?|"/g, (run, end?: string) => (run === '"' ? '\\"' : end === undefined ? run : run.replaceAll('\\', '\\\\').replace('"', '\\"')))}"`;
+  // Backslashes are special only before a quote, our closing one included.
+  const escaped = argument.replace(
+    /(\\*)("|$)/g,
+    (_run, slashes: string, quote: string) => slashes + slashes + (quote && '\\"'),
+  );
+  return `"${escaped}"`;
 }
 
 function throughPowerShell([program = '', ...rest]: readonly string[]): string[] {

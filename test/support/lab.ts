@@ -1,0 +1,131 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Client, InMemoryTransport } from '@modelcontextprotocol/client';
+import { expect, onTestFinished } from 'vitest';
+import { readSettings } from '../../src/core/settings.ts';
+import { serve } from '../../src/mcp/server.ts';
+import { type SimOptions, type Simulator, startSimulator } from '../../src/sim/index.ts';
+import { Service } from '../../src/tools/service.ts';
+import { schemaViolations } from './official-schema.ts';
+import { referenceDir } from './reference.ts';
+import { VirtualClock } from './virtual-clock.ts';
+
+export type Env = Record<string, string | undefined>;
+
+export const VERSIONS = [8, 9] as const;
+
+export function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), 'pve-mcp-test-'));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** A simulator whose every received request is held against the official schema when the test ends. */
+export async function checkedSimulator(options: SimOptions = {}) {
+  const sim = await startSimulator(options);
+  onTestFinished(async () => {
+    await sim.close();
+    if (!referenceDir) return;
+    const distinct = new Map(
+      sim.requests.map((request) => [JSON.stringify([request.method, request.path, request.params]), request]),
+    );
+    expect([...distinct.values()].flatMap((request) => schemaViolations(sim.version, request))).toEqual([]);
+  });
+  return sim;
+}
+
+export function envFor(sim: Simulator, stateDir: string): Record<string, string> {
+  return {
+    PVE_HOST: `127.0.0.1:${sim.port}`,
+    PVE_FINGERPRINT: sim.fingerprint,
+    PVE_TOKEN_ID: sim.admin.tokenId,
+    PVE_TOKEN_SECRET: sim.admin.tokenSecret,
+    PVE_ALLOW_WRITES: 'true',
+    PVE_STATE_DIR: stateDir,
+  };
+}
+
+export function tokenEnv(sim: Simulator, acl: Record<string, string[]>, id = 'ops@pve!limited'): Env {
+  return { PVE_TOKEN_ID: id, PVE_TOKEN_SECRET: sim.addToken(id, acl).tokenSecret };
+}
+
+export interface ServerOptions {
+  env?: Env;
+  era?: 'legacy' | 'modern';
+}
+
+type CallOptions = Parameters<Client['callTool']>[1];
+
+async function startServer(clock: VirtualClock, env: Env, { era = 'legacy' }: ServerOptions) {
+  const service = new Service(readSettings(env), clock);
+  const [ours, theirs] = InMemoryTransport.createLinkedPair();
+  const server = serve(service, theirs);
+  const client = new Client(
+    { name: 'test', version: '0' },
+    era === 'modern' ? { versionNegotiation: { mode: { pin: '2026-07-28' } } } : {},
+  );
+  await client.connect(ours);
+  // Having listed the tools, the client checks each result against its output schema.
+  const { tools } = await client.listTools();
+  let stopped: Promise<void> | undefined;
+  const stop = () => {
+    stopped ??= clock.during(client.close().then(() => Promise.all([server.close(), service.close()]))).then(() => {});
+    return stopped;
+  };
+  onTestFinished(stop);
+
+  async function call(name: string, args: Record<string, unknown> = {}, options?: CallOptions) {
+    const reply = await clock.during(client.callTool({ name, arguments: args }, options));
+    const text = reply.content.flatMap((part) => (part.type === 'text' ? part.text : [])).join('\n');
+    expect(text.length).toBeLessThanOrEqual(20_000);
+    expect(JSON.stringify(reply.structuredContent ?? '').length).toBeLessThanOrEqual(20_000);
+    // Through JSON, as on the wire.
+    return { text, failed: reply.isError ?? false, data: JSON.parse(JSON.stringify(reply.structuredContent ?? null)) };
+  }
+
+  return {
+    client,
+    tools,
+    call,
+    stop,
+    /** The structured result of a call that must not fail. */
+    async ok(name: string, args?: Record<string, unknown>, options?: CallOptions) {
+      const { failed, text, data } = await call(name, args, options);
+      expect(failed, text).toBe(false);
+      return data;
+    },
+    /** The text of a call that must fail. */
+    async error(name: string, args?: Record<string, unknown>) {
+      const { failed, text, data } = await call(name, args);
+      expect(failed, text).toBe(true);
+      expect(data).toBeNull();
+      return text;
+    },
+  };
+}
+
+/** A simulated cluster and a server on one virtual clock, with an MCP client connected. */
+export async function startLab({ env, era, ...simOptions }: SimOptions & ServerOptions = {}) {
+  const clock = new VirtualClock();
+  const sim = await checkedSimulator({ clock, ...simOptions });
+  clock.held = () => sim.held;
+  const stateDir = scratchFolder();
+  /** Another server on the same cluster and state folder. */
+  const connect = (options: ServerOptions = {}) =>
+    startServer(clock, { ...envFor(sim, stateDir), ...env, ...options.env }, { era, ...options });
+  return {
+    sim,
+    clock,
+    stateDir,
+    connect,
+    ...(await connect()),
+    /** The requests that could change something. */
+    writes: (path = /./) =>
+      sim.requests.filter(
+        (request) => request.method !== 'GET' && request.path !== '/access/ticket' && path.test(request.path),
+      ),
+  };
+}
+
+export type Lab = Awaited<ReturnType<typeof startLab>>;

@@ -1,0 +1,27 @@
+import { spawnSync } from 'node:child_process';
+import { copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { expect, test } from 'vitest';
+import { scratchFolder } from '../support/lab.ts';
+
+test.each([
+  ['ops', '../guard/guard.ts', true],
+  ['guard', '../pve/client.ts', true],
+  ['cli', '../sim/index.ts', true],
+  ['ops/clone', '../../tools/view.ts', false],
+  ['ops', '../pve/client.ts', false],
+  ['tools', '@modelcontextprotocol/server', false],
+  ['mcp', '../sim/index.ts', false],
+  ['sim', '../core/text.ts', false],
+  ['sim', 'node:child_process', false],
+])('the linter on src/%s importing %s: allowed is %s', (layer, target, allowed) => {
+  const cwd = scratchFolder();
+  mkdirSync(join(cwd, 'src', layer), { recursive: true });
+  writeFileSync(join(cwd, 'src', layer, 'probe.ts'), `export { thing } from '${target}';\n`);
+  copyFileSync('.oxlintrc.json', join(cwd, '.oxlintrc.json'));
+  const { stdout, status } = spawnSync(process.execPath, [resolve('node_modules/oxlint/bin/oxlint')], {
+    cwd,
+    encoding: 'utf8',
+  });
+  expect([status, stdout.includes('no-restricted-imports')]).toEqual(allowed ? [0, false] : [1, true]);
+});
