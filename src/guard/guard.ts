@@ -13,6 +13,7 @@ export interface Api {
   readonly login: string;
   get<T>(path: string, reply: z.ZodType<T>, params?: Params, withinMs?: number): Promise<T>;
   send(request: ApiRequest): Promise<unknown>;
+  schemaFile(): Promise<string>;
 }
 
 export interface Pass {
@@ -51,6 +52,7 @@ export class Guard {
     return {
       login: this.settings.connection.credentials.id,
       send,
+      schemaFile: () => this.#client.schemaFile(),
       async get(path, reply, params, withinMs) {
         const parsed = reply.safeParse(await send({ method: 'GET', path, params }, withinMs));
         if (parsed.success) return parsed.data;

@@ -1,4 +1,5 @@
 import type { Clock } from '../core/clock.ts';
+import type { StateFolder } from '../core/state-folder.ts';
 import type { Api } from '../guard/guard.ts';
 import type { RecentChanges } from './recent-changes.ts';
 
@@ -8,6 +9,8 @@ export interface Context {
   readonly clock: Clock;
   readonly signal: AbortSignal;
   readonly recent: RecentChanges;
+  /** One object for the life of the server. */
+  readonly state: StateFolder;
   /** Tells the caller of something partial or surprising. */
   warn(text: string): void;
   /** Says what is being waited for. */

@@ -3,7 +3,7 @@ import { limiter } from '../core/concurrency.ts';
 import { isRecord, parseJson } from '../core/json.ts';
 import type { Connection } from '../core/settings.ts';
 import { VERSION } from '../core/version.ts';
-import { ApiFailure, failureOf } from './errors.ts';
+import { ApiFailure, failureOf, type HttpReply } from './errors.ts';
 import { createLogin, type Login } from './login.ts';
 import { type ApiRequest, wireParams } from './request.ts';
 import { UntrustedCertificate } from './tls.ts';
@@ -68,6 +68,18 @@ export class Client {
     }
   }
 
+  /** The API viewer's script, which holds the schema. It is public, so no login goes with it. */
+  async schemaFile(): Promise<string> {
+    const request = { method: 'GET', target: '/pve-docs/api-viewer/apidoc.js', headers: {} };
+    const reply = await this.#limit(() => this.#exchange(request, this.connection.timeoutMs));
+    if (reply.status === 200) return reply.body;
+    throw new ApiFailure(
+      'not_found',
+      `the node does not serve ${request.target} (${reply.status}). Is pve-docs installed?`,
+      'refused',
+    );
+  }
+
   close(): void {
     for (const transport of this.#transports) transport.close();
   }
@@ -105,15 +117,20 @@ export class Client {
     }
   }
 
-  async #once(request: ApiRequest, headers: Record<string, string>, limitMs: number): Promise<unknown> {
+  /** A host that fails goes to the back of the line. */
+  async #exchange(request: HttpRequest, limitMs: number): Promise<HttpReply> {
     const [transport] = this.#transports;
     if (!transport) throw new Error('a connection has at least one host');
-    const reply = await this.clock
-      .limit(limitMs, (expired) => transport.exchange(toHttp(request, headers), expired))
-      .catch((error: unknown) => {
-        if (this.#transports[0] === transport) this.#transports.push(...this.#transports.splice(0, 1));
-        throw error;
-      });
+    try {
+      return await this.clock.limit(limitMs, (expired) => transport.exchange(request, expired));
+    } catch (error) {
+      if (this.#transports[0] === transport) this.#transports.push(...this.#transports.splice(0, 1));
+      throw error;
+    }
+  }
+
+  async #once(request: ApiRequest, headers: Record<string, string>, limitMs: number): Promise<unknown> {
+    const reply = await this.#exchange(toHttp(request, headers), limitMs);
     if (reply.status !== 200) throw failureOf(reply, request.path, this.connection.credentials.id);
     const body = parseJson(reply.body);
     if (isRecord(body) && 'data' in body) return body.data;

@@ -51,5 +51,10 @@ export function advertisedOutput(fields: z.ZodObject): ObjectSchema {
     type,
     ...(items && { items: { type: items.type } }),
   }));
-  return { type: 'object', properties: { status: { type: 'string' }, ...own }, required: ['status'] };
+  const typed = Object.entries(own).filter(([, { type }]) => type);
+  return {
+    type: 'object',
+    properties: { status: { type: 'string' }, ...Object.fromEntries(typed) },
+    required: ['status'],
+  };
 }

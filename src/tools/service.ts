@@ -25,6 +25,7 @@ export interface Line {
 /** The tools of one cluster, and the one pipeline that every call takes. Creating it touches neither Proxmox nor the disk. */
 export class Service {
   readonly offered: readonly Tool[];
+  readonly #state: StateFolder;
   readonly #guard: Guard;
   readonly #jobs: Jobs;
   readonly #recent: RecentChanges;
@@ -34,6 +35,7 @@ export class Service {
     private readonly clock: Clock = systemClock,
   ) {
     const state = new StateFolder(settings.stateDir);
+    this.#state = state;
     this.#guard = new Guard(settings, clock);
     this.#recent = recentChanges(state, clock);
     this.#jobs = new Jobs({
@@ -63,6 +65,7 @@ export class Service {
         api: this.#guard.open({ may: 'read', signal }),
         jobs: this.#jobs,
         recent: this.#recent,
+        state: this.#state,
         warn: (warning) => warnings.add(warning),
         progress: risingProgress(clock, (progress) => onProgress?.({ ...progress, message: clean(progress.message) })),
       });

@@ -201,13 +201,19 @@ export class Jobs {
   }
 
   #run(record: JobRecord, operation: AnyOperation, input: unknown): Run {
-    const { guard, clock, recent } = this.setting;
+    const { guard, clock, recent, state } = this.setting;
     const { signal } = this.#closing;
     const run = new Run({
       record,
       operation,
       input,
-      context: { api: guard.open({ may: input === undefined ? 'observe' : 'change', signal }), clock, signal, recent },
+      context: {
+        api: guard.open({ may: input === undefined ? 'observe' : 'change', signal }),
+        clock,
+        signal,
+        recent,
+        state,
+      },
       reservations: this.#reservations,
       cluster: this.#cluster,
       stillOurs: () => this.#owners.holder(record.id) === this.#presence.id,
