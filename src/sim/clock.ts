@@ -29,6 +29,10 @@ export interface SimTimings {
   storageLock: number;
   /** From an HA request until the HA manager acts on it. */
   ha: number;
+  /** To take, delete or roll back a snapshot. */
+  snapshot: number;
+  /** How long a rebooting node is away. */
+  nodeReboot: number;
 }
 
 export const defaultTimings: Readonly<SimTimings> = {
@@ -44,6 +48,8 @@ export const defaultTimings: Readonly<SimTimings> = {
   migrate: 3000,
   storageLock: 250,
   ha: 5000,
+  snapshot: 500,
+  nodeReboot: 60_000,
 };
 
 export function toSeconds(ms: number): number {

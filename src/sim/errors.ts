@@ -33,3 +33,13 @@ export function messageOf(error: unknown): string {
   if (error instanceof PveError) return error.message;
   return `simulator error: ${error instanceof Error ? error.message : String(error)}`;
 }
+
+/** Proxmox puts its own words before a plain failure, but passes a 400 or 403 on as it is. */
+export function withPrefix<T>(prefix: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof PveError && error.status === 500) fail(prefix + error.message);
+    throw error;
+  }
+}

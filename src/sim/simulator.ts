@@ -1,15 +1,20 @@
 import { Dispatcher } from './api/dispatch.ts';
+import { schemaOf, viewerScript } from './api/schema.ts';
 import { realClock, type SimClock, type SimTimings } from './clock.ts';
 import { type Certificates, certificates } from './http/certificate.ts';
 import type { SimFault, SimRequest } from './http/faults.ts';
 import { ApiServer } from './http/server.ts';
 import { type Acl, checkAcl, ownerOf, ROOT } from './model/access.ts';
+import { addBackup, addVolume, type BackupSpec, type VolumeSpec } from './model/archives.ts';
 import { Cluster, ENTRY_NODE } from './model/cluster.ts';
-import { addGuest, addSnapshot, buildEstate, type GuestSpec } from './model/estate.ts';
-import type { GuestConfig, SimGuest } from './model/guest.ts';
+import { addGuest, buildEstate, type GuestSpec } from './model/estate.ts';
+import type { GuestConfig, SimGuest, SimSnapshot } from './model/guest.ts';
 import { guestLock, storageLock } from './model/locks.ts';
+import { setNodeOnline } from './model/node-power.ts';
 import type { Version } from './model/roles.ts';
-import { newStorage, type SimStorage, type StorageSpec } from './model/storage.ts';
+import { addSnapshot } from './model/snapshots.ts';
+import { type SimState, stateOf } from './model/state.ts';
+import { newStorage, type SimFile, type SimStorage, type StorageSpec } from './model/storage.ts';
 import type { SimTask, SimTaskFault } from './model/tasks.ts';
 import { routes } from './routes/index.ts';
 
@@ -26,6 +31,8 @@ export interface SimOptions {
   extraGuests?: number;
   /** Simulated time that each request takes to arrive. */
   latencyMs?: number;
+  /** The API schema to serve, or `false` for none. Default: that of the simulator's own routes. */
+  schema?: readonly unknown[] | false;
 }
 
 export interface TokenCredentials {
@@ -58,6 +65,13 @@ export class Simulator {
   readonly pools: Set<string>;
   /** The cluster firewall's options. */
   readonly firewall: GuestConfig;
+  /** The datacenter's options. */
+  readonly options: GuestConfig;
+  /** Served on version 8, as `{ group, nodes, restricted, nofailback }`. */
+  readonly haGroups: GuestConfig[];
+  /** Served on version 9, as `{ rule, type, resources, nodes, strict, affinity }`. */
+  readonly haRules: GuestConfig[];
+  readonly backupJobs: Map<string, GuestConfig>;
   /** Oldest first. */
   readonly tasks: readonly SimTask[];
   readonly requests: SimRequest[];
@@ -66,7 +80,7 @@ export class Simulator {
   private readonly server: ApiServer;
 
   constructor(options: SimOptions, tls: Certificates) {
-    const { version = 9, clock = realClock, seed = 1, extraGuests = 0, latencyMs = 0 } = options;
+    const { version = 9, clock = realClock, seed = 1, extraGuests = 0, latencyMs = 0, schema } = options;
     const cluster = new Cluster(version, clock, seed);
     const dispatcher = new Dispatcher(cluster, routes);
     cluster.fingerprint = tls.fingerprint;
@@ -74,6 +88,7 @@ export class Simulator {
     this.server = new ApiServer(tls, {
       now: () => cluster.now(),
       travel: () => cluster.sleep(this.latencyMs),
+      schemaScript: () => (schema === false ? undefined : viewerScript(schema ?? schemaOf(routes, version))),
       answer: (request, headers) => dispatcher.answer(request, headers),
     });
     this.latencyMs = latencyMs;
@@ -85,6 +100,10 @@ export class Simulator {
     this.storages = cluster.storages;
     this.pools = cluster.pools;
     this.firewall = cluster.firewall;
+    this.options = cluster.options;
+    this.haGroups = cluster.haGroups;
+    this.haRules = cluster.haRules;
+    this.backupJobs = cluster.backupJobs;
     this.tasks = cluster.tasks.all;
     this.requests = this.server.requests;
     this.admin = { ...this.addUser(ROOT, {}), ...this.addToken('admin@pve!sim', { '/': ['Administrator'] }) };
@@ -94,6 +113,10 @@ export class Simulator {
   /** TLS connections accepted so far. */
   get connections(): number {
     return this.server.connections;
+  }
+
+  get schemaDownloads(): number {
+    return this.server.schemaDownloads;
   }
 
   get peakInFlight(): number {
@@ -149,8 +172,23 @@ export class Simulator {
     this.guests.delete(this.guest(vmid).vmid);
   }
 
-  addSnapshot(vmid: number, name: string, description?: string): void {
-    addSnapshot(this.cluster, this.guest(vmid), name, description);
+  addSnapshot(vmid: number, name: string, description?: string): SimSnapshot {
+    return addSnapshot(this.cluster, this.guest(vmid), name, description);
+  }
+
+  /** An image, or a disk that no config names. On a storage that is not shared, it is on oak unless `node` is given. */
+  addVolume(spec: VolumeSpec): SimFile {
+    return addVolume(this.cluster, spec, ENTRY_NODE);
+  }
+
+  /** A backup of the guest as it is now. Returns its volume id. */
+  addBackup(spec: BackupSpec): string {
+    return addBackup(this.cluster, this.guest(spec.vmid), spec);
+  }
+
+  /** A copy of everything durable, to compare with an earlier one. */
+  state(): SimState {
+    return stateOf(this.cluster);
   }
 
   /** Replaces any storage with the same id. */
@@ -166,13 +204,7 @@ export class Simulator {
   }
 
   setNodeOnline(node: string, online: boolean): void {
-    const { cluster } = this;
-    cluster.node(node).online = online;
-    for (const guest of this.guests.values()) {
-      if (guest.node !== node) continue;
-      if (online) cluster.status.publish(guest, cluster.now());
-      else cluster.status.forget(guest.vmid);
-    }
+    setNodeOnline(this.cluster, node, online);
   }
 
   setQuorum(quorate: boolean): void {

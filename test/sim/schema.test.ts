@@ -64,6 +64,10 @@ describe.skipIf(!referenceDir).each([
         expect.soft(user, name).toBe(permission === 'user' ? 'all' : 'world');
         continue;
       }
+      if ('check' in permission) {
+        expect.soft(permission.check, name).toEqual(check);
+        continue;
+      }
       // Of a compound check, the route declares the first part and its handler makes the rest.
       const [, path, privileges] = check[0] === 'and' ? (check[1] as unknown[]) : check;
       const anyOf = (version === 8 && permission.anyOfIn8) || permission.anyOf;

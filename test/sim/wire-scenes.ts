@@ -13,13 +13,6 @@ export const NOT_REPLAYED: Record<string, string> = {
   'create VM: task status': FOREIGN_TASK,
   'create VM: task log': FOREIGN_TASK,
   'create CT: task status': FOREIGN_TASK,
-  'snapshot with a raw disk: task status': FOREIGN_TASK,
-  'snapshot: task status': FOREIGN_TASK,
-  'snapshot: task log': FOREIGN_TASK,
-  'snapshot name used: task status': FOREIGN_TASK,
-  'rollback: task status': FOREIGN_TASK,
-  'rollback missing: task status': FOREIGN_TASK,
-  'snapshot delete: task status': FOREIGN_TASK,
 };
 
 /** Recordings of 9 that have no 8.4 counterpart and say nothing about 8. */
@@ -87,8 +80,7 @@ export const SCENES: Record<string, (stage: Stage) => unknown> = {
   },
   'clone race 1': (stage) => add(stage, 103),
   'resources after 12 s': ({ clock }) => clock.advance(12_000),
-  'change after snapshot': ({ sim }) => sim.addSnapshot(102, 'one', 'first'),
-  'snapshot list': ({ sim }) => sim.addSnapshot(102, 'two'),
+  'snapshot list': ({ run }) => run('/nodes/oak/qemu/102/snapshot', { snapname: 'two' }),
   'locked: PUT config': ({ sim }) => (sim.guest(102).config.lock = 'backup'),
   protect: ({ sim }) => delete sim.guest(102).config.lock,
   destroy: ({ sim }) => delete sim.guest(102).config.protection,

@@ -20,7 +20,7 @@ export class Dispatcher {
     this.cluster = cluster;
     this.routes = routes
       .filter(({ versions }) => versions.includes(cluster.version))
-      .map((route) => ({ route, pattern: new RegExp(`^${route.path.replace(/\{(\w+)\}/g, '(?<$1>[^/]+)')}$`) }));
+      .map((route) => ({ route, pattern: patternOf(route.path) }));
   }
 
   async answer(request: SimRequest, headers: IncomingHttpHeaders): Promise<object> {
@@ -49,7 +49,7 @@ export class Dispatcher {
       }
     }
     const caller = new Caller(cluster.access, request.principal ?? '');
-    this.authorize(route, caller, values);
+    this.authorize(route, caller, { ...request.params, ...values });
     if (values.node) this.reach(values.node);
     const params = parseParams(route.params, { ...request.params, ...values }, cluster.version);
     return route.handle({ cluster, caller, params, node: values.node ?? ENTRY_NODE, vmid: Number(values.vmid ?? 0) });
@@ -71,12 +71,16 @@ export class Dispatcher {
     }
     const token = credential('PVEAPIToken', headers.authorization) ?? unauthorized('No ticket');
     const [, tokenId = '', secret] = /^(.*)=(.*)$/.exec(token) ?? [];
-    return secret && access.tokens.get(tokenId)?.secret === secret ? tokenId : unauthorized('Authentication failed!');
+    const valid =
+      secret && access.tokens.get(tokenId)?.secret === secret && access.isActive(tokenId, this.cluster.now());
+    return valid ? tokenId : unauthorized('Authentication failed!');
   }
 
-  private authorize({ permission }: Route, caller: Caller, values: PathValues): void {
-    if (typeof permission === 'string') return;
-    const path = permission.path.replace(/\{(\w+)\}/g, (_, name: string) => values[name] ?? '');
+  private authorize({ permission }: Route, caller: Caller, values: Record<string, unknown>): void {
+    if (typeof permission === 'string' || 'check' in permission) return;
+    const path = permission.path.replace(/\{(\w+)\}/g, (_, name: string) =>
+      typeof values[name] === 'string' ? values[name] : '',
+    );
     caller.need(path, ...((this.cluster.version === 8 && permission.anyOfIn8) || permission.anyOf));
   }
 
@@ -87,6 +91,11 @@ export class Dispatcher {
     }
     if (!node.online) throw new PveError('No route to host', 595, { body: 'empty' });
   }
+}
+
+/** A volume's name is the one path parameter that may hold slashes. */
+function patternOf(path: string): RegExp {
+  return new RegExp(`^${path.replace('{volume}', '(?<volume>.+)').replace(/\{(\w+)\}/g, '(?<$1>[^/]+)')}$`);
 }
 
 function unauthorized(reason: string): never {

@@ -16,6 +16,8 @@ function listOf(check: Check): Check {
 
 const configId = matching(/^[a-z][a-z0-9_-]+$/i, (value) => `invalid configuration ID '${value}'`);
 const content = matching(CONTENT_TYPES, (value) => `invalid content type '${value}'`);
+const storageId = matching(/^[a-z][\w.-]*[a-z0-9]$/i, (value) => `storage ID '${value}' contains illegal characters`);
+const vmid = matching(/^[1-9]\d{2,8}$/, () => 'value does not look like a valid VM ID');
 
 export const FORMATS = {
   'dns-name': matching(
@@ -28,9 +30,15 @@ export const FORMATS = {
   'pve-poolid': matching(/^[\w.-]+(\/[\w.-]+){0,2}$/, (value) => `pool name '${value}' contains invalid characters`),
   'pve-storage-content': content,
   'pve-storage-content-list': listOf(content),
-  'pve-storage-id': matching(/^[a-z][\w.-]*[a-z0-9]$/i, (value) => `storage ID '${value}' contains illegal characters`),
+  'pve-storage-id': storageId,
+  'pve-storage-id-list': listOf(storageId),
   'pve-tag-list': listOf(matching(/^\w[\w+.-]*$/, () => 'invalid characters in tag')),
-  'pve-vmid': matching(/^[1-9]\d{2,8}$/, () => 'value does not look like a valid VM ID'),
+  'pve-userid': matching(
+    /^[^\s:/]+@[a-z][\w.-]+$/i,
+    (value) => `value '${value}' does not look like a valid user name`,
+  ),
+  'pve-vmid': vmid,
+  'pve-vmid-list': listOf(vmid),
   urlencoded: matching(/^[-%\w.!~*'()]*$/, (value) => `invalid urlencoded string: ${value}`),
 } satisfies Record<string, Check>;
 

@@ -4,7 +4,7 @@ import type { Version } from '../model/roles.ts';
 import type { TaskSpec } from '../model/tasks.ts';
 import { nodeParam, type Params, type Parsed, required, vmidParam } from './params.ts';
 
-/** Any one of `anyOf` on `path`, which may name path parameters. */
+/** Any one of `anyOf` on `path`, which may name parameters. */
 export interface Privilege {
   path: string;
   anyOf: string[];
@@ -12,8 +12,8 @@ export interface Privilege {
   anyOfIn8?: string[];
 }
 
-/** `world` needs no login; `user` leaves any further checks to the handler. */
-export type Permission = 'world' | 'user' | Privilege;
+/** `world` needs no login; `user` leaves any further checks to the handler, as does a `check` in the schema's terms. */
+export type Permission = 'world' | 'user' | Privilege | { check: unknown[] };
 
 export interface Call<P = unknown> {
   cluster: Cluster;
@@ -63,6 +63,14 @@ export function route<P extends Params = Record<never, never>>(definition: Defin
 
 export function onGuest(...anyOf: string[]): Privilege {
   return { path: '/vms/{vmid}', anyOf };
+}
+
+export function onNode(...anyOf: string[]): Privilege {
+  return { path: '/nodes/{node}', anyOf };
+}
+
+export function onCluster(...anyOf: string[]): Privilege {
+  return { path: '/', anyOf };
 }
 
 /** Starts the caller's task on the path's node and guest, and returns its UPID. */

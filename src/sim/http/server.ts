@@ -9,6 +9,7 @@ import { type FaultEffect, Faults, type SimRequest } from './faults.ts';
 import { errorReply, type Reply, send, successReply } from './reply.ts';
 
 const API_ROOT = /^\/api2\/json(?=\/|$)/;
+const SCHEMA_PATH = '/pve-docs/api-viewer/apidoc.js';
 const METHODS = ['GET', 'POST', 'PUT', 'DELETE'];
 const MAX_BODY_BYTES = 512 * 1024;
 const MAX_HEADER_BYTES = 8 * 1024;
@@ -20,6 +21,8 @@ export interface Backend {
   now(): number;
   /** The time that a request spends on its way. */
   travel(): Promise<void>;
+  /** The API viewer's script, unless the node lacks its documentation. */
+  schemaScript(): string | undefined;
   /** May wait on the simulated clock, and on nothing else: `held` relies on that. */
   answer(request: SimRequest, headers: IncomingMessage['headers']): Promise<object>;
 }
@@ -30,6 +33,7 @@ export class ApiServer {
   readonly faults = new Faults();
   connections = 0;
   peakInFlight = 0;
+  schemaDownloads = 0;
 
   private readonly backend: Backend;
   private readonly server: Server;
@@ -86,6 +90,8 @@ export class ApiServer {
 
   private async serve(incoming: IncomingMessage, response: ServerResponse, body: string): Promise<void> {
     const { request, refusal } = parseRequest(incoming, body, this.backend.now());
+    if (request.method === 'GET' && incoming.url?.split('?')[0] === SCHEMA_PATH)
+      return this.serveSchema(incoming, response);
     this.requests.push(request);
     this.unanswered.add(response);
     this.peakInFlight = Math.max(this.peakInFlight, this.unanswered.size);
@@ -113,6 +119,16 @@ export class ApiServer {
     request.status = reply.status;
     const keepAlive = response.shouldKeepAlive && reply.status < 400 && count < MAX_REQUESTS_PER_CONNECTION;
     send(incoming, response, reply, { keepAlive, cut: effect === 'cut-body' });
+  }
+
+  /** Proxmox answers 500 for a file that it lacks. */
+  private serveSchema(incoming: IncomingMessage, response: ServerResponse): void {
+    this.schemaDownloads++;
+    const body = this.backend.schemaScript();
+    const reply = body
+      ? { status: 200, reason: 'OK', body, json: false }
+      : errorReply(new PveError(`no such file '${SCHEMA_PATH}'`, 500, { body: 'text' }));
+    send(incoming, response, reply, { keepAlive: response.shouldKeepAlive && reply.status === 200, cut: false });
   }
 }
 

@@ -1,4 +1,5 @@
 import { forbid, rejectParams } from '../errors.ts';
+import type { GuestConfig } from './guest.ts';
 import { rolesOf, type Version } from './roles.ts';
 
 export const ROOT = 'root@pam';
@@ -10,12 +11,15 @@ export interface SimUser {
   password: string;
   /** The one TOTP code that this user's second factor accepts. */
   totp?: string;
+  /** `comment`, `enable`, `expire` and the like. */
+  details?: GuestConfig;
   acl: Acl;
 }
 
 export interface SimToken {
   secret: string;
   privsep: boolean;
+  details?: GuestConfig;
   acl: Acl;
 }
 
@@ -43,11 +47,11 @@ export class Access {
   readonly tokens = new Map<string, SimToken>();
 
   private readonly roles: Map<string, string[]>;
-  private readonly poolOf: (vmid: number) => string | undefined;
+  private readonly poolsOf: (path: string) => string[];
 
-  constructor(version: Version, poolOf: (vmid: number) => string | undefined) {
+  constructor(version: Version, poolsOf: (path: string) => string[]) {
     this.roles = rolesOf(version);
-    this.poolOf = poolOf;
+    this.poolsOf = poolsOf;
   }
 
   grants(principal: string, path: string): Grants {
@@ -67,6 +71,18 @@ export class Access {
     return owner === ROOT || allows(this.users.get(owner)?.acl ?? {});
   }
 
+  privilegesOf(role: string): string[] | undefined {
+    return this.roles.get(role);
+  }
+
+  /** Neither it nor its owner is disabled or expired. */
+  isActive(principal: string, now: number): boolean {
+    return [this.users.get(ownerOf(principal)), this.tokens.get(principal)].every((entry) => {
+      const { enable = 1, expire = 0 } = entry?.details ?? {};
+      return enable && (!expire || Number(expire) * 1000 > now);
+    });
+  }
+
   aclPaths(): string[] {
     return [...this.users.values(), ...this.tokens.values()].flatMap(({ acl }) => Object.keys(acl));
   }
@@ -83,11 +99,10 @@ export class Access {
     return grants;
   }
 
-  /** A guest also has the roles given on its pool. */
+  /** A guest or storage also has the roles given on its pools. */
   private rolesAt(acl: Acl, path: string): [role: string, propagate: 0 | 1][] {
-    const pool = path.startsWith('/vms/') ? this.poolOf(Number(path.slice('/vms/'.length))) : undefined;
     const direct = nearestEntry(acl, path);
-    const pooled = pool ? nearestEntry(acl, `/pool/${pool}`) : [];
+    const pooled = this.poolsOf(path).flatMap((pool) => nearestEntry(acl, `/pool/${pool}`));
     if (direct.includes('NoAccess') || pooled.includes('NoAccess')) return [];
     return [...direct.map((role): [string, 1] => [role, 1]), ...pooled.map((role): [string, 0] => [role, 0])];
   }
@@ -100,6 +115,12 @@ function nearestEntry(acl: Acl, path: string): string[] {
     if (roles?.length) return roles;
   }
   return acl['/'] ?? [];
+}
+
+function privilegesToModify(path: string): string[] {
+  const families: Record<string, string> = { storage: 'Datastore', vms: 'VM', pool: 'Pool' };
+  const family = families[/^\/(storage|vms|pool)\/./.exec(path)?.[1] ?? ''];
+  return ['Permissions.Modify', ...(family ? [`${family}.Allocate`] : [])];
 }
 
 /** The authenticated user or token behind a request. */
@@ -123,6 +144,15 @@ export class Caller {
 
   need(path: string, ...anyOf: string[]): void {
     if (!this.can(path, ...anyOf)) forbid(`${path}, ${anyOf.join('|')}`);
+  }
+
+  mayModify(path: string): boolean {
+    return this.can(path, ...privilegesToModify(path));
+  }
+
+  /** What it takes to change who may use `path`. */
+  needToModify(path: string): void {
+    this.need(path, ...privilegesToModify(path));
   }
 
   needRootFor(params: Record<string, unknown>, ...names: string[]): void {

@@ -1,9 +1,10 @@
 import { fail, messageOf } from '../errors.ts';
 import type { Cluster } from './cluster.ts';
-import { type GuestConfig, isRunning, newGuest, type SimGuest } from './guest.ts';
+import { type GuestConfig, isRunning, newGuest, type SimGuest, systemOf } from './guest.ts';
+import type { Waiter } from './locks.ts';
 import { nicsOf, printNic } from './network.ts';
 import { describeSize } from './property-string.ts';
-import { holdsFiles, type SimStorage } from './storage.ts';
+import { holdsFiles, pathOf, type SimStorage } from './storage.ts';
 import type { Worker } from './tasks.ts';
 import { type Disk, formatOf, newVolumeId, printDisk } from './volumes.ts';
 
@@ -30,16 +31,7 @@ export function clonedConfig(cluster: Cluster, source: SimGuest, from: GuestConf
 
 /** Takes the id. The new guest has the source's system, and so its habits and programs. */
 export function registerClone(cluster: Cluster, source: SimGuest, vmid: number, config: GuestConfig): SimGuest {
-  const guest: SimGuest = {
-    ...newGuest(vmid, source.kind, source.node, config, cluster.now()),
-    os: source.os,
-    ignoresShutdown: source.ignoresShutdown,
-    agent: { ...source.agent, deaf: false },
-    firewall: { ...source.firewall },
-    programs: { ...source.programs },
-    interfaces: structuredClone(source.interfaces),
-    extraInterfaces: structuredClone(source.extraInterfaces),
-  };
+  const guest = { ...newGuest(vmid, source.kind, source.node, config, cluster.now()), ...systemOf(source) };
   cluster.guests.set(vmid, guest);
   return guest;
 }
@@ -60,7 +52,7 @@ export async function copyDisks(
       const cloudinit = disk.role === 'cloudinit';
       const noun = clone.kind === 'qemu' ? 'drive' : full ? 'mountpoint' : 'mount point';
       worker.log(`create ${full ? 'full' : 'linked'} clone of ${noun} ${disk.key} (${disk.volid})`);
-      await cluster.allocate(to, clone.node, worker);
+      await cluster.allocate(to, clone.node, worker, disk.size);
       const format = copy.format ?? defaultFormat(clone, copy);
       const volid = newVolumeId(to, { ...clone, config, cloudinit, format, base: full ? undefined : disk.volid });
       logAllocation(to, volid, disk.size, worker);
@@ -85,18 +77,21 @@ function defaultFormat({ kind }: SimGuest, { disk, to }: DiskCopy): string {
 
 function logAllocation(storage: SimStorage, volid: string, size: number, worker: Worker): void {
   const name = volid.slice(storage.id.length + 1);
-  const root = storage.id === 'local' ? '/var/lib/vz' : `/mnt/pve/${storage.id}`;
-  const file = `${root}/images/${name.split('/').slice(-2).join('/')}`;
   if (storage.type === 'lvmthin') worker.log(`  Logical volume "${name}" created.`);
-  if (holdsFiles(storage)) worker.log(`Formatting '${file}', fmt=${formatOf(volid)} size=${size}`);
+  if (holdsFiles(storage)) worker.log(`Formatting '${pathOf(storage, name)}', fmt=${formatOf(volid)} size=${size}`);
 }
 
-async function copyData(source: SimGuest, disk: Disk, ms: number, worker: Worker): Promise<void> {
+function copyData(source: SimGuest, disk: Disk, ms: number, worker: Worker): Promise<void> {
   if (source.kind === 'lxc') return worker.sleep(ms);
+  return logTransfer(worker, disk.size, ms, isRunning(source) ? `drive-${disk.key}` : undefined);
+}
+
+/** Takes `ms` to copy a disk. `job` names the mirror of a running one. */
+export async function logTransfer(waiter: Waiter, size: number, ms: number, job?: string): Promise<void> {
   for (let step = 0; step <= PROGRESS_STEPS; step++) {
-    if (step) await worker.sleep(ms / PROGRESS_STEPS);
+    if (step) await waiter.sleep(ms / PROGRESS_STEPS);
     const share = step / PROGRESS_STEPS;
-    const line = `transferred ${describeSize(disk.size * share)} of ${describeSize(disk.size)} (${(share * 100).toFixed(2)}%)`;
-    worker.log(isRunning(source) ? `drive-${disk.key}: ${line} in ${Math.round((ms * share) / 1000)}s` : line);
+    const line = `transferred ${describeSize(size * share)} of ${describeSize(size)} (${(share * 100).toFixed(2)}%)`;
+    waiter.log?.(job ? `${job}: ${line} in ${Math.round((ms * share) / 1000)}s` : line);
   }
 }

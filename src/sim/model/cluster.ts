@@ -7,7 +7,7 @@ import { Locks, storageLock, type Waiter } from './locks.ts';
 import { leaseAddress } from './network.ts';
 import type { Version } from './roles.ts';
 import { StatusCycle } from './status-cycle.ts';
-import type { SimStorage } from './storage.ts';
+import { checkActive, checkRoom, type SimStorage } from './storage.ts';
 import { Tasks } from './tasks.ts';
 import { Tickets } from './tickets.ts';
 
@@ -38,7 +38,12 @@ export class Cluster {
   readonly storages = new Map<string, SimStorage>();
   readonly guests = new Map<number, SimGuest>();
   readonly pools = new Set<string>();
+  readonly poolComments = new Map<string, string>();
   readonly firewall: GuestConfig = {};
+  readonly options: GuestConfig = { keyboard: 'en-us' };
+  readonly haGroups: GuestConfig[] = [];
+  readonly haRules: GuestConfig[] = [];
+  readonly backupJobs = new Map<string, GuestConfig>();
   readonly locks = new Locks();
   readonly tasks = new Tasks(this);
   readonly tickets = new Tickets(() => this.now());
@@ -54,7 +59,7 @@ export class Cluster {
     this.version = version;
     this.clock = clock;
     this.random = new Random(seed);
-    this.access = new Access(version, (vmid) => this.guests.get(vmid)?.pool);
+    this.access = new Access(version, (path) => this.poolsOf(path));
     this.status = new StatusCycle(clock.now(), () =>
       [...this.guests.values()].filter(({ node }) => this.nodes.get(node)?.online),
     );
@@ -105,7 +110,16 @@ export class Cluster {
   }
 
   /** Makes or frees a volume, which takes the storage's lock for a moment. */
-  async allocate(storage: SimStorage, node: string, waiter: Waiter): Promise<void> {
+  async allocate(storage: SimStorage, node: string, waiter: Waiter, bytes = 0): Promise<void> {
+    checkActive(storage, node);
+    if (bytes) checkRoom(storage);
     await this.locks.hold(storageLock(storage, node), waiter, () => waiter.sleep(this.timings.storageLock));
+  }
+
+  private poolsOf(path: string): string[] {
+    const [, family, id = ''] = path.split('/');
+    if (family === 'storage') return this.storages.get(id)?.pools ?? [];
+    const pool = family === 'vms' ? this.guests.get(Number(id))?.pool : undefined;
+    return pool ? [pool] : [];
   }
 }

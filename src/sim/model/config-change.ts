@@ -1,7 +1,7 @@
 import { isRunning, type SimGuest } from './guest.ts';
 import { NIC_KEY } from './network.ts';
 import { parseProperties, splitList } from './property-string.ts';
-import { DISK_KEY, parseDisk } from './volumes.ts';
+import { DISK_KEY, ownerOfVolume, parseDisk } from './volumes.ts';
 
 /** A new value, or `null` for a deletion. */
 export type Change = string | number | null;
@@ -57,8 +57,14 @@ function commit(guest: SimGuest, key: string, change: Change, destroyVolume: boo
   }
   const replaced = old === undefined ? undefined : parseDisk(key, old);
   if (!replaced?.storage || replaced.role !== 'disk' || replaced.volid === attached || destroyVolume) return;
+  keepAsUnused(guest, replaced.volid, replaced.size);
+}
+
+/** Another guest's volume is just let go. */
+export function keepAsUnused(guest: SimGuest, volid: string, size: number): void {
+  if (ownerOfVolume(volid) !== guest.vmid) return;
   let index = 0;
-  while (`unused${index}` in config) index++;
-  config[`unused${index}`] = replaced.volid;
-  guest.detachedSizes[replaced.volid] = replaced.size;
+  while (`unused${index}` in guest.config) index++;
+  guest.config[`unused${index}`] = volid;
+  guest.detachedSizes[volid] = size;
 }

@@ -1,8 +1,8 @@
-import { toSeconds } from '../clock.ts';
+import { addBackup, addVolume, type VolumeSpec } from './archives.ts';
 import type { Cluster } from './cluster.ts';
 import { type GuestConfig, type GuestKind, type GuestState, newGuest, type SimGuest } from './guest.ts';
 import { GIB, MIB } from './property-string.ts';
-import { newStorage, type SimFile, type StorageSpec } from './storage.ts';
+import { newStorage, type StorageSpec } from './storage.ts';
 import { asBase, newVolumeId } from './volumes.ts';
 
 const DAY = 86_400_000;
@@ -80,21 +80,17 @@ function defaultConfig(cluster: Cluster, kind: GuestKind, spec: GuestSpec): Gues
   };
 }
 
-export function addSnapshot(cluster: Cluster, guest: SimGuest, name: string, description = ''): void {
-  const { parent, ...config } = guest.config;
-  const time = toSeconds(cluster.now());
-  guest.snapshots.push({ name, description, time, parent: parent?.toString(), config });
-  guest.config.parent = name;
-}
-
 export function buildEstate(cluster: Cluster, extraGuests: number): void {
   for (const [index, name] of NODE_NAMES.entries()) {
     const bootedAt = cluster.now() - 30 * DAY;
     cluster.nodes.set(name, { name, id: index + 1, ip: `192.0.2.${11 + index}`, online: true, bootedAt });
   }
-  for (const spec of defaultStorages(cluster.now())) cluster.storages.set(spec.id, newStorage(spec));
+  for (const spec of defaultStorages()) cluster.storages.set(spec.id, newStorage(spec));
   cluster.pools.add('lab');
   for (const spec of DEFAULT_GUESTS) addGuest(cluster, spec);
+  const web = cluster.guest({ kind: 'qemu', node: 'oak', vmid: 120 });
+  for (const daysAgo of [3, 2, 1]) addBackup(cluster, web, { vmid: web.vmid, storage: 'nas', daysAgo });
+  for (const spec of DEFAULT_IMAGES) addVolume(cluster, spec, 'oak');
   for (let index = 0; index < extraGuests; index++) {
     const vmid = FIRST_EXTRA_VMID + index;
     addGuest(cluster, {
@@ -127,21 +123,13 @@ const DEFAULT_GUESTS: GuestSpec[] = [
   { vmid: 210, name: 'dns-a', node: 'elm', kind: 'lxc', state: 'running' },
 ];
 
-function defaultStorages(now: number): StorageSpec[] {
-  const backups = [3, 2, 1].map((daysAgo): SimFile => {
-    const at = now - daysAgo * DAY;
-    const stamp = new Date(at).toISOString().slice(0, 19).replace(/[-:]/g, '_').replace('T', '-');
-    return {
-      name: `backup/vzdump-qemu-120-${stamp}.vma.zst`,
-      content: 'backup',
-      format: 'vma.zst',
-      size: 2 * GIB - daysAgo * MIB,
-      ctime: toSeconds(at),
-      vmid: 120,
-      subtype: 'qemu',
-      notes: 'web-a',
-    };
-  });
+const DEFAULT_IMAGES: VolumeSpec[] = [
+  { volid: 'local:iso/debian-12-netinst.iso', size: 632 * MIB },
+  { volid: 'local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst', size: 120 * MIB },
+  { volid: 'local:import/debian-12-genericcloud-amd64.qcow2', size: 330 * MIB, virtualSize: 3 * GIB },
+];
+
+function defaultStorages(): StorageSpec[] {
   return [
     {
       id: 'local',
@@ -153,6 +141,6 @@ function defaultStorages(now: number): StorageSpec[] {
     { id: 'local-lvm', type: 'lvmthin' },
     { id: 'local-zfs', type: 'zfspool', nodes: ['oak', 'elm'] },
     { id: 'ceph', type: 'rbd', totalBytes: 4096 * GIB },
-    { id: 'nas', type: 'nfs', content: ['images', 'rootdir', 'backup', 'iso'], totalBytes: 8192 * GIB, files: backups },
+    { id: 'nas', type: 'nfs', content: ['images', 'rootdir', 'backup', 'iso'], totalBytes: 8192 * GIB },
   ];
 }

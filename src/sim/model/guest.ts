@@ -14,6 +14,9 @@ export interface SimSnapshot {
   time: number;
   parent?: string;
   config: GuestConfig;
+  /** It holds the memory too, so a rollback leaves the VM running. */
+  vmstate?: boolean;
+  files?: Map<string, Buffer>;
 }
 
 export interface SimInterface {
@@ -74,7 +77,16 @@ export interface SimGuest {
   state: GuestState;
   pool?: string;
   ha?: boolean;
+  /** The HA resource's `state`, `group` and the like. */
+  haSettings: GuestConfig;
+  /** Overrides what the HA manager reports, such as `error` or `fence`. */
+  haState?: string;
   firewall: GuestConfig;
+  firewallRules: GuestConfig[];
+  /** The files inside the guest, by absolute path. */
+  files: Map<string, Buffer>;
+  /** Volumes that its config names, but that were deleted from their storage. */
+  lostVolumes: string[];
   ignoresShutdown: boolean;
   os: 'linux' | 'windows';
   agent: SimAgent;
@@ -107,7 +119,11 @@ export function newGuest(vmid: number, kind: GuestKind, node: string, config: Gu
     pending: {},
     snapshots: [],
     state: 'stopped',
+    haSettings: {},
     firewall: {},
+    firewallRules: [],
+    files: new Map(),
+    lostVolumes: [],
     ignoresShutdown: false,
     os: 'linux',
     agent: { installed: true, execDisabled: false, deaf: false },
@@ -116,6 +132,30 @@ export function newGuest(vmid: number, kind: GuestKind, node: string, config: Gu
     programs: {},
     detachedSizes: {},
     boot: newBoot(bootedAt),
+  };
+}
+
+/** What a clone or a restored guest has from its source, besides the config. */
+export type GuestSystem = Pick<
+  SimGuest,
+  | 'os'
+  | 'ignoresShutdown'
+  | 'agent'
+  | 'firewall'
+  | 'firewallRules'
+  | 'programs'
+  | 'files'
+  | 'interfaces'
+  | 'extraInterfaces'
+>;
+
+export function systemOf(source: GuestSystem): GuestSystem {
+  const { os, ignoresShutdown, firewall, firewallRules, interfaces, extraInterfaces } = source;
+  return {
+    ...structuredClone({ os, ignoresShutdown, firewall, firewallRules, interfaces, extraInterfaces }),
+    agent: { ...source.agent, deaf: false },
+    programs: { ...source.programs },
+    files: new Map(source.files),
   };
 }
 

@@ -1,6 +1,7 @@
+import { fail } from '../errors.ts';
 import { ROOT } from './access.ts';
 import type { Cluster } from './cluster.ts';
-import { isRunning, label, type SimGuest, taskType } from './guest.ts';
+import { type GuestConfig, isRunning, label, type SimGuest, taskType } from './guest.ts';
 import { migrate, migrationTaskType } from './migration.ts';
 import { shutdown, start, stop } from './power.ts';
 import type { TaskSpec } from './tasks.ts';
@@ -11,7 +12,23 @@ export type HaRequest =
   | { action: 'stop'; timeout?: number }
   | { action: 'migrate'; target: string };
 
+export function sidOf({ kind, vmid }: SimGuest): string {
+  return `${kind === 'qemu' ? 'vm' : 'ct'}:${vmid}`;
+}
+
+export function isHaManaged(guest: SimGuest): boolean {
+  return Boolean(guest.ha) && guest.haSettings.state !== 'ignored';
+}
+
+/** A guest that a test put under HA is wanted as it is. */
+export function haSettingsOf(guest: SimGuest): GuestConfig {
+  return { state: isRunning(guest) ? 'started' : 'stopped', ...guest.haSettings };
+}
+
 export function haState(guest: SimGuest): string {
+  const { state } = guest.haSettings;
+  if (guest.haState) return guest.haState;
+  if (state === 'ignored' || state === 'disabled') return state;
   if (guest.config.lock === 'migrate') return 'migrate';
   return isRunning(guest) ? 'started' : 'stopped';
 }
@@ -36,12 +53,18 @@ export function fileHaRequest(
           ? `Requesting HA migration for ${subject} to node ${request.target}`
           : `Requesting HA ${request.action} for ${subject}`,
       );
-      void cluster.sleep(cluster.timings.ha).then(() => {
-        const work = workFor(cluster, guest, request);
-        if (work && cluster.quorate) cluster.tasks.start({ ...work, node: guest.node, id: guest.vmid, user: ROOT });
-      });
+      if (guest.haState === 'error') fail(`service '${sidOf(guest)}' in error state, must be disabled and fixed first`);
+      if (request.action !== 'migrate') guest.haSettings.state = request.action === 'start' ? 'started' : 'stopped';
+      actOnHaRequest(cluster, guest, request);
     },
   }).upid;
+}
+
+export function actOnHaRequest(cluster: Cluster, guest: SimGuest, request: HaRequest): void {
+  void cluster.sleep(cluster.timings.ha).then(() => {
+    const work = guest.ha ? workFor(cluster, guest, request) : undefined;
+    if (work && cluster.quorate) cluster.tasks.start({ ...work, node: guest.node, id: guest.vmid, user: ROOT });
+  });
 }
 
 function workFor(cluster: Cluster, guest: SimGuest, request: HaRequest): Pick<TaskSpec, 'type' | 'run'> | undefined {

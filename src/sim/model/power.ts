@@ -3,10 +3,11 @@ import { ROOT } from './access.ts';
 import type { Cluster, GuestRef } from './cluster.ts';
 import { applyPending } from './config-change.ts';
 import { checkUnlocked, isRunning, isTemplate, newBoot, type SimGuest, taskType } from './guest.ts';
+import { findVolume } from './inventory.ts';
 import { guestLock } from './locks.ts';
-import { checkEnabled } from './storage.ts';
-import type { Worker } from './tasks.ts';
-import { volumesOf } from './volumes.ts';
+import { checkActive } from './storage.ts';
+import type { SimTask, Worker } from './tasks.ts';
+import { disksOf } from './volumes.ts';
 
 const DEFAULT_SHUTDOWN_SECONDS = 60;
 
@@ -37,7 +38,11 @@ export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: 
     if (isTemplate(guest)) fail(`you can't start a ${ref.kind === 'qemu' ? 'vm' : 'CT'} if it's a template`);
     if (!options.skiplock && !hibernated) checkUnlocked(guest);
     if (isRunning(guest)) fail(`${ref.kind === 'qemu' ? 'VM' : 'CT'} ${ref.vmid} already running`);
-    for (const { storage } of volumesOf(guest.config)) checkEnabled(cluster.storage(storage), ref.node);
+    for (const { storage, volid, role } of disksOf(guest.config)) {
+      if (!storage || role === 'unused') continue;
+      checkActive(cluster.storage(storage), ref.node);
+      if (!findVolume(cluster, volid, ref.node)) fail(`volume '${volid}' does not exist`);
+    }
     await worker.sleep(cluster.timings.start);
     if (hibernated) {
       delete guest.config.lock;
@@ -99,14 +104,11 @@ export function reboot(cluster: Cluster, ref: GuestRef, worker: Worker, timeout:
       return;
     }
     // A VM's reboot task ends here. The node notices the exit and starts it in a task of its own.
-    void cluster.sleep(cluster.timings.rebootGap).then(() =>
-      cluster.tasks.start({
-        node: ref.node,
-        type: taskType(ref.kind, 'start'),
-        id: ref.vmid,
-        user: ROOT,
-        run: (next) => start(cluster, ref, next),
-      }),
-    );
+    void cluster.sleep(cluster.timings.rebootGap).then(() => startInOwnTask(cluster, ref, ROOT));
   });
+}
+
+export function startInOwnTask(cluster: Cluster, { kind, node, vmid }: GuestRef, user: string): SimTask {
+  const run = (worker: Worker) => start(cluster, { kind, node, vmid }, worker);
+  return cluster.tasks.start({ node, type: taskType(kind, 'start'), id: vmid, user, run });
 }

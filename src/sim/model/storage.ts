@@ -1,9 +1,10 @@
 import { fail } from '../errors.ts';
+import type { GuestConfig, GuestSystem } from './guest.ts';
 import { GIB } from './property-string.ts';
 
-export type StorageType = 'dir' | 'nfs' | 'cifs' | 'lvm' | 'lvmthin' | 'zfspool' | 'rbd';
+export type StorageType = 'dir' | 'nfs' | 'cifs' | 'lvm' | 'lvmthin' | 'zfspool' | 'rbd' | 'pbs';
 
-/** A volume that belongs to no guest's config: a backup, an ISO or a container template. */
+/** A volume that belongs to no guest's config: a backup, an ISO, a container template or an orphaned disk. */
 export interface SimFile {
   /** The volume id after the storage's name, such as `iso/debian.iso`. */
   name: string;
@@ -16,6 +17,15 @@ export interface SimFile {
   vmid?: number;
   subtype?: string;
   notes?: string;
+  protected?: boolean;
+  /** The verdict of a Proxmox Backup Server. */
+  verification?: 'ok' | 'failed';
+  /** The size of the disk inside an image. */
+  virtualSize?: number;
+  /** The checksum with which it was downloaded. */
+  checksum?: string;
+  /** What a backup restores. */
+  saved?: { config: GuestConfig; system: GuestSystem };
 }
 
 export interface SimStorage {
@@ -26,6 +36,12 @@ export interface SimStorage {
   /** Absent means every node. */
   nodes?: string[];
   disabled?: boolean;
+  /** Nodes on which it is enabled but cannot be reached. */
+  inactiveOn: string[];
+  /** The resource pools that it belongs to. */
+  pools: string[];
+  /** Its `prune-backups`, such as `keep-last=2`. Absent keeps all. */
+  retention?: string;
   totalBytes: number;
   usedBytes: number;
   files: SimFile[];
@@ -35,8 +51,10 @@ export type StorageSpec = Pick<SimStorage, 'id' | 'type'> & Partial<SimStorage>;
 
 export function newStorage(spec: StorageSpec): SimStorage {
   return {
-    content: ['images', 'rootdir'],
-    shared: ['nfs', 'cifs', 'rbd'].includes(spec.type),
+    content: spec.type === 'pbs' ? ['backup'] : ['images', 'rootdir'],
+    inactiveOn: [],
+    pools: [],
+    shared: ['nfs', 'cifs', 'rbd', 'pbs'].includes(spec.type),
     totalBytes: 1024 * GIB,
     usedBytes: 200 * GIB,
     files: [],
@@ -60,4 +78,35 @@ export function checkEnabled(storage: SimStorage, node: string): SimStorage {
   if (storage.disabled) fail(`storage '${storage.id}' is disabled`);
   if (!isOnNode(storage, node)) fail(`storage '${storage.id}' is not available on node '${node}'`);
   return storage;
+}
+
+export function isActive(storage: SimStorage, node: string): boolean {
+  return isEnabled(storage, node) && !storage.inactiveOn.includes(node);
+}
+
+export function checkActive(storage: SimStorage, node: string): SimStorage {
+  return isActive(checkEnabled(storage, node), node) ? storage : fail(`storage '${storage.id}' is not online`);
+}
+
+/** Volumes are taken to be thin, so only a storage with nothing left refuses one. */
+export function checkRoom({ usedBytes, totalBytes }: SimStorage): void {
+  if (usedBytes >= totalBytes) fail('No space left on device');
+}
+
+const FOLDERS: Record<string, string> = {
+  iso: 'template/iso',
+  vztmpl: 'template/cache',
+  backup: 'dump',
+  import: 'import',
+};
+
+/** Where the node finds the volume of this name. */
+export function pathOf(storage: SimStorage, name: string): string {
+  const { id, type } = storage;
+  const parts = name.split('/');
+  if (type === 'pbs') return `pbs://backup@pbs@pbs.example.test:${id}/${parts.slice(1).join('/')}`;
+  if (type === 'rbd') return `rbd:${id}/${parts.at(-1)}`;
+  if (!holdsFiles(storage)) return `/dev/${type === 'zfspool' ? 'zvol/rpool/data' : 'pve'}/${parts.at(-1)}`;
+  const folder = FOLDERS[parts[0] ?? ''] ?? `images/${parts.at(-2)}`;
+  return `${id === 'local' ? '/var/lib/vz' : `/mnt/pve/${id}`}/${folder}/${parts.at(-1)}`;
 }

@@ -82,6 +82,13 @@ export class Tasks {
     await this.running.get(task)?.ended;
   }
 
+  /** Gives `null` if the task succeeds within `seconds`, throws if it fails by then, and otherwise gives its UPID. */
+  async awaitBriefly(task: SimTask, seconds: number | undefined, failurePrefix: string): Promise<string | null> {
+    if (seconds) await Promise.race([this.ended(task), this.host.sleep(seconds * 1000)]);
+    if (task.exitStatus === undefined) return task.upid;
+    return /^(OK$|WARNINGS)/.test(task.exitStatus) ? null : fail(failurePrefix + task.exitStatus);
+  }
+
   start(spec: TaskSpec): SimTask {
     const { node, type, user } = spec;
     const startedAt = this.host.now();

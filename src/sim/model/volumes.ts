@@ -46,6 +46,15 @@ export function volumesOf(config: GuestConfig): (Disk & { storage: string })[] {
   );
 }
 
+/** The guest id in a disk's or a backup's name. */
+export function ownerOfVolume(volid: string): number | undefined {
+  const match =
+    /^[^:]+:(?:backup\/(?:vzdump-\w+-|vm\/|ct\/)(\d+)|(?!iso\/|vztmpl\/|import\/|snippets\/)(?:.*\/)?(?:vm|base|subvol|basevol)-(\d+)-[^/]*$)/.exec(
+      volid,
+    );
+  return match ? Number(match[1] ?? match[2]) : undefined;
+}
+
 export function formatOf(volid: string): string {
   return /\.(qcow2|vmdk)$/.exec(volid)?.[1] ?? (/[:/](subvol|basevol)-[^/]*$/.test(volid) ? 'subvol' : 'raw');
 }
@@ -73,6 +82,8 @@ export interface VolumeRequest {
   vmid: number;
   /** The owner's config, whose volume names are taken. */
   config: GuestConfig;
+  snapshots?: SimGuest['snapshots'];
+  lostVolumes?: string[];
   cloudinit?: boolean;
   format?: string;
   /** The volume that a linked clone stands on. */
@@ -81,10 +92,13 @@ export interface VolumeRequest {
 
 /** Names a new volume the way that its storage would. */
 export function newVolumeId(storage: SimStorage, request: VolumeRequest): string {
-  const { kind, vmid, config, cloudinit, format = 'raw', base } = request;
-  const taken = volumesOf(config).filter((disk) => disk.storage === storage.id);
+  const { kind, vmid, config, cloudinit, format = 'raw', base, snapshots = [], lostVolumes = [] } = request;
+  const named = [config, ...snapshots.map((snapshot) => snapshot.config)].flatMap(volumesOf).map(({ volid }) => volid);
+  const taken = [...named, ...lostVolumes]
+    .filter((volid) => volid.startsWith(`${storage.id}:`))
+    .concat(storage.files.map(({ name }) => name));
   let index = 0;
-  while (taken.some(({ volid }) => new RegExp(`-${vmid}-disk-${index}(\\.\\w+)?$`).test(volid))) index++;
+  while (taken.some((volid) => new RegExp(`-${vmid}-disk-${index}(\\.\\w+)?$`).test(volid))) index++;
   const prefix = kind === 'lxc' && (storage.type === 'zfspool' || format === 'subvol') ? 'subvol' : 'vm';
   const name = `${prefix}-${vmid}-${cloudinit ? 'cloudinit' : `disk-${index}`}`;
   const parent = base && isBase(base) && storage.type !== 'lvmthin' ? `${base.slice(storage.id.length + 1)}/` : '';

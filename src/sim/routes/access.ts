@@ -53,7 +53,7 @@ const ticket = route({
   handle({ cluster, params: { password, realm, 'tfa-challenge': challenge, ...params } }) {
     const { tickets } = cluster;
     const username = realm && !params.username.includes('@') ? `${params.username}@${realm}` : params.username;
-    const user = cluster.access.users.get(username);
+    const user = cluster.access.isActive(username, cluster.now()) ? cluster.access.users.get(username) : undefined;
     if (user && challenge) {
       if (tickets.isChallenge(challenge, username) && password === `totp:${user.totp}`)
         return session(cluster, username);

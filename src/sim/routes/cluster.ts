@@ -1,12 +1,12 @@
-import { oneOf, text, vmidParam } from '../api/params.ts';
-import { type Call, type Route, route } from '../api/route.ts';
+import { oneOf, vmidParam } from '../api/params.ts';
+import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { toSeconds } from '../clock.ts';
-import { fail, rejectParams } from '../errors.ts';
+import { rejectParams } from '../errors.ts';
 import { CLUSTER_NAME, type Cluster, ENTRY_NODE, type SimNode } from '../model/cluster.ts';
-import { digestOf, isTemplate, nameOf, type SimGuest } from '../model/guest.ts';
+import { isTemplate, nameOf, type SimGuest } from '../model/guest.ts';
 import { haState } from '../model/ha.ts';
 import { GIB } from '../model/property-string.ts';
-import { isEnabled } from '../model/storage.ts';
+import { isActive, isEnabled, type SimStorage } from '../model/storage.ts';
 import { NODE_CPUS, usageOf } from '../model/usage.ts';
 
 const RELEASES = {
@@ -14,10 +14,8 @@ const RELEASES = {
   9: { release: '9.2', version: '9.2.11', repoid: '5e1f0a09' },
 };
 
-const mayAuditCluster = { path: '/', anyOf: ['Sys.Audit'] };
-
 /** Where a guest is comes from the config store, and is current. How it is comes from the last status cycle. */
-function guestRow(cluster: Cluster, guest: SimGuest): object {
+export function guestRow(cluster: Cluster, guest: SimGuest): object {
   const { vmid, kind, node } = guest;
   const row = { id: `${kind}/${vmid}`, type: kind, vmid, node, status: 'unknown' };
   const report = cluster.status.latest(vmid);
@@ -64,22 +62,25 @@ function nodeRow({ cluster, caller }: Call, { name, id, online, bootedAt }: SimN
   };
 }
 
+export function storageRow(cluster: Cluster, storage: SimStorage, node: string): object {
+  const available = cluster.node(node).online && isActive(storage, node);
+  return {
+    id: `storage/${node}/${storage.id}`,
+    type: 'storage',
+    storage: storage.id,
+    node,
+    plugintype: storage.type,
+    content: storage.content.join(','),
+    shared: Number(storage.shared),
+    status: available ? 'available' : 'unknown',
+    ...(available && { disk: storage.usedBytes, maxdisk: storage.totalBytes }),
+  };
+}
+
 function storageRows({ cluster, caller }: Call): object[] {
   const visible = [...cluster.storages.values()].filter(({ id }) => caller.can(`/storage/${id}`, 'Datastore.Audit'));
-  return [...cluster.nodes.values()].flatMap(({ name, online }) =>
-    visible
-      .filter((storage) => isEnabled(storage, name))
-      .map((storage) => ({
-        id: `storage/${name}/${storage.id}`,
-        type: 'storage',
-        storage: storage.id,
-        node: name,
-        plugintype: storage.type,
-        content: storage.content.join(','),
-        shared: Number(storage.shared),
-        status: online ? 'available' : 'unknown',
-        ...(online && { disk: storage.usedBytes, maxdisk: storage.totalBytes }),
-      })),
+  return [...cluster.nodes.keys()].flatMap((node) =>
+    visible.filter((storage) => isEnabled(storage, node)).map((storage) => storageRow(cluster, storage, node)),
   );
 }
 
@@ -94,7 +95,7 @@ function zoneRows({ cluster, caller }: Call): object[] {
   }));
 }
 
-function visiblePools({ cluster, caller }: Call): string[] {
+export function visiblePools({ cluster, caller }: Call): string[] {
   return [...cluster.pools].filter((pool) => caller.can(`/pool/${pool}`, 'Pool.Audit'));
 }
 
@@ -136,7 +137,7 @@ const nextId = route({
 const status = route({
   method: 'GET',
   path: '/cluster/status',
-  permission: mayAuditCluster,
+  permission: onCluster('Sys.Audit'),
   handle: ({ cluster: { nodes, quorate } }) => [
     { id: 'cluster', type: 'cluster', name: CLUSTER_NAME, nodes: nodes.size, quorate: Number(quorate), version: 3 },
     ...[...nodes.values()].map(({ name, id, ip, online }) => ({
@@ -152,27 +153,10 @@ const status = route({
   ],
 });
 
-const pools = route({
-  method: 'GET',
-  path: '/pools',
-  params: { poolid: text({ format: 'pve-poolid' }), type: { ...oneOf('qemu', 'lxc', 'storage'), requires: 'poolid' } },
-  permission: 'user',
-  handle(call) {
-    const { cluster, caller } = call;
-    const { poolid, type } = call.params;
-    if (!poolid) return visiblePools(call).map((pool) => ({ poolid: pool }));
-    caller.need(`/pool/${poolid}`, 'Pool.Audit');
-    if (!cluster.pools.has(poolid)) fail(`pool '${poolid}' does not exist`);
-    const members = cluster.guestsInOrder().filter(({ pool, kind }) => pool === poolid && kind === (type ?? kind));
-    return [{ poolid, members: members.map((guest) => guestRow(cluster, guest)) }];
-  },
-});
-
 export const clusterRoutes: Route[] = [
   resources,
   nextId,
   status,
-  pools,
   route({ method: 'GET', path: '/version', permission: 'user', handle: ({ cluster }) => RELEASES[cluster.version] }),
   route({
     method: 'GET',
@@ -183,11 +167,5 @@ export const clusterRoutes: Route[] = [
         ...nodeRow(call, node),
         ssl_fingerprint: call.cluster.fingerprint,
       })),
-  }),
-  route({
-    method: 'GET',
-    path: '/cluster/firewall/options',
-    permission: mayAuditCluster,
-    handle: ({ cluster: { firewall } }) => ({ ...firewall, digest: digestOf(firewall) }),
   }),
 ];

@@ -1,10 +1,12 @@
-import { fail, forbid } from '../errors.ts';
+import { fail, forbid, rejectParams } from '../errors.ts';
 import type { Caller } from '../model/access.ts';
 import type { Change } from '../model/config-change.ts';
+import { requestedGib } from '../model/config-values.ts';
 import type { SimGuest } from '../model/guest.ts';
+import { checkVolumeAccess, contentOf } from '../model/inventory.ts';
 import { bridgePaths, NIC_KEY, parseNic } from '../model/network.ts';
 import { parseProperties } from '../model/property-string.ts';
-import { DISK_KEY, parseDisk } from '../model/volumes.ts';
+import { DISK_KEY, type Disk, ownerOfVolume, parseDisk } from '../model/volumes.ts';
 
 /** Key patterns, each with the `VM.` privileges of which one is needed. */
 type Rights = [keys: RegExp, ...anyOf: string[]][];
@@ -35,7 +37,9 @@ const CONTAINER_RIGHTS: Rights = [
   [/^/, 'Config.Options'],
 ];
 
-export function checkMayChange(caller: Caller, guest: SimGuest, key: string, change: Change): void {
+/** `pool` is where a guest that is being made will go: rights on it count too. */
+export function checkMayChange(caller: Caller, guest: SimGuest, key: string, change: Change, pool?: string): void {
+  if (DISK_KEY.test(key) && change !== null) checkDiskSource(caller, guest, parseDisk(key, change));
   if (caller.isRoot) return;
   const { kind, vmid, config } = guest;
   if (kind === 'qemu') checkVmRootOnly(key, change);
@@ -46,15 +50,37 @@ export function checkMayChange(caller: Caller, guest: SimGuest, key: string, cha
   const rights = (kind === 'qemu' ? VM_RIGHTS : CONTAINER_RIGHTS).find(([keys]) => keys.test(key));
   const [, ...anyOf] = rights ?? fail(`only root can set '${key}' config`);
   const removable = disk?.role === 'cdrom' || disk?.role === 'cloudinit';
-  caller.need(`/vms/${vmid}`, ...(removable ? ['Config.CDROM'] : anyOf).map((name) => `VM.${name}`));
+  const privileges = (removable ? ['Config.CDROM'] : anyOf).map((name) => `VM.${name}`);
+  if (!pool || !caller.can(`/pool/${pool}`, ...privileges)) caller.need(`/vms/${vmid}`, ...privileges);
 
   if (kind === 'qemu' && key === 'startup') caller.need('/', 'Sys.Modify');
-  if (disk?.storage && disk.role !== 'cdrom' && /:([\d.]+|cloudinit)$/.test(disk.volid)) {
-    caller.need(`/storage/${disk.storage}`, 'Datastore.AllocateSpace');
-  }
   for (const nic of NIC_KEY.test(key) ? [config[key], change] : []) {
     for (const path of nic ? bridgePaths(parseNic(kind, nic)) : []) caller.need(path, 'SDN.Use');
   }
+}
+
+/** Whether the caller may take the data from where the line says, and put it there. */
+function checkDiskSource(caller: Caller, { kind, vmid }: SimGuest, { key, volid, storage, role, options }: Disk): void {
+  const from = options['import-from'];
+  const reject = (why: string) => rejectParams({ [key]: why });
+  if (from && requestedGib(volid) !== 0)
+    reject("'import-from' requires special syntax - use <storage ID>:0,import-from=<source>");
+  if (!storage) return;
+  if (requestedGib(volid) !== undefined || volid.endsWith(':cloudinit')) {
+    caller.need(`/storage/${storage}`, 'Datastore.AllocateSpace');
+  } else {
+    if (contentOf(volid) === 'iso' && role !== 'cdrom') reject("explicit 'media=cdrom' is required for iso images");
+    checkVolumeAccess(caller, volid, vmid);
+    if (kind === 'qemu' && !['images', 'iso'].includes(contentOf(volid)))
+      reject("content type needs to be 'images' or 'iso'");
+  }
+  if (!from) return;
+  if (!['images', 'import'].includes(contentOf(from))) {
+    reject(`${from} has wrong type '${contentOf(from)}' - needs to be 'images' or 'import'`);
+  }
+  const owner = ownerOfVolume(from);
+  if (owner) caller.need(`/vms/${owner}`, 'VM.Clone');
+  else checkVolumeAccess(caller, from, vmid);
 }
 
 function checkVmRootOnly(key: string, change: Change): void {

@@ -1,26 +1,15 @@
-import { findParam, flag, integer, type Params, type Parsed, text } from '../api/params.ts';
+import { findParam, flag, integer, type Params, type Parsed, required, text } from '../api/params.ts';
 import { type Call, onGuest, type Route, route } from '../api/route.ts';
 import { fail, rejectParams } from '../errors.ts';
-import { percentDecode } from '../http/decode.ts';
-import type { Cluster } from '../model/cluster.ts';
 import { type Change, changeConfig } from '../model/config-change.ts';
-import {
-  checkDigest,
-  checkUnlocked,
-  checkUnprotected,
-  configWithPending,
-  type GuestKind,
-  type SimGuest,
-} from '../model/guest.ts';
+import { checkSshKeys, storedValue } from '../model/config-values.ts';
+import { checkDigest, checkUnlocked, checkUnprotected, type GuestKind, type SimGuest } from '../model/guest.ts';
 import { guestLock, type Waiter } from '../model/locks.ts';
-import { NIC_KEY, parseNic, printNic } from '../model/network.ts';
-import { GIB, printSize, splitList } from '../model/property-string.ts';
-import { checkEnabled } from '../model/storage.ts';
-import { DISK_KEY, newVolumeId, parseDisk, printDisk, volumesOf } from '../model/volumes.ts';
+import { splitList } from '../model/property-string.ts';
+import { isUsedBySnapshot } from '../model/snapshots.ts';
+import { DISK_KEY, ownerOfVolume, parseDisk } from '../model/volumes.ts';
 import { CONFIG_KEYS } from './config-keys.ts';
 import { checkMayChange } from './config-rights.ts';
-
-const SSH_KEY = /^(?:.*\s)?(?:ssh|ecdsa|sk)-\S+ AAAA[A-Za-z0-9+/]+=*(?:\s.*)?$/;
 
 const CONTROLS = {
   delete: text({ format: 'pve-configid-list' }),
@@ -51,8 +40,7 @@ function requestedChanges({ cluster, caller, params }: UpdateCall, kind: GuestKi
       if (list === 'delete') changes.set(key, null);
     }
   }
-  const sshKeys = percentDecode(String(changes.get('sshkeys') ?? '')).split('\n');
-  if (sshKeys.some((line) => /^\s*[^\s#]/.test(line) && !SSH_KEY.test(line))) fail('SSH public key validation error');
+  checkSshKeys(changes.get('sshkeys'), true);
   return changes;
 }
 
@@ -80,41 +68,12 @@ function checkAllowed({ cluster, caller, params }: UpdateCall, guest: SimGuest, 
   }
 }
 
-/** The value as Proxmox stores it. `STORAGE:GIB` allocates a volume. */
-async function stored(cluster: Cluster, guest: SimGuest, key: string, value: Change, waiter: Waiter): Promise<Change> {
-  if (typeof value !== 'string') return value;
-  if (key === 'tags') return [...new Set(splitList(value.toLowerCase()))].sort().join(';') || null;
-  if (key === 'description') return value.trimEnd() || null;
-  if (NIC_KEY.test(key)) {
-    const nic = parseNic(guest.kind, value);
-    return printNic(guest.kind, nic, nic.mac ?? cluster.random.mac());
-  }
-  if (!DISK_KEY.test(key)) return value;
-
-  const { volid, storage: storageId, role, options } = parseDisk(key, value);
-  if (!storageId) return printDisk(volid, options);
-  const storage = checkEnabled(cluster.storage(storageId), guest.node);
-  const config = configWithPending(guest);
-  const wanted = /:(\d+(?:\.\d+)?|cloudinit)$/.exec(volid)?.[1];
-  if (!wanted) {
-    const size = volumesOf(config).find((disk) => disk.volid === volid)?.size || guest.detachedSizes[volid];
-    return printDisk(volid, size && role === 'disk' ? { ...options, size: printSize(size) } : options);
-  }
-  if (options['import-from']) fail('the simulator does not emulate import-from');
-  if (guest.kind === 'qemu' && !storage.content.includes('images')) {
-    rejectParams({ storage: `storage '${storageId}' does not support vm images` });
-  }
-  if (guest.kind === 'lxc' && !storage.content.includes('rootdir')) {
-    rejectParams({ storage: `storage '${storageId}' does not support container directories` });
-  }
-  await cluster.allocate(storage, guest.node, waiter);
-  const cloudinit = role === 'cloudinit';
-  const { format = cloudinit ? 'qcow2' : 'raw', ...kept } = options;
-  const fresh = newVolumeId(storage, { ...guest, config, cloudinit, format });
-  return printDisk(
-    fresh,
-    cloudinit ? { ...kept, media: 'cdrom' } : { ...kept, size: printSize(Math.round(Number(wanted) * GIB)) },
-  );
+function checkErasable({ caller, params }: UpdateCall, guest: SimGuest, key: string): void {
+  if (!DISK_KEY.test(key) || !(params.force || key.startsWith('unused'))) return;
+  const { volid, storage } = parseDisk(key, guest.config[key] ?? '');
+  if (ownerOfVolume(volid) !== guest.vmid) return;
+  caller.need(`/storage/${storage}`, 'Datastore.AllocateSpace');
+  if (isUsedBySnapshot(guest, volid)) fail(`unable to delete '${volid}' - volume is still in use (snapshot?)`);
 }
 
 /** Checks under the guest's file lock, then hands the work to `perform`. */
@@ -132,7 +91,8 @@ function update(
     return perform(async (waiter) => {
       for (const key of splitList(params.revert)) delete guest.pending[key];
       for (const [key, value] of changes) {
-        changeConfig(guest, key, await stored(cluster, guest, key, value, waiter), value === null && params.force);
+        if (value === null) checkErasable(call, guest, key);
+        changeConfig(guest, key, await storedValue(cluster, guest, key, value, waiter), value === null && params.force);
       }
     });
   });
@@ -143,6 +103,16 @@ const mayConfigureVm = privileges('Disk CDROM CPU Memory Network HWType Options 
 const withKeys = <P extends Params>(kind: GuestKind, controls: P): P => ({ ...CONFIG_KEYS[kind], ...controls });
 
 export const configUpdateRoutes: Route[] = [
+  route({
+    method: 'PUT',
+    path: '/nodes/{node}/qemu/{vmid}/unlink',
+    params: { idlist: required(CONTROLS.delete), force: flag() },
+    permission: onGuest('VM.Config.Disk'),
+    handle(call) {
+      const params = { delete: call.params.idlist, force: call.params.force, revert: undefined, digest: undefined };
+      return update({ ...call, params }, 'qemu', (work) => work(call.cluster));
+    },
+  }),
   route({
     method: 'PUT',
     path: '/nodes/{node}/lxc/{vmid}/config',
@@ -166,10 +136,7 @@ export const configUpdateRoutes: Route[] = [
       update(call, 'qemu', async (work) => {
         const { cluster, caller, node, vmid, params } = call;
         const task = cluster.tasks.start({ node, type: 'qmconfig', id: vmid, user: caller.id, run: work });
-        if (!params.background_delay) return task.upid;
-        await Promise.race([cluster.tasks.ended(task), cluster.sleep(params.background_delay * 1000)]);
-        if (task.exitStatus === undefined) return task.upid;
-        return /^(OK$|WARNINGS)/.test(task.exitStatus) ? null : fail(`failed to update VM ${vmid}: ${task.exitStatus}`);
+        return cluster.tasks.awaitBriefly(task, params.background_delay, `failed to update VM ${vmid}: `);
       }),
   }),
 ];

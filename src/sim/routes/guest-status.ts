@@ -4,7 +4,6 @@ import type { Cluster } from '../model/cluster.ts';
 import {
   configAt,
   configDigest,
-  digestOf,
   GUEST_KINDS,
   type GuestKind,
   isRunning,
@@ -12,7 +11,7 @@ import {
   nameOf,
   type SimGuest,
 } from '../model/guest.ts';
-import { haState } from '../model/ha.ts';
+import { haState, isHaManaged } from '../model/ha.ts';
 import { interfacesOf } from '../model/network.ts';
 import { MIB, parseProperties } from '../model/property-string.ts';
 import { reportOn } from '../model/status-cycle.ts';
@@ -66,7 +65,7 @@ function routesFor(kind: GuestKind): Route[] {
         const guest = cluster.guest({ kind, node, vmid });
         return {
           ...statusRow(cluster, guest, true),
-          ha: guest.ha ? { managed: 1, state: haState(guest) } : { managed: 0 },
+          ha: isHaManaged(guest) ? { managed: 1, state: haState(guest) } : { managed: 0 },
           ...(parseProperties(guest.config.agent, 'enabled').enabled === '1' && { agent: 1 }),
         };
       },
@@ -77,24 +76,15 @@ function routesFor(kind: GuestKind): Route[] {
       permission: mayAudit,
       handle({ cluster, node, vmid }) {
         const guest = cluster.guest({ kind, node, vmid });
-        const taken = guest.snapshots.map(({ name, description, time, parent }) => ({
+        const taken = guest.snapshots.map(({ name, description, time, parent, vmstate = false }) => ({
           name,
           description,
           snaptime: time,
           parent,
-          ...(kind === 'qemu' && { vmstate: 0 }),
+          ...(kind === 'qemu' && { vmstate: Number(vmstate) }),
         }));
         const current = { name: 'current', description: 'You are here!', parent: guest.config.parent };
         return [...taken, { ...current, running: Number(isRunning(guest)), digest: configDigest(guest) }];
-      },
-    }),
-    route({
-      method: 'GET',
-      path: `${path}/firewall/options`,
-      permission: mayAudit,
-      handle({ cluster, vmid }) {
-        const options = cluster.guests.get(vmid)?.firewall ?? {};
-        return { ...options, digest: digestOf(options) };
       },
     }),
     route({

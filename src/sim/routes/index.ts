@@ -5,12 +5,21 @@ import { cloneRoutes } from './clone.ts';
 import { clusterRoutes } from './cluster.ts';
 import { configReadRoutes } from './config-read.ts';
 import { configUpdateRoutes } from './config-update.ts';
+import { firewallRoutes } from './firewall.ts';
 import { guestStatusRoutes } from './guest-status.ts';
+import { haRoutes } from './ha.ts';
 import { lifecycleRoutes } from './lifecycle.ts';
 import { migrateRoutes } from './migrate.ts';
+import { moveDiskRoutes } from './move-disk.ts';
+import { nodePowerRoutes } from './node-power.ts';
+import { optionRoutes } from './options.ts';
+import { poolRoutes } from './pools.ts';
 import { powerRoutes } from './power.ts';
+import { snapshotRoutes } from './snapshots.ts';
 import { storageRoutes } from './storage.ts';
 import { taskRoutes } from './tasks.ts';
+import { userRoutes } from './users.ts';
+import { volumeRoutes } from './volumes.ts';
 
 export const routes: readonly Route[] = [
   ...accessRoutes,
@@ -25,4 +34,13 @@ export const routes: readonly Route[] = [
   ...migrateRoutes,
   ...lifecycleRoutes,
   ...agentRoutes,
+  ...poolRoutes,
+  ...haRoutes,
+  ...snapshotRoutes,
+  ...moveDiskRoutes,
+  ...volumeRoutes,
+  ...userRoutes,
+  ...optionRoutes,
+  ...firewallRoutes,
+  ...nodePowerRoutes,
 ];

@@ -1,7 +1,7 @@
 import { flag, type Params, type Parsed, required, text } from '../api/params.ts';
 import { type Call, onGuest, type Route, route, startTask } from '../api/route.ts';
 import { fail } from '../errors.ts';
-import type { GuestRef } from '../model/cluster.ts';
+import type { Cluster, GuestRef } from '../model/cluster.ts';
 import {
   checkDigest,
   checkUnlocked,
@@ -14,8 +14,9 @@ import {
   type SimGuest,
   taskType,
 } from '../model/guest.ts';
+import { dropFile, looseVolumes, ownVolumes } from '../model/inventory.ts';
 import { guestLock } from '../model/locks.ts';
-import { parseSize, printSize } from '../model/property-string.ts';
+import { parseSize, printSize, splitList } from '../model/property-string.ts';
 import { asBase, hasLinkedClones, printDisk, volumesOf } from '../model/volumes.ts';
 
 function checkDestroyable({ cluster, params }: Call<Parsed<Params>>, ref: GuestRef): SimGuest {
@@ -36,6 +37,26 @@ function checkDestroyable({ cluster, params }: Call<Parsed<Params>>, ref: GuestR
   return guest;
 }
 
+function freeOrphans(cluster: Cluster, { vmid, node }: SimGuest): void {
+  for (const volume of [...cluster.storages.values()].flatMap(looseVolumes)) {
+    if (volume.vmid === vmid && volume.content !== 'backup')
+      dropFile(cluster.storage(volume.storage), volume.name, node);
+  }
+}
+
+/** A job that is left without guests goes too. */
+function dropFromBackupJobs({ backupJobs }: Cluster, vmid: number): void {
+  for (const [id, job] of backupJobs) {
+    for (const key of ['vmid', 'exclude'].filter((name) => name in job)) {
+      job[key] = splitList(job[key])
+        .filter((other) => Number(other) !== vmid)
+        .join(',');
+    }
+    if (job.exclude === '') delete job.exclude;
+    if (job.vmid === '') backupJobs.delete(id);
+  }
+}
+
 function destroy(kind: GuestKind): Route {
   return route<Params>({
     method: 'DELETE',
@@ -52,13 +73,15 @@ function destroy(kind: GuestKind): Route {
           const guest = checkDestroyable(call, ref);
           if (!params.skiplock) checkUnlocked(guest);
           cluster.checkQuorum();
-          const volumes = volumesOf(guest.config);
+          const volumes = ownVolumes(guest);
           const base = volumes.find(({ volid }) => hasLinkedClones(volid, cluster.guests.values()));
           if (base) fail(`base volume '${base.volid}' is still in use by linked cloned`);
           if (isRunning(guest)) worker.log(`forced to stop CT ${vmid} before destroying!`);
           guest.state = 'stopped';
           for (const { storage } of volumes) await cluster.allocate(cluster.storage(storage), node, worker);
           if (params.purge) worker.log(`purging ${label(kind)} ${vmid} from related configurations..`);
+          if (params.purge) dropFromBackupJobs(cluster, vmid);
+          if (params['destroy-unreferenced-disks']) freeOrphans(cluster, guest);
           cluster.access.forgetPath(`/vms/${vmid}`);
           cluster.guests.delete(vmid);
         }),

@@ -2,7 +2,7 @@ import { decimal, flag, integer, nodeParam, oneOf, required, text } from '../api
 import { type Call, onGuest, type Route, route, startTask } from '../api/route.ts';
 import { fail, rejectParams } from '../errors.ts';
 import { checkUnlocked, type GuestKind, isRunning, type SimGuest } from '../model/guest.ts';
-import { fileHaRequest } from '../model/ha.ts';
+import { fileHaRequest, isHaManaged } from '../model/ha.ts';
 import {
   localDevices,
   type MigrationOptions,
@@ -45,7 +45,8 @@ function checkStorageMap(
 function begin(call: Call, guest: SimGuest, options: MigrationOptions): string {
   const { cluster, caller, node, vmid } = call;
   const { kind } = guest;
-  if (guest.ha) return fileHaRequest(cluster, guest, node, caller.id, { action: 'migrate', target: options.target });
+  if (isHaManaged(guest))
+    return fileHaRequest(cluster, guest, node, caller.id, { action: 'migrate', target: options.target });
   return startTask(call, migrationTaskType(kind), (worker) => migrate(cluster, { kind, node, vmid }, worker, options));
 }
 

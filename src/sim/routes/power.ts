@@ -3,7 +3,7 @@ import { type Call, onGuest, type Route, route, startTask } from '../api/route.t
 import { fail, rejectParams } from '../errors.ts';
 import type { GuestRef } from '../model/cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, type SimGuest, taskType } from '../model/guest.ts';
-import { fileHaRequest, type HaRequest } from '../model/ha.ts';
+import { fileHaRequest, type HaRequest, isHaManaged } from '../model/ha.ts';
 import { guestLock } from '../model/locks.ts';
 import { powerOn, reboot, shutdown, start, stop, whileRunning } from '../model/power.ts';
 
@@ -38,7 +38,9 @@ function action(kind: GuestKind, name: string, admitted: (keyof typeof PARAMS)[]
 /** Files the request if HA manages the guest. */
 function viaHa({ cluster, caller, node }: Call, { kind, vmid }: GuestRef, request: HaRequest): string | undefined {
   const guest = cluster.guests.get(vmid);
-  return guest?.ha && guest.kind === kind ? fileHaRequest(cluster, guest, node, caller.id, request) : undefined;
+  return guest?.kind === kind && isHaManaged(guest)
+    ? fileHaRequest(cluster, guest, node, caller.id, request)
+    : undefined;
 }
 
 function containerRuns({ cluster }: Call, ref: GuestRef): boolean {

@@ -1,19 +1,10 @@
-import { flag, nodeParam, required, storageParam, text, vmidParam } from '../api/params.ts';
+import { flag, nodeParam, storageParam, text } from '../api/params.ts';
 import { type Call, type Route, route } from '../api/route.ts';
-import { toSeconds } from '../clock.ts';
-import type { Caller } from '../model/access.ts';
 import { digestOf } from '../model/guest.ts';
-import { MIB, splitList } from '../model/property-string.ts';
-import { checkEnabled, holdsFiles, isEnabled, isOnNode, type SimStorage } from '../model/storage.ts';
-import { baseOf, formatOf, volumesOf } from '../model/volumes.ts';
+import { splitList } from '../model/property-string.ts';
+import { isActive, isEnabled, isOnNode, type SimStorage } from '../model/storage.ts';
 
-const MAY_SEE = ['Datastore.Audit', 'Datastore.AllocateSpace'];
-
-interface VolumeRow {
-  volid: string;
-  content: string;
-  vmid?: number;
-}
+export const MAY_SEE = ['Datastore.Audit', 'Datastore.AllocateSpace'];
 
 function visibleStorages({ cluster, caller }: Call): SimStorage[] {
   return [...cluster.storages.values()].filter(({ id }) => caller.can(`/storage/${id}`, ...MAY_SEE));
@@ -36,6 +27,9 @@ const definitions = route({
         shared: storage.shared ? 1 : undefined,
         disable: storage.disabled ? 1 : undefined,
         nodes: storage.nodes?.join(','),
+        'prune-backups': storage.retention,
+        ...(storage.type === 'lvmthin' && { vgname: 'pve', thinpool: 'data' }),
+        ...(storage.type === 'zfspool' && { pool: 'rpool/data' }),
         digest: digestOf([...call.cluster.storages.keys()]),
       })),
 });
@@ -59,12 +53,12 @@ const onNode = route({
       .filter((storage) => !enabled || isEnabled(storage, node))
       .filter((storage) => target === node || (storage.shared && isOnNode(storage, target)))
       .map((storage) => {
-        const active = Number(isEnabled(storage, node));
+        const active = Number(isActive(storage, node));
         const [total, used] = [storage.totalBytes * active, storage.usedBytes * active];
         return {
           ...summary(storage),
           shared: Number(storage.shared),
-          enabled: active,
+          enabled: Number(isEnabled(storage, node)),
           active,
           total,
           used,
@@ -75,58 +69,4 @@ const onNode = route({
   },
 });
 
-/** Guests' volumes are read off their configs, so the two cannot disagree. */
-function imageRows({ cluster, node }: Call, storage: SimStorage): VolumeRow[] {
-  const owners = cluster.guestsInOrder().filter((guest) => storage.shared || guest.node === node);
-  return owners.flatMap(({ vmid, kind, config, detachedSizes, boot }) =>
-    volumesOf(config)
-      .filter((disk) => disk.storage === storage.id)
-      .map(({ volid, role, size: stated }) => {
-        const size = role === 'cloudinit' ? 4 * MIB : stated || (detachedSizes[volid] ?? 0);
-        const base = baseOf(volid);
-        return {
-          volid,
-          vmid,
-          content: kind === 'qemu' ? 'images' : 'rootdir',
-          format: formatOf(volid),
-          size,
-          ctime: toSeconds(boot.at),
-          ...(holdsFiles(storage) && { used: Math.round(size / 5), parent: base ? `../${base}` : null }),
-        };
-      }),
-  );
-}
-
-/** Rows that fail this are left out without a word: an auditor sees no backups. */
-function maySee(caller: Caller, storage: SimStorage, { content, vmid }: VolumeRow): boolean {
-  const path = `/storage/${storage.id}`;
-  if (caller.can(path, 'Datastore.Allocate') || ['iso', 'vztmpl', 'import'].includes(content)) return true;
-  if (!vmid) return false;
-  if (content === 'backup')
-    return caller.can(path, 'Datastore.AllocateSpace') && caller.can(`/vms/${vmid}`, 'VM.Backup');
-  return caller.can(path, 'Datastore.Audit') && caller.can(`/vms/${vmid}`, 'VM.Config.Disk');
-}
-
-const content = route({
-  method: 'GET',
-  path: '/nodes/{node}/storage/{storage}/content',
-  params: { storage: required(storageParam), content: text({ format: 'pve-storage-content' }), vmid: vmidParam },
-  permission: { path: '/storage/{storage}', anyOf: MAY_SEE },
-  handle(call) {
-    const { cluster, caller, node, params } = call;
-    const storage = checkEnabled(cluster.storage(params.storage), node);
-    const files = storage.files
-      .filter((file) => storage.shared || node === (file.node ?? node))
-      .map(({ name, ...file }) => ({ ...file, node: undefined, volid: `${storage.id}:${name}` }));
-    const wantsImages = [undefined, 'images', 'rootdir'].includes(params.content);
-    return [...(wantsImages ? imageRows(call, storage) : []), ...files].filter(
-      (row) =>
-        storage.content.includes(row.content) &&
-        row.content === (params.content ?? row.content) &&
-        row.vmid === (params.vmid ?? row.vmid) &&
-        maySee(caller, storage, row),
-    );
-  },
-});
-
-export const storageRoutes: Route[] = [definitions, onNode, content];
+export const storageRoutes: Route[] = [definitions, onNode];

@@ -1,0 +1,84 @@
+import { toSeconds } from '../clock.ts';
+import type { Cluster } from './cluster.ts';
+import { type GuestKind, nameOf, type SimGuest, systemOf } from './guest.ts';
+import { contentOf, storageIdOf } from './inventory.ts';
+import { GIB } from './property-string.ts';
+import type { SimFile, SimStorage } from './storage.ts';
+import { formatOf, ownerOfVolume } from './volumes.ts';
+
+const DAY = 86_400_000;
+const EXTENSIONS: Record<string, string> = { zstd: '.zst', gzip: '.gz', lzo: '.lzo', 1: '.lzo' };
+
+export interface VolumeSpec extends Partial<Omit<SimFile, 'name'>> {
+  /** Such as `local-lvm:vm-999-disk-0` or `local:iso/tools.iso`. */
+  volid: string;
+}
+
+export interface BackupSpec {
+  vmid: number;
+  storage: string;
+  /** Default: the guest's node. */
+  node?: string;
+  daysAgo?: number;
+  notes?: string;
+  protected?: boolean;
+}
+
+/** Puts a volume on a storage without any config knowing of it. */
+export function addVolume(cluster: Cluster, { volid, ...spec }: VolumeSpec, defaultNode: string): SimFile {
+  const storage = cluster.storage(storageIdOf(volid));
+  const content = formatOf(volid) === 'subvol' ? 'rootdir' : contentOf(volid);
+  const formats: Record<string, string> = { iso: 'iso', vztmpl: `t${/\.(zst|xz)$/.exec(volid)?.[1] ?? 'gz'}` };
+  const file = {
+    name: volid.slice(storage.id.length + 1),
+    content,
+    format: formats[content] ?? (volid.endsWith('.ova') ? 'ova' : formatOf(volid)),
+    size: 8 * GIB,
+    ctime: toSeconds(cluster.now()),
+    vmid: ownerOfVolume(volid),
+    ...spec,
+    node: spec.node ?? defaultNode,
+  };
+  storage.files.push(file);
+  return file;
+}
+
+function archiveName(
+  storage: SimStorage,
+  kind: GuestKind,
+  vmid: number,
+  at: number,
+  compress: string,
+): [name: string, format: string] {
+  const time = new Date(at).toISOString().slice(0, 19);
+  const type = kind === 'qemu' ? 'vm' : 'ct';
+  if (storage.type === 'pbs') return [`backup/${type}/${vmid}/${time}Z`, `pbs-${type}`];
+  const format = `${kind === 'qemu' ? 'vma' : 'tar'}${EXTENSIONS[compress] ?? ''}`;
+  return [`backup/vzdump-${kind}-${vmid}-${time.replace(/[-:]/g, '_').replace('T', '-')}.${format}`, format];
+}
+
+/** A backup of the guest as it is now, dated `at`. */
+export function archiveOf(guest: SimGuest, storage: SimStorage, at: number, compress = 'zstd'): SimFile {
+  const { kind, vmid, node } = guest;
+  const [name, format] = archiveName(storage, kind, vmid, at, compress);
+  const config = Object.entries(guest.config).filter(([key]) => !/^(lock|parent|unused\d+)$/.test(key));
+  return {
+    name,
+    format,
+    content: 'backup',
+    size: 2 * GIB,
+    ctime: toSeconds(at),
+    node,
+    vmid,
+    subtype: kind,
+    saved: { config: Object.fromEntries(config), system: systemOf(guest) },
+  };
+}
+
+export function addBackup(cluster: Cluster, guest: SimGuest, spec: BackupSpec): string {
+  const { node = guest.node, daysAgo = 0, notes = nameOf(guest) } = spec;
+  const storage = cluster.storage(spec.storage);
+  const file = { ...archiveOf(guest, storage, cluster.now() - daysAgo * DAY), node, notes, protected: spec.protected };
+  storage.files.push(file);
+  return `${storage.id}:${file.name}`;
+}

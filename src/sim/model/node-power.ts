@@ -1,0 +1,34 @@
+import { ROOT } from './access.ts';
+import type { Cluster } from './cluster.ts';
+import { isRunning, isTemplate } from './guest.ts';
+import { isHaManaged } from './ha.ts';
+import { powerOff, startInOwnTask } from './power.ts';
+
+export function setNodeOnline(cluster: Cluster, node: string, online: boolean): void {
+  cluster.node(node).online = online;
+  for (const guest of cluster.guests.values()) {
+    if (guest.node !== node) continue;
+    if (online) cluster.status.publish(guest, cluster.now());
+    else cluster.status.forget(guest.vmid);
+  }
+}
+
+function countVotes(cluster: Cluster): void {
+  cluster.quorate = [...cluster.nodes.values()].filter(({ online }) => online).length > cluster.nodes.size / 2;
+}
+
+/** The node stops its guests and leaves. After a reboot it starts those that are `onboot`, and HA restarts its own. */
+export async function powerCycle(cluster: Cluster, node: string, returns: boolean): Promise<void> {
+  await cluster.sleep(cluster.timings.shutdown);
+  const guests = cluster.guestsInOrder().filter((guest) => guest.node === node && !isTemplate(guest));
+  const wanted = guests.filter((guest) => (isHaManaged(guest) ? isRunning(guest) : Number(guest.config.onboot)));
+  for (const guest of guests) powerOff(guest);
+  setNodeOnline(cluster, node, false);
+  countVotes(cluster);
+  if (!returns) return;
+  await cluster.sleep(cluster.timings.nodeReboot);
+  cluster.node(node).bootedAt = cluster.now();
+  setNodeOnline(cluster, node, true);
+  countVotes(cluster);
+  for (const guest of wanted) startInOwnTask(cluster, guest, ROOT);
+}

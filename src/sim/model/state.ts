@@ -1,0 +1,87 @@
+import type { Cluster } from './cluster.ts';
+import type { GuestConfig, SimGuest } from './guest.ts';
+import { haSettingsOf } from './ha.ts';
+import { looseVolumes, ownVolumes } from './inventory.ts';
+
+export interface GuestRecord extends Pick<SimGuest, 'kind' | 'node' | 'state' | 'config' | 'pending' | 'pool'> {
+  snapshots: { name: string; description: string; parent?: string; vmstate: boolean; config: GuestConfig }[];
+  ha?: GuestConfig;
+  firewall: { options: GuestConfig; rules: GuestConfig[] };
+  /** Contents in base64. */
+  files: Record<string, string>;
+}
+
+/** Everything durable, as plain data. */
+export interface SimState {
+  guests: Record<number, GuestRecord>;
+  /** By volume id, followed by `@node` where the storage is not shared. */
+  volumes: Record<string, { size: number; vmid?: number; notes?: string; protected?: boolean }>;
+  pools: Record<string, { comment?: string; storages: string[] }>;
+  /** Users and tokens, without their secrets. */
+  principals: Record<string, { acl: Record<string, string[]>; details: GuestConfig; privsep?: boolean }>;
+  nodes: Record<string, { online: boolean }>;
+  options: GuestConfig;
+  firewall: GuestConfig;
+  backupJobs: Record<string, GuestConfig>;
+}
+
+/** Numbers become text, since a config file cannot tell `2048` from `"2048"`. */
+function asText<T>(config: Record<string, T>): Record<string, T | string> {
+  return mapRecord(Object.entries(config), (value) => (typeof value === 'number' ? String(value) : value));
+}
+
+function mapRecord<T, R>(entries: Iterable<[string | number, T]>, convert: (value: T) => R): Record<string, R> {
+  return Object.fromEntries([...entries].map(([key, value]) => [key, convert(value)]));
+}
+
+function guestRecord(guest: SimGuest): GuestRecord {
+  const { kind, node, state, pool } = guest;
+  return {
+    kind,
+    node,
+    state,
+    pool,
+    config: asText(guest.config),
+    pending: asText(guest.pending),
+    snapshots: guest.snapshots.map(({ name, description, parent, vmstate = false, config }) => ({
+      name,
+      description,
+      parent,
+      vmstate,
+      config: asText(config),
+    })),
+    ha: guest.ha ? haSettingsOf(guest) : undefined,
+    firewall: { options: guest.firewall, rules: guest.firewallRules },
+    files: mapRecord(guest.files, (content) => content.toString('base64')),
+  };
+}
+
+export function stateOf(cluster: Cluster): SimState {
+  const storages = [...cluster.storages.values()];
+  const volumes = [...cluster.guestsInOrder().flatMap(ownVolumes), ...storages.flatMap(looseVolumes)].map(
+    ({ volid, storage, node, size, vmid, notes, protected: kept }) => [
+      node && !cluster.storages.get(storage)?.shared ? `${volid}@${node}` : volid,
+      { size, vmid, notes, protected: kept },
+    ],
+  );
+  const pools = [...cluster.pools].map((pool) => [
+    pool,
+    {
+      comment: cluster.poolComments.get(pool),
+      storages: storages.filter((storage) => storage.pools.includes(pool)).map(({ id }) => id),
+    },
+  ]);
+  return structuredClone({
+    guests: mapRecord(cluster.guests, guestRecord),
+    volumes: Object.fromEntries(volumes),
+    pools: Object.fromEntries(pools),
+    principals: {
+      ...mapRecord(cluster.access.users, ({ acl, details = {} }) => ({ acl, details })),
+      ...mapRecord(cluster.access.tokens, ({ acl, details = {}, privsep }) => ({ acl, details, privsep })),
+    },
+    nodes: mapRecord(cluster.nodes, ({ online }) => ({ online })),
+    options: cluster.options,
+    firewall: cluster.firewall,
+    backupJobs: mapRecord(cluster.backupJobs, asText),
+  });
+}
