@@ -1,0 +1,59 @@
+import type { Method } from '../request.ts';
+
+export type Fields = Readonly<Record<string, Field>>;
+
+/** A parameter, a key of a property string, or a field of a result. */
+export interface Field {
+  type?: string;
+  description?: string;
+  required?: true;
+  default?: string;
+  enum?: string[];
+  minimum?: number;
+  maximum?: number;
+  minLength?: number;
+  maxLength?: number;
+  /** A Perl pattern: shown, never evaluated. */
+  pattern?: string;
+  /** The name of a format that only Proxmox can check, such as `pve-node`. */
+  format?: string;
+  /** How a value is written, such as `<ip>[/<prefix>]`. */
+  syntax?: string;
+  /** A parameter that must come with this one. */
+  requires?: string;
+  /** The keys of a property string, where the schema spells them out. */
+  keys?: Fields;
+  /** This key's name may be left out of the property string. */
+  defaultKey?: true;
+  /** The key that this one stands for. */
+  alias?: string;
+  items?: Field;
+  /** The fields of an object. */
+  fields?: Fields;
+}
+
+export interface Endpoint {
+  method: Method;
+  /** A template, such as `/nodes/{node}/status`. */
+  path: string;
+  /** The name of Proxmox's handler, such as `create_rule`. */
+  name: string;
+  description: string;
+  /** Those in the path too. `net[n]` stands for `net0`, `net1` and so on. */
+  parameters: Fields;
+  /** Parameters that are not listed are refused. */
+  closed: boolean;
+  privileges: string;
+  allowsTokens: boolean;
+  returns: Field;
+  /** It only lists the paths below it. */
+  directory: boolean;
+}
+
+export type Schema = readonly Endpoint[];
+
+/** Own keys only, since `constructor` is no parameter. */
+export function fieldNamed(fields: Fields, name: string): Field | undefined {
+  const key = [name, name.replace(/(?<!\d)(0|[1-9]\d*)$/, '[n]')].find((key) => Object.hasOwn(fields, key));
+  return key === undefined ? undefined : fields[key];
+}
