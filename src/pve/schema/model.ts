@@ -27,6 +27,8 @@ export interface Field {
   defaultKey?: true;
   /** The key that this one stands for. */
   alias?: string;
+  /** The key that takes this key's name as its value: `virtio=MAC` is `model=virtio,macaddr=MAC`. */
+  keyAlias?: string;
   items?: Field;
   /** The fields of an object. */
   fields?: Fields;

@@ -76,6 +76,7 @@ function fieldOf(spec: unknown, depth: number): Field {
     keys,
     defaultKey: numberOf(spec.default_key) ? true : undefined,
     alias: textOf(spec.alias),
+    keyAlias: textOf(spec.keyAlias),
     items: isRecord(spec.items) ? fieldOf(spec.items, depth + 1) : undefined,
     fields: fieldsOf(spec.properties, depth + 1),
   };
@@ -103,7 +104,7 @@ function endpointOf(method: Method, path: string, info: Record<string, unknown>)
     privileges: privilegesInWords(info.permissions).slice(0, MAX_TEXT),
     allowsTokens: numberOf(info.allowtoken) !== 0,
     returns: { ...outlineOf(returns), description: returns.description },
-    directory: method === 'GET' && linksDown && onlyNames,
+    directory: method === 'GET' && linksDown && onlyNames && /^$|index/i.test(description),
   };
 }
 

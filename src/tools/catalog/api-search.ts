@@ -1,0 +1,40 @@
+import * as z from 'zod';
+import { requireSchema } from '../../ops/schema/load.ts';
+import { opening } from '../../pve/schema/prose.ts';
+import { defineReading } from '../definition.ts';
+import { table } from '../format.ts';
+import { defineView } from '../view.ts';
+
+const DEFAULT_LIMIT = 10;
+const SUMMARY_CHARACTERS = 120;
+
+const view = defineView(
+  z.object({ items: z.array(z.object({ method: z.string(), path: z.string(), summary: z.string() })) }),
+  {
+    text: ({ items }) =>
+      items.length > 0 ? table(items) : 'no endpoint matches. Name the thing and the action, as in "list users".',
+    shrink: ({ items }, room) => ({
+      kept: { items: items.slice(0, room) },
+      note: room < items.length ? `only the best ${room} fit. Use more exact words.` : undefined,
+    }),
+  },
+);
+
+export const apiSearchTool = defineReading({
+  name: 'pve_api_search',
+  title: 'Find an API endpoint',
+  description: 'Find Proxmox API endpoints for what no other tool does; then use pve_api_describe. Needs no privilege.',
+  parameters: {
+    query: z.string().trim().describe('Plain words, e.g. "disk health"'),
+    limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_LIMIT})`),
+  },
+  async read({ query, limit = DEFAULT_LIMIT }, call) {
+    // Imported here, so that start-up does not pay for the search library.
+    const [schema, { search }] = await Promise.all([requireSchema(call), import('../../pve/schema/search.ts')]);
+    const items = search(schema, query)
+      .slice(0, limit)
+      .map(({ method, path, description }) => ({ method, path, summary: opening(description, SUMMARY_CHARACTERS) }));
+    return { fields: { items } };
+  },
+  view,
+});
