@@ -33,6 +33,9 @@ export interface SimTimings {
   snapshot: number;
   /** How long a rebooting node is away. */
   nodeReboot: number;
+  /** To back up or restore one guest. */
+  backup: number;
+  download: number;
 }
 
 export const defaultTimings: Readonly<SimTimings> = {
@@ -50,6 +53,8 @@ export const defaultTimings: Readonly<SimTimings> = {
   ha: 5000,
   snapshot: 500,
   nodeReboot: 60_000,
+  backup: 4000,
+  download: 3000,
 };
 
 export function toSeconds(ms: number): number {

@@ -6,16 +6,17 @@ import type { SimFault, SimRequest } from './http/faults.ts';
 import { ApiServer } from './http/server.ts';
 import { type Acl, checkAcl, ownerOf, ROOT } from './model/access.ts';
 import { addBackup, addVolume, type BackupSpec, type VolumeSpec } from './model/archives.ts';
-import { Cluster, ENTRY_NODE } from './model/cluster.ts';
+import { type CephCheck, Cluster, ENTRY_NODE, type SimUrl } from './model/cluster.ts';
 import { addGuest, buildEstate, type GuestSpec } from './model/estate.ts';
 import type { GuestConfig, SimGuest, SimSnapshot } from './model/guest.ts';
 import { guestLock, storageLock } from './model/locks.ts';
+import type { SimNode } from './model/node.ts';
 import { setNodeOnline } from './model/node-power.ts';
 import type { Version } from './model/roles.ts';
 import { addSnapshot } from './model/snapshots.ts';
 import { type SimState, stateOf } from './model/state.ts';
 import { newStorage, type SimFile, type SimStorage, type StorageSpec } from './model/storage.ts';
-import type { SimTask, SimTaskFault } from './model/tasks.ts';
+import type { PastTask, SimTask, SimTaskFault } from './model/tasks.ts';
 import { routes } from './routes/index.ts';
 
 export interface SimOptions {
@@ -72,6 +73,10 @@ export class Simulator {
   /** Served on version 9, as `{ rule, type, resources, nodes, strict, affinity }`. */
   readonly haRules: GuestConfig[];
   readonly backupJobs: Map<string, GuestConfig>;
+  /** What downloading each URL gives. Any other succeeds. */
+  readonly urls: Map<string, SimUrl>;
+  /** Ceph's complaints by code, such as `OSD_DOWN`. */
+  readonly cephChecks: Record<string, CephCheck>;
   /** Oldest first. */
   readonly tasks: readonly SimTask[];
   readonly requests: SimRequest[];
@@ -83,7 +88,7 @@ export class Simulator {
     const { version = 9, clock = realClock, seed = 1, extraGuests = 0, latencyMs = 0, schema } = options;
     const cluster = new Cluster(version, clock, seed);
     const dispatcher = new Dispatcher(cluster, routes);
-    cluster.fingerprint = tls.fingerprint;
+    cluster.tls = tls;
     this.cluster = cluster;
     this.server = new ApiServer(tls, {
       now: () => cluster.now(),
@@ -104,6 +109,8 @@ export class Simulator {
     this.haGroups = cluster.haGroups;
     this.haRules = cluster.haRules;
     this.backupJobs = cluster.backupJobs;
+    this.urls = cluster.urls;
+    this.cephChecks = cluster.cephChecks;
     this.tasks = cluster.tasks.all;
     this.requests = this.server.requests;
     this.admin = { ...this.addUser(ROOT, {}), ...this.addToken('admin@pve!sim', { '/': ['Administrator'] }) };
@@ -159,6 +166,18 @@ export class Simulator {
     const guest = this.guests.get(vmid);
     if (!guest) throw new Error(`the simulator has no guest ${vmid}`);
     return guest;
+  }
+
+  node(name: string): SimNode {
+    return this.cluster.node(name);
+  }
+
+  storage(id: string): SimStorage {
+    return this.cluster.storage(id);
+  }
+
+  addTask(task: PastTask): SimTask {
+    return this.cluster.tasks.addPast(task);
   }
 
   addGuest(spec: GuestSpec): SimGuest {

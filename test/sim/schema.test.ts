@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { summaryOf } from '../../src/sim/api/summaries.ts';
 import { routes } from '../../src/sim/routes/index.ts';
 import { readReference, referenceDir } from '../support/reference.ts';
 
@@ -16,6 +17,10 @@ interface Entry {
 function flatten(entries: Entry[]): Entry[] {
   return entries.flatMap((entry) => [entry, ...flatten(entry.children ?? [])]);
 }
+
+it('describes every route in its own schema', () => {
+  expect(routes.filter((route) => !summaryOf(route)).map(({ method, path }) => `${method} ${path}`)).toEqual([]);
+});
 
 describe.skipIf(!referenceDir).each([
   [8, 'api/pve-8.4.json'],

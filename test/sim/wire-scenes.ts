@@ -1,23 +1,14 @@
 import type { GuestSpec } from '../../src/sim/index.ts';
 import type { Bench } from './harness.ts';
 
-export interface Stage extends Bench {
-  /** The `data` of a recorded reply. */
-  recorded(name: string): Record<string, string | number>;
-}
-
-const FOREIGN_TASK = 'reads a task of a route that the simulator lacks';
-
-/** Recordings of routes that the simulator has, which still cannot be replayed. */
-export const NOT_REPLAYED: Record<string, string> = {
-  'create VM: task status': FOREIGN_TASK,
-  'create VM: task log': FOREIGN_TASK,
-  'create CT: task status': FOREIGN_TASK,
-};
-
 /** Recordings of 9 that have no 8.4 counterpart and say nothing about 8. */
 export const ONLY_ON_9: Record<string, string> = {
   'task log, start and limit': 'the same clone logs fewer lines on 8',
+  'file-read count equal to size': '8 has no count',
+  'file-read past end': '8 has no offset',
+  'file-read decode=0': '8 has no decode',
+  'file-read with non-ASCII path': "8 says 'qmp' for 'qga'",
+  'ping after non-ASCII path': 'follows from the entry before',
   'argv with 日本語': "8 says 'qmp' for 'qga', which 'argv with two é' covers",
   'ping 1 after 日本語': 'follows from the entry before',
   'exec 4 MiB of output: status': "8 says 'qmp' for 'qga'",
@@ -40,32 +31,27 @@ const POOL_ACL = { '/pool/lab': ['PVEVMAdmin', 'PVEPoolUser'], '/vms/9000': ['PV
 const STORAGE_ACL = { ...POOL_ACL, '/storage/local': ['PVEDatastoreUser'] };
 
 /** Empties the default estate and gives it the recorded node's storages. */
-export function setStage({ sim }: Stage) {
+export function setStage({ sim }: Bench) {
   for (const vmid of Array.from(sim.guests.keys())) sim.removeGuest(vmid);
-  sim.addStorage({ id: 'local', type: 'dir' });
+  sim.addStorage({ id: 'local', type: 'dir', content: ['images', 'rootdir', 'vztmpl'] });
+  sim.addVolume({ volid: 'local:vztmpl/tiny.tar.gz' });
   sim.addStorage({ id: 'store2', type: 'dir' });
   sim.timings.fullClone = 200;
 }
 
-function add({ sim }: Stage, vmid: number, spec: Partial<GuestSpec> = {}) {
+function add({ sim }: Bench, vmid: number, spec: Partial<GuestSpec> = {}) {
   return sim.addGuest({ vmid, name: `vm${vmid}`, node: 'oak', storage: 'local', ...spec });
 }
 
-function addAsRecorded(stage: Stage, vmid: number, recording: string, spec: Partial<GuestSpec> = {}) {
-  const config = { ...stage.recorded(recording) };
-  delete config.digest;
-  return Object.assign(add(stage, vmid, spec), { config });
-}
-
-async function restart({ run, clock }: Stage) {
+async function restart({ run, clock }: Bench) {
   await run('/nodes/oak/qemu/100/status/stop');
   await run('/nodes/oak/qemu/100/status/start');
   await clock.advance(5000);
 }
 
-/** What happened before a recording, off the record or through a route that the simulator lacks. */
-export const SCENES: Record<string, (stage: Stage) => unknown> = {
-  'create VM': (stage) => (addAsRecorded(stage, 100, 'running: config current=1').config.name = 'web'),
+/** What happened before a recording off the record. */
+export const SCENES: Record<string, (stage: Bench) => unknown> = {
+  'start VM': ({ sim }) => (sim.guest(100).agent.installed = true),
   'agent ping': ({ clock }) => clock.advance(5000),
   'exec-status finished': ({ clock }) => clock.advance(2000),
   'exec background child: status after 1 s': ({ clock }) => clock.advance(1000),
@@ -73,24 +59,19 @@ export const SCENES: Record<string, (stage: Stage) => unknown> = {
   'network-get-interfaces': ({ sim }) => {
     sim.guest(100).extraInterfaces = [{ name: 'eth0', mac: 'bc:24:11:00:00:01', addresses: ['192.0.2.50/24'] }];
   },
-  'create VM 9000': (stage) => {
-    const { config } = addAsRecorded(stage, 9000, 'template config');
-    delete config.template;
-    config.scsi0 = String(config.scsi0).replace('base-', 'vm-');
-  },
+  // The recorded disk is number 1, so number 0 was taken.
+  'create VM 9000': ({ sim }) => sim.addVolume({ volid: 'local:9000/vm-9000-disk-0.qcow2' }),
+  // 8 leaves a new VM's tags unsorted, and the recordings that follow are of 9.
+  'clone linked': ({ sim }) => (sim.guest(9000).config.tags = 'a;b'),
+  'file-read 17 MiB': ({ sim }) => sim.guest(100).files.set('/tmp/big', Buffer.alloc(17 * 1024 ** 2, ' ')),
   'clone race 1': (stage) => add(stage, 103),
   'resources after 12 s': ({ clock }) => clock.advance(12_000),
   'snapshot list': ({ run }) => run('/nodes/oak/qemu/102/snapshot', { snapname: 'two' }),
   'locked: PUT config': ({ sim }) => (sim.guest(102).config.lock = 'backup'),
   protect: ({ sim }) => delete sim.guest(102).config.lock,
   destroy: ({ sim }) => delete sim.guest(102).config.protection,
-  'create CT': (stage) =>
-    addAsRecorded(stage, 200, stage.sim.version === 8 ? '8.4: CT config' : 'CT config', { kind: 'lxc' }),
   'argv with 日本語': restart,
-  'file-read with non-ASCII path': async (stage) => {
-    await restart(stage);
-    stage.sim.guest(100).agent.deaf = true;
-  },
+  'file-read with non-ASCII path': restart,
   'exec 4 MiB of output': restart,
   'agent not configured': (stage) => add(stage, 111, { config: { agent: undefined } }),
   'agent disabled': ({ sim }) => Object.assign(sim.guest(111), { state: 'running', config: { agent: '0' } }),

@@ -2,8 +2,8 @@ import { describe, expect, it } from 'vitest';
 import { decodePath } from '../../src/sim/http/decode.ts';
 import { routes } from '../../src/sim/routes/index.ts';
 import { readReference, referenceDir } from '../support/reference.ts';
-import { type RawReply, startBench, tokenHeader } from './harness.ts';
-import { LEFT_RUNNING, NOT_REPLAYED, ONLY_ON_9, SCENES, type Stage, setStage } from './wire-scenes.ts';
+import { type Bench, type RawReply, startBench, tokenHeader } from './harness.ts';
+import { LEFT_RUNNING, ONLY_ON_9, SCENES, setStage } from './wire-scenes.ts';
 
 interface Recording {
   name: string;
@@ -17,7 +17,7 @@ const UNRECORDED_FIELDS = /^(clustername|diskread|diskwrite)$/;
 const FIELDS_OF_9 = /^(memhost|pressure\w+|unprivileged|VM\.GuestAgent\..*|VM\.Replicate)$/;
 const FIELDS_OF_8 = /^VM\.Monitor$/;
 /** Replies whose values, and not only their types, follow from the requests before them. */
-const EXACT_PATHS = /\/(exec-status|config|nextid|permissions)(\?|$)/;
+const EXACT_PATHS = /\/(exec-status|file-read|config|nextid|permissions)(\?|$)/;
 
 function loadRecordings(): Recording[] {
   const text = JSON.stringify(readReference('wire/transcripts.json'));
@@ -37,6 +37,10 @@ function concernsSimulator({ request, response }: Recording) {
   const path = decodePath(request.path.split('?')[0] ?? '').replace('/api2/json', '');
   const matches = (template: string) => new RegExp(`^${template.replace(/\{\w+\}/g, '[^/]+')}$`).test(path);
   return response.status === 501 || routes.some((route) => route.method === request.method && matches(route.path));
+}
+
+function unshortened(text: string) {
+  return text.replace(/<(\d+) × (space|.)>/g, (_, count, what) => what.replace('space', ' ').repeat(Number(count)));
 }
 
 function kindOf(value: unknown) {
@@ -74,10 +78,10 @@ function shapeDifferences(recorded: unknown, actual: unknown, ignored: RegExp[],
 
 function withoutRandomValues(data: unknown, ignored: RegExp[]) {
   const text = JSON.stringify(data, (key, value) => (ignored.some((pattern) => pattern.test(key)) ? undefined : value));
-  return JSON.parse(text.replace(/BC:24:11(:\w\w){3}|[0-9a-f-]{36,40}/g, 'RANDOM'));
+  return JSON.parse(text.replace(/BC:24:11(:\w\w){3}|[0-9a-f-]{36,40}|creation-qemu=[^"]+/g, 'RANDOM'));
 }
 
-function credentialsFor(stage: Stage, session: Record<string, string>, note = ''): Record<string, string> {
+function credentialsFor(stage: Bench, session: Record<string, string>, note = ''): Record<string, string> {
   const { sim } = stage;
   const full = sim.addToken('mcp@pve!full', { '/': ['Administrator'] });
   const cookie = { Cookie: `PVEAuthCookie=${session.ticket}` };
@@ -99,12 +103,12 @@ function credentialsFor(stage: Stage, session: Record<string, string>, note = ''
 
 /** Replays recordings in order, putting the simulator's UPIDs, pids and digests in place of the recorded ones. */
 class Replay {
-  private readonly stage: Stage;
+  private readonly stage: Bench;
   private readonly session: Record<string, string>;
   private readonly substitutes = new Map<string, string>();
   private readonly latestUpids = new Map<string, string>();
 
-  constructor(stage: Stage) {
+  constructor(stage: Bench) {
     this.stage = stage;
     stage.sim.addUser('mcp@pve', { '/': ['Administrator'] }, { password: 'PASSWORD' });
     this.session = { poolSecret: stage.sim.addToken('mcp@pve!pool', {}).tokenSecret };
@@ -113,7 +117,7 @@ class Replay {
   async check(recording: Recording) {
     const { name, request, response, note } = recording;
     const { clock, sim, exchange, finish } = this.stage;
-    const expected = response.body.startsWith('{') ? JSON.parse(response.body) : undefined;
+    const expected = response.body.startsWith('{') ? JSON.parse(unshortened(response.body)) : undefined;
     const path = this.translate(request.path, name);
     if (expected?.data?.exitstatus) await finish(decodeURIComponent(path.split('/').at(-2) ?? ''));
 
@@ -176,24 +180,20 @@ class Replay {
   }
 
   private translate(text: string, name: string) {
-    return text
-      .replace(/UPID[^/]+|\?pid=\d+|[0-9a-f]{40}/g, (recorded) => {
-        // An 8.4 entry names a task of its own session; it means the latest task of that kind.
-        const namesake =
-          name.startsWith('8.4: ') && this.latestUpids.get(recorded.split('%3A').slice(5, 7).join('%3A'));
-        return this.substitutes.get(recorded) ?? (namesake || recorded);
-      })
-      .replace(/<(\d+) × (.)>/g, (_, count, character) => character.repeat(Number(count)));
+    return unshortened(text).replace(/UPID[^/]+|\?pid=\d+|[0-9a-f]{40}/g, (recorded) => {
+      // An 8.4 entry names a task of its own session; it means the latest task of that kind.
+      const namesake = name.startsWith('8.4: ') && this.latestUpids.get(recorded.split('%3A').slice(5, 7).join('%3A'));
+      return this.substitutes.get(recorded) ?? (namesake || recorded);
+    });
   }
 }
 
 describe.skipIf(!referenceDir)('the wire contract', () => {
   it.each([9, 8] as const)('replays every recording of a route that version %i has', async (version) => {
     const all = loadRecordings();
-    const recorded = (name: string) => JSON.parse(all.find((entry) => entry.name === name)?.response.body ?? '').data;
-    const stage = { ...(await startBench({ version })), recorded };
+    const stage = await startBench({ version });
     const replay = new Replay(stage);
-    const excused = { ...NOT_REPLAYED, ...(version === 8 && ONLY_ON_9) };
+    const excused = version === 8 ? ONLY_ON_9 : {};
     setStage(stage);
 
     let replayed = 0;
@@ -203,15 +203,13 @@ describe.skipIf(!referenceDir)('the wire contract', () => {
       await replay.check(recording);
       replayed++;
     }
-    expect(replayed).toBeGreaterThan(250);
+    expect(replayed).toBeGreaterThan(300);
   });
 
   it('excuses only recordings that exist, of routes that the simulator has', () => {
     const all = loadRecordings();
     const relevant = all.filter(concernsSimulator).map(({ name }) => name);
-    expect(relevant).toEqual(
-      expect.arrayContaining([...Object.keys({ ...NOT_REPLAYED, ...ONLY_ON_9 }), ...LEFT_RUNNING]),
-    );
+    expect(relevant).toEqual(expect.arrayContaining([...Object.keys(ONLY_ON_9), ...LEFT_RUNNING]));
     expect(all.map(({ name }) => name)).toEqual(expect.arrayContaining(Object.keys(SCENES)));
   });
 });

@@ -53,7 +53,7 @@ function operation(route: Route, version: Version): object {
 }
 
 function property({ keys, optional, since: _since, ...rules }: Param): object {
-  const subkeys = keys?.map((key, index) => [
+  const subkeys = keys?.map((key, index): [string, object] => [
     key,
     { type: 'string', optional: 1, ...(index === 0 && { default_key: 1 }) },
   ]);

@@ -5,6 +5,7 @@ import { Access } from './access.ts';
 import { configFile, type GuestConfig, type GuestKind, type SimGuest } from './guest.ts';
 import { Locks, storageLock, type Waiter } from './locks.ts';
 import { leaseAddress } from './network.ts';
+import type { SimNode } from './node.ts';
 import type { Version } from './roles.ts';
 import { StatusCycle } from './status-cycle.ts';
 import { checkActive, checkRoom, type SimStorage } from './storage.ts';
@@ -14,12 +15,19 @@ import { Tickets } from './tickets.ts';
 export const CLUSTER_NAME = 'grove';
 export const ENTRY_NODE = 'oak';
 
-export interface SimNode {
-  name: string;
-  id: number;
-  ip: string;
-  online: boolean;
-  bootedAt: number;
+/** What downloading a URL gives. */
+export interface SimUrl {
+  /** The download fails, with this line in its log. */
+  error?: string;
+  checksum?: string;
+  size?: number;
+  /** A VM made from this image has no guest agent. */
+  withoutAgent?: boolean;
+}
+
+export interface CephCheck {
+  severity: 'HEALTH_WARN' | 'HEALTH_ERR';
+  message: string;
 }
 
 /** Where a request says that a guest is. */
@@ -44,13 +52,15 @@ export class Cluster {
   readonly haGroups: GuestConfig[] = [];
   readonly haRules: GuestConfig[] = [];
   readonly backupJobs = new Map<string, GuestConfig>();
+  readonly urls = new Map<string, SimUrl>();
+  readonly cephChecks: Record<string, CephCheck> = {};
   readonly locks = new Locks();
   readonly tasks = new Tasks(this);
   readonly tickets = new Tickets(() => this.now());
   readonly access: Access;
   readonly status: StatusCycle;
   quorate = true;
-  fingerprint = '';
+  tls = { fingerprint: '', caPem: '', leafPem: '' };
 
   private readonly clock: SimClock;
   private leases = 0;
@@ -112,7 +122,7 @@ export class Cluster {
   /** Makes or frees a volume, which takes the storage's lock for a moment. */
   async allocate(storage: SimStorage, node: string, waiter: Waiter, bytes = 0): Promise<void> {
     checkActive(storage, node);
-    if (bytes) checkRoom(storage);
+    if (bytes) checkRoom(storage, node);
     await this.locks.hold(storageLock(storage, node), waiter, () => waiter.sleep(this.timings.storageLock));
   }
 

@@ -83,7 +83,10 @@ async function allocateDisk(
     from && (findVolume(cluster, from, guest.node) ?? fail(`cannot import from '${from}' - volume does not exist`));
   const size = source ? (source.virtualSize ?? source.size) : (FIXED_SIZES[key] ?? Math.round(gib * GIB));
   await cluster.allocate(storage, guest.node, waiter, size);
-  if (source) await logTransfer(waiter, size, cluster.timings.fullClone);
+  if (source) {
+    await logTransfer(waiter, size, cluster.timings.fullClone);
+    guest.agent.installed ||= !source.withoutAgent;
+  }
   const fresh = newVolumeId(storage, { ...guest, config: configWithPending(guest), cloudinit, format });
   const line = printDisk(fresh, cloudinit ? { ...kept, media: 'cdrom' } : { ...kept, size: printSize(size) });
   if (guest.kind === 'qemu') waiter.log?.(`${key}: successfully created disk '${line}'`);

@@ -1,6 +1,7 @@
 import { addBackup, addVolume, type VolumeSpec } from './archives.ts';
 import type { Cluster } from './cluster.ts';
 import { type GuestConfig, type GuestKind, type GuestState, newGuest, type SimGuest } from './guest.ts';
+import { newNode } from './node.ts';
 import { GIB, MIB } from './property-string.ts';
 import { newStorage, type StorageSpec } from './storage.ts';
 import { asBase, newVolumeId } from './volumes.ts';
@@ -36,7 +37,7 @@ export function addGuest(cluster: Cluster, spec: GuestSpec): SimGuest {
     if (value === undefined) delete config[key];
     else config[key] = value;
   }
-  const guest = { ...newGuest(vmid, kind, node, config, cluster.now() - 3 * DAY), state, pool, ha, os };
+  const guest = { ...newGuest(vmid, kind, node, config, cluster.now() - 3 * DAY), state, pool, ha, os, createdAt: 0 };
   if (!spec.template) guest.lease = cluster.nextLease();
   if (pool) cluster.pools.add(pool);
   if (cluster.node(node).online) cluster.status.publish(guest, cluster.now());
@@ -82,8 +83,7 @@ function defaultConfig(cluster: Cluster, kind: GuestKind, spec: GuestSpec): Gues
 
 export function buildEstate(cluster: Cluster, extraGuests: number): void {
   for (const [index, name] of NODE_NAMES.entries()) {
-    const bootedAt = cluster.now() - 30 * DAY;
-    cluster.nodes.set(name, { name, id: index + 1, ip: `192.0.2.${11 + index}`, online: true, bootedAt });
+    cluster.nodes.set(name, newNode(name, index + 1, cluster.now()));
   }
   for (const spec of defaultStorages()) cluster.storages.set(spec.id, newStorage(spec));
   cluster.pools.add('lab');

@@ -87,6 +87,14 @@ export interface SimGuest {
   files: Map<string, Buffer>;
   /** Volumes that its config names, but that were deleted from their storage. */
   lostVolumes: string[];
+  /** Its metrics begin here. */
+  createdAt: number;
+  /** Fractions of its cores and memory, from the time `since` on. */
+  load?: { cpu?: number; memory?: number; since?: number };
+  /** The fraction of its root filesystem that is used. At 1, writes fail. */
+  filesystemUse: number;
+  /** While it is paused, the cause is a failed disk access. */
+  ioError?: boolean;
   ignoresShutdown: boolean;
   os: 'linux' | 'windows';
   agent: SimAgent;
@@ -124,6 +132,8 @@ export function newGuest(vmid: number, kind: GuestKind, node: string, config: Gu
     firewallRules: [],
     files: new Map(),
     lostVolumes: [],
+    createdAt: bootedAt,
+    filesystemUse: 0.2,
     ignoresShutdown: false,
     os: 'linux',
     agent: { installed: true, execDisabled: false, deaf: false },
@@ -182,6 +192,11 @@ export function isTemplate({ config }: Pick<SimGuest, 'config'>): boolean {
 /** A paused VM still has its process, and Proxmox counts it as running. */
 export function isRunning({ state }: Pick<SimGuest, 'state'>): boolean {
   return state !== 'stopped';
+}
+
+/** The state in QEMU's own terms. */
+export function qmpStatus({ state, ioError }: Pick<SimGuest, 'state' | 'ioError'>): string {
+  return state === 'paused' && ioError ? 'io-error' : state;
 }
 
 export function checkUnlocked(guest: SimGuest): void {

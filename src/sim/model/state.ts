@@ -59,12 +59,12 @@ function guestRecord(guest: SimGuest): GuestRecord {
 export function stateOf(cluster: Cluster): SimState {
   const storages = [...cluster.storages.values()];
   const volumes = [...cluster.guestsInOrder().flatMap(ownVolumes), ...storages.flatMap(looseVolumes)].map(
-    ({ volid, storage, node, size, vmid, notes, protected: kept }) => [
+    ({ volid, storage, node, size, vmid, notes, protected: kept }): [string, SimState['volumes'][string]] => [
       node && !cluster.storages.get(storage)?.shared ? `${volid}@${node}` : volid,
       { size, vmid, notes, protected: kept },
     ],
   );
-  const pools = [...cluster.pools].map((pool) => [
+  const pools = [...cluster.pools].map((pool): [string, SimState['pools'][string]] => [
     pool,
     {
       comment: cluster.poolComments.get(pool),

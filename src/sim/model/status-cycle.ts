@@ -4,13 +4,25 @@ const CYCLE_MS = 10_000;
 const REPORT_LIFETIME_MS = 300_000;
 
 /** A guest as its node last reported it. */
-export interface Report extends Pick<SimGuest, 'vmid' | 'kind' | 'state' | 'config'> {
+export interface Report
+  extends Pick<SimGuest, 'vmid' | 'kind' | 'state' | 'config' | 'load' | 'filesystemUse' | 'ioError'> {
   bootedAt: number;
   at: number;
 }
 
-export function reportOn({ vmid, kind, state, config, boot }: SimGuest, at: number): Report {
-  return { vmid, kind, state, config: { ...config }, bootedAt: boot.processStartedAt, at };
+export function reportOn(guest: SimGuest, at: number): Report {
+  const { vmid, kind, state, config, boot, load, filesystemUse, ioError } = guest;
+  return {
+    vmid,
+    kind,
+    state,
+    load,
+    filesystemUse,
+    ioError,
+    config: { ...config },
+    bootedAt: boot.processStartedAt,
+    at,
+  };
 }
 
 /**

@@ -24,6 +24,8 @@ export interface SimFile {
   virtualSize?: number;
   /** The checksum with which it was downloaded. */
   checksum?: string;
+  /** A VM made from this image has no guest agent. */
+  withoutAgent?: boolean;
   /** What a backup restores. */
   saved?: { config: GuestConfig; system: GuestSystem };
 }
@@ -44,6 +46,8 @@ export interface SimStorage {
   retention?: string;
   totalBytes: number;
   usedBytes: number;
+  /** Takes the place of `usedBytes` on these nodes. */
+  usedBytesOn: Record<string, number>;
   files: SimFile[];
 }
 
@@ -54,6 +58,7 @@ export function newStorage(spec: StorageSpec): SimStorage {
     content: spec.type === 'pbs' ? ['backup'] : ['images', 'rootdir'],
     inactiveOn: [],
     pools: [],
+    usedBytesOn: {},
     shared: ['nfs', 'cifs', 'rbd', 'pbs'].includes(spec.type),
     totalBytes: 1024 * GIB,
     usedBytes: 200 * GIB,
@@ -88,9 +93,13 @@ export function checkActive(storage: SimStorage, node: string): SimStorage {
   return isActive(checkEnabled(storage, node), node) ? storage : fail(`storage '${storage.id}' is not online`);
 }
 
+export function usedOn(storage: SimStorage, node: string): number {
+  return storage.usedBytesOn[node] ?? storage.usedBytes;
+}
+
 /** Volumes are taken to be thin, so only a storage with nothing left refuses one. */
-export function checkRoom({ usedBytes, totalBytes }: SimStorage): void {
-  if (usedBytes >= totalBytes) fail('No space left on device');
+export function checkRoom(storage: SimStorage, node: string): void {
+  if (usedOn(storage, node) >= storage.totalBytes) fail('No space left on device');
 }
 
 const FOLDERS: Record<string, string> = {

@@ -31,6 +31,17 @@ export interface SimTaskFault {
   log?: string[];
 }
 
+/** A task that ended before the test began. */
+export interface PastTask {
+  node: string;
+  type: string;
+  id?: string | number;
+  user?: string;
+  exitStatus?: string;
+  hoursAgo?: number;
+  log?: string[];
+}
+
 /** A task's view of itself. Its `sleep` throws when the task is stopped. */
 export interface Worker {
   log(line: string): void;
@@ -89,16 +100,14 @@ export class Tasks {
     return /^(OK$|WARNINGS)/.test(task.exitStatus) ? null : fail(failurePrefix + task.exitStatus);
   }
 
+  addPast({ id = '', user = 'root@pam', exitStatus = 'OK', hoursAgo = 1, log = [], ...spec }: PastTask): SimTask {
+    const task = this.register({ ...spec, id, user }, this.host.now() - hoursAgo * 3_600_000);
+    const last = /^(OK$|WARNINGS)/.test(exitStatus) ? `TASK ${exitStatus}` : `TASK ERROR: ${exitStatus}`;
+    return Object.assign(task, { exitStatus, endedAt: task.startedAt, log: [...log, last] });
+  }
+
   start(spec: TaskSpec): SimTask {
-    const { node, type, user } = spec;
-    const startedAt = this.host.now();
-    const pid = 4096 + this.all.length;
-    const pstart = 180_000 + 7 * this.all.length;
-    const numbers = [pid, pstart, toSeconds(startedAt)].map((n) => n.toString(16).toUpperCase().padStart(8, '0'));
-    const upid = `UPID:${node}:${numbers.join(':')}:${type}:${spec.id}:${user}:`;
-    const task: SimTask = { upid, node, type, id: String(spec.id), user, pid, pstart, startedAt, log: [] };
-    this.all.push(task);
-    this.byUpid.set(upid, task);
+    const task = this.register(spec, this.host.now());
 
     let interrupt = (): void => {};
     const interrupted = new Promise<PveError>((resolve) => {
@@ -112,6 +121,18 @@ export class Tasks {
       },
     };
     this.running.set(task, { interrupt, ended: this.execute(task, spec, worker) });
+    return task;
+  }
+
+  private register(spec: Pick<TaskSpec, 'node' | 'type' | 'id' | 'user'>, startedAt: number): SimTask {
+    const { node, type, user } = spec;
+    const pid = 4096 + this.all.length;
+    const pstart = 180_000 + 7 * this.all.length;
+    const numbers = [pid, pstart, toSeconds(startedAt)].map((n) => n.toString(16).toUpperCase().padStart(8, '0'));
+    const upid = `UPID:${node}:${numbers.join(':')}:${type}:${spec.id}:${user}:`;
+    const task: SimTask = { upid, node, type, id: String(spec.id), user, pid, pstart, startedAt, log: [] };
+    this.all.push(task);
+    this.byUpid.set(upid, task);
     return task;
   }
 

@@ -29,17 +29,17 @@ export function usageOf(report: Report, version: Version): Usage {
   const uptime = running ? Math.max(0, toSeconds(report.at - report.bootedAt)) : 0;
   const load = running ? 0.2 + ((vmid * 37) % 50) / 100 : 0;
   const maxmem = Number(parseProperties(config.memory, 'current').current ?? 512) * MIB;
-  const mem = Math.round(maxmem * load);
+  const mem = Math.round(maxmem * (running ? (report.load?.memory ?? load) : 0));
   const disks = disksOf(config).filter(({ role, key }) => role === 'disk' && !/^(efidisk|tpmstate|mp)/.test(key));
   const maxdisk = disks[0]?.size || (kind === 'lxc' ? 4 * GIB : 0);
   return {
     cpus: kind === 'qemu' ? Number(config.cores ?? 1) * Number(config.sockets ?? 1) : Number(config.cores ?? NODE_CPUS),
-    cpu: report.state === 'running' ? load / 8 : 0,
+    cpu: report.state === 'running' ? (report.load?.cpu ?? load / 8) : 0,
     maxmem,
     mem,
     ...(version === 9 && kind === 'qemu' && { memhost: mem }),
     maxdisk,
-    disk: kind === 'lxc' ? Math.round(maxdisk * load) : 0,
+    disk: kind === 'lxc' && running ? Math.round(maxdisk * report.filesystemUse) : 0,
     uptime,
     netin: uptime * 2100,
     netout: uptime * 900,

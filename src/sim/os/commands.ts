@@ -1,5 +1,6 @@
 import type { ProgramResult, SimGuest } from '../model/guest.ts';
-import { hostnameOf, LINUX, readFile } from './identity.ts';
+import { fileCommand, readFile } from './files.ts';
+import { hostnameOf, LINUX } from './identity.ts';
 import { expandEscapes } from './launcher.ts';
 import { runShell, type Spawn } from './shell.ts';
 
@@ -51,7 +52,7 @@ const cat: Command = ({ guest, args, stdin }) => {
   const contents = paths.map((path) => (path === '-' ? stdin : readFile(guest, path)));
   const missing = paths.filter((_, index) => contents[index] === undefined);
   return {
-    stdout: Buffer.concat(contents.map((content) => Buffer.from(content ?? ''))),
+    stdout: Buffer.concat(contents.filter((content) => content !== undefined)),
     stderr: missing.map((path) => `cat: ${path}: No such file or directory\n`).join(''),
     exitCode: missing.length ? 1 : 0,
   };
@@ -108,12 +109,17 @@ const uptime = answering(({ now, uptimeMs }) => {
 
 export const LINUX_COMMANDS = new Map<string, Command>([
   ...known(
-    'apt apt-get awk chmod chown cloud-init cp curl date dd df dmesg docker dpkg du env find free grep ip journalctl ' +
-      'kill ln ls lsblk mkdir mount mv ping ps python3 reboot rm sed shutdown sort ss stat sudo systemctl tail tar ' +
+    'apt apt-get awk chmod chown curl date dd df dmesg docker dpkg du env find free grep ip journalctl ' +
+      'kill ln ls lsblk mkdir mount ping ps python3 reboot sed shutdown sort ss stat sudo systemctl tail tar ' +
       'tee test top touch tr useradd wget which',
   ),
   ['bash', shell],
   ['cat', cat],
+  ['cloud-init', answering(() => ({ status: 'status: done', 'status --wait': 'status: done' }))],
+  ...(['cp', 'mv', 'rm'] as const).map((name): [string, Command] => [
+    name,
+    ({ guest, args }) => fileCommand(name, guest, args),
+  ]),
   ['echo', ({ args }) => (args[0] === '-n' ? { stdout: args.slice(1).join(' ') } : line(args.join(' ')))],
   ['false', () => ({ exitCode: 1 })],
   [

@@ -26,7 +26,8 @@ export function hostnameOf(guest: SimGuest): string {
   return nameOf(guest).split('.')[0] ?? '';
 }
 
-export function readFile(guest: SimGuest, path: string): string | undefined {
+/** The files that every Linux guest has. */
+export function systemFile(guest: SimGuest, path: string): string | undefined {
   switch (path) {
     case '/etc/hostname':
       return `${hostnameOf(guest)}\n`;

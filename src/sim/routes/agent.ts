@@ -9,7 +9,7 @@ import { volumesOf } from '../model/volumes.ts';
 import { execute } from '../os/execute.ts';
 import { hostnameOf, LINUX, WINDOWS } from '../os/identity.ts';
 
-const PATH = '/nodes/{node}/qemu/{vmid}/agent';
+export const AGENT_PATH = '/nodes/{node}/qemu/{vmid}/agent';
 const PING_TIMEOUT_MS = 3000;
 const COMMAND_TIMEOUT_MS = 5000;
 const NOT_RUNNING = 'QEMU guest agent is not running';
@@ -18,7 +18,7 @@ const mayAsk = { ...onGuest('VM.GuestAgent.Audit', 'VM.GuestAgent.Unrestricted')
 const mayExecute = { ...onGuest('VM.GuestAgent.Unrestricted'), anyOfIn8: ['VM.Monitor'] };
 
 /** The checks and the ping that precede every agent command. */
-async function reachAgent({ cluster, node, vmid }: Call): Promise<SimGuest> {
+export async function reachAgent({ cluster, node, vmid }: Call): Promise<SimGuest> {
   const guest = cluster.guest({ kind: 'qemu', node, vmid });
   const { agent, boot, config } = guest;
   if (config.agent === undefined) fail('No QEMU guest agent configured');
@@ -37,7 +37,7 @@ async function timeOut(cluster: Cluster, guest: SimGuest, command: string): Prom
 }
 
 /** Proxmox counts characters but sends bytes, so each extra UTF-8 byte cuts one off the request's end. */
-async function checkIntact(cluster: Cluster, guest: SimGuest, command: string, sent: string): Promise<void> {
+export async function checkIntact(cluster: Cluster, guest: SimGuest, command: string, sent: string): Promise<void> {
   const lost = Buffer.byteLength(sent) - Array.from(sent).length;
   if (lost <= 1) return;
   // Recovery was seen only after a cut of six bytes; for the rest, assume the worst that was seen.
@@ -48,7 +48,7 @@ async function checkIntact(cluster: Cluster, guest: SimGuest, command: string, s
 
 const exec = route({
   method: 'POST',
-  path: `${PATH}/exec`,
+  path: `${AGENT_PATH}/exec`,
   params: { command: required(textArray()), 'input-data': text({ maxLength: 65_536 }) },
   permission: mayExecute,
   async handle(call) {
@@ -83,7 +83,7 @@ const exec = route({
 
 const execStatus = route({
   method: 'GET',
-  path: `${PATH}/exec-status`,
+  path: `${AGENT_PATH}/exec-status`,
   params: { pid: required(integer()) },
   permission: mayExecute,
   async handle(call) {
@@ -121,7 +121,7 @@ function finishedStatus({ stdout, stderr, exitCode, signal }: Outcome, recentAge
 function question(method: 'GET' | 'POST', name: string, answer: (guest: SimGuest, cluster: Cluster) => unknown): Route {
   return route({
     method,
-    path: `${PATH}/${name}`,
+    path: `${AGENT_PATH}/${name}`,
     permission: mayAsk,
     handle: async (call) => ({ result: answer(await reachAgent(call), call.cluster) }),
   });
@@ -158,7 +158,7 @@ function filesystems(guest: SimGuest): object[] {
       ? { name: '\\\\?\\Volume{00000000-0000-0000-0000-000000000001}\\', mountpoint: 'C:\\', type: 'NTFS' }
       : { name: 'sda1', mountpoint: '/', type: 'ext4' };
   const disk = [{ 'bus-type': 'scsi', bus: 0, target: 0, unit: 0 }];
-  return [{ ...root, disk, 'total-bytes': size, 'used-bytes': Math.round(size / 5) }];
+  return [{ ...root, disk, 'total-bytes': size, 'used-bytes': Math.round(size * guest.filesystemUse) }];
 }
 
 export const agentRoutes: Route[] = [

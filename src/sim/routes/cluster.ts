@@ -2,14 +2,14 @@ import { oneOf, vmidParam } from '../api/params.ts';
 import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { toSeconds } from '../clock.ts';
 import { rejectParams } from '../errors.ts';
-import { CLUSTER_NAME, type Cluster, ENTRY_NODE, type SimNode } from '../model/cluster.ts';
-import { isTemplate, nameOf, type SimGuest } from '../model/guest.ts';
+import { CLUSTER_NAME, type Cluster, ENTRY_NODE } from '../model/cluster.ts';
+import { isTemplate, nameOf, qmpStatus, type SimGuest } from '../model/guest.ts';
 import { haState } from '../model/ha.ts';
-import { GIB } from '../model/property-string.ts';
-import { isActive, isEnabled, type SimStorage } from '../model/storage.ts';
+import type { SimNode } from '../model/node.ts';
+import { isActive, isEnabled, type SimStorage, usedOn } from '../model/storage.ts';
 import { NODE_CPUS, usageOf } from '../model/usage.ts';
 
-const RELEASES = {
+export const RELEASES = {
   8: { release: '8.4', version: '8.4.21', repoid: '5e1f0a08' },
   9: { release: '9.2', version: '9.2.11', repoid: '5e1f0a09' },
 };
@@ -24,7 +24,7 @@ export function guestRow(cluster: Cluster, guest: SimGuest): object {
   return {
     ...row,
     name: nameOf(report),
-    status: report.state,
+    status: qmpStatus(report),
     template: Number(isTemplate(report)),
     maxcpu: cpus,
     ...(cluster.version === 9 && { memhost: 0 }),
@@ -45,7 +45,8 @@ function guestRows({ cluster, caller }: Call): object[] {
     }));
 }
 
-function nodeRow({ cluster, caller }: Call, { name, id, online, bootedAt }: SimNode): object {
+function nodeRow({ cluster, caller }: Call, node: SimNode): object {
+  const { name, online, bootedAt, cpu, memoryTotal, memoryUsed, rootTotal, rootUsed } = node;
   const row = { id: `node/${name}`, type: 'node', node: name, status: online ? 'online' : 'offline' };
   if (!online) return row;
   if (!caller.can(`/nodes/${name}`, 'Sys.Audit')) return { ...row, level: '' };
@@ -54,11 +55,11 @@ function nodeRow({ cluster, caller }: Call, { name, id, online, bootedAt }: SimN
     level: '',
     uptime: toSeconds(cluster.now() - bootedAt),
     maxcpu: NODE_CPUS,
-    cpu: 0.16 / id,
-    maxmem: 128 * GIB,
-    mem: (32 - 6 * id) * GIB,
-    maxdisk: 96 * GIB,
-    disk: 12 * GIB,
+    cpu,
+    maxmem: memoryTotal,
+    mem: memoryUsed,
+    maxdisk: rootTotal,
+    disk: rootUsed,
   };
 }
 
@@ -73,7 +74,7 @@ export function storageRow(cluster: Cluster, storage: SimStorage, node: string):
     content: storage.content.join(','),
     shared: Number(storage.shared),
     status: available ? 'available' : 'unknown',
-    ...(available && { disk: storage.usedBytes, maxdisk: storage.totalBytes }),
+    ...(available && { disk: usedOn(storage, node), maxdisk: storage.totalBytes }),
   };
 }
 
@@ -165,7 +166,7 @@ export const clusterRoutes: Route[] = [
     handle: (call) =>
       [...call.cluster.nodes.values()].map((node) => ({
         ...nodeRow(call, node),
-        ssl_fingerprint: call.cluster.fingerprint,
+        ssl_fingerprint: call.cluster.tls.fingerprint,
       })),
   }),
 ];

@@ -9,6 +9,7 @@ import {
   isRunning,
   isTemplate,
   nameOf,
+  qmpStatus,
   type SimGuest,
 } from '../model/guest.ts';
 import { haState, isHaManaged } from '../model/ha.ts';
@@ -36,7 +37,7 @@ function statusRow(cluster: Cluster, guest: SimGuest, full: boolean): object {
     ...(running && { pid: 20_000 + (vmid % 10_000) }),
     ...(running && cluster.version === 9 && NO_PRESSURE),
     ...(kind === 'lxc' && { type: 'lxc', swap: 0, maxswap: Number(config.swap ?? 512) * MIB }),
-    ...(kind === 'qemu' && full && { qmpstatus: guest.state }),
+    ...(kind === 'qemu' && full && { qmpstatus: qmpStatus(guest) }),
     ...(isTemplate(guest) && { template: 1 }),
     lock: config.lock,
     tags: config.tags,

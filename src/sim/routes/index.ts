@@ -1,17 +1,24 @@
 import type { Route } from '../api/route.ts';
 import { accessRoutes } from './access.ts';
 import { agentRoutes } from './agent.ts';
+import { agentFileRoutes } from './agent-files.ts';
+import { backupRoutes } from './backup.ts';
 import { cloneRoutes } from './clone.ts';
 import { clusterRoutes } from './cluster.ts';
 import { configReadRoutes } from './config-read.ts';
 import { configUpdateRoutes } from './config-update.ts';
+import { createRoutes } from './create.ts';
+import { downloadRoutes } from './downloads.ts';
 import { firewallRoutes } from './firewall.ts';
 import { guestStatusRoutes } from './guest-status.ts';
 import { haRoutes } from './ha.ts';
 import { lifecycleRoutes } from './lifecycle.ts';
+import { logRoutes } from './logs.ts';
+import { metricRoutes } from './metrics.ts';
 import { migrateRoutes } from './migrate.ts';
 import { moveDiskRoutes } from './move-disk.ts';
 import { nodePowerRoutes } from './node-power.ts';
+import { nodeStatusRoutes } from './node-status.ts';
 import { optionRoutes } from './options.ts';
 import { poolRoutes } from './pools.ts';
 import { powerRoutes } from './power.ts';
@@ -43,4 +50,11 @@ export const routes: readonly Route[] = [
   ...optionRoutes,
   ...firewallRoutes,
   ...nodePowerRoutes,
+  ...createRoutes,
+  ...backupRoutes,
+  ...downloadRoutes,
+  ...agentFileRoutes,
+  ...nodeStatusRoutes,
+  ...metricRoutes,
+  ...logRoutes,
 ];

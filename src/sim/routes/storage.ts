@@ -2,7 +2,7 @@ import { flag, nodeParam, storageParam, text } from '../api/params.ts';
 import { type Call, type Route, route } from '../api/route.ts';
 import { digestOf } from '../model/guest.ts';
 import { splitList } from '../model/property-string.ts';
-import { isActive, isEnabled, isOnNode, type SimStorage } from '../model/storage.ts';
+import { isActive, isEnabled, isOnNode, type SimStorage, usedOn } from '../model/storage.ts';
 
 export const MAY_SEE = ['Datastore.Audit', 'Datastore.AllocateSpace'];
 
@@ -54,7 +54,7 @@ const onNode = route({
       .filter((storage) => target === node || (storage.shared && isOnNode(storage, target)))
       .map((storage) => {
         const active = Number(isActive(storage, node));
-        const [total, used] = [storage.totalBytes * active, storage.usedBytes * active];
+        const [total, used] = [storage.totalBytes * active, usedOn(storage, node) * active];
         return {
           ...summary(storage),
           shared: Number(storage.shared),

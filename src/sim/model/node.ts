@@ -1,0 +1,91 @@
+import type { GuestConfig } from './guest.ts';
+import { GIB } from './property-string.ts';
+
+const DAY = 86_400_000;
+
+export interface LogEntry {
+  /** Milliseconds since the epoch. */
+  at: number;
+  /** The systemd unit, without `.service`. */
+  service: string;
+  message: string;
+}
+
+export interface SimDisk {
+  devpath: string;
+  model: string;
+  size: number;
+  /** What SMART says: `PASSED` or `FAILED`. */
+  health: string;
+  /** Percent of its life that is left. */
+  wearout: number;
+  used: string;
+}
+
+/** Healthy as made. Tests change the fields to plant faults. */
+export interface SimNode {
+  name: string;
+  id: number;
+  ip: string;
+  online: boolean;
+  bootedAt: number;
+  /** A fraction of all cores. */
+  cpu: number;
+  memoryTotal: number;
+  memoryUsed: number;
+  rootTotal: number;
+  rootUsed: number;
+  /** The fraction of its thin pools' metadata that is used. */
+  thinMetadataUse: number;
+  /** Of its ZFS pools: `ONLINE`, `DEGRADED` and so on. */
+  zfsHealth: string;
+  disks: SimDisk[];
+  /** As the API reports it. The certificate that TLS uses stays valid. */
+  certificateExpiresAt: number;
+  /** Rows such as `{ guest: 120, target: 'elm', fail_count: 3, error: '…' }`; the rest is filled in. */
+  replication: GuestConfig[];
+  /** Rows such as `{ Package, OldVersion, Version }`; the rest is filled in. */
+  updates: GuestConfig[];
+  /** Rows of its network configuration. */
+  network: GuestConfig[];
+  journal: LogEntry[];
+  /** Id 0 is the node's own firewall. */
+  firewallLog: { at: number; vmid: number; message: string }[];
+}
+
+export function newNode(name: string, id: number, now: number): SimNode {
+  const ip = `192.0.2.${10 + id}`;
+  const bootedAt = now - 30 * DAY;
+  const address = { address: ip, netmask: '24', cidr: `${ip}/24`, gateway: '192.0.2.1' };
+  return {
+    name,
+    id,
+    ip,
+    online: true,
+    bootedAt,
+    cpu: 0.16 / id,
+    memoryTotal: 128 * GIB,
+    memoryUsed: (32 - 6 * id) * GIB,
+    rootTotal: 96 * GIB,
+    rootUsed: 12 * GIB,
+    thinMetadataUse: 0.04,
+    zfsHealth: 'ONLINE',
+    disks: [
+      { devpath: '/dev/sda', model: 'SIM_SSD_1200', size: 1200 * GIB, health: 'PASSED', wearout: 97, used: 'LVM' },
+      { devpath: '/dev/sdb', model: 'SIM_SSD_1024', size: 1024 * GIB, health: 'PASSED', wearout: 99, used: 'ZFS' },
+    ],
+    certificateExpiresAt: now + 500 * DAY,
+    replication: [],
+    updates: [],
+    network: [
+      { iface: 'eno1', type: 'eth', method: 'manual', exists: 1 },
+      { iface: 'vmbr0', type: 'bridge', method: 'static', autostart: 1, bridge_ports: 'eno1', ...address },
+    ],
+    journal: ['pve-cluster', 'pvedaemon', 'pveproxy'].map((unit) => ({
+      at: bootedAt,
+      service: 'systemd',
+      message: `Started ${unit}.service.`,
+    })),
+    firewallLog: [],
+  };
+}

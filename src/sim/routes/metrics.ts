@@ -1,0 +1,104 @@
+import { oneOf, required, text } from '../api/params.ts';
+import { type Call, onGuest, onNode, type Route, route } from '../api/route.ts';
+import { toSeconds } from '../clock.ts';
+import { GUEST_KINDS, type GuestKind, isRunning } from '../model/guest.ts';
+import { GIB } from '../model/property-string.ts';
+import { reportOn } from '../model/status-cycle.ts';
+import { NODE_CPUS, usageOf } from '../model/usage.ts';
+
+const MINUTE = 60;
+/** Seconds per row, and rows. */
+const SPANS: Record<number, Record<string, [step: number, rows: number]>> = {
+  8: {
+    hour: [MINUTE, 60],
+    day: [30 * MINUTE, 70],
+    week: [180 * MINUTE, 70],
+    month: [720 * MINUTE, 70],
+    year: [10_080 * MINUTE, 70],
+  },
+  9: {
+    hour: [MINUTE, 60],
+    day: [MINUTE, 1440],
+    week: [30 * MINUTE, 336],
+    month: [30 * MINUTE, 1440],
+    year: [360 * MINUTE, 1440],
+  },
+};
+const PARAMS = { timeframe: required(text({ pattern: 'hour|day|week|month|year' })), cf: oneOf('AVERAGE', 'MAX') };
+const NO_PRESSURE = {
+  pressurecpusome: 0,
+  pressureiosome: 0,
+  pressureiofull: 0,
+  pressurememorysome: 0,
+  pressurememoryfull: 0,
+};
+
+/** `swing` is within 20% of 1, and depends only on the time and `phase`, so the series agree with each other. */
+function series(
+  { cluster, params }: Call<{ timeframe: string; cf?: string }>,
+  phase: number,
+  row: (swing: number, at: number) => object,
+): object[] {
+  const [step = MINUTE, length = 0] = SPANS[cluster.version]?.[params.timeframe] ?? [];
+  const last = Math.floor(toSeconds(cluster.now()) / step) * step;
+  return Array.from({ length }, (_, index) => {
+    const time = last - (length - 1 - index) * step;
+    const swing =
+      1 + 0.1 * Math.sin(time / 13_751 + phase) + 0.05 * Math.sin(time / 97) + (params.cf === 'MAX' ? 0.05 : 0);
+    return { time, ...row(swing, time * 1000) };
+  });
+}
+
+function guestSeries(kind: GuestKind): Route {
+  return route({
+    method: 'GET',
+    path: `/nodes/{node}/${kind}/{vmid}/rrddata`,
+    params: PARAMS,
+    permission: onGuest('VM.Audit'),
+    handle(call) {
+      const { cluster, node, vmid } = call;
+      const guest = cluster.guest({ kind, node, vmid });
+      const { load } = guest;
+      const usageWith = (then: typeof load) =>
+        usageOf({ ...reportOn(guest, cluster.now()), load: then }, cluster.version);
+      const [present, earlier] = [usageWith(load), usageWith(undefined)];
+      return series(call, vmid, (swing, at) => {
+        if (at < guest.createdAt) return {};
+        const { cpus, cpu, mem, maxmem, disk, maxdisk } = at >= (load?.since ?? 0) ? present : earlier;
+        const sizes = { maxcpu: cpus, maxmem, disk, maxdisk };
+        if (!isRunning(guest)) return sizes;
+        const used = Math.min(maxmem, mem * (1 + (swing - 1) / 10));
+        const traffic = { netin: 2100 * swing, netout: 900 * swing, diskread: 4096 * swing, diskwrite: 8192 * swing };
+        const of9 = cluster.version === 9 && { ...NO_PRESSURE, pressurecpufull: 0, memhost: used };
+        return { ...sizes, cpu: Math.min(1, cpu * swing), mem: used, ...traffic, ...of9 };
+      });
+    },
+  });
+}
+
+const nodeSeries = route({
+  method: 'GET',
+  path: '/nodes/{node}/rrddata',
+  params: PARAMS,
+  permission: onNode('Sys.Audit'),
+  handle(call) {
+    const { id, cpu, memoryTotal, memoryUsed, rootTotal, rootUsed } = call.cluster.node(call.node);
+    return series(call, id, (swing) => ({
+      maxcpu: NODE_CPUS,
+      cpu: Math.min(1, cpu * swing),
+      iowait: 0.002 * swing,
+      loadavg: cpu * NODE_CPUS * swing,
+      memtotal: memoryTotal,
+      memused: memoryUsed,
+      swaptotal: 8 * GIB,
+      swapused: 0,
+      roottotal: rootTotal,
+      rootused: rootUsed,
+      netin: 90_000 * swing,
+      netout: 70_000 * swing,
+      ...(call.cluster.version === 9 && { ...NO_PRESSURE, memavailable: memoryTotal - memoryUsed, arcsize: GIB }),
+    }));
+  },
+});
+
+export const metricRoutes: Route[] = [nodeSeries, ...GUEST_KINDS.map(guestSeries)];

@@ -1,0 +1,232 @@
+import { X509Certificate } from 'node:crypto';
+import { flag, oneOf, required, text, vmidParam } from '../api/params.ts';
+import { type Call, onCluster, onNode, type Permission, type Route, route } from '../api/route.ts';
+import { toSeconds } from '../clock.ts';
+import { fail, forbid } from '../errors.ts';
+import type { SimNode } from '../model/node.ts';
+import { GIB } from '../model/property-string.ts';
+import { isEnabled, type SimStorage, type StorageType, usedOn } from '../model/storage.ts';
+import { NODE_CPUS } from '../model/usage.ts';
+import { RELEASES } from './cluster.ts';
+
+const KERNELS = { 8: '6.8.12-15-pve', 9: '6.17.2-1-pve' };
+const TWO_YEARS_SECONDS = 730 * 86_400;
+const THIN_METADATA_BYTES = 8 * GIB;
+
+function about(name: string, permission: Permission, answer: (node: SimNode, call: Call) => unknown): Route {
+  return route({
+    method: 'GET',
+    path: `/nodes/{node}/${name}`,
+    permission,
+    handle: (call) => answer(call.cluster.node(call.node), call),
+  });
+}
+
+function status(node: SimNode, { cluster }: Call): object {
+  const { cpu, memoryTotal, memoryUsed, rootTotal, rootUsed } = node;
+  const { version, repoid } = RELEASES[cluster.version];
+  const kernel = {
+    sysname: 'Linux',
+    release: KERNELS[cluster.version],
+    version: '#1 SMP PREEMPT_DYNAMIC',
+    machine: 'x86_64',
+  };
+  const free = memoryTotal - memoryUsed;
+  return {
+    uptime: toSeconds(cluster.now() - node.bootedAt),
+    cpu,
+    wait: 0.002,
+    idle: 0,
+    loadavg: [1, 0.9, 0.8].map((share) => (cpu * NODE_CPUS * share).toFixed(2)),
+    cpuinfo: {
+      cpus: NODE_CPUS,
+      cores: NODE_CPUS / 2,
+      sockets: 1,
+      model: 'Simulated 8-Core Processor',
+      mhz: '3000.000',
+    },
+    memory: { total: memoryTotal, used: memoryUsed, free, ...(cluster.version === 9 && { available: free }) },
+    swap: { total: 8 * GIB, used: 0, free: 8 * GIB },
+    ksm: { shared: 0 },
+    rootfs: { total: rootTotal, used: rootUsed, free: rootTotal - rootUsed, avail: rootTotal - rootUsed },
+    pveversion: `pve-manager/${version}/${repoid}`,
+    kversion: `Linux ${kernel.release} ${kernel.version}`,
+    'current-kernel': kernel,
+    'boot-info': { mode: 'efi', secureboot: 0 },
+  };
+}
+
+function storagesOf({ cluster, node }: Call, type: StorageType): SimStorage[] {
+  return [...cluster.storages.values()].filter((storage) => storage.type === type && isEnabled(storage, node));
+}
+
+function zfsPools(node: SimNode, call: Call): object[] {
+  return storagesOf(call, 'zfspool').map((storage, index) => {
+    const [size, alloc] = [storage.totalBytes, usedOn(storage, node.name)];
+    return {
+      name: index ? storage.id : 'rpool',
+      health: node.zfsHealth,
+      size,
+      alloc,
+      free: size - alloc,
+      frag: 4,
+      dedup: 1,
+    };
+  });
+}
+
+function thinPools(node: SimNode, call: Call): object[] {
+  return storagesOf(call, 'lvmthin').map((storage, index) => ({
+    lv: index ? storage.id : 'data',
+    vg: 'pve',
+    lv_size: storage.totalBytes,
+    used: usedOn(storage, node.name),
+    metadata_size: THIN_METADATA_BYTES,
+    metadata_used: Math.round(THIN_METADATA_BYTES * node.thinMetadataUse),
+  }));
+}
+
+function certificates(node: SimNode, { cluster }: Call): object[] {
+  const expiry = toSeconds(node.certificateExpiresAt);
+  const files = [
+    { filename: 'pve-root-ca.pem', pem: cluster.tls.caPem, notafter: toSeconds(cluster.now()) + 4 * TWO_YEARS_SECONDS },
+    { filename: 'pve-ssl.pem', pem: cluster.tls.leafPem, notafter: expiry, san: ['localhost', '127.0.0.1', node.name] },
+  ];
+  return files.map((file) => {
+    const { subject, issuer, fingerprint256 } = new X509Certificate(file.pem);
+    const key = { 'public-key-type': 'id-ecPublicKey', 'public-key-bits': 256 };
+    return {
+      ...file,
+      ...key,
+      subject: `/${subject}`,
+      issuer: `/${issuer}`,
+      fingerprint: fingerprint256,
+      notbefore: expiry - TWO_YEARS_SECONDS,
+    };
+  });
+}
+
+function updates(node: SimNode): object[] {
+  const defaults = { Arch: 'amd64', Origin: 'Debian', Priority: 'optional', Section: 'admin' };
+  return node.updates.map((row) => ({ ...defaults, Title: row.Package, Description: row.Package, ...row }));
+}
+
+const network = route({
+  method: 'GET',
+  path: '/nodes/{node}/network',
+  params: { type: text() },
+  permission: 'user',
+  handle({ cluster, caller, node, params }) {
+    const wanted = params.type?.replace(/^any_(local_)?/, '');
+    const mayUse = (bridge: unknown) => caller.can(`/sdn/zones/localnetwork/${String(bridge)}`, 'SDN.Audit', 'SDN.Use');
+    return cluster
+      .node(node)
+      .network.filter(({ type, iface }) => type === (wanted ?? type) && (type !== 'bridge' || mayUse(iface)))
+      .map((row, index) => ({ active: 1, families: ['inet'], priority: index + 3, ...row }));
+  },
+});
+
+const disks = route({
+  method: 'GET',
+  path: '/nodes/{node}/disks/list',
+  params: { skipsmart: flag(), 'include-partitions': flag(), type: oneOf('unused', 'journal_disks') },
+  permission: { check: ['or', ['perm', '/', ['Sys.Audit']], ['perm', '/nodes/{node}', ['Sys.Audit']]] },
+  handle({ cluster, caller, node, params }) {
+    if (!caller.can('/', 'Sys.Audit') && !caller.can(`/nodes/${node}`, 'Sys.Audit')) forbid();
+    return cluster
+      .node(node)
+      .disks.filter(({ used }) => params.type !== 'unused' || !used)
+      .map((disk, index) => ({
+        ...disk,
+        ...(params.skipsmart && { health: 'UNKNOWN', wearout: 'N/A' }),
+        type: 'ssd',
+        vendor: 'ATA',
+        serial: `SIM-${node}-${index}`,
+        gpt: 1,
+        osdid: -1,
+        'osdid-list': null,
+      }));
+  },
+});
+
+const smart = route({
+  method: 'GET',
+  path: '/nodes/{node}/disks/smart',
+  params: { disk: required(text()), healthonly: flag() },
+  permission: onCluster('Sys.Audit'),
+  handle({ cluster, node, params }) {
+    const { health } =
+      cluster.node(node).disks.find(({ devpath }) => devpath === params.disk) ?? fail('not a valid block device');
+    const sectors = { id: '  5', name: 'Reallocated_Sector_Ct', flags: 'PO--CK', threshold: 10 };
+    const reading =
+      health === 'PASSED'
+        ? { value: 100, worst: 100, raw: '0', fail: '-' }
+        : { value: 2, worst: 2, raw: '3912', fail: 'NOW' };
+    return params.healthonly ? { health } : { health, type: 'ata', attributes: [{ ...sectors, ...reading }] };
+  },
+});
+
+const replication = route({
+  method: 'GET',
+  path: '/nodes/{node}/replication',
+  params: { guest: vmidParam },
+  permission: 'user',
+  handle({ cluster, caller, node, params }) {
+    const now = toSeconds(cluster.now());
+    return cluster
+      .node(node)
+      .replication.filter(({ guest }) => guest === (params.guest ?? guest) && caller.can(`/vms/${guest}`, 'VM.Audit'))
+      .map((job) => ({
+        id: `${job.guest}-0`,
+        jobnum: 0,
+        type: 'local',
+        source: node,
+        vmtype: cluster.guests.get(Number(job.guest))?.kind,
+        fail_count: 0,
+        duration: 2.4,
+        last_try: now - 300,
+        last_sync: now - 300 - 1800 * Number(job.fail_count ?? 0),
+        next_sync: now + 600,
+        ...job,
+      }));
+  },
+});
+
+const ceph = route({
+  method: 'GET',
+  path: '/cluster/ceph/status',
+  permission: onCluster('Sys.Audit', 'Datastore.Audit'),
+  handle({ cluster }) {
+    const storage =
+      [...cluster.storages.values()].find(({ type }) => type === 'rbd') ??
+      fail('binary not installed: /usr/bin/ceph-mon');
+    const checks = Object.entries(cluster.cephChecks);
+    const worst = ['HEALTH_ERR', 'HEALTH_WARN'].find((level) => checks.some(([, { severity }]) => severity === level));
+    const described = checks.map(([code, { severity, message }]): [string, object] => [
+      code,
+      { severity, summary: { message, count: 1 }, detail: [], muted: false },
+    ]);
+    const up = [...cluster.nodes.values()].filter(({ online }) => online).map(({ name }) => name);
+    const { totalBytes, usedBytes } = storage;
+    return {
+      health: { status: worst ?? 'HEALTH_OK', checks: Object.fromEntries(described), mutes: [] },
+      quorum_names: up,
+      osdmap: { num_osds: cluster.nodes.size, num_up_osds: up.length, num_in_osds: cluster.nodes.size },
+      pgmap: { num_pgs: 128, bytes_total: totalBytes, bytes_used: usedBytes, bytes_avail: totalBytes - usedBytes },
+    };
+  },
+});
+
+export const nodeStatusRoutes: Route[] = [
+  about('status', onNode('Sys.Audit'), status),
+  about('version', 'user', (_, { cluster }) => RELEASES[cluster.version]),
+  about('apt/update', onNode('Sys.Modify'), updates),
+  about('disks/zfs', onCluster('Sys.Audit'), zfsPools),
+  about('disks/lvmthin', onCluster('Sys.Audit'), thinPools),
+  about('certificates/info', 'user', certificates),
+  network,
+  disks,
+  smart,
+  replication,
+  ceph,
+];
