@@ -26,16 +26,17 @@ function section(tool: Tool): string {
 
 /** The text of docs/tools.md. */
 export function toolReference(): string {
+  const tools = [...new Map(TOOLS.map((tool) => [tool.name, tool])).values()];
   return `${[
     '# Tools',
     'Generated from the definitions by `npm run docs`. [results.md](results.md) explains what all results share.',
     [
       '| Tool | Purpose |',
       '|---|---|',
-      ...TOOLS.map(({ name, title }) => `| [\`${name}\`](#${name}) | ${title} |`),
+      ...tools.map(({ name, title }) => `| [\`${name}\`](#${name}) | ${title} |`),
     ].join('\n'),
     'The server tells the model:',
     INSTRUCTIONS.replace(/^/gm, '> ').replaceAll('\n', '\n>\n'),
-    ...TOOLS.map(section),
+    ...tools.map(section),
   ].join('\n\n')}\n`;
 }

@@ -11,6 +11,8 @@ export async function serveOnStdio(demo: boolean): Promise<void> {
       'pve-mcp: PVE_VERIFY_SSL=false lets anyone on the network path take the login. Prefer PVE_FINGERPRINT.\n',
     );
   }
+  // A host that has closed our stderr must not end the server at its first journal record.
+  process.stderr.on('error', () => {});
   const service = new Service(settings);
   serve(service);
   const stop = onStop(async () => {

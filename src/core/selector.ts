@@ -1,16 +1,17 @@
 import { Failure } from './errors.ts';
 import { didYouMean, globMatches, quote } from './text.ts';
 
-/** What a selector can ask about a guest. An absent `name` or `template` is unknown, as on an offline node. */
+/** What a selector can ask about a guest. What is absent is unknown, except that no `pool` or `ha` means none. */
 export interface Selectable {
   vmid: number;
   name?: string;
-  type: 'vm' | 'container';
+  type?: 'vm' | 'container';
   template?: boolean;
-  tags: readonly string[];
+  tags?: readonly string[];
   pool?: string;
-  node: string;
-  state: string;
+  poolUnknown?: boolean;
+  node?: string;
+  state?: string;
   ha?: string;
 }
 
@@ -34,20 +35,20 @@ const KEYS = {
   name: { matches: (guest, value) => (guest.name === undefined ? undefined : globMatches(value, guest.name)) },
   tag: {
     form: [/^\w[\w+.-]*$/, 'a tag: letters, digits and _ + . -'],
-    matches: (guest, value) => guest.tags.some((tag) => tag.toLowerCase() === value.toLowerCase()),
+    matches: (guest, value) => guest.tags?.some((tag) => tag.toLowerCase() === value.toLowerCase()),
   },
   pool: {
     form: [/^[\w.-]+(\/[\w.-]+)*$/, 'a pool name'],
-    matches: (guest, value) => guest.pool === value || (guest.pool?.startsWith(`${value}/`) ?? false),
+    matches: (guest, value) => (guest.poolUnknown ? undefined : `${guest.pool ?? ''}/`.startsWith(`${value}/`)),
   },
   type: {
     form: [/^(vm|container|template)$/, 'vm, container or template'],
     matches: (guest, value) => {
-      if (value !== 'template' && value !== guest.type) return false;
+      if (value !== 'template' && guest.type && value !== guest.type) return false;
       return guest.template === undefined ? undefined : guest.template === (value === 'template');
     },
   },
-  node: { matches: (guest, value) => globMatches(value, guest.node) },
+  node: { matches: (guest, value) => globMatches(value, guest.node ?? '') },
   state: {
     form: [
       /^(running|stopped|paused|hibernated|io-error|unknown)$/,
@@ -75,6 +76,9 @@ export interface Selector {
 }
 
 const ALL_KEYS = Object.keys(KEYS) as SelectorKey[];
+
+/** Policy cannot rest on what changes in ordinary work. */
+export const POLICY_KEYS: readonly SelectorKey[] = ['vmid', 'name', 'tag', 'pool', 'type'];
 
 export function idRange(value: string): [number, number] {
   const [low = 0, high = low] = value.split('-').map(Number);

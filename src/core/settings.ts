@@ -3,6 +3,9 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { messageOf } from './errors.ts';
 import { type Host, parseHost, parsePort } from './hosts.ts';
+import { CONFIRM_MODES, type Policy } from './policy.ts';
+import { POLICY_KEYS, parseSelector, type Selector } from './selector.ts';
+import { quote } from './text.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -17,10 +20,6 @@ export interface Connection {
   credentials: Credentials;
   trust: Trust;
   timeoutMs: number;
-}
-
-export interface Policy {
-  allowWrites: boolean;
 }
 
 export interface Settings {
@@ -48,7 +47,7 @@ function need<T>(value: T | undefined, message: string): T {
 }
 
 function list(text: string): string[] {
-  const items = text.split(',').map((item) => item.trim());
+  const items = text.split(/[,\s]/);
   if (items.every((item) => !item)) throw new Error('it lists nothing');
   return items.filter(Boolean);
 }
@@ -138,16 +137,33 @@ function platformStateDir(env: Environment): string {
   return join(env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'pve-mcp');
 }
 
-/** Ignoring one of these would give more rights than its author meant to. */
-const UNSUPPORTED = ['PVE_DENY', 'PVE_SCOPE', 'PVE_PROTECT', 'PVE_TOOLS', 'PVE_CONFIG'];
+function oneOf<T extends string>(choices: readonly T[]): (text: string) => T {
+  return (text) =>
+    need(
+      choices.find((choice) => choice === text.toLowerCase()),
+      `expected ${choices.join(', ')}, not ${quote(text)}`,
+    );
+}
+
+function readPolicy(env: Environment): Policy {
+  const selector = (text: string): Selector => parseSelector(text, POLICY_KEYS);
+  return {
+    allowWrites: read(env, 'PVE_ALLOW_WRITES', parseBoolean) ?? false,
+    deny: read(env, 'PVE_DENY', (text) => list(text).map(oneOf(['exec', 'destroy', 'admin']))) ?? [],
+    scope: read(env, 'PVE_SCOPE', selector),
+    protect: read(env, 'PVE_PROTECT', selector),
+    confirm: read(env, 'PVE_CONFIRM', oneOf(CONFIRM_MODES)) ?? 'auto',
+    tools: read(env, 'PVE_TOOLS', list) ?? [],
+  };
+}
 
 export function readSettings(env: Environment): Settings {
-  const unsupported = UNSUPPORTED.find((name) => read(env, name, String));
-  if (unsupported)
-    throw new SettingsError(`${unsupported} is not supported by this version, and ignoring it could be unsafe`);
+  // Ignoring its policy would give more rights than its author meant to.
+  if (read(env, 'PVE_CONFIG', String))
+    throw new SettingsError('PVE_CONFIG is not supported by this version. Use environment variables');
   return {
     connection: readConnection(env),
-    policy: { allowWrites: read(env, 'PVE_ALLOW_WRITES', parseBoolean) ?? false },
+    policy: readPolicy(env),
     stateDir:
       read(env, 'PVE_STATE_DIR', (path) => resolve(path.replace(/^~(?=$|[/\\])/, homedir()))) ?? platformStateDir(env),
   };

@@ -84,3 +84,8 @@ export function globMatches(glob: string, text: string): boolean {
   }
   return /^\**$/.test(pattern.slice(p));
 }
+
+/** Text from a guest on one line, so that it cannot pass for a line of ours. */
+export function inline(text: string): string {
+  return /[\t\n\v\f\r\u2028\u2029]/.test(text) ? JSON.stringify(text) : text;
+}

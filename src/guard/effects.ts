@@ -1,19 +1,50 @@
+import { EFFECTS, type Effect } from '../core/policy.ts';
+import { segmentsOf } from '../pve/canonical.ts';
 import type { ApiRequest } from '../pve/request.ts';
+import { CLUSTER_RULES } from './cluster-rules.ts';
+import { GUEST_RULES } from './guest-rules.ts';
+import { Judgement } from './judgement.ts';
+import { Parameters } from './parameters.ts';
+import type { Rule } from './rule.ts';
 
-export const EFFECTS = ['read', 'write', 'exec', 'destroy', 'admin'] as const;
-
-export type Effect = (typeof EFFECTS)[number];
-
-const GUEST = '/nodes/[^/]+/(qemu|lxc)/\\d+';
-
-const RULES: [RegExp, Effect][] = [
-  [new RegExp(`^(POST ${GUEST}/agent/exec|GET ${GUEST}/agent/(exec-status|file-read))$`), 'exec'],
-  [new RegExp(`^POST ${GUEST}/(clone|migrate|status/\\w+)$`), 'write'],
-  [/^GET /, 'read'],
+const UNRECOGNISED: Rule = [
+  'do something that this server does not recognise',
+  '.*',
+  EFFECTS,
+  (judgement) => judgement.reach([]),
 ];
 
-/** What a request can do. One that is not recognised can do anything. */
-export function effectsOf({ method, path }: ApiRequest): readonly Effect[] {
-  const effect = RULES.find(([pattern]) => pattern.test(`${method} ${path}`))?.[1];
-  return effect ? [effect] : EFFECTS;
+let compiled: [RegExp, Rule][] | undefined;
+
+function compile(rule: Rule): [RegExp, Rule] {
+  const source = rule[1].replace(/\{([a-z]*)\}/g, (_, name: string) => (name ? `(?<${name}>[^/]+)` : '[^/]+'));
+  return [new RegExp(`^(?:${source})$`, 's'), rule];
+}
+
+/** What a request can do, by its method, path and parameters alone: never by the tool that sends it. */
+export function judge({ method, path, params }: ApiRequest): Judgement {
+  const line = `${method} /${segmentsOf(path).join('/')}`;
+  compiled ??= [...GUEST_RULES, ...CLUSTER_RULES].map(compile);
+  const [pattern, [words, , effects, refine]] =
+    compiled.find(([candidate]) => candidate.test(line)) ?? compile(UNRECOGNISED);
+  const judgement = new Judgement(words, new Parameters(params), pattern.exec(line)?.groups ?? {});
+  for (const effect of effects) judgement.effects.add(effect);
+
+  const { node = '', kind, vmid } = judgement.at;
+  if (vmid) {
+    judgement.address = { vmid: Number(vmid), node, type: kind === 'lxc' ? 'container' : 'vm' };
+    judgement.reach([vmid, ...judgement.params.list('vmid')]);
+  }
+  refine?.(judgement);
+  if (judgement.params.mayBeOn('skiplock')) judgement.add(['admin'], 'ignores locks');
+  return judgement;
+}
+
+export function classify(request: ApiRequest): { effects: readonly Effect[]; rule: string } {
+  const { effects, rule } = judge(request);
+  return { effects: EFFECTS.filter((effect) => effects.has(effect)), rule };
+}
+
+export function onlyReads(effects: Iterable<Effect>): boolean {
+  return [...effects].every((effect) => effect === 'read');
 }

@@ -1,68 +1,85 @@
-import type * as z from 'zod';
 import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
+import { formatHost } from '../core/hosts.ts';
+import type { Effect } from '../core/policy.ts';
 import type { Settings } from '../core/settings.ts';
+import type { StateFolder } from '../core/state-folder.ts';
 import { Client } from '../pve/client.ts';
-import type { ApiRequest, Params } from '../pve/request.ts';
-import { type Effect, effectsOf } from './effects.ts';
+import { Bounds } from './bounds.ts';
+import { Confirmations } from './confirmation.ts';
+import { onlyReads } from './effects.ts';
+import { Journal } from './journal.ts';
 import { Redactor } from './redaction.ts';
+import { type Api, openSession, type Pass } from './session.ts';
 
-/** The cluster as one call sees it. Every request passes the guard. */
-export interface Api {
-  /** The user or token that Proxmox knows us as. */
-  readonly login: string;
-  get<T>(path: string, reply: z.ZodType<T>, params?: Params, withinMs?: number): Promise<T>;
-  send(request: ApiRequest): Promise<unknown>;
-  schemaFile(): Promise<string>;
+export interface Surroundings {
+  state: StateFolder;
+  clock: Clock;
+  /** Gets each journal record as a line. */
+  echo(line: string): void;
 }
 
-export interface Pass {
-  /** Plans and dry runs only `read`. To `observe` a job is also to collect a command's result. */
-  may: 'read' | 'observe' | 'change';
-  signal: AbortSignal;
-}
-
+/** The only way to a cluster. */
 export class Guard {
   readonly redactor = new Redactor();
+  readonly journal: Journal;
+  readonly confirmations: Confirmations;
+  readonly hosts: string[];
+  readonly #bounds: Bounds;
   readonly #client: Client;
 
   constructor(
     private readonly settings: Settings,
-    clock: Clock,
+    private readonly surroundings: Surroundings,
   ) {
-    this.#client = new Client(settings.connection, clock, (secret) => this.redactor.add(secret));
+    const { connection, policy } = settings;
+    const { state, clock } = surroundings;
+    this.hosts = connection.hosts.map(formatHost);
+    this.journal = new Journal({
+      ...surroundings,
+      redactor: this.redactor,
+      login: connection.credentials.id,
+      hosts: this.hosts,
+    });
+    this.confirmations = new Confirmations(policy.confirm, state, clock);
+    this.#bounds = new Bounds(policy);
+    this.#client = new Client(connection, clock, (secret) => this.redactor.add(secret));
   }
 
-  /** Why policy refuses these effects, if it does. */
+  /** Why the settings refuse these effects, if they do. */
   objection(effects: readonly Effect[]): string | undefined {
-    if (this.settings.policy.allowWrites || effects.every((effect) => effect === 'read')) return undefined;
-    return 'this server is read-only. Its administrator can set PVE_ALLOW_WRITES=true.';
+    const { allowWrites, deny } = this.settings.policy;
+    if (onlyReads(effects)) return undefined;
+    if (!allowWrites) return 'this server is read-only. Its administrator can set PVE_ALLOW_WRITES=true.';
+    const denied = effects.find((effect) => deny.includes(effect));
+    if (denied) return `it has the effect ${denied}, which PVE_DENY forbids.`;
+    const { setting } = this.#bounds;
+    return setting && effects.includes('admin')
+      ? `it has the effect admin, which reaches past guests, so ${setting} forbids it.`
+      : undefined;
   }
 
-  open({ may, signal }: Pass): Api {
-    const send = async (request: ApiRequest, withinMs?: number): Promise<unknown> => {
-      const effects = effectsOf(request);
-      const repeatable = effects.every((effect) => effect === 'read');
-      const allowed =
-        repeatable || may === 'change' || (may === 'observe' && request.path.endsWith('/agent/exec-status'));
-      const objection = this.objection(effects) ?? (allowed ? undefined : 'this call may only read.');
-      if (objection) throw new Failure('denied', `${request.method} ${request.path} was not sent: ${objection}`);
-      return this.#client.send(request, { repeatable, withinMs, signal });
+  open(pass: Pass): Api {
+    const allow = (given: Iterable<Effect>, what: string): void => {
+      const effects = [...given];
+      const paused = !onlyReads(effects) && this.surroundings.state.age('pause') !== undefined;
+      const why =
+        this.objection(effects) ??
+        (paused
+          ? 'changes are paused until an administrator removes the file named pause from the state folder.'
+          : undefined);
+      if (why) throw new Failure('denied', `refused to ${what}: ${why}`);
     };
-    return {
-      login: this.settings.connection.credentials.id,
-      send,
-      schemaFile: () => this.#client.schemaFile(),
-      async get(path, reply, params, withinMs) {
-        const parsed = reply.safeParse(await send({ method: 'GET', path, params }, withinMs));
-        if (parsed.success) return parsed.data;
-        const [issue] = parsed.error.issues;
-        throw new Failure(
-          'failed',
-          `Proxmox's answer to GET ${path} has an unexpected form (${issue?.path.join('.')}: ${issue?.message}).`,
-        );
+    return openSession(
+      {
+        client: this.#client,
+        journal: this.journal,
+        bounds: this.#bounds,
+        login: this.settings.connection.credentials.id,
+        allow,
       },
-    };
+      pass,
+    );
   }
 
   close(): void {

@@ -1,6 +1,12 @@
+import { isRecord } from '../core/json.ts';
+
 export const REDACTED = '[redacted]';
 
-/** Removes our own credentials from text. */
+/** Proxmox's own credentials, wherever they turn up: token headers, tickets, subscription keys. */
+const PROXMOX_CREDENTIAL =
+  /(?<=P(?:VE|BS)APIToken[= ][^\s=:]{1,200}[=:])[\w-]+|\bPVE(?:VNC|SPICE|TUNNEL|SHELL)?:(?:[^\s:]{1,600}:)?[0-9A-F]{8}::[\w+/=%]+|\bpve\d+[cbsp]-[0-9a-f]{10}\b/g;
+
+/** Removes our credentials and Proxmox's from any text. */
 export class Redactor {
   readonly #secrets = new Set<string>();
 
@@ -14,6 +20,56 @@ export class Redactor {
   text(text: string): string {
     let clean = text;
     for (const secret of this.#secrets) clean = clean.replaceAll(secret, REDACTED);
-    return clean;
+    return clean.replace(PROXMOX_CREDENTIAL, REDACTED);
   }
+}
+
+const ALWAYS_SECRET =
+  /^((confirmation-|ci|bind_)?password|otp|totp|tfa|tfa-challenge|(vnc)?ticket|CSRFPreventionToken|token|secret|client-key|keyring|encryption-key|eab-hmac-key|target-endpoint|input[-_]data|env|recovery)$/;
+
+/** Names that are innocent elsewhere. */
+const SECRET_AT: [path: RegExp, names: RegExp][] = [
+  [/^\/cluster\/sdn\/|\/subscription$|\/certificates\/custom$/, /^(key|signature)$/],
+  [/^\/access\/users/, /^(keys|value)$/],
+  [/^\/access\/tfa/, /^(value|challenge)$/],
+  [/^\/cluster\/acme\/plugins/, /^data$/],
+  [/^\/cluster\/notifications\/endpoints\/webhook/, /^(url|header|body)$/],
+  [/\/agent\/file-write$|^pve_guest_file$/, /^content$/],
+  [/\/sendkey$|^pve_console$/, /^(key|keys|text)$/],
+];
+
+const IN_TEXT: RegExp[] = [
+  /(?<=:\/\/)[^\s/@]+(?=@)/g,
+  /(?<=[?&][\w-]{0,30}(?:token|sig|signature|key|secret|password|credential)=)[^\s&'"]+/gi,
+  // Config dumps and cloud-init data.
+  /(?<=^[ \t-]{0,8}(?:cipassword|password|passwd|env|lxc\.environment[.\w]{0,10}): ).+/gm,
+];
+
+/** Removes passwords from URLs and config dumps. */
+export function redactText(text: string): string {
+  return /[:=]/.test(text) ? IN_TEXT.reduce((clean, pattern) => clean.replace(pattern, REDACTED), text) : text;
+}
+
+/**
+ * A copy of parameters or a reply without its secrets. `place` is the decoded API path, or the tool's name.
+ * `onSecret` gets each value that was left out.
+ */
+export function redactFields(value: unknown, place: string, onSecret?: (secret: unknown) => void): unknown {
+  const here = SECRET_AT.find(([path]) => path.test(place))?.[1];
+  const isSecret = (name: unknown): boolean =>
+    typeof name === 'string' && (ALWAYS_SECRET.test(name) || !!here?.test(name));
+  const walk = (part: unknown): unknown => {
+    if (typeof part === 'string') return redactText(part);
+    if (Array.isArray(part)) return part.map(walk);
+    if (!isRecord(part)) return part;
+    // Lists of pending changes name the setting in a field.
+    const isSecretRow = isSecret(part.key);
+    const fields = Object.entries(part).map(([name, field]) => {
+      const hide = field !== undefined && (isSecret(name) || (isSecretRow && (name === 'value' || name === 'pending')));
+      if (hide) onSecret?.(field);
+      return [name, hide ? REDACTED : walk(field)];
+    });
+    return Object.fromEntries(fields);
+  };
+  return walk(value);
 }

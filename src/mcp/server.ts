@@ -8,9 +8,10 @@ import {
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import { didYouMean, quote } from '../core/text.ts';
 import { VERSION } from '../core/version.ts';
-import { INSTRUCTIONS, toolNamed } from '../tools/catalog.ts';
+import { INSTRUCTIONS } from '../tools/catalog.ts';
 import type { Line, Service } from '../tools/service.ts';
 import { definitionOf } from './definitions.ts';
+import { personBehind, questionResult } from './person.ts';
 
 /** Whoever started the process. */
 const LOCAL_CALLER = 'local';
@@ -32,7 +33,7 @@ function createServer(service: Service): McpServer {
   server.registerCapabilities({ tools: { listChanged: false } });
   server.setRequestHandler('tools/list', () => ({ tools: service.offered.map(definitionOf) }));
   server.setRequestHandler('tools/call', async ({ params }, context) => {
-    const tool = toolNamed(params.name);
+    const tool = service.toolNamed(params.name);
     if (!tool) {
       const suggestion = didYouMean(
         params.name,
@@ -40,7 +41,9 @@ function createServer(service: Service): McpServer {
       );
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${quote(params.name)}.${suggestion}`);
     }
-    const { text, result } = await service.call(tool, params.arguments ?? {}, lineTo(context));
+    const line = { ...lineTo(context), person: personBehind(mcp, context) };
+    const { text, result, askPerson } = await service.call(tool, params.arguments ?? {}, line);
+    if (askPerson) return questionResult(text, askPerson);
     const content = [{ type: 'text' as const, text }];
     return result ? { content, structuredContent: result } : { content, isError: true };
   });

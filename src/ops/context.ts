@@ -1,11 +1,14 @@
 import type { Clock } from '../core/clock.ts';
 import type { StateFolder } from '../core/state-folder.ts';
-import type { Api } from '../guard/guard.ts';
+import type { Journal } from '../guard/journal.ts';
+import type { Api } from '../guard/session.ts';
 import type { RecentChanges } from './recent-changes.ts';
 
 /** What an operation works with. */
 export interface Context {
+  readonly caller: string;
   readonly api: Api;
+  readonly journal: Pick<Journal, 'read'>;
   readonly clock: Clock;
   readonly signal: AbortSignal;
   readonly recent: RecentChanges;

@@ -1,13 +1,13 @@
 import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
-import { attempt, ERROR_CODES, Failure } from '../core/errors.ts';
+import { attempt, ERROR_CODES, type ErrorCode, Failure } from '../core/errors.ts';
 import { isSelector } from '../core/selector.ts';
-import { quote } from '../core/text.ts';
+import { plural, quote } from '../core/text.ts';
 import type { Context } from './context.ts';
 import { type Found, findGuest, inspect, nothingFound, selectGuests } from './find-guest.ts';
 import { type GuestSummary, guestSummary, label, summaryOf } from './guest.ts';
 import { readInventory } from './inventory.ts';
-import { type Job, partOf } from './jobs/job.ts';
+import { Interrupted, type Job, partOf } from './jobs/job.ts';
 import type { Operation, Plan, PlanStep } from './operation.ts';
 
 export const DEFAULT_PARALLEL = 4;
@@ -19,8 +19,8 @@ export interface ManyInput {
 }
 
 /** An operation on one guest. `eachGuest` makes it take selectors too. */
-export interface GuestOperation<Input, Work, Fields extends GuestSummary> {
-  work: z.ZodType<Work>;
+export interface GuestOperation<Input, Work, Fields extends GuestSummary>
+  extends Pick<Operation<Input, Work, Fields>, 'work' | 'repeat'> {
   plan(found: Found, input: Input, context: Context): Promise<Plan<Work>>;
   apply(guest: GuestSummary, work: Work, job: Job<Input>): Promise<Fields>;
   /** Whether a guest that is done still trips `stop_on_failure`. */
@@ -46,18 +46,14 @@ export const manyResult = z.object({
   results: z.array(guestResult),
 });
 
-type GuestResult = z.infer<typeof guestResult>;
+export type GuestResult = z.infer<typeof guestResult>;
 
 export function eachGuest<Input extends ManyInput, Work, Fields extends GuestSummary>(
   single: GuestOperation<Input, Work, Fields>,
 ): Operation<Input, Batch, object> {
-  const applyTo = ({ guest, work, refusal }: Item, job: Job<Input>): Promise<Fields> =>
-    refusal
-      ? Promise.reject(new Failure(refusal.code, refusal.message))
-      : single.apply(guest, single.work.parse(work), partOf(job, String(guest.vmid)));
-
   return {
     work: batch,
+    repeat: (input) => single.repeat?.(input) ?? 'resend',
 
     async plan(input, context) {
       const selected = isSelector(input.vmid);
@@ -65,9 +61,7 @@ export function eachGuest<Input extends ManyInput, Work, Fields extends GuestSum
         const { steps, work } = await single.plan(found, input, context);
         return { steps, item: { guest: summaryOf(found.guest), work } };
       };
-      const planned = selected
-        ? await planSelection(context, input.vmid, planFor)
-        : [await planFor(await findGuest(context, input.vmid))];
+      const planned = await (selected ? planSelection : planOne)(context, input.vmid, planFor);
       const stopOnFailure = input.stop_on_failure ?? false;
       const parallel = input.parallel ?? (stopOnFailure ? 1 : DEFAULT_PARALLEL);
       return {
@@ -76,37 +70,66 @@ export function eachGuest<Input extends ManyInput, Work, Fields extends GuestSum
       };
     },
 
-    async apply({ selected, parallel, stopOnFailure, items }, job) {
-      if (!selected && items[0]) return applyTo(items[0], job);
-      const failures: Failure[] = [];
-      let [finished, stopped] = [0, false];
-      const report = (doing: string): void =>
-        job.progress(`${finished} of ${items.length} guests; ${doing}`, (100 * finished) / items.length);
-      const results = await mapLimited(items, parallel, async (item): Promise<GuestResult> => {
-        const key = `${item.guest.vmid}/outcome`;
-        // A replay must not skip a guest that was begun, nor judge a finished one by its state of today.
-        const earlier = job.recall(key, z.enum(['begun', 'ended']));
-        let result = earlier === 'ended' ? job.load(`guest-${item.guest.vmid}`, guestResult) : undefined;
-        if (!result && stopped && !earlier) return { ...item.guest, status: 'skipped' };
-        if (!result) {
-          job.remember(key, 'begun');
-          const outcome = await attempt(applyTo(item, { ...job, progress: report }));
-          if (outcome instanceof Failure) failures.push(outcome);
-          result =
-            outcome instanceof Failure
-              ? { ...item.guest, status: 'failed', error: job.redact(String(outcome)) }
-              : { ...outcome, status: 'done', tripped: single.tripsStop?.(outcome) };
-          job.save(`guest-${item.guest.vmid}`, result);
-          job.remember(key, 'ended');
-        }
-        const { tripped, ...shown } = result;
-        stopped ||= stopOnFailure && (shown.status === 'failed' || tripped === true);
-        finished++;
-        return shown;
-      });
-      return summarise(results, failures[0]);
+    async apply({ selected, items, ...pace }, job) {
+      const applyTo = async ({ guest, work, refusal }: Item, part: Job<Input>): Promise<Fields> => {
+        if (refusal) throw new Failure(refusal.code, refusal.message);
+        return single.apply(guest, single.work.parse(work), part);
+      };
+      if (!selected && items[0]) return applyTo(items[0], partOf(job, String(items[0].guest.vmid)));
+      return summarise(
+        await fanOut(job, items, { ...pace, tripsStop: (fields) => single.tripsStop?.(fields) ?? false }, applyTo),
+      );
     },
   };
+}
+
+interface Pace<Fields> {
+  parallel: number;
+  stopOnFailure?: boolean;
+  tripsStop?(fields: Fields): boolean;
+}
+
+/** Applies `work` to each item, a few at a time. One's failure is its own result. */
+export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields extends GuestSummary>(
+  job: Job<Input>,
+  items: readonly Each[],
+  pace: Pace<Fields>,
+  work: (item: Each, part: Job<Input>) => Promise<Fields>,
+): Promise<GuestResult[]> {
+  let [finished, stopped, broken] = [0, false, false];
+  const progress = (doing: string): void =>
+    job.progress(`${finished} of ${items.length} guests; ${doing}`, (100 * finished) / items.length);
+
+  const attemptOne = async (item: Each, part: Job<Input>): Promise<GuestResult> => {
+    const intend = (key: string, value: unknown): void => {
+      if (!part.recall('begun', z.boolean())) part.remember('begun', true);
+      part.intend(key, value);
+    };
+    const outcome = await attempt(work(item, { ...part, progress, intend }));
+    if (outcome instanceof Failure) return { ...item.guest, status: 'failed', error: job.redact(String(outcome)) };
+    return { ...outcome, status: 'done', tripped: pace.tripsStop?.(outcome) };
+  };
+
+  return mapLimited(items, pace.parallel, async (item): Promise<GuestResult> => {
+    const part = partOf(job, String(item.guest.vmid));
+    const name = `guest-${item.guest.vmid}`;
+    // A replay must not judge a finished guest by its state of today, nor skip one whose write has left.
+    let result = job.load(name, guestResult);
+    if (!result) {
+      const begun = part.recall('begun', z.boolean());
+      if (broken && !begun) throw new Interrupted();
+      if (stopped && !begun) return { ...item.guest, status: 'skipped' };
+      result = await attemptOne(item, part).catch((error: unknown) => {
+        broken = true;
+        throw error;
+      });
+      job.save(name, result);
+    }
+    const { tripped, ...shown } = result;
+    stopped ||= (pace.stopOnFailure ?? false) && (shown.status === 'failed' || tripped === true);
+    finished++;
+    return shown;
+  });
 }
 
 interface Planned {
@@ -114,17 +137,24 @@ interface Planned {
   item: Item;
 }
 
-async function planSelection(
-  context: Context,
-  selector: string,
-  planFor: (found: Found) => Promise<Planned>,
-): Promise<Planned[]> {
-  const inventory = await readInventory(context, { live: true });
+type Planner = (found: Found) => Promise<Planned>;
+
+async function planOne(context: Context, reference: string, planFor: Planner): Promise<Planned[]> {
+  const found = await findGuest(context, reference);
+  await context.api.checkGuests([found.guest.vmid]);
+  return [await planFor(found)];
+}
+
+async function planSelection(context: Context, selector: string, planFor: Planner): Promise<Planned[]> {
+  const inventory = await readInventory(context, { ask: 'all', exactStates: selector.includes('state') });
   const guests = selectGuests(context, inventory, selector);
   if (guests.length === 0) throw await nothingFound(context, inventory, `no guest matches ${quote(selector)}.`);
+  await context.api.checkGuests(guests.map(({ vmid }) => vmid));
+  context.progress(`planning for ${plural(guests.length, 'guest')}`);
   return mapLimited(guests, 8, async (listed) => {
     const planned = await attempt(inspect(context, inventory, listed).then(planFor));
     if (!(planned instanceof Failure)) return planned;
+    if (planned.code === 'denied') throw planned;
     return {
       steps: [{ vmid: listed.vmid, action: `leave ${label(listed)} out: ${String(planned)}` }],
       item: { guest: summaryOf(listed), refusal: { code: planned.code, message: planned.message } },
@@ -132,15 +162,16 @@ async function planSelection(
   });
 }
 
-function summarise(unsorted: GuestResult[], firstFailure: Failure | undefined): object {
+export function summarise(unsorted: GuestResult[]): z.infer<typeof manyResult> & { status: 'done' | 'partial' } {
   const having = (status: GuestResult['status']): GuestResult[] =>
     unsorted.filter((result) => result.status === status);
   const [failed, skipped, done] = [having('failed'), having('skipped'), having('done')];
-  if (done.length === 0) {
+  if (done.length === 0 && failed.length > 0) {
     const reasons = failed.slice(0, 10).map((result) => `\n${label(result)}: ${result.error}`);
-    const code = failed.some(({ error }) => error?.startsWith('outcome_unknown'))
-      ? 'outcome_unknown'
-      : (firstFailure?.code ?? 'failed');
+    const codes = failed.flatMap(({ error }): ErrorCode[] =>
+      ERROR_CODES.filter((code) => error?.startsWith(`${code}:`)),
+    );
+    const code = codes.includes('outcome_unknown') ? 'outcome_unknown' : (codes[0] ?? 'failed');
     throw new Failure(
       code,
       `no guest succeeded: ${failed.length} failed, ${skipped.length} skipped.${reasons.join('')}`,

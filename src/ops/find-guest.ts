@@ -4,9 +4,17 @@ import { isSelector, parseSelector, selects } from '../core/selector.ts';
 import { didYouMean, plural, quote, some } from '../core/text.ts';
 import { hasReason } from '../pve/errors.ts';
 import { lacksPrivilege } from '../pve/privileges.ts';
+import type { GuestAddress } from '../pve/request.ts';
 import type { Context } from './context.ts';
 import { type LiveGuest, label, readGuest } from './guest.ts';
-import { describeSilence, guestsNamed, type Inventory, type ListedGuest, readInventory } from './inventory.ts';
+import {
+  describeSilence,
+  guestsNamed,
+  type Inventory,
+  isOffline,
+  type ListedGuest,
+  readInventory,
+} from './inventory.ts';
 import { whyGuestsMayBeHidden } from './permissions.ts';
 
 export interface Found {
@@ -32,7 +40,7 @@ export async function findGuest(context: Context, reference: string): Promise<Fo
     const found = await inspect(context, cached, hint);
     if (found.guest.name === hint.name) return found;
   }
-  const inventory = await readInventory(context, { live: true });
+  const inventory = await readInventory(context, { ask: 'all' });
   const matches = guestsNamed(inventory, reference);
   if (matches.length > 1) {
     const candidates = matches.map(({ vmid, type, node, state }) => `${vmid} (${type} on ${node}, ${state})`);
@@ -50,7 +58,7 @@ export async function findGuest(context: Context, reference: string): Promise<Fo
 }
 
 export async function findById(context: Context, vmid: number): Promise<Found> {
-  const inventory = await readInventory(context);
+  const inventory = await readInventory(context, { ask: 'none' });
   const listed = inventory.guests.find((guest) => guest.vmid === vmid);
   if (listed) return inspect(context, inventory, listed);
   if (vmid >= 100 && vmid < 1e9 && !(await isFreeId(context, vmid))) {
@@ -62,12 +70,19 @@ export async function findById(context: Context, vmid: number): Promise<Found> {
   throw new Failure('not_found', `there is no guest ${vmid}. pve_list shows the guests.`);
 }
 
+/** Reads a guest where it was last seen, or where it has moved to. */
+export async function follow(context: Context, guest: GuestAddress): Promise<LiveGuest> {
+  const here = await attempt(readGuest(context, guest));
+  if (!(here instanceof Failure)) return here;
+  if (here.code !== 'not_found') throw here;
+  return (await findById(context, guest.vmid)).guest;
+}
+
 export async function inspect(context: Context, inventory: Inventory, listed: ListedGuest): Promise<Found> {
-  const silence = inventory.silent.get(listed.node);
-  if (silence) {
+  if (isOffline(inventory, listed.node)) {
     throw new Failure(
       'unreachable',
-      `${label(listed)} is on node ${listed.node}, which ${silence}, so its state is unknown. Try again when the node is back.`,
+      `${label(listed)} is on node ${listed.node}, which is offline, so its state is unknown. Try again when the node is back.`,
     );
   }
   return { guest: await readGuest(context, listed), listed, inventory };

@@ -7,6 +7,7 @@ import { isTrue, maybe, numeric, text } from '../pve/values.ts';
 import { readAddresses } from './addresses.ts';
 import { askAgent, osInfo } from './agent.ts';
 import { findNewestBackup } from './backups.ts';
+import { readPending } from './configure/settings.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
 import { findGuest } from './find-guest.ts';
 import { guestSummary, type LiveGuest, readConfig, readSnapshots } from './guest.ts';
@@ -27,7 +28,6 @@ export const guestDetails = guestSummary.extend({
 
 export type GuestDetails = z.infer<typeof guestDetails>;
 
-const pendingRows = z.array(z.object({ key: text, pending: maybe(text), delete: maybe(numeric) }));
 const filesystemRows = z.array(
   z.object({ mountpoint: text, type: maybe(text), 'used-bytes': maybe(numeric), 'total-bytes': maybe(numeric) }),
 );
@@ -35,15 +35,6 @@ const firewallOptions = z.object({ enable: maybe(numeric) });
 
 /** Bookkeeping that tells an administrator nothing. */
 const NOISE = new Set(['digest', 'meta', 'vmgenid', 'smbios1', 'parent']);
-
-async function readPending({ api }: Context, guest: LiveGuest): Promise<Record<string, string>> {
-  const rows = await api.get(guestPath(guest, '/pending'), pendingRows);
-  return Object.fromEntries(
-    rows.flatMap((row) =>
-      row.delete ? [[row.key, '(removed)']] : row.pending === undefined ? [] : [[row.key, row.pending]],
-    ),
-  );
-}
 
 /** Rules apply only if the cluster, the guest and the NIC all have the firewall on. */
 async function readFirewall({ api }: Context, guest: LiveGuest, config: GuestConfig): Promise<string> {

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
-import { plural, some } from '../core/text.ts';
+import { didYouMean, plural, quote, some } from '../core/text.ts';
 import { agentEnabled, macsOf } from '../pve/guest-config.ts';
 import { readAddresses } from './addresses.ts';
 import type { Context } from './context.ts';
@@ -55,7 +55,7 @@ async function readFields(context: Context, guest: ListedGuest, fields: readonly
 }
 
 export async function listGuests(context: Context, { select, node }: ListQuery): Promise<Listing> {
-  const inventory = await readInventory(context);
+  const inventory = await readInventory(context, { exactStates: true });
   if (node) checkNode(inventory, node);
   const here = { ...inventory, guests: inventory.guests.filter((guest) => !node || guest.node === node) };
   const guests = select ? selectGuests(context, here, select) : here.guests;
@@ -77,6 +77,13 @@ export async function listGuests(context: Context, { select, node }: ListQuery):
         const failure = await attempt(readFields(context, guest, fields, row));
         if (failure) gaps.set(failure.message, [...(gaps.get(failure.message) ?? []), guest.vmid]);
       });
+      const absent = fields.filter(
+        (field) => gaps.size === 0 && rows.length > 0 && rows.every((row) => row[field] === undefined),
+      );
+      for (const field of absent)
+        context.warn(
+          `none of these guests has ${quote(field)}.${field === 'addresses' ? '' : didYouMean(field, ['addresses'])}`,
+        );
       for (const [why, vmids] of gaps)
         context.warn(`fields are missing for ${plural(vmids.length, 'guest')} (${some(vmids)}): ${why}`);
     },

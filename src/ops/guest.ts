@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { Failure } from '../core/errors.ts';
 import { type GuestConfig, guestConfig } from '../pve/guest-config.ts';
 import { type GuestAddress, guestPath } from '../pve/request.ts';
 import { flag, maybe, numeric, text } from '../pve/values.ts';
@@ -90,4 +91,12 @@ const snapshotRows = z.array(z.object({ name: text, snaptime: maybe(numeric), de
 export async function readSnapshots({ api }: Context, guest: GuestAddress): Promise<z.infer<typeof snapshotRows>> {
   const rows = await api.get(guestPath(guest, '/snapshot'), snapshotRows);
   return rows.filter(({ name }) => name !== 'current').sort((a, b) => (a.snaptime ?? 0) - (b.snaptime ?? 0));
+}
+
+export function refuseLocked(guest: LiveGuest, tolerated: readonly string[] = []): void {
+  if (!guest.lock || tolerated.includes(guest.lock)) return;
+  throw new Failure(
+    'conflict',
+    `${label(guest)} is locked (${guest.lock}). Wait for that work to end; a stale lock is cleared with qm unlock or pct unlock.`,
+  );
 }

@@ -22,6 +22,10 @@ type Resource = z.infer<typeof resources>[number];
 const nodeGuests = z.array(statusFields.extend({ vmid: numeric }));
 
 export interface ListedGuest extends Selectable {
+  node: string;
+  type: 'vm' | 'container';
+  state: string;
+  tags: string[];
   lock?: string;
   /** Empty when the guest's node is silent: its last figures would mislead. */
   figures: StatusFields;
@@ -40,11 +44,18 @@ export interface Inventory {
   silent: Map<string, string>;
 }
 
-/**
- * Every guest and node that the login may see. `/cluster/resources` lags by up to 10 s, so a node is asked
- * itself wherever that shows or may matter; with `live`, every node is.
- */
-export async function readInventory(context: Context, { live = false } = {}): Promise<Inventory> {
+interface Freshness {
+  /** Which nodes to ask for their guests: those for which the cached list may be wrong, all, or none. */
+  ask?: 'doubtful' | 'all' | 'none';
+  /** Tell paused VMs from running ones, for which a node must question each. */
+  exactStates?: boolean;
+}
+
+/** Every guest and node that the login may see. `/cluster/resources` lags by up to 10 s, so nodes are asked too. */
+export async function readInventory(
+  context: Context,
+  { ask = 'doubtful', exactStates = false }: Freshness = {},
+): Promise<Inventory> {
   const rows = await context.api.get('/cluster/resources', resources);
   const nodes = rows
     .filter((row) => row.type === 'node')
@@ -56,10 +67,13 @@ export async function readInventory(context: Context, { live = false } = {}): Pr
   const collect = async ({ node, state }: ListedNode, type: 'vm' | 'container'): Promise<void> => {
     const here = rows.filter((row) => row.node === node && row.type === API_KIND[type]);
     const doubtful =
-      live || state !== 'online' || here.some((row) => row.status === 'unknown') || context.recent.has({ node, type });
+      ask === 'all' ||
+      state !== 'online' ||
+      here.some((row) => row.status === 'unknown') ||
+      context.recent.has({ node, type });
     let fresh = new Map<number | undefined, StatusFields>();
-    if (here.length > 0 && doubtful && !silent.has(node)) {
-      const params = type === 'vm' ? { full: true } : {};
+    if (here.length > 0 && ask !== 'none' && doubtful && !silent.has(node)) {
+      const params = type === 'vm' && exactStates ? { full: true } : {};
       const listed = await attempt(
         context.api.get(path`/nodes/${node}/${API_KIND[type]}`, nodeGuests, params, OPTIONAL_READ_MS),
       );
@@ -88,6 +102,10 @@ function toGuest(row: Resource, type: 'vm' | 'container', status: StatusFields |
     lock: row.lock,
     figures: status ?? {},
   };
+}
+
+export function isOffline({ nodes }: Inventory, node: string): boolean {
+  return nodes.some((listed) => listed.node === node && listed.state === 'offline');
 }
 
 /** As in "ash is offline". */

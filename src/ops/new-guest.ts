@@ -1,16 +1,22 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
+import type { Selectable } from '../core/selector.ts';
 import { quote } from '../core/text.ts';
+import { identityOf } from '../guard/guest-facts.ts';
 import { hasReason } from '../pve/errors.ts';
+import type { GuestAddress } from '../pve/request.ts';
 import { numeric } from '../pve/values.ts';
 import type { Context } from './context.ts';
 import { isFreeId } from './find-guest.ts';
+import { readConfig } from './guest.ts';
 import { describeSilence, guestsNamed, type Inventory, readInventory } from './inventory.ts';
 import { type Job, once } from './jobs/job.ts';
 
 const MAX_LOST_RACES = 50;
 
 export function checkGuestName(name: string): void {
+  if (/^\d+$/.test(name))
+    throw new Failure('invalid_input', `name ${quote(name)} would be taken for an id. Put a letter in it.`);
   if (name.length <= 253 && name.split('.').every((part) => /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/i.test(part))) return;
   const repaired = name
     .replace(/[^a-z0-9]+/gi, '-')
@@ -44,7 +50,7 @@ export async function reserveName(job: Job, name: string): Promise<void> {
         'conflict',
         `job ${rival} is already making a guest named ${name}. Wait for it with pve_wait, or choose another name.`,
       );
-    refuseNameInUse(job, await readInventory(job, { live: true }), name);
+    refuseNameInUse(job, await readInventory(job, { ask: 'all' }), name);
     return name;
   });
 }
@@ -53,14 +59,44 @@ export function idTaken(vmid: number): Failure {
   return new Failure('conflict', `the id ${vmid} is taken. Choose another newid, or omit it to get a free one.`);
 }
 
-/** The lowest free id that `accept` takes. Proxmox reserves nothing, so it may be gone by the time it is used. */
-export async function freeId(context: Context, accept: (vmid: number) => boolean = () => true): Promise<number> {
+/** What policy will know of the new guest, given its id. */
+export type NewcomerFacts = (vmid: number) => Selectable;
+
+/** The lowest free id that is within bounds and that `accept` takes. Proxmox reserves nothing, so it may soon be gone. */
+export async function freeId(
+  context: Context,
+  facts: NewcomerFacts,
+  accept: (vmid: number) => boolean = () => true,
+): Promise<number> {
+  const { bounds } = context.api;
   const lowest = await context.api.get('/cluster/nextid', numeric);
-  if (accept(lowest)) return lowest;
-  const listed = new Set((await readInventory(context)).guests.map((guest) => guest.vmid));
-  for (let vmid = lowest + 1; ; vmid++) {
+  if (bounds.firstId(lowest, facts) === lowest && accept(lowest)) return lowest;
+  const listed = new Set((await readInventory(context, { ask: 'none' })).guests.map((guest) => guest.vmid));
+  for (let vmid = bounds.firstId(lowest, facts); vmid !== undefined; vmid = bounds.firstId(vmid + 1, facts)) {
     if (!listed.has(vmid) && accept(vmid) && (await isFreeId(context, vmid))) return vmid;
   }
+  throw new Failure(
+    'conflict',
+    `no free id is left that ${bounds.setting} allows. Remove a guest, or have the range widened.`,
+  );
+}
+
+export async function checkPool({ api }: Context, poolid: string): Promise<void> {
+  // Without Pool.Audit we cannot tell, and Proxmox will.
+  const answer = await attempt(api.get('/pools', z.unknown(), { poolid }));
+  if (hasReason(answer, /does not exist/))
+    throw new Failure('not_found', `there is no pool ${quote(poolid)}. Give an existing pool, or omit pool.`);
+}
+
+/** Journals that the job made this guest, with the marks that tell it from a successor. */
+export async function noteCreation(job: Job, guest: GuestAddress): Promise<void> {
+  const config = await attempt(readConfig(job, guest));
+  job.undoable(
+    `creation/${guest.vmid}`,
+    config instanceof Failure
+      ? { cannot: `the creation of guest ${guest.vmid}, whose config could not be read` }
+      : { vmid: guest.vmid, identity: identityOf(config), by: 'destroy', args: { stop: true, purge: true }, left: {} },
+  );
 }
 
 /** The ways in which Proxmox tells the loser that someone else has the id. */
@@ -76,19 +112,22 @@ function lostRace(vmid: number): RegExp {
  */
 export async function withNewId(
   job: Job,
-  wanted: number | undefined,
-  create: (vmid: number, lost: RegExp) => Promise<void>,
+  { wanted, facts }: { wanted?: number; facts: NewcomerFacts },
+  create: (vmid: number, lost: RegExp) => Promise<unknown>,
 ): Promise<number> {
   const lost = new Set<number>();
   for (let race = 0; race < MAX_LOST_RACES; race++) {
     const vmid = await once(job, `id/${race}`, z.number(), async () => {
-      if (wanted === undefined) return freeId(job, (id) => !lost.has(id) && !job.claim(`id ${id}`));
+      if (wanted === undefined) return freeId(job, facts, (id) => !lost.has(id) && !job.claim(`id ${id}`));
       if (job.claim(`id ${wanted}`)) throw idTaken(wanted);
       return wanted;
     });
     if (!job.recall(`lost/${vmid}`, z.boolean())) {
       const failure = await attempt(create(vmid, lostRace(vmid)));
-      if (!failure) return vmid;
+      if (!(failure instanceof Failure)) {
+        job.made(vmid);
+        return vmid;
+      }
       if (!hasReason(failure, lostRace(vmid))) throw failure;
       if (wanted !== undefined) throw idTaken(wanted);
       job.remember(`lost/${vmid}`, true);

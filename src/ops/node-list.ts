@@ -5,7 +5,7 @@ import { checkNode, describeSilence, readInventory } from './inventory.ts';
 import type { Listing, ListQuery } from './listing.ts';
 
 export async function listNodes(context: Context, query: ListQuery): Promise<Listing> {
-  const inventory = await readInventory(context);
+  const inventory = await readInventory(context, { ask: 'none' });
   if (query.node) checkNode(inventory, query.node);
   const nodes = inventory.nodes.filter(({ node }) => !query.node || node === query.node);
   if (nodes.some(({ node }) => inventory.silent.has(node))) context.warn(`${describeSilence(inventory)}.`);

@@ -8,6 +8,8 @@ export interface PlanStep {
   action: string;
   before?: string;
   after?: string;
+  /** The disks and last backup of a guest that the step endangers. */
+  at_stake?: string;
   /** What the step will send, for the guard to judge beforehand. */
   request?: ApiRequest;
 }
@@ -23,8 +25,13 @@ export interface Operation<Input, Work, Fields> {
   work: z.ZodType<Work>;
   plan(input: Input, context: Context): Promise<Plan<Work>>;
   apply(work: Work, job: Job<Input>): Promise<Fields>;
-  /** False if an identical call is a new intent rather than a resend. */
-  joins?(input: Input): boolean;
+  /**
+   * What an identical call means while this one is unfinished. By default it is a resend, and joins. `another` asks for
+   * one more, so it only resumes a job without a process. `goal` asks for a state, so it rather plans afresh than resumes.
+   */
+  repeat?(input: Input): 'resend' | 'another' | 'goal';
+  /** The result as it may be stored, where it holds a credential that the caller asked for. */
+  withoutSecrets?(result: Result): Result;
 }
 
 /** What a call answers: the outcome, and the tool's own fields. */
@@ -40,3 +47,5 @@ export function withWarnings(result: Result, more: Iterable<string>): Result {
   const warnings = [...new Set([...(result.warnings ?? []), ...more])];
   return warnings.length > 0 ? { ...result, warnings } : result;
 }
+
+export type AnyOperation = Operation<unknown, unknown, object>;

@@ -3,12 +3,13 @@ import { attempt, Failure } from '../core/errors.ts';
 import { hasReason } from '../pve/errors.ts';
 import { type ApiRequest, type GuestAddress, guestPath } from '../pve/request.ts';
 import type { Context } from './context.ts';
-import { eachGuest, type ManyInput } from './each-guest.ts';
-import { findById } from './find-guest.ts';
-import { type GuestSummary, guestSummary, type LiveGuest, label, readGuest, summaryOf } from './guest.ts';
-import type { Job } from './jobs/job.ts';
-import { runTask } from './jobs/task-step.ts';
-import { readGuestTasks } from './tasks.ts';
+import { eachGuest, type GuestOperation, type ManyInput } from './each-guest.ts';
+import { follow } from './find-guest.ts';
+import { type GuestSummary, guestSummary, type LiveGuest, label, refuseLocked, summaryOf } from './guest.ts';
+import { type Job, once, partOf } from './jobs/job.ts';
+import { write } from './jobs/write.ts';
+import { readTasks, taskExit } from './tasks.ts';
+import type { Undo } from './undo/note.ts';
 import { until } from './until.ts';
 
 export const powerAction = z.enum(['start', 'shutdown', 'stop', 'reboot', 'reset', 'suspend', 'resume']);
@@ -72,28 +73,50 @@ const TRANSITIONS: Record<PowerAction, Transition> = {
   },
 };
 
-const powerWork = z.object({ action: powerAction, ha: z.boolean(), overrule: z.boolean() });
+/** Proxmox's own 60 s is too short for a database or a Windows update. */
+const SHUTDOWN_SECONDS = 180;
+
+const POWER_TASKS = Object.values(TRANSITIONS).flatMap(({ types }) => types);
+
+const powerWork = z.object({
+  action: powerAction,
+  ha: z.boolean(),
+  overrule: z.boolean(),
+  /** Power tasks that were under way. The state means nothing until they end. */
+  after: z.array(z.string()),
+});
 
 type PowerWork = z.infer<typeof powerWork>;
 
 function requestFor(guest: GuestAddress, { action, overrule }: PowerWork): ApiRequest {
+  const timeout = action === 'shutdown' || action === 'reboot' ? SHUTDOWN_SECONDS : undefined;
   return {
     method: 'POST',
     path: guestPath(guest, `/status/${action}`),
-    params: overrule ? { 'overrule-shutdown': true } : {},
+    params: { timeout, 'overrule-shutdown': overrule || undefined },
   };
 }
 
-/** `undefined` when the guest is already so. */
-async function planPower(context: Context, guest: LiveGuest, asked: PowerAction): Promise<PowerWork | undefined> {
-  const { goal, satisfiedBy = [], impossibleFrom = {} } = TRANSITIONS[asked];
-  const restarts = asked === 'reboot' || asked === 'reset';
-  if (!restarts && [goal, ...satisfiedBy].includes(guest.state)) return undefined;
+function isSatisfied(action: PowerAction, state: string): boolean {
+  const { goal, satisfiedBy = [] } = TRANSITIONS[action];
+  return action !== 'reboot' && action !== 'reset' && [goal, ...satisfiedBy].includes(state);
+}
+
+export function refuseTemplate(guest: LiveGuest): void {
   if (guest.template)
     throw new Failure(
       'invalid_input',
       `${label(guest)} is a template, which cannot run. Clone it with pve_clone, and start the clone.`,
     );
+}
+
+/** `undefined` when the guest is already so. */
+async function planPower(context: Context, guest: LiveGuest, asked: PowerAction): Promise<PowerWork | undefined> {
+  const active = (await readTasks(context, guest, 'active')).filter(
+    ({ type, endtime }) => POWER_TASKS.includes(type) && !endtime,
+  );
+  if (active.length === 0 && isSatisfied(asked, guest.state)) return undefined;
+  refuseTemplate(guest);
   if (guest.type === 'container' && (asked === 'reset' || asked === 'suspend')) {
     const why =
       asked === 'reset'
@@ -101,50 +124,53 @@ async function planPower(context: Context, guest: LiveGuest, asked: PowerAction)
         : 'cannot pause containers reliably. Use shutdown';
     throw new Failure('invalid_input', `${label(guest)} is a container, and Proxmox ${why}.`);
   }
-  const instead = impossibleFrom[guest.state];
+  const instead = TRANSITIONS[asked].impossibleFrom?.[guest.state];
   if (instead)
     throw new Failure('conflict', `${label(guest)} is ${guest.state}, so ${asked} is not possible. Use ${instead}.`);
 
-  const action = asked === 'start' && guest.state !== 'stopped' && guest.state !== 'hibernated' ? 'resume' : asked;
-  const lockAllows =
-    guest.lock === 'suspended' || (guest.lock === 'backup' && (action === 'suspend' || action === 'resume'));
-  if (guest.lock && !lockAllows) {
-    throw new Failure(
-      'conflict',
-      `${label(guest)} is locked (${guest.lock}). Wait for that work to end; a stale lock is cleared with qm unlock or pct unlock.`,
-    );
-  }
+  const action = asked === 'start' && (guest.state === 'paused' || guest.state === 'io-error') ? 'resume' : asked;
+  refuseLocked(guest, action === 'suspend' || action === 'resume' ? ['suspended', 'backup'] : ['suspended']);
   // A shutdown that the guest ignores holds the lock that a stop needs.
-  const active = action === 'stop' && !guest.ha ? await readGuestTasks(context, guest.node, guest.vmid, 'active') : [];
-  return { action, ha: guest.ha !== undefined, overrule: active.some((task) => task.type.endsWith('shutdown')) };
+  const overrule = action === 'stop' && !guest.ha && active.some(({ type }) => type.endsWith('shutdown'));
+  return { action, ha: guest.ha !== undefined, overrule, after: overrule ? [] : active.map(({ upid }) => upid) };
 }
 
-async function applyPower(job: Job, guest: GuestSummary, work: PowerWork): Promise<GuestSummary> {
-  const { goal, types, doing, did } = TRANSITIONS[work.action];
+/** Waits for others' power tasks. Gives the guest if they have done our work. */
+async function awaitOthers(job: Job, guest: GuestSummary, { action, after }: PowerWork): Promise<GuestSummary | null> {
+  for (const upid of after) await taskExit(job, upid, `waiting for another power task of ${label(guest)}`);
+  const now = await follow(job, guest);
+  return isSatisfied(action, now.state) ? summaryOf(now) : null;
+}
+
+async function applyPower(job: Job, guest: GuestSummary, work: PowerWork): Promise<z.infer<typeof powerFields>> {
+  const { action } = work;
+  const { goal, types, doing, did } = TRANSITIONS[action];
+  const overtakenBy =
+    work.after.length > 0 && (await once(job, 'others', guestSummary.nullable(), () => awaitOthers(job, guest, work)));
+  if (overtakenBy) return { ...overtakenBy, already: true };
+
   const step = {
     request: requestFor(guest, work),
-    guest,
+    at: guest,
     types,
     doing: `${doing} ${label(guest)}`,
     did: `${did} ${label(guest)}`,
   };
-  const failure = await attempt(runTask(job, 'power', step));
-  if (hasReason(failure, /powerdown failed|container did not stop/)) {
+  const outcome = await attempt(write(job, 'power', step));
+  if (hasReason(outcome, /powerdown failed|container did not stop/)) {
     throw new Failure(
       'failed',
-      `${label(guest)} ignored the request to shut down and still runs. Action stop cuts its power.\n${failure.message}`,
+      `${label(guest)} has not stopped after ${SHUTDOWN_SECONDS} s. It may still be shutting down, or may ignore the request. Look again with pve_guest; action stop cuts its power.\n${outcome.message}`,
     );
   }
-  const overtaken = work.action === 'start' ? /already running/ : goal === 'stopped' ? /not running/ : undefined;
-  if (failure && !(overtaken && hasReason(failure, overtaken))) throw failure;
+  const overtaken = action === 'start' ? /already running/ : goal === 'stopped' ? /not running/ : undefined;
+  if (outcome instanceof Failure && !(overtaken && hasReason(outcome, overtaken))) throw outcome;
 
   // HA's task only files a request, and a VM's reboot task ends before it starts again.
-  const forMs = work.ha ? 300_000 : work.action === 'reboot' ? 60_000 : 5000;
+  const forMs = work.ha ? 2 * SHUTDOWN_SECONDS * 1000 : action === 'reboot' ? 60_000 : 5000;
   let now = guest;
   const look = async (): Promise<GuestSummary | undefined> => {
-    const here = await attempt(readGuest(job, now));
-    if (here instanceof Failure && here.code !== 'not_found') throw here;
-    now = here instanceof Failure ? (await findById(job, guest.vmid)).guest : here;
+    now = await follow(job, now);
     return now.state === goal ? summaryOf(now) : undefined;
   };
   const reached = await until(job, look, { forMs });
@@ -155,26 +181,59 @@ async function applyPower(job: Job, guest: GuestSummary, work: PowerWork): Promi
     : 'It may have been changed again at once; see its tasks.';
   throw new Failure(
     'failed',
-    `Proxmox reported success for ${work.action}, but ${label(guest)} is ${now.state}, not ${goal}. ${next}`,
+    `Proxmox reported success for ${action}, but ${label(guest)} is ${now.state}, not ${goal}. ${next}`,
   );
 }
 
-export const power = eachGuest<ManyInput & { action: PowerAction }, PowerWork | undefined, z.infer<typeof powerFields>>(
-  {
-    work: powerWork.optional(),
+function undoOf(before: GuestSummary, action: PowerAction): Undo {
+  const { goal } = TRANSITIONS[action];
+  const back = { stopped: 'shutdown', paused: goal === 'running' && 'suspend', running: goal !== 'running' && 'start' }[
+    before.state
+  ];
+  if (!back) return { cannot: `the ${action} of ${label(before)}, which was ${before.state}` };
+  return { vmid: before.vmid, by: 'power', args: { action: back }, left: { state: goal } };
+}
 
-    async plan({ guest }, { action }, context) {
-      const work = await planPower(context, guest, action);
-      const after = work ? TRANSITIONS[action].goal : guest.state;
-      const words = work ? `${work.action} ${label(guest)}` : `leave ${label(guest)} as it is`;
-      return {
-        work,
-        steps: [
-          { vmid: guest.vmid, action: words, before: guest.state, after, request: work && requestFor(guest, work) },
-        ],
-      };
-    },
+export const powerOne: GuestOperation<
+  ManyInput & { action: PowerAction },
+  PowerWork | undefined,
+  z.infer<typeof powerFields>
+> = {
+  work: powerWork.optional(),
 
-    apply: (guest, work, job) => (work ? applyPower(job, guest, work) : Promise.resolve({ ...guest, already: true })),
+  repeat: ({ action }) => (action === 'reboot' || action === 'reset' ? 'resend' : 'goal'),
+
+  async plan({ guest }, { action }, context) {
+    const work = await planPower(context, guest, action);
+    const after = work ? TRANSITIONS[action].goal : guest.state;
+    const words = work ? `${work.action} ${label(guest)}` : `leave ${label(guest)} as it is`;
+    return {
+      work,
+      steps: [
+        { vmid: guest.vmid, action: words, before: guest.state, after, request: work && requestFor(guest, work) },
+      ],
+    };
   },
-);
+
+  async apply(guest, work, job) {
+    if (!work) return { ...guest, already: true };
+    const result = await applyPower(job, guest, work);
+    if (!result.already) job.undoable('power', undoOf(guest, work.action));
+    return result;
+  },
+};
+
+export const power = eachGuest(powerOne);
+
+/** A power change as a step of another operation, on a guest that is known to need it. */
+export function powerStep(
+  guest: GuestSummary,
+  action: 'start' | 'stop' | 'shutdown',
+  ha = false,
+): { request: ApiRequest; run(job: Job): Promise<GuestSummary> } {
+  const work = { action, ha, overrule: false, after: [] };
+  return {
+    request: requestFor(guest, work),
+    run: async (job) => summaryOf(await applyPower(partOf(job, action), guest, work)),
+  };
+}

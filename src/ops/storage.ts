@@ -1,7 +1,10 @@
 import * as z from 'zod';
+import { Failure } from '../core/errors.ts';
+import { quote, some } from '../core/text.ts';
 import { path } from '../pve/request.ts';
 import { flag, maybe, numeric, splitList, text } from '../pve/values.ts';
 import type { Context } from './context.ts';
+import { requirePrivileges } from './permissions.ts';
 
 const storages = z.array(
   z.object({
@@ -24,3 +27,24 @@ export async function readStorages({ api }: Context, node: string, withinMs?: nu
 }
 
 export const DISK_CONTENT = { vm: 'images', container: 'rootdir' } as const;
+
+/** Refuses a storage that cannot take such a guest's disks on that node, naming those that can. */
+export async function checkStorage(
+  context: Context,
+  { node, storages }: { node: string; storages: Storage[] },
+  name: string,
+  type: keyof typeof DISK_CONTENT,
+): Promise<void> {
+  await requirePrivileges(context, [path`/storage/${name}`], ['Datastore.AllocateSpace']);
+  const usable = storages
+    .filter(({ content, active }) => content.includes(DISK_CONTENT[type]) && active !== false)
+    .map(({ storage }) => storage);
+  if (usable.includes(name)) return;
+  const found = storages.find(({ storage }) => storage === name);
+  const why = !found ? 'is not available' : found.active === false ? 'is not active' : `does not take ${type} disks`;
+  const instead =
+    usable.length > 0
+      ? `Give storage as one of: ${some(usable)}.`
+      : 'No storage there would work; choose another node.';
+  throw new Failure('invalid_input', `storage ${quote(name)} ${why} on ${node}. ${instead}`);
+}

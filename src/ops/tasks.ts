@@ -36,11 +36,10 @@ export async function readTaskLog({ api }: Context, upid: string, start = 0): Pr
   return lines.length === 1 && lines[0] === 'no content' ? [] : lines;
 }
 
-/** A guest's newest tasks, running ones included. Without Sys.Audit, only the login's own. */
-export function readGuestTasks(
+/** The newest tasks of a node, or of a guest there, running ones included. Without Sys.Audit, only the login's own. */
+export function readTasks(
   { api }: Context,
-  node: string,
-  vmid: number,
+  { node, vmid }: { node: string; vmid?: number },
   source: 'all' | 'active',
 ): Promise<TaskRow[]> {
   return api.get(path`/nodes/${node}/tasks`, taskRows, { vmid, source, limit: 100 });

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { parseUpid } from '../pve/upid.ts';
-import type { Waiter } from './jobs/jobs.ts';
+import type { Waiter } from './jobs/waiting.ts';
 import type { Result } from './operation.ts';
 import { judgeTask, taskExit } from './tasks.ts';
 

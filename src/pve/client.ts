@@ -11,6 +11,8 @@ import { type HttpRequest, Transport } from './transport.ts';
 
 const MAX_IN_FLIGHT = 8;
 const RETRY_PAUSES_MS = [200, 1000];
+/** On top of one timeout. With the default, an answer still comes before the 60 s at which hosts drop a call. */
+const RETRY_ALLOWANCE_MS = 10_000;
 
 export interface SendOptions {
   /** The request has no effect, so it may be sent again after a lost reply. */
@@ -96,7 +98,7 @@ export class Client {
   async #withRetries(request: ApiRequest, headers: Record<string, string>, options: SendOptions): Promise<unknown> {
     const { timeoutMs } = this.connection;
     const pauses = [...this.#transports.slice(1).map(() => 0), ...RETRY_PAUSES_MS];
-    let budgetMs = options.withinMs ?? timeoutMs * (this.#transports.length + 1);
+    let budgetMs = options.withinMs ?? timeoutMs + RETRY_ALLOWANCE_MS;
     for (;;) {
       try {
         return await this.#limit(async () => {

@@ -15,7 +15,7 @@ export const guestConfig: z.ZodType<GuestConfig> = z.record(
   ]),
 );
 
-const DISK_KEY = /^((ide|sata|scsi|virtio|efidisk|tpmstate|mp|unused)\d+|rootfs)$/;
+export const DISK_KEY = /^((ide|sata|scsi|virtio|efidisk|tpmstate|mp|unused)\d+|rootfs)$/;
 
 export interface Disk {
   key: string;

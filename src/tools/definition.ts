@@ -1,18 +1,20 @@
 import * as z from 'zod';
-import type { Effect } from '../guard/effects.ts';
+import type { Effect } from '../core/policy.ts';
+import type { Person } from '../guard/confirmation.ts';
+import { redactFields } from '../guard/redaction.ts';
+import { preview } from '../ops/change.ts';
 import type { Context } from '../ops/context.ts';
 import type { Jobs } from '../ops/jobs/jobs.ts';
-import type { AnyOperation } from '../ops/jobs/run.ts';
-import type { Operation, Result } from '../ops/operation.ts';
-import { dryRun, timeout, waiterFor } from './parameters.ts';
+import type { AnyOperation, Operation, Result } from '../ops/operation.ts';
+import { confirm, dryRun, timeout, waiterFor } from './parameters.ts';
 import type { View } from './view.ts';
 
 /** One call, as a tool sees it. Its `api` only reads: changes go through `jobs`. */
 export interface Call extends Context {
-  readonly caller: string;
   readonly began: number;
   readonly jobs: Jobs;
-  toolNamed(name: string): Tool | undefined;
+  readonly person?: Person;
+  changingTool(name: string): Tool | undefined;
 }
 
 export interface Answer {
@@ -34,6 +36,8 @@ export interface Tool extends Description {
   idempotent: boolean;
   input: z.ZodObject;
   operation?: AnyOperation;
+  /** Arguments as the journal may show them. */
+  redact(args: unknown): unknown;
   /** Takes what `input` has parsed. */
   run(input: unknown, call: Call): Promise<Answer>;
 }
@@ -42,12 +46,14 @@ type Input<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
 
 interface Reading<Shape extends z.ZodRawShape> extends Description {
   parameters: Shape;
+  redact?: Tool['redact'];
   /** Gives the fields of the result, or a whole answer in another tool's view. */
   read(input: Input<Shape>, call: Call): Promise<{ fields: object } | Answer>;
 }
 
 export function defineReading<Shape extends z.ZodRawShape>(definition: Reading<Shape>): Tool {
   return {
+    redact: (args) => redactFields(args, definition.name),
     ...definition,
     effects: ['read'],
     destructive: false,
@@ -64,27 +70,50 @@ interface Changing<Shape extends z.ZodRawShape, Work> extends Description {
   effects: readonly Effect[];
   destructive: boolean;
   idempotent: boolean;
+  /** False if no call of it can need confirmation. */
+  confirms?: false;
   parameters: Shape;
+  redact?: Tool['redact'];
   operation: Operation<NoInfer<Input<Shape>>, Work, object>;
+  /** Answers a call that turns out only to read, for which no job is needed. */
+  readInstead?(input: Input<Shape>, call: Call): Promise<object> | undefined;
 }
 
-/** Adds `dry_run` and `timeout`, and runs the operation as a job. */
+/** Adds `timeout`, `dry_run` and `confirm`, and runs the operation as a job. */
 export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Changing<Shape, Work>): Tool {
+  const { name, view, redact = (args: unknown): unknown => redactFields(args, name) } = definition;
   const operation = definition.operation as AnyOperation;
-  const { view } = definition;
   return {
     ...definition,
     operation,
-    input: z.strictObject({ ...definition.parameters, timeout, dry_run: dryRun }),
+    redact,
+    input: z.strictObject({
+      ...definition.parameters,
+      timeout,
+      dry_run: dryRun,
+      ...(definition.confirms !== false && { confirm }),
+    }),
     async run(parsed, call) {
-      const { dry_run, timeout: seconds, ...input } = parsed as { dry_run?: boolean; timeout?: number };
-      if (!dry_run)
-        return {
-          view,
-          result: await call.jobs.start(definition.name, operation, input, waiterFor(call, seconds, true)),
-        };
-      const { steps } = await operation.plan(input, call);
-      return { view, result: { status: 'planned', plan: steps.map((step) => ({ ...step, request: undefined })) } };
+      const {
+        dry_run,
+        timeout: seconds,
+        confirm: token,
+        ...input
+      } = parsed as { dry_run?: boolean; timeout?: number; confirm?: string };
+      const reading = definition.readInstead?.(input as Input<Shape>, call);
+      if (reading) return { view, result: { status: 'done', ...(await reading) } };
+      const change = {
+        tool: name,
+        operation,
+        input,
+        redactedInput: redact(input),
+        confirm: token,
+        person: call.person,
+      };
+      return {
+        view,
+        result: await (dry_run ? preview(change, call) : call.jobs.start(change, waiterFor(call, seconds, true))),
+      };
     },
   };
 }

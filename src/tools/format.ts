@@ -1,14 +1,10 @@
+import { inline } from '../core/text.ts';
 import { formatDuration, formatSize } from '../core/units.ts';
 import { type GuestSummary, label } from '../ops/guest.ts';
 import type { Row } from '../ops/listing.ts';
 
 export function guestLine(guest: GuestSummary): string {
   return `${label(guest)}, ${guest.type} on ${guest.node}, ${guest.state}`;
-}
-
-/** Text from a guest on one line, so that it cannot pass for a line of ours. */
-export function inline(text: string): string {
-  return /[\t\n\v\f\r\u2028\u2029]/.test(text) ? JSON.stringify(text) : text;
 }
 
 /** Text from a guest in a fence that it cannot close. */

@@ -17,8 +17,13 @@ const EXPECTED: Record<string, string> = {
 /** Converts a value to the advertised type where the meaning is certain, and otherwise leaves it to be refused. */
 function repair(value: unknown, schema: JsonSchema): unknown {
   if (schema.type === 'string') {
-    if (typeof value === 'number' || typeof value === 'boolean') return String(value);
-    return (typeof value === 'string' && schema.enum?.find((choice) => choice === value.trim().toLowerCase())) || value;
+    // Other numbers may have lost digits on the way.
+    if (typeof value === 'boolean' || (typeof value === 'number' && Number.isSafeInteger(value))) return String(value);
+    return (
+      (typeof value === 'string' &&
+        schema.enum?.find((choice) => choice.toLowerCase() === value.trim().toLowerCase())) ||
+      value
+    );
   }
   if (schema.type === 'boolean') {
     const word = typeof value === 'string' || typeof value === 'number' ? String(value).trim().toLowerCase() : '';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Context } from '../ops/context.ts';
 import { DEFAULT_PARALLEL } from '../ops/each-guest.ts';
-import type { Waiter } from '../ops/jobs/jobs.ts';
+import type { Waiter } from '../ops/jobs/waiting.ts';
 
 /** Below the 60 s at which most hosts drop a call. */
 export const DEFAULT_TIMEOUT_SECONDS = 45;
@@ -35,6 +35,10 @@ export const pool = z
 export const timeout = z.number().min(0).max(3600).optional().describe(`Seconds to wait (${DEFAULT_TIMEOUT_SECONDS})`);
 export const dryRun = z.boolean().optional().describe('Only show the plan');
 
+export const confirm = z.string().trim().optional().describe('From needs_confirmation');
+
+export const proxmoxValue = z.union([z.string(), z.number(), z.boolean()], 'must be text, a number or a boolean');
+
 export const fanOut = {
   parallel: z.int().min(1).max(32).optional().describe(`Guests at once (${DEFAULT_PARALLEL}; 1 with stop_on_failure)`),
   stop_on_failure: z.boolean().optional().describe('Skip the rest after a failure'),
@@ -43,11 +47,7 @@ export const fanOut = {
 export const offset = z.int().min(0).optional().describe('Rows to skip');
 
 /** A timeout of 0 means "once started" to a call that starts something, and "just look" to one that waits. */
-export function waiterFor(
-  call: Context & { caller: string; began: number },
-  seconds: number | undefined,
-  starts: boolean,
-): Waiter {
+export function waiterFor(call: Context & { began: number }, seconds: number | undefined, starts: boolean): Waiter {
   const untilStarted = starts && seconds === 0;
   return {
     ...call,

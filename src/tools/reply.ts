@@ -2,9 +2,10 @@ import * as z from 'zod';
 import type { Failure } from '../core/errors.ts';
 import { isRecord, mapStrings } from '../core/json.ts';
 import { clip, plural } from '../core/text.ts';
+import { stepLine } from '../ops/change.ts';
 import { callResult, type Result, withWarnings } from '../ops/operation.ts';
 import type { Answer } from './definition.ts';
-import { defineView, type View } from './view.ts';
+import { defineView, type Shrunk, type View } from './view.ts';
 
 /** For the text, and again for the structured result as JSON. */
 export const MAX_CHARACTERS = 20_000;
@@ -14,7 +15,11 @@ const MAX_WARNINGS = 10;
 export interface Reply {
   text: string;
   result?: Result;
+  /** The text is a question for the person, and this token must come back with the answer. */
+  askPerson?: string;
 }
+
+type Rendered = Required<Pick<Reply, 'text' | 'result'>>;
 
 const planSteps = z.array(
   z.object({
@@ -22,8 +27,24 @@ const planSteps = z.array(
     action: z.string(),
     before: z.string().optional(),
     after: z.string().optional(),
+    at_stake: z.string().optional(),
   }),
 );
+
+const plan = z.object({ plan: planSteps });
+
+type Plan = z.infer<typeof plan>;
+
+function planText(headline: string, result: Plan): string {
+  return [headline, ...result.plan.map(stepLine)].join('\n');
+}
+
+function shrinkPlan<Fields extends Plan>(result: Fields, room: number): Shrunk<Fields> {
+  const { length } = result.plan;
+  const note =
+    room < length ? `only the first ${room} of ${length} steps fit. Narrow the selector to see the others.` : undefined;
+  return { kept: { ...result, plan: result.plan.slice(0, room) }, note };
+}
 
 /** Outcomes that look the same for every tool. */
 const COMMON_VIEWS: Partial<Record<Result['status'], View>> = {
@@ -34,25 +55,18 @@ const COMMON_VIEWS: Partial<Record<Result['status'], View>> = {
     text: ({ handle, steps }) =>
       `job ${handle} stopped before its last step. Finished: ${steps.join('; ') || 'nothing'}. Repeat the original call to resume it.`,
   }),
-  planned: defineView(z.object({ plan: planSteps }), {
-    text: ({ plan }) =>
-      [
-        'nothing was changed',
-        ...plan.map(
-          ({ action, before, after }) => `- ${action}${before === undefined ? '' : `: ${before} → ${after}`}`,
-        ),
-      ].join('\n'),
-    shrink: ({ plan }, room) => ({
-      kept: { plan: plan.slice(0, room) },
-      note:
-        room < plan.length
-          ? `only the first ${room} of ${plan.length} steps fit. Narrow the selector to see the others.`
-          : undefined,
-    }),
+  planned: defineView(plan, { text: (result) => planText('nothing was changed', result), shrink: shrinkPlan }),
+  needs_confirmation: defineView(plan.extend({ confirm: z.string() }), {
+    text: (result) =>
+      planText(
+        `nothing was changed. Show this plan to the user; if they agree, repeat the call with confirm "${result.confirm}"`,
+        result,
+      ),
+    shrink: shrinkPlan,
   }),
 };
 
-function render(result: Result, view: View, ofChange: boolean): Required<Reply> {
+function render(result: Result, view: View, ofChange: boolean): Rendered {
   const { status, change, warnings = [] } = result;
   const outcome = status === 'done' && !ofChange ? '' : `${status}: `;
   const lines = [
@@ -63,7 +77,7 @@ function render(result: Result, view: View, ofChange: boolean): Required<Reply> 
   return { result, text: lines.join('\n') };
 }
 
-function fits({ text, result }: Required<Reply>): boolean {
+function fits({ text, result }: Rendered): boolean {
   return text.length <= MAX_CHARACTERS && JSON.stringify(result).length <= MAX_CHARACTERS;
 }
 
@@ -77,7 +91,7 @@ function clipEverywhere(value: unknown, room: number): unknown {
 }
 
 /** The fullest reply that fits, found by bisection. */
-function fullest(withRoom: (room: number) => Required<Reply>): Required<Reply> {
+function fullest(withRoom: (room: number) => Rendered): Rendered {
   let [low, high] = [1, MAX_CHARACTERS];
   while (low < high) {
     const room = Math.ceil((low + high) / 2);
@@ -98,7 +112,7 @@ function limitWarnings({ warnings, ...result }: Result): Result {
 export function replyOf(answer: Answer, clean: (text: string) => string, ofChange: boolean): Reply {
   const whole = limitWarnings(callResult.parse(mapStrings(answer.result, clean)));
   const view = COMMON_VIEWS[whole.status] ?? answer.view;
-  const shrunk = (room: number): Required<Reply> => {
+  const shrunk = (room: number): Rendered => {
     const { kept, note } = view.shrink?.(whole, room) ?? { kept: whole };
     return render(withWarnings(kept, note ? [note] : []), view, ofChange);
   };

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Client, InMemoryTransport } from '@modelcontextprotocol/client';
+import { Client, type ElicitResult, InMemoryTransport } from '@modelcontextprotocol/client';
 import { expect, onTestFinished } from 'vitest';
 import { readSettings } from '../../src/core/settings.ts';
 import { serve } from '../../src/mcp/server.ts';
@@ -53,18 +53,25 @@ export function tokenEnv(sim: Simulator, acl: Record<string, string[]>, id = 'op
 export interface ServerOptions {
   env?: Env;
   era?: 'legacy' | 'modern';
+  /** Answers elicitation requests. Without it, the client cannot ask. */
+  person?: (question: string) => ElicitResult | Promise<ElicitResult>;
 }
 
 type CallOptions = Parameters<Client['callTool']>[1];
 
-async function startServer(clock: VirtualClock, env: Env, { era = 'legacy' }: ServerOptions) {
-  const service = new Service(readSettings(env), clock);
+async function startServer(clock: VirtualClock, env: Env, { era = 'legacy', person }: ServerOptions) {
+  const echoed: string[] = [];
+  const service = new Service(readSettings(env), { clock, echo: (line) => echoed.push(line) });
   const [ours, theirs] = InMemoryTransport.createLinkedPair();
   const server = serve(service, theirs);
   const client = new Client(
     { name: 'test', version: '0' },
-    era === 'modern' ? { versionNegotiation: { mode: { pin: '2026-07-28' } } } : {},
+    {
+      capabilities: person && { elicitation: {} },
+      versionNegotiation: era === 'modern' ? { mode: { pin: '2026-07-28' } } : undefined,
+    },
   );
+  if (person) client.setRequestHandler('elicitation/create', ({ params }) => person(params.message));
   await client.connect(ours);
   // Having listed the tools, the client checks each result against its output schema.
   const { tools } = await client.listTools();
@@ -89,6 +96,13 @@ async function startServer(clock: VirtualClock, env: Env, { era = 'legacy' }: Se
     tools,
     call,
     stop,
+    /** The journal records that went to stderr. */
+    echoed,
+    /** Makes a call, and repeats it with `confirm` if it asks for that. */
+    async confirmed(name: string, args: Record<string, unknown>) {
+      const first = await call(name, args);
+      return first.data?.status === 'needs_confirmation' ? call(name, { ...args, confirm: first.data.confirm }) : first;
+    },
     /** The structured result of a call that must not fail. */
     async ok(name: string, args?: Record<string, unknown>, options?: CallOptions) {
       const { failed, text, data } = await call(name, args, options);
@@ -106,14 +120,14 @@ async function startServer(clock: VirtualClock, env: Env, { era = 'legacy' }: Se
 }
 
 /** A simulated cluster and a server on one virtual clock, with an MCP client connected. */
-export async function startLab({ env, era, ...simOptions }: SimOptions & ServerOptions = {}) {
+export async function startLab({ env, era, person, ...simOptions }: SimOptions & ServerOptions = {}) {
   const clock = new VirtualClock();
   const sim = await checkedSimulator({ clock, ...simOptions });
   clock.held = () => sim.held;
   const stateDir = scratchFolder();
   /** Another server on the same cluster and state folder. */
   const connect = (options: ServerOptions = {}) =>
-    startServer(clock, { ...envFor(sim, stateDir), ...env, ...options.env }, { era, ...options });
+    startServer(clock, { ...envFor(sim, stateDir), ...env, ...options.env }, { era, person, ...options });
   return {
     sim,
     clock,

@@ -123,6 +123,7 @@ test('stdin is taken up to the limit in bytes, and refused past it before sendin
 test.each([
   ['ls -la /tmp', /^invalid_input: command is an argv.*\["ls","-la","\/tmp"\].*\["sh","-c","ls -la \/tmp"\]/],
   [[], /^invalid_input: command is required/],
+  [['echo', 1.1], /^invalid_input: command.1 must be a string/],
   [['-x'], /^invalid_input: command must begin with the name/],
   [['echo', 'a\0b'], /^invalid_input: command.1 cannot hold a NUL/],
   [['echo', 'a'.repeat(131_072)], /^invalid_input: command is too long/],
@@ -239,4 +240,26 @@ test('with a selector, a non-zero exit trips stop_on_failure', async () => {
     ],
   });
   expect(sim.guest(130).executed).toEqual([]);
+});
+
+test('an exchange with the agent that breaks off may have run the command', async () => {
+  const { error, sim } = await startLab();
+  sim.fault({
+    path: EXEC,
+    effect: { status: 500, reason: "VM 120 qga command 'guest-exec' failed - client closed connection", applied: true },
+  });
+  expect(await error('pve_agent_exec', { vmid: 120, command: ['id'] })).toMatch(/^outcome_unknown:/);
+  expect(sim.guest(120).executed).toHaveLength(1);
+});
+
+test('the result outlasts a long silence of the agent, and a migration', async () => {
+  const { ok, sim } = await startLab();
+  const { handle } = await ok('pve_agent_exec', { vmid: 120, command: ['sleep', '30'], timeout: 0 });
+  sim.guest(120).agent.deaf = true;
+  expect(await ok('pve_wait', { handle, timeout: 3600 })).toMatchObject({
+    status: 'interrupted',
+    warnings: [expect.stringContaining('has started')],
+  });
+  Object.assign(sim.guest(120), { node: 'elm' }).agent.deaf = false;
+  expect(await ok('pve_wait', { handle })).toMatchObject({ status: 'done', exit_code: 0 });
 });

@@ -142,6 +142,8 @@ test.each([
   [{ vmid: 9000, full: false, target: 'elm' }, /^invalid_input: .*local storage local-lvm.*Omit full/],
   [{ vmid: 9000, name: 'web_b' }, /^invalid_input: .*DNS name.*web-b/],
   [{ vmid: 9000, name: 'WEB-A' }, /^conflict: .*in use by guest 120.*newid/],
+  [{ vmid: 9000, name: '120' }, /^invalid_input: .*taken for an id/],
+  [{ vmid: 9000, pool: 'nope' }, /^not_found: there is no pool/],
   [{ vmid: 9000, newid: 210 }, /^conflict: the id 210 is taken/],
   [{ vmid: 9000, newid: 7 }, /^invalid_input: newid must be at least 100/],
   [{ vmid: 9000, target: 'elk' }, /^not_found: .*Did you mean elm/],

@@ -1,7 +1,7 @@
 import { appendFileSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
-import { type Lab, startLab } from '../support/lab.ts';
+import { type Lab, startLab, tokenEnv } from '../support/lab.ts';
 
 const SLOW_CLONE = { vmid: 9000, full: true, name: 'web-b' };
 
@@ -164,16 +164,93 @@ describe('after the process has gone', () => {
     expect([120, 130].map((vmid) => sim.guest(vmid).executed.length)).toEqual([1, 1]);
   });
 
-  test("work that ended unseen an hour ago is no answer to today's call", async () => {
+  test('a command that ended unseen is reported with its age, not run again', async () => {
     const lab = await startLab();
-    const args = { vmid: 120, action: 'reset' };
-    const { handle } = await lab.ok('pve_power', { ...args, timeout: 0 });
+    const args = { vmid: 120, command: ['sleep', '5'] };
+    const { handle } = await lab.ok('pve_agent_exec', { ...args, timeout: 0 });
     await lab.stop();
     await lab.clock.pass(3_600_000);
     backdate(lab, `jobs/${handle}/record.jsonl`, 3_600_000);
-    const result = await (await lab.connect()).ok('pve_power', args);
-    expect(result.change).not.toBe(handle);
-    expect(lab.writes()).toHaveLength(2);
+    const result = await (await lab.connect()).ok('pve_agent_exec', args);
+    expect(result).toMatchObject({
+      change: handle,
+      warnings: [expect.stringContaining('unfinished since 2026-06-01T12:00')],
+    });
+    expect(lab.writes()).toHaveLength(1);
+  });
+
+  test('a call for a power state is planned afresh', async () => {
+    const { ok, stop, connect, clock, sim } = await startLab();
+    await ok('pve_power', { vmid: 120, action: 'stop', timeout: 0 });
+    await stop();
+    await clock.pass(10_000);
+    sim.guest(120).state = 'running';
+    expect(await (await connect()).ok('pve_power', { vmid: 120, action: 'stop' })).toMatchObject({ state: 'stopped' });
+  });
+
+  test('stop_on_failure still holds', async () => {
+    const { ok, stop, connect, sim } = await startLab();
+    const args = { vmid: 'tag:prod', command: ['sh', '-c', 'sleep 20; exit 1'], stop_on_failure: true };
+    const { handle } = await ok('pve_agent_exec', { ...args, timeout: 5 });
+    await stop();
+    expect(await (await connect()).ok('pve_agent_exec', args)).toMatchObject({
+      change: handle,
+      counts: { done: 1, skipped: 1 },
+    });
+    expect(sim.guest(130).executed).toEqual([]);
+  });
+
+  test('a guest that took over a queued id is left alone', async () => {
+    const { ok, stop, connect, sim } = await startLab();
+    const args = { vmid: 'tag:prod', command: ['sleep', '20'], parallel: 1 };
+    await ok('pve_agent_exec', { ...args, timeout: 5 });
+    await stop();
+    sim.removeGuest(130);
+    sim.addGuest({ vmid: 130, name: 'stranger', node: 'ash', state: 'running' });
+    expect((await (await connect()).ok('pve_agent_exec', args)).results[0]).toMatchObject({
+      vmid: 130,
+      error: expect.stringMatching(/^conflict: .*replaced/),
+    });
+    expect(sim.guest(130).executed).toEqual([]);
+  });
+
+  test('an unnamed clone is resumed, not doubled', async () => {
+    const { ok, stop, connect, sim } = await slowLab();
+    await ok('pve_clone', { vmid: 9000, target: 'elm' });
+    await stop();
+    expect(await (await connect()).ok('pve_clone', { vmid: 9000, target: 'elm', timeout: 600 })).toMatchObject({
+      vmid: 100,
+      node: 'elm',
+    });
+    expect(sim.guests.has(101)).toBe(false);
+  });
+
+  test('a clone whose reply was never seen is not sent again while its id is taken', async () => {
+    const { call, clock, stop, connect, sim, writes } = await startLab();
+    const args = { vmid: 9000, name: 'web-b' };
+    sim.fault({ path: /clone$/, effect: 'stall-reply' });
+    const lost = call('pve_clone', args).catch(() => {});
+    await clock.pass(5000);
+    await Promise.all([stop(), lost]);
+    sim.guest(100).config.name = 'renamed';
+    expect(await (await connect()).error('pve_clone', args)).toMatch(/^outcome_unknown: .*UPID:oak/);
+    expect(writes()).toHaveLength(1);
+  });
+
+  test('a record that a power cut emptied does not block the call', async () => {
+    const { ok, stop, connect, stateDir } = await startLab();
+    const args = { vmid: 120, action: 'reset' };
+    const { handle } = await ok('pve_power', { ...args, timeout: 0 });
+    await stop();
+    writeFileSync(join(stateDir, 'jobs', handle, 'record.jsonl'), '');
+    expect(await (await connect()).ok('pve_power', args)).toMatchObject({ status: 'done' });
+  });
+
+  test('another login cannot follow the job, or read its output', async () => {
+    const { ok, connect, sim } = await startLab();
+    const { change } = await ok('pve_agent_exec', { vmid: 120, command: ['id'] });
+    const { error } = await connect({ env: tokenEnv(sim, { '/': ['PVEAuditor'] }) });
+    for (const tool of ['pve_wait', 'pve_logs']) expect(await error(tool, { handle: change })).toMatch(/^not_found:/);
   });
 });
 

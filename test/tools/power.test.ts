@@ -94,8 +94,8 @@ test('waits for HA to act', async () => {
 test('an ignored shutdown fails without cutting the power', async () => {
   const { error, sim } = await startLab();
   sim.guest(120).ignoresShutdown = true;
-  expect(await error('pve_power', { vmid: 120, action: 'shutdown', timeout: 120 })).toMatch(
-    /^failed: .*ignored the request.*stop cuts its power/,
+  expect(await error('pve_power', { vmid: 120, action: 'shutdown', timeout: 300 })).toMatch(
+    /^failed: .*not stopped after 180 s.*may still be shutting down/,
   );
   expect(sim.guest(120).state).toBe('running');
 });
@@ -179,4 +179,26 @@ describe('with a selector', () => {
       /^invalid_input: no guest succeeded: 2 failed.*tpl-deb.*tpl-ct/s,
     );
   });
+});
+
+test('a slow shutdown is awaited', async () => {
+  const { ok, sim } = await startLab();
+  sim.timings.shutdown = 90_000;
+  expect(await ok('pve_power', { vmid: 120, action: 'shutdown', timeout: 600 })).toMatchObject({ state: 'stopped' });
+});
+
+test('a guest that is shutting down is not "running already"', async () => {
+  const { ok, sim, clock } = await startLab();
+  await ok('pve_power', { vmid: 120, action: 'shutdown', timeout: 0 });
+  expect((await ok('pve_power', { vmid: 120, action: 'start' })).already).toBeUndefined();
+  await clock.pass(10_000);
+  expect(sim.guest(120).state).toBe('running');
+});
+
+test("a node's stalled guest list does not hide its guests", async () => {
+  const { ok, sim } = await startLab();
+  await ok('pve_clone', { vmid: 9000 });
+  sim.fault({ path: /oak\/qemu$/, effect: 'stall', times: 100 });
+  for (const vmid of [100, 'web-a'])
+    expect(await ok('pve_power', { vmid, action: 'start' })).toMatchObject({ state: 'running' });
 });

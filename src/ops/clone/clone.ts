@@ -4,13 +4,24 @@ import { some } from '../../core/text.ts';
 import { TRANSIENT_LOCK } from '../../pve/errors.ts';
 import { numbered } from '../../pve/guest-config.ts';
 import { type ApiRequest, type GuestAddress, guestPath } from '../../pve/request.ts';
+import { splitList } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { findGuest, isFreeId } from '../find-guest.ts';
-import { guestSummary, label, readGuest, summaryOf } from '../guest.ts';
-import { checkNode } from '../inventory.ts';
-import type { Job } from '../jobs/job.ts';
-import { runTask } from '../jobs/task-step.ts';
-import { checkGuestName, freeId, idTaken, refuseNameInUse, reserveName, withNewId } from '../new-guest.ts';
+import { guestSummary, label, readConfig, readGuest, summaryOf } from '../guest.ts';
+import { checkNode, isOffline, readInventory } from '../inventory.ts';
+import { type Job, once } from '../jobs/job.ts';
+import { write } from '../jobs/write.ts';
+import {
+  checkGuestName,
+  checkPool,
+  freeId,
+  idTaken,
+  type NewcomerFacts,
+  noteCreation,
+  refuseNameInUse,
+  reserveName,
+  withNewId,
+} from '../new-guest.ts';
 import type { Operation, PlanStep } from '../operation.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { until } from '../until.ts';
@@ -37,6 +48,9 @@ const cloneWork = z.object({
   node: z.string(),
   snapname: z.string().optional(),
   pool: z.string().optional(),
+  /** The clone's tags, and whether some must be added to bring it into scope. */
+  tags: z.array(z.string()),
+  retag: z.boolean(),
   linked: z.boolean(),
   storage: z.string().optional(),
   migration: z.object({ storage: z.string().optional() }).optional(),
@@ -44,8 +58,23 @@ const cloneWork = z.object({
 
 type CloneWork = z.infer<typeof cloneWork>;
 
-function nameOf({ name, source }: CloneWork, vmid: number): string {
+function nameOf({ name, source }: Pick<CloneWork, 'name' | 'source'>, vmid: number): string {
   return name ?? `${(source.name ?? String(source.vmid)).replace(/[^a-z0-9-]+/gi, '-').slice(0, 50)}-${vmid}`;
+}
+
+function factsOf(work: Pick<CloneWork, 'name' | 'source' | 'pool' | 'tags'>): NewcomerFacts {
+  return (vmid) => ({
+    vmid,
+    name: nameOf(work, vmid),
+    type: work.source.type,
+    template: false,
+    pool: work.pool,
+    tags: work.tags,
+  });
+}
+
+function tagRequest(work: CloneWork, vmid: number): ApiRequest {
+  return { method: 'PUT', path: guestPath(birthplace(work, vmid), '/config'), params: { tags: work.tags.join(';') } };
 }
 
 /** Where the clone is once its task has ended. */
@@ -74,9 +103,14 @@ function migrateRequest(work: CloneWork, vmid: number): ApiRequest {
   };
 }
 
-async function checkPrivileges(context: Context, { source, pool, migration }: CloneWork, vmid: number): Promise<void> {
+async function checkPrivileges(
+  context: Context,
+  { source, pool, migration, retag }: CloneWork,
+  vmid: number,
+): Promise<void> {
   const needed = [
     'VM.Allocate',
+    ...(retag ? ['VM.Config.Options'] : []),
     ...(migration ? ['VM.Migrate'] : []),
     ...(migration?.storage && source.type === 'vm' ? ['VM.Config.Disk'] : []),
   ];
@@ -98,29 +132,47 @@ function warnOfCopiedAddresses(context: Context, { config }: Source): void {
 async function hasArrived(job: Job, work: CloneWork, vmid: number): Promise<boolean> {
   const guest = await attempt(readGuest(job, birthplace(work, vmid)));
   if (guest instanceof Failure && guest.code === 'unreachable') throw guest;
-  return !(guest instanceof Failure) && !guest.lock && guest.name === nameOf(work, vmid);
+  return (
+    !(guest instanceof Failure) &&
+    guest.lock !== 'clone' &&
+    guest.lock !== 'create' &&
+    guest.name === nameOf(work, vmid)
+  );
 }
 
 export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>> = {
   work: cloneWork,
 
-  joins: ({ name, newid }) => name !== undefined || newid !== undefined,
+  repeat: ({ name, newid }) => (name === undefined && newid === undefined ? 'another' : 'resend'),
 
   async plan({ vmid: reference, newid, name, target, storage, full, snapname, pool }, context) {
     if (name !== undefined) checkGuestName(name);
     const { guest, inventory } = await findGuest(context, reference);
+    await context.api.checkGuests([guest.vmid], { copying: true });
     const node = target ?? guest.node;
     checkNode(inventory, node);
-    const silence = inventory.silent.get(node);
-    if (silence)
-      throw new Failure('unreachable', `the target node ${node} ${silence}. Choose another, or omit target.`);
+    if (isOffline(inventory, node))
+      throw new Failure('unreachable', `the target node ${node} is offline. Choose another, or omit target.`);
     if (newid !== undefined && !(await isFreeId(context, newid))) throw idTaken(newid);
-    if (newid === undefined && name !== undefined) refuseNameInUse(context, inventory, name);
+    if (newid === undefined && name !== undefined) refuseNameInUse(context, await readInventory(context), name);
 
     const source = await readSource(context, guest, snapname);
     const route = await chooseRoute(context, source, { target: node === guest.node ? undefined : node, storage, full });
-    const work = { source: summaryOf(guest), newid, name, node, snapname, pool, ...route };
-    const vmid = newid ?? (await freeId(context));
+    const asked = { source: summaryOf(guest), name, pool, tags: splitList(String(source.config.tags ?? '')) };
+    const placement = context.api.bounds.place(factsOf(asked), newid);
+    const tags = [...asked.tags, ...placement.tags];
+    const work = {
+      ...asked,
+      newid,
+      node,
+      snapname,
+      ...route,
+      pool: placement.pool,
+      tags,
+      retag: placement.tags.length > 0,
+    };
+    if (work.pool) await checkPool(context, work.pool);
+    const vmid = newid ?? (await freeId(context, factsOf(work)));
     await checkPrivileges(context, work, vmid);
     warnOfCopiedAddresses(context, source);
 
@@ -128,6 +180,12 @@ export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>
     const after = `${made} on ${birthplace(work, vmid).node}, stopped${newid ? '' : '; the id is not reserved'}`;
     const action = `make a ${route.linked ? 'linked' : 'full'} clone of ${label(guest)}${snapname ? ` at snapshot ${snapname}` : ''}`;
     const steps: PlanStep[] = [{ vmid, action, before: 'absent', after, request: cloneRequest(work, vmid) }];
+    if (work.retag)
+      steps.push({
+        vmid,
+        action: `tag ${made} ${tags.join(', ')}, to bring it into scope`,
+        request: tagRequest(work, vmid),
+      });
     if (route.migration)
       steps.push({
         vmid,
@@ -142,24 +200,36 @@ export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>
   async apply(work, job) {
     const { source, node } = work;
     if (work.name !== undefined && work.newid === undefined) await reserveName(job, work.name);
-    const vmid = await withNewId(job, work.newid, (newid, lost) => {
+    const vmid = await withNewId(job, { wanted: work.newid, facts: factsOf(work) }, (newid, lost) => {
       const made = label({ vmid: newid, name: nameOf(work, newid) });
-      return runTask(job, `clone/${newid}`, {
+      return write(job, `clone/${newid}`, {
         request: cloneRequest(work, newid),
-        guest: source,
+        at: source,
         types: ['qmclone', 'vzclone'],
         doing: `cloning ${label(source)} to ${made}`,
         did: `made ${made} on ${birthplace(work, newid).node}`,
         isTransient: (reason) =>
           !lost.test(reason) && (TRANSIENT_LOCK.test(reason) || reason.includes('CT is locked (disk)')),
         tookEffect: () => hasArrived(job, work, newid),
+        mayResend: () => isFreeId(job, newid),
       });
     });
     const made = label({ vmid, name: nameOf(work, vmid) });
+    await once(job, 'noted', z.boolean(), () => noteCreation(job, birthplace(work, vmid)).then(() => true));
+    if (work.retag) {
+      const isTagged = async (): Promise<boolean> =>
+        splitList(String((await readConfig(job, birthplace(work, vmid))).tags ?? '')).length === work.tags.length;
+      await write(job, 'tag', {
+        request: tagRequest(work, vmid),
+        doing: `tagging ${made}`,
+        did: `tagged ${made}`,
+        tookEffect: isTagged,
+      });
+    }
     if (work.migration) {
-      await runTask(job, 'migrate', {
+      await write(job, 'migrate', {
         request: migrateRequest(work, vmid),
-        guest: birthplace(work, vmid),
+        at: birthplace(work, vmid),
         types: ['qmigrate', 'vzmigrate'],
         doing: `migrating ${made} to ${node}`,
         did: `migrated ${made} to ${node}`,

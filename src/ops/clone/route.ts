@@ -1,11 +1,11 @@
 import { Failure } from '../../core/errors.ts';
-import { quote, some } from '../../core/text.ts';
+import { some } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
 import { type Disk, hostDevicesOf } from '../../pve/guest-config.ts';
 import type { Context } from '../context.ts';
 import { label } from '../guest.ts';
 import { requirePrivileges } from '../permissions.ts';
-import { DISK_CONTENT, readStorages, type Storage } from '../storage.ts';
+import { checkStorage, DISK_CONTENT, readStorages, type Storage } from '../storage.ts';
 import { refuseImpossibleCopy, type Source, storagesOf, supports } from './source.ts';
 
 export interface Wishes {
@@ -46,7 +46,8 @@ export async function chooseRoute(context: Context, source: Source, wishes: Wish
   ]);
   const ground = { source, copied, here, there: elsewhere ?? here, targetNode: target ?? guest.node };
   const destinations = storage ? [storage] : storagesOf(copied);
-  for (const name of destinations) await checkDestination(context, ground, name);
+  for (const name of destinations)
+    await checkStorage(context, { node: ground.targetNode, storages: ground.there }, name, guest.type);
 
   // A VM goes straight to another node only if all that it has is shared; a container, if all that it gets is.
   const involved = guest.type === 'vm' ? [...storagesOf(disks), ...destinations] : destinations;
@@ -67,24 +68,6 @@ export async function chooseRoute(context: Context, source: Source, wishes: Wish
   for (const name of storagesOf(copied))
     await requirePrivileges(context, [`/storage/${name}`], ['Datastore.AllocateSpace']);
   return { linked, migration: { storage } };
-}
-
-async function checkDestination(context: Context, { source, there, targetNode }: Ground, name: string): Promise<void> {
-  await requirePrivileges(context, [`/storage/${name}`], ['Datastore.AllocateSpace']);
-  const content = DISK_CONTENT[source.guest.type];
-  const usable = there.filter((storage) => storage.content.includes(content) && storage.active !== false);
-  if (named(usable, name)) return;
-  const found = named(there, name);
-  const why = !found
-    ? 'is not available'
-    : found.active === false
-      ? 'is not active'
-      : `does not take ${source.guest.type} disks`;
-  const instead =
-    usable.length > 0
-      ? `Give storage as one of: ${some(usable.map(({ storage }) => storage))}.`
-      : 'No storage there would work; choose another target.';
-  throw new Failure('invalid_input', `storage ${quote(name)} ${why} on ${targetNode}. ${instead}`);
 }
 
 async function chooseLinked(

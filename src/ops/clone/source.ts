@@ -5,7 +5,7 @@ import { type Disk, disksOf, type GuestConfig } from '../../pve/guest-config.ts'
 import { guestPath } from '../../pve/request.ts';
 import { flag } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
-import { type LiveGuest, label, readConfig, readSnapshots } from '../guest.ts';
+import { type LiveGuest, label, readConfig, readSnapshots, refuseLocked } from '../guest.ts';
 
 /** What is to be cloned: a guest as it is, or one of its snapshots. */
 export interface Source {
@@ -18,12 +18,7 @@ export interface Source {
 
 export async function readSource(context: Context, guest: LiveGuest, snapname?: string): Promise<Source> {
   // A container is locked while another clone of it runs; that one is waited for.
-  if (guest.lock && !(guest.type === 'container' && guest.lock === 'disk')) {
-    throw new Failure(
-      'conflict',
-      `${label(guest)} is locked (${guest.lock}), so it cannot be cloned. Wait for that work to end.`,
-    );
-  }
+  refuseLocked(guest, guest.type === 'container' ? ['disk'] : []);
   if (snapname) {
     const names = (await readSnapshots(context, guest)).map(({ name }) => name);
     if (!names.includes(snapname)) {

@@ -5,6 +5,7 @@ import { ApiFailure, hasReason, mayHaveHappened } from '../../pve/errors.ts';
 import { type ApiRequest, type GuestAddress, guestPath } from '../../pve/request.ts';
 import { flag, maybe, numeric, text } from '../../pve/values.ts';
 import { AgentRefusal, askAgent, osInfo } from '../agent.ts';
+import { follow } from '../find-guest.ts';
 import { type GuestSummary, label, readGuest } from '../guest.ts';
 import { Interrupted, type Job } from '../jobs/job.ts';
 import { until } from '../until.ts';
@@ -17,7 +18,12 @@ const BOOT_SECONDS = 300;
 /** Any guest gets this long, since a reboot from inside does not reset its uptime. */
 const AGENT_PATIENCE_MS = 30_000;
 
-const AGENT_SILENT = /guest agent is not running|failed - got timeout/;
+/** How long a command's result is polled for in vain before that is left to a later `pve_wait`. */
+const OUTAGE_MS = 10 * 60_000;
+
+const AGENT_SILENT = /guest agent is not running|command '[\w-]+' failed - /;
+/** The exchange with the agent broke off after the command had gone to it. */
+const CUT_OFF = /command 'guest-exec' failed - (?!unable to connect)/;
 
 export interface Command {
   argv: readonly string[];
@@ -104,6 +110,7 @@ async function send(
   request: ApiRequest,
 ): Promise<{ pid: number } | SavedOutput | undefined> {
   job.intend('exec', 'sent');
+  job.undoable('exec', { cannot: `the command that was run in ${label(guest)}` });
   const reply = await attempt(job.api.send(request));
   const { data } = started.safeParse(reply);
   if (data) {
@@ -111,7 +118,7 @@ async function send(
     job.wrote();
     return data;
   }
-  if (!(reply instanceof Failure) || mayHaveHappened(reply) || hasReason(reply, /got timeout/)) {
+  if (!(reply instanceof Failure) || mayHaveHappened(reply) || hasReason(reply, CUT_OFF)) {
     job.wrote();
     throw unknownOutcome(
       guest,
@@ -135,25 +142,27 @@ async function send(
 /** The agent gives a finished status once. After a lost reply, the next poll tells whether that was the one. */
 async function collect(job: Job, guest: GuestSummary, pid: number): Promise<SavedOutput> {
   job.progress(`running the command in ${label(guest)}`);
+  let place: GuestAddress = guest;
   const look = async (): Promise<z.infer<typeof execStatus> | undefined> => {
-    const reply = await attempt(
-      job.api.send({ method: 'GET', path: guestPath(guest, '/agent/exec-status'), params: { pid } }),
-    );
+    const reply = await attempt(job.api.collect(place, pid));
+    if (hasReason(reply, /^Configuration file /)) {
+      place = await follow(job, place);
+      return undefined;
+    }
     if (hasReason(reply, AGENT_SILENT)) throw new Failure('unreachable', 'the guest agent stopped answering');
     if (reply instanceof Failure) throw reply;
     const status = execStatus.parse(reply);
     return status.exited ? status : undefined;
   };
-  const status = await attempt(until(job, look));
+  const status = await attempt(until(job, look, { outageMs: OUTAGE_MS }));
+  if (hasReason(status, /Invalid parameter 'pid'|PID \S+ does not exist/)) {
+    throw unknownOutcome(guest, 'its result is lost: a reply went missing, or the agent restarted');
+  }
   if (status instanceof Failure) {
-    // The result still waits in the guest, for a server that may fetch it.
-    if (status.code === 'denied') throw new Interrupted(String(status));
-    const gone = hasReason(status, /Invalid parameter 'pid'|PID \S+ does not exist/);
-    throw unknownOutcome(
-      guest,
-      gone
-        ? 'its result is lost: a reply went missing, or the agent restarted'
-        : `its result cannot be read (${status.message})`,
+    if (status.code === 'conflict' || status.code === 'not_found')
+      throw unknownOutcome(guest, `its result went with the guest (${status.message})`);
+    throw new Interrupted(
+      `the command has started in ${label(guest)}, but its result cannot be fetched now (${String(status)}). pve_wait tries again.`,
     );
   }
   const redact = (output: string): string => job.redact(output);

@@ -4,6 +4,7 @@ import { clip, quote } from '../../core/text.ts';
 import { agentEnabled } from '../../pve/guest-config.ts';
 import { eachGuest, type ManyInput } from '../each-guest.ts';
 import { guestSummary, label, readConfig } from '../guest.ts';
+import { refuseTemplate } from '../power.ts';
 import { type Command, execRequest, runThroughAgent } from './agent-command.ts';
 import { KEPT_BYTES } from './launcher.ts';
 import type { SavedOutput } from './output.ts';
@@ -55,14 +56,10 @@ export const exec = eachGuest<ExecInput, { windows: boolean }, ExecFields>({
   work: z.object({ windows: z.boolean() }),
 
   async plan({ guest }, input, context) {
-    if (guest.template)
-      throw new Failure(
-        'invalid_input',
-        `${label(guest)} is a template, which cannot run. Clone it with pve_clone, and start the clone.`,
-      );
+    refuseTemplate(guest);
     if (guest.type === 'container') {
       throw new Failure(
-        'denied',
+        'invalid_input',
         `${label(guest)} is a container. Proxmox has no API to run commands in one, and this version has no node SSH. Use pct exec ${guest.vmid} on ${guest.node}.`,
       );
     }

@@ -7,7 +7,7 @@ const SWEEP_EVERY_MS = 60 * 60_000;
 export function expireOldFiles(state: StateFolder): void {
   if ((state.age('swept') ?? Infinity) < SWEEP_EVERY_MS) return;
   state.write('swept', '');
-  for (const folder of ['jobs', 'claims', 'processes']) {
+  for (const folder of ['jobs', 'claims', 'confirmations', 'processes']) {
     for (const name of state.list(folder)) {
       const path = `${folder}/${name}`;
       const age = state.age(`${path}/record.jsonl`) ?? state.age(path) ?? 0;

@@ -1,7 +1,8 @@
 import type * as z from 'zod';
 import type { Context } from '../context.ts';
+import type { Undo } from '../undo/note.ts';
 
-/** The job cannot go on in this process, but is not over. Not a `Failure`, so that no handler mistakes it for one. */
+/** The job cannot go on for now, but is not over; the message, if any, says why. Not a `Failure`, so that no handler mistakes it for one. */
 export class Interrupted extends Error {}
 
 /**
@@ -21,6 +22,10 @@ export interface Job<Input = unknown> extends Context {
   wrote(): void;
   /** Notes a finished step, in words for the caller. */
   did(text: string): void;
+  /** Notes that the job has provably made this guest, which it may then set up or remove. */
+  made(vmid: number): void;
+  /** Journals how to revert a step. A later note under the same key replaces it. */
+  undoable(key: string, undo: Undo): void;
   /** Reserves a name or id among all jobs until this one ends. Gives the rival job's id if it is taken. */
   claim(what: string): string | undefined;
   save(name: string, value: unknown): void;
@@ -45,5 +50,6 @@ export function partOf<Input>(job: Job<Input>, part: string): Job<Input> {
     recall: (key, schema) => job.recall(`${part}/${key}`, schema),
     remember: (key, value) => job.remember(`${part}/${key}`, value),
     intend: (key, value) => job.intend(`${part}/${key}`, value),
+    undoable: (key, undo) => job.undoable(`${part}/${key}`, undo),
   };
 }

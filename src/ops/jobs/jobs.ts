@@ -1,38 +1,33 @@
 import { Claims } from '../../core/claims.ts';
-import { type Clock, waitAtMost } from '../../core/clock.ts';
+import type { Clock } from '../../core/clock.ts';
 import { Failure } from '../../core/errors.ts';
 import { digestOf } from '../../core/json.ts';
 import { Presence } from '../../core/presence.ts';
 import { newId, type StateFolder } from '../../core/state-folder.ts';
 import { quote } from '../../core/text.ts';
+import { formatTime } from '../../core/units.ts';
 import type { Guard } from '../../guard/guard.ts';
-import type { Context } from '../context.ts';
-import { type Result, withWarnings } from '../operation.ts';
+import { type Change, prepare } from '../change.ts';
+import { type AnyOperation, type Result, withWarnings } from '../operation.ts';
 import type { RecentChanges } from '../recent-changes.ts';
 import { expireOldFiles } from './expiry.ts';
-import { type Ending, JobRecord } from './record.ts';
-import { type AnyOperation, Run, WORK } from './run.ts';
+import { Interrupted } from './job.ts';
+import { JobRecord } from './record.ts';
+import { APPROVAL, Run, WORK } from './run.ts';
+import { interrupted, isDue, resultOf, running, type Waiter, watch } from './waiting.ts';
 
 /** How often the record of a job that runs elsewhere is read. */
 const WATCH_MS = 100;
-const HEARTBEAT_MS = 5000;
-/** After this long without a process, a job's names and ids are free again, and a like call is no mere resend. */
+/** After this long without a process, a job's names and ids are free again. */
 const ABANDONED_MS = 15 * 60_000;
-
-/** A call that waits for a job. */
-export interface Waiter extends Context {
-  caller: string;
-  deadline: number;
-  /** Answer as soon as the first write has left. */
-  untilStarted: boolean;
-}
+/** How many identical calls that each ask for one more can be resumed. */
+const SIBLINGS = 64;
 
 export interface JobsSetting {
   state: StateFolder;
   clock: Clock;
   guard: Guard;
   recent: RecentChanges;
-  hosts: string[];
 }
 
 /** Starts, joins, observes and resumes jobs, for any number of processes that share a state folder. */
@@ -45,39 +40,53 @@ export class Jobs {
   /** Which job a call is. */
   readonly #calls: Claims;
   readonly #reservations: Claims;
-  readonly #cluster: string;
 
   constructor(private readonly setting: JobsSetting) {
     const { state } = setting;
-    const unfinished = (id: string): boolean => JobRecord.idleMs(state, id) !== undefined;
-    this.#cluster = setting.hosts.toSorted().join();
+    const idleMs = (id: string): number | undefined => JobRecord.idleMs(state, id);
     this.#presence = new Presence(state);
     this.#owners = new Claims(state, (process) => this.#presence.isAlive(process));
-    this.#calls = new Claims(state, unfinished);
-    this.#reservations = new Claims(state, (id) => unfinished(id) && !this.#abandoned(id));
+    this.#calls = new Claims(state, (id) => idleMs(id) !== undefined);
+    this.#reservations = new Claims(
+      state,
+      (id) => (idleMs(id) ?? NaN) < (this.#isOrphan(id) ? ABANDONED_MS : Infinity),
+    );
   }
 
   /** Plans and applies a change, unless the same call is already under way. */
-  async start(tool: string, operation: AnyOperation, input: unknown, waiter: Waiter): Promise<Result> {
-    const { state, clock, hosts } = this.setting;
-    const call = digestOf([this.#cluster, waiter.caller, waiter.api.login, tool, input]);
+  async start(change: Change, waiter: Waiter): Promise<Result> {
+    const { state, clock, guard } = this.setting;
+    const { tool, operation, input } = change;
+    const who = { caller: waiter.caller, login: waiter.api.login, hosts: guard.hosts.toSorted() };
+    const call = digestOf([who, tool, input]);
     expireOldFiles(state);
     for (;;) {
-      const record = JobRecord.create(state, newId(), { tool, caller: waiter.caller, hosts, created: clock.now() });
+      const record = JobRecord.create(state, newId(), { tool, ...who, created: clock.now() });
       this.#own(record.id);
-      const holder = operation.joins?.(input) === false ? record.id : this.#calls.take(call, record.id);
-      const result =
-        holder === record.id
-          ? await this.#begin(record, operation, input, waiter, call)
-          : await this.#join(record, holder, operation, input, waiter);
-      if (result) return result;
+      const [key, holder] = this.#claimCall(call, operation.repeat?.(input) ?? 'resend', record.id);
+      if (holder === record.id) return this.#begin(record, change, waiter, key);
+      this.#drop(record.id);
+      const begun = formatTime(JobRecord.open(state, holder)?.header.created ?? 0);
+      const result = await this.#follow(holder, operation, input, waiter);
+      if (result)
+        return withWarnings(result, [
+          `joined the identical job ${holder}, unfinished since ${begun}. What it had done was not done again.`,
+        ]);
+      await clock.sleep(0, waiter.signal);
     }
   }
 
-  /** A job of this caller and cluster. */
-  open(handle: string, caller: string): JobRecord {
-    const record = JobRecord.open(this.setting.state, handle);
-    if (record?.header.caller === caller && record.header.hosts.some((host) => this.setting.hosts.includes(host)))
+  /** A job of this caller, login and cluster. */
+  open(handle: string, { caller, api }: Pick<Waiter, 'caller' | 'api'>): JobRecord {
+    const { state, guard } = this.setting;
+    const record = JobRecord.open(state, handle);
+    const header = record?.header;
+    if (
+      record &&
+      header?.caller === caller &&
+      header.login === api.login &&
+      header.hosts.some((host) => guard.hosts.includes(host))
+    )
       return record;
     throw new Failure(
       'not_found',
@@ -99,45 +108,48 @@ export class Jobs {
     this.#presence.withdraw();
   }
 
-  async #begin(
-    record: JobRecord,
-    operation: AnyOperation,
-    input: unknown,
-    waiter: Waiter,
-    call: string,
-  ): Promise<Result | undefined> {
-    try {
-      const { work } = await operation.plan(input, { ...waiter, warn: (warning) => record.add({ warning }) });
-      waiter.signal.throwIfAborted();
-      record.add({ step: WORK, value: work });
-    } catch (error) {
-      this.#calls.release(call, record.id);
-      this.#drop(record);
-      throw error;
+  /** The key under which the call is known, and the job that it is: `id`, or one to join. */
+  #claimCall(call: string, repeat: 'resend' | 'another' | 'goal', id: string): [key: string, job: string] {
+    const keys = repeat === 'another' ? Array.from({ length: SIBLINGS }, (_, index) => `${call}/${index}`) : [call];
+    for (const key of repeat === 'resend' ? [] : keys) {
+      const holder = this.#calls.holder(key);
+      if (holder === undefined || !this.#isOrphan(holder)) continue;
+      if (repeat === 'another') return [key, holder];
+      this.#calls.release(key, holder);
     }
-    void this.#run(record, operation, input).ended.then(
-      (ending) => ending && quietly(() => this.#calls.release(call, record.id)),
-    );
-    return this.#follow(record.id, operation, input, waiter);
+    if (repeat !== 'another') return [call, this.#calls.take(call, id)];
+    return [keys.find((key) => this.#calls.take(key, id) === id) ?? call, id];
   }
 
-  /** `undefined` if the other job turns out to be no reason to hold back. */
-  async #join(
-    unneeded: JobRecord,
-    id: string,
-    operation: AnyOperation,
-    input: unknown,
-    waiter: Waiter,
-  ): Promise<Result | undefined> {
-    this.#drop(unneeded);
-    if (this.#abandoned(id)) {
-      // Its work may have ended long ago, unseen. That outcome is no answer to today's call.
-      const glance = { ...waiter, untilStarted: false, deadline: waiter.clock.now() + HEARTBEAT_MS };
-      await this.#follow(id, operation, undefined, glance).catch(() => undefined);
-      if (JobRecord.idleMs(this.setting.state, id) === undefined) return undefined;
+  async #begin(record: JobRecord, change: Change, waiter: Waiter, key: string): Promise<Result> {
+    const { id } = record;
+    let askedMs: number;
+    try {
+      const prepared = await prepare(
+        this.setting.guard,
+        change,
+        { ...waiter, warn: (warning) => record.add({ warning }) },
+        id,
+      );
+      askedMs = prepared.askedMs;
+      record.add({ step: APPROVAL, value: prepared.approval });
+      record.add({ step: WORK, value: prepared.work });
+    } catch (error) {
+      for (const warning of record.warnings) waiter.warn(warning);
+      this.#calls.release(key, id);
+      this.#drop(id);
+      throw error;
     }
-    const result = await this.#follow(id, operation, input, waiter);
-    return result && withWarnings(result, [`joined the identical, unfinished job ${id} instead of starting another.`]);
+    void this.#run(record, change.operation, change.input).ended.then((ending) => {
+      if (!(ending instanceof Interrupted)) quietly(() => this.#calls.release(key, id));
+    });
+    const result = await this.#follow(id, change.operation, change.input, {
+      ...waiter,
+      deadline: waiter.deadline + askedMs,
+    });
+    if (!result)
+      throw new Failure('outcome_unknown', `the record of job ${id} was removed while it ran. Check with pve_list.`);
+    return result;
   }
 
   /** `undefined` if the job vanishes, as it does when its plan is refused. */
@@ -145,25 +157,26 @@ export class Jobs {
     for (;;) {
       const run = this.#runs.get(id);
       if (run) {
-        const ending = await this.#watch(run, waiter);
-        if (ending === 'running') return running(run.record, run.percent);
-        if (ending) return resultOf(ending);
-        if (input === undefined || this.#closing.signal.aborted) return interrupted(run.record);
-        continue;
+        const ending = await watch(run, waiter);
+        if (!ending) return running(run.record, run.percent);
+        if (!(ending instanceof Interrupted)) return resultOf(ending);
+        // An observer has stopped where this caller, who has the arguments, can go on.
+        if (run.observing && input !== undefined && !this.#closing.signal.aborted) continue;
+        return interrupted(run.record, ending);
       }
-      const orphaned = this.#owners.holder(id) === undefined && this.#own(id);
+      const takenOver = this.#isOrphan(id) && this.#own(id);
       const record = JobRecord.open(this.setting.state, id);
       const ending = record?.ending();
       const planned = record?.values.has(WORK);
-      if (orphaned && record && planned && !ending) {
+      if (ending) {
+        if (takenOver) this.#owners.release(id, this.#presence.id);
+        return resultOf(ending);
+      }
+      if (takenOver && !(record && planned)) this.#drop(id);
+      if (!record || (takenOver && !planned)) return undefined;
+      if (takenOver) {
         this.#run(record, operation, input);
         continue;
-      }
-      if (orphaned) this.#owners.release(id, this.#presence.id);
-      if (ending) return resultOf(ending);
-      if (!record || orphaned) {
-        record?.discard();
-        return undefined;
       }
       if (planned && isDue(waiter, record)) return running(record);
       waiter.progress(record.doing);
@@ -171,53 +184,24 @@ export class Jobs {
     }
   }
 
-  async #watch(run: Run, waiter: Waiter): Promise<Ending | undefined | 'running'> {
-    let over = false;
-    let wake = (): void => {};
-    const watcher = (): void => wake();
-    void run.ended.then(() => {
-      over = true;
-      wake();
-    });
-    run.watchers.add(watcher);
-    try {
-      while (!over) {
-        if (isDue(waiter, run.record)) return 'running';
-        waiter.progress(run.record.doing, run.percent);
-        const news = new Promise<void>((resolve) => {
-          wake = resolve;
-        });
-        await waitAtMost(
-          waiter.clock,
-          Math.min(HEARTBEAT_MS, waiter.deadline - waiter.clock.now()),
-          news,
-          waiter.signal,
-        );
-      }
-      return await run.ended;
-    } finally {
-      run.watchers.delete(watcher);
-    }
-  }
-
   #run(record: JobRecord, operation: AnyOperation, input: unknown): Run {
     const { guard, clock, recent, state } = this.setting;
-    const { signal } = this.#closing;
     const run = new Run({
       record,
       operation,
       input,
+      guard,
+      idleMs: JobRecord.idleMs(state, record.id) ?? 0,
       context: {
-        api: guard.open({ may: input === undefined ? 'observe' : 'change', signal }),
+        caller: record.header.caller,
+        journal: guard.journal,
         clock,
-        signal,
+        signal: this.#closing.signal,
         recent,
         state,
       },
       reservations: this.#reservations,
-      cluster: this.#cluster,
       stillOurs: () => this.#owners.holder(record.id) === this.#presence.id,
-      redact: (text) => guard.redactor.text(text),
     });
     this.#runs.set(record.id, run);
     void run.ended.then(() => {
@@ -227,19 +211,19 @@ export class Jobs {
     return run;
   }
 
+  #isOrphan(id: string): boolean {
+    return this.#owners.holder(id) === undefined;
+  }
+
   #own(id: string): boolean {
     this.#closing.signal.throwIfAborted();
     this.#presence.announce();
     return this.#owners.take(id, this.#presence.id) === this.#presence.id;
   }
 
-  #drop(record: JobRecord): void {
-    record.discard();
-    this.#owners.release(record.id, this.#presence.id);
-  }
-
-  #abandoned(id: string): boolean {
-    return (JobRecord.idleMs(this.setting.state, id) ?? 0) > ABANDONED_MS && this.#owners.holder(id) === undefined;
+  #drop(id: string): void {
+    JobRecord.discard(this.setting.state, id);
+    this.#owners.release(id, this.#presence.id);
   }
 }
 
@@ -250,25 +234,4 @@ function quietly(tidy: () => void): void {
   } catch {
     // It expires with the other old files.
   }
-}
-
-function isDue({ clock, deadline, untilStarted }: Waiter, record: JobRecord): boolean {
-  return clock.now() >= deadline || (untilStarted && record.wrote);
-}
-
-function resultOf(ending: Ending): Result {
-  if ('error' in ending) throw new Failure(ending.error.code, ending.error.message);
-  return ending.result;
-}
-
-function running({ id, doing, warnings }: JobRecord, percent?: number): Result {
-  const progress = percent === undefined ? doing || 'preparing' : `${doing}: ${Math.round(percent)}%`;
-  return withWarnings({ status: 'running', handle: id, progress }, warnings);
-}
-
-function interrupted({ id, finishedSteps, warnings, wrote }: JobRecord): Result {
-  return withWarnings(
-    { status: 'interrupted', handle: id, steps: [...finishedSteps], change: wrote ? id : undefined },
-    warnings,
-  );
 }

@@ -10,6 +10,7 @@ const header = z.object({
   format: z.literal(FORMAT),
   tool: z.string(),
   caller: z.string(),
+  login: z.string(),
   /** The cluster's API hosts: servers of different clusters can share a state folder. */
   hosts: z.array(z.string()),
   created: z.number(),
@@ -23,6 +24,7 @@ const entry = z.object({
   did: z.string().optional(),
   warning: z.string().optional(),
   wrote: z.boolean().optional(),
+  made: z.number().optional(),
 });
 
 const ending = z.union([
@@ -43,6 +45,8 @@ export class JobRecord {
   readonly values = new Map<string, unknown>();
   readonly finishedSteps = new Set<string>();
   readonly warnings = new Set<string>();
+  /** Guests that this job has provably made. */
+  readonly made = new Set<number>();
   doing = '';
   /** A write has left, and may have had an effect. */
   wrote = false;
@@ -76,6 +80,10 @@ export class JobRecord {
     return state.age(`jobs/${id}/ending.json`) === undefined ? state.age(`jobs/${id}/record.jsonl`) : undefined;
   }
 
+  static discard(state: StateFolder, id: string): void {
+    if (isJobId(id)) state.remove(`jobs/${id}`);
+  }
+
   add(line: Entry, durable = false): void {
     this.#take(line);
     this.state.appendLine(`jobs/${this.id}/record.jsonl`, line, durable);
@@ -98,11 +106,8 @@ export class JobRecord {
     return this.state.list(`jobs/${this.id}`).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
   }
 
-  discard(): void {
-    this.state.remove(`jobs/${this.id}`);
-  }
-
-  #take({ step, value, doing, did, warning, wrote }: Entry): void {
+  #take({ step, value, doing, did, warning, wrote, made }: Entry): void {
+    if (made) this.made.add(made);
     if (step !== undefined) this.values.set(step, value);
     if (doing) this.doing = doing;
     if (did) this.finishedSteps.add(did);

@@ -1,66 +1,87 @@
 import type { Claims } from '../../core/claims.ts';
-import { toFailure } from '../../core/errors.ts';
+import { Failure, toFailure } from '../../core/errors.ts';
 import { mapStrings } from '../../core/json.ts';
 import { StateFolderFailure } from '../../core/state-folder.ts';
 import { some } from '../../core/text.ts';
+import { approval } from '../../guard/approval.ts';
+import { CONFIRMATION_LASTS_MS } from '../../guard/confirmation.ts';
+import type { Guard } from '../../guard/guard.ts';
+import type { Author } from '../../guard/journal.ts';
 import type { Context } from '../context.ts';
-import { callResult, type Operation, withWarnings } from '../operation.ts';
+import { type AnyOperation, callResult, withWarnings } from '../operation.ts';
 import { Interrupted, type Job } from './job.ts';
 import type { Ending, Entry, JobRecord } from './record.ts';
 
-export type AnyOperation = Operation<unknown, unknown, object>;
-
 export const WORK = 'work';
+export const APPROVAL = 'approval';
 
 export interface RunSetting {
   record: JobRecord;
   operation: AnyOperation;
   /** Absent when the job is only being observed. */
   input: unknown;
-  context: Omit<Context, 'warn' | 'progress'>;
+  /** How long the job has been without a process. */
+  idleMs: number;
+  guard: Guard;
+  context: Omit<Context, 'api' | 'warn' | 'progress'>;
   reservations: Claims;
-  /** The cluster, in the keys of reservations. */
-  cluster: string;
   stillOurs(): boolean;
-  redact(text: string): string;
 }
 
 /** One process's turn at a job. */
 export class Run {
   readonly watchers = new Set<() => void>();
-  /** Gives `undefined` if the job was interrupted. Never rejects. */
-  readonly ended: Promise<Ending | undefined>;
+  /** Never rejects. */
+  readonly ended: Promise<Ending | Interrupted>;
+  readonly record: JobRecord;
+  readonly observing: boolean;
   percent?: number;
   readonly #reserved = new Set<string>();
+  readonly #author: Author;
 
   constructor(private readonly setting: RunSetting) {
+    const { record, input } = setting;
+    this.record = record;
+    this.observing = input === undefined;
+    this.#author = { caller: record.header.caller, tool: record.header.tool, change: record.id };
     this.ended = this.#run();
   }
 
-  get record(): JobRecord {
-    return this.setting.record;
-  }
-
-  async #run(): Promise<Ending | undefined> {
-    const { record, operation, reservations } = this.setting;
+  async #run(): Promise<Ending | Interrupted> {
+    const { record, operation, context } = this.setting;
     let ending: Ending;
     try {
       const fields = await operation.apply(operation.work.parse(record.values.get(WORK)), this.#job());
       const result = callResult.parse({ status: 'done', ...fields, change: record.wrote ? record.id : undefined });
       ending = { result: withWarnings(result, record.warnings) };
     } catch (error) {
-      if (error instanceof Interrupted || this.setting.context.signal.aborted) return undefined;
+      if (error instanceof Interrupted) return error;
+      if (context.signal.aborted) return new Interrupted();
+      // An observer's own trouble in reaching Proxmox is not the job's outcome.
+      if (this.observing && error instanceof Failure && error.code === 'unreachable')
+        return new Interrupted(error.message);
       const { code, message } = toFailure(error);
       ending = { error: { code, message: message + this.#whatChanged() } };
     }
+    this.#finish(ending);
+    return ending;
+  }
+
+  #finish(ending: Ending): void {
+    const { record, operation, guard, reservations } = this.setting;
+    const stored = 'result' in ending ? { result: operation.withoutSecrets?.(ending.result) ?? ending.result } : ending;
+    const outcome =
+      'result' in ending
+        ? { status: ending.result.status }
+        : { status: ending.error.code, error: ending.error.message };
+    guard.journal.note(this.#author, { event: 'outcome', ...outcome, steps: [...record.finishedSteps] });
     this.#despiteDisk(() => {
       record.save(
         'ending',
-        mapStrings(ending, (text) => this.setting.redact(text)),
+        mapStrings(stored, (text) => guard.redactor.text(text)),
       );
       for (const key of this.#reserved) reservations.release(key, record.id);
     });
-    return ending;
   }
 
   #whatChanged(): string {
@@ -83,57 +104,69 @@ export class Run {
     this.#despiteDisk(() => this.record.add(entry));
   }
 
+  #api(): Context['api'] {
+    const { record, guard, context, idleMs } = this.setting;
+    const granted = approval.parse(record.values.get(APPROVAL));
+    // A confirmation does not outlast a long interruption.
+    const concerns = idleMs > CONFIRMATION_LASTS_MS ? [] : granted.concerns;
+    const licence = { approval: { ...granted, concerns }, made: record.made, altered: new Set<number>() };
+    const api = guard.open({
+      signal: context.signal,
+      job: { author: this.#author, licence: this.observing ? undefined : licence },
+    });
+    return {
+      ...api,
+      send: (request) => this.#asOwner(() => api.send(request)),
+      collect: (guest, pid) => this.#asOwner(() => api.collect(guest, pid)),
+    };
+  }
+
+  #asOwner<T>(act: () => T): T {
+    if (!this.setting.stillOurs()) throw new Interrupted();
+    return act();
+  }
+
   #job(): Job {
-    const { record, input, context, reservations, cluster } = this.setting;
-    const redact = (text: string): string => this.setting.redact(text);
+    const { record, input, context, reservations, guard } = this.setting;
+    const redact = (text: string): string => guard.redactor.text(text);
     const notify = (): void => {
       for (const watcher of this.watchers) watcher();
-    };
-    const insistOnOwnership = (): void => {
-      if (!this.setting.stillOurs()) throw new Interrupted();
     };
     return {
       ...context,
       id: record.id,
       redact,
-      api: {
-        ...context.api,
-        send: (request) => {
-          insistOnOwnership();
-          return context.api.send(request);
-        },
-      },
+      api: this.#api(),
       recent: {
         has: (place) => context.recent.has(place),
         mark: (place) => this.#despiteDisk(() => context.recent.mark(place)),
       },
       input: () => {
-        if (input === undefined) throw new Interrupted();
+        if (this.observing) throw new Interrupted();
         return input;
       },
       recall: (key, schema) =>
         record.values.get(key) === undefined ? undefined : schema.parse(record.values.get(key)),
       remember: (step, value) => this.#note({ step, value }),
-      intend: (step, value) => {
-        insistOnOwnership();
-        record.add({ step, value }, true);
-      },
+      intend: (step, value) => this.#asOwner(() => record.add({ step, value }, true)),
       wrote: () => {
         if (!record.wrote) this.#note({ wrote: true });
         notify();
       },
+      made: (vmid) => this.#note({ made: vmid }),
+      undoable: (key, undo) => guard.journal.note(this.#author, { event: 'undo', key, undo }),
       did: (text) => this.#note({ did: redact(text) }),
       warn: (text) => {
         if (!record.warnings.has(text)) this.#note({ warning: redact(text) });
       },
       progress: (doing, percent) => {
         if (doing === record.doing && percent === this.percent) return;
-        if (doing !== record.doing) this.#note({ doing });
+        if (doing !== record.doing) this.#note({ doing: redact(doing) });
         this.percent = percent;
         notify();
       },
       claim: (what) => {
-        const key = `${cluster} ${what}`;
+        const key = `${guard.hosts.toSorted().join()} ${what}`;
         const holder = reservations.take(key, record.id);
         if (holder !== record.id) return holder;
         this.#reserved.add(key);

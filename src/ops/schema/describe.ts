@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
-import { classify, type Effect } from '../../guard/effects.ts';
+import type { Effect } from '../../core/policy.ts';
+import { classify } from '../../guard/effects.ts';
 import type { Method } from '../../pve/request.ts';
 import { type Endpoint, type Field, fieldNamed, type Schema } from '../../pve/schema/model.ts';
 import { aliasInWords, opening, resultInWords, typeInWords } from '../../pve/schema/prose.ts';

@@ -13,6 +13,7 @@ export const cloneTool = defineChange({
   effects: ['write'],
   destructive: false,
   idempotent: false,
+  confirms: false,
   parameters: {
     vmid: guestReference.describe('Source id or name'),
     name: z.string().trim().optional().describe('Unused DNS name (SOURCE-NEWID)'),

@@ -1,8 +1,9 @@
+import { inline } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
 import { guestDetails, readGuestDetails } from '../../ops/guest-details.ts';
 import { guestFigures } from '../../ops/guest-list.ts';
 import { defineReading } from '../definition.ts';
-import { cell, guestLine, inline } from '../format.ts';
+import { cell, guestLine } from '../format.ts';
 import { oneGuest } from '../parameters.ts';
 import { defineView } from '../view.ts';
 

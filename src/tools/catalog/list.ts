@@ -1,21 +1,24 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
+import { listChanges } from '../../ops/change-list.ts';
 import type { Context } from '../../ops/context.ts';
 import { listGuests } from '../../ops/guest-list.ts';
 import { type Listing, type ListQuery, pageOf } from '../../ops/listing.ts';
 import { listNodes } from '../../ops/node-list.ts';
 import { defineReading } from '../definition.ts';
 import { table } from '../format.ts';
+import { pageLine, shrinkPage } from '../paging.ts';
 import { identifier, offset } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
 const DEFAULT_LIMIT = 50;
 
-const kind = z.enum(['guests', 'nodes']);
+const kind = z.enum(['guests', 'nodes', 'changes']);
 
 const KINDS: Record<z.infer<typeof kind>, (context: Context, query: ListQuery) => Promise<Listing>> = {
   guests: listGuests,
   nodes: listNodes,
+  changes: listChanges,
 };
 
 const page = z.object({
@@ -26,24 +29,15 @@ const page = z.object({
 });
 
 const view = defineView(page, {
-  text({ items, total, offset, next_offset }) {
-    if (items.length === 0) return total === 0 ? 'total 0' : `total ${total}; offset ${offset} is past the end`;
-    const range = items.length < total ? `, showing ${offset + 1}-${offset + items.length}` : '';
-    return `${table(items)}\ntotal ${total}${range}${next_offset === undefined ? '' : `; next offset ${next_offset}`}`;
-  },
-  shrink(result, room) {
-    if (room >= result.items.length) return { kept: result };
-    const next_offset = result.offset + room;
-    const note = `only ${room} rows fit. Go on with offset ${next_offset}, or narrow the list.`;
-    return { kept: { ...result, items: result.items.slice(0, room), next_offset }, note };
-  },
+  text: ({ items, ...page }) => `${items.length > 0 ? `${table(items)}\n` : ''}${pageLine(items.length, page)}`,
+  shrink: (result, room) => shrinkPage(result, 'items', result.items, room),
 });
 
 export const listTool = defineReading({
   name: 'pve_list',
   title: 'List guests or nodes',
   description:
-    'List guests (templates too) or nodes with state and load, up to 10 s old. For one guest in depth use pve_guest. Shows what VM.Audit and Sys.Audit allow.',
+    'List guests (templates too) or nodes with state and load, up to 10 s old, or journalled changes. For one guest in depth use pve_guest. Shows what VM.Audit and Sys.Audit allow.',
   parameters: {
     kind: kind.optional().describe('Default guests'),
     select: z.string().trim().optional().describe('Guest selector, e.g. "tag:web state:running"'),

@@ -39,7 +39,7 @@ export const logsTool = defineReading({
     offset: z.int().min(0).optional().describe('Newest lines to skip'),
   },
   async read({ handle, grep = '', limit = DEFAULT_LIMIT, offset = 0 }, call) {
-    const log = parseUpid(handle) ? await readTaskLog(call, handle) : jobLog(call.jobs.open(handle, call.caller));
+    const log = parseUpid(handle) ? await readTaskLog(call, handle) : jobLog(call.jobs.open(handle, call));
     const wanted = grep.toLowerCase();
     const all = log
       .filter((line) => line.toLowerCase().includes(wanted))

@@ -19,8 +19,8 @@ export const waitTool = defineReading({
   async read({ handle, timeout }, call) {
     const waiter = waiterFor(call, timeout, false);
     if (parseUpid(handle)) return { view, result: await waitForTask(waiter, handle) };
-    const record = call.jobs.open(handle, call.caller);
-    const tool = call.toolNamed(record.header.tool);
+    const record = call.jobs.open(handle, call);
+    const tool = call.changingTool(record.header.tool);
     if (!tool?.operation)
       throw new Failure(
         'failed',

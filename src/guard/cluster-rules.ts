@@ -1,0 +1,134 @@
+import { EFFECTS } from '../core/policy.ts';
+import { parseUpid } from '../pve/upid.ts';
+import { ownersOf, volumeKey } from '../pve/volume-id.ts';
+import type { Judgement } from './judgement.ts';
+import type { Rule } from './rule.ts';
+
+const NODE = '/nodes/{node}';
+const VOLUME = `${NODE}/storage/{storage}/content/(?<volume>.+)`;
+const CHANGE = '(POST|PUT|DELETE)';
+
+const NODE_AREAS =
+  'aplinfo|apt|capabilities|ceph|certificates|config|disks|dns|firewall|hardware|hosts|journal|netstat|network|replication|' +
+  'rrddata|sdn|services|status|storage|subscription|syslog|tasks|time|version';
+const CLUSTER_AREAS =
+  'acme|backup|backup-info|bulk-action|ceph|config|firewall|ha|jobs|log|mapping|metrics|nextid|notifications|options|' +
+  'replication|resources|sdn|status|tasks';
+/** Everything outside guests that Proxmox VE 8 and 9 have. */
+const KNOWN = `(/version|/access(/.+)?|/pools(/.+)?|/storage(/{})?|/cluster(/(${CLUSTER_AREAS})(/.+)?)?|/nodes(/{}(/(${NODE_AREAS})(/.+)?)?)?)`;
+
+function judgeBackup(judgement: Judgement): void {
+  const { params } = judgement;
+  judgement.reach(params.mayBeOn('all') || params.touches(/^(pool|exclude)$/) ? [] : params.list('vmid'));
+  if (params.text('remove') !== '0') judgement.add(['destroy'], "prunes older backups by the storage's retention");
+  if (params.touches(/^(script|dumpdir|tmpdir)$/) || params.mayBeOn('stop'))
+    judgement.add(['admin'], "reaches the node's files or other backups");
+}
+
+/** A volume that no guest owns is the cluster's. */
+function reachPathVolume(judgement: Judgement): void {
+  const volume = judgement.at.volume ?? '';
+  judgement.reachVolume(volume);
+  if (ownersOf(volume).length === 0) judgement.add(['admin']);
+}
+
+function judgeVolumeDeletion(judgement: Judgement): void {
+  const { node = '', storage, volume = '' } = judgement.at;
+  reachPathVolume(judgement);
+  judgement.deletedVolume = { node, volume: volumeKey(volume, storage) };
+}
+
+function judgeVolumeChange(judgement: Judgement): void {
+  const target = judgement.params.text('target');
+  reachPathVolume(judgement);
+  if (target !== undefined) judgement.reachVolume(target);
+  if (judgement.params.mayBeOff('protected')) judgement.add(['destroy'], "lifts the backup's protection");
+}
+
+function judgeFileRestore(judgement: Judgement): void {
+  judgement.reach(ownersOf(judgement.params.text('volume') ?? '').map(String));
+}
+
+function judgeTaskStop(judgement: Judgement): void {
+  const { type = '', id = '' } = parseUpid(judgement.at.upid ?? '') ?? {};
+  if (/^(qm|vz|ha|resize|move_volume)/.test(type) && /^\d+$/.test(id)) judgement.reach([id]);
+  else if (type !== 'download') judgement.add(['admin']);
+}
+
+function judgePool(judgement: Judgement): void {
+  const { params } = judgement;
+  const members = params.list('vms');
+  if (members.length > 0) judgement.reach(members);
+  if (members.length === 0 || params.names.some((name) => !/^(poolid|vms|delete|allow-move)$/.test(name)))
+    judgement.add(['admin']);
+}
+
+const reachList = (name: string) => (judgement: Judgement) => judgement.reach(judgement.params.list(name));
+
+function reachHaResource(judgement: Judgement): void {
+  judgement.reach([judgement.at.sid ?? [], judgement.params.list('sid')].flat());
+}
+
+function judgeClusterFirewall(judgement: Judgement): void {
+  if (judgement.params.mayBeOn('enable'))
+    judgement.add(['destroy'], 'switches the firewall on, which can lock everyone out');
+}
+
+function grantsRights(judgement: Judgement): void {
+  judgement.grantsRights = true;
+}
+
+function judgeAcl(judgement: Judgement): void {
+  // Removing NoAccess grants, too.
+  judgement.grantsRights =
+    judgement.params.text('delete') !== '1' || judgement.params.list('roles').includes('NoAccess');
+}
+
+/** Everything outside a guest's own path. The first match wins. */
+export const CLUSTER_RULES: readonly Rule[] = [
+  ['run anything on a node', `(GET|POST) ${NODE}/(execute|termproxy|vncshell|spiceshell|vncwebsocket)`, EFFECTS],
+  ['read files from a backup', `GET ${NODE}/storage/{}/file-restore/.+`, ['exec'], judgeFileRestore],
+  ['make a node contact a web server', `GET ${NODE}/(query-url-metadata|query-oci-repo-tags)`, ['write']],
+  ['draw a graph into a file on the node', `GET ${NODE}(/storage/{})?/rrd`, ['write']],
+  ["dump a node's configuration", `GET ${NODE}/report`, ['admin']],
+  ['read a node', `GET ${NODE}/(qemu|lxc|scan(/(lvm|lvmthin|zfs))?|vzdump/(defaults|extractconfig))`, ['read']],
+  ['make a node contact a storage server', `GET ${NODE}/scan/.+`, ['admin']],
+  ['read the cluster', `GET ${KNOWN}`, ['read']],
+
+  ['back guests up', `POST ${NODE}/vzdump`, ['write'], judgeBackup],
+  ['prune backups', `DELETE ${NODE}/storage/{}/prunebackups`, ['destroy'], reachList('vmid')],
+  ['delete a volume', `DELETE ${VOLUME}`, ['destroy'], judgeVolumeDeletion],
+  ['copy or annotate a volume', `(POST|PUT) ${VOLUME}`, ['write'], judgeVolumeChange],
+  ['allocate a disk', `POST ${NODE}/storage/{}/content`, ['write'], reachList('vmid')],
+  ['download an image', `POST ${NODE}/(aplinfo|storage/{}/(download-url|oci-registry-pull))`, ['write']],
+  ['upload a file, overwriting any of its name', `POST ${NODE}/storage/{}/upload`, ['write', 'destroy', 'admin']],
+  ['stop a task', `DELETE ${NODE}/tasks/{upid}`, ['write'], judgeTaskStop],
+  [
+    'start, stop or move many guests',
+    `POST (${NODE}/(start|stop|suspend|migrate)all|/cluster/bulk-action/guest/{})`,
+    ['write'],
+    reachList('vms'),
+  ],
+  [
+    "change a guest's high availability",
+    `${CHANGE} /cluster/ha/resources(/{sid}(/(migrate|relocate))?)?`,
+    ['write'],
+    reachHaResource,
+  ],
+  ["change a pool's members", 'PUT /pools(/.+)?', ['write'], judgePool],
+
+  ['reboot or shut down a node', `POST ${NODE}/status`, ['destroy', 'admin']],
+  ['reload the network, which can cut nodes off', `PUT (${NODE}/network|/cluster/sdn)`, ['destroy', 'admin']],
+  ['wipe a disk of a node', `(POST|PUT) ${NODE}/(disks/.+|ceph/osd)`, ['destroy', 'admin']],
+  [
+    'stop a service of a node',
+    `POST ${NODE}/(services/{}/(stop|restart)|ceph/(stop|restart|osd/{}/out))`,
+    ['destroy', 'admin'],
+  ],
+  ["change the cluster's members", `${CHANGE} /cluster/config(/.+)?`, ['destroy', 'admin']],
+  ["change the cluster firewall's options", 'PUT /cluster/firewall/options', ['admin'], judgeClusterFirewall],
+  ['change permissions', 'PUT /access/acl', ['admin'], judgeAcl],
+  ['change who may log in, or with what rights', '(POST|PUT) /access/.+', ['admin'], grantsRights],
+  ['delete something outside guests', `DELETE ${KNOWN}`, ['destroy', 'admin']],
+  ['change something outside guests', `(POST|PUT) (${KNOWN}|${NODE}/wakeonlan)`, ['admin']],
+];

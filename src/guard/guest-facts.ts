@@ -1,0 +1,82 @@
+import * as z from 'zod';
+import { mapLimited } from '../core/concurrency.ts';
+import { attempt, Failure } from '../core/errors.ts';
+import type { Selectable } from '../core/selector.ts';
+import { disksOf, type GuestConfig, guestConfig, macsOf } from '../pve/guest-config.ts';
+import { parseProperties } from '../pve/property-string.ts';
+import { type GuestAddress, guestPath } from '../pve/request.ts';
+import { isTrue, maybe, numeric, splitList, text } from '../pve/values.ts';
+import type { Reader } from './reader.ts';
+
+/** Ids and names are recycled. These tell one guest from its successor. */
+export const identity = z.object({
+  uuid: z.string().optional(),
+  macs: z.array(z.string()),
+  volumes: z.array(z.string()),
+});
+
+export type Identity = z.infer<typeof identity>;
+
+export function identityOf(config: GuestConfig): Identity {
+  const volumes = disksOf(config).filter(({ role }) => role === 'data' || role === 'unused');
+  return {
+    uuid: parseProperties(String(config.smbios1 ?? '')).get('uuid'),
+    macs: macsOf(config),
+    volumes: volumes.map(({ volume }) => volume),
+  };
+}
+
+/** By the strongest mark that both have, so that a guest stays itself when it gains a NIC or a disk. */
+export function isSameGuest(a: Identity, b: Identity): boolean {
+  if (a.uuid && b.uuid) return a.uuid === b.uuid;
+  const marks = a.macs.length > 0 && b.macs.length > 0 ? 'macs' : 'volumes';
+  return a[marks].some((mark) => b[marks].includes(mark)) || a[marks].length + b[marks].length === 0;
+}
+
+const guestRows = z.array(z.object({ vmid: numeric, node: text, type: text, pool: maybe(text), tags: maybe(text) }));
+
+export interface Placed extends GuestAddress {
+  pool?: string;
+  tags?: string[];
+}
+
+/** Which guests exist and where. Unlike its names and states, this part of `/cluster/resources` is current. */
+export async function readPlaces(reader: Reader): Promise<Placed[]> {
+  const rows = await reader.get('/cluster/resources', guestRows, { type: 'vm' });
+  return rows.map((row) => ({ ...row, type: row.type === 'lxc' ? 'container' : 'vm', tags: splitList(row.tags) }));
+}
+
+/** Without `address`, the guest is absent or hidden; without `identity`, its config could not be read. */
+export interface GuestFacts extends Selectable {
+  address?: GuestAddress;
+  identity?: Identity;
+}
+
+/** Reads each guest afresh. */
+export async function readFacts(
+  reader: Reader,
+  vmids: readonly number[],
+  places: readonly Placed[],
+): Promise<GuestFacts[]> {
+  const placeOf = new Map(places.map((place) => [place.vmid, place]));
+  return mapLimited(vmids, 8, async (vmid): Promise<GuestFacts> => {
+    const place = placeOf.get(vmid);
+    if (!place) return { vmid, poolUnknown: true };
+    const { node, type, pool, tags } = place;
+    const known = { vmid, type, pool, tags, address: { vmid, node, type } };
+    const config = await attempt(reader.get(guestPath(place, '/config'), guestConfig, { current: true }));
+    if (config instanceof Failure) return known;
+    return {
+      ...known,
+      // While a clone or restore fills the config in, what it lacks means nothing.
+      ...(/^(clone|create)$/.test(String(config.lock)) && config.name === undefined && config.hostname === undefined
+        ? { tags: undefined, poolUnknown: true }
+        : {
+            name: String(config.name ?? config.hostname ?? ''),
+            template: isTrue(config.template),
+            tags: splitList(String(config.tags ?? '')),
+            identity: identityOf(config),
+          }),
+    };
+  });
+}

@@ -1,0 +1,131 @@
+import { DISK_KEY } from '../pve/guest-config.ts';
+import type { Judgement } from './judgement.ts';
+import type { Rule } from './rule.ts';
+
+const GUEST = '/nodes/{node}/(?<kind>qemu|lxc)/(?<vmid>[1-9]\\d{2,8})';
+const AGENT_INFORMATION =
+  'ping|info|fsfreeze-status|network-get-interfaces|get-(fsinfo|host-name|memory-block-info|memory-blocks|osinfo|time|timezone|users|vcpus)';
+const AGENT_CONTROL = 'fsfreeze-(freeze|thaw)|fstrim|shutdown|suspend-(disk|hybrid|ram)';
+
+/** Settings that run code on the node, or hand a guest the node's devices. */
+const HOST_ACCESS = /^(args|hookscript|lock|dev\d+|hostpci\d+|usb\d+|parallel\d+|virtiofs\d+|lxc)$/;
+/** Settings that let their author in at the next boot. */
+const ENTRY = /^(cipassword|sshkeys|cicustom|entrypoint|env)$/;
+
+function judgeSettings(judgement: Judgement): void {
+  const { params } = judgement;
+  const { attached, imported } = params.volumes();
+  for (const volume of attached) judgement.reachVolume(volume);
+  for (const volume of imported) judgement.reachVolume(volume, judgement.sources);
+  const serialDevice = params.names.some((name) => /^serial\d+$/.test(name) && params.text(name) !== 'socket');
+  if (serialDevice || params.names.some((name) => HOST_ACCESS.test(name)) || params.list('delete').includes('lock')) {
+    judgement.add(['admin'], "reaches the node's scripts, devices or locks");
+  }
+}
+
+function judgeRemoval(judgement: Judgement, keys: string[]): void {
+  const forced = judgement.params.mayBeOn('force');
+  const lost = keys.filter((key) => /^(unused\d+|vmstate)$/.test(key) || (forced && DISK_KEY.test(key)));
+  if (lost.length > 0) judgement.add(['destroy'], `deletes the data of ${lost.join(', ')}`);
+}
+
+function judgeConfig(judgement: Judgement): void {
+  const { params } = judgement;
+  judgeSettings(judgement);
+  judgeRemoval(judgement, params.list('delete'));
+  if (params.mayBeOff('protection') || params.list('delete').includes('protection'))
+    judgement.add(['destroy'], 'lifts its protection');
+  if (params.names.some((name) => ENTRY.test(name))) judgement.add(['exec'], 'sets a login or what runs at boot');
+}
+
+function newcomerFrom(judgement: Judgement, idParam: string): NonNullable<Judgement['newcomer']> {
+  const { params, at } = judgement;
+  const id = params.text(idParam) ?? '';
+  if (!/^\d{1,9}$/.test(id)) judgement.anyGuest = true;
+  const type = at.kind === 'lxc' ? 'container' : 'vm';
+  return { vmid: Number(id), type, name: params.text(type === 'vm' ? 'name' : 'hostname'), pool: params.text('pool') };
+}
+
+function judgeCreation(judgement: Judgement): void {
+  const { params } = judgement;
+  const archive = params.text('archive') ?? params.text('ostemplate');
+  const restores = params.text('archive') !== undefined || params.mayBeOn('restore');
+  const given = (name: string): boolean => params.text(name) !== undefined || !restores;
+  judgeSettings(judgement);
+  if (archive !== undefined) judgement.reachVolume(archive);
+  judgement.newcomer = {
+    ...newcomerFrom(judgement, 'vmid'),
+    tags: given('tags') ? params.list('tags') : undefined,
+    template: given('template') ? params.mayBeOn('template') : undefined,
+    overwrites: params.mayBeOn('force'),
+  };
+  if (params.mayBeOn('force')) judgement.add(['destroy'], 'overwrites the guest that has this id');
+}
+
+function judgeClone(judgement: Judgement): void {
+  const source = Number(judgement.at.vmid);
+  judgement.guests.delete(source);
+  judgement.sources.add(source);
+  judgement.newcomer = { ...newcomerFrom(judgement, 'newid'), template: false, cloneOf: source };
+}
+
+function reachTarget(judgement: Judgement): void {
+  const target = judgement.params.list('target-vmid');
+  if (target.length > 0) judgement.reach(target);
+}
+
+function judgeAgentCommand(judgement: Judgement): void {
+  const command = judgement.params.text('command') ?? '';
+  if (new RegExp(`^(${AGENT_INFORMATION})$`).test(command)) return;
+  judgement.add([new RegExp(`^(${AGENT_CONTROL})$`).test(command) ? 'write' : 'exec']);
+}
+
+function judgeMonitor(judgement: Judgement): void {
+  if (!/^(info|help)( [\w -]+)?$/.test(judgement.params.text('command') ?? ''))
+    judgement.add(['admin'], "can open the node's files");
+}
+
+/** Requests under a guest's own path, and those that make one. */
+export const GUEST_RULES: readonly Rule[] = [
+  ["ask a guest's agent", `(GET|POST) ${GUEST}/agent/(${AGENT_INFORMATION})`, ['read']],
+  ["send a command to a guest's agent", `POST ${GUEST}/agent`, ['read'], judgeAgentCommand],
+  ['freeze, trim or halt a guest from inside', `POST ${GUEST}/agent/(${AGENT_CONTROL})`, ['write']],
+  [
+    'run a command, use a file or set a password in a guest',
+    `(GET|POST) ${GUEST}/agent/(exec|exec-status|file-read|file-write|set-user-password)`,
+    ['exec'],
+  ],
+  ["use a guest's console", `(GET|POST|PUT) ${GUEST}/(vncproxy|termproxy|spiceproxy|vncwebsocket|sendkey)`, ['exec']],
+  ["use a VM's monitor", `POST ${GUEST}/monitor`, ['exec'], judgeMonitor],
+  ["draw a guest's graph into a file on the node", `GET ${GUEST}/rrd`, ['write']],
+  [
+    'read a guest',
+    `GET ${GUEST}(/(agent|config|pending|feature|interfaces|migrate|rrddata|status(/current)?|cloudinit(/dump)?|snapshot(/{}(/config)?)?|firewall(/.+)?))?`,
+    ['read'],
+  ],
+  ['create or restore a guest', 'POST /nodes/{node}/(?<kind>qemu|lxc)', ['write'], judgeCreation],
+  ['clone a guest', `POST ${GUEST}/clone`, ['write'], judgeClone],
+  ["change a guest's config", `(POST|PUT) ${GUEST}/config`, ['write'], judgeConfig],
+  [
+    "detach a VM's disks",
+    `PUT ${GUEST}/unlink`,
+    ['write'],
+    (judgement) => judgeRemoval(judgement, judgement.params.list('idlist')),
+  ],
+  ["move a guest's disk", `POST ${GUEST}/(move_disk|move_volume)`, ['write'], reachTarget],
+  ["change a guest's power state", `POST ${GUEST}/status/(start|stop|shutdown|reboot|reset|suspend|resume)`, ['write']],
+  ["change a guest's firewall", `(POST|PUT|DELETE) ${GUEST}/firewall/.+`, ['write']],
+  [
+    'migrate, resize, snapshot or convert a guest',
+    `(POST|PUT) ${GUEST}/(migrate|resize|template|cloudinit|dbus-vmstate|snapshot(/{}/config)?)`,
+    ['write'],
+  ],
+  ['roll a guest back, losing all that it has written since', `POST ${GUEST}/snapshot/{}/rollback`, ['destroy']],
+  ['delete a snapshot', `DELETE ${GUEST}/snapshot/{}`, ['destroy']],
+  ['delete a guest and its disks', `DELETE ${GUEST}`, ['destroy']],
+  [
+    'move a guest between clusters',
+    `(GET|POST) ${GUEST}/(remote_migrate|mtunnel|mtunnelwebsocket)`,
+    ['write', 'destroy', 'admin'],
+  ],
+];

@@ -1,0 +1,65 @@
+import type { Effect } from '../core/policy.ts';
+import type { GuestAddress } from '../pve/request.ts';
+import { ownersOf } from '../pve/volume-id.ts';
+import type { Parameters } from './parameters.ts';
+
+/** A guest that a request would make. What is absent is not known beforehand. */
+export interface Newcomer {
+  vmid: number;
+  type: GuestAddress['type'];
+  name?: string;
+  pool?: string;
+  tags?: string[];
+  template?: boolean;
+  /** The guest whose tags it inherits. */
+  cloneOf?: number;
+  /** It replaces any guest that has its id. */
+  overwrites?: boolean;
+}
+
+/** What a request can do, and to whom. The rules fill it in. */
+export class Judgement {
+  readonly effects = new Set<Effect>();
+  /** Guests that are changed or entered, or whose disks or backups are reached. */
+  readonly guests = new Set<number>();
+  /** Guests that are only copied from, which a template outside the scope may be. */
+  readonly sources = new Set<number>();
+  /** What makes it more than its rule's plain case, in words. */
+  readonly notes: string[] = [];
+  /** It names no guests, or names them in a way that we cannot follow, so it may reach any. */
+  anyGuest = false;
+  grantsRights = false;
+  newcomer?: Newcomer;
+  deletedVolume?: { node: string; volume: string };
+  /** The guest in the path. */
+  address?: GuestAddress;
+
+  constructor(
+    /** What the request does, in plain words. */
+    readonly rule: string,
+    readonly params: Parameters,
+    /** The named parts of the path. */
+    readonly at: Readonly<Record<string, string | undefined>>,
+  ) {}
+
+  add(effects: readonly Effect[], note?: string): void {
+    for (const effect of effects) this.effects.add(effect);
+    this.effects.delete('read');
+    if (note) this.notes.push(note);
+  }
+
+  /** Takes ids as lists and HA give them: `120` or `vm:120`. An empty list means all. */
+  reach(ids: readonly string[]): void {
+    if (ids.length === 0) this.anyGuest = true;
+    for (const id of ids) {
+      const vmid = /^(?:vm:|ct:)?(\d{1,9})$/.exec(id)?.[1];
+      if (vmid) this.guests.add(Number(vmid));
+      else this.anyGuest = true;
+    }
+  }
+
+  reachVolume(volume: string, into = this.guests): void {
+    for (const owner of ownersOf(volume)) into.add(owner);
+    if (volume.startsWith('/') || volume.includes('..')) this.add(['admin'], 'reaches a path on the host');
+  }
+}

@@ -1,0 +1,7 @@
+import type * as z from 'zod';
+import type { Params } from '../pve/request.ts';
+
+export interface Reader {
+  /** With `withinMs`, gives up after that long, retries included. */
+  get<T>(path: string, reply: z.ZodType<T>, params?: Params, withinMs?: number): Promise<T>;
+}

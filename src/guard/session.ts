@@ -1,0 +1,155 @@
+import { Failure } from '../core/errors.ts';
+import { quote } from '../core/text.ts';
+import { canonical } from '../pve/canonical.ts';
+import type { Client } from '../pve/client.ts';
+import { ApiFailure } from '../pve/errors.ts';
+import { type ApiRequest, type GuestAddress, guestPath, wireParams } from '../pve/request.ts';
+import { parseUpid } from '../pve/upid.ts';
+import { type Approval, admit, approve, checkGuests, type Inspection, type Licence } from './approval.ts';
+import type { Bounds } from './bounds.ts';
+import { judge, onlyReads } from './effects.ts';
+import type { GuestFacts } from './guest-facts.ts';
+import type { Author, Journal } from './journal.ts';
+import type { Judgement } from './judgement.ts';
+import type { Reader } from './reader.ts';
+import { REDACTED, redactFields } from './redaction.ts';
+
+/** The cluster as one call sees it. Every request passes the guard, and every reply loses its secrets. */
+export interface Api extends Reader {
+  /** The user or token that Proxmox knows us as. */
+  readonly login: string;
+  readonly bounds: Bounds;
+  send(request: ApiRequest): Promise<unknown>;
+  /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
+  collect(guest: GuestAddress, pid: number): Promise<unknown>;
+  /** Refuses unless policy lets all of these guests be changed. */
+  checkGuests(vmids: number[], how?: { copying: boolean }): Promise<void>;
+  /** Judges a plan's requests together, and sends none of them. */
+  approve(requests: readonly ApiRequest[]): Promise<{ approval: Approval; guests: GuestFacts[] }>;
+  schemaFile(): Promise<string>;
+}
+
+export interface Pass {
+  signal: AbortSignal;
+  /** Without one, only reads leave. Without its licence, a job can only be observed. */
+  job?: { author: Author; licence?: Licence };
+}
+
+export interface SessionSetting extends Pick<Inspection, 'bounds' | 'allow'> {
+  client: Client;
+  journal: Journal;
+  login: string;
+}
+
+/** Replies that are the guest's own data, hold nothing secret and are large, or carry a credential that was asked for. */
+const VERBATIM =
+  /^GET .*\/agent\/(exec-status|file-read)$|^GET \/cluster\/resources$|^(POST|PUT) \/access\/(users\/[^/]+\/token\/[^/]+|tfa\/[^/]+)$/;
+
+/** Proxmox cuts a byte off such a request for each extra byte of UTF-8, which can leave the agent deaf until a reboot. */
+function refuseNonAscii({ path }: ApiRequest, { params }: Judgement): void {
+  const odd =
+    path.includes('/agent') &&
+    ['command', 'file', 'username'].find((name) => /[^\x00-\x7f]/.test(params.text(name) ?? ''));
+  if (odd)
+    throw new Failure(
+      'invalid_input',
+      `${odd} is not ASCII, which can disable the guest agent until a reboot. pve_agent_exec passes any text safely.`,
+    );
+}
+
+function examine(given: ApiRequest): [ApiRequest, Judgement] {
+  const request = canonical(given);
+  const judgement = judge(request);
+  refuseNonAscii(request, judgement);
+  return [request, judgement];
+}
+
+/** Proxmox quotes a value that it rejects. */
+function withoutSecrets(error: unknown, secrets: unknown[]): unknown {
+  if (!(error instanceof ApiFailure)) return error;
+  const hide = (text: string): string =>
+    secrets
+      .flat()
+      .map(String)
+      .filter((secret) => secret.length > 2)
+      .reduce((clean, secret) => clean.replaceAll(secret, REDACTED), text);
+  return new ApiFailure(error.code, hide(error.message), error.delivery, hide(error.reason), error.status);
+}
+
+export function openSession({ client, journal, bounds, allow, login }: SessionSetting, { signal, job }: Pass): Api {
+  async function change(request: ApiRequest, judgement: Judgement): Promise<unknown> {
+    if (!job?.licence) {
+      allow(judgement.effects, judgement.rule);
+      throw new Failure('denied', `${request.method} ${quote(request.path)} was not sent: this call may only read.`);
+    }
+    const { author, licence } = job;
+    await admit(inspection, judgement, licence);
+    const { method } = request;
+    const path = decodeURIComponent(request.path);
+    const secrets: unknown[] = [];
+    const params = redactFields(wireParams(request.params), path, (secret) => secrets.push(secret));
+    signal.throwIfAborted();
+    journal.intend(author, { event: 'request', method, path, params, effects: [...judgement.effects] });
+    // The job's own change can replace the marks that a guest is known by.
+    const touchesMarks =
+      judgement.params.touches(/^(smbios1|net\d+|force)$/) || /\/(move_volume|migrate|rollback|template)$/.test(path);
+    if (touchesMarks) licence.altered.add(judgement.address?.vmid ?? judgement.newcomer?.vmid ?? 0);
+    try {
+      const reply = await client.send(request, { repeatable: false, signal });
+      journal.note(author, {
+        event: 'reply',
+        path,
+        task: typeof reply === 'string' && parseUpid(reply) ? reply : undefined,
+      });
+      return reply;
+    } catch (thrown) {
+      const error = withoutSecrets(thrown, secrets);
+      journal.note(author, { event: 'reply', path, error: String(error) });
+      throw error;
+    }
+  }
+
+  async function send(given: ApiRequest, withinMs?: number): Promise<unknown> {
+    const [request, judgement] = examine(given);
+    const reply = await (onlyReads(judgement.effects)
+      ? client.send(request, { repeatable: true, withinMs, signal })
+      : change(request, judgement));
+    const path = decodeURIComponent(request.path);
+    return VERBATIM.test(`${request.method} ${path}`) ? reply : redactFields(reply, path);
+  }
+
+  const reader: Reader = {
+    async get(path, reply, params, withinMs) {
+      const parsed = reply.safeParse(await send({ method: 'GET', path, params }, withinMs));
+      if (parsed.success) return parsed.data;
+      const [issue] = parsed.error.issues;
+      throw new Failure(
+        'failed',
+        `Proxmox's answer to GET ${path} has an unexpected form (${issue?.path.join('.')}: ${issue?.message}).`,
+      );
+    },
+  };
+  const inspection = { reader, bounds, allow };
+
+  return {
+    ...reader,
+    login,
+    bounds,
+    send: (request) => send(request),
+    async collect(guest, pid) {
+      allow(['exec'], "collect a command's result");
+      if (!job) throw new Failure('denied', "only a command's own job may collect its result.");
+      return client.send(
+        { method: 'GET', path: guestPath(guest, '/agent/exec-status'), params: { pid } },
+        { repeatable: false, signal },
+      );
+    },
+    checkGuests: (vmids, how) => checkGuests(inspection, vmids, how),
+    approve: async (requests) =>
+      approve(
+        inspection,
+        requests.map((request) => examine(request)[1]),
+      ),
+    schemaFile: () => client.schemaFile(),
+  };
+}

@@ -1,0 +1,61 @@
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  type InputRequiredResult,
+  inputRequired,
+  type McpServer,
+  ProtocolErrorCode,
+  type ServerContext,
+} from '@modelcontextprotocol/server';
+import * as z from 'zod';
+import { CONFIRMATION_LASTS_MS, type Person } from '../guard/confirmation.ts';
+
+/** A box to tick, since some clients accept an empty form unseen. */
+const FORM = {
+  type: 'object' as const,
+  properties: { confirm: { type: 'boolean' as const, title: 'Go ahead', description: 'Make this change' } },
+  required: ['confirm'],
+};
+
+const yes = z.object({ action: z.literal('accept'), content: z.object({ confirm: z.literal(true) }) });
+const capabilities = z.object({ elicitation: z.object({ form: z.unknown().optional(), url: z.unknown().optional() }) });
+const cannotAsk = z.object({ code: z.literal([ProtocolErrorCode.MethodNotFound, ProtocolErrorCode.InvalidParams]) });
+
+function showsForms(declared: unknown): boolean {
+  const elicitation = capabilities.safeParse(declared).data?.elicitation;
+  return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
+}
+
+/** The person behind the client, if it can ask one. */
+export function personBehind({ server }: McpServer, { mcpReq }: ServerContext): Person | undefined {
+  const envelope: Record<string, unknown> = { ...mcpReq.envelope };
+  const declaredNow = envelope[CLIENT_CAPABILITIES_META_KEY];
+  if (declaredNow !== undefined) {
+    // From 2026-07-28 on, the question is the call's result, and the client calls again with the answer.
+    const token = mcpReq.requestState();
+    const answered =
+      typeof token === 'string' ? { token, yes: yes.safeParse(mcpReq.inputResponses?.confirm).success } : undefined;
+    return showsForms(declaredNow) ? { answered, ask: () => Promise.resolve('later') } : undefined;
+  }
+  if (!showsForms(server.getClientCapabilities())) return undefined;
+  return {
+    async ask(message) {
+      const request = { method: 'elicitation/create' as const, params: { message, requestedSchema: FORM } };
+      try {
+        return yes.safeParse(await mcpReq.send(request, { signal: mcpReq.signal, timeout: CONFIRMATION_LASTS_MS }))
+          .success
+          ? 'yes'
+          : 'no';
+      } catch (error) {
+        // Silence is a no. It must not hand the decision to the model.
+        return cannotAsk.safeParse(error).success ? 'unavailable' : 'no';
+      }
+    },
+  };
+}
+
+export function questionResult(message: string, token: string): InputRequiredResult {
+  return inputRequired({
+    inputRequests: { confirm: inputRequired.elicit({ message, requestedSchema: FORM }) },
+    requestState: token,
+  });
+}

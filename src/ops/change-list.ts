@@ -1,0 +1,56 @@
+import { clip } from '../core/text.ts';
+import type { JournalRecord } from '../guard/journal.ts';
+import type { Context } from './context.ts';
+import { selectGuests } from './find-guest.ts';
+import { readInventory } from './inventory.ts';
+import type { Listing, ListQuery } from './listing.ts';
+import { undoNote } from './undo/note.ts';
+
+interface ChangeRow extends Record<string, unknown> {
+  guests?: number[];
+}
+
+function rowOf(record: JournalRecord & { args?: unknown }): ChangeRow {
+  const { change, time, tool, caller, login, args } = record;
+  return {
+    change,
+    time: time.replace(/\.\d+Z$/, 'Z'),
+    tool,
+    caller,
+    login,
+    args: clip(JSON.stringify(args ?? {}), 200).replaceAll('\n', ''),
+  };
+}
+
+/** The journal, a row for each change or refusal, newest first. */
+export async function listChanges(context: Context, { select, node }: ListQuery): Promise<Listing> {
+  const rows: ChangeRow[] = [];
+  const byChange = new Map<string | undefined, ChangeRow>();
+  for (const record of context.journal.read()) {
+    const row = byChange.get(record.change);
+    if (record.event === 'refusal') {
+      rows.push({ ...rowOf(record), outcome: 'refused', error: clip(record.error, 200) });
+    } else if (record.event === 'call') {
+      const begun = { ...rowOf(record), guests: record.guests, outcome: 'unfinished', undoable: false };
+      rows.push(begun);
+      byChange.set(record.change, begun);
+    } else if (row && record.event === 'outcome') {
+      Object.assign(row, { outcome: record.status, error: record.error && clip(record.error, 200) });
+    } else if (row && record.event === 'undo') {
+      const note = undoNote.safeParse(record.undo).data;
+      if (note && 'by' in note)
+        Object.assign(row, { undoable: true, guests: [...new Set([...(row.guests ?? []), note.vmid])] });
+    }
+  }
+  const inventory = select || node ? await readInventory(context) : undefined;
+  const guests =
+    inventory &&
+    (select ? selectGuests(context, inventory, select) : inventory.guests).filter(
+      (guest) => !node || guest.node === node,
+    );
+  const wanted = guests && new Set(guests.map(({ vmid }) => vmid));
+  return {
+    columns: ['change', 'time', 'tool', 'caller', 'login', 'args', 'guests', 'outcome', 'undoable', 'error'],
+    rows: rows.filter((row) => !wanted || row.guests?.some((vmid) => wanted.has(vmid))).reverse(),
+  };
+}

@@ -1,0 +1,121 @@
+import { Failure } from '../../core/errors.ts';
+import { quote } from '../../core/text.ts';
+import { parseSize } from '../../core/units.ts';
+import { DISK_KEY } from '../../pve/guest-config.ts';
+import { formatProperties, parseProperties } from '../../pve/property-string.ts';
+import type { GuestAddress } from '../../pve/request.ts';
+import { splitList } from '../../pve/values.ts';
+
+type GuestType = GuestAddress['type'];
+
+/** The settings that are property strings, each with the keys that its bare value also goes by. */
+const PROPERTY_STRINGS: [key: RegExp, bare: string[]][] = [
+  [DISK_KEY, ['file', 'volume']],
+  [/^agent$/, ['enabled']],
+  [/^cpu$/, ['cputype']],
+  [/^(machine|vga|amd-sev|intel-tdx)$/, ['type']],
+  [/^(usb|hostpci)\d+$/, ['host']],
+  [/^(net\d+|watchdog)$/, ['model']],
+  [/^rng0$/, ['source']],
+  [/^virtiofs\d+$/, ['dirid']],
+  [/^dev\d+$/, ['path']],
+  [/^startup$/, ['order']],
+  [/^(ipconfig\d+|numa\d+|audio0|smbios1|cicustom|features|ivshmem|spice_enhancements)$/, []],
+];
+
+const NIC_MODEL = /^(virtio|e1000(e|-\w+)?|i8255\w+|ne2k_(isa|pci)|pcnet|rtl8139|vmxnet3)$/;
+
+/** One spelling for each property: the bare value under '', and a VM NIC's `virtio=MAC` as model and address. */
+function normalise(text: string, bare: string[]): Map<string, string> {
+  const properties = new Map<string, string>();
+  for (const [key, value] of parseProperties(text)) {
+    const name = key.trim();
+    if (bare.includes('model') && NIC_MODEL.test(name)) properties.set('', name).set('macaddr', value.trim());
+    else properties.set(bare.includes(name) ? '' : name, value.trim());
+  }
+  return properties;
+}
+
+function mergeProperties(key: string, bare: string[], before: string, given: string): string {
+  const merged = normalise(before, bare);
+  const changes = normalise(given, bare);
+  const replacesVolume = changes.has('') && changes.get('') !== merged.get('');
+  if (DISK_KEY.test(key) && replacesVolume) {
+    for (const stale of ['size', 'format']) merged.delete(stale);
+  } else if (DISK_KEY.test(key) && changes.has('size') && changes.get('size') !== merged.get('size')) {
+    throw new Failure('invalid_input', `setting size would only relabel ${key}. Use resize.`);
+  }
+  // Proxmox refuses a gateway beside an address that is not static.
+  for (const [address, gateway] of [
+    ['ip', 'gw'],
+    ['ip6', 'gw6'],
+  ] as const) {
+    if (/^(dhcp|auto|manual)$/.test(changes.get(address) ?? '')) merged.delete(gateway);
+  }
+  for (const [name, value] of changes) {
+    if (value) merged.set(name, value);
+    else merged.delete(name);
+  }
+  const [model, mac] = [merged.get(''), merged.get('macaddr')];
+  if (!model || !mac) return formatProperties(merged);
+  return formatProperties(
+    new Map([[model, mac], ...[...merged].filter(([name]) => name !== '' && name !== 'macaddr')]),
+  );
+}
+
+/** `+a,-b` edits the list; plain tags replace it. */
+function mergeTags(before: string, given: string): string {
+  const edits = splitList(given);
+  const signed = edits.filter((edit) => /^[+-]/.test(edit));
+  if (signed.length === 0) return edits.join(';');
+  if (signed.length < edits.length)
+    throw new Failure(
+      'invalid_input',
+      `tags ${quote(given)} mixes edits and plain tags. Write "+a,-b" to edit, or "a,b" to replace.`,
+    );
+  let tags = splitList(before);
+  for (const edit of edits) {
+    const has = (tag: string): boolean => tag.toLowerCase() === edit.slice(1).toLowerCase();
+    if (edit.startsWith('-')) tags = tags.filter((tag) => !has(tag));
+    else if (!tags.some(has)) tags.push(edit.slice(1));
+  }
+  return tags.join(';');
+}
+
+/** A VM's keys are percent-encoded within the value, even in JSON. */
+export function encodeSshKeys(keys: string): string {
+  return /\s/.test(keys) ? encodeURIComponent(keys.trim()) : keys;
+}
+
+/** The whole value to write, since Proxmox replaces a setting and drops whatever is left out. Empty means none. */
+export function mergeSetting(type: GuestType, key: string, before: string | undefined, given: string): string {
+  if (key === 'tags') return mergeTags(before ?? '', given);
+  if (key === 'sshkeys') return encodeSshKeys(given);
+  if (/^(memory|swap|balloon)$/.test(key) && /[a-z]$/i.test(given))
+    return String(Math.round((parseSize(given) ?? NaN) / 2 ** 20) || given);
+  const bare = PROPERTY_STRINGS.find(([pattern]) => pattern.test(key))?.[1];
+  if (!bare || !given) return given;
+  const isNewNic = before === undefined && /^net\d+$/.test(key);
+  return mergeProperties(
+    key,
+    bare,
+    isNewNic ? (type === 'vm' ? 'virtio' : `name=eth${key.slice(3)}`) : (before ?? ''),
+    given,
+  );
+}
+
+/** Whether two values mean the same, however their parts are ordered. */
+export function isSameSetting(key: string, a: string | undefined, b: string | undefined): boolean {
+  if (a === undefined || b === undefined) return a === b;
+  const bare = PROPERTY_STRINGS.find(([pattern]) => pattern.test(key))?.[1];
+  const parts = (value: string): string => {
+    if (key === 'tags') return splitList(value.toLowerCase()).sort().join();
+    return bare
+      ? [...normalise(value, bare)]
+          .map((pair) => pair.join('='))
+          .sort()
+          .join()
+      : value.trimEnd();
+  };
+  return parts(a) === parts(b);
+}

@@ -1,0 +1,203 @@
+import { Failure } from '../../core/errors.ts';
+import { didYouMean, quote, some } from '../../core/text.ts';
+import { formatSize, parseSize } from '../../core/units.ts';
+import { REDACTED, redactFields } from '../../guard/redaction.ts';
+import { type Disk, disksOf, type GuestConfig, parseDisk } from '../../pve/guest-config.ts';
+import { isTrue } from '../../pve/values.ts';
+import { isAllocation } from '../../pve/volume-id.ts';
+import type { Context } from '../context.ts';
+import type { ManyInput } from '../each-guest.ts';
+import { type LiveGuest, label, readSnapshots } from '../guest.ts';
+import { checkPool } from '../new-guest.ts';
+import { requirePrivileges } from '../permissions.ts';
+import { checkStorage, readStorages } from '../storage.ts';
+import { type Edit, haStateOf } from './edits.ts';
+import { isSameSetting, mergeSetting } from './merge.ts';
+import type { Settings } from './settings.ts';
+
+export interface ConfigureInput extends ManyInput {
+  set?: Record<string, string | number | boolean>;
+  unset?: string[];
+  resize?: Record<string, string>;
+  move?: Record<string, string>;
+  template?: boolean;
+  /** For undo: values are written whole, not merged. */
+  exact?: boolean;
+}
+
+/** Parameters of the request that are not settings. */
+const NOT_SETTINGS: Settings = {
+  delete: 'Use unset.',
+  template: 'Use the template argument.',
+  node: 'Moving a guest is a migration.',
+  ...Object.fromEntries(
+    ['vmid', 'digest', 'revert', 'force', 'skiplock', 'background_delay'].map((key) => [key, 'Use pve_api for it.']),
+  ),
+};
+
+export function asText(value: string | number | boolean | undefined): string {
+  return String(typeof value === 'boolean' ? Number(value) : (value ?? ''));
+}
+
+/** A setting as plans, records and the journal may show it. */
+export function shown(key: string, value: string): string {
+  return String(Object.values(redactFields({ [key]: value }, '') as object)[0]);
+}
+
+export interface Subject {
+  guest: LiveGuest;
+  config: GuestConfig;
+  settings: Settings;
+}
+
+/** What each key is to become. `undefined` removes it. */
+function wantedSettings(
+  { guest, settings }: Subject,
+  { set = {}, unset = [], exact }: ConfigureInput,
+): Map<string, string | undefined> {
+  const ownName = (key: string): string =>
+    key === 'name' || key === 'hostname' ? (guest.type === 'vm' ? 'name' : 'hostname') : key;
+  const wanted = new Map<string, string | undefined>(
+    unset.flatMap((keys) => keys.split(',')).map((key) => [ownName(key.trim()), undefined]),
+  );
+  for (const [name, value] of Object.entries(set)) {
+    const key = ownName(name);
+    const given = asText(value);
+    if (wanted.has(key)) throw new Failure('invalid_input', `${key} is given twice, in set or unset. Give it once.`);
+    if (given.includes(REDACTED))
+      throw new Failure(
+        'invalid_input',
+        `${key} holds ${REDACTED}, which stands for a value that was hidden. Give the real one.`,
+      );
+    const whole =
+      key === 'ha'
+        ? haStateOf(given, guest.state)
+        : exact
+          ? given
+          : mergeSetting(guest.type, key, settings[key], given);
+    wanted.set(key, whole || undefined);
+  }
+  for (const key of wanted.keys()) {
+    if (Object.hasOwn(NOT_SETTINGS, key) || !/^[a-z][\w-]*$/.test(key))
+      throw new Failure('invalid_input', `${quote(key)} is not a setting. ${NOT_SETTINGS[key] ?? ''}`);
+  }
+  return wanted;
+}
+
+export async function planSettings(context: Context, subject: Subject, input: ConfigureInput): Promise<Edit[]> {
+  const { guest, settings, config } = subject;
+  const wanted = wantedSettings(subject, input);
+  const changed = [...wanted].filter(([key, value]) => !isSameSetting(key, settings[key], value));
+  const absent = [...wanted].filter(([key, value]) => value === undefined && settings[key] === undefined);
+  for (const [key] of absent) context.warn(`${key} was not set.${didYouMean(key, Object.keys(config))}`);
+
+  const inConfig = changed.filter(([key]) => key !== 'pool' && key !== 'ha');
+  const set = inConfig.flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const]));
+  const edits: Edit[] = [];
+  if (inConfig.length > 0) {
+    edits.push({
+      kind: 'config',
+      digest: settings.digest,
+      set: Object.fromEntries(set.map(([key, value]) => [key, shown(key, value) === value ? value : null])),
+      unset: inConfig.flatMap(([key, value]) => (value === undefined ? key : [])),
+      allocates: set.some(([key, value]) => isAllocation(parseDisk(key, value)?.volume ?? '')),
+    });
+  }
+  for (const [kind, to] of changed) {
+    if (kind !== 'pool' && kind !== 'ha') continue;
+    const from = settings[kind];
+    if (kind === 'ha') await requirePrivileges(context, ['/'], ['Sys.Console']);
+    if (kind === 'pool' && to) await checkPool(context, to);
+    for (const pool of kind === 'pool' ? [from ?? [], to ?? []].flat() : [])
+      await requirePrivileges(context, [`/pool/${pool}`], ['Pool.Allocate']);
+    edits.push({ kind, from, to });
+  }
+  if (changed.some(([key, value]) => key === 'name' && /^\d+$/.test(value ?? '')))
+    context.warn(`${label(guest)} will have a name that reads as an id.`);
+  return edits;
+}
+
+function diskNamed({ guest, config }: Subject, key: string, roles: Disk['role'][]): Disk & { storage: string } {
+  const disks = disksOf(config).filter(({ role, storage }) => roles.includes(role) && storage);
+  const disk = disks.find((candidate) => candidate.key === key);
+  if (disk?.storage) return { ...disk, storage: disk.storage };
+  throw new Failure(
+    'not_found',
+    `${label(guest)} has no disk ${quote(key)}; it has ${some(disks.map((candidate) => candidate.key)) || 'none'}.`,
+  );
+}
+
+function targetBytes({ key, bytes }: Disk, size: string): number {
+  const amount = /[KMGT]/i.test(size) ? parseSize(size.replace(/^\s*\+/, '')) : undefined;
+  if (amount === undefined)
+    throw new Failure('invalid_input', `resize ${key}: ${quote(size)} is not a size. Give a unit, as in 40G or +10G.`);
+  if (bytes === undefined)
+    throw new Failure(
+      'conflict',
+      `the size of ${key} is not recorded in the config. Run qm rescan or pct rescan on the node.`,
+    );
+  const target = size.trim().startsWith('+') ? bytes + amount : amount;
+  if (target < bytes)
+    throw new Failure(
+      'invalid_input',
+      `${key} is ${formatSize(bytes)}, and Proxmox cannot shrink a disk. To grow it by ${size}, write +${size}.`,
+    );
+  return target;
+}
+
+export async function planDisks(
+  context: Context,
+  subject: Subject,
+  { resize = {}, move = {} }: ConfigureInput,
+): Promise<Edit[]> {
+  const { guest } = subject;
+  const edits: Edit[] = [];
+  for (const [key, size] of Object.entries(resize)) {
+    const disk = diskNamed(subject, key, ['data']);
+    const bytes = targetBytes(disk, size);
+    if (bytes === disk.bytes) continue;
+    await requirePrivileges(context, [`/storage/${disk.storage}`], ['Datastore.AllocateSpace']);
+    edits.push({ kind: 'resize', disk: key, bytes });
+  }
+  for (const [key, storage] of Object.entries(move)) {
+    if (diskNamed(subject, key, ['data', 'unused']).storage === storage) continue;
+    if (guest.type === 'container' && guest.state !== 'stopped')
+      throw new Failure(
+        'conflict',
+        `${label(guest)} is running, and a container's disks move only while it is stopped.`,
+      );
+    await refuseSnapshots(context, guest, `${key} cannot leave its storage`);
+    await checkStorage(
+      context,
+      { node: guest.node, storages: await readStorages(context, guest.node) },
+      storage,
+      guest.type,
+    );
+    edits.push({ kind: 'move', disk: key, storage });
+  }
+  if (edits.length > 0) await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Config.Disk']);
+  return edits;
+}
+
+async function refuseSnapshots(context: Context, guest: LiveGuest, so: string): Promise<void> {
+  const names = (await readSnapshots(context, guest)).map(({ name }) => name);
+  if (names.length > 0)
+    throw new Failure(
+      'conflict',
+      `${label(guest)} has the snapshots ${some(names)}, so ${so}. Delete them first, or work on a clone.`,
+    );
+}
+
+export async function planTemplate(
+  context: Context,
+  { guest, config }: Subject,
+  { template }: ConfigureInput,
+): Promise<Edit[]> {
+  // Hosts fill an unused boolean with false, so that asks for nothing.
+  if (!template || isTrue(config.template)) return [];
+  if (guest.state !== 'stopped')
+    throw new Failure('conflict', `${label(guest)} is ${guest.state}. Shut it down before making it a template.`);
+  await refuseSnapshots(context, guest, 'it cannot become a template');
+  await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Allocate']);
+  return [{ kind: 'template' }];
+}

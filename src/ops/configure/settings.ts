@@ -1,0 +1,51 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { type GuestConfig, guestConfig } from '../../pve/guest-config.ts';
+import { type GuestAddress, guestPath, path } from '../../pve/request.ts';
+import { maybe, text } from '../../pve/values.ts';
+import type { Context } from '../context.ts';
+import { findById } from '../find-guest.ts';
+
+/** Settings by key, as text. `pool` and `ha` are ours: Proxmox keeps them outside the config. */
+export type Settings = Partial<Record<string, string>>;
+
+export function haId({ type, vmid }: GuestAddress): string {
+  return `${type === 'vm' ? 'vm' : 'ct'}:${vmid}`;
+}
+
+/** The state that HA is asked to hold the guest in, if it manages it. */
+async function readHaState({ api }: Context, guest: GuestAddress): Promise<string | undefined> {
+  const resource = await attempt(api.get(path`/cluster/ha/resources/${haId(guest)}`, z.object({ state: maybe(text) })));
+  if (!(resource instanceof Failure)) return resource.state ?? 'started';
+  if (/no such resource/.test(resource.message)) return undefined;
+  throw resource;
+}
+
+/** A guest's settings with its pending changes applied, which is what a write builds on. `keys` may ask for `pool` and `ha`. */
+export async function readSettings(
+  context: Context,
+  guest: GuestAddress,
+  keys: readonly string[],
+): Promise<{ settings: Settings; config: GuestConfig }> {
+  const [config, pool, ha] = await Promise.all([
+    context.api.get(guestPath(guest, '/config'), guestConfig),
+    keys.includes('pool') ? findById(context, guest.vmid).then(({ listed }) => listed.pool) : undefined,
+    keys.includes('ha') ? readHaState(context, guest) : undefined,
+  ]);
+  return {
+    config,
+    settings: { ...Object.fromEntries(Object.entries(config).map(([key, value]) => [key, String(value)])), pool, ha },
+  };
+}
+
+const pendingRows = z.array(z.object({ key: text, pending: maybe(text), delete: maybe(text) }));
+
+/** The changes that wait for a restart, by key. */
+export async function readPending({ api }: Context, guest: GuestAddress): Promise<Record<string, string>> {
+  const rows = await api.get(guestPath(guest, '/pending'), pendingRows);
+  return Object.fromEntries(
+    rows.flatMap((row) =>
+      Number(row.delete) ? [[row.key, '(removed)']] : row.pending === undefined ? [] : [[row.key, row.pending]],
+    ),
+  );
+}

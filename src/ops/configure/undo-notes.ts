@@ -1,0 +1,60 @@
+import type { Identity } from '../../guard/guest-facts.ts';
+import { REDACTED } from '../../guard/redaction.ts';
+import { parseDisk } from '../../pve/guest-config.ts';
+import { type GuestSummary, label } from '../guest.ts';
+import type { Undo } from '../undo/note.ts';
+import { type Edit, keysOf } from './edits.ts';
+import type { Settings } from './settings.ts';
+
+interface Applied {
+  guest: GuestSummary;
+  identity: Identity;
+  edits: Edit[];
+  before: Settings;
+  after: Settings;
+}
+
+/** How to revert what was applied: one note for all that can be, and one for each thing that cannot. */
+export function undoNotes({ guest, identity, edits, before, after }: Applied): [key: string, undo: Undo][] {
+  const lost: string[] = [];
+  const set: Record<string, string> = {};
+  const unset: string[] = [];
+  const move: Record<string, string> = {};
+  const reshaped = edits.flatMap((step) => ('disk' in step ? step.disk : []));
+
+  const revert = (key: string): void => {
+    const old = before[key];
+    const [was, is] = [parseDisk(key, old ?? ''), parseDisk(key, after[key] ?? '')];
+    if (old?.includes(REDACTED) || (old === undefined && after[key]?.includes(REDACTED)))
+      lost.push(`the change of ${key}, whose value is secret and was not kept`);
+    else if (old && was?.role === 'unused') lost.push(`the deletion of the disk ${key}`);
+    else if (old && was?.role === 'cloudinit' && was.volume !== is?.volume) set[key] = `${was.storage}:cloudinit`;
+    else if (reshaped.includes(key)) lost.push(`the change of ${key}'s options, as the disk itself changed too`);
+    else if (old === undefined) unset.push(key);
+    else set[key] = old;
+    if (is?.role === 'data' && is.volume && is.volume !== was?.volume && !reshaped.includes(key)) {
+      lost.push(`the making of ${is.volume}, which is only detached: unset its unusedN key to delete it`);
+    }
+  };
+  for (const step of edits) {
+    if (step.kind === 'resize') lost.push(`the resize of ${step.disk}: Proxmox cannot shrink a disk`);
+    else if (step.kind === 'template') lost.push('the conversion to a template: make a full clone of it instead');
+    else if (step.kind === 'move') move[step.disk] = parseDisk(step.disk, before[step.disk] ?? '')?.storage ?? '';
+    else keysOf(step).forEach(revert);
+  }
+
+  const keys = [...Object.keys(set), ...unset, ...Object.keys(move)];
+  const settings = Object.fromEntries(keys.map((key) => [key, after[key] ?? null]));
+  const back: Undo = {
+    vmid: guest.vmid,
+    identity,
+    by: 'configure',
+    args: { set, unset, move, exact: true },
+    left: { settings },
+  };
+  const cannot = lost.map((what, index): [string, Undo] => [
+    `lost/${index}`,
+    { cannot: `for ${label(guest)}, ${what}` },
+  ]);
+  return keys.length > 0 ? [['configure', back], ...cannot] : cannot;
+}

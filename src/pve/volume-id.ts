@@ -1,0 +1,33 @@
+/** A linked clone's name starts with its template's volume. */
+const BASE = /^(\d+\/)?base(vol)?-\d+-[^/]+\/(?=.)/;
+
+const OWNER =
+  /^(\d+)\/|(?:^|\/)(?:vm|base|subvol|basevol)-(\d+)-|vzdump-(?:qemu|lxc|openvz)-(\d+)-|backup\/(?:vm|ct)\/(\d+)\//g;
+
+/** `name` may lack its storage, as it may in a path. */
+function splitVolume(volume: string, storage = ''): { storage: string; name: string } {
+  const [, prefix = storage, name = volume] = /^([a-z][\w.-]*):(.+)$/is.exec(volume) ?? [];
+  return { storage: prefix, name };
+}
+
+/** The guests that a disk or backup belongs to by its name. None for ISOs and the like. */
+export function ownersOf(volume: string): number[] {
+  const name = splitVolume(volume).name.replace(BASE, '');
+  if (/^(iso|vztmpl|snippets|import)\//.test(name) && !name.includes('..')) return [];
+  return [...new Set([...name.matchAll(OWNER)].map((match) => Number(match.slice(1).find(Boolean))))];
+}
+
+/** One spelling for each volume: with its storage, without its template. */
+export function volumeKey(volume: string, onStorage?: string): string {
+  const { storage, name } = splitVolume(volume, onStorage);
+  return `${storage}:${name.replace(BASE, '')}`;
+}
+
+export function isBackup(volume: string): boolean {
+  return splitVolume(volume).name.startsWith('backup/');
+}
+
+/** As in `local-lvm:32`, which asks for a new disk. */
+export function isAllocation(volume: string): boolean {
+  return /^[^:/]+:(\d+(\.\d+)?|cloudinit)$/.test(volume);
+}

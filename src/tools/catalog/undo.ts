@@ -1,0 +1,23 @@
+import * as z from 'zod';
+import { undo, undoFields } from '../../ops/undo/undo.ts';
+import { defineChange } from '../definition.ts';
+import { guestLine } from '../format.ts';
+import { defineView } from '../view.ts';
+
+export const undoTool = defineChange({
+  name: 'pve_undo',
+  title: 'Undo a change',
+  description:
+    'Revert a change of settings, power, node, or a new guest or snapshot (by deleting it). Refuses if changed since. pve_list kind changes shows ids. Needs the privileges of the reverse step.',
+  effects: ['write'],
+  destructive: true,
+  idempotent: false,
+  parameters: { change: z.string().trim().describe('Change id from a result') },
+  operation: undo,
+  view: defineView(undoFields, {
+    text: ({ undone, not_undone, results }) =>
+      [undone.join('; '), ...results.map(guestLine), ...not_undone.map((what) => `cannot be undone: ${what}`)].join(
+        '\n',
+      ),
+  }),
+});
