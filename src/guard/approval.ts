@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
 import { plural } from '../core/text.ts';
+import { ownersOf } from '../pve/volume-id.ts';
 import type { Bounds } from './bounds.ts';
 import { type GuestFacts, identity, isSameGuest, type Placed, readFacts, readPlaces } from './guest-facts.ts';
 import type { Judgement, Newcomer } from './judgement.ts';
@@ -76,6 +77,23 @@ export async function checkGuests(inspection: Inspection, vmids: number[], how?:
   }
 }
 
+/** Whoever changes, enters or copies a guest reaches every disk that is attached to it. */
+async function refuseBorrowedDisks(
+  inspection: Inspection,
+  guests: GuestFacts[],
+  places: readonly Placed[],
+): Promise<void> {
+  for (const { vmid, identity: marks } of guests) {
+    const lenders = (marks?.volumes ?? [])
+      .flatMap(ownersOf)
+      .filter((owner) => owner !== vmid && places.some((place) => place.vmid === owner));
+    for (const lender of (await factsOf(inspection, lenders, places)).values()) {
+      const objection = inspection.bounds.objection(lender);
+      if (objection) throw denied(`guest ${vmid} has a disk of guest ${lender.vmid} attached, and ${objection}`);
+    }
+  }
+}
+
 /** Holds requests against the bounds. Gives the facts of the existing guests that they reach. */
 async function checkBounds(
   inspection: Inspection,
@@ -94,6 +112,7 @@ async function checkBounds(
   const reachedBy = (judgement: Judgement): number[] =>
     [...changedBy(judgement), ...judgement.sources].filter((vmid) => judgement.newcomer || !made.has(vmid));
   const facts = await factsOf(inspection, [...new Set(judgements.flatMap(reachedBy))], places);
+  if (bounds.setting) await refuseBorrowedDisks(inspection, [...facts.values()], places);
   const check = (vmid: number, copying: boolean): void => {
     const guest = facts.get(vmid);
     const objection = guest && bounds.objection(guest, { copying });

@@ -12,6 +12,7 @@ import { INSTRUCTIONS } from '../tools/catalog.ts';
 import type { Line, Service } from '../tools/service.ts';
 import { definitionOf } from './definitions.ts';
 import { personBehind, questionResult } from './person.ts';
+import { serveResources } from './resources.ts';
 
 /** Whoever started the process. */
 const LOCAL_CALLER = 'local';
@@ -47,6 +48,7 @@ function createServer(service: Service): McpServer {
     const content = [{ type: 'text' as const, text }];
     return result ? { content, structuredContent: result } : { content, isError: true };
   });
+  serveResources(mcp, service, lineTo);
   return mcp;
 }
 

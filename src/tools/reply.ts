@@ -5,10 +5,8 @@ import { clip, plural } from '../core/text.ts';
 import { stepLine } from '../ops/change.ts';
 import { callResult, type Result, withWarnings } from '../ops/operation.ts';
 import type { Answer } from './definition.ts';
-import { defineView, type Shrunk, type View } from './view.ts';
+import { defineView, MAX_CHARACTERS, type Shrunk, type View } from './view.ts';
 
-/** For the text, and again for the structured result as JSON. */
-export const MAX_CHARACTERS = 20_000;
 const MAX_WARNINGS = 10;
 
 /** What MCP and the command line send on. A failure has text only. */

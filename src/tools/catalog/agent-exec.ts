@@ -3,8 +3,9 @@ import { clip, quote } from '../../core/text.ts';
 import { exec, execFields, MAX_STDIN_BYTES } from '../../ops/exec/exec.ts';
 import { defineChange } from '../definition.ts';
 import { fenced, guestLine } from '../format.ts';
+import { manyView } from '../many-view.ts';
 import { fanOut, manyGuests } from '../parameters.ts';
-import { defineView, manyView } from '../view.ts';
+import { defineView } from '../view.ts';
 
 function showArgvForm({ input }: { input?: unknown }): string {
   const line = typeof input === 'string' && input.length < 100 ? input : 'ls -l | head';

@@ -3,8 +3,9 @@ import { inline } from '../../core/text.ts';
 import { configure, configureFields } from '../../ops/configure/configure.ts';
 import { defineChange } from '../definition.ts';
 import { guestLine } from '../format.ts';
+import { manyView } from '../many-view.ts';
 import { manyGuests, proxmoxValue } from '../parameters.ts';
-import { defineView, manyView } from '../view.ts';
+import { defineView } from '../view.ts';
 
 const view = defineView(configureFields, {
   text: ({ changes, pending, ...guest }) =>

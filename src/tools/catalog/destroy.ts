@@ -3,8 +3,9 @@ import { destroy } from '../../ops/destroy.ts';
 import { guestSummary } from '../../ops/guest.ts';
 import { defineChange } from '../definition.ts';
 import { guestLine } from '../format.ts';
+import { manyView } from '../many-view.ts';
 import { manyGuests } from '../parameters.ts';
-import { defineView, manyView } from '../view.ts';
+import { defineView } from '../view.ts';
 
 export const destroyTool = defineChange({
   name: 'pve_destroy',

@@ -1,8 +1,9 @@
 import { power, powerAction, powerFields } from '../../ops/power.ts';
 import { defineChange } from '../definition.ts';
 import { guestLine } from '../format.ts';
+import { manyView } from '../many-view.ts';
 import { fanOut, manyGuests } from '../parameters.ts';
-import { defineView, manyView } from '../view.ts';
+import { defineView } from '../view.ts';
 
 export const powerTool = defineChange({
   name: 'pve_power',

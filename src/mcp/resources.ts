@@ -1,0 +1,107 @@
+import { type McpServer, ProtocolError, ProtocolErrorCode, type ServerContext } from '@modelcontextprotocol/server';
+import * as z from 'zod';
+import { quote } from '../core/text.ts';
+import { PROMPTS, toolsNamedBy } from '../tools/prompts.ts';
+import type { Reply } from '../tools/reply.ts';
+import type { Line, Service } from '../tools/service.ts';
+
+const TEXT = 'text/plain';
+const GUEST_PREFIX = 'pve://guests/';
+
+const RESOURCES = [
+  { tool: 'pve_status', uri: 'pve://cluster', name: 'cluster', title: 'Cluster status' },
+  { tool: 'pve_list', uri: 'pve://guests', name: 'guests', title: 'Guests' },
+];
+const GUEST = {
+  uriTemplate: `${GUEST_PREFIX}{vmid}`,
+  name: 'guest',
+  title: 'One guest, by id or name',
+  mimeType: TEXT,
+};
+
+const rows = z.object({
+  items: z.array(z.object({ name: z.string().optional(), node: z.string().optional() })),
+  total: z.number(),
+});
+
+function invalid(message: string): ProtocolError {
+  return new ProtocolError(ProtocolErrorCode.InvalidParams, message);
+}
+
+/** Resources, prompts and their completion. All reading is by the tools, so the same policy and limits apply. */
+export function serveResources(
+  { server }: McpServer,
+  service: Service,
+  lineTo: (context: ServerContext) => Line,
+): void {
+  const isOffered = (name: string): boolean => service.offered.some((tool) => tool.name === name);
+  const call = async (
+    name: string,
+    args: Record<string, unknown>,
+    context: ServerContext,
+  ): Promise<Reply | undefined> => {
+    const tool = isOffered(name) ? service.toolNamed(name) : undefined;
+    return tool && service.call(tool, args, lineTo(context));
+  };
+  const prompts = () => PROMPTS.filter((prompt) => toolsNamedBy(prompt).every(isOffered));
+
+  server.registerCapabilities({ resources: { listChanged: false }, prompts: { listChanged: false }, completions: {} });
+
+  server.setRequestHandler('resources/list', () => ({
+    resources: RESOURCES.filter(({ tool }) => isOffered(tool)).map(({ uri, name, title }) => ({
+      uri,
+      name,
+      title,
+      mimeType: TEXT,
+    })),
+  }));
+  server.setRequestHandler('resources/templates/list', () => ({
+    resourceTemplates: isOffered('pve_guest') ? [GUEST] : [],
+  }));
+  server.setRequestHandler('resources/read', async ({ params: { uri } }, context) => {
+    const reply = uri.startsWith(GUEST_PREFIX)
+      ? await call('pve_guest', { vmid: uri.slice(GUEST_PREFIX.length) }, context)
+      : await call(RESOURCES.find((resource) => resource.uri === uri)?.tool ?? '', {}, context);
+    if (reply?.result) return { contents: [{ uri, mimeType: TEXT, text: reply.text }] };
+    if (reply && !/^(not_found|ambiguous|invalid_input):/.test(reply.text))
+      throw new ProtocolError(ProtocolErrorCode.InternalError, reply.text);
+    throw new ProtocolError(ProtocolErrorCode.InvalidParams, reply?.text ?? `There is no resource ${quote(uri)}.`, {
+      uri,
+    });
+  });
+
+  server.setRequestHandler('prompts/list', () => ({
+    prompts: prompts().map(({ name, title, description, arguments: parameters }) => ({
+      name,
+      title,
+      description,
+      arguments: Object.entries(parameters).map(([key, meaning]) => ({
+        name: key,
+        description: meaning,
+        required: true,
+      })),
+    })),
+  }));
+  server.setRequestHandler('prompts/get', ({ params: { name, arguments: given = {} } }) => {
+    const prompt = prompts().find((candidate) => candidate.name === name);
+    if (!prompt) throw invalid(`There is no prompt ${quote(name)}.`);
+    const quoted = Object.entries(prompt.arguments).map(([key, meaning]): [string, string] => {
+      if (!given[key]?.trim()) throw invalid(`${key} is required: ${meaning}.`);
+      return [key, JSON.stringify(given[key])];
+    });
+    return { messages: [{ role: 'user', content: { type: 'text', text: prompt.text(Object.fromEntries(quoted)) } }] };
+  });
+
+  server.setRequestHandler('completion/complete', async ({ params: { argument } }, context) => {
+    const { name, value } = argument;
+    const query = name === 'node' ? { kind: 'nodes' } : { select: `name:${value}*`, sort: 'name' };
+    const reply =
+      (name === 'node' || name === 'vmid') && /^[\w.-]*$/.test(value)
+        ? await call('pve_list', query, context)
+        : undefined;
+    const { items = [], total = 0 } = rows.safeParse(reply?.result).data ?? {};
+    const names = items.flatMap((item) => (name === 'node' ? item.node : item.name) ?? []);
+    const values = [...new Set(names)].filter((candidate) => candidate.toLowerCase().startsWith(value.toLowerCase()));
+    return { completion: { values, hasMore: total > items.length } };
+  });
+}

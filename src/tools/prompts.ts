@@ -1,0 +1,75 @@
+/** A routine that a person picks from the client's menu. */
+export interface Prompt {
+  name: string;
+  title: string;
+  description: string;
+  /** All are required. One named `vmid` or `node` is completed from the cluster. */
+  arguments: Record<string, string>;
+  /** The arguments arrive quoted, so that they read as values. It is offered if every tool that it names is. */
+  text(args: Record<string, string>): string;
+}
+
+export const PROMPTS: readonly Prompt[] = [
+  {
+    name: 'health-review',
+    title: 'Review cluster health',
+    description: 'Finds what needs attention, and changes nothing.',
+    arguments: {},
+    text: () => `Review this Proxmox cluster, and change nothing.
+1. pve_status, for quorum, nodes, storage and HA.
+2. pve_list for failed tasks, for guests with select "backup_age:>7d", and for old snapshots.
+3. pve_metrics with vmid "state:running", for guests near their limits.
+Report the problems, worst first, each with its evidence and a fix. Say what could not be checked.`,
+  },
+  {
+    name: 'rolling-upgrade',
+    title: 'Upgrade guests one by one',
+    description: 'Upgrades packages guest by guest, each behind a snapshot, and rolls back one that breaks.',
+    arguments: {
+      vmid: 'Guest or selector, such as tag:web',
+      check: 'Shell line that exits 0 while the service is healthy',
+    },
+    text: ({ vmid, check }) => `Upgrade the guests ${vmid} one at a time. The health check is the shell line ${check}.
+1. Run the check on all of them with pve_agent_exec. Stop if any is unhealthy already.
+2. For each guest: run its package manager without prompts, by pve_agent_exec with snapshot true; reboot with pve_power if it needs that; run the check.
+3. If the upgrade or the check fails, roll that guest back with pve_snapshot, check again, and stop.
+Report each guest's result. Ask me before deleting the snapshots.`,
+  },
+  {
+    name: 'restore-drill',
+    title: 'Prove that a backup restores',
+    description: 'Restores the newest backup beside the original, cut off from the network, and checks it.',
+    arguments: { vmid: 'Guest whose backup to try' },
+    text: ({ vmid }) => `Prove that the newest backup of ${vmid} restores. Do not touch the original.
+1. pve_restore with isolated true and start true.
+2. In the copy, use pve_agent_exec to check that it booted, that its services run, and that its data is there.
+3. Report the backup's age, how long the restore took, and what you checked.
+4. Remove the copy with pve_undo on the restore's change id.`,
+  },
+  {
+    name: 'node-maintenance',
+    title: 'Empty a node for maintenance',
+    description: 'Moves the guests off a node, and back afterwards.',
+    arguments: { node: 'Node to empty' },
+    text: ({ node }) => `Prepare node ${node} for maintenance.
+1. pve_status: the cluster must keep quorum without it.
+2. pve_migrate with a node selector and dry_run. Show me which guests would restart and which cannot move, and wait for my answer.
+3. Migrate them. Never stop a guest to empty the node.
+4. Check with pve_list that nothing runs there, and give me the change id. When I say that the work is over, pve_undo brings the guests back.`,
+  },
+  {
+    name: 'contractor-access',
+    title: 'Give a contractor limited access',
+    description: 'Makes an expiring API token that reaches one pool.',
+    arguments: { user: 'New user, such as name@pve', pool: 'Pool that they may use', days: 'Days until it expires' },
+    text: ({ user, pool, days }) => `Give the new user ${user} access to the pool ${pool} alone, for ${days} days.
+1. Show me with pve_list which guests are in the pool.
+2. With pve_api (pve_api_describe has the parameters): create the user with expire and no password; grant it PVEVMUser on the pool's path; create a token with privsep 0 and the same expire.
+3. Read /access/permissions for that user, and confirm that it reaches nothing else.
+Give me the token's secret, which is shown only once, and the call that revokes the access.`,
+  },
+];
+
+export function toolsNamedBy(prompt: Prompt): string[] {
+  return prompt.text({}).match(/pve_\w+/g) ?? [];
+}
