@@ -2,11 +2,13 @@ import { Failure } from '../core/errors.ts';
 import { quote } from '../core/text.ts';
 import { canonical } from '../pve/canonical.ts';
 import type { Client } from '../pve/client.ts';
+import type { VmConsole } from '../pve/console/connection.ts';
 import { ApiFailure } from '../pve/errors.ts';
 import { type ApiRequest, type GuestAddress, guestPath, wireParams } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { type Approval, admit, approve, checkGuests, type Inspection, type Licence } from './approval.ts';
 import type { Bounds } from './bounds.ts';
+import { consoleRequest, enterConsole } from './console.ts';
 import { judge, onlyReads } from './effects.ts';
 import type { GuestFacts } from './guest-facts.ts';
 import type { Author, Journal } from './journal.ts';
@@ -26,6 +28,7 @@ export interface Api extends Reader {
   checkGuests(vmids: number[], how?: { copying: boolean }): Promise<void>;
   /** Judges a plan's requests together, and sends none of them. */
   approve(requests: readonly ApiRequest[]): Promise<{ approval: Approval; guests: GuestFacts[] }>;
+  openConsole(guest: GuestAddress): Promise<VmConsole>;
   schemaFile(): Promise<string>;
 }
 
@@ -150,6 +153,7 @@ export function openSession({ client, journal, bounds, allow, login }: SessionSe
         inspection,
         requests.map((request) => examine(request)[1]),
       ),
+    openConsole: async (guest) => enterConsole(client, guest, await change(...examine(consoleRequest(guest)))),
     schemaFile: () => client.schemaFile(),
   };
 }

@@ -43,9 +43,10 @@ function createServer(service: Service): McpServer {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${quote(params.name)}.${suggestion}`);
     }
     const line = { ...lineTo(context), person: personBehind(mcp, context) };
-    const { text, result, askPerson } = await service.call(tool, params.arguments ?? {}, line);
+    const { text, result, png, askPerson } = await service.call(tool, params.arguments ?? {}, line);
     if (askPerson) return questionResult(text, askPerson);
-    const content = [{ type: 'text' as const, text }];
+    const images = png ? [{ type: 'image' as const, mimeType: 'image/png', data: png }] : [];
+    const content = [{ type: 'text' as const, text }, ...images];
     return result ? { content, structuredContent: result } : { content, isError: true };
   });
   serveResources(mcp, service, lineTo);

@@ -3,6 +3,7 @@ import { limiter } from '../core/concurrency.ts';
 import { isRecord, parseJson } from '../core/json.ts';
 import type { Connection } from '../core/settings.ts';
 import { VERSION } from '../core/version.ts';
+import type { VmConsole } from './console/connection.ts';
 import { ApiFailure, failureOf, type HttpReply } from './errors.ts';
 import { createLogin, type Login } from './login.ts';
 import { type ApiRequest, wireParams } from './request.ts';
@@ -82,6 +83,17 @@ export class Client {
     );
   }
 
+  /** Must follow its `vncproxy` at once, since only the host that answered that is waiting for it. */
+  async openConsole(request: ApiRequest, password: string): Promise<VmConsole> {
+    const { target, headers } = toHttp(request, await this.#loginHeaders());
+    const way = this.#first().upgrade(target);
+    const { connectConsole } = await this.clock.limit(
+      this.connection.timeoutMs,
+      () => import('./console/connection.ts'),
+    );
+    return connectConsole({ ...way, headers, password, clock: this.clock, timeoutMs: this.connection.timeoutMs });
+  }
+
   close(): void {
     for (const transport of this.#transports) transport.close();
   }
@@ -119,10 +131,15 @@ export class Client {
     }
   }
 
-  /** A host that fails goes to the back of the line. */
-  async #exchange(request: HttpRequest, limitMs: number): Promise<HttpReply> {
+  #first(): Transport {
     const [transport] = this.#transports;
     if (!transport) throw new Error('a connection has at least one host');
+    return transport;
+  }
+
+  /** A host that fails goes to the back of the line. */
+  async #exchange(request: HttpRequest, limitMs: number): Promise<HttpReply> {
+    const transport = this.#first();
     try {
       return await this.clock.limit(limitMs, (expired) => transport.exchange(request, expired));
     } catch (error) {

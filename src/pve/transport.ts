@@ -89,6 +89,11 @@ export class Transport {
     });
   }
 
+  /** For a websocket to the same host, under the same trust. */
+  upgrade(target: string): { url: string; agent: Agent } {
+    return { url: `wss://${formatHost(this.host)}${target}`, agent: this.#agent };
+  }
+
   close(): void {
     this.#agent.destroy();
   }

@@ -4,6 +4,7 @@ import { apiDescribeTool } from './catalog/api-describe.ts';
 import { apiSearchTool } from './catalog/api-search.ts';
 import { cloneTool } from './catalog/clone.ts';
 import { configureTool } from './catalog/configure.ts';
+import { consoleTool } from './catalog/console.ts';
 import { destroyTool } from './catalog/destroy.ts';
 import { guestTool } from './catalog/guest.ts';
 import { listTool } from './catalog/list.ts';
@@ -28,6 +29,7 @@ export const TOOLS: readonly Tool[] = [
   powerTool,
   destroyTool,
   agentExecTool,
+  consoleTool,
   undoTool,
 ];
 

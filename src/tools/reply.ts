@@ -13,6 +13,8 @@ const MAX_WARNINGS = 10;
 export interface Reply {
   text: string;
   result?: Result;
+  /** Base64. It is not part of the result, and does not count towards its size. */
+  png?: string;
   /** The text is a question for the person, and this token must come back with the answer. */
   askPerson?: string;
 }
@@ -106,8 +108,16 @@ function limitWarnings({ warnings, ...result }: Result): Result {
   return { ...result, warnings: rest > 0 ? [...shown, `and ${plural(rest, 'more warning')}.`] : shown };
 }
 
+export function replyOf(
+  { result: { png, ...result }, view }: Answer,
+  clean: (text: string) => string,
+  ofChange: boolean,
+): Reply {
+  return { ...fitted({ result, view }, clean, ofChange), png: typeof png === 'string' ? png : undefined };
+}
+
 /** Cleans every string, then cuts the result to size. In that order, so that a cut cannot split a secret. */
-export function replyOf(answer: Answer, clean: (text: string) => string, ofChange: boolean): Reply {
+function fitted(answer: Answer, clean: (text: string) => string, ofChange: boolean): Reply {
   const whole = limitWarnings(callResult.parse(mapStrings(answer.result, clean)));
   const view = COMMON_VIEWS[whole.status] ?? answer.view;
   const shrunk = (room: number): Rendered => {

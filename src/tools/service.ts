@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { type Clock, systemClock } from '../core/clock.ts';
 import { Failure, toFailure } from '../core/errors.ts';
 import type { Settings } from '../core/settings.ts';
@@ -109,6 +110,8 @@ export class Service {
 
   #callOn({ caller, signal, onProgress, person }: Line, warnings: Set<string>, clean: (text: string) => string): Call {
     const clock = this.#clock;
+    // A call can wait on many requests at once.
+    setMaxListeners(0, signal);
     return {
       caller,
       clock,

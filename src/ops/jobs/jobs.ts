@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { Claims } from '../../core/claims.ts';
 import type { Clock } from '../../core/clock.ts';
 import { Failure } from '../../core/errors.ts';
@@ -43,6 +44,8 @@ export class Jobs {
 
   constructor(private readonly setting: JobsSetting) {
     const { state } = setting;
+    // Every wait of every job listens to it.
+    setMaxListeners(0, this.#closing.signal);
     const idleMs = (id: string): number | undefined => JobRecord.idleMs(state, id);
     this.#presence = new Presence(state);
     this.#owners = new Claims(state, (process) => this.#presence.isAlive(process));

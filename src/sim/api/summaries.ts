@@ -11,6 +11,8 @@ const SUMMARIES: Record<string, string> = {
   'DELETE /access/users/{userid}/token/{tokenid}': 'Revoke an API token.',
   'GET /access/acl': 'List who has which role on which path.',
   'PUT /access/acl': 'Grant or withdraw roles on a path.',
+  'POST ~/vncproxy': 'Get a ticket for the screen of a VM.',
+  'GET ~/vncwebsocket': 'Attach to the screen of a VM.',
   'GET /pools': 'List resource pools, or the members of one.',
   'POST /pools': 'Add a resource pool.',
   'PUT /pools': 'Add members to a pool, take them out, or change its comment.',

@@ -2,6 +2,8 @@ import { once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { Duplex } from 'node:stream';
+import { ConsoleGrant } from '../console/grant.ts';
+import { attachConsole } from '../console/websocket.ts';
 import { PveError } from '../errors.ts';
 import type { Certificates } from './certificate.ts';
 import { decodeBody, decodeForm, decodePath } from './decode.ts';
@@ -48,6 +50,7 @@ export class ApiServer {
       (incoming, response) => this.receive(incoming, response),
     );
     this.server.keepAliveTimeout = IDLE_MS;
+    this.server.on('upgrade', (incoming, socket, head) => void this.upgrade(incoming, socket, head));
     this.server.on('secureConnection', () => this.connections++);
     this.server.on('connection', (socket: Duplex) => {
       this.sockets.add(socket);
@@ -119,6 +122,20 @@ export class ApiServer {
     request.status = reply.status;
     const keepAlive = response.shouldKeepAlive && reply.status < 400 && count < MAX_REQUESTS_PER_CONNECTION;
     send(incoming, response, reply, { keepAlive, cut: effect === 'cut-body' });
+  }
+
+  private async upgrade(incoming: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
+    const { request } = parseRequest(incoming, '', this.backend.now());
+    this.requests.push(request);
+    socket.on('error', () => {});
+    try {
+      const reply = await this.backend.answer(request, incoming.headers);
+      if (!('data' in reply && reply.data instanceof ConsoleGrant)) refuse('unable to upgrade to protocol');
+      attachConsole(reply.data, incoming, socket, head);
+    } catch (error) {
+      const { status, reason } = errorReply(error);
+      socket.end(`HTTP/1.1 ${status} ${reason}\r\nConnection: close\r\n\r\n`);
+    }
   }
 
   /** Proxmox answers 500 for a file that it lacks. */

@@ -1,4 +1,5 @@
 import { defaultTimings, type SimClock, type SimTimings } from '../clock.ts';
+import type { ConsoleGrant } from '../console/grant.ts';
 import { fail } from '../errors.ts';
 import { Random } from '../random.ts';
 import { Access } from './access.ts';
@@ -54,6 +55,7 @@ export class Cluster {
   readonly backupJobs = new Map<string, GuestConfig>();
   readonly urls = new Map<string, SimUrl>();
   readonly cephChecks: Record<string, CephCheck> = {};
+  readonly consoleGrants = new Map<string, ConsoleGrant>();
   readonly locks = new Locks();
   readonly tasks = new Tasks(this);
   readonly tickets = new Tickets(() => this.now());

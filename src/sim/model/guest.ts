@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { Duplex } from 'node:stream';
 import { fail } from '../errors.ts';
 
 export type GuestKind = 'qemu' | 'lxc';
@@ -65,6 +66,13 @@ export interface Boot {
   missedPings: number;
 }
 
+export interface SimScreen {
+  width: number;
+  height: number;
+  /** As 0xRRGGBB. */
+  pixel(x: number, y: number): number;
+}
+
 export interface SimGuest {
   vmid: number;
   kind: GuestKind;
@@ -107,6 +115,11 @@ export interface SimGuest {
   /** Every command that was started, unwrapped from its launcher. */
   executed: { argv: string[]; stdin: Buffer }[];
   programs: Record<string, SimProgram>;
+  /** The keys that reached its console, such as `a` and `ctrl-c`. */
+  typed: string[];
+  screen?: SimScreen;
+  /** Takes console connections instead of the emulated VNC server. */
+  vnc?: (connection: Duplex, password: string) => void;
   /** Sizes of detached volumes, which `unusedN` does not state. */
   detachedSizes: Record<string, number>;
   /** A container that was suspended, and so can be resumed. */
@@ -140,6 +153,7 @@ export function newGuest(vmid: number, kind: GuestKind, node: string, config: Gu
     extraInterfaces: [],
     executed: [],
     programs: {},
+    typed: [],
     detachedSizes: {},
     boot: newBoot(bootedAt),
   };

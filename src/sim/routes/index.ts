@@ -7,6 +7,7 @@ import { cloneRoutes } from './clone.ts';
 import { clusterRoutes } from './cluster.ts';
 import { configReadRoutes } from './config-read.ts';
 import { configUpdateRoutes } from './config-update.ts';
+import { consoleRoutes } from './console.ts';
 import { createRoutes } from './create.ts';
 import { downloadRoutes } from './downloads.ts';
 import { firewallRoutes } from './firewall.ts';
@@ -41,6 +42,7 @@ export const routes: readonly Route[] = [
   ...migrateRoutes,
   ...lifecycleRoutes,
   ...agentRoutes,
+  ...consoleRoutes,
   ...poolRoutes,
   ...haRoutes,
   ...snapshotRoutes,

@@ -1,0 +1,25 @@
+import type { IncomingMessage } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { createWebSocketStream, WebSocketServer } from 'ws';
+import type { ConsoleGrant } from './grant.ts';
+import { serveVnc } from './vnc-server.ts';
+
+const MAX_FRAME_BYTES = 128 * 1024;
+
+const upgrader = new WebSocketServer({
+  noServer: true,
+  maxPayload: MAX_FRAME_BYTES,
+  handleProtocols: (offered) => offered.has('binary') && 'binary',
+});
+
+/** Completes the upgrade. As on Proxmox, a VM that does not run shows only by the connection closing. */
+export function attachConsole(grant: ConsoleGrant, incoming: IncomingMessage, socket: Duplex, head: Buffer): void {
+  const { guest, password } = grant;
+  grant.used = true;
+  upgrader.handleUpgrade(incoming, socket, head, (websocket) => {
+    const connection = createWebSocketStream(websocket).on('error', () => {});
+    if (guest.state === 'stopped') connection.destroy();
+    else if (guest.vnc) guest.vnc(connection, password);
+    else serveVnc(guest, password, connection);
+  });
+}

@@ -1,0 +1,57 @@
+import { flag, integer, required, text } from '../api/params.ts';
+import { onGuest, type Route, route, startTask } from '../api/route.ts';
+import { toSeconds } from '../clock.ts';
+import { ConsoleGrant } from '../console/grant.ts';
+import { fail, PveError } from '../errors.ts';
+import { configFile } from '../model/guest.ts';
+
+const PATH = '/nodes/{node}/qemu/{vmid}';
+const ACCEPT_MS = 10_000;
+
+const proxy = route({
+  method: 'POST',
+  path: `${PATH}/vncproxy`,
+  params: { websocket: flag(), 'generate-password': flag() },
+  permission: onGuest('VM.Console'),
+  handle(call) {
+    const { cluster, caller, node, vmid, params } = call;
+    const guest = cluster.guests.get(vmid);
+    if (guest?.kind !== 'qemu' || guest.node !== node)
+      return fail(`Configuration file '${configFile('qemu', node, vmid)}' does not exist`);
+    // Version 8 takes the ticket itself for the password, unless asked for one.
+    const password = cluster.version === 9 || params['generate-password'] ? cluster.random.hex(8) : undefined;
+    const signed = `PVEVNC:${toSeconds(cluster.now()).toString(16).toUpperCase()}::${cluster.random.hex(40)}+/==`;
+    const ticket = password ? `${password}:${signed}` : signed;
+    const port = 5900 + (cluster.consoleGrants.size % 100);
+    cluster.consoleGrants.set(
+      ticket,
+      new ConsoleGrant(guest, caller.id, port, password ?? ticket, cluster.now() + ACCEPT_MS),
+    );
+    return {
+      user: caller.id,
+      ticket,
+      port: String(port),
+      cert: '',
+      password,
+      upid: startTask(call, 'vncproxy', () => {}),
+    };
+  },
+});
+
+const websocket = route({
+  method: 'GET',
+  path: `${PATH}/vncwebsocket`,
+  params: { port: required(integer({ minimum: 5900, maximum: 5999 })), vncticket: required(text({ maxLength: 512 })) },
+  permission: onGuest('VM.Console'),
+  handle({ cluster, caller, vmid, params }) {
+    const grant = cluster.consoleGrants.get(params.vncticket);
+    if (grant?.user !== caller.id || grant.guest.vmid !== vmid || grant.port !== params.port) {
+      throw new PveError('permission denied - invalid PVEVNC ticket', 401, { body: 'empty' });
+    }
+    if (grant.used || cluster.now() > grant.expires)
+      fail(`connect to 'localhost:${grant.port}' failed: Connection refused`);
+    return grant;
+  },
+});
+
+export const consoleRoutes: Route[] = [proxy, websocket];
