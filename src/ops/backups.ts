@@ -2,12 +2,92 @@ import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { some } from '../core/text.ts';
 import { type GuestAddress, path } from '../pve/request.ts';
-import { maybe, numeric, text } from '../pve/values.ts';
+import { flag, maybe, numeric, text } from '../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
 import { privilegesOn } from './permissions.ts';
-import { readStorages } from './storage.ts';
+import { readStorages, type Storage } from './storage.ts';
 
-const backupRows = z.array(z.object({ volid: text, ctime: maybe(numeric) }));
+const backupRows = z.array(
+  z.object({
+    volid: text,
+    ctime: maybe(numeric),
+    size: maybe(numeric),
+    protected: maybe(flag),
+    verification: maybe(z.object({ state: maybe(text) })),
+  }),
+);
+
+export type Backup = z.infer<typeof backupRows>[number];
+
+/** A storage as one node sees it. */
+export interface Store {
+  node: string;
+  storage: string;
+}
+
+/** The guest that a backup's volume id names, on file storage or a Proxmox Backup Server. */
+export function guestOfBackup(volid: string): Pick<GuestAddress, 'vmid' | 'type'> | undefined {
+  const [, kind, vmid] =
+    /^[a-z][\w.-]*:backup\/(?:vzdump-)?(qemu|lxc|openvz|vm|ct)[-/](\d{3,9})[-/][^/]+$/i.exec(volid) ?? [];
+  return kind ? { vmid: Number(vmid), type: kind === 'qemu' || kind === 'vm' ? 'vm' : 'container' } : undefined;
+}
+
+export function newestFirst(a: Backup, b: Backup): number {
+  return (b.ctime ?? 0) - (a.ctime ?? 0);
+}
+
+export function takesBackups({ content }: Storage): boolean {
+  return content.includes('backup');
+}
+
+/** One id's backups on one storage, newest first. */
+export async function readBackups(
+  { api }: Context,
+  { node, storage }: Store,
+  vmid: number,
+  withinMs?: number,
+): Promise<Backup[]> {
+  const content = path`/nodes/${node}/storage/${storage}/content`;
+  return (await api.get(content, backupRows, { content: 'backup', vmid }, withinMs)).sort(newestFirst);
+}
+
+/**
+ * One id's backups on several storages, newest first, and why there may be others. Proxmox hides rows silently, so the
+ * privileges are checked too.
+ */
+export async function searchBackups(
+  context: Context,
+  stores: readonly Store[],
+  vmid: number,
+  withinMs?: number,
+): Promise<{ backups: (Backup & Store)[]; gaps: string[] }> {
+  const [onGuest, onAll] = await Promise.all([
+    privilegesOn(context, `/vms/${vmid}`),
+    privilegesOn(context, '/storage'),
+  ]);
+  const gaps: string[] = [];
+  const hidden = new Set<string>();
+  const search = async (store: Store): Promise<(Backup & Store)[]> => {
+    const held = await privilegesOn(context, `/storage/${store.storage}`);
+    if (held.has('Datastore.Allocate') || (held.has('Datastore.AllocateSpace') && onGuest.has('VM.Backup'))) {
+      const rows = await attempt(readBackups(context, store, vmid, withinMs));
+      if (!(rows instanceof Failure)) return rows.map((row) => ({ ...row, ...store }));
+      gaps.push(`the backups on ${store.storage} could not be listed: ${rows.message}`);
+    } else {
+      hidden.add(store.storage);
+    }
+    return [];
+  };
+  const found = await Promise.all(stores.map(search));
+  const seesAllStorages = onAll.has('Datastore.Audit') || onAll.has('Datastore.AllocateSpace');
+  if (hidden.size > 0 || !seesAllStorages) {
+    const where = seesAllStorages ? some([...hidden].sort()) : 'some storages';
+    gaps.push(
+      `backups on ${where} are hidden from ${context.api.login} without Datastore.AllocateSpace and VM.Backup.`,
+    );
+  }
+  return { backups: found.flat().sort(newestFirst), gaps };
+}
 
 export interface BackupSearch {
   newest?: { volid: string; ctime?: number };
@@ -15,42 +95,13 @@ export interface BackupSearch {
   gaps: string[];
 }
 
-/** Looks on every backup storage of the guest's node. Proxmox hides rows silently, so the privileges are checked too. */
+/** Looks on every backup storage of the guest's node. */
 export async function findNewestBackup(context: Context, { vmid, node }: GuestAddress): Promise<BackupSearch> {
-  const [storages, onGuest, onAll] = await Promise.all([
-    readStorages(context, node, OPTIONAL_READ_MS),
-    privilegesOn(context, `/vms/${vmid}`),
-    privilegesOn(context, '/storage'),
-  ]);
-  const gaps: string[] = [];
-  const hidden: string[] = [];
-  const search = async (storage: string): Promise<z.infer<typeof backupRows>> => {
-    const held = await privilegesOn(context, `/storage/${storage}`);
-    if (held.has('Datastore.Allocate') || (held.has('Datastore.AllocateSpace') && onGuest.has('VM.Backup'))) {
-      const rows = await attempt(
-        context.api.get(
-          path`/nodes/${node}/storage/${storage}/content`,
-          backupRows,
-          { content: 'backup', vmid },
-          OPTIONAL_READ_MS,
-        ),
-      );
-      if (!(rows instanceof Failure)) return rows;
-      gaps.push(`the backups on ${storage} could not be listed: ${rows.message}`);
-    } else {
-      hidden.push(storage);
-    }
-    return [];
-  };
-  const found = await Promise.all(
-    storages.filter(({ content }) => content.includes('backup')).map(({ storage }) => search(storage)),
-  );
-  const seesAllStorages = onAll.has('Datastore.Audit') || onAll.has('Datastore.AllocateSpace');
-  if (hidden.length > 0 || !seesAllStorages) {
-    const where = seesAllStorages ? some(hidden.sort()) : 'some storages';
-    gaps.push(
-      `backups on ${where} are hidden from ${context.api.login} without Datastore.AllocateSpace and VM.Backup.`,
-    );
-  }
-  return { newest: found.flat().sort((a, b) => (b.ctime ?? 0) - (a.ctime ?? 0))[0], gaps };
+  const storages = await readStorages(context, node, OPTIONAL_READ_MS);
+  const stores = storages.filter(takesBackups).map(({ storage }) => ({ node, storage }));
+  const {
+    backups: [newest],
+    gaps,
+  } = await searchBackups(context, stores, vmid, OPTIONAL_READ_MS);
+  return { newest: newest && { volid: newest.volid, ctime: newest.ctime }, gaps };
 }

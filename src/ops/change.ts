@@ -47,8 +47,14 @@ interface Judged {
 }
 
 async function planAndJudge({ operation, input }: Change, context: Context): Promise<Judged> {
-  const { work, steps } = await operation.plan(input, context);
-  return { work, steps, ...(await context.api.approve(steps.flatMap((step) => step.request ?? []))) };
+  const { work, steps, concerns = [] } = await operation.plan(input, context);
+  const { approval, guests } = await context.api.approve(steps.flatMap((step) => step.request ?? []));
+  return {
+    work,
+    steps,
+    guests,
+    approval: { ...approval, concerns: [...new Set([...approval.concerns, ...concerns])] },
+  };
 }
 
 async function stakeOf(context: Context, guest: GuestFacts): Promise<string> {

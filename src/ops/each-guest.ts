@@ -58,14 +58,15 @@ export function eachGuest<Input extends ManyInput, Work, Fields extends GuestSum
     async plan(input, context) {
       const selected = isSelector(input.vmid);
       const planFor = async (found: Found): Promise<Planned> => {
-        const { steps, work } = await single.plan(found, input, context);
-        return { steps, item: { guest: summaryOf(found.guest), work } };
+        const { steps, work, concerns } = await single.plan(found, input, context);
+        return { steps, concerns, item: { guest: summaryOf(found.guest), work } };
       };
       const planned = await (selected ? planSelection : planOne)(context, input.vmid, planFor);
       const stopOnFailure = input.stop_on_failure ?? false;
       const parallel = input.parallel ?? (stopOnFailure ? 1 : DEFAULT_PARALLEL);
       return {
         steps: planned.flatMap(({ steps }) => steps),
+        concerns: planned.flatMap(({ concerns = [] }) => concerns),
         work: { selected, parallel, stopOnFailure, items: planned.map(({ item }) => item) },
       };
     },
@@ -134,6 +135,7 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
 
 interface Planned {
   steps: PlanStep[];
+  concerns?: string[];
   item: Item;
 }
 

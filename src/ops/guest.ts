@@ -85,7 +85,15 @@ export function readConfig({ api }: Context, guest: GuestAddress, snapshot?: str
   return api.get(guestPath(guest, '/config'), guestConfig, snapshot ? { snapshot } : { current: true });
 }
 
-const snapshotRows = z.array(z.object({ name: text, snaptime: maybe(numeric), description: maybe(text) }));
+const snapshotRows = z.array(
+  z.object({
+    name: text,
+    snaptime: maybe(numeric),
+    description: maybe(text),
+    parent: maybe(text),
+    vmstate: maybe(flag),
+  }),
+);
 
 /** Oldest first. */
 export async function readSnapshots({ api }: Context, guest: GuestAddress): Promise<z.infer<typeof snapshotRows>> {

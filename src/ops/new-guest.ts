@@ -28,6 +28,11 @@ export function checkGuestName(name: string): void {
   );
 }
 
+/** What a copy is called unless it is given a name. */
+export function copyName(source: { vmid: number; name?: string }, vmid: number): string {
+  return `${(source.name ?? String(source.vmid)).replace(/[^a-z0-9-]+/gi, '-').slice(0, 50)}-${vmid}`;
+}
+
 export function refuseNameInUse(context: Context, inventory: Inventory, name: string): void {
   const [holder] = guestsNamed(inventory, name);
   if (holder) {

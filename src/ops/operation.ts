@@ -18,6 +18,8 @@ export interface Plan<Work> {
   steps: PlanStep[];
   /** All that `apply` needs to follow the job. It is stored, so it holds nothing that the caller typed in confidence. */
   work: Work;
+  /** Reasons for confirmation that no request shows. Each completes "The assistant asks to". */
+  concerns?: string[];
 }
 
 /** A change: `plan` only reads and finds every reason to refuse; `apply` does it, and may be replayed. */

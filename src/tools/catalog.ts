@@ -2,6 +2,7 @@ import { agentExecTool } from './catalog/agent-exec.ts';
 import { apiReadTool, apiTool } from './catalog/api.ts';
 import { apiDescribeTool } from './catalog/api-describe.ts';
 import { apiSearchTool } from './catalog/api-search.ts';
+import { backupTool } from './catalog/backup.ts';
 import { cloneTool } from './catalog/clone.ts';
 import { configureTool } from './catalog/configure.ts';
 import { destroyTool } from './catalog/destroy.ts';
@@ -9,6 +10,8 @@ import { guestTool } from './catalog/guest.ts';
 import { listTool } from './catalog/list.ts';
 import { logsTool } from './catalog/logs.ts';
 import { powerTool } from './catalog/power.ts';
+import { restoreTool } from './catalog/restore.ts';
+import { snapshotTool } from './catalog/snapshot.ts';
 import { undoTool } from './catalog/undo.ts';
 import { waitTool } from './catalog/wait.ts';
 import type { Tool } from './definition.ts';
@@ -26,6 +29,9 @@ export const TOOLS: readonly Tool[] = [
   cloneTool,
   configureTool,
   powerTool,
+  snapshotTool,
+  backupTool,
+  restoreTool,
   destroyTool,
   agentExecTool,
   undoTool,

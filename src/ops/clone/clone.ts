@@ -14,6 +14,7 @@ import { write } from '../jobs/write.ts';
 import {
   checkGuestName,
   checkPool,
+  copyName,
   freeId,
   idTaken,
   type NewcomerFacts,
@@ -59,7 +60,7 @@ const cloneWork = z.object({
 type CloneWork = z.infer<typeof cloneWork>;
 
 function nameOf({ name, source }: Pick<CloneWork, 'name' | 'source'>, vmid: number): string {
-  return name ?? `${(source.name ?? String(source.vmid)).replace(/[^a-z0-9-]+/gi, '-').slice(0, 50)}-${vmid}`;
+  return name ?? copyName(source, vmid);
 }
 
 function factsOf(work: Pick<CloneWork, 'name' | 'source' | 'pool' | 'tags'>): NewcomerFacts {

@@ -13,6 +13,7 @@ import { type GuestSummary, guestSummary, label, readSnapshots, summaryOf } from
 import { once, partOf } from '../jobs/job.ts';
 import type { Operation, PlanStep } from '../operation.ts';
 import { powerOne } from '../power.ts';
+import { snapshotOne } from '../snapshot/snapshot.ts';
 import { type Reversal, reversal, undoNote } from './note.ts';
 
 type AnyGuestOperation = GuestOperation<ManyInput, unknown, GuestSummary>;
@@ -21,6 +22,7 @@ const REVERSERS: Partial<Record<Reversal['by'], AnyGuestOperation>> = {
   configure: configureOne,
   power: powerOne,
   destroy: destroyOne,
+  snapshot: snapshotOne,
 };
 
 export const undoFields = z.object({

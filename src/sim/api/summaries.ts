@@ -64,6 +64,7 @@ const SUMMARIES: Record<string, string> = {
   'POST /nodes/{node}/stopall': 'Shut down many guests of a node.',
   'POST /nodes/{node}/migrateall': 'Move many guests to another node.',
   'POST /nodes/{node}/vzdump': 'Back up guests now.',
+  'GET /nodes/{node}/vzdump/defaults': 'Read the settings that a backup gets unless told otherwise.',
   'GET /nodes/{node}/vzdump/extractconfig': 'Read the guest config inside a backup.',
   'GET /nodes/{node}/tasks': 'List the tasks of a node.',
   'GET /nodes/{node}/tasks/{upid}/status': 'Show whether a task runs, and how it ended.',

@@ -92,6 +92,22 @@ const vzdump = route({
   },
 });
 
+const defaults = route({
+  method: 'GET',
+  path: '/nodes/{node}/vzdump/defaults',
+  params: { storage: storageParam },
+  permission: 'user',
+  handle({ cluster, caller, params: { storage = 'local' } }) {
+    caller.need(`/storage/${storage}`, 'Datastore.Audit', 'Datastore.AllocateSpace');
+    return {
+      storage,
+      mode: 'snapshot',
+      remove: 1,
+      'prune-backups': cluster.storage(storage).retention ?? 'keep-all=1',
+    };
+  },
+});
+
 const extractConfig = route({
   method: 'GET',
   path: '/nodes/{node}/vzdump/extractconfig',
@@ -204,4 +220,4 @@ const jobRoutes = [
   }),
 ];
 
-export const backupRoutes: Route[] = [vzdump, extractConfig, ...jobRoutes];
+export const backupRoutes: Route[] = [vzdump, defaults, extractConfig, ...jobRoutes];

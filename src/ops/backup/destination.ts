@@ -1,0 +1,87 @@
+import * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
+import { quote, some } from '../../core/text.ts';
+import { parseProperties } from '../../pve/property-string.ts';
+import { path } from '../../pve/request.ts';
+import { isTrue, maybe, text } from '../../pve/values.ts';
+import { type Backup, guestOfBackup, readBackups, searchBackups, takesBackups } from '../backups.ts';
+import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { type GuestSummary, label } from '../guest.ts';
+import { privilegesOn, requirePrivileges } from '../permissions.ts';
+import { readStorages, type Storage } from '../storage.ts';
+
+const defaults = z.object({ 'prune-backups': maybe(text), compress: maybe(text) });
+
+/** Where a guest's backup goes. */
+export interface Destination {
+  storage: string;
+  compress?: string;
+  /** Absent if everything is kept. */
+  retention?: string;
+  /** The guest's backups there that the retention may remove. */
+  prunable: Backup[];
+  /** Other storages that would take it. */
+  others: string[];
+}
+
+/** The most backups that a retention keeps; 0 if it keeps all. */
+export function retentionLimit(retention = ''): number {
+  const counts = parseProperties(retention);
+  if (isTrue(counts.get('keep-all'))) return 0;
+  return [...counts.values()].reduce((sum, count) => sum + (Number(count) || 0), 0);
+}
+
+/** Where its last backup is; for a first one, the storage most likely to outlive the node. */
+async function usualStorage(context: Context, guest: GuestSummary, usable: Storage[]): Promise<Storage | undefined> {
+  const stores = usable.map(({ storage }) => ({ node: guest.node, storage }));
+  const { backups } = await searchBackups(context, stores, guest.vmid, OPTIONAL_READ_MS);
+  const rank = ({ storage, type, shared }: Storage): number =>
+    storage === backups[0]?.storage ? 3 : type === 'pbs' ? 2 : shared ? 1 : 0;
+  return usable.toSorted((a, b) => rank(b) - rank(a) || (b.avail ?? 0) - (a.avail ?? 0))[0];
+}
+
+export async function chooseDestination(context: Context, guest: GuestSummary, asked?: string): Promise<Destination> {
+  const { node, vmid } = guest;
+  const offered = (await readStorages(context, node)).filter((row) => takesBackups(row) && row.active !== false);
+  const held = await Promise.all(offered.map(({ storage }) => privilegesOn(context, `/storage/${storage}`)));
+  const usable = offered.filter((_, index) => held[index]?.has('Datastore.AllocateSpace'));
+  const chosen = asked ? usable.find(({ storage }) => storage === asked) : await usualStorage(context, guest, usable);
+  const others = usable.filter((row) => row !== chosen).map(({ storage }) => storage);
+  if (!chosen) {
+    const wanted = asked ?? offered[0]?.storage;
+    await requirePrivileges(context, [wanted ? `/storage/${wanted}` : '/storage'], ['Datastore.AllocateSpace']);
+    const instead =
+      others.length > 0
+        ? `Give storage as one of: ${some(others)}.`
+        : 'Add or activate a storage with the content type backup.';
+    const what = asked ? `storage ${quote(asked)} is not an` : 'there is no';
+    throw new Failure(
+      'invalid_input',
+      `${what} active backup storage on ${node}, the node of ${label(guest)}. ${instead}`,
+    );
+  }
+  const { storage, type } = chosen;
+  const [settings, backups] = await Promise.all([
+    context.api.get(path`/nodes/${node}/vzdump/defaults`, defaults, { storage }),
+    readBackups(context, { node, storage }, vmid),
+  ]);
+  const retention = settings['prune-backups'];
+  return {
+    storage,
+    // Unlike the web interface, the API leaves a file uncompressed unless the node says otherwise.
+    compress: type !== 'pbs' && (settings.compress ?? '0') === '0' ? 'zstd' : undefined,
+    retention: retentionLimit(retention) > 0 ? retention : undefined,
+    prunable: backups.filter((backup) => !backup.protected && guestOfBackup(backup.volid)?.type === guest.type),
+    others,
+  };
+}
+
+/** Proxmox makes no backup beyond the retention's count unless it may prune. */
+export function refuseAtLimit(guest: GuestSummary, { storage, retention, prunable, others }: Destination): void {
+  if (!retention || prunable.length < retentionLimit(retention)) return;
+  const elsewhere = others.length > 0 ? `, or another storage (${some(others)})` : '';
+  throw new Failure(
+    'conflict',
+    `${label(guest)} has ${prunable.length} unprotected backups on ${storage}, whose retention (${retention}) lets Proxmox add none without pruning. Give prune: true to delete those that it no longer covers${elsewhere}; or have the retention raised.`,
+  );
+}

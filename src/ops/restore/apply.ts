@@ -1,0 +1,125 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { ApiFailure } from '../../pve/errors.ts';
+import { disksOf } from '../../pve/guest-config.ts';
+import type { ApiRequest } from '../../pve/request.ts';
+import { remove } from '../destroy.ts';
+import { isFreeId } from '../find-guest.ts';
+import { type GuestSummary, guestSummary, label, readConfig, readGuest, summaryOf } from '../guest.ts';
+import { type Job, once, partOf } from '../jobs/job.ts';
+import { type Write, write } from '../jobs/write.ts';
+import { noteCreation, reserveName, withNewId } from '../new-guest.ts';
+import { powerStep } from '../power.ts';
+import { factsOf, type RestoreWork, restoredAs, restoreRequest, setUpRequest } from './work.ts';
+
+export const restoreFields = guestSummary.extend({ backup: z.string() });
+
+function restoreStep(work: RestoreWork, guest: GuestSummary): Write {
+  return {
+    request: restoreRequest(work, guest.vmid),
+    at: guest,
+    types: ['qmrestore', 'vzrestore'],
+    doing: `restoring ${work.backup} as ${label(guest)}`,
+    did: `restored ${work.backup} as ${label(guest)} on ${guest.node}`,
+  };
+}
+
+/** Whether Proxmox took the write `key` on and its task failed, as opposed to refusing the request. */
+function failedInTask(job: Job, key: string, failure: Failure): boolean {
+  const task = job.recall(key, z.looseObject({ upid: z.string().optional() }))?.upid;
+  return task !== undefined && failure instanceof ApiFailure;
+}
+
+/** Proxmox takes the id before it starts the task, so the VM that a failed task leaves behind is ours. */
+async function removeRemains(job: Job, guest: GuestSummary): Promise<string> {
+  const hasRemains =
+    guest.type === 'vm' && (await once(job, 'remains', z.boolean(), async () => !(await isFreeId(job, guest.vmid))));
+  if (!hasRemains) return 'No guest was made.';
+  job.made(guest.vmid);
+  const removed = await attempt(remove(partOf(job, 'remains'), guest, false));
+  if (!(removed instanceof Failure)) return `The incomplete VM ${guest.vmid} was removed.`;
+  return `The incomplete VM ${guest.vmid} is left on ${guest.node}; delete it with pve_destroy. Removing it failed: ${removed.message}`;
+}
+
+async function restoreAsNew(job: Job, work: RestoreWork): Promise<number> {
+  if (work.name !== undefined && work.newid === undefined) await reserveName(job, work.name);
+  return withNewId(job, { wanted: work.newid, facts: factsOf(work) }, async (vmid) => {
+    const guest = restoredAs(work, vmid);
+    const key = `restore/${vmid}`;
+    const outcome = await attempt(
+      write(job, key, {
+        ...restoreStep(work, guest),
+        // A second try would find the id taken by the remains of the first.
+        isTransient: () => false,
+        tookEffect: async () => !(await isFreeId(job, vmid)),
+        mayResend: () => isFreeId(job, vmid),
+      }),
+    );
+    if (!(outcome instanceof Failure)) return;
+    if (!failedInTask(job, key, outcome)) throw outcome;
+    throw new Failure(outcome.code, `${outcome.message}\n${await removeRemains(job, guest)}`);
+  });
+}
+
+async function restoreOver(job: Job, work: RestoreWork, vmid: number): Promise<number> {
+  const guest = restoredAs(work, vmid);
+  const outcome = await attempt(write(job, 'restore', restoreStep(work, guest)));
+  if (outcome instanceof Failure && !failedInTask(job, 'restore', outcome)) throw outcome;
+  job.undoable('restore', {
+    cannot: `the overwriting of ${label(guest)}: only another backup can bring back what it held`,
+  });
+  if (!(outcome instanceof Failure)) return vmid;
+  throw new Failure(
+    outcome.code,
+    `${outcome.message}\nIts old disks may be gone already; look with pve_guest. The backup is unchanged.`,
+  );
+}
+
+async function verify(job: Job, guest: GuestSummary): Promise<true> {
+  const config = await attempt(readConfig(job, guest));
+  if (config instanceof Failure && config.code === 'unreachable') throw config;
+  const isEmpty = !(config instanceof Failure) && disksOf(config).length === 0 && config.memory === undefined;
+  const flaw =
+    config instanceof Failure
+      ? config.message
+      : config.lock === 'create'
+        ? 'it is still locked.'
+        : isEmpty && 'its config is empty.';
+  if (flaw) throw new Failure('failed', `Proxmox reported success, but ${label(guest)} is not restored: ${flaw}`);
+  return true;
+}
+
+/** Reads the config back, since a restore need not apply every setting that it was given. */
+async function setUp(job: Job, work: RestoreWork, guest: GuestSummary): Promise<true> {
+  const missing = async (): Promise<ApiRequest | undefined> =>
+    setUpRequest(work, guest.vmid, await readConfig(job, guest));
+  const request = await missing();
+  if (!request) return true;
+  const [doing, did] = work.isolated ? ['isolating', 'isolated'] : ['naming and tagging', 'named and tagged'];
+  const tookEffect = async (): Promise<boolean> => !(await missing());
+  const outcome = await attempt(
+    write(job, 'set-up', { request, doing: `${doing} ${label(guest)}`, did: `${did} ${label(guest)}`, tookEffect }),
+  );
+  if (!(outcome instanceof Failure) && (await tookEffect())) return true;
+  const { code, message } = outcome instanceof Failure ? outcome : new Failure('failed', 'its config did not change.');
+  throw new Failure(
+    code,
+    `guest ${guest.vmid} is restored and stopped, but NOT ${did}: ${message} Finish that with pve_configure before starting it.`,
+  );
+}
+
+export async function applyRestore(job: Job, work: RestoreWork): Promise<z.infer<typeof restoreFields>> {
+  const { replaces, newid } = work;
+  const vmid = await (replaces && newid ? restoreOver(job, work, newid) : restoreAsNew(job, work));
+  const guest = restoredAs(work, vmid);
+  job.recent.mark(guest);
+  if (!replaces) await once(job, 'noted', z.boolean(), () => noteCreation(job, guest).then(() => true));
+  await once(job, 'verified', z.boolean(), () => verify(job, guest));
+  await once(job, 'ready', z.boolean(), () => setUp(job, work, guest));
+  const started = work.start
+    ? await attempt(powerStep(guest, 'start', replaces?.ha).run(job))
+    : await readGuest(job, guest);
+  if (started instanceof Failure)
+    throw new Failure(started.code, `${label(guest)} is restored, but ${started.message}`);
+  return { ...summaryOf(started), backup: work.backup };
+}

@@ -1,0 +1,130 @@
+import { attempt, Failure } from '../../core/errors.ts';
+import { formatDuration } from '../../core/units.ts';
+import { identityOf, isSameGuest } from '../../guard/guest-facts.ts';
+import { isTrue, splitList } from '../../pve/values.ts';
+import type { Context } from '../context.ts';
+import { isFreeId } from '../find-guest.ts';
+import { label, readConfig } from '../guest.ts';
+import { isOffline } from '../inventory.ts';
+import { checkPool, freeId, idTaken, refuseNameInUse } from '../new-guest.ts';
+import type { Plan, PlanStep } from '../operation.ts';
+import { powerStep } from '../power.ts';
+import type { Archive, Survey } from './archive.ts';
+import { checkPrivileges, checkReplaceable, choosePlace, warnOfSurprises } from './checks.ts';
+import {
+  factsOf,
+  NAME_KEY,
+  type RestoreInput,
+  type RestoreWork,
+  restoredAs,
+  restoreRequest,
+  restoreWork,
+  setUpRequest,
+} from './work.ts';
+
+const OFFLINE_RISKS =
+  'there will be two copies when that node returns, and newer data than the backup has may still be on shared disks';
+
+/** Ids are recycled, and backups outlive their guests. */
+async function warnOfPredecessor(context: Context, { volid, config, original }: Archive): Promise<void> {
+  const now = original && original.state !== 'unknown' ? await attempt(readConfig(context, original)) : undefined;
+  if (original && now && !(now instanceof Failure) && !isSameGuest(identityOf(now), identityOf(config)))
+    context.warn(`${volid} may be of an earlier guest with the id of ${label(original)}: their UUIDs or MACs differ.`);
+}
+
+/** Brings a new guest within bounds. The guard cannot see into a backup, so the request states what policy asks about. */
+function placed({ api: { bounds } }: Context, asked: RestoreWork): RestoreWork {
+  const { pool, tags: added } = bounds.place(factsOf(asked), asked.newid);
+  const work = { ...asked, pool, tags: [...asked.tags, ...added] };
+  const facts = factsOf(work)(work.newid ?? bounds.firstId(100, factsOf(work)) ?? 100);
+  const stated = bounds.objection({ ...facts, tags: undefined, template: undefined }) !== undefined;
+  const statesTemplate = stated && bounds.objection({ ...facts, template: undefined }) !== undefined;
+  const statesTags = stated && (!statesTemplate || bounds.objection({ ...facts, tags: undefined }) !== undefined);
+  const overrides = {
+    ...(statesTags && { tags: work.tags.join(';') }),
+    ...(statesTemplate && { template: work.template }),
+  };
+  return { ...work, overrides: { ...work.overrides, ...overrides } };
+}
+
+async function chooseWork(
+  context: Context,
+  survey: Survey,
+  archive: Archive,
+  input: RestoreInput,
+): Promise<RestoreWork> {
+  const { inventory } = survey;
+  const { volid, vmid, type, config, original } = archive;
+  const { overwrite, isolated = false, start = false } = input;
+  const source = restoreWork.shape.source.parse({ vmid, type, name: config[NAME_KEY[type]] });
+  const template = isTrue(config.template);
+  if (template && start) throw new Failure('invalid_input', `${volid} is of a template, which cannot run. Omit start.`);
+
+  const newid = input.newid ?? (overwrite ? vmid : undefined);
+  const holder = overwrite ? inventory.guests.find((guest) => guest.vmid === newid) : undefined;
+  const target = holder && (await checkReplaceable(context, survey, archive, holder, input));
+  if (!target && newid !== undefined && !(await isFreeId(context, newid))) throw idTaken(newid);
+  if (newid === undefined && input.name !== undefined) refuseNameInUse(context, inventory, input.name);
+  // One whose node is offline is being stood in for, so the network is to know it as before.
+  const runsBeside = original !== undefined && original.vmid !== newid && !isOffline(inventory, original.node);
+  const work: RestoreWork = {
+    backup: volid,
+    source,
+    template,
+    ...(await choosePlace(context, survey, archive, { node: target?.node ?? input.node, storage: input.storage })),
+    newid,
+    name: input.name ?? (newid === vmid ? source.name : undefined) ?? target?.name,
+    pool: target ? undefined : input.pool,
+    tags: isolated ? [] : splitList(String(config.tags ?? '')),
+    replaces: target && { ha: target.ha !== undefined },
+    overrides: isolated && isTrue(config.onboot) ? { onboot: false } : {},
+    newMacs: isolated || runsBeside,
+    isolated,
+    start,
+  };
+  return target ? work : placed(context, work);
+}
+
+/** `shownIds` are the free ids that the plan has shown for other guests. */
+export async function planRestore(
+  context: Context,
+  survey: Survey,
+  archive: Archive,
+  input: RestoreInput,
+  shownIds: Set<number>,
+): Promise<Plan<RestoreWork>> {
+  const { volid, ctime, config, original } = archive;
+  const work = await chooseWork(context, survey, archive, input);
+  if (work.pool) await checkPool(context, work.pool);
+  const vmid = work.newid ?? (await freeId(context, factsOf(work), (id) => !shownIds.has(id)));
+  const guest = restoredAs(work, vmid);
+  const request = restoreRequest(work, vmid);
+  const setUp = setUpRequest(work, vmid, { ...config, [NAME_KEY[guest.type]]: guest.name ?? '' });
+  await checkPrivileges(context, archive, work, vmid, { ...request.params, ...setUp?.params });
+  await warnOfPredecessor(context, archive);
+  warnOfSurprises(context, archive, work);
+  shownIds.add(vmid);
+
+  const stranded = original && isOffline(survey.inventory, original.node);
+  const age = ctime ? ` (${formatDuration(context.clock.now() / 1000 - ctime)} old)` : '';
+  const where = work.replaces ? `over guest ${vmid}, replacing its config, disks and snapshots` : 'as a new guest';
+  const risks = stranded ? `. The original's node ${original.node} is offline: ${OFFLINE_RISKS}` : '';
+  const storage = work.storage ? ` (${work.storage})` : '';
+  const steps: PlanStep[] = [
+    {
+      vmid,
+      action: `restore ${volid}${age} ${where}${risks}`,
+      before: work.replaces ? 'present' : 'absent',
+      after: `${label(guest)} on ${work.node}${storage}, with ${work.newMacs ? 'new' : "the backup's"} MACs${work.newid ? '' : '; the id is not reserved'}`,
+      request,
+    },
+  ];
+  if (setUp) {
+    const action = work.isolated
+      ? `isolate ${label(guest)}: links down, no tags, no start at boot`
+      : `tag ${label(guest)} ${work.tags.join(', ')}`;
+    steps.push({ vmid, action, request: setUp });
+  }
+  if (work.start) steps.push({ vmid, action: `start ${label(guest)}`, request: powerStep(guest, 'start').request });
+  return { work, steps, concerns: stranded ? [`restore a guest whose node is offline: ${OFFLINE_RISKS}`] : [] };
+}

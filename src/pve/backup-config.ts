@@ -1,0 +1,19 @@
+import { disksOf, type GuestConfig } from './guest-config.ts';
+import { parseProperties } from './property-string.ts';
+import { isTrue } from './values.ts';
+
+/** The settings in a backup's config file, without its comments and any sections. */
+export function parseBackupConfig(file: string): GuestConfig {
+  const [current = ''] = file.split(/^\[/m);
+  const settings = [...current.matchAll(/^([a-z][\w-]*):[ \t]*(\S.*)$/gm)];
+  return Object.fromEntries(settings.map(([, key = '', value = '']) => [key, value.trim()]));
+}
+
+/** The disks whose data a backup lacks. A VM's disks are in it by default; a container's mount points are not. */
+export function leftOutOfBackup(config: GuestConfig): string[] {
+  const isLeftOut = (key: string, storage?: string): boolean => {
+    const wanted = parseProperties(String(config[key])).get('backup');
+    return key.startsWith('mp') ? !storage || !isTrue(wanted) : wanted !== undefined && !isTrue(wanted);
+  };
+  return disksOf(config).flatMap(({ key, role, storage }) => (role === 'data' && isLeftOut(key, storage) ? key : []));
+}

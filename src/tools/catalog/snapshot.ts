@@ -1,0 +1,29 @@
+import * as z from 'zod';
+import { snapshot, snapshotAction, snapshotFields } from '../../ops/snapshot/snapshot.ts';
+import { defineChange } from '../definition.ts';
+import { guestLine } from '../format.ts';
+import { manyGuests } from '../parameters.ts';
+import { defineView, manyView } from '../view.ts';
+
+const DID: Record<string, string> = { create: 'took', rollback: 'rolled back to', delete: 'deleted' };
+
+export const snapshotTool = defineChange({
+  name: 'pve_snapshot',
+  title: 'Take, roll back to or delete snapshots',
+  description:
+    'Create, roll back to or delete snapshots. rollback loses all newer data and restarts a guest that ran; it and delete need confirmation. For a copy that survives the disk use pve_backup. Needs VM.Snapshot.',
+  effects: ['write'],
+  destructive: true,
+  idempotent: false,
+  parameters: {
+    vmid: manyGuests,
+    action: snapshotAction.describe('What to do'),
+    name: z.string().trim().describe('Snapshot name; delete takes a comma list'),
+    description: z.string().optional().describe('For create'),
+    vmstate: z.boolean().optional().describe("create: also save a running VM's memory"),
+  },
+  operation: snapshot,
+  view: manyView(
+    defineView(snapshotFields, { text: (done) => `${guestLine(done)}: ${DID[done.action]} snapshot ${done.snapshot}` }),
+  ),
+});
