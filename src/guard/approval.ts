@@ -7,7 +7,7 @@ import type { Bounds } from './bounds.ts';
 import { type GuestFacts, identity, isSameGuest, type Placed, readFacts, readPlaces } from './guest-facts.ts';
 import type { Judgement, Newcomer } from './judgement.ts';
 import type { Reader } from './reader.ts';
-import { refuseVolumeInUse } from './volume-use.ts';
+import { refuseFreeingSharedDisks, refuseVolumeInUse } from './volume-use.ts';
 
 /** More guests than this in one change need confirmation. */
 const MANY_GUESTS = 10;
@@ -112,11 +112,18 @@ async function checkBounds(
   const reachedBy = (judgement: Judgement): number[] =>
     [...changedBy(judgement), ...judgement.sources].filter((vmid) => judgement.newcomer || !made.has(vmid));
   const facts = await factsOf(inspection, [...new Set(judgements.flatMap(reachedBy))], places);
-  if (bounds.setting) await refuseBorrowedDisks(inspection, [...facts.values()], places);
+  const present = [...facts.values()];
+  if (bounds.setting) await refuseBorrowedDisks(inspection, present, places);
+  const edited = new Set<number>();
   const check = (vmid: number, copying: boolean): void => {
     const guest = facts.get(vmid);
     const objection = guest && bounds.objection(guest, { copying });
-    if (objection) throw denied(objection);
+    if (objection)
+      throw denied(
+        edited.has(vmid)
+          ? `after this call's first steps, ${objection} Make that change last, in a call of its own.`
+          : objection,
+      );
   };
 
   for (const judgement of judgements) {
@@ -140,8 +147,14 @@ async function checkBounds(
         );
     }
     if (deletedVolume) await refuseVolumeInUse(reader, deletedVolume);
+    for (const vmid of judgement.guests) {
+      const [guest, edits] = [facts.get(vmid), judgement.membership];
+      if (!guest || !edits) continue;
+      facts.set(vmid, { ...guest, ...edits });
+      edited.add(vmid);
+    }
   }
-  return [...facts.values()];
+  return present;
 }
 
 function reachesGuests({ guests, sources, newcomer, anyGuest }: Judgement): boolean {
@@ -168,6 +181,7 @@ export async function approve(
     if (newcomer && !listed.has(newcomer.vmid)) made.add(newcomer.vmid);
   }
   const guests = await checkBounds(inspection, judgements, places, { made, newTags });
+  await refuseFreeingSharedDisks(inspection.reader, places, judgements);
 
   const anyGuest = judgements.some((judgement) => judgement.anyGuest);
   const count = anyGuest

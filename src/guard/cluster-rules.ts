@@ -20,7 +20,8 @@ const KNOWN = `(/version|/access(/.+)?|/pools(/.+)?|/storage(/{})?|/cluster(/(${
 function judgeBackup(judgement: Judgement): void {
   const { params } = judgement;
   judgement.reach(params.mayBeOn('all') || params.touches(/^(pool|exclude)$/) ? [] : params.list('vmid'));
-  if (params.text('remove') !== '0') judgement.add(['destroy'], "prunes older backups by the storage's retention");
+  if (params.text('remove') !== '0')
+    judgement.add(['destroy'], 'deletes older backups that the retention does not keep');
   if (params.touches(/^(script|dumpdir|tmpdir)$/) || params.mayBeOn('stop'))
     judgement.add(['admin'], "reaches the node's files or other backups");
 }
@@ -59,6 +60,7 @@ function judgePool(judgement: Judgement): void {
   const { params } = judgement;
   const members = params.list('vms');
   if (members.length > 0) judgement.reach(members);
+  judgement.membership = { pool: params.mayBeOn('delete') ? undefined : params.text('poolid') };
   if (members.length === 0 || params.names.some((name) => !/^(poolid|vms|delete|allow-move)$/.test(name)))
     judgement.add(['admin']);
 }
@@ -72,6 +74,12 @@ function reachHaResource(judgement: Judgement): void {
 function judgeClusterFirewall(judgement: Judgement): void {
   if (judgement.params.mayBeOn('enable'))
     judgement.add(['destroy'], 'switches the firewall on, which can lock everyone out');
+}
+
+function judgeRetention(judgement: Judgement): void {
+  const retention = judgement.params.text('prune-backups') ?? judgement.params.text('maxfiles');
+  if (retention !== undefined && retention !== 'keep-all=1')
+    judgement.add(['destroy'], 'sets a retention, by which backups will be deleted');
 }
 
 function grantsRights(judgement: Judgement): void {
@@ -127,6 +135,12 @@ export const CLUSTER_RULES: readonly Rule[] = [
   ],
   ["change the cluster's members", `${CHANGE} /cluster/config(/.+)?`, ['destroy', 'admin']],
   ["change the cluster firewall's options", 'PUT /cluster/firewall/options', ['admin'], judgeClusterFirewall],
+  ['change a backup job or a storage', '(POST|PUT) /(cluster/backup|storage)(/{})?', ['admin'], judgeRetention],
+  [
+    "delete a pool or disk of a node, with any guests' disks on it",
+    `DELETE ${NODE}/(ceph/(pool|osd)|disks)/.+`,
+    ['destroy', 'admin'],
+  ],
   ['change permissions', 'PUT /access/acl', ['admin'], judgeAcl],
   ['change who may log in, or with what rights', '(POST|PUT) /access/.+', ['admin'], grantsRights],
   ['delete something outside guests', `DELETE ${KNOWN}`, ['destroy', 'admin']],

@@ -37,6 +37,7 @@ export function judge({ method, path, params }: ApiRequest): Judgement {
   }
   refine?.(judgement);
   if (judgement.params.mayBeOn('skiplock')) judgement.add(['admin'], 'ignores locks');
+  if (judgement.anyGuest) judgement.notes.push('can reach ALL guests');
   return judgement;
 }
 

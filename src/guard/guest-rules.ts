@@ -8,7 +8,8 @@ const AGENT_INFORMATION =
 const AGENT_CONTROL = 'fsfreeze-(freeze|thaw)|fstrim|shutdown|suspend-(disk|hybrid|ram)';
 
 /** Settings that run code on the node, or hand a guest the node's devices. */
-const HOST_ACCESS = /^(args|hookscript|lock|dev\d+|hostpci\d+|usb\d+|parallel\d+|virtiofs\d+|lxc)$/;
+const HOST_ACCESS =
+  /^(args|hookscript|lock|(dev|hostpci|parallel|virtiofs)\d+|lxc)=|^serial\d+=(?!socket$)|^usb\d+=(?!(host=)?spice(,usb3=\w+)?$)|^features=.*(mknod|mount|force_rw_sys)/s;
 /** Settings that let their author in at the next boot. */
 const ENTRY = /^(cipassword|sshkeys|cicustom|entrypoint|env)$/;
 
@@ -17,22 +18,31 @@ function judgeSettings(judgement: Judgement): void {
   const { attached, imported } = params.volumes();
   for (const volume of attached) judgement.reachVolume(volume);
   for (const volume of imported) judgement.reachVolume(volume, judgement.sources);
-  const serialDevice = params.names.some((name) => /^serial\d+$/.test(name) && params.text(name) !== 'socket');
-  if (serialDevice || params.names.some((name) => HOST_ACCESS.test(name)) || params.list('delete').includes('lock')) {
+  if (
+    params.names.some((name) => HOST_ACCESS.test(`${name}=${params.text(name)}`)) ||
+    params.list('delete').includes('lock')
+  ) {
     judgement.add(['admin'], "reaches the node's scripts, devices or locks");
   }
 }
 
 function judgeRemoval(judgement: Judgement, keys: string[]): void {
   const forced = judgement.params.mayBeOn('force');
-  const lost = keys.filter((key) => /^(unused\d+|vmstate)$/.test(key) || (forced && DISK_KEY.test(key)));
-  if (lost.length > 0) judgement.add(['destroy'], `deletes the data of ${lost.join(', ')}`);
+  const lost = keys
+    .map((key) => (key === 'cdrom' ? 'ide2' : key))
+    .filter((key) => /^(unused\d+|vmstate)$/.test(key) || (forced && DISK_KEY.test(key)));
+  if (lost.length === 0) return;
+  judgement.add(['destroy'], `deletes the data of ${lost.join(', ')}`);
+  judgement.frees = lost;
 }
 
 function judgeConfig(judgement: Judgement): void {
   const { params } = judgement;
   judgeSettings(judgement);
   judgeRemoval(judgement, params.list('delete'));
+  const name = params.text('name') ?? params.text('hostname');
+  if (name !== undefined) judgement.membership = { name };
+  if (params.touches(/^tags$/)) judgement.membership = { ...judgement.membership, tags: params.list('tags') };
   if (params.mayBeOff('protection') || params.list('delete').includes('protection'))
     judgement.add(['destroy'], 'lifts its protection');
   if (params.names.some((name) => ENTRY.test(name))) judgement.add(['exec'], 'sets a login or what runs at boot');
@@ -53,6 +63,9 @@ function judgeCreation(judgement: Judgement): void {
   const given = (name: string): boolean => params.text(name) !== undefined || !restores;
   judgeSettings(judgement);
   if (archive !== undefined) judgement.reachVolume(archive);
+  // Proxmox VE 8 makes it privileged unless told otherwise.
+  if (judgement.at.kind === 'lxc' && !restores && params.text('unprivileged') !== '1')
+    judgement.add(['admin'], 'may make a privileged container');
   judgement.newcomer = {
     ...newcomerFrom(judgement, 'vmid'),
     tags: given('tags') ? params.list('tags') : undefined,
@@ -78,6 +91,15 @@ function judgeAgentCommand(judgement: Judgement): void {
   const command = judgement.params.text('command') ?? '';
   if (new RegExp(`^(${AGENT_INFORMATION})$`).test(command)) return;
   judgement.add([new RegExp(`^(${AGENT_CONTROL})$`).test(command) ? 'write' : 'exec']);
+}
+
+function judgePower(judgement: Judgement): void {
+  if (judgement.params.touches(/^(stateuri|migratedfrom|nocheck)$/))
+    judgement.add(['admin'], "uses migration's internal options");
+}
+
+function freesAll(judgement: Judgement): void {
+  judgement.frees = 'all';
 }
 
 function judgeMonitor(judgement: Judgement): void {
@@ -113,7 +135,12 @@ export const GUEST_RULES: readonly Rule[] = [
     (judgement) => judgeRemoval(judgement, judgement.params.list('idlist')),
   ],
   ["move a guest's disk", `POST ${GUEST}/(move_disk|move_volume)`, ['write'], reachTarget],
-  ["change a guest's power state", `POST ${GUEST}/status/(start|stop|shutdown|reboot|reset|suspend|resume)`, ['write']],
+  [
+    "change a guest's power state",
+    `POST ${GUEST}/status/(start|stop|shutdown|reboot|reset|suspend|resume)`,
+    ['write'],
+    judgePower,
+  ],
   ["change a guest's firewall", `(POST|PUT|DELETE) ${GUEST}/firewall/.+`, ['write']],
   [
     'migrate, resize, snapshot or convert a guest',
@@ -122,7 +149,7 @@ export const GUEST_RULES: readonly Rule[] = [
   ],
   ['roll a guest back, losing all that it has written since', `POST ${GUEST}/snapshot/{}/rollback`, ['destroy']],
   ['delete a snapshot', `DELETE ${GUEST}/snapshot/{}`, ['destroy']],
-  ['delete a guest and its disks', `DELETE ${GUEST}`, ['destroy']],
+  ['delete a guest and its disks', `DELETE ${GUEST}`, ['destroy'], freesAll],
   [
     'move a guest between clusters',
     `(GET|POST) ${GUEST}/(remote_migrate|mtunnel|mtunnelwebsocket)`,

@@ -29,7 +29,11 @@ export class Judgement {
   /** It names no guests, or names them in a way that we cannot follow, so it may reach any. */
   anyGuest = false;
   grantsRights = false;
+  /** What it changes, of the facts that policy goes by. */
+  membership?: { name?: string; tags?: string[]; pool?: string };
   newcomer?: Newcomer;
+  /** The keys of the path's guest whose volumes are deleted. */
+  frees?: string[] | 'all';
   deletedVolume?: { node: string; volume: string };
   /** The guest in the path. */
   address?: GuestAddress;

@@ -25,7 +25,7 @@ export class Redactor {
 }
 
 const ALWAYS_SECRET =
-  /^((confirmation-|ci|bind_)?password|otp|totp|tfa|tfa-challenge|(vnc)?ticket|CSRFPreventionToken|token|secret|client-key|keyring|encryption-key|eab-hmac-key|target-endpoint|input[-_]data|env|recovery)$/;
+  /^((confirmation-|ci|bind_)?password|otp|totp|tfa|tfa-challenge|(vnc)?ticket|CSRFPreventionToken|token|secret|client-key|keyring|encryption-key|eab-hmac-key|target-endpoint|input[-_]data|env|recovery|otel-headers|corosync_authkey)$/;
 
 /** Names that are innocent elsewhere. */
 const SECRET_AT: [path: RegExp, names: RegExp][] = [
@@ -39,7 +39,8 @@ const SECRET_AT: [path: RegExp, names: RegExp][] = [
 ];
 
 const IN_TEXT: RegExp[] = [
-  /(?<=:\/\/)[^\s/@]+(?=@)/g,
+  // A password, or a user name long enough to be a token.
+  /(?<=:\/\/)(?:[^\s/@:]*:[^\s/@]*|[^\s/@:]{20,})(?=@)/g,
   /(?<=[?&][\w-]{0,30}(?:token|sig|signature|key|secret|password|credential)=)[^\s&'"]+/gi,
   // Config dumps and cloud-init data.
   /(?<=^[ \t-]{0,8}(?:cipassword|password|passwd|env|lxc\.environment[.\w]{0,10}): ).+/gm,

@@ -60,10 +60,23 @@ function refuseNonAscii({ path }: ApiRequest, { params }: Judgement): void {
     );
 }
 
+/** Writing back what was read would replace a hidden value with its stand-in. */
+function refuseStandIn({ path }: ApiRequest, { params }: Judgement): void {
+  const name = path.includes('/agent/')
+    ? undefined
+    : params.names.find((candidate) => params.text(candidate)?.includes(REDACTED));
+  if (name)
+    throw new Failure(
+      'invalid_input',
+      `${name} holds ${REDACTED}, which stands for a value that was hidden. Give the real one, or leave ${name} out.`,
+    );
+}
+
 function examine(given: ApiRequest): [ApiRequest, Judgement] {
   const request = canonical(given);
   const judgement = judge(request);
   refuseNonAscii(request, judgement);
+  refuseStandIn(request, judgement);
   return [request, judgement];
 }
 

@@ -57,7 +57,7 @@ async function planAndJudge({ operation, input }: Change, context: Context): Pro
   };
 }
 
-async function stakeOf(context: Context, guest: GuestFacts): Promise<string> {
+async function stakeOf(context: Context, guest: GuestFacts, deletedVolume?: string): Promise<string> {
   if (!guest.address) return `${label(guest)} no longer exists, or is hidden from this login`;
   const [config, backups] = await Promise.all([
     attempt(readConfig(context, guest.address)),
@@ -68,7 +68,10 @@ async function stakeOf(context: Context, guest: GuestFacts): Promise<string> {
   const listed = disks?.map(
     ({ key, bytes, storage, volume }) => `${key} (${bytes ? `${formatSize(bytes)} on ${storage ?? volume}` : volume})`,
   );
-  const ctime = backups instanceof Failure ? undefined : backups.newest?.ctime;
+  const newest = backups instanceof Failure ? undefined : backups.newest;
+  if (newest && newest.volid === deletedVolume)
+    return `this is the NEWEST backup of ${label(guest)}, and may be its only one`;
+  const ctime = newest?.ctime;
   const gap = backups instanceof Failure ? backups.message : backups.gaps[0];
   const backup = ctime
     ? `its last backup is ${formatDuration(context.clock.now() / 1000 - ctime)} old`
@@ -85,9 +88,12 @@ async function describe(context: Context, { steps, guests }: Judged): Promise<Pl
     const judgement = request && judge(request);
     if (!judgement?.effects.has('destroy') || guests.length - unshown.size >= DETAILED_GUESTS) return [];
     const reached = [...judgement.guests, judgement.newcomer?.vmid ?? 0].flatMap((vmid) => unshown.get(vmid) ?? []);
-    return reached.filter(({ vmid }) => unshown.delete(vmid)).slice(0, DETAILED_GUESTS);
+    return reached
+      .filter(({ vmid }) => unshown.delete(vmid))
+      .slice(0, DETAILED_GUESTS)
+      .map((guest) => () => stakeOf(context, guest, judgement.deletedVolume?.volume));
   });
-  const stakes = await mapLimited(endangered, 4, (list) => Promise.all(list.map((guest) => stakeOf(context, guest))));
+  const stakes = await mapLimited(endangered, 4, (list) => Promise.all(list.map((stake) => stake())));
   return steps.map((step, index) => ({
     ...step,
     request: undefined,
@@ -100,12 +106,18 @@ export function stepLine({ action, before, after, at_stake }: PlanStep): string 
   return `- ${inline(action)}${values}${at_stake ? `\n  ${inline(at_stake)}` : ''}`;
 }
 
-function questionOf({ approval, guests }: Judged, plan: PlanStep[]): string {
+function questionOf({ approval, guests, steps }: Judged, plan: PlanStep[]): string {
+  // If not all fit, those that lose something are the ones to show.
+  const loses = steps.map(({ request }) => request !== undefined && judge(request).effects.has('destroy'));
+  const shown =
+    plan.length > SHOWN_STEPS
+      ? [true, false].flatMap((wanted) => plan.filter((_, index) => loses[index] === wanted))
+      : plan;
   const rest = plan.length - SHOWN_STEPS;
   const more = rest > 0 ? [`- and ${rest} more steps. All guests: ${some(guests.map(label), 200)}`] : [];
   return [
     `The assistant asks to ${approval.concerns.join('; and to ')}.`,
-    ...plan.slice(0, SHOWN_STEPS).map(stepLine),
+    ...shown.slice(0, SHOWN_STEPS).map(stepLine),
     ...more,
   ].join('\n');
 }

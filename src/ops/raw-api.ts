@@ -108,7 +108,9 @@ export const changeRaw: Operation<RawInput, z.infer<typeof rawWork>, RawFields> 
     const { method, path, params = {} } = request;
     const { rule, notes, address } = judge(request);
     const shown = redactFields(params, decodeURIComponent(path));
-    const values = Object.entries(isRecord(shown) ? shown : {}).map(([name, value]) => ` ${name}=${quote(value)}`);
+    const values = Object.entries(isRecord(shown) ? shown : {}).map(
+      ([name, value]) => ` ${name}=${JSON.stringify(value)}`,
+    );
     const action = `${[rule, ...notes].join('; this ')} (${method} ${decodeURIComponent(path)}${values.join('')})`;
     const { fields, limit, offset } = input;
     return {

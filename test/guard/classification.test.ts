@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { classify, judge } from '../../src/guard/effects.ts';
+import { redactFields } from '../../src/guard/redaction.ts';
 import { canonical } from '../../src/pve/canonical.ts';
 import type { Method, Params } from '../../src/pve/request.ts';
 import { ownersOf, volumeKey } from '../../src/pve/volume-id.ts';
@@ -40,6 +41,20 @@ describe.skipIf(!referenceDir).each(VERSIONS)('every operation of Proxmox VE %i'
     ).toEqual([]);
   });
 
+  test('has no parameter that looks secret and is not redacted', () => {
+    const INNOCENT =
+      /^(generate-password|lock-token|token-coefficient|tokens|tokenid|certkey|key|keys|sshkeys|ssh-public-keys|master-pubkey|keyboard)$/;
+    const exposed = officialOperations(version).flatMap(({ path, info }) =>
+      Object.keys(info.parameters?.properties ?? {}).filter(
+        (name) =>
+          /pass|secret|token|key|ticket|otp|headers/.test(name) &&
+          !INNOCENT.test(name) &&
+          !JSON.stringify(redactFields({ [name]: 'x' }, path)).includes('redacted'),
+      ),
+    );
+    expect([...new Set(exposed)]).toEqual([]);
+  });
+
   test("is a read only if it is a GET, or one of the agent's harmless calls", () => {
     const odd = classified().filter(({ method, effects }) => method !== 'GET' && effects.join() === 'read');
     expect(odd.map(({ path }) => path.split('/').at(-1))).toEqual(['fsfreeze-status', 'ping']);
@@ -53,6 +68,12 @@ test.each<[string, Params, string, number[] | 'any']>([
   [`POST ${VM}/config`, { delete: ['cores', 'unused12'] }, 'write+destroy', [120]],
   [`PUT ${VM}/config`, { delete: 'cores\0unused0' }, 'write+destroy', [120]],
   [`PUT ${VM}/config`, { delete: 'scsi1', force: true }, 'write+destroy', [120]],
+  [`PUT ${VM}/config`, { delete: 'cdrom', force: 1 }, 'write+destroy', [120]],
+  [`PUT ${VM}/config`, { usb0: 'spice', serial0: 'socket' }, 'write', [120]],
+  [`PUT ${VM}/config`, { usb0: 'host=1-2' }, 'write+admin', [120]],
+  [`POST ${VM}/status/start`, { stateuri: '/dev/sda' }, 'write+admin', [120]],
+  ['POST /nodes/oak/lxc', { vmid: 300, ostemplate: 'local:vztmpl/a.tar' }, 'write+admin', []],
+  ['PUT /storage/nas', { 'prune-backups': 'keep-last=1' }, 'destroy+admin', []],
   [`PUT ${VM}/unlink`, { idlist: 'unused0' }, 'write+destroy', [120]],
   [`PUT ${VM}/config`, { protection: 1 }, 'write', [120]],
   [`PUT ${VM}/config`, { protection: false }, 'write+destroy', [120]],

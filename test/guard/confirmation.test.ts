@@ -167,3 +167,35 @@ test('an answer with no question behind it, or with a token for the model, is wo
   }
   expect(writes()).toEqual([]);
 });
+
+describe('the question does not hide what is lost', () => {
+  async function questionFor(tool: string, args: Record<string, unknown>) {
+    let asked = '';
+    const { error, sim } = await startLab({
+      extraGuests: 9,
+      person: (question) => ((asked = question), { action: 'decline' }),
+    });
+    sim.guest(10_008).config.unused0 = 'local-lvm:vm-10008-disk-5';
+    await error(tool, args);
+    return asked;
+  }
+
+  test('among many harmless steps', async () => {
+    const set = { onboot: 1, description: 'a', startup: 'order=1', cpulimit: 1, cpuunits: 50 };
+    expect(await questionFor('pve_configure', { vmid: 'vmid:10000-10008', set, unset: ['unused0'] })).toMatch(
+      /\n- delete the detached disk unused0 of guest-10008.*\n.*NO backup/,
+    );
+  });
+
+  test('when the backup that goes is the newest', async () => {
+    const path = '/nodes/oak/storage/nas/content/backup/vzdump-qemu-120-2026_05_31-12_00_00.vma.zst';
+    expect(await questionFor('pve_api', { method: 'DELETE', path })).toContain(
+      'this is the NEWEST backup of web-a (120)',
+    );
+  });
+
+  test('at the end of a long value', async () => {
+    const params = { path: '/', users: 'root@pam', roles: `${'PVEAuditor,'.repeat(20)}Administrator` };
+    expect(await questionFor('pve_api', { method: 'PUT', path: '/access/acl', params })).toContain('Administrator');
+  });
+});

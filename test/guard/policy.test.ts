@@ -328,3 +328,12 @@ test.each([
 ])('%s=%s stops the start', async (name, value, message) => {
   await expect(startLab({ env: { [name]: value } })).rejects.toThrow(message);
 });
+
+test('a call that would leave the scope halfway is refused whole', async () => {
+  const { refusesAll } = await guardedLab({ PVE_SCOPE: 'tag:lab pool:lab' });
+  const resize = { scsi0: '+1G' };
+  await refusesAll([
+    ['pve_configure', { vmid: 300, set: { tags: 'web' }, resize }],
+    ['pve_configure', { vmid: 300, unset: ['pool'], resize }],
+  ]);
+});

@@ -155,3 +155,14 @@ describe('deleting a volume', () => {
     expect(sim.state()).toEqual(before);
   });
 });
+
+test('what was hidden on reading cannot be written back', async () => {
+  const { ok, error, sim, writes } = await startLab();
+  sim.guest(120).config.description = 'ssh://git@example.test and https://me:pw@example.test';
+  const { description } = (await ok('pve_api', { path: `${VM}/config` })).data;
+  expect(description).toBe('ssh://git@example.test and https://[redacted]@example.test');
+  expect(await error('pve_api', { method: 'PUT', path: `${VM}/config`, params: { description } })).toMatch(
+    /^invalid_input: description holds/,
+  );
+  expect(writes()).toEqual([]);
+});

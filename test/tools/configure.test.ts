@@ -18,7 +18,7 @@ describe.each(VERSIONS)('pve_configure on Proxmox VE %i', (version) => {
     const { call, sim } = await startLab({ version });
     const { data, text } = await call('pve_configure', {
       vmid: 'web-a',
-      set: { cores: 4, onboot: true, tags: '+new,-web' },
+      set: { cores: 4, onboot: 'true', tags: '+new,-web' },
     });
     expect(data.pending).toEqual(['cores']);
     expect(text).toContain('cores: 2 → 4');
@@ -171,6 +171,9 @@ describe('merging', () => {
       `name=eth0,hwaddr=${MAC},ip=dhcp`,
     ],
     ['vm', 'ide2', 'local:iso/a.iso,media=cdrom,size=1G', 'file=none', 'none,media=cdrom'],
+    ['vm', 'ide2', 'none,media=cdrom', 'local-lvm:8', 'local-lvm:8'],
+    ['vm', 'hostpci0', '01:00,pcie=1', 'mapping=gpu', 'pcie=1,mapping=gpu'],
+    ['vm', 'smbios1', 'base64=1,uuid=u', 'serial=ABC', 'base64=1,uuid=u,serial=QUJD'],
     ['vm', 'agent', 'enabled=0,type=isa', '1', '1,type=isa'],
     ['vm', 'description', 'a=1,b=2', 'b=3', 'b=3'],
     ['vm', 'sshkeys', undefined, 'ssh-ed25519 AA+/= me\n', 'ssh-ed25519%20AA%2B%2F%3D%20me'],

@@ -61,3 +61,17 @@ test('a guest that takes the id between the stop and the deletion survives', asy
   expect(await error('pve_destroy', { vmid: 210, stop: true })).toMatch(/^conflict: guest 210 cannot be confirmed/);
   expect(sim.guests.has(210)).toBe(true);
 });
+
+test.each([
+  ['pve_destroy', {}],
+  ['pve_configure', { unset: ['unused0'] }],
+])('%s does not free a disk that another guest has attached', async (tool, args) => {
+  const { ok, error, sim, writes } = await startLab({ env });
+  sim.addGuest({ vmid: 300, name: 'old', node: 'oak', config: { unused0: 'local-lvm:vm-300-disk-5' } });
+  sim.guest(120).config.scsi1 = 'local-lvm:vm-300-disk-5,size=1G';
+  expect(await error(tool, { vmid: 300, ...args })).toMatch(/^conflict: .*which guest 120 has as scsi1/);
+  expect(writes()).toEqual([]);
+  // On another node, the same name on local storage is another volume.
+  sim.guest(120).node = 'elm';
+  await ok(tool, { vmid: 300, ...args });
+});

@@ -120,3 +120,22 @@ test("an unknown change, a running one and another login's are refused", async (
     await (await connect({ env: tokenEnv(sim, { '/': ['Administrator'] }) })).error('pve_undo', { change }),
   ).toMatch(/^not_found:/);
 });
+
+test('a detached disk returns to the boot order, unless it was attached elsewhere since', async () => {
+  const { ok, error, sim } = await startLab();
+  const guest = sim.addGuest({ vmid: 300, name: 'off', node: 'oak', config: { boot: 'order=scsi0;net0' } });
+  const first = await ok('pve_configure', { vmid: 300, unset: ['scsi0'] });
+  expect(first.changes).toContainEqual({ key: 'boot', before: 'order=scsi0;net0', after: 'order=net0' });
+  const second = await ok('pve_configure', { vmid: 300, set: { virtio1: 'local-lvm:vm-300-disk-0' } });
+  expect(await error('pve_undo', { change: first.change })).toMatch(/^conflict: .*has been attached/);
+  expect(await ok('pve_undo', { change: second.change })).toMatchObject({ not_undone: [] });
+  await ok('pve_undo', { change: first.change });
+  expect(guest.config).toMatchObject({ boot: 'order=scsi0;net0', scsi0: 'local-lvm:vm-300-disk-0,size=20G' });
+});
+
+test('a disk that is moved back gets its format back', async () => {
+  const { ok, sim } = await startLab();
+  const guest = sim.addGuest({ vmid: 300, name: 'off', node: 'oak', storage: 'nas' });
+  await ok('pve_undo', { change: (await ok('pve_configure', { vmid: 300, move: { scsi0: 'local-lvm' } })).change });
+  expect(guest.config.scsi0).toMatch(/^nas:.*\.qcow2/);
+});

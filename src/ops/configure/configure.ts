@@ -25,6 +25,9 @@ export const configureFields = guestSummary.extend({
 
 const configureWork = z.object({ edits: z.array(edit), before: z.record(z.string(), z.string().optional()) });
 
+/** Proxmox edits the boot order by itself when a device comes or goes. */
+const SIDE_EFFECTS = ['boot'];
+
 type Work = z.infer<typeof configureWork>;
 
 /** Proxmox rewrites what it is given, and hides secrets, so a setting counts as written once it is no longer the old one. */
@@ -58,7 +61,12 @@ function planSteps(guest: GuestSummary, step: Edit, before: Settings, input: Con
   if (step.kind === 'pool' || step.kind === 'ha') return [{ ...line(step.kind, step.to), request }];
   if (step.kind !== 'config') return [{ vmid, action: `${label(guest)}: ${wordsFor(step)}`, request }];
   const lines = keysOf(step).map((key) => line(key, step.set[key] === null ? shown(key, secret(key)) : step.set[key]));
-  return lines.map((each, index) => (index === 0 ? { ...each, request } : each));
+  // The request goes with the line that loses data, where what is at stake will be shown.
+  const carrier = Math.max(
+    0,
+    lines.findIndex(({ action }) => action.startsWith('delete')),
+  );
+  return lines.map((each, index) => (index === carrier ? { ...each, request } : each));
 }
 
 async function applyEdit(job: Job<ConfigureInput>, guest: GuestSummary, { before }: Work, step: Edit): Promise<void> {
@@ -113,9 +121,12 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
       ...(await planDisks(context, subject, input)),
       ...(await planTemplate(context, subject, input)),
     ];
-    const before = Object.fromEntries(edits.flatMap(keysOf).map((key) => [key, subject.settings[key]]));
+    const before = Object.fromEntries(
+      [...edits.flatMap(keysOf), ...SIDE_EFFECTS].map((key) => [key, subject.settings[key]]),
+    );
     const steps = edits.flatMap((step) => planSteps(guest, step, before, input));
-    if (edits[0]?.kind === 'config' && steps[0]?.request) await checkRequest(context, steps[0].request);
+    const configWrite = edits[0]?.kind === 'config' && steps.find(({ request }) => request)?.request;
+    if (configWrite) await checkRequest(context, configWrite);
     return {
       work: { edits, before },
       steps: steps.length > 0 ? steps : [{ vmid: guest.vmid, action: `leave ${label(guest)} as it is` }],
@@ -154,7 +165,9 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
     const [now, pending] = await Promise.all([readGuest(job, guest), readPending(job, guest)]);
     return {
       ...summaryOf(now),
-      changes: keys.filter(isChanged).map((key) => ({ key, before: before[key], after: settings[key] })),
+      changes: [...new Set([...keys, ...SIDE_EFFECTS])]
+        .filter(isChanged)
+        .map((key) => ({ key, before: before[key], after: settings[key] })),
       pending: Object.keys(pending).sort(),
     };
   },

@@ -19,7 +19,7 @@ export const edit = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('pool'), from: z.string().optional(), to: z.string().optional() }),
   z.object({ kind: z.literal('ha'), from: z.string().optional(), to: z.string().optional() }),
   z.object({ kind: z.literal('resize'), disk: z.string(), bytes: z.number() }),
-  z.object({ kind: z.literal('move'), disk: z.string(), storage: z.string() }),
+  z.object({ kind: z.literal('move'), disk: z.string(), storage: z.string(), format: z.string().optional() }),
   z.object({ kind: z.literal('template') }),
 ]);
 
@@ -73,7 +73,12 @@ export function requestFor(guest: GuestAddress, step: Edit, secret: (key: string
         params: { disk: step.disk, size: exactSize(step.bytes) },
       };
     case 'move': {
-      const params = { [isVm ? 'disk' : 'volume']: step.disk, storage: step.storage, delete: true };
+      const params = {
+        [isVm ? 'disk' : 'volume']: step.disk,
+        storage: step.storage,
+        format: step.format,
+        delete: true,
+      };
       return { method: 'POST', path: guestPath(guest, isVm ? '/move_disk' : '/move_volume'), params };
     }
     case 'template':

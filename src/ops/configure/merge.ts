@@ -5,6 +5,7 @@ import { DISK_KEY } from '../../pve/guest-config.ts';
 import { formatProperties, parseProperties } from '../../pve/property-string.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { splitList } from '../../pve/values.ts';
+import { isAllocation } from '../../pve/volume-id.ts';
 
 type GuestType = GuestAddress['type'];
 
@@ -42,8 +43,15 @@ function mergeProperties(key: string, bare: string[], before: string, given: str
   const replacesVolume = changes.has('') && changes.get('') !== merged.get('');
   if (DISK_KEY.test(key) && replacesVolume) {
     for (const stale of ['size', 'format']) merged.delete(stale);
+    if (isAllocation(changes.get('') ?? '')) merged.delete('media');
   } else if (DISK_KEY.test(key) && changes.has('size') && changes.get('size') !== merged.get('size')) {
     throw new Failure('invalid_input', `setting size would only relabel ${key}. Use resize.`);
+  }
+  // A device is given by its address or by a mapping, never both.
+  if (changes.get('mapping')) merged.delete('');
+  else if (changes.get('')) merged.delete('mapping');
+  if (key === 'smbios1' && merged.get('base64') === '1' && !changes.has('base64')) {
+    for (const [name, value] of changes) if (name !== 'uuid') changes.set(name, Buffer.from(value).toString('base64'));
   }
   // Proxmox refuses a gateway beside an address that is not static.
   for (const [address, gateway] of [

@@ -1,14 +1,14 @@
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, quote, some } from '../../core/text.ts';
 import { formatSize, parseSize } from '../../core/units.ts';
-import { REDACTED, redactFields } from '../../guard/redaction.ts';
+import { redactFields } from '../../guard/redaction.ts';
 import { type Disk, disksOf, type GuestConfig, parseDisk } from '../../pve/guest-config.ts';
 import { isTrue } from '../../pve/values.ts';
 import { isAllocation } from '../../pve/volume-id.ts';
 import type { Context } from '../context.ts';
 import type { ManyInput } from '../each-guest.ts';
 import { type LiveGuest, label, readSnapshots } from '../guest.ts';
-import { checkPool } from '../new-guest.ts';
+import { checkGuestName, checkPool } from '../new-guest.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { checkStorage, readStorages } from '../storage.ts';
 import { type Edit, haStateOf } from './edits.ts';
@@ -23,6 +23,8 @@ export interface ConfigureInput extends ManyInput {
   template?: boolean;
   /** For undo: values are written whole, not merged. */
   exact?: boolean;
+  /** For undo: the file formats that moved disks had. */
+  formats?: Record<string, string>;
 }
 
 /** Parameters of the request that are not settings. */
@@ -33,6 +35,16 @@ const NOT_SETTINGS: Settings = {
   ...Object.fromEntries(
     ['vmid', 'digest', 'revert', 'force', 'skiplock', 'background_delay'].map((key) => [key, 'Use pve_api for it.']),
   ),
+};
+
+const FREE_TEXT = /^(name|hostname|description|tags|pool|ciuser|cipassword|searchdomain|args|entrypoint|env)$/;
+const BOOLEAN_WORDS: Partial<Record<string, boolean>> = {
+  true: true,
+  yes: true,
+  on: true,
+  false: false,
+  no: false,
+  off: false,
 };
 
 export function asText(value: string | number | boolean | undefined): string {
@@ -62,13 +74,8 @@ function wantedSettings(
   );
   for (const [name, value] of Object.entries(set)) {
     const key = ownName(name);
-    const given = asText(value);
+    const given = asText(FREE_TEXT.test(key) ? value : (BOOLEAN_WORDS[String(value).toLowerCase()] ?? value));
     if (wanted.has(key)) throw new Failure('invalid_input', `${key} is given twice, in set or unset. Give it once.`);
-    if (given.includes(REDACTED))
-      throw new Failure(
-        'invalid_input',
-        `${key} holds ${REDACTED}, which stands for a value that was hidden. Give the real one.`,
-      );
     const whole =
       key === 'ha'
         ? haStateOf(given, guest.state)
@@ -85,7 +92,7 @@ function wantedSettings(
 }
 
 export async function planSettings(context: Context, subject: Subject, input: ConfigureInput): Promise<Edit[]> {
-  const { guest, settings, config } = subject;
+  const { settings, config } = subject;
   const wanted = wantedSettings(subject, input);
   const changed = [...wanted].filter(([key, value]) => !isSameSetting(key, settings[key], value));
   const absent = [...wanted].filter(([key, value]) => value === undefined && settings[key] === undefined);
@@ -112,8 +119,8 @@ export async function planSettings(context: Context, subject: Subject, input: Co
       await requirePrivileges(context, [`/pool/${pool}`], ['Pool.Allocate']);
     edits.push({ kind, from, to });
   }
-  if (changed.some(([key, value]) => key === 'name' && /^\d+$/.test(value ?? '')))
-    context.warn(`${label(guest)} will have a name that reads as an id.`);
+  const name = wanted.get('name') ?? wanted.get('hostname');
+  if (name) checkGuestName(name);
   return edits;
 }
 
@@ -148,7 +155,7 @@ function targetBytes({ key, bytes }: Disk, size: string): number {
 export async function planDisks(
   context: Context,
   subject: Subject,
-  { resize = {}, move = {} }: ConfigureInput,
+  { resize = {}, move = {}, formats }: ConfigureInput,
 ): Promise<Edit[]> {
   const { guest } = subject;
   const edits: Edit[] = [];
@@ -173,7 +180,7 @@ export async function planDisks(
       storage,
       guest.type,
     );
-    edits.push({ kind: 'move', disk: key, storage });
+    edits.push({ kind: 'move', disk: key, storage, format: formats?.[key] });
   }
   if (edits.length > 0) await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Config.Disk']);
   return edits;

@@ -1,6 +1,7 @@
 import type { Identity } from '../../guard/guest-facts.ts';
 import { REDACTED } from '../../guard/redaction.ts';
 import { parseDisk } from '../../pve/guest-config.ts';
+import { isAllocation } from '../../pve/volume-id.ts';
 import { type GuestSummary, label } from '../guest.ts';
 import type { Undo } from '../undo/note.ts';
 import { type Edit, keysOf } from './edits.ts';
@@ -20,9 +21,12 @@ export function undoNotes({ guest, identity, edits, before, after }: Applied): [
   const set: Record<string, string> = {};
   const unset: string[] = [];
   const move: Record<string, string> = {};
+  const formats: Record<string, string> = {};
+  const detached: string[] = [];
+  const unused = Object.entries(after).flatMap(([key, value]) => (key.startsWith('unused') ? value : []));
   const reshaped = edits.flatMap((step) => ('disk' in step ? step.disk : []));
 
-  const revert = (key: string): void => {
+  const revert = (key: string, given?: string | null): void => {
     const old = before[key];
     const [was, is] = [parseDisk(key, old ?? ''), parseDisk(key, after[key] ?? '')];
     if (old?.includes(REDACTED) || (old === undefined && after[key]?.includes(REDACTED)))
@@ -32,15 +36,25 @@ export function undoNotes({ guest, identity, edits, before, after }: Applied): [
     else if (reshaped.includes(key)) lost.push(`the change of ${key}'s options, as the disk itself changed too`);
     else if (old === undefined) unset.push(key);
     else set[key] = old;
-    if (is?.role === 'data' && is.volume && is.volume !== was?.volume && !reshaped.includes(key)) {
+    if (was && key in set && unused.includes(was.volume)) detached.push(was.volume);
+    if (key === 'ha' && after.ha === undefined)
+      lost.push('the loss of its HA options other than the state, such as its group, limits and rules');
+    if (is?.role === 'data' && isAllocation(parseDisk(key, given ?? '')?.volume ?? '')) {
       lost.push(`the making of ${is.volume}, which is only detached: unset its unusedN key to delete it`);
     }
   };
+  const moveBack = (key: string): void => {
+    const { storage = '', volume = '' } = parseDisk(key, before[key] ?? '') ?? {};
+    const format = /\.(qcow2|vmdk)$/.exec(volume)?.[1];
+    move[key] = storage;
+    if (format) formats[key] = format;
+  };
+  if (before.boot !== after.boot && 'boot' in before && !edits.flatMap(keysOf).includes('boot')) revert('boot');
   for (const step of edits) {
     if (step.kind === 'resize') lost.push(`the resize of ${step.disk}: Proxmox cannot shrink a disk`);
     else if (step.kind === 'template') lost.push('the conversion to a template: make a full clone of it instead');
-    else if (step.kind === 'move') move[step.disk] = parseDisk(step.disk, before[step.disk] ?? '')?.storage ?? '';
-    else keysOf(step).forEach(revert);
+    else if (step.kind === 'move') moveBack(step.disk);
+    else for (const key of keysOf(step)) revert(key, step.kind === 'config' ? step.set[key] : undefined);
   }
 
   const keys = [...Object.keys(set), ...unset, ...Object.keys(move)];
@@ -49,8 +63,8 @@ export function undoNotes({ guest, identity, edits, before, after }: Applied): [
     vmid: guest.vmid,
     identity,
     by: 'configure',
-    args: { set, unset, move, exact: true },
-    left: { settings },
+    args: { set, unset, move, formats, exact: true },
+    left: { settings, detached },
   };
   const cannot = lost.map((what, index): [string, Undo] => [
     `lost/${index}`,

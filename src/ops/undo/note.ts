@@ -15,6 +15,8 @@ export const reversal = z.object({
     node: z.string().optional(),
     /** Config keys, and `pool` and `ha`. Null is absent. */
     settings: z.record(z.string(), z.string().nullable()).optional(),
+    /** Volumes that it left as unused disks. */
+    detached: z.array(z.string()).optional(),
     snapshot: z.object({ name: z.string(), time: z.number().optional() }).optional(),
   }),
 });

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
 import { type Identity, identityOf, isSameGuest } from '../../guard/guest-facts.ts';
+import { disksOf } from '../../pve/guest-config.ts';
 import { configureOne } from '../configure/configure.ts';
 import { isSameSetting } from '../configure/merge.ts';
 import { readSettings } from '../configure/settings.ts';
@@ -93,6 +94,9 @@ async function driftOf(
       ([name, value]) => !isSameSetting(name, value ?? undefined, settings[name]),
     ) ?? [];
   if (key) return `its ${key} is now ${quote(settings[key])}, not ${quote(left.settings?.[key] ?? undefined)}`;
+  const unused = disksOf(config).filter(({ role }) => role === 'unused');
+  const taken = left.detached?.find((volume) => !unused.some((disk) => disk.volume === volume));
+  if (taken) return `its detached disk ${taken} has been attached or deleted`;
   const { snapshot } = left;
   const isThere =
     !snapshot ||

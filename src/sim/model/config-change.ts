@@ -34,9 +34,16 @@ function appliesLive(guest: SimGuest, key: string, change: Change): boolean {
 /** Applies the change now if the guest allows that, and otherwise leaves it pending. */
 export function changeConfig(guest: SimGuest, key: string, change: Change, destroyVolume = false): void {
   delete guest.pending[key];
+  if (change === null) leaveBootOrder(guest, key);
   if (String(change ?? undefined) === String(guest.config[key])) return;
   if (isRunning(guest) && !appliesLive(guest, key, change)) guest.pending[key] = change;
   else commit(guest, key, change, destroyVolume);
+}
+
+function leaveBootOrder(guest: SimGuest, key: string): void {
+  const order = splitList(parseProperties(guest.pending.boot ?? guest.config.boot ?? '', 'legacy').order ?? '');
+  const rest = order.filter((device) => device !== key);
+  if (rest.length < order.length) changeConfig(guest, 'boot', rest.length > 0 ? `order=${rest.join(';')}` : ' ');
 }
 
 export function applyPending(guest: SimGuest): void {

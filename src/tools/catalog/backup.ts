@@ -4,8 +4,9 @@ import { formatSize } from '../../core/units.ts';
 import { backup, backupFields, backupMode } from '../../ops/backup/backup.ts';
 import { defineChange } from '../definition.ts';
 import { guestLine } from '../format.ts';
+import { manyView } from '../many-view.ts';
 import { identifier, manyGuests } from '../parameters.ts';
-import { defineView, manyView } from '../view.ts';
+import { defineView } from '../view.ts';
 
 function outcome({ backup: volid, size, pruned, job, already }: z.infer<typeof backupFields>): string {
   if (job) return `${already ? 'already in' : 'added to'} backup job ${job}`;

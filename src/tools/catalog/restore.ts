@@ -3,8 +3,9 @@ import { restoreFields } from '../../ops/restore/apply.ts';
 import { restore } from '../../ops/restore/restore.ts';
 import { defineChange } from '../definition.ts';
 import { guestLine } from '../format.ts';
+import { manyView } from '../many-view.ts';
 import { guestReference, identifier, newid, pool } from '../parameters.ts';
-import { defineView, manyView } from '../view.ts';
+import { defineView } from '../view.ts';
 
 export const restoreTool = defineChange({
   name: 'pve_restore',

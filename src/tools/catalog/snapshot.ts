@@ -2,8 +2,9 @@ import * as z from 'zod';
 import { snapshot, snapshotAction, snapshotFields } from '../../ops/snapshot/snapshot.ts';
 import { defineChange } from '../definition.ts';
 import { guestLine } from '../format.ts';
+import { manyView } from '../many-view.ts';
 import { manyGuests } from '../parameters.ts';
-import { defineView, manyView } from '../view.ts';
+import { defineView } from '../view.ts';
 
 const DID: Record<string, string> = { create: 'took', rollback: 'rolled back to', delete: 'deleted' };
 
