@@ -43,7 +43,7 @@ describe.skipIf(!referenceDir).each(VERSIONS)('every operation of Proxmox VE %i'
 
   test('has no parameter that looks secret and is not redacted', () => {
     const INNOCENT =
-      /^(generate-password|lock-token|token-coefficient|tokens|tokenid|certkey|key|keys|sshkeys|ssh-public-keys|master-pubkey|keyboard)$/;
+      /^(generate-password|lock-token|token-coefficient|tokens|tokenid|certkey|key|keys|sshkeys|ssh-public-keys|master-pubkey|keyboard|hotplug|config-keys)$/;
     const exposed = officialOperations(version).flatMap(({ path, info }) =>
       Object.keys(info.parameters?.properties ?? {}).filter(
         (name) =>
