@@ -46,6 +46,13 @@ const IN_TEXT: RegExp[] = [
   /(?<=^[ \t-]{0,8}(?:cipassword|password|passwd|env|lxc\.environment[.\w]{0,10}): ).+/gm,
 ];
 
+/** Where downloads are asked for and logged. A signed URL can keep its secret under any name. */
+const DOWNLOADS = /\/(download-url|query-url-metadata|tasks\/[^/]+:download:[^/]+\/(log|status))$/;
+
+function withoutQueries(text: string): string {
+  return text.replace(/(https?:\/\/[^\s?#]*[?#])\S+/gi, `$1${REDACTED}`);
+}
+
 /** Removes passwords from URLs and config dumps. */
 export function redactText(text: string): string {
   return /[:=]/.test(text) ? IN_TEXT.reduce((clean, pattern) => clean.replace(pattern, REDACTED), text) : text;
@@ -60,7 +67,12 @@ export function redactFields(value: unknown, place: string, onSecret?: (secret: 
   const isSecret = (name: unknown): boolean =>
     typeof name === 'string' && (ALWAYS_SECRET.test(name) || !!here?.test(name));
   const walk = (part: unknown): unknown => {
-    if (typeof part === 'string') return redactText(part);
+    if (typeof part === 'string') {
+      if (!DOWNLOADS.test(place)) return redactText(part);
+      const clean = redactText(withoutQueries(part));
+      if (clean !== part) onSecret?.(part);
+      return clean;
+    }
     if (Array.isArray(part)) return part.map(walk);
     if (!isRecord(part)) return part;
     // Lists of pending changes name the setting in a field.

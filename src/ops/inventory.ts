@@ -108,6 +108,12 @@ export function isOffline({ nodes }: Inventory, node: string): boolean {
   return nodes.some((listed) => listed.node === node && listed.state === 'offline');
 }
 
+/** Unknown without Sys.Audit on the node. */
+export function freeMemoryOf({ nodes }: Inventory, node: string): number | undefined {
+  const { mem, maxmem } = nodes.find((listed) => listed.node === node)?.figures ?? {};
+  return mem === undefined || maxmem === undefined ? undefined : maxmem - mem;
+}
+
 /** As in "ash is offline". */
 export function describeSilence({ silent }: Inventory): string {
   return [...silent].map(([node, why]) => `node ${node} ${why}`).join(', ');

@@ -8,9 +8,10 @@ import type { GuestAddress } from '../pve/request.ts';
 import { numeric } from '../pve/values.ts';
 import type { Context } from './context.ts';
 import { isFreeId } from './find-guest.ts';
-import { readConfig } from './guest.ts';
+import { readConfig, readGuest } from './guest.ts';
 import { describeSilence, guestsNamed, type Inventory, readInventory } from './inventory.ts';
 import { type Job, once } from './jobs/job.ts';
+import { requirePrivileges } from './permissions.ts';
 
 const MAX_LOST_RACES = 50;
 
@@ -91,6 +92,25 @@ export async function checkPool({ api }: Context, poolid: string): Promise<void>
   const answer = await attempt(api.get('/pools', z.unknown(), { poolid }));
   if (hasReason(answer, /does not exist/))
     throw new Failure('not_found', `there is no pool ${quote(poolid)}. Give an existing pool, or omit pool.`);
+}
+
+/** Rights on the pool that a guest is made in count for it. */
+export function requireOnNewGuest(
+  context: Context,
+  { vmid, pool }: { vmid: number; pool?: string },
+  needed: readonly string[],
+): Promise<void> {
+  if (pool) return requirePrivileges(context, [`/pool/${pool}`, `/vms/${vmid}`], needed);
+  return requirePrivileges(context, [`/vms/${vmid}`], needed, 'If its rights are on a pool, give pool. ');
+}
+
+/** True once the new guest is there, whole, under its name. */
+export async function hasArrived(context: Context, expected: GuestAddress & { name?: string }): Promise<boolean> {
+  const guest = await attempt(readGuest(context, expected));
+  if (guest instanceof Failure && guest.code === 'unreachable') throw guest;
+  return (
+    !(guest instanceof Failure) && guest.lock !== 'clone' && guest.lock !== 'create' && guest.name === expected.name
+  );
 }
 
 /** Journals that the job made this guest, with the marks that tell it from a successor. */

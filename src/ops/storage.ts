@@ -26,6 +26,10 @@ export async function readStorages({ api }: Context, node: string, withinMs?: nu
   return rows.filter((row) => row.enabled !== false).sort((a, b) => a.storage.localeCompare(b.storage));
 }
 
+export function storageNamed(storages: readonly Storage[], name: string | undefined): Storage | undefined {
+  return storages.find(({ storage }) => storage === name);
+}
+
 export const DISK_CONTENT = { vm: 'images', container: 'rootdir' } as const;
 
 /** Refuses a storage that cannot take such a guest's disks on that node, naming those that can. */
@@ -40,7 +44,7 @@ export async function checkStorage(
     .filter(({ content, active }) => content.includes(DISK_CONTENT[type]) && active !== false)
     .map(({ storage }) => storage);
   if (usable.includes(name)) return;
-  const found = storages.find(({ storage }) => storage === name);
+  const found = storageNamed(storages, name);
   const why = !found ? 'is not available' : found.active === false ? 'is not active' : `does not take ${type} disks`;
   const instead =
     usable.length > 0

@@ -44,7 +44,7 @@ const MEANINGS: [RegExp, ErrorCode, string?][] = [
     'Wait for that work to end. If none is running, the lock is stale: an administrator clears it with qm unlock or pct unlock.',
   ],
   [
-    /checksum mismatch|detected modified configuration/,
+    /checksum mismatch \(file change|detected modified configuration/,
     'conflict',
     'Someone changed the guest meanwhile. Look at it again, then repeat the call.',
   ],

@@ -23,6 +23,11 @@ export function volumeKey(volume: string, onStorage?: string): string {
   return `${storage}:${name.replace(BASE, '')}`;
 }
 
+/** A linked clone's disk that still depends on its template's. LVM-thin clones do not. */
+export function isLinkedVolume(volume: string): boolean {
+  return BASE.test(splitVolume(volume).name);
+}
+
 export function isBackup(volume: string): boolean {
   return splitVolume(volume).name.startsWith('backup/');
 }

@@ -3,13 +3,17 @@ import { apiReadTool, apiTool } from './catalog/api.ts';
 import { apiDescribeTool } from './catalog/api-describe.ts';
 import { apiSearchTool } from './catalog/api-search.ts';
 import { backupTool } from './catalog/backup.ts';
+import { cancelTool } from './catalog/cancel.ts';
 import { cloneTool } from './catalog/clone.ts';
 import { configureTool } from './catalog/configure.ts';
 import { consoleTool } from './catalog/console.ts';
+import { createGuestTool } from './catalog/create-guest.ts';
 import { destroyTool } from './catalog/destroy.ts';
+import { downloadTool } from './catalog/download.ts';
 import { guestTool } from './catalog/guest.ts';
 import { listTool } from './catalog/list.ts';
 import { logsTool } from './catalog/logs.ts';
+import { migrateTool } from './catalog/migrate.ts';
 import { powerTool } from './catalog/power.ts';
 import { restoreTool } from './catalog/restore.ts';
 import { snapshotTool } from './catalog/snapshot.ts';
@@ -28,14 +32,18 @@ export const TOOLS: readonly Tool[] = [
   apiReadTool,
   apiTool,
   cloneTool,
+  createGuestTool,
   configureTool,
   powerTool,
   snapshotTool,
   backupTool,
   restoreTool,
+  migrateTool,
   destroyTool,
+  downloadTool,
   agentExecTool,
   consoleTool,
+  cancelTool,
   undoTool,
 ];
 

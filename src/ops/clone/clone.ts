@@ -9,17 +9,20 @@ import type { Context } from '../context.ts';
 import { findGuest, isFreeId } from '../find-guest.ts';
 import { guestSummary, label, readConfig, readGuest, summaryOf } from '../guest.ts';
 import { checkNode, isOffline, readInventory } from '../inventory.ts';
-import { type Job, once } from '../jobs/job.ts';
+import { once } from '../jobs/job.ts';
 import { write } from '../jobs/write.ts';
+import { type Journey, migrateRequest, migrateWrite, migrationPrivileges } from '../migrate/request.ts';
 import {
   checkGuestName,
   checkPool,
   copyName,
   freeId,
+  hasArrived,
   idTaken,
   type NewcomerFacts,
   noteCreation,
   refuseNameInUse,
+  requireOnNewGuest,
   reserveName,
   withNewId,
 } from '../new-guest.ts';
@@ -95,13 +98,8 @@ function cloneRequest(work: CloneWork, newid: number): ApiRequest {
   };
 }
 
-function migrateRequest(work: CloneWork, vmid: number): ApiRequest {
-  const storage = { [work.source.type === 'vm' ? 'targetstorage' : 'target-storage']: work.migration?.storage };
-  return {
-    method: 'POST',
-    path: guestPath(birthplace(work, vmid), '/migrate'),
-    params: { target: work.node, ...storage },
-  };
+function journeyOf({ node, migration }: CloneWork): Journey {
+  return { target: node, mode: 'offline', storage: migration?.storage };
 }
 
 async function checkPrivileges(
@@ -112,12 +110,10 @@ async function checkPrivileges(
   const needed = [
     'VM.Allocate',
     ...(retag ? ['VM.Config.Options'] : []),
-    ...(migration ? ['VM.Migrate'] : []),
-    ...(migration?.storage && source.type === 'vm' ? ['VM.Config.Disk'] : []),
+    ...(migration ? migrationPrivileges(migration) : []),
   ];
   await requirePrivileges(context, [`/vms/${source.vmid}`], ['VM.Clone']);
-  if (pool) await requirePrivileges(context, [`/pool/${pool}`, `/vms/${vmid}`], needed);
-  else await requirePrivileges(context, [`/vms/${vmid}`], needed, 'If its rights are on a pool, give pool. ');
+  await requireOnNewGuest(context, { vmid, pool }, needed);
 }
 
 function warnOfCopiedAddresses(context: Context, { config }: Source): void {
@@ -127,18 +123,6 @@ function warnOfCopiedAddresses(context: Context, { config }: Source): void {
     .filter((ip): ip is string => !!ip?.includes('/'));
   if (addresses.length > 0)
     context.warn(`the clone has its source's static address ${some(addresses)}; change it before both run.`);
-}
-
-/** True once the new guest is there, whole, under its name. */
-async function hasArrived(job: Job, work: CloneWork, vmid: number): Promise<boolean> {
-  const guest = await attempt(readGuest(job, birthplace(work, vmid)));
-  if (guest instanceof Failure && guest.code === 'unreachable') throw guest;
-  return (
-    !(guest instanceof Failure) &&
-    guest.lock !== 'clone' &&
-    guest.lock !== 'create' &&
-    guest.name === nameOf(work, vmid)
-  );
 }
 
 export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>> = {
@@ -193,7 +177,7 @@ export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>
         action: `migrate ${made}`,
         before: guest.node,
         after: node,
-        request: migrateRequest(work, vmid),
+        request: migrateRequest(birthplace(work, vmid), journeyOf(work)),
       });
     return { work, steps };
   },
@@ -211,7 +195,7 @@ export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>
         did: `made ${made} on ${birthplace(work, newid).node}`,
         isTransient: (reason) =>
           !lost.test(reason) && (TRANSIENT_LOCK.test(reason) || reason.includes('CT is locked (disk)')),
-        tookEffect: () => hasArrived(job, work, newid),
+        tookEffect: () => hasArrived(job, { ...birthplace(work, newid), name: nameOf(work, newid) }),
         mayResend: () => isFreeId(job, newid),
       });
     });
@@ -227,20 +211,12 @@ export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>
         tookEffect: isTagged,
       });
     }
-    if (work.migration) {
-      await write(job, 'migrate', {
-        request: migrateRequest(work, vmid),
-        at: birthplace(work, vmid),
-        types: ['qmigrate', 'vzmigrate'],
-        doing: `migrating ${made} to ${node}`,
-        did: `migrated ${made} to ${node}`,
-      });
-    }
+    const name = nameOf(work, vmid);
+    if (work.migration) await write(job, 'migrate', migrateWrite({ ...birthplace(work, vmid), name }, journeyOf(work)));
     const place = { vmid, node, type: source.type };
     job.recent.mark(place);
     // Another node learns of a new config a moment later.
-    const look = async (): Promise<boolean | undefined> =>
-      (await hasArrived(job, { ...work, migration: undefined }, vmid)) || undefined;
+    const look = async (): Promise<boolean | undefined> => (await hasArrived(job, { ...place, name })) || undefined;
     const arrived = await until(job, look, { forMs: 5000 });
     const guest = await attempt(readGuest(job, place));
     if (arrived && !(guest instanceof Failure)) return { ...summaryOf(guest), linked: work.linked };

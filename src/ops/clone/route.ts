@@ -1,11 +1,12 @@
 import { Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
-import { type Disk, hostDevicesOf } from '../../pve/guest-config.ts';
+import type { Disk } from '../../pve/guest-config.ts';
 import type { Context } from '../context.ts';
 import { label } from '../guest.ts';
+import { copiesOffline, tiesOf } from '../migrate/obstacles.ts';
 import { requirePrivileges } from '../permissions.ts';
-import { checkStorage, DISK_CONTENT, readStorages, type Storage } from '../storage.ts';
+import { checkStorage, DISK_CONTENT, readStorages, type Storage, storageNamed } from '../storage.ts';
 import { refuseImpossibleCopy, type Source, storagesOf, supports } from './source.ts';
 
 export interface Wishes {
@@ -33,9 +34,6 @@ interface Ground {
   targetNode: string;
 }
 
-const named = (storages: Storage[], name: string | undefined): Storage | undefined =>
-  storages.find(({ storage }) => storage === name);
-
 export async function chooseRoute(context: Context, source: Source, wishes: Wishes): Promise<Route> {
   const { guest, disks } = source;
   const { target, storage } = wishes;
@@ -51,7 +49,7 @@ export async function chooseRoute(context: Context, source: Source, wishes: Wish
 
   // A VM goes straight to another node only if all that it has is shared; a container, if all that it gets is.
   const involved = guest.type === 'vm' ? [...storagesOf(disks), ...destinations] : destinations;
-  const local = target ? [...new Set(involved)].filter((name) => !named(here, name)?.shared) : [];
+  const local = target ? [...new Set(involved)].filter((name) => !storageNamed(here, name)?.shared) : [];
   const linked = await chooseLinked(context, source, wishes, local);
   if (!linked) {
     await refuseImpossibleCopy(context, source);
@@ -63,7 +61,7 @@ export async function chooseRoute(context: Context, source: Source, wishes: Wish
   context.warn(
     `${some(local)} is not shared, so the clone is made in full on ${guest.node} and then migrated to ${target}.`,
   );
-  if (!storage || (named(here, storage)?.active ?? false)) return { linked, storage, migration: {} };
+  if (!storage || (storageNamed(here, storage)?.active ?? false)) return { linked, storage, migration: {} };
   refuseConversion(ground, storage);
   for (const name of storagesOf(copied))
     await requirePrivileges(context, [`/storage/${name}`], ['Datastore.AllocateSpace']);
@@ -112,12 +110,7 @@ function refuseLackOfSpace({ copied, there, targetNode }: Ground, wanted: string
 }
 
 function refuseUnmovable({ source: { guest, config, disks }, here, targetNode }: Ground): void {
-  const isLocalMedium = (disk: Disk): boolean =>
-    disk.role === 'cdrom' && disk.volume !== 'none' && !named(here, disk.storage)?.shared;
-  const ties = [
-    ...disks.filter(isLocalMedium).map(({ key, volume }) => `${key} (${volume})`),
-    ...hostDevicesOf(config),
-  ];
+  const ties = tiesOf(config, disks, here);
   if (ties.length === 0) return;
   throw new Failure(
     'invalid_input',
@@ -125,17 +118,15 @@ function refuseUnmovable({ source: { guest, config, disks }, here, targetNode }:
   );
 }
 
-/** A stopped guest's disks migrate as they are: ZFS only to ZFS, and qcow2 only between file storages. */
 function refuseConversion({ source, copied, here, there, targetNode }: Ground, storage: string): void {
-  const to = named(there, storage)?.type ?? '';
-  const stuck = copied.find(({ volume, storage: name }) => {
-    const from = named(here, name);
-    const isImageFile = /\.(qcow2|vmdk)$/.test(volume);
-    return from?.shared || (from?.type === 'zfspool') !== (to === 'zfspool') || (isImageFile && to.startsWith('lvm'));
+  const to = storageNamed(there, storage)?.type ?? '';
+  const stuck = copied.find((disk) => {
+    const from = storageNamed(here, disk.storage);
+    return from?.shared || !copiesOffline(disk, from?.type, to);
   });
   if (!stuck) return;
   const reachable = there.filter(
-    (other) => other.content.includes(DISK_CONTENT[source.guest.type]) && named(here, other.storage),
+    (other) => other.content.includes(DISK_CONTENT[source.guest.type]) && storageNamed(here, other.storage),
   );
   throw new Failure(
     'invalid_input',

@@ -75,9 +75,10 @@ export class JobRecord {
     return record;
   }
 
-  /** How long an unfinished job's record has lain untouched. `undefined` if it is finished or gone. */
+  /** How long an unfinished job's record has lain untouched. `undefined` if it is finished, cancelled or gone. */
   static idleMs(state: StateFolder, id: string): number | undefined {
-    return state.age(`jobs/${id}/ending.json`) === undefined ? state.age(`jobs/${id}/record.jsonl`) : undefined;
+    const isOver = ['ending.json', 'cancelled'].some((file) => state.age(`jobs/${id}/${file}`) !== undefined);
+    return isOver ? undefined : state.age(`jobs/${id}/record.jsonl`);
   }
 
   static discard(state: StateFolder, id: string): void {
@@ -91,6 +92,15 @@ export class JobRecord {
 
   ending(): Ending | undefined {
     return this.load('ending', ending);
+  }
+
+  /** Any process may leave this marker. The job's own looks for it before each request. */
+  cancel(): void {
+    this.state.write(`jobs/${this.id}/cancelled`, '');
+  }
+
+  isCancelled(): boolean {
+    return this.state.age(`jobs/${this.id}/cancelled`) !== undefined;
   }
 
   /** Keeps something too large for the record, such as a command's output. */

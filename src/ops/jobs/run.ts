@@ -9,6 +9,7 @@ import type { Guard } from '../../guard/guard.ts';
 import type { Author } from '../../guard/journal.ts';
 import type { Context } from '../context.ts';
 import { type AnyOperation, callResult, withWarnings } from '../operation.ts';
+import { cancelledFailure, WIND_DOWN_MS } from './cancellation.ts';
 import { Interrupted, type Job } from './job.ts';
 import type { Ending, Entry, JobRecord } from './record.ts';
 
@@ -38,6 +39,7 @@ export class Run {
   percent?: number;
   readonly #reserved = new Set<string>();
   readonly #author: Author;
+  #cancelSeenAt?: number;
 
   constructor(private readonly setting: RunSetting) {
     const { record, input } = setting;
@@ -53,8 +55,14 @@ export class Run {
     try {
       const fields = await operation.apply(operation.work.parse(record.values.get(WORK)), this.#job());
       const result = callResult.parse({ status: 'done', ...fields, change: record.wrote ? record.id : undefined });
+      if (this.#isCancelled())
+        record.warnings.add(
+          `this job was cancelled with pve_cancel${result.status === 'done' ? ', too late to stop it' : ''}.`,
+        );
       ending = { result: withWarnings(result, record.warnings) };
-    } catch (error) {
+    } catch (thrown) {
+      const endsCancelled = this.#isCancelled() && !context.signal.aborted && this.setting.stillOurs();
+      const error = endsCancelled ? cancelledFailure(record, thrown) : thrown;
       if (error instanceof Interrupted) return error;
       if (context.signal.aborted) return new Interrupted();
       // An observer's own trouble in reaching Proxmox is not the job's outcome.
@@ -116,14 +124,30 @@ export class Run {
     });
     return {
       ...api,
+      get: (...read) => this.#unlessWoundDown(() => api.get(...read)),
       send: (request) => this.#asOwner(() => api.send(request)),
+      openConsole: (guest) => this.#asOwner(() => api.openConsole(guest)),
       collect: (guest, pid) => this.#asOwner(() => api.collect(guest, pid)),
     };
   }
 
   #asOwner<T>(act: () => T): T {
-    if (!this.setting.stillOurs()) throw new Interrupted();
+    if (!this.setting.stillOurs() || this.#isCancelled()) throw new Interrupted();
     return act();
+  }
+
+  #isCancelled(): boolean {
+    const { record, context } = this.setting;
+    this.#despiteDisk(() => {
+      if (record.isCancelled()) this.#cancelSeenAt ??= context.clock.now();
+    });
+    return this.#cancelSeenAt !== undefined;
+  }
+
+  async #unlessWoundDown<T>(read: () => Promise<T>): Promise<T> {
+    const isOver = this.#isCancelled() && this.setting.context.clock.now() - (this.#cancelSeenAt ?? 0) > WIND_DOWN_MS;
+    if (isOver) throw new Interrupted();
+    return read();
   }
 
   #job(): Job {

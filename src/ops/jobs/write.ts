@@ -47,6 +47,12 @@ export interface Written {
   reply?: unknown;
 }
 
+/** The tasks that a job's writes have started, and that it has not seen succeed. */
+export function openTasks(remembered: ReadonlyMap<string, unknown>): string[] {
+  const started = z.strictObject({ upid: z.string() });
+  return [...new Set([...remembered.values()].flatMap((value) => started.safeParse(value).data?.upid ?? []))];
+}
+
 /** Sends the request, at most once with effect, and waits until any task of it has succeeded. */
 export async function write(job: Job, key: string, step: Write): Promise<Written> {
   const began = job.clock.now();

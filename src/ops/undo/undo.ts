@@ -12,6 +12,7 @@ import type { GuestOperation, ManyInput } from '../each-guest.ts';
 import { type Found, findById } from '../find-guest.ts';
 import { type GuestSummary, guestSummary, label, readSnapshots, summaryOf } from '../guest.ts';
 import { once, partOf } from '../jobs/job.ts';
+import { migrateOne } from '../migrate/migrate.ts';
 import type { Operation, PlanStep } from '../operation.ts';
 import { powerOne } from '../power.ts';
 import { snapshotOne } from '../snapshot/snapshot.ts';
@@ -19,11 +20,12 @@ import { type Reversal, reversal, undoNote } from './note.ts';
 
 type AnyGuestOperation = GuestOperation<ManyInput, unknown, GuestSummary>;
 
-const REVERSERS: Partial<Record<Reversal['by'], AnyGuestOperation>> = {
+const REVERSERS: Record<Reversal['by'], AnyGuestOperation> = {
   configure: configureOne,
   power: powerOne,
   destroy: destroyOne,
   snapshot: snapshotOne,
+  migrate: migrateOne,
 };
 
 export const undoFields = z.object({
@@ -44,12 +46,6 @@ const undoWork = z.object({
   ),
   cannot: z.array(z.string()),
 });
-
-function reverserOf(by: Reversal['by']): AnyGuestOperation {
-  const operation = REVERSERS[by];
-  if (!operation) throw new Failure('failed', 'this version cannot undo that kind of change. Use a newer pve-mcp.');
-  return operation;
-}
 
 /** What the journal holds of one of the caller's own changes, the last step first. */
 function readNotes({ journal, caller, api }: Context, change: string): { reversals: Reversal[]; cannot: string[] } {
@@ -125,7 +121,7 @@ export const undo: Operation<{ change: string }, z.infer<typeof undoWork>, z.inf
           `nothing was undone, since ${label(found instanceof Failure ? note : found.guest)} has changed since change ${change}: ${drift}. Set what you want directly.`,
         );
       }
-      const plan = await reverserOf(by).plan(found, { ...args, vmid: String(vmid) }, context);
+      const plan = await REVERSERS[by].plan(found, { ...args, vmid: String(vmid) }, context);
       steps.push(...plan.steps);
       items.push({
         guest: summaryOf(found.guest),
@@ -141,7 +137,7 @@ export const undo: Operation<{ change: string }, z.infer<typeof undoWork>, z.inf
   async apply({ items, cannot }, job) {
     const results: GuestSummary[] = [];
     for (const [index, { guest, by, args, work }] of items.entries()) {
-      const operation = reverserOf(by);
+      const operation = REVERSERS[by];
       const input = (): ManyInput => ({ ...job.input(), ...args, vmid: String(guest.vmid) });
       const part = { ...partOf(job, String(index)), input };
       results.push(

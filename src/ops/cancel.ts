@@ -1,0 +1,185 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../core/errors.ts';
+import { quote } from '../core/text.ts';
+import type { JournalRecord } from '../guard/journal.ts';
+import { type ApiRequest, path } from '../pve/request.ts';
+import { parseUpid } from '../pve/upid.ts';
+import type { Context } from './context.ts';
+import { hasProcess, WIND_DOWN_MS } from './jobs/cancellation.ts';
+import type { Job } from './jobs/job.ts';
+import { JobRecord } from './jobs/record.ts';
+import { openTasks, write } from './jobs/write.ts';
+import type { Operation, PlanStep } from './operation.ts';
+import { requirePrivileges } from './permissions.ts';
+import { succeeded, taskExit } from './tasks.ts';
+import { until } from './until.ts';
+
+export const cancelFields = z.object({
+  /** False if the work ended by itself. */
+  cancelled: z.boolean(),
+  outcome: z.string(),
+  /** What the job had finished. */
+  steps: z.array(z.string()).optional(),
+});
+
+const cancelWork = z.object({
+  handle: z.string(),
+  /** Tasks of the job that policy keeps us from stopping. */
+  spared: z.array(z.string()),
+});
+
+type CancelFields = z.infer<typeof cancelFields>;
+type CancelWork = z.infer<typeof cancelWork>;
+
+/** Proxmox kills a task 5 s after asking it to stop. */
+const STOPS_WITHIN_MS = 30_000;
+
+function taskName(upid: string): string {
+  const { type, id, node } = parseUpid(upid) ?? {};
+  return `task ${[type, id].filter(Boolean).join(' ')} on ${node}`;
+}
+
+function stopRequest(upid: string): ApiRequest {
+  return { method: 'DELETE', path: path`/nodes/${parseUpid(upid)?.node ?? ''}/tasks/${upid}` };
+}
+
+function stopStep(upid: string): PlanStep {
+  return { action: `stop ${taskName(upid)}`, before: 'running', after: 'stopped', request: stopRequest(upid) };
+}
+
+function exitOf(context: Context, upid: string, forMs = 0): Promise<string | undefined> {
+  return taskExit(context, upid, `stopping ${taskName(upid)}`, { forMs, outageMs: forMs });
+}
+
+async function planTask(context: Context, upid: string): Promise<PlanStep[]> {
+  if ((await exitOf(context, upid)) !== undefined) return [{ action: `leave ${taskName(upid)}, which has ended` }];
+  const { node = '', user = '' } = parseUpid(upid) ?? {};
+  if (![user, user.split('!')[0]].includes(context.api.login))
+    await requirePrivileges(context, [`/nodes/${node}`], ['Sys.Modify'], `The task is ${user}'s. `);
+  return [stopStep(upid)];
+}
+
+async function stopTask(job: Job, upid: string): Promise<CancelFields> {
+  const task = taskName(upid);
+  const before = job.recall(upid, z.unknown()) ? undefined : await exitOf(job, upid);
+  if (before !== undefined) return { cancelled: false, outcome: `${task} had already ended: ${before}` };
+  const tookEffect = async (): Promise<boolean> => (await exitOf(job, upid)) !== undefined;
+  await write(job, upid, {
+    request: stopRequest(upid),
+    doing: `stopping ${task}`,
+    did: `told ${task} to stop`,
+    tookEffect,
+  });
+  job.undoable(upid, { cannot: `the stop of ${task}` });
+  const exit = await exitOf(job, upid, STOPS_WITHIN_MS);
+  if (exit === undefined)
+    throw new Failure(
+      'failed',
+      `${task} still runs after being told to stop; it may hang on its storage. Watch ${upid} with pve_wait.`,
+    );
+  if (succeeded(exit)) return { cancelled: false, outcome: `${task} finished before it could be stopped: ${exit}` };
+  if (exit === 'unexpected status') job.warn(`${task} was killed, and may have left a lock or a partial disk behind.`);
+  return { cancelled: true, outcome: `stopped ${task}: ${exit}` };
+}
+
+/** The caller's own job on this cluster, and what the journal has of it. */
+function openJob(
+  { state, journal, caller, api }: Context,
+  handle: string,
+): { record: JobRecord; history: JournalRecord[] } {
+  const record = JobRecord.open(state, handle);
+  const history = record ? journal.read(handle) : [];
+  if (record && history.some((entry) => entry.caller === caller && entry.login === api.login))
+    return { record, history };
+  throw new Failure(
+    'not_found',
+    `no job has the handle ${quote(handle)}. Give a handle from a running result, or a task's UPID.`,
+  );
+}
+
+async function planJob(context: Context, handle: string): Promise<{ steps: PlanStep[]; spared: string[] }> {
+  const { record } = openJob(context, handle);
+  const job = `job ${handle} (${record.header.tool})`;
+  const spared: string[] = [];
+  if (record.ending()) return { spared, steps: [{ action: `leave ${job}, which has ended` }] };
+  const steps: PlanStep[] = [{ action: `cancel ${job}, so that it sends nothing more` }];
+  for (const upid of openTasks(record.values)) {
+    // A task whose node is silent counts as running.
+    if (typeof (await attempt(exitOf(context, upid))) === 'string') continue;
+    // A clone's task is filed under its source, which policy may let us copy and nothing else.
+    const isClone = /^(qm|vz)clone$/.test(parseUpid(upid)?.type ?? '');
+    if (isClone && (await attempt(context.api.approve([stopRequest(upid)]))) instanceof Failure) spared.push(upid);
+    else steps.push(stopStep(upid));
+  }
+  return { steps, spared };
+}
+
+function warnOfWhatGoesOn(job: Job, history: JournalRecord[]): void {
+  for (const entry of history) {
+    if (entry.event === 'request' && entry.effects.includes('exec') && !entry.path.endsWith('/config'))
+      job.warn(
+        'the guest agent cannot kill a command: any that has started runs on, and its output is not collected. Kill it with pve_agent_exec.',
+      );
+    if (entry.event === 'reply' && parseUpid(entry.task ?? '')?.type.startsWith('ha'))
+      job.warn('a request that HA has taken cannot be withdrawn, and may still be carried out.');
+  }
+}
+
+async function cancelJob(job: Job, { handle, spared }: CancelWork): Promise<CancelFields> {
+  const open = (): JobRecord => JobRecord.open(job.state, handle) ?? openJob(job, handle).record;
+  const name = `job ${handle} (${open().header.tool})`;
+  if (!job.recall('marked', z.boolean())) {
+    const earlier = open();
+    const ending = earlier.ending();
+    if (ending) {
+      const how = earlier.isCancelled() ? 'cancelled' : 'result' in ending ? ending.result.status : ending.error.code;
+      return { cancelled: false, outcome: `${name} had already ended: ${how}`, steps: [...earlier.finishedSteps] };
+    }
+    job.input();
+    job.intend('marked', true);
+  }
+  open().cancel();
+  job.wrote();
+  job.did(`cancelled ${name}`);
+  job.undoable('cancel', { cannot: `the cancelling of ${name}; repeat its call instead` });
+  for (const upid of spared) job.warn(`${taskName(upid)} runs to its end, since policy does not allow stopping it.`);
+
+  // A write that was on its way adds a task, so we stay until the job's own process has wound it down.
+  const handled = new Set(spared);
+  const failures: Failure[] = [];
+  const look = async (): Promise<true | undefined> => {
+    const isOver = open().ending() !== undefined || !hasProcess(job.state, handle);
+    const fresh = openTasks(open().values).filter((upid) => !handled.has(upid));
+    for (const upid of fresh) handled.add(upid);
+    const outcomes = await Promise.all(fresh.map((upid) => attempt(stopTask(job, upid))));
+    failures.push(...outcomes.filter((outcome) => outcome instanceof Failure));
+    return isOver || undefined;
+  };
+  if (!(await until(job, look, { forMs: WIND_DOWN_MS + STOPS_WITHIN_MS })))
+    job.warn(`${name} still waits for a reply. Call pve_cancel again, in case that starts a task.`);
+  if (failures[0]) {
+    const why = failures.map(({ message }) => message).join('\n');
+    throw new Failure(failures[0].code, `${name} sends nothing more, but not all of its tasks have stopped: ${why}`);
+  }
+  const { record, history } = openJob(job, handle);
+  const ending = record.ending();
+  const steps = [...record.finishedSteps];
+  if (ending && 'result' in ending && ending.result.status === 'done')
+    return { cancelled: false, outcome: `${name} finished before it could be stopped`, steps };
+  warnOfWhatGoesOn(job, history);
+  return { cancelled: true, outcome: `cancelled ${name}; nothing was rolled back`, steps };
+}
+
+export const cancel: Operation<{ handle: string }, CancelWork, CancelFields> = {
+  work: cancelWork,
+  repeat: () => 'goal',
+
+  async plan({ handle }, context) {
+    const { steps, spared } = parseUpid(handle)
+      ? { steps: await planTask(context, handle), spared: [] }
+      : await planJob(context, handle);
+    return { steps, work: { handle, spared } };
+  },
+
+  apply: (work, job) => (parseUpid(work.handle) ? stopTask(job, work.handle) : cancelJob(job, work)),
+};
