@@ -20,6 +20,18 @@ export function digestOf(value: unknown): string {
   return createHash('sha256').update(JSON.stringify(value, sorted)).digest('hex').slice(0, 32);
 }
 
+/** Like `mapStrings`, but the fields of `value` that are named in `verbatim` stay as they are. */
+export function mapStringsExcept(
+  value: Record<string, unknown>,
+  change: (text: string) => string,
+  verbatim: readonly string[] = [],
+): Record<string, unknown> {
+  const fields = Object.entries(value).filter(([, field]) => field !== undefined);
+  return Object.fromEntries(
+    fields.map(([key, field]) => [key, verbatim.includes(key) ? field : mapStrings(field, change)]),
+  );
+}
+
 /** A copy of `value` with every string changed and every `undefined` field dropped. */
 export function mapStrings(value: unknown, change: (text: string) => string): unknown {
   if (typeof value === 'string') return change(value);

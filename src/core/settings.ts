@@ -1,4 +1,5 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { messageOf } from './errors.ts';
@@ -22,9 +23,19 @@ export interface Connection {
   timeoutMs: number;
 }
 
+export interface SshSettings {
+  user: string;
+  port?: number;
+  key?: string;
+  knownHosts?: string;
+  nodeHosts: ReadonlyMap<string, { name: string; port?: number }>;
+}
+
 export interface Settings {
   connection: Connection;
   policy: Policy;
+  /** Absent unless node SSH is enabled. */
+  ssh?: SshSettings;
   stateDir: string;
 }
 
@@ -157,6 +168,35 @@ function readPolicy(env: Environment): Policy {
   };
 }
 
+function localPath(path: string): string {
+  return resolve(path.replace(/^~(?=$|[/\\])/, homedir()));
+}
+
+/** The value is not echoed: it could be a key pasted in place of its path. */
+function existingFile(path: string): string {
+  if (!existsSync(localPath(path))) throw new Error('expected the path of a file that exists');
+  return localPath(path);
+}
+
+function parseNodeHost(text: string): [node: string, { name: string; port?: number }] {
+  const [, node, address = ''] = /^([a-z0-9][\w.-]*):(.+)$/i.exec(text) ?? [];
+  const [, bracketed, plain, port] = /^(?:\[(.+)\]|(\w[\w.-]*))(?::(\d+))?$/.exec(address) ?? [];
+  const name = plain ?? [address, bracketed ?? ''].find((candidate) => isIPv6(candidate));
+  if (!node || !name) throw new Error(`expected node:address or node:address:port, not ${quote(text)}`);
+  return [node, { name, port: port ? parsePort(port) : undefined }];
+}
+
+function readSsh(env: Environment): SshSettings | undefined {
+  if (!read(env, 'PVE_SSH_ENABLED', parseBoolean)) return undefined;
+  return {
+    user: read(env, 'PVE_SSH_USER', matching(/^\w[\w.@-]*$/, 'a user name, such as root')) ?? 'root',
+    port: read(env, 'PVE_SSH_PORT', parsePort),
+    key: read(env, 'PVE_SSH_KEY', existingFile),
+    knownHosts: read(env, 'PVE_SSH_KNOWN_HOSTS', existingFile),
+    nodeHosts: new Map(read(env, 'PVE_NODE_HOSTS', (text) => list(text).map(parseNodeHost))),
+  };
+}
+
 export function readSettings(env: Environment): Settings {
   // Ignoring its policy would give more rights than its author meant to.
   if (read(env, 'PVE_CONFIG', String))
@@ -164,7 +204,7 @@ export function readSettings(env: Environment): Settings {
   return {
     connection: readConnection(env),
     policy: readPolicy(env),
-    stateDir:
-      read(env, 'PVE_STATE_DIR', (path) => resolve(path.replace(/^~(?=$|[/\\])/, homedir()))) ?? platformStateDir(env),
+    ssh: readSsh(env),
+    stateDir: read(env, 'PVE_STATE_DIR', localPath) ?? platformStateDir(env),
   };
 }

@@ -32,6 +32,11 @@ export function quote(value: unknown): string {
   return json.length > 120 ? `${json.slice(0, 120)}…` : json;
 }
 
+/** One word of a POSIX shell line, in which nothing is expanded. */
+export function shellWord(text: string): string {
+  return /^[\w@./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
 /** Joins the first few items and counts the rest. */
 export function some(items: readonly (string | number)[], most = 10): string {
   const rest = items.length - most;

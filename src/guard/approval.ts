@@ -42,7 +42,7 @@ export function effectsGiven(judgement: Judgement, made: ReadonlySet<number>): E
 }
 
 export function concernOf(judgement: Judgement, effects: readonly Effect[]): string | undefined {
-  return effects.includes('destroy') || judgement.grantsRights
+  return (effects.includes('destroy') || judgement.grantsRights) && !judgement.unasked
     ? [judgement.rule, ...judgement.notes].join('; this ')
     : undefined;
 }

@@ -1,6 +1,7 @@
 import { EFFECTS, type Effect } from '../core/policy.ts';
 import { segmentsOf } from '../pve/canonical.ts';
 import type { ApiRequest } from '../pve/request.ts';
+import { isSsh, type SshRequest } from '../pve/ssh-request.ts';
 import { CLUSTER_RULES } from './cluster-rules.ts';
 import { GUEST_RULES } from './guest-rules.ts';
 import { Judgement } from './judgement.ts';
@@ -21,8 +22,22 @@ function compile(rule: Rule): [RegExp, Rule] {
   return [new RegExp(`^(?:${source})$`, 's'), rule];
 }
 
+/** A node's shell can do anything. The line that enters a container is ours, and reaches nothing else. */
+function judgeSsh({ node, container }: SshRequest): Judgement {
+  const rule = container === undefined ? 'run a shell command on a node' : 'run a command in a container';
+  const judgement = new Judgement(rule, new Parameters({}), { node });
+  judgement.add(container === undefined ? EFFECTS : ['exec']);
+  if (container !== undefined) {
+    judgement.address = { vmid: container, node, type: 'container' };
+    judgement.guests.add(container);
+  }
+  return judgement;
+}
+
 /** What a request can do, by its method, path and parameters alone: never by the tool that sends it. */
-export function judge({ method, path, params }: ApiRequest): Judgement {
+export function judge(request: ApiRequest | SshRequest): Judgement {
+  if (isSsh(request)) return judgeSsh(request);
+  const { method, path, params } = request;
   const line = `${method} /${segmentsOf(path).join('/')}`;
   compiled ??= [...GUEST_RULES, ...CLUSTER_RULES].map(compile);
   const [pattern, [words, , effects, refine]] =

@@ -9,6 +9,7 @@ import { Bounds } from './bounds.ts';
 import { Confirmations } from './confirmation.ts';
 import { onlyReads } from './effects.ts';
 import { Journal } from './journal.ts';
+import { NodeAccess, SSH_IS_OFF } from './node-access.ts';
 import { Redactor } from './redaction.ts';
 import { type Api, openSession, type Pass } from './session.ts';
 
@@ -47,10 +48,11 @@ export class Guard {
   }
 
   /** Why the settings refuse these effects, if they do. */
-  objection(effects: readonly Effect[]): string | undefined {
+  objection(effects: readonly Effect[], overSsh = false): string | undefined {
     const { allowWrites, deny } = this.settings.policy;
     if (onlyReads(effects)) return undefined;
     if (!allowWrites) return 'this server is read-only. Its administrator can set PVE_ALLOW_WRITES=true.';
+    if (overSsh && !this.settings.ssh) return SSH_IS_OFF;
     const denied = effects.find((effect) => deny.includes(effect));
     if (denied) return `it has the effect ${denied}, which PVE_DENY forbids.`;
     const { setting } = this.#bounds;
@@ -73,6 +75,8 @@ export class Guard {
     return openSession(
       {
         client: this.#client,
+        nodes: new NodeAccess(this.settings.ssh, this.surroundings.clock),
+        confirmsNodeSsh: this.settings.policy.confirm === 'human',
         journal: this.journal,
         bounds: this.#bounds,
         login: this.settings.connection.credentials.id,

@@ -26,6 +26,22 @@ const journalEvent = z.discriminatedUnion('event', [
     effects: z.array(z.string()),
   }),
   z.object({ event: z.literal('reply'), path: z.string(), task: z.string().optional(), error: z.string().optional() }),
+  z.object({
+    event: z.literal('ssh'),
+    node: z.string(),
+    /** As `user@address`. */
+    to: z.string(),
+    container: z.number().optional(),
+    argv: z.array(z.string()),
+    effects: z.array(z.string()),
+  }),
+  z.object({
+    event: z.literal('exit'),
+    node: z.string(),
+    container: z.number().optional(),
+    code: z.number().optional(),
+    error: z.string().optional(),
+  }),
   /** A later one with the same key replaces an earlier. */
   z.object({ event: z.literal('undo'), key: z.string(), undo: z.unknown() }),
   z.object({

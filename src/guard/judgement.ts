@@ -29,6 +29,8 @@ export class Judgement {
   /** It names no guests, or names them in a way that we cannot follow, so it may reach any. */
   anyGuest = false;
   grantsRights = false;
+  /** It needs no confirmation, whatever its effects. */
+  unasked = false;
   /** What it changes, of the facts that policy goes by. */
   membership?: { name?: string; tags?: string[]; pool?: string };
   newcomer?: Newcomer;

@@ -5,6 +5,8 @@ import type { Client } from '../pve/client.ts';
 import type { VmConsole } from '../pve/console/connection.ts';
 import { ApiFailure } from '../pve/errors.ts';
 import { type ApiRequest, type GuestAddress, guestPath, wireParams } from '../pve/request.ts';
+import type { SshLogin } from '../pve/ssh-errors.ts';
+import { type Finished, isSsh, refuseLongLine, type SshRequest } from '../pve/ssh-request.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { type Approval, admit, approve, checkGuests, type Inspection, type Licence } from './approval.ts';
 import type { Bounds } from './bounds.ts';
@@ -13,8 +15,9 @@ import { judge, onlyReads } from './effects.ts';
 import type { GuestFacts } from './guest-facts.ts';
 import type { Author, Journal } from './journal.ts';
 import type { Judgement } from './judgement.ts';
+import type { NodeAccess } from './node-access.ts';
 import type { Reader } from './reader.ts';
-import { REDACTED, redactFields } from './redaction.ts';
+import { REDACTED, redactFields, redactText } from './redaction.ts';
 
 /** The cluster as one call sees it. Every request passes the guard, and every reply loses its secrets. */
 export interface Api extends Reader {
@@ -24,10 +27,14 @@ export interface Api extends Reader {
   send(request: ApiRequest): Promise<unknown>;
   /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
   collect(guest: GuestAddress, pid: number): Promise<unknown>;
+  /** Where SSH to a node would log in. Refuses if SSH is off, or there is no such node. */
+  locate(node: string): Promise<SshLogin>;
+  /** Runs a command to its end, once. Only `outcome_unknown` leaves open whether it ran. */
+  ssh(request: SshRequest, onStart?: () => void): Promise<Finished>;
   /** Refuses unless policy lets all of these guests be changed. */
   checkGuests(vmids: number[], how?: { copying: boolean }): Promise<void>;
   /** Judges a plan's requests together, and sends none of them. */
-  approve(requests: readonly ApiRequest[]): Promise<{ approval: Approval; guests: GuestFacts[] }>;
+  approve(requests: readonly (ApiRequest | SshRequest)[]): Promise<{ approval: Approval; guests: GuestFacts[] }>;
   openConsole(guest: GuestAddress): Promise<VmConsole>;
   schemaFile(): Promise<string>;
 }
@@ -40,6 +47,8 @@ export interface Pass {
 
 export interface SessionSetting extends Pick<Inspection, 'bounds' | 'allow'> {
   client: Client;
+  nodes: NodeAccess;
+  confirmsNodeSsh: boolean;
   journal: Journal;
   login: string;
 }
@@ -92,14 +101,49 @@ function withoutSecrets(error: unknown, secrets: unknown[]): unknown {
   return new ApiFailure(error.code, hide(error.message), error.delivery, hide(error.reason), error.status);
 }
 
-export function openSession({ client, journal, bounds, allow, login }: SessionSetting, { signal, job }: Pass): Api {
-  async function change(request: ApiRequest, judgement: Judgement): Promise<unknown> {
+export function openSession(setting: SessionSetting, { signal, job }: Pass): Api {
+  const { client, nodes, journal, bounds, allow, login } = setting;
+
+  async function admitted(judgement: Judgement, what: string): Promise<Required<NonNullable<Pass['job']>>> {
     if (!job?.licence) {
       allow(judgement.effects, judgement.rule);
-      throw new Failure('denied', `${request.method} ${quote(request.path)} was not sent: this call may only read.`);
+      throw new Failure('denied', `${what} was not sent: this call may only read.`);
     }
-    const { author, licence } = job;
-    await admit(inspection, judgement, licence);
+    await admit(inspection, judgement, job.licence);
+    return { author: job.author, licence: job.licence };
+  }
+
+  function examineSsh(request: SshRequest): Judgement {
+    refuseLongLine(request);
+    return Object.assign(judge(request), { unasked: !setting.confirmsNodeSsh });
+  }
+
+  async function ssh(request: SshRequest, onStart?: () => void): Promise<Finished> {
+    const { node, container, argv } = request;
+    const judgement = examineSsh(request);
+    const to = await nodes.locate(reader, node);
+    const { author } = await admitted(judgement, 'the SSH command');
+    signal.throwIfAborted();
+    journal.intend(author, {
+      event: 'ssh',
+      node,
+      to: `${to.user}@${to.host}`,
+      container,
+      argv: argv.map(redactText),
+      effects: [...judgement.effects],
+    });
+    try {
+      const finished = await nodes.run(request, { login: to, signal, onStart });
+      journal.note(author, { event: 'exit', node, container, code: finished.exitCode });
+      return finished;
+    } catch (error) {
+      journal.note(author, { event: 'exit', node, container, error: String(error) });
+      throw error;
+    }
+  }
+
+  async function change(request: ApiRequest, judgement: Judgement): Promise<unknown> {
+    const { author, licence } = await admitted(judgement, `${request.method} ${quote(request.path)}`);
     const { method } = request;
     const path = decodeURIComponent(request.path);
     const secrets: unknown[] = [];
@@ -152,6 +196,8 @@ export function openSession({ client, journal, bounds, allow, login }: SessionSe
     login,
     bounds,
     send: (request) => send(request),
+    locate: (node) => nodes.locate(reader, node),
+    ssh,
     async collect(guest, pid) {
       allow(['exec'], "collect a command's result");
       if (!job) throw new Failure('denied', "only a command's own job may collect its result.");
@@ -164,7 +210,7 @@ export function openSession({ client, journal, bounds, allow, login }: SessionSe
     approve: async (requests) =>
       approve(
         inspection,
-        requests.map((request) => examine(request)[1]),
+        requests.map((request) => (isSsh(request) ? examineSsh(request) : examine(request)[1])),
       ),
     openConsole: async (guest) => enterConsole(client, guest, await change(...examine(consoleRequest(guest)))),
     schemaFile: () => client.schemaFile(),

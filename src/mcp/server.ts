@@ -5,7 +5,7 @@ import {
   type ServerContext,
   type Transport,
 } from '@modelcontextprotocol/server';
-import { serveStdio } from '@modelcontextprotocol/server/stdio';
+import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
 import { didYouMean, quote } from '../core/text.ts';
 import { VERSION } from '../core/version.ts';
 import { INSTRUCTIONS } from '../tools/catalog.ts';
@@ -16,6 +16,9 @@ import { serveResources } from './resources.ts';
 
 /** Whoever started the process. */
 const LOCAL_CALLER = 'local';
+
+/** Room for the largest file, even if JSON escapes each byte of it. The SDK's default ends the connection at 10 MiB. */
+const MAX_MESSAGE_BYTES = 100 * 1024 * 1024;
 
 function lineTo({ mcpReq }: ServerContext): Line {
   const progressToken = mcpReq._meta?.progressToken;
@@ -55,5 +58,7 @@ function createServer(service: Service): McpServer {
 
 /** Serves both protocol eras, on stdio unless another transport is given. */
 export function serve(service: Service, transport?: Transport): { close(): Promise<void> } {
-  return serveStdio(() => createServer(service), { transport });
+  return serveStdio(() => createServer(service), {
+    transport: transport ?? new StdioServerTransport(undefined, undefined, { maxBufferSize: MAX_MESSAGE_BYTES }),
+  });
 }

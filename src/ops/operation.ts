@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { ApiRequest } from '../pve/request.ts';
+import type { SshRequest } from '../pve/ssh-request.ts';
 import type { Context } from './context.ts';
 import type { Job } from './jobs/job.ts';
 
@@ -11,6 +12,10 @@ export interface PlanStep {
   /** The disks and last backup of a guest that the step endangers. */
   at_stake?: string;
   /** What the step will send, for the guard to judge beforehand. */
+  request?: ApiRequest | SshRequest;
+}
+
+export interface ApiStep extends PlanStep {
   request?: ApiRequest;
 }
 
@@ -34,6 +39,8 @@ export interface Operation<Input, Work, Fields> {
   repeat?(input: Input): 'resend' | 'another' | 'goal';
   /** The result as it may be stored, where it holds a credential that the caller asked for. */
   withoutSecrets?(result: Result): Result;
+  /** Fields of the result that are stored unredacted. A tool's view sets them. */
+  verbatim?: readonly string[];
 }
 
 /** What a call answers: the outcome, and the tool's own fields. */

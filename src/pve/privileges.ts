@@ -1,3 +1,5 @@
+import { shellWord } from '../core/text.ts';
+
 /** The smallest built-in role that holds a privilege. */
 const ROLES: [RegExp, string][] = [
   [/^(VM|Sys|Datastore|Pool|SDN|Mapping|VM\.GuestAgent)\.Audit$/, 'PVEAuditor'],
@@ -11,10 +13,6 @@ const ROLES: [RegExp, string][] = [
   [/^Pool\.Allocate$/, 'PVEPoolAdmin'],
   [/^Sys\.(Console|Syslog)$/, 'PVESysAdmin'],
 ];
-
-function shellWord(text: string): string {
-  return /^[\w@./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
-}
 
 /** The command that gives `login` a privilege on an ACL path. */
 export function grantLine(login: string, aclPath: string, privilege: string): string {

@@ -11,9 +11,11 @@ import { createGuestTool } from './catalog/create-guest.ts';
 import { destroyTool } from './catalog/destroy.ts';
 import { downloadTool } from './catalog/download.ts';
 import { guestTool } from './catalog/guest.ts';
+import { guestFileTool } from './catalog/guest-file.ts';
 import { listTool } from './catalog/list.ts';
 import { logsTool } from './catalog/logs.ts';
 import { migrateTool } from './catalog/migrate.ts';
+import { nodeSshTool } from './catalog/node-ssh.ts';
 import { powerTool } from './catalog/power.ts';
 import { restoreTool } from './catalog/restore.ts';
 import { snapshotTool } from './catalog/snapshot.ts';
@@ -42,6 +44,8 @@ export const TOOLS: readonly Tool[] = [
   destroyTool,
   downloadTool,
   agentExecTool,
+  guestFileTool,
+  nodeSshTool,
   consoleTool,
   cancelTool,
   undoTool,

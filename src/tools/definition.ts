@@ -26,6 +26,8 @@ interface Description {
   name: `pve_${string}`;
   title: string;
   description: string;
+  /** It is offered only with node SSH enabled. */
+  overSsh?: boolean;
   view: View;
 }
 
@@ -82,7 +84,7 @@ interface Changing<Shape extends z.ZodRawShape, Work> extends Description {
 /** Adds `timeout`, `dry_run` and `confirm`, and runs the operation as a job. */
 export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Changing<Shape, Work>): Tool {
   const { name, view, redact = (args: unknown): unknown => redactFields(args, name) } = definition;
-  const operation = definition.operation as AnyOperation;
+  const operation = { ...(definition.operation as AnyOperation), verbatim: view.verbatim };
   return {
     ...definition,
     operation,

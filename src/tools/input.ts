@@ -41,7 +41,9 @@ function repair(value: unknown, schema: JsonSchema): unknown {
 }
 
 function isEmpty(value: unknown, schema: JsonSchema): boolean {
-  if (value === null || value === undefined || value === '') return true;
+  if (value === null || value === undefined) return true;
+  // A parameter says with `min(0)` that empty text means something.
+  if (value === '') return schema.minLength !== 0;
   if (value === 0) return (schema.minimum ?? 0) > 0;
   return (Array.isArray(value) || isRecord(value)) && Object.keys(value).length === 0;
 }

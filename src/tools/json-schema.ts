@@ -7,6 +7,7 @@ export interface JsonSchema {
   enum?: string[];
   minimum?: number;
   maximum?: number;
+  minLength?: number;
   items?: JsonSchema;
   properties?: Record<string, JsonSchema>;
   required?: string[];

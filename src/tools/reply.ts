@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Failure } from '../core/errors.ts';
-import { isRecord, mapStrings } from '../core/json.ts';
+import { isRecord, mapStringsExcept } from '../core/json.ts';
 import { clip, plural } from '../core/text.ts';
 import { stepLine } from '../ops/change.ts';
 import { callResult, type Result, withWarnings } from '../ops/operation.ts';
@@ -118,7 +118,7 @@ export function replyOf(
 
 /** Cleans every string, then cuts the result to size. In that order, so that a cut cannot split a secret. */
 function fitted(answer: Answer, clean: (text: string) => string, ofChange: boolean): Reply {
-  const whole = limitWarnings(callResult.parse(mapStrings(answer.result, clean)));
+  const whole = limitWarnings(callResult.parse(mapStringsExcept(answer.result, clean, answer.view.verbatim)));
   const view = COMMON_VIEWS[whole.status] ?? answer.view;
   const shrunk = (room: number): Rendered => {
     const { kept, note } = view.shrink?.(whole, room) ?? { kept: whole };

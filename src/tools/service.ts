@@ -49,7 +49,7 @@ export class Service {
     const state = new StateFolder(settings.stateDir);
     const guard = new Guard(settings, { state, clock, echo });
     const chosen = chosenNames(settings.policy.tools);
-    const usable = TOOLS.filter((tool) => chosen.has(tool.name) && !guard.objection(tool.effects));
+    const usable = TOOLS.filter((tool) => chosen.has(tool.name) && !guard.objection(tool.effects, tool.overSsh));
     // Of a tool's two forms, the one that can do more comes later.
     this.offered = [...new Map(usable.map((tool) => [tool.name, tool])).values()];
     this.#clock = clock;
@@ -80,7 +80,7 @@ export class Service {
       if (!this.offered.includes(tool)) {
         throw new Failure(
           'denied',
-          `${tool.name} is not offered: ${this.#guard.objection(tool.effects) ?? 'PVE_TOOLS leaves it out.'}`,
+          `${tool.name} is not offered: ${this.#guard.objection(tool.effects, tool.overSsh) ?? 'PVE_TOOLS leaves it out.'}`,
         );
       }
       input = parseInput(tool.input, args);

@@ -7,6 +7,8 @@ export const MAX_CHARACTERS = 20_000;
 /** How a tool's finished result is shown. */
 export interface View {
   fields: z.ZodObject;
+  /** Fields that must be exact, and so keep their terminal escapes and secrets, also in the job's record. */
+  verbatim?: readonly string[];
   text(result: Result): string;
   /** A smaller result, and a note on how to get the rest. `room` runs from 0 to the size limit; more never gives less. */
   shrink?(result: Result, room: number): Shrunk<Result>;
@@ -18,6 +20,7 @@ export interface Shrunk<Fields> {
 }
 
 interface TypedView<Fields> {
+  verbatim?: readonly (keyof Fields & string)[];
   text(fields: Fields & Result): string;
   shrink?(fields: Fields & Result, room: number): Shrunk<Fields>;
 }
@@ -29,5 +32,5 @@ export function defineView<Schema extends z.ZodObject>(fields: Schema, view: Typ
     const { kept, note } = view.shrink?.(typed(result), room) ?? {};
     return { kept: { ...result, ...kept }, note };
   };
-  return { fields, text: (result) => view.text(typed(result)), shrink: view.shrink && shrink };
+  return { fields, verbatim: view.verbatim, text: (result) => view.text(typed(result)), shrink: view.shrink && shrink };
 }

@@ -10,6 +10,7 @@ test.each([
   ['cli', '../sim/index.ts', true],
   ['ops/clone', '../../tools/view.ts', false],
   ['ops', '../pve/client.ts', false],
+  ['ops', '../pve/ssh.ts', false],
   ['tools', '@modelcontextprotocol/server', false],
   ['mcp', '../sim/index.ts', false],
   ['sim', '../core/text.ts', false],

@@ -1,16 +1,11 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, symlinkSync } from 'node:fs';
+import { mkdirSync, symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { KEPT_BYTES, splitKept, unixArgv } from '../../src/ops/exec/launcher.ts';
 import { scratchFolder } from '../support/lab.ts';
-
-function installed(program: string) {
-  return process.env.PATH?.split(delimiter)
-    .map((folder) => join(folder, program))
-    .find(existsSync);
-}
+import { installed } from '../support/shells.ts';
 
 /** A folder in which `sh` is that shell, as in a guest. BusyBox brings its own tools too. */
 function guestWith(shell: string) {

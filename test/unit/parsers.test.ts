@@ -204,9 +204,9 @@ test('clipping keeps both ends and splits no character', () => {
 test("the agent's output is the same text, or base64 of the same bytes", () => {
   fc.assert(
     fc.property(fc.string({ unit: 'grapheme' }), fc.uint8Array(), (text, noise) => {
-      expect(decodeStream(Buffer.from(text).toString('latin1'), String)).toEqual({ text, binary: false, cut: false });
+      expect(decodeStream(Buffer.from(text), String)).toEqual({ text, binary: false, cut: false });
       const bytes = Buffer.from([...noise, 0xff]);
-      expect(decodeStream(bytes.toString('latin1'), String)).toEqual({
+      expect(decodeStream(bytes, String)).toEqual({
         text: bytes.toString('base64'),
         binary: true,
         cut: false,

@@ -9,7 +9,7 @@ import { eachGuest, type GuestOperation } from '../each-guest.ts';
 import { type GuestSummary, guestSummary, label, readGuest, refuseLocked, summaryOf } from '../guest.ts';
 import type { Job } from '../jobs/job.ts';
 import { write } from '../jobs/write.ts';
-import type { PlanStep } from '../operation.ts';
+import type { ApiStep } from '../operation.ts';
 import { checkRequest } from '../schema/check.ts';
 import { until } from '../until.ts';
 import { type Edit, edit, keysOf, requestFor, taskTypesOf, wordsFor } from './edits.ts';
@@ -49,11 +49,11 @@ function isApplied(step: Edit, before: Settings, now: Settings): boolean {
   }
 }
 
-function planSteps(guest: GuestSummary, step: Edit, before: Settings, input: ConfigureInput): PlanStep[] {
+function planSteps(guest: GuestSummary, step: Edit, before: Settings, input: ConfigureInput): ApiStep[] {
   const { vmid } = guest;
   const secret = (key: string): string => asText(input.set?.[key]);
   const request = requestFor(guest, step, secret);
-  const line = (key: string, after: string | undefined): PlanStep => {
+  const line = (key: string, after: string | undefined): ApiStep => {
     const isLost = after === undefined && key.startsWith('unused');
     const action = isLost ? `delete the detached disk ${key} of ${label(guest)}` : `set ${key} of ${label(guest)}`;
     return { vmid, action, before: before[key] ?? 'none', after: after ?? 'none' };

@@ -3,14 +3,15 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { formatDuration } from '../../core/units.ts';
 import { ApiFailure, hasReason, mayHaveHappened } from '../../pve/errors.ts';
 import { type ApiRequest, type GuestAddress, guestPath } from '../../pve/request.ts';
-import { flag, maybe, numeric, text } from '../../pve/values.ts';
+import type { Finished } from '../../pve/ssh-request.ts';
+import { bytesOf, flag, maybe, numeric, text } from '../../pve/values.ts';
 import { AgentRefusal, askAgent, osInfo } from '../agent.ts';
 import { follow } from '../find-guest.ts';
 import { type GuestSummary, label, readGuest } from '../guest.ts';
 import { Interrupted, type Job } from '../jobs/job.ts';
 import { until } from '../until.ts';
 import { unixArgv } from './launcher.ts';
-import { decodeStream, outputName, type SavedOutput, savedOutput } from './output.ts';
+import { decodeOutput, outputName, type SavedOutput, savedOutput } from './output.ts';
 import { windowsArgv } from './windows.ts';
 
 /** A guest up for less than this may still be booting. */
@@ -27,8 +28,18 @@ const CUT_OFF = /command 'guest-exec' failed - (?!unable to connect)/;
 
 export interface Command {
   argv: readonly string[];
-  stdin?: string;
+  stdin?: Buffer;
 }
+
+/** How a command is started: what to send, once the agent has said which system it runs on, and what to note of that. */
+interface Start {
+  command: (windows: boolean) => Command;
+  windowsByConfig: boolean;
+  /** `sent` comes before the request. Then follows the process, `lost`, or `refused` if nothing ran. */
+  note?: (stage: 'sent' | 'lost' | 'refused' | { pid: number }) => void;
+}
+
+type Launched = { pid: number } | Finished;
 
 const started = z.object({ pid: numeric });
 const stage = z.union([z.literal('sent'), started]);
@@ -43,7 +54,7 @@ const execStatus = z.object({
 export function execRequest(guest: GuestAddress, { argv, stdin }: Command, windows: boolean): ApiRequest {
   const command = windows ? windowsArgv(argv) : unixArgv(argv);
   // Proxmox takes one character for each byte.
-  const input = stdin === undefined ? undefined : Buffer.from(stdin).toString('latin1');
+  const input = stdin?.length ? stdin.toString('latin1') : undefined;
   return { method: 'POST', path: guestPath(guest, '/agent/exec'), params: { command, 'input-data': input } };
 }
 
@@ -58,11 +69,38 @@ export async function runThroughAgent(
   if (saved) return saved;
   const earlier = job.recall('exec', stage);
   if (earlier === 'sent') throw unknownOutcome(guest, 'the server stopped while sending it');
-  const launched = earlier ?? (await launch(job, guest, windowsByConfig, command()));
-  const output = 'pid' in launched ? await collect(job, guest, launched.pid) : launched;
+  const note: Start['note'] = (reached) => {
+    if (reached === 'sent') {
+      job.intend('exec', reached);
+      job.undoable('exec', { cannot: `the command that was run in ${label(guest)}` });
+    } else if (reached === 'refused') {
+      job.remember('exec', undefined);
+    } else {
+      if (reached !== 'lost') job.remember('exec', reached);
+      job.wrote();
+    }
+  };
+  const start = (given: Command): Promise<Launched> =>
+    launch(job, guest, { command: () => given, windowsByConfig, note });
+  const launched = earlier ?? (await start(command()));
+  const output = decodeOutput(await finish(job, guest, launched), (said) => job.redact(said));
   job.save(outputName(guest.vmid), output);
   job.did(`ran the command in ${label(guest)}`);
   return output;
+}
+
+/** Runs a command of our own that is harmless to repeat, so the job keeps nothing of it. Its output is exact. */
+export async function repeatableInAgent(
+  job: Job,
+  guest: GuestSummary,
+  windowsByConfig: boolean,
+  command: Start['command'],
+): Promise<Finished> {
+  return finish(job, guest, await launch(job, guest, { command, windowsByConfig }));
+}
+
+async function finish(job: Job, guest: GuestSummary, launched: Launched): Promise<Finished> {
+  return 'pid' in launched ? collect(job, guest, launched.pid) : launched;
 }
 
 function unknownOutcome(guest: GuestSummary, why: string): Failure {
@@ -72,19 +110,14 @@ function unknownOutcome(guest: GuestSummary, why: string): Failure {
   );
 }
 
-async function launch(
-  job: Job,
-  guest: GuestSummary,
-  windowsByConfig: boolean,
-  command: Command,
-): Promise<{ pid: number } | SavedOutput> {
+async function launch(job: Job, guest: GuestSummary, { command, windowsByConfig, note }: Start): Promise<Launched> {
   const began = job.clock.now();
-  const look = async (): Promise<{ pid: number } | SavedOutput | undefined> => {
+  const look = async (): Promise<Launched | undefined> => {
     const os = await attempt(askAgent(job, guest, 'get-osinfo', osInfo));
     if (!hasReason(os, AGENT_SILENT)) {
       if (os instanceof Failure && os.code !== 'forbidden' && !(os instanceof AgentRefusal)) throw os;
       const windows = os instanceof Failure ? windowsByConfig : os.id === 'mswindows';
-      const sent = await send(job, guest, execRequest(guest, command, windows));
+      const sent = await send(job, guest, execRequest(guest, command(windows), windows), note);
       if (sent) return sent;
     }
     job.progress(`waiting for the guest agent of ${label(guest)}; the command has not started`);
@@ -108,27 +141,26 @@ async function send(
   job: Job,
   guest: GuestSummary,
   request: ApiRequest,
-): Promise<{ pid: number } | SavedOutput | undefined> {
-  job.intend('exec', 'sent');
-  job.undoable('exec', { cannot: `the command that was run in ${label(guest)}` });
+  note: Start['note'],
+): Promise<Launched | undefined> {
+  note?.('sent');
   const reply = await attempt(job.api.send(request));
   const { data } = started.safeParse(reply);
   if (data) {
-    job.remember('exec', data);
-    job.wrote();
+    note?.(data);
     return data;
   }
   if (!(reply instanceof Failure) || mayHaveHappened(reply) || hasReason(reply, CUT_OFF)) {
-    job.wrote();
+    note?.('lost');
     throw unknownOutcome(
       guest,
       `no process id came back (${reply instanceof ApiFailure ? reply.reason : 'an unexpected reply'})`,
     );
   }
-  job.remember('exec', undefined);
+  note?.('refused');
   if (hasReason(reply, AGENT_SILENT)) return undefined;
   if (hasReason(reply, /Failed to execute (child process|helper program)/)) {
-    return { exitCode: 127, stdout: decodeStream('', String), stderr: decodeStream(`${reply.reason}\n`, String) };
+    return { exitCode: 127, stdout: Buffer.alloc(0), stderr: Buffer.from(`${reply.reason}\n`) };
   }
   if (hasReason(reply, /has been disabled/)) {
     throw new Failure(
@@ -140,7 +172,7 @@ async function send(
 }
 
 /** The agent gives a finished status once. After a lost reply, the next poll tells whether that was the one. */
-async function collect(job: Job, guest: GuestSummary, pid: number): Promise<SavedOutput> {
+async function collect(job: Job, guest: GuestSummary, pid: number): Promise<Finished> {
   job.progress(`running the command in ${label(guest)}`);
   let place: GuestAddress = guest;
   const look = async (): Promise<z.infer<typeof execStatus> | undefined> => {
@@ -165,11 +197,10 @@ async function collect(job: Job, guest: GuestSummary, pid: number): Promise<Save
       `the command has started in ${label(guest)}, but its result cannot be fetched now (${String(status)}). pve_wait tries again.`,
     );
   }
-  const redact = (output: string): string => job.redact(output);
   return {
     exitCode: status.exitcode,
     signal: status.signal,
-    stdout: decodeStream(status['out-data'] ?? '', redact),
-    stderr: decodeStream(status['err-data'] ?? '', redact),
+    stdout: bytesOf(status['out-data'] ?? ''),
+    stderr: bytesOf(status['err-data'] ?? ''),
   };
 }

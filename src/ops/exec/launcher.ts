@@ -41,8 +41,8 @@ export function unixArgv(command: readonly string[]): string[] {
   return ['/bin/sh', '-c', LAUNCHER, 'pve-mcp', ...encoded];
 }
 
-/** Splits what the launcher passed on. `tail` is present only if the middle was dropped. */
+/** The part of a stream that is kept. `tail` is present only if the middle was dropped, by the launcher or here. */
 export function splitKept(stream: Buffer): { head: Buffer; tail?: Buffer } {
-  if (stream.length !== 2 * KEPT_BYTES + 1) return { head: stream };
-  return { head: stream.subarray(0, KEPT_BYTES), tail: stream.subarray(KEPT_BYTES + 1) };
+  if (stream.length <= 2 * KEPT_BYTES) return { head: stream };
+  return { head: stream.subarray(0, KEPT_BYTES), tail: stream.subarray(-KEPT_BYTES) };
 }

@@ -1,8 +1,12 @@
 import { isUtf8 } from 'node:buffer';
 import * as z from 'zod';
-import { CUT_MARK, stripTerminalEscapes } from '../../core/text.ts';
-import { bytesOf } from '../../pve/values.ts';
-import { splitKept } from './launcher.ts';
+import { CUT_MARK, clip, stripTerminalEscapes } from '../../core/text.ts';
+import type { Finished } from '../../pve/ssh-request.ts';
+import type { Context } from '../context.ts';
+import { KEPT_BYTES, splitKept } from './launcher.ts';
+
+/** No result has room for more. The job keeps the rest. */
+const SHOWN_CHARACTERS = 20_000;
 
 const stream = z.object({ text: z.string(), binary: z.boolean(), cut: z.boolean() });
 
@@ -14,24 +18,39 @@ export const savedOutput = z.object({
   stderr: stream,
 });
 
+export const outputFields = z.object({
+  exit_code: z.int().optional(),
+  signal: z.int().optional(),
+  stdout: z.string(),
+  stderr: z.string(),
+  stdout_encoding: z.enum(['base64']).optional(),
+  stderr_encoding: z.enum(['base64']).optional(),
+  truncated: z.boolean(),
+});
+
+export type OutputFields = z.infer<typeof outputFields>;
 export type Stream = z.infer<typeof stream>;
 export type SavedOutput = z.infer<typeof savedOutput>;
 
-export function outputName(vmid: number): string {
-  return `output-${vmid}`;
+export function outputName(of: number | 'node'): string {
+  return `output-${of}`;
+}
+
+export function stdinOf(text: string | undefined): Buffer | undefined {
+  return text === undefined ? undefined : Buffer.from(text);
 }
 
 /** A cut can fall inside a character. Drops up to three bytes at that end if this makes the part valid. */
-function mend(part: Buffer, end: 'start' | 'end'): Buffer {
+export function mend(part: Buffer, end: 'start' | 'end'): Buffer {
   const trimmed = [0, 1, 2, 3].map((count) =>
     end === 'start' ? part.subarray(count) : part.subarray(0, part.length - count),
   );
   return trimmed.find((bytes) => isUtf8(bytes)) ?? part;
 }
 
-/** Turns the agent's output into text, or into base64 if it is not text. */
-export function decodeStream(data: string, redact: (text: string) => string): Stream {
-  const { head, tail } = splitKept(bytesOf(data));
+/** Turns a stream into text, or into base64 if it is not text. */
+export function decodeStream(data: Buffer, redact: (text: string) => string): Stream {
+  const { head, tail } = splitKept(data);
   const parts = tail ? [mend(head, 'end'), mend(tail, 'start')] : [head];
   const binary = parts.some((part) => !isUtf8(part) || part.includes(0));
   const show = (part: Buffer): string =>
@@ -39,4 +58,27 @@ export function decodeStream(data: string, redact: (text: string) => string): St
       ? Buffer.from(redact(part.toString('latin1')), 'latin1').toString('base64')
       : redact(stripTerminalEscapes(part.toString()));
   return { text: (binary && tail ? [head, tail] : parts).map(show).join(CUT_MARK), binary, cut: tail !== undefined };
+}
+
+export function decodeOutput({ stdout, stderr, ...ending }: Finished, redact: (text: string) => string): SavedOutput {
+  return { ...ending, stdout: decodeStream(stdout, redact), stderr: decodeStream(stderr, redact) };
+}
+
+/** The fields of a result. Warns if the job does not have all of the output either. */
+export function showOutput(context: Context, { exitCode, signal, stdout, stderr }: SavedOutput): OutputFields {
+  if (stdout.cut || stderr.cut) {
+    context.warn(
+      `only the first and last ${KEPT_BYTES / 1024} KiB of a stream are kept. For all of it, redirect the output to a file.`,
+    );
+  }
+  const [out, err] = [clip(stdout.text, SHOWN_CHARACTERS), clip(stderr.text, SHOWN_CHARACTERS)];
+  return {
+    exit_code: exitCode,
+    signal,
+    stdout: out,
+    stderr: err,
+    stdout_encoding: stdout.binary ? 'base64' : undefined,
+    stderr_encoding: stderr.binary ? 'base64' : undefined,
+    truncated: out !== stdout.text || err !== stderr.text,
+  };
 }

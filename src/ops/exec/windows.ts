@@ -14,22 +14,32 @@ function quoteArgument(argument: string): string {
   return `"${escaped}"`;
 }
 
-function throughPowerShell([program = '', ...rest]: readonly string[]): string[] {
-  const data = (text: string): string => `(d '${Buffer.from(text).toString('base64')}')`;
-  // A process started this way inherits the agent's streams, so PowerShell never re-encodes them.
+/** Any text as an ASCII expression, for a script given to `powerShellArgv`. */
+export function powerShellText(text: string): string {
+  return `(d '${Buffer.from(text).toString('base64')}')`;
+}
+
+export function powerShellArgv(statements: readonly string[]): string[] {
   const script = [
     "$ProgressPreference='SilentlyContinue'",
     'function d($s){[Text.Encoding]::UTF8.GetString([Convert]::FromBase64String($s))}',
+    ...statements,
+  ].join(';');
+  const encoded = Buffer.from(script, 'utf16le').toString('base64');
+  return ['powershell.exe', '-NoProfile', '-NonInteractive', '-InputFormat', 'None', '-EncodedCommand', encoded];
+}
+
+function throughPowerShell([program = '', ...rest]: readonly string[]): string[] {
+  // A process started this way inherits the agent's streams, so PowerShell never re-encodes them.
+  return powerShellArgv([
     '$i=New-Object Diagnostics.ProcessStartInfo',
-    `$i.FileName=${data(program)}`,
-    `$i.Arguments=${data(rest.map(quoteArgument).join(' '))}`,
+    `$i.FileName=${powerShellText(program)}`,
+    `$i.Arguments=${powerShellText(rest.map(quoteArgument).join(' '))}`,
     '$i.UseShellExecute=$false',
     'try{$p=[Diagnostics.Process]::Start($i)}catch{[Console]::Error.WriteLine($_.Exception.Message);exit 127}',
     '$p.WaitForExit()',
     'exit $p.ExitCode',
-  ].join(';');
-  const encoded = Buffer.from(script, 'utf16le').toString('base64');
-  return ['powershell.exe', '-NoProfile', '-NonInteractive', '-InputFormat', 'None', '-EncodedCommand', encoded];
+  ]);
 }
 
 /** The argv to give the agent of a Windows guest: ASCII only, whatever `command` holds. */

@@ -1,6 +1,6 @@
 import type { Claims } from '../../core/claims.ts';
 import { Failure, toFailure } from '../../core/errors.ts';
-import { mapStrings } from '../../core/json.ts';
+import { mapStrings, mapStringsExcept } from '../../core/json.ts';
 import { StateFolderFailure } from '../../core/state-folder.ts';
 import { some } from '../../core/text.ts';
 import { approval } from '../../guard/approval.ts';
@@ -77,17 +77,24 @@ export class Run {
 
   #finish(ending: Ending): void {
     const { record, operation, guard, reservations } = this.setting;
-    const stored = 'result' in ending ? { result: operation.withoutSecrets?.(ending.result) ?? ending.result } : ending;
+    const redact = (text: string): string => guard.redactor.text(text);
+    const stored =
+      'result' in ending
+        ? {
+            result: mapStringsExcept(
+              operation.withoutSecrets?.(ending.result) ?? ending.result,
+              redact,
+              operation.verbatim,
+            ),
+          }
+        : mapStrings(ending, redact);
     const outcome =
       'result' in ending
         ? { status: ending.result.status }
         : { status: ending.error.code, error: ending.error.message };
     guard.journal.note(this.#author, { event: 'outcome', ...outcome, steps: [...record.finishedSteps] });
     this.#despiteDisk(() => {
-      record.save(
-        'ending',
-        mapStrings(stored, (text) => guard.redactor.text(text)),
-      );
+      record.save('ending', stored);
       for (const key of this.#reserved) reservations.release(key, record.id);
     });
   }
@@ -127,6 +134,7 @@ export class Run {
       get: (...read) => this.#unlessWoundDown(() => api.get(...read)),
       send: (request) => this.#asOwner(() => api.send(request)),
       openConsole: (guest) => this.#asOwner(() => api.openConsole(guest)),
+      ssh: (request, onStart) => this.#asOwner(() => api.ssh(request, onStart)),
       collect: (guest, pid) => this.#asOwner(() => api.collect(guest, pid)),
     };
   }

@@ -1,4 +1,5 @@
 import type { ProgramResult, SimGuest } from '../model/guest.ts';
+import { FILE_STEPS, fileStep } from './file-steps.ts';
 import { fileCommand, readFile } from './files.ts';
 import { hostnameOf, LINUX } from './identity.ts';
 import { expandEscapes } from './launcher.ts';
@@ -73,8 +74,9 @@ const sleep: Command = ({ args: [time = ''] }) => {
   return amount ? { durationMs: Number(amount) * (unit === 'h' ? 3600 : unit === 'm' ? 60 : 1) * 1000 } : undefined;
 };
 
-const shell: Command = ({ args, stdin, spawn }) => {
+const shell: Command = ({ guest, args, stdin, spawn }) => {
   const [options = '-s', script = '', ...parameters] = args;
+  if (parameters[0] === FILE_STEPS) return fileStep(guest, parameters.slice(1), stdin);
   if (!/^-[a-z]+$/.test(options)) return undefined;
   const prelude = options.includes('e') ? 'set -e\n' : '';
   if (options.includes('c')) return runShell(prelude + script, parameters, stdin, spawn);
@@ -162,6 +164,7 @@ const cmd: Command = ({ args: [option, ...words] }) => {
 export const WINDOWS_COMMANDS = new Map<string, Command>([
   ...known('ipconfig net netsh ping powershell reg sc shutdown systeminfo tasklist'),
   ['cmd', cmd],
+  [FILE_STEPS, ({ guest, args, stdin }) => fileStep(guest, args, stdin)],
   ['hostname', ({ guest }) => ({ stdout: `${hostnameOf(guest)}\r\n` })],
   ['whoami', () => ({ stdout: 'nt authority\\system\r\n' })],
 ]);

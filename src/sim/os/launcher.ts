@@ -1,4 +1,5 @@
 import type { Outcome } from '../model/guest.ts';
+import { FILE_STEPS } from './file-steps.ts';
 
 const HEAD_BYTES = 262_144;
 const TAIL_BYTES = 262_145;
@@ -37,12 +38,14 @@ function headAndTail(stream: Buffer): Buffer {
   return Buffer.concat([stream.subarray(0, HEAD_BYTES), stream.subarray(-TAIL_BYTES)]);
 }
 
-/** The command inside an encoded PowerShell script that holds exactly two `(d '…')` terms. */
+/** The command inside an encoded PowerShell script that holds exactly two `(d '…')` terms, or those of a file step. */
 export function unwrapWindows(argv: string[]): string[] | undefined {
   if (argv[0] !== 'powershell.exe' || argv.at(-2) !== '-EncodedCommand') return undefined;
   const script = Buffer.from(argv.at(-1) ?? '', 'base64').toString('utf16le');
   const terms = [...script.matchAll(/\(d '([A-Za-z0-9+/=]*)'\)/g)];
-  const [program, commandLine] = terms.map(([, base64 = '']) => Buffer.from(base64, 'base64').toString());
+  const words = terms.map(([, base64 = '']) => Buffer.from(base64, 'base64').toString());
+  const [program, commandLine] = words;
+  if (program === FILE_STEPS) return words;
   if (terms.length !== 2 || program === undefined || commandLine === undefined) return undefined;
   return [program, ...splitWindowsArguments(commandLine)];
 }

@@ -1,0 +1,55 @@
+import { isIP } from 'node:net';
+import * as z from 'zod';
+import type { Clock } from '../core/clock.ts';
+import { attempt, Failure } from '../core/errors.ts';
+import type { SshSettings } from '../core/settings.ts';
+import { didYouMean, quote, some } from '../core/text.ts';
+import { runSsh, type SshRun } from '../pve/ssh.ts';
+import type { SshLogin } from '../pve/ssh-errors.ts';
+import type { Finished, SshRequest } from '../pve/ssh-request.ts';
+import { maybe, text } from '../pve/values.ts';
+import type { Reader } from './reader.ts';
+
+export const SSH_IS_OFF = 'node SSH is off. Its administrator can set PVE_SSH_ENABLED=true.';
+
+const members = z.array(z.object({ type: text, name: maybe(text), ip: maybe(text) }));
+
+async function clusterAddress(reader: Reader, node: string): Promise<string> {
+  const remedy = `PVE_NODE_HOSTS=${node}:ADDRESS gives it without asking Proxmox.`;
+  const rows = await attempt(reader.get('/cluster/status', members));
+  if (rows instanceof Failure)
+    throw new Failure(rows.code, `the address of node ${node} is unknown. ${remedy} Asking failed: ${rows.message}`);
+  const nodes = rows.filter(({ type }) => type === 'node');
+  const member = nodes.find(({ name }) => name === node);
+  if (member?.ip && isIP(member.ip)) return member.ip;
+  if (member) throw new Failure('unreachable', `the cluster knows no address of node ${node}. ${remedy}`);
+  const names = nodes.flatMap(({ name }) => name ?? []).sort();
+  throw new Failure(
+    'not_found',
+    `there is no node ${quote(node)}; the nodes are ${some(names, 32)}.${didYouMean(node, names)}`,
+  );
+}
+
+/** SSH to the cluster's nodes. A caller names a node, never an address. */
+export class NodeAccess {
+  constructor(
+    private readonly settings: SshSettings | undefined,
+    private readonly clock: Clock,
+  ) {}
+
+  /** A node in `PVE_NODE_HOSTS` needs no API, so it can be reached to repair that. */
+  async locate(reader: Reader, node: string): Promise<SshLogin> {
+    const { user, port, knownHosts, nodeHosts } = this.#enabled();
+    const given = nodeHosts.get(node);
+    return { user, knownHosts, host: given?.name ?? (await clusterAddress(reader, node)), port: given?.port ?? port };
+  }
+
+  run(request: SshRequest, how: Pick<SshRun, 'login' | 'signal' | 'onStart'>): Promise<Finished> {
+    return runSsh(request, { ...how, settings: this.#enabled(), clock: this.clock });
+  }
+
+  #enabled(): SshSettings {
+    if (this.settings) return this.settings;
+    throw new Failure('denied', `Proxmox has no API into containers and nodes, and this server's ${SSH_IS_OFF}`);
+  }
+}

@@ -1,0 +1,38 @@
+import * as z from 'zod';
+import { plural } from '../../core/text.ts';
+import type { SshRequest } from '../../pve/ssh-request.ts';
+import type { Operation } from '../operation.ts';
+import { outputFields, showOutput, stdinOf } from './output.ts';
+import { runOverSsh } from './ssh-command.ts';
+
+export interface NodeSshInput {
+  node: string;
+  command: string;
+  input_data?: string;
+}
+
+export const nodeSshFields = outputFields.extend({ node: z.string() });
+
+function requestOf({ node, command, input_data }: NodeSshInput): SshRequest {
+  // Every node has bash, whatever the login shell is.
+  return { node, argv: ['bash', '-c', '--', command], stdin: stdinOf(input_data) };
+}
+
+export const nodeSsh: Operation<NodeSshInput, { node: string }, z.infer<typeof nodeSshFields>> = {
+  work: z.object({ node: z.string() }),
+
+  async plan(input, { api }) {
+    const { node, command } = input;
+    const { user, host } = await api.locate(node);
+    const request = requestOf(input);
+    const fed = request.stdin ? `, with ${plural(request.stdin.length, 'byte')} of input_data` : '';
+    // Uncut, since a person may be asked to confirm it.
+    const action = `run ${JSON.stringify(command)} as ${user} on node ${node} (${host})${fed}`;
+    return { work: { node }, steps: [{ action, request }] };
+  },
+
+  async apply({ node }, job) {
+    const output = await runOverSsh(job, { node }, `on node ${node}`, () => requestOf(job.input()));
+    return { node, ...showOutput(job, output) };
+  },
+};

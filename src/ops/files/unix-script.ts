@@ -1,0 +1,55 @@
+/**
+ * The steps of `steps.ts` in POSIX `sh`, as `ACTION PATH ARGUMENT…`.
+ *
+ * - A link is followed, so that it stays a link. The dot protects final newlines in its target.
+ * - The draft lies in a folder of our own beside the file, and is used from inside it: whoever owns the file's folder
+ *   cannot swap it for a link while root writes to it.
+ * - GNU's `cp` also carries ACLs and the SELinux label over.
+ */
+export const UNIX_SCRIPT = `action=$1 file=$2
+fail() { printf '%s\\n' "$2" >&2; exit "$1"; }
+hops=0
+while [ -L "$file" ]; do
+  [ $((hops += 1)) -le 40 ] || fail 1 'too many levels of symbolic links'
+  to=$(readlink -n "$file" && echo .) || exit 1
+  case $to in /*) file=\${to%.};; *) file=\${file%/*}/\${to%.};; esac
+done
+[ ! -e "$file" ] || [ -f "$file" ] || exit 65
+if [ "$action" = read ]; then
+  [ -e "$file" ] || exit 66
+  wc -c <"$file" || exit 1
+  tail -c "+$(($3 + 1))" "$file" | head -c "$4"
+  exit
+fi
+[ -d "\${file%/*}/" ] || exit 66
+work=\${file%/*}/.pve-mcp-$3
+enter() { [ ! -L "$work" ] && cd "$work" && [ -O . ] || fail 1 'the draft was removed or replaced'; }
+leave() { rm -f draft && cd / && rmdir "$work"; }
+holds() { [ -f "$1" ] && sum=$({ sha256sum || sha256 -q || openssl dgst -sha256 -r; } <"$1" 2>/dev/null) && [ "\${sum%% *}" = "$wanted" ]; }
+about() { stat -c "$1" "$file" 2>/dev/null || stat -f "$2" "$file"; }
+umask 077
+case $action in
+put)
+  [ -d "$work" ] || mkdir "$work" || exit 1
+  enter
+  dd of=draft bs=8192 seek=$(($4 / 8192)) conv=notrunc;;
+commit)
+  read -r wanted
+  if [ ! -e "$work/draft" ] && holds "$file"; then rmdir "$work" 2>/dev/null; exit 0; fi
+  enter
+  holds draft || fail 1 'the draft does not have the SHA-256 of the content, or sha256sum is missing'
+  if [ -e "$file" ]; then
+    cp --attributes-only --preserve=all "$file" draft 2>/dev/null
+    touch draft && chown "$(about %u:%g %u:%g)" draft && chmod "$(about %a %Mp%Lp)" draft || exit 1
+    [ "$(about %h %l)" = 1 ] || echo linked
+  else
+    chmod 644 draft || exit 1
+  fi
+  sync draft 2>/dev/null
+  mv -f draft "$file" || exit 1
+  leave || :;;
+discard)
+  [ -d "$work" ] || exit 0
+  enter
+  leave;;
+esac`;

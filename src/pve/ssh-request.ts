@@ -1,0 +1,70 @@
+import { Failure } from '../core/errors.ts';
+import { shellWord } from '../core/text.ts';
+
+/** Linux's limit for the one argument in which a node's shell gets the line, less our own words. */
+const MAX_LINE_BYTES = 130_000;
+
+/** A program to run over SSH: on a node, or in one of its containers. */
+export interface SshRequest {
+  node: string;
+  container?: number;
+  argv: readonly string[];
+  stdin?: Buffer;
+}
+
+export interface Finished {
+  exitCode?: number;
+  signal?: number;
+  stdout: Buffer;
+  stderr: Buffer;
+}
+
+export function isSsh(request: object): request is SshRequest {
+  return 'argv' in request;
+}
+
+/**
+ * ssh exits with 255 when it fails, and so may the command, or `pct`. This frame prints a mark, its `$0`, on both
+ * streams before the command, which also sets off banners and login scripts; and another after a 255 of the command's own.
+ */
+const FRAME =
+  'echo "$0"; echo "$0" >&2; exec 3>&2 2>/dev/null; (exec "$@" 2>&3 3>&-); s=$?; [ $s != 255 ] || echo "$0:255" >&3; exit $s';
+
+/** What the login shell of `user` is given. It expands nothing of the request. */
+export function remoteLine({ container, argv }: SshRequest, user: string, mark: string): string {
+  const enter =
+    container === undefined ? [] : [...(user === 'root' ? [] : ['sudo', '-n']), 'pct', 'exec', `${container}`, '--'];
+  return [...enter, '/bin/sh', '-c', FRAME, mark, ...argv].map(shellWord).join(' ');
+}
+
+export function refuseLongLine({ argv }: SshRequest): void {
+  const size = Buffer.byteLength(argv.map(shellWord).join(' '));
+  if (size <= MAX_LINE_BYTES) return;
+  throw new Failure(
+    'invalid_input',
+    `command is too long for SSH: ${size} bytes once quoted, of at most ${MAX_LINE_BYTES}. Pass large text as input_data.`,
+  );
+}
+
+function after(stream: Buffer, line: string): Buffer | undefined {
+  const at = stream.indexOf(line);
+  return at < 0 ? undefined : stream.subarray(at + line.length);
+}
+
+/** The command's own output, and what the frame's marks prove. */
+export function unframe(
+  stdout: Buffer,
+  stderr: Buffer,
+  mark: string,
+): { stdout: Buffer; stderr: Buffer; started: boolean; own255: boolean } {
+  const [out, err] = [after(stdout, `${mark}\n`), after(stderr, `${mark}\n`)];
+  const rest = err ?? stderr;
+  const end = `${mark}:255\n`;
+  const at = rest.lastIndexOf(end);
+  return {
+    stdout: out ?? stdout,
+    stderr: at < 0 ? rest : Buffer.concat([rest.subarray(0, at), rest.subarray(at + end.length)]),
+    started: out !== undefined || err !== undefined,
+    own255: at >= 0,
+  };
+}

@@ -1,0 +1,30 @@
+import * as z from 'zod';
+import { EFFECTS } from '../../core/policy.ts';
+import { nodeSsh, nodeSshFields } from '../../ops/exec/node-ssh.ts';
+import { commandText, outputText, shrinkOutput } from '../command-output.ts';
+import { defineChange } from '../definition.ts';
+import { identifier } from '../parameters.ts';
+import { defineView } from '../view.ts';
+
+export const nodeSshTool = defineChange({
+  name: 'pve_node_ssh',
+  title: 'Run a shell line on a node',
+  description:
+    'Run a bash line on a Proxmox node over SSH; returns exit_code, stdout and stderr. A last resort: prefer pve_api, and pve_agent_exec for guests. Can change anything; no undo, never retried, not killed by timeout. Has the privileges of the SSH user (root).',
+  effects: EFFECTS,
+  overSsh: true,
+  destructive: true,
+  idempotent: false,
+  // Only a person confirms it, never a `confirm` value.
+  confirms: false,
+  parameters: {
+    node: identifier('Node name').unwrap().describe('Node name'),
+    command: commandText.describe('Shell line; no terminal'),
+    input_data: z.string().optional().describe('stdin'),
+  },
+  operation: nodeSsh,
+  view: defineView(nodeSshFields, {
+    text: (result) => outputText(`node ${result.node}`, result),
+    shrink: shrinkOutput,
+  }),
+});
