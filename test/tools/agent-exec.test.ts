@@ -263,3 +263,33 @@ test('the result outlasts a long silence of the agent, and a migration', async (
   Object.assign(sim.guest(120), { node: 'elm' }).agent.deaf = false;
   expect(await ok('pve_wait', { handle })).toMatchObject({ status: 'done', exit_code: 0 });
 });
+
+describe('with a safety snapshot', () => {
+  const args = { vmid: 'tag:prod', command: ['true'], snapshot: true };
+
+  test('all guests get one name, which rolls them back, and undo leaves it', async () => {
+    const { ok, error, confirmed, sim } = await startLab();
+    const { results, change } = await ok('pve_agent_exec', args);
+    const name = `before-${change}`;
+    expect(results).toMatchObject([{ snapshot: name }, { snapshot: name }]);
+    expect(await error('pve_undo', { change })).toContain(`roll back to ${name}`);
+    expect((await confirmed('pve_snapshot', { vmid: args.vmid, action: 'rollback', name })).data).toMatchObject({
+      counts: { done: 2 },
+    });
+    expect(sim.guest(130).snapshots).toMatchObject([{ name }]);
+  });
+
+  test('C20: where it fails, the command is never sent, and the others go on', async () => {
+    const { ok, sim } = await startLab();
+    sim.taskFault({ type: 'qmsnapshot', error: 'snapshot feature is not available' });
+    expect((await ok('pve_agent_exec', { ...args, parallel: 1 })).results).toMatchObject([
+      {
+        vmid: 120,
+        status: 'failed',
+        error: expect.stringMatching(/^failed: the command did not run.*snapshot feature is not available/),
+      },
+      { vmid: 130, status: 'done' },
+    ]);
+    expect([120, 130].map((vmid) => sim.guest(vmid).executed.length)).toEqual([0, 1]);
+  });
+});

@@ -1,8 +1,10 @@
 import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
 import { eachGuest, type ManyInput } from '../each-guest.ts';
 import { type GuestSummary, guestSummary, label } from '../guest.ts';
 import type { Job } from '../jobs/job.ts';
+import { planSnapshot, takeSnapshot } from '../snapshot/create.ts';
 import { type Command, runThroughAgent } from './agent-command.ts';
 import { checkEntry, entryRequest } from './entry.ts';
 import { outputFields, type SavedOutput, showOutput, stdinOf } from './output.ts';
@@ -13,9 +15,10 @@ export const MAX_STDIN_BYTES = 65_536;
 export interface ExecInput extends ManyInput {
   command: string[];
   input_data?: string;
+  snapshot?: boolean;
 }
 
-export const execFields = guestSummary.extend(outputFields.shape);
+export const execFields = guestSummary.extend({ ...outputFields.shape, snapshot: z.string().optional() });
 
 export type ExecFields = z.infer<typeof execFields>;
 
@@ -35,25 +38,44 @@ export function runInGuest(
   return runOverSsh(job, target, `in ${label(guest)}`, () => containerRequest(guest, command()));
 }
 
-export const exec = eachGuest<ExecInput, { windows: boolean }, ExecFields>({
-  work: z.object({ windows: z.boolean() }),
+/** Named for the change, so that one rollback with the same selector serves all its guests. */
+async function takeSafetySnapshot(job: Job, guest: GuestSummary): Promise<string> {
+  const name = `before-${job.id}`;
+  // Undoing the command must not delete the one thing that can undo it.
+  const undoable = (key: string): void =>
+    job.undoable(key, { cannot: `to return ${label(guest)} to before it, roll back to ${name} with pve_snapshot` });
+  const failure = await attempt(
+    takeSnapshot({ ...job, undoable }, guest, { name }, () => 'Before a command run by pve-mcp'),
+  );
+  if (failure)
+    throw new Failure(failure.code, `the command did not run, since its snapshot failed: ${failure.message}`);
+  return name;
+}
+
+const execWork = z.object({ windows: z.boolean(), snapshot: z.boolean() });
+
+export const exec = eachGuest<ExecInput, z.infer<typeof execWork>, ExecFields>({
+  work: execWork,
 
   async plan({ guest }, input, context) {
     const { windows } = await checkEntry(context, guest);
     const request = entryRequest(guest, commandOf(input), windows);
+    const { snapshot = false } = input;
+    const safety = snapshot ? [await planSnapshot(context, guest, { name: 'before-CHANGE' })] : [];
     return {
-      work: { windows },
-      steps: [{ vmid: guest.vmid, action: `run ${quote(input.command)} in ${label(guest)}`, request }],
+      work: { windows, snapshot },
+      steps: [...safety, { vmid: guest.vmid, action: `run ${quote(input.command)} in ${label(guest)}`, request }],
     };
   },
 
-  async apply(guest, { windows }, job) {
+  async apply(guest, { windows, snapshot: wanted }, job) {
+    const snapshot = wanted ? await takeSafetySnapshot(job, guest) : undefined;
     const output = await runInGuest(job, guest, windows, () => commandOf(job.input()));
     if (output.exitCode === 127)
       job.warn(
         'exit code 127 means that a program was not found. command is an argv; for a shell line use ["sh","-c","…"].',
       );
-    return { ...guest, ...showOutput(job, output) };
+    return { ...guest, ...showOutput(job, output), snapshot };
   },
 
   tripsStop: ({ exit_code }) => exit_code !== 0,

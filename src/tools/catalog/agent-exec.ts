@@ -14,7 +14,11 @@ function showArgvForm({ input }: { input?: unknown }): string {
   return `is an argv array, not a command line. Write ${words}${quote(['sh', '-c', line])}`;
 }
 
-const view = defineView(execFields, { text: (result) => outputText(guestLine(result), result), shrink: shrinkOutput });
+const view = defineView(execFields, {
+  text: (result) =>
+    outputText(guestLine(result) + (result.snapshot ? `, after snapshot ${result.snapshot}` : ''), result),
+  shrink: shrinkOutput,
+});
 
 export const agentExecTool = defineChange({
   name: 'pve_agent_exec',
@@ -38,6 +42,7 @@ export const agentExecTool = defineChange({
       )
       .optional()
       .describe('stdin, up to 64 KiB'),
+    snapshot: z.boolean().optional().describe('Snapshot first (VM.Snapshot); if that fails, nothing runs'),
     ...fanOut,
   },
   operation: exec,
