@@ -1,5 +1,6 @@
 import { Failure } from './errors.ts';
 import { didYouMean, globMatches, quote } from './text.ts';
+import { parseDuration } from './units.ts';
 
 /** What a selector can ask about a guest. What is absent is unknown, except that no `pool` or `ha` means none. */
 export interface Selectable {
@@ -13,6 +14,12 @@ export interface Selectable {
   node?: string;
   state?: string;
   ha?: string;
+  /** The storages that hold its disks. */
+  storages?: readonly string[];
+  /** Seconds since its newest backup, infinite without one. Where backups may be hidden, only `atMost` says anything. */
+  backupAge?: { atLeast: number; atMost: number };
+  /** For each enabled backup job, whether it covers the guest. */
+  backupJobs?: ReadonlyMap<string, Verdict>;
 }
 
 /** `undefined` when the facts at hand cannot tell. */
@@ -58,6 +65,25 @@ const KEYS = {
   },
   ha: {
     matches: (guest, value) => (value === 'any' ? guest.ha !== undefined : (guest.ha ?? 'none') === value),
+  },
+  storage: { matches: (guest, value) => guest.storages?.some((storage) => globMatches(value, storage)) },
+  backup_age: {
+    form: [/^([<>]\d{1,6}[mhdw]|none)$/, 'an age such as >48h or <7d (units m, h, d, w), or none'],
+    matches: ({ backupAge }, value) => {
+      if (!backupAge) return undefined;
+      const limit = parseDuration(value.slice(1)) ?? Number.MAX_VALUE;
+      const older = backupAge.atLeast > limit || (backupAge.atMost > limit ? undefined : false);
+      return value.startsWith('<') ? not(older) : older;
+    },
+  },
+  backup_job: {
+    form: [/^[\w.:-]+$/, "none, any or a job's id"],
+    matches: ({ backupJobs }, value) => {
+      if (!backupJobs) return undefined;
+      if (value !== 'none' && value !== 'any') return backupJobs.has(value) && backupJobs.get(value);
+      const covered = anyOf([...backupJobs.values()]);
+      return value === 'any' ? covered : not(covered);
+    },
   },
 } satisfies Record<string, Key>;
 

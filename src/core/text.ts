@@ -97,3 +97,10 @@ export function globMatches(glob: string, text: string): boolean {
 export function inline(text: string): string {
   return /[\t\n\v\f\r\u2028\u2029]/.test(text) ? JSON.stringify(text) : text;
 }
+
+/** The start of a note, short enough for a table. Nothing for an empty one. */
+export function firstLine(text = ''): string | undefined {
+  const whole = text.trim();
+  const start = /^.{0,120}/u.exec(whole)?.[0] ?? '';
+  return start.length < whole.length ? `${start}…` : start || undefined;
+}

@@ -1,7 +1,7 @@
 import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
 import { formatHost } from '../core/hosts.ts';
-import type { Effect } from '../core/policy.ts';
+import { EFFECTS, type Effect } from '../core/policy.ts';
 import type { Settings } from '../core/settings.ts';
 import type { StateFolder } from '../core/state-folder.ts';
 import { Client } from '../pve/client.ts';
@@ -64,7 +64,7 @@ export class Guard {
   open(pass: Pass): Api {
     const allow = (given: Iterable<Effect>, what: string): void => {
       const effects = [...given];
-      const paused = !onlyReads(effects) && this.surroundings.state.age('pause') !== undefined;
+      const paused = !onlyReads(effects) && this.#paused();
       const why =
         this.objection(effects) ??
         (paused
@@ -81,6 +81,11 @@ export class Guard {
         bounds: this.#bounds,
         login: this.settings.connection.credentials.id,
         allow,
+        allowance: () => ({
+          policy: this.settings.policy,
+          effects: EFFECTS.filter((effect) => !this.objection([effect])),
+          paused: this.#paused(),
+        }),
       },
       pass,
     );
@@ -88,5 +93,9 @@ export class Guard {
 
   close(): void {
     this.#client.close();
+  }
+
+  #paused(): boolean {
+    return this.surroundings.state.age('pause') !== undefined;
   }
 }

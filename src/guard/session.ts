@@ -1,4 +1,5 @@
 import { Failure } from '../core/errors.ts';
+import type { Effect, Policy } from '../core/policy.ts';
 import { quote } from '../core/text.ts';
 import { canonical } from '../pve/canonical.ts';
 import type { Client } from '../pve/client.ts';
@@ -19,11 +20,20 @@ import type { NodeAccess } from './node-access.ts';
 import type { Reader } from './reader.ts';
 import { REDACTED, redactFields, redactText } from './redaction.ts';
 
+/** What the settings let this server do just now. */
+export interface Allowance {
+  readonly policy: Readonly<Policy>;
+  /** The effects that the policy allows. A pause suspends all but `read`. */
+  readonly effects: readonly Effect[];
+  readonly paused: boolean;
+}
+
 /** The cluster as one call sees it. Every request passes the guard, and every reply loses its secrets. */
 export interface Api extends Reader {
   /** The user or token that Proxmox knows us as. */
   readonly login: string;
   readonly bounds: Bounds;
+  allowance(): Allowance;
   send(request: ApiRequest): Promise<unknown>;
   /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
   collect(guest: GuestAddress, pid: number): Promise<unknown>;
@@ -51,6 +61,7 @@ export interface SessionSetting extends Pick<Inspection, 'bounds' | 'allow'> {
   confirmsNodeSsh: boolean;
   journal: Journal;
   login: string;
+  allowance: () => Allowance;
 }
 
 /** Replies that are the guest's own data, hold nothing secret and are large, or carry a credential that was asked for. */
@@ -102,7 +113,7 @@ function withoutSecrets(error: unknown, secrets: unknown[]): unknown {
 }
 
 export function openSession(setting: SessionSetting, { signal, job }: Pass): Api {
-  const { client, nodes, journal, bounds, allow, login } = setting;
+  const { client, nodes, journal, bounds, allow, login, allowance } = setting;
 
   async function admitted(judgement: Judgement, what: string): Promise<Required<NonNullable<Pass['job']>>> {
     if (!job?.licence) {
@@ -195,6 +206,7 @@ export function openSession(setting: SessionSetting, { signal, job }: Pass): Api
     ...reader,
     login,
     bounds,
+    allowance,
     send: (request) => send(request),
     locate: (node) => nodes.locate(reader, node),
     ssh,

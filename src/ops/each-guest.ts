@@ -149,7 +149,7 @@ async function planOne(context: Context, reference: string, planFor: Planner): P
 
 async function planSelection(context: Context, selector: string, planFor: Planner): Promise<Planned[]> {
   const inventory = await readInventory(context, { ask: 'all', exactStates: selector.includes('state') });
-  const guests = selectGuests(context, inventory, selector);
+  const guests = await selectGuests(context, inventory, selector);
   if (guests.length === 0) throw await nothingFound(context, inventory, `no guest matches ${quote(selector)}.`);
   await context.api.checkGuests(guests.map(({ vmid }) => vmid));
   context.progress(`planning for ${plural(guests.length, 'guest')}`);

@@ -7,15 +7,9 @@ import { lacksPrivilege } from '../pve/privileges.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import type { Context } from './context.ts';
 import { type LiveGuest, label, readGuest } from './guest.ts';
-import {
-  describeSilence,
-  guestsNamed,
-  type Inventory,
-  isOffline,
-  type ListedGuest,
-  readInventory,
-} from './inventory.ts';
+import { describeSilence, guestsNamed, type Inventory, type ListedGuest, readInventory, whyDead } from './inventory.ts';
 import { whyGuestsMayBeHidden } from './permissions.ts';
+import { withSelectorFacts } from './survey/selector-facts.ts';
 
 export interface Found {
   guest: LiveGuest;
@@ -40,7 +34,7 @@ export async function findGuest(context: Context, reference: string): Promise<Fo
     const found = await inspect(context, cached, hint);
     if (found.guest.name === hint.name) return found;
   }
-  const inventory = await readInventory(context, { ask: 'all' });
+  const inventory = await readInventory(context, { ask: 'all', knownSilent: cached.silent });
   const matches = guestsNamed(inventory, reference);
   if (matches.length > 1) {
     const candidates = matches.map(({ vmid, type, node, state }) => `${vmid} (${type} on ${node}, ${state})`);
@@ -79,25 +73,32 @@ export async function follow(context: Context, guest: GuestAddress): Promise<Liv
 }
 
 export async function inspect(context: Context, inventory: Inventory, listed: ListedGuest): Promise<Found> {
-  if (isOffline(inventory, listed.node)) {
+  const silence = whyDead(inventory, listed.node);
+  if (silence) {
     throw new Failure(
       'unreachable',
-      `${label(listed)} is on node ${listed.node}, which is offline, so its state is unknown. Try again when the node is back.`,
+      `${label(listed)} is on node ${listed.node}, which ${silence}, so its state is unknown. Try again when the node is back.`,
     );
   }
   return { guest: await readGuest(context, listed), listed, inventory };
 }
 
 /** The guests that a selector surely holds for. Warns of those that it cannot be judged on. */
-export function selectGuests(context: Context, inventory: Inventory, selectorText: string): ListedGuest[] {
+export async function selectGuests(
+  context: Context,
+  inventory: Inventory,
+  selectorText: string,
+): Promise<ListedGuest[]> {
   const selector = parseSelector(selectorText);
-  const undecided = inventory.guests.filter((guest) => selects(selector, guest) === undefined);
+  const guests = await withSelectorFacts(context, inventory, selector);
+  const undecided = guests.filter((guest) => selects(selector, guest) === undefined);
   if (undecided.length > 0) {
+    const why = undecided.some(({ node }) => inventory.silent.has(node)) ? ` (${describeSilence(inventory)})` : '';
     context.warn(
-      `${plural(undecided.length, 'guest')} left out, since too little is known to match: ${some(undecided.map(({ vmid, node }) => `${vmid} on ${node}`))}.`,
+      `${plural(undecided.length, 'guest')} left out, since too little is known to match${why}: ${some(undecided.map(({ vmid, node }) => `${vmid} on ${node}`))}.`,
     );
   }
-  return inventory.guests.filter((guest) => selects(selector, guest));
+  return guests.filter((guest) => selects(selector, guest));
 }
 
 /** Not finding is proof of absence only where we can see. */

@@ -1,5 +1,4 @@
 import * as z from 'zod';
-import { attempt, Failure } from '../core/errors.ts';
 import { formatTime } from '../core/units.ts';
 import { agentEnabled, type GuestConfig, macsOf, numbered } from '../pve/guest-config.ts';
 import { guestPath } from '../pve/request.ts';
@@ -11,7 +10,9 @@ import { readPending } from './configure/settings.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
 import { findGuest } from './find-guest.ts';
 import { guestSummary, type LiveGuest, readConfig, readSnapshots } from './guest.ts';
-import { guestFigures, guestRow } from './guest-list.ts';
+import { guestFigures, guestRow } from './lists/guests.ts';
+import { orWarn } from './survey/gaps.ts';
+import { watchingNodes } from './survey/node-watch.ts';
 
 /** A field that could not be read is absent, with a warning. An empty list or `none` is a fact. */
 export const guestDetails = guestSummary.extend({
@@ -63,22 +64,19 @@ async function readFilesystems(context: Context, guest: LiveGuest): Promise<Gues
   );
 }
 
-export async function readGuestDetails(context: Context, reference: string): Promise<GuestDetails> {
+export async function readGuestDetails(caller: Context, reference: string): Promise<GuestDetails> {
+  const context = watchingNodes(caller);
   const { guest, listed } = await findGuest(context, reference);
   const config = await readConfig(context, guest);
-  const optional = async <T>(what: string, read: Promise<T>): Promise<T | undefined> => {
-    const value = await attempt(read);
-    if (!(value instanceof Failure)) return value;
-    context.warn(`${what} unknown: ${value.message}`);
-    return undefined;
-  };
+  const optional = <T>(what: string, read: Promise<T>): Promise<T | undefined> => orWarn(context, what, read);
 
   const fromInside = async (): Promise<Pick<GuestDetails, 'os' | 'addresses' | 'filesystems'>> => {
     if (guest.state !== 'running') return {};
     if (guest.type === 'container') {
       const { disk: used, maxdisk: total } = guest;
       const filesystems = used === undefined || !total ? undefined : [{ mount: '/', used, total }];
-      return { filesystems, addresses: await optional('addresses', readAddresses(context, guest, macsOf(config))) };
+      const addresses = await optional('addresses', readAddresses(context, guest, macsOf(config)));
+      return { os: config.ostype?.toString(), filesystems, addresses };
     }
     const all = 'addresses, OS and filesystems';
     if (!agentEnabled(config)) {

@@ -6,6 +6,10 @@ import { API_KIND, path } from '../pve/request.ts';
 import { maybe, numeric, splitList, text } from '../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
 import { powerStateOf, type StatusFields, statusFields } from './guest.ts';
+import { stillAnswers } from './survey/node-watch.ts';
+
+/** The node is alive, so each of its guests may still answer. */
+const ONLY_THE_LIST = 'does not list its guests';
 
 const resources = z.array(
   statusFields.extend({
@@ -49,12 +53,14 @@ interface Freshness {
   ask?: 'doubtful' | 'all' | 'none';
   /** Tell paused VMs from running ones, for which a node must question each. */
   exactStates?: boolean;
+  /** From an earlier reading in the same call, so that a dead node is waited for once. */
+  knownSilent?: Inventory['silent'];
 }
 
 /** Every guest and node that the login may see. `/cluster/resources` lags by up to 10 s, so nodes are asked too. */
 export async function readInventory(
   context: Context,
-  { ask = 'doubtful', exactStates = false }: Freshness = {},
+  { ask = 'doubtful', exactStates = false, knownSilent }: Freshness = {},
 ): Promise<Inventory> {
   const rows = await context.api.get('/cluster/resources', resources);
   const nodes = rows
@@ -62,6 +68,7 @@ export async function readInventory(
     .map((row) => ({ node: row.node ?? '', state: row.status ?? 'unknown', figures: row }))
     .sort((a, b) => a.node.localeCompare(b.node));
   const silent = new Map(nodes.filter(({ state }) => state === 'offline').map(({ node }) => [node, 'is offline']));
+  for (const [node, why] of knownSilent ?? []) silent.set(node, why);
   const guests: ListedGuest[] = [];
 
   const collect = async ({ node, state }: ListedNode, type: 'vm' | 'container'): Promise<void> => {
@@ -77,7 +84,8 @@ export async function readInventory(
       const listed = await attempt(
         context.api.get(path`/nodes/${node}/${API_KIND[type]}`, nodeGuests, params, OPTIONAL_READ_MS),
       );
-      if (listed instanceof Failure) silent.set(node, 'does not answer');
+      if (listed instanceof Failure)
+        silent.set(node, (await stillAnswers(context.api, node)) ? ONLY_THE_LIST : 'does not answer');
       else fresh = new Map(listed.map((row) => [row.vmid, row]));
     }
     for (const row of here)
@@ -112,6 +120,12 @@ export function isOffline({ nodes }: Inventory, node: string): boolean {
 export function freeMemoryOf({ nodes }: Inventory, node: string): number | undefined {
   const { mem, maxmem } = nodes.find((listed) => listed.node === node)?.figures ?? {};
   return mem === undefined || maxmem === undefined ? undefined : maxmem - mem;
+}
+
+/** Why asking this node anything is of no use, if it is not. */
+export function whyDead({ silent }: Inventory, node: string): string | undefined {
+  const why = silent.get(node);
+  return why === ONLY_THE_LIST ? undefined : why;
 }
 
 /** As in "ash is offline". */

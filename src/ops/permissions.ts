@@ -23,6 +23,15 @@ export async function requirePrivileges(
   if (missing) throw new Failure('forbidden', advice + lacksPrivilege(context.api.login, aclPaths[0], [missing]));
 }
 
+/** Tells for any number of guests, from one request, whether the login holds a privilege on them. */
+export async function guestPrivileges({ api }: Context): Promise<(vmid: number, privilege: string) => boolean> {
+  const granted = await api.get('/access/permissions', permissions);
+  return (vmid, privilege) => {
+    const own = granted[`/vms/${vmid}`];
+    return own ? privilege in own : Number(granted['/vms']?.[privilege]) === 1;
+  };
+}
+
 /** Proxmox filters lists instead of refusing them. This says why one may lack guests, if it may. */
 export async function whyGuestsMayBeHidden(context: Context): Promise<string | undefined> {
   const { login } = context.api;

@@ -15,6 +15,8 @@ const storages = z.array(
     active: maybe(flag),
     enabled: maybe(flag),
     avail: maybe(numeric),
+    used: maybe(numeric),
+    total: maybe(numeric),
   }),
 );
 

@@ -77,6 +77,7 @@ export class Simulator {
   readonly urls: Map<string, SimUrl>;
   /** Ceph's complaints by code, such as `OSD_DOWN`. */
   readonly cephChecks: Record<string, CephCheck>;
+  readonly vnets: Cluster['vnets'];
   /** Oldest first. */
   readonly tasks: readonly SimTask[];
   readonly requests: SimRequest[];
@@ -110,6 +111,7 @@ export class Simulator {
     this.haRules = cluster.haRules;
     this.backupJobs = cluster.backupJobs;
     this.urls = cluster.urls;
+    this.vnets = cluster.vnets;
     this.cephChecks = cluster.cephChecks;
     this.tasks = cluster.tasks.all;
     this.requests = this.server.requests;

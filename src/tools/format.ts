@@ -1,7 +1,7 @@
 import { inline } from '../core/text.ts';
 import { formatDuration, formatSize } from '../core/units.ts';
 import { type GuestSummary, label } from '../ops/guest.ts';
-import type { Row } from '../ops/listing.ts';
+import type { Row } from '../ops/lists/listing.ts';
 
 export function guestLine(guest: GuestSummary): string {
   return `${label(guest)}, ${guest.type} on ${guest.node}, ${guest.state}`;
@@ -15,13 +15,30 @@ export function fenced(text: string): string {
   return `${fence}\n${text.replace(/\n$/, '')}\n${fence}`;
 }
 
+const perSecond = (bytes: number): string => `${formatSize(bytes)}/s`;
+
 /** Results hold plain numbers; text shows these fields with units. */
 const UNITS: Record<string, (value: number) => string> = {
   mem: formatSize,
   maxmem: formatSize,
   disk: formatSize,
   maxdisk: formatSize,
+  size: formatSize,
+  used: formatSize,
+  avail: formatSize,
+  total: formatSize,
+  swap: formatSize,
+  maxswap: formatSize,
   uptime: formatDuration,
+  age: formatDuration,
+  backup_age: formatDuration,
+  duration: formatDuration,
+  netin: perSecond,
+  netout: perSecond,
+  diskread: perSecond,
+  diskwrite: perSecond,
+  usage: (percent) => `${percent}%`,
+  iowait: (percent) => `${percent}%`,
   cpu: (percent) => `${percent}%`,
 };
 

@@ -1,4 +1,7 @@
 import * as z from 'zod';
+import { Failure } from '../core/errors.ts';
+import { quote } from '../core/text.ts';
+import { parseDuration, parseTime } from '../core/units.ts';
 import type { Context } from '../ops/context.ts';
 import { DEFAULT_PARALLEL } from '../ops/each-guest.ts';
 import type { Waiter } from '../ops/jobs/waiting.ts';
@@ -45,6 +48,17 @@ export const fanOut = {
 };
 
 export const offset = z.int().min(0).optional().describe('Rows to skip');
+
+/** A `since` argument, in seconds since the epoch. */
+export function momentOf({ clock }: Context, since: string): number {
+  const back = parseDuration(since);
+  const moment = back === undefined ? parseTime(since) : Math.floor(clock.now() / 1000) - back;
+  if (moment !== undefined) return Math.max(0, moment);
+  throw new Failure(
+    'invalid_input',
+    `since ${quote(since)} is not a time. Write 30m, 24h, 7d or 2w, or a UTC time such as 2026-01-31T08:00.`,
+  );
+}
 
 /** A timeout of 0 means "once started" to a call that starts something, and "just look" to one that waits. */
 export function waiterFor(call: Context & { began: number }, seconds: number | undefined, starts: boolean): Waiter {

@@ -47,7 +47,7 @@ async function planSelection(
   selector: string,
   input: RestoreInput,
 ): Promise<Plan<Selection>> {
-  const guests = selectGuests(context, survey.inventory, selector);
+  const guests = await selectGuests(context, survey.inventory, selector);
   if (guests.length === 0) throw await nothingFound(context, survey.inventory, `no guest matches ${quote(selector)}.`);
   await context.api.checkGuests(guests.map(({ vmid }) => vmid));
   const all: Required<Plan<Selection>> = { work: [], steps: [], concerns: [] };

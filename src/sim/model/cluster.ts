@@ -54,6 +54,7 @@ export class Cluster {
   readonly haRules: GuestConfig[] = [];
   readonly backupJobs = new Map<string, GuestConfig>();
   readonly urls = new Map<string, SimUrl>();
+  readonly vnets: { vnet: string; zone: string; tag?: number }[] = [];
   readonly cephChecks: Record<string, CephCheck> = {};
   readonly consoleGrants = new Map<string, ConsoleGrant>();
   readonly locks = new Locks();

@@ -126,6 +126,16 @@ const network = route({
   },
 });
 
+const vnets = route({
+  method: 'GET',
+  path: '/cluster/sdn/vnets',
+  permission: 'user',
+  handle: ({ cluster, caller }) =>
+    cluster.vnets
+      .filter(({ zone, vnet }) => caller.can(`/sdn/zones/${zone}/${vnet}`, 'SDN.Audit', 'SDN.Allocate'))
+      .map((row) => ({ type: 'vnet', ...row })),
+});
+
 const disks = route({
   method: 'GET',
   path: '/nodes/{node}/disks/list',
@@ -220,11 +230,16 @@ const ceph = route({
 export const nodeStatusRoutes: Route[] = [
   about('status', onNode('Sys.Audit'), status),
   about('version', 'user', (_, { cluster }) => RELEASES[cluster.version]),
+  about('time', onNode('Sys.Audit'), (_, { cluster }) => {
+    const time = toSeconds(cluster.now());
+    return { time, localtime: time, timezone: 'UTC' };
+  }),
   about('apt/update', onNode('Sys.Modify'), updates),
   about('disks/zfs', onCluster('Sys.Audit'), zfsPools),
   about('disks/lvmthin', onCluster('Sys.Audit'), thinPools),
   about('certificates/info', 'user', certificates),
   network,
+  vnets,
   disks,
   smart,
   replication,

@@ -1,7 +1,7 @@
 import { inline } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
 import { guestDetails, readGuestDetails } from '../../ops/guest-details.ts';
-import { guestFigures } from '../../ops/guest-list.ts';
+import { guestFigures } from '../../ops/lists/guests.ts';
 import { defineReading } from '../definition.ts';
 import { cell, guestLine } from '../format.ts';
 import { oneGuest } from '../parameters.ts';

@@ -1,10 +1,7 @@
 import * as z from 'zod';
-import { Failure } from '../../core/errors.ts';
-import { listChanges } from '../../ops/change-list.ts';
-import type { Context } from '../../ops/context.ts';
-import { listGuests } from '../../ops/guest-list.ts';
-import { type Listing, type ListQuery, pageOf } from '../../ops/listing.ts';
-import { listNodes } from '../../ops/node-list.ts';
+import { KIND_NAMES, list } from '../../ops/lists/kinds.ts';
+import { pageOf } from '../../ops/lists/listing.ts';
+import { parseWhere } from '../../ops/lists/where.ts';
 import { defineReading } from '../definition.ts';
 import { table } from '../format.ts';
 import { pageLine, shrinkPage } from '../paging.ts';
@@ -12,14 +9,6 @@ import { identifier, offset } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
 const DEFAULT_LIMIT = 50;
-
-const kind = z.enum(['guests', 'nodes', 'changes']);
-
-const KINDS: Record<z.infer<typeof kind>, (context: Context, query: ListQuery) => Promise<Listing>> = {
-  guests: listGuests,
-  nodes: listNodes,
-  changes: listChanges,
-};
 
 const page = z.object({
   items: z.array(z.record(z.string(), z.unknown())),
@@ -35,30 +24,36 @@ const view = defineView(page, {
 
 export const listTool = defineReading({
   name: 'pve_list',
-  title: 'List guests or nodes',
+  title: 'List guests, storage, backups, tasks and more',
   description:
-    'List guests (templates too) or nodes with state and load, up to 10 s old, or journalled changes. For one guest in depth use pve_guest. Shows what VM.Audit and Sys.Audit allow.',
+    'List one kind of thing, cluster-wide. guests includes templates; changes is our journal. For one guest in depth use pve_guest. Shows what privileges allow.',
   parameters: {
-    kind: kind.optional().describe('Default guests'),
-    select: z.string().trim().optional().describe('Guest selector, e.g. "tag:web state:running"'),
+    kind: z.enum(KIND_NAMES).optional().describe('Default guests'),
+    select: z.string().trim().optional().describe('Guest selector, e.g. backup_age:>7d'),
     node: identifier('Only this node'),
-    fields: z.array(z.string()).optional().describe('Extra columns: guest config keys, or addresses'),
+    storage: identifier('Only this storage'),
+    where: z
+      .string()
+      .optional()
+      .describe(
+        'Row filter. tasks: "result=failed age<24h"; snapshots: age>30d; storages: usage>85; disks: orphan=true',
+      ),
+    fields: z.array(z.string()).optional().describe('Extra guest columns: config keys, addresses'),
     sort: z.string().trim().optional().describe('Column; -mem for largest first'),
     limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_LIMIT})`),
     offset,
   },
-  async read({ kind = 'guests', limit = DEFAULT_LIMIT, offset = 0, fields, sort, ...query }, call) {
-    if (query.select && kind === 'nodes')
-      throw new Failure('invalid_input', 'select picks guests. For one node, give node.');
-    const listing = await KINDS[kind](call, query);
-    // More rows never fit a result, and each may cost requests.
-    const items = await pageOf(listing, {
+  async read({ kind = 'guests', limit = DEFAULT_LIMIT, offset = 0, fields, sort, where: filter = '', ...query }, call) {
+    const where = parseWhere(filter);
+    const { items, total } = await pageOf(await list(call, kind, { ...query, where }), {
       fields: fields?.flatMap((field) => field.split(',')),
+      where,
       sort,
+      // More rows never fit a result, and each may cost requests.
       limit: Math.min(limit, 400),
       offset,
     });
-    const [total, end] = [listing.rows.length, offset + items.length];
+    const end = offset + items.length;
     return { fields: { items, total, offset, next_offset: end < total ? end : undefined } };
   },
   view,

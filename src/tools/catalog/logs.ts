@@ -1,9 +1,13 @@
 import * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
 import { jobLog } from '../../ops/jobs/job-log.ts';
+import { LOG_SOURCES, readLog } from '../../ops/logs.ts';
+import { SLOW_READ_MS, watchingNodes } from '../../ops/survey/node-watch.ts';
 import { readTaskLog } from '../../ops/tasks.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import { defineReading } from '../definition.ts';
 import { fenced } from '../format.ts';
+import { identifier, momentOf } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
 const DEFAULT_LIMIT = 50;
@@ -31,15 +35,37 @@ export const logsTool = defineReading({
   name: 'pve_logs',
   title: 'Read a log',
   description:
-    "Newest lines of a task's log, a job's steps or a command's saved output. For the outcome use pve_wait. Others' tasks need Sys.Audit.",
+    "Newest lines of a task's log, a command's saved output, or a node's or the cluster's log. For a task's outcome use pve_wait. Needs Sys.Syslog, or Sys.Audit for others' tasks.",
   parameters: {
-    handle: z.string().trim().describe('Handle, change id or UPID'),
+    handle: z.string().trim().optional().describe('Handle, change id or UPID'),
+    node: identifier('Whose log'),
+    source: z.enum(LOG_SOURCES).optional().describe('Default: system with node, else cluster'),
+    service: z
+      .string()
+      .trim()
+      .refine((unit) => /^\w[\w@.:*-]{0,127}$/.test(unit), 'must be the name of a systemd unit, such as pveproxy')
+      .optional()
+      .describe('systemd unit'),
+    since: z.string().optional().describe('e.g. 2h, or a UTC time'),
     grep: z.string().optional().describe('Only lines with this text, any case'),
     limit: z.int().min(1).optional().describe(`Lines (${DEFAULT_LIMIT})`),
     offset: z.int().min(0).optional().describe('Newest lines to skip'),
   },
-  async read({ handle, grep = '', limit = DEFAULT_LIMIT, offset = 0 }, call) {
-    const log = parseUpid(handle) ? await readTaskLog(call, handle) : jobLog(call.jobs.open(handle, call));
+  async read({ handle, node, source, service, since, grep = '', limit = DEFAULT_LIMIT, offset = 0 }, call) {
+    if (handle && (source ?? service ?? since))
+      throw new Failure('invalid_input', 'handle names one log by itself. Omit source, service and since, or handle.');
+    const context = watchingNodes(call, SLOW_READ_MS);
+    const read = async (): Promise<string[]> => {
+      if (handle) return parseUpid(handle) ? readTaskLog(context, handle) : jobLog(call.jobs.open(handle, call));
+      return readLog(context, {
+        source: source ?? (node || service ? 'system' : 'cluster'),
+        node,
+        service,
+        since: since === undefined ? undefined : momentOf(call, since),
+        searching: grep !== '',
+      });
+    };
+    const log = await read();
     const wanted = grep.toLowerCase();
     const all = log
       .filter((line) => line.toLowerCase().includes(wanted))

@@ -1,10 +1,9 @@
-import { clip } from '../core/text.ts';
-import type { JournalRecord } from '../guard/journal.ts';
-import type { Context } from './context.ts';
-import { selectGuests } from './find-guest.ts';
-import { readInventory } from './inventory.ts';
+import { clip } from '../../core/text.ts';
+import type { JournalRecord } from '../../guard/journal.ts';
+import type { Context } from '../context.ts';
+import { undoNote } from '../undo/note.ts';
 import type { Listing, ListQuery } from './listing.ts';
-import { undoNote } from './undo/note.ts';
+import { openScope } from './scope.ts';
 
 interface ChangeRow extends Record<string, unknown> {
   guests?: number[];
@@ -42,12 +41,7 @@ export async function listChanges(context: Context, { select, node }: ListQuery)
         Object.assign(row, { undoable: true, guests: [...new Set([...(row.guests ?? []), note.vmid])] });
     }
   }
-  const inventory = select || node ? await readInventory(context) : undefined;
-  const guests =
-    inventory &&
-    (select ? selectGuests(context, inventory, select) : inventory.guests).filter(
-      (guest) => !node || guest.node === node,
-    );
+  const guests = select || node ? (await openScope(context, { select, node })).guests : undefined;
   const wanted = guests && new Set(guests.map(({ vmid }) => vmid));
   return {
     columns: ['change', 'time', 'tool', 'caller', 'login', 'args', 'guests', 'outcome', 'undoable', 'error'],

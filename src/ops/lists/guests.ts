@@ -1,15 +1,14 @@
 import * as z from 'zod';
-import { mapLimited } from '../core/concurrency.ts';
-import { attempt, Failure } from '../core/errors.ts';
-import { didYouMean, plural, quote, some } from '../core/text.ts';
-import { agentEnabled, macsOf } from '../pve/guest-config.ts';
-import { readAddresses } from './addresses.ts';
-import type { Context } from './context.ts';
-import { selectGuests } from './find-guest.ts';
-import { type GuestSummary, readConfig, summaryOf } from './guest.ts';
-import { checkNode, describeSilence, type ListedGuest, readInventory } from './inventory.ts';
-import type { Listing, ListQuery, Row } from './listing.ts';
-import { whyGuestsMayBeHidden } from './permissions.ts';
+import { Failure } from '../../core/errors.ts';
+import { didYouMean, quote } from '../../core/text.ts';
+import { agentEnabled, macsOf } from '../../pve/guest-config.ts';
+import { readAddresses } from '../addresses.ts';
+import type { Context } from '../context.ts';
+import { selectGuests } from '../find-guest.ts';
+import { type GuestSummary, readConfig, summaryOf } from '../guest.ts';
+import { describeSilence, type ListedGuest } from '../inventory.ts';
+import { askGuests, warnOfHiddenGuests } from '../survey/gaps.ts';
+import type { Listing, Row, Scope } from './listing.ts';
 
 /** Sizes are bytes, `cpu` is percent of the guest's cores, `uptime` is seconds. */
 export const guestFigures = z.object({
@@ -54,38 +53,38 @@ async function readFields(context: Context, guest: ListedGuest, fields: readonly
   into.addresses = await readAddresses(context, guest, macsOf(config));
 }
 
-export async function listGuests(context: Context, { select, node }: ListQuery): Promise<Listing> {
-  const inventory = await readInventory(context, { exactStates: true });
-  if (node) checkNode(inventory, node);
-  const here = { ...inventory, guests: inventory.guests.filter((guest) => !node || guest.node === node) };
-  const guests = select ? selectGuests(context, here, select) : here.guests;
+/** Shown when a selector asked for it and it is known. */
+function backupAgeOf({ backupAge }: ListedGuest): number | 'none' | undefined {
+  if (backupAge?.atLeast === Infinity) return 'none';
+  return Number.isFinite(backupAge?.atMost) ? backupAge?.atMost : undefined;
+}
+
+export async function listGuests(context: Context, scope: Scope): Promise<Listing> {
+  const { inventory, node, storage } = scope;
+  const guests = storage
+    ? await selectGuests(context, { ...inventory, guests: scope.guests }, `storage:${storage}`)
+    : scope.guests;
   if (inventory.silent.size > 0 && (!node || inventory.silent.has(node))) {
     context.warn(`${describeSilence(inventory)}: the state of guests there is unknown, and names may be missing.`);
   }
-  const hidden = guests.length === 0 && (await whyGuestsMayBeHidden(context));
-  if (hidden) context.warn(hidden);
+  await warnOfHiddenGuests(context);
 
   const byId = new Map<unknown, ListedGuest>(guests.map((guest) => [guest.vmid, guest]));
+  const dated = guests.some(({ backupAge }) => backupAge) ? ['backup_age'] : [];
   return {
-    columns: ['vmid', 'name', 'node', 'type', 'state', ...Object.keys(guestFigures.shape)],
-    rows: guests.map(guestRow),
+    columns: ['vmid', 'name', 'node', 'type', 'state', ...Object.keys(guestFigures.shape), ...dated],
+    rows: guests.map((guest) => ({ ...guestRow(guest), backup_age: backupAgeOf(guest) })),
     async addFields(rows, fields) {
-      const gaps = new Map<string, number[]>();
-      await mapLimited(rows, 8, async (row) => {
-        const guest = byId.get(row.vmid);
-        if (!guest || inventory.silent.has(guest.node)) return;
-        const failure = await attempt(readFields(context, guest, fields, row));
-        if (failure) gaps.set(failure.message, [...(gaps.get(failure.message) ?? []), guest.vmid]);
-      });
-      const absent = fields.filter(
-        (field) => gaps.size === 0 && rows.length > 0 && rows.every((row) => row[field] === undefined),
+      const rowOf = new Map(rows.map((row) => [row.vmid, row]));
+      const shown = rows.flatMap(({ vmid }) => byId.get(vmid) ?? []);
+      const read = await askGuests(context, { inventory, guests: shown }, 'fields', (guest) =>
+        readFields(context, guest, fields, rowOf.get(guest.vmid) ?? {}),
       );
-      for (const field of absent)
+      if (rows.length === 0 || read.size < rows.length) return;
+      for (const field of fields.filter((name) => rows.every((row) => row[name] === undefined)))
         context.warn(
           `none of these guests has ${quote(field)}.${field === 'addresses' ? '' : didYouMean(field, ['addresses'])}`,
         );
-      for (const [why, vmids] of gaps)
-        context.warn(`fields are missing for ${plural(vmids.length, 'guest')} (${some(vmids)}): ${why}`);
     },
   };
 }

@@ -1,0 +1,94 @@
+import { Failure } from '../../core/errors.ts';
+import { didYouMean, quote } from '../../core/text.ts';
+import { formatTime } from '../../core/units.ts';
+import type { Context } from '../context.ts';
+import type { Inventory, ListedGuest } from '../inventory.ts';
+import { type Condition, holds } from './where.ts';
+
+export type Row = Record<string, unknown>;
+
+export interface ListQuery {
+  select?: string;
+  node?: string;
+  storage?: string;
+  /** Applied to the rows afterwards. A kind may use it to fetch less. */
+  where?: readonly Condition[];
+}
+
+/** The part of the cluster that a list is about. */
+export interface Scope extends ListQuery {
+  inventory: Inventory;
+  /** Those on `node` that `select` holds for. */
+  guests: ListedGuest[];
+}
+
+/** Tells whether a row about this guest is wanted. Without a selector all are, those of no guest too. */
+export function selectedBy({ select, guests }: Scope): (vmid: number | undefined) => boolean {
+  const vmids = new Set<number | undefined>(guests.map(({ vmid }) => vmid));
+  return (vmid) => !select || vmids.has(vmid);
+}
+
+/** `age` is in seconds. */
+export type Dated = { time?: string; age?: number };
+
+export function dated({ clock }: Context, epochSeconds: number | undefined): Dated {
+  if (!epochSeconds) return {};
+  return { time: formatTime(epochSeconds * 1000), age: Math.max(0, Math.floor(clock.now() / 1000) - epochSeconds) };
+}
+
+/** All the rows of one kind of list. */
+export interface Listing {
+  columns: readonly string[];
+  rows: Row[];
+  /** Fills in fields that cost a request for each row. */
+  addFields?(rows: Row[], fields: readonly string[]): Promise<void>;
+}
+
+export interface PageQuery {
+  fields?: readonly string[];
+  where?: readonly Condition[];
+  sort?: string;
+  limit: number;
+  offset: number;
+}
+
+/** Rows without the value come last in either direction. */
+export function byField(field: string, descending: boolean): (a: Row, b: Row) => number {
+  const collator = new Intl.Collator('en', { numeric: true });
+  return ({ [field]: a }, { [field]: b }) => {
+    if (a === undefined || b === undefined) return Number(a === undefined) - Number(b === undefined);
+    const order =
+      typeof a === 'number' && typeof b === 'number' ? a - b : collator.compare(JSON.stringify(a), JSON.stringify(b));
+    return descending ? -order : order;
+  };
+}
+
+export async function pageOf(
+  listing: Listing,
+  { fields = [], where = [], sort, limit, offset }: PageQuery,
+): Promise<{ items: Row[]; total: number }> {
+  const extra = fields.filter((field) => !listing.columns.includes(field));
+  if (extra.length > 0 && !listing.addFields) {
+    throw new Failure(
+      'invalid_input',
+      `this kind of list has only the fields ${listing.columns.join(', ')}. Omit fields.`,
+    );
+  }
+  const known = [...listing.columns, ...extra];
+  const check = (verb: string, field: string): string => {
+    if (known.includes(field)) return field;
+    throw new Failure(
+      'invalid_input',
+      `cannot ${verb} by ${quote(field)}; the fields are ${known.join(', ')}.${didYouMean(field, known)}`,
+    );
+  };
+  const order = sort ? check('sort', sort.replace(/^[-+]/, '')) : undefined;
+  const deciding = [order, ...where.map(({ column }) => check('filter', column))];
+  const extraDecides = extra.some((field) => deciding.includes(field));
+  if (extraDecides) await listing.addFields?.(listing.rows, extra);
+  const rows = listing.rows.filter((row) => where.every((condition) => holds(condition, row[condition.column])));
+  if (order) rows.sort(byField(order, sort?.startsWith('-') ?? false));
+  const items = rows.slice(offset, offset + limit);
+  if (extra.length > 0 && !extraDecides) await listing.addFields?.(items, extra);
+  return { items, total: rows.length };
+}

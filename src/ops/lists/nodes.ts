@@ -1,0 +1,42 @@
+import * as z from 'zod';
+import { grantLine } from '../../pve/privileges.ts';
+import type { Context } from '../context.ts';
+import { describeSilence } from '../inventory.ts';
+import { percent } from './guests.ts';
+import type { Listing, Scope } from './listing.ts';
+
+/** Sizes are bytes, `cpu` is percent of all cores, `uptime` is seconds. `disk` is the root filesystem. */
+export const nodeRow = z.object({
+  node: z.string(),
+  state: z.string(),
+  cpus: z.number().optional(),
+  cpu: z.number().optional(),
+  mem: z.number().optional(),
+  maxmem: z.number().optional(),
+  disk: z.number().optional(),
+  maxdisk: z.number().optional(),
+  uptime: z.number().optional(),
+});
+
+export type NodeRow = z.infer<typeof nodeRow>;
+
+export function nodeRows(context: Context, { inventory, node: only }: Scope): NodeRow[] {
+  const nodes = inventory.nodes.filter(({ node }) => !only || node === only);
+  if (nodes.some(({ node }) => inventory.silent.has(node))) context.warn(`${describeSilence(inventory)}.`);
+  for (const { node } of nodes.filter(({ state }) => state === 'unknown'))
+    context.warn(`node ${node} has not reported lately, so its load is unknown.`);
+  if (nodes.some(({ state, figures }) => state === 'online' && figures.maxmem === undefined)) {
+    context.warn(
+      `load and memory are hidden without Sys.Audit. To show them: ${grantLine(context.api.login, '/nodes', 'Sys.Audit')}`,
+    );
+  }
+  return nodes.map(({ node, state, figures: { maxcpu, cpu, mem, maxmem, disk, maxdisk, uptime } }) => ({
+    node,
+    state,
+    ...(state === 'online' ? { cpus: maxcpu, cpu: percent(cpu), mem, maxmem, disk, maxdisk, uptime } : {}),
+  }));
+}
+
+export function listNodes(context: Context, scope: Scope): Promise<Listing> {
+  return Promise.resolve({ columns: nodeRow.keyof().options, rows: nodeRows(context, scope) });
+}

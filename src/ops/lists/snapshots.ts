@@ -1,0 +1,32 @@
+import { firstLine } from '../../core/text.ts';
+import type { Context } from '../context.ts';
+import { readSnapshots } from '../guest.ts';
+import { askGuests, warnOfHiddenGuests } from '../survey/gaps.ts';
+import { byField, type Dated, dated, type Listing, type Scope } from './listing.ts';
+
+/** Proxmox does not tell a snapshot's size. */
+export type SnapshotRow = Dated & { vmid: number; name?: string; node: string; snapshot: string; description?: string };
+
+/** The oldest first. */
+export async function readSnapshotRows(context: Context, scope: Scope): Promise<SnapshotRow[]> {
+  await warnOfHiddenGuests(context);
+  const read = await askGuests(context, scope, 'snapshots', (guest) => readSnapshots(context, guest));
+  const rows = [...read].flatMap(([{ vmid, name, node }, snapshots]) =>
+    snapshots.map(({ name: snapshot, snaptime, description }) => ({
+      vmid,
+      name,
+      node,
+      snapshot,
+      ...dated(context, snaptime),
+      description: firstLine(description),
+    })),
+  );
+  return rows.sort(byField('age', true));
+}
+
+export async function listSnapshots(context: Context, scope: Scope): Promise<Listing> {
+  return {
+    columns: ['vmid', 'name', 'node', 'snapshot', 'time', 'age', 'description'],
+    rows: await readSnapshotRows(context, scope),
+  };
+}

@@ -1,0 +1,68 @@
+import { Failure } from '../../core/errors.ts';
+import { globMatches, quote } from '../../core/text.ts';
+import { parseDuration, parseSize, parseTime } from '../../core/units.ts';
+
+/** A test of one column. `amount` is the value in the column's own unit, where it reads as one. */
+export interface Condition {
+  column: string;
+  operator: string;
+  value: string;
+  amount?: number;
+}
+
+const DURATIONS = new Set(['age', 'backup_age', 'duration', 'uptime']);
+const TIMES = new Set(['time', 'next_run']);
+
+function amountOf(column: string, value: string): number | undefined {
+  // A bare 30 is too easily meant as days.
+  if (DURATIONS.has(column)) return parseDuration(value);
+  if (TIMES.has(column)) return parseTime(value);
+  return /^\d+(\.\d+)?%?$/.test(value) ? Number.parseFloat(value) : parseSize(value);
+}
+
+/** Reads conditions such as `result=failed age<24h`, all of which must hold. */
+export function parseWhere(text: string): Condition[] {
+  const refuse = (why: string): never => {
+    throw new Failure('invalid_input', `where ${quote(text)}: ${why}`);
+  };
+  const words = text
+    .replace(/\s+/g, ' ')
+    .replace(/ ?([!<>]=|[=<>,]) ?/g, '$1')
+    .split(' ');
+  return words
+    .filter((word) => word && word.toLowerCase() !== 'and')
+    .map((word) => {
+      const [, column = '', given = '', value = ''] =
+        /^([\w-]+)([!<>]=|[=<>:])([^=<>].*)$/.exec(word) ??
+        refuse(`${quote(word)} is not a column, one of = != < > <= >=, and a value. Write, for example, age>30d.`);
+      const [operator, amount] = [given === ':' ? '=' : given, amountOf(column, value)];
+      if (/[<>]/.test(operator) && amount === undefined) {
+        const form = DURATIONS.has(column) ? '24h or 30d' : TIMES.has(column) ? '2026-01-31' : '85 or 10G';
+        refuse(`${column} is compared with a value such as ${form}, not ${quote(value)}.`);
+      }
+      return { column, operator, value, amount };
+    });
+}
+
+/** A row without the column passes only `!=`. */
+export function holds({ column, operator, value, amount = Number.NaN }: Condition, cell: unknown): boolean {
+  if (operator === '=' || operator === '!=') {
+    const globs = value.split(',');
+    const equals = (part: unknown): boolean =>
+      part === amount || (part !== undefined && globs.some((glob) => globMatches(glob, textOf(part))));
+    return [cell].flat().some(equals) === (operator === '=');
+  }
+  const number = typeof cell === 'number' ? cell : numberIn(column, textOf(cell));
+  return (
+    (operator.endsWith('=') && number === amount) || (operator.startsWith('<') ? number < amount : number > amount)
+  );
+}
+
+function textOf(cell: unknown): string {
+  return typeof cell === 'string' ? cell : (JSON.stringify(cell) ?? '');
+}
+
+function numberIn(column: string, text: string): number {
+  // A guest that was never backed up is older than any limit.
+  return column === 'backup_age' && text === 'none' ? Infinity : (amountOf(column, text) ?? Number.NaN);
+}

@@ -1,0 +1,182 @@
+import * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
+import { didYouMean, quote, some } from '../../core/text.ts';
+import { grantLine } from '../../pve/privileges.ts';
+import { path } from '../../pve/request.ts';
+import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
+import type { Context } from '../context.ts';
+import type { Inventory } from '../inventory.ts';
+import { guestPrivileges, privilegesOn } from '../permissions.ts';
+import { fromNode, nodesOf, warnIfHidden, warnOfGaps } from './gaps.ts';
+import { SLOW_READ_MS } from './node-watch.ts';
+
+const definitions = z.array(
+  z.object({
+    storage: text,
+    type: text,
+    content: maybe(text),
+    shared: maybe(flag),
+    disable: maybe(flag),
+    nodes: maybe(text),
+  }),
+);
+
+export interface StorageScope {
+  inventory: Inventory;
+  node?: string;
+  storage?: string;
+}
+
+export interface DefinedStorage {
+  storage: string;
+  type: string;
+  content: string[];
+  shared: boolean;
+  disabled: boolean;
+  /** The nodes in scope that it is meant for. */
+  nodes: string[];
+}
+
+/** From the cluster's configuration, so it also tells what a dead node has. */
+export async function readDefinedStorages(
+  context: Context,
+  scope: StorageScope,
+): Promise<{ storages: DefinedStorage[]; mayBeMore: boolean }> {
+  const [rows, mayBeMore] = await Promise.all([
+    context.api.get('/storage', definitions),
+    warnIfHidden(context, 'storages', scope.storage ? `/storage/${scope.storage}` : '/storage', [
+      'Datastore.Audit',
+      'Datastore.AllocateSpace',
+    ]),
+  ]);
+  const names = rows.map(({ storage }) => storage).sort();
+  if (scope.storage && !names.includes(scope.storage) && !mayBeMore) {
+    throw new Failure(
+      'not_found',
+      `there is no storage ${quote(scope.storage)}; the storages are ${some(names, 32)}.${didYouMean(scope.storage, names)}`,
+    );
+  }
+  const storages = rows
+    .filter(({ storage }) => !scope.storage || storage === scope.storage)
+    .map(({ storage, type, content, shared = false, disable = false, nodes }) => ({
+      storage,
+      type,
+      content: splitList(content).sort(),
+      shared,
+      disabled: disable,
+      nodes: nodesOf(scope).filter((node) => !nodes || splitList(nodes).includes(node)),
+    }))
+    .filter(({ nodes }) => nodes.length > 0);
+  return { storages: storages.sort((a, b) => a.storage.localeCompare(b.storage)), mayBeMore };
+}
+
+const contentRows = z.array(
+  z.object({
+    volid: text,
+    content: text,
+    format: maybe(text),
+    size: maybe(numeric),
+    used: maybe(numeric),
+    ctime: maybe(numeric),
+    vmid: maybe(numeric),
+    notes: maybe(text),
+    protected: maybe(flag),
+    verification: maybe(z.object({ state: maybe(text) })),
+  }),
+);
+
+/** Where volumes are kept. A shared storage has no `node`. */
+export interface Shelf {
+  storage: string;
+  node?: string;
+}
+
+export type Volume = z.infer<typeof contentRows>[number] & Shelf;
+
+export interface VolumeSurvey {
+  volumes: Volume[];
+  /** The storages that can hold such volumes. */
+  storages: DefinedStorage[];
+  /** These could not be listed, and have been warned of. */
+  unread: Shelf[];
+  /** The login may not see every storage. */
+  mayBeMore: boolean;
+}
+
+/** The volumes of these content types. A shared storage is listed once, by the first of its nodes that can. */
+export async function readVolumes(
+  context: Context,
+  scope: StorageScope,
+  what: string,
+  contents: readonly string[],
+): Promise<VolumeSurvey> {
+  const defined = await readDefinedStorages(context, scope);
+  const storages = defined.storages.filter(
+    ({ disabled, content }) => !disabled && content.some((type) => contents.includes(type)),
+  );
+  const gaps = new Map<Shelf, Failure>();
+
+  const list = async (shelf: Shelf, { content, nodes }: DefinedStorage): Promise<Volume[]> => {
+    const types = content.filter((type) => contents.includes(type));
+    const filters = types.length > 1 && types.length === content.length ? [undefined] : types;
+    const began = context.clock.now();
+    for (const node of shelf.node ? [shelf.node] : nodes) {
+      const where = path`/nodes/${node}/storage/${shelf.storage}/content`;
+      const listed = await fromNode(scope.inventory, node, () =>
+        Promise.all(filters.map((type) => context.api.get(where, contentRows, { content: type }, SLOW_READ_MS))),
+      );
+      if (!(listed instanceof Failure)) {
+        gaps.delete(shelf);
+        const distinct = new Map(listed.flat().map((row) => [row.volid, { ...row, ...shelf }]));
+        return [...distinct.values()].sort((a, b) => (a.volid < b.volid ? -1 : 1));
+      }
+      gaps.set(shelf, listed);
+      // A storage that hangs would hang on the next node too.
+      if (context.clock.now() - began >= SLOW_READ_MS) break;
+    }
+    return [];
+  };
+
+  const lists = await Promise.all(
+    storages.flatMap((definition) => {
+      const { storage, shared, nodes } = definition;
+      return (shared ? [{ storage }] : nodes.map((node) => ({ storage, node }))).map((shelf) =>
+        list(shelf, definition),
+      );
+    }),
+  );
+  const nameOf = ({ storage, node }: Shelf): string => (node ? `${storage} on ${node}` : storage);
+  warnOfGaps(context, gaps, (shelves) => `${what} unknown in ${some(shelves.map(nameOf).sort())}`);
+  return { volumes: lists.flat(), storages, unread: [...gaps.keys()], mayBeMore: defined.mayBeMore };
+}
+
+/** Warns of the storages on which Proxmox hides this kind of volume, and tells for each guest whether its own are shown. */
+export async function checkVisibility(
+  context: Context,
+  { inventory, storages }: { inventory: Inventory; storages: readonly DefinedStorage[] },
+  what: string,
+  needs: { onStorage: string; onGuest: string },
+): Promise<(vmid: number) => boolean> {
+  const [holds, onAllGuests, held] = await Promise.all([
+    guestPrivileges(context),
+    privilegesOn(context, '/vms'),
+    Promise.all(storages.map(({ storage }) => privilegesOn(context, `/storage/${storage}`))),
+  ]);
+  const guarded = storages.filter((_, index) => !held[index]?.has('Datastore.Allocate'));
+  const closed = storages.filter((storage, index) => guarded.includes(storage) && !held[index]?.has(needs.onStorage));
+  const shows = (vmid: number): boolean => guarded.length === 0 || (closed.length === 0 && holds(vmid, needs.onGuest));
+  const showsAllGuests =
+    onAllGuests.has(needs.onGuest) && inventory.guests.every(({ vmid }) => holds(vmid, needs.onGuest));
+  const hiding = showsAllGuests ? closed : guarded;
+  if (hiding.length > 0) {
+    const { login } = context.api;
+    const grants = [
+      ...(closed.length > 0 ? [grantLine(login, '/storage', needs.onStorage)] : []),
+      ...(showsAllGuests ? [] : [grantLine(login, '/vms', needs.onGuest)]),
+    ];
+    context.warn(
+      `${what} on ${some(hiding.map(({ storage }) => storage))} are hidden from ${login} without ${needs.onStorage} and ${needs.onGuest}. To show them: ${grants.join('; ')}`,
+    );
+  }
+  return shows;
+}
