@@ -27,7 +27,7 @@ export interface GuestOperation<Input, Work, Fields extends GuestSummary>
   tripsStop?(fields: Fields): boolean;
 }
 
-const refusal = z.object({ code: z.enum(ERROR_CODES), message: z.string() });
+export const refusal = z.object({ code: z.enum(ERROR_CODES), message: z.string() });
 const batch = z.object({
   selected: z.boolean(),
   parallel: z.number(),

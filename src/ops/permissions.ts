@@ -36,7 +36,9 @@ export async function guestPrivileges({ api }: Context): Promise<(vmid: number, 
 export async function whyGuestsMayBeHidden(context: Context): Promise<string | undefined> {
   const { login } = context.api;
   const granted = await context.api.get('/access/permissions', permissions);
-  if ((granted['/vms'] ?? granted['/'])?.['VM.Audit'] !== undefined) return undefined;
+  const propagates = Number((granted['/vms'] ?? granted['/'])?.['VM.Audit']);
+  const overridden = Object.entries(granted).some(([at, held]) => at.startsWith('/vms/') && !('VM.Audit' in held));
+  if (propagates && !overridden) return undefined;
   const why =
     Object.keys(granted).length > 0
       ? `${login} sees only the guests on which it has VM.Audit`

@@ -10,6 +10,7 @@ import { consoleTool } from './catalog/console.ts';
 import { createGuestTool } from './catalog/create-guest.ts';
 import { destroyTool } from './catalog/destroy.ts';
 import { downloadTool } from './catalog/download.ts';
+import { drainTool } from './catalog/drain.ts';
 import { guestTool } from './catalog/guest.ts';
 import { guestFileTool } from './catalog/guest-file.ts';
 import { listTool } from './catalog/list.ts';
@@ -45,6 +46,7 @@ export const TOOLS: readonly Tool[] = [
   backupTool,
   restoreTool,
   migrateTool,
+  drainTool,
   destroyTool,
   downloadTool,
   agentExecTool,

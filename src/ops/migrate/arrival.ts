@@ -18,6 +18,10 @@ async function locate(job: Job, guest: GuestSummary): Promise<LiveGuest | undefi
   throw now;
 }
 
+export function isMoving({ lock, ha = '' }: Pick<LiveGuest, 'lock' | 'ha'>): boolean {
+  return lock === 'migrate' || /^(migrate|relocate)$/.test(ha);
+}
+
 /** Waits until the guest is on `target`, unlocked and in its former state. Gives it as last seen. */
 export async function awaitArrival(
   job: Job,
@@ -45,7 +49,7 @@ export async function awaitHaManager(job: Job, guest: GuestSummary, target: stri
     const task = tasks.find(({ type, starttime }) => MIGRATION_TASKS.includes(type) && starttime >= filed);
     if (task) return task;
     const now = await locate(job, guest);
-    if (now?.lock === 'migrate' || /^(migrate|relocate)$/.test(now?.ha ?? '')) lastBusy = job.clock.now();
+    if (now && isMoving(now)) lastBusy = job.clock.now();
     else if (now?.node === target) return {};
     if (job.clock.now() - lastBusy < HA_IDLE_MS) return undefined;
     throw new Failure(

@@ -68,6 +68,6 @@ export async function readCargo(context: Context, guest: LiveGuest, here: Storag
   };
 }
 
-export function isHaManaged({ ha }: LiveGuest): boolean {
+export function isHaManaged({ ha }: Pick<LiveGuest, 'ha'>): boolean {
   return ha !== undefined && ha !== 'ignored';
 }

@@ -35,7 +35,7 @@ export const migrationWork = z.object({
 });
 
 export type MigrationWork = z.infer<typeof migrationWork>;
-type MigrateFields = z.infer<typeof migrateFields>;
+export type MigrateFields = z.infer<typeof migrateFields>;
 
 const MODE_WORDS = { live: 'live', offline: 'while stopped', restart: 'by shutting it down and starting it again' };
 
@@ -118,7 +118,7 @@ export async function applyMigration(job: Job, guest: GuestSummary, work: Migrat
 const targetsByInventory = new WeakMap<Inventory, Targets>();
 
 export const migrateOne: GuestOperation<
-  ManyInput & Omit<TargetWishes, 'among'>,
+  ManyInput & Pick<TargetWishes, 'target' | 'storage'>,
   MigrationWork | undefined,
   MigrateFields
 > = {

@@ -13,6 +13,10 @@ export interface TargetWishes {
   /** The nodes to choose from when there is no `target`. By default, all. */
   among?: readonly string[];
   storage?: string;
+  /** The caller's own reasons against a node. */
+  objections?(node: string): string[];
+  /** A node of higher rank wins, whatever its free memory. */
+  rank?(node: string): number;
 }
 
 interface Verdict {
@@ -28,7 +32,7 @@ const memoryNeeded = ({ guest, mode }: Cargo): number => (mode === 'offline' ? 0
 export class Targets {
   readonly #storages = new Map<string, Promise<Storage[]>>();
   /** Bytes by node (memory) and by `node/storage`. */
-  readonly #booked = new Map<string, number>();
+  #booked = new Map<string, number>();
 
   constructor(
     private readonly context: Context,
@@ -42,7 +46,8 @@ export class Targets {
   }
 
   /** The target, or else the node with the most free memory that has room. Throws with every obstacle. */
-  async choose(cargo: Cargo, { target, among, storage }: TargetWishes): Promise<string> {
+  async choose(cargo: Cargo, wishes: TargetWishes): Promise<string> {
+    const { target, among, storage } = wishes;
     const { guest } = cargo;
     const stuck = obstaclesToLeaving(cargo);
     if (stuck.length > 0) throw new Failure('conflict', `${label(guest)} cannot migrate: ${stuck.join('. Also, ')}.`);
@@ -54,13 +59,16 @@ export class Targets {
     );
     // From here on nothing waits, so that guests planned side by side see each other's bookings.
     const verdicts = surveyed.map(({ node, storages }): Verdict => {
+      const objections = wishes.objections?.(node) ?? [];
+      if (objections.length > 0) return { node, obstacles: objections, shortages: [] };
       if (!(storages instanceof Failure)) return this.#judge(cargo, { node, storages, storage });
       if (target) throw storages;
       return { node, obstacles: [storages.message.replace(/\.$/, '')], shortages: [] };
     });
+    const rank = ({ node }: Verdict): number => wishes.rank?.(node) ?? 0;
     const [best] = verdicts
       .filter(({ obstacles, shortages }) => obstacles.length === 0 && (target || shortages.length === 0))
-      .sort((a, b) => (this.#freeMemory(b.node) ?? 0) - (this.#freeMemory(a.node) ?? 0));
+      .sort((a, b) => rank(b) - rank(a) || (this.#freeMemory(b.node) ?? 0) - (this.#freeMemory(a.node) ?? 0));
     if (!best) throw refusal(cargo, verdicts, target);
     for (const shortage of best.shortages) this.context.warn(`${label(guest)} may not fit: ${shortage}.`);
     if (!target && this.#freeMemory(best.node) === undefined)
@@ -68,6 +76,14 @@ export class Targets {
     this.#book(best.node, memoryNeeded(cargo));
     for (const [name, bytes] of spaceNeeded(cargo, { storage })) this.#book(`${best.node}/${name}`, bytes);
     return best.node;
+  }
+
+  /** Gives a function that returns to the bookings of this moment. */
+  checkpoint(): () => void {
+    const booked = new Map(this.#booked);
+    return () => {
+      this.#booked = new Map(booked);
+    };
   }
 
   async #survey(node: string, isWanted: boolean): Promise<Storage[]> {
@@ -104,7 +120,9 @@ export class Targets {
 
 function refusal({ guest }: Cargo, verdicts: Verdict[], target: string | undefined): Failure {
   const why = ({ obstacles, shortages }: Verdict): string =>
-    obstacles.length > 0 ? obstacles.join('. Also, ') : `${shortages.join('; ')}; give it as target to go there anyway`;
+    obstacles.length > 0
+      ? obstacles.join('. Also, ')
+      : `${shortages.join('; ')}; give it as target of pve_migrate to go there anyway`;
   if (target)
     return new Failure('conflict', `${label(guest)} cannot migrate to ${target}: ${verdicts.map(why).join()}.`);
   const reasons = verdicts.map((verdict) => `\n${verdict.node}: ${why(verdict)}.`).join('');

@@ -78,13 +78,15 @@ function readNotes({ journal, caller, api }: Context, change: string): { reversa
 async function driftOf(
   context: Context,
   { guest }: Found,
-  { identity, left }: Reversal & { identity?: Identity },
+  { identity, left, args }: Reversal & { identity?: Identity },
 ): Promise<string | undefined> {
   const { settings, config } = await readSettings(context, guest, Object.keys(left.settings ?? {}));
   if (identity && !isSameGuest(identity, identityOf(config)))
     return `the id ${guest.vmid} now belongs to another guest`;
   if (left.state && guest.state !== left.state) return `it is now ${guest.state}, not ${left.state}`;
-  if (left.node && guest.node !== left.node) return `it is now on ${guest.node}, not ${left.node}`;
+  // One that is back already, as HA may have seen to, must not keep the others away.
+  if (left.node && guest.node !== left.node && guest.node !== args.target)
+    return `it is now on ${guest.node}, not ${left.node}`;
   const [key] =
     Object.entries(left.settings ?? {}).find(
       ([name, value]) => !isSameSetting(name, value ?? undefined, settings[name]),

@@ -23,6 +23,8 @@ const SUMMARIES: Record<string, string> = {
   'GET /storage': 'List the storage definitions.',
   'GET /cluster/resources': 'List guests, nodes, storages and pools across the cluster.',
   'GET /cluster/nextid': 'Find a free guest id, or test one.',
+  'GET /cluster/config/nodes': 'List the members of the cluster with their votes.',
+  'GET /cluster/config/qdevice': 'Show the state of the external vote.',
   'GET /cluster/status': 'Show membership and quorum.',
   'GET /cluster/tasks': 'List the latest tasks of all nodes.',
   'GET /cluster/log': 'Read the log that all nodes share.',

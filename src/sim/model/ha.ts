@@ -4,6 +4,7 @@ import type { Cluster } from './cluster.ts';
 import { type GuestConfig, isRunning, label, type SimGuest, taskType } from './guest.ts';
 import { migrate, migrationTaskType } from './migration.ts';
 import { shutdown, start, stop } from './power.ts';
+import { splitList } from './property-string.ts';
 import type { TaskSpec } from './tasks.ts';
 
 export type HaRequest =
@@ -55,9 +56,23 @@ export function fileHaRequest(
       );
       if (guest.haState === 'error') fail(`service '${sidOf(guest)}' in error state, must be disabled and fixed first`);
       if (request.action !== 'migrate') guest.haSettings.state = request.action === 'start' ? 'started' : 'stopped';
-      actOnHaRequest(cluster, guest, request);
+      const affected = request.action === 'migrate' ? keptWith(cluster, guest) : [guest];
+      for (const each of affected) actOnHaRequest(cluster, each, request);
     },
   }).upid;
+}
+
+/** The guest, and those that positive affinity rules make HA move with it. */
+function keptWith(cluster: Cluster, guest: SimGuest): SimGuest[] {
+  const sids = new Set([sidOf(guest)]);
+  const rules = cluster.haRules.filter(
+    ({ type, affinity, disable }) => type === 'resource-affinity' && affinity === 'positive' && !disable,
+  );
+  for (const sid of sids) {
+    const members = rules.map(({ resources }) => splitList(resources)).filter((list) => list.includes(sid));
+    for (const member of members.flat()) sids.add(member);
+  }
+  return cluster.guestsInOrder().filter((other) => sids.has(sidOf(other)) && isHaManaged(other));
 }
 
 export function actOnHaRequest(cluster: Cluster, guest: SimGuest, request: HaRequest): void {

@@ -14,7 +14,8 @@ export function setNodeOnline(cluster: Cluster, node: string, online: boolean): 
 }
 
 function countVotes(cluster: Cluster): void {
-  cluster.quorate = [...cluster.nodes.values()].filter(({ online }) => online).length > cluster.nodes.size / 2;
+  const voters = [...cluster.nodes.values()];
+  cluster.quorate = voters.reduce((lead, { online, votes }) => lead + (online ? votes : -votes), 0) > 0;
 }
 
 /** The node stops its guests and leaves. After a reboot it starts those that are `onboot`, and HA restarts its own. */

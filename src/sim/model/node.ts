@@ -29,6 +29,10 @@ export interface SimNode {
   ip: string;
   online: boolean;
   bootedAt: number;
+  /** Its votes towards quorum. */
+  votes: number;
+  /** Whether HA reports it in maintenance mode. */
+  maintenance: boolean;
   /** A fraction of all cores. */
   cpu: number;
   memoryTotal: number;
@@ -63,6 +67,8 @@ export function newNode(name: string, id: number, now: number): SimNode {
     ip,
     online: true,
     bootedAt,
+    votes: 1,
+    maintenance: false,
     cpu: 0.16 / id,
     memoryTotal: 128 * GIB,
     memoryUsed: (32 - 6 * id) * GIB,

@@ -158,6 +158,20 @@ export const clusterRoutes: Route[] = [
   resources,
   nextId,
   status,
+  route({
+    method: 'GET',
+    path: '/cluster/config/nodes',
+    permission: onCluster('Sys.Audit'),
+    handle: ({ cluster }) =>
+      [...cluster.nodes.values()].map(({ name, id, ip, votes }) => ({
+        node: name,
+        name,
+        nodeid: String(id),
+        quorum_votes: String(votes),
+        ring0_addr: ip,
+      })),
+  }),
+  route({ method: 'GET', path: '/cluster/config/qdevice', permission: onCluster('Sys.Audit'), handle: () => ({}) }),
   route({ method: 'GET', path: '/version', permission: 'user', handle: ({ cluster }) => RELEASES[cluster.version] }),
   route({
     method: 'GET',

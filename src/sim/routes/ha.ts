@@ -72,9 +72,10 @@ function managerRows(cluster: Cluster): object[] {
   return [
     { id: 'master', type: 'master', node: master, status: `${master} (active, ${time})`, timestamp },
     ...(nine ? [fencing] : []),
-    ...nodes.map(({ name, online }) => {
+    ...nodes.map(({ name, online, maintenance }) => {
       const busy = managed(cluster).some(({ node }) => node === name);
-      const state = online ? (busy ? 'active' : 'idle') : 'old timestamp - dead?';
+      const alive = maintenance ? 'maintenance mode' : busy ? 'active' : 'idle';
+      const state = online ? alive : 'old timestamp - dead?';
       const watchdog = nine ? `watchdog ${state === 'active' ? 'active' : 'standby'}, ` : '';
       return {
         id: `lrm:${name}`,

@@ -7,6 +7,12 @@ import { defineView } from '../view.ts';
 
 const MOVED = { live: 'moved live', offline: 'moved', restart: 'restarted and moved' };
 
+export const migrationsView = manyView(
+  defineView(migrateFields, {
+    text: (guest) => `${guestLine(guest)}, ${guest.mode ? `${MOVED[guest.mode]} from ${guest.from}` : 'already there'}`,
+  }),
+);
+
 export const migrateTool = defineChange({
   name: 'pve_migrate',
   title: 'Move guests to another node',
@@ -21,10 +27,5 @@ export const migrateTool = defineChange({
     storage: identifier('For local disks on the target (the same names)'),
   },
   operation: migrate,
-  view: manyView(
-    defineView(migrateFields, {
-      text: (guest) =>
-        `${guestLine(guest)}, ${guest.mode ? `${MOVED[guest.mode]} from ${guest.from}` : 'already there'}`,
-    }),
-  ),
+  view: migrationsView,
 });
