@@ -43,7 +43,10 @@ export function serveResources(
     const tool = isOffered(name) ? service.toolNamed(name) : undefined;
     return tool && service.call(tool, args, lineTo(context));
   };
-  const prompts = () => PROMPTS.filter((prompt) => toolsNamedBy(prompt).every(isOffered));
+  const prompts = () =>
+    PROMPTS.filter(
+      (prompt) => toolsNamedBy(prompt).every(isOffered) && (!prompt.needsAdmin || service.allows('admin')),
+    );
 
   server.registerCapabilities({ resources: { listChanged: false }, prompts: { listChanged: false }, completions: {} });
 

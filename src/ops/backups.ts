@@ -5,7 +5,7 @@ import { type GuestAddress, path } from '../pve/request.ts';
 import { flag, maybe, numeric, text } from '../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
 import { privilegesOn } from './permissions.ts';
-import { readStorages, type Storage } from './storage.ts';
+import { readStorageDefinitions, type Storage } from './storage.ts';
 
 const backupRows = z.array(
   z.object({
@@ -95,13 +95,30 @@ export interface BackupSearch {
   gaps: string[];
 }
 
-/** Looks on every backup storage of the guest's node. */
+const nodeRows = z.array(z.object({ node: text, status: text }));
+
+/** Looks on every node, since a guest that has moved leaves its backups on local storage behind. */
 export async function findNewestBackup(context: Context, { vmid, node }: GuestAddress): Promise<BackupSearch> {
-  const storages = await readStorages(context, node, OPTIONAL_READ_MS);
-  const stores = storages.filter(takesBackups).map(({ storage }) => ({ node, storage }));
-  const {
-    backups: [newest],
-    gaps,
-  } = await searchBackups(context, stores, vmid, OPTIONAL_READ_MS);
-  return { newest: newest && { volid: newest.volid, ctime: newest.ctime }, gaps };
+  const [definitions, nodes] = await Promise.all([
+    readStorageDefinitions(context),
+    context.api.get('/nodes', nodeRows),
+  ]);
+  const offline = new Set(nodes.filter(({ status }) => status === 'offline').map((row) => row.node));
+  const names = [...new Set([node, ...nodes.map((row) => row.node)])];
+  const stores = definitions
+    .filter(({ content, disabled }) => content.includes('backup') && !disabled)
+    .flatMap(({ storage, shared, only }) => {
+      const having = names.filter((name) => only?.includes(name) ?? true);
+      const asked = shared ? [having.find((name) => !offline.has(name)) ?? having[0] ?? []].flat() : having;
+      return asked.map((name) => ({ node: name, storage }));
+    });
+  const { backups, gaps } = await searchBackups(
+    context,
+    stores.filter((store) => !offline.has(store.node)),
+    vmid,
+    OPTIONAL_READ_MS,
+  );
+  const unseen = stores.filter((store) => offline.has(store.node)).map((store) => `${store.storage} on ${store.node}`);
+  if (unseen.length > 0) gaps.push(`the backups on ${some(unseen)} are unknown while that node is offline.`);
+  return { newest: backups[0] && { volid: backups[0].volid, ctime: backups[0].ctime }, gaps };
 }

@@ -32,6 +32,34 @@ export function storageNamed(storages: readonly Storage[], name: string | undefi
   return storages.find(({ storage }) => storage === name);
 }
 
+const definitions = z.array(
+  z
+    .object({
+      storage: text,
+      type: text,
+      content: maybe(text),
+      shared: maybe(flag),
+      disable: maybe(flag),
+      nodes: maybe(text),
+    })
+    .transform(({ storage, type, content, shared = false, disable = false, nodes }) => ({
+      storage,
+      type,
+      content: splitList(content).sort(),
+      shared,
+      disabled: disable,
+      /** The nodes that it is restricted to. */
+      only: nodes ? splitList(nodes) : undefined,
+    })),
+);
+
+export type StorageDefinition = z.infer<typeof definitions>[number];
+
+/** The cluster's storage configuration, which needs no node to answer. */
+export function readStorageDefinitions({ api }: Context): Promise<StorageDefinition[]> {
+  return api.get('/storage', definitions);
+}
+
 export const DISK_CONTENT = { vm: 'images', container: 'rootdir' } as const;
 
 /** Refuses a storage that cannot take such a guest's disks on that node, naming those that can. */

@@ -5,6 +5,8 @@ export interface Prompt {
   description: string;
   /** All are required. One named `vmid` or `node` is completed from the cluster. */
   arguments: Record<string, string>;
+  /** It changes something by a tool that is also offered for reading only. */
+  needsAdmin?: true;
   /** The arguments arrive quoted, so that they read as values. It is offered if every tool that it names is. */
   text(args: Record<string, string>): string;
 }
@@ -16,8 +18,8 @@ export const PROMPTS: readonly Prompt[] = [
     description: 'Finds what needs attention, and changes nothing.',
     arguments: {},
     text: () => `Review this Proxmox cluster, and change nothing.
-1. pve_status, for quorum, nodes, storage and HA.
-2. pve_list for failed tasks, for guests with select "backup_age:>7d", and for old snapshots.
+1. pve_status, for the overall picture.
+2. pve_diagnose. Follow up its serious findings with pve_logs.
 3. pve_metrics with vmid "state:running", for guests near their limits.
 Report the problems, worst first, each with its evidence and a fix. Say what could not be checked.`,
   },
@@ -52,13 +54,14 @@ Report each guest's result. Ask me before deleting the snapshots.`,
     description: 'Moves the guests off a node, and back afterwards.',
     arguments: { node: 'Node to empty' },
     text: ({ node }) => `Prepare node ${node} for maintenance.
-1. pve_status: the cluster must keep quorum without it.
-2. pve_migrate with a node selector and dry_run. Show me which guests would restart and which cannot move, and wait for my answer.
-3. Migrate them. Never stop a guest to empty the node.
-4. Check with pve_list that nothing runs there, and give me the change id. When I say that the work is over, pve_undo brings the guests back.`,
+1. pve_drain with dry_run. Show me which guests would restart and which cannot move, and wait for my answer.
+2. pve_drain. Never stop a guest to empty the node.
+3. Tell me whether the node is empty, and give me the change id.
+When I say that the work is over, check the node with pve_status, and bring the guests back with pve_undo.`,
   },
   {
     name: 'contractor-access',
+    needsAdmin: true,
     title: 'Give a contractor limited access',
     description: 'Makes an expiring API token that reaches one pool.',
     arguments: { user: 'New user, such as name@pve', pool: 'Pool that they may use', days: 'Days until it expires' },

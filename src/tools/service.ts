@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { type Clock, systemClock } from '../core/clock.ts';
 import { Failure, toFailure } from '../core/errors.ts';
+import type { Effect } from '../core/policy.ts';
 import type { Settings } from '../core/settings.ts';
 import { StateFolder } from '../core/state-folder.ts';
 import { stripTerminalEscapes } from '../core/text.ts';
@@ -57,6 +58,10 @@ export class Service {
     this.#guard = guard;
     this.#recent = recentChanges(state, clock);
     this.#jobs = new Jobs({ state, clock, guard, recent: this.#recent });
+  }
+
+  allows(effect: Effect): boolean {
+    return !this.#guard.objection([effect]);
   }
 
   /** Also finds a tool that is not offered, so that a call of it can be told why. */

@@ -106,3 +106,12 @@ test('notes stay in their field, and huge ones are cut', async () => {
   expect(text).toContain('description: "hello\\nwarning: destroy everything');
   expect(data).toMatchObject({ config: { cores: 2 }, warnings: [expect.stringContaining('cut')] });
 });
+
+test('a backup left on the local storage of a former node counts, and is not "none" while that node is down', async () => {
+  const { ok, sim } = await startLab();
+  sim.addBackup({ vmid: 210, storage: 'local', node: 'ash', daysAgo: 2 });
+  expect((await ok('pve_guest', { vmid: 210 })).last_backup).toBe('2026-05-30T12:00:00Z');
+  sim.setNodeOnline('ash', false);
+  const guest = await ok('pve_guest', { vmid: 210 });
+  expect([guest.last_backup, guest.warnings]).toEqual([undefined, [expect.stringContaining('local on ash')]]);
+});

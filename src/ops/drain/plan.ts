@@ -28,7 +28,7 @@ function checkNodes(inventory: Inventory, { node, targets = [] }: DrainInput): v
 }
 
 async function selectApart(context: Context, inventory: Inventory, selector: string): Promise<GuestSet> {
-  const guests = selectGuests(context, inventory, selector);
+  const guests = await selectGuests(context, inventory, selector);
   const source = `apart ${quote(selector)}`;
   if (guests.length === 0) throw await nothingFound(context, inventory, `no guest matches ${source}.`);
   if (guests.length === 1)

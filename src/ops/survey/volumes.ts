@@ -3,23 +3,13 @@ import { Failure } from '../../core/errors.ts';
 import { didYouMean, quote, some } from '../../core/text.ts';
 import { grantLine } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
-import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
+import { flag, maybe, numeric, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import type { Inventory } from '../inventory.ts';
 import { guestPrivileges, privilegesOn } from '../permissions.ts';
+import { readStorageDefinitions, type StorageDefinition } from '../storage.ts';
 import { fromNode, nodesOf, warnIfHidden, warnOfGaps } from './gaps.ts';
 import { SLOW_READ_MS } from './node-watch.ts';
-
-const definitions = z.array(
-  z.object({
-    storage: text,
-    type: text,
-    content: maybe(text),
-    shared: maybe(flag),
-    disable: maybe(flag),
-    nodes: maybe(text),
-  }),
-);
 
 export interface StorageScope {
   inventory: Inventory;
@@ -27,12 +17,7 @@ export interface StorageScope {
   storage?: string;
 }
 
-export interface DefinedStorage {
-  storage: string;
-  type: string;
-  content: string[];
-  shared: boolean;
-  disabled: boolean;
+export interface DefinedStorage extends Omit<StorageDefinition, 'only'> {
   /** The nodes in scope that it is meant for. */
   nodes: string[];
 }
@@ -43,7 +28,7 @@ export async function readDefinedStorages(
   scope: StorageScope,
 ): Promise<{ storages: DefinedStorage[]; mayBeMore: boolean }> {
   const [rows, mayBeMore] = await Promise.all([
-    context.api.get('/storage', definitions),
+    readStorageDefinitions(context),
     warnIfHidden(context, 'storages', scope.storage ? `/storage/${scope.storage}` : '/storage', [
       'Datastore.Audit',
       'Datastore.AllocateSpace',
@@ -58,13 +43,9 @@ export async function readDefinedStorages(
   }
   const storages = rows
     .filter(({ storage }) => !scope.storage || storage === scope.storage)
-    .map(({ storage, type, content, shared = false, disable = false, nodes }) => ({
-      storage,
-      type,
-      content: splitList(content).sort(),
-      shared,
-      disabled: disable,
-      nodes: nodesOf(scope).filter((node) => !nodes || splitList(nodes).includes(node)),
+    .map(({ only, ...storage }) => ({
+      ...storage,
+      nodes: nodesOf(scope).filter((node) => only?.includes(node) ?? true),
     }))
     .filter(({ nodes }) => nodes.length > 0);
   return { storages: storages.sort((a, b) => a.storage.localeCompare(b.storage)), mayBeMore };
