@@ -2,12 +2,10 @@ import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
 import { plural } from '../core/text.ts';
-import { ownersOf } from '../pve/volume-id.ts';
-import type { Bounds } from './bounds.ts';
-import { type GuestFacts, identity, isSameGuest, type Placed, readFacts, readPlaces } from './guest-facts.ts';
-import type { Judgement, Newcomer } from './judgement.ts';
-import type { Reader } from './reader.ts';
-import { refuseFreeingSharedDisks, refuseVolumeInUse } from './volume-use.ts';
+import { type GuestFacts, type Identity, identity, isSameGuest, readFacts, readPlaces } from './guest-facts.ts';
+import { checkBounds, denied, type Inspection, type Made } from './inspection.ts';
+import type { Judgement } from './judgement.ts';
+import { refuseFreeingSharedDisks } from './volume-use.ts';
 
 /** More guests than this in one change need confirmation. */
 const MANY_GUESTS = 10;
@@ -25,15 +23,8 @@ export const approval = z.object({
 
 export type Approval = z.infer<typeof approval>;
 
-export interface Inspection {
-  reader: Reader;
-  bounds: Bounds;
-  /** Throws if policy refuses any of the effects. */
-  allow(effects: Iterable<Effect>, what: string): void;
-}
-
 /** Removing or setting up what the job itself has just made loses nothing and enters nobody's guest. */
-export function effectsGiven(judgement: Judgement, made: ReadonlySet<number>): Effect[] {
+export function effectsGiven(judgement: Judgement, made: Made): Effect[] {
   const own = judgement.address && [...judgement.guests].every((vmid) => made.has(vmid));
   const isSetUp = own && (judgement.effects.has('write') || judgement.effects.has('destroy'));
   return [...judgement.effects].map((effect) =>
@@ -45,116 +36,6 @@ export function concernOf(judgement: Judgement, effects: readonly Effect[]): str
   return (effects.includes('destroy') || judgement.grantsRights) && !judgement.unasked
     ? [judgement.rule, ...judgement.notes].join('; this ')
     : undefined;
-}
-
-function denied(why: string): Failure {
-  return new Failure('denied', why);
-}
-
-async function factsOf(
-  { reader, bounds }: Inspection,
-  vmids: number[],
-  places: readonly Placed[],
-): Promise<Map<number, GuestFacts>> {
-  const [facts, poolsHidden] = await Promise.all([
-    readFacts(reader, vmids, places),
-    vmids.length > 0 && bounds.poolsMayBeHidden(reader),
-  ]);
-  return new Map(
-    facts.map((guest) => [
-      guest.vmid,
-      { ...guest, poolUnknown: guest.poolUnknown ?? (poolsHidden && guest.pool === undefined) },
-    ]),
-  );
-}
-
-/** Refuses unless every one of these guests may be changed. */
-export async function checkGuests(inspection: Inspection, vmids: number[], how?: { copying: boolean }): Promise<void> {
-  if (!inspection.bounds.setting) return;
-  for (const guest of (await factsOf(inspection, vmids, await readPlaces(inspection.reader))).values()) {
-    const objection = inspection.bounds.objection(guest, how);
-    if (objection) throw denied(objection);
-  }
-}
-
-/** Whoever changes, enters or copies a guest reaches every disk that is attached to it. */
-async function refuseBorrowedDisks(
-  inspection: Inspection,
-  guests: GuestFacts[],
-  places: readonly Placed[],
-): Promise<void> {
-  for (const { vmid, identity: marks } of guests) {
-    const lenders = (marks?.volumes ?? [])
-      .flatMap(ownersOf)
-      .filter((owner) => owner !== vmid && places.some((place) => place.vmid === owner));
-    for (const lender of (await factsOf(inspection, lenders, places)).values()) {
-      const objection = inspection.bounds.objection(lender);
-      if (objection) throw denied(`guest ${vmid} has a disk of guest ${lender.vmid} attached, and ${objection}`);
-    }
-  }
-}
-
-/** Holds requests against the bounds. Gives the facts of the existing guests that they reach. */
-async function checkBounds(
-  inspection: Inspection,
-  judgements: readonly Judgement[],
-  places: readonly Placed[],
-  { made, newTags }: { made: ReadonlySet<number>; newTags?: string[] },
-): Promise<GuestFacts[]> {
-  const { bounds, reader } = inspection;
-  const replaces = ({ vmid, overwrites }: Newcomer): boolean =>
-    !!overwrites && places.some((place) => place.vmid === vmid);
-  const changedBy = ({ guests, newcomer }: Judgement): number[] => [
-    ...guests,
-    ...(newcomer && replaces(newcomer) ? [newcomer.vmid] : []),
-  ];
-  // A backup or disk that a new guest is made from is its former owner's, even under the same id.
-  const reachedBy = (judgement: Judgement): number[] =>
-    [...changedBy(judgement), ...judgement.sources].filter((vmid) => judgement.newcomer || !made.has(vmid));
-  const facts = await factsOf(inspection, [...new Set(judgements.flatMap(reachedBy))], places);
-  const present = [...facts.values()];
-  if (bounds.setting) await refuseBorrowedDisks(inspection, present, places);
-  const edited = new Set<number>();
-  const check = (vmid: number, copying: boolean): void => {
-    const guest = facts.get(vmid);
-    const objection = guest && bounds.objection(guest, { copying });
-    if (objection)
-      throw denied(
-        edited.has(vmid)
-          ? `after this call's first steps, ${objection} Make that change last, in a call of its own.`
-          : objection,
-      );
-  };
-
-  for (const judgement of judgements) {
-    const { anyGuest, newcomer, sources, deletedVolume, rule } = judgement;
-    if (anyGuest && bounds.setting)
-      throw denied(
-        `a request to ${rule} that does not list its guests by id may reach all of them, which ${bounds.setting} forbids.`,
-      );
-    for (const vmid of reachedBy(judgement)) check(vmid, sources.has(vmid) && !changedBy(judgement).includes(vmid));
-    if (newcomer && !replaces(newcomer)) {
-      // A forced restore must not take a guest that is merely hidden from us for a free id.
-      if (newcomer.overwrites && bounds.setting)
-        await reader.get('/cluster/nextid', z.unknown(), { vmid: newcomer.vmid });
-      const objection = bounds.objection({
-        ...newcomer,
-        tags: newTags ?? newcomer.tags ?? facts.get(newcomer.cloneOf ?? 0)?.tags,
-      });
-      if (objection)
-        throw denied(
-          `the new guest would be out of bounds: ${objection} Give it a name, id, pool or tag that the policy allows.`,
-        );
-    }
-    if (deletedVolume) await refuseVolumeInUse(reader, deletedVolume);
-    for (const vmid of judgement.guests) {
-      const [guest, edits] = [facts.get(vmid), judgement.membership];
-      if (!guest || !edits) continue;
-      facts.set(vmid, { ...guest, ...edits });
-      edited.add(vmid);
-    }
-  }
-  return present;
 }
 
 function reachesGuests({ guests, sources, newcomer, anyGuest }: Judgement): boolean {
@@ -195,10 +76,18 @@ export async function approve(
 /** What a running job may do. */
 export interface Licence {
   approval: Approval;
-  /** Guests that the job has provably made. */
-  made: ReadonlySet<number>;
+  /** Guests that the job has provably made, with their identity once that is known. */
+  made: ReadonlyMap<number, Identity | undefined>;
   /** Guests whose marks of identity the job itself may have changed. */
   altered: Set<number>;
+}
+
+/** Whether the request can replace the marks that the guest is known by. */
+function mayAlter({ params, effects }: Judgement, { uuid, macs }: Identity): boolean {
+  if (effects.has('destroy') || params.touches(/^smbios1$/)) return true;
+  if (uuid) return false;
+  const keepsMac = params.names.some((name) => macs.some((mac) => params.text(name)?.toLowerCase().includes(mac)));
+  return macs.length === 0 || (params.touches(/^net\d+$/) && !keepsMac);
 }
 
 /** Judges one request of an approved plan, just before it leaves: guests and policy can have changed since. */
@@ -219,13 +108,21 @@ export async function admit(
   const { bounds, reader } = inspection;
   const onlyItsOwn = address && !newcomer?.overwrites && [...guests, ...sources].every((vmid) => vmid === address.vmid);
   const places = onlyItsOwn && !bounds.setting ? [address] : reachesGuests(judgement) ? await readPlaces(reader) : [];
-  for (const now of await checkBounds(inspection, [judgement], places, { made, newTags: granted.newTags })) {
-    const before = altered.has(now.vmid) ? undefined : granted.guests[now.vmid];
-    if (before && (now.identity ? !isSameGuest(before, now.identity) : effects.includes('destroy'))) {
+  const existing = await checkBounds(inspection, [judgement], places, { made, newTags: granted.newTags });
+  const own = await readFacts(
+    reader,
+    [...guests].filter((vmid) => made.get(vmid)),
+    places,
+  );
+  for (const now of [...existing, ...own]) {
+    const before = made.get(now.vmid) ?? granted.guests[now.vmid];
+    if (!before || altered.has(now.vmid)) continue;
+    if (now.identity ? !isSameGuest(before, now.identity) : judgement.effects.has('destroy')) {
       throw new Failure(
         'conflict',
-        `guest ${now.vmid} cannot be confirmed as the one that the plan showed: it was replaced, moved or removed since. Look at it again.`,
+        `guest ${now.vmid} cannot be confirmed as the one that this job began with: it was replaced, moved or removed since. Look at it again.`,
       );
     }
+    if (!sources.has(now.vmid) && mayAlter(judgement, before)) altered.add(now.vmid);
   }
 }

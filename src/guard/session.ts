@@ -9,11 +9,12 @@ import { type ApiRequest, type GuestAddress, guestPath, wireParams } from '../pv
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import { type Finished, isSsh, refuseLongLine, type SshRequest } from '../pve/ssh-request.ts';
 import { parseUpid } from '../pve/upid.ts';
-import { type Approval, admit, approve, checkGuests, type Inspection, type Licence } from './approval.ts';
+import { type Approval, admit, approve, type Licence } from './approval.ts';
 import type { Bounds } from './bounds.ts';
 import { consoleRequest, enterConsole } from './console.ts';
 import { judge, onlyReads } from './effects.ts';
 import type { GuestFacts } from './guest-facts.ts';
+import { checkGuests, type Inspection } from './inspection.ts';
 import type { Author, Journal } from './journal.ts';
 import type { Judgement } from './judgement.ts';
 import type { NodeAccess } from './node-access.ts';
@@ -115,13 +116,13 @@ function withoutSecrets(error: unknown, secrets: unknown[]): unknown {
 export function openSession(setting: SessionSetting, { signal, job }: Pass): Api {
   const { client, nodes, journal, bounds, allow, login, allowance } = setting;
 
-  async function admitted(judgement: Judgement, what: string): Promise<Required<NonNullable<Pass['job']>>> {
+  async function admitted(judgement: Judgement, what: string): Promise<Author> {
     if (!job?.licence) {
       allow(judgement.effects, judgement.rule);
       throw new Failure('denied', `${what} was not sent: this call may only read.`);
     }
     await admit(inspection, judgement, job.licence);
-    return { author: job.author, licence: job.licence };
+    return job.author;
   }
 
   function examineSsh(request: SshRequest): Judgement {
@@ -133,7 +134,7 @@ export function openSession(setting: SessionSetting, { signal, job }: Pass): Api
     const { node, container, argv } = request;
     const judgement = examineSsh(request);
     const to = await nodes.locate(reader, node);
-    const { author } = await admitted(judgement, 'the SSH command');
+    const author = await admitted(judgement, 'the SSH command');
     signal.throwIfAborted();
     journal.intend(author, {
       event: 'ssh',
@@ -154,17 +155,13 @@ export function openSession(setting: SessionSetting, { signal, job }: Pass): Api
   }
 
   async function change(request: ApiRequest, judgement: Judgement): Promise<unknown> {
-    const { author, licence } = await admitted(judgement, `${request.method} ${quote(request.path)}`);
+    const author = await admitted(judgement, `${request.method} ${quote(request.path)}`);
     const { method } = request;
     const path = decodeURIComponent(request.path);
     const secrets: unknown[] = [];
     const params = redactFields(wireParams(request.params), path, (secret) => secrets.push(secret));
     signal.throwIfAborted();
     journal.intend(author, { event: 'request', method, path, params, effects: [...judgement.effects] });
-    // The job's own change can replace the marks that a guest is known by.
-    const touchesMarks =
-      judgement.params.touches(/^(smbios1|net\d+|force)$/) || /\/(move_volume|migrate|rollback|template)$/.test(path);
-    if (touchesMarks) licence.altered.add(judgement.address?.vmid ?? judgement.newcomer?.vmid ?? 0);
     try {
       const reply = await client.send(request, { repeatable: false, signal });
       journal.note(author, {

@@ -116,6 +116,7 @@ export async function hasArrived(context: Context, expected: GuestAddress & { na
 /** Journals that the job made this guest, with the marks that tell it from a successor. */
 export async function noteCreation(job: Job, guest: GuestAddress): Promise<void> {
   const config = await attempt(readConfig(job, guest));
+  if (!(config instanceof Failure)) job.made(guest.vmid, identityOf(config));
   job.undoable(
     `creation/${guest.vmid}`,
     config instanceof Failure

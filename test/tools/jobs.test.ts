@@ -214,6 +214,19 @@ describe('after the process has gone', () => {
     expect(sim.guest(130).executed).toEqual([]);
   });
 
+  test('a guest that took the id of one that the job made is left alone', async () => {
+    const { ok, stop, connect, sim, writes } = await slowLab();
+    const args = { ...SLOW_CLONE, target: 'elm' };
+    const { handle } = await ok('pve_clone', args);
+    await stop();
+    const next = await connect();
+    await next.ok('pve_wait', { handle, timeout: 600 });
+    sim.removeGuest(100);
+    sim.addGuest({ vmid: 100, name: 'web-b', node: 'oak' });
+    expect(await next.error('pve_clone', args)).toMatch(/^conflict: guest 100 cannot be confirmed/);
+    expect(writes()).toHaveLength(1);
+  });
+
   test('an unnamed clone is resumed, not doubled', async () => {
     const { ok, stop, connect, sim } = await slowLab();
     await ok('pve_clone', { vmid: 9000, target: 'elm' });

@@ -1,4 +1,5 @@
 import type * as z from 'zod';
+import type { Identity } from '../../guard/guest-facts.ts';
 import type { Context } from '../context.ts';
 import type { Undo } from '../undo/note.ts';
 
@@ -23,7 +24,7 @@ export interface Job<Input = unknown> extends Context {
   /** Notes a finished step, in words for the caller. */
   did(text: string): void;
   /** Notes that the job has provably made this guest, which it may then set up or remove. */
-  made(vmid: number): void;
+  made(vmid: number, identity?: Identity): void;
   /** Journals how to revert a step. A later note under the same key replaces it. */
   undoable(key: string, undo: Undo): void;
   /** Reserves a name or id among all jobs until this one ends. Gives the rival job's id if it is taken. */

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { ERROR_CODES, Failure } from '../../core/errors.ts';
 import { isRecord, parseJson } from '../../core/json.ts';
 import type { StateFolder } from '../../core/state-folder.ts';
+import { type Identity, identity } from '../../guard/guest-facts.ts';
 import { callResult } from '../operation.ts';
 
 const FORMAT = 1;
@@ -25,6 +26,7 @@ const entry = z.object({
   warning: z.string().optional(),
   wrote: z.boolean().optional(),
   made: z.number().optional(),
+  identity: identity.optional(),
 });
 
 const ending = z.union([
@@ -46,7 +48,7 @@ export class JobRecord {
   readonly finishedSteps = new Set<string>();
   readonly warnings = new Set<string>();
   /** Guests that this job has provably made. */
-  readonly made = new Set<number>();
+  readonly made = new Map<number, Identity | undefined>();
   doing = '';
   /** A write has left, and may have had an effect. */
   wrote = false;
@@ -116,8 +118,8 @@ export class JobRecord {
     return this.state.list(`jobs/${this.id}`).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
   }
 
-  #take({ step, value, doing, did, warning, wrote, made }: Entry): void {
-    if (made) this.made.add(made);
+  #take({ step, value, doing, did, warning, wrote, made, identity: marks }: Entry): void {
+    if (made) this.made.set(made, marks ?? this.made.get(made));
     if (step !== undefined) this.values.set(step, value);
     if (doing) this.doing = doing;
     if (did) this.finishedSteps.add(did);

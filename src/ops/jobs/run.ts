@@ -185,7 +185,7 @@ export class Run {
         if (!record.wrote) this.#note({ wrote: true });
         notify();
       },
-      made: (vmid) => this.#note({ made: vmid }),
+      made: (vmid, identity) => this.#note({ made: vmid, identity }),
       undoable: (key, undo) => guard.journal.note(this.#author, { event: 'undo', key, undo }),
       did: (text) => this.#note({ did: redact(text) }),
       warn: (text) => {

@@ -1,0 +1,129 @@
+import * as z from 'zod';
+import { Failure } from '../core/errors.ts';
+import type { Effect } from '../core/policy.ts';
+import { ownersOf } from '../pve/volume-id.ts';
+import type { Bounds } from './bounds.ts';
+import { type GuestFacts, type Placed, readFacts, readPlaces } from './guest-facts.ts';
+import type { Judgement, Newcomer } from './judgement.ts';
+import type { Reader } from './reader.ts';
+import { refuseVolumeInUse } from './volume-use.ts';
+
+export interface Inspection {
+  reader: Reader;
+  bounds: Bounds;
+  /** Throws if policy refuses any of the effects. */
+  allow(effects: Iterable<Effect>, what: string): void;
+}
+
+/** The guests that a job has made, or a plan will. */
+export type Made = Pick<ReadonlySet<number>, 'has'>;
+
+export function denied(why: string): Failure {
+  return new Failure('denied', why);
+}
+
+async function factsOf(
+  { reader, bounds }: Inspection,
+  vmids: number[],
+  places: readonly Placed[],
+): Promise<Map<number, GuestFacts>> {
+  const [facts, poolsHidden] = await Promise.all([
+    readFacts(reader, vmids, places),
+    vmids.length > 0 && bounds.poolsMayBeHidden(reader),
+  ]);
+  return new Map(
+    facts.map((guest) => [
+      guest.vmid,
+      { ...guest, poolUnknown: guest.poolUnknown ?? (poolsHidden && guest.pool === undefined) },
+    ]),
+  );
+}
+
+/** Refuses unless every one of these guests may be changed. */
+export async function checkGuests(inspection: Inspection, vmids: number[], how?: { copying: boolean }): Promise<void> {
+  if (!inspection.bounds.setting) return;
+  for (const guest of (await factsOf(inspection, vmids, await readPlaces(inspection.reader))).values()) {
+    const objection = inspection.bounds.objection(guest, how);
+    if (objection) throw denied(objection);
+  }
+}
+
+/** Whoever changes, enters or copies a guest reaches every disk that is attached to it. */
+async function refuseBorrowedDisks(
+  inspection: Inspection,
+  guests: GuestFacts[],
+  places: readonly Placed[],
+): Promise<void> {
+  for (const { vmid, identity: marks } of guests) {
+    const lenders = (marks?.volumes ?? [])
+      .flatMap(ownersOf)
+      .filter((owner) => owner !== vmid && places.some((place) => place.vmid === owner));
+    for (const lender of (await factsOf(inspection, lenders, places)).values()) {
+      const objection = inspection.bounds.objection(lender);
+      if (objection) throw denied(`guest ${vmid} has a disk of guest ${lender.vmid} attached, and ${objection}`);
+    }
+  }
+}
+
+/** Holds requests against the bounds. Gives the facts of the existing guests that they reach. */
+export async function checkBounds(
+  inspection: Inspection,
+  judgements: readonly Judgement[],
+  places: readonly Placed[],
+  { made, newTags }: { made: Made; newTags?: string[] },
+): Promise<GuestFacts[]> {
+  const { bounds, reader } = inspection;
+  const replaces = ({ vmid, overwrites }: Newcomer): boolean =>
+    !!overwrites && places.some((place) => place.vmid === vmid);
+  const changedBy = ({ guests, newcomer }: Judgement): number[] => [
+    ...guests,
+    ...(newcomer && replaces(newcomer) ? [newcomer.vmid] : []),
+  ];
+  // A backup or disk that a new guest is made from is its former owner's, even under the same id.
+  const reachedBy = (judgement: Judgement): number[] =>
+    [...changedBy(judgement), ...judgement.sources].filter((vmid) => judgement.newcomer || !made.has(vmid));
+  const facts = await factsOf(inspection, [...new Set(judgements.flatMap(reachedBy))], places);
+  const present = [...facts.values()];
+  if (bounds.setting) await refuseBorrowedDisks(inspection, present, places);
+  const edited = new Set<number>();
+  const check = (vmid: number, copying: boolean): void => {
+    const guest = facts.get(vmid);
+    const objection = guest && bounds.objection(guest, { copying });
+    if (objection)
+      throw denied(
+        edited.has(vmid)
+          ? `after this call's first steps, ${objection} Make that change last, in a call of its own.`
+          : objection,
+      );
+  };
+
+  for (const judgement of judgements) {
+    const { anyGuest, newcomer, sources, deletedVolume, rule } = judgement;
+    if (anyGuest && bounds.setting)
+      throw denied(
+        `a request to ${rule} that does not list its guests by id may reach all of them, which ${bounds.setting} forbids.`,
+      );
+    for (const vmid of reachedBy(judgement)) check(vmid, sources.has(vmid) && !changedBy(judgement).includes(vmid));
+    if (newcomer && !replaces(newcomer)) {
+      // A forced restore must not take a guest that is merely hidden from us for a free id.
+      if (newcomer.overwrites && bounds.setting)
+        await reader.get('/cluster/nextid', z.unknown(), { vmid: newcomer.vmid });
+      const objection = bounds.objection({
+        ...newcomer,
+        tags: newTags ?? newcomer.tags ?? facts.get(newcomer.cloneOf ?? 0)?.tags,
+      });
+      if (objection)
+        throw denied(
+          `the new guest would be out of bounds: ${objection} Give it a name, id, pool or tag that the policy allows.`,
+        );
+    }
+    if (deletedVolume) await refuseVolumeInUse(reader, deletedVolume);
+    for (const vmid of judgement.guests) {
+      const [guest, edits] = [facts.get(vmid), judgement.membership];
+      if (!guest || !edits) continue;
+      facts.set(vmid, { ...guest, ...edits });
+      edited.add(vmid);
+    }
+  }
+  return present;
+}
