@@ -76,8 +76,14 @@ function matching(form: RegExp, expected: string): (text: string) => string {
   return (text) => need(form.exec(text)?.[0], `expected ${expected}`);
 }
 
+/** Windows PowerShell writes UTF-16, and Notepad can add a byte-order mark. */
+function readTextFile(path: string): string {
+  const bytes = readFileSync(path);
+  return new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8').decode(bytes);
+}
+
 function readSecret(env: Environment, name: string, verbatim = false): string | undefined {
-  const fromFile = read(env, `${name}_FILE`, (path) => readFileSync(path, 'utf8').replace(/^\ufeff|\r?\n$/g, ''));
+  const fromFile = read(env, `${name}_FILE`, (path) => readTextFile(path).replace(/(\r?\n)+$/, ''));
   const given = verbatim ? env[name] : read(env, name, String);
   if (fromFile !== undefined && given) throw new SettingsError(`Set ${name} or ${name}_FILE, not both`);
   return (verbatim ? fromFile : fromFile?.trim()) || given || undefined;
@@ -115,7 +121,7 @@ function parseVerify(text: string): Trust {
   if (verify !== undefined) return { kind: verify ? 'system' : 'none' };
   let pem: string;
   try {
-    pem = readFileSync(text, 'utf8');
+    pem = readTextFile(text);
   } catch (error) {
     throw new Error(`expected true, false or a CA file (${messageOf(error)})`);
   }

@@ -69,12 +69,43 @@ const anyCall = fc.oneof(
     fc.record({ vmid: guests, command: fc.constant(['true']), input_data: fc.constant(SECRET) }),
   ),
   callOf('pve_destroy', fc.record({ vmid: guests, stop: fc.constant(true), purge: fc.boolean() })),
+  callOf(
+    'pve_snapshot',
+    fc.record({ vmid: guests, action: fc.constantFrom('create', 'rollback'), name: fc.constant('snap') }),
+  ),
+  callOf('pve_backup', fc.record({ vmid: guests, prune: fc.boolean(), storage: fc.constant('nas') })),
+  callOf('pve_restore', fc.record({ vmid, overwrite: fc.boolean(), isolated: fc.boolean() })),
+  callOf('pve_migrate', fc.record({ vmid: guests })),
+  callOf('pve_drain', fc.record({ node: fc.constantFrom('oak', 'elm', 'ash') })),
+  callOf(
+    'pve_create_guest',
+    disk.map((scsi1) => ({ type: 'vm', name: 'made', config: { scsi1, cipassword: SECRET } })),
+  ),
+  callOf(
+    'pve_guest_file',
+    vmid.map((id) => ({ vmid: id, action: 'write', path: '/tmp/a', content: SECRET })),
+  ),
+  callOf(
+    'pve_console',
+    vmid.map((id) => ({ vmid: id, text: SECRET })),
+  ),
   callOf('pve_undo', fc.constant({})),
-  { arbitrary: callOf('pve_api', rawCall), weight: 4 },
+  { arbitrary: callOf('pve_api', rawCall), weight: 6 },
 );
 
-function marksOf({ node, state, config, pending, snapshots, pool, ha, executed }: SimGuest) {
-  return structuredClone({ node, state, config, pending, snapshots, pool, ha, commands: executed.length });
+function marksOf({ node, state, config, pending, snapshots, pool, ha, executed, typed, files }: SimGuest) {
+  return structuredClone({
+    node,
+    state,
+    config,
+    pending,
+    snapshots,
+    pool,
+    ha,
+    typed,
+    files,
+    commands: executed.length,
+  });
 }
 
 test('random calls under random policies stay within them', { timeout: 600_000 }, async () => {
@@ -129,7 +160,7 @@ test('random calls under random policies stay within them', { timeout: 600_000 }
         expect([SECRET, sim.admin.tokenSecret].filter((secret) => everything.includes(secret))).toEqual([]);
       },
     ),
-    { numRuns: 40 },
+    { numRuns: 50 },
   );
   // Otherwise the runs would prove nothing.
   expect(Math.min(totals.done, totals.denied)).toBeGreaterThan(20);

@@ -33,13 +33,17 @@ test('pins replace verification, with or without colons', () => {
   expect(trust).toEqual({ kind: 'pins', pins: [Array(32).fill('AB').join(':')] });
 });
 
-test('a secret comes from a file, and a password keeps its spaces and quotes', () => {
-  const file = join(scratchFolder(), 'secret');
-  writeFileSync(file, '\ufeff "pass word"\r\n');
-  expect(
-    readSettings({ PVE_HOST: 'oak', PVE_USERNAME: 'root@pam', PVE_PASSWORD_FILE: file }).connection.credentials.secret,
-  ).toBe(' "pass word"');
-});
+test.each(['utf8', 'utf16le'] as const)(
+  'a secret comes from a %s file, and a password keeps its spaces and quotes',
+  (encoding) => {
+    const file = join(scratchFolder(), 'secret');
+    writeFileSync(file, '\ufeff "pass word"\r\n', encoding);
+    expect(
+      readSettings({ PVE_HOST: 'oak', PVE_USERNAME: 'root@pam', PVE_PASSWORD_FILE: file }).connection.credentials
+        .secret,
+    ).toBe(' "pass word"');
+  },
+);
 
 test.each([
   ['PVE_HOST', ''],
