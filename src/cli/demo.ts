@@ -7,6 +7,8 @@ const CALLS: [string, Record<string, unknown>][] = [
   ['pve_clone', { vmid: 'tpl-deb', name: 'web-b', full: true }],
   ['pve_power', { vmid: 'web-b', action: 'start' }],
   ['pve_agent_exec', { vmid: 'web-b', command: ['uname', '-a'] }],
+  ['pve_provision', { from: 'tpl-deb', name: 'app', count: 2, node: 'oak', run: 'hostname' }],
+  ['pve_diagnose', {}],
 ];
 
 function print(text: string): void {

@@ -6,7 +6,7 @@ import { VERSION } from '../core/version.ts';
 const HELP = `pve-mcp ${VERSION}: an MCP server for Proxmox VE
 
   pve-mcp [--demo]   Serve MCP on stdio. --demo uses a simulated cluster, with writes on.
-  pve-mcp demo       Clone, start and run a command in the simulator, over MCP.
+  pve-mcp demo       Clone, run a command, provision and diagnose in the simulator, over MCP.
   pve-mcp sim [--pve 8|9] [--port N]
                      Run the simulator, and print the settings that reach it.
 

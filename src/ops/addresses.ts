@@ -24,6 +24,15 @@ const INNER_BRIDGE = /^(docker|br-|virbr|veth|cni|flannel|cali|lxc|lxd|podman)/;
  * and bridges inside the guest last. Loopback and link-local addresses are left out.
  */
 export async function readAddresses(context: Context, guest: GuestAddress, macs: readonly string[]): Promise<string[]> {
+  return [...new Set((await readRankedAddresses(context, guest, macs)).map(({ address }) => address))];
+}
+
+/** The same, each saying whether it is on one of those NICs. */
+export async function readRankedAddresses(
+  context: Context,
+  guest: GuestAddress,
+  macs: readonly string[],
+): Promise<{ address: string; onNic: boolean }[]> {
   const rows =
     guest.type === 'vm'
       ? await askAgent(context, guest, 'network-get-interfaces', interfaces, OPTIONAL_READ_MS)
@@ -35,7 +44,7 @@ export async function readAddresses(context: Context, guest: GuestAddress, macs:
     return listed
       .flatMap((address) => /^[\da-f.:]+/i.exec(address ?? '')?.[0] ?? [])
       .filter((address) => !USELESS.test(address))
-      .map((address) => ({ address, rank: rank + Number(address.includes(':')) }));
+      .map((address) => ({ address, onNic, rank: rank + Number(address.includes(':')) }));
   });
-  return [...new Set(ranked.sort((a, b) => a.rank - b.rank).map(({ address }) => address))];
+  return ranked.sort((a, b) => a.rank - b.rank);
 }

@@ -90,7 +90,7 @@ interface Pace<Fields> {
   tripsStop?(fields: Fields): boolean;
 }
 
-/** Applies `work` to each item, a few at a time. One's failure is its own result. */
+/** Applies `work` to each item, a few at a time. One's failure is its own result, thrown or given as its `status`. */
 export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields extends GuestSummary>(
   job: Job<Input>,
   items: readonly Each[],
@@ -108,7 +108,7 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
     };
     const outcome = await attempt(work(item, { ...part, progress, intend }));
     if (outcome instanceof Failure) return { ...item.guest, status: 'failed', error: job.redact(String(outcome)) };
-    return { ...outcome, status: 'done', tripped: pace.tripsStop?.(outcome) };
+    return { status: 'done', ...outcome, tripped: pace.tripsStop?.(outcome) };
   };
 
   return mapLimited(items, pace.parallel, async (item): Promise<GuestResult> => {

@@ -165,3 +165,9 @@ export async function withNewId(
     `others took each of ${MAX_LOST_RACES} free ids first. Give a newid from a range of your own.`,
   );
 }
+
+/** The id that `withNewId` tried last in this job, if it got that far. */
+export function lastTriedId(job: Job): number | undefined {
+  const tried = Array.from({ length: MAX_LOST_RACES }, (_, race) => job.recall(`id/${race}`, z.number()));
+  return tried.findLast((vmid) => vmid !== undefined);
+}

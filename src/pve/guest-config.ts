@@ -59,6 +59,15 @@ export function macsOf(config: GuestConfig): string[] {
   return values.filter((value) => /^([0-9a-f]{2}:){5}[0-9a-f]{2}$/i.test(value)).map((mac) => mac.toLowerCase());
 }
 
+/** The addresses that cloud-init or a container's NICs are given, each with its setting and property. */
+export function staticAddressesOf(config: GuestConfig): { key: string; property: string; cidr: string }[] {
+  return [...numbered(config, 'ipconfig'), ...numbered(config, 'net')].flatMap(([key, properties]) =>
+    [...properties].flatMap(([property, cidr]) =>
+      /^ip6?$/.test(property) && cidr.includes('/') ? { key, property, cidr } : [],
+    ),
+  );
+}
+
 export function agentEnabled(config: GuestConfig): boolean {
   return isTrue(parseProperties(String(config.agent ?? ''), 'enabled').get('enabled'));
 }

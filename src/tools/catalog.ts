@@ -19,6 +19,7 @@ import { metricsTool } from './catalog/metrics.ts';
 import { migrateTool } from './catalog/migrate.ts';
 import { nodeSshTool } from './catalog/node-ssh.ts';
 import { powerTool } from './catalog/power.ts';
+import { provisionTool } from './catalog/provision.ts';
 import { restoreTool } from './catalog/restore.ts';
 import { snapshotTool } from './catalog/snapshot.ts';
 import { statusTool } from './catalog/status.ts';
@@ -40,6 +41,7 @@ export const TOOLS: readonly Tool[] = [
   apiTool,
   cloneTool,
   createGuestTool,
+  provisionTool,
   configureTool,
   powerTool,
   snapshotTool,

@@ -2,14 +2,14 @@ import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import { TRANSIENT_LOCK } from '../../pve/errors.ts';
-import { numbered } from '../../pve/guest-config.ts';
+import { staticAddressesOf } from '../../pve/guest-config.ts';
 import { type ApiRequest, type GuestAddress, guestPath } from '../../pve/request.ts';
 import { splitList } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { findGuest, isFreeId } from '../find-guest.ts';
 import { guestSummary, label, readConfig, readGuest, summaryOf } from '../guest.ts';
 import { checkNode, isOffline, readInventory } from '../inventory.ts';
-import { once } from '../jobs/job.ts';
+import { type Job, once } from '../jobs/job.ts';
 import { write } from '../jobs/write.ts';
 import { type Journey, migrateRequest, migrateWrite, migrationPrivileges } from '../migrate/request.ts';
 import {
@@ -26,7 +26,7 @@ import {
   reserveName,
   withNewId,
 } from '../new-guest.ts';
-import type { Operation, PlanStep } from '../operation.ts';
+import type { Operation, Plan, PlanStep } from '../operation.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { until } from '../until.ts';
 import { chooseRoute } from './route.ts';
@@ -41,18 +41,20 @@ export interface CloneInput {
   full?: boolean;
   snapname?: string;
   pool?: string;
+  /** Added to the source's. */
+  tags?: string[];
 }
 
 export const cloneFields = guestSummary.extend({ linked: z.boolean() });
 
-const cloneWork = z.object({
+export const cloneWork = z.object({
   source: guestSummary,
   newid: z.number().optional(),
   name: z.string().optional(),
   node: z.string(),
   snapname: z.string().optional(),
   pool: z.string().optional(),
-  /** The clone's tags, and whether some must be added to bring it into scope. */
+  /** The clone's tags, and whether its source lacks some of them. */
   tags: z.array(z.string()),
   retag: z.boolean(),
   linked: z.boolean(),
@@ -117,113 +119,130 @@ async function checkPrivileges(
 }
 
 function warnOfCopiedAddresses(context: Context, { config }: Source): void {
-  const settings = [...numbered(config, 'ipconfig'), ...numbered(config, 'net')];
-  const addresses = settings
-    .flatMap(([, properties]) => [properties.get('ip'), properties.get('ip6')])
-    .filter((ip): ip is string => !!ip?.includes('/'));
+  const addresses = staticAddressesOf(config).map(({ cidr }) => cidr);
   if (addresses.length > 0)
     context.warn(`the clone has its source's static address ${some(addresses)}; change it before both run.`);
 }
 
+/** Reads only. `acceptId` lets a plan for several guests show a different free id for each. */
+export async function planClone(
+  { vmid: reference, newid, name, target, storage, full, snapname, pool, tags: wantedTags = [] }: CloneInput,
+  context: Context,
+  acceptId?: (vmid: number) => boolean,
+): Promise<Plan<CloneWork> & { vmid: number; source: Source }> {
+  if (name !== undefined) checkGuestName(name);
+  const { guest, inventory } = await findGuest(context, reference);
+  await context.api.checkGuests([guest.vmid], { copying: true });
+  const node = target ?? guest.node;
+  checkNode(inventory, node);
+  if (isOffline(inventory, node))
+    throw new Failure('unreachable', `the target node ${node} is offline. Choose another, or omit target.`);
+  if (newid !== undefined && !(await isFreeId(context, newid))) throw idTaken(newid);
+  if (newid === undefined && name !== undefined) refuseNameInUse(context, await readInventory(context), name);
+
+  const source = await readSource(context, guest, snapname);
+  const route = await chooseRoute(context, source, { target: node === guest.node ? undefined : node, storage, full });
+  const inherited = splitList(String(source.config.tags ?? ''));
+  const added = wantedTags.filter((tag) => !inherited.some((had) => had.toLowerCase() === tag.toLowerCase()));
+  const asked = { source: summaryOf(guest), name, pool, tags: [...inherited, ...added] };
+  const placement = context.api.bounds.place(factsOf(asked), newid);
+  const tags = [...asked.tags, ...placement.tags];
+  const work = {
+    ...asked,
+    newid,
+    node,
+    snapname,
+    ...route,
+    pool: placement.pool,
+    tags,
+    retag: tags.length > inherited.length,
+  };
+  if (work.pool) await checkPool(context, work.pool);
+  const vmid = newid ?? (await freeId(context, factsOf(work), acceptId));
+  await checkPrivileges(context, work, vmid);
+
+  const made = label({ vmid, name: nameOf(work, vmid) });
+  const after = `${made} on ${birthplace(work, vmid).node}, stopped${newid ? '' : '; the id is not reserved'}`;
+  const action = `make a ${route.linked ? 'linked' : 'full'} clone of ${label(guest)}${snapname ? ` at snapshot ${snapname}` : ''}`;
+  const steps: PlanStep[] = [{ vmid, action, before: 'absent', after, request: cloneRequest(work, vmid) }];
+  if (work.retag)
+    steps.push({
+      vmid,
+      action: `tag ${made} ${tags.join(', ')}${placement.tags.length > 0 ? ', to bring it into scope' : ''}`,
+      request: tagRequest(work, vmid),
+    });
+  if (route.migration)
+    steps.push({
+      vmid,
+      action: `migrate ${made}`,
+      before: guest.node,
+      after: node,
+      request: migrateRequest(birthplace(work, vmid), journeyOf(work)),
+    });
+  return { work, steps, vmid, source };
+}
+
+/** Makes the clone. From here on it is provably the job's. */
+export async function beginClone(job: Job, work: CloneWork): Promise<GuestAddress> {
+  const { source } = work;
+  if (work.name !== undefined && work.newid === undefined) await reserveName(job, work.name);
+  const vmid = await withNewId(job, { wanted: work.newid, facts: factsOf(work) }, (newid, lost) => {
+    const made = label({ vmid: newid, name: nameOf(work, newid) });
+    return write(job, `clone/${newid}`, {
+      request: cloneRequest(work, newid),
+      at: source,
+      types: ['qmclone', 'vzclone'],
+      doing: `cloning ${label(source)} to ${made}`,
+      did: `made ${made} on ${birthplace(work, newid).node}`,
+      isTransient: (reason) =>
+        !lost.test(reason) && (TRANSIENT_LOCK.test(reason) || reason.includes('CT is locked (disk)')),
+      tookEffect: () => hasArrived(job, { ...birthplace(work, newid), name: nameOf(work, newid) }),
+      mayResend: () => isFreeId(job, newid),
+    });
+  });
+  await once(job, 'noted', z.boolean(), () => noteCreation(job, birthplace(work, vmid)).then(() => true));
+  return birthplace(work, vmid);
+}
+
+/** Tags the clone, and takes it to its node. */
+export async function finishClone(job: Job, work: CloneWork, vmid: number): Promise<z.infer<typeof cloneFields>> {
+  const { source, node } = work;
+  const made = label({ vmid, name: nameOf(work, vmid) });
+  if (work.retag) {
+    const isTagged = async (): Promise<boolean> =>
+      splitList(String((await readConfig(job, birthplace(work, vmid))).tags ?? '')).length === work.tags.length;
+    await write(job, 'tag', {
+      request: tagRequest(work, vmid),
+      doing: `tagging ${made}`,
+      did: `tagged ${made}`,
+      tookEffect: isTagged,
+    });
+  }
+  const name = nameOf(work, vmid);
+  if (work.migration) await write(job, 'migrate', migrateWrite({ ...birthplace(work, vmid), name }, journeyOf(work)));
+  const place = { vmid, node, type: source.type };
+  job.recent.mark(place);
+  // Another node learns of a new config a moment later.
+  const look = async (): Promise<boolean | undefined> => (await hasArrived(job, { ...place, name })) || undefined;
+  const arrived = await until(job, look, { forMs: 5000 });
+  const guest = await attempt(readGuest(job, place));
+  if (arrived && !(guest instanceof Failure)) return { ...summaryOf(guest), linked: work.linked };
+  const found =
+    guest instanceof Failure
+      ? guest.message
+      : `guest ${vmid} is named ${guest.name}${guest.lock ? ` and locked (${guest.lock})` : ''}.`;
+  throw new Failure('failed', `Proxmox reported success, but ${made} cannot be confirmed on ${node}: ${found}`);
+}
+
 export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>> = {
   work: cloneWork,
-
   repeat: ({ name, newid }) => (name === undefined && newid === undefined ? 'another' : 'resend'),
 
-  async plan({ vmid: reference, newid, name, target, storage, full, snapname, pool }, context) {
-    if (name !== undefined) checkGuestName(name);
-    const { guest, inventory } = await findGuest(context, reference);
-    await context.api.checkGuests([guest.vmid], { copying: true });
-    const node = target ?? guest.node;
-    checkNode(inventory, node);
-    if (isOffline(inventory, node))
-      throw new Failure('unreachable', `the target node ${node} is offline. Choose another, or omit target.`);
-    if (newid !== undefined && !(await isFreeId(context, newid))) throw idTaken(newid);
-    if (newid === undefined && name !== undefined) refuseNameInUse(context, await readInventory(context), name);
-
-    const source = await readSource(context, guest, snapname);
-    const route = await chooseRoute(context, source, { target: node === guest.node ? undefined : node, storage, full });
-    const asked = { source: summaryOf(guest), name, pool, tags: splitList(String(source.config.tags ?? '')) };
-    const placement = context.api.bounds.place(factsOf(asked), newid);
-    const tags = [...asked.tags, ...placement.tags];
-    const work = {
-      ...asked,
-      newid,
-      node,
-      snapname,
-      ...route,
-      pool: placement.pool,
-      tags,
-      retag: placement.tags.length > 0,
-    };
-    if (work.pool) await checkPool(context, work.pool);
-    const vmid = newid ?? (await freeId(context, factsOf(work)));
-    await checkPrivileges(context, work, vmid);
+  async plan(input, context) {
+    const { work, steps, source } = await planClone(input, context);
     warnOfCopiedAddresses(context, source);
-
-    const made = label({ vmid, name: nameOf(work, vmid) });
-    const after = `${made} on ${birthplace(work, vmid).node}, stopped${newid ? '' : '; the id is not reserved'}`;
-    const action = `make a ${route.linked ? 'linked' : 'full'} clone of ${label(guest)}${snapname ? ` at snapshot ${snapname}` : ''}`;
-    const steps: PlanStep[] = [{ vmid, action, before: 'absent', after, request: cloneRequest(work, vmid) }];
-    if (work.retag)
-      steps.push({
-        vmid,
-        action: `tag ${made} ${tags.join(', ')}, to bring it into scope`,
-        request: tagRequest(work, vmid),
-      });
-    if (route.migration)
-      steps.push({
-        vmid,
-        action: `migrate ${made}`,
-        before: guest.node,
-        after: node,
-        request: migrateRequest(birthplace(work, vmid), journeyOf(work)),
-      });
     return { work, steps };
   },
 
-  async apply(work, job) {
-    const { source, node } = work;
-    if (work.name !== undefined && work.newid === undefined) await reserveName(job, work.name);
-    const vmid = await withNewId(job, { wanted: work.newid, facts: factsOf(work) }, (newid, lost) => {
-      const made = label({ vmid: newid, name: nameOf(work, newid) });
-      return write(job, `clone/${newid}`, {
-        request: cloneRequest(work, newid),
-        at: source,
-        types: ['qmclone', 'vzclone'],
-        doing: `cloning ${label(source)} to ${made}`,
-        did: `made ${made} on ${birthplace(work, newid).node}`,
-        isTransient: (reason) =>
-          !lost.test(reason) && (TRANSIENT_LOCK.test(reason) || reason.includes('CT is locked (disk)')),
-        tookEffect: () => hasArrived(job, { ...birthplace(work, newid), name: nameOf(work, newid) }),
-        mayResend: () => isFreeId(job, newid),
-      });
-    });
-    const made = label({ vmid, name: nameOf(work, vmid) });
-    await once(job, 'noted', z.boolean(), () => noteCreation(job, birthplace(work, vmid)).then(() => true));
-    if (work.retag) {
-      const isTagged = async (): Promise<boolean> =>
-        splitList(String((await readConfig(job, birthplace(work, vmid))).tags ?? '')).length === work.tags.length;
-      await write(job, 'tag', {
-        request: tagRequest(work, vmid),
-        doing: `tagging ${made}`,
-        did: `tagged ${made}`,
-        tookEffect: isTagged,
-      });
-    }
-    const name = nameOf(work, vmid);
-    if (work.migration) await write(job, 'migrate', migrateWrite({ ...birthplace(work, vmid), name }, journeyOf(work)));
-    const place = { vmid, node, type: source.type };
-    job.recent.mark(place);
-    // Another node learns of a new config a moment later.
-    const look = async (): Promise<boolean | undefined> => (await hasArrived(job, { ...place, name })) || undefined;
-    const arrived = await until(job, look, { forMs: 5000 });
-    const guest = await attempt(readGuest(job, place));
-    if (arrived && !(guest instanceof Failure)) return { ...summaryOf(guest), linked: work.linked };
-    const found =
-      guest instanceof Failure
-        ? guest.message
-        : `guest ${vmid} is named ${guest.name}${guest.lock ? ` and locked (${guest.lock})` : ''}.`;
-    throw new Failure('failed', `Proxmox reported success, but ${made} cannot be confirmed on ${node}: ${found}`);
-  },
+  apply: async (work, job) => finishClone(job, work, (await beginClone(job, work)).vmid),
 };

@@ -23,7 +23,7 @@ export const configureFields = guestSummary.extend({
   pending: z.array(z.string()),
 });
 
-const configureWork = z.object({ edits: z.array(edit), before: z.record(z.string(), z.string().optional()) });
+export const configureWork = z.object({ edits: z.array(edit), before: z.record(z.string(), z.string().optional()) });
 
 /** Proxmox edits the boot order by itself when a device comes or goes. */
 const SIDE_EFFECTS = ['boot'];
@@ -49,7 +49,7 @@ function isApplied(step: Edit, before: Settings, now: Settings): boolean {
   }
 }
 
-function planSteps(guest: GuestSummary, step: Edit, before: Settings, input: ConfigureInput): ApiStep[] {
+export function planSteps(guest: GuestSummary, step: Edit, before: Settings, input: ConfigureInput): ApiStep[] {
   const { vmid } = guest;
   const secret = (key: string): string => asText(input.set?.[key]);
   const request = requestFor(guest, step, secret);
@@ -69,7 +69,12 @@ function planSteps(guest: GuestSummary, step: Edit, before: Settings, input: Con
   return lines.map((each, index) => (index === carrier ? { ...each, request } : each));
 }
 
-async function applyEdit(job: Job<ConfigureInput>, guest: GuestSummary, { before }: Work, step: Edit): Promise<void> {
+export async function applyEdit(
+  job: Job<ConfigureInput>,
+  guest: GuestSummary,
+  { before }: Work,
+  step: Edit,
+): Promise<void> {
   const words = `${label(guest)}: ${wordsFor(step)}`;
   const tookEffect = async (): Promise<boolean> =>
     isApplied(step, before, (await readSettings(job, guest, keysOf(step))).settings);

@@ -134,7 +134,7 @@ function diskNamed({ guest, config }: Subject, key: string, roles: Disk['role'][
   );
 }
 
-function targetBytes({ key, bytes }: Disk, size: string): number {
+export function targetBytes({ key, bytes }: Disk, size: string): number {
   const amount = /[KMGT]/i.test(size) ? parseSize(size.replace(/^\s*\+/, '')) : undefined;
   if (amount === undefined)
     throw new Failure('invalid_input', `resize ${key}: ${quote(size)} is not a size. Give a unit, as in 40G or +10G.`);

@@ -43,7 +43,7 @@ async function finish(job: Job, guest: GuestSummary, edit: Edit): Promise<boolea
 }
 
 /** Makes the guest of a plan. `config` is asked for only to send its secrets. */
-export async function applyCreation(job: Job, work: CreationWork, config: () => GivenConfig): Promise<GuestSummary> {
+export async function beginCreation(job: Job, work: CreationWork, config: () => GivenConfig): Promise<GuestSummary> {
   if (work.newid === undefined) await reserveName(job, work.name);
   const vmid = await withNewId(job, { wanted: work.newid, facts: factsOf(work) }, (newid, lost) => {
     const guest = newborn(work, newid);
@@ -60,6 +60,12 @@ export async function applyCreation(job: Job, work: CreationWork, config: () => 
   });
   const guest = newborn(work, vmid);
   await once(job, 'born', z.boolean(), () => confirmBirth(job, guest));
+  return guest;
+}
+
+/** Tags the new guest, grows its disk, and starts it if the plan says so. */
+export async function finishCreation(job: Job, work: CreationWork, vmid: number): Promise<GuestSummary> {
+  const guest = newborn(work, vmid);
   for (const edit of finishingEdits(work))
     await once(job, `finished/${edit.kind}`, z.boolean(), () => finish(job, guest, edit));
   return once(job, 'guest', guestSummary, async () =>
@@ -70,5 +76,8 @@ export async function applyCreation(job: Job, work: CreationWork, config: () => 
 export const createGuest: Operation<CreateInput, CreationWork, GuestSummary> = {
   work: creationWork,
   plan: (input, context) => planCreation(input, context),
-  apply: (work, job) => applyCreation(job, work, () => job.input().config ?? {}),
+  async apply(work, job) {
+    const { vmid } = await beginCreation(job, work, () => job.input().config ?? {});
+    return finishCreation(job, work, vmid);
+  },
 };

@@ -84,7 +84,7 @@ export async function planCreation(
   input: CreateInput,
   context: Context,
   acceptId?: (vmid: number) => boolean,
-): Promise<Plan<CreationWork>> {
+): Promise<Plan<CreationWork> & { vmid: number; diskBytes: number; storage: string }> {
   const { type, name, newid, cores, vlan, config = {}, start = false } = input;
   checkGuestName(name);
   const [memoryBytes, wantedBytes] = [sizeOf('memory', input.memory), sizeOf('disk', input.disk)];
@@ -131,5 +131,5 @@ export async function planCreation(
   const vmid = newid ?? (await freeId(context, factsOf(work), acceptId));
   await requireOnNewGuest(context, { vmid, pool: work.pool }, privilegesFor(work, settings));
   warnOfWhatIsMissing(context, image, settings);
-  return { work, steps: stepsOf(work, vmid, { ...input, image: image?.volid }) };
+  return { work, vmid, diskBytes, storage, steps: stepsOf(work, vmid, { ...input, image: image?.volid }) };
 }

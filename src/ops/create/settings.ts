@@ -35,6 +35,11 @@ const NOT_SETTINGS: [keys: RegExp, instead: string][] = [
   [/^(template|ha|ha-managed)$/, 'Use pve_configure afterwards'],
 ];
 
+export function refuseNonSetting(key: string): void {
+  const instead = NOT_SETTINGS.find(([keys]) => keys.test(key))?.[1];
+  if (instead) throw new Failure('invalid_input', `config cannot hold ${key}. ${instead}.`);
+}
+
 /** A size with its unit. A bare number would be MiB in one place and GiB in another. */
 export function sizeOf(parameter: string, text: string | undefined): number | undefined {
   if (text === undefined) return undefined;
@@ -86,8 +91,7 @@ export function settingsOf(hardware: Hardware, config: GivenConfig): Record<stri
   // Only root may give a privileged container features.
   if ('unprivileged' in config && !isTrue(String(config.unprivileged))) settings.delete('features');
   for (const [given, raw] of Object.entries(config)) {
-    const instead = NOT_SETTINGS.find(([keys]) => keys.test(given))?.[1];
-    if (instead) throw new Failure('invalid_input', `config cannot hold ${given}. ${instead}.`);
+    refuseNonSetting(given);
     const key = type === 'container' && given === 'sshkeys' ? 'ssh-public-keys' : given;
     const value = mergeSetting(type, key, settings.get(key), String(typeof raw === 'boolean' ? Number(raw) : raw));
     if (value) settings.set(key, value);

@@ -15,14 +15,14 @@ import { decodeOutput, outputName, type SavedOutput, savedOutput } from './outpu
 import { windowsArgv } from './windows.ts';
 
 /** A guest up for less than this may still be booting. */
-const BOOT_SECONDS = 300;
+export const BOOT_SECONDS = 300;
 /** Any guest gets this long, since a reboot from inside does not reset its uptime. */
 const AGENT_PATIENCE_MS = 30_000;
 
 /** How long a command's result is polled for in vain before that is left to a later `pve_wait`. */
 const OUTAGE_MS = 10 * 60_000;
 
-const AGENT_SILENT = /guest agent is not running|command '[\w-]+' failed - /;
+export const AGENT_SILENT = /guest agent is not running|command '[\w-]+' failed - /;
 /** The exchange with the agent broke off after the command had gone to it. */
 const CUT_OFF = /command 'guest-exec' failed - (?!unable to connect)/;
 

@@ -1,0 +1,47 @@
+import { mapLimited } from '../../core/concurrency.ts';
+import { attempt, Failure } from '../../core/errors.ts';
+import { some } from '../../core/text.ts';
+import { guestConfig, staticAddressesOf } from '../../pve/guest-config.ts';
+import { guestPath } from '../../pve/request.ts';
+import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { label } from '../guest.ts';
+import { readInventory } from '../inventory.ts';
+import type { Job } from '../jobs/job.ts';
+import { whyGuestsMayBeHidden } from '../permissions.ts';
+import { hostOf } from './numbering.ts';
+
+/** Refuses an address that comes twice, or that any guest's config holds. Warns of the guests that cannot be read. */
+export async function refuseAddressesInUse(context: Context, wanted: readonly string[]): Promise<void> {
+  if (wanted.length === 0) return;
+  const twice = wanted.find((address, index) => wanted.indexOf(address) < index);
+  if (twice)
+    throw new Failure('conflict', `the address ${twice} would be given twice. Give each guest its own, with ip.`);
+  const { guests, silent } = await readInventory(context, { ask: 'none' });
+  const unread: string[] = [];
+  const holders = await mapLimited(guests, 8, async (guest) => {
+    const config = silent.has(guest.node)
+      ? undefined
+      : await attempt(context.api.get(guestPath(guest, '/config'), guestConfig, {}, OPTIONAL_READ_MS));
+    if (!config || config instanceof Failure) {
+      if (config?.code !== 'not_found') unread.push(`${guest.vmid} on ${guest.node}`);
+      return [];
+    }
+    return staticAddressesOf(config)
+      .filter(({ cidr }) => wanted.includes(hostOf(cidr)))
+      .map(({ key, cidr }) => `${hostOf(cidr)} is configured in ${key} of ${label(guest)}`);
+  });
+  if (holders.flat().length > 0) throw new Failure('conflict', `${some(holders.flat())}. Give another ip.`);
+  if (unread.length > 0)
+    context.warn(`the static addresses may be in use by guests that could not be read: ${some(unread.sort())}.`);
+  const hidden = await whyGuestsMayBeHidden(context);
+  if (hidden) context.warn(`the static addresses may be in use by hidden guests: ${hidden}`);
+}
+
+/** Keeps other jobs from the addresses, then checks once more that no guest has them. */
+export async function reserveAddresses(job: Job, wanted: readonly string[]): Promise<void> {
+  for (const address of wanted) {
+    const rival = job.claim(`address ${address}`);
+    if (rival) throw new Failure('conflict', `job ${rival} is already giving ${address} to a guest. Give another ip.`);
+  }
+  await refuseAddressesInUse(job, wanted);
+}

@@ -1,0 +1,62 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { some } from '../../core/text.ts';
+import { type Identity, identityOf, isSameGuest } from '../../guard/guest-facts.ts';
+import { path } from '../../pve/request.ts';
+import { isTrue, text } from '../../pve/values.ts';
+import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { remove } from '../destroy.ts';
+import { follow } from '../find-guest.ts';
+import { type GuestSummary, guestSummary, label, readConfig, refuseLocked, summaryOf } from '../guest.ts';
+import { type Job, once } from '../jobs/job.ts';
+import { powerStep } from '../power.ts';
+import { DISK_CONTENT, readStorages } from '../storage.ts';
+
+/** Stops and deletes a guest that the job made, unless its id has come to mean another. */
+export async function removeOwnGuest(job: Job, made: GuestSummary, marks: Identity): Promise<void> {
+  const guest = await once(job, 'doomed', guestSummary, async () => {
+    const now = await follow(job, made);
+    const config = await readConfig(job, now);
+    if (now.name !== made.name || !isSameGuest(marks, identityOf(config)))
+      throw new Failure('conflict', `guest ${made.vmid} cannot be confirmed as the one that this job made.`);
+    if (isTrue(config.protection)) throw new Failure('conflict', 'it has protection on.');
+    refuseLocked(now);
+    return summaryOf(now);
+  });
+  if (guest.state !== 'stopped') await once(job, 'stopped', guestSummary, () => powerStep(guest, 'stop').run(job));
+  await remove(job, guest, false);
+  // This replaces the note by which undo would delete it.
+  job.undoable(`creation/${guest.vmid}`, { cannot: `the creation of ${label(guest)}, which was removed at once` });
+}
+
+/** In words, the disks that still carry a vanished guest's id. A failed copy can leave them, but so can an earlier guest. */
+export async function describeLeftovers(
+  context: Context,
+  { vmid, type }: GuestSummary,
+  nodes: readonly string[],
+): Promise<string[]> {
+  const content = DISK_CONTENT[type];
+  const volumes = z.array(z.object({ volid: text }));
+  const search = async (node: string): Promise<string[]> => {
+    const storages = (await readStorages(context, node, OPTIONAL_READ_MS)).filter(
+      (storage) => storage.content.includes(content) && storage.active !== false,
+    );
+    const lists = storages.map(async ({ storage, shared }) => {
+      const rows = await context.api.get(
+        path`/nodes/${node}/storage/${storage}/content`,
+        volumes,
+        { content, vmid },
+        OPTIONAL_READ_MS,
+      );
+      return rows.map(({ volid }) => (shared ? volid : `${volid} on ${node}`));
+    });
+    return (await Promise.all(lists)).flat();
+  };
+  const found = await Promise.all(nodes.map((node) => attempt(search(node))));
+  const left = new Set(found.flatMap((list) => (list instanceof Failure ? [] : list)));
+  const unread = nodes.filter((_, index) => found[index] instanceof Failure);
+  return [
+    ...(left.size > 0 ? [`Disks with the id ${vmid} remain, and were not deleted: ${some([...left])}.`] : []),
+    ...(unread.length > 0 ? [`${some(unread)} could not be searched for disks with the id ${vmid}.`] : []),
+  ];
+}

@@ -1,0 +1,40 @@
+import * as z from 'zod';
+import { cloneWork } from '../clone/clone.ts';
+import { creationWork } from '../create/work.ts';
+import { guestSummary } from '../guest.ts';
+
+/** What each guest goes through, in order. */
+export const STEPS = ['create', 'place', 'configure', 'start', 'agent', 'cloud-init', 'address', 'run'] as const;
+
+export type Step = (typeof STEPS)[number];
+
+const recipe = z.discriminatedUnion('by', [
+  z.object({
+    by: z.literal('clone'),
+    work: cloneWork,
+    grow: z.object({ disk: z.string(), bytes: z.number() }).optional(),
+  }),
+  z.object({ by: z.literal('create'), work: creationWork }),
+]);
+
+const item = z.object({
+  /** With the id that the plan showed. It gets another if that is taken by then. */
+  guest: guestSummary.required({ name: true }),
+  recipe,
+  ip: z.string().optional(),
+  /** Every static address that it is given, without prefixes. */
+  statics: z.array(z.string()),
+});
+
+export const provisionWork = z.object({
+  items: z.array(item),
+  /** Why policy keeps us from asking cloud-init, if it does. */
+  execRefusal: z.string().optional(),
+  /** Whether there is a script. Its text is never stored. */
+  runs: z.boolean(),
+  keep: z.boolean(),
+});
+
+export type Recipe = z.infer<typeof recipe>;
+export type Item = z.infer<typeof item>;
+export type ProvisionWork = z.infer<typeof provisionWork>;
