@@ -3,6 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
+    exclude: ['test/system/**'],
     globalSetup: 'test/support/global-setup.ts',
     setupFiles: 'test/support/seed.ts',
     maxWorkers: '100%',

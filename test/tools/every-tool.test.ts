@@ -33,7 +33,7 @@ function readsOf(type: keyof typeof GUESTS): Calls {
 
 /** In an order in which each can follow the one before. */
 function changesOf(type: keyof typeof GUESTS): Calls {
-  const { vmid, node, template, image } = GUESTS[type];
+  const { vmid, template, image } = GUESTS[type];
   const inside: Calls = [
     ['pve_agent_exec', { vmid, command: ['true'] }],
     [
@@ -51,8 +51,8 @@ function changesOf(type: keyof typeof GUESTS): Calls {
     ...(type === 'vm' ? ([['pve_console', { vmid, keys: ['enter'] }]] as Calls) : []),
     ['pve_backup', { vmid, storage: 'nas' }],
     ['pve_restore', { vmid, isolated: true }],
-    ['pve_drain', { node: type === 'vm' ? 'ash' : node }],
-    ['pve_migrate', { vmid, target: type === 'vm' ? 'ash' : node }],
+    ['pve_drain', { node: 'ash' }],
+    ['pve_migrate', { vmid, target: 'ash' }],
     ['pve_snapshot', { vmid, action: 'create', name: 'mon' }],
     ['pve_power', { vmid, action: 'shutdown' }],
     ['pve_destroy', { vmid, stop: true }],
