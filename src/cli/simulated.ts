@@ -21,6 +21,7 @@ function variablesFor({ port, fingerprint, admin }: Simulator): Record<string, s
 /** A simulator with settings of its own. The environment is not read, so no real cluster can be reached. */
 export async function startDemoCluster(): Promise<{ settings: Settings; close(): Promise<void> }> {
   const simulator = await startSimulator();
+  Object.assign(simulator.timings, { fullClone: 2500, start: 500, boot: 1500, address: 1500 });
   const stateDir = mkdtempSync(join(tmpdir(), 'pve-mcp-demo-'));
   process.once('exit', () => rmSync(stateDir, { recursive: true, force: true }));
   return {

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { formatTime } from '../core/units.ts';
 import { agentEnabled, type GuestConfig, macsOf, numbered } from '../pve/guest-config.ts';
-import { guestPath } from '../pve/request.ts';
+import { type GuestAddress, guestPath } from '../pve/request.ts';
 import { isTrue, maybe, numeric, text } from '../pve/values.ts';
 import { readAddresses } from './addresses.ts';
 import { askAgent, osInfo } from './agent.ts';
@@ -54,7 +54,10 @@ async function readLastBackup(context: Context, guest: LiveGuest): Promise<strin
   return gaps.length === 0 ? 'none' : undefined;
 }
 
-async function readFilesystems(context: Context, guest: LiveGuest): Promise<GuestDetails['filesystems']> {
+export async function readFilesystems(
+  context: Context,
+  guest: GuestAddress,
+): Promise<NonNullable<GuestDetails['filesystems']>> {
   const rows = await askAgent(context, guest, 'get-fsinfo', filesystemRows, OPTIONAL_READ_MS);
   return rows.flatMap(({ mountpoint, type, 'used-bytes': used, 'total-bytes': total }) =>
     // Read-only images are always full.

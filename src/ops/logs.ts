@@ -27,7 +27,7 @@ const SYSLOG_LIMIT = 500_000;
 const WINDOWS = [1, 8, 64, 512];
 const FILLER = /^(no content|-- No entries --)$/;
 
-const pagedLines = z
+export const pagedLines = z
   .array(z.object({ t: maybe(text) }))
   .transform((rows) => rows.map(({ t = '' }) => bytesOf(t).toString()).filter((line) => !FILLER.test(line)));
 /** Cursors come before and after the lines. */

@@ -9,6 +9,7 @@ import { configureTool } from './catalog/configure.ts';
 import { consoleTool } from './catalog/console.ts';
 import { createGuestTool } from './catalog/create-guest.ts';
 import { destroyTool } from './catalog/destroy.ts';
+import { diagnoseTool } from './catalog/diagnose.ts';
 import { downloadTool } from './catalog/download.ts';
 import { drainTool } from './catalog/drain.ts';
 import { guestTool } from './catalog/guest.ts';
@@ -34,6 +35,7 @@ export const TOOLS: readonly Tool[] = [
   guestTool,
   metricsTool,
   logsTool,
+  diagnoseTool,
   waitTool,
   apiSearchTool,
   apiDescribeTool,

@@ -15,6 +15,7 @@ export interface Call extends Context {
   readonly jobs: Jobs;
   readonly person?: Person;
   changingTool(name: string): Tool | undefined;
+  offers(name: string): boolean;
 }
 
 export interface Answer {

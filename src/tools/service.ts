@@ -129,6 +129,7 @@ export class Service {
       recent: this.#recent,
       state: this.#state,
       changingTool: (name) => TOOLS.find((tool) => tool.name === name && tool.operation),
+      offers: (name) => this.offered.some((tool) => tool.name === name),
       warn: (warning) => warnings.add(warning),
       progress: risingProgress(clock, (progress) => onProgress?.({ ...progress, message: clean(progress.message) })),
     };

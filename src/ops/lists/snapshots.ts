@@ -8,9 +8,9 @@ import { byField, type Dated, dated, type Listing, type Scope } from './listing.
 export type SnapshotRow = Dated & { vmid: number; name?: string; node: string; snapshot: string; description?: string };
 
 /** The oldest first. */
-export async function readSnapshotRows(context: Context, scope: Scope): Promise<SnapshotRow[]> {
+export async function readSnapshotRows(context: Context, scope: Scope, deadline?: number): Promise<SnapshotRow[]> {
   await warnOfHiddenGuests(context);
-  const read = await askGuests(context, scope, 'snapshots', (guest) => readSnapshots(context, guest));
+  const read = await askGuests(context, scope, 'snapshots', (guest) => readSnapshots(context, guest), deadline);
   const rows = [...read].flatMap(([{ vmid, name, node }, snapshots]) =>
     snapshots.map(({ name: snapshot, snaptime, description }) => ({
       vmid,

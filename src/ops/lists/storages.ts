@@ -50,12 +50,17 @@ function rowsOf(defined: DefinedStorage, reports: Map<string, Storage[]>): Stora
 }
 
 /** The fullest first. */
-export async function readStorageRows(context: Context, scope: StorageScope): Promise<StorageRow[]> {
+export async function surveyStorages(context: Context, scope: StorageScope): Promise<StorageRow[]> {
   const [{ storages }, reports] = await Promise.all([
     readDefinedStorages(context, scope),
     askNodes(context, scope, 'storage use', (node) => readStorages(context, node)),
   ]);
-  const rows = storages.flatMap((defined) => rowsOf(defined, reports)).sort(byField('usage', true));
+  return storages.flatMap((defined) => rowsOf(defined, reports)).sort(byField('usage', true));
+}
+
+/** Also warns of those that are inactive. */
+export async function readStorageRows(context: Context, scope: StorageScope): Promise<StorageRow[]> {
+  const rows = await surveyStorages(context, scope);
   const inactive = rows.filter(({ state }) => state === 'inactive').map(({ storage, node }) => `${storage} on ${node}`);
   if (inactive.length > 0) context.warn(`inactive storage: ${some(inactive)}.`);
   return rows;

@@ -1,0 +1,49 @@
+import { formatDuration } from '../../../core/units.ts';
+import { readBackupJobs } from '../../lists/backup-jobs.ts';
+import { readBackupAges } from '../../lists/backups.ts';
+import { orWarn } from '../../survey/gaps.ts';
+import type { Check } from '../check.ts';
+import { type Draft, onGuests, selectorOf } from '../finding.ts';
+
+/** A weekly job, and a day to run it. */
+const RECENT_DAYS = 8;
+/** Backing up more at once is a load that someone should plan. */
+const MOST_TO_BACK_UP = 10;
+
+export const backups: Check = {
+  name: 'backups',
+  async run(context, { inventory, live }) {
+    const guests = live.guests.filter(({ template }) => !template);
+    if (guests.length === 0) return [];
+    const ageOf = await readBackupAges(context, inventory);
+    // `atLeast` is 0 wherever a newer backup may be hidden.
+    const overdue = guests.filter((guest) => ageOf(guest).atLeast > RECENT_DAYS * 86_400);
+    if (overdue.length === 0) return [];
+    const jobs = (await orWarn(context, 'backup jobs', readBackupJobs(context)))?.filter(({ row }) => row.enabled);
+    const signs = overdue.map((guest) => {
+      const age = ageOf(guest).atLeast;
+      const newest = age === Infinity ? 'no backup exists' : `the newest is ${formatDuration(age)} old`;
+      return {
+        guest,
+        seen: jobs?.every(({ covers }) => covers(guest) === false) ? `${newest}; in no backup job` : newest,
+      };
+    });
+    const report = (stopped: boolean): Draft[] =>
+      onGuests(
+        signs.filter(({ guest }) => (guest.state === 'stopped') === stopped),
+        (found) => {
+          const select = `backup_age:>${RECENT_DAYS}d !type:template ${stopped ? '' : '!'}state:stopped`;
+          const fixChanges = found.length <= MOST_TO_BACK_UP;
+          return {
+            severity: stopped ? 'info' : 'warning',
+            problem: `${stopped ? 'stopped, with ' : ''}no backup from the last ${RECENT_DAYS} days`,
+            fix: fixChanges
+              ? { tool: 'pve_backup', args: { vmid: selectorOf(found) } }
+              : { tool: 'pve_list', args: { select, ...(live.node && { node: live.node }) } },
+            fixChanges,
+          };
+        },
+      );
+    return [...report(false), ...report(true)];
+  },
+};

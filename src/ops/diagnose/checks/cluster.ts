@@ -1,0 +1,102 @@
+import { some } from '../../../core/text.ts';
+import { isOffline } from '../../inventory.ts';
+import { readCeph, readHa, readQuorum } from '../../status.ts';
+import { orWarn } from '../../survey/gaps.ts';
+import type { Check } from '../check.ts';
+import { type Draft, onGuests } from '../finding.ts';
+import { deadNodes } from '../patient.ts';
+import { storagesInQuestion } from './storage.ts';
+
+export const quorum: Check = {
+  name: 'quorum',
+  async run(context, { inventory }) {
+    if ((await readQuorum(context)).quorate) return [];
+    const names = inventory.nodes.map(({ node }) => node);
+    const offline = names.filter((node) => isOffline(inventory, node));
+    return [
+      {
+        severity: 'critical',
+        subject: 'cluster',
+        problem: 'no quorum: no guest can start and nothing can change',
+        evidence: [`the node that answered is not quorate; it sees ${some(offline) || 'no node'} as offline`],
+        advice:
+          'Bring back the missing nodes or the cluster network; pvecm status on a node shows the votes. Do not lower the expected votes while another part of the cluster may be running.',
+      },
+    ];
+  },
+};
+
+export const nodes: Check = {
+  name: 'nodes',
+  run: (_, patient) =>
+    deadNodes(patient).map(({ node, why }): Draft => {
+      const offline = isOffline(patient.inventory, node);
+      const witness = patient.live.inventory.nodes[0]?.node;
+      return {
+        severity: 'critical',
+        subject: `node ${node}`,
+        problem: why,
+        evidence: [offline ? 'it has left the cluster membership' : 'it is still a member, but its API is silent'],
+        fix: offline && witness ? { tool: 'pve_logs', args: { node: witness, service: 'corosync' } } : undefined,
+        advice: offline
+          ? 'Check its power and network from its console.'
+          : 'Its guests may still run. On the node: systemctl status pveproxy pvedaemon pvestatd',
+      };
+    }),
+};
+
+export const ceph: Check = {
+  name: 'ceph',
+  async run(context, patient) {
+    if (patient.guest && !(await storagesInQuestion(context, patient)).some(({ type }) => /^(rbd|cephfs)$/.test(type)))
+      return [];
+    const { health, problems } = await readCeph(context);
+    if (health === 'none' || health === 'HEALTH_OK') return [];
+    return [
+      {
+        severity: health === 'HEALTH_WARN' ? 'warning' : 'critical',
+        subject: 'Ceph',
+        problem: health,
+        evidence: problems,
+        fix: { tool: 'pve_api', args: { path: '/cluster/ceph/status', fields: ['health'] } },
+      },
+    ];
+  },
+};
+
+export const ha: Check = {
+  name: 'ha',
+  async run(context, { live, guest: only }) {
+    const inState = (states: RegExp): { guest: (typeof live.guests)[number]; seen: string }[] =>
+      live.guests.flatMap((guest) => (states.test(guest.ha ?? '') ? { guest, seen: `HA state ${guest.ha}` } : []));
+    const status = only && !only.ha ? undefined : await orWarn(context, 'the HA managers', readHa(context));
+    // The managers of dead nodes are silent for a reason that is already a finding.
+    const managers = (status?.problems ?? []).filter((line) => {
+      const [type, node = ''] = line.split(' ');
+      const isInQuestion = node === (live.node ?? node) && live.inventory.nodes.some((listed) => listed.node === node);
+      return type === 'lrm' ? isInQuestion : type !== 'service';
+    });
+    return [
+      ...onGuests(inState(/^error$/), (_, { type, vmid, node }) => ({
+        severity: 'critical',
+        problem: 'HA has given up, and will not start or recover it',
+        fix: { tool: 'pve_logs', args: { node, service: 'pve-ha-lrm' } },
+        advice: `Remove the cause, then on a node, for each guest: ha-manager set ${type === 'vm' ? 'vm' : 'ct'}:${vmid} --state disabled (this stops it), and again with --state started.`,
+      })),
+      ...onGuests(inState(/^(fence|recovery)$/), () => ({
+        severity: 'critical',
+        problem: 'HA is fencing its node, or has found no node to recover it on',
+        advice: 'See ha-manager status, and that its HA group or rules allow a node that is online.',
+      })),
+      ...managers.map(
+        (line): Draft => ({
+          severity: line.includes('maintenance') ? 'info' : 'warning',
+          subject: 'HA',
+          problem: 'a manager is not in normal service',
+          evidence: [line],
+          fix: { tool: 'pve_api', args: { path: '/cluster/ha/status/current' } },
+        }),
+      ),
+    ];
+  },
+};

@@ -1,0 +1,81 @@
+import { parseUpid } from '../../../pve/upid.ts';
+import type { Context } from '../../context.ts';
+import { readGuest } from '../../guest.ts';
+import type { ListedGuest } from '../../inventory.ts';
+import { askGuests, askNodes, warnIfHidden } from '../../survey/gaps.ts';
+import { readTasks, type TaskRow } from '../../tasks.ts';
+import { atMost, type Check, type Patient, whole } from '../check.ts';
+import { onGuests, selectorOf } from '../finding.ts';
+import { CONSOLE_TASK } from './tasks.ts';
+
+/** As many as `readTasks` gives. */
+const MOST_ACTIVE = 100;
+
+export const ioErrors: Check = {
+  name: 'io_errors',
+  run: (_, { live }) =>
+    onGuests(
+      live.guests
+        .filter(({ state }) => state === 'io-error')
+        .map((guest) => ({ guest, seen: `state io-error on ${guest.node}` })),
+      (guests) => ({
+        severity: 'critical',
+        problem: 'paused by a failed disk access',
+        fix: { tool: 'pve_power', args: { vmid: selectorOf(guests.slice(0, 50)), action: 'resume' } },
+        fixChanges: true,
+        advice:
+          'Its storage is full or was lost. Put that right first, or it pauses again. Stopping it loses unwritten data.',
+      }),
+    ),
+};
+
+/** From every node, since a clone or a migration locks a guest from another. */
+async function readRunningTasks(context: Context, { live }: Patient): Promise<TaskRow[]> {
+  const lists = await askNodes(context, { inventory: live.inventory }, 'running tasks', async (node) => {
+    await warnIfHidden(context, "others' tasks", `/nodes/${node}`, ['Sys.Audit']);
+    const rows = await readTasks(context, { node }, 'active');
+    if (rows.length >= MOST_ACTIVE) context.warn(`${node} runs too many tasks to tell which locks are stale.`);
+    return rows;
+  });
+  return [...lists.values()].flat().filter(({ type, endtime }) => !endtime && !CONSOLE_TASK.test(type));
+}
+
+/** A backup job's task names no guest, and a clone's names its source. */
+function mayHoldLock({ upid, type }: TaskRow, { vmid, node, lock }: ListedGuest): boolean {
+  const task = parseUpid(upid);
+  if (task?.id.split(/\D+/).includes(String(vmid))) return true;
+  if (type === 'vzdump') return lock === 'backup' && task?.node === node && !task.id;
+  return type.endsWith('clone') && (lock === 'clone' || lock === 'create');
+}
+
+export const locks: Check = {
+  name: 'locks',
+  async run(context, patient) {
+    const { inventory, live, deadline } = patient;
+    const locked = live.guests.filter(({ lock }) => lock && lock !== 'suspended');
+    const running = locked.length > 0 && (await whole(context, (own) => readRunningTasks(own, patient)));
+    if (!running) return [];
+    const guests = atMost(
+      context,
+      100,
+      locked.filter((guest) => !running.some((task) => mayHoldLock(task, guest))),
+    );
+    // The work may have ended, and taken its lock along, since the guests were listed.
+    const now = await askGuests(
+      context,
+      { inventory, guests },
+      'locks',
+      (guest) => readGuest(context, guest),
+      deadline,
+    );
+    const signs = guests
+      .filter((guest) => now.get(guest)?.lock === guest.lock)
+      .map((guest) => ({ guest, seen: `lock ${guest.lock} on ${guest.node}, and no task that would hold it` }));
+    return onGuests(signs, (_, { vmid, node, type, lock }) => ({
+      severity: 'warning',
+      problem: 'stale lock, which blocks starts, backups and changes',
+      fix: { tool: 'pve_list', args: { kind: 'tasks', select: `vmid:${vmid}`, limit: 10 } },
+      advice: `Its work was cut short and may be half done. Once that is checked, on ${node}: ${type === 'vm' ? 'qm' : 'pct'} ${lock === 'mounted' ? 'unmount' : 'unlock'} ${vmid}`,
+    }));
+  },
+};

@@ -1,0 +1,114 @@
+import { attempt, Failure } from '../../../core/errors.ts';
+import { plural } from '../../../core/text.ts';
+import { formatDuration } from '../../../core/units.ts';
+import { path } from '../../../pve/request.ts';
+import { parseUpid } from '../../../pve/upid.ts';
+import type { Context } from '../../context.ts';
+import { label } from '../../guest.ts';
+import type { ListedGuest } from '../../inventory.ts';
+import { type ListedTask, readTaskRows } from '../../lists/tasks.ts';
+import { parseWhere } from '../../lists/where.ts';
+import { pagedLines } from '../../logs.ts';
+import { readTaskLog } from '../../tasks.ts';
+import { type Check, shared } from '../check.ts';
+import type { Draft } from '../finding.ts';
+
+/** These fail whenever a browser tab closes. */
+export const CONSOLE_TASK = /^(vnc|spice|term)(proxy|shell)$/;
+export const START_TASK = /^(qm|vz|ha)start$/;
+const STOP_TASK = /^(qm|vz|ha)(stop|shutdown)$/;
+const MOST_JOB_LOGS = 60;
+
+export type FailedTask = ListedTask & { guest?: ListedGuest };
+
+const idOf = ({ upid }: ListedTask): string => parseUpid(upid)?.id ?? '';
+
+/** Only the first line of its log tells one backup job from another on the same node. */
+async function readJobLines({ api }: Context, rows: ListedTask[]): Promise<Map<ListedTask, string | undefined>> {
+  const jobs = rows.filter((task) => task.type === 'vzdump' && !idOf(task));
+  const troubled = new Set(jobs.filter(({ result }) => result === 'failed').map(({ node }) => node));
+  const read = async (task: ListedTask): Promise<[ListedTask, string | undefined]> => {
+    const lines = await attempt(api.get(path`/nodes/${task.node}/tasks/${task.upid}/log`, pagedLines, { limit: 1 }));
+    const command = lines instanceof Failure ? undefined : /starting new backup job: (.*)/.exec(lines[0] ?? '')?.[1];
+    // Its options come in no fixed order.
+    return [task, command?.split(' --').sort().join()];
+  };
+  return new Map(
+    await Promise.all(
+      jobs
+        .filter(({ node }) => troubled.has(node))
+        .slice(0, MOST_JOB_LOGS)
+        .map(read),
+    ),
+  );
+}
+
+/** The guest has got to where the task should have taken it, or is gone. */
+function isMoot({ type, vmid, guest }: FailedTask): boolean {
+  if (!guest) return vmid !== undefined && !/(create|restore)$/.test(type);
+  return START_TASK.test(type) ? guest.state === 'running' : STOP_TASK.test(type) && guest.state === 'stopped';
+}
+
+/** The work whose latest try failed, newest first. Every node is read, since a guest may have moved between tries. */
+export const liveFailures = shared(async (context, { live, guest: only }): Promise<FailedTask[]> => {
+  const { inventory } = live;
+  const rows = await readTaskRows(context, {
+    inventory,
+    guests: only ? [only] : [],
+    select: only && `vmid:${only.vmid}`,
+    where: parseWhere('age<3d'),
+  });
+  const jobLines = await readJobLines(context, rows);
+  const workOf = (task: ListedTask): string =>
+    [task.type, task.vmid ?? [task.node, idOf(task), jobLines.get(task)]].join(' ');
+  const ended = rows.filter(({ result, type }) => result !== 'running' && !CONSOLE_TASK.test(type));
+  const latest = new Map(ended.toReversed().map((task) => [workOf(task), task]));
+  const byId = new Map<number | undefined, ListedGuest>(
+    (only ? [only] : inventory.guests).map((guest) => [guest.vmid, guest]),
+  );
+  return ended
+    .filter((task) => task.result === 'failed' && latest.get(workOf(task)) === task)
+    .map((task): FailedTask => ({ ...task, guest: byId.get(task.vmid) }))
+    .filter((task) => !isMoot(task) && (!live.node || live.node === task.node || live.node === task.guest?.node));
+});
+
+/** An exit status such as "job errors" says little; the log has the cause. */
+async function readCauses(context: Context, { upid, error = '' }: ListedTask): Promise<string[]> {
+  const log = await attempt(readTaskLog(context, upid));
+  if (log instanceof Failure) {
+    context.warn(`the cause of a failed task is unknown: ${log.message}`);
+    return [];
+  }
+  const lines = log.filter((line) => !line.startsWith('TASK ') && !line.endsWith(error));
+  const errors = lines.filter((line) => /\berror\b|failed/i.test(line));
+  return (errors.length > 0 ? errors.slice(0, 2) : lines.slice(-1)).map((line) => `log: ${line}`);
+}
+
+function subjectOf({ guest, vmid, node }: FailedTask): string {
+  return vmid === undefined ? `node ${node}` : label(guest ?? { vmid });
+}
+
+export const tasks: Check = {
+  name: 'tasks',
+  async run(context, patient) {
+    const failures = await liveFailures(context, patient);
+    const newestOfEachType = failures.filter((task) => task === failures.find(({ type }) => type === task.type));
+    const describe = async (newest: FailedTask): Promise<Draft> => {
+      const alike = failures.filter(({ type }) => type === newest.type);
+      const [first = '', ...others] = alike.map(
+        (task) =>
+          `${alike.length > 1 ? `${subjectOf(task)}, ` : ''}${formatDuration(task.age ?? 0)} ago: ${task.error}`,
+      );
+      const guests = alike.flatMap(({ guest }) => guest ?? []);
+      return {
+        severity: 'warning',
+        subject: alike.length > 1 ? plural(alike.length, 'task') : subjectOf(newest),
+        problem: `${newest.type} failed, and has not succeeded since`,
+        evidence: [first, ...(await readCauses(context, newest)), ...others],
+        guests: guests.length > 0 ? guests : undefined,
+        fix: { tool: 'pve_logs', args: { handle: newest.upid } },
+      };
+    };
+    return Promise.all(newestOfEachType.map(describe));
+  },
+};
