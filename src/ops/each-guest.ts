@@ -2,11 +2,11 @@ import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, ERROR_CODES, type ErrorCode, Failure } from '../core/errors.ts';
 import { isSelector } from '../core/selector.ts';
-import { plural, quote } from '../core/text.ts';
+import { plural } from '../core/text.ts';
 import type { Context } from './context.ts';
-import { type Found, findGuest, inspect, nothingFound, selectGuests } from './find-guest.ts';
+import { type Found, findGuest, inspect, requireGuests } from './find-guest.ts';
 import { type GuestSummary, guestSummary, label, summaryOf } from './guest.ts';
-import { readInventory } from './inventory.ts';
+import { type Inventory, type ListedGuest, readInventory } from './inventory.ts';
 import { Interrupted, type Job, partOf } from './jobs/job.ts';
 import type { Operation, Plan, PlanStep } from './operation.ts';
 
@@ -32,7 +32,15 @@ const batch = z.object({
   selected: z.boolean(),
   parallel: z.number(),
   stopOnFailure: z.boolean(),
-  items: z.array(z.object({ guest: guestSummary, work: z.unknown().optional(), refusal: refusal.optional() })),
+  items: z.array(
+    z.object({
+      guest: guestSummary,
+      work: z.unknown().optional(),
+      refusal: refusal.optional(),
+      /** Why the selector could not be judged on it. */
+      undecided: z.string().optional(),
+    }),
+  ),
 });
 
 type Batch = z.infer<typeof batch>;
@@ -77,9 +85,12 @@ export function eachGuest<Input extends ManyInput, Work, Fields extends GuestSum
         return single.apply(guest, single.work.parse(work), part);
       };
       if (!selected && items[0]) return applyTo(items[0], partOf(job, String(items[0].guest.vmid)));
-      return summarise(
-        await fanOut(job, items, { ...pace, tripsStop: (fields) => single.tripsStop?.(fields) ?? false }, applyTo),
+      const matched = items.filter(({ undecided }) => !undecided);
+      const skipped = items.flatMap(({ guest, undecided }): GuestResult[] =>
+        undecided ? [{ ...guest, status: 'skipped', error: undecided }] : [],
       );
+      const tripsStop = (fields: Fields): boolean => single.tripsStop?.(fields) ?? false;
+      return summarise([...(await fanOut(job, matched, { ...pace, tripsStop }, applyTo)), ...skipped]);
     },
   };
 }
@@ -147,13 +158,20 @@ async function planOne(context: Context, reference: string, planFor: Planner): P
   return [await planFor(found)];
 }
 
+/** The step has no `vmid`, since policy must not refuse the call for a guest that may not even be meant. */
+function planSkip({ silent }: Inventory, listed: ListedGuest): Planned {
+  const silence = silent.get(listed.node);
+  const cause = silence ? `node ${listed.node} ${silence}` : 'what it asks about could not be read';
+  const undecided = `whether the selector matches it is unknown, since ${cause}.`;
+  return { steps: [{ action: `skip ${label(listed)}: ${undecided}` }], item: { guest: summaryOf(listed), undecided } };
+}
+
 async function planSelection(context: Context, selector: string, planFor: Planner): Promise<Planned[]> {
   const inventory = await readInventory(context, { ask: 'all', exactStates: selector.includes('state') });
-  const guests = await selectGuests(context, inventory, selector);
-  if (guests.length === 0) throw await nothingFound(context, inventory, `no guest matches ${quote(selector)}.`);
+  const { guests, undecided } = await requireGuests(context, inventory, selector);
   await context.api.checkGuests(guests.map(({ vmid }) => vmid));
   context.progress(`planning for ${plural(guests.length, 'guest')}`);
-  return mapLimited(guests, 8, async (listed) => {
+  const matched = await mapLimited(guests, 8, async (listed): Promise<Planned> => {
     const planned = await attempt(inspect(context, inventory, listed).then(planFor));
     if (!(planned instanceof Failure)) return planned;
     if (planned.code === 'denied') throw planned;
@@ -162,6 +180,7 @@ async function planSelection(context: Context, selector: string, planFor: Planne
       item: { guest: summaryOf(listed), refusal: { code: planned.code, message: planned.message } },
     };
   });
+  return [...matched, ...undecided.map((listed) => planSkip(inventory, listed))];
 }
 
 export function summarise(unsorted: GuestResult[]): z.infer<typeof manyResult> & { status: 'done' | 'partial' } {

@@ -4,6 +4,7 @@ import { formatSize } from '../../core/units.ts';
 import type { Disk } from '../../pve/guest-config.ts';
 import type { Context } from '../context.ts';
 import { label } from '../guest.ts';
+import { Bridges } from '../migrate/bridges.ts';
 import { copiesOffline, tiesOf } from '../migrate/obstacles.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { checkStorage, DISK_CONTENT, readStorages, type Storage, storageNamed } from '../storage.ts';
@@ -46,6 +47,7 @@ export async function chooseRoute(context: Context, source: Source, wishes: Wish
   const destinations = storage ? [storage] : storagesOf(copied);
   for (const name of destinations)
     await checkStorage(context, { node: ground.targetNode, storages: ground.there }, name, guest.type);
+  if (target) await checkBridges(context, source, target);
 
   // A VM goes straight to another node only if all that it has is shared; a container, if all that it gets is.
   const involved = guest.type === 'vm' ? [...storagesOf(disks), ...destinations] : destinations;
@@ -66,6 +68,13 @@ export async function chooseRoute(context: Context, source: Source, wishes: Wish
   for (const name of storagesOf(copied))
     await requirePrivileges(context, [`/storage/${name}`], ['Datastore.AllocateSpace']);
   return { linked, migration: { storage } };
+}
+
+async function checkBridges(context: Context, { guest, config }: Source, target: string): Promise<void> {
+  const { obstacles, doubts } = await new Bridges(context).judge(config, guest.node, target);
+  if (obstacles.length > 0)
+    throw new Failure('conflict', `a clone of ${label(guest)} could not start: ${obstacles.join('. Also, ')}.`);
+  for (const doubt of doubts) context.warn(doubt);
 }
 
 async function chooseLinked(

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { flag, maybe, splitList, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
+import { readMaintenance } from '../migrate/maintenance.ts';
 
 /** Where HA wants a guest. */
 export interface NodeAffinity {
@@ -34,7 +35,6 @@ const resourceRows = z.array(z.object({ sid: text, group: maybe(text), state: ma
 const groupRows = z.array(
   z.object({ group: text, nodes: maybe(text), restricted: maybe(flag), nofailback: maybe(flag) }),
 );
-const statusRows = z.array(z.object({ type: text, node: maybe(text), status: maybe(text) }));
 const ruleRows = z.array(
   z.object({
     rule: text,
@@ -69,21 +69,19 @@ export function noHaRules(): HaRules {
   return { affinities: new Map(), together: [], apart: [], inMaintenance: [] };
 }
 
-async function read({ api }: Context): Promise<HaRules> {
-  const [{ version }, listed, status] = await Promise.all([
+async function read(context: Context): Promise<HaRules> {
+  const { api } = context;
+  const [{ version }, listed, inMaintenance] = await Promise.all([
     api.get('/version', release),
     api.get('/cluster/ha/resources', resourceRows),
-    api.get('/cluster/ha/status/current', statusRows),
+    readMaintenance(context),
   ]);
   const resources = new Map(listed.filter(({ state }) => state !== 'ignored').map((row) => [vmidOf(row.sid), row]));
   // Proxmox VE 9 keeps using groups until every node is upgraded.
   const groups = listed.some(({ group }) => group) ? await api.get('/cluster/ha/groups', groupRows) : [];
   const rules = Number.parseInt(version, 10) >= 9 ? await api.get('/cluster/ha/rules', ruleRows) : [];
 
-  const found = noHaRules();
-  found.inMaintenance = status.flatMap((row) =>
-    row.type === 'lrm' && row.status?.includes('maintenance mode') ? (row.node ?? []) : [],
-  );
+  const found = { ...noHaRules(), inMaintenance };
   for (const [vmid, resource] of resources) {
     const group = groups.find((row) => row.group === resource.group);
     if (!group) continue;

@@ -4,7 +4,6 @@ import { some } from '../../core/text.ts';
 import type { Context } from '../context.ts';
 import { type GuestSummary, label, readGuest, summaryOf } from '../guest.ts';
 import type { Inventory, ListedGuest } from '../inventory.ts';
-import { isHaManaged } from '../migrate/cargo.ts';
 import { type MigrationWork, planMigration } from '../migrate/migrate.ts';
 import { Targets } from '../migrate/targets.ts';
 import type { Plan } from '../operation.ts';
@@ -104,8 +103,7 @@ export class Placement {
     const wishes = {
       among: only ? [only] : this.among,
       objections: (node: string) => [tried?.get(node) ?? [], this.#objections(listed, node)].flat(),
-      rank: (node: string) =>
-        rules.inMaintenance.includes(node) ? -2 : priorityOf(rules.affinities.get(guest.vmid), node),
+      rank: (node: string) => priorityOf(rules.affinities.get(guest.vmid), node),
     };
     const move = await attempt(planMigration(context, guest, wishes, this.#targets));
     if (!(move instanceof Failure)) this.#chosen.set(guest.vmid, move.work.target);
@@ -113,7 +111,7 @@ export class Placement {
   }
 
   #objections(guest: ListedGuest, node: string): string[] {
-    const { affinities, apart, inMaintenance } = this.rules;
+    const { affinities, apart } = this.rules;
     const affinity = affinities.get(guest.vmid);
     const others = (vmids: readonly number[]): ListedGuest[] =>
       this.inventory.guests.filter(({ vmid }) => vmid !== guest.vmid && vmids.includes(vmid));
@@ -132,7 +130,6 @@ export class Placement {
       ...(affinity?.strict && !affinity.priorities.has(node)
         ? [`${affinity.source} allows only ${some([...affinity.priorities.keys()])}`]
         : []),
-      ...(isHaManaged(guest) && inMaintenance.includes(node) ? ['it is in HA maintenance mode'] : []),
       ...rivals,
       ...dragged,
     ];

@@ -1,7 +1,7 @@
 import { Failure } from '../../core/errors.ts';
 import { plural, quote, some } from '../../core/text.ts';
 import type { Context } from '../context.ts';
-import { nothingFound, selectGuests } from '../find-guest.ts';
+import { requireGuests } from '../find-guest.ts';
 import { label } from '../guest.ts';
 import { checkNode, type Inventory, isOffline, readInventory } from '../inventory.ts';
 import { isHaManaged } from '../migrate/cargo.ts';
@@ -28,9 +28,8 @@ function checkNodes(inventory: Inventory, { node, targets = [] }: DrainInput): v
 }
 
 async function selectApart(context: Context, inventory: Inventory, selector: string): Promise<GuestSet> {
-  const guests = await selectGuests(context, inventory, selector);
   const source = `apart ${quote(selector)}`;
-  if (guests.length === 0) throw await nothingFound(context, inventory, `no guest matches ${source}.`);
+  const { guests } = await requireGuests(context, inventory, selector, source);
   if (guests.length === 1)
     context.warn(
       `${source} matches one guest, so it keeps nothing apart. One selector must match all of a set, as in vmid:120,121.`,

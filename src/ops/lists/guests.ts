@@ -71,15 +71,19 @@ export async function listGuests(context: Context, scope: Scope): Promise<Listin
 
   const byId = new Map<unknown, ListedGuest>(guests.map((guest) => [guest.vmid, guest]));
   const dated = guests.some(({ backupAge }) => backupAge) ? ['backup_age'] : [];
+  const configured = new Set<unknown>();
   return {
     columns: ['vmid', 'name', 'node', 'type', 'state', ...Object.keys(guestFigures.shape), ...dated],
     rows: guests.map((guest) => ({ ...guestRow(guest), backup_age: backupAgeOf(guest) })),
+    isUnread: ({ vmid }, column) =>
+      column === 'template' ? byId.get(vmid)?.template === undefined : !configured.has(vmid),
     async addFields(rows, fields) {
       const rowOf = new Map(rows.map((row) => [row.vmid, row]));
       const shown = rows.flatMap(({ vmid }) => byId.get(vmid) ?? []);
       const read = await askGuests(context, { inventory, guests: shown }, 'fields', (guest) =>
         readFields(context, guest, fields, rowOf.get(guest.vmid) ?? {}),
       );
+      for (const { vmid } of read.keys()) configured.add(vmid);
       if (rows.length === 0 || read.size < rows.length) return;
       for (const field of fields.filter((name) => rows.every((row) => row[name] === undefined)))
         context.warn(

@@ -4,6 +4,7 @@ import { formatTime } from '../../core/units.ts';
 import type { Context } from '../context.ts';
 import type { Inventory, ListedGuest } from '../inventory.ts';
 import { type Condition, holds } from './where.ts';
+import { checkUnit, whyNoRow } from './where-checks.ts';
 
 export type Row = Record<string, unknown>;
 
@@ -42,7 +43,12 @@ export interface Listing {
   rows: Row[];
   /** Fills in fields that cost a request for each row. */
   addFields?(rows: Row[], fields: readonly string[]): Promise<void>;
+  /** Whether a cell is empty because it could not be read. */
+  isUnread?(row: Row, column: string): boolean;
 }
+
+/** Flags that rows, and Proxmox's configs, leave out when they are off. */
+const OFF_WHEN_ABSENT = new Set(['template', 'protected', 'shared', 'vlan_aware', 'onboot', 'protection']);
 
 export interface PageQuery {
   fields?: readonly string[];
@@ -64,6 +70,7 @@ export function byField(field: string, descending: boolean): (a: Row, b: Row) =>
 }
 
 export async function pageOf(
+  context: Context,
   listing: Listing,
   { fields = [], where = [], sort, limit, offset }: PageQuery,
 ): Promise<{ items: Row[]; total: number }> {
@@ -84,9 +91,19 @@ export async function pageOf(
   };
   const order = sort ? check('sort', sort.replace(/^[-+]/, '')) : undefined;
   const deciding = [order, ...where.map(({ column }) => check('filter', column))];
+  for (const condition of where) checkUnit(condition, known);
   const extraDecides = extra.some((field) => deciding.includes(field));
   if (extraDecides) await listing.addFields?.(listing.rows, extra);
-  const rows = listing.rows.filter((row) => where.every((condition) => holds(condition, row[condition.column])));
+  const cellOf = (row: Row, { column }: Condition): unknown =>
+    row[column] ?? (OFF_WHEN_ABSENT.has(column) && !listing.isUnread?.(row, column) ? false : undefined);
+  const rows = listing.rows.filter((row) => where.every((condition) => holds(condition, cellOf(row, condition))));
+  for (const condition of where) {
+    const why = whyNoRow(
+      condition,
+      listing.rows.map((row) => cellOf(row, condition)),
+    );
+    if (why) context.warn(why);
+  }
   if (order) rows.sort(byField(order, sort?.startsWith('-') ?? false));
   const items = rows.slice(offset, offset + limit);
   if (extra.length > 0 && !extraDecides) await listing.addFields?.(items, extra);

@@ -59,7 +59,7 @@ function rowOf(context: Context, node: string, task: Task): ListedTask {
 function filtersOf({ clock }: Context, { where = [], select, guests }: Scope): Params {
   const starts = where.flatMap(({ column, operator, amount = 0 }) => {
     if (column === 'age' && operator.startsWith('<')) return Math.floor(clock.now() / 1000) - amount;
-    return column === 'time' && operator.startsWith('>') ? amount : [];
+    return column === 'time' && /^[>=]/.test(operator) && amount > 0 ? amount : [];
   });
   const onlyFailed = where.some(({ column, operator, value }) => `${column}${operator}${value}` === 'result=failed');
   return {

@@ -13,6 +13,44 @@ export interface Condition {
 const DURATIONS = new Set(['age', 'backup_age', 'duration', 'uptime']);
 const TIMES = new Set(['time', 'next_run']);
 
+/** Proxmox's and everyday words for a column's values. */
+const SYNONYMS = new Map([
+  ['type=qemu', 'vm'],
+  ['type=lxc', 'container'],
+  ['type=ct', 'container'],
+  ['type=backup', 'vzdump'],
+  ['result=error', 'failed'],
+  ['result=fail', 'failed'],
+  ['result=failure', 'failed'],
+  ['result=success', 'ok'],
+  ['result=warnings', 'warning'],
+]);
+
+function inOurWords(column: string, values: string): string {
+  const translate = (value: string): string => SYNONYMS.get(`${column}=${value.toLowerCase()}`) ?? value;
+  return values.split(',').map(translate).join();
+}
+
+function truthOf(text: string): boolean | undefined {
+  return /^(true|yes|on|1)$/i.test(text) || (/^(false|no|off|0)$/i.test(text) ? false : undefined);
+}
+
+/** Whether a time lies in the day, minute or second that `value` names. */
+function isDuring(value: string, time: string): boolean {
+  const seconds = !value.includes('T') ? 86_400 : /T\d\d:\d\d:/.test(value) ? 1 : 60;
+  const since = (parseTime(time) ?? Number.NaN) - (parseTime(value) ?? Number.NaN);
+  return since >= 0 && since < seconds;
+}
+
+function isEqual(column: string, value: string, cell: unknown): boolean {
+  if (cell === undefined) return false;
+  const text = textOf(cell);
+  if (globMatches(value, text) || cell === amountOf(column, value)) return true;
+  if (TIMES.has(column)) return isDuring(value, text);
+  // Configs write flags as 0 and 1.
+  return /^(true|false|0|1)$/.test(text) && truthOf(text) === truthOf(value);
+}
+
 function amountOf(column: string, value: string): number | undefined {
   // A bare 30 is too easily meant as days.
   if (DURATIONS.has(column)) return parseDuration(value);
@@ -40,25 +78,24 @@ export function parseWhere(text: string): Condition[] {
         const form = DURATIONS.has(column) ? '24h or 30d' : TIMES.has(column) ? '2026-01-31' : '85 or 10G';
         refuse(`${column} is compared with a value such as ${form}, not ${quote(value)}.`);
       }
-      return { column, operator, value, amount };
+      return { column, operator, value: inOurWords(column, value), amount };
     });
 }
 
 /** A row without the column passes only `!=`. */
 export function holds({ column, operator, value, amount = Number.NaN }: Condition, cell: unknown): boolean {
   if (operator === '=' || operator === '!=') {
-    const globs = value.split(',');
-    const equals = (part: unknown): boolean =>
-      part === amount || (part !== undefined && globs.some((glob) => globMatches(glob, textOf(part))));
+    const equals = (part: unknown): boolean => value.split(',').some((one) => isEqual(column, one, part));
     return [cell].flat().some(equals) === (operator === '=');
   }
+  if (operator === '<=' && TIMES.has(column) && isDuring(value, textOf(cell))) return true;
   const number = typeof cell === 'number' ? cell : numberIn(column, textOf(cell));
   return (
     (operator.endsWith('=') && number === amount) || (operator.startsWith('<') ? number < amount : number > amount)
   );
 }
 
-function textOf(cell: unknown): string {
+export function textOf(cell: unknown): string {
   return typeof cell === 'string' ? cell : (JSON.stringify(cell) ?? '');
 }
 

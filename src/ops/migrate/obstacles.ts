@@ -1,6 +1,6 @@
 import { some } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
-import { type Disk, type GuestConfig, hostDevicesOf } from '../../pve/guest-config.ts';
+import { type Disk, type GuestConfig, hostDevicesOf, numbered } from '../../pve/guest-config.ts';
 import { parseProperties } from '../../pve/property-string.ts';
 import { isTrue } from '../../pve/values.ts';
 import { isLinkedVolume } from '../../pve/volume-id.ts';
@@ -17,6 +17,16 @@ export interface Destination {
 
 const isImageFile = ({ volume }: Disk): boolean => /\.(qcow2|vmdk)$/.test(volume);
 
+/** Devices of the kernel itself, which every node has. */
+const EVERYWHERE = /^\/dev\/(net\/tun|fuse)$/;
+
+function containerDevicesOf(config: GuestConfig): string[] {
+  return numbered(config, 'dev').flatMap(([key, device]) => {
+    const file = device.get('path') ?? device.get('') ?? '';
+    return EVERYWHERE.test(file) ? [] : `${key} (${file})`;
+  });
+}
+
 /** The media, host paths and devices that exist only on a guest's node. */
 export function tiesOf(config: GuestConfig, disks: readonly Disk[], here: Storage[]): string[] {
   const isTied = ({ key, volume, storage, role }: Disk): boolean => {
@@ -24,7 +34,11 @@ export function tiesOf(config: GuestConfig, disks: readonly Disk[], here: Storag
     const from = storageNamed(here, storage);
     return role === 'cdrom' && from !== undefined && !from.shared;
   };
-  return [...disks.filter(isTied).map(({ key, volume }) => `${key} (${volume})`), ...hostDevicesOf(config)];
+  return [
+    ...disks.filter(isTied).map(({ key, volume }) => `${key} (${volume})`),
+    ...hostDevicesOf(config),
+    ...containerDevicesOf(config),
+  ];
 }
 
 /** A disk that is not in use travels as it is: ZFS only to ZFS, and qcow2 only between file storages. */

@@ -4,7 +4,9 @@ import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { label } from '../guest.ts';
 import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
 import { readStorages, type Storage, storageNamed } from '../storage.ts';
+import { Bridges, type BridgeVerdict } from './bridges.ts';
 import type { Cargo } from './cargo.ts';
+import { readMaintenance } from './maintenance.ts';
 import { type Destination, obstaclesToArriving, obstaclesToLeaving, spaceNeeded } from './obstacles.ts';
 
 export interface TargetWishes {
@@ -24,6 +26,12 @@ interface Verdict {
   obstacles: string[];
   /** What it may run out of. Figures can mislead (caches, thin disks), so these are not obstacles. */
   shortages: string[];
+  doubts?: string[];
+}
+
+interface Survey {
+  storages: Storage[];
+  bridges: BridgeVerdict;
 }
 
 const memoryNeeded = ({ guest, mode }: Cargo): number => (mode === 'offline' ? 0 : (guest.maxmem ?? 0));
@@ -31,13 +39,17 @@ const memoryNeeded = ({ guest, mode }: Cargo): number => (mode === 'offline' ? 0
 /** Chooses targets for the guests of one plan, counting what the earlier ones will take. */
 export class Targets {
   readonly #storages = new Map<string, Promise<Storage[]>>();
+  readonly #bridges: Bridges;
+  #maintenance?: Promise<string[] | Failure>;
   /** Bytes by node (memory) and by `node/storage`. */
   #booked = new Map<string, number>();
 
   constructor(
     private readonly context: Context,
     private readonly inventory: Inventory,
-  ) {}
+  ) {
+    this.#bridges = new Bridges(context);
+  }
 
   storagesOn(node: string, withinMs?: number): Promise<Storage[]> {
     const storages = this.#storages.get(node) ?? readStorages(this.context, node, withinMs);
@@ -52,18 +64,21 @@ export class Targets {
     const stuck = obstaclesToLeaving(cargo);
     if (stuck.length > 0) throw new Failure('conflict', `${label(guest)} cannot migrate: ${stuck.join('. Also, ')}.`);
     const nodes = target ? [target] : (among ?? this.inventory.nodes.map(({ node }) => node));
+    const resting = target ? [] : await this.#inMaintenance();
     const surveyed = await Promise.all(
       nodes
         .filter((node) => node !== guest.node)
-        .map(async (node) => ({ node, storages: await attempt(this.#survey(node, target !== undefined)) })),
+        .map(async (node) => ({ node, survey: await attempt(this.#survey(cargo, node, target !== undefined)) })),
     );
     // From here on nothing waits, so that guests planned side by side see each other's bookings.
-    const verdicts = surveyed.map(({ node, storages }): Verdict => {
+    const verdicts = surveyed.map(({ node, survey }): Verdict => {
       const objections = wishes.objections?.(node) ?? [];
       if (objections.length > 0) return { node, obstacles: objections, shortages: [] };
-      if (!(storages instanceof Failure)) return this.#judge(cargo, { node, storages, storage });
-      if (target) throw storages;
-      return { node, obstacles: [storages.message.replace(/\.$/, '')], shortages: [] };
+      if (resting.includes(node)) return { node, obstacles: ['it is in HA maintenance mode'], shortages: [] };
+      if (!(survey instanceof Failure))
+        return this.#judge(cargo, { node, storages: survey.storages, storage }, survey.bridges);
+      if (target) throw survey;
+      return { node, obstacles: [survey.message.replace(/\.$/, '')], shortages: [] };
     });
     const rank = ({ node }: Verdict): number => wishes.rank?.(node) ?? 0;
     const [best] = verdicts
@@ -73,6 +88,7 @@ export class Targets {
     for (const shortage of best.shortages) this.context.warn(`${label(guest)} may not fit: ${shortage}.`);
     if (!target && this.#freeMemory(best.node) === undefined)
       this.context.warn(`${best.node} was chosen without knowing its free memory, which needs Sys.Audit.`);
+    for (const doubt of best.doubts ?? []) this.context.warn(doubt);
     this.#book(best.node, memoryNeeded(cargo));
     for (const [name, bytes] of spaceNeeded(cargo, { storage })) this.#book(`${best.node}/${name}`, bytes);
     return best.node;
@@ -86,13 +102,21 @@ export class Targets {
     };
   }
 
-  async #survey(node: string, isWanted: boolean): Promise<Storage[]> {
-    checkNode(this.inventory, node);
-    if (isOffline(this.inventory, node)) throw new Failure('unreachable', `the node ${node} is offline.`);
-    return this.storagesOn(node, isWanted ? undefined : OPTIONAL_READ_MS);
+  async #inMaintenance(): Promise<string[]> {
+    const nodes = await (this.#maintenance ??= attempt(readMaintenance(this.context)));
+    if (!(nodes instanceof Failure)) return nodes;
+    this.context.warn(`targets are chosen without knowing which nodes are in HA maintenance mode: ${nodes.message}`);
+    return [];
   }
 
-  #judge(cargo: Cargo, { node, storages: listed, storage }: Destination): Verdict {
+  async #survey({ guest, config }: Cargo, node: string, isWanted: boolean): Promise<Survey> {
+    checkNode(this.inventory, node);
+    if (isOffline(this.inventory, node)) throw new Failure('unreachable', `the node ${node} is offline.`);
+    const storages = await this.storagesOn(node, isWanted ? undefined : OPTIONAL_READ_MS);
+    return { storages, bridges: await this.#bridges.judge(config, guest.node, node) };
+  }
+
+  #judge(cargo: Cargo, { node, storages: listed, storage }: Destination, bridges: BridgeVerdict): Verdict {
     const storages = listed.map((row) => ({ ...row, avail: this.#left(`${node}/${row.storage}`, row.avail) }));
     const short = (what: string, needed: number, free = Infinity): string[] =>
       needed > free ? [`it needs ${formatSize(needed)} of ${what}, and ${node} has ${formatSize(free)} free`] : [];
@@ -102,7 +126,8 @@ export class Targets {
         short(name, bytes, storageNamed(storages, name)?.avail),
       ),
     ];
-    return { node, obstacles: obstaclesToArriving(cargo, { node, storages, storage }), shortages };
+    const obstacles = [...obstaclesToArriving(cargo, { node, storages, storage }), ...bridges.obstacles];
+    return { node, obstacles, shortages, doubts: bridges.doubts };
   }
 
   #freeMemory(node: string): number | undefined {

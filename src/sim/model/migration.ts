@@ -3,7 +3,7 @@ import { fail, messageOf } from '../errors.ts';
 import type { Cluster, GuestRef } from './cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, label, type SimGuest } from './guest.ts';
 import { guestLock } from './locks.ts';
-import { askToPowerOff, powerOn } from './power.ts';
+import { askToPowerOff, lackOn, powerOn } from './power.ts';
 import { describeSize, splitList } from './property-string.ts';
 import { reportOn } from './status-cycle.ts';
 import { checkEnabled, type SimStorage } from './storage.ts';
@@ -77,22 +77,31 @@ export async function migrate(
   const log: Log = (line) =>
     worker.log(`${new Date(cluster.now()).toISOString().slice(0, 19).replace('T', ' ')} ${line}`);
   const duration = () => new Date(toSeconds(cluster.now() - startedAt) * 1000).toISOString().slice(11, 19);
+  let problem: string | undefined;
   try {
-    await cluster.locks.hold(guestLock(ref), worker, () => transfer(cluster, cluster.guest(ref), worker, log, options));
+    problem = await cluster.locks.hold(guestLock(ref), worker, () =>
+      transfer(cluster, cluster.guest(ref), worker, log, options),
+    );
   } catch (error) {
     log(`ERROR: migration aborted (duration ${duration()}): ${messageOf(error)}`);
     fail('migration aborted');
   }
+  if (problem) {
+    log(`ERROR: ${problem}`);
+    log(`ERROR: migration finished with problems (duration ${duration()})`);
+    fail('migration problems');
+  }
   log(`migration finished successfully (duration ${duration()})`);
 }
 
+/** Gives the reason if the guest did not start on the target. A VM then stays; a container has already moved. */
 async function transfer(
   cluster: Cluster,
   guest: SimGuest,
   worker: Worker,
   log: Log,
   options: MigrationOptions,
-): Promise<void> {
+): Promise<string | undefined> {
   const target = cluster.node(options.target);
   const restarts = guest.kind === 'lxc' && isRunning(guest);
   checkUnlocked(guest);
@@ -102,6 +111,8 @@ async function transfer(
   if (devices.length) fail(`can't migrate VM which uses local devices: ${devices.join(', ')}`);
   const moves = planMoves(cluster, guest, options);
   if (!target.online) fail("Can't connect to destination address using public key");
+  const lack = isRunning(guest) ? lackOn(cluster, guest, target.name) : undefined;
+  if (lack && !restarts) return lack;
 
   if (restarts) {
     log(`shutdown CT ${guest.vmid}`);
@@ -123,9 +134,10 @@ async function transfer(
     if (restarts) {
       log(`start container on ${guest.node === target.name ? 'target' : 'source'} node`);
       await cluster.sleep(cluster.timings.start);
-      powerOn(cluster, guest);
+      if (!lack || guest.node !== target.name) powerOn(cluster, guest);
     }
   }
+  return lack;
 }
 
 function planMoves(cluster: Cluster, guest: SimGuest, { target, storageMap }: MigrationOptions): Move[] {

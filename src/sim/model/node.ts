@@ -52,6 +52,8 @@ export interface SimNode {
   updates: GuestConfig[];
   /** Rows of its network configuration. */
   network: GuestConfig[];
+  /** The device files that a container can be given. */
+  devices: string[];
   journal: LogEntry[];
   /** Id 0 is the node's own firewall. */
   firewallLog: { at: number; vmid: number; message: string }[];
@@ -87,6 +89,7 @@ export function newNode(name: string, id: number, now: number): SimNode {
       { iface: 'eno1', type: 'eth', method: 'manual', exists: 1 },
       { iface: 'vmbr0', type: 'bridge', method: 'static', autostart: 1, bridge_ports: 'eno1', ...address },
     ],
+    devices: ['/dev/net/tun', '/dev/fuse'],
     journal: ['pve-cluster', 'pvedaemon', 'pveproxy'].map((unit) => ({
       at: bootedAt,
       service: 'systemd',

@@ -5,6 +5,8 @@ import { applyPending } from './config-change.ts';
 import { checkUnlocked, isRunning, isTemplate, newBoot, type SimGuest, taskType } from './guest.ts';
 import { findVolume } from './inventory.ts';
 import { guestLock } from './locks.ts';
+import { nicsOf } from './network.ts';
+import { parseProperties } from './property-string.ts';
 import { checkActive } from './storage.ts';
 import type { SimTask, Worker } from './tasks.ts';
 import { disksOf } from './volumes.ts';
@@ -32,6 +34,19 @@ export function powerOff(guest: SimGuest): void {
   applyPending(guest);
 }
 
+/** Why the guest's start would fail on this node: a bridge or device that it lacks. */
+export function lackOn(cluster: Cluster, { kind, config }: SimGuest, node: string): string | undefined {
+  const { network, devices } = cluster.node(node);
+  const bridges = [...network.map(({ iface }) => iface), ...cluster.vnets.map(({ vnet }) => vnet)];
+  for (const { options } of nicsOf(kind, config))
+    if (options.bridge && !bridges.includes(options.bridge)) return `bridge '${options.bridge}' does not exist`;
+  for (const key of Object.keys(config).filter((name) => /^dev\d+$/.test(name))) {
+    const { path = '' } = parseProperties(config[key], 'path');
+    if (!devices.includes(path)) return `Device ${path} does not exist`;
+  }
+  return undefined;
+}
+
 export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: PowerOptions = {}): Promise<void> {
   return cluster.locks.hold(guestLock(ref), worker, async () => {
     const guest = cluster.guest(ref);
@@ -45,11 +60,13 @@ export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: 
       if (!findVolume(cluster, volid, ref.node)) fail(`volume '${volid}' does not exist`);
     }
     await worker.sleep(cluster.timings.start);
+    if (!hibernated) applyPending(guest);
+    const lack = lackOn(cluster, guest, ref.node);
+    if (lack) fail(lack);
     if (hibernated) {
       delete guest.config.lock;
       guest.state = 'running';
     } else {
-      applyPending(guest);
       powerOn(cluster, guest);
     }
   });

@@ -119,10 +119,17 @@ const network = route({
   handle({ cluster, caller, node, params }) {
     const wanted = params.type?.replace(/^any_(local_)?/, '');
     const mayUse = (bridge: unknown) => caller.can(`/sdn/zones/localnetwork/${String(bridge)}`, 'SDN.Audit', 'SDN.Use');
-    return cluster
+    const own = cluster
       .node(node)
       .network.filter(({ type, iface }) => type === (wanted ?? type) && (type !== 'bridge' || mayUse(iface)))
       .map((row, index) => ({ active: 1, families: ['inet'], priority: index + 3, ...row }));
+    const virtual = cluster.vnets
+      .filter(
+        ({ zone, vnet }) =>
+          params.type === 'any_bridge' && caller.can(`/sdn/zones/${zone}/${vnet}`, 'SDN.Audit', 'SDN.Use'),
+      )
+      .map(({ vnet }) => ({ iface: vnet, type: 'vnet', active: 1 }));
+    return [...own, ...virtual];
   },
 });
 

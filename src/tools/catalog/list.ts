@@ -45,7 +45,7 @@ export const listTool = defineReading({
   },
   async read({ kind = 'guests', limit = DEFAULT_LIMIT, offset = 0, fields, sort, where: filter = '', ...query }, call) {
     const where = parseWhere(filter);
-    const { items, total } = await pageOf(await list(call, kind, { ...query, where }), {
+    const { items, total } = await pageOf(call, await list(call, kind, { ...query, where }), {
       fields: fields?.flatMap((field) => field.split(',')),
       where,
       sort,

@@ -1,0 +1,69 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { type GuestConfig, numbered } from '../../pve/guest-config.ts';
+import { grantLine } from '../../pve/privileges.ts';
+import { path } from '../../pve/request.ts';
+import { text } from '../../pve/values.ts';
+import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { privilegesOn } from '../permissions.ts';
+
+const rows = z.array(z.object({ iface: text }));
+
+export interface BridgeVerdict {
+  obstacles: string[];
+  /** What could not be checked, to be warned of if the guest does go there. */
+  doubts: string[];
+}
+
+/** Checks guests' bridges and SDN VNets against other nodes, which Proxmox does not do before it moves a guest. */
+export class Bridges {
+  readonly #listed = new Map<string, Promise<string[] | Failure>>();
+
+  constructor(private readonly context: Context) {}
+
+  async judge(config: GuestConfig, from: string, to: string): Promise<BridgeVerdict> {
+    const verdict: BridgeVerdict = { obstacles: [], doubts: [] };
+    for (const [key, nic] of numbered(config, 'net')) {
+      const bridge = nic.get('bridge');
+      if (!bridge) continue;
+      const there = await this.#on(to);
+      const doubt = (why: string): number =>
+        verdict.doubts.push(
+          `whether ${to} has the bridge ${bridge} is unknown, and a guest cannot start without it: ${why}`,
+        );
+      if (there instanceof Failure) doubt(there.message);
+      else if (there.includes(bridge)) continue;
+      else if (await this.#wouldShow(bridge, from))
+        verdict.obstacles.push(
+          `${to} has no bridge or VNet ${bridge}; add it there, or change ${key} with pve_configure`,
+        );
+      else
+        doubt(`checking needs SDN.Audit. To allow it: ${grantLine(this.context.api.login, '/sdn/zones', 'SDN.Audit')}`);
+    }
+    return verdict;
+  }
+
+  #on(node: string): Promise<string[] | Failure> {
+    const read = async (): Promise<string[]> => {
+      const listed = await this.context.api.get(
+        path`/nodes/${node}/network`,
+        rows,
+        { type: 'any_bridge' },
+        OPTIONAL_READ_MS,
+      );
+      return listed.map(({ iface }) => iface);
+    };
+    const names = this.#listed.get(node) ?? attempt(read());
+    this.#listed.set(node, names);
+    return names;
+  }
+
+  /** Proxmox silently omits the bridges that a login may not see, and they are the same on every node. */
+  async #wouldShow(bridge: string, from: string): Promise<boolean> {
+    const here = await this.#on(from);
+    if (!(here instanceof Failure) && here.includes(bridge)) return true;
+    const aclPaths = ['/sdn/zones', path`/sdn/zones/localnetwork/${bridge}`];
+    const held = await Promise.all(aclPaths.map((aclPath) => privilegesOn(this.context, aclPath)));
+    return held.every((privileges) => privileges.has('SDN.Audit') || privileges.has('SDN.Use'));
+  }
+}
