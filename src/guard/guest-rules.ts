@@ -1,4 +1,5 @@
 import { DISK_KEY } from '../pve/guest-config.ts';
+import { isAllocation } from '../pve/volume-id.ts';
 import type { Judgement } from './judgement.ts';
 import type { Rule } from './rule.ts';
 
@@ -66,6 +67,9 @@ function judgeCreation(judgement: Judgement): void {
   // Proxmox VE 8 makes it privileged unless told otherwise.
   if (judgement.at.kind === 'lxc' && !restores && params.text('unprivileged') !== '1')
     judgement.add(['admin'], 'may make a privileged container');
+  const existing = params.volumes().attached.filter((volume) => !isAllocation(volume));
+  if (judgement.at.kind === 'lxc' && existing.length > 0)
+    judgement.add(['destroy'], 'unpacks its files over what an existing volume or path holds');
   judgement.newcomer = {
     ...newcomerFrom(judgement, 'vmid'),
     tags: given('tags') ? params.list('tags') : undefined,

@@ -1,6 +1,8 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { some } from '../core/text.ts';
+import type { GuestConfig } from '../pve/guest-config.ts';
+import { parseProperties } from '../pve/property-string.ts';
 import { type GuestAddress, path } from '../pve/request.ts';
 import { flag, maybe, numeric, text } from '../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
@@ -30,6 +32,11 @@ export function guestOfBackup(volid: string): Pick<GuestAddress, 'vmid' | 'type'
   const [, kind, vmid] =
     /^[a-z][\w.-]*:backup\/(?:vzdump-)?(qemu|lxc|openvz|vm|ct)[-/](\d{3,9})[-/][^/]+$/i.exec(volid) ?? [];
   return kind ? { vmid: Number(vmid), type: kind === 'qemu' || kind === 'vm' ? 'vm' : 'container' } : undefined;
+}
+
+/** The type of guest that a backup could bring back. None if it failed its verification. */
+export function restorableAs(volid: string, verified?: string): GuestAddress['type'] | undefined {
+  return verified === 'failed' ? undefined : guestOfBackup(volid)?.type;
 }
 
 export function newestFirst(a: Backup, b: Backup): number {
@@ -97,8 +104,15 @@ export interface BackupSearch {
 
 const nodeRows = z.array(z.object({ node: text, status: text }));
 
-/** Looks on every node, since a guest that has moved leaves its backups on local storage behind. */
-export async function findNewestBackup(context: Context, { vmid, node }: GuestAddress): Promise<BackupSearch> {
+/**
+ * Looks on every node, since a guest that has moved leaves its backups on local storage behind. With `config`, it
+ * passes over backups from before a VM was made, which are of an earlier guest with its id.
+ */
+export async function findNewestBackup(
+  context: Context,
+  { vmid, node, type }: GuestAddress,
+  config: GuestConfig = {},
+): Promise<BackupSearch> {
   const [definitions, nodes] = await Promise.all([
     readStorageDefinitions(context),
     context.api.get('/nodes', nodeRows),
@@ -120,5 +134,10 @@ export async function findNewestBackup(context: Context, { vmid, node }: GuestAd
   );
   const unseen = stores.filter((store) => offline.has(store.node)).map((store) => `${store.storage} on ${store.node}`);
   if (unseen.length > 0) gaps.push(`the backups on ${some(unseen)} are unknown while that node is offline.`);
-  return { newest: backups[0] && { volid: backups[0].volid, ctime: backups[0].ctime }, gaps };
+  // A clone has its source's date, which is earlier than its own, so this never hides a backup of the guest itself.
+  const made = Number(parseProperties(String(config.meta ?? '')).get('ctime')) || 0;
+  const newest = backups.find(
+    ({ volid, ctime = made, verification }) => restorableAs(volid, verification?.state) === type && ctime >= made,
+  );
+  return { newest: newest && { volid: newest.volid, ctime: newest.ctime }, gaps };
 }

@@ -11,6 +11,7 @@ import { JobRecord } from './jobs/record.ts';
 import { openTasks, write } from './jobs/write.ts';
 import type { Operation, PlanStep } from './operation.ts';
 import { requirePrivileges } from './permissions.ts';
+import { concernOfStopping, warnOfRemains } from './restore/stopping.ts';
 import { succeeded, taskExit } from './tasks.ts';
 import { until } from './until.ts';
 
@@ -26,10 +27,18 @@ const cancelWork = z.object({
   handle: z.string(),
   /** Tasks of the job that policy keeps us from stopping. */
   spared: z.array(z.string()),
+  /** The risks that were confirmed. */
+  concerns: z.array(z.string()).optional(),
 });
 
 type CancelFields = z.infer<typeof cancelFields>;
 type CancelWork = z.infer<typeof cancelWork>;
+
+interface Stopping {
+  steps: PlanStep[];
+  spared: string[];
+  concerns: string[];
+}
 
 /** Proxmox kills a task 5 s after asking it to stop. */
 const STOPS_WITHIN_MS = 30_000;
@@ -43,23 +52,31 @@ function stopRequest(upid: string): ApiRequest {
   return { method: 'DELETE', path: path`/nodes/${parseUpid(upid)?.node ?? ''}/tasks/${upid}` };
 }
 
-function stopStep(upid: string): PlanStep {
-  return { action: `stop ${taskName(upid)}`, before: 'running', after: 'stopped', request: stopRequest(upid) };
+function addStop(plan: Stopping, upid: string, concern?: string): Stopping {
+  const action = concern ? `${concern} (${taskName(upid)})` : `stop ${taskName(upid)}`;
+  plan.steps.push({ action, before: 'running', after: 'stopped', request: stopRequest(upid) });
+  if (concern) plan.concerns.push(concern);
+  return plan;
+}
+
+function planOf(...steps: PlanStep[]): Stopping {
+  return { steps, spared: [], concerns: [] };
 }
 
 function exitOf(context: Context, upid: string, forMs = 0): Promise<string | undefined> {
   return taskExit(context, upid, `stopping ${taskName(upid)}`, { forMs, outageMs: forMs });
 }
 
-async function planTask(context: Context, upid: string): Promise<PlanStep[]> {
-  if ((await exitOf(context, upid)) !== undefined) return [{ action: `leave ${taskName(upid)}, which has ended` }];
+async function planTask(context: Context, upid: string): Promise<Stopping> {
+  if ((await exitOf(context, upid)) !== undefined)
+    return planOf({ action: `leave ${taskName(upid)}, which has ended` });
   const { node = '', user = '' } = parseUpid(upid) ?? {};
   if (![user, user.split('!')[0]].includes(context.api.login))
     await requirePrivileges(context, [`/nodes/${node}`], ['Sys.Modify'], `The task is ${user}'s. `);
-  return [stopStep(upid)];
+  return addStop(planOf(), upid, concernOfStopping(context, upid));
 }
 
-async function stopTask(job: Job, upid: string): Promise<CancelFields> {
+async function stopTask(job: Job, upid: string, change?: string): Promise<CancelFields> {
   const task = taskName(upid);
   const before = job.recall(upid, z.unknown()) ? undefined : await exitOf(job, upid);
   if (before !== undefined) return { cancelled: false, outcome: `${task} had already ended: ${before}` };
@@ -79,6 +96,7 @@ async function stopTask(job: Job, upid: string): Promise<CancelFields> {
     );
   if (succeeded(exit)) return { cancelled: false, outcome: `${task} finished before it could be stopped: ${exit}` };
   if (exit === 'unexpected status') job.warn(`${task} was killed, and may have left a lock or a partial disk behind.`);
+  await warnOfRemains(job, upid, change);
   return { cancelled: true, outcome: `stopped ${task}: ${exit}` };
 }
 
@@ -97,35 +115,35 @@ function openJob(
   );
 }
 
-async function planJob(context: Context, handle: string): Promise<{ steps: PlanStep[]; spared: string[] }> {
+async function planJob(context: Context, handle: string): Promise<Stopping> {
   const { record } = openJob(context, handle);
   const job = `job ${handle} (${record.header.tool})`;
-  const spared: string[] = [];
-  if (record.ending()) return { spared, steps: [{ action: `leave ${job}, which has ended` }] };
-  const steps: PlanStep[] = [{ action: `cancel ${job}, so that it sends nothing more` }];
+  if (record.ending()) return planOf({ action: `leave ${job}, which has ended` });
+  const plan = planOf({ action: `cancel ${job}, so that it sends nothing more` });
   for (const upid of openTasks(record.values)) {
     // A task whose node is silent counts as running.
     if (typeof (await attempt(exitOf(context, upid))) === 'string') continue;
     // A clone's task is filed under its source, which policy may let us copy and nothing else.
     const isClone = /^(qm|vz)clone$/.test(parseUpid(upid)?.type ?? '');
-    if (isClone && (await attempt(context.api.approve([stopRequest(upid)]))) instanceof Failure) spared.push(upid);
-    else steps.push(stopStep(upid));
+    if (isClone && (await attempt(context.api.approve([stopRequest(upid)]))) instanceof Failure) plan.spared.push(upid);
+    else addStop(plan, upid, concernOfStopping(context, upid, handle));
   }
-  return { steps, spared };
+  return plan;
 }
 
 function warnOfWhatGoesOn(job: Job, history: JournalRecord[]): void {
   for (const entry of history) {
-    if (entry.event === 'request' && entry.effects.includes('exec') && !entry.path.endsWith('/config'))
+    if (entry.event === 'request' && entry.path.endsWith('/agent/exec'))
       job.warn(
         'the guest agent cannot kill a command: any that has started runs on, and its output is not collected. Kill it with pve_agent_exec.',
       );
+    if (entry.event === 'ssh') job.warn('a command over SSH is not killed: any that has started runs to its end.');
     if (entry.event === 'reply' && parseUpid(entry.task ?? '')?.type.startsWith('ha'))
       job.warn('a request that HA has taken cannot be withdrawn, and may still be carried out.');
   }
 }
 
-async function cancelJob(job: Job, { handle, spared }: CancelWork): Promise<CancelFields> {
+async function cancelJob(job: Job, { handle, spared, concerns = [] }: CancelWork): Promise<CancelFields> {
   const open = (): JobRecord => JobRecord.open(job.state, handle) ?? openJob(job, handle).record;
   const name = `job ${handle} (${open().header.tool})`;
   if (!job.recall('marked', z.boolean())) {
@@ -147,11 +165,18 @@ async function cancelJob(job: Job, { handle, spared }: CancelWork): Promise<Canc
   // A write that was on its way adds a task, so we stay until the job's own process has wound it down.
   const handled = new Set(spared);
   const failures: Failure[] = [];
+  const stop = async (upid: string): Promise<unknown> => {
+    const concern = concernOfStopping(job, upid, handle);
+    if (!concern || concerns.includes(concern)) return stopTask(job, upid, handle);
+    if ((await exitOf(job, upid)) === undefined)
+      job.warn(`${taskName(upid)} has just begun to overwrite its guest, and runs on: stopping it needs confirmation.`);
+    return undefined;
+  };
   const look = async (): Promise<true | undefined> => {
     const isOver = open().ending() !== undefined || !hasProcess(job.state, handle);
     const fresh = openTasks(open().values).filter((upid) => !handled.has(upid));
     for (const upid of fresh) handled.add(upid);
-    const outcomes = await Promise.all(fresh.map((upid) => attempt(stopTask(job, upid))));
+    const outcomes = await Promise.all(fresh.map((upid) => attempt(stop(upid))));
     failures.push(...outcomes.filter((outcome) => outcome instanceof Failure));
     return isOver || undefined;
   };
@@ -175,10 +200,8 @@ export const cancel: Operation<{ handle: string }, CancelWork, CancelFields> = {
   repeat: () => 'goal',
 
   async plan({ handle }, context) {
-    const { steps, spared } = parseUpid(handle)
-      ? { steps: await planTask(context, handle), spared: [] }
-      : await planJob(context, handle);
-    return { steps, work: { handle, spared } };
+    const { steps, spared, concerns } = await (parseUpid(handle) ? planTask : planJob)(context, handle);
+    return { steps, concerns, work: { handle, spared, concerns } };
   },
 
   apply: (work, job) => (parseUpid(work.handle) ? stopTask(job, work.handle) : cancelJob(job, work)),

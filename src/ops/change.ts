@@ -59,10 +59,10 @@ async function planAndJudge({ operation, input }: Change, context: Context): Pro
 
 async function stakeOf(context: Context, guest: GuestFacts, deletedVolume?: string): Promise<string> {
   if (!guest.address) return `${label(guest)} no longer exists, or is hidden from this login`;
-  const [config, backups] = await Promise.all([
-    attempt(readConfig(context, guest.address)),
-    attempt(findNewestBackup(context, guest.address)),
-  ]);
+  const config = await attempt(readConfig(context, guest.address));
+  const backups = await attempt(
+    findNewestBackup(context, guest.address, config instanceof Failure ? undefined : config),
+  );
   const disks =
     config instanceof Failure ? undefined : disksOf(config).filter(({ role }) => role === 'data' || role === 'unused');
   const listed = disks?.map(

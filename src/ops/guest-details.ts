@@ -47,8 +47,8 @@ async function readFirewall({ api }: Context, guest: LiveGuest, config: GuestCon
   return open.length > 0 ? `off on ${open.map(([key]) => key).join(', ')}` : 'on';
 }
 
-async function readLastBackup(context: Context, guest: LiveGuest): Promise<string | undefined> {
-  const { newest, gaps } = await findNewestBackup(context, guest);
+async function readLastBackup(context: Context, guest: LiveGuest, config: GuestConfig): Promise<string | undefined> {
+  const { newest, gaps } = await findNewestBackup(context, guest, config);
   for (const gap of gaps) context.warn(gap);
   if (newest) return newest.ctime === undefined ? newest.volid : formatTime(newest.ctime * 1000);
   return gaps.length === 0 ? 'none' : undefined;
@@ -102,7 +102,7 @@ export async function readGuestDetails(caller: Context, reference: string): Prom
     optional('snapshots', readSnapshots(context, guest)),
     optional('pending changes', readPending(context, guest)),
     optional('firewall', readFirewall(context, guest, config)),
-    optional('last backup', readLastBackup(context, guest)),
+    optional('last backup', readLastBackup(context, guest, config)),
   ]);
   return {
     ...guestRow({

@@ -2,15 +2,17 @@ import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import type { Selectable } from '../core/selector.ts';
 import { quote } from '../core/text.ts';
-import { identityOf } from '../guard/guest-facts.ts';
+import { type Identity, identityOf } from '../guard/guest-facts.ts';
 import { hasReason } from '../pve/errors.ts';
+import type { GuestConfig } from '../pve/guest-config.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { numeric } from '../pve/values.ts';
 import type { Context } from './context.ts';
 import { isFreeId } from './find-guest.ts';
-import { readConfig, readGuest } from './guest.ts';
+import { label, readConfig, readGuest } from './guest.ts';
 import { describeSilence, guestsNamed, type Inventory, readInventory } from './inventory.ts';
 import { type Job, once } from './jobs/job.ts';
+import { nameIn, provenIdentity, proveOwn, taskOf } from './own-guest.ts';
 import { requirePrivileges } from './permissions.ts';
 
 const MAX_LOST_RACES = 50;
@@ -113,15 +115,20 @@ export async function hasArrived(context: Context, expected: GuestAddress & { na
   );
 }
 
+async function readIdentity(job: Job, guest: GuestAddress): Promise<Identity | undefined> {
+  const config = await attempt(readConfig(job, guest));
+  return config instanceof Failure ? undefined : identityOf(config);
+}
+
 /** Journals that the job made this guest, with the marks that tell it from a successor. */
 export async function noteCreation(job: Job, guest: GuestAddress): Promise<void> {
-  const config = await attempt(readConfig(job, guest));
-  if (!(config instanceof Failure)) job.made(guest.vmid, identityOf(config));
+  const identity = provenIdentity(job, guest.vmid) ?? (await readIdentity(job, guest));
+  if (identity) job.made(guest.vmid, identity);
   job.undoable(
     `creation/${guest.vmid}`,
-    config instanceof Failure
-      ? { cannot: `the creation of guest ${guest.vmid}, whose config could not be read` }
-      : { vmid: guest.vmid, identity: identityOf(config), by: 'destroy', args: { stop: true, purge: true }, left: {} },
+    identity
+      ? { vmid: guest.vmid, identity, by: 'destroy', args: { stop: true, purge: true }, left: {} }
+      : { cannot: `the creation of guest ${guest.vmid}, whose config could not be read` },
   );
 }
 
@@ -132,15 +139,35 @@ function lostRace(vmid: number): RegExp {
   );
 }
 
+interface Newcomer {
+  wanted?: number;
+  facts: NewcomerFacts;
+  /** A restore may keep the name that its backup has. */
+  restoredFrom?: { name?: string };
+}
+
+async function confirmOwn(job: Job, { facts, restoredFrom }: Newcomer, vmid: number, upid?: string): Promise<void> {
+  const { name, type } = facts(vmid);
+  const names = [name, ...(restoredFrom ? [restoredFrom.name] : [])].map((known) => known?.toLowerCase());
+  const fits = (config: GuestConfig): boolean => names.includes(nameIn(config)?.toLowerCase());
+  const doubt = await proveOwn(job, { vmid, type, upid, fits });
+  if (doubt)
+    throw new Failure(
+      'failed',
+      `Proxmox reported success, but ${label({ vmid, name })} cannot be confirmed: ${doubt} Look with pve_list before repeating the call.`,
+    );
+}
+
 /**
  * Runs `create` with the wanted id, or with free ones until it wins one. A lost id is someone else's,
- * so nothing is cleaned up.
+ * so nothing is cleaned up. `create` gives what its `write` gave, whose task dates the guest.
  */
 export async function withNewId(
   job: Job,
-  { wanted, facts }: { wanted?: number; facts: NewcomerFacts },
+  newcomer: Newcomer,
   create: (vmid: number, lost: RegExp) => Promise<unknown>,
 ): Promise<number> {
+  const { wanted, facts } = newcomer;
   const lost = new Set<number>();
   for (let race = 0; race < MAX_LOST_RACES; race++) {
     const vmid = await once(job, `id/${race}`, z.number(), async () => {
@@ -149,12 +176,12 @@ export async function withNewId(
       return wanted;
     });
     if (!job.recall(`lost/${vmid}`, z.boolean())) {
-      const failure = await attempt(create(vmid, lostRace(vmid)));
-      if (!(failure instanceof Failure)) {
-        job.made(vmid);
+      const outcome = await attempt(create(vmid, lostRace(vmid)));
+      if (!(outcome instanceof Failure)) {
+        await confirmOwn(job, newcomer, vmid, taskOf(outcome));
         return vmid;
       }
-      if (!hasReason(failure, lostRace(vmid))) throw failure;
+      if (!hasReason(outcome, lostRace(vmid))) throw outcome;
       if (wanted !== undefined) throw idTaken(wanted);
       job.remember(`lost/${vmid}`, true);
     }

@@ -12,7 +12,9 @@ const taskStatus = z.object({ status: text, exitstatus: maybe(text) });
 const logRow = z.object({ t: maybe(text) });
 // Proxmox VE 8 answers a missing log with a bare row.
 const logRows = z.union([z.array(logRow), logRow.transform((row) => [row])]);
-const taskRows = z.array(z.object({ upid: text, type: text, starttime: numeric, endtime: maybe(numeric) }));
+const taskRows = z.array(
+  z.object({ upid: text, type: text, starttime: numeric, endtime: maybe(numeric), status: maybe(text) }),
+);
 
 export type TaskRow = z.infer<typeof taskRows>[number];
 

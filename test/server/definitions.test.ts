@@ -5,9 +5,6 @@ import { startLab } from '../support/lab.ts';
 type Listed = Awaited<ReturnType<typeof startLab>>['tools'];
 type Schema = { type?: unknown; items?: Schema; properties?: Record<string, Schema>; description?: string };
 
-const ALL_TOOLS = 28;
-const READING_TOOLS = 10;
-
 const listed = async (env = {}) => (await startLab({ env: { PVE_SSH_ENABLED: 'true', ...env } })).tools;
 
 /** What a model is sent. */
@@ -67,11 +64,12 @@ test('every definition is complete', async () => {
   }
 });
 
-test('the tools stay within their share of the token budget', async () => {
+test('the tools stay within the token budget', async () => {
   const [all, reading] = [await listed(), await listed({ PVE_ALLOW_WRITES: 'false' })];
-  expect(modelTokens(all)).toBeLessThanOrEqual((7500 * all.length) / ALL_TOOLS);
-  expect(modelTokens(reading)).toBeLessThanOrEqual((2000 * reading.length) / READING_TOOLS);
-  expect(countTokens(JSON.stringify(all))).toBeLessThan((12_000 * all.length) / ALL_TOOLS);
+  expect([all.length, reading.length]).toEqual([28, 10]);
+  expect(modelTokens(all)).toBeLessThanOrEqual(7500);
+  expect(modelTokens(reading)).toBeLessThanOrEqual(2000);
+  expect(countTokens(JSON.stringify(all))).toBeLessThan(12_000);
 });
 
 test('the instructions stay under 400 tokens', async () => {

@@ -50,11 +50,3 @@ export async function startSshLab(options: Parameters<typeof startLab>[0] = {}) 
   const ssh = standInSsh();
   return { ssh, ...(await startLab({ ...options, env: { ...ssh.env, ...options.env } })) };
 }
-
-/** All that the files of a folder hold. */
-export function everythingIn(folder: string) {
-  return readdirSync(folder, { recursive: true, withFileTypes: true })
-    .filter((entry) => entry.isFile())
-    .map((entry) => readFileSync(join(entry.parentPath, entry.name), 'utf8'))
-    .join('\n');
-}

@@ -7,7 +7,7 @@ export function filesIn(folder: string) {
     .filter((path) => statSync(path).isFile());
 }
 
-/** Everything that a server has stored, as one text. */
+/** All that the files under a folder hold, as one text. */
 export function allStored(stateDir: string) {
   return filesIn(stateDir)
     .map((path) => readFileSync(path, 'utf8'))

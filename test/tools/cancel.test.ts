@@ -1,5 +1,8 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { type Lab, startLab, tokenEnv, VERSIONS } from '../support/lab.ts';
+import { startSshLab } from '../support/ssh.ts';
 
 const sent = ({ writes }: Lab) => writes().map(({ method, path }) => `${method} ${path.split('/')[3]}`);
 
@@ -130,4 +133,17 @@ test('under a scope, the clone of a template outside it runs on, and its job goe
   expect((await lab.ok('pve_cancel', { handle })).warnings).toEqual([expect.stringContaining('runs to its end')]);
   await lab.clock.pass(200_000);
   expect(sent(lab)).toEqual(['POST qemu']);
+});
+
+test('a command over SSH goes on, and the result says so', async () => {
+  const { ok, ssh, clock, sim } = await startSshLab();
+  const { handle } = await ok('pve_node_ssh', {
+    node: 'oak',
+    command: `while [ -d '${ssh.here}' -a ! -f '${ssh.here}/go' ]; do sleep 0.1; done`,
+    timeout: 0,
+  });
+  // Lets time pass although ssh is running.
+  clock.held = () => sim.held + 1;
+  const cancelled = await ok('pve_cancel', { handle }).finally(() => writeFileSync(join(ssh.here, 'go'), ''));
+  expect(cancelled.warnings).toContainEqual(expect.stringContaining('over SSH is not killed'));
 });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { startLab, tokenEnv, VERSIONS } from '../support/lab.ts';
-import { stateFolderText } from '../support/state-folder.ts';
+import { allStored } from '../support/state-files.ts';
 
 const ISO = 'local:iso/debian-12-netinst.iso';
 const CLOUD = 'debian-12-genericcloud-amd64.qcow2';
@@ -133,7 +133,7 @@ test.each([
   const given = { ...args, config: { [key]: 'made-up-pw' } };
   const replies = [await call('pve_create_guest', { ...given, dry_run: true }), await call('pve_create_guest', given)];
   expect(writes().map(({ params }) => params[key])).toEqual(['made-up-pw']);
-  expect(JSON.stringify([replies, echoed, stateFolderText(stateDir)])).not.toContain('made-up-pw');
+  expect(JSON.stringify([replies, echoed, allStored(stateDir)])).not.toContain('made-up-pw');
 });
 
 test.each([/\/qemu$/, /resize$/])('a lost reply to %s sends nothing twice', async (path) => {

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { Failure } from '../../src/core/errors.ts';
 import { parseChecksum, publicUrl, storedFile } from '../../src/ops/download/source.ts';
 import { startLab, tokenEnv, VERSIONS } from '../support/lab.ts';
-import { stateFolderText } from '../support/state-folder.ts';
+import { allStored } from '../support/state-files.ts';
 
 // The simulator fetches nothing.
 const SITE = 'https://images.example.test';
@@ -95,7 +95,7 @@ test("a URL's credentials reach Proxmox and nothing else", async () => {
   expect(replies.map(({ failed }) => failed)).toEqual([false, true, true, false, true, true, false]);
   expect(replies[1]?.text).toContain('404 Not Found');
   expect(writes().map(({ params }) => params.url)).toEqual([url, url, url]);
-  expect(JSON.stringify([replies, echoed, stateFolderText(stateDir)])).not.toContain('hush');
+  expect(JSON.stringify([replies, echoed, allStored(stateDir)])).not.toContain('hush');
 });
 
 test('a lost reply downloads once, and a task without effect is not done', async () => {

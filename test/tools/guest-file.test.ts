@@ -5,7 +5,8 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { spawnServer } from '../support/binary.ts';
 import { checkedSimulator, envFor, type Lab, scratchFolder, startLab, tokenEnv, VERSIONS } from '../support/lab.ts';
-import { everythingIn, standInSsh, startSshLab } from '../support/ssh.ts';
+import { standInSsh, startSshLab } from '../support/ssh.ts';
+import { allStored } from '../support/state-files.ts';
 
 const FILE = 'pve_guest_file';
 const EXEC = /\/agent\/exec$/;
@@ -119,7 +120,7 @@ test('content is exact, also through pve_wait, and what is written is kept nowhe
   const { ok, call, sim, stateDir, echoed, connect } = await startLab();
   const content = `\x1b[31mhunter2 ${sim.admin.tokenSecret}\r\npassword: x https://a:b@c`;
   await ok(FILE, { ...MOTD, action: 'write', content });
-  const kept = everythingIn(stateDir) + echoed.join();
+  const kept = allStored(stateDir) + echoed.join();
   for (const trace of ['hunter2', createHash('sha256').update(content).digest('hex')])
     expect(kept).not.toContain(trace);
   const { data, text } = await call(FILE, MOTD);
@@ -127,7 +128,7 @@ test('content is exact, also through pve_wait, and what is written is kept nowhe
   expect(text).toContain(`no final newline\n\`\`\`\n${content}\n`);
   const handle = JSON.parse(echoed.at(-1) ?? '').change;
   expect((await (await connect()).ok('pve_wait', { handle })).content).toBe(content);
-  expect(everythingIn(join(stateDir, 'journal'))).not.toContain('hunter2');
+  expect(allStored(join(stateDir, 'journal'))).not.toContain('hunter2');
 });
 
 test('empty content empties the file, and a read ignores it', async () => {

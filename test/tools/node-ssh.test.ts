@@ -6,7 +6,8 @@ import { startDemoCluster } from '../../src/cli/simulated.ts';
 import { readSettings } from '../../src/core/settings.ts';
 import { sshEnvironment } from '../../src/pve/ssh.ts';
 import { envFor, tokenEnv, VERSIONS } from '../support/lab.ts';
-import { everythingIn, standInSsh, startSshLab } from '../support/ssh.ts';
+import { standInSsh, startSshLab } from '../support/ssh.ts';
+import { allStored } from '../support/state-files.ts';
 
 const NODE = 'pve_node_ssh';
 const EXEC = 'pve_agent_exec';
@@ -26,8 +27,8 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
       truncated: false,
       change: expect.any(String),
     });
-    expect(everythingIn(ssh.here)).toContain(`"event":"ssh","node":"oak","to":"root@127.0.0.1"`);
-    expect(everythingIn(stateDir) + echoed.join()).not.toContain('top secret');
+    expect(allStored(ssh.here)).toContain(`"event":"ssh","node":"oak","to":"root@127.0.0.1"`);
+    expect(allStored(stateDir) + echoed.join()).not.toContain('top secret');
   });
 
   test('C21: container 210 is reached through elm, whose shell expands nothing', async () => {

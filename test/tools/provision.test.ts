@@ -2,7 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { type Lab, startLab, tokenEnv, VERSIONS } from '../support/lab.ts';
-import { everythingIn, startSshLab } from '../support/ssh.ts';
+import { startSshLab } from '../support/ssh.ts';
+import { allStored } from '../support/state-files.ts';
 
 const TOOL = 'pve_provision';
 const WEB = { from: 'tpl-deb', name: 'web-b', timeout: 3600 };
@@ -78,7 +79,7 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
     expect(String(config.net0).slice(0, 24)).not.toBe(String(sim.guest(9000).config.net0).slice(0, 24));
     expect(config.sshkeys).toBe(encodeURIComponent(KEYS.join('\n')));
     expect(config.cipassword).toBeDefined();
-    expect(everythingIn(stateDir)).not.toContain('hunter2');
+    expect(allStored(stateDir)).not.toContain('hunter2');
     expect(readFileSync(join(stateDir, 'jobs', result.change, 'record.jsonl'), 'utf8')).not.toContain('printf');
     expect((await confirmed('pve_undo', { change: result.change })).data.status).toBe('done');
     expect(sim.state()).toEqual(before);

@@ -22,7 +22,7 @@ import type { Plan } from '../operation.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { readTaskLog } from '../tasks.ts';
 import { until } from '../until.ts';
-import { chooseDestination, refuseAtLimit } from './destination.ts';
+import { chooseDestination, describePruning, refuseAtLimit } from './destination.ts';
 import { addToSchedule, planSchedule, scheduleWork } from './schedule.ts';
 
 export const backupMode = z.enum(['snapshot', 'suspend', 'stop']);
@@ -96,7 +96,9 @@ async function planDump(context: Context, guest: LiveGuest, input: BackupInput):
   if (skipped.length > 0) context.warn(`backups of ${label(guest)} leave out ${some(skipped)}.`);
 
   const work = { storage, mode, compress, prune: !!input.prune && retention !== undefined };
-  const pruning = work.prune ? `, then prune its ${plural(prunable.length + 1, 'backup')} there to ${retention}` : '';
+  const pruning = work.prune
+    ? `, then prune its ${plural(prunable.length + 1, 'backup')} there to ${retention}, ${describePruning(destination)}`
+    : '';
   const action = `back ${label(guest)} up to ${storage}${pruning}${runs ? DOWNTIME[mode] : ''}`;
   return { work, steps: [{ vmid: guest.vmid, action, request: requestFor(guest, work, input.notes) }] };
 }

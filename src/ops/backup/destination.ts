@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
-import { quote, some } from '../../core/text.ts';
+import { plural, quote, some } from '../../core/text.ts';
+import { formatTime } from '../../core/units.ts';
 import { parseProperties } from '../../pve/property-string.ts';
 import { path } from '../../pve/request.ts';
 import { isTrue, maybe, text } from '../../pve/values.ts';
@@ -74,6 +75,20 @@ export async function chooseDestination(context: Context, guest: GuestSummary, a
     prunable: backups.filter((backup) => !backup.protected && guestOfBackup(backup.volid)?.type === guest.type),
     others,
   };
+}
+
+/** What pruning after one more backup deletes. Periods go by the node's calendar, so only `keep-last` is exact. */
+export function describePruning({ retention, prunable }: Destination): string {
+  const last = Number(parseProperties(retention ?? '').get('keep-last')) || 0;
+  // The new backup takes one of the places.
+  const atRisk = prunable.slice(Math.max(0, last - 1)).toReversed();
+  const dates = atRisk.map(({ ctime, volid }) => (ctime ? formatTime(ctime * 1000) : volid));
+  if (dates.length === 0) return 'which deletes none';
+  const which = dates.length > 5 ? `${dates[0]} to ${dates.at(-1)}` : dates.join(', ');
+  const backups = `${plural(dates.length, 'backup')} of ${which}`;
+  return last === retentionLimit(retention)
+    ? `which DELETES the ${backups}`
+    : `which may DELETE any of the ${backups}; exactly which cannot be told beforehand`;
 }
 
 /** Proxmox makes no backup beyond the retention's count unless it may prune. */

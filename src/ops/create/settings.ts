@@ -1,8 +1,10 @@
 import { Failure } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
 import { parseSize } from '../../core/units.ts';
+import { disksOf } from '../../pve/guest-config.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { isTrue } from '../../pve/values.ts';
+import { isAllocation, ownersOf } from '../../pve/volume-id.ts';
 import { mergeSetting } from '../configure/merge.ts';
 import type { Image } from './image.ts';
 
@@ -32,7 +34,7 @@ const NOT_SETTINGS: [keys: RegExp, instead: string][] = [
   [/^(node|pool|storage|start)$/, 'Use the parameter of that name'],
   [/^(ostemplate|cdrom)$/, 'Use image'],
   [/^(archive|restore|force|unique|live-restore)$/, 'This tool does not restore or overwrite'],
-  [/^(template|ha|ha-managed)$/, 'Use pve_configure afterwards'],
+  [/^(template|ha|ha-managed|vmstate)$/, 'Use pve_configure afterwards'],
 ];
 
 export function refuseNonSetting(key: string): void {
@@ -84,6 +86,19 @@ function defaultsOf({ type, image, cores, memoryBytes, diskBytes, storage, bridg
   };
 }
 
+/** Proxmox would unpack a template over an existing volume, or boot a second VM from it. */
+function refuseExistingVolumes({ type, storage }: Hardware, settings: Record<string, string>): void {
+  for (const { key, volume, role } of disksOf(settings)) {
+    const isDisc =
+      type === 'vm' && (role === 'cdrom' || /^(cdrom|none)$/.test(volume)) && ownersOf(volume).length === 0;
+    if (isAllocation(volume) || isDisc) continue;
+    throw new Failure(
+      'invalid_input',
+      `config.${key} must be a new disk such as ${storage}:8 (in GiB)${type === 'vm' ? `, a copy (${storage}:0,import-from=VOLUME) or an ISO with media=cdrom` : ''}, not ${quote(volume)}. Attach an existing volume or path afterwards, with pve_configure.`,
+    );
+  }
+}
+
 /** The defaults, with `config` merged in as `pve_configure` would. An empty value drops a default. */
 export function settingsOf(hardware: Hardware, config: GivenConfig): Record<string, string> {
   const { type } = hardware;
@@ -97,6 +112,7 @@ export function settingsOf(hardware: Hardware, config: GivenConfig): Record<stri
     if (value) settings.set(key, value);
     else settings.delete(key);
   }
+  refuseExistingVolumes(hardware, Object.fromEntries(settings));
   // The disk comes first, so that an installed system does not boot into its installer again.
   const devices = hardware.image ? ['scsi0', ...(hardware.image.content === 'iso' ? ['ide2'] : [])] : ['scsi0', 'net0'];
   if (type === 'vm' && !('boot' in config) && devices.every((key) => settings.has(key)))

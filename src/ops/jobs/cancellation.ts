@@ -2,6 +2,7 @@ import { Claims } from '../../core/claims.ts';
 import { Failure } from '../../core/errors.ts';
 import { Presence } from '../../core/presence.ts';
 import type { StateFolder } from '../../core/state-folder.ts';
+import { Interrupted } from './job.ts';
 import type { JobRecord } from './record.ts';
 
 /** How long a cancelled job may still read, to learn and journal what became of its last writes. */
@@ -15,11 +16,12 @@ export function hasProcess(state: StateFolder, id: string): boolean {
 /** How a cancelled job ends. `cause` is what stopped it, such as the failure of its stopped task. */
 export function cancelledFailure({ id, doing, wrote }: JobRecord, cause: unknown): Failure {
   const failure = cause instanceof Failure ? cause : undefined;
+  const detail = failure?.message ?? (cause instanceof Interrupted ? cause.message : '');
   const left = wrote
     ? `Its last activity was ${doing || 'preparing'}. Nothing was rolled back.`
     : 'It had changed nothing.';
   return new Failure(
     failure?.code === 'outcome_unknown' ? failure.code : 'failed',
-    `job ${id} was cancelled with pve_cancel. ${left}${failure ? `\n${failure.message}` : ''}`,
+    `job ${id} was cancelled with pve_cancel. ${left}${detail ? `\n${detail}` : ''}`,
   );
 }

@@ -102,8 +102,9 @@ async function send(job: Job, key: string, step: Write): Promise<Written> {
   job.input();
   const request = typeof step.request === 'function' ? await step.request() : step.request;
   const before = baselineOf(step.types && step.at ? await readTasks(job, step.at, 'all') : []);
-  job.progress(step.doing);
+  // In this order, since a cancelled job stops at the intent, and is not to be reported as doing this.
   job.intend(key, before);
+  job.progress(step.doing);
   const reply = await attempt(job.api.send(request));
   if (!(reply instanceof Failure))
     return { reply, upid: typeof reply === 'string' && parseUpid(reply) ? reply : undefined };

@@ -1,5 +1,6 @@
 import { parseSelector, type Selectable, selects } from '../../core/selector.ts';
 import { firstLine } from '../../core/text.ts';
+import { restorableAs } from '../backups.ts';
 import type { Context } from '../context.ts';
 import type { Inventory, ListedGuest } from '../inventory.ts';
 import { checkVisibility, readVolumes, type StorageScope } from '../survey/volumes.ts';
@@ -57,10 +58,13 @@ export async function readBackupAges(
   inventory: Inventory,
 ): Promise<(guest: ListedGuest) => NonNullable<Selectable['backupAge']>> {
   const survey = await readBackups(context, { inventory });
-  const newest = new Map(survey.rows.toReversed().map(({ vmid, age }) => [vmid, age]));
+  const newest = new Map(
+    survey.rows.toReversed().map(({ vmid, volid, verified, age }) => [`${restorableAs(volid, verified)} ${vmid}`, age]),
+  );
   return (guest) => {
-    const age = newest.get(guest.vmid);
-    const isUndated = age === undefined && newest.has(guest.vmid);
+    const key = `${guest.type} ${guest.vmid}`;
+    const age = newest.get(key);
+    const isUndated = age === undefined && newest.has(key);
     return { atLeast: survey.isComplete(guest) && !isUndated ? (age ?? Infinity) : 0, atMost: age ?? Infinity };
   };
 }

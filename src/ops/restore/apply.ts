@@ -1,14 +1,15 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { ApiFailure } from '../../pve/errors.ts';
-import { disksOf } from '../../pve/guest-config.ts';
+import { disksOf, type GuestConfig } from '../../pve/guest-config.ts';
 import type { ApiRequest } from '../../pve/request.ts';
 import { remove } from '../destroy.ts';
 import { isFreeId } from '../find-guest.ts';
 import { type GuestSummary, guestSummary, label, readConfig, readGuest, summaryOf } from '../guest.ts';
-import { type Job, once, partOf } from '../jobs/job.ts';
+import { Interrupted, type Job, once, partOf } from '../jobs/job.ts';
 import { type Write, write } from '../jobs/write.ts';
 import { noteCreation, reserveName, withNewId } from '../new-guest.ts';
+import { nameIn, proveOwn, taskOf } from '../own-guest.ts';
 import { powerStep } from '../power.ts';
 import { factsOf, type RestoreWork, restoredAs, restoreRequest, setUpRequest } from './work.ts';
 
@@ -24,26 +25,39 @@ function restoreStep(work: RestoreWork, guest: GuestSummary): Write {
   };
 }
 
-/** Whether Proxmox took the write `key` on and its task failed, as opposed to refusing the request. */
-function failedInTask(job: Job, key: string, failure: Failure): boolean {
-  const task = job.recall(key, z.looseObject({ upid: z.string().optional() }))?.upid;
-  return task !== undefined && failure instanceof ApiFailure;
+/** The task of the write `key` if that is what failed, as opposed to Proxmox refusing the request. */
+function failedTask(job: Job, key: string, failure: Failure): string | undefined {
+  return failure instanceof ApiFailure ? taskOf(job.recall(key, z.unknown())) : undefined;
 }
 
-/** Proxmox takes the id before it starts the task, so the VM that a failed task leaves behind is ours. */
-async function removeRemains(job: Job, guest: GuestSummary): Promise<string> {
+/** A locked one is somebody's restore or clone under way. */
+function isEmptyShell(config: GuestConfig): boolean {
+  return nameIn(config) === undefined && disksOf(config).length === 0 && config.lock === undefined;
+}
+
+/** Proxmox takes the id before it starts the task, and a failed task leaves an empty VM there. */
+async function removeRemains(job: Job, guest: GuestSummary, upid: string): Promise<string> {
+  const { vmid, type, node } = guest;
   const hasRemains =
-    guest.type === 'vm' && (await once(job, 'remains', z.boolean(), async () => !(await isFreeId(job, guest.vmid))));
+    type === 'vm' && (await once(job, 'remains', z.boolean(), async () => !(await isFreeId(job, vmid))));
   if (!hasRemains) return 'No guest was made.';
-  job.made(guest.vmid);
-  const removed = await attempt(remove(partOf(job, 'remains'), guest, false));
-  if (!(removed instanceof Failure)) return `The incomplete VM ${guest.vmid} was removed.`;
-  return `The incomplete VM ${guest.vmid} is left on ${guest.node}; delete it with pve_destroy. Removing it failed: ${removed.message}`;
+  const doubt = await attempt(proveOwn(job, { vmid, type, upid, fits: isEmptyShell }));
+  if (doubt)
+    return `Nothing was removed, since guest ${vmid} cannot be confirmed as what the task left: ${doubt instanceof Failure ? doubt.message : doubt}`;
+  const left = `The incomplete VM ${vmid} is left on ${node}; delete it with pve_destroy.`;
+  const part = partOf(job, 'remains');
+  const removed = await attempt(remove(part, guest, false)).catch((error: unknown) => {
+    const wasNeverSent = error instanceof Interrupted && !part.recall('destroy', z.unknown());
+    throw wasNeverSent ? new Interrupted(left) : error;
+  });
+  return removed instanceof Failure
+    ? `${left} Removing it failed: ${removed.message}`
+    : `The incomplete VM ${vmid} was removed.`;
 }
 
 async function restoreAsNew(job: Job, work: RestoreWork): Promise<number> {
   if (work.name !== undefined && work.newid === undefined) await reserveName(job, work.name);
-  return withNewId(job, { wanted: work.newid, facts: factsOf(work) }, async (vmid) => {
+  return withNewId(job, { wanted: work.newid, facts: factsOf(work), restoredFrom: work.source }, async (vmid) => {
     const guest = restoredAs(work, vmid);
     const key = `restore/${vmid}`;
     const outcome = await attempt(
@@ -55,16 +69,17 @@ async function restoreAsNew(job: Job, work: RestoreWork): Promise<number> {
         mayResend: () => isFreeId(job, vmid),
       }),
     );
-    if (!(outcome instanceof Failure)) return;
-    if (!failedInTask(job, key, outcome)) throw outcome;
-    throw new Failure(outcome.code, `${outcome.message}\n${await removeRemains(job, guest)}`);
+    if (!(outcome instanceof Failure)) return outcome;
+    const task = failedTask(job, key, outcome);
+    if (!task) throw outcome;
+    throw new Failure(outcome.code, `${outcome.message}\n${await removeRemains(job, guest, task)}`);
   });
 }
 
 async function restoreOver(job: Job, work: RestoreWork, vmid: number): Promise<number> {
   const guest = restoredAs(work, vmid);
   const outcome = await attempt(write(job, 'restore', restoreStep(work, guest)));
-  if (outcome instanceof Failure && !failedInTask(job, 'restore', outcome)) throw outcome;
+  if (outcome instanceof Failure && !failedTask(job, 'restore', outcome)) throw outcome;
   job.undoable('restore', {
     cannot: `the overwriting of ${label(guest)}: only another backup can bring back what it held`,
   });

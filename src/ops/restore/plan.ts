@@ -1,16 +1,17 @@
-import { attempt, Failure } from '../../core/errors.ts';
+import { Failure } from '../../core/errors.ts';
 import { formatDuration } from '../../core/units.ts';
-import { identityOf, isSameGuest } from '../../guard/guest-facts.ts';
+import { macsOf } from '../../pve/guest-config.ts';
 import { isTrue, splitList } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { isFreeId } from '../find-guest.ts';
-import { label, readConfig } from '../guest.ts';
+import { label } from '../guest.ts';
 import { isOffline } from '../inventory.ts';
 import { checkPool, freeId, idTaken, refuseNameInUse } from '../new-guest.ts';
 import type { Plan, PlanStep } from '../operation.ts';
 import { powerStep } from '../power.ts';
 import type { Archive, Survey } from './archive.ts';
 import { checkPrivileges, checkReplaceable, choosePlace, warnOfSurprises } from './checks.ts';
+import { checkPredecessor, findTwin, lossesOf } from './identity.ts';
 import {
   factsOf,
   NAME_KEY,
@@ -24,13 +25,6 @@ import {
 
 const OFFLINE_RISKS =
   'there will be two copies when that node returns, and newer data than the backup has may still be on shared disks';
-
-/** Ids are recycled, and backups outlive their guests. */
-async function warnOfPredecessor(context: Context, { volid, config, original }: Archive): Promise<void> {
-  const now = original && original.state !== 'unknown' ? await attempt(readConfig(context, original)) : undefined;
-  if (original && now && !(now instanceof Failure) && !isSameGuest(identityOf(now), identityOf(config)))
-    context.warn(`${volid} may be of an earlier guest with the id of ${label(original)}: their UUIDs or MACs differ.`);
-}
 
 /** Brings a new guest within bounds. The guard cannot see into a backup, so the request states what policy asks about. */
 function placed({ api: { bounds } }: Context, asked: RestoreWork): RestoreWork {
@@ -47,6 +41,26 @@ function placed({ api: { bounds } }: Context, asked: RestoreWork): RestoreWork {
   return { ...work, overrides: { ...work.overrides, ...overrides } };
 }
 
+/** The network is to know a guest as before if it replaces its original, or is the first to stand in for it. */
+async function needsNewMacs(
+  context: Context,
+  { inventory }: Survey,
+  archive: Archive,
+  newid: number | undefined,
+): Promise<boolean> {
+  const { vmid, original, config } = archive;
+  const replacesOriginal = original !== undefined && original.vmid === newid;
+  if (original && !replacesOriginal && !isOffline(inventory, original.node)) return true;
+  const twin = await findTwin(context, inventory, archive, newid);
+  if (twin) {
+    const outcome = replacesOriginal ? 'Do not run both' : 'This one gets new MACs, but the same addresses inside';
+    context.warn(`${label(twin)} is an earlier restore of guest ${vmid}, and has its MACs. ${outcome}.`);
+  } else if (!replacesOriginal && macsOf(config).length > 0) {
+    context.warn(`the MACs of guest ${vmid} are kept, so no other copy of it may run. isolated gives new ones.`);
+  }
+  return twin !== undefined && !replacesOriginal;
+}
+
 async function chooseWork(
   context: Context,
   survey: Survey,
@@ -54,7 +68,7 @@ async function chooseWork(
   input: RestoreInput,
 ): Promise<RestoreWork> {
   const { inventory } = survey;
-  const { volid, vmid, type, config, original } = archive;
+  const { volid, vmid, type, config } = archive;
   const { overwrite, isolated = false, start = false } = input;
   const source = restoreWork.shape.source.parse({ vmid, type, name: config[NAME_KEY[type]] });
   const template = isTrue(config.template);
@@ -65,8 +79,6 @@ async function chooseWork(
   const target = holder && (await checkReplaceable(context, survey, archive, holder, input));
   if (!target && newid !== undefined && !(await isFreeId(context, newid))) throw idTaken(newid);
   if (newid === undefined && input.name !== undefined) refuseNameInUse(context, inventory, input.name);
-  // One whose node is offline is being stood in for, so the network is to know it as before.
-  const runsBeside = original !== undefined && original.vmid !== newid && !isOffline(inventory, original.node);
   const work: RestoreWork = {
     backup: volid,
     source,
@@ -78,7 +90,7 @@ async function chooseWork(
     tags: isolated ? [] : splitList(String(config.tags ?? '')),
     replaces: target && { ha: target.ha !== undefined },
     overrides: isolated && isTrue(config.onboot) ? { onboot: false } : {},
-    newMacs: isolated || runsBeside,
+    newMacs: isolated || (await needsNewMacs(context, survey, archive, newid)),
     isolated,
     start,
   };
@@ -94,6 +106,7 @@ export async function planRestore(
   shownIds: Set<number>,
 ): Promise<Plan<RestoreWork>> {
   const { volid, ctime, config, original } = archive;
+  await checkPredecessor(context, archive, input.backup !== undefined);
   const work = await chooseWork(context, survey, archive, input);
   if (work.pool) await checkPool(context, work.pool);
   const vmid = work.newid ?? (await freeId(context, factsOf(work), (id) => !shownIds.has(id)));
@@ -101,7 +114,6 @@ export async function planRestore(
   const request = restoreRequest(work, vmid);
   const setUp = setUpRequest(work, vmid, { ...config, [NAME_KEY[guest.type]]: guest.name ?? '' });
   await checkPrivileges(context, archive, work, vmid, { ...request.params, ...setUp?.params });
-  await warnOfPredecessor(context, archive);
   warnOfSurprises(context, archive, work);
   shownIds.add(vmid);
 
@@ -109,11 +121,13 @@ export async function planRestore(
   const age = ctime ? ` (${formatDuration(context.clock.now() / 1000 - ctime)} old)` : '';
   const where = work.replaces ? `over guest ${vmid}, replacing its config, disks and snapshots` : 'as a new guest';
   const risks = stranded ? `. The original's node ${original.node} is offline: ${OFFLINE_RISKS}` : '';
+  const target = work.replaces && survey.inventory.guests.find((listed) => listed.vmid === vmid);
+  const losses = target ? await lossesOf(context, archive, target) : [];
   const storage = work.storage ? ` (${work.storage})` : '';
   const steps: PlanStep[] = [
     {
       vmid,
-      action: `restore ${volid}${age} ${where}${risks}`,
+      action: [`restore ${volid}${age} ${where}${risks}`, ...losses].join('; '),
       before: work.replaces ? 'present' : 'absent',
       after: `${label(guest)} on ${work.node}${storage}, with ${work.newMacs ? 'new' : "the backup's"} MACs${work.newid ? '' : '; the id is not reserved'}`,
       request,
@@ -126,5 +140,9 @@ export async function planRestore(
     steps.push({ vmid, action, request: setUp });
   }
   if (work.start) steps.push({ vmid, action: `start ${label(guest)}`, request: powerStep(guest, 'start').request });
-  return { work, steps, concerns: stranded ? [`restore a guest whose node is offline: ${OFFLINE_RISKS}`] : [] };
+  return {
+    work,
+    steps,
+    concerns: stranded ? [`restore a guest whose node is offline: ${OFFLINE_RISKS}`, ...losses] : losses,
+  };
 }

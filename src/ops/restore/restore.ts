@@ -1,16 +1,18 @@
 import * as z from 'zod';
 import { attempt, ERROR_CODES, Failure } from '../../core/errors.ts';
 import { isSelector } from '../../core/selector.ts';
-import { quote } from '../../core/text.ts';
+import { quote, some } from '../../core/text.ts';
 import type { Context } from '../context.ts';
 import { fanOut, summarise } from '../each-guest.ts';
 import { findGuest, nothingFound, selectGuests } from '../find-guest.ts';
 import { guestSummary, label, summaryOf } from '../guest.ts';
 import { checkNode, guestsNamed } from '../inventory.ts';
+import { readBackups } from '../lists/backups.ts';
 import { checkGuestName } from '../new-guest.ts';
 import type { Operation, Plan } from '../operation.ts';
+import { nameIn } from '../own-guest.ts';
 import { applyRestore } from './apply.ts';
-import { findArchive, ownerOf, type Survey, surveyCluster } from './archive.ts';
+import { type Archive, findArchive, ownerOf, type Survey, surveyCluster } from './archive.ts';
 import { planRestore } from './plan.ts';
 import { type RestoreInput, restoreWork } from './work.ts';
 
@@ -34,11 +36,43 @@ function checkInput({ backup, vmid, newid, name, overwrite, isolated }: RestoreI
   if (name !== undefined) checkGuestName(name);
 }
 
+/** The ids, now free or of a guest whose name cannot be read, that have backups with this name in their notes. */
+async function idsNotedAs(context: Context, { inventory }: Survey, name: string): Promise<number[]> {
+  const { rows } = await readBackups(context, { inventory });
+  const noted = rows.filter(
+    (row) =>
+      row.name === undefined &&
+      row.notes
+        ?.toLowerCase()
+        .split(/[^\w.-]+/)
+        .includes(name),
+  );
+  return [...new Set(noted.flatMap(({ vmid }) => vmid ?? []))].sort((a, b) => a - b);
+}
+
 /** Unlike other tools, this one takes a guest that is gone or whose node is offline. */
-async function idOf(context: Context, { inventory }: Survey, reference: string): Promise<number> {
-  if (/^[1-9]\d{2,8}$/.test(reference)) return Number(reference);
-  const [match, rival] = guestsNamed(inventory, reference);
-  return (match && !rival ? match : (await findGuest(context, reference)).guest).vmid;
+async function newestOf(context: Context, survey: Survey, reference: string): Promise<Archive> {
+  const archiveOf = async (vmid: number): Promise<Archive> => {
+    await context.api.checkGuests([vmid]);
+    return findArchive(context, survey, vmid);
+  };
+  if (/^[1-9]\d{2,8}$/.test(reference)) return archiveOf(Number(reference));
+  const [match, rival] = guestsNamed(survey.inventory, reference);
+  if (rival || /^\d+$|,/.test(reference)) return archiveOf((await findGuest(context, reference)).guest.vmid);
+  if (match) return archiveOf(match.vmid);
+
+  const name = reference.toLowerCase();
+  const ids = await idsNotedAs(context, survey, name);
+  const next = 'pve_list with kind backups shows what there is; give an id as vmid, or a volume id as backup.';
+  if (ids.length > 1)
+    throw new Failure('ambiguous', `the backups of guests ${some(ids)} are noted as ${quote(reference)}. ${next}`);
+  const archive = ids[0] === undefined ? undefined : await archiveOf(ids[0]);
+  // Notes are free text, and the id may have had another guest since.
+  if (archive && nameIn(archive.config)?.toLowerCase() === name) return archive;
+  throw new Failure(
+    'not_found',
+    `no guest that can be seen is named ${quote(reference)}, and backups' notes do not tell its id. ${next}`,
+  );
 }
 
 async function planSelection(
@@ -85,9 +119,11 @@ export const restore: Operation<RestoreInput, z.infer<typeof anyWork>, object> =
       if (silence) throw new Failure('unreachable', `node ${node} ${silence}. Choose another, or omit node.`);
     }
     if (isSelector(reference)) return planSelection(context, survey, reference, input);
-    const vmid = owner ?? (await idOf(context, survey, reference));
-    await context.api.checkGuests([vmid]);
-    return planRestore(context, survey, await findArchive(context, survey, vmid, backup), input, new Set());
+    if (owner !== undefined) await context.api.checkGuests([owner]);
+    const archive = await (owner === undefined
+      ? newestOf(context, survey, reference)
+      : findArchive(context, survey, owner, backup));
+    return planRestore(context, survey, archive, input, new Set());
   },
 
   async apply(work, job) {

@@ -1,0 +1,84 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../core/errors.ts';
+import { type Identity, identity, identityOf, readPlaces } from '../guard/guest-facts.ts';
+import type { GuestConfig } from '../pve/guest-config.ts';
+import type { GuestAddress } from '../pve/request.ts';
+import { parseUpid } from '../pve/upid.ts';
+import { label, readConfig } from './guest.ts';
+import type { Job } from './jobs/job.ts';
+import { readTasks, succeeded } from './tasks.ts';
+import { until } from './until.ts';
+
+/** Another node learns of a new config a moment later. */
+const APPEARS_WITHIN_MS = 5000;
+
+/** What a job's task must have left under an id. */
+export interface Expected {
+  vmid: number;
+  type?: GuestAddress['type'];
+  /** The task that made it. */
+  upid?: string;
+  fits: (config: GuestConfig) => boolean;
+}
+
+export function nameIn(config: GuestConfig): string | undefined {
+  return (config.name ?? config.hostname)?.toString();
+}
+
+/** A task that has freed the id since `upid` began, as far as the login may see. */
+async function destroyedSince(job: Job, { vmid, node }: GuestAddress, upid = ''): Promise<string | undefined> {
+  const ours = parseUpid(upid);
+  if (!ours) return undefined;
+  const lists = await Promise.all(
+    [...new Set([ours.node, node])].map((at) => readTasks(job, { node: at, vmid }, 'all')),
+  );
+  return lists
+    .flat()
+    .find(
+      ({ type, starttime, endtime, status }) =>
+        /^(qm|vz)destroy$/.test(type) && starttime > ours.started && (endtime === undefined || succeeded(status)),
+    )?.upid;
+}
+
+async function identify(job: Job, { vmid, type, upid, fits }: Expected): Promise<Identity | string> {
+  const guest = (await readPlaces(job.api)).find((place) => place.vmid === vmid);
+  if (!guest) return `guest ${vmid} is gone, or hidden from ${job.api.login} without VM.Audit.`;
+  const config = await attempt(readConfig(job, guest));
+  if (config instanceof Failure && config.code === 'unreachable') throw config;
+  if (config instanceof Failure) return config.message;
+  const holder = `the ${guest.type} ${label({ vmid, name: nameIn(config) })} on ${guest.node}`;
+  if (guest.type !== type || !fits(config)) return `the id now belongs to ${holder}, which was left alone.`;
+  const destroyer = await destroyedSince(job, guest, upid);
+  return destroyer ? `task ${destroyer} has destroyed it since, so ${holder} was left alone.` : identityOf(config);
+}
+
+/** The marks of a guest that `proveOwn` has accepted. */
+export function provenIdentity(job: Job, vmid: number): Identity | undefined {
+  return job.recall(`own/${vmid}`, identity);
+}
+
+/**
+ * Takes the guest for the job's own, which exempts it from policy, or else gives the reason for doubt. Ids are
+ * recycled, and a job can resume long after its task has ended.
+ */
+export async function proveOwn(job: Job, expected: Expected): Promise<string | undefined> {
+  let doubt: string | undefined;
+  const look = async (): Promise<Identity | undefined> => {
+    const found = await identify(job, expected);
+    if (typeof found !== 'string') return found;
+    doubt = found;
+    return undefined;
+  };
+  const marks = provenIdentity(job, expected.vmid) ?? (await until(job, look, { forMs: APPEARS_WITHIN_MS }));
+  if (!marks) return doubt ?? `guest ${expected.vmid} could not be read.`;
+  job.remember(`own/${expected.vmid}`, marks);
+  job.made(expected.vmid, marks);
+  return undefined;
+}
+
+const written = z.object({ upid: z.string() });
+
+/** The task in what `write` gives or remembers. */
+export function taskOf(outcome: unknown): string | undefined {
+  return written.safeParse(outcome).data?.upid;
+}

@@ -1,0 +1,80 @@
+import { attempt, Failure } from '../../core/errors.ts';
+import { some } from '../../core/text.ts';
+import { formatSize } from '../../core/units.ts';
+import { identityOf, isSameGuest } from '../../guard/guest-facts.ts';
+import { leftOutOfBackup } from '../../pve/backup-config.ts';
+import { type Disk, disksOf, type GuestConfig, macsOf } from '../../pve/guest-config.ts';
+import { parseProperties } from '../../pve/property-string.ts';
+import type { GuestAddress } from '../../pve/request.ts';
+import { ownersOf } from '../../pve/volume-id.ts';
+import type { Context } from '../context.ts';
+import { label, readConfig } from '../guest.ts';
+import type { Inventory, ListedGuest } from '../inventory.ts';
+import { nameIn } from '../own-guest.ts';
+import type { Archive } from './archive.ts';
+import { pastRestores } from './history.ts';
+
+/** Ids are recycled, and backups outlive their guests. */
+export async function checkPredecessor(context: Context, archive: Archive, wasGiven: boolean): Promise<void> {
+  const { volid, config, original } = archive;
+  if (!original || original.state === 'unknown') return;
+  const now = await attempt(readConfig(context, original));
+  if (now instanceof Failure || isSameGuest(identityOf(now), identityOf(config))) return;
+  const name = nameIn(config);
+  const doubt = `${volid} may be of an earlier guest${name ? `, ${name},` : ''} with the id of ${label(original)}: their UUIDs or MACs differ.`;
+  if (!wasGiven) throw new Failure('conflict', `${doubt} To restore it all the same, give it as backup.`);
+  context.warn(doubt);
+}
+
+/** A guest that an earlier restore of ours gave the backup's MACs. One that cannot be read, or is unfinished, counts. */
+export async function findTwin(
+  context: Context,
+  { guests }: Inventory,
+  { vmid, config }: Archive,
+  except?: number,
+): Promise<ListedGuest | undefined> {
+  const macs = macsOf(config);
+  const restored = pastRestores(context.journal.read()).filter(({ source, newMacs }) => source === vmid && !newMacs);
+  const suspects = guests.filter((guest) => restored.some((past) => past.vmid === guest.vmid));
+  for (const guest of suspects.filter((suspect) => suspect.vmid !== except && macs.length > 0)) {
+    const now = await attempt(readConfig(context, guest));
+    if (now instanceof Failure || now.lock === 'create' || macsOf(now).some((mac) => macs.includes(mac))) return guest;
+  }
+  return undefined;
+}
+
+function listed(disks: Disk[]): string {
+  const words = disks.map(({ key, volume, bytes }) => `${key} (${volume}${bytes ? `, ${formatSize(bytes)}` : ''})`);
+  return some(words, 50);
+}
+
+/**
+ * What overwriting `target` costs that the backup does not bring back; each completes "The assistant asks to".
+ * Proxmox deletes all of a container's volumes, but of a VM's only those whose slot the backup fills.
+ */
+export async function lossesOf(
+  context: Context,
+  { config: saved }: Archive,
+  target: GuestAddress & { name?: string },
+): Promise<string[]> {
+  const now = await readConfig(context, target);
+  const isItsOwn = isSameGuest(identityOf(now), identityOf(saved));
+  const skipped = leftOutOfBackup(saved);
+  const filled = disksOf(saved).flatMap(({ key, role }) => (role === 'data' && !skipped.includes(key) ? key : []));
+  const mountOf = (config: GuestConfig, key: string): unknown => parseProperties(String(config[key])).get('mp');
+  const unsaved = disksOf(now).filter(
+    ({ key, role, storage, volume }) =>
+      (role === 'data' || role === 'unused') &&
+      storage !== undefined &&
+      ownersOf(volume).includes(target.vmid) &&
+      !(isItsOwn && filled.includes(key) && mountOf(now, key) === mountOf(saved, key)),
+  );
+  const deleted = unsaved.filter(({ key }) => target.type === 'container' || filled.includes(key));
+  const detached = unsaved.filter((disk) => disk.role === 'data' && !deleted.includes(disk));
+  const guest = label(target);
+  return [
+    isItsOwn ? [] : `replace ${guest} with what seems to be ANOTHER guest, ${nameIn(saved) ?? 'which has no name'}`,
+    deleted.length > 0 ? `DELETE volumes of ${guest} that are NOT in the backup: ${listed(deleted)}` : [],
+    detached.length > 0 ? `detach disks of ${guest} that are not in the backup: ${listed(detached)}` : [],
+  ].flat();
+}
