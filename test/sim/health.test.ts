@@ -39,7 +39,11 @@ it.each<[path: string, sign: string, plant: (sim: Simulator) => unknown]>([
     'vm:130 (ash, error)',
     (sim) => Object.assign(sim.guest(130), { ha: true, haState: 'error' }),
   ],
-  [`${WEB}/status/current`, 'io-error', (sim) => Object.assign(sim.guest(120), { state: 'paused', ioError: true })],
+  [
+    `${WEB}/status/current`,
+    'io-error',
+    (sim) => Object.assign(sim.guest(120), { state: 'paused', pausedAs: 'io-error' }),
+  ],
   [`${WEB}/agent/get-fsinfo`, '"used-bytes":21474836480', (sim) => (sim.guest(120).filesystemUse = 1)],
   [`${WEB}/rrddata?timeframe=hour`, '"cpu":0.9', (sim) => (sim.guest(120).load = { cpu: 0.9 })],
   [

@@ -124,8 +124,16 @@ const FAULTS: [name: string, finding: string, text: RegExp, plant: Plant][] = [
     'an I/O error',
     'critical io_errors',
     /web-a \(120\): paused/,
-    (sim) => Object.assign(sim.guest(120), { state: 'paused', ioError: true }),
+    (sim) => Object.assign(sim.guest(120), { state: 'paused', pausedAs: 'io-error' }),
   ],
+  ['a paused VM', 'warning halted', /web-a \(120\): is paused/, (sim) => (sim.guest(120).state = 'paused')],
+  [
+    'a crashed VM',
+    'critical halted',
+    /state guest-panicked/,
+    (sim) => Object.assign(sim.guest(120), { state: 'paused', pausedAs: 'guest-panicked' }),
+  ],
+  ['a silent pvestatd', 'warning nodes', /node elm: reports no status/, (sim) => (sim.node('elm').unreported = true)],
   ['a full VM', 'critical filesystems', /web-a[^]*\/ is 100%/, (sim) => (sim.guest(120).filesystemUse = 1)],
   ['a filling container', 'warning filesystems', /dns-a[^]*\/ is 9\d%/, (sim) => (sim.guest(210).filesystemUse = 0.93)],
   ['a silent agent', 'warning agents', /db-a \(130\): silent/, (sim) => (sim.guest(130).agent.installed = false)],
@@ -183,7 +191,7 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
     expect(lab.writes()).toEqual([]);
     await runFixes(lab, result);
     // A fix that changes something cures the fault.
-    if (lab.writes().length > 0) expect(ranked(await diagnose(lab))).toEqual([]);
+    if (lab.writes(/^(?!.*vncproxy)/).length > 0) expect(ranked(await diagnose(lab))).toEqual([]);
   });
 
   test('ranks by severity, and a cause before its effect', async () => {
@@ -316,6 +324,31 @@ test('a failure that was made good, is old or is of a console is no finding', as
   expect((await diagnose(lab)).findings).toMatchObject([{ check: 'tasks', fix: { args: { handle: upid } } }]);
 });
 
+test("a guest's failure in a job over many is found, until a later job backs it up", async () => {
+  const lab = await healthyLab();
+  const job = (hoursAgo: number, exitStatus: string, line: string) =>
+    lab.sim.addTask({ node: 'oak', type: 'vzdump', id: '', hoursAgo, exitStatus, log: ['INFO: start', line] });
+  job(9, 'job errors', 'ERROR: Backup of VM 1200 failed - other');
+  expect(ranked(await diagnose(lab, { vmid: 120 }))).toEqual([]);
+  const { upid } = job(8, 'job errors', 'ERROR: Backup of VM 120 failed - No space left');
+  job(7, 'OK', 'INFO: Finished Backup of VM 121 (00:00:05)');
+  expect((await diagnose(lab, { vmid: 120 })).findings).toMatchObject([
+    { check: 'tasks', evidence: [expect.stringContaining('No space left')], fix: { args: { handle: upid } } },
+  ]);
+  job(6, 'OK', 'INFO: Finished Backup of VM 120 (00:00:05)');
+  expect(ranked(await diagnose(lab, { vmid: 120 }))).toEqual([]);
+});
+
+test('more memory than is free keeps a VM from starting only if it is pinned', async () => {
+  const lab = await healthyLab();
+  const [guest, node] = [lab.sim.guest(120), lab.sim.node('oak')];
+  guest.state = 'stopped';
+  guest.config.memory = String((node.memoryTotal - node.memoryUsed) / 2 ** 20 + 1024);
+  expect(ranked(await diagnose(lab, { vmid: 120 }))).toEqual(['info start']);
+  guest.config.hugepages = '2';
+  expect(ranked(await diagnose(lab, { vmid: 120 }))).toEqual(['critical start']);
+});
+
 test('a node without ZFS has neither a finding nor a gap', async () => {
   const lab = await healthyLab();
   lab.sim.fault({ path: /ash\/disks\/zfs/, effect: { status: 500, reason: 'zfsutils-linux not installed' } });
@@ -353,7 +386,7 @@ test.each([
     mkdirSync(lab.stateDir, { recursive: true });
     writeFileSync(join(lab.stateDir, 'pause'), '');
   }
-  Object.assign(lab.sim.guest(120), { state: 'paused', ioError: true });
+  Object.assign(lab.sim.guest(120), { state: 'paused', pausedAs: 'io-error' });
   const [finding] = (await diagnose(lab)).findings;
   expect(finding).not.toHaveProperty('fix');
   expect(finding?.advice).toMatch(new RegExp(`would refuse pve_power .*${why}`));

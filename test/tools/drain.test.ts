@@ -291,6 +291,20 @@ describe('reboot', () => {
     expect(lab.writes(/status/)).toEqual([]);
   });
 
+  test('is refused or withheld while Ceph has lost redundancy; other trouble is a warning', async () => {
+    const lab = await unasked();
+    const down = { severity: 'HEALTH_WARN', message: '1 osds down' } as const;
+    lab.sim.cephChecks.OSD_DOWN = down;
+    expect(await lab.error('pve_drain', REBOOT)).toMatch(/^conflict: Ceph .*OSD_DOWN/);
+    expect(lab.writes()).toEqual([]);
+    delete lab.sim.cephChecks.OSD_DOWN;
+    lab.sim.cephChecks.OSDMAP_FLAGS = { severity: 'HEALTH_WARN', message: 'noout flag(s) set' };
+    expect((await lab.ok('pve_drain', { ...REBOOT, dry_run: true })).warnings.join()).toContain('noout');
+    meanwhile(lab, () => (lab.sim.cephChecks.OSD_DOWN = down));
+    expect(await lab.ok('pve_drain', REBOOT)).toMatchObject({ status: 'partial', empty: true, rebooted: false });
+    expect(lab.writes(/status/)).toEqual([]);
+  });
+
   test('is withheld for a newcomer, which only the next call moves', async () => {
     const lab = await unasked();
     meanwhile(lab, () => addOnAsh(lab, 131));

@@ -241,7 +241,7 @@ test('a slow sweep reports progress, stops in time, and says how to go on', asyn
   expect(warnings).toEqual([expect.stringMatching(/snapshots unknown for \d+ guests.*selector vmid:10\d+-10299/)]);
 });
 
-test('with 10,000 guests, totals are right and the last pages hold each item once', { timeout: 240_000 }, async () => {
+test('with 10,000 guests, totals are right and the last pages hold each item once', { timeout: 600_000 }, async () => {
   const { ok, sim } = await startLab({ extraGuests: 9995 });
   const pageThrough = async (args: object, key: string, from: number) => {
     const seen: unknown[] = [];
@@ -253,9 +253,10 @@ test('with 10,000 guests, totals are right and the last pages hold each item onc
     }
     return seen;
   };
-  // C5 pages through a whole list; at this size that takes minutes.
+  // Paging through all of them takes minutes.
+  const first = process.env.CI ? 0 : 9700;
   const vmids = [...sim.guests.keys()].sort((a, b) => a - b);
-  expect(await pageThrough({}, 'vmid', 9700)).toEqual(vmids.slice(9700));
+  expect(await pageThrough({}, 'vmid', first)).toEqual(vmids.slice(first));
   const volids = vmids.slice(3).map((vmid) => sim.addBackup({ vmid, storage: 'nas', daysAgo: 5 }));
   expect(await pageThrough({ kind: 'backups' }, 'volid', 9700)).toEqual(volids.sort().slice(-300));
   expect((await ok('pve_list', { select: 'backup_age:>4d' })).total).toBe(9999);

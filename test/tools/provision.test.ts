@@ -353,3 +353,27 @@ describe('policy', () => {
     expect(writes()).toEqual([]);
   });
 });
+
+test("a clone is not given another guest's disk, and pve_configure warns of one", async () => {
+  const { ok, error, writes } = await startLab();
+  const scsi1 = 'local-lvm:vm-120-disk-0';
+  expect(await error(TOOL, { ...WEB, config: { scsi1 } })).toMatch(/^invalid_input: config.scsi1 must be a new disk/);
+  const harmless = { scsi0: 'discard=on', scsi1: 'ceph:4' };
+  expect((await ok(TOOL, { ...WEB, config: harmless, dry_run: true })).warnings).toBeUndefined();
+  const { warnings } = await ok('pve_configure', { vmid: '130', set: { scsi5: scsi1 }, dry_run: true });
+  expect(warnings.join()).toContain('belongs to guest 120');
+  expect(writes()).toEqual([]);
+});
+
+test('a gateway outside the subnet is refused if inherited, and warned of if given', async () => {
+  const { ok, error, sim, writes } = await startLab();
+  sim.guest(9000).config.ipconfig0 = 'ip=192.0.2.9/24,gw=192.0.2.1';
+  const warningsOf = async (args: object) => (await ok(TOOL, { ...WEB, ...args, dry_run: true })).warnings ?? [];
+  expect(await error(TOOL, { ...WEB, ip: '198.51.100.5/24' })).toMatch(/^conflict: .*gateway 192.0.2.1.*Give gateway/);
+  expect(await warningsOf({ ip: '192.0.2.77/24' })).toEqual([]);
+  expect(await warningsOf({ ip: '198.51.100.5/32' })).toEqual([]);
+  expect(await warningsOf({ ip: '198.51.100.5/24', gateway: '203.0.113.1' })).toEqual([
+    expect.stringContaining('outside'),
+  ]);
+  expect(writes()).toEqual([]);
+});

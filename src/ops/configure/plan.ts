@@ -4,7 +4,7 @@ import { formatSize, parseSize } from '../../core/units.ts';
 import { redactFields } from '../../guard/redaction.ts';
 import { type Disk, disksOf, type GuestConfig, parseDisk } from '../../pve/guest-config.ts';
 import { isTrue } from '../../pve/values.ts';
-import { isAllocation } from '../../pve/volume-id.ts';
+import { isAllocation, ownersOf } from '../../pve/volume-id.ts';
 import type { Context } from '../context.ts';
 import type { ManyInput } from '../each-guest.ts';
 import { type LiveGuest, label, readSnapshots } from '../guest.ts';
@@ -91,6 +91,15 @@ function wantedSettings(
   return wanted;
 }
 
+function warnIfForeign(context: Context, { guest, config }: Subject, disk: Disk | undefined): void {
+  if (!disk || disksOf(config).some(({ volume }) => volume === disk.volume)) return;
+  const owner = ownersOf(disk.volume).find((vmid) => vmid !== guest.vmid);
+  if (owner)
+    context.warn(
+      `${disk.volume} belongs to guest ${owner}: destroying that guest may delete it, and using it from both corrupts it.`,
+    );
+}
+
 export async function planSettings(context: Context, subject: Subject, input: ConfigureInput): Promise<Edit[]> {
   const { settings, config } = subject;
   const wanted = wantedSettings(subject, input);
@@ -100,6 +109,7 @@ export async function planSettings(context: Context, subject: Subject, input: Co
 
   const inConfig = changed.filter(([key]) => key !== 'pool' && key !== 'ha');
   const set = inConfig.flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const]));
+  for (const [key, value] of set) warnIfForeign(context, subject, parseDisk(key, value));
   const edits: Edit[] = [];
   if (inConfig.length > 0) {
     edits.push({

@@ -87,7 +87,10 @@ function defaultsOf({ type, image, cores, memoryBytes, diskBytes, storage, bridg
 }
 
 /** Proxmox would unpack a template over an existing volume, or boot a second VM from it. */
-function refuseExistingVolumes({ type, storage }: Hardware, settings: Record<string, string>): void {
+export function refuseExistingVolumes(
+  { type, storage }: Pick<Hardware, 'type' | 'storage'>,
+  settings: Record<string, string>,
+): void {
   for (const { key, volume, role } of disksOf(settings)) {
     const isDisc =
       type === 'vm' && (role === 'cdrom' || /^(cdrom|none)$/.test(volume)) && ownersOf(volume).length === 0;

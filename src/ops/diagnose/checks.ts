@@ -2,7 +2,7 @@ import type { Check } from './check.ts';
 import { agents, filesystems } from './checks/agents.ts';
 import { backups } from './checks/backups.ts';
 import { ceph, ha, nodes, quorum } from './checks/cluster.ts';
-import { ioErrors, locks } from './checks/guest-state.ts';
+import { halted, ioErrors, locks } from './checks/guest-state.ts';
 import { smart, thinPools, zfs } from './checks/hardware.ts';
 import { memory } from './checks/memory.ts';
 import { certificates, replication } from './checks/node-services.ts';
@@ -23,6 +23,7 @@ export const CHECKS: readonly Check[] = [
   storage,
   thinPools,
   ioErrors,
+  halted,
   start,
   ha,
   memory,

@@ -13,6 +13,7 @@ import { isMoving } from '../migrate/arrival.ts';
 import type { PlanStep } from '../operation.ts';
 import { requirePrivileges, whyGuestsMayBeHidden } from '../permissions.ts';
 import { until } from '../until.ts';
+import { requireCephToSpare } from './ceph.ts';
 import { readMembership, requireQuorumWithout } from './quorum.ts';
 
 const OTHER_MIGRATIONS_MS = 5 * 60_000;
@@ -37,6 +38,7 @@ async function readUptime({ api }: Context, node: string, withinMs?: number): Pr
 export async function planReboot(context: Context, node: string): Promise<PlanStep> {
   await requirePrivileges(context, [path`/nodes/${node}`], ['Sys.PowerMgmt', 'Sys.Audit']);
   const { local } = await requireQuorumWithout(context, node);
+  await requireCephToSpare(context);
   if (local === node)
     context.warn(
       `${node} answers this server's requests: while it reboots, other calls fail unless PVE_HOST lists another node.`,
@@ -72,6 +74,7 @@ async function clearToReboot(job: Job, node: string): Promise<ApiRequest> {
   if (hidden) throw new Failure('forbidden', hidden);
   await requireEmpty(job, node);
   await requireQuorumWithout(job, node);
+  await requireCephToSpare(job);
   job.remember('departure', { uptime: await readUptime(job, node), at: job.clock.now() });
   return rebootRequest(node);
 }

@@ -9,7 +9,7 @@ import { type Edit, keysOf } from '../configure/edits.ts';
 import { asText, planSettings, type Subject, targetBytes } from '../configure/plan.ts';
 import { readSettings } from '../configure/settings.ts';
 import type { Context } from '../context.ts';
-import type { GivenConfig } from '../create/settings.ts';
+import { type GivenConfig, refuseExistingVolumes } from '../create/settings.ts';
 import { checkSite, chooseSite } from '../create/site.ts';
 import { findGuest } from '../find-guest.ts';
 import { type GuestSummary, label } from '../guest.ts';
@@ -17,6 +17,7 @@ import { type Job, once } from '../jobs/job.ts';
 import { requireOnNewGuest } from '../new-guest.ts';
 import { checkRequest } from '../schema/check.ts';
 import { readStorages, storageNamed } from '../storage.ts';
+import { isReachable } from './numbering.ts';
 import type { Origin } from './origin.ts';
 import { hasCloudInit } from './readiness.ts';
 import { asTexts, type ProvisionInput, settingsFor, tagsOf } from './wishes.ts';
@@ -97,6 +98,28 @@ function refuseUnsettable({ guest, config: before }: Subject, wanted: GivenConfi
   }
 }
 
+/** Options alone, as in `discard=on`, are merged into the clone's own disk. */
+function refuseSharedDisks({ guest, config }: Subject, wanted: GivenConfig): void {
+  const texts = asTexts(wanted);
+  const named = disksOf(texts).filter(({ volume }) => volume);
+  refuseExistingVolumes(
+    { type: guest.type, storage: bootDisk(config)?.storage ?? 'STORAGE' },
+    Object.fromEntries(named.map(({ key }) => [key, texts[key] ?? ''])),
+  );
+}
+
+function refuseInheritedGateway({ guest }: Subject, wanted: GivenConfig, after: GuestConfig): void {
+  for (const { key, property, cidr } of staticAddressesOf(after)) {
+    const name = property.replace('ip', 'gw');
+    const gateway = parseProperties(asText(after[key])).get(name);
+    if (!gateway || parseProperties(asText(wanted[key])).has(name) || isReachable(gateway, cidr)) continue;
+    throw new Failure(
+      'conflict',
+      `${label(guest)} would hand on its gateway ${gateway}, which is outside ${cidr}. Give ${key.endsWith('0') ? 'gateway' : `${name} in config.${key}`}.`,
+    );
+  }
+}
+
 function spaceOf(
   config: GuestConfig,
   grow: Growth,
@@ -135,9 +158,11 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
     home: isShared ? undefined : template.node,
     async draft(context, { name, node, ip, acceptId }) {
       const set = settingsFor(input, type, ip);
+      refuseSharedDisks(subject, set);
       const edits = await editsFor(context, { ...subject, settings: before }, set, grow);
       const config = configAfter(subject, edits);
       refuseUnsettable(subject, set, config);
+      refuseInheritedGateway(subject, set, config);
       const wishes = { vmid: String(template.vmid), name, target: node, storage, pool, tags: tagsOf(input) };
       const { work, vmid, steps } = await planClone(wishes, context, acceptId);
       const guest = { vmid, name, node, type, state: 'stopped' };

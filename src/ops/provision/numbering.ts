@@ -72,6 +72,15 @@ function rangeFrom(cidr: string, count: number): string[] {
   );
 }
 
+/** A lone address and a link-local gateway are routed by the link, not by the subnet. */
+export function isReachable(gateway: string, cidr: string): boolean {
+  const [host = '', prefix] = cidr.split('/');
+  const [own, router] = [parseAddress(host), parseAddress(gateway)];
+  if (!own || !router || !/^\d+$/.test(prefix ?? '') || /^(fe80:|169\.254\.)/i.test(gateway)) return true;
+  const hostBits = BigInt(own.bits - Number(prefix));
+  return hostBits === 0n || own.value >> hostBits === router.value >> hostBits;
+}
+
 function checkGateway(gateway: string, addresses: readonly string[]): void {
   if (!parseAddress(gateway))
     throw new Failure('invalid_input', `gateway ${quote(gateway)} is not an address such as 192.0.2.1.`);

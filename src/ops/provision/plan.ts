@@ -14,7 +14,7 @@ import { candidateNodes } from '../shelves.ts';
 import { refuseAddressesInUse } from './address-use.ts';
 import { imageOrigin, isImageName } from './from-image.ts';
 import { templateOrigin } from './from-template.ts';
-import { hostOf, numberAddresses, numberNames } from './numbering.ts';
+import { hostOf, isReachable, numberAddresses, numberNames } from './numbering.ts';
 import type { Draft } from './origin.ts';
 import { CLOUD_INIT_STATUS, hasCloudInit, isWindows } from './readiness.ts';
 import { Spread } from './spread.ts';
@@ -77,6 +77,9 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   checkWishes(input);
   const [names, ips, nodes] = [numberNames(input.name, count), numberAddresses(input, count), splitList(input.node)];
   for (const name of names) checkGuestName(name);
+  const cutOff = ips.find((cidr) => input.gateway && !isReachable(input.gateway, cidr));
+  if (cutOff)
+    context.warn(`the gateway ${input.gateway} is outside ${cutOff}, so the guest may have no default route.`);
   const inventory = await readInventory(context);
   for (const name of names) refuseNameInUse(context, inventory, name);
   for (const node of nodes) candidateNodes(inventory, node);

@@ -101,8 +101,8 @@ export interface SimGuest {
   load?: { cpu?: number; memory?: number; since?: number };
   /** The fraction of its root filesystem that is used. At 1, writes fail. */
   filesystemUse: number;
-  /** While it is paused, the cause is a failed disk access. */
-  ioError?: boolean;
+  /** While it is paused, QEMU's word for the cause, such as `io-error` or `guest-panicked`. */
+  pausedAs?: string;
   ignoresShutdown: boolean;
   os: 'linux' | 'windows';
   agent: SimAgent;
@@ -209,8 +209,8 @@ export function isRunning({ state }: Pick<SimGuest, 'state'>): boolean {
 }
 
 /** The state in QEMU's own terms. */
-export function qmpStatus({ state, ioError }: Pick<SimGuest, 'state' | 'ioError'>): string {
-  return state === 'paused' && ioError ? 'io-error' : state;
+export function qmpStatus({ state, pausedAs }: Pick<SimGuest, 'state' | 'pausedAs'>): string {
+  return state === 'paused' ? (pausedAs ?? state) : state;
 }
 
 export function checkUnlocked(guest: SimGuest): void {

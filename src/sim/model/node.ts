@@ -43,6 +43,8 @@ export interface SimNode {
   thinMetadataUse: number;
   /** Of its ZFS pools: `ONLINE`, `DEGRADED` and so on. */
   zfsHealth: string;
+  /** Its pvestatd has been silent for so long that the cluster has no figures for it. */
+  unreported?: boolean;
   disks: SimDisk[];
   /** As the API reports it. The certificate that TLS uses stays valid. */
   certificateExpiresAt: number;

@@ -25,7 +25,7 @@ export function powerOn(cluster: Cluster, guest: SimGuest): void {
   guest.state = 'running';
   guest.boot = newBoot(cluster.now());
   guest.agent.deaf = false;
-  guest.ioError = false;
+  guest.pausedAs = undefined;
   guest.lease ??= cluster.nextLease();
 }
 

@@ -5,20 +5,20 @@ const REPORT_LIFETIME_MS = 300_000;
 
 /** A guest as its node last reported it. */
 export interface Report
-  extends Pick<SimGuest, 'vmid' | 'kind' | 'state' | 'config' | 'load' | 'filesystemUse' | 'ioError'> {
+  extends Pick<SimGuest, 'vmid' | 'kind' | 'state' | 'config' | 'load' | 'filesystemUse' | 'pausedAs'> {
   bootedAt: number;
   at: number;
 }
 
 export function reportOn(guest: SimGuest, at: number): Report {
-  const { vmid, kind, state, config, boot, load, filesystemUse, ioError } = guest;
+  const { vmid, kind, state, config, boot, load, filesystemUse, pausedAs } = guest;
   return {
     vmid,
     kind,
     state,
     load,
     filesystemUse,
-    ioError,
+    pausedAs,
     config: { ...config },
     bootedAt: boot.processStartedAt,
     at,

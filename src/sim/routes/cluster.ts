@@ -49,6 +49,7 @@ function nodeRow({ cluster, caller }: Call, node: SimNode): object {
   const { name, online, bootedAt, cpu, memoryTotal, memoryUsed, rootTotal, rootUsed } = node;
   const row = { id: `node/${name}`, type: 'node', node: name, status: online ? 'online' : 'offline' };
   if (!online) return row;
+  if (node.unreported) return { ...row, status: 'unknown' };
   if (!caller.can(`/nodes/${name}`, 'Sys.Audit')) return { ...row, level: '' };
   return {
     ...row,

@@ -150,7 +150,7 @@ const resumeVm: Handler = (call, ref) => {
   return startTask(call, 'qmresume', (worker) =>
     whileRunning(cluster, ref, worker, params, (guest) => {
       guest.state = 'running';
-      guest.ioError = false;
+      guest.pausedAs = undefined;
     }),
   );
 };

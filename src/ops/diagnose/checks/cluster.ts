@@ -2,7 +2,7 @@ import { some } from '../../../core/text.ts';
 import { isOffline } from '../../inventory.ts';
 import { readCeph, readHa, readQuorum } from '../../status.ts';
 import { orWarn } from '../../survey/gaps.ts';
-import type { Check } from '../check.ts';
+import type { Check, Patient } from '../check.ts';
 import { type Draft, onGuests } from '../finding.ts';
 import { deadNodes } from '../patient.ts';
 import { storagesInQuestion } from './storage.ts';
@@ -26,10 +26,23 @@ export const quorum: Check = {
   },
 };
 
+function unreportingNodes({ live }: Patient): Draft[] {
+  return live.inventory.nodes
+    .filter(({ node, state }) => state === 'unknown' && node === (live.node ?? node))
+    .map(({ node }) => ({
+      severity: 'warning',
+      subject: `node ${node}`,
+      problem: 'reports no status',
+      evidence: ['its API answers, but the cluster lists it as unknown'],
+      fix: { tool: 'pve_logs', args: { node, service: 'pvestatd' } },
+      advice: 'pvestatd has stopped, or hangs on a storage. On the node: pvesm status; systemctl status pvestatd',
+    }));
+}
+
 export const nodes: Check = {
   name: 'nodes',
-  run: (_, patient) =>
-    deadNodes(patient).map(({ node, why }): Draft => {
+  run: (_, patient) => [
+    ...deadNodes(patient).map(({ node, why }): Draft => {
       const offline = isOffline(patient.inventory, node);
       const witness = patient.live.inventory.nodes[0]?.node;
       return {
@@ -43,6 +56,8 @@ export const nodes: Check = {
           : 'Its guests may still run. On the node: systemctl status pveproxy pvedaemon pvestatd',
       };
     }),
+    ...unreportingNodes(patient),
+  ],
 };
 
 export const ceph: Check = {

@@ -29,6 +29,32 @@ export const ioErrors: Check = {
     ),
 };
 
+/** A VM that runs for Proxmox, but whose CPUs stand still. A backup or a migration pauses it for a moment. */
+export const halted: Check = {
+  name: 'halted',
+  run(_, { live }) {
+    const inState = (states: RegExp): { guest: ListedGuest; seen: string }[] =>
+      live.guests
+        .filter(({ state, lock }) => states.test(state) && !lock)
+        .map((guest) => ({ guest, seen: `state ${guest.state} on ${guest.node}` }));
+    return [
+      ...onGuests(inState(/^(internal-error|guest-panicked|watchdog|shutdown)$/), (_, { vmid }) => ({
+        severity: 'critical',
+        problem: 'has crashed or halted',
+        fix: { tool: 'pve_console', args: { vmid: String(vmid) } },
+        advice: 'Read its screen first: stopping and starting it clears that.',
+      })),
+      ...onGuests(inState(/^paused$/), (guests) => ({
+        severity: 'warning',
+        problem: 'is paused, and answers nothing',
+        fix: { tool: 'pve_power', args: { vmid: selectorOf(guests.slice(0, 50)), action: 'resume' } },
+        fixChanges: true,
+        advice: 'Resume it only if it is meant to run.',
+      })),
+    ];
+  },
+};
+
 /** From every node, since a clone or a migration locks a guest from another. */
 async function readRunningTasks(context: Context, { live }: Patient): Promise<TaskRow[]> {
   const lists = await askNodes(context, { inventory: live.inventory }, 'running tasks', async (node) => {

@@ -78,15 +78,22 @@ async function bridgeObstacles(context: Context, { inventory, guest: { node }, c
   });
 }
 
-function sizeObstacles({ inventory, guest: { node, type, figures } }: Starter): Obstacle[] {
+function sizeObstacles({ inventory, config, guest: { node, type, figures } }: Starter): Obstacle[] {
   if (type !== 'vm') return [];
   const { maxmem = 0, cpus = figures.maxcpu ?? 0 } = figures;
-  const free = freeMemoryOf(inventory, node) ?? Infinity;
-  const nodeCpus = inventory.nodes.find((listed) => listed.node === node)?.figures.maxcpu ?? Infinity;
+  const host = inventory.nodes.find((listed) => listed.node === node)?.figures;
+  const nodeCpus = host?.maxcpu ?? Infinity;
+  // Otherwise QEMU takes memory only as the guest uses it.
+  const isPinned = 'hugepages' in config || numbered(config, 'hostpci').length > 0;
+  const room = (isPinned ? freeMemoryOf(inventory, node) : host?.maxmem) ?? Infinity;
   return [
     ...(cpus > nodeCpus ? [{ seen: `it has ${cpus} CPUs, and ${node} only ${nodeCpus}` }] : []),
-    ...(maxmem > free
-      ? [{ seen: `it has ${formatSize(maxmem)} of memory, and ${node} only ${formatSize(free)} free` }]
+    ...(maxmem > room
+      ? [
+          {
+            seen: `it has ${formatSize(maxmem)} of memory, and ${node} only ${formatSize(room)}${isPinned ? ' free' : ''}`,
+          },
+        ]
       : []),
   ];
 }

@@ -10,7 +10,7 @@ import { type ListedTask, readTaskRows } from '../../lists/tasks.ts';
 import { parseWhere } from '../../lists/where.ts';
 import { pagedLines } from '../../logs.ts';
 import { readTaskLog } from '../../tasks.ts';
-import { type Check, shared } from '../check.ts';
+import { type Check, type Patient, shared } from '../check.ts';
 import type { Draft } from '../finding.ts';
 
 /** These fail whenever a browser tab closes. */
@@ -88,6 +88,36 @@ function subjectOf({ guest, vmid, node }: FailedTask): string {
   return vmid === undefined ? `node ${node}` : label(guest ?? { vmid });
 }
 
+/** A job over several guests names none in its task; only its log tells which of them failed. */
+async function failedInJob(context: Context, { live, guest }: Patient): Promise<Draft[]> {
+  if (!guest || live.guests.length === 0) return [];
+  const scope = { inventory: live.inventory, node: guest.node, guests: [], where: parseWhere('age<3d') };
+  const backups = (await readTaskRows(context, scope)).filter(
+    ({ type, result }) => type === 'vzdump' && result !== 'running',
+  );
+  for (const task of backups.slice(0, MOST_JOB_LOGS)) {
+    // A backup of it alone is among `liveFailures`.
+    if (task.vmid === guest.vmid) break;
+    if (idOf(task) || !backups.some((older) => older.result === 'failed' && (older.age ?? 0) >= (task.age ?? 0)))
+      continue;
+    const log = await readTaskLog(context, task.upid);
+    if (log.some((line) => line.includes(`Finished Backup of VM ${guest.vmid} `))) break;
+    const cause = log.find((line) => line.includes(`Backup of VM ${guest.vmid} failed`));
+    if (cause)
+      return [
+        {
+          severity: 'warning',
+          subject: label(guest),
+          problem: 'its backup failed, and has not succeeded since',
+          evidence: [`${formatDuration(task.age ?? 0)} ago: ${cause}`],
+          guests: [guest],
+          fix: { tool: 'pve_logs', args: { handle: task.upid } },
+        },
+      ];
+  }
+  return [];
+}
+
 export const tasks: Check = {
   name: 'tasks',
   async run(context, patient) {
@@ -109,6 +139,6 @@ export const tasks: Check = {
         fix: { tool: 'pve_logs', args: { handle: newest.upid } },
       };
     };
-    return Promise.all(newestOfEachType.map(describe));
+    return [...(await Promise.all(newestOfEachType.map(describe))), ...(await failedInJob(context, patient))];
   },
 };
