@@ -31,7 +31,7 @@ function lineTo({ mcpReq }: ServerContext): Line {
 }
 
 /** The handlers are our own, not `registerTool`'s, so that repair, errors and schemas are the pipeline's alone. */
-function createServer(service: Service): McpServer {
+export function createServer(service: Service): McpServer {
   const mcp = new McpServer({ name: 'pve-mcp', title: 'Proxmox VE', version: VERSION }, { instructions: INSTRUCTIONS });
   const { server } = mcp;
   server.registerCapabilities({ tools: { listChanged: false } });

@@ -14,6 +14,8 @@ const LONGEST_HOURS = 24;
 const OPTIONS = [
   'BatchMode=yes',
   'StrictHostKeyChecking=yes',
+  // Or ssh adds to known_hosts whatever further keys a node announces.
+  'UpdateHostKeys=no',
   'ConnectTimeout=15',
   'ServerAliveInterval=15',
   'ServerAliveCountMax=4',

@@ -1,0 +1,28 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { text } from 'node:stream/consumers';
+import { onTestFinished } from 'vitest';
+import type { Simulator } from '../../../src/sim/index.ts';
+
+/** For `vi.waitFor`, on a loaded machine. */
+export const PATIENTLY = { timeout: 120_000 };
+
+export function installed(path: string, remedy: string) {
+  if (!existsSync(path)) throw new Error(`${path} is missing. Run: ${remedy}`);
+  return path;
+}
+
+/** Runs a program with no environment but `env`, so that it meets no proxy and no real cluster's settings. */
+export async function run(program: string, args: string[], env: Record<string, string | undefined> = {}) {
+  const child = spawn(program, args, { env, stdio: ['ignore', 'pipe', 'pipe'] });
+  onTestFinished(() => void child.kill());
+  const [stdout, stderr] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
+  return { code: child.exitCode, stdout, stderr, output: stdout + stderr };
+}
+
+/** Shortens the tasks of a simulator that runs in real time. */
+export function brisk(sim: Simulator) {
+  Object.assign(sim.timings, Object.fromEntries(Object.keys(sim.timings).map((key) => [key, 20])));
+  return sim;
+}
