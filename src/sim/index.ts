@@ -1,4 +1,5 @@
 export type { SimClock, SimTimings } from './clock.ts';
+export { PveError } from './errors.ts';
 export type { FaultEffect, SimFault, SimRequest } from './http/faults.ts';
 export type { Acl } from './model/access.ts';
 export type { BackupSpec, VolumeSpec } from './model/archives.ts';

@@ -49,6 +49,12 @@ for (const shell of ['dash', 'bash', 'busybox']) {
       }
     });
 
+    test.skipIf(!fs.existsSync('/proc/version'))('reads from an offset in a file that states no size', () => {
+      const all = fs.readFileSync('/proc/version');
+      const { stdout, stderr } = guestWith(shell).run('/proc/version', { action: 'read', args: [6, 20] });
+      expect([String(stdout), String(stderr)]).toEqual([`${all.length}\n${all.toString('utf8', 6, 26)}`, '']);
+    });
+
     test('replaces a file only at the commit, keeps owner and mode, and bears repeats', () => {
       const { put, commit, file, listing } = guestWith(shell);
       fs.writeFileSync(file, 'old');

@@ -2,12 +2,15 @@
  * The steps of `steps.ts` in POSIX `sh`, as `ACTION PATH ARGUMENT…`.
  *
  * - A link is followed, so that it stays a link. The dot protects final newlines in its target.
+ * - A read uses `stat` and `dd`, since BusyBox's `wc` and `tail` would go through the whole file for each page. Files
+ *   in /proc state no size, and are counted.
  * - The draft lies in a folder of our own beside the file, and is used from inside it: whoever owns the file's folder
  *   cannot swap it for a link while root writes to it.
  * - GNU's `cp` also carries ACLs and the SELinux label over.
  */
 export const UNIX_SCRIPT = `action=$1 file=$2
 fail() { printf '%s\\n' "$2" >&2; exit "$1"; }
+about() { stat -c "$1" "$file" 2>/dev/null || stat -f "$2" "$file"; }
 hops=0
 while [ -L "$file" ]; do
   [ $((hops += 1)) -le 40 ] || fail 1 'too many levels of symbolic links'
@@ -17,8 +20,12 @@ done
 [ ! -e "$file" ] || [ -f "$file" ] || exit 65
 if [ "$action" = read ]; then
   [ -e "$file" ] || exit 66
-  wc -c <"$file" || exit 1
-  tail -c "+$(($3 + 1))" "$file" | head -c "$4"
+  size=$(about %s %z 2>/dev/null)
+  case $size in ''|0|*[!0-9]*) wc -c <"$file" || exit 1;; *) echo "$size";; esac
+  {
+    [ "$3" = 0 ] || dd bs=1 skip=$(($3 - 1)) count=1 >/dev/null 2>&1 || fail 1 'dd cannot seek to that offset'
+    head -c "$4"
+  } <"$file"
   exit
 fi
 [ -d "\${file%/*}/" ] || exit 66
@@ -26,7 +33,6 @@ work=\${file%/*}/.pve-mcp-$3
 enter() { [ ! -L "$work" ] && cd "$work" && [ -O . ] || fail 1 'the draft was removed or replaced'; }
 leave() { rm -f draft && cd / && rmdir "$work"; }
 holds() { [ -f "$1" ] && sum=$({ sha256sum || sha256 -q || openssl dgst -sha256 -r; } <"$1" 2>/dev/null) && [ "\${sum%% *}" = "$wanted" ]; }
-about() { stat -c "$1" "$file" 2>/dev/null || stat -f "$2" "$file"; }
 umask 077
 case $action in
 put)

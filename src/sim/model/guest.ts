@@ -120,6 +120,8 @@ export interface SimGuest {
   screen?: SimScreen;
   /** Takes console connections instead of the emulated VNC server. */
   vnc?: (connection: Duplex, password: string) => void;
+  /** Answers calls such as `exec` instead of the emulated agent, with the reply's `data` or a `PveError`. */
+  agentApi?: (endpoint: string, params: unknown) => Promise<unknown>;
   /** Sizes of detached volumes, which `unusedN` does not state. */
   detachedSizes: Record<string, number>;
   /** A container that was suspended, and so can be resumed. */

@@ -4,7 +4,7 @@ import { fail } from '../errors.ts';
 import type { SimGuest } from '../model/guest.ts';
 import { MIB } from '../model/property-string.ts';
 import { hasParent, isDirectory, readFile } from '../os/files.ts';
-import { AGENT_PATH, checkIntact, reachAgent } from './agent.ts';
+import { AGENT_PATH, checkIntact, reachAgent, replaceable } from './agent.ts';
 
 const MAX_READ_BYTES = 16 * MIB;
 const MS_PER_MIB = 15_000 / 16;
@@ -76,4 +76,4 @@ const write = route({
   },
 });
 
-export const agentFileRoutes: Route[] = [read, write];
+export const agentFileRoutes: Route[] = [read, write].map(replaceable);

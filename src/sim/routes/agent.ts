@@ -17,13 +17,32 @@ const NOT_RUNNING = 'QEMU guest agent is not running';
 const mayAsk = { ...onGuest('VM.GuestAgent.Audit', 'VM.GuestAgent.Unrestricted'), anyOfIn8: ['VM.Monitor'] };
 const mayExecute = { ...onGuest('VM.GuestAgent.Unrestricted'), anyOfIn8: ['VM.Monitor'] };
 
-/** The checks and the ping that precede every agent command. */
-export async function reachAgent({ cluster, node, vmid }: Call): Promise<SimGuest> {
+function guestWithAgent({ cluster, node, vmid }: Call): SimGuest {
   const guest = cluster.guest({ kind: 'qemu', node, vmid });
-  const { agent, boot, config } = guest;
+  const { config } = guest;
   if (config.agent === undefined) fail('No QEMU guest agent configured');
   if (!isRunning(guest)) fail(`VM ${vmid} is not running`);
   if (!/^(1|on|yes|true)$/i.test(parseProperties(config.agent, 'enabled').enabled ?? '')) fail(NOT_RUNNING);
+  return guest;
+}
+
+/** Lets a guest's `agentApi` answer a call that has passed Proxmox's own checks. */
+export function replaceable(emulated: Route): Route {
+  const endpoint = emulated.path.slice(AGENT_PATH.length + 1);
+  return {
+    ...emulated,
+    handle(call) {
+      const { agentApi } = guestWithAgent(call);
+      return agentApi ? agentApi(endpoint, call.params) : emulated.handle(call);
+    },
+  };
+}
+
+/** The checks and the ping that precede every agent command. */
+export async function reachAgent(call: Call): Promise<SimGuest> {
+  const { cluster } = call;
+  const guest = guestWithAgent(call);
+  const { agent, boot } = guest;
   const booted = cluster.now() >= boot.at + cluster.timings.boot;
   if (guest.state === 'running' && booted && agent.installed && !agent.deaf && !boot.missedPings) return guest;
   boot.missedPings = Math.max(0, boot.missedPings - 1);
@@ -169,4 +188,4 @@ export const agentRoutes: Route[] = [
   question('GET', 'get-osinfo', (guest) => (guest.os === 'windows' ? WINDOWS : LINUX)),
   question('GET', 'get-fsinfo', filesystems),
   question('GET', 'get-host-name', (guest) => ({ 'host-name': hostnameOf(guest) })),
-];
+].map(replaceable);
