@@ -104,7 +104,11 @@ test.each(['drop-request', 'drop-reply', 'cut-body', 'stall', { status: 596, rea
     const { ok, sim } = await startLab();
     sim.fault({ path: /resources/, effect });
     expect((await ok('pve_list')).total).toBe(5);
-    expect(sim.requests).toHaveLength(2);
+    expect(sim.requests.map(({ path }) => path).sort()).toEqual([
+      '/access/permissions',
+      '/cluster/resources',
+      '/cluster/resources',
+    ]);
   },
 );
 
