@@ -5,49 +5,51 @@ import type { ListedGuest } from '../../inventory.ts';
 import { askGuests, askNodes, warnIfHidden } from '../../survey/gaps.ts';
 import { readTasks, type TaskRow } from '../../tasks.ts';
 import { atMost, type Check, type Patient, whole } from '../check.ts';
-import { onGuests, selectorOf } from '../finding.ts';
+import { onGuests, selectorOf, type ToolCall } from '../finding.ts';
 import { CONSOLE_TASK } from './tasks.ts';
 
 /** As many as `readTasks` gives. */
 const MOST_ACTIVE = 100;
 
+function inState(guests: readonly ListedGuest[], states: RegExp): { guest: ListedGuest; seen: string }[] {
+  return guests
+    .filter(({ state }) => states.test(state))
+    .map((guest) => ({ guest, seen: `state ${guest.state} on ${guest.node}` }));
+}
+
+function resume(guests: ListedGuest[]): ToolCall {
+  return { tool: 'pve_power', args: { vmid: selectorOf(guests.slice(0, 50)), action: 'resume' } };
+}
+
 export const ioErrors: Check = {
   name: 'io_errors',
   run: (_, { live }) =>
-    onGuests(
-      live.guests
-        .filter(({ state }) => state === 'io-error')
-        .map((guest) => ({ guest, seen: `state io-error on ${guest.node}` })),
-      (guests) => ({
-        severity: 'critical',
-        problem: 'paused by a failed disk access',
-        fix: { tool: 'pve_power', args: { vmid: selectorOf(guests.slice(0, 50)), action: 'resume' } },
-        fixChanges: true,
-        advice:
-          'Its storage is full or was lost. Put that right first, or it pauses again. Stopping it loses unwritten data.',
-      }),
-    ),
+    onGuests(inState(live.guests, /^io-error$/), (guests) => ({
+      severity: 'critical',
+      problem: 'paused by a failed disk access',
+      fix: resume(guests),
+      fixChanges: true,
+      advice:
+        'Its storage is full or was lost. Put that right first, or it pauses again. Stopping it loses unwritten data.',
+    })),
 };
 
 /** A VM that runs for Proxmox, but whose CPUs stand still. A backup or a migration pauses it for a moment. */
 export const halted: Check = {
   name: 'halted',
   run(_, { live }) {
-    const inState = (states: RegExp): { guest: ListedGuest; seen: string }[] =>
-      live.guests
-        .filter(({ state, lock }) => states.test(state) && !lock)
-        .map((guest) => ({ guest, seen: `state ${guest.state} on ${guest.node}` }));
+    const unlocked = live.guests.filter(({ lock }) => !lock);
     return [
-      ...onGuests(inState(/^(internal-error|guest-panicked|watchdog|shutdown)$/), (_, { vmid }) => ({
+      ...onGuests(inState(unlocked, /^(internal-error|guest-panicked|watchdog|shutdown)$/), (_, { vmid }) => ({
         severity: 'critical',
         problem: 'has crashed or halted',
         fix: { tool: 'pve_console', args: { vmid: String(vmid) } },
         advice: 'Read its screen first: stopping and starting it clears that.',
       })),
-      ...onGuests(inState(/^paused$/), (guests) => ({
+      ...onGuests(inState(unlocked, /^paused$/), (guests) => ({
         severity: 'warning',
         problem: 'is paused, and answers nothing',
-        fix: { tool: 'pve_power', args: { vmid: selectorOf(guests.slice(0, 50)), action: 'resume' } },
+        fix: resume(guests),
         fixChanges: true,
         advice: 'Resume it only if it is meant to run.',
       })),
