@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import type { Simulator } from '../../src/sim/index.ts';
 import { spawnServer } from '../support/binary.ts';
 import { checkedSimulator, envFor, scratchFolder } from '../support/lab.ts';
+import { READINESS_REQUESTS, STEP_REQUESTS } from '../support/provision-steps.ts';
 
 async function quickCluster() {
   const sim = await checkedSimulator();
@@ -39,31 +40,24 @@ const writesTo = ({ requests }: Simulator) =>
 
 const WEB = { from: 'tpl-deb', name: 'web-b', node: 'elm', tags: ['x'], cores: 4, disk: '+5G', run: 'echo once' };
 
-test.each<[string, RegExp, number]>([
-  ['POST', /clone$/, 0],
-  ['PUT', /config$/, 0],
-  ['POST', /migrate$/, 0],
-  ['PUT', /config$/, 1],
-  ['PUT', /resize$/, 0],
-  ['POST', /start$/, 0],
-  ['GET', /get-osinfo$/, 0],
-  ['POST', /agent\/exec$/, 0],
-  ['GET', /network-get-interfaces$/, 0],
-])('provision killed at %s %s (%i) finishes without a twin', async (method, path, skip) => {
-  const sim = await quickCluster();
-  const before = sim.state().guests;
+test.each([...STEP_REQUESTS, ...READINESS_REQUESTS])(
+  'provision killed at %s %s (%i) finishes without a twin',
+  async (method, path, skip) => {
+    const sim = await quickCluster();
+    const before = sim.state().guests;
 
-  expect(await repeatAfterKill(sim, 'pve_provision', WEB, { method, path, skip })).toMatchObject({ status: 'done' });
-  const { 100: made, ...others } = sim.state().guests;
-  expect(others).toEqual(before);
-  expect(made).toMatchObject({
-    node: 'elm',
-    state: 'running',
-    config: { cores: '4', scsi0: expect.stringMatching(/size=25G/) },
-  });
-  expect(writesTo(sim)).toHaveLength(6);
-  expect(sim.guest(100).executed.filter(({ argv }) => argv.includes('echo once'))).toHaveLength(1);
-});
+    expect(await repeatAfterKill(sim, 'pve_provision', WEB, { method, path, skip })).toMatchObject({ status: 'done' });
+    const { 100: made, ...others } = sim.state().guests;
+    expect(others).toEqual(before);
+    expect(made).toMatchObject({
+      node: 'elm',
+      state: 'running',
+      config: { cores: '4', scsi0: expect.stringMatching(/size=25G/) },
+    });
+    expect(writesTo(sim)).toHaveLength(6);
+    expect(sim.guest(100).executed.filter(({ argv }) => argv.includes('echo once'))).toHaveLength(1);
+  },
+);
 
 test('provision killed while sending its script reports the guest, and does not send it again', async () => {
   const sim = await quickCluster();

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { type Lab, startLab } from '../support/lab.ts';
+import { READINESS_REQUESTS, STEP_REQUESTS } from '../support/provision-steps.ts';
 
 const TOOL = 'pve_provision';
 const WEB = { from: 'tpl-deb', name: 'web-b', timeout: 3600 };
@@ -67,15 +68,6 @@ test.each<[string, string, (sim: Sim) => void, typeof WHOLE?]>([
   },
 );
 
-const STEP_REQUESTS: [string, RegExp, number][] = [
-  ['POST', /clone$/, 0],
-  ['PUT', /config$/, 0],
-  ['POST', /migrate$/, 0],
-  ['PUT', /config$/, 1],
-  ['PUT', /resize$/, 0],
-  ['POST', /start$/, 0],
-];
-
 test.each(STEP_REQUESTS)('a lost reply to %s %s (%i) is traced', async (method, path, skip) => {
   const { ok, sim, writes } = await startLab();
   const before = sim.state();
@@ -97,29 +89,26 @@ async function stopAt(lab: Lab, fault: { method: string; path: RegExp; skip?: nu
 }
 
 describe('the server stops', () => {
-  test.each<[string, RegExp, number]>([
-    ...STEP_REQUESTS,
-    ['GET', /get-osinfo$/, 0],
-    ['POST', /agent\/exec$/, 0],
-    ['GET', /network-get-interfaces$/, 0],
-    ['POST', /agent\/exec$/, 1],
-  ])('at %s %s (%i): pve_wait changes nothing, and repeating finishes without a twin', async (method, path, skip) => {
-    const lab = await startLab();
-    const before = lab.sim.state();
-    const { next, handle } = await stopAt(lab, { method, path, skip }, WHOLE);
-    const sent = lab.writes().length;
-    const seen = await next.ok('pve_wait', { handle, timeout: 600 });
-    expect(lab.writes()).toHaveLength(sent);
-    expect(seen.status).toBe(sent === 8 ? 'done' : 'interrupted');
-    const result = sent === 8 ? seen : await next.ok(TOOL, WHOLE);
-    expect(result).toMatchObject({
-      status: 'done',
-      change: handle,
-      results: [{ vmid: 100, verified: true, stdout: 'once\n' }],
-    });
-    expectFinished(lab.sim, before);
-    expect(lab.writes(/^(?!.*agent)/)).toHaveLength(6);
-  });
+  test.each<[string, RegExp, number]>([...STEP_REQUESTS, ...READINESS_REQUESTS, ['POST', /agent\/exec$/, 1]])(
+    'at %s %s (%i): pve_wait changes nothing, and repeating finishes without a twin',
+    async (method, path, skip) => {
+      const lab = await startLab();
+      const before = lab.sim.state();
+      const { next, handle } = await stopAt(lab, { method, path, skip }, WHOLE);
+      const sent = lab.writes().length;
+      const seen = await next.ok('pve_wait', { handle, timeout: 600 });
+      expect(lab.writes()).toHaveLength(sent);
+      expect(seen.status).toBe(sent === 8 ? 'done' : 'interrupted');
+      const result = sent === 8 ? seen : await next.ok(TOOL, WHOLE);
+      expect(result).toMatchObject({
+        status: 'done',
+        change: handle,
+        results: [{ vmid: 100, verified: true, stdout: 'once\n' }],
+      });
+      expectFinished(lab.sim, before);
+      expect(lab.writes(/^(?!.*agent)/)).toHaveLength(6);
+    },
+  );
 
   test('among several guests', async () => {
     const lab = await startLab();
