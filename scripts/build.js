@@ -1,8 +1,12 @@
 import { chmodSync, rmSync } from 'node:fs';
 import { build } from 'esbuild';
+import { buildDashboard } from './build-dashboard.js';
+import { writeNotices } from './notices.js';
 
 rmSync('dist', { recursive: true, force: true });
-await build({
+const dashboard = await buildDashboard();
+const server = await build({
+  metafile: true,
   entryPoints: { 'pve-mcp': 'src/cli/main.ts' },
   outdir: 'dist',
   bundle: true,
@@ -19,3 +23,4 @@ await build({
   logLevel: 'warning',
 });
 chmodSync('dist/pve-mcp.js', 0o755);
+writeNotices([server.metafile, dashboard?.metafile].filter(Boolean));

@@ -16,6 +16,9 @@ PVE_ALLOW_WRITES and others. docs/settings.md lists them.
 
 /** Each command is loaded only when it runs, so that serving starts fast. */
 const COMMANDS: Record<string, (args: string[]) => Promise<void>> = {
+  serve: async (args) => (await import('./serve.ts')).serveCommand(args),
+  setup: async (args) => (await import('./setup/setup.ts')).setupCommand(args),
+  doctor: async (args) => (await import('./doctor/doctor.ts')).doctorCommand(args),
   async demo(args) {
     parseArgs({ args });
     await (await import('./demo.ts')).playDemo();
@@ -28,6 +31,7 @@ const COMMANDS: Record<string, (args: string[]) => Promise<void>> = {
 
 async function main(args: string[]): Promise<void> {
   const [first = '', ...rest] = args;
+  if (['serve', 'setup', 'doctor'].includes(first)) return COMMANDS[first]?.(rest);
   if (args.includes('--help') || args.includes('-h')) return void process.stdout.write(HELP);
   if (first === '--version') return void process.stdout.write(`${VERSION}\n`);
   if (Object.hasOwn(COMMANDS, first)) return COMMANDS[first]?.(rest);

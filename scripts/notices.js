@@ -1,0 +1,2 @@
+/** Takes esbuild's metafiles. */
+export function writeNotices(_metafiles) {}

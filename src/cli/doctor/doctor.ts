@@ -1,0 +1,3 @@
+export function doctorCommand(_args: string[]): Promise<void> {
+  throw new Error('doctor is not built yet');
+}
