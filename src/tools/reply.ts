@@ -9,12 +9,17 @@ import { defineView, MAX_CHARACTERS, type Shrunk, type View } from './view.ts';
 
 const MAX_WARNINGS = 10;
 
+/** For a result that the dashboard reads. At three bytes a character, it stays under the 10 MiB that clients accept. */
+const MAX_DISPLAY_CHARACTERS = 3_000_000;
+
 /** What MCP and the command line send on. A failure has text only. */
 export interface Reply {
   text: string;
   result?: Result;
   /** Base64. It is not part of the result, and does not count towards its size. */
   png?: string;
+  /** Numbers for the dashboard to draw. Like `png`, it is not part of the result. */
+  chart?: unknown;
   /** The text is a question for the person, and this token must come back with the answer. */
   askPerson?: string;
 }
@@ -77,8 +82,8 @@ function render(result: Result, view: View, ofChange: boolean): Rendered {
   return { result, text: lines.join('\n') };
 }
 
-function fits({ text, result }: Rendered): boolean {
-  return text.length <= MAX_CHARACTERS && JSON.stringify(result).length <= MAX_CHARACTERS;
+function fits({ text, result }: Rendered, limit: number): boolean {
+  return text.length <= limit && JSON.stringify(result).length <= limit;
 }
 
 /** The last resort, for any shape: shorter strings, fewer items. */
@@ -91,11 +96,11 @@ function clipEverywhere(value: unknown, room: number): unknown {
 }
 
 /** The fullest reply that fits, found by bisection. */
-function fullest(withRoom: (room: number) => Rendered): Rendered {
+function fullest(limit: number, withRoom: (room: number) => Rendered): Rendered {
   let [low, high] = [1, MAX_CHARACTERS];
   while (low < high) {
     const room = Math.ceil((low + high) / 2);
-    if (fits(withRoom(room))) low = room;
+    if (fits(withRoom(room), limit)) low = room;
     else high = room - 1;
   }
   return withRoom(low);
@@ -109,15 +114,17 @@ function limitWarnings({ warnings, ...result }: Result): Result {
 }
 
 export function replyOf(
-  { result: { png, ...result }, view }: Answer,
+  { result: { png, chart, ...result }, view }: Answer,
   clean: (text: string) => string,
   ofChange: boolean,
+  forDisplay = false,
 ): Reply {
-  return { ...fitted({ result, view }, clean, ofChange), png: typeof png === 'string' ? png : undefined };
+  const limit = forDisplay ? MAX_DISPLAY_CHARACTERS : MAX_CHARACTERS;
+  return { ...fitted({ result, view }, clean, ofChange, limit), png: typeof png === 'string' ? png : undefined, chart };
 }
 
 /** Cleans every string, then cuts the result to size. In that order, so that a cut cannot split a secret. */
-function fitted(answer: Answer, clean: (text: string) => string, ofChange: boolean): Reply {
+function fitted(answer: Answer, clean: (text: string) => string, ofChange: boolean, limit: number): Reply {
   const whole = limitWarnings(callResult.parse(mapStringsExcept(answer.result, clean, answer.view.verbatim)));
   const view = COMMON_VIEWS[whole.status] ?? answer.view;
   const shrunk = (room: number): Rendered => {
@@ -125,11 +132,11 @@ function fitted(answer: Answer, clean: (text: string) => string, ofChange: boole
     return render(withWarnings(kept, note ? [note] : []), view, ofChange);
   };
   const roomiest = shrunk(MAX_CHARACTERS);
-  if (fits(roomiest)) return roomiest;
-  const smaller = view.shrink ? fullest(shrunk) : roomiest;
-  if (fits(smaller)) return smaller;
+  if (fits(roomiest, limit)) return roomiest;
+  const smaller = view.shrink ? fullest(limit, shrunk) : roomiest;
+  if (fits(smaller, limit)) return smaller;
   const note = 'long values were cut to fit. Ask for less at a time.';
-  return fullest((room) =>
+  return fullest(limit, (room) =>
     render(withWarnings(callResult.parse(clipEverywhere(smaller.result, room)), [note]), view, ofChange),
   );
 }

@@ -10,7 +10,7 @@ export interface View {
   /** Fields that must be exact, and so keep their terminal escapes and secrets, also in the job's record. */
   verbatim?: readonly string[];
   text(result: Result): string;
-  /** A smaller result, and a note on how to get the rest. `room` runs from 0 to the size limit; more never gives less. */
+  /** A smaller result, and a note on how to get the rest. `room` runs from 0 to `MAX_CHARACTERS`; more never gives less. */
   shrink?(result: Result, room: number): Shrunk<Result>;
 }
 

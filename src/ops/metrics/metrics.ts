@@ -11,11 +11,12 @@ import { byField, type Row } from '../lists/listing.ts';
 import { openScope } from '../lists/scope.ts';
 import { askGuests, askNodes, fromNode, warnOfHiddenGuests } from '../survey/gaps.ts';
 import { watchingNodes } from '../survey/node-watch.ts';
-import { type History, LONGEST_PERIOD, type Metric, readHistory, summary } from './history.ts';
+import { type Curve, type History, LONGEST_PERIOD, type Metric, readHistory, summary } from './history.ts';
 
 /** Each costs up to three requests of up to 1,440 samples. */
 const MOST_GUESTS = 200;
 const MOST_ROWS = 25;
+const MOST_CURVES = 6;
 
 const rows = z.array(z.record(z.string(), z.unknown()));
 
@@ -31,7 +32,15 @@ export const metricsResult = guestSummary.partial().extend({
 });
 
 type MetricsResult = z.infer<typeof metricsResult>;
-type Fields = Omit<MetricsResult, 'since'>;
+/** `curves` are of the one subject, or of the first `items`. */
+type Fields = Omit<MetricsResult, 'since'> & { curves: Curve[] };
+
+/** What the dashboard draws. It holds numbers only, and a model never sees it. */
+interface Chart {
+  from: number;
+  to: number;
+  curves: Curve[];
+}
 
 export interface MetricsQuery {
   vmid?: string;
@@ -41,28 +50,31 @@ export interface MetricsQuery {
   sort: Metric;
 }
 
-function one(context: Context, { metrics, series, coverage }: History): Fields {
+function one(context: Context, history: History): Fields {
+  const { metrics, series, coverage } = history;
   if (coverage === 0) context.warn('Proxmox has no samples of this period: it was off, or did not report.');
   else if (coverage < 0.9)
     context.warn(`only ${Math.round(100 * coverage)}% of the period has samples; the figures are of that part.`);
-  return { metrics, series: coverage > 0 ? series : [] };
+  return { metrics, series: coverage > 0 ? series : [], curves: [history.curve()] };
 }
 
-function ranked(context: Context, histories: [Row, History][], sort: Metric): Row[] {
+function ranked(context: Context, histories: [Row, History][], sort: Metric): Fields {
   const empty = histories.filter(([, { coverage }]) => coverage === 0).map(([row]) => String(row.vmid ?? row.node));
   if (empty.length > 0) context.warn(`no samples of this period for ${some(empty)}: off, or not reporting.`);
-  const items = histories.map(([subject, { metrics }]) => {
-    const columns = Object.entries(metrics).flatMap(([metric, { mean, ...rest }]): [string, unknown][] => [
+  const items = histories.map(([subject, history]): [Row, History] => {
+    const columns = Object.entries(history.metrics).flatMap(([metric, { mean, ...rest }]): [string, unknown][] => [
       [metric, mean],
       ...(['cpu', 'mem', sort].includes(metric) ? Object.entries(rest) : []).map(
         ([figure, value]): [string, unknown] => [`${metric}_${figure}`, value],
       ),
     ]);
-    return { ...subject, ...Object.fromEntries(columns) };
+    return [{ ...subject, ...Object.fromEntries(columns) }, history];
   });
   if (items.length > MOST_ROWS)
     context.warn(`these are the top ${MOST_ROWS} by ${sort}. Narrow the selector to see others.`);
-  return items.sort(byField(sort, true)).slice(0, MOST_ROWS);
+  const order = byField(sort, true);
+  const top = items.sort(([a], [b]) => order(a, b)).slice(0, MOST_ROWS);
+  return { items: top.map(([row]) => row), curves: top.slice(0, MOST_CURVES).map(([, history]) => history.curve()) };
 }
 
 async function ofGuests(
@@ -88,7 +100,7 @@ async function ofGuests(
     readHistory(context, guestPath(guest), seconds),
   );
   const histories = [...read].map(([guest, history]): [Row, History] => [summaryOf(guest), history]);
-  return { items: ranked(context, histories, sort), total: all.length };
+  return { ...ranked(context, histories, sort), total: all.length };
 }
 
 async function ofNodes(context: Context, { node, sort }: MetricsQuery, seconds: number): Promise<Fields> {
@@ -99,7 +111,7 @@ async function ofNodes(context: Context, { node, sort }: MetricsQuery, seconds: 
       { node: name },
       history,
     ]);
-    return { items: ranked(context, histories, sort), total: scope.inventory.nodes.length };
+    return { ...ranked(context, histories, sort), total: scope.inventory.nodes.length };
   }
   const history = await fromNode(scope.inventory, node, () => read(node));
   if (history instanceof Failure) throw history;
@@ -113,7 +125,7 @@ async function ofGuest(context: Context, reference: string, seconds: number): Pr
   return { ...summaryOf(guest), cpus: guest.cpus, maxmem: guest.maxmem, ...one(context, history) };
 }
 
-export async function readMetrics(caller: Context, query: MetricsQuery): Promise<MetricsResult> {
+export async function readMetrics(caller: Context, query: MetricsQuery): Promise<MetricsResult & { chart: Chart }> {
   const context = watchingNodes(caller);
   const { vmid, since } = query;
   const seconds = Math.floor(context.clock.now() / 1000) - since;
@@ -126,5 +138,6 @@ export async function readMetrics(caller: Context, query: MetricsQuery): Promise
     if (!vmid) return ofNodes(context, query, seconds);
     return isSelector(vmid) ? ofGuests(context, vmid, query, seconds) : ofGuest(context, vmid, seconds);
   };
-  return { ...(await read()), since: formatTime(since * 1000) };
+  const { curves, ...fields } = await read();
+  return { ...fields, since: formatTime(since * 1000), chart: { from: since, to: since + seconds, curves } };
 }
