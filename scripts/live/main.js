@@ -1,5 +1,6 @@
 // Tries the built server on the cluster that the PVE_ variables name. See docs/testing.md.
 import { randomBytes } from 'node:crypto';
+import { devNull } from 'node:os';
 import { Report } from './report.js';
 import { startServer } from './server.js';
 import { runSteps } from './steps.js';
@@ -23,6 +24,8 @@ if (!template || !pool || !/^[\w./-]+$/.test(pool)) {
 const prefix = `pve-mcp-live-${randomBytes(4).toString('hex')}`;
 const scope = `pool:${pool} name:${prefix}-*`;
 const env = { ...process.env, PVE_SCOPE: scope, PVE_CONFIRM: 'repeat' };
+// The config file would add its clusters to the one that is named.
+if (env.PVE_HOST) env.PVE_CONFIG = devNull;
 const report = new Report(env);
 const interruption = new AbortController();
 for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => interruption.abort(new Error('interrupted')));

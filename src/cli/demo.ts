@@ -18,7 +18,7 @@ function print(text: string): void {
 export async function playDemo(): Promise<void> {
   const cluster = await startDemoCluster();
   const service = new Service(cluster.settings, { echo: () => {} });
-  const client = await connectLocally(service);
+  const client = await connectLocally(service.desk());
   const close = async (): Promise<void> => {
     await client.close();
     await service.close();

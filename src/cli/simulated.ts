@@ -1,5 +1,5 @@
 import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { devNull, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parsePort } from '../core/hosts.ts';
 import { readSettings, type Settings } from '../core/settings.ts';
@@ -25,7 +25,7 @@ export async function startDemoCluster(): Promise<{ settings: Settings; close():
   const stateDir = mkdtempSync(join(tmpdir(), 'pve-mcp-demo-'));
   process.once('exit', () => rmSync(stateDir, { recursive: true, force: true }));
   return {
-    settings: readSettings({ ...variablesFor(simulator), PVE_STATE_DIR: stateDir }),
+    settings: readSettings({ ...variablesFor(simulator), PVE_STATE_DIR: stateDir, PVE_CONFIG: devNull }),
     close: () => simulator.close(),
   };
 }

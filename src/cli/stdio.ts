@@ -6,15 +6,11 @@ import { onStop } from './stop.ts';
 export async function serveOnStdio(demo: boolean): Promise<void> {
   const simulated = demo ? await (await import('./simulated.ts')).startDemoCluster() : undefined;
   const settings = simulated?.settings ?? readSettings(process.env);
-  if (settings.connection.trust.kind === 'none') {
-    process.stderr.write(
-      'pve-mcp: PVE_VERIFY_SSL=false lets anyone on the network path take the login. Prefer PVE_FINGERPRINT.\n',
-    );
-  }
+  for (const warning of settings.warnings) process.stderr.write(`pve-mcp: ${warning}\n`);
   // A host that has closed our stderr must not end the server at its first journal record.
   process.stderr.on('error', () => {});
   const service = new Service(settings);
-  serve(service);
+  serve(service.desk());
   const stop = onStop(async () => {
     await service.close();
     await simulated?.close();

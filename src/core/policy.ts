@@ -4,15 +4,57 @@ export const EFFECTS = ['read', 'write', 'exec', 'destroy', 'admin'] as const;
 
 export type Effect = (typeof EFFECTS)[number];
 
-export const CONFIRM_MODES = ['auto', 'human', 'repeat', 'off'] as const;
+/** The strictest first. */
+export const CONFIRM_MODES = ['human', 'auto', 'repeat', 'off'] as const;
 
-/** What the administrator lets this server do. */
+/** The names or globs of one `PVE_TOOLS`; a leading `-` removes. */
+export interface ToolChoice {
+  setting: string;
+  patterns: readonly string[];
+}
+
+/** What the administrator lets a caller do on a cluster. */
 export interface Policy {
   allowWrites: boolean;
+  /** What would turn writes on, while they are off. */
+  writesSetting: string;
+  allowSsh: boolean;
   deny: readonly Effect[];
   scope?: Selector;
   protect?: Selector;
   confirm: (typeof CONFIRM_MODES)[number];
-  /** Names or globs; a leading `-` removes. */
-  tools: readonly string[];
+  /** A tool is offered if each of these leaves it. */
+  tools: readonly ToolChoice[];
+}
+
+/** The limits of one place in the settings. It leaves alone what it does not mention. */
+export type Narrowing = Partial<Policy>;
+
+function both(a: Selector, b: Selector): Selector {
+  const parts = ({ text }: Selector): string[] => text.split(';').map((part) => part.trim());
+  return {
+    text: parts(a)
+      .flatMap((first) => parts(b).map((second) => `${first} ${second}`))
+      .join('; '),
+    alternatives: a.alternatives.flatMap((first) => b.alternatives.map((second) => [...first, ...second])),
+  };
+}
+
+function either(a: Selector, b: Selector): Selector {
+  return { text: `${a.text}; ${b.text}`, alternatives: [...a.alternatives, ...b.alternatives] };
+}
+
+/** Allows only what both allow. */
+export function narrow(policy: Policy, by: Narrowing): Policy {
+  const { scope, protect } = policy;
+  return {
+    allowWrites: policy.allowWrites && by.allowWrites !== false,
+    writesSetting: (by.allowWrites === false && by.writesSetting) || policy.writesSetting,
+    allowSsh: policy.allowSsh && by.allowSsh !== false,
+    deny: [...policy.deny, ...(by.deny ?? [])],
+    scope: scope && by.scope ? both(scope, by.scope) : (scope ?? by.scope),
+    protect: protect && by.protect ? either(protect, by.protect) : (protect ?? by.protect),
+    confirm: CONFIRM_MODES.find((mode) => mode === policy.confirm || mode === by.confirm) ?? policy.confirm,
+    tools: [...policy.tools, ...(by.tools ?? [])],
+  };
 }

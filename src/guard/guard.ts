@@ -1,58 +1,46 @@
-import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
-import { formatHost } from '../core/hosts.ts';
-import { EFFECTS, type Effect } from '../core/policy.ts';
-import type { Settings } from '../core/settings.ts';
-import type { StateFolder } from '../core/state-folder.ts';
-import { Client } from '../pve/client.ts';
+import { EFFECTS, type Effect, type Policy } from '../core/policy.ts';
+import type { SshSettings } from '../core/settings.ts';
 import { Bounds } from './bounds.ts';
 import { Confirmations } from './confirmation.ts';
 import { onlyReads } from './effects.ts';
-import { Journal } from './journal.ts';
+import type { Gateway } from './gateway.ts';
+import type { Journal } from './journal.ts';
 import { NodeAccess, SSH_IS_OFF } from './node-access.ts';
-import { Redactor } from './redaction.ts';
+import type { Redactor } from './redaction.ts';
 import { type Api, openSession, type Pass } from './session.ts';
 
-export interface Surroundings {
-  state: StateFolder;
-  clock: Clock;
-  /** Gets each journal record as a line. */
-  echo(line: string): void;
-}
-
-/** The only way to a cluster. */
+/** The only way to a cluster, under one policy. */
 export class Guard {
-  readonly redactor = new Redactor();
+  readonly redactor: Redactor;
   readonly journal: Journal;
   readonly confirmations: Confirmations;
   readonly hosts: string[];
+  /** The cluster's name, where the server has several. */
+  readonly cluster?: string;
   readonly #bounds: Bounds;
-  readonly #client: Client;
+  readonly #ssh?: SshSettings;
 
   constructor(
-    private readonly settings: Settings,
-    private readonly surroundings: Surroundings,
+    private readonly gateway: Gateway,
+    private readonly policy: Policy,
   ) {
-    const { connection, policy } = settings;
-    const { state, clock } = surroundings;
-    this.hosts = connection.hosts.map(formatHost);
-    this.journal = new Journal({
-      ...surroundings,
-      redactor: this.redactor,
-      login: connection.credentials.id,
-      hosts: this.hosts,
-    });
+    const { state, clock, redactor, cluster } = gateway.surroundings;
+    this.redactor = redactor;
+    this.cluster = cluster;
+    this.hosts = gateway.hosts;
+    this.journal = gateway.journal;
     this.confirmations = new Confirmations(policy.confirm, state, clock);
     this.#bounds = new Bounds(policy);
-    this.#client = new Client(connection, clock, (secret) => this.redactor.add(secret));
+    this.#ssh = policy.allowSsh ? gateway.settings.ssh : undefined;
   }
 
   /** Why the settings refuse these effects, if they do. */
   objection(effects: readonly Effect[], overSsh = false): string | undefined {
-    const { allowWrites, deny } = this.settings.policy;
+    const { allowWrites, writesSetting, deny } = this.policy;
     if (onlyReads(effects)) return undefined;
-    if (!allowWrites) return 'this server is read-only. Its administrator can set PVE_ALLOW_WRITES=true.';
-    if (overSsh && !this.settings.ssh) return SSH_IS_OFF;
+    if (!allowWrites) return `this server is read-only. Its administrator can set ${writesSetting}.`;
+    if (overSsh && !this.#ssh) return SSH_IS_OFF;
     const denied = effects.find((effect) => deny.includes(effect));
     if (denied) return `it has the effect ${denied}, which PVE_DENY forbids.`;
     const { setting } = this.#bounds;
@@ -74,15 +62,15 @@ export class Guard {
     };
     return openSession(
       {
-        client: this.#client,
-        nodes: new NodeAccess(this.settings.ssh, this.surroundings.clock),
-        confirmsNodeSsh: this.settings.policy.confirm === 'human',
+        client: this.gateway.client,
+        nodes: new NodeAccess(this.#ssh, this.gateway.surroundings.clock),
+        confirmsNodeSsh: this.policy.confirm === 'human',
         journal: this.journal,
         bounds: this.#bounds,
-        login: this.settings.connection.credentials.id,
+        login: this.gateway.settings.connection.credentials.id,
         allow,
         allowance: () => ({
-          policy: this.settings.policy,
+          policy: this.policy,
           effects: EFFECTS.filter((effect) => !this.objection([effect])),
           paused: this.#paused(),
         }),
@@ -91,11 +79,7 @@ export class Guard {
     );
   }
 
-  close(): void {
-    this.#client.close();
-  }
-
   #paused(): boolean {
-    return this.surroundings.state.age('pause') !== undefined;
+    return this.gateway.surroundings.state.age('pause') !== undefined;
   }
 }

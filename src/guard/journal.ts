@@ -69,6 +69,7 @@ export interface JournalSetting {
   redactor: Redactor;
   login: string;
   hosts: string[];
+  cluster?: string;
   /** Gets each record too, for collection on another machine. */
   echo(line: string): void;
 }
@@ -117,11 +118,12 @@ export class Journal {
   }
 
   #record({ caller, tool, change }: Author, event: JournalEvent): unknown {
-    const { clock, redactor, login, hosts } = this.setting;
+    const { clock, redactor, login, hosts, cluster } = this.setting;
     const record = {
       format: FORMAT,
       time: new Date(clock.now()).toISOString(),
       caller,
+      cluster,
       login,
       hosts,
       tool,

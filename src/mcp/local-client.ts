@@ -1,6 +1,6 @@
 import { Client, InMemoryTransport } from '@modelcontextprotocol/client';
 import { VERSION } from '../core/version.ts';
-import type { Service } from '../tools/service.ts';
+import type { Desk } from '../tools/desk.ts';
 import { serve } from './server.ts';
 
 export interface LocalClient {
@@ -13,9 +13,9 @@ export interface LocalClient {
 }
 
 /** An MCP client connected to a server in this process. */
-export async function connectLocally(service: Service): Promise<LocalClient> {
+export async function connectLocally(desk: Desk): Promise<LocalClient> {
   const [ours, theirs] = InMemoryTransport.createLinkedPair();
-  const server = serve(service, theirs);
+  const server = serve(desk, theirs);
   const client = new Client({ name: 'pve-mcp-demo', version: VERSION });
   await client.connect(ours);
   return {

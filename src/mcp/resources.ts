@@ -1,9 +1,9 @@
 import { type McpServer, ProtocolError, ProtocolErrorCode, type ServerContext } from '@modelcontextprotocol/server';
 import * as z from 'zod';
 import { quote } from '../core/text.ts';
+import type { Desk, Line } from '../tools/desk.ts';
 import { PROMPTS, toolsNamedBy } from '../tools/prompts.ts';
 import type { Reply } from '../tools/reply.ts';
-import type { Line, Service } from '../tools/service.ts';
 
 const TEXT = 'text/plain';
 const GUEST_PREFIX = 'pve://guests/';
@@ -29,24 +29,18 @@ function invalid(message: string): ProtocolError {
 }
 
 /** Resources, prompts and their completion. All reading is by the tools, so the same policy and limits apply. */
-export function serveResources(
-  { server }: McpServer,
-  service: Service,
-  lineTo: (context: ServerContext) => Line,
-): void {
-  const isOffered = (name: string): boolean => service.offered.some((tool) => tool.name === name);
+export function serveResources({ server }: McpServer, desk: Desk, lineTo: (context: ServerContext) => Line): void {
+  const isOffered = (name: string): boolean => desk.offered.some((tool) => tool.name === name);
   const call = async (
     name: string,
     args: Record<string, unknown>,
     context: ServerContext,
   ): Promise<Reply | undefined> => {
-    const tool = isOffered(name) ? service.toolNamed(name) : undefined;
-    return tool && service.call(tool, args, lineTo(context));
+    const tool = isOffered(name) ? desk.toolNamed(name) : undefined;
+    return tool && desk.call(tool, args, lineTo(context));
   };
   const prompts = () =>
-    PROMPTS.filter(
-      (prompt) => toolsNamedBy(prompt).every(isOffered) && (!prompt.needsAdmin || service.allows('admin')),
-    );
+    PROMPTS.filter((prompt) => toolsNamedBy(prompt).every(isOffered) && (!prompt.needsAdmin || desk.allows('admin')));
 
   server.registerCapabilities({ resources: { listChanged: false }, prompts: { listChanged: false }, completions: {} });
 

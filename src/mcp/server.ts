@@ -9,13 +9,10 @@ import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/s
 import { didYouMean, quote } from '../core/text.ts';
 import { VERSION } from '../core/version.ts';
 import { INSTRUCTIONS } from '../tools/catalog.ts';
-import type { Line, Service } from '../tools/service.ts';
+import type { Desk, Line } from '../tools/desk.ts';
 import { definitionOf } from './definitions.ts';
 import { personBehind, questionResult } from './person.ts';
 import { serveResources } from './resources.ts';
-
-/** Whoever started the process. */
-const LOCAL_CALLER = 'local';
 
 /** Room for the largest file, even if JSON escapes each byte of it. The SDK's default ends the connection at 10 MiB. */
 const MAX_MESSAGE_BYTES = 100 * 1024 * 1024;
@@ -27,38 +24,38 @@ function lineTo({ mcpReq }: ServerContext): Line {
     // A caller who has gone misses nothing by missing progress.
     mcpReq.notify({ method: 'notifications/progress', params: { progressToken, ...progress } }).catch(() => {});
   };
-  return { caller: LOCAL_CALLER, signal: mcpReq.signal, onProgress };
+  return { signal: mcpReq.signal, onProgress };
 }
 
 /** The handlers are our own, not `registerTool`'s, so that repair, errors and schemas are the pipeline's alone. */
-export function createServer(service: Service): McpServer {
+export function createServer(desk: Desk): McpServer {
   const mcp = new McpServer({ name: 'pve-mcp', title: 'Proxmox VE', version: VERSION }, { instructions: INSTRUCTIONS });
   const { server } = mcp;
   server.registerCapabilities({ tools: { listChanged: false } });
-  server.setRequestHandler('tools/list', () => ({ tools: service.offered.map(definitionOf) }));
+  server.setRequestHandler('tools/list', () => ({ tools: desk.offered.map(definitionOf) }));
   server.setRequestHandler('tools/call', async ({ params }, context) => {
-    const tool = service.toolNamed(params.name);
+    const tool = desk.toolNamed(params.name);
     if (!tool) {
       const suggestion = didYouMean(
         params.name,
-        service.offered.map(({ name }) => name),
+        desk.offered.map(({ name }) => name),
       );
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${quote(params.name)}.${suggestion}`);
     }
     const line = { ...lineTo(context), person: personBehind(mcp, context) };
-    const { text, result, png, askPerson } = await service.call(tool, params.arguments ?? {}, line);
+    const { text, result, png, askPerson } = await desk.call(tool, params.arguments ?? {}, line);
     if (askPerson) return questionResult(text, askPerson);
     const images = png ? [{ type: 'image' as const, mimeType: 'image/png', data: png }] : [];
     const content = [{ type: 'text' as const, text }, ...images];
     return result ? { content, structuredContent: result } : { content, isError: true };
   });
-  serveResources(mcp, service, lineTo);
+  serveResources(mcp, desk, lineTo);
   return mcp;
 }
 
 /** Serves both protocol eras, on stdio unless another transport is given. */
-export function serve(service: Service, transport?: Transport): { close(): Promise<void> } {
-  return serveStdio(() => createServer(service), {
+export function serve(desk: Desk, transport?: Transport): { close(): Promise<void> } {
+  return serveStdio(() => createServer(desk), {
     transport: transport ?? new StdioServerTransport(undefined, undefined, { maxBufferSize: MAX_MESSAGE_BYTES }),
   });
 }

@@ -106,7 +106,7 @@ export function stepLine({ action, before, after, at_stake }: PlanStep): string 
   return `- ${inline(action)}${values}${at_stake ? `\n  ${inline(at_stake)}` : ''}`;
 }
 
-function questionOf({ approval, guests, steps }: Judged, plan: PlanStep[]): string {
+function questionOf({ approval, guests, steps }: Judged, plan: PlanStep[], cluster?: string): string {
   // If not all fit, those that lose something are the ones to show.
   const loses = steps.map(({ request }) => request !== undefined && judge(request).effects.has('destroy'));
   const shown =
@@ -116,7 +116,7 @@ function questionOf({ approval, guests, steps }: Judged, plan: PlanStep[]): stri
   const rest = plan.length - SHOWN_STEPS;
   const more = rest > 0 ? [`- and ${rest} more steps. All guests: ${some(guests.map(label), 200)}`] : [];
   return [
-    `The assistant asks to ${approval.concerns.join('; and to ')}.`,
+    `${cluster ? `On the cluster ${cluster}, the` : 'The'} assistant asks to ${approval.concerns.join('; and to ')}.`,
     ...shown.slice(0, SHOWN_STEPS).map(stepLine),
     ...more,
   ].join('\n');
@@ -147,7 +147,7 @@ export async function prepare(
       plan: digestOf(approval),
       question: async () => {
         plan ??= await describe(context, judged);
-        return guard.redactor.text(stripTerminalEscapes(questionOf(judged, plan)));
+        return guard.redactor.text(stripTerminalEscapes(questionOf(judged, plan, guard.cluster)));
       },
       person,
       confirm,

@@ -141,7 +141,7 @@ function describeServer({ api }: Context): ClusterStatus['server'] {
     scope: policy.scope?.text,
     protect: policy.protect?.text,
     confirm: policy.allowWrites ? policy.confirm : undefined,
-    tools: policy.tools.length > 0 ? [...policy.tools] : undefined,
+    tools: policy.tools.length > 0 ? policy.tools.flatMap(({ patterns }) => patterns) : undefined,
   };
 }
 

@@ -12,6 +12,8 @@ import type { View } from './view.ts';
 /** One call, as a tool sees it. Its `api` only reads: changes go through `jobs`. */
 export interface Call extends Context {
   readonly began: number;
+  /** The cluster's name, where the server has several. */
+  readonly cluster?: string;
   readonly jobs: Jobs;
   readonly person?: Person;
   changingTool(name: string): Tool | undefined;
@@ -29,7 +31,18 @@ interface Description {
   description: string;
   /** It is offered only with node SSH enabled. */
   overSsh?: boolean;
+  /** It reads the outcome of a change, so its text begins with the status as a change's does. */
+  givesOutcome?: boolean;
   view: View;
+}
+
+/** How a tool answers, on a server with several clusters, a call that names none. */
+interface Everywhere<Arguments> {
+  /** Describes `cluster`, by what its absence means. */
+  without: string;
+  /** If the answer has other fields than that of one cluster. */
+  view?: View;
+  run(input: Arguments, calls: Call[]): Promise<Answer>;
 }
 
 export interface Tool extends Description {
@@ -39,6 +52,7 @@ export interface Tool extends Description {
   idempotent: boolean;
   input: z.ZodObject;
   operation?: AnyOperation;
+  everywhere?: Everywhere<unknown>;
   /** Arguments as the journal may show them. */
   redact(args: unknown): unknown;
   /** Takes what `input` has parsed. */
@@ -50,6 +64,7 @@ type Input<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
 interface Reading<Shape extends z.ZodRawShape> extends Description {
   parameters: Shape;
   redact?: Tool['redact'];
+  everywhere?: Everywhere<NoInfer<Input<Shape>>>;
   /** Gives the fields of the result, or a whole answer in another tool's view. */
   read(input: Input<Shape>, call: Call): Promise<{ fields: object } | Answer>;
 }

@@ -1,5 +1,6 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { devNull } from 'node:os';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { Client as ClientV1 } from '@modelcontextprotocol/sdk/client/index.js';
@@ -9,7 +10,8 @@ import type { SimOptions } from '../../src/sim/index.ts';
 import { BINARY, spawnServer } from '../support/binary.ts';
 import { checkedSimulator, envFor, scratchFolder } from '../support/lab.ts';
 
-const run = (args: string[], env = {}) => promisify(execFile)(process.execPath, [BINARY, ...args], { env });
+const run = (args: string[], env = {}) =>
+  promisify(execFile)(process.execPath, [BINARY, ...args], { env: { PVE_CONFIG: devNull, ...env } });
 
 async function quickCluster(options?: SimOptions) {
   const sim = await checkedSimulator(options);

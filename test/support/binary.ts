@@ -1,3 +1,4 @@
+import { devNull } from 'node:os';
 import { resolve } from 'node:path';
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
@@ -12,7 +13,7 @@ export async function spawnServer(env: Record<string, string>, { args = [] as st
   const transport = new StdioClientTransport({
     command: process.execPath,
     args: [BINARY, ...args],
-    env,
+    env: { PVE_CONFIG: devNull, ...env },
     stderr: 'ignore',
   });
   const client = new Client(

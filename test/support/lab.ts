@@ -1,5 +1,5 @@
 import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { devNull, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Client, type ElicitResult, InMemoryTransport } from '@modelcontextprotocol/client';
 import { expect, onTestFinished } from 'vitest';
@@ -43,6 +43,8 @@ export function envFor(sim: Simulator, stateDir: string): Record<string, string>
     PVE_TOKEN_SECRET: sim.admin.tokenSecret,
     PVE_ALLOW_WRITES: 'true',
     PVE_STATE_DIR: stateDir,
+    // Never the clusters of whoever runs the tests.
+    PVE_CONFIG: devNull,
   };
 }
 
@@ -53,17 +55,26 @@ export function tokenEnv(sim: Simulator, acl: Record<string, string[]>, id = 'op
 export interface ServerOptions {
   env?: Env;
   era?: 'legacy' | 'modern';
+  /** One of the config file's callers. */
+  caller?: string;
   /** Answers elicitation requests. Without it, the client cannot ask. */
   person?: (question: string) => ElicitResult | Promise<ElicitResult>;
 }
 
 type CallOptions = Parameters<Client['callTool']>[1];
 
-async function startServer(clock: VirtualClock, env: Env, { era = 'legacy', person }: ServerOptions) {
+export async function startServer(clock: VirtualClock, env: Env, { era = 'legacy', person, caller }: ServerOptions) {
   const echoed: string[] = [];
-  const service = new Service(readSettings(env), { clock, echo: (line) => echoed.push(line) });
+  const settings = readSettings(env);
+  const service = new Service(settings, { clock, echo: (line) => echoed.push(line) });
   const [ours, theirs] = InMemoryTransport.createLinkedPair();
-  const server = serve(service, theirs);
+  const server = serve(
+    service.desk(
+      caller,
+      settings.callers.find(({ name }) => name === caller),
+    ),
+    theirs,
+  );
   const client = new Client(
     { name: 'test', version: '0' },
     {

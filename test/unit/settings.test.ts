@@ -1,14 +1,17 @@
 import { writeFileSync } from 'node:fs';
+import { devNull } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readSettings, SettingsError } from '../../src/core/settings.ts';
 import { scratchFolder } from '../support/lab.ts';
 
-const BASE = { PVE_HOST: 'oak', PVE_TOKEN_ID: 'mcp@pve!a', PVE_TOKEN_SECRET: 'sesame' };
+const BASE = { PVE_HOST: 'oak', PVE_TOKEN_ID: 'mcp@pve!a', PVE_TOKEN_SECRET: 'sesame', PVE_CONFIG: devNull };
+
+const cluster = (env) => readSettings({ PVE_CONFIG: devNull, ...env }).clusters[0];
 
 test('the defaults are read-only and verified', () => {
-  expect(readSettings(BASE)).toMatchObject({
+  expect(cluster(BASE)).toMatchObject({
     connection: { hosts: [{ name: 'oak', port: 8006 }], trust: { kind: 'system' }, timeoutMs: 35_000 },
     policy: { allowWrites: false },
   });
@@ -25,11 +28,11 @@ test.each([
     ],
   ],
 ])('%o', (env, hosts) => {
-  expect(readSettings({ ...BASE, ...env }).connection.hosts.map(({ name, port }) => [name, port])).toEqual(hosts);
+  expect(cluster({ ...BASE, ...env }).connection.hosts.map(({ name, port }) => [name, port])).toEqual(hosts);
 });
 
 test('pins replace verification, with or without colons', () => {
-  const { trust } = readSettings({ ...BASE, PVE_VERIFY_SSL: 'false', PVE_FINGERPRINT: 'ab'.repeat(32) }).connection;
+  const { trust } = cluster({ ...BASE, PVE_VERIFY_SSL: 'false', PVE_FINGERPRINT: 'ab'.repeat(32) }).connection;
   expect(trust).toEqual({ kind: 'pins', pins: [Array(32).fill('AB').join(':')] });
 });
 
@@ -39,8 +42,7 @@ test.each(['utf8', 'utf16le'] as const)(
     const file = join(scratchFolder(), 'secret');
     writeFileSync(file, '\ufeff "pass word"\r\n', encoding);
     expect(
-      readSettings({ PVE_HOST: 'oak', PVE_USERNAME: 'root@pam', PVE_PASSWORD_FILE: file }).connection.credentials
-        .secret,
+      cluster({ PVE_HOST: 'oak', PVE_USERNAME: 'root@pam', PVE_PASSWORD_FILE: file }).connection.credentials.secret,
     ).toBe(' "pass word"');
   },
 );
@@ -61,7 +63,7 @@ test.each([
   ['PVE_ALLOW_WRITES', 'maybe'],
   ['PVE_CONFIG', 'clusters.toml'],
 ])('%s=%j stops the start, naming it and no secret', (name, value) => {
-  const read = () => readSettings({ ...BASE, [name]: value });
+  const read = () => cluster({ ...BASE, [name]: value });
   expect(read).toThrow(name);
   expect(read).not.toThrow('sesame');
 });
@@ -70,7 +72,7 @@ test('no text but a plain yes turns writes on', () => {
   fc.assert(
     fc.property(fc.string(), (value) => {
       try {
-        return !readSettings({ ...BASE, PVE_ALLOW_WRITES: value }).policy.allowWrites || /true|1|yes|on/i.test(value);
+        return !cluster({ ...BASE, PVE_ALLOW_WRITES: value }).policy.allowWrites || /true|1|yes|on/i.test(value);
       } catch (error) {
         return error instanceof SettingsError;
       }

@@ -3,7 +3,7 @@ import { Claims } from '../../core/claims.ts';
 import type { Clock } from '../../core/clock.ts';
 import { Failure } from '../../core/errors.ts';
 import { digestOf } from '../../core/json.ts';
-import { Presence } from '../../core/presence.ts';
+import type { Presence } from '../../core/presence.ts';
 import { newId, type StateFolder } from '../../core/state-folder.ts';
 import { quote } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
@@ -29,6 +29,7 @@ export interface JobsSetting {
   clock: Clock;
   guard: Guard;
   recent: RecentChanges;
+  presence: Presence;
 }
 
 /** Starts, joins, observes and resumes jobs, for any number of processes that share a state folder. */
@@ -47,7 +48,7 @@ export class Jobs {
     // Every wait of every job listens to it.
     setMaxListeners(0, this.#closing.signal);
     const idleMs = (id: string): number | undefined => JobRecord.idleMs(state, id);
-    this.#presence = new Presence(state);
+    this.#presence = setting.presence;
     this.#owners = new Claims(state, (process) => this.#presence.isAlive(process));
     this.#calls = new Claims(state, (id) => idleMs(id) !== undefined);
     this.#reservations = new Claims(
@@ -108,7 +109,6 @@ export class Jobs {
   async close(): Promise<void> {
     this.#closing.abort();
     await Promise.all([...this.#runs.values()].map((run) => run.ended));
-    this.#presence.withdraw();
   }
 
   /** The key under which the call is known, and the job that it is: `id`, or one to join. */

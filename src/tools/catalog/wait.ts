@@ -7,7 +7,7 @@ import { timeout, waiterFor } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
 const view = defineView(taskFields, {
-  text: ({ task, node, exit_status }) => `done: task ${task} on ${node} ended ${exit_status}`,
+  text: ({ task, node, exit_status }) => `task ${task} on ${node} ended ${exit_status}`,
 });
 
 export const waitTool = defineReading({
@@ -15,6 +15,7 @@ export const waitTool = defineReading({
   title: 'Wait for work',
   description:
     "Wait for a running call or any Proxmox task; returns what the call would have. Changes nothing, safe to repeat. For a task's log use pve_logs. Others' tasks need Sys.Audit.",
+  givesOutcome: true,
   parameters: { handle: z.string().trim().describe('From a running result, or a UPID'), timeout },
   async read({ handle, timeout }, call) {
     const waiter = waiterFor(call, timeout, false);

@@ -10,7 +10,7 @@ import type { Service } from '../../../src/tools/service.ts';
 
 /** The conformance runner speaks only HTTP. This front has no login and no sessions. Returns its URL. */
 export async function startHttpFront(service: Service) {
-  const handler = createMcpHandler(() => createServer(service));
+  const handler = createMcpHandler(() => createServer(service.desk()));
   async function answer(request: IncomingMessage, response: ServerResponse) {
     const { method } = request;
     const headers = Object.entries(request.headers).map(([name, value]): [string, string] => [name, String(value)]);

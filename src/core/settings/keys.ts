@@ -1,0 +1,12 @@
+import { CALLER_KEYS } from './callers.ts';
+import { CONNECTION_KEYS } from './connection.ts';
+import { HTTP_KEYS } from './http.ts';
+import { POLICY_SETTINGS } from './policy.ts';
+import { SSH_KEYS } from './ssh.ts';
+
+/** The keys that each part of the config file takes. */
+export const KEYS: Record<'top' | 'clusters' | 'callers', readonly string[]> = {
+  top: ['state_dir', ...HTTP_KEYS],
+  clusters: [...CONNECTION_KEYS, ...POLICY_SETTINGS, ...SSH_KEYS],
+  callers: [...CALLER_KEYS, ...POLICY_SETTINGS],
+};

@@ -1,0 +1,35 @@
+import { CONFIRM_MODES, type Narrowing, type Policy } from '../policy.ts';
+import { POLICY_KEYS, parseSelector, type Selector } from '../selector.ts';
+import type { Source } from './source.ts';
+import { list, oneOf, parseBoolean } from './values.ts';
+
+export const POLICY_SETTINGS = ['allow_writes', 'deny', 'scope', 'protect', 'confirm', 'tools', 'ssh_enabled'] as const;
+
+type PolicySource = Source<(typeof POLICY_SETTINGS)[number]>;
+
+export function readNarrowing(source: PolicySource): Narrowing & Pick<Policy, 'writesSetting'> {
+  const selector = (text: string): Selector => parseSelector(text, POLICY_KEYS);
+  return {
+    allowWrites: source.read('allow_writes', parseBoolean),
+    writesSetting: source.name('allow_writes').replace(/^\w+/, '$&=true'),
+    allowSsh: source.read('ssh_enabled', parseBoolean),
+    deny: source.read('deny', (text) => list(text).map(oneOf(['exec', 'destroy', 'admin']))),
+    scope: source.read('scope', selector),
+    protect: source.read('protect', selector),
+    confirm: source.read('confirm', oneOf(CONFIRM_MODES)),
+    tools: source.read('tools', (text) => [{ setting: source.name('tools'), patterns: list(text) }]),
+  };
+}
+
+/** A cluster's own policy, in which what is not mentioned is off. */
+export function readPolicy(source: PolicySource): Policy {
+  const {
+    allowWrites = false,
+    allowSsh = false,
+    deny = [],
+    confirm = 'auto',
+    tools = [],
+    ...rest
+  } = readNarrowing(source);
+  return { ...rest, allowWrites, allowSsh, deny, confirm, tools };
+}

@@ -1,0 +1,39 @@
+import type { Clock } from '../core/clock.ts';
+import { formatHost } from '../core/hosts.ts';
+import type { ClusterSettings } from '../core/settings.ts';
+import type { StateFolder } from '../core/state-folder.ts';
+import { Client } from '../pve/client.ts';
+import { Journal } from './journal.ts';
+import type { Redactor } from './redaction.ts';
+
+export interface Surroundings {
+  state: StateFolder;
+  clock: Clock;
+  redactor: Redactor;
+  /** Gets each journal record as a line. */
+  echo(line: string): void;
+  /** The cluster's name, where the server has several. */
+  cluster?: string;
+}
+
+/** What all callers of one cluster share: its connections and its journal. Only a `Guard` sends through it. */
+export class Gateway {
+  readonly hosts: string[];
+  readonly journal: Journal;
+  readonly client: Client;
+
+  constructor(
+    readonly settings: ClusterSettings,
+    readonly surroundings: Surroundings,
+  ) {
+    const { connection } = settings;
+    const { clock, redactor } = surroundings;
+    this.hosts = connection.hosts.map(formatHost);
+    this.journal = new Journal({ ...surroundings, login: connection.credentials.id, hosts: this.hosts });
+    this.client = new Client(connection, clock, (secret) => redactor.add(secret));
+  }
+
+  close(): void {
+    this.client.close();
+  }
+}

@@ -1,0 +1,64 @@
+import { setMaxListeners } from 'node:events';
+import { type Narrowing, narrow } from '../core/policy.ts';
+import type { Presence } from '../core/presence.ts';
+import type { Gateway } from '../guard/gateway.ts';
+import { Guard } from '../guard/guard.ts';
+import { Jobs } from '../ops/jobs/jobs.ts';
+import { type RecentChanges, recentChanges } from '../ops/recent-changes.ts';
+import { TOOLS } from './catalog.ts';
+import type { Call, Tool } from './definition.ts';
+import { chosenNames } from './offer.ts';
+
+/** The parts of a call that are the same on any cluster. */
+export type Visit = Pick<Call, 'caller' | 'signal' | 'person' | 'began' | 'warn' | 'progress'>;
+
+/** One cluster under one policy: its guard, its jobs, and the tools that the policy leaves. */
+export class ClusterAccess {
+  readonly name: string;
+  readonly guard: Guard;
+  readonly jobs: Jobs;
+  readonly #recent: RecentChanges;
+  readonly #choices: { setting: string; names: Set<string> }[];
+
+  constructor(
+    private readonly gateway: Gateway,
+    narrowing: Narrowing,
+    presence: Presence,
+  ) {
+    const { state, clock } = gateway.surroundings;
+    const policy = narrow(gateway.settings.policy, narrowing);
+    this.name = gateway.settings.name;
+    this.guard = new Guard(gateway, policy);
+    this.#recent = recentChanges(state, clock);
+    this.#choices = policy.tools.map((choice) => ({ setting: choice.setting, names: chosenNames(choice) }));
+    this.jobs = new Jobs({ state, clock, presence, guard: this.guard, recent: this.#recent });
+  }
+
+  /** Why this form of a tool is not offered, if it is not. */
+  objection(tool: Tool): string | undefined {
+    const excluding = this.#choices.find(({ names }) => !names.has(tool.name));
+    return this.guard.objection(tool.effects, tool.overSsh) ?? (excluding && `${excluding.setting} leaves it out.`);
+  }
+
+  offers(name: string): boolean {
+    return TOOLS.some((tool) => tool.name === name && !this.objection(tool));
+  }
+
+  callFor(visit: Visit): Call {
+    const { state, clock, cluster } = this.gateway.surroundings;
+    // A call can wait on many requests at once.
+    setMaxListeners(0, visit.signal);
+    return {
+      ...visit,
+      cluster,
+      clock,
+      state,
+      api: this.guard.open({ signal: visit.signal }),
+      journal: this.guard.journal,
+      jobs: this.jobs,
+      recent: this.#recent,
+      changingTool: (name) => TOOLS.find((tool) => tool.name === name && tool.operation),
+      offers: (name) => this.offers(name),
+    };
+  }
+}

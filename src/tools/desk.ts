@@ -1,0 +1,119 @@
+import type { Clock } from '../core/clock.ts';
+import { Failure, toFailure } from '../core/errors.ts';
+import { isRecord } from '../core/json.ts';
+import type { Effect } from '../core/policy.ts';
+import { stripTerminalEscapes } from '../core/text.ts';
+import type { Person } from '../guard/confirmation.ts';
+import type { Redactor } from '../guard/redaction.ts';
+import { Unconfirmed } from '../ops/change.ts';
+import { JobFailure } from '../ops/jobs/waiting.ts';
+import { withWarnings } from '../ops/operation.ts';
+import { TOOLS } from './catalog.ts';
+import type { ClusterAccess, Visit } from './cluster-access.ts';
+import type { Answer, Tool } from './definition.ts';
+import { parseInput } from './input.ts';
+import { type Progress, risingProgress } from './progress.ts';
+import { failureReply, type Reply, replyOf } from './reply.ts';
+
+/** How to reach the caller while a call runs. */
+export interface Line {
+  /** Ends the wait, not the work. */
+  signal: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+  person?: Person;
+}
+
+/** What the callers who have one policy share. */
+export interface Rights {
+  /** At least one. */
+  clusters: readonly ClusterAccess[];
+  /** Whether the server has several clusters, however many of them these callers may use. */
+  several: boolean;
+  offered: readonly Tool[];
+  clock: Clock;
+  redactor: Redactor;
+}
+
+/** One caller's tools, and the one pipeline that every call takes. */
+export class Desk {
+  readonly offered: readonly Tool[];
+
+  constructor(
+    readonly caller: string,
+    private readonly rights: Rights,
+  ) {
+    this.offered = rights.offered;
+  }
+
+  /** On any of the caller's clusters. */
+  allows(effect: Effect): boolean {
+    return this.rights.clusters.some(({ guard }) => !guard.objection([effect]));
+  }
+
+  /** Also finds a tool that is not offered, so that a call of it can be told why. */
+  toolNamed(name: string): Tool | undefined {
+    return [...this.offered, ...TOOLS].find((tool) => tool.name === name);
+  }
+
+  /** Never throws: a failure is a reply. */
+  async call(tool: Tool, args: Record<string, unknown>, { signal, person, onProgress }: Line): Promise<Reply> {
+    const { clock, redactor, clusters } = this.rights;
+    const clean = (text: string): string => redactor.text(stripTerminalEscapes(text));
+    const warnings = new Set<string>();
+    const visit: Visit = {
+      caller: this.caller,
+      signal,
+      person,
+      began: clock.now(),
+      warn: (warning) => warnings.add(warning),
+      progress: risingProgress(clock, (progress) => onProgress?.({ ...progress, message: clean(progress.message) })),
+    };
+    const reply = ({ result, view }: Answer): Reply =>
+      replyOf(
+        { result: withWarnings(result, warnings), view },
+        clean,
+        tool.operation !== undefined || tool.givesOutcome === true,
+      );
+    // Arguments that cannot be parsed cannot be redacted either, so the journal gets none.
+    let input: Record<string, unknown> | undefined;
+    let cluster = clusters.find(({ name }) => name === args.cluster) ?? clusters[0];
+    try {
+      if (!this.offered.includes(tool)) throw notOffered(tool, cluster);
+      const parsed = parseInput(tool.input, args);
+      const { cluster: named, ...rest } = isRecord(parsed) ? parsed : {};
+      input = rest;
+      if (this.rights.several && named === undefined && tool.everywhere) {
+        const offering = clusters.filter((each) => each.offers(tool.name));
+        return reply(
+          await tool.everywhere.run(
+            input,
+            offering.map((each) => each.callFor(visit)),
+          ),
+        );
+      }
+      cluster = clusters.find(({ name }) => name === named) ?? cluster;
+      if (!cluster?.offers(tool.name)) throw notOffered(tool, cluster);
+      return reply(await tool.run(input, cluster.callFor(visit)));
+    } catch (error) {
+      if (error instanceof Unconfirmed) {
+        const { token, question, from } = error.pending;
+        if (from === 'person') return { text: question, askPerson: token };
+        return reply({ view: tool.view, result: { status: 'needs_confirmation', confirm: token, plan: error.plan } });
+      }
+      const failure = toFailure(error);
+      const isRefusal = failure.code === 'denied' || (tool.operation && input !== undefined && !signal.aborted);
+      if (isRefusal && !(failure instanceof JobFailure)) {
+        cluster?.guard.journal.note(
+          { caller: this.caller, tool: tool.name },
+          { event: 'refusal', args: tool.redact(input ?? {}), error: String(failure) },
+        );
+      }
+      return failureReply(failure, clean);
+    }
+  }
+}
+
+function notOffered(tool: Tool, access?: ClusterAccess): Failure {
+  const where = access?.guard.cluster ? ` on ${access.name}` : '';
+  return new Failure('denied', `${tool.name} is not offered${where}: ${access?.objection(tool)}`);
+}
