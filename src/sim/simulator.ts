@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import { Dispatcher } from './api/dispatch.ts';
 import { schemaOf, viewerScript } from './api/schema.ts';
 import { realClock, type SimClock, type SimTimings } from './clock.ts';
@@ -241,6 +242,16 @@ export class Simulator {
         : storageLock(cluster.storage(what.storage), what.node ?? ENTRY_NODE);
     const patient = { sleep: () => new Promise<void>(() => {}) };
     void cluster.locks.hold(lock, patient, () => cluster.sleep(ms));
+  }
+
+  /** Serves plain HTTP on a stream, for tests that need neither sockets nor TLS. */
+  accept(stream: Duplex): void {
+    this.server.accept(stream);
+  }
+
+  /** Gives how many there were. */
+  closeIdleConnections(): number {
+    return this.server.closeIdleConnections();
   }
 
   fault(fault: SimFault): void {

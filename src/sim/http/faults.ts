@@ -8,6 +8,10 @@ export interface SimRequest {
   principal?: string;
   /** Absent until a reply is sent. */
   status?: number;
+  /** The API carried it out, whatever became of the reply. */
+  accepted?: true;
+  /** The task that it started. */
+  task?: string;
   at: number;
 }
 
@@ -28,7 +32,8 @@ export interface SimFault {
   /** How many matching requests pass first. */
   skip?: number;
   before?: (request: SimRequest) => void;
-  effect?: FaultEffect;
+  /** A function decides for each request that meets the fault. */
+  effect?: FaultEffect | ((request: SimRequest) => FaultEffect | undefined);
 }
 
 export class Faults {
@@ -46,7 +51,7 @@ export class Faults {
       if (entry.skip-- > 0) continue;
       entry.times--;
       before?.(request);
-      return effect;
+      return typeof effect === 'function' ? effect(request) : effect;
     }
     return undefined;
   }

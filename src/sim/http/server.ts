@@ -52,10 +52,7 @@ export class ApiServer {
     this.server.keepAliveTimeout = IDLE_MS;
     this.server.on('upgrade', (incoming, socket, head) => void this.upgrade(incoming, socket, head));
     this.server.on('secureConnection', () => this.connections++);
-    this.server.on('connection', (socket: Duplex) => {
-      this.sockets.add(socket);
-      socket.on('close', () => this.sockets.delete(socket));
-    });
+    this.server.on('connection', (socket: Duplex) => this.track(socket));
   }
 
   /** A request that needs no simulated time is answered within the turn in which it arrives, so it is never seen here. */
@@ -69,10 +66,28 @@ export class ApiServer {
     return typeof address === 'object' && address ? address.port : port;
   }
 
+  /** Serves plain HTTP on a stream, as on a connection whose handshake is over. */
+  accept(stream: Duplex): void {
+    this.track(stream);
+    this.server.emit('secureConnection', stream);
+  }
+
+  /** Gives how many there were. */
+  closeIdleConnections(): number {
+    const open = [...this.sockets].filter(({ destroyed }) => !destroyed);
+    this.server.closeIdleConnections();
+    return open.filter(({ destroyed }) => destroyed).length;
+  }
+
   async close(): Promise<void> {
     const closed = new Promise((resolve) => this.server.close(resolve));
     for (const socket of this.sockets) socket.destroy();
     await closed;
+  }
+
+  private track(socket: Duplex): void {
+    this.sockets.add(socket);
+    socket.on('close', () => this.sockets.delete(socket));
   }
 
   private receive(incoming: IncomingMessage, response: ServerResponse): void {
@@ -105,7 +120,7 @@ export class ApiServer {
     try {
       effect = this.faults.spring(request);
       if (refusal) reply = refusal;
-      else if (reachesApi(effect)) reply = successReply(await this.backend.answer(request, incoming.headers));
+      else if (reachesApi(effect)) reply = await this.carryOut(request, incoming);
     } catch (error) {
       reply = errorReply(error);
     }
@@ -122,6 +137,14 @@ export class ApiServer {
     request.status = reply.status;
     const keepAlive = response.shouldKeepAlive && reply.status < 400 && count < MAX_REQUESTS_PER_CONNECTION;
     send(incoming, response, reply, { keepAlive, cut: effect === 'cut-body' });
+  }
+
+  private async carryOut(request: SimRequest, { headers }: IncomingMessage): Promise<Reply> {
+    const payload = await this.backend.answer(request, headers);
+    request.accepted = true;
+    if ('data' in payload && typeof payload.data === 'string' && payload.data.startsWith('UPID:'))
+      request.task = payload.data;
+    return successReply(payload);
   }
 
   private async upgrade(incoming: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
