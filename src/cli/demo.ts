@@ -1,7 +1,13 @@
+import { parseArgs } from 'node:util';
 import { connectLocally } from '../mcp/local-client.ts';
 import { Service } from '../tools/service.ts';
 import { startDemoCluster } from './simulated.ts';
 import { onStop } from './stop.ts';
+
+const HELP = `Usage: pve-mcp demo
+
+Clones a guest, runs a command in it, provisions two more and diagnoses the cluster, through a real MCP exchange.
+The cluster is simulated, and your settings are not read.`;
 
 const CALLS: [string, Record<string, unknown>][] = [
   ['pve_clone', { vmid: 'tpl-deb', name: 'web-b', full: true }],
@@ -15,7 +21,7 @@ function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
-export async function playDemo(): Promise<void> {
+async function playDemo(): Promise<void> {
   const cluster = await startDemoCluster();
   const service = new Service(cluster.settings, { echo: () => {} });
   const client = await connectLocally(service.desk());
@@ -36,4 +42,12 @@ export async function playDemo(): Promise<void> {
   } finally {
     await close();
   }
+}
+
+export async function demoCommand(args: string[]): Promise<void> {
+  const { values } = parseArgs({ args, options: { help: { type: 'boolean', short: 'h' } } });
+  // Nothing is left to show once the reader of a pipe has gone.
+  process.stdout.on('error', () => process.exit());
+  if (values.help) print(HELP);
+  else await playDemo();
 }

@@ -8,7 +8,8 @@ import { KEPT_BYTES, splitKept } from './launcher.ts';
 /** No result has room for more. The job keeps the rest. */
 const SHOWN_CHARACTERS = 20_000;
 
-const stream = z.object({ text: z.string(), binary: z.boolean(), cut: z.boolean() });
+/** `raw` is the text with its terminal escapes, if it had any. */
+const stream = z.object({ text: z.string(), raw: z.string().optional(), binary: z.boolean(), cut: z.boolean() });
 
 /** A finished command, as it is saved with its job. */
 export const savedOutput = z.object({
@@ -57,7 +58,16 @@ export function decodeStream(data: Buffer, redact: (text: string) => string): St
     binary
       ? Buffer.from(redact(part.toString('latin1')), 'latin1').toString('base64')
       : redact(stripTerminalEscapes(part.toString()));
-  return { text: (binary && tail ? [head, tail] : parts).map(show).join(CUT_MARK), binary, cut: tail !== undefined };
+  const text = (binary && tail ? [head, tail] : parts).map(show).join(CUT_MARK);
+  const raw = binary ? text : parts.map((part) => redact(part.toString())).join(CUT_MARK);
+  // An escape inside a secret would hide it from the redaction.
+  const bare = stripTerminalEscapes(raw);
+  return { text, raw: raw !== text && redact(bare) === bare ? raw : undefined, binary, cut: tail !== undefined };
+}
+
+/** What the command wrote, but for credentials and a middle that was not kept. */
+export function exactBytes({ text, raw = text, binary }: Stream): Buffer {
+  return binary ? Buffer.concat(text.split(CUT_MARK).map((part) => Buffer.from(part, 'base64'))) : Buffer.from(raw);
 }
 
 export function decodeOutput({ stdout, stderr, ...ending }: Finished, redact: (text: string) => string): SavedOutput {

@@ -1,0 +1,134 @@
+import { parseArgs } from 'node:util';
+import { Failure } from '../../core/errors.ts';
+import { isRecord, parseJson } from '../../core/json.ts';
+import { didYouMean, quote } from '../../core/text.ts';
+import { COMMA_LIST, type Command, dashed } from './commands.ts';
+
+/** What the shell adds to a tool's own parameters. */
+export const SWITCHES = {
+  json: { help: 'Print the result as JSON', applies: () => true },
+  yes: { short: 'y', help: 'Confirm without asking', applies: ({ tool }) => tool.operation !== undefined },
+  'no-stdin': { short: 'n', help: 'Do not read stdin', applies: ({ runsProgram }) => runsProgram },
+  demo: { help: 'Use a new simulated cluster instead of yours', applies: () => true },
+  help: { short: 'h', help: 'Show this help', applies: () => true },
+} satisfies Record<string, { short?: string; help: string; applies(command: Command): boolean }>;
+
+export type Switch = keyof typeof SWITCHES;
+
+export interface Invocation {
+  /** Still text where the tool wants a number or a boolean: the pipeline converts and checks it. */
+  args: Record<string, unknown>;
+  switches: Set<Switch>;
+}
+
+type Token = NonNullable<ReturnType<typeof parseArgs>['tokens']>[number];
+
+const isSwitch = (name: string): name is Switch => Object.hasOwn(SWITCHES, name);
+
+function misuse({ name }: Command, problem: string): Failure {
+  return new Failure('invalid_input', `${problem} See pve-mcp ${name} --help.`);
+}
+
+/** By parameter. `cluster` is one only where the settings name several. */
+function typesOf({ parameters }: Command): Map<string, string | undefined> {
+  return new Map([
+    ['cluster', 'string'],
+    ...Object.entries(parameters).map(([name, { type }]) => [name, type] as const),
+  ]);
+}
+
+function tokensOf(command: Command, words: string[]): Token[] {
+  const valued = [...typesOf(command)].flatMap(([name, type]) => (type === 'boolean' ? [] : [name, dashed(name)]));
+  const shorts = Object.entries(SWITCHES).flatMap(([name, known]) =>
+    'short' in known ? [[name, { type: 'boolean', short: known.short }] as const] : [],
+  );
+  const options = Object.fromEntries<{ type: 'string' | 'boolean' }>([
+    ...valued.map((name) => [name, { type: 'string' }] as const),
+    ...shorts,
+  ]);
+  return parseArgs({ args: words, options, strict: false, tokens: true }).tokens;
+}
+
+function itemsOf(text: string): unknown[] {
+  const parsed = parseJson(text);
+  if (Array.isArray(parsed)) return parsed;
+  return COMMA_LIST.test(text) ? text.split(',') : [text];
+}
+
+function entriesOf(command: Command, name: string, text: string): [string, unknown][] {
+  const parsed = parseJson(text);
+  if (isRecord(parsed)) return Object.entries(parsed);
+  const [, key, value] = /^([^\s={]+)=(.*)$/s.exec(text) ?? [];
+  // The text is not echoed: it could be a secret.
+  if (key === undefined)
+    throw misuse(command, `--${dashed(name)} takes KEY=VALUE, once for each key, or a JSON object.`);
+  return [[key, value]];
+}
+
+/** The value of a parameter from each time that it was given. */
+function combined(command: Command, name: string, texts: string[]): unknown {
+  const type = typesOf(command).get(name);
+  if (type === 'array') return texts.flatMap(itemsOf);
+  if (type !== 'object') {
+    if (texts.length > 1) throw misuse(command, `--${dashed(name)} is given twice.`);
+    return texts[0];
+  }
+  const fields = new Map<string, unknown>();
+  for (const [key, value] of texts.flatMap((text) => entriesOf(command, name, text)))
+    fields.set(key, fields.has(key) ? [fields.get(key), value].flat() : value);
+  return Object.fromEntries(fields);
+}
+
+function byPlace(command: Command, free: readonly string[], words: readonly string[]): [string, unknown][] {
+  const { rest, parameters } = command;
+  if (words.length > free.length && !(rest && free.includes(rest)))
+    throw misuse(command, `${quote(words[free.length])} is one word too many. Quote a value that has spaces.`);
+  return free.slice(0, words.length).map((name, index) => {
+    if (name !== rest) return [name, words[index]];
+    // A shell line is joined as ssh joins it.
+    return [name, parameters[name]?.type === 'array' ? words.slice(index) : words.slice(index).join(' ')];
+  });
+}
+
+/** Turns the words after a command's name into its tool's arguments. */
+export function parseWords(command: Command, words: string[]): Invocation {
+  const types = typesOf(command);
+  const switches = new Set<Switch>();
+  const given = new Map<string, string[]>();
+  const placed: string[] = [];
+  const free = (): string[] => command.places.filter((name) => !given.has(name));
+  const add = (name: string, text: string): void => void given.set(name, [...(given.get(name) ?? []), text]);
+
+  for (const token of tokensOf(command, words)) {
+    if (token.kind === 'positional') placed.push(token.value);
+    // `make -n` and `rsync --dry-run` must not lose their option to us, nor ours go to them.
+    else if (command.runsProgram && free().includes('command') && placed.length >= free().length)
+      throw misuse(command, `it is unclear whose ${words[token.index]} this is. Put -- before the command to run.`);
+    if (token.kind !== 'option') continue;
+    const { rawName, value, inlineValue } = token;
+    const name = token.name.replaceAll('-', '_');
+    const negated = name.replace(/^no_/, '');
+    if (isSwitch(token.name)) {
+      if (value !== undefined) throw misuse(command, `${rawName} takes no value.`);
+      switches.add(token.name);
+    } else if (types.get(name) === 'boolean') {
+      // Empty would count as absent, and so turn --dry-run= into the real thing.
+      if (value === '') throw misuse(command, `${rawName}= needs true or false.`);
+      add(name, value ?? 'true');
+    } else if (types.has(name)) {
+      if (value === undefined || (!inlineValue && value.startsWith('--')))
+        throw misuse(command, `${rawName} needs a value. Write one that begins with -- as ${rawName}=VALUE.`);
+      add(name, value);
+    } else if (types.get(negated) === 'boolean' && value === undefined) {
+      add(negated, 'false');
+    } else {
+      const known = [...types.keys(), ...Object.keys(SWITCHES)].map((option) => `--${dashed(option)}`);
+      throw misuse(
+        command,
+        `there is no option ${quote(rawName)}.${rawName.length > 2 ? didYouMean(rawName, known) : ''}`,
+      );
+    }
+  }
+  const named = [...given].map(([name, texts]): [string, unknown] => [name, combined(command, name, texts)]);
+  return { args: Object.fromEntries([...byPlace(command, free(), placed), ...named]), switches };
+}

@@ -1,0 +1,81 @@
+import { isRecord } from '../../core/json.ts';
+import { shellWord } from '../../core/text.ts';
+import { TOOLS } from '../../tools/catalog.ts';
+import type { Tool } from '../../tools/definition.ts';
+import { fullSchema, type JsonSchema } from '../../tools/json-schema.ts';
+
+/** A tool as a shell command. */
+export interface Command {
+  name: string;
+  tool: Tool;
+  parameters: Record<string, JsonSchema>;
+  required: readonly string[];
+  /** The parameters that may be given by their place. */
+  places: readonly string[];
+  /** The last of them, if it takes all remaining words. */
+  rest?: string;
+  /** It stands in for a program elsewhere, whose streams and exit code become ours. */
+  runsProgram: boolean;
+}
+
+export function dashed(name: string): string {
+  return name.replace(/^pve_/, '').replaceAll('_', '-');
+}
+
+function commandOf(tool: Tool): Command {
+  const { properties: parameters, required = [] } = fullSchema(tool.input);
+  const names = Object.keys(parameters);
+  const needed = names.filter((name) => required.includes(name) || name === 'action');
+  const places = needed.length > 0 ? needed : names.slice(0, 1);
+  const rest = places.find((name) => name === 'command' || name === 'query');
+  return { name: dashed(tool.name), tool, parameters, required, places, rest, runsProgram: rest === 'command' };
+}
+
+/** Of a tool's two forms, the later one has all the parameters. */
+const BY_NAME = new Map(TOOLS.map((tool) => [dashed(tool.name), tool]));
+
+export const COMMAND_NAMES: readonly string[] = [...BY_NAME.keys()];
+
+export function allCommands(): Command[] {
+  return [...BY_NAME.values()].map(commandOf);
+}
+
+/** Also by the tool's own name. */
+export function commandNamed(name: string): Command | undefined {
+  const tool = BY_NAME.get(dashed(name));
+  return tool && commandOf(tool);
+}
+
+const textOf = (value: unknown): string => (typeof value === 'string' ? value : JSON.stringify(value));
+
+/** A value that is a list of plain words, and so may be split at its commas. */
+export const COMMA_LIST = /^[\w.+-]+(,[\w.+-]+)+$/;
+
+function optionWords(name: string, value: unknown): string[] {
+  const flag = `--${dashed(name)}`;
+  const given = (text: string): string[] => (text.startsWith('--') ? [`${flag}=${text}`] : [flag, text]);
+  if (typeof value === 'boolean') return [value ? flag : `--no-${dashed(name)}`];
+  const parts = isRecord(value) ? Object.entries(value).map(([key, field]) => `${key}=${textOf(field)}`) : value;
+  if (!Array.isArray(parts)) return given(textOf(value));
+  const isPlain = Object.values(value ?? {}).every((part) => typeof part !== 'object' && !/^[[{]|,/.test(textOf(part)));
+  return isPlain ? parts.map(textOf).flatMap(given) : given(JSON.stringify(value));
+}
+
+/** The words that make this call. */
+export function wordsOf({ name, places, rest }: Command, args: Record<string, unknown>): string[] {
+  const gap = places.findIndex((place) => place === rest || /^(-|undefined$)/.test(String(args[place])));
+  const placed = gap < 0 ? places : places.slice(0, gap);
+  const tail = rest !== undefined && places[gap] === rest && args[rest] !== undefined ? rest : undefined;
+  const options = Object.entries(args).filter(([key]) => !placed.includes(key) && key !== tail);
+  return [
+    name,
+    ...placed.map((place) => textOf(args[place])),
+    ...options.flatMap(([key, value]) => optionWords(key, value)),
+    ...(tail ? ['--', ...[args[tail]].flat().map(textOf)] : []),
+  ];
+}
+
+export function commandLine(command: Command, args: Record<string, unknown>): string {
+  const quoted = (word: string): string => (/^\w[\w=:,+.-]*$/.test(word) ? word : shellWord(word));
+  return ['pve-mcp', ...wordsOf(command, args).map(quoted)].join(' ');
+}

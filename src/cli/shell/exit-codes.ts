@@ -1,0 +1,34 @@
+import { ERROR_CODES, type ErrorCode } from '../../core/errors.ts';
+import type { Result } from '../../ops/operation.ts';
+
+/** docs/shell.md lists them. */
+const EXIT_CODES: Record<ErrorCode | Result['status'], number> = {
+  done: 0,
+  planned: 0,
+  failed: 1,
+  invalid_input: 2,
+  partial: 3,
+  denied: 4,
+  forbidden: 4,
+  needs_confirmation: 4,
+  not_found: 5,
+  ambiguous: 5,
+  conflict: 6,
+  unreachable: 7,
+  outcome_unknown: 8,
+  interrupted: 9,
+  running: 124,
+};
+
+/** As with ssh: where the exit code is a program's, our own failures need one that programs leave alone. */
+export const NOT_THE_PROGRAMS = 255;
+
+export const AFTER_SIGNAL = 128;
+
+export function exitCodeOf(status: Result['status']): number {
+  return EXIT_CODES[status];
+}
+
+export function failureExitCode(text: string): number {
+  return EXIT_CODES[ERROR_CODES.find((code) => text.startsWith(`${code}:`)) ?? 'failed'];
+}

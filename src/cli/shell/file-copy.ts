@@ -1,0 +1,33 @@
+import { Failure } from '../../core/errors.ts';
+import { fileFields } from '../../ops/files/guest-file.ts';
+import type { Reply } from '../../tools/reply.ts';
+import type { Session } from './session.ts';
+import { fitFor } from './streams.ts';
+import { print, warn } from './terminal.ts';
+
+export function isPageOfFile({ result }: Reply): boolean {
+  return fileFields.safeParse(result).data?.content !== undefined;
+}
+
+/** Prints a file from its first page on. Gives the last reply, which is not a page if the copy is incomplete. */
+export async function copyFile(session: Session, args: Record<string, unknown>, first: Reply): Promise<Reply> {
+  const { vmid, path, size } = fileFields.parse(first.result);
+  const held: Buffer[] | undefined = /^base64$/i.test(String(args.encoding)) ? [] : undefined;
+  for (let reply = first; ; ) {
+    if (!isPageOfFile(reply)) return reply;
+    const { content = '', encoding, next_offset: offset, size: sizeNow } = fileFields.parse(reply.result);
+    const bytes = Buffer.from(content, encoding);
+    const shown = fitFor('stdout', bytes);
+    if (held) held.push(bytes);
+    else if (shown) await print(shown);
+    else throw new Failure('invalid_input', 'the file is binary. Redirect the output, or add --encoding base64.');
+    if (offset === undefined) {
+      if (held) await print(`${Buffer.concat(held).toString('base64')}\n`);
+      if (sizeNow !== size) warn('the file changed its size while it was read.');
+      return reply;
+    }
+    if (size && !process.stdout.isTTY) session.bar.show(`reading ${path}: ${Math.round((100 * offset) / size)}%`);
+    // By id, in case the name passes to another guest meanwhile.
+    reply = await session.call('pve_guest_file', { cluster: args.cluster, vmid, path, offset });
+  }
+}

@@ -1,0 +1,108 @@
+import { constants } from 'node:os';
+import { setImmediate } from 'node:timers/promises';
+import type { Settings } from '../../core/settings.ts';
+import { StateFolder } from '../../core/state-folder.ts';
+import type { Person } from '../../guard/confirmation.ts';
+import { JobRecord } from '../../ops/jobs/record.ts';
+import { withWarnings } from '../../ops/operation.ts';
+import type { Desk } from '../../tools/desk.ts';
+import type { Reply } from '../../tools/reply.ts';
+import { Service } from '../../tools/service.ts';
+import { AFTER_SIGNAL } from './exit-codes.ts';
+import { ProgressBar } from './progress-bar.ts';
+import { askAtTerminal } from './prompt.ts';
+import { tell } from './terminal.ts';
+
+/** The longest wait of one call. */
+const TURN_SECONDS = 3600;
+
+type Arguments = Record<string, unknown>;
+
+/** The calls of one command line, which take the same pipeline as an assistant's. */
+export class Session {
+  readonly bar = new ProgressBar();
+  /** The exit code, once a signal has told us to stop. */
+  stoppedWith?: number;
+  readonly #service: Service;
+  readonly #desk: Desk;
+  readonly #waiting = new AbortController();
+  readonly #asking = new AbortController();
+  #closed?: Promise<void>;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly yes: boolean,
+  ) {
+    this.#service = new Service(settings, { echo: () => {} });
+    // The same caller as on stdio, so that a person can follow or undo what their assistant began.
+    this.#desk = this.#service.desk();
+    // Once, so that a second signal ends the process at once.
+    for (const name of ['SIGINT', 'SIGTERM'] as const) process.once(name, () => void this.#stop(name));
+  }
+
+  /** Has the change confirmed where it must be, and waits to its end unless `timeout` is given. */
+  async call(name: string, args: Arguments): Promise<Reply> {
+    // --yes answers as a model does, with the confirm value. So PVE_CONFIRM=human refuses it.
+    const person = this.yes || args.confirm !== undefined ? undefined : { ask: (text: string) => this.#ask(text) };
+    try {
+      let reply = await this.#once(name, args, person);
+      if (reply.result?.status === 'needs_confirmation') {
+        const answer = this.yes ? 'yes' : await person?.ask(reply.text.replace(/^.*/, 'You are about to:'));
+        if (answer === 'no') return { text: 'denied: the person did not confirm, so nothing was changed.' };
+        if (answer === 'yes') reply = await this.#once(name, { ...args, confirm: reply.result.confirm });
+      }
+      while (reply.result?.status === 'running' && args.timeout === undefined && !this.stoppedWith) {
+        const { handle, warnings = [] } = reply.result;
+        const next = await this.#once('pve_wait', { handle, cluster: args.cluster });
+        reply = { ...next, result: next.result && withWarnings(next.result, warnings) };
+      }
+      return reply;
+    } finally {
+      this.bar.clear();
+    }
+  }
+
+  /** The record of a job that a call has answered for. */
+  record(id: string | undefined): JobRecord | undefined {
+    return JobRecord.open(new StateFolder(this.settings.stateDir), id ?? '');
+  }
+
+  close(): Promise<void> {
+    this.#closed ??= this.#service.close();
+    return this.#closed;
+  }
+
+  #once(name: string, args: Arguments, person?: Person): Promise<Reply> {
+    const tool = this.#desk.toolNamed(name);
+    if (!tool) throw new Error(`there is no tool ${name}`);
+    const patience = 'timeout' in tool.input.shape ? { timeout: TURN_SECONDS } : {};
+    // A script may name the only cluster, though tools then have no such parameter.
+    const [only, another] = this.settings.clusters;
+    const cluster = !another && args.cluster === only?.name ? undefined : args.cluster;
+    const given = Object.fromEntries(Object.entries({ ...args, cluster }).filter(([, value]) => value !== undefined));
+    const line = {
+      forDisplay: true,
+      person,
+      signal: this.#waiting.signal,
+      onProgress: ({ message }: { message: string }) => this.bar.show(message),
+    };
+    return this.#desk.call(tool, { ...patience, ...given }, line);
+  }
+
+  #ask(question: string): Promise<'yes' | 'no' | 'unavailable'> {
+    this.bar.clear();
+    return askAtTerminal(question, this.#asking.signal);
+  }
+
+  /** Closing comes first, so that a job's waiter answers `interrupted`, with the handle. */
+  async #stop(signal: 'SIGINT' | 'SIGTERM'): Promise<void> {
+    this.stoppedWith = AFTER_SIGNAL + constants.signals[signal];
+    this.bar.clear();
+    if (process.stderr.isTTY) tell('');
+    this.#asking.abort();
+    this.bar.show('waiting for the request that is under way; Ctrl-C again leaves at once');
+    await this.close();
+    await setImmediate();
+    this.#waiting.abort();
+  }
+}

@@ -1,0 +1,104 @@
+import { constants } from 'node:os';
+import { Failure } from '../../core/errors.ts';
+import { readSettings, SettingsError } from '../../core/settings.ts';
+import { didYouMean, quote } from '../../core/text.ts';
+import type { Reply } from '../../tools/reply.ts';
+import { type Invocation, parseWords } from './arguments.ts';
+import { COMMAND_NAMES, type Command, commandNamed } from './commands.ts';
+import { AFTER_SIGNAL, exitCodeOf, failureExitCode, NOT_THE_PROGRAMS } from './exit-codes.ts';
+import { copyFile, isPageOfFile } from './file-copy.ts';
+import { commandHelp, mainHelp, OWN_NAMES } from './help.ts';
+import { keepPicture, showFailure, showHowToGoOn, showResult, showUnconfirmed, showWarnings } from './present.ts';
+import { Session } from './session.ts';
+import { argumentsFromStdin } from './stdin.ts';
+import { passThrough, programExitCode } from './streams.ts';
+import { ClosedPipe, print, surviveClosedStreams, tell, warn } from './terminal.ts';
+
+/** A person wants the whole list; only a model needs it in pages. */
+const DEFAULTS: Record<string, object> = { list: { limit: 1_000_000 } };
+
+function failed(command: Command | undefined, text: string): number {
+  showFailure(text);
+  return command?.runsProgram ? NOT_THE_PROGRAMS : failureExitCode(text);
+}
+
+/** Shows a reply, and gives the exit code. */
+async function conclude(
+  session: Session,
+  command: Command,
+  { args, switches }: Invocation,
+  reply: Reply,
+): Promise<number> {
+  const { result, png } = reply;
+  if (!result && session.stoppedWith) {
+    tell(`Stopped.${command.tool.operation ? ' pve-mcp list changes shows whether anything had begun.' : ''}`);
+    return session.stoppedWith;
+  }
+  if (!result) return failed(command, reply.text);
+  const json = switches.has('json');
+  if (json) await print(`${JSON.stringify(result, undefined, process.stdout.isTTY ? 2 : 0)}\n`);
+  if (json && png) keepPicture(png);
+
+  const { status } = result;
+  const record = session.record(result.change);
+  // pve_wait answers for the tool that began the job.
+  const { runsProgram } = commandNamed(record?.header.tool ?? '') ?? command;
+  let code = exitCodeOf(status);
+  if (status === 'running' || status === 'interrupted' || status === 'needs_confirmation') {
+    if (status === 'needs_confirmation') showUnconfirmed(reply);
+    else showHowToGoOn(result, args.cluster);
+    const onlyStarts = status === 'running' && command.tool.operation && Number(args.timeout) === 0;
+    code = session.stoppedWith ?? (onlyStarts ? 0 : runsProgram ? NOT_THE_PROGRAMS : code);
+  } else if (runsProgram && status !== 'planned') {
+    code = json ? programExitCode(result) : await passThrough(result, record);
+  } else if (!json && !isPageOfFile(reply)) {
+    await showResult(reply, result);
+  }
+  if (!json) showWarnings(result);
+  return code;
+}
+
+async function runTool(command: Command, invocation: Invocation): Promise<number> {
+  const { switches } = invocation;
+  const simulated = switches.has('demo') ? await (await import('../simulated.ts')).startDemoCluster() : undefined;
+  try {
+    const settings = simulated?.settings ?? readSettings(process.env);
+    for (const warning of settings.warnings) warn(warning);
+    const args = { ...DEFAULTS[command.name], ...invocation.args, ...(await argumentsFromStdin(command, invocation)) };
+    const session = new Session(settings, switches.has('yes'));
+    try {
+      const first = await session.call(command.tool.name, args);
+      const reply = isPageOfFile(first) && !switches.has('json') ? await copyFile(session, args, first) : first;
+      return await conclude(session, command, invocation, reply);
+    } finally {
+      await session.close();
+    }
+  } finally {
+    await simulated?.close();
+  }
+}
+
+async function run(name: string | undefined, words: string[]): Promise<number> {
+  const command = commandNamed(name ?? '');
+  try {
+    if (name !== undefined && !command) {
+      const hint = didYouMean(name, [...OWN_NAMES, ...COMMAND_NAMES]);
+      throw new Failure('invalid_input', `there is no command ${quote(name)}.${hint} See pve-mcp --help.`);
+    }
+    const invocation = command && parseWords(command, words);
+    if (command && invocation && !invocation.switches.has('help')) return await runTool(command, invocation);
+    await print(`${command ? commandHelp(command) : mainHelp()}\n`);
+    return 0;
+  } catch (error) {
+    if (error instanceof ClosedPipe) return AFTER_SIGNAL + (constants.signals.SIGPIPE ?? 13);
+    if (error instanceof Failure) return failed(command, String(error));
+    if (error instanceof SettingsError) return failed(command, error.message);
+    throw error;
+  }
+}
+
+/** Runs a tool from the command line. With no name, shows the main help. */
+export async function shellCommand(name: string | undefined, words: string[]): Promise<void> {
+  surviveClosedStreams();
+  process.exitCode = await run(name, words);
+}

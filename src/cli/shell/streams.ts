@@ -1,0 +1,90 @@
+import { isUtf8 } from 'node:buffer';
+import * as z from 'zod';
+import { stripTerminalEscapes } from '../../core/text.ts';
+import { REDACTED } from '../../guard/redaction.ts';
+import { manyResult } from '../../ops/each-guest.ts';
+import {
+  exactBytes,
+  type OutputFields,
+  outputFields,
+  outputName,
+  type Stream,
+  savedOutput,
+} from '../../ops/exec/output.ts';
+import { label } from '../../ops/guest.ts';
+import type { JobRecord } from '../../ops/jobs/record.ts';
+import type { Result } from '../../ops/operation.ts';
+import { AFTER_SIGNAL, NOT_THE_PROGRAMS } from './exit-codes.ts';
+import { print, tell, warn } from './terminal.ts';
+
+type StreamName = 'stdout' | 'stderr';
+
+const ofOneProgram = outputFields.extend({ vmid: z.int().optional() });
+
+/** A guest must not drive the terminal; a file or pipe gets every byte. `undefined` for what a terminal cannot show. */
+export function fitFor(name: StreamName, bytes: Buffer): Buffer | undefined {
+  if (!process[name].isTTY) return bytes;
+  return isUtf8(bytes) && !bytes.includes(0) ? Buffer.from(stripTerminalEscapes(bytes.toString())) : undefined;
+}
+
+/** The job has all that was kept. The result, which has less, serves if the job's disk was full. */
+function streamOf(output: z.infer<typeof ofOneProgram>, name: StreamName, record: JobRecord | undefined): Stream {
+  const saved = record?.load(outputName(output.vmid ?? 'node'), savedOutput)?.[name];
+  if (saved) return saved;
+  if (output.truncated) warn(`${name} may be cut in the middle, since the job's own copy is missing.`);
+  return { text: output[name], binary: output[`${name}_encoding`] !== undefined, cut: output.truncated };
+}
+
+function withPrefix(prefix: string, bytes: Buffer): Buffer {
+  if (!prefix || bytes.length === 0) return bytes;
+  const lines = bytes.toString('latin1').replace(/\n$/, '').split('\n');
+  return Buffer.from(lines.map((line) => `${prefix}${line}\n`).join(''), 'latin1');
+}
+
+function exitCodeOf({ exit_code, signal }: OutputFields): number {
+  if (signal !== undefined) return AFTER_SIGNAL + signal;
+  // Windows has codes that would wrap around to success.
+  return exit_code !== undefined && exit_code >= 0 && exit_code < 256 ? exit_code : NOT_THE_PROGRAMS;
+}
+
+/** False if what went out is corrupt. */
+async function passOn(fields: unknown, record: JobRecord | undefined, prefix = ''): Promise<boolean> {
+  const output = ofOneProgram.parse(fields);
+  let isSound = true;
+  for (const name of ['stdout', 'stderr'] as const) {
+    const stream = streamOf(output, name, record);
+    const bytes = exactBytes(stream);
+    const shown = fitFor(name, bytes);
+    if (!shown)
+      warn(`${prefix}${name} is binary. To save it: pve-mcp wait ${record?.id} ${name === 'stdout' ? '' : '2'}> FILE`);
+    else if (name === 'stdout') await print(withPrefix(prefix, shown));
+    else process.stderr.write(withPrefix(prefix, shown));
+    if (bytes.includes(REDACTED)) warn(`${prefix}Proxmox credentials in ${name} are replaced by ${REDACTED}.`);
+    // Text shows where it was cut.
+    if (stream.binary && stream.cut) isSound = false;
+  }
+  return isSound;
+}
+
+/** A program's own exit code; of several, the highest. */
+export function programExitCode(result: Result): number {
+  const each = manyResult.safeParse(result).data?.results ?? [result];
+  const codes = each.map((one) => {
+    const { data } = outputFields.safeParse(one);
+    return data ? exitCodeOf(data) : NOT_THE_PROGRAMS;
+  });
+  return Math.max(0, ...codes);
+}
+
+/** Writes a finished program's streams to ours, and gives the exit code. Several guests' lines get their names. */
+export async function passThrough(result: Result, record: JobRecord | undefined): Promise<number> {
+  const { data: several } = manyResult.safeParse(result);
+  if (!several) return (await passOn(result, record)) ? programExitCode(result) : NOT_THE_PROGRAMS;
+  for (const guest of several.results) {
+    const prefix = `${guest.name || label(guest)}: `;
+    if (guest.status === 'done') await passOn(guest, record, prefix);
+    const ending = guest.status === 'done' ? exitCodeOf(outputFields.parse(guest)) : (guest.error ?? guest.status);
+    if (ending !== 0) tell(`${prefix}${typeof ending === 'number' ? `exit code ${ending}` : ending}`, 'red');
+  }
+  return programExitCode(result);
+}

@@ -1,0 +1,20 @@
+import { allCommands, dashed } from './commands.ts';
+
+/** Advice that is meant for a model, and what a person needs instead. */
+const REWORDED: [RegExp, string][] = [
+  [/the person did not confirm, so nothing was changed\..*/, 'not confirmed, so nothing was changed.'],
+  [/, and this client cannot ask one\..*/, '. Run it at a terminal, without --yes.'],
+  [/(?<=[Rr]epeat the )(original )?call/g, 'command'],
+  [/command is an argv; for a shell line use \["sh","-c","…"\]/, "For a shell line, use sh -c '…'"],
+];
+
+/** Our own prose, with commands for tools and options for parameters. What is quoted stays. */
+export function forPeople(text: string): string {
+  const commands = allCommands();
+  const inShell = (name: string): string => {
+    if (commands.some(({ tool }) => tool.name === name)) return `pve-mcp ${dashed(name)}`;
+    return commands.some(({ parameters }) => Object.hasOwn(parameters, name)) ? `--${dashed(name)}` : name;
+  };
+  const reworded = REWORDED.reduce((all, [pattern, better]) => all.replace(pattern, better), text);
+  return reworded.replace(/(?<![\w"'/-])[a-z]+(_[a-z]+)+\b/g, inShell);
+}
