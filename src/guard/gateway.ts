@@ -1,8 +1,10 @@
 import type { Clock } from '../core/clock.ts';
 import { formatHost } from '../core/hosts.ts';
+import { digestOf } from '../core/json.ts';
 import type { ClusterSettings } from '../core/settings.ts';
 import type { StateFolder } from '../core/state-folder.ts';
 import { Client } from '../pve/client.ts';
+import type { HostMemory } from '../pve/failover.ts';
 import { Journal } from './journal.ts';
 import type { Redactor } from './redaction.ts';
 
@@ -16,6 +18,23 @@ export interface Surroundings {
   cluster?: string;
 }
 
+/** So that the next process, such as the next shell command, does not begin with a dead host. */
+function hostMemory(state: StateFolder, hosts: string[]): HostMemory {
+  const file = `hosts/${digestOf(hosts)}`;
+  const unlessBroken = <T>(use: () => T): T | undefined => {
+    try {
+      return use();
+    } catch {
+      // Reading must go on with a full disk.
+      return undefined;
+    }
+  };
+  return {
+    recall: () => unlessBroken(() => state.read(file)),
+    keep: (host) => unlessBroken(() => state.write(file, host)),
+  };
+}
+
 /** What all callers of one cluster share: its connections and its journal. Only a `Guard` sends through it. */
 export class Gateway {
   readonly hosts: string[];
@@ -27,10 +46,10 @@ export class Gateway {
     readonly surroundings: Surroundings,
   ) {
     const { connection } = settings;
-    const { clock, redactor } = surroundings;
+    const { clock, redactor, state } = surroundings;
     this.hosts = connection.hosts.map(formatHost);
     this.journal = new Journal({ ...surroundings, login: connection.credentials.id, hosts: this.hosts });
-    this.client = new Client(connection, clock, (secret) => redactor.add(secret));
+    this.client = new Client(connection, clock, (secret) => redactor.add(secret), hostMemory(state, this.hosts));
   }
 
   close(): void {

@@ -25,7 +25,14 @@ const journalEvent = z.discriminatedUnion('event', [
     params: z.unknown(),
     effects: z.array(z.string()),
   }),
-  z.object({ event: z.literal('reply'), path: z.string(), task: z.string().optional(), error: z.string().optional() }),
+  z.object({
+    event: z.literal('reply'),
+    path: z.string(),
+    task: z.string().optional(),
+    /** Of a command that the guest agent has started. */
+    pid: z.number().optional(),
+    error: z.string().optional(),
+  }),
   z.object({
     event: z.literal('ssh'),
     node: z.string(),

@@ -1,4 +1,5 @@
 import { Failure } from '../core/errors.ts';
+import { isRecord } from '../core/json.ts';
 import type { Effect, Policy } from '../core/policy.ts';
 import { quote } from '../core/text.ts';
 import { canonical } from '../pve/canonical.ts';
@@ -168,6 +169,7 @@ export function openSession(setting: SessionSetting, { signal, job }: Pass): Api
         event: 'reply',
         path,
         task: typeof reply === 'string' && parseUpid(reply) ? reply : undefined,
+        pid: isRecord(reply) && path.endsWith('/agent/exec') ? Number(reply.pid) : undefined,
       });
       return reply;
     } catch (thrown) {

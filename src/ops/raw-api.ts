@@ -100,11 +100,30 @@ const rawWork = z.object({
   }),
 });
 
+/** A command's result can be read once, by whoever knows its pid. */
+function refuseOthersCommand({ journal, caller }: Context, request: ApiRequest): void {
+  if (!request.path.endsWith('/agent/exec-status')) return;
+  const { address, params } = judge(request);
+  const pid = Number(params.text('pid'));
+  const start = journal
+    .read()
+    .findLast(
+      (record) =>
+        record.event === 'reply' && record.pid === pid && record.path.endsWith(`/${address?.vmid}/agent/exec`),
+    );
+  if (start && start.caller !== caller)
+    throw new Failure(
+      'denied',
+      `another caller started the command with pid ${pid}, and only they may read its result.`,
+    );
+}
+
 export const changeRaw: Operation<RawInput, z.infer<typeof rawWork>, RawFields> = {
   work: rawWork,
 
   async plan(input, context) {
     const request = await checkRequest(context, requestOf(input));
+    refuseOthersCommand(context, request);
     const { method, path, params = {} } = request;
     const { rule, notes, address } = judge(request);
     const shown = redactFields(params, decodeURIComponent(path));

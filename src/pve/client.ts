@@ -5,10 +5,11 @@ import type { Connection } from '../core/settings.ts';
 import { VERSION } from '../core/version.ts';
 import type { VmConsole } from './console/connection.ts';
 import { ApiFailure, failureOf, type HttpReply } from './errors.ts';
+import { type HostMemory, Hosts } from './failover.ts';
 import { createLogin, type Login } from './login.ts';
 import { type ApiRequest, wireParams } from './request.ts';
 import { UntrustedCertificate } from './tls.ts';
-import { type HttpRequest, Transport } from './transport.ts';
+import type { HttpRequest } from './transport.ts';
 
 const MAX_IN_FLIGHT = 8;
 const RETRY_PAUSES_MS = [200, 1000];
@@ -43,7 +44,7 @@ function toHttp({ method, path, params }: ApiRequest, login: Record<string, stri
 
 /** One cluster's API: login, retries and the limit on requests in flight. It knows nothing of policy. */
 export class Client {
-  readonly #transports: Transport[];
+  readonly #hosts: Hosts;
   readonly #login: Login;
   readonly #limit = limiter(MAX_IN_FLIGHT);
 
@@ -51,8 +52,9 @@ export class Client {
     private readonly connection: Connection,
     private readonly clock: Clock,
     onSecret: (secret: string) => void,
+    memory?: HostMemory,
   ) {
-    this.#transports = connection.hosts.map((host) => new Transport(host, connection.trust));
+    this.#hosts = new Hosts(connection, clock, memory);
     this.#login = createLogin(connection.credentials, {
       clock,
       onSecret,
@@ -74,7 +76,7 @@ export class Client {
   /** The API viewer's script, which holds the schema. It is public, so no login goes with it. */
   async schemaFile(): Promise<string> {
     const request = { method: 'GET', target: '/pve-docs/api-viewer/apidoc.js', headers: {} };
-    const reply = await this.#limit(() => this.#exchange(request, this.connection.timeoutMs));
+    const reply = await this.#limit(() => this.#hosts.exchange(request, this.connection.timeoutMs, true));
     if (reply.status === 200) return reply.body;
     throw new ApiFailure(
       'not_found',
@@ -86,7 +88,7 @@ export class Client {
   /** Must follow its `vncproxy` at once, since only the host that answered that is waiting for it. */
   async openConsole(request: ApiRequest, password: string): Promise<VmConsole> {
     const { target, headers } = toHttp(request, await this.#loginHeaders());
-    const way = this.#first().upgrade(target);
+    const way = this.#hosts.current.upgrade(target);
     const { connectConsole } = await this.clock.limit(
       this.connection.timeoutMs,
       () => import('./console/connection.ts'),
@@ -95,7 +97,7 @@ export class Client {
   }
 
   close(): void {
-    for (const transport of this.#transports) transport.close();
+    this.#hosts.close();
   }
 
   async #loginHeaders(): Promise<Record<string, string>> {
@@ -109,47 +111,38 @@ export class Client {
 
   async #withRetries(request: ApiRequest, headers: Record<string, string>, options: SendOptions): Promise<unknown> {
     const { timeoutMs } = this.connection;
-    const pauses = [...this.#transports.slice(1).map(() => 0), ...RETRY_PAUSES_MS];
+    const pauses = [...RETRY_PAUSES_MS];
+    let hops = this.connection.hosts.length - 1;
     let budgetMs = options.withinMs ?? timeoutMs + RETRY_ALLOWANCE_MS;
     for (;;) {
+      let tried = this.#hosts.current;
       try {
         return await this.#limit(async () => {
           options.signal?.throwIfAborted();
           const began = this.clock.now();
+          tried = this.#hosts.current;
           try {
-            return await this.#once(request, headers, Math.min(timeoutMs, budgetMs));
+            const limitMs = Math.min(timeoutMs, budgetMs);
+            return this.#dataOf(
+              await this.#hosts.exchange(toHttp(request, headers), limitMs, options.repeatable),
+              request,
+            );
           } finally {
             budgetMs -= this.clock.now() - began;
           }
         });
       } catch (error) {
-        const pause = pauses.shift() ?? Infinity;
+        const isNewHost = tried !== this.#hosts.current;
+        const pause = isNewHost && hops-- > 0 ? 0 : (pauses.shift() ?? Infinity);
         budgetMs -= pause;
-        if (budgetMs <= 0 || !worthRetrying(error, options.repeatable)) throw error;
+        const isHopeless = error instanceof UntrustedCertificate && !isNewHost;
+        if (budgetMs <= 0 || isHopeless || !maySendAgain(error, options.repeatable)) throw error;
         await this.clock.sleep(pause, options.signal);
       }
     }
   }
 
-  #first(): Transport {
-    const [transport] = this.#transports;
-    if (!transport) throw new Error('a connection has at least one host');
-    return transport;
-  }
-
-  /** A host that fails goes to the back of the line. */
-  async #exchange(request: HttpRequest, limitMs: number): Promise<HttpReply> {
-    const transport = this.#first();
-    try {
-      return await this.clock.limit(limitMs, (expired) => transport.exchange(request, expired));
-    } catch (error) {
-      if (this.#transports[0] === transport) this.#transports.push(...this.#transports.splice(0, 1));
-      throw error;
-    }
-  }
-
-  async #once(request: ApiRequest, headers: Record<string, string>, limitMs: number): Promise<unknown> {
-    const reply = await this.#exchange(toHttp(request, headers), limitMs);
+  #dataOf(reply: HttpReply, request: ApiRequest): unknown {
     if (reply.status !== 200) throw failureOf(reply, request.path, this.connection.credentials.id);
     const body = parseJson(reply.body);
     if (isRecord(body) && 'data' in body) return body.data;
@@ -161,7 +154,7 @@ export class Client {
   }
 }
 
-function worthRetrying(error: unknown, repeatable: boolean): boolean {
-  if (!(error instanceof ApiFailure) || error instanceof UntrustedCertificate) return false;
+function maySendAgain(error: unknown, repeatable: boolean): boolean {
+  if (!(error instanceof ApiFailure)) return false;
   return error.delivery === 'unsent' || (error.delivery === 'unknown' && repeatable);
 }

@@ -17,6 +17,12 @@ export interface HttpRequest {
   body?: string;
 }
 
+/** Reasons to give a request up early, before and after it has a connection. */
+interface EarlyEnds {
+  connecting?: AbortSignal;
+  replying?: AbortSignal;
+}
+
 interface ConnectOptions extends RequestOptions {
   expired?: AbortSignal;
 }
@@ -38,20 +44,29 @@ class TrustingAgent extends Agent {
   }
 }
 
+function firstEnd(limit: AbortSignal, { connecting, replying }: EarlyEnds, isConnected: () => boolean): AbortSignal {
+  const end = new AbortController();
+  limit.addEventListener('abort', () => end.abort());
+  connecting?.addEventListener('abort', () => isConnected() || end.abort());
+  replying?.addEventListener('abort', () => end.abort());
+  return end.signal;
+}
+
 /** HTTPS with keep-alive to one host. Its failures say whether the request can have arrived. */
 export class Transport {
   readonly #agent: TrustingAgent;
 
   constructor(
-    private readonly host: Host,
+    readonly host: Host,
     trust: Trust,
   ) {
     this.#agent = new TrustingAgent(host, trust);
   }
 
-  exchange({ method, target, headers, body }: HttpRequest, expired: AbortSignal): Promise<HttpReply> {
+  exchange({ method, target, headers, body }: HttpRequest, limit: AbortSignal, early?: EarlyEnds): Promise<HttpReply> {
     return new Promise((resolve, reject) => {
       let connected = false;
+      const expired = early ? firstEnd(limit, early, () => connected) : limit;
       const fail = (error: unknown): void => reject(this.#failure(error, connected, expired.aborted));
       const length = method === 'GET' ? {} : { 'content-length': Buffer.byteLength(body ?? '') };
       const options: ConnectOptions = {

@@ -10,7 +10,7 @@ import type { Call, Tool } from './definition.ts';
 import { chosenNames } from './offer.ts';
 
 /** The parts of a call that are the same on any cluster. */
-export type Visit = Pick<Call, 'caller' | 'signal' | 'person' | 'began' | 'warn' | 'progress'>;
+export type Visit = Pick<Call, 'caller' | 'signal' | 'person' | 'forDisplay' | 'began' | 'warn' | 'progress'>;
 
 /** One cluster under one policy: its guard, its jobs, and the tools that the policy leaves. */
 export class ClusterAccess {

@@ -16,6 +16,8 @@ export interface Call extends Context {
   readonly cluster?: string;
   readonly jobs: Jobs;
   readonly person?: Person;
+  /** The reply is not for a model, so far more fits in it. */
+  readonly forDisplay?: boolean;
   changingTool(name: string): Tool | undefined;
   offers(name: string): boolean;
 }
@@ -37,13 +39,15 @@ interface Description {
 }
 
 /** How a tool answers, on a server with several clusters, a call that names none. */
-interface Everywhere<Arguments> {
+type Everywhere<Arguments> = {
   /** Describes `cluster`, by what its absence means. */
   without: string;
   /** If the answer has other fields than that of one cluster. */
   view?: View;
-  run(input: Arguments, calls: Call[]): Promise<Answer>;
-}
+} & (
+  | { read(input: Arguments, calls: [Call, ...Call[]]): Promise<object> }
+  | { choose(input: Arguments, calls: Call[]): Call }
+);
 
 export interface Tool extends Description {
   /** What the tool is of no use without. It decides whether the tool is offered; the guard judges each request. */

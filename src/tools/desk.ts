@@ -10,7 +10,7 @@ import { JobFailure } from '../ops/jobs/waiting.ts';
 import { withWarnings } from '../ops/operation.ts';
 import { TOOLS } from './catalog.ts';
 import type { ClusterAccess, Visit } from './cluster-access.ts';
-import type { Answer, Tool } from './definition.ts';
+import type { Answer, Call, Tool } from './definition.ts';
 import { parseInput } from './input.ts';
 import { type Progress, risingProgress } from './progress.ts';
 import { failureReply, type Reply, replyOf } from './reply.ts';
@@ -21,6 +21,8 @@ export interface Line {
   signal: AbortSignal;
   onProgress?: (progress: Progress) => void;
   person?: Person;
+  /** The dashboard or a shell asks, not a model, so far more fits in the reply. */
+  forDisplay?: boolean;
 }
 
 /** What the callers who have one policy share. */
@@ -56,7 +58,8 @@ export class Desk {
   }
 
   /** Never throws: a failure is a reply. */
-  async call(tool: Tool, args: Record<string, unknown>, { signal, person, onProgress }: Line): Promise<Reply> {
+  async call(tool: Tool, args: Record<string, unknown>, line: Line): Promise<Reply> {
+    const { signal, person, onProgress, forDisplay } = line;
     const { clock, redactor, clusters } = this.rights;
     const clean = (text: string): string => redactor.text(stripTerminalEscapes(text));
     const warnings = new Set<string>();
@@ -64,6 +67,7 @@ export class Desk {
       caller: this.caller,
       signal,
       person,
+      forDisplay,
       began: clock.now(),
       warn: (warning) => warnings.add(warning),
       progress: risingProgress(clock, (progress) => onProgress?.({ ...progress, message: clean(progress.message) })),
@@ -73,6 +77,7 @@ export class Desk {
         { result: withWarnings(result, warnings), view },
         clean,
         tool.operation !== undefined || tool.givesOutcome === true,
+        forDisplay,
       );
     // Arguments that cannot be parsed cannot be redacted either, so the journal gets none.
     let input: Record<string, unknown> | undefined;
@@ -83,13 +88,8 @@ export class Desk {
       const { cluster: named, ...rest } = isRecord(parsed) ? parsed : {};
       input = rest;
       if (this.rights.several && named === undefined && tool.everywhere) {
-        const offering = clusters.filter((each) => each.offers(tool.name));
-        return reply(
-          await tool.everywhere.run(
-            input,
-            offering.map((each) => each.callFor(visit)),
-          ),
-        );
+        const [first, ...others] = clusters.filter((each) => each.offers(tool.name)).map((each) => each.callFor(visit));
+        if (first) return reply(await runEverywhere(tool, tool.everywhere, input, [first, ...others]));
       }
       cluster = clusters.find(({ name }) => name === named) ?? cluster;
       if (!cluster?.offers(tool.name)) throw notOffered(tool, cluster);
@@ -111,6 +111,16 @@ export class Desk {
       return failureReply(failure, clean);
     }
   }
+}
+
+async function runEverywhere(
+  tool: Tool,
+  how: NonNullable<Tool['everywhere']>,
+  input: unknown,
+  calls: [Call, ...Call[]],
+): Promise<Answer> {
+  if ('choose' in how) return tool.run(input, how.choose(input, calls));
+  return { view: how.view ?? tool.view, result: { status: 'done', ...(await how.read(input, calls)) } };
 }
 
 function notOffered(tool: Tool, access?: ClusterAccess): Failure {

@@ -81,17 +81,17 @@ export class Jobs {
   }
 
   /** A job of this caller, login and cluster. */
-  open(handle: string, { caller, api }: Pick<Waiter, 'caller' | 'api'>): JobRecord {
+  find(handle: string, { caller, api }: Pick<Waiter, 'caller' | 'api'>): JobRecord | undefined {
     const { state, guard } = this.setting;
     const record = JobRecord.open(state, handle);
     const header = record?.header;
-    if (
-      record &&
-      header?.caller === caller &&
-      header.login === api.login &&
-      header.hosts.some((host) => guard.hosts.includes(host))
-    )
-      return record;
+    const isTheirs = header?.caller === caller && header.login === api.login;
+    return isTheirs && header.hosts.some((host) => guard.hosts.includes(host)) ? record : undefined;
+  }
+
+  open(handle: string, asker: Pick<Waiter, 'caller' | 'api'>): JobRecord {
+    const record = this.find(handle, asker);
+    if (record) return record;
     throw new Failure(
       'not_found',
       `no job has the handle ${quote(handle)}. Give a handle from an earlier result, or a task's UPID. Jobs are kept for a week.`,

@@ -21,6 +21,11 @@ function rowOf(record: JournalRecord & { args?: unknown }): ChangeRow {
   };
 }
 
+/** Another caller's arguments are theirs, and an error can quote their command's output. */
+function withoutDetails(row: ChangeRow): ChangeRow {
+  return { ...row, args: undefined, error: undefined, undoable: row.undoable === undefined ? undefined : false };
+}
+
 /** The journal, a row for each change or refusal, newest first. */
 export async function listChanges(context: Context, { select, node }: ListQuery): Promise<Listing> {
   const rows: ChangeRow[] = [];
@@ -45,6 +50,9 @@ export async function listChanges(context: Context, { select, node }: ListQuery)
   const wanted = guests && new Set(guests.map(({ vmid }) => vmid));
   return {
     columns: ['change', 'time', 'tool', 'caller', 'login', 'args', 'guests', 'outcome', 'undoable', 'error'],
-    rows: rows.filter((row) => !wanted || row.guests?.some((vmid) => wanted.has(vmid))).reverse(),
+    rows: rows
+      .filter((row) => !wanted || row.guests?.some((vmid) => wanted.has(vmid)))
+      .map((row) => (row.caller === context.caller ? row : withoutDetails(row)))
+      .reverse(),
   };
 }

@@ -42,7 +42,7 @@ export interface Listing {
   columns: readonly string[];
   rows: Row[];
   /** Fills in fields that cost a request for each row. */
-  addFields?(rows: Row[], fields: readonly string[]): Promise<void>;
+  addFields?: (rows: Row[], fields: readonly string[]) => Promise<void>;
   /** Whether a cell is empty because it could not be read. */
   isUnread?(row: Row, column: string): boolean;
 }
@@ -70,7 +70,7 @@ export function byField(field: string, descending: boolean): (a: Row, b: Row) =>
 }
 
 export async function pageOf(
-  context: Context,
+  context: Pick<Context, 'warn'>,
   listing: Listing,
   { fields = [], where = [], sort, limit, offset }: PageQuery,
 ): Promise<{ items: Row[]; total: number }> {

@@ -37,6 +37,14 @@ export const diagnoseTool = defineReading({
   description:
     'Find faults in the cluster (default), a node or a guest, such as why it will not start. Ranked findings with evidence and a next call. For figures use pve_status. Needs Sys.Audit, VM.Audit.',
   parameters: { vmid: oneGuest.optional(), node: identifier('Only this node') },
-  read: async (complaint, call) => ({ fields: await diagnose(call, complaint) }),
+  async read(complaint, call) {
+    const { findings, ...rest } = await diagnose(call, complaint);
+    const { cluster } = call;
+    const aimed = ({ fix, ...finding }: Finding): Finding => ({
+      ...finding,
+      fix: fix && cluster ? { ...fix, args: { cluster, ...fix.args } } : fix,
+    });
+    return { fields: { findings: findings.map(aimed), ...rest } };
+  },
   view,
 });

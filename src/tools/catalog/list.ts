@@ -1,8 +1,10 @@
 import * as z from 'zod';
-import { KIND_NAMES, list } from '../../ops/lists/kinds.ts';
-import { pageOf } from '../../ops/lists/listing.ts';
+import { joinListings } from '../../ops/lists/joined.ts';
+import { KIND_NAMES, type KindName, list } from '../../ops/lists/kinds.ts';
+import { type Listing, type ListQuery, pageOf } from '../../ops/lists/listing.ts';
 import { parseWhere } from '../../ops/lists/where.ts';
-import { defineReading } from '../definition.ts';
+import { type Call, defineReading } from '../definition.ts';
+import { eachCluster } from '../each-cluster.ts';
 import { table } from '../format.ts';
 import { pageLine, shrinkPage } from '../paging.ts';
 import { identifier, offset } from '../parameters.ts';
@@ -22,39 +24,53 @@ const view = defineView(page, {
   shrink: (result, room) => shrinkPage(result, 'items', result.items, room),
 });
 
+const parameters = {
+  kind: z.enum(KIND_NAMES).optional().describe('Default guests'),
+  select: z.string().trim().optional().describe('Guest selector, e.g. backup_age:>7d'),
+  node: identifier('Only this node'),
+  storage: identifier('Only this storage'),
+  where: z
+    .string()
+    .optional()
+    .describe('Row filter. tasks: "result=failed age<24h"; snapshots: age>30d; storages: usage>85; disks: orphan=true'),
+  fields: z.array(z.string()).optional().describe('Extra guest columns: config keys, addresses'),
+  sort: z.string().trim().optional().describe('Column; -mem for largest first'),
+  limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_LIMIT})`),
+  offset,
+};
+
+async function readPage(
+  input: z.output<z.ZodObject<typeof parameters>>,
+  context: Pick<Call, 'warn' | 'forDisplay'>,
+  listed: (kind: KindName, query: ListQuery) => Promise<Listing>,
+): Promise<z.infer<typeof page>> {
+  const { kind = 'guests', limit = DEFAULT_LIMIT, offset = 0, fields, sort, where: filter = '', ...query } = input;
+  const where = parseWhere(filter);
+  const { items, total } = await pageOf(context, await listed(kind, { ...query, where }), {
+    fields: fields?.flatMap((field) => field.split(',')),
+    where,
+    sort,
+    // More rows never fit a model's result, and each may cost requests.
+    limit: context.forDisplay ? limit : Math.min(limit, 400),
+    offset,
+  });
+  const end = offset + items.length;
+  return { items, total, offset, next_offset: end < total ? end : undefined };
+}
+
 export const listTool = defineReading({
   name: 'pve_list',
   title: 'List guests, storage, backups, tasks and more',
   description:
     'List one kind of thing, cluster-wide. guests includes templates; changes is our journal. For one guest in depth use pve_guest. Shows what privileges allow.',
-  parameters: {
-    kind: z.enum(KIND_NAMES).optional().describe('Default guests'),
-    select: z.string().trim().optional().describe('Guest selector, e.g. backup_age:>7d'),
-    node: identifier('Only this node'),
-    storage: identifier('Only this storage'),
-    where: z
-      .string()
-      .optional()
-      .describe(
-        'Row filter. tasks: "result=failed age<24h"; snapshots: age>30d; storages: usage>85; disks: orphan=true',
+  parameters,
+  read: async (input, call) => ({ fields: await readPage(input, call, (kind, query) => list(call, kind, query)) }),
+  everywhere: {
+    without: 'Default all',
+    read: (input, calls) =>
+      readPage(input, calls[0], async (kind, query) =>
+        joinListings(await eachCluster(calls, (call) => list(call, kind, query))),
       ),
-    fields: z.array(z.string()).optional().describe('Extra guest columns: config keys, addresses'),
-    sort: z.string().trim().optional().describe('Column; -mem for largest first'),
-    limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_LIMIT})`),
-    offset,
-  },
-  async read({ kind = 'guests', limit = DEFAULT_LIMIT, offset = 0, fields, sort, where: filter = '', ...query }, call) {
-    const where = parseWhere(filter);
-    const { items, total } = await pageOf(call, await list(call, kind, { ...query, where }), {
-      fields: fields?.flatMap((field) => field.split(',')),
-      where,
-      sort,
-      // More rows never fit a result, and each may cost requests.
-      limit: Math.min(limit, 400),
-      offset,
-    });
-    const end = offset + items.length;
-    return { fields: { items, total, offset, next_offset: end < total ? end : undefined } };
   },
   view,
 });

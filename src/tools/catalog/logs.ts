@@ -6,6 +6,7 @@ import { SLOW_READ_MS, watchingNodes } from '../../ops/survey/node-watch.ts';
 import { readTaskLog } from '../../ops/tasks.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import { defineReading } from '../definition.ts';
+import { clusterOfJob } from '../each-cluster.ts';
 import { fenced } from '../format.ts';
 import { identifier, momentOf } from '../parameters.ts';
 import { defineView } from '../view.ts';
@@ -50,6 +51,10 @@ export const logsTool = defineReading({
     grep: z.string().optional().describe('Only lines with this text, any case'),
     limit: z.int().min(1).optional().describe(`Lines (${DEFAULT_LIMIT})`),
     offset: z.int().min(0).optional().describe('Newest lines to skip'),
+  },
+  everywhere: {
+    without: "Needed except for a job's handle",
+    choose: ({ handle }, calls) => clusterOfJob(calls, handle),
   },
   async read({ handle, node, source, service, since, grep = '', limit = DEFAULT_LIMIT, offset = 0 }, call) {
     if (handle && (source ?? service ?? since))

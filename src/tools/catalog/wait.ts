@@ -3,6 +3,7 @@ import { Failure } from '../../core/errors.ts';
 import { taskFields, waitForTask } from '../../ops/wait-for-task.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import { defineReading } from '../definition.ts';
+import { clusterOfJob } from '../each-cluster.ts';
 import { timeout, waiterFor } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
@@ -17,6 +18,7 @@ export const waitTool = defineReading({
     "Wait for a running call or any Proxmox task; returns what the call would have. Changes nothing, safe to repeat. For a task's log use pve_logs. Others' tasks need Sys.Audit.",
   givesOutcome: true,
   parameters: { handle: z.string().trim().describe('From a running result, or a UPID'), timeout },
+  everywhere: { without: 'Needed for a UPID', choose: ({ handle }, calls) => clusterOfJob(calls, handle) },
   async read({ handle, timeout }, call) {
     const waiter = waiterFor(call, timeout, false);
     if (parseUpid(handle)) return { view, result: await waitForTask(waiter, handle) };

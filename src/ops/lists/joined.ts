@@ -1,0 +1,27 @@
+import { byField, type Listing, type Row } from './listing.ts';
+
+/** The lists of several clusters as one, each row with its `cluster`. */
+export function joinListings(listings: ReadonlyMap<string, Listing>): Listing {
+  const origins = new Map<Row, Row>();
+  for (const [cluster, { rows }] of listings) for (const row of rows) origins.set({ cluster, ...row }, row);
+  const original = (row: Row): Row => origins.get(row) ?? row;
+  const columns = ['cluster', ...new Set([...listings.values()].flatMap((listing) => listing.columns))];
+  const rows = [...origins.keys()];
+
+  async function addFields(wanted: Row[], fields: readonly string[]): Promise<void> {
+    const ofEach = [...listings].map(async ([cluster, listing]) => {
+      const own = wanted.filter((row) => row.cluster === cluster);
+      await listing.addFields?.(own.map(original), fields);
+      for (const row of own) Object.assign(row, original(row));
+    });
+    await Promise.all(ofEach);
+  }
+
+  return {
+    columns,
+    // Otherwise one cluster's old rows would come before another's newest.
+    rows: columns.includes('time') ? rows.sort(byField('time', true)) : rows,
+    addFields: [...listings.values()].some((listing) => listing.addFields) ? addFields : undefined,
+    isUnread: (row, column) => listings.get(String(row.cluster))?.isUnread?.(original(row), column) ?? false,
+  };
+}

@@ -1,0 +1,63 @@
+import { waitAtMost } from '../core/clock.ts';
+import { attempt, Failure } from '../core/errors.ts';
+import type { Call } from './definition.ts';
+
+/** A cluster that is slower is asked whether it is there at all, and has `SIGN_OF_LIFE_MS` to say so. */
+const PATIENCE_MS = 2000;
+const SIGN_OF_LIFE_MS = 8000;
+
+/** Big lists take their time, so a cluster is given up only if it does not even tell its version. */
+async function unlessSilent<T>({ clock, signal, api }: Call, reading: Promise<T | Failure>): Promise<T | Failure> {
+  let isOver = false;
+  const done = reading.finally(() => {
+    isOver = true;
+  });
+  await waitAtMost(clock, PATIENCE_MS, done, signal);
+  if (isOver) return done;
+  let isAlive = false;
+  const probe = attempt(api.send({ method: 'GET', path: '/version' })).then((reply) => {
+    isAlive = !(reply instanceof Failure && reply.code === 'unreachable');
+  });
+  await waitAtMost(clock, SIGN_OF_LIFE_MS, Promise.race([done, probe]), signal);
+  return isOver || isAlive
+    ? done
+    : new Failure('unreachable', 'it does not answer. Name it in cluster to wait longer.');
+}
+
+/** What each cluster answers, by its name. One that fails is a warning, unless all do. */
+export async function eachCluster<T>(calls: Call[], read: (call: Call) => Promise<T>): Promise<Map<string, T>> {
+  const outcomes = await Promise.all(
+    calls.map(async (call) => {
+      const name = call.cluster ?? '';
+      const named: Call = { ...call, warn: (warning) => call.warn(`${name}: ${warning}`) };
+      return { call, name, answer: await unlessSilent(call, attempt(read(named))) };
+    }),
+  );
+  const answers = new Map<string, T>();
+  const failures: { call: Call; name: string; failure: Failure }[] = [];
+  for (const { call, name, answer } of outcomes) {
+    if (answer instanceof Failure) failures.push({ call, name, failure: answer });
+    else answers.set(name, answer);
+  }
+  // A node or storage that was asked for is in one cluster, and rightly missing from the others.
+  const troubles = failures.filter(({ failure }) => failure.code !== 'not_found');
+  const { failure: first } = troubles[0] ?? failures[0] ?? {};
+  if (first && answers.size === 0) {
+    if (failures.every(({ failure }) => failure.message === first.message)) throw first;
+    throw new Failure(first.code, failures.map(({ name, failure }) => `${name}: ${failure.message}`).join('\n'));
+  }
+  for (const { call, name, failure } of troubles) call.warn(`the cluster ${name} is left out: ${failure.message}`);
+  return answers;
+}
+
+/** The cluster of a job. Anything else, such as a UPID, does not tell which cluster it is of. */
+export function clusterOfJob(calls: Call[], handle = ''): Call {
+  const [first] = calls;
+  const owner = calls.find((call) => call.jobs.find(handle, call)) ?? (calls.length === 1 ? first : undefined);
+  if (owner) return owner;
+  if (first && handle && !handle.startsWith('UPID:')) first.jobs.open(handle, first);
+  throw new Failure(
+    'invalid_input',
+    `cluster is required (${calls.map(({ cluster }) => cluster).join(', ')}), except with a job's handle.`,
+  );
+}

@@ -1,0 +1,40 @@
+import { once } from 'node:events';
+import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
+import { onTestFinished } from 'vitest';
+
+/** One more host of a simulated cluster: a loopback relay that can die, or fall silent with its connections open. */
+export async function hostBefore(sim: { port: number }) {
+  const sockets = new Set<Socket>();
+  const unanswered = new Set<Socket>();
+  let isSilent = false;
+  const server = createServer((client) => {
+    host.connections++;
+    const upstream = connect(sim.port, '127.0.0.1');
+    sockets.add(client);
+    client.setNoDelay(true).on('data', (bytes) => (isSilent ? unanswered.add(client) : upstream.write(bytes)));
+    upstream.setNoDelay(true).on('data', (bytes) => (isSilent ? unanswered.add(client) : client.write(bytes)));
+    upstream.on('error', () => {}).on('close', () => isSilent || client.end());
+    client.on('error', () => {});
+    client.on('close', () => {
+      upstream.destroy();
+      sockets.delete(client);
+      unanswered.delete(client);
+    });
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const host = {
+    address: `127.0.0.1:${(server.address() as AddressInfo).port}`,
+    connections: 0,
+    /** Requests that wait on it in vain, for the virtual clock. */
+    held: () => unanswered.size,
+    silent() {
+      isSilent = true;
+    },
+    refusing() {
+      server.close();
+      for (const socket of sockets) socket.resetAndDestroy();
+    },
+  };
+  onTestFinished(() => host.refusing());
+  return host;
+}
