@@ -1,3 +1,67 @@
-export function serveCommand(_args: string[]): Promise<void> {
-  throw new Error('serve is not built yet');
+import { isIPv6 } from 'node:net';
+import { parseArgs } from 'node:util';
+import type { Host } from '../core/hosts.ts';
+import { readHttp } from '../core/settings/http.ts';
+import { environmentSource } from '../core/settings/source.ts';
+import { readSettings, type Settings } from '../core/settings.ts';
+import { quote } from '../core/text.ts';
+import { jsonLog } from '../mcp/http/log.ts';
+import { LONGEST_STOP_MS, serveHttp } from '../mcp/http/server.ts';
+import { Service } from '../tools/service.ts';
+import { onStop } from './stop.ts';
+
+const DEFAULT_ADDRESS = '127.0.0.1:8420';
+
+const HELP = `pve-mcp serve [--listen HOST:PORT] [--demo]
+
+Serves MCP over HTTP at /mcp, with /healthz and /metrics. Logs are JSON lines on stderr.
+
+  --listen HOST:PORT  Default ${DEFAULT_ADDRESS}. Port 0 takes any free one.
+  --demo              Use a simulated cluster, with writes on. On loopback it needs no login.
+
+Every caller logs in with a bearer token:
+
+  PVE_HTTP_TOKEN      One token, with the server's full rights: openssl rand -hex 32
+  [callers.NAME]      In the PVE_CONFIG file: a token's hash, or an OAuth subject or group,
+                      each with its own policy
+
+docs/http.md has TLS, OAuth and the limits; docs/deploy.md has systemd, nginx and Docker.
+`;
+
+export function parseListen(text: string): Host {
+  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([\w.-]+)):(\d{1,5})$/.exec(text.trim()) ?? [];
+  const name = bracketed !== undefined && isIPv6(bracketed) ? bracketed : plain;
+  if (name && Number(port) <= 65_535) return { name: name.toLowerCase(), port: Number(port) };
+  throw new Error(
+    `--listen takes HOST:PORT, such as ${DEFAULT_ADDRESS}, 0.0.0.0:8420 or [::1]:8420, not ${quote(text)}`,
+  );
+}
+
+/** A demo reads no config file, so it has no OAuth callers. */
+function withHttpVariables(settings: Settings): Settings {
+  return { ...settings, http: { ...readHttp(environmentSource(process.env)), oauth: undefined } };
+}
+
+export async function serveCommand(args: string[]): Promise<void> {
+  const { values } = parseArgs({
+    args,
+    options: { listen: { type: 'string' }, demo: { type: 'boolean' }, help: { type: 'boolean', short: 'h' } },
+  });
+  if (values.help) return void process.stdout.write(HELP);
+  const listen = parseListen(values.listen ?? DEFAULT_ADDRESS);
+  // A log collector that has gone must not end the server.
+  process.stderr.on('error', () => {});
+  const log = jsonLog((line) => process.stderr.write(`${line}\n`));
+  const simulated = values.demo ? await (await import('./simulated.ts')).startDemoCluster() : undefined;
+  try {
+    const settings = simulated ? withHttpVariables(simulated.settings) : readSettings(process.env);
+    const server = await serveHttp(new Service(settings), settings, { listen, log, demo: values.demo });
+    onStop(async () => {
+      await server.stop();
+      await simulated?.close();
+    }, LONGEST_STOP_MS);
+  } catch (error) {
+    await simulated?.close();
+    throw error;
+  }
 }

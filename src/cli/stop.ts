@@ -2,12 +2,12 @@
 const GRACE_MS = 5000;
 
 /** Tidies up and exits on a signal. Gives a function that does the same. */
-export function onStop(tidy: () => Promise<void>): () => void {
+export function onStop(tidy: () => Promise<void>, graceMs = GRACE_MS): () => void {
   let stopping = false;
   const stop = (): void => {
     if (stopping) return;
     stopping = true;
-    setTimeout(() => process.exit(), GRACE_MS);
+    setTimeout(() => process.exit(), graceMs);
     void tidy().finally(() => process.exit());
   };
   process.once('SIGINT', stop).once('SIGTERM', stop);

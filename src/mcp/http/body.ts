@@ -1,0 +1,101 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { parseJson } from '../../core/json.ts';
+import type { Limits } from './limits.ts';
+import { Refusal } from './refusal.ts';
+
+const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
+
+/** Measures JSON as it arrives, so that what would be costly to parse is never parsed. */
+export class JsonGauge {
+  deepest = 0;
+  /** An empty array or object counts as two. */
+  values = 1;
+  #depth = 0;
+  #inString = false;
+  #escaped = false;
+
+  add(chunk: Uint8Array): void {
+    for (let index = 0; index < chunk.length; index++) {
+      const byte = chunk[index];
+      if (this.#escaped) this.#escaped = false;
+      else if (byte === QUOTE) this.#inString = !this.#inString;
+      else if (this.#inString) this.#escaped = byte === BACKSLASH;
+      else if (byte === COMMA) this.values++;
+      else if (byte === CLOSE_ARRAY || byte === CLOSE_OBJECT) this.#depth--;
+      else if (byte === OPEN_ARRAY || byte === OPEN_OBJECT) {
+        this.values++;
+        this.deepest = Math.max(this.deepest, ++this.#depth);
+      }
+    }
+  }
+}
+
+/** Reads request bodies within the limits on each, and on all that are held at once. */
+export class Bodies {
+  #held = 0;
+
+  constructor(private readonly limits: Limits) {}
+
+  /** The body counts as held until `response` is over. */
+  async read(request: IncomingMessage, response: ServerResponse): Promise<unknown> {
+    const { heldBytes, smallBodyBytes } = this.limits;
+    this.#checkSize(Number(request.headers['content-length']));
+    const gauge = new JsonGauge();
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const release = (): void => {
+      this.#held -= size;
+      size = 0;
+    };
+    try {
+      // Destroying the request would cut the connection before the refusal is sent.
+      for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+        size += chunk.length;
+        this.#held += chunk.length;
+        this.#checkSize(size);
+        if (size > smallBodyBytes && this.#held > heldBytes)
+          throw new Refusal(
+            'busy',
+            'Other large requests are under way. Nothing was done: send this one again shortly.',
+          );
+        gauge.add(chunk);
+        this.#checkShape(gauge);
+        chunks.push(chunk);
+      }
+      const body = parseJson(decode(Buffer.concat(chunks)));
+      if (body === undefined) throw new Refusal('bad_json', 'The body is not JSON.');
+      if (response.closed) release();
+      else response.once('close', release);
+      return body;
+    } catch (error) {
+      release();
+      throw error;
+    }
+  }
+
+  #checkSize(bytes: number): void {
+    const { bodyBytes } = this.limits;
+    if (bytes > bodyBytes) {
+      throw new Refusal(
+        'too_large',
+        `The body is over the limit of ${bodyBytes} bytes. A file of up to 16 MiB fits as base64; have the guest download a larger one.`,
+      );
+    }
+  }
+
+  #checkShape({ deepest, values }: JsonGauge): void {
+    const { limits } = this;
+    if (deepest > limits.depth)
+      throw new Refusal('too_complex', `The JSON is nested more than ${limits.depth} levels deep.`);
+    if (values > limits.values) throw new Refusal('too_complex', `The JSON holds more than ${limits.values} values.`);
+  }
+}
+
+/** Replacing bad bytes would silently change a file's content. */
+function decode(bytes: Buffer): string {
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new Refusal('bad_json', 'The body is not UTF-8.');
+  }
+}

@@ -1,0 +1,124 @@
+import { createRemoteJWKSet, customFetch, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose';
+import * as z from 'zod';
+import { messageOf } from '../../core/errors.ts';
+import { isRecord, parseJson } from '../../core/json.ts';
+import { isPrivateChannel, type OAuthSettings } from '../../core/settings/http.ts';
+import { quote } from '../../core/text.ts';
+import { Refusal } from './refusal.ts';
+
+/** Public-key algorithms alone: with a shared-secret one, the issuer's public key would sign. */
+const ALGORITHMS = [
+  ...['RS', 'PS', 'ES'].flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`)),
+  'EdDSA',
+  'Ed25519',
+];
+const CLOCK_SKEW_S = 5;
+const FETCH_MS = 5000;
+/** After a failure, so that callers neither wait on a dead issuer nor crowd one that is coming back. */
+const REST_MS = 2000;
+
+const metadata = z.object({ issuer: z.string(), jwks_uri: z.url() });
+
+/** The authorization server whose access tokens are accepted. It is first contacted when one arrives. */
+export class Issuer {
+  #keys?: Promise<JWTVerifyGetKey>;
+  #failed?: { at: number; error: Error };
+
+  constructor(
+    private readonly settings: OAuthSettings,
+    private readonly audience: string,
+  ) {}
+
+  async verify(token: string): Promise<{ subject: string; groups: string[] }> {
+    const { issuer, groupsClaim } = this.settings;
+    const { audience } = this;
+    let claims: JWTPayload;
+    try {
+      const checks = {
+        issuer,
+        audience,
+        algorithms: ALGORITHMS,
+        requiredClaims: ['exp'],
+        clockTolerance: CLOCK_SKEW_S,
+      };
+      claims = (await jwtVerify(token, this.#keyFor, checks)).payload;
+    } catch (error) {
+      throw error instanceof Refusal ? error : new Refusal('bad_token', faultOf(error, issuer, audience));
+    }
+    if (typeof claims.sub !== 'string' || !claims.sub) throw new Refusal('bad_token', 'The token names no subject.');
+    // A claim's own name can hold dots, as a URL does.
+    const groups =
+      claims[groupsClaim] ??
+      groupsClaim.split('.').reduce<unknown>((part, key) => (isRecord(part) ? part[key] : undefined), claims);
+    return { subject: claims.sub, groups: [groups].flat().filter((group) => typeof group === 'string') };
+  }
+
+  /** Not having the keys says nothing about the token. A 401 would send its holder to log in again for nothing. */
+  readonly #keyFor: JWTVerifyGetKey = async (header, token) => {
+    try {
+      this.#keys ??= this.#discover().catch((error: unknown) => {
+        this.#keys = undefined;
+        throw error;
+      });
+      return await (await this.#keys)(header, token);
+    } catch (error) {
+      if (error instanceof errors.JWKSNoMatchingKey || error instanceof errors.JWKSMultipleMatchingKeys) throw error;
+      throw new Refusal(
+        'issuer_down',
+        `The token cannot be checked, since the keys of ${this.settings.issuer} cannot be had: ${messageOf(error)}.`,
+      );
+    }
+  };
+
+  async #discover(): Promise<JWTVerifyGetKey> {
+    const { issuer } = this.settings;
+    const { origin, pathname } = new URL(issuer);
+    const path = pathname.replace(/\/$/, '');
+    const places = [
+      `${origin}${path}/.well-known/openid-configuration`,
+      `${origin}/.well-known/oauth-authorization-server${path}`,
+    ];
+    const keys = await this.#resting(async () => {
+      for (const place of places) {
+        const response = await fetch(place, { redirect: 'manual', signal: AbortSignal.timeout(FETCH_MS) });
+        const found = metadata.safeParse(parseJson(await response.text())).data;
+        if (!found) continue;
+        if (found.issuer !== issuer)
+          throw new Error(`it calls itself ${quote(found.issuer)}, and PVE_OAUTH_ISSUER must be exactly that`);
+        if (!isPrivateChannel(new URL(found.jwks_uri))) throw new Error('its jwks_uri is not https');
+        return new URL(found.jwks_uri);
+      }
+      throw new Error(`there is no metadata at ${places.join(' or ')}`);
+    });
+    const fetchKeys = async (url: string, options: RequestInit): Promise<Response> => {
+      const response = await fetch(url, options);
+      if (!response.ok) throw new Error(`${url} answered ${response.status}`);
+      return response;
+    };
+    return createRemoteJWKSet(keys, {
+      timeoutDuration: FETCH_MS,
+      [customFetch]: (url, options) => this.#resting(() => fetchKeys(url, options)),
+    });
+  }
+
+  async #resting<T>(ask: () => Promise<T>): Promise<T> {
+    if (this.#failed && Date.now() - this.#failed.at < REST_MS) throw this.#failed.error;
+    try {
+      return await ask();
+    } catch (error) {
+      // All that fetch itself says is "fetch failed".
+      this.#failed = { at: Date.now(), error: new Error(messageOf((error instanceof Error && error.cause) || error)) };
+      throw this.#failed.error;
+    }
+  }
+}
+
+/** In our own words, since the library's can quote the token. */
+function faultOf(error: unknown, issuer: string, audience: string): string {
+  if (error instanceof errors.JWTExpired) return 'The token has expired.';
+  if (!(error instanceof errors.JWTClaimValidationFailed))
+    return `That token is not known here, nor is it a JWT signed by ${issuer}.`;
+  if (error.claim === 'aud') return `The token is for another service: its audience must include ${audience}.`;
+  if (error.claim === 'iss') return `The token's issuer must be ${issuer}.`;
+  return `The token's ${error.claim} claim is missing or not acceptable.`;
+}

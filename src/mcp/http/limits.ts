@@ -1,0 +1,26 @@
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+/** docs/http.md lists these, and a test holds it to them. */
+export const LIMITS = {
+  /** The largest file that `pve_guest_file` writes is 21.4 MiB in base64. */
+  bodyBytes: 32 * MIB,
+  /** Of all requests in flight together. */
+  heldBytes: 64 * MIB,
+  /** A body up to this size is taken even when large ones have used up `heldBytes`. */
+  smallBodyBytes: 256 * KIB,
+  depth: 32,
+  /** Parsed, a body of `{},{},…` takes twenty times its size. */
+  values: 20_000,
+  callsPerCaller: 100,
+  sessions: 10_000,
+  sessionsPerCaller: 1000,
+  sessionIdleMs: 8 * 60 * 60_000,
+  /** What a session remembers of its client. */
+  openingBytes: 4 * KIB,
+  uploadMs: 120_000,
+  /** How long a stopping server lets calls go on. */
+  drainMs: 15_000,
+};
+
+export type Limits = typeof LIMITS;

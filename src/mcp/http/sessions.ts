@@ -1,0 +1,117 @@
+import { randomUUID } from 'node:crypto';
+import type { InitializeRequestParams } from '@modelcontextprotocol/server';
+import * as z from 'zod';
+import { digestOf, parseJson } from '../../core/json.ts';
+import type { StateFolder } from '../../core/state-folder.ts';
+import type { Limits } from './limits.ts';
+import { Refusal } from './refusal.ts';
+
+const FOLDER = 'sessions';
+const TOUCH_EVERY_MS = 60_000;
+const SWEEP_AT_MOST_EVERY_MS = 1000;
+
+const record = z.object({
+  format: z.literal(1),
+  caller: z.string(),
+  /** The parameters of `initialize`, as JSON. */
+  opening: z.string(),
+});
+
+interface Session extends z.infer<typeof record> {
+  touched: number;
+  /** False while the state folder cannot be written: the session then lives in this process alone. */
+  saved: boolean;
+}
+
+/**
+ * The sessions of clients that open with `initialize`. A session is only what its client said then, kept in the state
+ * folder, so a restarted process or another replica can go on with it.
+ */
+export class Sessions {
+  /** Those that this process has served, by file. */
+  readonly #known = new Map<string, Session>();
+  #swept = 0;
+
+  constructor(
+    private readonly state: StateFolder,
+    private readonly limits: Limits,
+  ) {}
+
+  get size(): number {
+    return this.#known.size;
+  }
+
+  /** Gives the new session's id. */
+  open(
+    caller: string,
+    { protocolVersion, capabilities, clientInfo: { name, version } }: InitializeRequestParams,
+  ): string {
+    const { openingBytes } = this.limits;
+    const opening = JSON.stringify({ protocolVersion, capabilities, clientInfo: { name, version } });
+    if (Buffer.byteLength(opening) > openingBytes)
+      throw new Refusal('too_large', `The client's name and capabilities are over the limit of ${openingBytes} bytes.`);
+    if (this.#crowding(caller) && Date.now() - this.#swept > SWEEP_AT_MOST_EVERY_MS) this.sweep();
+    const crowding = this.#crowding(caller);
+    if (crowding)
+      throw new Refusal('too_many_sessions', `${crowding}. End one with DELETE, or wait for an idle one to expire.`);
+    const id = randomUUID();
+    this.#touch(fileOf(id), { format: 1, caller, opening });
+    return id;
+  }
+
+  /** The parameters with which the session was opened. Another caller's session is as good as none. */
+  resume(id: string, caller: string): unknown {
+    const file = fileOf(id);
+    const known = this.#known.get(file);
+    const session = known ?? record.safeParse(parseJson(this.state.read(file) ?? '')).data;
+    if (session?.caller !== caller || this.#isOver(file))
+      throw new Refusal('unknown_session', 'That session has ended, or is not yours. Open a new one with initialize.');
+    if (!known || Date.now() - known.touched > TOUCH_EVERY_MS) this.#touch(file, session);
+    return parseJson(session.opening);
+  }
+
+  end(id: string): void {
+    this.#forget(fileOf(id));
+  }
+
+  /** Forgets what has expired, and what another replica has ended. */
+  sweep(): void {
+    this.#swept = Date.now();
+    const files = this.state.list(FOLDER).map((name) => `${FOLDER}/${name}`);
+    for (const file of new Set([...files, ...this.#known.keys()])) if (this.#isOver(file)) this.#forget(file);
+  }
+
+  #crowding(caller: string): string | undefined {
+    const { sessions, sessionsPerCaller } = this.limits;
+    const own = [...this.#known.values()].filter((session) => session.caller === caller).length;
+    if (own >= sessionsPerCaller) return `You have reached the limit of ${sessionsPerCaller} sessions`;
+    return this.size >= sessions ? `The server has reached its limit of ${sessions} sessions` : undefined;
+  }
+
+  #isOver(file: string): boolean {
+    const known = this.#known.get(file);
+    const idleMs = known && !known.saved ? Date.now() - known.touched : this.state.age(file);
+    return (idleMs ?? Infinity) > this.limits.sessionIdleMs;
+  }
+
+  #touch(file: string, { format, caller, opening }: z.infer<typeof record>): void {
+    let saved = true;
+    try {
+      this.state.write(file, JSON.stringify({ format, caller, opening }));
+    } catch {
+      // A full disk must not stop anyone from looking at the cluster.
+      saved = false;
+    }
+    this.#known.set(file, { format, caller, opening, saved, touched: Date.now() });
+  }
+
+  #forget(file: string): void {
+    this.#known.delete(file);
+    this.state.remove(file);
+  }
+}
+
+/** By its hash, so that a client's text never becomes a path. */
+function fileOf(id: string): string {
+  return `${FOLDER}/${digestOf(id)}`;
+}

@@ -1,0 +1,161 @@
+import type { OutgoingHttpHeaders } from 'node:http';
+import { ERROR_CODES } from '../../core/errors.ts';
+import type { Settings } from '../../core/settings.ts';
+import type { Desk } from '../../tools/desk.ts';
+import type { Reply } from '../../tools/reply.ts';
+import type { Service } from '../../tools/service.ts';
+import { createServer } from '../server.ts';
+import { Bodies } from './body.ts';
+import type { Caller, Callers } from './callers.ts';
+import { Endpoint, requestsIn } from './endpoint.ts';
+import { Issuer } from './issuer.ts';
+import type { Limits } from './limits.ts';
+import { Metrics } from './metrics.ts';
+import { checkHost, checkOrigin, preflight } from './origins.ts';
+import { Refusal } from './refusal.ts';
+import type { Sessions } from './sessions.ts';
+import type { Visit } from './visit.ts';
+
+const METADATA = '/.well-known/oauth-protected-resource';
+
+/** No stream is offered by GET, since the server sends nothing unasked. */
+const METHODS = new Map([
+  ['/mcp', ['POST', 'DELETE']],
+  ['/healthz', ['GET', 'HEAD']],
+  ['/metrics', ['GET']],
+  [METADATA, ['GET']],
+]);
+
+/** Whoever reaches a demo on loopback. */
+const ANYONE: Caller = { name: 'demo' };
+
+export interface SiteSetting {
+  service: Service;
+  http: Settings['http'];
+  callers: Callers;
+  sessions: Sessions;
+  limits: Limits;
+  /** Of `/mcp`, as clients reach it. */
+  url: URL;
+  hostNames: string[];
+}
+
+/** One of a few fixed names, so that a client's text reaches neither the log nor the metrics. */
+export function routeOf({ path }: Visit): string {
+  const route = path.startsWith(`${METADATA}/`) ? METADATA : path.replace(/\/$/, '');
+  return METHODS.has(route) ? route : 'other';
+}
+
+/** What each path answers, and to whom. */
+export class Site {
+  readonly metrics = new Metrics();
+  stopping = false;
+  readonly #bodies: Bodies;
+  readonly #endpoint: Endpoint;
+  readonly #issuer?: Issuer;
+
+  constructor(private readonly setting: SiteSetting) {
+    const { oauth } = setting.http;
+    this.#issuer = oauth && new Issuer(oauth, oauth.audience ?? setting.url.href);
+    this.#bodies = new Bodies(setting.limits);
+    this.#endpoint = new Endpoint(setting.sessions, setting.limits);
+  }
+
+  /** Throws a `Refusal` for what is turned away. */
+  async answer(visit: Visit): Promise<Response> {
+    const { http, url, hostNames, sessions } = this.setting;
+    const { request, response } = visit;
+    const route = routeOf(visit);
+    // Probes come under any name, and learn nothing.
+    if (route !== '/healthz') checkHost(request, hostNames);
+    for (const [name, value] of Object.entries(checkOrigin(request, [url.origin, ...http.origins])))
+      response.setHeader(name, value);
+    const methods = METHODS.get(route);
+    if (!methods || (route === METADATA && !http.oauth))
+      throw new Refusal('unknown_path', `There is nothing here. MCP is served at ${url.href}.`);
+    if (request.method === 'OPTIONS') return preflight(request);
+
+    const caller = route === '/mcp' || route === '/metrics' ? await this.#identify(visit) : undefined;
+    if (!methods.includes(request.method ?? ''))
+      throw new Refusal('bad_method', `${route} takes ${methods.join(' and ')}.`, { allow: methods.join(', ') });
+    if (caller && request.method === 'POST') return this.#post(visit, caller);
+    this.#refuseIfStopping();
+    if (caller && request.method === 'DELETE') {
+      this.#endpoint.endSession(visit.web, caller.name);
+      return new Response(null);
+    }
+    if (route === '/metrics') {
+      const text = this.metrics.text({ calls: this.#endpoint.callsInFlight, sessions: sessions.size });
+      return new Response(text, { headers: { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' } });
+    }
+    return Response.json(route === METADATA ? this.#resourceMetadata() : { status: 'ok' });
+  }
+
+  async #identify(visit: Visit): Promise<Caller> {
+    const { callers } = this.setting;
+    try {
+      const caller = callers.none ? ANYONE : await callers.identify(visit.request.headers.authorization, this.#issuer);
+      visit.caller = caller.name;
+      return caller;
+    } catch (error) {
+      if (!(error instanceof Refusal) || error.status !== 401) throw error;
+      throw new Refusal(error.reason, error.message, this.#challenge(error));
+    }
+  }
+
+  async #post(visit: Visit, { name, rights }: Caller): Promise<Response> {
+    const body = await this.#bodies.read(visit.request, visit.response);
+    visit.calls = requestsIn(body).map(({ id, method }) => ({ id, method }));
+    // Answers and cancellations still pass: they end calls that the stop waits for.
+    if (visit.calls.length > 0) this.#refuseIfStopping();
+    const newServer = () => createServer(this.#metered(this.setting.service.desk(name, rights), visit));
+    return this.#endpoint.post({ caller: name, request: visit.web, body, newServer });
+  }
+
+  /** The desk is this request's own. */
+  #metered(desk: Desk, visit: Visit): Desk {
+    const call = desk.call.bind(desk);
+    desk.call = async (tool, args, line) => {
+      const began = performance.now();
+      visit.tool = tool.name;
+      const reply = await call(tool, args, line);
+      visit.outcome = line.signal.aborted ? 'cancelled' : outcomeOf(reply);
+      this.metrics.call(tool.name, visit.outcome, (performance.now() - began) / 1000);
+      return reply;
+    };
+    return desk;
+  }
+
+  #refuseIfStopping(): void {
+    if (this.stopping) throw new Refusal('stopping', 'The server is stopping. Nothing was done: call again.');
+  }
+
+  #challenge({ reason }: Refusal): OutgoingHttpHeaders {
+    const { http, url } = this.setting;
+    const parameters = {
+      realm: 'pve-mcp',
+      error: reason === 'bad_token' && 'invalid_token',
+      resource_metadata: http.oauth && `${url.origin}${METADATA}${url.pathname}`,
+      scope: http.oauth?.scopes?.join(' '),
+    };
+    const given = Object.entries(parameters).flatMap(([name, value]) => (value ? `${name}="${value}"` : []));
+    return { 'www-authenticate': `Bearer ${given.join(', ')}` };
+  }
+
+  #resourceMetadata(): object {
+    const { http, url } = this.setting;
+    return {
+      resource: url.href,
+      resource_name: 'Proxmox VE',
+      authorization_servers: [http.oauth?.issuer],
+      scopes_supported: http.oauth?.scopes,
+      bearer_methods_supported: ['header'],
+    };
+  }
+}
+
+function outcomeOf({ result, askPerson, text }: Reply): string {
+  if (askPerson) return 'needs_confirmation';
+  if (result) return typeof result.status === 'string' ? result.status : 'done';
+  return ERROR_CODES.find((code) => text.startsWith(`${code}:`)) ?? 'failed';
+}
