@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -78,6 +78,8 @@ test.each([
   [`${LAB}allow_writes = True`, /line 5.*lower case/],
   [`${LAB}ssh_key = "C:\\Users\\me"`, /line 5.*single quotes/],
   [`${LAB}allow_writes = "maybe"`, /allow_writes in \[clusters.lab\] cannot be used: expected true or false/],
+  [`${LAB}port =\u00a08006`, /line 5.*no-break space/],
+  [`${LAB}scope = “tag:a”`, /line 5.*straight quotes/],
   [`${LAB}scope = []`, /scope in \[clusters.lab\] cannot be used: it is empty/],
   [`${LAB}tools = ""`, /it is empty/],
   [`${LAB}scope = { pool = "lab" }`, /expected text/],
@@ -164,4 +166,12 @@ test('narrowed, a scope holds where both do, a protection where either does, and
       for (const made of [scope, protect]) expect(parseSelector(made.text)).toEqual(made);
     }),
   );
+});
+
+test("the manual's example is a valid file", () => {
+  const [, example = ''] = /```toml\n(.*?)```/s.exec(readFileSync('docs/settings.md', 'utf8')) ?? [];
+  const PVE_CONFIG = configFile(example);
+  for (const name of ['prod', 'lab']) writeFileSync(join(dirname(PVE_CONFIG), `${name}.secret`), 'sesame');
+  const { clusters, callers } = readSettings({ PVE_CONFIG });
+  expect([...clusters, ...callers].map(({ name }) => name)).toEqual(['prod', 'lab', 'ci', 'support']);
 });

@@ -136,3 +136,7 @@ test('a near miss of another setting is a warning, and an unrelated variable is 
     '"PVE_TIMOUT" is not a setting. Did you mean PVE_TIMEOUT?',
   ]);
 });
+
+test('a comment after a value is named as the cause', () => {
+  expect(() => cluster({ ...BASE, PVE_HOST: 'oak # the first node' })).toThrow('A comment needs a line of its own');
+});

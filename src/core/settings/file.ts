@@ -19,6 +19,15 @@ const SECRETS = new Set(['token_secret', 'password', 'http_token']);
 const MAY_BE_EMPTY = new Set(['deny', 'protect', 'node_hosts']);
 const HOMES = { top: 'above the first table', clusters: 'under [clusters.NAME]', callers: 'under [callers.NAME]' };
 
+/** What is likely wrong with a line that is not TOML. */
+const SLIPS: [RegExp, string][] = [
+  [/\u00a0/, 'It has a no-break space, as text from a web page can. Type its spaces anew.'],
+  [/\r./, 'Its lines end in a bare CR. Save it with LF or CRLF.'],
+  [/[“”‘’]/, 'Use straight quotes.'],
+  [/=\s*"[^"]*\\/, "Put a Windows path in 'single quotes'."],
+  [/=\s*(?!true|false)[^\s"'[{]/, 'Text needs quotes, and true and false are in lower case.'],
+];
+
 type Table = Record<string, unknown>;
 type Part = keyof typeof KEYS;
 
@@ -84,11 +93,9 @@ function parseToml(text: string, path: string): Table {
     if (!(error instanceof TomlError)) throw error;
     // The rest of the message quotes the line, which can hold a secret.
     const [cause = ''] = error.message.replace(/^Invalid TOML document: /, '').split('\n');
-    const isAboutValue = !/redefine|already/.test(cause);
-    const hint = /escape/.test(cause)
-      ? "Put a Windows path in 'single quotes'."
-      : 'Write key = "text" with straight quotes, and true or false in lower case.';
-    throw new SettingsError(`${path} is not TOML at line ${error.line}: ${cause}.${isAboutValue ? ` ${hint}` : ''}`);
+    const line = text.split('\n')[error.line - 1] ?? '';
+    const [, hint = ''] = SLIPS.find(([sign]) => sign.test(line)) ?? [];
+    throw new SettingsError(`${path} is not TOML at line ${error.line}: ${cause}. ${hint}`.trim());
   }
 }
 

@@ -37,7 +37,12 @@ export class Source<Key extends string = string> {
     return this.#naming(key, () => {
       const text = tidy(this.place.textOf(key) ?? '');
       if (PLACEHOLDER.test(text)) throw new Error('it is a placeholder, which nothing has filled in');
-      return text ? parse(text) : undefined;
+      try {
+        return text ? parse(text) : undefined;
+      } catch (error) {
+        // Docker and systemd keep what follows a value on its line.
+        throw /\s#/.test(text) ? new Error(`${messageOf(error)}. A comment needs a line of its own`) : error;
+      }
     });
   }
 
@@ -96,7 +101,10 @@ export function environmentSource(env: Environment): Source {
 
 /** Without what comes along when a value is pasted: spaces, invisible marks and quotes. */
 function tidy(text: string): string {
-  const visible = text.replace(/[\u200b\u200e\u200f\u2060]/g, '').trim();
+  const visible = text
+    .replace(/[\u200b\u200e\u200f\u2060]/g, '')
+    .replaceAll('\u00a0', ' ')
+    .trim();
   return visible.replace(/^(?:(["'`])(.*)\1|[“„‘](.*)[”“’])$/s, '$2$3').trim();
 }
 
