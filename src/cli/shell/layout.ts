@@ -3,6 +3,7 @@ import { commandLine, commandNamed } from './commands.ts';
 import type { Paint, Style } from './terminal.ts';
 
 const GAP = '  ';
+const LONG_TEXT = 30;
 const FIGURE = /^([+-]?\d[\d.]*[a-zA-Z%/]{0,4}|-)$/;
 const FENCE = /^`{3,}$/;
 
@@ -18,23 +19,51 @@ function painted(word: string, paint: Paint): string {
   return style ? paint(style, word) : word;
 }
 
-function aligned(lines: readonly string[], paint: Paint): string[] {
+interface Column {
+  index: number;
+  title: string;
+  width: number;
+  right: boolean;
+}
+
+/** The columns that fit side by side. Long texts give way first, then the last columns. */
+function fitting(columns: readonly Column[], room: number): Column[] {
+  const kept = [...columns];
+  while (kept.length > 1 && kept.reduce((sum, { width }) => sum + GAP.length + width, -GAP.length) > room) {
+    const widest = Math.max(LONG_TEXT, ...kept.slice(1).map(({ width }) => width));
+    const at = kept.findLastIndex(({ width }) => width === widest);
+    kept.splice(at > 0 ? at : -1, 1);
+  }
+  return kept;
+}
+
+/** Nothing is cut: what does not fit beside its row stands below it. */
+function aligned(lines: readonly string[], paint: Paint, room: number): string[] {
   const [head = [], ...body] = lines.map((line) => line.split('\t'));
-  const columns = head.map((title, index) => {
+  const columns = head.map((title, index): Column => {
     const cells = body.map((row) => row[index] ?? '');
     const width = cells.reduce((most, { length }) => Math.max(most, length), title.length);
-    return { width, right: cells.every((text) => FIGURE.test(text)) };
+    return { index, title, width, right: cells.every((text) => FIGURE.test(text)) };
   });
+  const beside = fitting(columns, room);
   const line = (row: string[], style: (text: string) => string): string =>
-    columns
-      .map(({ width, right }, index) => {
+    beside
+      .map(({ index, width, right }) => {
         const text = row[index] ?? '';
         const padding = ' '.repeat(width - text.length);
         return right ? padding + style(text) : style(text) + padding;
       })
       .join(GAP)
       .trimEnd();
-  return [line(head, (title) => paint('bold', title)), ...body.map((row) => line(row, (text) => painted(text, paint)))];
+  const below = (row: string[]): string[] => {
+    const rest = columns.filter((column) => !beside.includes(column) && row[column.index] !== '-');
+    const facts = rest.map(({ title, index }) => `${paint('dim', `${title}:`)} ${row[index]}`);
+    return facts.length > 0 ? [`      ${facts.join(GAP)}`] : [];
+  };
+  return [
+    line(head, (title) => paint('bold', title)),
+    ...body.flatMap((row) => [line(row, (text) => painted(text, paint)), ...below(row)]),
+  ];
 }
 
 type Block = { kind: 'quoted' | 'prose' | `table of ${number}`; lines: string[] };
@@ -65,17 +94,17 @@ function proseLine(line: string, paint: Paint): string {
   return line.replace(/^\w+(?=: )/, (word) => painted(word, paint));
 }
 
-/** A reply's text for a person. In a pipe, tables keep their tabs for `cut` and `awk`. */
-export function layOut(text: string, paint: Paint, onTerminal: boolean): string {
+/** A reply's text for a person. Without a terminal's `width`, tables keep their tabs for `cut` and `awk`. */
+export function layOut(text: string, paint: Paint, width?: number): string {
   const blocks = blocksOf(text);
   return blocks
     .map(({ kind, lines }) => {
       if (kind === 'quoted') return lines.map((line) => `  ${line}`).join('\n');
       if (kind === 'prose') return lines.map((line) => proseLine(line, paint)).join('\n');
-      return (onTerminal ? aligned(lines, paint) : lines).join('\n');
+      return (width ? aligned(lines, paint, width) : lines).join('\n');
     })
     .reduce((all, block, index) => {
       const besideTable = [index - 1, index].some((at) => blocks[at]?.kind.startsWith('table'));
-      return `${all}\n${onTerminal && besideTable ? '\n' : ''}${block}`;
+      return `${all}\n${width && besideTable ? '\n' : ''}${block}`;
     });
 }

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { shellWord, some } from '../../core/text.ts';
 import type { Result } from '../../ops/operation.ts';
+import { parseUpid } from '../../pve/upid.ts';
 import type { Reply } from '../../tools/reply.ts';
 import { layOut } from './layout.ts';
 import { painter, print, tell, warn } from './terminal.ts';
@@ -14,6 +15,7 @@ const unfinished = z.object({
   progress: z.string().optional(),
   steps: z.array(z.string()).optional(),
 });
+const pageOfRows = z.object({ total: z.int(), offset: z.int(), next_offset: z.int().optional() });
 const logPage = z.object({ lines: z.array(z.string()) });
 
 export function showFailure(text: string): void {
@@ -25,15 +27,15 @@ export function showWarnings({ warnings = [] }: Result): void {
   for (const warning of warnings) warn(forPeople(warning));
 }
 
-/** The work is not over, and this process will not do the rest. */
-export function showHowToGoOn(result: Result, cluster: unknown): void {
+/** The work is not over, and this process will not do the rest. `leaving`: it is we who stop, not the job that had. */
+export function showHowToGoOn(result: Result, cluster: unknown, leaving: boolean): void {
   const { handle, progress, steps = [] } = unfinished.parse(result);
   const target = `${shellWord(handle)}${typeof cluster === 'string' ? ` --cluster ${shellWord(cluster)}` : ''}`;
-  tell(`Stopped waiting${progress ? ` (${progress})` : ''}. What has been started goes on.`, 'yellow');
+  if (leaving) tell(`Stopped waiting${progress ? ` (${progress})` : ''}. What has been started goes on.`, 'yellow');
+  else tell(`Job ${handle} stopped before its last step.`, 'yellow');
   if (steps.length > 0) tell(`Finished so far: ${some(steps)}`);
-  tell(`  to see how it ends:  pve-mcp wait ${target}`);
-  tell(`  to stop it:          pve-mcp cancel ${target}`);
-  if (!handle.startsWith('UPID:')) tell('  to do the rest:      repeat the command, before the job has ended');
+  if (leaving) tell(`  to see how it ends:  pve-mcp wait ${target}\n  to stop it:          pve-mcp cancel ${target}`);
+  if (!parseUpid(handle)) tell('  to resume it:        repeat the original command');
 }
 
 /** Without the warnings at its end, which go to stderr. */
@@ -53,19 +55,31 @@ export function keepPicture(png: string): void {
   tell(`The picture is in ${file}`);
 }
 
-/** Prints a finished result. A last line that only counts rows goes to stderr, and only if there are more. */
+function printLines(lines: readonly string[]): Promise<void> {
+  return print(lines.map((line) => `${line}\n`).join(''));
+}
+
+/** Raw data and logs go out bare, for `jq` and `grep`. */
+function linesOf(reply: Reply, result: Result, isPage: boolean): readonly string[] {
+  const { isTTY, columns } = process.stdout;
+  if ('data' in result) {
+    const rows: unknown[] = isPage && Array.isArray(result.data) ? result.data : [result.data];
+    return rows.map((row) => JSON.stringify(row, undefined, isTTY && !isPage ? 2 : 0));
+  }
+  // The last line of a page counts its rows.
+  const body = isPage ? bodyOf(reply).replace(/(^|\n)[^\n]*$/, '') : bodyOf(reply);
+  const width = isTTY ? columns || 80 : undefined;
+  return logPage.safeParse(result).data?.lines ?? (body ? [layOut(body, painter(process.stdout), width)] : []);
+}
+
 export async function showResult(reply: Reply, result: Result): Promise<void> {
   const { png } = reply;
   const { isTTY } = process.stdout;
   if (png && !isTTY) return print(Buffer.from(png, 'base64'));
-  const body = bodyOf(reply);
-  const isPage = typeof result.offset === 'number' && typeof result.total === 'number';
-  const footerAt = isPage ? body.lastIndexOf('\n') + 1 : body.length + 1;
-  const rows = body.slice(0, Math.max(0, footerAt - 1));
-  const lines = logPage.safeParse(result).data?.lines;
-  if (lines) await print(lines.map((line) => `${line}\n`).join(''));
-  else if (rows) await print(`${layOut(rows, painter(process.stdout), isTTY)}\n`);
-  if (isPage && (isTTY || result.next_offset !== undefined))
-    tell(body.slice(footerAt).replace(/\boffset (?=\d+$)/, '--offset '), 'dim');
+  const { data: page } = pageOfRows.safeParse(result);
+  await printLines(linesOf(reply, result, page !== undefined));
+  if (page?.next_offset !== undefined) tell(`total ${page.total}; for more, --offset ${page.next_offset}`, 'dim');
+  else if (page && isTTY) tell(`total ${page.total}`, 'dim');
+  if ('data' in result && result.change) tell(`change ${result.change}`, 'dim');
   if (png) keepPicture(png);
 }

@@ -46,7 +46,7 @@ async function conclude(
   let code = exitCodeOf(status);
   if (status === 'running' || status === 'interrupted' || status === 'needs_confirmation') {
     if (status === 'needs_confirmation') showUnconfirmed(reply);
-    else showHowToGoOn(result, args.cluster);
+    else showHowToGoOn(result, args.cluster, status === 'running' || session.stoppedWith !== undefined);
     const onlyStarts = status === 'running' && command.tool.operation && Number(args.timeout) === 0;
     code = session.stoppedWith ?? (onlyStarts ? 0 : runsProgram ? NOT_THE_PROGRAMS : code);
   } else if (runsProgram && status !== 'planned') {
