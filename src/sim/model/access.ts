@@ -45,12 +45,14 @@ export function ownerOf(principal: string): string {
 export class Access {
   readonly users = new Map<string, SimUser>();
   readonly tokens = new Map<string, SimToken>();
+  /** The roles that an administrator has added. */
+  readonly customRoles = new Map<string, string[]>();
 
-  private readonly roles: Map<string, string[]>;
+  readonly builtInRoles: Map<string, string[]>;
   private readonly poolsOf: (path: string) => string[];
 
   constructor(version: Version, poolsOf: (path: string) => string[]) {
-    this.roles = rolesOf(version);
+    this.builtInRoles = rolesOf(version);
     this.poolsOf = poolsOf;
   }
 
@@ -65,14 +67,14 @@ export class Access {
 
   has(principal: string, path: string, privilege: string): boolean {
     const owner = ownerOf(principal);
-    const allows = (acl: Acl) => this.rolesAt(acl, path).some(([role]) => this.roles.get(role)?.includes(privilege));
+    const allows = (acl: Acl) => this.rolesAt(acl, path).some(([role]) => this.privilegesOf(role)?.includes(privilege));
     const token = this.tokens.get(principal);
     if (token?.privsep && !allows(token.acl)) return false;
     return owner === ROOT || allows(this.users.get(owner)?.acl ?? {});
   }
 
   privilegesOf(role: string): string[] | undefined {
-    return this.roles.get(role);
+    return this.builtInRoles.get(role) ?? this.customRoles.get(role);
   }
 
   /** Neither it nor its owner is disabled or expired. */
@@ -94,7 +96,7 @@ export class Access {
   private resolve(acl: Acl, path: string): Grants {
     const grants: Grants = new Map();
     for (const [role, propagate] of this.rolesAt(acl, path)) {
-      for (const privilege of this.roles.get(role) ?? []) grants.set(privilege, grants.get(privilege) || propagate);
+      for (const privilege of this.privilegesOf(role) ?? []) grants.set(privilege, grants.get(privilege) || propagate);
     }
     return grants;
   }

@@ -48,6 +48,8 @@ export interface SimNode {
   disks: SimDisk[];
   /** As the API reports it. The certificate that TLS uses stays valid. */
   certificateExpiresAt: number;
+  /** As `GET /nodes` reports it. Default: that of the certificate that TLS uses. */
+  fingerprint?: string;
   /** Rows such as `{ guest: 120, target: 'elm', fail_count: 3, error: '…' }`; the rest is filled in. */
   replication: GuestConfig[];
   /** Rows such as `{ Package, OldVersion, Version }`; the rest is filled in. */

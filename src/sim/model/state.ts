@@ -19,6 +19,8 @@ export interface SimState {
   pools: Record<string, { comment?: string; storages: string[] }>;
   /** Users and tokens, without their secrets. */
   principals: Record<string, { acl: Record<string, string[]>; details: GuestConfig; privsep?: boolean }>;
+  /** The privileges of each role that is not built in. */
+  roles: Record<string, string[]>;
   nodes: Record<string, { online: boolean }>;
   options: GuestConfig;
   firewall: GuestConfig;
@@ -79,6 +81,7 @@ export function stateOf(cluster: Cluster): SimState {
       ...mapRecord(cluster.access.users, ({ acl, details = {} }) => ({ acl, details })),
       ...mapRecord(cluster.access.tokens, ({ acl, details = {}, privsep }) => ({ acl, details, privsep })),
     },
+    roles: Object.fromEntries(cluster.access.customRoles),
     nodes: mapRecord(cluster.nodes, ({ online }) => ({ online })),
     options: cluster.options,
     firewall: cluster.firewall,

@@ -181,7 +181,7 @@ export const clusterRoutes: Route[] = [
     handle: (call) =>
       [...call.cluster.nodes.values()].map((node) => ({
         ...nodeRow(call, node),
-        ssl_fingerprint: call.cluster.tls.fingerprint,
+        ssl_fingerprint: node.fingerprint ?? call.cluster.tls.fingerprint,
       })),
   }),
 ];

@@ -23,6 +23,7 @@ import { nodeStatusRoutes } from './node-status.ts';
 import { optionRoutes } from './options.ts';
 import { poolRoutes } from './pools.ts';
 import { powerRoutes } from './power.ts';
+import { roleRoutes } from './roles.ts';
 import { snapshotRoutes } from './snapshots.ts';
 import { storageRoutes } from './storage.ts';
 import { taskRoutes } from './tasks.ts';
@@ -49,6 +50,7 @@ export const routes: readonly Route[] = [
   ...moveDiskRoutes,
   ...volumeRoutes,
   ...userRoutes,
+  ...roleRoutes,
   ...optionRoutes,
   ...firewallRoutes,
   ...nodePowerRoutes,

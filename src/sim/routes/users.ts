@@ -44,7 +44,7 @@ const listUsers = route({
         expire: 0,
         'realm-type': id.split('@').at(-1),
         ...details,
-        ...(params.full && { groups: '', tokens: tokensOf(id) }),
+        ...(params.full && { groups: '', tokens: tokensOf(id).length > 0 ? tokensOf(id) : null }),
       }))
       .filter(({ enable }) => params.enabled === undefined || Boolean(enable) === params.enabled);
   },
