@@ -38,6 +38,12 @@ export async function runSimulator({ pve = '9', port }: { pve?: string; port?: s
   });
   const lines = Object.entries(variablesFor(simulator)).map(([name, value]) => `export ${name}='${value}'\n`);
   process.stdout.write(lines.join(''));
-  process.stderr.write(`A simulated Proxmox VE ${pve} cluster is running. Ctrl-C ends it.\n`);
+  const { username, password } = simulator.admin;
+  process.stderr.write(`A simulated Proxmox VE ${pve} cluster is running. Ctrl-C ends it.
+Use the settings above in another terminal, or try setup there, with a config file of its own:
+  export PVE_CONFIG=pve-mcp-sim/config.toml
+  pve-mcp setup --host 127.0.0.1:${simulator.port}
+Log in as ${username} with the password ${password}
+`);
   onStop(() => simulator.close());
 }

@@ -1,3 +1,159 @@
-export function setupCommand(_args: string[]): Promise<void> {
-  throw new Error('setup is not built yet');
+import { realpathSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { isDeepStrictEqual } from 'node:util';
+import { systemClock } from '../../core/clock.ts';
+import { messageOf } from '../../core/errors.ts';
+import { configPath, readSettings } from '../../core/settings.ts';
+import { some } from '../../core/text.ts';
+import { judgeTools, toolReport } from '../doctor/tools.ts';
+import { type Access, defaultTokenName, Lines, withGivenToken, withNewToken, withToken } from './access.ts';
+import { configurationFor } from './clients.ts';
+import { ConfigFile, describeEdits, type Token } from './config-file.ts';
+import { makeContact } from './contact.ts';
+import type { Setup } from './context.ts';
+import { unattended } from './dialogue.ts';
+import { pveumScript, revokeLine } from './enrolment.ts';
+import { entryEdits, isInUse } from './entry.ts';
+import { purposeOf } from './levels.ts';
+import { HELP, parseOptions } from './options.ts';
+import { askPurpose } from './questions.ts';
+import { terminal } from './terminal.ts';
+
+async function printCommands(setup: Setup): Promise<void> {
+  const { options, dialogue } = setup;
+  const purpose = await askPurpose(setup);
+  const major =
+    options.major ??
+    (options.level
+      ? '9'
+      : await dialogue.choose({
+          message: 'Which Proxmox VE?',
+          flag: '--pve',
+          options: ['9', '8'].map((value) => ({ value, label: value })),
+        }));
+  dialogue.print(pveumScript(purpose, Number(major), options.tokenName ?? defaultTokenName()));
+}
+
+/** The stored token, if it works and is what the flags ask for. */
+async function tokenToKeep({ options, dialogue }: Setup, lines: Lines): Promise<Token | undefined> {
+  const { level, pool, tokenName } = options;
+  const token = lines.contact.known?.token;
+  if (!token || (tokenName && !token.id.endsWith(`!${tokenName}`))) return undefined;
+  if ((level || pool) && !isDeepStrictEqual(purposeOf(token.id), { level, pool })) return undefined;
+  if (await lines.accepts(token)) return token;
+  dialogue.warn(`Proxmox rejects the stored token ${token.id}.`);
+  return undefined;
+}
+
+/** `undefined` if only the commands were wanted. */
+async function chooseAccess(setup: Setup, lines: Lines): Promise<Access | undefined> {
+  const { options, dialogue } = setup;
+  const stored = options.method ? undefined : await tokenToKeep(setup, lines);
+  const likeliest = stored ? 'keep' : 'login';
+  const method =
+    options.method ??
+    (options.yes
+      ? likeliest
+      : await dialogue.choose({
+          message: 'Which token should it use?',
+          flag: '--password-file, --token-id or --pveum',
+          fallback: likeliest,
+          options: [
+            ...(stored ? [{ value: 'keep', label: `The stored one, ${stored.id}` }] : []),
+            { value: 'login', label: 'Create one for me', hint: 'needs one login as an administrator' },
+            { value: 'token', label: 'One that I have' },
+            { value: 'pveum', label: 'Only print the commands that create one' },
+          ],
+        }));
+  if (method === 'pveum') return undefined;
+  if (method === 'token') return withGivenToken(setup, lines);
+  return method === 'keep' && stored ? withToken(setup, lines, stored) : withNewToken(setup, lines);
+}
+
+/** Shows the plan, and carries it out once that is agreed. */
+async function carryOut(setup: Setup, { contact }: Lines, access: Access): Promise<string | undefined> {
+  const { options, dialogue, file } = setup;
+  const { name, survey, tokenId, steps } = access;
+  const edits = entryEdits(setup, contact, access);
+  const storesSecret = !isInUse(contact, access);
+  const block = (title: string, lines: string[]): string => [title, ...lines.map((line) => `  ${line}`)].join('\n');
+  const commands = steps.map(({ line }) => line);
+  const plan = [
+    ...(steps.length > 0 ? [block('On the cluster, it will do the same as:', commands)] : []),
+    ...(file.wouldChange(name, edits) ? [block(`In ${file.path}, it will set:`, describeEdits(name, edits))] : []),
+    ...(storesSecret ? [`The secret goes in ${file.secretPath(name, tokenId)}, for your eyes only.`] : []),
+  ];
+  dialogue.say(`Found ${name}, on Proxmox VE ${survey.version}.`);
+  if (survey.leftOut.length > 0 && survey.hosts.length === 1)
+    dialogue.say(`No failover to ${some(survey.leftOut)}: their cluster addresses cannot be confirmed from here.`);
+  dialogue.say(plan.join('\n') || 'All is set up already: there is nothing to change.');
+  if (options.dryRun) return undefined;
+  if (plan.length === 0) return access.secret;
+  if (!options.yes) await dialogue.agree({ message: 'Go ahead?', flag: '--yes', suggestion: true });
+
+  file.ensureWritable();
+  const secret = await access.apply();
+  if (storesSecret) file.keepToken(name, { id: tokenId, secret });
+  file.edit(name, edits);
+  const former = contact.known?.token?.id;
+  if (former && former !== tokenId)
+    dialogue.warn(`${name} no longer uses ${former}. If nothing else does, revoke it: ${revokeLine(former)}`);
+  return secret;
+}
+
+/** Reads back what was written, as the server will. */
+async function tryOut({ dialogue, env, file }: Setup, lines: Lines, name: string, token: Token): Promise<void> {
+  try {
+    const settings = readSettings({ ...env, PVE_CONFIG: file.path });
+    for (const cluster of settings.clusters.filter((each) => each.name === name)) {
+      const { detail, fix } = judgeTools(await toolReport(settings, cluster, lines.asToken(token)), cluster);
+      if (fix) dialogue.warn(`${detail}. To mend that: ${fix}`);
+      else dialogue.say(`${name} is connected as ${token.id}, with ${detail}. pve-mcp doctor lists them.`);
+    }
+  } catch (error) {
+    throw new Error(`${name} is stored, but the server could not use it yet: ${messageOf(error)}`);
+  }
+  if (env.PVE_HOST) dialogue.warn('PVE_HOST is set in this shell, where it adds another cluster, named default.');
+}
+
+function printClients({ options, dialogue, env, file }: Setup, script: string): void {
+  const authorities = env.NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS: resolve(env.NODE_EXTRA_CA_CERTS) };
+  const launch = { command: process.execPath, args: [script], env: { PVE_CONFIG: file.path, ...authorities } };
+  if (/[/\\]_npx[/\\]/.test(script))
+    dialogue.warn(
+      'This copy of pve-mcp is in the cache of npx, which can be emptied. Install it, and run setup again.',
+    );
+  const sections = options.clients.map((client) => {
+    const { title, where, text: configuration } = configurationFor(client, launch, process.platform);
+    return `# ${title}: ${where}\n${configuration}\n`;
+  });
+  dialogue.print(sections.join('\n'));
+}
+
+/** `script` is the file that starts this server. */
+export async function runSetup(setup: Setup, script: string): Promise<void> {
+  if (setup.options.method === 'pveum') return printCommands(setup);
+  const lines = new Lines(setup, await makeContact(setup));
+  try {
+    const access = await chooseAccess(setup, lines);
+    if (!access) return await printCommands(setup);
+    const secret = await carryOut(setup, lines, access);
+    if (!secret) return;
+    await tryOut(setup, lines, access.name, { id: access.tokenId, secret });
+    printClients(setup, script);
+  } finally {
+    lines.close();
+  }
+}
+
+export async function setupCommand(args: string[]): Promise<void> {
+  const { env, stdin, stdout, stderr } = process;
+  const options = parseOptions(args);
+  if (options.help) return void stdout.write(HELP);
+  const streams = { stdout: (out: string) => void stdout.write(out), stderr: (out: string) => void stderr.write(out) };
+  const dialogue = stdin.isTTY && stderr.isTTY ? terminal() : unattended(streams);
+  const file = new ConfigFile(configPath(env));
+  const script = realpathSync(process.argv[1] ?? '');
+  await runSetup({ options, dialogue, file, env, clock: systemClock, stdin: () => text(stdin) }, script);
 }

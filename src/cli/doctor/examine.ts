@@ -1,0 +1,158 @@
+import * as z from 'zod';
+import type { Clock } from '../../core/clock.ts';
+import { attempt, Failure, messageOf } from '../../core/errors.ts';
+import {
+  type ClusterSettings,
+  type Environment,
+  readSettings,
+  type Settings,
+  SettingsError,
+} from '../../core/settings.ts';
+import { newId, StateFolder } from '../../core/state-folder.ts';
+import { plural, quote } from '../../core/text.ts';
+import { type DirectLine, readingLine, trySsh } from '../../guard/direct.ts';
+import { parseApidoc } from '../../pve/schema/parse.ts';
+import { text } from '../../pve/values.ts';
+import { Service } from '../../tools/service.ts';
+import { about, type Finding } from './finding.ts';
+import { examineHost } from './hosts.ts';
+import { judgeTools, type ToolVerdict, toolReport } from './tools.ts';
+
+export interface ClusterReport {
+  name: string;
+  /** One of its hosts works, and the login may do something there. */
+  usable: boolean;
+  findings: Finding[];
+  tools: ToolVerdict[];
+}
+
+export interface Report {
+  usable: boolean;
+  /** About this computer. */
+  findings: Finding[];
+  clusters: ClusterReport[];
+}
+
+interface Surroundings {
+  settings: Settings;
+  paused: boolean;
+  clock: Clock;
+}
+
+async function examineSchema(line: DirectLine): Promise<Finding> {
+  const schema = about('schema');
+  try {
+    return schema.ok(plural(parseApidoc(await line.schemaFile()).length, 'endpoint'));
+  } catch (error) {
+    return schema.warning(
+      `${messageOf(error)} Without the schema, pve_api cannot check requests, and pve_api_search and pve_api_describe fail`,
+      'On the node: apt install --reinstall pve-docs. A proxy must pass /pve-docs/ on.',
+    );
+  }
+}
+
+async function examineSsh(
+  line: DirectLine,
+  { ssh, policy }: ClusterSettings,
+  around: Surroundings,
+): Promise<Finding[]> {
+  if (!ssh) return [about('ssh').skipped('off; only pve_node_ssh and commands in containers need it')];
+  if (!policy.allowWrites || around.paused) return [about('ssh').skipped('unused while no changes are allowed')];
+  const nodes = await attempt(line.get('/nodes', z.array(z.object({ node: text, status: text }))));
+  if (nodes instanceof Failure) return [about('ssh').failed('the nodes cannot be listed', nodes.message)];
+  return Promise.all(
+    nodes
+      .toSorted((a, b) => a.node.localeCompare(b.node))
+      .map(async ({ node, status }) => {
+        const verdict = about('ssh', node);
+        if (status === 'offline') return verdict.skipped('the node is offline');
+        const outcome = await attempt(trySsh(line, ssh, node, around.clock));
+        if (outcome instanceof Failure)
+          return verdict.failed('no login', outcome.message.replace(/^the command did not run(, on|:) /, ''));
+        if (outcome.entersContainers) return verdict.ok(`logged in as ${outcome.to}`);
+        return verdict.warning(
+          `${outcome.to} may not enter containers`,
+          `Install sudo there, and add the rule: ${ssh.user} ALL=(root) NOPASSWD: /usr/sbin/pct exec *`,
+        );
+      }),
+  );
+}
+
+async function examineCluster(cluster: ClusterSettings, around: Surroundings): Promise<ClusterReport> {
+  const { name, connection } = cluster;
+  const byHost = await Promise.all(connection.hosts.map((host) => examineHost(cluster, host, around.clock)));
+  const hosts = connection.hosts.filter((_, index) => byHost[index]?.every(({ status }) => status !== 'failed'));
+  if (hosts.length === 0) return { name, usable: false, findings: byHost.flat(), tools: [] };
+  const line = readingLine({ ...connection, hosts }, around.clock);
+  try {
+    const [schema, ssh, tools] = await Promise.all([
+      examineSchema(line),
+      examineSsh(line, cluster, around),
+      attempt(toolReport(around.settings, cluster, line)),
+    ]);
+    const rights =
+      tools instanceof Failure
+        ? about('tools').failed('its privileges cannot be read', tools.message)
+        : judgeTools(tools, cluster);
+    return {
+      name,
+      usable: rights.status !== 'failed',
+      findings: [...byHost.flat(), schema, ...ssh, rights],
+      tools: tools instanceof Failure ? [] : tools,
+    };
+  } finally {
+    line.close();
+  }
+}
+
+/** A change is refused unless it can be journalled. */
+function examineState(state: StateFolder): Finding {
+  const verdict = about('state');
+  const trial = `doctor-${newId()}`;
+  try {
+    state.create(trial, '');
+    state.remove(trial);
+    return state.age('pause') === undefined
+      ? verdict.ok(`${state.root} is writable`)
+      : verdict.warning('changes are paused', `To allow them, remove the file named pause from ${state.root}`);
+  } catch (error) {
+    return verdict.failed(`${state.root} cannot be written, so every change will be refused`, messageOf(error));
+  }
+}
+
+async function usableSettings(env: Environment): Promise<Settings | SettingsError> {
+  try {
+    const settings = readSettings(env);
+    // What else would stop the server's start.
+    await new Service(settings).close();
+    return settings;
+  } catch (error) {
+    if (error instanceof SettingsError) return error;
+    throw error;
+  }
+}
+
+/** Changes nothing on any cluster. */
+export async function examine(env: Environment, clock: Clock, only?: string): Promise<Report> {
+  const settings = await usableSettings(env);
+  const verdict = about('settings');
+  if (settings instanceof SettingsError)
+    return { usable: false, findings: [verdict.failed('the server would not start', settings.message)], clusters: [] };
+  const names = settings.clusters.map(({ name }) => name);
+  if (only !== undefined && !names.includes(only))
+    throw new Error(`there is no cluster ${quote(only)}. The clusters are ${names.join(', ')}.`);
+  const state = examineState(new StateFolder(settings.stateDir));
+  const around = { settings, clock, paused: state.status === 'warning' };
+  const clusters = await Promise.all(
+    settings.clusters.filter(({ name }) => name === (only ?? name)).map((cluster) => examineCluster(cluster, around)),
+  );
+  return {
+    usable: clusters.every(({ usable }) => usable),
+    findings: [
+      verdict.ok(`${plural(names.length, 'cluster')}: ${names.join(', ')}`),
+      ...settings.warnings.map((warning) => verdict.warning('the server will warn at its start', warning)),
+      state,
+    ],
+    clusters,
+  };
+}

@@ -1,0 +1,140 @@
+import * as z from 'zod';
+import type { ClusterSettings, Settings } from '../../core/settings.ts';
+import { some } from '../../core/text.ts';
+import type { Reader } from '../../guard/reader.ts';
+import { grantLine } from '../../pve/privileges.ts';
+import { TOOLS } from '../../tools/catalog.ts';
+import type { Tool } from '../../tools/definition.ts';
+import { Service } from '../../tools/service.ts';
+import { addedBy, LEVELS, purposeOf } from '../setup/levels.ts';
+import { readVersion } from '../setup/survey.ts';
+import { about, type Finding } from './finding.ts';
+
+const AGENT = 'VM.GuestAgent.Unrestricted';
+const BUILDING = ['VM.Allocate', 'Datastore.AllocateSpace', 'SDN.Use'];
+
+/** What each tool needs for its main use, on version 9. Some of their options need more. */
+export const NEEDS: Record<string, readonly string[]> = {
+  pve_status: ['Sys.Audit'],
+  pve_list: ['VM.Audit'],
+  pve_guest: ['VM.Audit'],
+  pve_metrics: ['VM.Audit'],
+  pve_logs: ['Sys.Audit'],
+  pve_diagnose: ['Sys.Audit', 'VM.Audit'],
+  pve_wait: [],
+  pve_api_search: [],
+  pve_api_describe: [],
+  pve_api: [],
+  pve_clone: [...BUILDING, 'VM.Clone'],
+  pve_create_guest: [...BUILDING, 'VM.Config.Disk'],
+  pve_provision: [...BUILDING, 'VM.Clone', 'VM.Config.Cloudinit', 'VM.PowerMgmt'],
+  pve_configure: ['VM.Config.Options'],
+  pve_power: ['VM.PowerMgmt'],
+  pve_snapshot: ['VM.Snapshot'],
+  pve_backup: ['VM.Backup', 'Datastore.AllocateSpace'],
+  pve_restore: [...BUILDING, 'VM.Backup'],
+  pve_migrate: ['VM.Migrate'],
+  pve_drain: ['VM.Migrate', 'Sys.Audit'],
+  pve_destroy: ['VM.Allocate'],
+  pve_download: ['Datastore.AllocateTemplate', 'Sys.AccessNetwork'],
+  pve_agent_exec: [AGENT],
+  pve_guest_file: [AGENT],
+  pve_node_ssh: [],
+  pve_console: ['VM.Console'],
+  pve_cancel: [],
+  pve_undo: [],
+};
+
+/** For each family of privileges: the path that covers everything, and the paths that cover a part. */
+const PLACES: Record<string, [all: string, parts: RegExp[]]> = {
+  VM: ['/vms', [/^\/pool(\/|$)/, /^\/vms\//]],
+  Datastore: ['/storage', [/^\/storage\//]],
+  Sys: ['/nodes', [/^\/nodes\//]],
+  SDN: ['/sdn/zones', [/^\/sdn\/zones\//]],
+};
+
+export interface ToolVerdict {
+  name: string;
+  /** `forbidden` is for lack of a privilege, `off` by this server's settings. */
+  status: 'usable' | 'limited' | 'forbidden' | 'off';
+  detail?: string;
+  fix?: string;
+}
+
+type Verdict = Omit<ToolVerdict, 'name'>;
+type Permissions = Record<string, Record<string, unknown>>;
+
+/** `parts` is absent if the privilege is held everywhere, and empty if nowhere. */
+function whereHeld(granted: Permissions, privilege: string): { privilege: string; all: string; parts?: string[] } {
+  const [all, patterns] = PLACES[privilege.replace(/\..*/, '')] ?? ['/', []];
+  const holding = Object.keys(granted).filter((path) => privilege in (granted[path] ?? {}));
+  // Proxmox lists /sdn/zones only where a grant names it.
+  if (holding.includes(all in granted ? all : all.replace(/\/zones$/, ''))) return { privilege, all };
+  const groups = patterns.map((pattern) => holding.filter((path) => pattern.test(path)).sort());
+  return { privilege, all, parts: groups.find((paths) => paths.length > 0) ?? [] };
+}
+
+function byPrivileges(
+  tool: string,
+  granted: Permissions,
+  { name, connection }: ClusterSettings,
+  major: number,
+): Verdict {
+  const { id } = connection.credentials;
+  const needs = (NEEDS[tool] ?? []).map((need) =>
+    whereHeld(granted, need === AGENT && major < 9 ? 'VM.Monitor' : need),
+  );
+  const missing = needs.find(({ parts }) => parts?.length === 0);
+  if (missing) {
+    const { privilege, all } = missing;
+    const level = LEVELS.find((each) => addedBy(each, major).includes(privilege));
+    const madeFor = purposeOf(id);
+    // No token for one pool may download.
+    const pool = madeFor?.pool && tool !== 'pve_download' ? ` --pool ${madeFor.pool}` : '';
+    const fix =
+      madeFor && name !== 'default'
+        ? `pve-mcp setup --name ${name} --level ${level}${pool}`
+        : grantLine(id, all, privilege);
+    return { status: 'forbidden', detail: `lacks ${privilege}`, fix };
+  }
+  const parts = needs.find((need) => need.parts)?.parts;
+  return parts ? { status: 'limited', detail: `only on ${some(parts, 4)}` } : { status: 'usable' };
+}
+
+function bySettings({ effects, overSsh }: Tool, { policy, ssh }: ClusterSettings): Verdict {
+  const off = (detail: string, fix: string): Verdict => ({ status: 'off', detail, fix });
+  if (!policy.allowWrites && effects.some((effect) => effect !== 'read'))
+    return off('writes are off', `Set ${policy.writesSetting} to true. The token needs the privileges too.`);
+  if (overSsh && !ssh) return off('node SSH is off', 'Set ssh_enabled (PVE_SSH_ENABLED) to true.');
+  return off('the policy leaves it out', 'See the settings deny, scope, protect and tools.');
+}
+
+/** Which tools this cluster's settings offer, and its login's privileges allow. */
+export async function toolReport(settings: Settings, cluster: ClusterSettings, api: Reader): Promise<ToolVerdict[]> {
+  const service = new Service({ ...settings, clusters: [cluster], callers: [] });
+  const offered = service.desk().offered.map(({ name }) => name);
+  await service.close();
+  const [granted, { major }] = await Promise.all([
+    api.get('/access/permissions', z.record(z.string(), z.record(z.string(), z.unknown()))),
+    readVersion(api),
+  ]);
+  return [...new Map(TOOLS.map((tool) => [tool.name, tool]))].map(([name, tool]) => ({
+    name,
+    ...(offered.includes(name) ? byPrivileges(name, granted, cluster, major) : bySettings(tool, cluster)),
+  }));
+}
+
+function isUsable({ status }: ToolVerdict): boolean {
+  return status === 'usable' || status === 'limited';
+}
+
+export function judgeTools(tools: ToolVerdict[], { connection }: ClusterSettings): Finding {
+  const { id } = connection.credentials;
+  const needy = tools.filter(({ name, status }) => status !== 'off' && NEEDS[name]?.length);
+  if (needy.length === 0 || needy.some(isUsable))
+    return about('tools').ok(`${tools.filter(isUsable).length} of ${tools.length} tools usable`);
+  const separated = id.includes('!')
+    ? '\nA privilege-separated token has only what both it and its user are granted.'
+    : '';
+  return about('tools').failed(`${id} may see and do nothing`, grantLine(id, '/', 'VM.Audit') + separated);
+}

@@ -1,0 +1,156 @@
+import { hostname } from 'node:os';
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { formatHost } from '../../core/hosts.ts';
+import { administratorLine, type DirectLine, readingLine } from '../../guard/direct.ts';
+import { ApiFailure } from '../../pve/errors.ts';
+import type { Token } from './config-file.ts';
+import type { Contact } from './contact.ts';
+import type { Setup } from './context.ts';
+import { type Existing, planRights, readExisting, revokeLine, type Step, tokenStep } from './enrolment.ts';
+import { type Purpose, purposeOf, userFor } from './levels.ts';
+import { askAdministrator, askName, askPurpose, askToken } from './questions.ts';
+import { readVersion, type Survey, surveyCluster } from './survey.ts';
+
+const TIMEOUT_MS = 35_000;
+
+/** The token to store, and what must be done on the cluster first. */
+export interface Access {
+  name: string;
+  survey: Survey;
+  /** Absent where the stored limits are to stay as they are. */
+  purpose?: Purpose;
+  tokenId: string;
+  /** Absent while the token is yet to be made. */
+  secret?: string;
+  steps: Step[];
+  /** Takes the steps, and gives the token's secret. */
+  apply(): Promise<string>;
+}
+
+/** Connections to the one host, which are closed together. */
+export class Lines {
+  readonly #open: DirectLine[] = [];
+
+  constructor(
+    private readonly setup: Setup,
+    readonly contact: Contact,
+  ) {}
+
+  asToken(token: Token): DirectLine {
+    const { host, trust } = this.contact;
+    const credentials = { kind: 'token', ...token } as const;
+    return this.#keep(readingLine({ hosts: [host], trust, credentials, timeoutMs: TIMEOUT_MS }, this.setup.clock));
+  }
+
+  async asAdministrator(): Promise<DirectLine> {
+    const person = await askAdministrator(this.setup);
+    return this.#keep(await administratorLine({ ...this.contact, timeoutMs: TIMEOUT_MS }, person, this.setup.clock));
+  }
+
+  /** Only a rejection is a no: a token is not given up for a fault of the network. */
+  async accepts(token: Token): Promise<boolean> {
+    const outcome = await attempt(readVersion(this.asToken(token)));
+    if (outcome instanceof ApiFailure && outcome.status === 401) return false;
+    if (outcome instanceof Failure) throw outcome;
+    return true;
+  }
+
+  close(): void {
+    for (const line of this.#open) line.close();
+  }
+
+  #keep(line: DirectLine): DirectLine {
+    this.#open.push(line);
+    return line;
+  }
+}
+
+/** Goes on with a token that exists, and changes nothing on the cluster. */
+export async function withToken(setup: Setup, lines: Lines, token: Token, purpose?: Purpose): Promise<Access> {
+  const survey = await surveyCluster(lines.asToken(token), lines.contact, setup.clock);
+  const name = await askName(setup, lines.contact, survey.name);
+  const { id: tokenId, secret } = token;
+  return { name, survey, purpose, tokenId, secret, steps: [], apply: () => Promise.resolve(secret) };
+}
+
+export async function withGivenToken(setup: Setup, lines: Lines): Promise<Access> {
+  const token = await askToken(setup);
+  if (!(await lines.accepts(token))) {
+    throw new Failure(
+      'forbidden',
+      `${formatHost(lines.contact.host)} rejected ${token.id}. Check the id and the secret, and that neither the token nor its user has expired or is disabled.`,
+    );
+  }
+  const { level, pool } = setup.options;
+  const madeFor = level || pool ? undefined : purposeOf(token.id);
+  return withToken(setup, lines, token, madeFor ?? (await askPurpose(setup)));
+}
+
+export function defaultTokenName(): string {
+  const computer = hostname()
+    .replace(/\..*/, '')
+    .replace(/[^\w-]/g, '')
+    .slice(0, 30)
+    .toLowerCase();
+  return /^[a-z]./.test(computer) ? computer : `pc-${computer}`;
+}
+
+/** One of the user's tokens whose secret is here already, and works. */
+async function keptToken(setup: Setup, lines: Lines, name: string, ids: string[]): Promise<Token | undefined> {
+  const inUse = lines.contact.known?.token;
+  const kept = [
+    inUse && ids.includes(inUse.id) ? inUse : undefined,
+    ...ids.map((id) => setup.file.keptToken(name, id)),
+  ];
+  const distinct = new Map(kept.flatMap((token) => (token ? [[`${token.id}=${token.secret}`, token] as const] : [])));
+  for (const token of distinct.values()) if (await lines.accepts(token)) return token;
+  return undefined;
+}
+
+/** A token whose secret is not here may be in use elsewhere, so it is never replaced. */
+function freeTokenName({ options, dialogue }: Setup, userid: string, { user }: Existing): string {
+  const wanted = options.tokenName ?? defaultTokenName();
+  const taken = user?.tokens ?? [];
+  if (!taken.includes(wanted)) return wanted;
+  const id = `${userid}!${wanted}`;
+  const fact = `${id} exists, and its secret is not stored here. If nothing uses it: ${revokeLine(id)}`;
+  if (options.tokenName) throw new Failure('conflict', `${fact}\nOr choose another --token-name.`);
+  dialogue.warn(fact);
+  let count = 2;
+  while (taken.includes(`${wanted}-${count}`)) count++;
+  return `${wanted}-${count}`;
+}
+
+export async function withNewToken(setup: Setup, lines: Lines): Promise<Access> {
+  const { options, dialogue, clock } = setup;
+  const purpose = await askPurpose(setup, purposeOf(lines.contact.known?.tokenId ?? ''));
+  const admin = await lines.asAdministrator();
+  const survey = await surveyCluster(admin, lines.contact, clock);
+  const name = await askName(setup, lines.contact, survey.name);
+  const existing = await readExisting(admin, purpose, clock.now());
+  const { steps, surplus } = planRights(purpose, survey.major, existing);
+  const userid = userFor(purpose);
+  if (surplus.length > 0)
+    dialogue.warn(`${userid} has more than this level, which setup leaves: ${surplus.join('; ')}.`);
+
+  const eligible = existing.user?.tokens.filter((each) => each === (options.tokenName ?? each)) ?? [];
+  const kept = await keptToken(
+    setup,
+    lines,
+    name,
+    eligible.map((each) => `${userid}!${each}`),
+  );
+  const tokenId = kept?.id ?? `${userid}!${freeTokenName(setup, userid, existing)}`;
+  if (!kept) steps.push(tokenStep(userid, tokenId.slice(userid.length + 1)));
+  async function apply(): Promise<string> {
+    let reply: unknown;
+    for (const { line, request } of steps) {
+      reply = await attempt(admin.send(request));
+      if (reply instanceof Failure)
+        throw new Failure(reply.code, `\`${line}\` failed: ${reply.message}\nRun setup again to go on from there.`);
+    }
+    return kept?.secret ?? z.object({ value: z.string() }).parse(reply).value;
+  }
+  return { name, survey, purpose, tokenId, secret: kept?.secret, steps, apply };
+}

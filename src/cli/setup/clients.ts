@@ -1,0 +1,64 @@
+import { stringify } from 'smol-toml';
+import { shellWord } from '../../core/text.ts';
+
+export const CLIENTS = ['claude-desktop', 'claude-code', 'cursor', 'vscode', 'codex'] as const;
+
+export type ClientName = (typeof CLIENTS)[number];
+
+/**
+ * How a client starts the server: Node and the script by their full paths. Clients use no shell, so on Windows they
+ * cannot start the .cmd files behind `npx` and `pve-mcp`, and desktop apps do not have the terminal's PATH.
+ */
+export interface Launch {
+  command: string;
+  args: string[];
+  env: Record<string, string>;
+}
+
+export interface ClientConfiguration {
+  title: string;
+  /** What to do with the text. */
+  where: string;
+  text: string;
+}
+
+function json(value: object): string {
+  return JSON.stringify(value, undefined, 2).replace(/"args": \[\s+(".*")\s+\]/, '"args": [$1]');
+}
+
+function claudeCode(launch: Launch, platform: string): Omit<ClientConfiguration, 'title'> {
+  // cmd and PowerShell share no way to quote.
+  if (platform === 'win32')
+    return {
+      where: "add to %USERPROFILE%\\.claude.json, or a project's .mcp.json",
+      text: json({ mcpServers: { proxmox: { type: 'stdio', ...launch } } }),
+    };
+  const env = Object.entries(launch.env).flatMap(([name, value]) => ['--env', `${name}=${value}`]);
+  const words = ['claude', 'mcp', 'add', 'proxmox', '--scope', 'user', ...env, '--', launch.command, ...launch.args];
+  return { where: 'run', text: words.map(shellWord).join(' ') };
+}
+
+export function configurationFor(client: ClientName, launch: Launch, platform: string): ClientConfiguration {
+  const home = (...parts: string[]): string =>
+    platform === 'win32' ? ['%USERPROFILE%', ...parts].join('\\') : ['~', ...parts].join('/');
+  const usual = json({ mcpServers: { proxmox: launch } });
+  return {
+    'claude-desktop': {
+      title: 'Claude Desktop',
+      where: 'add to claude_desktop_config.json (Settings, Developer, Edit Config), then restart it',
+      text: usual,
+    },
+    'claude-code': { title: 'Claude Code', ...claudeCode(launch, platform) },
+    cursor: { title: 'Cursor', where: `add to ${home('.cursor', 'mcp.json')}`, text: usual },
+    vscode: {
+      title: 'VS Code',
+      where: 'add to mcp.json (command "MCP: Open User Configuration")',
+      text: json({ servers: { proxmox: { type: 'stdio', ...launch } } }),
+    },
+    codex: {
+      title: 'Codex',
+      where: `add to ${home('.codex', 'config.toml')}`,
+      text: stringify({ mcp_servers: { proxmox: launch } }).trimEnd(),
+    },
+  }[client];
+}

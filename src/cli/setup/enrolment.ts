@@ -1,0 +1,160 @@
+import * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
+import { didYouMean, quote, shellWord, some } from '../../core/text.ts';
+import type { Reader } from '../../guard/reader.ts';
+import { type ApiRequest, path } from '../../pve/request.ts';
+import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
+import { type Grant, type Purpose, rightsFor, userFor } from './levels.ts';
+
+const COMMENT = 'Made by pve-mcp setup';
+
+/** One change to the cluster, as a command for a node's shell and as the request that does the same. */
+export interface Step {
+  line: string;
+  request: ApiRequest;
+}
+
+/** What the cluster has already. */
+export interface Existing {
+  roles: Map<string, string[]>;
+  user?: { active: boolean; tokens: string[] };
+  grants: Grant[];
+  pools: string[];
+  templates: { vmid: number; pool?: string }[];
+}
+
+const roleRows = z.array(z.object({ roleid: text, privs: maybe(text) }));
+const userRows = z.array(
+  z.object({
+    userid: text,
+    enable: maybe(flag),
+    expire: maybe(numeric),
+    tokens: maybe(z.array(z.object({ tokenid: text }))),
+  }),
+);
+const aclRows = z.array(z.object({ path: text, roleid: text, ugid: text, type: text }));
+const poolRows = z.array(z.object({ poolid: text }));
+const guestRows = z.array(z.object({ vmid: numeric, template: maybe(flag), pool: maybe(text) }));
+
+export async function readExisting(api: Reader, purpose: Purpose, now: number): Promise<Existing> {
+  const [roles, users, acl, pools, guests] = await Promise.all([
+    api.get('/access/roles', roleRows),
+    api.get('/access/users', userRows, { full: true }),
+    api.get('/access/acl', aclRows),
+    purpose.pool ? api.get('/pools', poolRows) : [],
+    purpose.pool ? api.get('/cluster/resources', guestRows, { type: 'vm' }) : [],
+  ]);
+  const userid = userFor(purpose);
+  const user = users.find((row) => row.userid === userid);
+  return {
+    roles: new Map(roles.map(({ roleid, privs }) => [roleid, splitList(privs)])),
+    user: user && {
+      active: user.enable !== false && (!user.expire || user.expire * 1000 > now),
+      tokens: user.tokens?.map(({ tokenid }) => tokenid) ?? [],
+    },
+    grants: acl
+      .filter(({ type, ugid }) => type === 'user' && ugid === userid)
+      .map((row) => ({ path: row.path, role: row.roleid })),
+    pools: pools.map(({ poolid }) => poolid),
+    templates: guests.filter(({ template }) => template),
+  };
+}
+
+function step(words: string[], request: ApiRequest): Step {
+  const options = Object.entries(request.params ?? {}).filter(([name]) => !/^(path|(role|user|pool)id)$/.test(name));
+  const line = ['pveum', ...words, ...options.flatMap(([name, value]) => [`--${name}`, String(value)])];
+  return { line: line.map(shellWord).join(' '), request };
+}
+
+function poolSteps({ level, pool }: Purpose, pools: string[]): Step[] {
+  if (!pool || pools.includes(pool)) return [];
+  if (level === 'provision')
+    return [step(['pool', 'add', pool], { method: 'POST', path: '/pools', params: { poolid: pool } })];
+  const known = pools.length > 0 ? `The pools are ${some(pools)}.` : 'The cluster has none.';
+  throw new Failure('not_found', `there is no pool ${quote(pool)}. ${known}${didYouMean(pool, pools)}`);
+}
+
+function roleSteps(roleid: string, wanted: string[], { roles }: Existing): Step[] {
+  const held = roles.get(roleid);
+  // Early releases of 8 lack some privileges, and refuse a role that names one.
+  const known = roles.get('Administrator') ?? wanted;
+  const privs = wanted.filter((name) => known.includes(name) && !held?.includes(name)).join(',');
+  if (!held)
+    return [step(['role', 'add', roleid], { method: 'POST', path: '/access/roles', params: { roleid, privs } })];
+  const request = { method: 'PUT', path: path`/access/roles/${roleid}`, params: { append: 1, privs } } as const;
+  return privs ? [step(['role', 'modify', roleid], request)] : [];
+}
+
+/** The steps that the purpose's user still needs. They only add: what an administrator gave it besides is `surplus`. */
+export function planRights(purpose: Purpose, major: number, existing: Existing): { steps: Step[]; surplus: string[] } {
+  const userid = userFor(purpose);
+  if (existing.user?.active === false) {
+    throw new Failure(
+      'conflict',
+      `${userid} is disabled or has expired. If that is not meant: pveum user modify ${shellWord(userid)} --enable 1 --expire 0`,
+    );
+  }
+  const templates = existing.templates.filter(({ pool }) => pool !== purpose.pool).map(({ vmid }) => vmid);
+  const { roles, grants } = rightsFor(purpose, major, templates);
+  const missingFrom = (others: Grant[]) => (grant: Grant) =>
+    !others.some((other) => other.path === grant.path && other.role === grant.role);
+  const addUser = { method: 'POST', path: '/access/users', params: { userid, comment: COMMENT } } as const;
+  return {
+    steps: [
+      ...poolSteps(purpose, existing.pools),
+      ...Object.entries(roles).flatMap(([role, privileges]) => roleSteps(role, privileges, existing)),
+      ...(existing.user ? [] : [step(['user', 'add', userid], addUser)]),
+      ...grants.filter(missingFrom(existing.grants)).map((grant) =>
+        step(['acl', 'modify', grant.path], {
+          method: 'PUT',
+          path: '/access/acl',
+          params: { path: grant.path, users: userid, roles: grant.role },
+        }),
+      ),
+    ],
+    surplus: [
+      ...Object.entries(roles).flatMap(([role, privileges]) => {
+        const more = existing.roles.get(role)?.filter((name) => !privileges.includes(name)) ?? [];
+        return more.length > 0 ? `${more.join(', ')} in the role ${role}` : [];
+      }),
+      ...existing.grants.filter(missingFrom(grants)).map((grant) => `${grant.role} on ${grant.path}`),
+    ],
+  };
+}
+
+/** The token has the rights of its user, who has no password and exists for nothing else. */
+export function tokenStep(userid: string, name: string): Step {
+  return step(['user', 'token', 'add', userid, name], {
+    method: 'POST',
+    path: path`/access/users/${userid}/token/${name}`,
+    params: { privsep: 0, comment: COMMENT },
+  });
+}
+
+export function revokeLine(tokenId: string): string {
+  return ['pveum', 'user', 'token', 'remove', ...tokenId.split('!')].map(shellWord).join(' ');
+}
+
+/** The whole enrolment as a script for a node's shell, written without asking the cluster. */
+export function pveumScript(purpose: Purpose, major: number, tokenName: string): string {
+  const { level, pool } = purpose;
+  const userid = userFor(purpose);
+  const { steps } = planRights(purpose, major, { roles: new Map(), grants: [], pools: [pool ?? ''], templates: [] });
+  const forPool = [
+    ...(pool ? [`# If the pool is new: pveum pool add ${shellWord(pool)}`] : []),
+    ...(pool && level === 'provision'
+      ? [
+          '# For each template outside the pool that it may clone:',
+          `# pveum acl modify /vms/VMID --users ${shellWord(userid)} --roles PVETemplateUser`,
+        ]
+      : []),
+  ];
+  return [
+    `# Run as root on a node of Proxmox VE ${major}. A role or user that "already exists" does no harm.`,
+    ...[...steps, tokenStep(userid, tokenName)].map(({ line }) => line),
+    ...forPool,
+    '# Then, on this computer, with the secret that the token command showed:',
+    `# pve-mcp setup --token-id ${shellWord(`${userid}!${tokenName}`)}`,
+    '',
+  ].join('\n');
+}

@@ -1,0 +1,48 @@
+import { formatHost } from '../../core/hosts.ts';
+import type { Access } from './access.ts';
+import type { Contact } from './contact.ts';
+import type { Setup } from './context.ts';
+import { purposeOf } from './levels.ts';
+import type { Edits } from './toml-edit.ts';
+
+function oneOrList(items: string[]): string | string[] | undefined {
+  return items.length > 1 ? items : items[0];
+}
+
+function scopeOf(pool: string | undefined): string | undefined {
+  return pool && `pool:${pool}`;
+}
+
+/** A scope that a person wrote is a limit that they meant, so only setup's own is replaced. */
+function policyEdits({ dialogue, file }: Setup, { name, purpose }: Access): Edits {
+  if (!purpose) return {};
+  const writes = { allow_writes: purpose.level !== 'read' };
+  const stored = file.clusters().find((cluster) => cluster.name === name);
+  const scope = scopeOf(purpose.pool);
+  const ours = [undefined, scope, scopeOf(purposeOf(stored?.tokenId ?? '')?.pool)];
+  if (ours.includes(stored?.scope)) return { ...writes, scope };
+  dialogue.warn(`The scope ${JSON.stringify(stored?.scope)} stays in the config file, and still limits changes.`);
+  return writes;
+}
+
+/** Whether the entry has this very token already, wherever it keeps the secret. */
+export function isInUse({ known }: Contact, { tokenId, secret }: Access): boolean {
+  return known?.token?.id === tokenId && known.token.secret === secret;
+}
+
+/** What changes in the cluster's entry in the config file. */
+export function entryEdits(setup: Setup, contact: Contact, access: Access): Edits {
+  const { name, survey, tokenId } = access;
+  const otherLogins = { token_secret: undefined, username: undefined, password: undefined, password_file: undefined };
+  return {
+    host: oneOrList(survey.hosts.map(formatHost)),
+    fingerprint: oneOrList(survey.pins),
+    ...(contact.trust.kind !== 'ca' && { verify_ssl: undefined }),
+    ...(!isInUse(contact, access) && {
+      ...otherLogins,
+      token_id: tokenId,
+      token_secret_file: setup.file.secretFile(name, tokenId),
+    }),
+    ...policyEdits(setup, access),
+  };
+}

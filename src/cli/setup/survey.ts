@@ -1,0 +1,81 @@
+import { isIP } from 'node:net';
+import * as z from 'zod';
+import type { Clock } from '../../core/clock.ts';
+import { attempt, Failure } from '../../core/errors.ts';
+import { formatHost, type Host } from '../../core/hosts.ts';
+import { certificateOf } from '../../guard/direct.ts';
+import type { Reader } from '../../guard/reader.ts';
+import { flag, maybe, text } from '../../pve/values.ts';
+import type { Contact } from './contact.ts';
+
+export const OLDEST_MAJOR = 8;
+
+const nodeRows = z.array(z.object({ node: text, ssl_fingerprint: maybe(text) }));
+const memberRows = z.array(z.object({ type: text, name: text, ip: maybe(text), local: maybe(flag) }));
+
+/** How to reach a cluster, as it describes itself over a trusted connection. */
+export interface Survey {
+  /** A standalone node gives its own. Absent if the login may not see it. */
+  name?: string;
+  version: string;
+  major: number;
+  hosts: Host[];
+  /** Empty where a certificate authority is trusted instead. */
+  pins: string[];
+  /** Other nodes that were not added to `hosts`. */
+  leftOut: string[];
+}
+
+export async function readVersion(api: Reader): Promise<{ version: string; major: number }> {
+  const { version } = await api.get('/version', z.object({ version: text }));
+  return { version, major: Number.parseInt(version, 10) };
+}
+
+/** What the host shows, if it answers. */
+async function shownBy(host: Host, clock: Clock, ca?: string): Promise<{ fingerprint?: string; vouched?: boolean }> {
+  const certificate = await attempt(certificateOf(host, clock, ca));
+  return certificate instanceof Failure ? {} : { fingerprint: certificate.fingerprint, vouched: !certificate.doubt };
+}
+
+export async function surveyCluster(api: Reader, contact: Contact, clock: Clock): Promise<Survey> {
+  const { host, certificate, trust, known } = contact;
+  const [{ version, major }, nodes, status] = await Promise.all([
+    readVersion(api),
+    api.get('/nodes', nodeRows),
+    attempt(api.get('/cluster/status', memberRows)),
+  ]);
+  if (!(major >= OLDEST_MAJOR))
+    throw new Failure('failed', `${formatHost(host)} runs version ${version}, and pve-mcp needs Proxmox VE 8 or 9.`);
+  const members = status instanceof Failure ? [] : status;
+  const entry = members.find(({ local }) => local);
+  const reported = new Map(nodes.map(({ node, ssl_fingerprint }) => [node, ssl_fingerprint?.toUpperCase()]));
+
+  // Through a proxy, a tunnel or NAT, the nodes' own addresses mean nothing here, or mean other machines.
+  const onItsNetwork = entry?.ip === certificate.address;
+  const others = members.filter((member) => member.type === 'node' && member !== entry);
+  const peers = await Promise.all(
+    others.map(async ({ name, ip = '' }) => {
+      const address = { name: ip, port: host.port };
+      const shown = onItsNetwork && isIP(ip) ? await shownBy(address, clock, known?.ca) : {};
+      const isItself = shown.fingerprint !== undefined && shown.fingerprint === reported.get(name);
+      return { name, address: isItself && (trust.kind === 'pins' || shown.vouched) ? address : undefined };
+    }),
+  );
+  const listed = known?.hosts ?? [];
+  const everyHost = [...listed, host, ...peers.flatMap(({ address }) => address ?? [])];
+
+  // An old pin stays only while it can be what one of the other listed hosts shows, such as a proxy's.
+  const current = [certificate.fingerprint, ...[...reported.values()].flatMap((pin) => pin ?? [])];
+  const old = known?.pins.filter((pin) => !current.includes(pin)) ?? [];
+  const elsewhere = old.length > 0 ? listed.filter((other) => formatHost(other) !== formatHost(host)) : [];
+  const shownElsewhere = await Promise.all(elsewhere.map((other) => shownBy(other, clock)));
+  const stillShown = old.filter((pin) => shownElsewhere.some(({ fingerprint }) => fingerprint === pin));
+  return {
+    name: (members.find(({ type }) => type === 'cluster') ?? entry)?.name,
+    version,
+    major,
+    hosts: [...new Map(everyHost.map((each) => [formatHost(each), each])).values()],
+    pins: trust.kind === 'pins' ? [...new Set([...current, ...stillShown])].sort() : [],
+    leftOut: peers.filter(({ address }) => !address).map(({ name }) => name),
+  };
+}

@@ -1,0 +1,84 @@
+import type { Clock } from '../core/clock.ts';
+import { Failure } from '../core/errors.ts';
+import type { Host } from '../core/hosts.ts';
+import type { Connection, SshSettings } from '../core/settings.ts';
+import { canonical } from '../pve/canonical.ts';
+import { type Certificate, readCertificate } from '../pve/certificate.ts';
+import { Client } from '../pve/client.ts';
+import { type Administrator, personalTicket } from '../pve/personal-login.ts';
+import type { ApiRequest } from '../pve/request.ts';
+import { judge, onlyReads } from './effects.ts';
+import { NodeAccess } from './node-access.ts';
+import type { Reader } from './reader.ts';
+
+// What `setup` and `doctor` may send. No tool reaches this file: they are run by a person, before any policy applies.
+
+const HANDSHAKE_MS = 8000;
+
+/** All that setup changes. */
+const ENROLMENT =
+  /^(POST \/(pools|access\/roles|access\/users)|PUT \/access\/(acl|roles\/[^/]+)|POST \/access\/users\/[^/]+\/token\/[^/]+)$/;
+
+export interface DirectLine extends Reader {
+  /** Sends a read, or on an administrator's line one of setup's changes. */
+  send(request: ApiRequest): Promise<unknown>;
+  schemaFile(): Promise<string>;
+  close(): void;
+}
+
+export function certificateOf(host: Host, clock: Clock, ca?: string): Promise<Certificate> {
+  return clock.limit(HANDSHAKE_MS, (expired) => readCertificate(host, ca, expired));
+}
+
+function openLine(connection: Connection, clock: Clock, changes?: RegExp): DirectLine {
+  const client = new Client(connection, clock, () => {});
+  async function send(given: ApiRequest): Promise<unknown> {
+    const request = canonical(given);
+    const line = `${request.method} ${request.path}`;
+    const repeatable = onlyReads(judge(request).effects);
+    if (!repeatable && !changes?.test(line))
+      throw new Failure('denied', `${line} was not sent: it is no part of setup.`);
+    return client.send(request, { repeatable });
+  }
+  return {
+    send,
+    async get(path, reply, params) {
+      const { success, data } = reply.safeParse(await send({ method: 'GET', path, params }));
+      if (success) return data;
+      throw new Failure('failed', `the answer to GET ${path} is not that of Proxmox VE. Check the host and port.`);
+    },
+    schemaFile: () => client.schemaFile(),
+    close: () => client.close(),
+  };
+}
+
+export function readingLine(connection: Connection, clock: Clock): DirectLine {
+  return openLine(connection, clock);
+}
+
+/** The password is used once. From then on its ticket stands in for it, as Proxmox allows. */
+export async function administratorLine(
+  to: { host: Host } & Pick<Connection, 'trust' | 'timeoutMs'>,
+  person: Administrator,
+  clock: Clock,
+): Promise<DirectLine> {
+  const { host, trust, timeoutMs } = to;
+  const secret = await personalTicket(host, trust, person, clock);
+  const credentials = { kind: 'password', id: person.username, secret } as const;
+  return openLine({ hosts: [host], trust, timeoutMs, credentials }, clock, ENROLMENT);
+}
+
+/** Logs in to a node and changes nothing. Says whether that login may also enter containers. */
+export async function trySsh(
+  reader: Reader,
+  settings: SshSettings,
+  node: string,
+  clock: Clock,
+): Promise<{ to: string; entersContainers: boolean }> {
+  const nodes = new NodeAccess(settings, clock);
+  const login = await nodes.locate(reader, node);
+  // With -l, sudo only says whether it would run the command.
+  const argv = login.user === 'root' ? ['true'] : ['sudo', '-n', '-l', 'pct', 'exec', '100', '--', 'true'];
+  const { exitCode } = await nodes.run({ node, argv }, { login, signal: AbortSignal.timeout(60_000) });
+  return { to: `${login.user}@${login.host}`, entersContainers: exitCode === 0 };
+}

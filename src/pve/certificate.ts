@@ -1,0 +1,63 @@
+import { once } from 'node:events';
+import { isIP } from 'node:net';
+import { connect } from 'node:tls';
+import { messageOf, systemCode } from '../core/errors.ts';
+import { formatHost, type Host } from '../core/hosts.ts';
+import { ApiFailure } from './errors.ts';
+
+/** What a host shows in its TLS handshake. */
+export interface Certificate {
+  fingerprint: string;
+  subject: string;
+  issuer: string;
+  expiresAt: number;
+  /** Why the certificate authorities do not vouch for it under this name, as an OpenSSL or Node code. */
+  doubt?: string;
+  /** The IP address that answered. */
+  address: string;
+}
+
+const REMEDIES: [cause: RegExp, remedy: string][] = [
+  [/^(ENOTFOUND|EAI_)/, "The name does not resolve here. Check its spelling, or use the node's IP address."],
+  [/^ECONNREFUSED/, 'Nothing listens on that port. Proxmox uses 8006; on the node, check: systemctl status pveproxy'],
+  [/^ERR_SSL_|^EPROTO/, 'What listens there does not speak HTTPS. Proxmox uses port 8006.'],
+  [/^ECONNRESET/, 'It hung up. Check the port, and ALLOW_FROM in /etc/default/pveproxy on the node.'],
+];
+
+/** For the `reason` of a failure to connect. */
+export function connectionRemedy(cause: string): string {
+  return (
+    REMEDIES.find(([pattern]) => pattern.test(cause))?.[1] ??
+    'Check that the node is up, that no firewall is in the way, and that any VPN is connected.'
+  );
+}
+
+/** Shakes hands and hangs up: nothing is sent, so nothing need be trusted. `ca` replaces the system's authorities. */
+export async function readCertificate(host: Host, ca: string | undefined, expired: AbortSignal): Promise<Certificate> {
+  const { name, port } = host;
+  const socket = connect({
+    host: name,
+    port,
+    servername: isIP(name) ? undefined : name,
+    ca,
+    rejectUnauthorized: false,
+  });
+  try {
+    await once(socket, 'secureConnect', { signal: expired });
+    const { fingerprint256, subject, issuer, valid_to } = socket.getPeerCertificate();
+    return {
+      fingerprint: fingerprint256,
+      subject: String(subject?.CN ?? 'no name'),
+      issuer: String(issuer?.CN ?? 'no name'),
+      expiresAt: Date.parse(valid_to),
+      doubt: socket.authorized ? undefined : String(socket.authorizationError),
+      address: socket.remoteAddress ?? '',
+    };
+  } catch (error) {
+    const cause = expired.aborted ? 'timed out' : (systemCode(error) ?? messageOf(error));
+    const remedy = connectionRemedy(cause);
+    throw new ApiFailure('unreachable', `cannot connect to ${formatHost(host)} (${cause}). ${remedy}`, 'unsent', cause);
+  } finally {
+    socket.on('error', () => {}).destroy();
+  }
+}
