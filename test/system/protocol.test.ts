@@ -1,11 +1,9 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
-import { readSettings } from '../../src/core/settings.ts';
-import { Service } from '../../src/tools/service.ts';
 import { BINARY } from '../support/binary.ts';
+import { spawnServe } from '../support/http.ts';
 import { checkedSimulator, envFor, scratchFolder } from '../support/lab.ts';
-import { startHttpFront } from './peers/http-front.ts';
 import { installed, run } from './peers/programs.ts';
 
 const TOOLS = 'test/system/tools';
@@ -20,14 +18,22 @@ async function everyTool() {
   return { ...envFor(await checkedSimulator(), scratchFolder()), PVE_SSH_ENABLED: 'true', PVE_NODE_HOSTS: nodes };
 }
 
-/** The others call the runner's own sample tools, need a capability that we do not declare, or test only HTTP. */
+/** The others call the runner's own sample tools, or need a capability that we do not declare. */
 const SCENARIOS = [
-  ...['server-initialize', 'ping'].map((scenario) => [scenario, LEGACY]),
-  ...['tools-list', 'resources-list', 'prompts-list', 'completion-complete'].flatMap((scenario) => [
-    [scenario, LEGACY],
-    [scenario, MODERN],
+  ...['server-initialize', 'server-session-lifecycle', 'server-sse-multiple-streams', 'ping'].map((scenario) => [
+    scenario,
+    LEGACY,
   ]),
-  ...['server-stateless', 'caching', 'sep-2164-resource-not-found'].map((scenario) => [scenario, MODERN]),
+  ...['tools-list', 'resources-list', 'prompts-list', 'completion-complete', 'dns-rebinding-protection'].flatMap(
+    (scenario) => [
+      [scenario, LEGACY],
+      [scenario, MODERN],
+    ],
+  ),
+  ...['server-stateless', 'caching', 'http-header-validation', 'sep-2164-resource-not-found'].map((scenario) => [
+    scenario,
+    MODERN,
+  ]),
 ] as [string, string][];
 
 /** Checks that cannot pass without a sample tool. */
@@ -42,7 +48,8 @@ const NEED_SAMPLE_TOOLS: Record<string, string[]> = {
 
 test.each(SCENARIOS)('conformance: %s in %s', async (scenario, revision) => {
   const runner = ['--import', `./${TOOLS}/node20.mjs`, checker('conformance'), 'server'];
-  const url = await startHttpFront(new Service(readSettings(await everyTool()), { echo: () => {} }));
+  // The runner sends no token, and only the demo goes without one.
+  const { url } = await spawnServe({}, '--demo');
   const folder = scratchFolder();
   const options = { url, scenario, 'spec-version': revision, 'output-dir': folder, timeout: 240_000 };
   const flags = Object.entries(options).map(([name, value]) => `--${name}=${value}`);
