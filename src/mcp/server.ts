@@ -5,17 +5,15 @@ import {
   type ServerContext,
   type Transport,
 } from '@modelcontextprotocol/server';
-import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
+import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import { didYouMean, quote } from '../core/text.ts';
 import { VERSION } from '../core/version.ts';
 import { INSTRUCTIONS } from '../tools/catalog.ts';
 import type { Desk, Line } from '../tools/desk.ts';
+import { boundedStdio } from './bounded-stdio.ts';
 import { definitionOf } from './definitions.ts';
 import { personBehind, questionResult } from './person.ts';
 import { serveResources } from './resources.ts';
-
-/** Room for the largest file, even if JSON escapes each byte of it. The SDK's default ends the connection at 10 MiB. */
-const MAX_MESSAGE_BYTES = 100 * 1024 * 1024;
 
 function lineTo({ mcpReq }: ServerContext): Line {
   const progressToken = mcpReq._meta?.progressToken;
@@ -55,7 +53,5 @@ export function createServer(desk: Desk): McpServer {
 
 /** Serves both protocol eras, on stdio unless another transport is given. */
 export function serve(desk: Desk, transport?: Transport): { close(): Promise<void> } {
-  return serveStdio(() => createServer(desk), {
-    transport: transport ?? new StdioServerTransport(undefined, undefined, { maxBufferSize: MAX_MESSAGE_BYTES }),
-  });
+  return serveStdio(() => createServer(desk), { transport: transport ?? boundedStdio() });
 }

@@ -8,7 +8,18 @@ import { connectTrusted } from './tls.ts';
 
 /** Proxmox closes a connection that idles for 5 s. Leaving first keeps a write from racing that close. */
 const IDLE_MS = 3000;
-const MAX_REPLY_BYTES = 64 * 1024 * 1024;
+const MIB = 2 ** 20;
+
+/** Parsed and checked, a reply takes about ten times its size. Only a large one is worth loading `v8` for. */
+function refuseOversized(bytes: number, method: string): ApiFailure | undefined {
+  if (bytes <= 8 * MIB) return undefined;
+  const heap = process.getBuiltinModule('node:v8').getHeapStatistics().heap_size_limit;
+  const most = Math.min(64, Math.floor(heap / 16 / MIB));
+  if (bytes <= most * MIB) return undefined;
+  const message = `Proxmox's reply is larger than ${most} MiB, and was dropped. Ask for less at a time.`;
+  // Reading again would bring the same.
+  return new ApiFailure('failed', message, method === 'GET' ? 'refused' : 'unknown');
+}
 
 export interface HttpRequest {
   method: string;
@@ -85,7 +96,8 @@ export class Transport {
         incoming.on('data', (chunk: Buffer) => {
           chunks.push(chunk);
           size += chunk.length;
-          if (size > MAX_REPLY_BYTES) incoming.destroy(new Error('the reply is larger than 64 MiB'));
+          const refusal = refuseOversized(size, method);
+          if (refusal) incoming.destroy(refusal);
         });
         incoming.on('error', fail);
         incoming.on('end', () =>

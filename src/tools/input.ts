@@ -7,6 +7,11 @@ import { fullSchema, type JsonSchema } from './json-schema.ts';
 /** Keys that MCP hosts add to the arguments on their own. */
 const HOST_KEYS = new Set(['toolCallId', 'sessionId']);
 
+/** Proxmox takes half of this in a whole request. */
+const MAX_ARGUMENT_CHARACTERS = 1_000_000;
+/** These are passed on unread, and have limits of their own. */
+const BULK_DATA = new Set(['content', 'input_data']);
+
 const EXPECTED: Record<string, string> = {
   int: 'a whole number',
   boolean: 'true or false',
@@ -62,6 +67,15 @@ function kindOf(value: unknown): string {
   return Array.isArray(value) ? 'an array' : typeof value === 'string' ? 'text' : 'an object';
 }
 
+function refuseHuge(name: string, value: unknown): void {
+  const { length } = typeof value === 'string' ? value : (JSON.stringify(value) ?? '');
+  if (length > MAX_ARGUMENT_CHARACTERS)
+    throw new Failure(
+      'invalid_input',
+      `${name} has ${length} characters, and takes at most ${MAX_ARGUMENT_CHARACTERS}. pve_guest_file writes a large file.`,
+    );
+}
+
 /** Repairs and validates a call's arguments. */
 export function parseInput(schema: z.ZodObject, given: Record<string, unknown>): unknown {
   const { properties, required = [] } = fullSchema(schema);
@@ -71,6 +85,7 @@ export function parseInput(schema: z.ZodObject, given: Record<string, unknown>):
   for (const [name, raw] of Object.entries(given)) {
     const property = Object.hasOwn(properties, name) ? properties[name] : undefined;
     if (property) {
+      if (!(BULK_DATA.has(name) && typeof raw === 'string')) refuseHuge(name, raw);
       const value = repair(raw, property);
       if (!isEmpty(value, property)) repaired[name] = value;
     } else if (!HOST_KEYS.has(name) && problems.length < 5) {
