@@ -4,6 +4,7 @@ import { quote } from '../core/text.ts';
 import type { Desk, Line } from '../tools/desk.ts';
 import { PROMPTS, toolsNamedBy } from '../tools/prompts.ts';
 import type { Reply } from '../tools/reply.ts';
+import { DASHBOARD_RESOURCE, hasDashboard, readDashboard } from './dashboard.ts';
 
 const TEXT = 'text/plain';
 const GUEST_PREFIX = 'pve://guests/';
@@ -29,7 +30,8 @@ function invalid(message: string): ProtocolError {
 }
 
 /** Resources, prompts and their completion. All reading is by the tools, so the same policy and limits apply. */
-export function serveResources({ server }: McpServer, desk: Desk, lineTo: (context: ServerContext) => Line): void {
+export function serveResources(mcp: McpServer, desk: Desk, lineTo: (context: ServerContext) => Line): void {
+  const { server } = mcp;
   const isOffered = (name: string): boolean => desk.offered.some((tool) => tool.name === name);
   const call = async (
     name: string,
@@ -44,18 +46,16 @@ export function serveResources({ server }: McpServer, desk: Desk, lineTo: (conte
 
   server.registerCapabilities({ resources: { listChanged: false }, prompts: { listChanged: false }, completions: {} });
 
-  server.setRequestHandler('resources/list', () => ({
-    resources: RESOURCES.filter(({ tool }) => isOffered(tool)).map(({ uri, name, title }) => ({
-      uri,
-      name,
-      title,
-      mimeType: TEXT,
-    })),
-  }));
+  server.setRequestHandler('resources/list', (_request, context) => {
+    const offered = RESOURCES.filter(({ tool }) => isOffered(tool));
+    const texts = offered.map(({ uri, name, title }) => ({ uri, name, title, mimeType: TEXT }));
+    return { resources: hasDashboard(mcp, desk, context) ? [...texts, DASHBOARD_RESOURCE] : texts };
+  });
   server.setRequestHandler('resources/templates/list', () => ({
     resourceTemplates: isOffered('pve_guest') ? [GUEST] : [],
   }));
   server.setRequestHandler('resources/read', async ({ params: { uri } }, context) => {
+    if (uri === DASHBOARD_RESOURCE.uri) return readDashboard();
     const reply = uri.startsWith(GUEST_PREFIX)
       ? await call('pve_guest', { vmid: uri.slice(GUEST_PREFIX.length) }, context)
       : await call(RESOURCES.find((resource) => resource.uri === uri)?.tool ?? '', {}, context);

@@ -10,7 +10,9 @@ import { didYouMean, quote } from '../core/text.ts';
 import { VERSION } from '../core/version.ts';
 import { INSTRUCTIONS } from '../tools/catalog.ts';
 import type { Desk, Line } from '../tools/desk.ts';
+import { DASHBOARD_TOOL } from '../ui/contract.ts';
 import { boundedStdio } from './bounded-stdio.ts';
+import { dashboardMeta, hasDashboard, readForDashboard, withDashboard } from './dashboard.ts';
 import { definitionOf } from './definitions.ts';
 import { personBehind, questionResult } from './person.ts';
 import { serveResources } from './resources.ts';
@@ -30,8 +32,13 @@ export function createServer(desk: Desk): McpServer {
   const mcp = new McpServer({ name: 'pve-mcp', title: 'Proxmox VE', version: VERSION }, { instructions: INSTRUCTIONS });
   const { server } = mcp;
   server.registerCapabilities({ tools: { listChanged: false } });
-  server.setRequestHandler('tools/list', () => ({ tools: desk.offered.map(definitionOf) }));
+  server.setRequestHandler('tools/list', (_request, context) => {
+    const tools = desk.offered.map(definitionOf);
+    return { tools: hasDashboard(mcp, desk, context) ? withDashboard(tools) : tools };
+  });
   server.setRequestHandler('tools/call', async ({ params }, context) => {
+    const isShown = hasDashboard(mcp, desk, context);
+    if (isShown && params.name === DASHBOARD_TOOL) return readForDashboard(desk, params.arguments, lineTo(context));
     const tool = desk.toolNamed(params.name);
     if (!tool) {
       const suggestion = didYouMean(
@@ -41,11 +48,13 @@ export function createServer(desk: Desk): McpServer {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${quote(params.name)}.${suggestion}`);
     }
     const line = { ...lineTo(context), person: personBehind(mcp, context) };
-    const { text, result, png, askPerson } = await desk.call(tool, params.arguments ?? {}, line);
+    const reply = await desk.call(tool, params.arguments ?? {}, line);
+    const { text, result, png, askPerson } = reply;
     if (askPerson) return questionResult(text, askPerson);
     const images = png ? [{ type: 'image' as const, mimeType: 'image/png', data: png }] : [];
     const content = [{ type: 'text' as const, text }, ...images];
-    return result ? { content, structuredContent: result } : { content, isError: true };
+    if (!result) return { content, isError: true };
+    return { content, structuredContent: result, ...(isShown && dashboardMeta(tool.name, reply)) };
   });
   serveResources(mcp, desk, lineTo);
   return mcp;

@@ -1,6 +1,6 @@
 export type Child = Node | string | false | undefined | readonly Child[];
 
-type Attributes = Record<string, string | number | boolean | undefined | ((event: never) => void)>;
+export type Attributes = Record<string, string | number | boolean | undefined | ((event: never) => void)>;
 
 /** Strings become text nodes. Nothing in the dashboard parses markup, so a guest's text can never be any. */
 function nodesOf(child: Child): (Node | string)[] {

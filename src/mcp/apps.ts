@@ -1,0 +1,15 @@
+import { CLIENT_CAPABILITIES_META_KEY, type McpServer, type ServerContext } from '@modelcontextprotocol/server';
+import * as z from 'zod';
+
+export const APP_MIME_TYPE = 'text/html;profile=mcp-app';
+
+const withApps = z.object({
+  extensions: z.object({ 'io.modelcontextprotocol/ui': z.object({ mimeTypes: z.array(z.string()) }) }),
+});
+
+/** From 2026-07-28 on a client says so in each request, and before that only once. */
+export function showsApps({ server }: McpServer, { mcpReq }: ServerContext): boolean {
+  const envelope: Record<string, unknown> = { ...mcpReq.envelope };
+  const declared = withApps.safeParse(envelope[CLIENT_CAPABILITIES_META_KEY] ?? server.getClientCapabilities());
+  return declared.data?.extensions['io.modelcontextprotocol/ui'].mimeTypes.includes(APP_MIME_TYPE) ?? false;
+}

@@ -1,0 +1,83 @@
+import { readFile } from 'node:fs/promises';
+import type {
+  CallToolResult,
+  McpServer,
+  Tool as McpTool,
+  ReadResourceResult,
+  Resource,
+  ServerContext,
+} from '@modelcontextprotocol/server';
+import * as z from 'zod';
+import type { Desk, Line } from '../tools/desk.ts';
+import type { Reply } from '../tools/reply.ts';
+import { DASHBOARD_TOOL, PAGE_TOOLS, READING_KEY } from '../ui/contract.ts';
+import { APP_MIME_TYPE, showsApps } from './apps.ts';
+
+/** The tools whose calls a host shows as the dashboard. */
+const SHOWN = new Set(['pve_status', 'pve_list', 'pve_metrics']);
+
+export const DASHBOARD_RESOURCE = {
+  uri: 'ui://pve-mcp/dashboard.html',
+  name: 'dashboard',
+  title: 'Proxmox VE dashboard',
+  mimeType: APP_MIME_TYPE,
+  // It names no `csp`, so the host lets it reach nothing.
+  _meta: { ui: { prefersBorder: true } },
+} satisfies Resource;
+
+const READER: McpTool = {
+  name: DASHBOARD_TOOL,
+  title: 'Read for the dashboard',
+  description: 'For the dashboard only: its answer is not shown to a model. Call the tool that it names instead.',
+  inputSchema: {
+    type: 'object',
+    properties: {
+      tool: { type: 'string', enum: [...PAGE_TOOLS], description: 'The tool to read with' },
+      arguments: { type: 'object', description: "That tool's arguments" },
+    },
+    required: ['tool'],
+  },
+  annotations: { readOnlyHint: true, destructiveHint: false, idempotentHint: true, openWorldHint: false },
+  _meta: { ui: { visibility: ['app'] } },
+};
+
+const query = z.object({ tool: z.enum(PAGE_TOOLS), arguments: z.record(z.string(), z.unknown()).default({}) });
+
+/** Other clients are told nothing of it. */
+export function hasDashboard(mcp: McpServer, desk: Desk, context: ServerContext): boolean {
+  return showsApps(mcp, context) && desk.offered.some(({ name }) => SHOWN.has(name));
+}
+
+/** `tools/list` for a host that shows the dashboard. */
+export function withDashboard(tools: McpTool[]): McpTool[] {
+  const { uri } = DASHBOARD_RESOURCE;
+  // Early hosts know only the flat key.
+  const _meta = { ui: { resourceUri: uri }, 'ui/resourceUri': uri };
+  return [...tools.map((tool) => (SHOWN.has(tool.name) ? { ...tool, _meta } : tool)), READER];
+}
+
+/** The build puts the page beside the server's code. */
+export async function readDashboard(): Promise<ReadResourceResult> {
+  const { uri, mimeType, _meta } = DASHBOARD_RESOURCE;
+  const text = await readFile(new URL('./dashboard.html', import.meta.url), 'utf8');
+  return { contents: [{ uri, mimeType, _meta, text }] };
+}
+
+/** What the dashboard gets of a model's call besides the result. */
+export function dashboardMeta(tool: string, { chart }: Reply): Pick<CallToolResult, '_meta'> {
+  return SHOWN.has(tool) ? { _meta: { [READING_KEY]: { tool, time: Date.now(), chart } } } : {};
+}
+
+/** The dashboard's own call. It takes the caller's pipeline like any other, but may return far more. */
+export async function readForDashboard(desk: Desk, args: unknown, line: Line): Promise<CallToolResult> {
+  const asked = query.safeParse(args).data;
+  const tool = asked && desk.toolNamed(asked.tool);
+  const { text, result, chart }: Reply = tool
+    ? await desk.call(tool, asked.arguments, { ...line, forDisplay: true })
+    : { text: `invalid_input: tool must be one of ${PAGE_TOOLS.join(', ')}, and arguments an object.` };
+  if (!result) return { content: [{ type: 'text', text }], isError: true };
+  return {
+    content: [{ type: 'text', text: `The result went to the dashboard. To read it yourself, call ${tool?.name}.` }],
+    _meta: { [READING_KEY]: { tool: tool?.name, time: Date.now(), result, chart } },
+  };
+}

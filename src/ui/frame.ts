@@ -1,0 +1,104 @@
+import type { PageTool } from './contract.ts';
+import { type Child, fill, h } from './dom.ts';
+import { moment } from './format.ts';
+import { guestPage } from './pages/guest.ts';
+import { listPage } from './pages/list.ts';
+import { metricsPage } from './pages/metrics.ts';
+import type { Render, Visit } from './pages/page.ts';
+import { statusPage } from './pages/status.ts';
+import { failure, loading } from './parts.ts';
+import type { Query, Read, Reading } from './reading.ts';
+
+const PAGES: Record<PageTool, Render> = {
+  pve_status: statusPage,
+  pve_list: listPage,
+  pve_metrics: metricsPage,
+  pve_guest: guestPage,
+};
+
+/** A page under its heading. What it opens takes its place until the person goes back, and finds it as it was. */
+export class Frame {
+  readonly element: HTMLElement;
+  readonly #query: Query;
+  readonly #visit: Visit;
+  readonly #title = h('h1', { tabindex: -1 });
+  readonly #subtitle = h('div', { class: 'subtitle' });
+  readonly #time = h('small', { role: 'status' });
+  readonly #trouble = h('div');
+  readonly #body = h('div', { class: 'stack wide' });
+  #hasContent = false;
+  #isBusy = false;
+
+  constructor(query: Query, read: Read | undefined, back?: () => void) {
+    this.#query = query;
+    this.#visit = { read, open: read && ((next) => this.#open(next)), table: { filter: '', state: '', page: 0 } };
+    const keydown = ({ key, target }: KeyboardEvent): void => {
+      // In a filter, Escape clears the text.
+      if (key === 'Escape' && !(target instanceof HTMLInputElement && target.value)) back?.();
+    };
+    const button = (label: string, click: () => void): Child => h('button', { class: 'plain', click }, label);
+    this.element = h(
+      'main',
+      { class: 'stack wide', tabindex: -1, keydown },
+      h(
+        'header',
+        { class: 'top' },
+        back && h('button', { class: 'plain back', 'aria-label': 'Back', click: back }, '‹'),
+        this.#title,
+        this.#subtitle,
+        h('div', { class: 'actions' }, this.#time, read && button('Refresh', () => this.refresh())),
+      ),
+      this.#trouble,
+      this.#body,
+    );
+  }
+
+  show(reading: Reading): void {
+    this.#visit.time = reading.time;
+    const { title, subtitle, body } = PAGES[reading.tool](reading, this.#visit);
+    fill(this.#title, title);
+    fill(this.#subtitle, subtitle);
+    fill(this.#body, body);
+    this.#hasContent = true;
+    this.#showTime();
+  }
+
+  /** If it fails, what was read before stays, with its time. */
+  refresh(): void {
+    const { read } = this.#visit;
+    if (!read || this.#isBusy) return;
+    this.#isBusy = true;
+    fill(this.#trouble, !this.#hasContent && loading('the details'));
+    fill(this.#time, this.#hasContent && 'Reading…');
+    read(this.#query)
+      .then((reading) => {
+        this.show(reading);
+        fill(this.#trouble);
+      })
+      .catch((error: unknown) => {
+        fill(this.#trouble, failure(error));
+        this.#showTime();
+      })
+      .finally(() => {
+        this.#isBusy = false;
+      });
+  }
+
+  #showTime(): void {
+    const { time } = this.#visit;
+    fill(this.#time, time !== undefined && `Read ${moment(time)}`);
+  }
+
+  #open(query: Query): void {
+    const opener = document.activeElement;
+    const next = new Frame(query, this.#visit.read, () => {
+      next.element.replaceWith(this.element);
+      if (opener instanceof HTMLElement) opener.focus();
+    });
+    const { vmid, node } = query.args;
+    fill(next.#title, typeof vmid === 'string' ? `Guest ${vmid}` : String(node));
+    this.element.replaceWith(next.element);
+    next.#title.focus();
+    next.refresh();
+  }
+}

@@ -1,0 +1,99 @@
+import * as z from 'zod';
+import { type Child, h } from '../dom.ts';
+import { cores, count, duration, joined } from '../format.ts';
+import { capacity, dial, sizeDial } from '../gauges.ts';
+import { dot, opening, quiet } from '../parts.ts';
+import type { Row } from '../reading.ts';
+
+const figure = z.number().optional();
+const text = z.string().optional();
+
+export const nodeRow = z.looseObject({
+  cluster: text,
+  node: z.string(),
+  state: z.string(),
+  version: text,
+  cpus: figure,
+  cpu: figure,
+  mem: figure,
+  maxmem: figure,
+  disk: figure,
+  maxdisk: figure,
+  uptime: figure,
+  updates: figure,
+});
+
+export const storageRow = z.object({
+  cluster: text,
+  storage: z.string(),
+  node: text,
+  shared: z.boolean().optional(),
+  state: z.string(),
+  used: figure,
+  total: figure,
+});
+
+type NodeRow = z.infer<typeof nodeRow>;
+
+const MOST_STORAGES = 12;
+
+export function cpuDial({ cpu, cpus }: { cpu?: number; cpus?: number }): HTMLElement {
+  return dial('CPU', cpu, cores(cpus));
+}
+
+export function nodeDials(node: NodeRow): HTMLElement {
+  const { mem, maxmem, disk, maxdisk } = node;
+  return h(
+    'div',
+    { class: 'dials' },
+    cpuDial(node),
+    sizeDial('Memory', mem, maxmem),
+    sizeDial('Root disk', disk, maxdisk),
+  );
+}
+
+export function nodeSummary({ cluster, version, uptime, updates }: NodeRow): string {
+  const pending = !!updates && `${updates} ${updates === 1 ? 'update' : 'updates'}`;
+  return joined(cluster, version, uptime !== undefined && `up ${duration(uptime)}`, pending);
+}
+
+export function nodeCards(nodes: readonly NodeRow[], opener: (node: Row) => (() => void) | undefined): HTMLElement {
+  const cards = nodes.map((node) => {
+    const open = opener(node);
+    return h(
+      'article',
+      { ...opening(open, 'card node'), 'aria-label': node.node },
+      h(
+        'header',
+        {},
+        h('h3', {}, open ? h('button', { class: 'link' }, node.node) : node.node),
+        h('small', {}, nodeSummary(node)),
+        dot(node.state),
+      ),
+      nodeDials(node),
+    );
+  });
+  return h('div', { class: 'nodes' }, cards);
+}
+
+/** In the server's order, the fullest first, but behind those that cannot be reached. */
+export function storageGauges(storages: readonly z.infer<typeof storageRow>[]): Child {
+  if (storages.length === 0) return quiet('No storage seen.');
+  const isTroubled = ({ state }: { state: string }): number => Number(state === 'inactive' || state === 'unknown');
+  const gauges = storages
+    .toSorted((a, b) => isTroubled(b) - isTroubled(a))
+    .map((row) => {
+      const where = joined(row.cluster, row.node ?? (row.shared && 'shared'));
+      return capacity(row.storage, where, row, dot(row.state));
+    });
+  const hasMore = gauges.length > MOST_STORAGES;
+  const list = h('ul', { class: 'capacities' }, gauges);
+  const toggle = h('button', { class: 'link more', click: () => expand(toggle.ariaExpanded !== 'true') });
+  const expand = (all: boolean): void => {
+    for (const gauge of gauges.slice(MOST_STORAGES)) gauge.hidden = !all;
+    toggle.ariaExpanded = String(all);
+    toggle.textContent = all ? 'Show fewer' : `Show all ${count(gauges.length)}`;
+  };
+  expand(false);
+  return h('div', { class: 'card padded' }, list, hasMore && toggle);
+}

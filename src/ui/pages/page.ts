@@ -1,0 +1,31 @@
+import type { Child } from '../dom.ts';
+import type { Query, Read, Reading, Row } from '../reading.ts';
+import type { TableState } from '../table.ts';
+
+export interface Page {
+  title: string;
+  subtitle?: Child;
+  body: Child;
+}
+
+/** What a page can do, and what it keeps over a refresh. */
+export interface Visit {
+  /** Absent where the host does not let the dashboard call the server. */
+  read?: Read;
+  open?: (query: Query) => void;
+  /** When the page's own answer was read. */
+  time?: number;
+  table: TableState;
+  /** The period that the person chose for the charts. */
+  since?: string;
+}
+
+export type Render = (reading: Reading, visit: Visit) => Page;
+
+/** Opens the guest or node that a row is about. A row names its cluster where there are several. */
+export function openerOf(row: Row, { cluster: asked }: Row, { open }: Visit): (() => void) | undefined {
+  const { vmid, node, cluster = asked } = row;
+  if (!open) return undefined;
+  if (typeof vmid === 'number') return () => open({ tool: 'pve_guest', args: { vmid: String(vmid), cluster } });
+  return typeof node === 'string' ? () => open({ tool: 'pve_status', args: { node, cluster } }) : undefined;
+}

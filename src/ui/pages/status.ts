@@ -1,0 +1,144 @@
+import * as z from 'zod';
+import { type Child, h } from '../dom.ts';
+import { count, joined, percent, sizeOf } from '../format.ts';
+import { chip, facts, later, quiet, section, warningList } from '../parts.ts';
+import type { Reading, Row } from '../reading.ts';
+import { nodeCards, nodeDials, nodeRow, nodeSummary, storageGauges, storageRow } from './estate.ts';
+import { listing, readAll } from './list.ts';
+import { loadSection } from './metrics.ts';
+import { openerOf, type Page, type Visit } from './page.ts';
+
+const counts = z.record(z.string(), z.number());
+const problems = z.array(z.string());
+
+const status = z.object({
+  cluster: z.string().optional(),
+  version: z.string().optional(),
+  quorate: z.boolean().optional(),
+  nodes: z.array(nodeRow),
+  guests: counts,
+  storages: z.array(storageRow).optional(),
+  ha: z.object({ services: counts, problems }).optional(),
+  ceph: z.object({ health: z.string(), problems }).optional(),
+  server: z.object({ effects: z.array(z.string()), paused: z.boolean().optional() }),
+});
+
+const nodeDetails = z.object({
+  kernel: z.string().optional(),
+  cpu_model: z.string().optional(),
+  load: z.array(z.number()).optional(),
+  iowait: z.number().optional(),
+  swap: z.number().optional(),
+  maxswap: z.number().optional(),
+});
+
+type Status = z.infer<typeof status>;
+
+function haChip({ ha }: Status): Child {
+  if (!ha) return chip('HA unknown', 'warn');
+  if (ha.problems.length > 0) return chip('HA in trouble', 'bad');
+  return Object.keys(ha.services).length > 0 && chip('HA fine', 'good');
+}
+
+function cephChip({ ceph }: Status): Child {
+  if (!ceph) return chip('Ceph unknown', 'warn');
+  if (ceph.health === 'HEALTH_OK') return chip('Ceph healthy', 'good');
+  return ceph.health !== 'none' && chip(`Ceph ${ceph.health}`, ceph.health === 'HEALTH_WARN' ? 'warn' : 'bad');
+}
+
+function chips(cluster: Status): Child {
+  const { quorate, server } = cluster;
+  return [
+    quorate === undefined
+      ? chip('Quorum unknown', 'warn')
+      : chip(quorate ? 'Quorate' : 'No quorum', quorate ? 'good' : 'bad'),
+    haChip(cluster),
+    cephChip(cluster),
+    server.paused ? chip('Changes paused', 'warn') : server.effects.length === 1 && chip('Read-only', 'idle'),
+  ];
+}
+
+function problemsOf({ ha, ceph }: Status): string[] {
+  return [
+    ...(ha?.problems ?? []).map((text) => `HA: ${text}`),
+    ...(ceph?.problems ?? []).map((text) => `Ceph: ${text}`),
+  ];
+}
+
+function guestCounts({ guests }: Status): string {
+  return joined(...Object.entries(guests).map(([state, guestsIn]) => `${count(guestsIn)} ${state}`)) || 'None seen.';
+}
+
+function release({ version }: Status): HTMLElement {
+  return h('span', {}, `Proxmox VE ${version ?? 'of unknown version'}`);
+}
+
+function storageOf({ storages }: Status): Child {
+  return storages ? storageGauges(storages) : quiet('The storage could not be read.');
+}
+
+/** Where the host allows no calls, the counts stand in for the table. */
+function guestSection(clusters: readonly Status[], { args, warnings }: Reading, visit: Visit): HTMLElement {
+  const { read } = visit;
+  if (!read) return section('Guests', clusters.map(guestCounts).map(quiet));
+  const query = { node: args.node, cluster: args.cluster };
+  return section(
+    'Guests',
+    later('the guests', async () => {
+      const all = await readAll(read, query);
+      return listing({ ...all, warnings: all.warnings.filter((text) => !warnings.includes(text)) }, query, visit);
+    }),
+  );
+}
+
+function nodeCard(node: z.infer<typeof nodeRow>): HTMLElement {
+  const { kernel, cpu_model, load, iowait, swap, maxswap } = nodeDetails.parse(node);
+  const details = facts([
+    ['Processor', cpu_model],
+    ['Kernel', kernel],
+    ['Load average', load?.join(', ')],
+    ['I/O wait', iowait === undefined ? undefined : percent(iowait)],
+    ['Swap', swap !== undefined && maxswap ? sizeOf(swap, maxswap) : undefined],
+  ]);
+  return h('div', { class: 'card padded summary' }, nodeDials(node), details);
+}
+
+function severalPage(clusters: readonly Status[], reading: Reading, visit: Visit): Page {
+  const blocks = clusters.map((one) =>
+    h(
+      'section',
+      { class: 'cluster', 'aria-label': one.cluster },
+      h('header', { class: 'subtitle' }, h('h2', {}, one.cluster), release(one), chips(one)),
+      warningList(problemsOf(one)),
+      nodeCards(one.nodes, (node) => openerOf(node, { cluster: one.cluster }, visit)),
+      storageOf(one),
+    ),
+  );
+  return {
+    title: 'Clusters',
+    subtitle: `${clusters.length} answered`,
+    body: [warningList(reading.warnings), blocks, guestSection(clusters, reading, visit)],
+  };
+}
+
+export function statusPage(reading: Reading, visit: Visit): Page {
+  const { result, args, warnings } = reading;
+  if ('clusters' in result) return severalPage(z.array(status).parse(result.clusters), reading, visit);
+  const cluster = status.parse(result);
+  const node = args.node ? cluster.nodes[0] : undefined;
+  const opener = (row: Row): (() => void) | undefined => openerOf(row, args, visit);
+  return {
+    title: node?.node ?? cluster.cluster ?? 'Proxmox VE',
+    subtitle: [
+      node ? [h('span', {}, nodeSummary({ ...node, cluster: cluster.cluster })), chip(node.state)] : release(cluster),
+      chips(cluster),
+    ],
+    body: [
+      warningList([...warnings, ...problemsOf(cluster)]),
+      node ? nodeCard(node) : section('Nodes', nodeCards(cluster.nodes, opener)),
+      section('Storage', storageOf(cluster)),
+      loadSection({ node: args.node, cluster: args.cluster }, visit),
+      guestSection([cluster], reading, visit),
+    ],
+  };
+}

@@ -1,0 +1,56 @@
+import * as z from 'zod';
+import { PAGE_TOOLS, type PageTool, READING_KEY } from './contract.ts';
+
+export type Row = Record<string, unknown>;
+
+export interface Query {
+  tool: PageTool;
+  args: Row;
+}
+
+/** A tool's answer, with the question. */
+export interface Reading extends Query {
+  result: Row;
+  warnings: string[];
+  chart?: unknown;
+  /** When the server answered, in milliseconds. */
+  time?: number;
+}
+
+export type Read = (query: Query) => Promise<Reading>;
+
+export const row = z.record(z.string(), z.unknown());
+
+const carried = z.object({
+  tool: z.enum(PAGE_TOOLS),
+  time: z.number(),
+  result: row.optional(),
+  chart: z.unknown().optional(),
+});
+
+const toolReply = z.object({
+  isError: z.boolean().optional(),
+  content: z.array(z.object({ text: z.string().optional() })).default([]),
+  structuredContent: row.optional(),
+  _meta: z.object({ [READING_KEY]: carried.optional() }).optional(),
+});
+
+const warned = z.object({ warnings: z.array(z.string()).default([]) });
+
+/** Throws the text of a failure. `hostSays` names the tool for a host that drops `_meta`. */
+export function readingOf(reply: unknown, args: Row, hostSays?: string): Reading {
+  const { isError, content, structuredContent, _meta } = toolReply.parse(reply);
+  if (isError) throw new Error(content.flatMap(({ text }) => text ?? []).join('\n') || 'The call failed.');
+  const {
+    tool = PAGE_TOOLS.find((name) => name === hostSays),
+    result = structuredContent,
+    ...rest
+  } = _meta?.[READING_KEY] ?? {};
+  if (!tool || !result) throw new Error('This host did not pass the result on to the dashboard.');
+  return { ...rest, tool, args, result, warnings: warned.parse(result).warnings };
+}
+
+export function messageOf(error: unknown): string {
+  if (error instanceof z.ZodError) return 'The answer has a form that this dashboard does not know.';
+  return error instanceof Error ? error.message : String(error);
+}
