@@ -43,7 +43,7 @@ export async function runSimulator({ pve = '9', port }: { pve?: string; port?: s
 Use the settings above in another terminal, or try setup there, with a config file of its own:
   export PVE_CONFIG=pve-mcp-sim/config.toml
   pve-mcp setup --host 127.0.0.1:${simulator.port}
-Log in as ${username} with the password ${password}
+Its certificate is the PVE_FINGERPRINT above. Log in as ${username} with the password ${password}
 `);
   onStop(() => simulator.close());
 }

@@ -14,6 +14,7 @@ import type { Reader } from './reader.ts';
 // What `setup` and `doctor` may send. No tool reaches this file: they are run by a person, before any policy applies.
 
 const HANDSHAKE_MS = 8000;
+const SSH_SECONDS = 60;
 
 /** All that setup changes. */
 const ENROLMENT =
@@ -79,6 +80,13 @@ export async function trySsh(
   const login = await nodes.locate(reader, node);
   // With -l, sudo only says whether it would run the command.
   const argv = login.user === 'root' ? ['true'] : ['sudo', '-n', '-l', 'pct', 'exec', '100', '--', 'true'];
-  const { exitCode } = await nodes.run({ node, argv }, { login, signal: AbortSignal.timeout(60_000) });
+  const signal = AbortSignal.timeout(SSH_SECONDS * 1000);
+  const { exitCode } = await nodes.run({ node, argv }, { login, signal }).catch((error: unknown) => {
+    if (!signal.aborted) throw error;
+    throw new Failure(
+      'unreachable',
+      `the login hung for ${SSH_SECONDS} s. Look at ${login.user}'s login scripts there.`,
+    );
+  });
   return { to: `${login.user}@${login.host}`, entersContainers: exitCode === 0 };
 }

@@ -241,6 +241,7 @@ describe('running it again', () => {
     await bench.enrol('--level', 'read', '--pool', 'lab');
     const [original, rights] = [bench.entry(), bench.sim.state().principals['mcp-read-lab@pve']];
     const { stderr } = await bench.enrol('--level', 'provision');
+    expect(stderr).toContain('# scope is removed');
     expect(stderr).toMatch(/no longer uses mcp-read-lab@pve!.*pveum user token remove/);
     expect([bench.entry().scope, bench.entry().allow_writes]).toEqual([undefined, true]);
     expect(bench.sim.state().principals['mcp-read-lab@pve']).toEqual(rights);

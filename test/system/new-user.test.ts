@@ -56,7 +56,7 @@ test.each(VERSIONS)('a new user goes from nothing to a command in a clone, on Pr
   expect(structuredContent).toMatchObject({ state: 'running' });
 });
 
-test('a second factor is asked for, and a no to the plan changes nothing', async () => {
+test('a mistyped password and a second factor are asked for, and a no to the plan changes nothing', async () => {
   const sim = await checkedSimulator();
   sim.addUser('root@pam', {}, { password: 'correct horse', totp: '123456' });
   const before = sim.state();
@@ -65,6 +65,8 @@ test('a second factor is asked for, and a no to the plan changes nothing', async
   const trusting = `--host 127.0.0.1:${sim.port} --fingerprint ${sim.fingerprint}`;
   const setup = user.start(`pve-mcp setup ${trusting} --level read --username root`);
   await user.sees(/Password of root@pam/);
+  user.enter('wrong horse');
+  await user.sees(/rejected the login.*Password of root@pam/s);
   user.enter('correct horse');
   await user.sees(/TOTP code/);
   user.enter('123456');

@@ -13,6 +13,7 @@ import { askAdministrator, askName, askPurpose, askToken } from './questions.ts'
 import { readVersion, type Survey, surveyCluster } from './survey.ts';
 
 const TIMEOUT_MS = 35_000;
+const LOGIN_TRIES = 3;
 
 /** The token to store, and what must be done on the cluster first. */
 export interface Access {
@@ -43,9 +44,15 @@ export class Lines {
     return this.#keep(readingLine({ hosts: [host], trust, credentials, timeoutMs: TIMEOUT_MS }, this.setup.clock));
   }
 
-  async asAdministrator(): Promise<DirectLine> {
+  /** What was mistyped may be typed again. What a flag gave would only fail again. */
+  async asAdministrator(triesLeft = LOGIN_TRIES): Promise<DirectLine> {
+    const { options, dialogue, clock } = this.setup;
     const person = await askAdministrator(this.setup);
-    return this.#keep(await administratorLine({ ...this.contact, timeoutMs: TIMEOUT_MS }, person, this.setup.clock));
+    const line = await attempt(administratorLine({ ...this.contact, timeoutMs: TIMEOUT_MS }, person, clock));
+    if (!(line instanceof Failure)) return this.#keep(line);
+    if (line.code !== 'forbidden' || triesLeft === 1 || options.passwordFile || options.totp) throw line;
+    dialogue.warn(line.message);
+    return this.asAdministrator(triesLeft - 1);
   }
 
   /** Only a rejection is a no: a token is not given up for a fault of the network. */

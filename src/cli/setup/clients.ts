@@ -1,3 +1,4 @@
+import { existsSync, realpathSync } from 'node:fs';
 import { stringify } from 'smol-toml';
 import { shellWord } from '../../core/text.ts';
 
@@ -20,6 +21,12 @@ export interface ClientConfiguration {
   /** What to do with the text. */
   where: string;
   text: string;
+}
+
+/** Homebrew keeps Node in a folder that an upgrade removes, and links to it from one that stays. */
+export function lastingNodePath(): string {
+  const links = ['/opt/homebrew/bin/node', '/usr/local/bin/node'];
+  return links.find((link) => existsSync(link) && realpathSync(link) === process.execPath) ?? process.execPath;
 }
 
 function json(value: object): string {

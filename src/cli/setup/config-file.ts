@@ -80,6 +80,16 @@ export class ConfigFile {
     return this.#edited(name, edits) !== this.#text();
   }
 
+  /** The edits as a person reads them. */
+  describe(name: string, edits: Edits): string[] {
+    const exists = this.clusters().some((cluster) => cluster.name === name);
+    const lines = Object.entries(edits).flatMap(([key, value]) => {
+      if (value !== undefined) return assignment(key, value).split('\n');
+      return exists && this.wouldChange(name, { [key]: undefined }) ? `# ${key} is removed` : [];
+    });
+    return [clusterHeader(name), ...lines];
+  }
+
   edit(name: string, edits: Edits): void {
     const mode = fs.statSync(this.path, { throwIfNoEntry: false })?.mode ?? 0o600;
     if (this.wouldChange(name, edits)) replaceFile(this.path, this.#edited(name, edits), mode & 0o777);
@@ -134,9 +144,4 @@ export class ConfigFile {
       `${this.path} has its clusters as inline tables or dotted keys, which setup cannot edit. Give each a table such as ${clusterHeader(name)}`,
     );
   }
-}
-
-export function describeEdits(name: string, edits: Edits): string[] {
-  const lines = Object.entries(edits).flatMap(([key, value]) => (value === undefined ? [] : assignment(key, value)));
-  return [clusterHeader(name), ...lines.flatMap((line) => line.split('\n'))];
 }

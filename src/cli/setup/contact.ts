@@ -1,6 +1,7 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host, parseHost } from '../../core/hosts.ts';
 import type { Trust } from '../../core/settings.ts';
+import { quote } from '../../core/text.ts';
 import { certificateOf } from '../../guard/direct.ts';
 import type { Certificate } from '../../pve/certificate.ts';
 import type { StoredCluster } from './config-file.ts';
@@ -40,7 +41,7 @@ async function decideTrust({ options, dialogue }: Setup, contact: Omit<Contact, 
   const { host, certificate, known } = contact;
   const { fingerprint, subject, issuer, doubt } = certificate;
   const pinned: Trust = { kind: 'pins', pins: [fingerprint] };
-  dialogue.say(`${formatHost(host)} shows a certificate for ${subject}, from ${issuer}. SHA-256:\n${fingerprint}`);
+  dialogue.say(`${formatHost(host)} shows a certificate for ${quote(subject)} from ${quote(issuer)}:\n${fingerprint}`);
   if (options.fingerprint?.includes(fingerprint)) return pinned;
   if (options.fingerprint) {
     throw new Failure(

@@ -8,8 +8,8 @@ import { configPath, readSettings } from '../../core/settings.ts';
 import { some } from '../../core/text.ts';
 import { judgeTools, toolReport } from '../doctor/tools.ts';
 import { type Access, defaultTokenName, Lines, withGivenToken, withNewToken, withToken } from './access.ts';
-import { configurationFor } from './clients.ts';
-import { ConfigFile, describeEdits, type Token } from './config-file.ts';
+import { configurationFor, lastingNodePath } from './clients.ts';
+import { ConfigFile, type Token } from './config-file.ts';
 import { makeContact } from './contact.ts';
 import type { Setup } from './context.ts';
 import { unattended } from './dialogue.ts';
@@ -81,7 +81,7 @@ async function carryOut(setup: Setup, { contact }: Lines, access: Access): Promi
   const commands = steps.map(({ line }) => line);
   const plan = [
     ...(steps.length > 0 ? [block('On the cluster, it will do the same as:', commands)] : []),
-    ...(file.wouldChange(name, edits) ? [block(`In ${file.path}, it will set:`, describeEdits(name, edits))] : []),
+    ...(file.wouldChange(name, edits) ? [block(`In ${file.path}, it will set:`, file.describe(name, edits))] : []),
     ...(storesSecret ? [`The secret goes in ${file.secretPath(name, tokenId)}, for your eyes only.`] : []),
   ];
   dialogue.say(`Found ${name}, on Proxmox VE ${survey.version}.`);
@@ -119,7 +119,7 @@ async function tryOut({ dialogue, env, file }: Setup, lines: Lines, name: string
 
 function printClients({ options, dialogue, env, file }: Setup, script: string): void {
   const authorities = env.NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS: resolve(env.NODE_EXTRA_CA_CERTS) };
-  const launch = { command: process.execPath, args: [script], env: { PVE_CONFIG: file.path, ...authorities } };
+  const launch = { command: lastingNodePath(), args: [script], env: { PVE_CONFIG: file.path, ...authorities } };
   if (/[/\\]_npx[/\\]/.test(script))
     dialogue.warn(
       'This copy of pve-mcp is in the cache of npx, which can be emptied. Install it, and run setup again.',
