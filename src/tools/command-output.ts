@@ -4,6 +4,8 @@ import type { OutputFields } from '../ops/exec/output.ts';
 import { fenced } from './format.ts';
 import type { Shrunk } from './view.ts';
 
+export const OUTPUT_CUT = 'output was cut in the middle.';
+
 export const commandText = z
   .string()
   .refine((text) => !text.includes('\0'), 'cannot hold a NUL character; pass such data as input_data');
@@ -25,8 +27,6 @@ export function shrinkOutput<Fields extends OutputFields & { change?: string }>(
 ): Shrunk<Fields> {
   const [stdout, stderr] = [clip(result.stdout, room), clip(result.stderr, room)];
   const truncated = result.truncated || stdout !== result.stdout || stderr !== result.stderr;
-  const note = truncated
-    ? `output was cut in the middle. pve_logs with handle ${result.change} pages and searches it.`
-    : undefined;
+  const note = truncated ? `${OUTPUT_CUT} pve_logs with handle ${result.change} pages and searches it.` : undefined;
   return { kept: { ...result, stdout, stderr, truncated }, note };
 }

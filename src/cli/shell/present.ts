@@ -23,7 +23,7 @@ export function showFailure(text: string): void {
   tell(`pve-mcp: ${forPeople(text).replace(/^\w+:/, (code) => paint('red', code))}`);
 }
 
-export function showWarnings({ warnings = [] }: Result): void {
+export function showWarnings(warnings: readonly string[] = []): void {
   for (const warning of warnings) warn(forPeople(warning));
 }
 

@@ -50,11 +50,11 @@ async function conclude(
     const onlyStarts = status === 'running' && command.tool.operation && Number(args.timeout) === 0;
     code = session.stoppedWith ?? (onlyStarts ? 0 : runsProgram ? NOT_THE_PROGRAMS : code);
   } else if (runsProgram && status !== 'planned') {
-    code = json ? programExitCode(result) : await passThrough(result, record);
+    return json ? programExitCode(result) : passThrough(result, record);
   } else if (!json && !isPageOfFile(reply)) {
     await showResult(reply, result);
   }
-  if (!json) showWarnings(result);
+  if (!json) showWarnings(result.warnings);
   return code;
 }
 

@@ -14,7 +14,9 @@ import {
 import { label } from '../../ops/guest.ts';
 import type { JobRecord } from '../../ops/jobs/record.ts';
 import type { Result } from '../../ops/operation.ts';
+import { OUTPUT_CUT } from '../../tools/command-output.ts';
 import { AFTER_SIGNAL, NOT_THE_PROGRAMS } from './exit-codes.ts';
+import { showWarnings } from './present.ts';
 import { print, tell, warn } from './terminal.ts';
 
 type StreamName = 'stdout' | 'stderr';
@@ -79,12 +81,14 @@ export function programExitCode(result: Result): number {
 /** Writes a finished program's streams to ours, and gives the exit code. Several guests' lines get their names. */
 export async function passThrough(result: Result, record: JobRecord | undefined): Promise<number> {
   const { data: several } = manyResult.safeParse(result);
-  if (!several) return (await passOn(result, record)) ? programExitCode(result) : NOT_THE_PROGRAMS;
-  for (const guest of several.results) {
+  let isSound = several ? true : await passOn(result, record);
+  for (const guest of several?.results ?? []) {
     const prefix = `${guest.name || label(guest)}: `;
-    if (guest.status === 'done') await passOn(guest, record, prefix);
+    if (guest.status === 'done' && !(await passOn(guest, record, prefix))) isSound = false;
     const ending = guest.status === 'done' ? exitCodeOf(outputFields.parse(guest)) : (guest.error ?? guest.status);
     if (ending !== 0) tell(`${prefix}${typeof ending === 'number' ? `exit code ${ending}` : ending}`, 'red');
   }
-  return programExitCode(result);
+  // The result was cut, but what we wrote was not.
+  showWarnings(result.warnings?.filter((warning) => !warning.startsWith(OUTPUT_CUT)));
+  return isSound ? programExitCode(result) : NOT_THE_PROGRAMS;
 }

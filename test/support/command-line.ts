@@ -1,0 +1,38 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { devNull } from 'node:os';
+import { buffer, text } from 'node:stream/consumers';
+import { onTestFinished } from 'vitest';
+import type { SimOptions } from '../../src/sim/index.ts';
+import { BINARY } from './binary.ts';
+import { checkedSimulator, type Env, envFor, scratchFolder } from './lab.ts';
+
+export function startCommand(words: string[], env: Env = {}) {
+  const child = spawn(process.execPath, [BINARY, ...words], { env: { PVE_CONFIG: devNull, ...env } });
+  onTestFinished(() => void child.kill('SIGKILL'));
+  child.stdin.on('error', () => {});
+  return child;
+}
+
+export async function outcomeOf(child: ReturnType<typeof startCommand>, input: string | Buffer = '') {
+  child.stdin.end(input);
+  const [bytes, stderr] = await Promise.all([buffer(child.stdout), text(child.stderr), once(child, 'close')]);
+  return { code: child.exitCode, stdout: bytes.toString(), stderr, bytes };
+}
+
+/** A simulator with short tasks, and the built command pointed at it. A line is split at its spaces. */
+export async function startShellLab(options?: SimOptions) {
+  const sim = await checkedSimulator(options);
+  Object.assign(sim.timings, Object.fromEntries(Object.keys(sim.timings).map((key) => [key, 20])));
+  const env = envFor(sim, scratchFolder());
+  const start = (line: string | string[], more: Env = {}) =>
+    startCommand(typeof line === 'string' ? line.split(' ') : line, { ...env, ...more });
+  return {
+    sim,
+    env,
+    start,
+    run: (line: string | string[], { input, ...more }: { input?: string | Buffer; env?: Env } = {}) =>
+      outcomeOf(start(line, more.env), input),
+    writes: () => sim.requests.filter(({ method }) => method !== 'GET'),
+  };
+}
