@@ -74,7 +74,9 @@ export interface HttpReply {
 function reasonOf(reply: HttpReply): string {
   const { message = reply.reason, errors = {} } = errorBody.safeParse(parseJson(reply.body)).data ?? {};
   const details = Object.entries(errors).map(([param, why]) => `${param}: ${why.trim()}`);
-  return (details.length > 0 ? details.join('; ') : message).trim().replace(/\s*\n\s*/g, ' ');
+  return (details.length > 0 ? details.join('; ') : message)
+    .trim()
+    .replace(/\s+/g, (gap) => (gap.includes('\n') ? ' ' : gap));
 }
 
 /** Turns a reply other than 200 into one of our failures. */

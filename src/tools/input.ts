@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import { Failure } from '../core/errors.ts';
-import { isRecord, parseJson } from '../core/json.ts';
+import { isRecord, mapStrings, parseJson } from '../core/json.ts';
 import { didYouMean, quote } from '../core/text.ts';
 import { fullSchema, type JsonSchema } from './json-schema.ts';
 
@@ -76,6 +76,17 @@ function refuseHuge(name: string, value: unknown): void {
     );
 }
 
+/** What is left of an emoji that was cut in two. No URL, file or command can hold it. */
+function refuseHalfCharacters(name: string, value: unknown): void {
+  mapStrings(value, (text) => {
+    if (!/\p{Surrogate}/u.test(text)) return text;
+    throw new Failure(
+      'invalid_input',
+      `${name} must be valid Unicode, and holds half of a character. Remove or complete it.`,
+    );
+  });
+}
+
 /** Repairs and validates a call's arguments. */
 export function parseInput(schema: z.ZodObject, given: Record<string, unknown>): unknown {
   const { properties, required = [] } = fullSchema(schema);
@@ -103,5 +114,6 @@ export function parseInput(schema: z.ZodObject, given: Record<string, unknown>):
     if (!missing.includes(String(path[0]))) problems.push(`${path.join('.')} ${message}.`);
   }
   if (problems.length > 0) throw new Failure('invalid_input', problems.join(' '));
+  for (const [name, value] of Object.entries(parsed.data ?? {})) refuseHalfCharacters(name, value);
   return parsed.data;
 }

@@ -145,7 +145,7 @@ test.each([
   [{ content: 'x' }, /^invalid_input: .*Add action write/],
   [{ action: 'write', content: 'x', offset: 3 }, /^invalid_input: offset is for reading/],
   [{ action: 'write', content: 'no!', encoding: 'base64' }, /^invalid_input: content is not base64/],
-  [{ action: 'write', content: '\ud800' }, /^invalid_input: content is not valid Unicode/],
+  [{ action: 'write', content: '\ud800' }, /^invalid_input: content must be valid Unicode/],
   [{ action: 'write', content: 'x'.repeat(2 ** 24 + 1) }, /^invalid_input: .*16 MiB/],
   [{ path: 'motd' }, /^invalid_input: path must be absolute/],
   [{ path: 'C:\\a.txt' }, /^invalid_input: .*runs Unix/],

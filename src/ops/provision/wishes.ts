@@ -27,7 +27,7 @@ export function asTexts(config: GivenConfig): Record<string, string> {
 }
 
 function keysOf({ ssh_keys = [] }: ProvisionInput): string[] {
-  return ssh_keys.flatMap((key) => key.trim().split(/\s*\n\s*/));
+  return ssh_keys.flatMap((key) => key.trim().split('\n')).flatMap((line) => line.trim() || []);
 }
 
 export function tagsOf({ tags = [], config = {} }: ProvisionInput): string[] {

@@ -25,7 +25,12 @@ export const apiSearchTool = defineReading({
   title: 'Find an API endpoint',
   description: 'Find Proxmox API endpoints for what no other tool does; then use pve_api_describe. Needs no privilege.',
   parameters: {
-    query: z.string().trim().describe('Plain words, e.g. "disk health"'),
+    // Fuzzy matching takes memory by the square of a word's length.
+    query: z
+      .string()
+      .trim()
+      .refine((text) => text.length <= 500, 'must be at most 500 characters')
+      .describe('Plain words, e.g. "disk health"'),
     limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_LIMIT})`),
   },
   async read({ query, limit = DEFAULT_LIMIT }, call) {

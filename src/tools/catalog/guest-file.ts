@@ -53,8 +53,8 @@ export const guestFileTool = defineChange({
         'must be absolute, such as /etc/motd or C:\\Temp\\a.txt',
       )
       .refine(
-        (path) => !/[\0\p{Surrogate}]/u.test(path) && Buffer.byteLength(path) <= MAX_PATH_BYTES,
-        `must be valid Unicode without NUL, of at most ${MAX_PATH_BYTES} bytes`,
+        (path) => !path.includes('\0') && Buffer.byteLength(path) <= MAX_PATH_BYTES,
+        `must be without NUL, and of at most ${MAX_PATH_BYTES} bytes`,
       )
       .describe('Absolute'),
     action: z.enum(['read', 'write']).optional().describe('Default: read'),
