@@ -73,6 +73,9 @@ test('node-ssh joins its words into a shell line, and passes all through', async
   const env = { ...standInSsh().env, PATH: process.env.PATH, HOME: scratchFolder() };
   const outcome = await run('node-ssh oak -- cat; echo oops >&2; exit 7', { env, input: LONG_TEXT });
   expect(outcome).toMatchObject({ code: 7, stdout: LONG_TEXT, stderr: 'oops\n' });
+  expect(await run('node-ssh oak --timeout 0 -- sleep 10', { env })).toMatchObject({
+    stderr: expect.stringContaining('its result is lost'),
+  });
 });
 
 test.each([

@@ -26,10 +26,14 @@ interface Column {
   right: boolean;
 }
 
+function widthOf(columns: readonly Column[], gap: string): number {
+  return columns.reduce((sum, { width }) => sum + gap.length + width, -gap.length);
+}
+
 /** The columns that fit side by side. Long texts give way first, then the last columns. */
 function fitting(columns: readonly Column[], room: number): Column[] {
   const kept = [...columns];
-  while (kept.length > 1 && kept.reduce((sum, { width }) => sum + GAP.length + width, -GAP.length) > room) {
+  while (kept.length > 1 && widthOf(kept, ' ') > room) {
     const widest = Math.max(LONG_TEXT, ...kept.slice(1).map(({ width }) => width));
     const at = kept.findLastIndex(({ width }) => width === widest);
     kept.splice(at > 0 ? at : -1, 1);
@@ -46,6 +50,7 @@ function aligned(lines: readonly string[], paint: Paint, room: number): string[]
     return { index, title, width, right: cells.every((text) => FIGURE.test(text)) };
   });
   const beside = fitting(columns, room);
+  const gap = widthOf(beside, GAP) > room ? ' ' : GAP;
   const line = (row: string[], style: (text: string) => string): string =>
     beside
       .map(({ index, width, right }) => {
@@ -53,7 +58,7 @@ function aligned(lines: readonly string[], paint: Paint, room: number): string[]
         const padding = ' '.repeat(width - text.length);
         return right ? padding + style(text) : style(text) + padding;
       })
-      .join(GAP)
+      .join(gap)
       .trimEnd();
   const below = (row: string[]): string[] => {
     const rest = columns.filter((column) => !beside.includes(column) && row[column.index] !== '-');

@@ -31,8 +31,9 @@ export function showWarnings(warnings: readonly string[] = []): void {
 export function showHowToGoOn(result: Result, cluster: unknown, leaving: boolean): void {
   const { handle, progress, steps = [] } = unfinished.parse(result);
   const target = `${shellWord(handle)}${typeof cluster === 'string' ? ` --cluster ${shellWord(cluster)}` : ''}`;
-  if (leaving) tell(`Stopped waiting${progress ? ` (${progress})` : ''}. What has been started goes on.`, 'yellow');
+  if (leaving) tell('Stopped waiting. What has been started goes on.', 'yellow');
   else tell(`Job ${handle} stopped before its last step.`, 'yellow');
+  if (progress) tell(`Under way: ${progress}`);
   if (steps.length > 0) tell(`Finished so far: ${some(steps)}`);
   if (leaving) tell(`  to see how it ends:  pve-mcp wait ${target}\n  to stop it:          pve-mcp cancel ${target}`);
   if (!parseUpid(handle)) tell('  to resume it:        repeat the original command');

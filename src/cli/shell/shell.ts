@@ -2,6 +2,7 @@ import { constants } from 'node:os';
 import { Failure } from '../../core/errors.ts';
 import { readSettings, SettingsError } from '../../core/settings.ts';
 import { didYouMean, quote } from '../../core/text.ts';
+import { sentOverSsh } from '../../ops/exec/ssh-command.ts';
 import type { Reply } from '../../tools/reply.ts';
 import { type Invocation, parseWords } from './arguments.ts';
 import { COMMAND_NAMES, type Command, commandNamed } from './commands.ts';
@@ -47,6 +48,8 @@ async function conclude(
   if (status === 'running' || status === 'interrupted' || status === 'needs_confirmation') {
     if (status === 'needs_confirmation') showUnconfirmed(reply);
     else showHowToGoOn(result, args.cluster, status === 'running' || session.stoppedWith !== undefined);
+    const own = command.tool.operation && typeof result.handle === 'string' ? session.record(result.handle) : undefined;
+    if (own && sentOverSsh(own)) warn('a command that is under way over SSH may go on, but its result is lost.');
     const onlyStarts = status === 'running' && command.tool.operation && Number(args.timeout) === 0;
     code = session.stoppedWith ?? (onlyStarts ? 0 : runsProgram ? NOT_THE_PROGRAMS : code);
   } else if (runsProgram && status !== 'planned') {

@@ -4,12 +4,18 @@ import type { GuestAddress } from '../../pve/request.ts';
 import { connectionLost } from '../../pve/ssh-errors.ts';
 import type { SshRequest } from '../../pve/ssh-request.ts';
 import type { Job } from '../jobs/job.ts';
+import type { JobRecord } from '../jobs/record.ts';
 import type { Command } from './agent-command.ts';
 import { unixArgv } from './launcher.ts';
 import { decodeOutput, outputName, type SavedOutput, savedOutput } from './output.ts';
 
 export function containerRequest({ node, vmid }: GuestAddress, { argv, stdin }: Command): SshRequest {
   return { node, container: vmid, argv: unixArgv(argv), stdin };
+}
+
+/** Whether a job has sent a command whose result only the process that sent it can get. */
+export function sentOverSsh({ values }: JobRecord): boolean {
+  return [...values].some(([key, value]) => key.split('/').at(-1) === 'ssh' && value === 'sent');
 }
 
 /** Runs a command over SSH, never more than once. `where` reads like "on node oak". */
