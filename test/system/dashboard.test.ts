@@ -280,7 +280,7 @@ test('with several clusters, one that is down is a warning, and a click opens th
   await view.getByRole('slider', { name: 'CPU' }).waitFor();
 });
 
-test.runIf(process.env.PVE_SCREENSHOT)("the README's screenshot is of a cluster without warnings", async () => {
+test("the README's screenshot is of a cluster without warnings", async () => {
   const { sim, show } = await start();
   furnish(sim);
   const { view, screenshot } = await show('pve_status', {}, { width: 1200 });
