@@ -49,7 +49,10 @@ export class Caller {
   async reconnect() {
     await this.close();
     const versionNegotiation = this.index % 2 ? { mode: { pin: '2026-07-28' } } : undefined;
-    this.#client = new Client({ name: 'load', version: '0' }, { capabilities: { elicitation: {} }, versionNegotiation });
+    this.#client = new Client(
+      { name: 'load', version: '0' },
+      { capabilities: { elicitation: {} }, versionNegotiation },
+    );
     this.#client.setRequestHandler('elicitation/create', () => ({ action: 'accept', content: { confirm: true } }));
     const requestInit = { headers: { authorization: `Bearer ${this.token}` } };
     this.#transport = new StreamableHTTPClientTransport(new URL(this.url), { requestInit });

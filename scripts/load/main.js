@@ -69,7 +69,10 @@ async function sampleMemory(server, until) {
 function reportMemory(samples, kind, label) {
   const quarters = [0, 1, 2, 3].map((quarter) => {
     const own = samples.slice((quarter * SAMPLES) / 4, ((quarter + 1) * SAMPLES) / 4);
-    return percentile(own.map((sample) => sample[kind]), 0.5);
+    return percentile(
+      own.map((sample) => sample[kind]),
+      0.5,
+    );
   });
   const rise = quarters[3] / quarters[1];
   console.log(`${label}, median of each quarter: ${quarters.map(megabytes).join(', ')} (${rise.toFixed(2)} ×)`);
@@ -93,7 +96,10 @@ try {
   const { cpuMs } = await server.usage();
   if ((await server.stop()) !== 0) errors.push('the server did not stop cleanly');
 
-  for (const [label, changed] of [['Reads', false], ['Changes', true]]) {
+  for (const [label, changed] of [
+    ['Reads', false],
+    ['Changes', true],
+  ]) {
     const times = calls.filter((call) => call.changed === changed).map(({ ms }) => Math.round(ms));
     console.log(`${label}: ${times.length}; median ${percentile(times, 0.5)} ms, p95 ${percentile(times, 0.95)} ms`);
     if (times.length === 0) errors.push(`${label}: none succeeded`);

@@ -82,6 +82,12 @@ test("one caller cannot use or end another's session", async () => {
   expect(await send(url, { token, session, body: rpc('ping') })).toMatchObject({ status: 200 });
 });
 
+test('a caller for Prometheus reads the metrics and has no tool', async () => {
+  const { url } = await serveHere((await httpCluster(callerTable('ann', 'tools = ["-*"]'))).env);
+  expect((await connectHttp(url, token)).tools).toEqual([]);
+  expect(await send(new URL('/metrics', url), { token })).toMatchObject({ status: 200 });
+});
+
 describe.each(ERAS)('in the %s era', (era) => {
   test('each caller has its own tools and policy, and its name in the journal', async () => {
     const config = callerTable('ann', 'scope = "name:web-*"') + callerTable('bob', 'allow_writes = false');

@@ -75,7 +75,11 @@ test.each([
 
 test('--listen reads every address that can be written, and names what it cannot', () => {
   const host = fc.record({ name: fc.oneof(fc.ipV4(), fc.ipV6(), fc.domain()), port: fc.nat(65_535) });
-  fc.assert(fc.property(host, (given) => expect(parseListen(formatHost(given))).toEqual(given)));
+  fc.assert(
+    fc.property(host, (given) => {
+      expect(parseListen(formatHost(given))).toEqual(given);
+    }),
+  );
   for (const text of ['', '8420', 'localhost', 'a:65536', '::1:80', '[a]:80', 'http://a:80'])
     expect(() => parseListen(text)).toThrow('takes HOST:PORT');
 });

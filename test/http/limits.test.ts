@@ -2,8 +2,8 @@ import { readdirSync, readFileSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { JsonGauge } from '../../src/mcp/http/body.ts';
 import { LIMITS } from '../../src/mcp/http/limits.ts';
+import { JsonGauge } from '../../src/mcp/message-limits.ts';
 import { MAX_FILE_BYTES } from '../../src/ops/files/write.ts';
 import {
   begin,

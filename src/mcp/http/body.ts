@@ -1,34 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { parseJson } from '../../core/json.ts';
+import { JsonGauge } from '../message-limits.ts';
 import type { Limits } from './limits.ts';
 import { Refusal } from './refusal.ts';
-
-const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
-
-/** Measures JSON as it arrives, so that what would be costly to parse is never parsed. */
-export class JsonGauge {
-  deepest = 0;
-  /** An empty array or object counts as two. */
-  values = 1;
-  #depth = 0;
-  #inString = false;
-  #escaped = false;
-
-  add(chunk: Uint8Array): void {
-    for (let index = 0; index < chunk.length; index++) {
-      const byte = chunk[index];
-      if (this.#escaped) this.#escaped = false;
-      else if (byte === QUOTE) this.#inString = !this.#inString;
-      else if (this.#inString) this.#escaped = byte === BACKSLASH;
-      else if (byte === COMMA) this.values++;
-      else if (byte === CLOSE_ARRAY || byte === CLOSE_OBJECT) this.#depth--;
-      else if (byte === OPEN_ARRAY || byte === OPEN_OBJECT) {
-        this.values++;
-        this.deepest = Math.max(this.deepest, ++this.#depth);
-      }
-    }
-  }
-}
 
 /** Reads request bodies within the limits on each, and on all that are held at once. */
 export class Bodies {
@@ -42,23 +16,20 @@ export class Bodies {
     this.#checkSize(Number(request.headers['content-length']));
     const gauge = new JsonGauge();
     const chunks: Buffer[] = [];
-    let size = 0;
     const release = (): void => {
-      this.#held -= size;
-      size = 0;
+      this.#held -= gauge.bytes;
     };
     try {
       // Destroying the request would cut the connection before the refusal is sent.
       for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-        size += chunk.length;
+        gauge.add(chunk);
         this.#held += chunk.length;
-        this.#checkSize(size);
-        if (size > smallBodyBytes && this.#held > heldBytes)
+        this.#checkSize(gauge.bytes);
+        if (gauge.bytes > smallBodyBytes && this.#held > heldBytes)
           throw new Refusal(
             'busy',
             'Other large requests are under way. Nothing was done: send this one again shortly.',
           );
-        gauge.add(chunk);
         this.#checkShape(gauge);
         chunks.push(chunk);
       }

@@ -1,6 +1,6 @@
 import { createRemoteJWKSet, customFetch, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose';
 import * as z from 'zod';
-import { messageOf } from '../../core/errors.ts';
+import { messageOf, systemCode } from '../../core/errors.ts';
 import { isRecord, parseJson } from '../../core/json.ts';
 import { isPrivateChannel, type OAuthSettings } from '../../core/settings/http.ts';
 import { quote } from '../../core/text.ts';
@@ -107,7 +107,8 @@ export class Issuer {
       return await ask();
     } catch (error) {
       // All that fetch itself says is "fetch failed".
-      this.#failed = { at: Date.now(), error: new Error(messageOf((error instanceof Error && error.cause) || error)) };
+      const cause = (error instanceof Error && error.cause) || error;
+      this.#failed = { at: Date.now(), error: new Error(messageOf(cause) || systemCode(cause)) };
       throw this.#failed.error;
     }
   }

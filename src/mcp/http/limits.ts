@@ -1,17 +1,17 @@
+import { MESSAGE_LIMITS } from '../message-limits.ts';
+
 const KIB = 1024;
 const MIB = 1024 * KIB;
 
 /** docs/http.md lists these, and a test holds it to them. */
 export const LIMITS = {
-  /** The largest file that `pve_guest_file` writes is 21.4 MiB in base64. */
-  bodyBytes: 32 * MIB,
+  bodyBytes: MESSAGE_LIMITS.bytes,
   /** Of all requests in flight together. */
   heldBytes: 64 * MIB,
   /** A body up to this size is taken even when large ones have used up `heldBytes`. */
   smallBodyBytes: 256 * KIB,
-  depth: 32,
-  /** Parsed, a body of `{},{},…` takes twenty times its size. */
-  values: 20_000,
+  depth: MESSAGE_LIMITS.depth,
+  values: MESSAGE_LIMITS.values,
   callsPerCaller: 100,
   sessions: 10_000,
   sessionsPerCaller: 1000,
