@@ -134,6 +134,7 @@ test('on SIGTERM, a call in flight ends, and new ones are turned away', async ()
   expect(await clone).toMatchObject({ status: 'done', vmid: 100 });
   expect(await exit).toBe(0);
   expect(logs().at(-1)).toMatchObject({ event: 'stopped' });
+  expect(logs()).toContainEqual(expect.objectContaining({ event: 'http', tool: 'pve_clone', outcome: 'done' }));
   for (const secret of [token, sim.admin.tokenSecret]) expect(JSON.stringify(logs())).not.toContain(secret);
 });
 

@@ -58,9 +58,11 @@ export async function serveHttp(service: Service, settings: Settings, options: H
     const visit = new Visit(request, response);
     visits.add(visit);
     response.once('close', () => {
-      visits.delete(visit);
       // After the call has noticed, so that its outcome is known.
-      setImmediate(() => record(visit, site, log));
+      setImmediate(() => {
+        record(visit, site, log);
+        visits.delete(visit);
+      });
     });
     site
       .answer(visit)
