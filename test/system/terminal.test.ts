@@ -16,7 +16,7 @@ async function startTerminal() {
       env: { ...env, PATH: process.env.PATH, LANG: 'C.UTF-8' },
       encoding: 'utf8',
     });
-  tmux('new-session', '-d', '-x', '100', '-y', '50', 'bash --norc');
+  tmux('new-session', '-d', '-x', '120', '-y', '50', 'bash --norc');
   onTestFinished(() => void tmux('kill-server'));
   const type = (line: string) => tmux('send-keys', '-l', `${line}\n`);
   const screen = (...flags: string[]) => tmux('capture-pane', '-p', ...flags).trim();
