@@ -62,6 +62,7 @@ export async function approve(
     if (newcomer && !listed.has(newcomer.vmid)) made.add(newcomer.vmid);
   }
   const guests = await checkBounds(inspection, judgements, places, { made, newTags });
+  for (const judgement of judgements) refuseUnidentified(judgement, guests);
   await refuseFreeingSharedDisks(inspection.reader, places, judgements);
 
   const anyGuest = judgements.some((judgement) => judgement.anyGuest);
@@ -71,6 +72,16 @@ export async function approve(
   if (count > MANY_GUESTS) concerns.add(`change ${anyGuest ? 'up to ' : ''}${plural(count, 'guest')}`);
   const identities = Object.fromEntries(guests.map((guest) => [guest.vmid, guest.identity ?? null]));
   return { approval: { guests: identities, anyGuest, newTags, concerns: [...concerns] }, guests };
+}
+
+/** Without its marks, the guest that loses its data could be a successor under the same id. */
+function refuseUnidentified({ effects, address }: Judgement, guests: readonly GuestFacts[]): void {
+  const silence = effects.has('destroy') && guests.find(({ vmid }) => vmid === address?.vmid)?.unanswered;
+  if (silence)
+    throw new Failure(
+      'unreachable',
+      `guest ${address?.vmid} could not be identified, so the step that loses its data was not sent: ${silence.message} Repeat the call.`,
+    );
 }
 
 /** What a running job may do. */
@@ -114,6 +125,7 @@ export async function admit(
     [...guests].filter((vmid) => made.get(vmid)),
     places,
   );
+  refuseUnidentified(judgement, [...existing, ...own]);
   for (const now of [...existing, ...own]) {
     const before = made.get(now.vmid) ?? granted.guests[now.vmid];
     if (!before || altered.has(now.vmid)) continue;

@@ -50,6 +50,8 @@ export async function readPlaces(reader: Reader): Promise<Placed[]> {
 export interface GuestFacts extends Selectable {
   address?: GuestAddress;
   identity?: Identity;
+  /** Why its config could not be read, if that was only for want of an answer. */
+  unanswered?: Failure;
 }
 
 /** Reads each guest afresh. */
@@ -65,7 +67,7 @@ export async function readFacts(
     const { node, type, pool, tags } = place;
     const known = { vmid, type, pool, tags, address: { vmid, node, type } };
     const config = await attempt(reader.get(guestPath(place, '/config'), guestConfig, { current: true }));
-    if (config instanceof Failure) return known;
+    if (config instanceof Failure) return { ...known, unanswered: config.code === 'unreachable' ? config : undefined };
     return {
       ...known,
       // While a clone or restore fills the config in, what it lacks means nothing.

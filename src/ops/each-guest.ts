@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, ERROR_CODES, type ErrorCode, Failure } from '../core/errors.ts';
 import { isSelector } from '../core/selector.ts';
-import { plural } from '../core/text.ts';
+import { plural, some } from '../core/text.ts';
 import type { Context } from './context.ts';
 import { type Found, findGuest, inspect, requireGuests } from './find-guest.ts';
 import { type GuestSummary, guestSummary, label, summaryOf } from './guest.ts';
@@ -117,12 +117,22 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
       if (!part.recall('begun', z.boolean())) part.remember('begun', true);
       part.intend(key, value);
     };
-    const outcome = await attempt(work(item, { ...part, progress, intend }));
-    if (outcome instanceof Failure) return { ...item.guest, status: 'failed', error: job.redact(String(outcome)) };
+    const finishedSteps = (): string[] => part.recall('did', z.array(z.string())) ?? [];
+    const did = (text: string): void => {
+      part.remember('did', [...new Set([...finishedSteps(), job.redact(text)])]);
+      part.did(text);
+    };
+    const outcome = await attempt(work(item, { ...part, progress, intend, did }));
+    if (outcome instanceof Failure) {
+      // A guest can fail after its change, as when the check of it gets no answer.
+      const done = finishedSteps().length > 0 ? `\nalready done: ${some(finishedSteps())}` : '';
+      return { ...item.guest, status: 'failed', error: job.redact(String(outcome)) + done };
+    }
     return { status: 'done', ...outcome, tripped: pace.tripsStop?.(outcome) };
   };
 
-  return mapLimited(items, pace.parallel, async (item): Promise<GuestResult> => {
+  const unsettled = new Set<Each>();
+  const settle = async (item: Each): Promise<GuestResult> => {
     const part = partOf(job, String(item.guest.vmid));
     const name = `guest-${item.guest.vmid}`;
     // A replay must not judge a finished guest by its state of today, nor skip one whose write has left.
@@ -133,14 +143,23 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
       if (stopped && !begun) return { ...item.guest, status: 'skipped' };
       result = await attemptOne(item, part).catch((error: unknown) => {
         broken = true;
+        if (part.recall('begun', z.boolean())) unsettled.add(item);
         throw error;
       });
       job.save(name, result);
     }
     const { tripped, ...shown } = result;
     stopped ||= (pace.stopOnFailure ?? false) && (shown.status === 'failed' || tripped === true);
+    if (shown.status === 'failed' && part.recall('begun', z.boolean())) unsettled.add(item);
     finished++;
     return shown;
+  };
+
+  return mapLimited(items, pace.parallel, settle).catch((error: unknown) => {
+    if (!(error instanceof Interrupted) || unsettled.size === 0) throw error;
+    // If the job ends here, as a cancelled one does, no result will tell of them.
+    const names = some([...unsettled].map(({ guest }) => label(guest)));
+    throw new Interrupted(`${error.message} Work was begun and not finished on ${names}.`.trim());
   });
 }
 

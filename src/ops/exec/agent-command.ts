@@ -68,7 +68,10 @@ export async function runThroughAgent(
   const saved = job.load(outputName(guest.vmid), savedOutput);
   if (saved) return saved;
   const earlier = job.recall('exec', stage);
-  if (earlier === 'sent') throw unknownOutcome(guest, 'the server stopped while sending it');
+  if (earlier === 'sent') {
+    job.wrote();
+    throw unknownOutcome(guest, 'the server stopped while sending it');
+  }
   const note: Start['note'] = (reached) => {
     if (reached === 'sent') {
       job.intend('exec', reached);

@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { hasReason } from '../../pve/errors.ts';
 import { MAX_STDIN_BYTES } from '../exec/exec.ts';
+import { label } from '../guest.ts';
 import type { Job } from '../jobs/job.ts';
 import { fileLabel, type GuestFile, harmless, runStep } from './steps.ts';
 
@@ -39,16 +40,21 @@ async function fillDraft(job: Job, file: GuestFile, content: Buffer): Promise<vo
 /** Removes the draft, and says what is left. */
 async function discard(job: Job, file: GuestFile): Promise<string> {
   const discarded = await attempt(runStep(job, file, { action: 'discard', args: [job.id] }));
-  return discarded instanceof Failure ? ` Its draft, .pve-mcp-${job.id}, may be left beside it.` : '';
+  return discarded instanceof Failure
+    ? ` Its draft, .pve-mcp-${job.id}, may be left beside it in ${label(file.guest)}.`
+    : '';
 }
 
 /** Replaces a file in one step, or not at all. `content` is asked for only if there is still something to send. */
 export async function writeFile(job: Job, file: GuestFile, content: () => Buffer): Promise<void> {
   if (job.recall('committed', z.boolean())) return;
   const bytes = content();
+  const resumed = job.recall('drafting', z.boolean());
+  job.intend('drafting', true);
   const filled = await attempt(fillDraft(job, file, bytes));
   if (filled instanceof Failure) {
-    const noDraft = !job.recall('stored', z.int()) && BEFORE_ANY_DRAFT.includes(filled.code);
+    const noDraft = !resumed && !job.recall('stored', z.int()) && BEFORE_ANY_DRAFT.includes(filled.code);
+    if (!noDraft) job.wrote();
     const { code, message } = harmless(filled);
     throw new Failure(code, `${message} The file is unchanged.${noDraft ? '' : await discard(job, file)}`);
   }
@@ -61,7 +67,9 @@ export async function writeFile(job: Job, file: GuestFile, content: () => Buffer
   const committed = await attempt(runStep(job, file, { action: 'commit', args: [job.id], stdin }));
   if (committed instanceof Failure) {
     const unknown = wasSent || committed.code === 'outcome_unknown';
-    const state = unknown ? 'The file is whole, but may be the old or the new one: read it.' : 'The file is unchanged.';
+    const state = unknown
+      ? `The file ${fileLabel(file)} is whole, but may be the old or the new one: read it.`
+      : 'The file is unchanged.';
     throw new Failure(
       unknown ? 'outcome_unknown' : committed.code,
       `${committed.message} ${state}${await discard(job, file)}`,

@@ -120,11 +120,11 @@ async function send(job: Job, key: string, step: Write): Promise<Written> {
 
 /** The process died between noting its intent and noting the reply. */
 async function resume(job: Job, key: string, step: Write, before: Baseline): Promise<Written> {
+  job.wrote();
   const { found, suspects } = await trace(job, step, before);
   if (found) return found;
   const canTell = step.types !== undefined || step.tookEffect !== undefined;
   if (canTell && ((await step.mayResend?.()) ?? true)) return send(job, key, step);
-  job.wrote();
   throw unknownOutcome(step, 'the server stopped while sending it.', suspects);
 }
 
