@@ -15,15 +15,15 @@ export class Claims {
 
   holder(key: string): string | undefined {
     const last = this.#chain(key).at(-1)?.holder;
-    return last !== undefined && this.isLive(last) ? last : undefined;
+    return last !== undefined && this.#lives(last) ? last : undefined;
   }
 
   /** Takes the claim if it is free. Gives its holder either way. */
   take(key: string, claimant: string): string {
     for (;;) {
       const last = this.#chain(key).at(-1);
-      if (last && (last.holder === claimant || this.isLive(last.holder))) return last.holder;
-      const file = linkAfter(key, last);
+      if (last && (last.holder === claimant || this.#lives(last.holder))) return last.holder;
+      const file = linkAfter(last ?? key);
       if (!this.state.create(file, claimant)) continue;
       if (this.#chain(key).at(-1)?.file === file) return claimant;
       // The chain was released while we were joining it.
@@ -36,13 +36,28 @@ export class Claims {
     if (chain.at(-1)?.holder === claimant) for (const { file } of chain) this.state.remove(file);
   }
 
+  /** Whether a file is a link in a claim that is still held. */
+  isNeeded(file: string): boolean {
+    const last = this.#chainFrom(file).at(-1);
+    return last !== undefined && this.#lives(last.holder);
+  }
+
+  /** A power cut can leave a file empty, or full of zeros. */
+  #lives(holder: string): boolean {
+    return /^[^\0]+$/.test(holder) && this.isLive(holder);
+  }
+
   #chain(key: string): Link[] {
+    return this.#chainFrom(linkAfter(key));
+  }
+
+  #chainFrom(first: string): Link[] {
     const chain: Link[] = [];
-    for (;;) {
-      const file = linkAfter(key, chain.at(-1));
+    for (let file = first; ; ) {
       const holder = this.state.read(file);
       if (holder === undefined) return chain;
       chain.push({ file, holder });
+      file = linkAfter({ file, holder });
     }
   }
 }
@@ -52,6 +67,6 @@ interface Link {
   holder: string;
 }
 
-function linkAfter(key: string, previous: Link | undefined): string {
-  return `claims/${digestOf(previous ?? key)}`;
+function linkAfter(previous: Link | string): string {
+  return `claims/${digestOf(previous)}`;
 }

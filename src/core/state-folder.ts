@@ -11,6 +11,23 @@ export function newId(): string {
 
 export class StateFolderFailure extends Failure {}
 
+/** For what can be done without: gives `undefined` if the folder cannot be read or written. */
+export function unlessUnusable<T>(use: () => T): T | undefined {
+  try {
+    return use();
+  } catch (error) {
+    if (error instanceof StateFolderFailure) return undefined;
+    throw error;
+  }
+}
+
+const DRAFT = '.draft-';
+
+/** Whether a file is one that is still being written, or that a crash left half written. */
+export function isDraft(name: string): boolean {
+  return name.startsWith(DRAFT);
+}
+
 /**
  * Owner-only files that several processes share. Calls are synchronous: the files are small, and a record
  * must be on disk before the next thing happens. Nothing is created until something is written.
@@ -37,7 +54,12 @@ export class StateFolder {
 
   /** Milliseconds of real time since the last write, or `undefined` if there is no such file. */
   age(path: string): number | undefined {
-    return this.#unlessMissing(path, (file) => Date.now() - fs.statSync(file).mtimeMs);
+    const stats = this.#stats(path);
+    return stats && Date.now() - stats.mtimeMs;
+  }
+
+  bytes(path: string): number {
+    return this.#stats(path)?.size ?? 0;
   }
 
   /** Replaces the file in one step, so that no reader sees half of it. */
@@ -79,9 +101,13 @@ export class StateFolder {
     this.#unlessMissing(path, (file) => fs.rmSync(file, { recursive: true, force: true }));
   }
 
+  #stats(path: string): fs.Stats | undefined {
+    return this.#unlessMissing(path, (file) => fs.statSync(file, { throwIfNoEntry: false }));
+  }
+
   #publish(path: string, content: string, place: (draft: string, file: string) => void): void {
     this.#writing(path, (file) => {
-      const draft = join(dirname(file), `.draft-${newId()}`);
+      const draft = join(dirname(file), DRAFT + newId());
       try {
         fs.writeFileSync(draft, content, { mode: 0o600 });
         place(draft, file);

@@ -25,6 +25,7 @@ export async function spawnServer(env: Record<string, string>, { args = [] as st
   await client.listTools();
   return {
     client,
+    pid: transport.pid,
     /** The structured result; a failure throws its text. */
     async ok(name: string, args: Record<string, unknown>) {
       const reply = await client.callTool({ name, arguments: args });

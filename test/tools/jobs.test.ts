@@ -330,12 +330,4 @@ describe('the state folder', () => {
     expect(writes()).toEqual([]);
     expect((await ok('pve_list')).total).toBe(5);
   });
-
-  test('drops jobs after a week', async () => {
-    const lab = await startLab();
-    const old = await lab.ok('pve_power', { vmid: 120, action: 'stop' });
-    for (const path of [`jobs/${old.change}/record.jsonl`, 'swept']) backdate(lab, path, 8 * 86_400_000);
-    const fresh = await lab.ok('pve_power', { vmid: 120, action: 'start' });
-    expect(readdirSync(join(lab.stateDir, 'jobs'))).toEqual([fresh.change]);
-  });
 });

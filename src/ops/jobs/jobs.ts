@@ -4,14 +4,14 @@ import type { Clock } from '../../core/clock.ts';
 import { Failure } from '../../core/errors.ts';
 import { digestOf } from '../../core/json.ts';
 import type { Presence } from '../../core/presence.ts';
-import { newId, type StateFolder } from '../../core/state-folder.ts';
+import { newId, type StateFolder, StateFolderFailure } from '../../core/state-folder.ts';
 import { quote } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
 import type { Guard } from '../../guard/guard.ts';
 import { type Change, prepare } from '../change.ts';
 import { type AnyOperation, type Result, withWarnings } from '../operation.ts';
 import type { RecentChanges } from '../recent-changes.ts';
-import { expireOldFiles } from './expiry.ts';
+import { Sweeper } from './expiry.ts';
 import { Interrupted } from './job.ts';
 import { JobRecord } from './record.ts';
 import { APPROVAL, Run, WORK } from './run.ts';
@@ -35,6 +35,9 @@ export interface JobsSetting {
 /** Starts, joins, observes and resumes jobs, for any number of processes that share a state folder. */
 export class Jobs {
   readonly #runs = new Map<string, Run>();
+  /** Runs that are over. They stay, and answer for their jobs, until the disk has taken their endings. */
+  readonly #ended = new Set<Run>();
+  readonly #sweeper: Sweeper;
   readonly #closing = new AbortController();
   readonly #presence: Presence;
   /** Which process runs a job. */
@@ -49,6 +52,7 @@ export class Jobs {
     setMaxListeners(0, this.#closing.signal);
     const idleMs = (id: string): number | undefined => JobRecord.idleMs(state, id);
     this.#presence = setting.presence;
+    this.#sweeper = new Sweeper(state);
     this.#owners = new Claims(state, (process) => this.#presence.isAlive(process));
     this.#calls = new Claims(state, (id) => idleMs(id) !== undefined);
     this.#reservations = new Claims(
@@ -63,7 +67,8 @@ export class Jobs {
     const { tool, operation, input } = change;
     const who = { caller: waiter.caller, login: waiter.api.login, hosts: guard.hosts.toSorted() };
     const call = digestOf([who, tool, input]);
-    expireOldFiles(state);
+    this.#sweeper.nudge();
+    this.#retireEnded();
     for (;;) {
       const record = JobRecord.create(state, newId(), { tool, ...who, created: clock.now() });
       this.#own(record.id);
@@ -94,13 +99,19 @@ export class Jobs {
     if (record) return record;
     throw new Failure(
       'not_found',
-      `no job has the handle ${quote(handle)}. Give a handle from an earlier result, or a task's UPID. Jobs are kept for a week.`,
+      `no job has the handle ${quote(handle)}. Give a handle from an earlier result, or a task's UPID. Jobs are kept for up to a week.`,
     );
   }
 
   /** Waits for a job and changes nothing, even if it takes the job over from a process that died. */
   async observe(record: JobRecord, operation: AnyOperation, waiter: Waiter): Promise<Result> {
-    const result = await this.#follow(record.id, operation, undefined, waiter);
+    this.#retireEnded();
+    const result = await this.#follow(record.id, operation, undefined, waiter).catch((error: unknown) => {
+      if (!(error instanceof StateFolderFailure)) throw error;
+      // Taking a job over needs room on the disk. Telling what its record says does not.
+      const ending = record.ending();
+      return ending ? resultOf(ending) : interrupted(record, new Interrupted(error.message));
+    });
     if (!result) throw new Failure('not_found', `job ${record.id} ended before it changed anything. Repeat the call.`);
     return result;
   }
@@ -109,6 +120,8 @@ export class Jobs {
   async close(): Promise<void> {
     this.#closing.abort();
     await Promise.all([...this.#runs.values()].map((run) => run.ended));
+    this.#retireEnded();
+    await this.#sweeper.finish();
   }
 
   /** The key under which the call is known, and the job that it is: `id`, or one to join. */
@@ -208,10 +221,19 @@ export class Jobs {
     });
     this.#runs.set(record.id, run);
     void run.ended.then(() => {
-      this.#runs.delete(record.id);
-      quietly(() => this.#owners.release(record.id, this.#presence.id));
+      this.#ended.add(run);
+      this.#retireEnded();
     });
     return run;
+  }
+
+  #retireEnded(): void {
+    for (const run of this.#ended) {
+      if (!run.saveEnding()) continue;
+      this.#ended.delete(run);
+      this.#runs.delete(run.record.id);
+      quietly(() => this.#owners.release(run.record.id, this.#presence.id));
+    }
   }
 
   #isOrphan(id: string): boolean {

@@ -52,6 +52,7 @@ export class JobRecord {
   doing = '';
   /** A write has left, and may have had an effect. */
   wrote = false;
+  readonly #unwritten: Entry[] = [];
 
   private constructor(
     private readonly state: StateFolder,
@@ -84,12 +85,29 @@ export class JobRecord {
   }
 
   static discard(state: StateFolder, id: string): void {
-    if (isJobId(id)) state.remove(`jobs/${id}`);
+    if (!isJobId(id)) return;
+    // The record first: without its ending, it would pass for unfinished.
+    state.remove(`jobs/${id}/record.jsonl`);
+    state.remove(`jobs/${id}`);
   }
 
+  /** How long ago a job's record or ending was written, and the size of all its files. */
+  static footprint(state: StateFolder, id: string): { age: number; bytes: number } {
+    const folder = `jobs/${id}`;
+    return {
+      age: state.age(`${folder}/ending.json`) ?? state.age(`${folder}/record.jsonl`) ?? state.age(folder) ?? 0,
+      bytes: state.list(folder).reduce((sum, name) => sum + state.bytes(`${folder}/${name}`), 0),
+    };
+  }
+
+  /** Lines that a full disk refused go first: a replay that met an intent without the choices before it would choose anew. */
   add(line: Entry, durable = false): void {
     this.#take(line);
-    this.state.appendLine(`jobs/${this.id}/record.jsonl`, line, durable);
+    this.#unwritten.push(line);
+    while (this.#unwritten.length > 0) {
+      this.state.appendLine(`jobs/${this.id}/record.jsonl`, this.#unwritten[0], durable);
+      this.#unwritten.shift();
+    }
   }
 
   ending(): Ending | undefined {

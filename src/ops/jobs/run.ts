@@ -1,7 +1,7 @@
 import type { Claims } from '../../core/claims.ts';
 import { Failure, toFailure } from '../../core/errors.ts';
 import { mapStrings, mapStringsExcept } from '../../core/json.ts';
-import { StateFolderFailure } from '../../core/state-folder.ts';
+import { StateFolderFailure, unlessUnusable } from '../../core/state-folder.ts';
 import { some } from '../../core/text.ts';
 import { approval } from '../../guard/approval.ts';
 import { CONFIRMATION_LASTS_MS } from '../../guard/confirmation.ts';
@@ -37,6 +37,8 @@ export class Run {
   readonly record: JobRecord;
   readonly observing: boolean;
   percent?: number;
+  /** Its ending as it is to be stored, for as long as the disk has refused it. */
+  #unsaved?: unknown;
   readonly #reserved = new Set<string>();
   readonly #author: Author;
   #cancelSeenAt?: number;
@@ -93,10 +95,20 @@ export class Run {
         ? { status: ending.result.status }
         : { status: ending.error.code, error: ending.error.message };
     guard.journal.note(this.#author, { event: 'outcome', ...outcome, steps: [...record.finishedSteps] });
+    this.#unsaved = stored;
+    this.saveEnding();
     this.#despiteDisk(() => {
-      record.save('ending', stored);
       for (const key of this.#reserved) reservations.release(key, record.id);
     });
+  }
+
+  /** False while the job has an ending that only this run knows. */
+  saveEnding(): boolean {
+    unlessUnusable(() => {
+      if (this.#unsaved) this.record.save('ending', this.#unsaved);
+      this.#unsaved = undefined;
+    });
+    return !this.#unsaved;
   }
 
   #whatChanged(): string {
