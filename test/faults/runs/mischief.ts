@@ -1,0 +1,166 @@
+import type { FaultEffect, SimRequest, Simulator } from '../../../src/sim/index.ts';
+import type { VirtualClock } from '../../support/virtual-clock.ts';
+import type { Dice } from './dice.ts';
+import { guestsIn, isWrite, newIdIn, type Tally } from './facts.ts';
+
+const WIRE_FAULTS: Record<string, FaultEffect> = {
+  'dropped request': 'drop-request',
+  'dropped reply': 'drop-reply',
+  '595': { status: 595, reason: 'No route to host' },
+  '596 before the work': { status: 596, reason: 'Connection timed out' },
+  '596 after the work': { status: 596, reason: 'Broken pipe', applied: true },
+  'stall before the work': 'stall',
+  'stall after the work': 'stall-reply',
+  'cut body': 'cut-body',
+};
+
+const UPSETS = [
+  'idle connections closed',
+  'tickets expired',
+  'node lost',
+  'quorum lost',
+  'id taken',
+  'guest lock taken',
+  'config lock taken',
+  'storage lock taken',
+] as const;
+
+type Upset = (typeof UPSETS)[number];
+
+export const FAULT_KINDS = [...Object.keys(WIRE_FAULTS), ...UPSETS, 'task failed'];
+
+export const NODES = ['oak', 'elm', 'ash'];
+/** In the log of each task that met a fault. */
+export const SABOTAGE = 'sabotaged';
+
+/** A guest that a rival made, as it was then. */
+export interface RivalGuest {
+  record: ReturnType<Simulator['state']>['guests'][number];
+  /** How many requests had been accepted or refused by then. */
+  since: number;
+}
+
+/** Decides, request by request, what goes wrong. */
+export class Mischief {
+  /** Those made since this was last cleared. */
+  readonly rivalGuests = new Map<number, RivalGuest>();
+  takesIds = true;
+  /** How many guests have a rival's lock in their config. */
+  configLocks = 0;
+  readonly #strength: number;
+  #burst = { kind: '', left: 0 };
+
+  constructor(
+    private readonly sim: Simulator,
+    private readonly clock: VirtualClock,
+    private readonly dice: Dice,
+    private readonly fired: Tally,
+    private readonly note: (line: string) => void,
+  ) {
+    this.#strength = dice.pick([0.4, 1, 1, 2]);
+    sim.fault({ path: /./, times: Infinity, effect: (request) => this.#meet(request) });
+  }
+
+  #meet(request: SimRequest) {
+    const { dice } = this;
+    const write = isWrite(request);
+    const happens = (onWrite: number, onRead: number) => dice.chance(this.#strength * (write ? onWrite : onRead));
+    if (newIdIn(request) !== undefined && happens(0.15, 0)) this.#upset('id taken', request);
+    if (happens(0.25, 0.02)) this.#upset(dice.pick(UPSETS), request);
+    if (happens(0.06, 0)) this.#sabotage(request);
+    // A fault that repeats outlasts the client's retries.
+    if (this.#burst.left === 0 && happens(0.2, 0.012))
+      this.#burst = { kind: dice.pick(Object.keys(WIRE_FAULTS)), left: dice.pick([1, 1, 1, 2, 4, 7]) };
+    if (this.#burst.left === 0) return undefined;
+    this.#burst.left--;
+    this.#count(this.#burst.kind, `${request.method} ${request.path}`);
+    return WIRE_FAULTS[this.#burst.kind];
+  }
+
+  #count(kind: string, detail: string) {
+    this.fired[kind] = (this.fired[kind] ?? 0) + 1;
+    this.note(`  ! ${kind}: ${detail}`);
+  }
+
+  /** Mostly short; sometimes beyond the server's patience of 2 minutes, and rarely beyond that of 10. */
+  #span() {
+    const { dice } = this;
+    return 1000 * (dice.chance(0.92) ? dice.between(1, 25) : dice.chance(0.9) ? 140 : 650);
+  }
+
+  #for(ms: number, end: () => void) {
+    void this.clock.sleep(ms).then(end);
+    return `for ${ms / 1000} s`;
+  }
+
+  #upset(kind: Upset, request: SimRequest) {
+    const detail = this.#cause(kind, request);
+    if (detail) this.#count(kind, detail);
+  }
+
+  /** Says what it did, if it could do anything. */
+  #cause(kind: Upset, request: SimRequest): string | undefined {
+    const { sim, dice } = this;
+    const node = /^\/nodes\/(\w+)/.exec(request.path)?.[1] ?? dice.pick(NODES);
+    const guest = sim.guests.get(guestsIn(request)[0] ?? dice.pick([...sim.guests.keys()]));
+    const ms = this.#span();
+    switch (kind) {
+      case 'idle connections closed':
+        this.#for(dice.between(1, 100), () => {
+          const closed = sim.closeIdleConnections();
+          if (closed > 0) this.#count(kind, String(closed));
+        });
+        return undefined;
+      case 'tickets expired':
+        sim.expireTickets();
+        return sim.requests.some(({ path }) => path === '/access/ticket') ? 'all' : undefined;
+      case 'node lost':
+        if (!NODES.every((name) => sim.node(name).online)) return undefined;
+        sim.setNodeOnline(node, false);
+        return `${node} ${this.#for(ms, () => sim.setNodeOnline(node, true))}`;
+      case 'quorum lost':
+        sim.setQuorum(false);
+        return this.#for(ms, () => sim.setQuorum(true));
+      case 'id taken':
+        return this.#takeId(newIdIn(request) ?? guestsIn(request)[0] ?? 100, node);
+      case 'guest lock taken':
+        if (guest) sim.holdLock({ guest: guest.vmid }, ms);
+        return guest && `${guest.vmid} for ${ms / 1000} s`;
+      case 'config lock taken':
+        if (!guest || guest.config.lock || sim.tasks.some(({ exitStatus }) => !exitStatus)) return undefined;
+        guest.config.lock = 'backup';
+        this.configLocks++;
+        return `${guest.vmid} ${this.#for(ms, () => {
+          if (guest.config.lock === 'backup') delete guest.config.lock;
+          this.configLocks--;
+        })}`;
+      case 'storage lock taken': {
+        const storage = dice.pick(['local-lvm', 'local-lvm', 'ceph']);
+        sim.holdLock({ storage, node }, ms);
+        return `${storage} on ${node} for ${ms / 1000} s`;
+      }
+    }
+  }
+
+  /** The next task of the kind that this request starts fails, or says OK and does nothing. */
+  #sabotage(request: SimRequest) {
+    const action = /\/(clone|start|stop|shutdown|snapshot|migrate)$/.exec(request.path)?.[1];
+    if (!action) return;
+    const type = (request.path.includes('/lxc/') ? `vz${action}` : `qm${action}`).replace('qmmigrate', 'qmigrate');
+    const fault = this.dice.pick([{ noEffect: true }, { error: SABOTAGE }]);
+    this.sim.taskFault({ type, log: [SABOTAGE], ...fault });
+    this.note(`  ! the next ${type}: ${JSON.stringify(fault)}`);
+  }
+
+  /** The id that is being asked about if it is free, as just after a deletion, or else the next free one. */
+  #takeId(wanted: number, node: string) {
+    const { sim } = this;
+    if (!this.takesIds) return undefined;
+    let vmid = wanted;
+    while (sim.guests.has(vmid)) vmid++;
+    sim.addGuest({ vmid, node, name: `rival-${vmid}`, state: this.dice.pick(['running', 'stopped']) });
+    const record = sim.state().guests[vmid] as RivalGuest['record'];
+    this.rivalGuests.set(vmid, { record, since: sim.requests.length - 1 });
+    return `${vmid} on ${node}`;
+  }
+}

@@ -1,0 +1,14 @@
+import { runSequence } from './sequence.ts';
+
+export interface Order {
+  seed: number;
+  scratch: string;
+  withStory: boolean;
+}
+
+process.on('message', ({ seed, scratch, withStory }: Order) => {
+  // Most errors here are expected, and their stacks cost time. A replay has them.
+  Error.stackTraceLimit = withStory ? 20 : 0;
+  void runSequence(seed, scratch, withStory).then((verdict) => process.send?.(verdict));
+});
+process.on('disconnect', () => process.exit());
