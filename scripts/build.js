@@ -3,6 +3,7 @@ import { build } from 'esbuild';
 import { buildDashboard } from './build-dashboard.js';
 import { BUNDLING } from './bundling.js';
 import { writeNotices } from './notices.js';
+import { precomputeEntries } from './precompute-entries.js';
 
 rmSync('dist', { recursive: true, force: true });
 const dashboard = await buildDashboard();
@@ -13,6 +14,8 @@ const server = await build({
   outdir: 'dist',
   // The simulator and the demo's client stay out of the server's start-up.
   splitting: true,
+  plugins: [precomputeEntries],
+  alias: { '@modelcontextprotocol/server/_shims': './src/mcp/sdk-shims.ts' },
 });
 chmodSync('dist/pve-mcp.js', 0o755);
 writeNotices([server.metafile, dashboard?.metafile].filter(Boolean));

@@ -1,4 +1,5 @@
-import { INSTRUCTIONS, TOOLS } from '../src/tools/catalog.ts';
+import { TOOLS } from '../src/tools/catalog.ts';
+import { INSTRUCTIONS } from '../src/tools/instructions.ts';
 import type { Tool } from '../src/tools/definition.ts';
 import { fullSchema, type JsonSchema } from '../src/tools/json-schema.ts';
 

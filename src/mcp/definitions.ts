@@ -1,15 +1,14 @@
 import type { Tool as McpTool } from '@modelcontextprotocol/server';
-import type { Tool } from '../tools/definition.ts';
-import { advertisedInput, advertisedOutput } from '../tools/json-schema.ts';
+import type { ToolEntry } from '../tools/entry.ts';
 
 /** A tool as `tools/list` shows it. */
-export function definitionOf(tool: Tool): McpTool {
+export function definitionOf(tool: ToolEntry): McpTool {
   return {
     name: tool.name,
     title: tool.title,
     description: tool.description,
-    inputSchema: advertisedInput(tool.input) as McpTool['inputSchema'],
-    outputSchema: { ...advertisedOutput(tool.view.fields) },
+    inputSchema: tool.inputSchema as McpTool['inputSchema'],
+    outputSchema: { ...tool.outputSchema },
     annotations: {
       readOnlyHint: tool.effects.every((effect) => effect === 'read'),
       destructiveHint: tool.destructive,

@@ -5,8 +5,9 @@ import type { Gateway } from '../guard/gateway.ts';
 import { Guard } from '../guard/guard.ts';
 import { Jobs } from '../ops/jobs/jobs.ts';
 import { type RecentChanges, recentChanges } from '../ops/recent-changes.ts';
-import { TOOLS } from './catalog.ts';
-import type { Call, Tool } from './definition.ts';
+import type { Call } from './definition.ts';
+import { ENTRIES } from './entries.ts';
+import type { ToolEntry } from './entry.ts';
 import { chosenNames } from './offer.ts';
 
 /** The parts of a call that are the same on any cluster. */
@@ -35,13 +36,13 @@ export class ClusterAccess {
   }
 
   /** Why this form of a tool is not offered, if it is not. */
-  objection(tool: Tool): string | undefined {
+  objection(tool: ToolEntry): string | undefined {
     const excluding = this.#choices.find(({ names }) => !names.has(tool.name));
     return this.guard.objection(tool.effects, tool.overSsh) ?? (excluding && `${excluding.setting} leaves it out.`);
   }
 
   offers(name: string): boolean {
-    return TOOLS.some((tool) => tool.name === name && !this.objection(tool));
+    return ENTRIES.some((tool) => tool.name === name && !this.objection(tool));
   }
 
   callFor(visit: Visit): Call {
@@ -57,7 +58,7 @@ export class ClusterAccess {
       journal: this.guard.journal,
       jobs: this.jobs,
       recent: this.#recent,
-      changingTool: (name) => TOOLS.find((tool) => tool.name === name && tool.operation),
+      changingTool: async (name) => ENTRIES.findLast((tool) => tool.name === name)?.load(),
       offers: (name) => this.offers(name),
     };
   }

@@ -18,7 +18,8 @@ export interface Call extends Context {
   readonly person?: Person;
   /** The reply is not for a model, so far more fits in it. */
   readonly forDisplay?: boolean;
-  changingTool(name: string): Tool | undefined;
+  /** Of a tool's two forms, the one that can change things. */
+  changingTool(name: string): Promise<Tool | undefined>;
   offers(name: string): boolean;
 }
 

@@ -1,5 +1,5 @@
 import type { Clock } from '../core/clock.ts';
-import { Failure, toFailure } from '../core/errors.ts';
+import { Failure, messageOf, toFailure } from '../core/errors.ts';
 import { isRecord } from '../core/json.ts';
 import type { Effect } from '../core/policy.ts';
 import { stripTerminalEscapes } from '../core/text.ts';
@@ -8,9 +8,10 @@ import type { Redactor } from '../guard/redaction.ts';
 import { Unconfirmed } from '../ops/change.ts';
 import { JobFailure } from '../ops/jobs/waiting.ts';
 import { withWarnings } from '../ops/operation.ts';
-import { TOOLS } from './catalog.ts';
 import type { ClusterAccess, Visit } from './cluster-access.ts';
 import type { Answer, Call, Tool } from './definition.ts';
+import { ENTRIES } from './entries.ts';
+import type { ToolEntry } from './entry.ts';
 import { parseInput } from './input.ts';
 import { type Progress, risingProgress } from './progress.ts';
 import { failureReply, type Reply, replyOf } from './reply.ts';
@@ -31,14 +32,14 @@ export interface Rights {
   clusters: readonly ClusterAccess[];
   /** Whether the server has several clusters, however many of them these callers may use. */
   several: boolean;
-  offered: readonly Tool[];
+  offered: readonly ToolEntry[];
   clock: Clock;
   redactor: Redactor;
 }
 
 /** One caller's tools, and the one pipeline that every call takes. */
 export class Desk {
-  readonly offered: readonly Tool[];
+  readonly offered: readonly ToolEntry[];
 
   constructor(
     readonly caller: string,
@@ -53,12 +54,14 @@ export class Desk {
   }
 
   /** Also finds a tool that is not offered, so that a call of it can be told why. */
-  toolNamed(name: string): Tool | undefined {
-    return [...this.offered, ...TOOLS].find((tool) => tool.name === name);
+  toolNamed(name: string): ToolEntry | undefined {
+    return [...this.offered, ...ENTRIES].find((tool) => tool.name === name);
   }
 
   /** Never throws: a failure is a reply. */
-  async call(tool: Tool, args: Record<string, unknown>, line: Line): Promise<Reply> {
+  async call(entry: ToolEntry, args: Record<string, unknown>, line: Line): Promise<Reply> {
+    const tool = await entry.load().catch(notLoaded);
+    if (tool instanceof Failure) return failureReply(tool, (text) => text);
     const { signal, person, onProgress, forDisplay } = line;
     const { clock, redactor, clusters } = this.rights;
     const clean = (text: string): string => redactor.text(stripTerminalEscapes(text));
@@ -83,7 +86,7 @@ export class Desk {
     let input: Record<string, unknown> | undefined;
     let cluster = clusters.find(({ name }) => name === args.cluster) ?? clusters[0];
     try {
-      if (!this.offered.includes(tool)) throw notOffered(tool, cluster);
+      if (!this.offered.includes(entry)) throw notOffered(entry, cluster);
       const parsed = parseInput(tool.input, args);
       const { cluster: named, ...rest } = isRecord(parsed) ? parsed : {};
       input = rest;
@@ -92,7 +95,7 @@ export class Desk {
         if (first) return reply(await runEverywhere(tool, tool.everywhere, input, [first, ...others]));
       }
       cluster = clusters.find(({ name }) => name === named) ?? cluster;
-      if (!cluster?.offers(tool.name)) throw notOffered(tool, cluster);
+      if (!cluster?.offers(tool.name)) throw notOffered(entry, cluster);
       return reply(await tool.run(input, cluster.callFor(visit)));
     } catch (error) {
       if (error instanceof Unconfirmed) {
@@ -123,7 +126,14 @@ async function runEverywhere(
   return { view: how.view ?? tool.view, result: { status: 'done', ...(await how.read(input, calls)) } };
 }
 
-function notOffered(tool: Tool, access?: ClusterAccess): Failure {
+function notLoaded(error: unknown): Failure {
+  return new Failure(
+    'failed',
+    `the tool's code cannot be loaded, so nothing was done (${messageOf(error)}). If pve-mcp was updated, restart it.`,
+  );
+}
+
+function notOffered(tool: ToolEntry, access?: ClusterAccess): Failure {
   const where = access?.guard.cluster ? ` on ${access.name}` : '';
   return new Failure('denied', `${tool.name} is not offered${where}: ${access?.objection(tool)}`);
 }

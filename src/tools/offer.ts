@@ -1,12 +1,12 @@
 import type { ToolChoice } from '../core/policy.ts';
 import { SettingsError } from '../core/settings.ts';
 import { didYouMean, globMatches, quote } from '../core/text.ts';
-import { TOOLS } from './catalog.ts';
-import type { Tool } from './definition.ts';
+import { ENTRIES } from './entries.ts';
+import type { ToolEntry } from './entry.ts';
 
 /** The names that a choice leaves. A pattern that matches nothing is a slip that could leave a tool on offer. */
 export function chosenNames({ setting, patterns }: ToolChoice): Set<string> {
-  const names = TOOLS.map(({ name }) => name);
+  const names = ENTRIES.map(({ name }) => name);
   const matching = (pattern: string): string[] => {
     const glob = pattern.replace(/^-/, '');
     const matched = names.filter((name) => globMatches(glob, name) || globMatches(`pve_${glob}`, name));
@@ -20,6 +20,6 @@ export function chosenNames({ setting, patterns }: ToolChoice): Set<string> {
 }
 
 /** The usable tools. Of a tool's two forms it takes the one that can do more, which comes later. */
-export function offer(isUsable: (tool: Tool) => boolean): Tool[] {
-  return [...new Map(TOOLS.filter(isUsable).map((tool) => [tool.name, tool])).values()];
+export function offer(isUsable: (tool: ToolEntry) => boolean): ToolEntry[] {
+  return [...new Map(ENTRIES.filter(isUsable).map((tool) => [tool.name, tool])).values()];
 }

@@ -1,15 +1,24 @@
 import * as z from 'zod';
 import type { Tool } from './definition.ts';
+import type { ToolEntry } from './entry.ts';
 
 /** A tool as a server with several clusters offers it. */
-export function withCluster(tool: Tool, names: readonly string[]): Tool {
-  const { everywhere, view, input } = tool;
-  const choice = z.enum(names);
-  const cluster = everywhere ? choice.optional().describe(everywhere.without) : choice.describe('Which cluster');
-  const shape = { ...view.fields.shape, ...everywhere?.view?.fields.shape };
+export function withCluster(entry: ToolEntry, names: string[]): ToolEntry {
+  const { everywhere, inputSchema } = entry;
+  const cluster = { type: 'string', enum: names, description: everywhere?.without ?? 'Which cluster' };
+  const extend = (tool: Tool): Tool => {
+    const choice = everywhere ? z.enum(names).optional() : z.enum(names);
+    return { ...tool, input: tool.input.extend({ cluster: choice }) };
+  };
+  let loaded: Promise<Tool> | undefined;
   return {
-    ...tool,
-    input: input.extend({ cluster }),
-    view: everywhere?.view ? { ...view, fields: z.object(shape) } : view,
+    ...entry,
+    inputSchema: {
+      ...inputSchema,
+      properties: { ...inputSchema.properties, cluster },
+      ...(!everywhere && { required: [...(inputSchema.required ?? []), 'cluster'] }),
+    },
+    outputSchema: everywhere?.outputSchema ?? entry.outputSchema,
+    load: () => (loaded ??= entry.load().then(extend)),
   };
 }

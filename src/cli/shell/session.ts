@@ -75,7 +75,7 @@ export class Session {
   #once(name: string, args: Arguments, person?: Person): Promise<Reply> {
     const tool = this.#desk.toolNamed(name);
     if (!tool) throw new Error(`there is no tool ${name}`);
-    const patience = 'timeout' in tool.input.shape ? { timeout: TURN_SECONDS } : {};
+    const patience = 'timeout' in tool.inputSchema.properties ? { timeout: TURN_SECONDS } : {};
     // A script may name the only cluster, though tools then have no such parameter.
     const [only, another] = this.settings.clusters;
     const cluster = !another && args.cluster === only?.name ? undefined : args.cluster;

@@ -23,7 +23,7 @@ export const waitTool = defineReading({
     const waiter = waiterFor(call, timeout, false);
     if (parseUpid(handle)) return { view, result: await waitForTask(waiter, handle) };
     const record = call.jobs.open(handle, call);
-    const tool = call.changingTool(record.header.tool);
+    const tool = await call.changingTool(record.header.tool);
     if (!tool?.operation)
       throw new Failure(
         'failed',

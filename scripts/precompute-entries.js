@@ -1,0 +1,40 @@
+import { readdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { build } from 'esbuild';
+import { BUNDLING } from './bundling.js';
+
+/** Runs the catalog. Gives its entries, and each file of catalog/ with what it exports. */
+async function runCatalog(folder) {
+  const files = readdirSync(join(folder, 'catalog')).map((file) => `./catalog/${file}`);
+  const contents = `
+    export { ENTRIES } from './entries.ts';
+    ${files.map((file, at) => `import * as module${at} from '${file}';`).join('\n')}
+    export const modules = [${files.map((file, at) => `['${file}', module${at}]`).join()}];`;
+  // A data URL has no place from which to `require`.
+  const { outputFiles } = await build({ ...BUNDLING, banner: {}, write: false, stdin: { contents, resolveDir: folder } });
+  return import(`data:text/javascript;base64,${Buffer.from(outputFiles[0].contents).toString('base64')}`);
+}
+
+async function entriesModule(folder) {
+  const { ENTRIES, modules } = await runCatalog(folder);
+  const places = new Map(
+    modules.flatMap(([file, exported]) => Object.entries(exported).map(([name, value]) => [value, { file, name }])),
+  );
+  const lines = [];
+  for (const entry of ENTRIES) {
+    const place = places.get(await entry.load());
+    if (!place) throw new Error(`no file in src/tools/catalog exports ${entry.name}`);
+    lines.push(`{ ...${JSON.stringify(entry)}, load: async () => (await import('${place.file}')).${place.name} }`);
+  }
+  return `export const ENTRIES = [${lines.join(',\n')}];`;
+}
+
+/** An esbuild plugin: the tools' entries become data, and each tool a part of its own that its first call loads. */
+export const precomputeEntries = {
+  name: 'precompute-entries',
+  setup(bundler) {
+    bundler.onLoad({ filter: /src[\\/]tools[\\/]entries\.ts$/ }, async ({ path }) => ({
+      contents: await entriesModule(dirname(path)),
+    }));
+  },
+};
