@@ -48,7 +48,7 @@ export function plural(count: number, noun: string): string {
 }
 
 /** Two swapped neighbours count as one slip. */
-function editDistance(a: string, b: string): number {
+export function editDistance(a: string, b: string): number {
   let earlier: number[] = [];
   let row = Array.from({ length: b.length + 1 }, (_, index) => index);
   for (let i = 0; i < a.length; i++) {

@@ -1,3 +1,5 @@
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import requests from '../data/search-requests.json' with { type: 'json' };
 import { startLab } from '../support/lab.ts';
@@ -30,6 +32,20 @@ test('one download serves simultaneous calls, and the next process', async () =>
   await Promise.all(['start', 'stop', 'clone'].map((query) => ok('pve_api_search', { query })));
   await (await connect()).ok('pve_api_search', { query: 'start' });
   expect(sim.schemaDownloads).toBe(1);
+});
+
+test('the next process searches the cached index alone, and builds a damaged one anew', async () => {
+  const { ok, sim, connect, stateDir } = await startLab();
+  const query = { query: 'duplicate a virtual machine' };
+  const found = await ok('pve_api_search', query);
+  rmSync(join(stateDir, 'schema'), { recursive: true });
+  expect(await (await connect()).ok('pve_api_search', query)).toEqual(found);
+  expect(sim.schemaDownloads).toBe(1);
+
+  const file = join(stateDir, 'search', readdirSync(join(stateDir, 'search')).join());
+  writeFileSync(file, readFileSync(file, 'utf8').replaceAll('/clone', '/clown'));
+  expect(await (await connect()).ok('pve_api_search', query)).toEqual(found);
+  expect(sim.schemaDownloads).toBe(2);
 });
 
 test('says why when the node serves no schema, and does not keep asking', async () => {

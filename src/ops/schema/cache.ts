@@ -1,17 +1,23 @@
 import { createHash } from 'node:crypto';
-import { parseJson } from '../../core/json.ts';
 import { type StateFolder, StateFolderFailure } from '../../core/state-folder.ts';
 import type { Schema } from '../../pve/schema/model.ts';
+import type { SearchIndex } from '../../pve/schema/search.ts';
 
-/** Raise it when `Endpoint`, or what the parser puts there, changes. */
-const FORMAT = 1;
-
-function fileOf(version: string): string {
-  return `schema/${version.replace(/[^\w.-]/g, '_').slice(0, 80)}.v${FORMAT}.jsonl`;
+/** What is kept for each version of Proxmox. */
+interface Cached {
+  schema: Schema;
+  search: SearchIndex;
 }
 
-function headerOf(version: string, body: string): string {
-  return JSON.stringify({ format: FORMAT, version, sha256: createHash('sha256').update(body).digest('hex') });
+/** Raise one when its type, or what is put there, changes. */
+const FORMATS = { schema: 1, search: 1 };
+
+function fileOf(kind: keyof Cached, version: string): string {
+  return `${kind}/${version.replace(/[^\w.-]/g, '_').slice(0, 80)}.v${FORMATS[kind]}.jsonl`;
+}
+
+function headerOf(kind: keyof Cached, version: string, body: string): string {
+  return JSON.stringify({ format: FORMATS[kind], version, sha256: createHash('sha256').update(body).digest('hex') });
 }
 
 /** The cache only saves time, so a folder that cannot be used is no error. */
@@ -24,13 +30,19 @@ function unlessUnusable<T>(use: () => T): T | undefined {
   }
 }
 
-export function readCached(state: StateFolder, version: string): Schema | undefined {
-  const [header, body = ''] = unlessUnusable(() => state.read(fileOf(version)))?.split('\n') ?? [];
-  // The checksum shows that this is what `writeCached` wrote, far faster than checking each field would.
-  return header === headerOf(version, body) ? (parseJson(body) as Schema | undefined) : undefined;
-}
-
-export function writeCached(state: StateFolder, version: string, schema: Schema): void {
-  const body = JSON.stringify(schema);
-  unlessUnusable(() => state.write(fileOf(version), `${headerOf(version, body)}\n${body}\n`));
+/** Reads what an earlier process has kept, or else makes and keeps it. */
+export async function cached<Kind extends keyof Cached>(
+  state: StateFolder,
+  kind: Kind,
+  version: string,
+  make: () => Promise<Cached[Kind]>,
+): Promise<Cached[Kind]> {
+  const file = fileOf(kind, version);
+  const [header, kept = ''] = unlessUnusable(() => state.read(file))?.split('\n') ?? [];
+  // The checksum shows that we wrote this, far faster than checking each field would.
+  if (header === headerOf(kind, version, kept)) return JSON.parse(kept) as Cached[Kind];
+  const made = await make();
+  const body = JSON.stringify(made);
+  unlessUnusable(() => state.write(file, `${headerOf(kind, version, body)}\n${body}\n`));
+  return made;
 }

@@ -3,20 +3,23 @@ import { attempt, Failure } from '../../core/errors.ts';
 import type { StateFolder } from '../../core/state-folder.ts';
 import type { Schema } from '../../pve/schema/model.ts';
 import { parseApidoc } from '../../pve/schema/parse.ts';
+import type { SearchIndex } from '../../pve/schema/search.ts';
 import { maybe, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
-import { readCached, writeCached } from './cache.ts';
+import { cached } from './cache.ts';
 
 /** How long an upgrade can go unnoticed. */
 const RECHECK_MS = 5 * 60_000;
 const RETRY_MS = 60_000;
+const IMPORT_MS = 60_000;
 
 const versionReply = z.object({ version: text, repoid: maybe(text) });
 
+/** What is known of the version that Proxmox runs. Each part is loaded when it is first needed. */
 interface Known {
-  /** Absent when the version could not be read. */
-  version?: string;
-  outcome: Promise<Schema | Failure>;
+  version: string | Failure;
+  schema?: Promise<Schema | Failure>;
+  index?: Promise<SearchIndex | Failure>;
   /** When to ask Proxmox again. */
   until: number;
   failed?: true;
@@ -24,56 +27,67 @@ interface Known {
 
 const memory = new WeakMap<StateFolder, Known>();
 
-async function fetchSchema({ api, state }: Context, version: string): Promise<Schema> {
-  const cached = readCached(state, version);
-  if (cached) return cached;
-  const schema = parseApidoc(await api.schemaFile());
-  writeCached(state, version, schema);
-  return schema;
-}
-
-function beginLoading(context: Context, version: string): Known {
-  const known: Known = {
-    version,
-    until: context.clock.now() + RECHECK_MS,
-    outcome: attempt(fetchSchema(context, version)).then((outcome) => {
-      if (outcome instanceof Failure) Object.assign(known, { failed: true, until: context.clock.now() + RETRY_MS });
-      return outcome;
-    }),
-  };
-  return known;
+function stillValid({ state, clock }: Context): Known | undefined {
+  const known = memory.get(state);
+  return known && clock.now() < known.until ? known : undefined;
 }
 
 async function refresh(context: Context): Promise<Known> {
   // Each call asks for itself, so that one caller's cancellation fails no other.
   const reply = await attempt(context.api.get('/version', versionReply));
-  const [known, now] = [memory.get(context.state), context.clock.now()];
-  if (known && now < known.until) return known;
-  const usable = known?.failed ? undefined : known;
+  const meanwhile = stillValid(context);
+  if (meanwhile) return meanwhile;
+  const earlier = memory.get(context.state);
+  const usable = earlier?.failed ? undefined : earlier;
   let next: Known;
   if (reply instanceof Failure) {
-    next = usable ?? { outcome: Promise.resolve(reply), failed: true, until: now };
-    next.until = now + RETRY_MS;
+    next = usable ?? { version: reply, failed: true, until: 0 };
+    next.until = context.clock.now() + RETRY_MS;
   } else {
     const version = [reply.version, reply.repoid].filter(Boolean).join('-');
-    next = usable?.version === version ? usable : beginLoading(context, version);
-    next.until = now + RECHECK_MS;
+    next = usable?.version === version ? usable : { version, until: 0 };
+    next.until = context.clock.now() + RECHECK_MS;
   }
   memory.set(context.state, next);
   return next;
 }
 
+function schemaOf({ api, state, clock }: Context, known: Known): Promise<Schema | Failure> {
+  const load = async ({ version }: Known): Promise<Schema | Failure> => {
+    if (version instanceof Failure) return version;
+    const schema = await attempt(cached(state, 'schema', version, async () => parseApidoc(await api.schemaFile())));
+    if (schema instanceof Failure) Object.assign(known, { failed: true, until: clock.now() + RETRY_MS });
+    return schema;
+  };
+  return (known.schema ??= load(known));
+}
+
+function required<T>(part: T | Failure): T {
+  if (!(part instanceof Failure)) return part;
+  throw new Failure(
+    part.code,
+    `the API schema could not be read: ${part.message} It is tried again after a minute; pve_api works without it.`,
+  );
+}
+
 /** The cluster's API schema, or why it cannot be had. It is the same object until Proxmox is upgraded. */
 export async function loadSchema(context: Context): Promise<Schema | Failure> {
-  const known = memory.get(context.state);
-  return (known && context.clock.now() < known.until ? known : await refresh(context)).outcome;
+  return schemaOf(context, stillValid(context) ?? (await refresh(context)));
 }
 
 export async function requireSchema(context: Context): Promise<Schema> {
-  const schema = await loadSchema(context);
-  if (!(schema instanceof Failure)) return schema;
-  throw new Failure(
-    schema.code,
-    `the API schema could not be read: ${schema.message} It is tried again after a minute; pve_api works without it.`,
-  );
+  return required(await loadSchema(context));
+}
+
+/** Once it is cached, neither the schema nor the library that builds it is loaded. */
+export async function requireSearchIndex(context: Context): Promise<SearchIndex> {
+  const known = stillValid(context) ?? (await refresh(context));
+  const build = async (): Promise<SearchIndex> => {
+    const schema = await schemaOf(context, known);
+    if (schema instanceof Failure) throw schema;
+    const { buildSearchIndex } = await context.clock.limit(IMPORT_MS, () => import('../../pve/schema/search-index.ts'));
+    return buildSearchIndex(schema);
+  };
+  known.index ??= attempt(cached(context.state, 'search', required(known.version), build));
+  return required(await known.index);
 }

@@ -1,14 +1,31 @@
-import MiniSearch from 'minisearch';
+import { editDistance } from '../../core/text.ts';
 import type { Method } from '../request.ts';
-import type { Endpoint, Schema } from './model.ts';
-import { partsOf, placeholderOf } from './template.ts';
-import { type Concept, termOf, understand, wordsOf } from './words.ts';
+import { type Concept, understand } from './words.ts';
 
-const BOOST = { leaf: 1.5, path: 1.5, name: 0.7, description: 1, parameters: 0.6, results: 0.3 };
+export interface IndexedEndpoint {
+  method: Method;
+  path: string;
+  summary: string;
+  /** The terms of each fixed part of the path. */
+  parts: string[][];
+  directory: boolean;
+  lists: boolean;
+}
+
+/** All that a search needs, as plain data that is quick to read from a file. */
+export interface SearchIndex {
+  endpoints: IndexedEndpoint[];
+  pathTerms: string[];
+  terms: string[];
+  /** For each term, `endpoint:score,…`. As text, since a search parses only a few of them. */
+  hits: string[];
+}
+
 const WEIGHT = {
   synonym: 0.9,
   general: 0.3,
-  guess: 0.9,
+  beginning: 0.34,
+  misspelt: 0.4,
   alsoMatched: 0.2,
   directory: 0.5,
   notAList: 0.8,
@@ -23,62 +40,37 @@ const METHOD_WEIGHT: Record<Method, Record<Method, number>> = {
   DELETE: { GET: 0.5, POST: 0.65, PUT: 0.65, DELETE: 1 },
 };
 
-type Document = Record<keyof typeof BOOST, string> & { id: number };
-
-function fixedParts(path: string): string[] {
-  return partsOf(path).filter((part) => !placeholderOf(part));
+/** How much of `term`'s score goes to a word that no endpoint has, and that may be its beginning or a slip for it. */
+function likeness(word: string, term: string): number {
+  const longer = term.length - word.length;
+  if (term.startsWith(word)) return (WEIGHT.beginning * term.length) / (term.length + 0.3 * longer);
+  const tolerance = Math.min(6, Math.round(word.length / 4));
+  const slips = Math.abs(longer) > tolerance ? Infinity : editDistance(word, term);
+  return slips > tolerance ? 0 : (WEIGHT.misspelt * term.length) / (term.length + slips);
 }
 
-function documentOf({ path, name, description, parameters, returns }: Endpoint, id: number): Document {
-  const fixed = fixedParts(path);
-  const given = Object.entries(parameters).filter(([key]) => !path.includes(`{${key}}`));
-  // Short lists of choices name kinds of things (nfs, bond, ldap); long ones are noise.
-  const choices = Object.values(parameters).flatMap((field) =>
-    field.enum && field.enum.length < 25 ? field.enum : [],
-  );
-  return {
-    id,
-    leaf: fixed.at(-1) ?? '',
-    path: fixed.join(' '),
-    name,
-    description: description.slice(0, 300),
-    parameters: [...given.map(([key]) => key), ...choices].join(' '),
-    results: Object.keys((returns.items ?? returns).fields ?? {})
-      .slice(0, 30)
-      .join(' '),
+/** Each endpoint's score for one term. */
+function lookUp({ terms, hits }: SearchIndex, word: string, mayGuess: boolean): Map<number, number> {
+  const scores = new Map<number, number>();
+  const add = (at: number, share: number): void => {
+    for (const hit of share > 0 ? (hits[at]?.split(',') ?? []) : []) {
+      const [id = 0, score = 0] = hit.split(':').map(Number);
+      scores.set(id, (scores.get(id) ?? 0) + score * share);
+    }
   };
-}
-
-const indexes = new WeakMap<Schema, MiniSearch<Document>>();
-
-function indexOf(schema: Schema): MiniSearch<Document> {
-  let index = indexes.get(schema);
-  if (!index) {
-    index = new MiniSearch<Document>({
-      fields: Object.keys(BOOST),
-      tokenize: wordsOf,
-      processTerm: termOf,
-      searchOptions: { boost: BOOST, processTerm: (term) => term },
-    });
-    index.addAll(schema.map(documentOf));
-    indexes.set(schema, index);
-  }
-  return index;
+  add(terms.indexOf(word), 1);
+  if (scores.size === 0 && mayGuess) terms.forEach((term, at) => add(at, likeness(word, term)));
+  return scores;
 }
 
 /** How well each endpoint matches one concept. Many synonyms count for little more than the best one. */
-function scoresOf(index: MiniSearch<Document>, { terms, synonyms, general }: Concept): Map<number, number> {
+function scoresOf(index: SearchIndex, { terms, synonyms, general }: Concept): Map<number, number> {
   const scores = new Map<number, number>();
   for (const term of new Set([...terms, ...synonyms])) {
-    let weight = (terms.includes(term) ? 1 : WEIGHT.synonym) * (general ? WEIGHT.general : 1);
-    let hits = index.search(term);
-    if (hits.length === 0 && synonyms.length === 0 && term.length > 3) {
-      hits = index.search(term, { prefix: true, fuzzy: 0.25 });
-      weight *= WEIGHT.guess;
-    }
-    for (const hit of hits) {
-      const [score, before] = [hit.score * weight, scores.get(Number(hit.id)) ?? 0];
-      scores.set(Number(hit.id), Math.max(score, before) + WEIGHT.alsoMatched * Math.min(score, before));
+    const weight = (terms.includes(term) ? 1 : WEIGHT.synonym) * (general ? WEIGHT.general : 1);
+    for (const [id, found] of lookUp(index, term, synonyms.length === 0 && term.length > 3)) {
+      const [score, before] = [found * weight, scores.get(id) ?? 0];
+      scores.set(id, Math.max(score, before) + WEIGHT.alsoMatched * Math.min(score, before));
     }
   }
   return scores;
@@ -92,27 +84,23 @@ function withCompounds(concept: Concept, pathTerms: readonly string[]): Concept 
 }
 
 /** The endpoints that match an administrator's words, best first. */
-export function search(schema: Schema, text: string): Endpoint[] {
+export function search(index: SearchIndex, text: string): IndexedEndpoint[] {
   const { concepts: said, method } = understand(text);
-  const pathWords = new Set(wordsOf(schema.map(({ path }) => path).join()));
-  const pathTerms = [...pathWords].flatMap((word) => termOf(word) ?? []);
-  const concepts = said.map((concept) => withCompounds(concept, pathTerms));
-  const scores = concepts.map((concept) => scoresOf(indexOf(schema), concept));
+  const concepts = said.map((concept) => withCompounds(concept, index.pathTerms));
+  const scores = concepts.map((concept) => scoresOf(index, concept));
   const asked = new Set(concepts.flatMap(({ terms, synonyms }) => [...terms, ...synonyms]));
-  const ranked = schema.flatMap((endpoint, id) => {
-    const matched = scores.flatMap((byId) => byId.get(id) ?? []);
-    if (matched.length === 0) return [];
-    // A path that goes on into things nobody asked about is less likely the one.
-    const unasked = fixedParts(endpoint.path).filter(
-      (part) => !wordsOf(part).some((word) => asked.has(termOf(word) ?? '')),
-    );
+  const isUnasked = (part: string[]): boolean => !part.some((term) => asked.has(term));
+  const ranked = index.endpoints.flatMap((endpoint, id) => {
     // The root keeps one rare word from outweighing all the others.
+    const matched = scores.reduce((sum, byId) => sum + Math.sqrt(byId.get(id) ?? 0), 0);
+    if (matched === 0) return [];
     const score =
-      matched.reduce((sum, part) => sum + Math.sqrt(part), 0) *
+      matched *
       (method ? METHOD_WEIGHT[method][endpoint.method] : 1) *
       (endpoint.directory ? WEIGHT.directory : 1) *
-      (asked.has('list') && endpoint.returns.type !== 'array' ? WEIGHT.notAList : 1) *
-      WEIGHT.unasked ** unasked.length;
+      (asked.has('list') && !endpoint.lists ? WEIGHT.notAList : 1) *
+      // A path that goes on into things nobody asked about is less likely the one.
+      WEIGHT.unasked ** endpoint.parts.filter(isUnasked).length;
     return [{ endpoint, score }];
   });
   return ranked.sort((a, b) => b.score - a.score).map(({ endpoint }) => endpoint);

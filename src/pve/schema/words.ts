@@ -29,6 +29,10 @@ export function termOf(word: string): string | undefined {
   return filler.has(word) || /^\d+$/.test(word) ? undefined : stemOf(word);
 }
 
+export function termsOf(text: string): string[] {
+  return wordsOf(text).flatMap((word) => termOf(word) ?? []);
+}
+
 const phraseOf = (text: string): string => wordsOf(text).map(stemOf).join(' ');
 const entriesOf = (list: string): string[] => list.trim().split(/\s+/).map(phraseOf);
 

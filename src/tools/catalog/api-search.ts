@@ -1,12 +1,11 @@
 import * as z from 'zod';
-import { requireSchema } from '../../ops/schema/load.ts';
-import { opening } from '../../pve/schema/prose.ts';
+import { requireSearchIndex } from '../../ops/schema/load.ts';
+import { search } from '../../pve/schema/search.ts';
 import { defineReading } from '../definition.ts';
 import { table } from '../format.ts';
 import { defineView } from '../view.ts';
 
 const DEFAULT_LIMIT = 10;
-const SUMMARY_CHARACTERS = 120;
 
 const view = defineView(
   z.object({ items: z.array(z.object({ method: z.string(), path: z.string(), summary: z.string() })) }),
@@ -34,11 +33,9 @@ export const apiSearchTool = defineReading({
     limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_LIMIT})`),
   },
   async read({ query, limit = DEFAULT_LIMIT }, call) {
-    // Imported here, so that start-up does not pay for the search library.
-    const [schema, { search }] = await Promise.all([requireSchema(call), import('../../pve/schema/search.ts')]);
-    const items = search(schema, query)
+    const items = search(await requireSearchIndex(call), query)
       .slice(0, limit)
-      .map(({ method, path, description }) => ({ method, path, summary: opening(description, SUMMARY_CHARACTERS) }));
+      .map(({ method, path, summary }) => ({ method, path, summary }));
     return { fields: { items } };
   },
   view,
