@@ -49,10 +49,13 @@ export interface Api extends Reader {
   approve(requests: readonly (ApiRequest | SshRequest)[]): Promise<{ approval: Approval; guests: GuestFacts[] }>;
   openConsole(guest: GuestAddress): Promise<VmConsole>;
   schemaFile(): Promise<string>;
+  /** For reads that only show things: each may join an identical one that is under way. It cannot change anything. */
+  sharingReads(): Api;
 }
 
 export interface Pass {
   signal: AbortSignal;
+  sharesReads?: boolean;
   /** Without one, only reads leave. Without its licence, a job can only be observed. */
   job?: { author: Author; licence?: Licence };
 }
@@ -114,7 +117,7 @@ function withoutSecrets(error: unknown, secrets: unknown[]): unknown {
   return new ApiFailure(error.code, hide(error.message), error.delivery, hide(error.reason), error.status);
 }
 
-export function openSession(setting: SessionSetting, { signal, job }: Pass): Api {
+export function openSession(setting: SessionSetting, { signal, sharesReads, job }: Pass): Api {
   const { client, nodes, journal, bounds, allow, login, allowance } = setting;
 
   async function admitted(judgement: Judgement, what: string): Promise<Author> {
@@ -179,11 +182,16 @@ export function openSession(setting: SessionSetting, { signal, job }: Pass): Api
     }
   }
 
+  function read(request: ApiRequest, withinMs?: number): Promise<unknown> {
+    const ask = (): Promise<unknown> => client.send(request, { repeatable: true, withinMs, signal });
+    return sharesReads ? client.sharedReads.join(JSON.stringify([request, withinMs]), signal, ask) : ask();
+  }
+
   async function send(given: ApiRequest, withinMs?: number): Promise<unknown> {
     const [request, judgement] = examine(given);
-    const reply = await (onlyReads(judgement.effects)
-      ? client.send(request, { repeatable: true, withinMs, signal })
-      : change(request, judgement));
+    const sent = onlyReads(judgement.effects) ? read(request, withinMs) : change(request, judgement);
+    // What a job has done or seen must show in any list that is asked for afterwards.
+    const reply = await sent.finally(() => job && client.sharedReads.outdate());
     const path = decodeURIComponent(request.path);
     return VERBATIM.test(`${request.method} ${path}`) ? reply : redactFields(reply, path);
   }
@@ -225,5 +233,6 @@ export function openSession(setting: SessionSetting, { signal, job }: Pass): Api
       ),
     openConsole: async (guest) => enterConsole(client, guest, await change(...examine(consoleRequest(guest)))),
     schemaFile: () => client.schemaFile(),
+    sharingReads: () => openSession(setting, { signal, sharesReads: true }),
   };
 }

@@ -8,6 +8,7 @@ import { ApiFailure, failureOf, type HttpReply } from './errors.ts';
 import { type HostMemory, Hosts } from './failover.ts';
 import { createLogin, type Login } from './login.ts';
 import { type ApiRequest, wireParams } from './request.ts';
+import { SharedReads } from './shared-reads.ts';
 import { UntrustedCertificate } from './tls.ts';
 import type { HttpRequest } from './transport.ts';
 
@@ -44,6 +45,7 @@ function toHttp({ method, path, params }: ApiRequest, login: Record<string, stri
 
 /** One cluster's API: login, retries and the limit on requests in flight. It knows nothing of policy. */
 export class Client {
+  readonly sharedReads = new SharedReads();
   readonly #hosts: Hosts;
   readonly #login: Login;
   readonly #limit = limiter(MAX_IN_FLIGHT);

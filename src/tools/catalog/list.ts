@@ -39,6 +39,10 @@ const parameters = {
   offset,
 };
 
+function listSharing(call: Call, kind: KindName, query: ListQuery): Promise<Listing> {
+  return list({ ...call, api: call.api.sharingReads() }, kind, query);
+}
+
 async function readPage(
   input: z.output<z.ZodObject<typeof parameters>>,
   context: Pick<Call, 'warn' | 'forDisplay'>,
@@ -64,12 +68,14 @@ export const listTool = defineReading({
   description:
     'List one kind of thing, cluster-wide. guests includes templates; changes is our journal. For one guest in depth use pve_guest. Shows what privileges allow.',
   parameters,
-  read: async (input, call) => ({ fields: await readPage(input, call, (kind, query) => list(call, kind, query)) }),
+  read: async (input, call) => ({
+    fields: await readPage(input, call, (kind, query) => listSharing(call, kind, query)),
+  }),
   everywhere: {
     without: 'Default all',
     read: (input, calls) =>
       readPage(input, calls[0], async (kind, query) =>
-        joinListings(await eachCluster(calls, (call) => list(call, kind, query))),
+        joinListings(await eachCluster(calls, (call) => listSharing(call, kind, query))),
       ),
   },
   view,
