@@ -41,8 +41,3 @@ export async function waitAtMost(
     end();
   }
 }
-
-/** The pause before the next poll: short enough that noticing the end adds under a tenth to the wait. */
-export function pollInterval(elapsedMs: number): number {
-  return Math.min(1000, Math.max(100, elapsedMs * 0.08));
-}

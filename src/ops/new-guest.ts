@@ -9,7 +9,7 @@ import type { GuestAddress } from '../pve/request.ts';
 import { numeric } from '../pve/values.ts';
 import type { Context } from './context.ts';
 import { isFreeId } from './find-guest.ts';
-import { label, readConfig, readGuest } from './guest.ts';
+import { type LiveGuest, label, readConfig, readGuest } from './guest.ts';
 import { describeSilence, guestsNamed, type Inventory, readInventory } from './inventory.ts';
 import { type Job, once } from './jobs/job.ts';
 import { nameIn, provenIdentity, proveOwn, taskOf } from './own-guest.ts';
@@ -108,11 +108,18 @@ export function requireOnNewGuest(
 
 /** True once the new guest is there, whole, under its name. */
 export async function hasArrived(context: Context, expected: GuestAddress & { name?: string }): Promise<boolean> {
+  return (await readArrival(context, expected)) !== undefined;
+}
+
+/** The guest, if it has arrived. */
+export async function readArrival(
+  context: Context,
+  expected: GuestAddress & { name?: string },
+): Promise<LiveGuest | undefined> {
   const guest = await attempt(readGuest(context, expected));
   if (guest instanceof Failure && guest.code === 'unreachable') throw guest;
-  return (
-    !(guest instanceof Failure) && guest.lock !== 'clone' && guest.lock !== 'create' && guest.name === expected.name
-  );
+  if (guest instanceof Failure || guest.lock === 'clone' || guest.lock === 'create') return undefined;
+  return guest.name === expected.name ? guest : undefined;
 }
 
 async function readIdentity(job: Job, guest: GuestAddress): Promise<Identity | undefined> {

@@ -6,9 +6,9 @@ import { path } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { bytesOf, maybe, numeric, text } from '../pve/values.ts';
 import type { Context } from './context.ts';
+import { TaskWatch } from './task-watch.ts';
 import { type Patience, until } from './until.ts';
 
-const taskStatus = z.object({ status: text, exitstatus: maybe(text) });
 const logRow = z.object({ t: maybe(text) });
 // Proxmox VE 8 answers a missing log with a bare row.
 const logRows = z.union([z.array(logRow), logRow.transform((row) => [row])]);
@@ -22,15 +22,15 @@ export type TaskRow = z.infer<typeof taskRows>[number];
 const APPEARS_WITHIN_MS = 3000;
 
 /** A task is known only to the node named in its id. */
-function taskPath(upid: string, rest: string): string {
+function nodeOf(upid: string): string {
   const task = parseUpid(upid);
   if (!task) throw new Failure('failed', 'Proxmox gave a task id of an unknown form.');
-  return path`/nodes/${task.node}/tasks/${upid}/${rest}`;
+  return task.node;
 }
 
 /** The log from line `start` on, counted from 0. */
 export async function readTaskLog({ api }: Context, upid: string, start = 0): Promise<string[]> {
-  const rows = await api.get(taskPath(upid, 'log'), logRows, { start, limit: 0 });
+  const rows = await api.get(path`/nodes/${nodeOf(upid)}/tasks/${upid}/log`, logRows, { start, limit: 0 });
   const lines = rows.map((row) => bytesOf(row.t ?? '').toString());
   if (lines.length === 1 && lines[0]?.startsWith('unable to open file - ')) {
     throw new Failure('not_found', `Proxmox has no log of task ${upid}. Check the id; old logs are rotated away.`);
@@ -55,31 +55,32 @@ export async function taskExit(
   patience: Patience = { outageMs: 600_000 },
 ): Promise<string | undefined> {
   const began = context.clock.now();
+  const [watch, node] = [TaskWatch.of(context), nodeOf(upid)];
   const reportProgress = progressFromLog(context, upid, doing);
   context.progress(doing);
   const look = async (): Promise<string | undefined> => {
-    const task = await attempt(context.api.get(taskPath(upid, 'status'), taskStatus));
-    if (task instanceof Failure) {
+    const exit = await attempt(watch.exitOf(context, node, upid));
+    if (exit instanceof Failure) {
       const early = context.clock.now() - began < Math.min(APPEARS_WITHIN_MS, patience.forMs ?? Infinity);
-      if (task.code === 'not_found' && early) return undefined;
-      throw task;
+      if (exit.code === 'not_found' && early) return undefined;
+      throw exit;
     }
-    if (task.status === 'stopped') return task.exitstatus ?? 'unexpected status';
-    await reportProgress();
-    return undefined;
+    if (exit === undefined) await reportProgress();
+    return exit;
   };
-  return until(context, look, patience);
+  return watch.counting(() => until(context, look, patience));
 }
 
 /** Reads the log less often the longer the task runs. */
 function progressFromLog(context: Context, upid: string, doing: string): () => Promise<void> {
+  const watch = TaskWatch.of(context);
   const began = context.clock.now();
   let due = began + 1000;
   let linesRead = 0;
   return async () => {
     const now = context.clock.now();
-    if (now < due) return;
-    due = now + Math.min(10_000, Math.max(1000, (now - began) / 4));
+    if (now < due || !(await watch.mayReadLog(context))) return;
+    due = now + Math.max(1000, Math.min(10_000, (now - began) / 4), watch.logPauseMs);
     const lines = await attempt(readTaskLog(context, upid, linesRead));
     if (lines instanceof Failure) return;
     linesRead += lines.length;

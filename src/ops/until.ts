@@ -1,4 +1,3 @@
-import { pollInterval } from '../core/clock.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import type { Context } from './context.ts';
 
@@ -7,6 +6,19 @@ export interface Patience {
   forMs?: number;
   /** Throws once Proxmox has been unreachable for this long. */
   outageMs?: number;
+}
+
+/** Each divides the next, so waits of any age poll at the same moments and can share a request. */
+const PERIODS_MS = [64, 128, 256, 512, 1024] as const;
+/** For the poll itself, and for the reads that verify the result. */
+const FOLLOW_UP_MS = 80;
+/** A timer can fire just before its moment, which must not count as another one. */
+const EARLY_MS = 2;
+
+/** The time until the next poll: soon enough that noticing the end adds under a tenth to the wait. */
+function pauseAt(now: number, elapsedMs: number): number {
+  const period = PERIODS_MS.findLast((ms) => ms + FOLLOW_UP_MS <= elapsedMs / 10) ?? PERIODS_MS[0];
+  return period + EARLY_MS - ((now + EARLY_MS) % period);
 }
 
 /** Polls until `look` finds something. */
@@ -37,6 +49,6 @@ export async function until<T>(
     } else {
       lastAnswer = now;
     }
-    await clock.sleep(Math.min(pollInterval(now - began), Math.max(100, began + forMs - now)), signal);
+    await clock.sleep(Math.min(pauseAt(now, now - began), Math.max(100, began + forMs - now)), signal);
   }
 }

@@ -21,6 +21,7 @@ import {
   idTaken,
   type NewcomerFacts,
   noteCreation,
+  readArrival,
   refuseNameInUse,
   requireOnNewGuest,
   reserveName,
@@ -223,10 +224,9 @@ export async function finishClone(job: Job, work: CloneWork, vmid: number): Prom
   const place = { vmid, node, type: source.type };
   job.recent.mark(place);
   // Another node learns of a new config a moment later.
-  const look = async (): Promise<boolean | undefined> => (await hasArrived(job, { ...place, name })) || undefined;
-  const arrived = await until(job, look, { forMs: 5000 });
+  const arrived = await until(job, () => readArrival(job, { ...place, name }), { forMs: 5000 });
+  if (arrived) return { ...summaryOf(arrived), linked: work.linked };
   const guest = await attempt(readGuest(job, place));
-  if (arrived && !(guest instanceof Failure)) return { ...summaryOf(guest), linked: work.linked };
   const found =
     guest instanceof Failure
       ? guest.message
