@@ -11,7 +11,12 @@ async function runCatalog(folder) {
     ${files.map((file, at) => `import * as module${at} from '${file}';`).join('\n')}
     export const modules = [${files.map((file, at) => `['${file}', module${at}]`).join()}];`;
   // A data URL has no place from which to `require`.
-  const { outputFiles } = await build({ ...BUNDLING, banner: {}, write: false, stdin: { contents, resolveDir: folder } });
+  const { outputFiles } = await build({
+    ...BUNDLING,
+    banner: {},
+    write: false,
+    stdin: { contents, resolveDir: folder },
+  });
   return import(`data:text/javascript;base64,${Buffer.from(outputFiles[0].contents).toString('base64')}`);
 }
 

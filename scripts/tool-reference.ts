@@ -1,6 +1,6 @@
 import { TOOLS } from '../src/tools/catalog.ts';
-import { INSTRUCTIONS } from '../src/tools/instructions.ts';
 import type { Tool } from '../src/tools/definition.ts';
+import { INSTRUCTIONS } from '../src/tools/instructions.ts';
 import { fullSchema, type JsonSchema } from '../src/tools/json-schema.ts';
 
 function typeOf({ type, enum: choices, items, minimum, maximum }: JsonSchema): string {

@@ -6,12 +6,13 @@ export interface Host {
 }
 
 export function formatHost({ name, port }: Host): string {
-  return `${isIPv6(name) ? `[${name}]` : name}:${port}`;
+  return `${name.includes(':') ? `[${name}]` : name}:${port}`;
 }
 
 /** Reads a name, `name:port`, an IPv6 address or a pasted URL. Throws an error that says what is wrong. */
 export function parseHost(text: string, defaultPort?: number): Host {
-  if (isIPv6(text)) return { name: text, port: defaultPort ?? 8006 };
+  // Node's test takes milliseconds at its first use, which most starts can do without.
+  if (/^[\da-f]*:.*:/i.test(text) && isIPv6(text)) return { name: text, port: defaultPort ?? 8006 };
   const [, scheme, authority = ''] = /^(?:([a-z][a-z0-9+.-]*):\/\/)?([^/?#]*)/i.exec(text) ?? [];
   if (scheme && scheme.toLowerCase() !== 'https') throw new Error('Proxmox speaks only https://');
   if (authority.includes('@')) throw new Error('it holds a login, which belongs in PVE_TOKEN_ID or PVE_USERNAME');

@@ -8,8 +8,8 @@ import {
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import { didYouMean, quote } from '../core/text.ts';
 import { VERSION } from '../core/version.ts';
-import { INSTRUCTIONS } from '../tools/instructions.ts';
 import type { Desk, Line } from '../tools/desk.ts';
+import { INSTRUCTIONS } from '../tools/instructions.ts';
 import { DASHBOARD_TOOL } from '../ui/contract.ts';
 import { boundedStdio } from './bounded-stdio.ts';
 import { dashboardMeta, hasDashboard, readForDashboard, withDashboard } from './dashboard.ts';

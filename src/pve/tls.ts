@@ -25,6 +25,12 @@ function objection(socket: TLSSocket, trust: Trust): string | undefined {
   );
 }
 
+/** Node's own take tens of milliseconds to load, so they are loaded only where they decide. */
+function authoritiesFor(trust: Trust): string[] | undefined {
+  if (trust.kind === 'pins' || trust.kind === 'none') return [];
+  return trust.kind === 'ca' ? [trust.pem] : undefined;
+}
+
 /** Gives a connection only once its certificate is trusted, so that not a byte reaches an impostor. */
 export function connectTrusted(host: Host, trust: Trust, expired: AbortSignal): Promise<TLSSocket> {
   return new Promise((resolve, reject) => {
@@ -32,7 +38,7 @@ export function connectTrusted(host: Host, trust: Trust, expired: AbortSignal): 
       host: host.name,
       port: host.port,
       servername: isIP(host.name) ? undefined : host.name,
-      ca: trust.kind === 'ca' ? trust.pem : undefined,
+      ca: authoritiesFor(trust),
       // Node still verifies; we act on its verdict ourselves, to be able to show the fingerprint.
       rejectUnauthorized: false,
     });

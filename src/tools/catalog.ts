@@ -60,4 +60,3 @@ export const TOOLS: readonly Tool[] = [
   cancelTool,
   undoTool,
 ];
-

@@ -3,7 +3,6 @@ import { Failure } from '../core/errors.ts';
 import { quote } from '../core/text.ts';
 import { parseDuration, parseTime } from '../core/units.ts';
 import type { Context } from '../ops/context.ts';
-import { DEFAULT_PARALLEL } from '../ops/each-guest.ts';
 import type { Waiter } from '../ops/jobs/waiting.ts';
 
 /** Below the 60 s at which most hosts drop a call. */
@@ -41,11 +40,6 @@ export const dryRun = z.boolean().optional().describe('Only show the plan');
 export const confirm = z.string().trim().optional().describe('From needs_confirmation');
 
 export const proxmoxValue = z.union([z.string(), z.number(), z.boolean()], 'must be text, a number or a boolean');
-
-export const fanOut = {
-  parallel: z.int().min(1).max(32).optional().describe(`Guests at once (${DEFAULT_PARALLEL}; 1 with stop_on_failure)`),
-  stop_on_failure: z.boolean().optional().describe('Skip the rest after a failure'),
-};
 
 export const offset = z.int().min(0).optional().describe('Rows to skip');
 

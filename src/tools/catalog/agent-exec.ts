@@ -3,9 +3,10 @@ import { quote } from '../../core/text.ts';
 import { exec, execFields, MAX_STDIN_BYTES } from '../../ops/exec/exec.ts';
 import { commandText, outputText, shrinkOutput } from '../command-output.ts';
 import { defineChange } from '../definition.ts';
+import { fanOut } from '../fan-out.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';
-import { fanOut, manyGuests } from '../parameters.ts';
+import { manyGuests } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
 function showArgvForm({ input }: { input?: unknown }): string {

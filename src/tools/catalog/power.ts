@@ -1,8 +1,9 @@
 import { power, powerAction, powerFields } from '../../ops/power.ts';
 import { defineChange } from '../definition.ts';
+import { fanOut } from '../fan-out.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';
-import { fanOut, manyGuests } from '../parameters.ts';
+import { manyGuests } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
 export const powerTool = defineChange({

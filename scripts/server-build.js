@@ -1,0 +1,14 @@
+import { BUNDLING } from './bundling.js';
+import { precomputeEntries } from './precompute-entries.js';
+
+/** esbuild's options for dist/. test/server/bundle.test.ts holds what they may put in the server's start-up. */
+export const SERVER_BUILD = {
+  ...BUNDLING,
+  metafile: true,
+  entryPoints: { 'pve-mcp': 'src/cli/main.ts' },
+  outdir: 'dist',
+  // What is imported with `import()` stays out of the start-up.
+  splitting: true,
+  plugins: [precomputeEntries],
+  alias: { '@modelcontextprotocol/server/_shims': './src/mcp/sdk-shims.ts' },
+};
