@@ -52,7 +52,7 @@ function readClusters(environment: Source, file: ConfigFile, warnings: string[])
     readCluster(name, source, narrow(readPolicy(source), limits), warnings),
   );
   if (environment.has('host')) {
-    if (file.clusters.has(DEFAULT_CLUSTER))
+    if (listed.some(({ name }) => name.toLowerCase() === DEFAULT_CLUSTER))
       throw new SettingsError(`PVE_HOST adds the cluster named default, and ${file.path} has one too. Rename it there`);
     return [readCluster(DEFAULT_CLUSTER, environment, readPolicy(environment), warnings), ...listed];
   }

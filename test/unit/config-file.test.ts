@@ -81,6 +81,10 @@ test.each([
   [`${LAB}port =\u00a08006`, /line 5.*no-break space/],
   [`${LAB}scope = “tag:a”`, /line 5.*straight quotes/],
   [`${LAB}scope = []`, /scope in \[clusters.lab\] cannot be used: it is empty/],
+  [`${LAB}scope = "''"`, /it is empty/],
+  [`${LAB}scope = ["pool:lab", "!tag:prod"]`, /only excludes/],
+  [`${LAB}protect = '''\nvmid:100\nvmid:101\n'''`, /protect in .* a line break/],
+  [`${LAB}${LAB.replace('lab', 'Lab')}`, /differ only in case/],
   [`${LAB}tools = ""`, /it is empty/],
   [`${LAB}scope = { pool = "lab" }`, /expected text/],
   [`format = 2\n${LAB}`, /newer pve-mcp/],
@@ -101,6 +105,14 @@ test.each([
   expect(() => read(text)).not.toThrow('sesame');
 });
 
+test('a selector may take several lines, and exclude, where its meaning is plain', () => {
+  const text = `${LAB}protect = '''\nvmid:100,\n  101;\ntag:a\n'''\nscope = ["!tag:b pool:a", "pool:b"]`;
+  expect(read(text).clusters[0]?.policy).toMatchObject({
+    protect: { alternatives: parseSelector('vmid:100,101; tag:a').alternatives },
+    scope: parseSelector('!tag:b pool:a; pool:b'),
+  });
+});
+
 test('PVE_HOST adds the cluster named default, and policy in the environment only narrows the others', () => {
   const env = {
     PVE_HOST: 'elm',
@@ -114,7 +126,7 @@ test('PVE_HOST adds the cluster named default, and policy in the environment onl
     { name: 'lab', policy: { allowWrites: false, confirm: 'auto', deny: ['exec'] } },
   ]);
   expect(read(`${LAB}ssh_enabled = true`, { PVE_SSH_ENABLED: 'no' }).clusters[0]?.ssh).toBeUndefined();
-  expect(() => read(LAB.replace('lab', 'default'), env)).toThrow(/Rename it/);
+  expect(() => read(LAB.replace('lab', 'Default'), env)).toThrow(/Rename it/);
   expect(read(LAB, { PVE_TIMEOUT: '5' }).warnings).toEqual([expect.stringContaining('PVE_TIMEOUT')]);
 });
 

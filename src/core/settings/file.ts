@@ -6,7 +6,7 @@ import { isRecord } from '../json.ts';
 import { didYouMean, quote } from '../text.ts';
 import { KEYS } from './keys.ts';
 import { configPath } from './places.ts';
-import { type Environment, environmentSource, readTextFile, SettingsError, Source } from './source.ts';
+import { type Environment, environmentSource, readTextFile, SettingsError, Source, tidy } from './source.ts';
 
 /** A file without the key `format` has this one. */
 export const CONFIG_FORMAT = 1;
@@ -39,6 +39,10 @@ export interface ConfigFile {
   warnings: string[];
 }
 
+function isOnlyExclusion(selector: unknown): boolean {
+  return /^\s*!/.test(String(selector)) && !/\s[a-z]+\s*:/i.test(String(selector));
+}
+
 /** A TOML value as the text that the variable of the same name would hold. */
 function textOf(key: string, value: unknown): string | undefined {
   if (value === undefined) return undefined;
@@ -50,8 +54,12 @@ function textOf(key: string, value: unknown): string | undefined {
   if (!items.every((item) => ['string', 'number', 'boolean'].includes(typeof item)))
     throw new Error('expected text, a number, true or false, or a list of texts');
   if (items.length > 1 && (key === 'subject' || key === 'group')) throw new Error('expected one, not a list');
+  if (key === 'scope' && items.length > 1 && items.some(isOnlyExclusion))
+    throw new Error(
+      'each item of a list adds guests, so one that only excludes adds nearly all. Write "pool:a !tag:b"',
+    );
   const text = items.join(key === 'scope' || key === 'protect' ? '; ' : ',');
-  if (!text.trim() && !MAY_BE_EMPTY.has(key)) throw new Error('it is empty. Give it a value, or remove the line');
+  if (!tidy(text) && !MAY_BE_EMPTY.has(key)) throw new Error('it is empty. Give it a value, or remove the line');
   return text;
 }
 
@@ -76,11 +84,15 @@ function sourceOf(table: Table, part: Part, where: string, path: string): Source
 function tablesOf(group: unknown, part: 'clusters' | 'callers', path: string): Map<string, Source> {
   const misshapen = new SettingsError(`${path} must give each of its ${part} a table of its own: [${part}.NAME]`);
   if (!isRecord(group)) throw misshapen;
+  const names = Object.keys(group);
   return new Map(
     Object.entries(group).map(([name, table]) => {
       if (!isRecord(table)) throw misshapen;
       if (!TABLE_NAME.test(name))
         throw new SettingsError(`${path} has ${quote(name)} among its ${part}. A name is letters, digits, - and _`);
+      // A call's `cluster` is read in any case.
+      const twin = names.find((other) => other !== name && other.toLowerCase() === name.toLowerCase());
+      if (twin) throw new SettingsError(`[${part}.${name}] and [${part}.${twin}] differ only in case. Rename one`);
       return [name, sourceOf(table, part, `[${part}.${name}]`, path)];
     }),
   );

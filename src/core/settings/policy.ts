@@ -7,8 +7,14 @@ export const POLICY_SETTINGS = ['allow_writes', 'deny', 'scope', 'protect', 'con
 
 type PolicySource = Source<(typeof POLICY_SETTINGS)[number]>;
 
+function selector(text: string): Selector {
+  // A line break is a space, so a list with one guest to a line would protect none.
+  if (/[^\s,;]\s*\n\s*[^\s,;]/.test(text))
+    throw new Error('a line break could mean "and" or "or". Put a space for "and", or ; for "or"');
+  return parseSelector(text, POLICY_KEYS);
+}
+
 export function readNarrowing(source: PolicySource): Narrowing & Pick<Policy, 'writesSetting'> {
-  const selector = (text: string): Selector => parseSelector(text, POLICY_KEYS);
   return {
     allowWrites: source.read('allow_writes', parseBoolean),
     writesSetting: source.name('allow_writes').replace(/^\w+/, '$&=true'),

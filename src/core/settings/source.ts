@@ -100,7 +100,7 @@ export function environmentSource(env: Environment): Source {
 }
 
 /** Without what comes along when a value is pasted: spaces, invisible marks and quotes. */
-function tidy(text: string): string {
+export function tidy(text: string): string {
   const visible = text
     .replace(/[\u200b\u200e\u200f\u2060]/g, '')
     .replaceAll('\u00a0', ' ')
