@@ -2,19 +2,19 @@ import { type McpServer, ProtocolError, ProtocolErrorCode, type ServerContext } 
 import * as z from 'zod';
 import { quote } from '../core/text.ts';
 import type { Desk, Line } from '../tools/desk.ts';
-import { PROMPTS, toolsNamedBy } from '../tools/prompts.ts';
+import { onOneOf, PROMPTS, toolsNamedBy } from '../tools/prompts.ts';
 import type { Reply } from '../tools/reply.ts';
 import { DASHBOARD_RESOURCE, hasDashboard, readDashboard } from './dashboard.ts';
+import { definitionOf } from './definitions.ts';
 
 const TEXT = 'text/plain';
-const GUEST_PREFIX = 'pve://guests/';
+const GUEST_URI = /^pve:\/\/(?:clusters\/([^/]+)\/)?guests\/(.*)$/s;
 
 const RESOURCES = [
   { tool: 'pve_status', uri: 'pve://cluster', name: 'cluster', title: 'Cluster status' },
   { tool: 'pve_list', uri: 'pve://guests', name: 'guests', title: 'Guests' },
 ];
 const GUEST = {
-  uriTemplate: `${GUEST_PREFIX}{vmid}`,
   name: 'guest',
   title: 'One guest, by id or name',
   mimeType: TEXT,
@@ -24,6 +24,13 @@ const rows = z.object({
   items: z.array(z.object({ name: z.string().optional(), node: z.string().optional() })),
   total: z.number(),
 });
+
+const clusterChoice = z.object({ cluster: z.object({ enum: z.array(z.string()) }) });
+
+/** The caller's clusters, as its tools offer them. None on a server that has only one. */
+function clustersOf({ offered: [tool] }: Desk): string[] {
+  return clusterChoice.safeParse(tool && definitionOf(tool).inputSchema.properties).data?.cluster.enum ?? [];
+}
 
 function invalid(message: string): ProtocolError {
   return new ProtocolError(ProtocolErrorCode.InvalidParams, message);
@@ -42,7 +49,9 @@ export function serveResources(mcp: McpServer, desk: Desk, lineTo: (context: Ser
     return tool && desk.call(tool, args, lineTo(context));
   };
   const prompts = () =>
-    PROMPTS.filter((prompt) => toolsNamedBy(prompt).every(isOffered) && (!prompt.needsAdmin || desk.allows('admin')));
+    PROMPTS.filter(
+      (prompt) => toolsNamedBy(prompt).every(isOffered) && (!prompt.needsAdmin || desk.allows('admin')),
+    ).map((prompt) => onOneOf(clustersOf(desk), prompt));
 
   server.registerCapabilities({ resources: { listChanged: false }, prompts: { listChanged: false }, completions: {} });
 
@@ -51,13 +60,15 @@ export function serveResources(mcp: McpServer, desk: Desk, lineTo: (context: Ser
     const texts = offered.map(({ uri, name, title }) => ({ uri, name, title, mimeType: TEXT }));
     return { resources: hasDashboard(mcp, desk, context) ? [...texts, DASHBOARD_RESOURCE] : texts };
   });
-  server.setRequestHandler('resources/templates/list', () => ({
-    resourceTemplates: isOffered('pve_guest') ? [GUEST] : [],
-  }));
+  server.setRequestHandler('resources/templates/list', () => {
+    const uriTemplate = `pve://${clustersOf(desk).length > 0 ? 'clusters/{cluster}/' : ''}guests/{vmid}`;
+    return { resourceTemplates: isOffered('pve_guest') ? [{ uriTemplate, ...GUEST }] : [] };
+  });
   server.setRequestHandler('resources/read', async ({ params: { uri } }, context) => {
     if (uri === DASHBOARD_RESOURCE.uri) return readDashboard();
-    const reply = uri.startsWith(GUEST_PREFIX)
-      ? await call('pve_guest', { vmid: uri.slice(GUEST_PREFIX.length) }, context)
+    const [isGuest, cluster, vmid] = GUEST_URI.exec(uri) ?? [];
+    const reply = isGuest
+      ? await call('pve_guest', { vmid, ...(cluster && { cluster }) }, context)
       : await call(RESOURCES.find((resource) => resource.uri === uri)?.tool ?? '', {}, context);
     if (reply?.result) return { contents: [{ uri, mimeType: TEXT, text: reply.text }] };
     if (reply && !/^(not_found|ambiguous|invalid_input):/.test(reply.text))
@@ -89,16 +100,19 @@ export function serveResources(mcp: McpServer, desk: Desk, lineTo: (context: Ser
     return { messages: [{ role: 'user', content: { type: 'text', text: prompt.text(Object.fromEntries(quoted)) } }] };
   });
 
-  server.setRequestHandler('completion/complete', async ({ params: { argument } }, context) => {
+  server.setRequestHandler('completion/complete', async ({ params: { argument, context: given } }, context) => {
     const { name, value } = argument;
+    const starting = (names: string[]): string[] =>
+      [...new Set(names)].filter((candidate) => candidate.toLowerCase().startsWith(value.toLowerCase()));
+    if (name === 'cluster') return { completion: { values: starting(clustersOf(desk)), hasMore: false } };
+    const cluster = given?.arguments?.cluster;
     const query = name === 'node' ? { kind: 'nodes' } : { select: `name:${value}*`, sort: 'name' };
     const reply =
       (name === 'node' || name === 'vmid') && /^[\w.-]*$/.test(value)
-        ? await call('pve_list', query, context)
+        ? await call('pve_list', { ...query, ...(cluster && { cluster }) }, context)
         : undefined;
     const { items = [], total = 0 } = rows.safeParse(reply?.result).data ?? {};
     const names = items.flatMap((item) => (name === 'node' ? item.node : item.name) ?? []);
-    const values = [...new Set(names)].filter((candidate) => candidate.toLowerCase().startsWith(value.toLowerCase()));
-    return { completion: { values, hasMore: total > items.length } };
+    return { completion: { values: starting(names), hasMore: total > items.length } };
   });
 }

@@ -3,7 +3,7 @@ export interface Prompt {
   name: string;
   title: string;
   description: string;
-  /** All are required. One named `vmid` or `node` is completed from the cluster. */
+  /** All are required. One named `cluster`, `vmid` or `node` is completed. */
   arguments: Record<string, string>;
   /** It changes something by a tool that is also offered for reading only. */
   needsAdmin?: true;
@@ -75,4 +75,14 @@ Give me the token's secret, which is shown only once, and the call that revokes 
 
 export function toolsNamedBy(prompt: Prompt): string[] {
   return prompt.text({}).match(/pve_\w+/g) ?? [];
+}
+
+/** The prompt for a caller who must name one of `clusters`: an id or a node's name can be on several. */
+export function onOneOf(clusters: readonly string[], prompt: Prompt): Prompt {
+  if (clusters.length === 0) return prompt;
+  return {
+    ...prompt,
+    arguments: { cluster: `One of ${clusters.join(', ')}`, ...prompt.arguments },
+    text: (args) => `Make every call on the cluster ${args.cluster}.\n${prompt.text(args)}`,
+  };
 }

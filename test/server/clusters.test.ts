@@ -151,3 +151,28 @@ test("a finding's next call names its cluster", async () => {
   const fixes = (await ok('pve_diagnose', { cluster: 'west' })).findings.flatMap(({ fix }) => fix ?? []);
   expect(new Set(fixes.map(({ args }) => args.cluster))).toEqual(new Set(['west']));
 });
+
+test('a guest resource, a prompt and their completion take a cluster', async () => {
+  const { client, clock, west } = await startTeam();
+  const [{ uriTemplate }] = (await client.listResourceTemplates()).resourceTemplates;
+  Object.assign(west.guests.get(120)?.config ?? {}, { name: 'web-west' });
+  await clock.pass(15_000);
+  const uri = uriTemplate.replace('{cluster}', 'west').replace('{vmid}', '120');
+  expect((await clock.during(client.readResource({ uri }))).contents).toMatchObject([
+    { text: expect.stringContaining('web-west') },
+  ]);
+
+  const name = 'restore-drill';
+  await expect(client.getPrompt({ name, arguments: { vmid: '120' } })).rejects.toThrow('cluster is required');
+  const { messages } = await client.getPrompt({ name, arguments: { vmid: '120', cluster: 'west' } });
+  expect(messages).toMatchObject([{ content: { text: expect.stringContaining('on the cluster "west"') } }]);
+
+  const complete = async (argument, given = {}) =>
+    (
+      await clock.during(
+        client.complete({ ref: { type: 'ref/prompt', name }, argument, context: { arguments: given } }),
+      )
+    ).completion.values;
+  expect(await complete({ name: 'cluster', value: 'w' })).toEqual(['west']);
+  expect(await complete({ name: 'vmid', value: 'web' }, { cluster: 'west' })).toEqual(['web-west']);
+});
