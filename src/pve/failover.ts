@@ -1,10 +1,11 @@
 import type { Clock } from '../core/clock.ts';
+import { messageOf } from '../core/errors.ts';
 import { formatHost } from '../core/hosts.ts';
 import type { Connection } from '../core/settings.ts';
-import type { HttpReply } from './errors.ts';
+import { ApiFailure, type HttpReply } from './errors.ts';
 import { type HttpRequest, Transport } from './transport.ts';
 
-/** A request that takes longer puts its host in doubt, and a host that takes as long again over a probe is left. */
+/** A request that takes longer puts its host in doubt. If a probe takes as long again, the others are probed too. */
 const DOUBT_MS = 1500;
 const DOUBT_AGAIN_MS = 5000;
 /** Proxmox holds back its answer to a request without a login for 3 s. */
@@ -21,6 +22,11 @@ function isBadGateway({ status }: HttpReply): boolean {
   return status >= 502 && status <= 504;
 }
 
+/** The first sentence, which has the host and the cause. */
+function troubleOf(error: unknown): string {
+  return messageOf(error).replace(/\.( .*)?$/s, '');
+}
+
 /**
  * A cluster's hosts, of which one is in use. It is left only for one that answers a probe: a slow or failed request
  * proves little, since a healthy host also passes requests on to nodes that are dead.
@@ -31,6 +37,8 @@ export class Hosts {
   readonly #waiting = new Set<() => void>();
   #current?: Transport;
   #review?: Promise<void>;
+  /** Why the last review found no host, as the end of a message. */
+  #otherTroubles = '';
 
   constructor(
     { hosts, trust }: Connection,
@@ -58,6 +66,7 @@ export class Hosts {
     this.#waiting.add(desert);
     this.#watch(transport, request, over.signal).catch(() => {});
     let isSuspect = true;
+    let failure: unknown;
     try {
       const reply = await this.clock.limit(limitMs, (expired) => {
         // A write that has left is waited for to the end, since only its reply can tell what became of it.
@@ -69,10 +78,14 @@ export class Hosts {
       });
       isSuspect = isBadGateway(reply);
       return reply;
+    } catch (error) {
+      failure = error;
+      throw error;
     } finally {
       over.abort();
       this.#waiting.delete(desert);
       if (isSuspect) await this.#reviewed(transport, request);
+      if (failure instanceof ApiFailure && failure.code === 'unreachable') failure.message += this.#otherTroubles;
     }
   }
 
@@ -105,13 +118,23 @@ export class Hosts {
       // A host that rejects the login may belong to another cluster.
       const mayReject = transport === doubted || !(headers.authorization ?? headers.cookie);
       if (status === 200 || (status === 401 && mayReject)) return transport;
-      throw new Error('it is not serving');
+      throw new Error(`${formatHost(transport.host)} ${status === 401 ? 'rejects the login' : `answers ${status}`}`);
     };
     const others = this.#transports.filter((transport) => transport !== doubted);
-    const chosen = await probe(doubted, DOUBT_MS)
-      .catch(() => Promise.any(others.map((transport) => probe(transport, PROBE_MS))))
-      .catch(() => doubted);
+    const own = probe(doubted, DOUBT_MS + PROBE_MS);
+    const inTime = await Promise.race([own, this.clock.sleep(DOUBT_MS, found.signal)]).catch(() => undefined);
+    let troubles = '';
+    // It stays in the race with its head start, so a slow network does not make us go round the hosts.
+    const chosen =
+      inTime ??
+      (await Promise.any([own, ...others.map((transport) => probe(transport, PROBE_MS))]).catch(
+        ({ errors }: AggregateError) => {
+          troubles = ` No other host can take over: ${errors.slice(1).map(troubleOf).join('; ')}.`;
+          return doubted;
+        },
+      ));
     found.abort();
+    this.#otherTroubles = troubles;
     if (chosen === doubted) return;
     this.#current = chosen;
     this.memory?.keep(formatHost(chosen.host));

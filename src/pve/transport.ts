@@ -39,6 +39,10 @@ interface ConnectOptions extends RequestOptions {
 }
 
 class TrustingAgent extends Agent {
+  isClosed = false;
+  /** An agent knows only of the sockets that it has been handed. */
+  readonly #connecting = new Set<AbortController>();
+
   constructor(
     private readonly host: Host,
     private readonly trust: Trust,
@@ -48,10 +52,18 @@ class TrustingAgent extends Agent {
 
   override createConnection(options: ConnectOptions, done: (error: Error | null, socket: Duplex) => void): undefined {
     const fail = done as (error: Error) => void;
-    connectTrusted(this.host, this.trust, options.expired ?? new AbortController().signal).then(
-      (socket) => done(null, socket),
-      fail,
-    );
+    const attempt = new AbortController();
+    options.expired?.addEventListener('abort', () => attempt.abort());
+    this.#connecting.add(attempt);
+    connectTrusted(this.host, this.trust, attempt.signal)
+      .then((socket) => done(null, socket), fail)
+      .finally(() => this.#connecting.delete(attempt));
+  }
+
+  override destroy(): void {
+    this.isClosed = true;
+    for (const attempt of this.#connecting) attempt.abort();
+    super.destroy();
   }
 }
 
@@ -76,6 +88,8 @@ export class Transport {
 
   exchange({ method, target, headers, body }: HttpRequest, limit: AbortSignal, early?: EarlyEnds): Promise<HttpReply> {
     return new Promise((resolve, reject) => {
+      // As a refusal, so that it is not tried again.
+      if (this.#agent.isClosed) throw new ApiFailure('unreachable', 'this server is stopping.', 'refused');
       let connected = false;
       const expired = early ? firstEnd(limit, early, () => connected) : limit;
       const fail = (error: unknown): void => reject(this.#failure(error, connected, expired.aborted));

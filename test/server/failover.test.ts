@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { hostBefore } from '../support/host-front.ts';
 import { checkedSimulator, startLab } from '../support/lab.ts';
@@ -77,7 +79,9 @@ describe.each(['refusing', 'silent'] as const)('with the first host %s', (death)
     const { error, first, second } = await twoHosts();
     first[death]();
     second[death]();
-    expect(await error('pve_list')).toMatch(/^unreachable: /);
+    const text = await error('pve_list');
+    expect(text).toMatch(/^unreachable: /);
+    for (const { address } of [first, second]) expect(text).toContain(address);
   });
 });
 
@@ -103,4 +107,36 @@ test('a host of another cluster, which rejects the login, is not taken', async (
   const hosts = [first.address, `127.0.0.1:${stranger.port}`, `127.0.0.1:${sim.port}`];
   expect((await (await connect({ PVE_HOST: hosts.join() })).ok('pve_list')).total).toBe(5);
   expect(stranger.requests.filter(({ path }) => path !== '/version')).toEqual([]);
+});
+
+test('a slow host is kept when the others are as slow', async () => {
+  const { ok, clock, stateDir, first, second } = await twoHosts();
+  for (const host of [first, second]) host.slow(() => clock.sleep(2000));
+  await ok('pve_guest', { vmid: 120 });
+  expect(second.connections).toBeGreaterThan(0);
+  expect(existsSync(join(stateDir, 'hosts'))).toBe(false);
+});
+
+test('the error says why a living host cannot take over', async () => {
+  const { first, connect } = await twoHosts();
+  const stranger = await checkedSimulator({ seed: 2 });
+  stranger.fault({ path: /./, times: 100, effect: { status: 401, reason: 'Authentication failed!' } });
+  first.refusing();
+  const { error } = await connect({ PVE_HOST: `${first.address},127.0.0.1:${stranger.port}` });
+  expect(await error('pve_list')).toContain(
+    `No other host can take over: 127.0.0.1:${stranger.port} rejects the login.`,
+  );
+});
+
+test('stopping gives up a connection that is still being made, and makes no other', async () => {
+  const { connect, clock, first } = await twoHosts();
+  first.silent();
+  const { client, stop } = await connect({ PVE_HOST: first.address });
+  client.callTool({ name: 'pve_list' }).catch(() => {});
+  await expect.poll(first.held, { timeout: 10_000 }).toBeGreaterThan(0);
+  await stop();
+  await expect.poll(first.held, { timeout: 10_000 }).toBe(0);
+  const tried = first.connections;
+  await clock.pass(5000);
+  expect(first.connections).toBe(tried);
 });

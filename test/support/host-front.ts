@@ -7,11 +7,18 @@ export async function hostBefore(sim: { port: number }) {
   const sockets = new Set<Socket>();
   const unanswered = new Set<Socket>();
   let isSilent = false;
+  let lag: (() => Promise<void>) | undefined;
   const server = createServer((client) => {
     host.connections++;
     const upstream = connect(sim.port, '127.0.0.1');
     sockets.add(client);
-    client.setNoDelay(true).on('data', (bytes) => (isSilent ? unanswered.add(client) : upstream.write(bytes)));
+    client.setNoDelay(true).on('data', async (bytes) => {
+      if (isSilent || lag) unanswered.add(client);
+      if (isSilent) return;
+      if (lag) await lag();
+      unanswered.delete(client);
+      upstream.write(bytes);
+    });
     upstream.setNoDelay(true).on('data', (bytes) => (isSilent ? unanswered.add(client) : client.write(bytes)));
     upstream.on('error', () => {}).on('close', () => isSilent || client.end());
     client.on('error', () => {});
@@ -29,6 +36,10 @@ export async function hostBefore(sim: { port: number }) {
     held: () => unanswered.size,
     silent() {
       isSilent = true;
+    },
+    /** Holds back all that is sent to it until `pause` ends. */
+    slow(pause: () => Promise<void>) {
+      lag = pause;
     },
     refusing() {
       server.close();
