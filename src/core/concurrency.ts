@@ -1,4 +1,5 @@
-export type Limiter = <T>(work: () => Promise<T>) => Promise<T>;
+/** `leave` gives the slot up before the work ends. */
+export type Limiter = <T>(work: (leave: () => void) => Promise<T>) => Promise<T>;
 
 /** Runs at most `slots` pieces of work at once, in order of arrival. */
 export function limiter(slots: number): Limiter {
@@ -7,12 +8,18 @@ export function limiter(slots: number): Limiter {
   return async (work) => {
     if (free > 0) free--;
     else await new Promise<void>((admit) => waiting.push(admit));
-    try {
-      return await work();
-    } finally {
+    let hasLeft = false;
+    const leave = (): void => {
+      if (hasLeft) return;
+      hasLeft = true;
       const next = waiting.shift();
       if (next) next();
       else free++;
+    };
+    try {
+      return await work(leave);
+    } finally {
+      leave();
     }
   };
 }

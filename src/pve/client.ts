@@ -119,14 +119,15 @@ export class Client {
     for (;;) {
       let tried = this.#hosts.current;
       try {
-        return await this.#limit(async () => {
+        // A write that waits on a host that was left takes no turn from those for the new one.
+        return await this.#limit(async (leave) => {
           options.signal?.throwIfAborted();
           const began = this.clock.now();
           tried = this.#hosts.current;
           try {
             const limitMs = Math.min(timeoutMs, budgetMs);
             return this.#dataOf(
-              await this.#hosts.exchange(toHttp(request, headers), limitMs, options.repeatable),
+              await this.#hosts.exchange(toHttp(request, headers), limitMs, options.repeatable, leave),
               request,
             );
           } finally {

@@ -57,12 +57,20 @@ export class Hosts {
   }
 
   /** Sends once. By the time that it fails, `current` is a host that answers, if any does. */
-  async exchange(request: HttpRequest, limitMs: number, repeatable: boolean): Promise<HttpReply> {
+  async exchange(
+    request: HttpRequest,
+    limitMs: number,
+    repeatable: boolean,
+    onDeserted?: () => void,
+  ): Promise<HttpReply> {
     const transport = this.current;
     if (this.#transports.length === 1)
       return this.clock.limit(limitMs, (expired) => transport.exchange(request, expired));
     const [deserted, over] = [new AbortController(), new AbortController()];
-    const desert = (): void => deserted.abort();
+    const desert = (): void => {
+      deserted.abort();
+      onDeserted?.();
+    };
     this.#waiting.add(desert);
     this.#watch(transport, request, over.signal).catch(() => {});
     let isSuspect = true;

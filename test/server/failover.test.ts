@@ -1,8 +1,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { readSettings } from '../../src/core/settings.ts';
+import { Client } from '../../src/pve/client.ts';
 import { hostBefore } from '../support/host-front.ts';
-import { checkedSimulator, startLab } from '../support/lab.ts';
+import { checkedSimulator, envFor, startLab } from '../support/lab.ts';
 
 async function twoHosts() {
   const lab = await startLab();
@@ -139,4 +141,22 @@ test('stopping gives up a connection that is still being made, and makes no othe
   const tried = first.connections;
   await clock.pass(5000);
   expect(first.connections).toBe(tried);
+});
+
+test('requests that must wait on a silent host do not hold up those for the other', async () => {
+  const { sim, stateDir, clock, first, second, timeOf } = await twoHosts();
+  const [{ connection }] = readSettings({
+    ...envFor(sim, stateDir),
+    PVE_HOST: `${first.address},${second.address}`,
+  }).clusters;
+  const client = new Client(connection, clock, () => {});
+  onTestFinished(() => client.close());
+  const send = (repeatable: boolean) => client.send({ method: 'GET', path: '/version' }, { repeatable });
+  const eight = () => Promise.allSettled(Array.from({ length: 8 }, () => send(false)));
+  // Opens the connections on which the next ones hang.
+  await clock.during(eight());
+  first.silent();
+  const hanging = eight();
+  expect(await timeOf(() => clock.during(send(true)))).toBeLessThanOrEqual(3000);
+  expect(await clock.during(hanging)).toMatchObject(Array(8).fill({ reason: { delivery: 'unknown' } }));
 });
