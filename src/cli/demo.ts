@@ -1,6 +1,6 @@
-import { parseArgs } from 'node:util';
 import { connectLocally } from '../mcp/local-client.ts';
 import { Service } from '../tools/service.ts';
+import { readFlags } from './flags.ts';
 import { startDemoCluster } from './simulated.ts';
 import { onStop } from './stop.ts';
 
@@ -45,9 +45,9 @@ async function playDemo(): Promise<void> {
 }
 
 export async function demoCommand(args: string[]): Promise<void> {
-  const { values } = parseArgs({ args, options: { help: { type: 'boolean', short: 'h' } } });
+  const { help } = readFlags('pve-mcp demo', args, {});
   // Nothing is left to show once the reader of a pipe has gone.
   process.stdout.on('error', () => process.exit());
-  if (values.help) print(HELP);
+  if (help) print(HELP);
   else await playDemo();
 }

@@ -1,6 +1,6 @@
-import { parseArgs } from 'node:util';
 import { messageOf, systemCode } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
+import { readFlags, UsageError } from './flags.ts';
 
 /** Each command is loaded only when it runs, so that serving starts fast. Each answers its own --help. */
 const COMMANDS = new Map<string, (args: string[]) => Promise<void>>([
@@ -11,26 +11,42 @@ const COMMANDS = new Map<string, (args: string[]) => Promise<void>>([
   ['sim', async (args) => (await import('./sim.ts')).simCommand(args)],
 ]);
 
+/** These may stand before the command too. */
+const LEADING_FLAG = /^(--(demo|json|yes|help|cluster(=.*)?)|-[yh])$/;
+
 async function run(name: string | undefined, args: string[]): Promise<void> {
-  if (name === 'help') return run(args[0], ['--help']);
+  if (name === 'help')
+    return run(
+      args.find((word) => !word.startsWith('-')),
+      ['--help'],
+    );
   const command = COMMANDS.get(name ?? '');
   return command ? command(args) : (await import('./shell/shell.ts')).shellCommand(name, args);
 }
 
 async function main(args: string[]): Promise<void> {
-  // Switches may stand before the command too.
-  const at = args.findIndex((arg) => !/^(--(demo|json|yes|help)|-[yh])$/.test(arg));
+  const at = args.findIndex((arg, index) => !LEADING_FLAG.test(arg) && args[index - 1] !== '--cluster');
   if (/^[^-]/.test(args[at] ?? '')) return run(args[at], args.toSpliced(at, 1));
-  const { values } = parseArgs({
-    args,
-    options: { demo: { type: 'boolean' }, help: { type: 'boolean', short: 'h' }, version: { type: 'boolean' } },
-  });
-  if (values.help) return run(undefined, []);
-  if (values.version) return void process.stdout.write(`${VERSION}\n`);
-  await (await import('./stdio.ts')).serveOnStdio(values.demo ?? false);
+  const flags = readFlags('pve-mcp', args, { demo: { type: 'boolean' }, version: { type: 'boolean' } });
+  if (flags.help) return run(undefined, []);
+  if (flags.version) return void process.stdout.write(`${VERSION}\n`);
+  await (await import('./stdio.ts')).serveOnStdio(flags.demo ?? false);
 }
 
-main(process.argv.slice(2)).catch((error: unknown) => {
+let reported: unknown;
+
+function fail(error: unknown): void {
+  // A failed write arrives both from its writer and from the stream.
+  if (error === reported) return;
+  reported = error;
   process.stderr.write(`pve-mcp: ${messageOf(error)}\n`);
-  process.exitCode = systemCode(error)?.startsWith('ERR_PARSE_ARGS') ? 2 : 1;
+  process.exitCode = error instanceof UsageError ? 2 : 1;
+}
+
+// A reader that has gone, such as `head` or a log collector, is no reason to crash. Other write errors are.
+process.stderr.on('error', () => {});
+process.stdout.on('error', (error) => {
+  if (systemCode(error) !== 'EPIPE') fail(error);
 });
+
+main(process.argv.slice(2)).catch(fail);

@@ -1,5 +1,4 @@
 import { isIPv6 } from 'node:net';
-import { parseArgs } from 'node:util';
 import type { Host } from '../core/hosts.ts';
 import { readHttp } from '../core/settings/http.ts';
 import { environmentSource } from '../core/settings/source.ts';
@@ -8,6 +7,7 @@ import { quote } from '../core/text.ts';
 import { jsonLog } from '../mcp/http/log.ts';
 import { LONGEST_STOP_MS, serveHttp } from '../mcp/http/server.ts';
 import { Service } from '../tools/service.ts';
+import { readFlags, UsageError } from './flags.ts';
 import { onStop } from './stop.ts';
 
 const DEFAULT_ADDRESS = '127.0.0.1:8420';
@@ -32,7 +32,7 @@ export function parseListen(text: string): Host {
   const [, bracketed, plain, port] = /^(?:\[(.+)\]|([\w.-]+)):(\d{1,5})$/.exec(text.trim()) ?? [];
   const name = bracketed !== undefined && isIPv6(bracketed) ? bracketed : plain;
   if (name && Number(port) <= 65_535) return { name: name.toLowerCase(), port: Number(port) };
-  throw new Error(
+  throw new UsageError(
     `--listen takes HOST:PORT, such as ${DEFAULT_ADDRESS}, 0.0.0.0:8420 or [::1]:8420, not ${quote(text)}`,
   );
 }
@@ -43,14 +43,9 @@ function withHttpVariables(settings: Settings): Settings {
 }
 
 export async function serveCommand(args: string[]): Promise<void> {
-  const { values } = parseArgs({
-    args,
-    options: { listen: { type: 'string' }, demo: { type: 'boolean' }, help: { type: 'boolean', short: 'h' } },
-  });
+  const values = readFlags('pve-mcp serve', args, { listen: { type: 'string' }, demo: { type: 'boolean' } });
   if (values.help) return void process.stdout.write(HELP);
   const listen = parseListen(values.listen ?? DEFAULT_ADDRESS);
-  // A log collector that has gone must not end the server.
-  process.stderr.on('error', () => {});
   const log = jsonLog((line) => process.stderr.write(`${line}\n`));
   const simulated = values.demo ? await (await import('./simulated.ts')).startDemoCluster() : undefined;
   try {

@@ -1,4 +1,6 @@
-import { parseArgs } from 'node:util';
+import { parsePort } from '../core/hosts.ts';
+import { oneOf } from '../core/settings/values.ts';
+import { flagValue, readFlags } from './flags.ts';
 import { runSimulator } from './simulated.ts';
 
 const HELP = `Usage: pve-mcp sim [--pve 8|9] [--port N]
@@ -8,10 +10,8 @@ Paste them into another terminal, and every pve-mcp command there works on the s
 `;
 
 export async function simCommand(args: string[]): Promise<void> {
-  const { values } = parseArgs({
-    args,
-    options: { pve: { type: 'string' }, port: { type: 'string' }, help: { type: 'boolean', short: 'h' } },
-  });
-  if (values.help) process.stdout.write(HELP);
-  else await runSimulator(values);
+  const { pve, port, help } = readFlags('pve-mcp sim', args, { pve: { type: 'string' }, port: { type: 'string' } });
+  if (help) return void process.stdout.write(HELP);
+  const version = flagValue('pve', pve, oneOf(['8', '9'])) === '8' ? 8 : 9;
+  await runSimulator({ version, port: flagValue('port', port, parsePort) });
 }

@@ -1,7 +1,6 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { devNull, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { parsePort } from '../core/hosts.ts';
 import { readSettings, type Settings } from '../core/settings.ts';
 import { startSimulator } from '../sim/index.ts';
 import { onStop } from './stop.ts';
@@ -30,16 +29,12 @@ export async function startDemoCluster(): Promise<{ settings: Settings; close():
   };
 }
 
-export async function runSimulator({ pve = '9', port }: { pve?: string; port?: string }): Promise<void> {
-  if (pve !== '8' && pve !== '9') throw new Error('--pve is 8 or 9');
-  const simulator = await startSimulator({
-    version: pve === '8' ? 8 : 9,
-    port: port === undefined ? undefined : parsePort(port),
-  });
+export async function runSimulator(options: { version: 8 | 9; port?: number }): Promise<void> {
+  const simulator = await startSimulator(options);
   const lines = Object.entries(variablesFor(simulator)).map(([name, value]) => `export ${name}='${value}'\n`);
   process.stdout.write(lines.join(''));
   const { username, password } = simulator.admin;
-  process.stderr.write(`A simulated Proxmox VE ${pve} cluster is running. Ctrl-C ends it.
+  process.stderr.write(`A simulated Proxmox VE ${options.version} cluster is running. Ctrl-C ends it.
 Use the settings above in another terminal, or try setup there, with a config file of its own:
   export PVE_CONFIG=pve-mcp-sim/config.toml
   pve-mcp setup --host 127.0.0.1:${simulator.port}

@@ -7,8 +7,10 @@ export async function serveOnStdio(demo: boolean): Promise<void> {
   const simulated = demo ? await (await import('./simulated.ts')).startDemoCluster() : undefined;
   const settings = simulated?.settings ?? readSettings(process.env);
   for (const warning of settings.warnings) process.stderr.write(`pve-mcp: ${warning}\n`);
-  // A host that has closed our stderr must not end the server at its first journal record.
-  process.stderr.on('error', () => {});
+  if (process.stdin.isTTY)
+    process.stderr.write(
+      'pve-mcp: serving MCP on stdio, for a client. Ctrl-C ends it; pve-mcp --help has the commands.\n',
+    );
   const service = new Service(settings);
   serve(service.desk());
   const stop = onStop(async () => {

@@ -25,6 +25,18 @@ test('help needs no settings, and names every command', async () => {
   expect(await bare('list')).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('pve-mcp setup') });
 });
 
+test.each([
+  ['setup --hots x', /'--hots'\. Did you mean --host\? See pve-mcp setup --help\.$/],
+  ['setup --level admin', /--level cannot be used: expected read/],
+  ['doctor grove', /'grove'\. See pve-mcp doctor --help\.$/],
+  ['serve --listen 80', /--listen takes HOST:PORT/],
+  ['sim --pve 7', /--pve cannot be used: expected 8, 9/],
+  ['--verison', /Did you mean --version\? See pve-mcp --help\.$/],
+])('%s is a usage error that names the remedy', async (line, message) => {
+  const { code, stdout, stderr } = await bare(...line.split(' '));
+  expect([code, stdout, stderr.trim()]).toEqual([2, '', expect.stringMatching(message)]);
+});
+
 test.each([8, 9] as const)(
   'clone, start, configure and a command on Proxmox %i, with nothing on stderr',
   async (version) => {
@@ -65,11 +77,16 @@ test('a list is whole, and in a pipe holds nothing but tab-separated rows', asyn
   ).toContainEqual({ node: 'oak', status: 'online' });
 });
 
-test('a closed pipe ends the command quietly', async () => {
-  const child = (await startShellLab()).start('list');
+test.each([
+  ['list', 141],
+  ['doctor', 0],
+  ['setup --help', 0],
+  ['--version', 0],
+])('a closed pipe ends %s quietly', async (line, code) => {
+  const child = (await startShellLab()).start(line);
   child.stdout.destroy();
   const [stderr] = await Promise.all([text(child.stderr), once(child, 'close')]);
-  expect([child.exitCode, stderr]).toEqual([141, '']);
+  expect([child.exitCode, stderr]).toEqual([code, '']);
 });
 
 test('a picture goes to a pipe as PNG', async () => {
@@ -163,6 +180,6 @@ test('--cluster picks one of several, and may name the only one', async () => {
   expect([sim.guest(120).executed.length, other.guest(120).executed.length]).toEqual([0, 1]);
   expect(await run('power web-a stop', { env })).toMatchObject({ code: 2, stderr: expect.stringContaining('far') });
   expect(JSON.parse((await run('list --json', { env })).stdout).total).toBe(10);
-  expect(await run('guest web-a --cluster default')).toMatchObject({ code: 0 });
+  expect(await run('--cluster default guest web-a')).toMatchObject({ code: 0 });
   expect(await run('guest web-a --cluster far')).toMatchObject({ code: 2 });
 });

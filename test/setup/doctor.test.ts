@@ -14,6 +14,8 @@ import { type Env, envFor, tokenEnv } from '../support/lab.ts';
 import { standInSsh } from '../support/ssh.ts';
 import { OTHER_PIN, relay, startBench } from './bench.ts';
 
+const plain = (_style: string, text: string) => text;
+
 /** Examines the cluster that the environment names. */
 async function startClinic(options?: Parameters<typeof startBench>[0]) {
   const bench = await startBench(options);
@@ -33,7 +35,7 @@ test('a healthy cluster passes every check, and only reads are sent', async () =
   expect(report.clusters[0]?.findings.map(({ check, status }) => `${check} ${status}`).join()).toBe(
     'reach ok,tls ok,login ok,version ok,schema ok,ssh skipped,tools ok',
   );
-  expect(render(report, false)).toMatch(/27 of 28 tools usable.*off +node SSH is off: pve_node_ssh.*\nReady\.\n$/s);
+  expect(render(report, plain)).toMatch(/27 of 28 tools usable.*off +node SSH is off: pve_node_ssh.*\nReady\.\n$/s);
   expect([report.usable, writes(), readdirSync(env.PVE_STATE_DIR)]).toEqual([true, [], []]);
 });
 
@@ -73,7 +75,7 @@ test('each host is checked, and one that works keeps the cluster usable', async 
     expect.stringMatching(/^failed reach: .* => It hung up/),
     expect.stringMatching(/^failed reach: .* => .*does not speak HTTPS/),
   ]);
-  expect(render(report, false)).toContain('Usable, but');
+  expect(render(report, plain)).toContain('Usable, but');
   expect((await examine({ PVE_HOST: bad.join() })).usable).toBe(false);
 });
 
@@ -83,7 +85,7 @@ test('one broken cluster of two is named, and setup is its fix', async () => {
   const good = bench.text();
   bench.write(good + good.replace('[clusters.grove]', '[clusters.old]').replace(bench.sim.fingerprint, OTHER_PIN));
   const report = await bench.doctor();
-  expect(render(report, false)).toMatch(/run pve-mcp setup --name old --host .*Not usable: old\.\n$/s);
+  expect(render(report, plain)).toMatch(/run pve-mcp setup --name old --host .*Not usable: old\.\n$/s);
   expect((await bench.doctor({}, 'grove')).usable).toBe(true);
   await expect(bench.doctor({}, 'new')).rejects.toThrow('The clusters are grove, old');
 });

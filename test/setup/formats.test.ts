@@ -3,8 +3,8 @@ import fc from 'fast-check';
 import { parse } from 'smol-toml';
 import { expect, test } from 'vitest';
 import { configurationFor } from '../../src/cli/setup/clients.ts';
-import { LEVELS, purposeOf, userFor } from '../../src/cli/setup/levels.ts';
 import { editCluster } from '../../src/cli/setup/toml-edit.ts';
+import { LEVELS, purposeOf, userFor } from '../../src/pve/levels.ts';
 
 const plain = (value: unknown) => JSON.parse(JSON.stringify(value));
 

@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { LEVELS, type Level } from '../../src/cli/setup/levels.ts';
+import { LEVELS, type Level } from '../../src/pve/levels.ts';
 import { VERSIONS } from '../support/lab.ts';
 import { startBench } from './bench.ts';
 

@@ -1,5 +1,6 @@
-import { parseArgs } from 'node:util';
 import { systemClock } from '../../core/clock.ts';
+import { readFlags } from '../flags.ts';
+import { painter } from '../terminal.ts';
 import { examine } from './examine.ts';
 import { render } from './render.ts';
 
@@ -16,13 +17,9 @@ It exits with 1 if the settings, or the connection to any cluster, cannot be use
 
 export async function doctorCommand(args: string[]): Promise<void> {
   const { env, stdout } = process;
-  const { values } = parseArgs({
-    args,
-    options: { cluster: { type: 'string' }, json: { type: 'boolean' }, help: { type: 'boolean', short: 'h' } },
-  });
+  const values = readFlags('pve-mcp doctor', args, { cluster: { type: 'string' }, json: { type: 'boolean' } });
   if (values.help) return void stdout.write(HELP);
   const report = await examine(env, systemClock, values.cluster);
-  const coloured = stdout.isTTY && !env.NO_COLOR && env.TERM !== 'dumb';
-  stdout.write(values.json ? `${JSON.stringify(report, undefined, 2)}\n` : render(report, coloured));
+  stdout.write(values.json ? `${JSON.stringify(report, undefined, 2)}\n` : render(report, painter(stdout)));
   if (!report.usable) process.exitCode = 1;
 }

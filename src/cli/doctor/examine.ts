@@ -14,6 +14,7 @@ import { type DirectLine, readingLine, trySsh } from '../../guard/direct.ts';
 import { parseApidoc } from '../../pve/schema/parse.ts';
 import { text } from '../../pve/values.ts';
 import { Service } from '../../tools/service.ts';
+import { UsageError } from '../flags.ts';
 import { about, type Finding } from './finding.ts';
 import { examineHost } from './hosts.ts';
 import { judgeTools, type ToolVerdict, toolReport } from './tools.ts';
@@ -140,7 +141,7 @@ export async function examine(env: Environment, clock: Clock, only?: string): Pr
     return { usable: false, findings: [verdict.failed('the server would not start', settings.message)], clusters: [] };
   const names = settings.clusters.map(({ name }) => name);
   if (only !== undefined && !names.includes(only))
-    throw new Error(`there is no cluster ${quote(only)}. The clusters are ${names.join(', ')}.`);
+    throw new UsageError(`there is no cluster ${quote(only)}. The clusters are ${names.join(', ')}.`);
   const state = examineState(new StateFolder(settings.stateDir));
   const around = { settings, clock, paused: state.status === 'warning' };
   const clusters = await Promise.all(

@@ -4,14 +4,13 @@ import { formatHost, type Host } from '../../core/hosts.ts';
 import type { ClusterSettings } from '../../core/settings.ts';
 import { plural, shellWord } from '../../core/text.ts';
 import { certificateOf, readingLine } from '../../guard/direct.ts';
+import { NEWEST_MAJOR, OLDEST_MAJOR, readVersion } from '../../ops/version.ts';
 import { type Certificate, connectionRemedy } from '../../pve/certificate.ts';
 import { ApiFailure } from '../../pve/errors.ts';
-import { OLDEST_MAJOR, readVersion } from '../setup/survey.ts';
 import { about, type Finding } from './finding.ts';
 
 const DAY_MS = 86_400_000;
 const EXPIRY_NOTICE_DAYS = 30;
-const NEWEST_MAJOR = 9;
 
 /** Setup can mend a cluster of the config file, but not the one that the environment gives. */
 function setupLine({ name }: ClusterSettings, host: Host): string | undefined {

@@ -1,5 +1,5 @@
-import { styleText } from 'node:util';
 import { stripTerminalEscapes } from '../../core/text.ts';
+import { type Paint, wrap } from '../terminal.ts';
 import type { ClusterReport, Report } from './examine.ts';
 import type { Finding } from './finding.ts';
 import type { ToolVerdict } from './tools.ts';
@@ -29,16 +29,6 @@ function findingRow({ check, at, status, detail, fix }: Finding): Row {
   return { status, lines: [`${check.padEnd(9)}${at ? `${at}: ` : ''}${detail}`], fix };
 }
 
-function wrapped(words: string[]): string[] {
-  const lines: string[] = [];
-  for (const word of words) {
-    const last = lines.at(-1);
-    if (last && `${INDENT}${last} ${word}`.length <= WIDTH) lines[lines.length - 1] = `${last} ${word}`;
-    else lines.push(word);
-  }
-  return lines;
-}
-
 /** One row for the tools that share a verdict. */
 function toolRows(tools: ToolVerdict[]): Row[] {
   const groups = new Map<string, ToolVerdict[]>();
@@ -51,7 +41,8 @@ function toolRows(tools: ToolVerdict[]): Row[] {
       const [first] = group;
       if (first?.status !== status) return [];
       const names = group.map(({ name }) => name);
-      return { status, lines: wrapped([...(first.detail ? [`${first.detail}:`] : []), ...names]), fix: first.fix };
+      const words = [...(first.detail ? [`${first.detail}:`] : []), ...names];
+      return { status, lines: wrap(words.join(' '), WIDTH - INDENT.length), fix: first.fix };
     }),
   );
 }
@@ -63,9 +54,7 @@ function conclusion({ usable, findings, clusters }: Report): string {
   return all.some(({ fix }) => fix) ? 'Usable, but see the fixes above.' : 'Ready.';
 }
 
-export function render(report: Report, coloured: boolean): string {
-  const paint = (style: Parameters<typeof styleText>[0], text: string): string =>
-    coloured ? styleText(style, text, { validateStream: false }) : text;
+export function render(report: Report, paint: Paint): string {
   const row = ({ status, lines, fix }: Row): string => {
     const body = [...lines, ...(fix ? `Fix: ${fix}`.split('\n') : [])].join(`\n${INDENT}`);
     return `  ${paint(COLOURS[status], status.padEnd(STATUS_WIDTH))}${stripTerminalEscapes(body)}\n`;

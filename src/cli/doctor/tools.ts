@@ -2,12 +2,12 @@ import * as z from 'zod';
 import type { ClusterSettings, Settings } from '../../core/settings.ts';
 import { some } from '../../core/text.ts';
 import type { Reader } from '../../guard/reader.ts';
+import { readVersion } from '../../ops/version.ts';
+import { addedBy, LEVELS, purposeOf } from '../../pve/levels.ts';
 import { grantLine } from '../../pve/privileges.ts';
 import { TOOLS } from '../../tools/catalog.ts';
 import type { Tool } from '../../tools/definition.ts';
 import { Service } from '../../tools/service.ts';
-import { addedBy, LEVELS, purposeOf } from '../setup/levels.ts';
-import { readVersion } from '../setup/survey.ts';
 import { about, type Finding } from './finding.ts';
 
 const AGENT = 'VM.GuestAgent.Unrestricted';

@@ -3,14 +3,15 @@ import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost } from '../../core/hosts.ts';
 import { administratorLine, type DirectLine, readingLine } from '../../guard/direct.ts';
+import { readVersion } from '../../ops/version.ts';
 import { ApiFailure } from '../../pve/errors.ts';
+import { type Purpose, purposeOf, userFor } from '../../pve/levels.ts';
 import type { Token } from './config-file.ts';
 import type { Contact } from './contact.ts';
 import type { Setup } from './context.ts';
 import { type Existing, planRights, readExisting, revokeLine, type Step, tokenStep } from './enrolment.ts';
-import { type Purpose, purposeOf, userFor } from './levels.ts';
 import { askAdministrator, askName, askPurpose, askToken } from './questions.ts';
-import { readVersion, type Survey, surveyCluster } from './survey.ts';
+import { type Survey, surveyCluster } from './survey.ts';
 
 const TIMEOUT_MS = 35_000;
 const LOGIN_TRIES = 3;

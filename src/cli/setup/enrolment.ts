@@ -2,9 +2,9 @@ import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, quote, shellWord, some } from '../../core/text.ts';
 import type { Reader } from '../../guard/reader.ts';
+import { type Grant, type Purpose, rightsFor, userFor } from '../../pve/levels.ts';
 import { type ApiRequest, path } from '../../pve/request.ts';
 import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
-import { type Grant, type Purpose, rightsFor, userFor } from './levels.ts';
 
 const COMMENT = 'Made by pve-mcp setup';
 

@@ -1,8 +1,8 @@
 import { formatHost } from '../../core/hosts.ts';
+import { purposeOf } from '../../pve/levels.ts';
 import type { Access } from './access.ts';
 import type { Contact } from './contact.ts';
 import type { Setup } from './context.ts';
-import { purposeOf } from './levels.ts';
 import type { Edits } from './toml-edit.ts';
 
 function oneOrList(items: string[]): string | string[] | undefined {

@@ -1,11 +1,10 @@
-import { parseArgs } from 'node:util';
-import { messageOf } from '../../core/errors.ts';
 import { type Host, parseHost } from '../../core/hosts.ts';
 import { parsePins } from '../../core/settings/connection.ts';
 import { TABLE_NAME } from '../../core/settings/file.ts';
 import { list, matching, oneOf } from '../../core/settings/values.ts';
+import { LEVEL_SUMMARIES, LEVELS, type Level } from '../../pve/levels.ts';
+import { flagValue, readFlags, UsageError } from '../flags.ts';
 import { CLIENTS, type ClientName } from './clients.ts';
-import { LEVEL_SUMMARIES, LEVELS, type Level } from './levels.ts';
 
 export const HELP = `pve-mcp setup: connect a Proxmox VE cluster, and print the configuration for your MCP client
 
@@ -76,10 +75,10 @@ export function parseName(text: string): string {
   return matching(TABLE_NAME, 'letters, digits, - and _')(text);
 }
 
-function readFlags(args: string[]): Record<string, string | boolean | undefined> {
+function flagsOf(args: string[]): Record<string, string | boolean | undefined> {
   const secret = args.map((arg) => /^--(password|token-secret)(=|$)/.exec(arg)?.[1]).find(Boolean);
   if (secret)
-    throw new Error(
+    throw new UsageError(
       `other users can read a command line, so there is no --${secret}. Use --${secret}-file, or be asked`,
     );
   const texts = ['host', 'fingerprint', 'name', 'level', 'pool', 'client', 'token-name', 'pve'];
@@ -87,31 +86,17 @@ function readFlags(args: string[]): Record<string, string | boolean | undefined>
     [...texts, ...METHOD_FLAGS.login, ...METHOD_FLAGS.token].map((name) => [name, { type: 'string' } as const]),
   );
   const on = { type: 'boolean' } as const;
-  try {
-    return parseArgs({
-      args,
-      options: { ...options, help: { ...on, short: 'h' }, yes: { ...on, short: 'y' }, 'dry-run': on, pveum: on },
-    }).values;
-  } catch (error) {
-    throw new Error(`${messageOf(error).split('. ')[0]}. See pve-mcp setup --help.`);
-  }
+  return readFlags('pve-mcp setup', args, { ...options, yes: { ...on, short: 'y' }, 'dry-run': on, pveum: on });
 }
 
 export function parseOptions(args: string[]): Options {
-  const flags = readFlags(args);
-  function read<T>(name: string, parse: (text: string) => T): T | undefined {
-    const value = flags[name];
-    try {
-      return typeof value === 'string' ? parse(value.trim()) : undefined;
-    } catch (error) {
-      throw new Error(`--${name} cannot be used: ${messageOf(error)}`);
-    }
-  }
+  const flags = flagsOf(args);
+  const read = <T>(name: string, parse: (text: string) => T): T | undefined => flagValue(name, flags[name], parse);
   const [first, second] = (['login', 'token', 'pveum'] as const).flatMap((method) => {
     const flag = METHOD_FLAGS[method].find((name) => name in flags);
     return flag ? { method, flag } : [];
   });
-  if (first && second) throw new Error(`--${first.flag} and --${second.flag} are two ways to a token. Choose one`);
+  if (first && second) throw new UsageError(`--${first.flag} and --${second.flag} are two ways to a token. Choose one`);
   return {
     help: 'help' in flags,
     host: read('host', parseHost),

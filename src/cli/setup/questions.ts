@@ -2,12 +2,12 @@ import { isIP } from 'node:net';
 import { messageOf } from '../../core/errors.ts';
 import { need, readTextFile } from '../../core/settings/source.ts';
 import { matching } from '../../core/settings/values.ts';
+import { LEVEL_SUMMARIES, LEVELS, type Purpose } from '../../pve/levels.ts';
 import type { Administrator } from '../../pve/personal-login.ts';
 import type { Token } from './config-file.ts';
 import type { Contact } from './contact.ts';
 import type { Setup } from './context.ts';
 import type { Question } from './dialogue.ts';
-import { LEVEL_SUMMARIES, LEVELS, type Purpose } from './levels.ts';
 import { parseName, parsePool, parseTokenId, parseUsername } from './options.ts';
 
 async function secretFrom(setup: Setup, file: string | undefined, question: Question<string>): Promise<string> {

@@ -6,6 +6,7 @@ import { systemClock } from '../../core/clock.ts';
 import { messageOf } from '../../core/errors.ts';
 import { configPath, readSettings } from '../../core/settings.ts';
 import { some } from '../../core/text.ts';
+import { purposeOf } from '../../pve/levels.ts';
 import { judgeTools, toolReport } from '../doctor/tools.ts';
 import { type Access, defaultTokenName, Lines, withGivenToken, withNewToken, withToken } from './access.ts';
 import { configurationFor, lastingNodePath } from './clients.ts';
@@ -15,10 +16,9 @@ import type { Setup } from './context.ts';
 import { unattended } from './dialogue.ts';
 import { pveumScript, revokeLine } from './enrolment.ts';
 import { entryEdits, isInUse } from './entry.ts';
-import { purposeOf } from './levels.ts';
 import { HELP, parseOptions } from './options.ts';
+import { prompting } from './prompts.ts';
 import { askPurpose } from './questions.ts';
-import { terminal } from './terminal.ts';
 
 async function printCommands(setup: Setup): Promise<void> {
   const { options, dialogue } = setup;
@@ -152,7 +152,7 @@ export async function setupCommand(args: string[]): Promise<void> {
   const options = parseOptions(args);
   if (options.help) return void stdout.write(HELP);
   const streams = { stdout: (out: string) => void stdout.write(out), stderr: (out: string) => void stderr.write(out) };
-  const dialogue = stdin.isTTY && stderr.isTTY ? terminal() : unattended(streams);
+  const dialogue = stdin.isTTY && stderr.isTTY ? prompting() : unattended(streams);
   const file = new ConfigFile(configPath(env));
   const script = realpathSync(process.argv[1] ?? '');
   await runSetup({ options, dialogue, file, env, clock: systemClock, stdin: () => text(stdin) }, script);

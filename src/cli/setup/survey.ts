@@ -5,10 +5,9 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host } from '../../core/hosts.ts';
 import { certificateOf } from '../../guard/direct.ts';
 import type { Reader } from '../../guard/reader.ts';
+import { OLDEST_MAJOR, readVersion } from '../../ops/version.ts';
 import { flag, maybe, text } from '../../pve/values.ts';
 import type { Contact } from './contact.ts';
-
-export const OLDEST_MAJOR = 8;
 
 const nodeRows = z.array(z.object({ node: text, ssl_fingerprint: maybe(text) }));
 const memberRows = z.array(z.object({ type: text, name: text, ip: maybe(text), local: maybe(flag) }));
@@ -24,11 +23,6 @@ export interface Survey {
   pins: string[];
   /** Other nodes that were not added to `hosts`. */
   leftOut: string[];
-}
-
-export async function readVersion(api: Reader): Promise<{ version: string; major: number }> {
-  const { version } = await api.get('/version', z.object({ version: text }));
-  return { version, major: Number.parseInt(version, 10) };
 }
 
 /** What the host shows, if it answers. */

@@ -1,9 +1,9 @@
 import { Failure } from '../../core/errors.ts';
 import { fileFields } from '../../ops/files/guest-file.ts';
 import type { Reply } from '../../tools/reply.ts';
+import { print, warn } from '../terminal.ts';
 import type { Session } from './session.ts';
 import { fitFor } from './streams.ts';
-import { print, warn } from './terminal.ts';
 
 export function isPageOfFile({ result }: Reply): boolean {
   return fileFields.safeParse(result).data?.content !== undefined;

@@ -1,8 +1,8 @@
 import { VERSION } from '../../core/version.ts';
 import type { JsonSchema } from '../../tools/json-schema.ts';
+import { painter, wrap } from '../terminal.ts';
 import { SWITCHES } from './arguments.ts';
 import { allCommands, type Command, dashed } from './commands.ts';
-import { painter, wrap } from './terminal.ts';
 import { forPeople } from './wording.ts';
 
 type Entry = [term: string, meaning: string];

@@ -1,6 +1,6 @@
 import { isRecord, parseJson } from '../../core/json.ts';
+import type { Paint, Style } from '../terminal.ts';
 import { commandLine, commandNamed } from './commands.ts';
-import type { Paint, Style } from './terminal.ts';
 
 const GAP = '  ';
 const LONG_TEXT = 30;

@@ -6,8 +6,8 @@ import { shellWord, some } from '../../core/text.ts';
 import type { Result } from '../../ops/operation.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import type { Reply } from '../../tools/reply.ts';
+import { painter, print, tell, warn } from '../terminal.ts';
 import { layOut } from './layout.ts';
-import { painter, print, tell, warn } from './terminal.ts';
 import { forPeople } from './wording.ts';
 
 const unfinished = z.object({

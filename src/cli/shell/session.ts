@@ -8,10 +8,10 @@ import { withWarnings } from '../../ops/operation.ts';
 import type { Desk } from '../../tools/desk.ts';
 import type { Reply } from '../../tools/reply.ts';
 import { Service } from '../../tools/service.ts';
+import { tell } from '../terminal.ts';
 import { AFTER_SIGNAL } from './exit-codes.ts';
 import { ProgressBar } from './progress-bar.ts';
 import { askAtTerminal } from './prompt.ts';
-import { tell } from './terminal.ts';
 
 /** The longest wait of one call. */
 const TURN_SECONDS = 3600;

@@ -4,6 +4,7 @@ import { readSettings, SettingsError } from '../../core/settings.ts';
 import { didYouMean, quote } from '../../core/text.ts';
 import { sentOverSsh } from '../../ops/exec/ssh-command.ts';
 import type { Reply } from '../../tools/reply.ts';
+import { ClosedPipe, print, tell, warn } from '../terminal.ts';
 import { type Invocation, parseWords } from './arguments.ts';
 import { COMMAND_NAMES, type Command, commandNamed } from './commands.ts';
 import { AFTER_SIGNAL, exitCodeOf, failureExitCode, NOT_THE_PROGRAMS } from './exit-codes.ts';
@@ -13,7 +14,6 @@ import { keepPicture, showFailure, showHowToGoOn, showResult, showUnconfirmed, s
 import { Session } from './session.ts';
 import { argumentsFromStdin } from './stdin.ts';
 import { passThrough, programExitCode } from './streams.ts';
-import { ClosedPipe, print, surviveClosedStreams, tell, warn } from './terminal.ts';
 
 /** A person wants the whole list; only a model needs it in pages. */
 const DEFAULTS: Record<string, object> = { list: { limit: 1_000_000 } };
@@ -102,6 +102,5 @@ async function run(name: string | undefined, words: string[]): Promise<number> {
 
 /** Runs a tool from the command line. With no name, shows the main help. */
 export async function shellCommand(name: string | undefined, words: string[]): Promise<void> {
-  surviveClosedStreams();
   process.exitCode = await run(name, words);
 }

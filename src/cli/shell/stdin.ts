@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { Failure } from '../../core/errors.ts';
 import { MAX_FILE_BYTES } from '../../ops/files/write.ts';
+import { tell } from '../terminal.ts';
 import type { Invocation } from './arguments.ts';
 import type { Command } from './commands.ts';
-import { tell } from './terminal.ts';
 
 /** Room for the largest file, as base64 in lines. */
 const MAX_BYTES = 2 * MAX_FILE_BYTES;

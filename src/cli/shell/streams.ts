@@ -15,9 +15,9 @@ import { label } from '../../ops/guest.ts';
 import type { JobRecord } from '../../ops/jobs/record.ts';
 import type { Result } from '../../ops/operation.ts';
 import { OUTPUT_CUT } from '../../tools/command-output.ts';
+import { print, tell, warn } from '../terminal.ts';
 import { AFTER_SIGNAL, NOT_THE_PROGRAMS } from './exit-codes.ts';
 import { showWarnings } from './present.ts';
-import { print, tell, warn } from './terminal.ts';
 
 type StreamName = 'stdout' | 'stderr';
 

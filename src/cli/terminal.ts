@@ -1,5 +1,5 @@
 import { styleText } from 'node:util';
-import { systemCode } from '../../core/errors.ts';
+import { systemCode } from '../core/errors.ts';
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 export type Paint = (style: Style, text: string) => string;
@@ -14,11 +14,6 @@ export function isSmartTerminal(stream: NodeJS.WriteStream): boolean {
 export function painter(stream: NodeJS.WriteStream): Paint {
   const coloured = isSmartTerminal(stream) && !process.env.NO_COLOR;
   return (style, text) => (coloured ? styleText(style, text, { validateStream: false }) : text);
-}
-
-/** Write errors reach `print`; without a listener they would also crash the process. */
-export function surviveClosedStreams(): void {
-  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 }
 
 export function print(data: string | Buffer): Promise<void> {

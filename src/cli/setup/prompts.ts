@@ -14,7 +14,7 @@ async function answer<T>(prompt: Promise<T | typeof prompts.CANCEL_SYMBOL>): Pro
 }
 
 /** Asks on stderr, so that stdout holds only what is to be copied. */
-export function terminal(): Dialogue {
+export function prompting(): Dialogue {
   const to = { output: process.stderr };
   prompts.intro('pve-mcp setup', to);
   return {
