@@ -1,14 +1,18 @@
+import { join } from 'node:path';
 import * as z from 'zod';
 import type { Clock } from '../core/clock.ts';
-import { mapStrings } from '../core/json.ts';
+import { mapStrings, parseJson } from '../core/json.ts';
 import { newId, type StateFolder } from '../core/state-folder.ts';
 import { clip } from '../core/text.ts';
 import { formatTime } from '../core/units.ts';
 import { approval } from './approval.ts';
+import { linesBackwards } from './journal-file.ts';
 import type { Redactor } from './redaction.ts';
 
 const FORMAT = 1;
 const LONGEST_VALUE = 16_000;
+/** How much of the journal `newest` gives. */
+const NEWEST_CHARACTERS = 8_000_000;
 
 const journalEvent = z.discriminatedUnion('event', [
   z.object({
@@ -81,18 +85,23 @@ export interface JournalSetting {
   echo(line: string): void;
 }
 
-/** What was changed or refused. One file for each process, so that no two write to one. docs/security.md gives the format. */
+function newestFirst(a: JournalRecord, b: JournalRecord): number {
+  return Number(a.time < b.time) - Number(a.time > b.time);
+}
+
+/** What was changed or refused. No two processes write to one file. docs/security.md gives the format. */
 export class Journal {
-  readonly #file: string;
+  readonly #id = newId();
+  #began: string;
 
   constructor(private readonly setting: JournalSetting) {
-    this.#file = `journal/${formatTime(setting.clock.now()).replaceAll(':', '')}-${newId()}.jsonl`;
+    this.#began = formatTime(setting.clock.now());
   }
 
   /** Throws unless the record is on disk. For what is about to be done. */
   intend(by: Author, event: JournalEvent): void {
     const record = this.#record(by, event);
-    this.setting.state.appendLine(this.#file, record, true);
+    this.setting.state.appendLine(this.#file(), record, true);
     this.setting.echo(JSON.stringify(record));
   }
 
@@ -101,27 +110,75 @@ export class Journal {
     const record = this.#record(by, event);
     this.setting.echo(JSON.stringify(record));
     try {
-      this.setting.state.appendLine(this.#file, record);
+      this.setting.state.appendLine(this.#file(), record);
     } catch {
       // It has gone to the echo, and the next intent will be refused.
     }
   }
 
-  /** This cluster's records from all processes, oldest first; with `change`, only that one's. */
-  read(change?: string): JournalRecord[] {
-    const { state, hosts } = this.setting;
-    const files = state
-      .list('journal')
-      .filter((name) => name.endsWith('.jsonl'))
-      .sort();
-    return files
-      .flatMap((name) => state.readLines(`journal/${name}`, change))
-      .flatMap((line) => journalRecord.safeParse(line).data ?? [])
-      .filter(
-        (record) =>
-          record.hosts.some((host) => hosts.includes(host)) && (change === undefined || record.change === change),
-      )
-      .sort((a, b) => a.time.localeCompare(b.time));
+  /** One change's records from all processes, oldest first. */
+  read(change: string): JournalRecord[] {
+    return this.search(change, (record) => record.change === change);
+  }
+
+  /** The wanted records, oldest first. Only lines that hold `mention` are parsed. */
+  search(mention: string, isWanted: (record: JournalRecord) => boolean): JournalRecord[] {
+    const found: JournalRecord[] = [];
+    for (const file of this.#files())
+      for (const { record } of this.#backwards(file, mention)) if (isWanted(record)) found.push(record);
+    return found.sort(newestFirst).reverse();
+  }
+
+  /** The latest records of these events, oldest first. `cutAt` is the time of the last one that did not fit. */
+  newest(events: readonly JournalEvent['event'][]): { records: JournalRecord[]; cutAt?: string } {
+    const kept: { record: JournalRecord; size: number }[] = [];
+    let characters = 0;
+    let cutAt: string | undefined;
+    const trim = (): void => {
+      kept.sort((a, b) => newestFirst(a.record, b.record));
+      while (characters > NEWEST_CHARACTERS) {
+        const oldest = kept.pop();
+        characters -= oldest?.size ?? characters;
+        cutAt = oldest?.record.time;
+      }
+    };
+    for (const file of this.#files()) {
+      for (const entry of this.#backwards(file, '')) {
+        if (cutAt !== undefined && entry.record.time <= cutAt) break;
+        if (!events.includes(entry.record.event)) continue;
+        kept.push(entry);
+        characters += entry.size;
+        if (characters > 1.25 * NEWEST_CHARACTERS) trim();
+      }
+    }
+    trim();
+    return { records: kept.map(({ record }) => record).reverse(), cutAt };
+  }
+
+  /** A new one each day, so that old ones can be archived while a server runs. */
+  #file(): string {
+    const now = formatTime(this.setting.clock.now());
+    if (!this.#began.startsWith(now.slice(0, 10))) this.#began = now;
+    return `journal/${this.#began.replaceAll(':', '')}-${this.#id}.jsonl`;
+  }
+
+  /** The one that was begun last comes first. */
+  #files(): string[] {
+    const { state } = this.setting;
+    const names = state.list('journal').filter((name) => name.endsWith('.jsonl'));
+    return names
+      .sort()
+      .reverse()
+      .map((name) => join(state.root, 'journal', name));
+  }
+
+  /** This cluster's records in a file. A line torn by a crash is left out. */
+  *#backwards(file: string, mention: string): Generator<{ record: JournalRecord; size: number }> {
+    const { hosts } = this.setting;
+    for (const line of linesBackwards(file, mention)) {
+      const record = hosts.some((host) => line.includes(host)) && journalRecord.safeParse(parseJson(line)).data;
+      if (record && record.hosts.some((host) => hosts.includes(host))) yield { record, size: line.length };
+    }
   }
 
   #record({ caller, tool, change }: Author, event: JournalEvent): unknown {

@@ -8,7 +8,7 @@ import type { RecentChanges } from './recent-changes.ts';
 export interface Context {
   readonly caller: string;
   readonly api: Api;
-  readonly journal: Pick<Journal, 'read'>;
+  readonly journal: Pick<Journal, 'read' | 'search' | 'newest'>;
   readonly clock: Clock;
   readonly signal: AbortSignal;
   readonly recent: RecentChanges;

@@ -106,11 +106,8 @@ function refuseOthersCommand({ journal, caller }: Context, request: ApiRequest):
   const { address, params } = judge(request);
   const pid = Number(params.text('pid'));
   const start = journal
-    .read()
-    .findLast(
-      (record) =>
-        record.event === 'reply' && record.pid === pid && record.path.endsWith(`/${address?.vmid}/agent/exec`),
-    );
+    .search(`/${address?.vmid}/agent/exec"`, (record) => record.event === 'reply' && record.pid === pid)
+    .at(-1);
   if (start && start.caller !== caller)
     throw new Failure(
       'denied',

@@ -1,6 +1,8 @@
 import { appendFileSync, mkdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { linesBackwards } from '../../src/guard/journal-file.ts';
 import { startLab } from '../support/lab.ts';
 import { allStored, filesIn, journalOf } from '../support/state-files.ts';
 
@@ -60,6 +62,48 @@ test('each process has its own file, and a torn line harms no other', async () =
   expect((await ok('pve_list', { kind: 'changes' })).items).toMatchObject(
     [210, 130, 120].map((vmid) => ({ guests: [vmid], outcome: 'done' })),
   );
+});
+
+test('a new day begins a new file, and a change is found in any', async () => {
+  const { ok, clock, sim, stateDir } = await startLab();
+  const { change } = await ok('pve_power', { vmid: 120, action: 'stop' });
+  await clock.pass(86_400_000);
+  await ok('pve_undo', { change });
+  expect(sim.guest(120).state).toBe('running');
+  expect(filesIn(join(stateDir, 'journal'))).toHaveLength(2);
+});
+
+test('of a long journal the newest changes are listed, whatever their file, and older ones can be undone', async () => {
+  const { ok, clock, sim, stateDir } = await startLab();
+  const { change } = await ok('pve_power', { vmid: 120, action: 'stop' });
+  const [call] = journalOf(stateDir);
+  const timeOf = (second: number) => new Date(clock.now() + 1000 * second).toISOString();
+  const line = (second: number) =>
+    `${JSON.stringify({ ...call, change: `c${second}`, time: timeOf(second), args: 'x'.repeat(15_000) })}\n`;
+  const seconds = Array.from({ length: 1500 }, (_, index) => index + 1);
+  for (const [parity, name] of ['0-begun-long-ago', '9-begun-last'].entries()) {
+    const lines = seconds.filter((second) => second % 2 === parity).map(line);
+    writeFileSync(join(stateDir, 'journal', `${name}.jsonl`), lines.join(''));
+  }
+
+  const { items, total, warnings } = await ok('pve_list', { kind: 'changes', limit: 3 });
+  expect(items).toMatchObject([{ change: 'c1500' }, { change: 'c1499' }, { change: 'c1498' }]);
+  expect(total).toBeGreaterThan(500);
+  expect(warnings).toEqual([expect.stringContaining(`only the changes after ${timeOf(1500 - total)} were read`)]);
+  await ok('pve_undo', { change });
+  expect(sim.guest(120).state).toBe('running');
+});
+
+test('a file is read backwards line for line, wherever its pieces end', async () => {
+  const file = join((await startLab()).stateDir, 'lines');
+  const lengths = fc.array(fc.oneof(fc.nat(3), fc.integer({ min: 21_843, max: 21_847 }), fc.nat(70_000)));
+  const check = fc.property(lengths, fc.constantFrom('', '€1'), (counts, mention) => {
+    const lines = counts.map((count, index) => '€'.repeat(count) + (index % 3 || ''));
+    writeFileSync(file, lines.join('\n'));
+    const wanted = lines.filter((line) => line && line.includes(mention)).reverse();
+    return JSON.stringify([...linesBackwards(file, mention)]) === JSON.stringify(wanted);
+  });
+  fc.assert(check, { seed: 1, numRuns: 40 });
 });
 
 test('a change that cannot be journalled is refused, also in the middle of a job', async () => {

@@ -30,7 +30,9 @@ function withoutDetails(row: ChangeRow): ChangeRow {
 export async function listChanges(context: Context, { select, node }: ListQuery): Promise<Listing> {
   const rows: ChangeRow[] = [];
   const byChange = new Map<string | undefined, ChangeRow>();
-  for (const record of context.journal.read()) {
+  const { records, cutAt } = context.journal.newest(['call', 'refusal', 'outcome', 'undo']);
+  if (cutAt) context.warn(`only the changes after ${cutAt} were read. Older ones are in journal/ in the state folder.`);
+  for (const record of records) {
     const row = byChange.get(record.change);
     if (record.event === 'refusal') {
       rows.push({ ...rowOf(record), outcome: 'refused', error: clip(record.error, 200) });

@@ -2,6 +2,7 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
 import { identityOf, isSameGuest } from '../../guard/guest-facts.ts';
+import type { JournalRecord } from '../../guard/journal.ts';
 import { leftOutOfBackup } from '../../pve/backup-config.ts';
 import { type Disk, disksOf, type GuestConfig, macsOf } from '../../pve/guest-config.ts';
 import { parseProperties } from '../../pve/property-string.ts';
@@ -34,7 +35,9 @@ export async function findTwin(
   except?: number,
 ): Promise<ListedGuest | undefined> {
   const macs = macsOf(config);
-  const restored = pastRestores(context.journal.read()).filter(({ source, newMacs }) => source === vmid && !newMacs);
+  const keptItsMacs = (record: JournalRecord): boolean =>
+    pastRestores([record]).some(({ source, newMacs }) => source === vmid && !newMacs);
+  const restored = pastRestores(context.journal.search(':backup/', keptItsMacs));
   const suspects = guests.filter((guest) => restored.some((past) => past.vmid === guest.vmid));
   for (const guest of suspects.filter((suspect) => suspect.vmid !== except && macs.length > 0)) {
     const now = await attempt(readConfig(context, guest));

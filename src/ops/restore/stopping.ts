@@ -12,7 +12,8 @@ function restoreOf(
 ): { vmid: number; node: string; overwrites?: boolean } | undefined {
   const { type = '', id, node = '' } = parseUpid(upid) ?? {};
   if (!/^(qm|vz)restore$/.test(type)) return undefined;
-  const author = change ?? journal.read().find((record) => record.event === 'reply' && record.task === upid)?.change;
+  const author =
+    change ?? journal.search(`:${type}:`, (record) => record.event === 'reply' && record.task === upid)[0]?.change;
   const sent = pastRestores(author ? journal.read(author) : []).findLast(({ vmid }) => vmid === Number(id));
   return { vmid: Number(id), node, overwrites: sent?.overwrites };
 }
