@@ -17,7 +17,7 @@ export function fenced(text: string): string {
 
 const perSecond = (bytes: number): string => `${formatSize(bytes)}/s`;
 
-/** Results hold plain numbers; text shows these fields with units. */
+/** Results hold plain numbers; text shows these fields with units. No config key belongs here: those keep Proxmox's. */
 const UNITS: Record<string, (value: number) => string> = {
   mem: formatSize,
   maxmem: formatSize,
@@ -27,8 +27,7 @@ const UNITS: Record<string, (value: number) => string> = {
   used: formatSize,
   avail: formatSize,
   total: formatSize,
-  swap: formatSize,
-  maxswap: formatSize,
+
   uptime: formatDuration,
   age: formatDuration,
   backup_age: formatDuration,

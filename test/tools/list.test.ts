@@ -46,6 +46,10 @@ test.each([
   [{ select: '!storage:local-*' }, [130]],
   [{ where: 'maxmem >= 2G state=running,paused tags!=db' }, [120]],
   [{ where: 'ostype=debian', fields: ['ostype'] }, [210, 9100]],
+  [{ where: 'memory>1G', fields: ['memory'] }, [120, 130, 9000]],
+  [{ where: 'memory=2G', fields: ['memory'] }, [120, 130, 9000]],
+  [{ where: 'memory<1024 swap=512M', fields: ['memory', 'swap'] }, [210, 9100]],
+  [{ sort: 'memory', fields: ['memory'] }, [210, 9100, 120, 130, 9000]],
   [{ sort: '-maxmem', limit: 3 }, [120, 130, 9000]],
   [{ sort: 'name', offset: 3 }, [9000, 120]],
   [{ sort: '-cores', fields: 'cores', limit: 2, offset: 3 }, [210, 9100]],
@@ -137,4 +141,11 @@ test('shows our own changes at once, also in another process and on a recycled i
     { name: 'new-guest', state: 'stopped' },
     { state: 'stopped' },
   ]);
+});
+
+test("config keys keep Proxmox's units, while a node's swap is in bytes", async () => {
+  const { call } = await startLab();
+  const { text } = await call('pve_list', { select: 'vmid:210', fields: ['memory', 'swap'] });
+  expect(text).toMatch(/\tmemory\tswap\n.*\t512\t512\n/);
+  expect((await call('pve_status', { node: 'oak' })).text).toMatch(/\tswap\tmaxswap\n.*\t0B\t8G\n/);
 });

@@ -3,7 +3,7 @@ import { didYouMean, quote } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
 import type { Context } from '../context.ts';
 import type { Inventory, ListedGuest } from '../inventory.ts';
-import { type Condition, holds } from './where.ts';
+import { type Condition, holds, textOf } from './where.ts';
 import { checkUnit, whyNoRow } from './where-checks.ts';
 
 export type Row = Record<string, unknown>;
@@ -63,8 +63,7 @@ export function byField(field: string, descending: boolean): (a: Row, b: Row) =>
   const collator = new Intl.Collator('en', { numeric: true });
   return ({ [field]: a }, { [field]: b }) => {
     if (a === undefined || b === undefined) return Number(a === undefined) - Number(b === undefined);
-    const order =
-      typeof a === 'number' && typeof b === 'number' ? a - b : collator.compare(JSON.stringify(a), JSON.stringify(b));
+    const order = typeof a === 'number' && typeof b === 'number' ? a - b : collator.compare(textOf(a), textOf(b));
     return descending ? -order : order;
   };
 }

@@ -12,6 +12,8 @@ export interface Condition {
 
 const DURATIONS = new Set(['age', 'backup_age', 'duration', 'uptime']);
 const TIMES = new Set(['time', 'next_run']);
+/** Config keys that Proxmox keeps in MiB. */
+const MEBIBYTES = new Set(['memory', 'swap', 'balloon']);
 
 /** Proxmox's and everyday words for a column's values. */
 const SYNONYMS = new Map([
@@ -45,7 +47,7 @@ function isDuring(value: string, time: string): boolean {
 function isEqual(column: string, value: string, cell: unknown): boolean {
   if (cell === undefined) return false;
   const text = textOf(cell);
-  if (globMatches(value, text) || cell === amountOf(column, value)) return true;
+  if (globMatches(value, text) || text === String(amountOf(column, value) ?? value)) return true;
   if (TIMES.has(column)) return isDuring(value, text);
   // Configs write flags as 0 and 1.
   return /^(true|false|0|1)$/.test(text) && truthOf(text) === truthOf(value);
@@ -55,7 +57,9 @@ function amountOf(column: string, value: string): number | undefined {
   // A bare 30 is too easily meant as days.
   if (DURATIONS.has(column)) return parseDuration(value);
   if (TIMES.has(column)) return parseTime(value);
-  return /^\d+(\.\d+)?%?$/.test(value) ? Number.parseFloat(value) : parseSize(value);
+  if (/^\d+(\.\d+)?%?$/.test(value)) return Number.parseFloat(value);
+  const bytes = parseSize(value);
+  return bytes && MEBIBYTES.has(column) ? bytes / 2 ** 20 : bytes;
 }
 
 /** Reads conditions such as `result=failed age<24h`, all of which must hold. */

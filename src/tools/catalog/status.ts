@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { some } from '../../core/text.ts';
+import { formatSize } from '../../core/units.ts';
 import { type ClusterStatus, clusterStatus, readStatus } from '../../ops/status.ts';
 import { type Call, defineReading } from '../definition.ts';
 import { eachCluster } from '../each-cluster.ts';
@@ -26,12 +27,17 @@ function serverLine({ login, effects, ...limits }: ClusterStatus['server']): str
   );
 }
 
+/** `table` cannot tell these bytes from a container's `swap`, which is in MiB. */
+function sizeOf(bytes: number | undefined): string | undefined {
+  return bytes === undefined ? undefined : formatSize(bytes);
+}
+
 function statusText(status: ClusterStatus): string {
   const { cluster, version = 'of unknown version', quorate, nodes, guests, storages = [], ha, ceph, server } = status;
   const quorum = quorate === undefined ? 'quorum unknown' : quorate ? 'quorate' : 'NO QUORUM';
   return [
     `${cluster ? `cluster ${cluster}, ` : ''}Proxmox VE ${version}, ${quorum}`,
-    table(nodes),
+    table(nodes.map((node) => ({ ...node, swap: sizeOf(node.swap), maxswap: sizeOf(node.maxswap) }))),
     `guests: ${counted(guests) || 'none seen'}`,
     storages.length > 0
       ? table(storages.map((row) => ({ ...row, avail: undefined, content: undefined })))
