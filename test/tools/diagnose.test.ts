@@ -324,6 +324,19 @@ test('a failure that was made good, is old or is of a console is no finding', as
   expect((await diagnose(lab)).findings).toMatchObject([{ check: 'tasks', fix: { args: { handle: upid } } }]);
 });
 
+test("a guest's diagnosis reads each task list once, and goes on past a job log that it cannot read", async () => {
+  const { ok, sim } = await startLab();
+  const job = { node: 'oak', type: 'vzdump', exitStatus: 'job errors' };
+  sim.addTask({ ...job, hoursAgo: 30, log: ['ERROR: Backup of VM 120 failed - no space'] });
+  for (const hoursAgo of [6, 5, 4, 3, 2, 1]) sim.addTask({ ...job, hoursAgo });
+  sim.fault({ path: /tasks\/.*\/log$/, effect: { status: 500, reason: 'unreadable' } });
+  const { findings, unchecked } = await ok('pve_diagnose', { vmid: 120 });
+  expect(findings).toMatchObject([{ check: 'tasks', evidence: [expect.stringContaining('no space')] }]);
+  expect(unchecked).toMatchObject([{ check: 'tasks', reason: expect.stringContaining('unreadable') }]);
+  const lists = sim.requests.map(({ path }) => path).filter((path) => path.endsWith('/tasks'));
+  expect(lists.sort()).toEqual(['ash', 'elm', 'oak'].map((node) => `/nodes/${node}/tasks`));
+});
+
 test("a guest's failure in a job over many is found, until a later job backs it up", async () => {
   const lab = await healthyLab();
   const job = (hoursAgo: number, exitStatus: string, line: string) =>

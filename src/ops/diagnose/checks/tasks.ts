@@ -6,18 +6,21 @@ import { parseUpid } from '../../../pve/upid.ts';
 import type { Context } from '../../context.ts';
 import { label } from '../../guest.ts';
 import type { ListedGuest } from '../../inventory.ts';
+import { byField } from '../../lists/listing.ts';
 import { type ListedTask, readTaskRows } from '../../lists/tasks.ts';
 import { parseWhere } from '../../lists/where.ts';
 import { pagedLines } from '../../logs.ts';
+import { orWarn } from '../../survey/gaps.ts';
 import { readTaskLog } from '../../tasks.ts';
 import { type Check, type Patient, shared } from '../check.ts';
-import type { Draft } from '../finding.ts';
+import { type Draft, selectorOf } from '../finding.ts';
 
 /** These fail whenever a browser tab closes. */
 export const CONSOLE_TASK = /^(vnc|spice|term)(proxy|shell)$/;
 export const START_TASK = /^(qm|vz|ha)start$/;
 const STOP_TASK = /^(qm|vz|ha)(stop|shutdown)$/;
 const MOST_JOB_LOGS = 60;
+const LOGS_AT_ONCE = 4;
 
 export type FailedTask = ListedTask & { guest?: ListedGuest };
 
@@ -49,22 +52,32 @@ function isMoot({ type, vmid, guest }: FailedTask): boolean {
   return START_TASK.test(type) ? guest.state === 'running' : STOP_TASK.test(type) && guest.state === 'stopped';
 }
 
-/** The work whose latest try failed, newest first. Every node is read, since a guest may have moved between tries. */
-export const liveFailures = shared(async (context, { live, guest: only }): Promise<FailedTask[]> => {
-  const { inventory } = live;
-  const rows = await readTaskRows(context, {
-    inventory,
-    guests: only ? [only] : [],
-    select: only && `vmid:${only.vmid}`,
-    where: parseWhere('age<3d'),
-  });
+/**
+ * Newest first. Every node is read, since a guest may have moved between tries. One guest's own node is read whole,
+ * since a backup job's task names no guest.
+ */
+const recentTasks = shared(async (context, { live: { inventory }, guest: only }): Promise<ListedTask[]> => {
+  const scope = { inventory, guests: [], where: parseWhere('age<3d') };
+  if (!only) return readTaskRows(context, scope);
+  const others = { ...inventory, nodes: inventory.nodes.filter(({ node }) => node !== only.node) };
+  const lists = await Promise.all([
+    readTaskRows(context, { ...scope, node: only.node }),
+    readTaskRows(context, { ...scope, inventory: others, guests: [only], select: selectorOf([only]) }),
+  ]);
+  return lists.flat().sort(byField('age', false));
+});
+
+/** The work whose latest try failed, newest first. */
+export const liveFailures = shared(async (context, patient): Promise<FailedTask[]> => {
+  const { live, guest: only } = patient;
+  const rows = (await recentTasks(context, patient)).filter(({ vmid }) => !only || vmid === only.vmid);
   const jobLines = await readJobLines(context, rows);
   const workOf = (task: ListedTask): string =>
     [task.type, task.vmid ?? [task.node, idOf(task), jobLines.get(task)]].join(' ');
   const ended = rows.filter(({ result, type }) => result !== 'running' && !CONSOLE_TASK.test(type));
   const latest = new Map(ended.toReversed().map((task) => [workOf(task), task]));
   const byId = new Map<number | undefined, ListedGuest>(
-    (only ? [only] : inventory.guests).map((guest) => [guest.vmid, guest]),
+    (only ? [only] : live.inventory.guests).map((guest) => [guest.vmid, guest]),
   );
   return ended
     .filter((task) => task.result === 'failed' && latest.get(workOf(task)) === task)
@@ -88,32 +101,40 @@ function subjectOf({ guest, vmid, node }: FailedTask): string {
   return vmid === undefined ? `node ${node}` : label(guest ?? { vmid });
 }
 
+/** The backup jobs since the guest's last backup alone, newest first, as far back as the oldest that failed. */
+function jobsInDoubt(rows: readonly ListedTask[], { vmid, node }: ListedGuest): ListedTask[] {
+  const backups = rows.filter((task) => task.node === node && task.type === 'vzdump' && task.result !== 'running');
+  // A backup of it alone is among `liveFailures`.
+  const alone = backups.findIndex((task) => task.vmid === vmid);
+  const jobs = backups.slice(0, alone < 0 ? undefined : alone).filter((task) => !idOf(task));
+  return jobs.slice(0, jobs.findLastIndex(({ result }) => result === 'failed') + 1).slice(0, MOST_JOB_LOGS);
+}
+
 /** A job over several guests names none in its task; only its log tells which of them failed. */
-async function failedInJob(context: Context, { live, guest }: Patient): Promise<Draft[]> {
-  if (!guest || live.guests.length === 0) return [];
-  const scope = { inventory: live.inventory, node: guest.node, guests: [], where: parseWhere('age<3d') };
-  const backups = (await readTaskRows(context, scope)).filter(
-    ({ type, result }) => type === 'vzdump' && result !== 'running',
-  );
-  for (const task of backups.slice(0, MOST_JOB_LOGS)) {
-    // A backup of it alone is among `liveFailures`.
-    if (task.vmid === guest.vmid) break;
-    if (idOf(task) || !backups.some((older) => older.result === 'failed' && (older.age ?? 0) >= (task.age ?? 0)))
-      continue;
-    const log = await readTaskLog(context, task.upid);
-    if (log.some((line) => line.includes(`Finished Backup of VM ${guest.vmid} `))) break;
-    const cause = log.find((line) => line.includes(`Backup of VM ${guest.vmid} failed`));
-    if (cause)
-      return [
-        {
-          severity: 'warning',
-          subject: label(guest),
-          problem: 'its backup failed, and has not succeeded since',
-          evidence: [`${formatDuration(task.age ?? 0)} ago: ${cause}`],
-          guests: [guest],
-          fix: { tool: 'pve_logs', args: { handle: task.upid } },
-        },
-      ];
+async function failedInJob(context: Context, patient: Patient): Promise<Draft[]> {
+  const { guest } = patient;
+  if (!guest) return [];
+  const jobs = jobsInDoubt(await recentTasks(context, patient), guest);
+  const ending = new RegExp(`Finished Backup of VM ${guest.vmid} |Backup of VM ${guest.vmid} failed`);
+  const readEnding = async (task: ListedTask): Promise<{ task: ListedTask; line?: string }> => {
+    const log = await orWarn(context, "a backup job's outcome", readTaskLog(context, task.upid));
+    return { task, line: log?.find((line) => ending.test(line)) };
+  };
+  // A few at a time, since the logs are long and the newest often settles it.
+  for (let at = 0; at < jobs.length; at += LOGS_AT_ONCE) {
+    const latest = (await Promise.all(jobs.slice(at, at + LOGS_AT_ONCE).map(readEnding))).find(({ line }) => line);
+    if (!latest?.line) continue;
+    if (latest.line.includes('Finished Backup')) return [];
+    return [
+      {
+        severity: 'warning',
+        subject: label(guest),
+        problem: 'its backup failed, and has not succeeded since',
+        evidence: [`${formatDuration(latest.task.age ?? 0)} ago: ${latest.line}`],
+        guests: [guest],
+        fix: { tool: 'pve_logs', args: { handle: latest.task.upid } },
+      },
+    ];
   }
   return [];
 }
