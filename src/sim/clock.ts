@@ -57,6 +57,13 @@ export const defaultTimings: Readonly<SimTimings> = {
   download: 3000,
 };
 
+export const DAY = 86_400_000;
+
+/** A length of time as task logs show it. */
+export function describeDuration(ms: number): string {
+  return new Date(ms).toISOString().slice(11, 19);
+}
+
 export function toSeconds(ms: number): number {
   return Math.floor(ms / 1000);
 }

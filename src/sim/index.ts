@@ -1,14 +1,8 @@
-export type { SimClock, SimTimings } from './clock.ts';
+export type { SimClock } from './clock.ts';
 export { PveError } from './errors.ts';
 export type { FaultEffect, SimFault, SimRequest } from './http/faults.ts';
-export type { Acl } from './model/access.ts';
-export type { BackupSpec, VolumeSpec } from './model/archives.ts';
-export type { CephCheck, SimUrl } from './model/cluster.ts';
 export type { GuestSpec } from './model/estate.ts';
-export type { ProgramResult, SimGuest, SimInterface, SimProgram, SimSnapshot } from './model/guest.ts';
-export type { SimNode } from './model/node.ts';
+export type { SimGuest } from './model/guest.ts';
 export type { SimState } from './model/state.ts';
-export type { SimFile, SimStorage, StorageSpec } from './model/storage.ts';
-export type { PastTask, SimTask, SimTaskFault } from './model/tasks.ts';
-export type { SimOptions, Simulator, TokenCredentials, UserCredentials } from './simulator.ts';
+export type { SimOptions, Simulator, TokenCredentials } from './simulator.ts';
 export { startSimulator } from './simulator.ts';

@@ -1,4 +1,5 @@
 import { X509Certificate } from 'node:crypto';
+import { DAY } from '../clock.ts';
 
 export interface Certificates {
   caPem: string;
@@ -7,7 +8,6 @@ export interface Certificates {
   fingerprint: string;
 }
 
-const DAY = 86_400_000;
 let cached: Promise<Certificates> | undefined;
 
 /** A cluster CA and one node certificate, made once per process. */

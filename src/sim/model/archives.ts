@@ -1,4 +1,4 @@
-import { toSeconds } from '../clock.ts';
+import { DAY, toSeconds } from '../clock.ts';
 import type { Cluster } from './cluster.ts';
 import { type GuestKind, nameOf, type SimGuest, systemOf } from './guest.ts';
 import { contentOf, storageIdOf } from './inventory.ts';
@@ -6,7 +6,6 @@ import { GIB } from './property-string.ts';
 import type { SimFile, SimStorage } from './storage.ts';
 import { formatOf, ownerOfVolume } from './volumes.ts';
 
-const DAY = 86_400_000;
 const EXTENSIONS: Record<string, string> = { zstd: '.zst', gzip: '.gz', lzo: '.lzo', 1: '.lzo' };
 
 export interface VolumeSpec extends Partial<Omit<SimFile, 'name'>> {

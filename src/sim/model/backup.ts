@@ -1,4 +1,4 @@
-import { toSeconds } from '../clock.ts';
+import { describeDuration, toSeconds } from '../clock.ts';
 import { fail, messageOf } from '../errors.ts';
 import { archiveOf } from './archives.ts';
 import { CLUSTER_NAME, type Cluster } from './cluster.ts';
@@ -133,9 +133,7 @@ async function backUp(run: BackupRun, guest: SimGuest): Promise<void> {
       `INFO: pruned ${expired.length} backup(s)${expired.length ? ' not covered by keep-retention policy' : ''}`,
     );
   }
-  worker.log(
-    `INFO: Finished Backup of VM ${vmid} (${new Date(cluster.now() - startedAt).toISOString().slice(11, 19)})`,
-  );
+  worker.log(`INFO: Finished Backup of VM ${vmid} (${describeDuration(cluster.now() - startedAt)})`);
 }
 
 async function copyGuest({ cluster, worker }: BackupRun, guest: SimGuest, restarts: boolean): Promise<void> {

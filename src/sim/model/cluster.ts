@@ -1,9 +1,9 @@
 import { defaultTimings, type SimClock, type SimTimings } from '../clock.ts';
 import type { ConsoleGrant } from '../console/grant.ts';
-import { fail } from '../errors.ts';
+import { fail, forbid } from '../errors.ts';
 import { Random } from '../random.ts';
 import { Access } from './access.ts';
-import { configFile, type GuestConfig, type GuestKind, type SimGuest } from './guest.ts';
+import { configFile, type GuestConfig, type GuestKind, label, type SimGuest } from './guest.ts';
 import { Locks, storageLock, type Waiter } from './locks.ts';
 import { leaseAddress } from './network.ts';
 import type { SimNode } from './node.ts';
@@ -89,6 +89,15 @@ export class Cluster {
 
   checkQuorum(): void {
     if (!this.quorate) fail('cluster not ready - no quorum?');
+  }
+
+  checkPool(pool: string | undefined): void {
+    if (pool && !this.pools.has(pool)) forbid(`pool '${pool}' does not exist`);
+  }
+
+  checkIdFree(vmid: number): void {
+    const holder = this.guests.get(vmid);
+    if (holder) fail(`${label(holder.kind)} ${vmid} already exists on node '${holder.node}'`);
   }
 
   node(name: string): SimNode {

@@ -1,3 +1,4 @@
+import { DAY } from '../clock.ts';
 import { addBackup, addVolume, type VolumeSpec } from './archives.ts';
 import type { Cluster } from './cluster.ts';
 import { type GuestConfig, type GuestKind, type GuestState, newGuest, type SimGuest } from './guest.ts';
@@ -6,7 +7,6 @@ import { GIB, MIB } from './property-string.ts';
 import { newStorage, type StorageSpec } from './storage.ts';
 import { asBase, newVolumeId } from './volumes.ts';
 
-const DAY = 86_400_000;
 const NODE_NAMES = ['oak', 'elm', 'ash'];
 const FIRST_EXTRA_VMID = 10_000;
 

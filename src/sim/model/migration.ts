@@ -1,4 +1,4 @@
-import { toSeconds } from '../clock.ts';
+import { describeDuration } from '../clock.ts';
 import { fail, messageOf } from '../errors.ts';
 import type { Cluster, GuestRef } from './cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, label, type SimGuest } from './guest.ts';
@@ -76,7 +76,7 @@ export async function migrate(
   const startedAt = cluster.now();
   const log: Log = (line) =>
     worker.log(`${new Date(cluster.now()).toISOString().slice(0, 19).replace('T', ' ')} ${line}`);
-  const duration = () => new Date(toSeconds(cluster.now() - startedAt) * 1000).toISOString().slice(11, 19);
+  const duration = () => describeDuration(cluster.now() - startedAt);
   let problem: string | undefined;
   try {
     problem = await cluster.locks.hold(guestLock(ref), worker, () =>

@@ -1,7 +1,6 @@
+import { DAY } from '../clock.ts';
 import type { GuestConfig } from './guest.ts';
 import { GIB } from './property-string.ts';
-
-const DAY = 86_400_000;
 
 export interface LogEntry {
   /** Milliseconds since the epoch. */

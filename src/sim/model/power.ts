@@ -2,7 +2,7 @@ import { fail } from '../errors.ts';
 import { ROOT } from './access.ts';
 import type { Cluster, GuestRef } from './cluster.ts';
 import { applyPending } from './config-change.ts';
-import { checkUnlocked, isRunning, isTemplate, newBoot, type SimGuest, taskType } from './guest.ts';
+import { checkUnlocked, isRunning, isTemplate, label, newBoot, type SimGuest, taskType } from './guest.ts';
 import { findVolume } from './inventory.ts';
 import { guestLock } from './locks.ts';
 import { nicsOf } from './network.ts';
@@ -53,7 +53,7 @@ export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: 
     const hibernated = guest.config.lock === 'suspended';
     if (isTemplate(guest)) fail(`you can't start a ${ref.kind === 'qemu' ? 'vm' : 'CT'} if it's a template`);
     if (!options.skiplock && !hibernated) checkUnlocked(guest);
-    if (isRunning(guest)) fail(`${ref.kind === 'qemu' ? 'VM' : 'CT'} ${ref.vmid} already running`);
+    if (isRunning(guest)) fail(`${label(ref.kind)} ${ref.vmid} already running`);
     for (const { storage, volid, role } of disksOf(guest.config)) {
       if (!storage || role === 'unused') continue;
       checkActive(cluster.storage(storage), ref.node);

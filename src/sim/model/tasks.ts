@@ -64,6 +64,10 @@ interface TaskHost {
   readonly timings: { fork: number };
 }
 
+export function isSuccess(exitStatus: string): boolean {
+  return /^(OK$|WARNINGS)/.test(exitStatus);
+}
+
 export class Tasks {
   /** Oldest first. */
   readonly all: SimTask[] = [];
@@ -97,12 +101,12 @@ export class Tasks {
   async awaitBriefly(task: SimTask, seconds: number | undefined, failurePrefix: string): Promise<string | null> {
     if (seconds) await Promise.race([this.ended(task), this.host.sleep(seconds * 1000)]);
     if (task.exitStatus === undefined) return task.upid;
-    return /^(OK$|WARNINGS)/.test(task.exitStatus) ? null : fail(failurePrefix + task.exitStatus);
+    return isSuccess(task.exitStatus) ? null : fail(failurePrefix + task.exitStatus);
   }
 
   addPast({ id = '', user = 'root@pam', exitStatus = 'OK', hoursAgo = 1, log = [], ...spec }: PastTask): SimTask {
     const task = this.register({ ...spec, id, user }, this.host.now() - hoursAgo * 3_600_000);
-    const last = /^(OK$|WARNINGS)/.test(exitStatus) ? `TASK ${exitStatus}` : `TASK ERROR: ${exitStatus}`;
+    const last = isSuccess(exitStatus) ? `TASK ${exitStatus}` : `TASK ERROR: ${exitStatus}`;
     return Object.assign(task, { exitStatus, endedAt: task.startedAt, log: [...log, last] });
   }
 

@@ -1,7 +1,7 @@
 import { flag, integer, nodeParam, oneOf, required, storageParam, text } from '../api/params.ts';
 import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { EDITING, editSettings, givenSettings } from '../api/settings.ts';
-import { fail, forbid, rejectParams, withPrefix } from '../errors.ts';
+import { fail, rejectParams, withPrefix } from '../errors.ts';
 import { includedGuests, runBackups } from '../model/backup.ts';
 import { type GuestConfig, nameOf } from '../model/guest.ts';
 import { checkVolumeAccess, contentOf, findVolume } from '../model/inventory.ts';
@@ -143,7 +143,7 @@ function checkJob(call: Call, options: GuestConfig, current = options): void {
   const { cluster, caller } = call;
   const before = current.storage ?? 'local';
   for (const storage of [options.storage ?? before, before]) caller.need(`/storage/${storage}`, 'Datastore.Allocate');
-  if (options.pool && !cluster.pools.has(String(options.pool))) forbid(`pool '${options.pool}' does not exist`);
+  cluster.checkPool(options.pool?.toString());
   if (options.pool) caller.need(`/pool/${options.pool}`, 'VM.Backup');
   checkOptions(call, options);
   cluster.checkQuorum();

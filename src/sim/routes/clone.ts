@@ -21,7 +21,6 @@ import {
   type GuestConfig,
   isRunning,
   isTemplate,
-  label,
   type SimGuest,
 } from '../model/guest.ts';
 import { guestLock } from '../model/locks.ts';
@@ -62,7 +61,7 @@ function otherNode({ node, params: { target } }: CloneCall): string | undefined 
 function checkDestination(call: CloneCall, needsImages: boolean): void {
   const { cluster, node, params } = call;
   const target = otherNode(call);
-  if (params.pool && !cluster.pools.has(params.pool)) forbid(`pool '${params.pool}' does not exist`);
+  cluster.checkPool(params.pool);
   if (target) cluster.node(target);
   if (params.storage) {
     const storage = checkEnabled(cluster.storage(params.storage), node);
@@ -204,8 +203,7 @@ const containerClone = route({
     return cluster.locks.hold(guestLock(ref), cluster, () => {
       const source = cluster.guest(ref);
       checkUnlocked(source);
-      const holder = cluster.guests.get(params.newid);
-      if (holder) fail(`${label(holder.kind)} ${holder.vmid} already exists on node '${holder.node}'`);
+      cluster.checkIdFree(params.newid);
       const full = isFull(call, source);
       const from = configAt(source, params.snapname);
       const copies = planContainerCopies(call, source, from, full);

@@ -3,7 +3,6 @@ import { onGuest, type Route, route, startTask } from '../api/route.ts';
 import { toSeconds } from '../clock.ts';
 import { ConsoleGrant } from '../console/grant.ts';
 import { fail, PveError } from '../errors.ts';
-import { configFile } from '../model/guest.ts';
 
 const PATH = '/nodes/{node}/qemu/{vmid}';
 const ACCEPT_MS = 10_000;
@@ -15,9 +14,7 @@ const proxy = route({
   permission: onGuest('VM.Console'),
   handle(call) {
     const { cluster, caller, node, vmid, params } = call;
-    const guest = cluster.guests.get(vmid);
-    if (guest?.kind !== 'qemu' || guest.node !== node)
-      return fail(`Configuration file '${configFile('qemu', node, vmid)}' does not exist`);
+    const guest = cluster.guest({ kind: 'qemu', node, vmid });
     // Version 8 takes the ticket itself for the password, unless asked for one.
     const password = cluster.version === 9 || params['generate-password'] ? cluster.random.hex(8) : undefined;
     const signed = `PVEVNC:${toSeconds(cluster.now()).toString(16).toUpperCase()}::${cluster.random.hex(40)}+/==`;

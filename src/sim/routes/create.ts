@@ -68,7 +68,7 @@ function checkRights({ cluster, caller, node, params }: CreateCall, { kind, give
   const { vmid, pool } = params;
   const viaPool = (privilege: string) => pool !== undefined && caller.can(`/pool/${pool}`, privilege);
   cluster.checkQuorum();
-  if (pool && !cluster.pools.has(pool)) forbid(`pool '${pool}' does not exist`);
+  cluster.checkPool(pool);
   if (params.storage) caller.need(`/storage/${params.storage}`, 'Datastore.AllocateSpace');
   if (params['ha-managed']) caller.need('/', 'Sys.Console');
   if (params.start && kind === 'qemu' && cluster.version === 9 && !viaPool('VM.PowerMgmt'))
@@ -88,15 +88,10 @@ function checkSource({ caller, params }: CreateCall, volid: string, content: str
   checkVolumeAccess(caller, volid, params.vmid);
 }
 
-function checkIdFree({ cluster, params }: CreateCall): void {
-  const holder = cluster.guests.get(params.vmid);
-  if (holder) fail(`${label(holder.kind)} ${holder.vmid} already exists on node '${holder.node}'`);
-}
-
 function takeId(call: CreateCall, { kind, overwrite }: Order): SimGuest {
   const { cluster, node } = call;
   const { vmid } = call.params;
-  if (!overwrite) checkIdFree(call);
+  if (!overwrite) cluster.checkIdFree(vmid);
   const guest = cluster.findGuest({ kind, node, vmid }) ?? newGuest(vmid, kind, node, {}, cluster.now());
   if (guest !== (cluster.guests.get(vmid) ?? guest)) {
     fail(`close (rename) atomic file '/etc/pve/${configFile(kind, node, vmid)}' failed: File exists`);
@@ -197,7 +192,7 @@ const container = route({
     }
     if (!restore && !given.unprivileged) delete given.unprivileged;
     const old = restore && params.force ? cluster.findGuest({ kind: 'lxc', node, vmid }) : undefined;
-    if (!old) checkIdFree(call);
+    if (!old) cluster.checkIdFree(vmid);
     else if (isRunning(old)) fail("can't overwrite running container");
     else checkUnprotected(old, `unable to restore CT ${vmid}`);
     if (params.password !== undefined && params.password.length < 5) {

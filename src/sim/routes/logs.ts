@@ -3,7 +3,7 @@ import { type Call, onGuest, onNode, Page, type Privilege, type Route, route } f
 import { toSeconds } from '../clock.ts';
 import { GUEST_KINDS } from '../model/guest.ts';
 import type { LogEntry } from '../model/node.ts';
-import type { SimTask } from '../model/tasks.ts';
+import { isSuccess, type SimTask } from '../model/tasks.ts';
 
 const DEFAULT_LIMIT = 50;
 const count = integer({ minimum: 0 });
@@ -16,10 +16,7 @@ function taskEvents(tasks: SimTask[]): { task: SimTask; at: number; msg: string;
       const { upid, startedAt, endedAt, exitStatus = '' } = task;
       const start = { task, at: startedAt, msg: `starting task ${upid}`, failed: false };
       if (endedAt === undefined) return [start];
-      return [
-        start,
-        { task, at: endedAt, msg: `end task ${upid} ${exitStatus}`, failed: !/^(OK|WARNINGS)/.test(exitStatus) },
-      ];
+      return [start, { task, at: endedAt, msg: `end task ${upid} ${exitStatus}`, failed: !isSuccess(exitStatus) }];
     })
     .sort((a, b) => a.at - b.at);
 }
