@@ -36,7 +36,5 @@ export function mapStringsExcept(
 export function mapStrings(value: unknown, change: (text: string) => string): unknown {
   if (typeof value === 'string') return change(value);
   if (Array.isArray(value)) return value.map((item) => mapStrings(item, change));
-  if (!isRecord(value)) return value;
-  const fields = Object.entries(value).filter(([, field]) => field !== undefined);
-  return Object.fromEntries(fields.map(([key, field]) => [key, mapStrings(field, change)]));
+  return isRecord(value) ? mapStringsExcept(value, change) : value;
 }

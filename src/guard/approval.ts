@@ -24,7 +24,7 @@ export const approval = z.object({
 export type Approval = z.infer<typeof approval>;
 
 /** Removing or setting up what the job itself has just made loses nothing and enters nobody's guest. */
-export function effectsGiven(judgement: Judgement, made: Made): Effect[] {
+function effectsGiven(judgement: Judgement, made: Made): Effect[] {
   const own = judgement.address && [...judgement.guests].every((vmid) => made.has(vmid));
   const isSetUp = own && (judgement.effects.has('write') || judgement.effects.has('destroy'));
   return [...judgement.effects].map((effect) =>
@@ -32,7 +32,7 @@ export function effectsGiven(judgement: Judgement, made: Made): Effect[] {
   );
 }
 
-export function concernOf(judgement: Judgement, effects: readonly Effect[]): string | undefined {
+function concernOf(judgement: Judgement, effects: readonly Effect[]): string | undefined {
   return (effects.includes('destroy') || judgement.grantsRights) && !judgement.unasked
     ? [judgement.rule, ...judgement.notes].join('; this ')
     : undefined;

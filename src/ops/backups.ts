@@ -39,7 +39,7 @@ export function restorableAs(volid: string, verified?: string): GuestAddress['ty
   return verified === 'failed' ? undefined : guestOfBackup(volid)?.type;
 }
 
-export function newestFirst(a: Backup, b: Backup): number {
+function newestFirst(a: Backup, b: Backup): number {
   return (b.ctime ?? 0) - (a.ctime ?? 0);
 }
 

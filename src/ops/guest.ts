@@ -85,6 +85,18 @@ export function readConfig({ api }: Context, guest: GuestAddress, snapshot?: str
   return api.get(guestPath(guest, '/config'), guestConfig, snapshot ? { snapshot } : { current: true });
 }
 
+const pendingRows = z.array(z.object({ key: text, pending: maybe(text), delete: maybe(text) }));
+
+/** The changes that wait for a restart, by key. */
+export async function readPending({ api }: Context, guest: GuestAddress): Promise<Record<string, string>> {
+  const rows = await api.get(guestPath(guest, '/pending'), pendingRows);
+  return Object.fromEntries(
+    rows.flatMap((row) =>
+      Number(row.delete) ? [[row.key, '(removed)']] : row.pending === undefined ? [] : [[row.key, row.pending]],
+    ),
+  );
+}
+
 const snapshotRows = z.array(
   z.object({
     name: text,

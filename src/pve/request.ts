@@ -28,6 +28,11 @@ export function guestPath({ node, type, vmid }: GuestAddress, rest = ''): string
   return path`/nodes/${node}/${API_KIND[type]}/${vmid}` + rest;
 }
 
+/** What HA calls a guest. */
+export function haId({ type, vmid }: GuestAddress): string {
+  return `${type === 'vm' ? 'vm' : 'ct'}:${vmid}`;
+}
+
 /** The parameters as Proxmox wants them: nothing undefined, booleans as 1 and 0. */
 export function wireParams(params: Params = {}): Record<string, string | number | readonly string[]> {
   return Object.fromEntries(

@@ -6,7 +6,7 @@ import type { Context } from '../ops/context.ts';
 import type { Waiter } from '../ops/jobs/waiting.ts';
 
 /** Below the 60 s at which most hosts drop a call. */
-export const DEFAULT_TIMEOUT_SECONDS = 45;
+const DEFAULT_TIMEOUT_SECONDS = 45;
 
 /** The name of a node, storage or snapshot. The form is checked but not advertised, since it costs tokens. */
 export function identifier(description: string): z.ZodOptional<z.ZodString> {

@@ -6,7 +6,7 @@ import { hasReason } from '../../pve/errors.ts';
 import { parseDisk } from '../../pve/guest-config.ts';
 import { isTrue } from '../../pve/values.ts';
 import { eachGuest, type GuestOperation } from '../each-guest.ts';
-import { type GuestSummary, guestSummary, label, readGuest, refuseLocked, summaryOf } from '../guest.ts';
+import { type GuestSummary, guestSummary, label, readGuest, readPending, refuseLocked, summaryOf } from '../guest.ts';
 import type { Job } from '../jobs/job.ts';
 import { write } from '../jobs/write.ts';
 import type { ApiStep } from '../operation.ts';
@@ -15,7 +15,7 @@ import { until } from '../until.ts';
 import { type Edit, edit, keysOf, requestFor, taskTypesOf, wordsFor } from './edits.ts';
 import { isSameSetting } from './merge.ts';
 import { asText, type ConfigureInput, planDisks, planSettings, planTemplate, shown } from './plan.ts';
-import { readPending, readSettings, type Settings } from './settings.ts';
+import { readSettings, type Settings } from './settings.ts';
 import { undoNotes } from './undo-notes.ts';
 
 export const configureFields = guestSummary.extend({

@@ -2,8 +2,7 @@ import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
-import { type ApiRequest, type GuestAddress, guestPath, path } from '../../pve/request.ts';
-import { haId } from './settings.ts';
+import { type ApiRequest, type GuestAddress, guestPath, haId, path } from '../../pve/request.ts';
 
 /** One write of `pve_configure`. */
 export const edit = z.discriminatedUnion('kind', [

@@ -1,17 +1,13 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { type GuestConfig, guestConfig } from '../../pve/guest-config.ts';
-import { type GuestAddress, guestPath, path } from '../../pve/request.ts';
+import { type GuestAddress, guestPath, haId, path } from '../../pve/request.ts';
 import { maybe, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { findById } from '../find-guest.ts';
 
 /** Settings by key, as text. `pool` and `ha` are ours: Proxmox keeps them outside the config. */
 export type Settings = Partial<Record<string, string>>;
-
-export function haId({ type, vmid }: GuestAddress): string {
-  return `${type === 'vm' ? 'vm' : 'ct'}:${vmid}`;
-}
 
 /** The state that HA is asked to hold the guest in, if it manages it. */
 async function readHaState({ api }: Context, guest: GuestAddress): Promise<string | undefined> {
@@ -36,16 +32,4 @@ export async function readSettings(
     config,
     settings: { ...Object.fromEntries(Object.entries(config).map(([key, value]) => [key, String(value)])), pool, ha },
   };
-}
-
-const pendingRows = z.array(z.object({ key: text, pending: maybe(text), delete: maybe(text) }));
-
-/** The changes that wait for a restart, by key. */
-export async function readPending({ api }: Context, guest: GuestAddress): Promise<Record<string, string>> {
-  const rows = await api.get(guestPath(guest, '/pending'), pendingRows);
-  return Object.fromEntries(
-    rows.flatMap((row) =>
-      Number(row.delete) ? [[row.key, '(removed)']] : row.pending === undefined ? [] : [[row.key, row.pending]],
-    ),
-  );
 }

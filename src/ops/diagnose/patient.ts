@@ -52,6 +52,11 @@ export async function admit(context: Context, { vmid, node }: Complaint): Promis
   return { inventory, live, guests, guest, deadline };
 }
 
+/** The nodes in question that answer. */
+export function liveNodes({ live }: Patient): Inventory['nodes'] {
+  return live.inventory.nodes.filter(({ node }) => node === (live.node ?? node));
+}
+
 /** The nodes in question that cannot be asked, each with the reason. */
 export function deadNodes({ inventory, live }: Patient): { node: string; why: string }[] {
   return inventory.nodes.flatMap(({ node }) => {

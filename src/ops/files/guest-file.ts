@@ -49,8 +49,6 @@ function decode(content: string, encoding: Encoding): Buffer {
   // Node would skip or replace what it cannot decode.
   if (encoding === 'base64' && (/[^A-Za-z0-9+/]/.test(given) || given.length % 4 === 1))
     throw invalid('content is not base64. For text, leave encoding out.');
-  if (/\p{Surrogate}/u.test(given))
-    throw invalid('content is not valid Unicode. Send such bytes with encoding base64.');
   return Buffer.from(given, encoding);
 }
 

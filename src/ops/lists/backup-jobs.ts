@@ -5,7 +5,7 @@ import { formatTime } from '../../core/units.ts';
 import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import type { ListedGuest } from '../inventory.ts';
-import { warnIfHidden } from '../survey/gaps.ts';
+import { orWarn, warnIfHidden } from '../survey/gaps.ts';
 import type { Listing, Scope } from './listing.ts';
 
 const jobs = z.array(
@@ -84,9 +84,14 @@ async function toJob(context: Context, job: Definition): Promise<BackupJob> {
   };
 }
 
-export async function readBackupJobs(context: Context): Promise<BackupJob[]> {
+async function readBackupJobs(context: Context): Promise<BackupJob[]> {
   const defined = await context.api.get('/cluster/backup', jobs);
   return Promise.all(defined.sort((a, b) => a.id.localeCompare(b.id)).map((job) => toJob(context, job)));
+}
+
+/** Nothing, with a warning, if they cannot be read. */
+export async function readEnabledJobs(context: Context): Promise<BackupJob[] | undefined> {
+  return (await orWarn(context, 'backup jobs', readBackupJobs(context)))?.filter(({ row }) => row.enabled);
 }
 
 export async function listBackupJobs(context: Context, { select, node, storage, guests }: Scope): Promise<Listing> {

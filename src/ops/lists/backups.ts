@@ -25,7 +25,7 @@ export interface BackupSurvey {
   isComplete(guest: Pick<ListedGuest, 'vmid' | 'node'>): boolean;
 }
 
-export async function readBackups(context: Context, scope: StorageScope): Promise<BackupSurvey> {
+export async function surveyBackups(context: Context, scope: StorageScope): Promise<BackupSurvey> {
   const { inventory } = scope;
   const { volumes, storages, unread, mayBeMore } = await readVolumes(context, scope, 'backups', ['backup']);
   const shows = await checkVisibility(context, { inventory, storages }, 'backups', {
@@ -48,7 +48,7 @@ export async function readBackups(context: Context, scope: StorageScope): Promis
   );
   return {
     rows: rows.sort(byField('age', false)),
-    isComplete: ({ vmid, node }) => !mayBeMore && shows(vmid) && unread.every((shelf) => (shelf.node ?? node) !== node),
+    isComplete: ({ vmid, node }) => !mayBeMore && shows(vmid) && unread.every((depot) => (depot.node ?? node) !== node),
   };
 }
 
@@ -57,7 +57,7 @@ export async function readBackupAges(
   context: Context,
   inventory: Inventory,
 ): Promise<(guest: ListedGuest) => NonNullable<Selectable['backupAge']>> {
-  const survey = await readBackups(context, { inventory });
+  const survey = await surveyBackups(context, { inventory });
   const newest = new Map(
     survey.rows.toReversed().map(({ vmid, volid, verified, age }) => [`${restorableAs(volid, verified)} ${vmid}`, age]),
   );
@@ -70,7 +70,7 @@ export async function readBackupAges(
 }
 
 export async function listBackups(context: Context, scope: Scope): Promise<Listing> {
-  const { rows } = await readBackups(context, scope);
+  const { rows } = await surveyBackups(context, scope);
   const isSelected = selectedBy(scope);
   // The backups of a destroyed guest are wanted most of all, and only an id can name it.
   const guestIds = new Set(scope.inventory.guests.map(({ vmid }) => vmid));

@@ -4,9 +4,8 @@ import { type Disk, disksOf, type GuestConfig, parseDisk } from '../../pve/guest
 import { path } from '../../pve/request.ts';
 import { numeric, text } from '../../pve/values.ts';
 import { volumeKey } from '../../pve/volume-id.ts';
-import { readPending } from '../configure/settings.ts';
 import type { Context } from '../context.ts';
-import { readConfig, readSnapshots } from '../guest.ts';
+import { readConfig, readPending, readSnapshots } from '../guest.ts';
 import type { ListedGuest } from '../inventory.ts';
 import { askGuests, sweepDeadline, warnOfHiddenGuests } from '../survey/gaps.ts';
 import { checkVisibility, readVolumes, type Volume } from '../survey/volumes.ts';
@@ -68,7 +67,7 @@ async function readHiddenHolds(context: Context, guest: ListedGuest, plain: read
  * The storages' volumes joined with the guests' configs, orphans first. Since people delete orphans, a volume is one
  * only when every guest that could hold it has been read.
  */
-export async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> {
+async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> {
   const { inventory } = scope;
   const deadline = sweepDeadline(context);
   const survey = await readVolumes(context, scope, 'disks', ['images', 'rootdir']);

@@ -9,9 +9,7 @@ import type { Listing, Scope } from './listing.ts';
 const pools = z.array(z.object({ poolid: text, comment: maybe(text) }));
 
 /** `running` and `maxmem` are absent if they are unknown for any member. */
-export type PoolRow = { pool: string; guests: number; running?: number; maxmem?: number; comment?: string };
-
-export async function readPoolRows(context: Context, { inventory, guests, select }: Scope): Promise<PoolRow[]> {
+export async function listPools(context: Context, { inventory, guests, select }: Scope): Promise<Listing> {
   const [defined] = await Promise.all([
     context.api.get('/pools', pools),
     warnIfHidden(context, 'pools', '/pool', ['Pool.Audit']),
@@ -28,9 +26,8 @@ export async function readPoolRows(context: Context, { inventory, guests, select
     };
     return { pool, guests: members.length, ...totals, comment: firstLine(comment) };
   });
-  return rows.filter((row) => !select || row.guests > 0).sort((a, b) => a.pool.localeCompare(b.pool));
-}
-
-export async function listPools(context: Context, scope: Scope): Promise<Listing> {
-  return { columns: ['pool', 'guests', 'running', 'maxmem', 'comment'], rows: await readPoolRows(context, scope) };
+  return {
+    columns: ['pool', 'guests', 'running', 'maxmem', 'comment'],
+    rows: rows.filter((row) => !select || row.guests > 0).sort((a, b) => a.pool.localeCompare(b.pool)),
+  };
 }

@@ -7,7 +7,7 @@ import { fanOut, summarise } from '../each-guest.ts';
 import { findGuest, nothingFound, selectGuests } from '../find-guest.ts';
 import { guestSummary, label, summaryOf } from '../guest.ts';
 import { checkNode, guestsNamed } from '../inventory.ts';
-import { readBackups } from '../lists/backups.ts';
+import { surveyBackups } from '../lists/backups.ts';
 import { checkGuestName } from '../new-guest.ts';
 import type { Operation, Plan } from '../operation.ts';
 import { nameIn } from '../own-guest.ts';
@@ -38,7 +38,7 @@ function checkInput({ backup, vmid, newid, name, overwrite, isolated }: RestoreI
 
 /** The ids, now free or of a guest whose name cannot be read, that have backups with this name in their notes. */
 async function idsNotedAs(context: Context, { inventory }: Survey, name: string): Promise<number[]> {
-  const { rows } = await readBackups(context, { inventory });
+  const { rows } = await surveyBackups(context, { inventory });
   const noted = rows.filter(
     (row) =>
       row.name === undefined &&

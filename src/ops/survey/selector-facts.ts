@@ -3,9 +3,9 @@ import { disksOf } from '../../pve/guest-config.ts';
 import type { Context } from '../context.ts';
 import { readConfig } from '../guest.ts';
 import type { Inventory, ListedGuest } from '../inventory.ts';
-import { readBackupJobs } from '../lists/backup-jobs.ts';
+import { readEnabledJobs } from '../lists/backup-jobs.ts';
 import { readBackupAges } from '../lists/backups.ts';
-import { askGuests, orWarn } from './gaps.ts';
+import { askGuests } from './gaps.ts';
 import { watchingNodes } from './node-watch.ts';
 
 type Facts = (guest: ListedGuest) => Pick<Selectable, 'storages' | 'backupAge' | 'backupJobs'>;
@@ -16,7 +16,7 @@ const READERS: [SelectorKey, FactReader][] = [
   [
     'backup_job',
     async (context) => {
-      const jobs = (await orWarn(context, 'backup jobs', readBackupJobs(context)))?.filter(({ row }) => row.enabled);
+      const jobs = await readEnabledJobs(context);
       return (guest) => ({ backupJobs: jobs && new Map(jobs.map(({ row, covers }) => [row.id, covers(guest)])) });
     },
   ],

@@ -67,19 +67,19 @@ const contentRows = z.array(
 );
 
 /** Where volumes are kept. A shared storage has no `node`. */
-export interface Shelf {
+export interface Depot {
   storage: string;
   node?: string;
 }
 
-export type Volume = z.infer<typeof contentRows>[number] & Shelf;
+export type Volume = z.infer<typeof contentRows>[number] & Depot;
 
 export interface VolumeSurvey {
   volumes: Volume[];
   /** The storages that can hold such volumes. */
   storages: DefinedStorage[];
   /** These could not be listed, and have been warned of. */
-  unread: Shelf[];
+  unread: Depot[];
   /** The login may not see every storage. */
   mayBeMore: boolean;
 }
@@ -95,23 +95,23 @@ export async function readVolumes(
   const storages = defined.storages.filter(
     ({ disabled, content }) => !disabled && content.some((type) => contents.includes(type)),
   );
-  const gaps = new Map<Shelf, Failure>();
+  const gaps = new Map<Depot, Failure>();
 
-  const list = async (shelf: Shelf, { content, nodes }: DefinedStorage): Promise<Volume[]> => {
+  const list = async (depot: Depot, { content, nodes }: DefinedStorage): Promise<Volume[]> => {
     const types = content.filter((type) => contents.includes(type));
     const filters = types.length > 1 && types.length === content.length ? [undefined] : types;
     const began = context.clock.now();
-    for (const node of shelf.node ? [shelf.node] : nodes) {
-      const where = path`/nodes/${node}/storage/${shelf.storage}/content`;
+    for (const node of depot.node ? [depot.node] : nodes) {
+      const where = path`/nodes/${node}/storage/${depot.storage}/content`;
       const listed = await fromNode(scope.inventory, node, () =>
         Promise.all(filters.map((type) => context.api.get(where, contentRows, { content: type }, SLOW_READ_MS))),
       );
       if (!(listed instanceof Failure)) {
-        gaps.delete(shelf);
-        const distinct = new Map(listed.flat().map((row) => [row.volid, { ...row, ...shelf }]));
+        gaps.delete(depot);
+        const distinct = new Map(listed.flat().map((row) => [row.volid, { ...row, ...depot }]));
         return [...distinct.values()].sort((a, b) => (a.volid < b.volid ? -1 : 1));
       }
-      gaps.set(shelf, listed);
+      gaps.set(depot, listed);
       // A storage that hangs would hang on the next node too.
       if (context.clock.now() - began >= SLOW_READ_MS) break;
     }
@@ -121,13 +121,13 @@ export async function readVolumes(
   const lists = await Promise.all(
     storages.flatMap((definition) => {
       const { storage, shared, nodes } = definition;
-      return (shared ? [{ storage }] : nodes.map((node) => ({ storage, node }))).map((shelf) =>
-        list(shelf, definition),
+      return (shared ? [{ storage }] : nodes.map((node) => ({ storage, node }))).map((depot) =>
+        list(depot, definition),
       );
     }),
   );
-  const nameOf = ({ storage, node }: Shelf): string => (node ? `${storage} on ${node}` : storage);
-  warnOfGaps(context, gaps, (shelves) => `${what} unknown in ${some(shelves.map(nameOf).sort())}`);
+  const nameOf = ({ storage, node }: Depot): string => (node ? `${storage} on ${node}` : storage);
+  warnOfGaps(context, gaps, (depots) => `${what} unknown in ${some(depots.map(nameOf).sort())}`);
   return { volumes: lists.flat(), storages, unread: [...gaps.keys()], mayBeMore: defined.mayBeMore };
 }
 

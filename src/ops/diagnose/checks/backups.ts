@@ -1,7 +1,6 @@
 import { formatDuration } from '../../../core/units.ts';
-import { readBackupJobs } from '../../lists/backup-jobs.ts';
+import { readEnabledJobs } from '../../lists/backup-jobs.ts';
 import { readBackupAges } from '../../lists/backups.ts';
-import { orWarn } from '../../survey/gaps.ts';
 import type { Check } from '../check.ts';
 import { type Draft, onGuests, selectorOf } from '../finding.ts';
 
@@ -19,7 +18,7 @@ export const backups: Check = {
     // `atLeast` is 0 wherever a newer backup may be hidden.
     const overdue = guests.filter((guest) => ageOf(guest).atLeast > RECENT_DAYS * 86_400);
     if (overdue.length === 0) return [];
-    const jobs = (await orWarn(context, 'backup jobs', readBackupJobs(context)))?.filter(({ row }) => row.enabled);
+    const jobs = await readEnabledJobs(context);
     const signs = overdue.map((guest) => {
       const age = ageOf(guest).atLeast;
       const newest = age === Infinity ? 'no backup exists' : `the newest is ${formatDuration(age)} old`;

@@ -1,10 +1,11 @@
 import { some } from '../../../core/text.ts';
+import { haId } from '../../../pve/request.ts';
 import { isOffline } from '../../inventory.ts';
 import { readCeph, readHa, readQuorum } from '../../status.ts';
 import { orWarn } from '../../survey/gaps.ts';
 import type { Check, Patient } from '../check.ts';
-import { type Draft, onGuests } from '../finding.ts';
-import { deadNodes } from '../patient.ts';
+import { type Draft, onGuests, type Sign } from '../finding.ts';
+import { deadNodes, liveNodes } from '../patient.ts';
 import { storagesInQuestion } from './storage.ts';
 
 export const quorum: Check = {
@@ -26,9 +27,9 @@ export const quorum: Check = {
   },
 };
 
-function unreportingNodes({ live }: Patient): Draft[] {
-  return live.inventory.nodes
-    .filter(({ node, state }) => state === 'unknown' && node === (live.node ?? node))
+function unreportingNodes(patient: Patient): Draft[] {
+  return liveNodes(patient)
+    .filter(({ state }) => state === 'unknown')
     .map(({ node }) => ({
       severity: 'warning',
       subject: `node ${node}`,
@@ -81,22 +82,22 @@ export const ceph: Check = {
 
 export const ha: Check = {
   name: 'ha',
-  async run(context, { live, guest: only }) {
-    const inState = (states: RegExp): { guest: (typeof live.guests)[number]; seen: string }[] =>
+  async run(context, patient) {
+    const { live, guest: only } = patient;
+    const inState = (states: RegExp): Sign[] =>
       live.guests.flatMap((guest) => (states.test(guest.ha ?? '') ? { guest, seen: `HA state ${guest.ha}` } : []));
     const status = only && !only.ha ? undefined : await orWarn(context, 'the HA managers', readHa(context));
     // The managers of dead nodes are silent for a reason that is already a finding.
     const managers = (status?.problems ?? []).filter((line) => {
       const [type, node = ''] = line.split(' ');
-      const isInQuestion = node === (live.node ?? node) && live.inventory.nodes.some((listed) => listed.node === node);
-      return type === 'lrm' ? isInQuestion : type !== 'service';
+      return type === 'lrm' ? liveNodes(patient).some((listed) => listed.node === node) : type !== 'service';
     });
     return [
-      ...onGuests(inState(/^error$/), (_, { type, vmid, node }) => ({
+      ...onGuests(inState(/^error$/), (_, first) => ({
         severity: 'critical',
         problem: 'HA has given up, and will not start or recover it',
-        fix: { tool: 'pve_logs', args: { node, service: 'pve-ha-lrm' } },
-        advice: `Remove the cause, then on a node, for each guest: ha-manager set ${type === 'vm' ? 'vm' : 'ct'}:${vmid} --state disabled (this stops it), and again with --state started.`,
+        fix: { tool: 'pve_logs', args: { node: first.node, service: 'pve-ha-lrm' } },
+        advice: `Remove the cause, then on a node, for each guest: ha-manager set ${haId(first)} --state disabled (this stops it), and again with --state started.`,
       })),
       ...onGuests(inState(/^(fence|recovery)$/), () => ({
         severity: 'critical',

@@ -5,13 +5,13 @@ import type { ListedGuest } from '../../inventory.ts';
 import { askGuests, askNodes, warnIfHidden } from '../../survey/gaps.ts';
 import { readTasks, type TaskRow } from '../../tasks.ts';
 import { atMost, type Check, type Patient, whole } from '../check.ts';
-import { onGuests, selectorOf, type ToolCall } from '../finding.ts';
+import { onGuests, type Sign, selectorOf, type ToolCall } from '../finding.ts';
 import { CONSOLE_TASK } from './tasks.ts';
 
 /** As many as `readTasks` gives. */
 const MOST_ACTIVE = 100;
 
-function inState(guests: readonly ListedGuest[], states: RegExp): { guest: ListedGuest; seen: string }[] {
+function inState(guests: readonly ListedGuest[], states: RegExp): Sign[] {
   return guests
     .filter(({ state }) => states.test(state))
     .map((guest) => ({ guest, seen: `state ${guest.state} on ${guest.node}` }));

@@ -4,6 +4,7 @@ import type { StatusFields } from '../../guest.ts';
 import type { ListedGuest } from '../../inventory.ts';
 import type { Check } from '../check.ts';
 import { type Draft, onGuests, percentOf, severityOfUse } from '../finding.ts';
+import { liveNodes } from '../patient.ts';
 
 const GUEST_PERCENT = 95;
 
@@ -25,8 +26,9 @@ function tight(guests: ListedGuest[], type: ListedGuest['type']): Draft[] {
 
 export const memory: Check = {
   name: 'memory',
-  run(context, { live }) {
-    const nodes = live.inventory.nodes.filter(({ node }) => node === (live.node ?? node));
+  run(context, patient) {
+    const { live } = patient;
+    const nodes = liveNodes(patient);
     const unknown = nodes.filter(({ figures }) => !figures.maxmem).map(({ node }) => node);
     if (unknown.length > 0)
       context.warn(

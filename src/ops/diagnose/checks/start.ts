@@ -1,9 +1,8 @@
 import { formatSize } from '../../../core/units.ts';
 import { type Disk, disksOf, type GuestConfig, numbered } from '../../../pve/guest-config.ts';
 import { volumeKey } from '../../../pve/volume-id.ts';
-import { readPending } from '../../configure/settings.ts';
 import type { Context } from '../../context.ts';
-import { label, readConfig } from '../../guest.ts';
+import { label, readConfig, readPending } from '../../guest.ts';
 import { freeMemoryOf, type ListedGuest } from '../../inventory.ts';
 import { readNetworkRows } from '../../lists/networks.ts';
 import { readStorages, storageNamed } from '../../storage.ts';

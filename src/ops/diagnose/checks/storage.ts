@@ -5,6 +5,7 @@ import { readConfig } from '../../guest.ts';
 import { type StorageRow, surveyStorages } from '../../lists/storages.ts';
 import { type Check, type Patient, shared } from '../check.ts';
 import { type Draft, percentOf, severityOfUse } from '../finding.ts';
+import { liveNodes } from '../patient.ts';
 
 /** For one guest, those that hold its disks. */
 export const storagesInQuestion = shared(async (context, { live, guest }): Promise<StorageRow[]> => {
@@ -47,10 +48,10 @@ function inactive(rows: StorageRow[]): Draft[] {
   }));
 }
 
-function fullRoots({ live }: Patient): Draft[] {
-  return live.inventory.nodes.flatMap(({ node, figures: { disk = 0, maxdisk = 0 } }) => {
+function fullRoots(patient: Patient): Draft[] {
+  return liveNodes(patient).flatMap(({ node, figures: { disk = 0, maxdisk = 0 } }) => {
     const percent = percentOf(disk, maxdisk);
-    const severity = node === (live.node ?? node) && severityOfUse(percent);
+    const severity = severityOfUse(percent);
     if (!severity) return [];
     return {
       severity,
