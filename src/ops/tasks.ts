@@ -80,7 +80,7 @@ function progressFromLog(context: Context, upid: string, doing: string): () => P
   return async () => {
     const now = context.clock.now();
     if (now < due || !(await watch.mayReadLog(context))) return;
-    due = now + Math.max(1000, Math.min(10_000, (now - began) / 4), watch.logPauseMs);
+    due = now + Math.max(1000, Math.min(15_000, (now - began) / 4), watch.logPauseMs);
     const lines = await attempt(readTaskLog(context, upid, linesRead));
     if (lines instanceof Failure) return;
     linesRead += lines.length;
