@@ -102,7 +102,7 @@ function toGuest(row: Resource, type: 'vm' | 'container', status: StatusFields |
     name,
     node: row.node ?? '',
     type,
-    state: status ? powerStateOf({ ...status, lock: row.lock }) : 'unknown',
+    state: status ? powerStateOf({ status: status.status, qmpstatus: status.qmpstatus, lock: row.lock }) : 'unknown',
     template: name === undefined ? undefined : (template ?? false),
     tags: splitList(row.tags),
     pool: row.pool,

@@ -44,7 +44,7 @@ test('it starts with at most 560 kB of code', () => {
 });
 
 test('a search with a cached index loads neither the library that builds it nor the operations on guests', () => {
-  const { sources } = loadedWith('src/tools/catalog/api-search.ts');
+  const { sources } = loadedWith('tool:./catalog/api-search.ts', 'src/pve/schema/search.ts');
   expect(sources.filter((source) => /minisearch|ops\/(find-guest|inventory)/.test(source))).toEqual([]);
 });
 

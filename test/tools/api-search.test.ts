@@ -38,11 +38,13 @@ test('the next process searches the cached index alone, and builds a damaged one
   const { ok, sim, connect, stateDir } = await startLab();
   const query = { query: 'duplicate a virtual machine' };
   const found = await ok('pve_api_search', query);
-  rmSync(join(stateDir, 'schema'), { recursive: true });
+  const folder = join(stateDir, 'schema');
+  const fileOf = (kind: string) => join(folder, readdirSync(folder).find((name) => name.includes(kind)) ?? 'none');
+  rmSync(fileOf('endpoints'));
   expect(await (await connect()).ok('pve_api_search', query)).toEqual(found);
   expect(sim.schemaDownloads).toBe(1);
 
-  const file = join(stateDir, 'search', readdirSync(join(stateDir, 'search')).join());
+  const file = fileOf('search');
   writeFileSync(file, readFileSync(file, 'utf8').replaceAll('/clone', '/clown'));
   expect(await (await connect()).ok('pve_api_search', query)).toEqual(found);
   expect(sim.schemaDownloads).toBe(2);

@@ -5,7 +5,7 @@ import { agentEnabled, macsOf } from '../../pve/guest-config.ts';
 import { readAddresses } from '../addresses.ts';
 import type { Context } from '../context.ts';
 import { selectGuests } from '../find-guest.ts';
-import { type GuestSummary, readConfig, summaryOf } from '../guest.ts';
+import { type GuestSummary, readConfig } from '../guest.ts';
 import { describeSilence, type ListedGuest } from '../inventory.ts';
 import { askGuests, warnOfHiddenGuests } from '../survey/gaps.ts';
 import type { Listing, Row, Scope } from './listing.ts';
@@ -29,13 +29,21 @@ export function percent(fraction: number | undefined): number | undefined {
   return fraction === undefined ? undefined : Math.round(fraction * 1000) / 10;
 }
 
+/** A plain literal: spreading into it takes ten times as long, and lists have thousands. */
 export function guestRow(guest: ListedGuest): GuestSummary & z.infer<typeof guestFigures> {
+  const { vmid, name, node, type, state } = guest;
   const { cpus, maxcpu, cpu, mem, maxmem, maxdisk, uptime } = guest.figures;
   return {
-    ...summaryOf(guest),
+    vmid,
+    name,
+    node,
+    type,
+    state,
     template: guest.template || undefined,
     cpus: cpus ?? maxcpu,
-    ...(uptime ? { cpu: percent(cpu), mem, uptime } : {}),
+    cpu: uptime ? percent(cpu) : undefined,
+    mem: uptime ? mem : undefined,
+    uptime: uptime || undefined,
     maxmem,
     maxdisk,
     tags: guest.tags.length > 0 ? [...guest.tags] : undefined,
@@ -74,7 +82,7 @@ export async function listGuests(context: Context, scope: Scope): Promise<Listin
   const configured = new Set<unknown>();
   return {
     columns: ['vmid', 'name', 'node', 'type', 'state', ...Object.keys(guestFigures.shape), ...dated],
-    rows: guests.map((guest) => ({ ...guestRow(guest), backup_age: backupAgeOf(guest) })),
+    rows: guests.map((guest) => Object.assign(guestRow(guest), { backup_age: backupAgeOf(guest) })),
     isUnread: ({ vmid }, column) =>
       column === 'template' ? byId.get(vmid)?.template === undefined : !configured.has(vmid),
     async addFields(rows, fields) {

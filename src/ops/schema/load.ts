@@ -55,7 +55,7 @@ async function refresh(context: Context): Promise<Known> {
 function schemaOf({ api, state, clock }: Context, known: Known): Promise<Schema | Failure> {
   const load = async ({ version }: Known): Promise<Schema | Failure> => {
     if (version instanceof Failure) return version;
-    const schema = await attempt(cached(state, 'schema', version, async () => parseApidoc(await api.schemaFile())));
+    const schema = await attempt(cached(state, 'endpoints', version, async () => parseApidoc(await api.schemaFile())));
     if (schema instanceof Failure) Object.assign(known, { failed: true, until: clock.now() + RETRY_MS });
     return schema;
   };

@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import { requireSearchIndex } from '../../ops/schema/load.ts';
-import { search } from '../../pve/schema/search.ts';
 import { defineReading } from '../definition.ts';
 import { table } from '../format.ts';
 import { defineView } from '../view.ts';
@@ -33,7 +32,9 @@ export const apiSearchTool = defineReading({
     limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_LIMIT})`),
   },
   async read({ query, limit = DEFAULT_LIMIT }, call) {
-    const items = search(await requireSearchIndex(call), query)
+    // The vocabulary is loaded while Proxmox is asked for its version.
+    const [index, { search }] = await Promise.all([requireSearchIndex(call), import('../../pve/schema/search.ts')]);
+    const items = search(index, query)
       .slice(0, limit)
       .map(({ method, path, summary }) => ({ method, path, summary }));
     return { fields: { items } };
