@@ -51,6 +51,8 @@ export async function serveCommand(args: string[]): Promise<void> {
   try {
     const settings = simulated ? withHttpVariables(simulated.settings) : readSettings(process.env);
     const server = await serveHttp(new Service(settings), settings, { listen, log, demo: values.demo });
+    // A slip in one call must not end everyone's.
+    process.on('unhandledRejection', (error) => log('error', 'fault', { message: String(error) }));
     onStop(async () => {
       await server.stop();
       await simulated?.close();

@@ -30,6 +30,8 @@ export async function waitAtMost(
   event: Promise<unknown>,
   signal: AbortSignal,
 ): Promise<void> {
+  // The event may fail for the same abort, and a rejection that nobody awaits ends the process.
+  event.catch(() => {});
   signal.throwIfAborted();
   const over = new AbortController();
   const end = (): void => over.abort();

@@ -1,6 +1,8 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { readSettings } from '../../src/core/settings.ts';
+import { Service } from '../../src/tools/service.ts';
 import { startLab } from '../support/lab.ts';
-import { startTeam, writesTo } from '../support/team.ts';
+import { clusterTable, configFile, startTeam, writesTo } from '../support/team.ts';
 
 test('cluster is on every tool with several clusters, and on none with one', async () => {
   for (const { inputSchema } of (await startLab()).tools) expect(inputSchema.properties).not.toHaveProperty('cluster');
@@ -175,4 +177,24 @@ test('a guest resource, a prompt and their completion take a cluster', async () 
     ).completion.values;
   expect(await complete({ name: 'cluster', value: 'w' })).toEqual(['west']);
   expect(await complete({ name: 'vmid', value: 'web' }, { cluster: 'west' })).toEqual(['web-west']);
+});
+
+test('a call across clusters that is cancelled before it begins leaves no rejection unhandled', async () => {
+  const { stateDir, east, west } = await startTeam();
+  const PVE_CONFIG = configFile({
+    state_dir: stateDir,
+    clusters: { east: clusterTable(east), west: clusterTable(west) },
+  });
+  const service = new Service(readSettings({ PVE_CONFIG }));
+  onTestFinished(() => service.close());
+  const onStray = vi.fn();
+  process.on('unhandledRejection', onStray);
+  onTestFinished(() => void process.off('unhandledRejection', onStray));
+
+  const desk = service.desk();
+  const tools = desk.offered.filter(({ name }) => name === 'pve_list' || name === 'pve_status');
+  const replies = await Promise.all(tools.map((tool) => desk.call(tool, {}, { signal: AbortSignal.abort() })));
+  await new Promise(setImmediate);
+  expect(replies.map(({ result }) => result)).toEqual([undefined, undefined]);
+  expect(onStray).not.toHaveBeenCalled();
 });
