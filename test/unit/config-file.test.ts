@@ -98,6 +98,7 @@ test.each([
   [`${LAB}[callers.ci]\ngroup = "a"\nclusters = "lap"`, /no cluster "lap". Did you mean lab/],
   [`${LAB}[callers.ci]\ngroup = "a"\nhost = "elm"`, /belongs under \[clusters.NAME\]/],
   [`${LAB}[callers.a]\ngroup = "x"\n[callers.b]\ngroup = "x"`, /the same caller/],
+  [`${LAB}[callers.a]\ngroup = "x"\n[callers.2]\ngroup = "y"`, /\[callers.2\] needs a letter/],
   [`${LAB}[callers.local]\ngroup = "x"`, /keeps that name/],
   ['', /names no cluster. Run pve-mcp setup/],
 ])('%j stops the start, with the cause and no secret', (text, message) => {

@@ -47,6 +47,9 @@ function readCaller(name: string, source: Source, clusters: readonly string[]): 
   };
   if (Object.values(identity).filter(Boolean).length !== 1)
     throw new SettingsError(`[callers.${name}] needs exactly one of token_sha256, subject and group`);
+  // JavaScript puts such keys before all others, whatever their place in the file.
+  if (identity.group && /^\d+$/.test(name))
+    throw new SettingsError(`[callers.${name}] needs a letter in its name, or its place among the groups is lost`);
   return {
     name,
     ...identity,
