@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { generateKeyPairSync } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { get } from 'node:https';
@@ -94,6 +95,16 @@ test('it serves TLS itself', async () => {
   await expect(serveHere({ ...env, PVE_HTTP_CERT, PVE_HTTP_KEY })).rejects.toThrow('cannot be used together');
 
   writeFileSync(PVE_HTTP_CERT, leafPem);
+  const { privateKey } = generateKeyPairSync('ed25519');
+  for (const [lock, words] of [
+    [{}, 'the key is not that of'],
+    [{ cipher: 'aes-128-cbc', passphrase: 'abcd' }, 'has a passphrase'],
+  ] as const) {
+    writeFileSync(PVE_HTTP_KEY, privateKey.export({ type: 'pkcs8', format: 'pem', ...lock }));
+    await expect(serveHere({ ...env, PVE_HTTP_CERT, PVE_HTTP_KEY })).rejects.toThrow(words);
+  }
+
+  writeFileSync(PVE_HTTP_KEY, leafKey);
   const { url } = await serveHere({ ...env, PVE_HTTP_CERT, PVE_HTTP_KEY });
   const [response] = await once(get(new URL('/healthz', url), { ca: caPem, agent: false }), 'response');
   expect(response.resume().statusCode).toBe(200);
@@ -120,6 +131,15 @@ test('the metrics count calls, and no text of a client becomes a label', async (
       'pve_mcp_http_requests_total{path="other",status="404"} 1',
     ]),
   );
+});
+
+test("a rejection that nobody awaits is logged, and ends nobody's calls", async () => {
+  const slip = join(scratchFolder(), 'slip.cjs');
+  writeFileSync(slip, "process.on('SIGUSR2', () => void Promise.reject(new Error('a slip')));");
+  const { url, logs, signal } = await spawnServe({ ...(await httpCluster()).env, NODE_OPTIONS: `--require ${slip}` });
+  void signal('SIGUSR2');
+  await vi.waitFor(() => expect(logs().at(-1)).toMatchObject({ event: 'fault', message: 'Error: a slip' }), PATIENTLY);
+  await (await connectHttp(url, token)).ok('pve_list');
 });
 
 test('on SIGTERM, a call in flight ends, and new ones are turned away', async () => {

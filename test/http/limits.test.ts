@@ -123,6 +123,26 @@ test('large bodies wait their turn, and small ones never do', async () => {
   expect(await send(url, large)).toMatchObject({ status: 200 });
 });
 
+function idleFor(stateDir: string, ms: number) {
+  const then = new Date(Date.now() - ms - 1000);
+  for (const name of readdirSync(join(stateDir, 'sessions'))) utimesSync(join(stateDir, 'sessions', name), then, then);
+}
+
+test("sessions that clients have left behind give way to their caller's new ones, the oldest first", async () => {
+  const { env, stateDir } = await httpCluster();
+  const { url } = await serveHere(env, { sessionsPerCaller: 2 });
+  const leftBehind = async (token: string) => {
+    const { client, transport } = await connectHttp(url, token);
+    const session = transport.sessionId;
+    await client.close();
+    return async () => (await send(url, { token, session, body: rpc('ping') })).status;
+  };
+  const pings = [await leftBehind(tokenOf('bob')), await leftBehind(token), await leftBehind(token)];
+  idleFor(stateDir, LIMITS.sessionSpareMs);
+  await connectHttp(url, token);
+  expect(await Promise.all(pings.map((ping) => ping()))).toEqual([200, 404, 200]);
+});
+
 test('sessions are limited for each caller and in all, and idle ones expire', async () => {
   const { env, stateDir } = await httpCluster();
   const { url } = await serveHere(env, { sessions: 3, sessionsPerCaller: 2 });
@@ -134,12 +154,10 @@ test('sessions are limited for each caller and in all, and idle ones expire', as
   await send(url, { token, session: ended, method: 'DELETE' });
   expect(await open('bob')).toMatchObject({ status: 200 });
 
-  const files = () => readdirSync(join(stateDir, 'sessions')).map((name) => join(stateDir, 'sessions', name));
-  const longAgo = new Date(Date.now() - LIMITS.sessionIdleMs - 1000);
-  for (const file of files()) utimesSync(file, longAgo, longAgo);
+  idleFor(stateDir, LIMITS.sessionIdleMs);
   expect(await send(url, { token, session: idle, body: rpc('ping') })).toMatchObject(refusal(404, 'initialize'));
-  await vi.waitFor(async () => expect(await open('bob')).toMatchObject({ status: 200 }), PATIENTLY);
-  expect(files()).toHaveLength(1);
+  expect(await open('ann')).toMatchObject({ status: 200 });
+  expect(readdirSync(join(stateDir, 'sessions'))).toHaveLength(3);
 
   const wordy = rpc('initialize', { ...INITIALIZE.params, clientInfo: { name: 'a'.repeat(5000), version: '0' } });
   expect(await send(url, { token, body: wordy })).toMatchObject(refusal(413, 'capabilities'));

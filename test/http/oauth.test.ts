@@ -57,7 +57,10 @@ test('a 401 leads to the metadata, at the public address', async () => {
     authorization_servers: [issuer],
     scopes_supported: ['pve', 'groups'],
   });
-  expect(await open(await sign({ aud: ['other', resource] }))).toMatchObject({ status: 200 });
+  const token = await sign({ aud: ['other', resource] });
+  expect(await open(token)).toMatchObject({ status: 200 });
+  // A proxy may pass the public path on as it is.
+  expect(await send(new URL('/pve/mcp', url), { token, body: INITIALIZE })).toMatchObject({ status: 200 });
   expect(await open(tokenOf('http'))).toMatchObject({ status: 200 });
 });
 
@@ -87,6 +90,12 @@ test('each fault of a token gets 401 with its cause, and the token stays out of 
   }
   expect(sim.requests).toEqual([]);
   for (const [token] of faults) expect(JSON.stringify(logs())).not.toContain(token);
+});
+
+test('a token with a thousand groups fits', async () => {
+  const { open, sign } = await withIssuer();
+  const groups = [...Array.from({ length: 1000 }, () => crypto.randomUUID()), 'admins'];
+  expect(await open(await sign({ sub: 'id-dan', groups }))).toMatchObject({ status: 200 });
 });
 
 test('a subject comes before a group, a stranger is refused, and members of a group share nothing', async () => {

@@ -19,7 +19,7 @@ async function behindNginx(options: Parameters<typeof connectHttp>[2]) {
     return answered(tool)[0] === 1 ? replicas : ([replicas[1], replicas[0]] as const);
   };
   const client = await connectHttp(url, tokenOf('ann'), { ...options, transport: { fetch } });
-  return { ...cluster, ...client, replicas, whichAnswered };
+  return { ...cluster, ...client, url, fetch, replicas, whichAnswered };
 }
 
 describe.each(ERAS)('two replicas behind nginx, in the %s era', (era) => {
@@ -53,6 +53,12 @@ describe.each(ERAS)('two replicas behind nginx, in the %s era', (era) => {
     const restarted = await connectHttp((await spawnServe(env)).url, tokenOf('ann'), { era });
     expect(await restarted.error('pve_snapshot', { ...rollback, confirm })).toContain('already been used');
     expect(writes(/rollback$/)).toHaveLength(1);
+  });
+
+  test('headers of the size of a token with a thousand groups pass through', async () => {
+    const { url, fetch } = await behindNginx({ era });
+    const requestInit = { headers: { authorization: `Bearer ${' '.repeat(55_000)}${tokenOf('ann')}` } };
+    expect((await connectHttp(url, undefined, { era, transport: { fetch, requestInit } })).tools).toContain('pve_list');
   });
 
   test('a client notices nothing of a rolling restart', async () => {

@@ -1,3 +1,4 @@
+import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer as createPlainServer, type Server } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
@@ -14,7 +15,7 @@ import { LIMITS, type Limits } from './limits.ts';
 import type { Log } from './log.ts';
 import { Refusal } from './refusal.ts';
 import { Sessions } from './sessions.ts';
-import { routeOf, Site } from './site.ts';
+import { Site } from './site.ts';
 import { Visit } from './visit.ts';
 
 const SWEEP_EVERY_MS = 10 * 60_000;
@@ -131,10 +132,15 @@ function warningsFor({ http, warnings }: Settings, listen: Host): string[] {
   return [...warnings, ...ours.flatMap((warning) => warning || [])];
 }
 
-function newListener({ tls }: Settings['http'], { uploadMs }: Limits): Server {
-  const options = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: uploadMs };
+function newListener({ tls }: Settings['http'], { uploadMs, headerBytes }: Limits): Server {
+  const options = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: uploadMs, maxHeaderSize: headerBytes };
+  if (!tls) return createPlainServer(options);
   try {
-    return tls ? createTlsServer({ ...options, ...tls }) : createPlainServer(options);
+    if (tls.key.includes('ENCRYPTED')) throw new Error('the key has a passphrase. Remove it with openssl pkey');
+    // OpenSSL takes a key of another type than the certificate's, and then fails every handshake.
+    if (!new X509Certificate(tls.cert).checkPrivateKey(createPrivateKey(tls.key)))
+      throw new Error("the key is not that of the file's first certificate");
+    return createTlsServer({ ...options, ...tls });
   } catch (error) {
     throw new SettingsError(`PVE_HTTP_CERT and PVE_HTTP_KEY cannot be used together: ${messageOf(error)}`);
   }
@@ -150,12 +156,12 @@ async function bind(listener: Server, listen: Host): Promise<Host> {
   return { name: listen.name, port: (listener.address() as AddressInfo).port };
 }
 
-function record(visit: Visit, { metrics }: Site, log: Log): void {
+function record(visit: Visit, site: Site, log: Log): void {
   const { request, response, refusal, caller, tool, outcome } = visit;
-  const path = routeOf(visit);
+  const path = site.routeOf(visit);
   // As nginx does for a client that left before the answer.
   const status = response.headersSent ? response.statusCode : 499;
-  metrics.request(path, status, refusal?.reason);
+  site.metrics.request(path, status, refusal?.reason);
   if (!refusal && (path === '/healthz' || path === '/metrics')) return;
   // Every client with a session asks once for the stream that is not offered.
   log(refusal && refusal.reason !== 'bad_method' ? 'warn' : 'info', 'http', {

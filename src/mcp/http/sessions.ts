@@ -2,13 +2,12 @@ import { randomUUID } from 'node:crypto';
 import type { InitializeRequestParams } from '@modelcontextprotocol/server';
 import * as z from 'zod';
 import { digestOf, parseJson } from '../../core/json.ts';
-import type { StateFolder } from '../../core/state-folder.ts';
+import { type StateFolder, unlessUnusable } from '../../core/state-folder.ts';
 import type { Limits } from './limits.ts';
 import { Refusal } from './refusal.ts';
 
 const FOLDER = 'sessions';
 const TOUCH_EVERY_MS = 60_000;
-const SWEEP_AT_MOST_EVERY_MS = 1000;
 
 const record = z.object({
   format: z.literal(1),
@@ -28,9 +27,8 @@ interface Session extends z.infer<typeof record> {
  * folder, so a restarted process or another replica can go on with it.
  */
 export class Sessions {
-  /** Those that this process has served, by file. */
+  /** Those that this process has served, by file, the longest unused first. */
   readonly #known = new Map<string, Session>();
-  #swept = 0;
 
   constructor(
     private readonly state: StateFolder,
@@ -46,14 +44,15 @@ export class Sessions {
     caller: string,
     { protocolVersion, capabilities, clientInfo: { name, version } }: InitializeRequestParams,
   ): string {
-    const { openingBytes } = this.limits;
+    const { openingBytes, sessions, sessionsPerCaller } = this.limits;
     const opening = JSON.stringify({ protocolVersion, capabilities, clientInfo: { name, version } });
     if (Buffer.byteLength(opening) > openingBytes)
       throw new Refusal('too_large', `The client's name and capabilities are over the limit of ${openingBytes} bytes.`);
-    if (this.#crowding(caller) && Date.now() - this.#swept > SWEEP_AT_MOST_EVERY_MS) this.sweep();
-    const crowding = this.#crowding(caller);
-    if (crowding)
-      throw new Refusal('too_many_sessions', `${crowding}. End one with DELETE, or wait for an idle one to expire.`);
+    const all = [...this.#known.keys()];
+    const own = all.filter((file) => this.#known.get(file)?.caller === caller);
+    if (own.length >= sessionsPerCaller)
+      this.#makeRoom(own, `You have reached the limit of ${sessionsPerCaller} sessions`);
+    else if (all.length >= sessions) this.#makeRoom(all, `The server has reached its limit of ${sessions} sessions`);
     const id = randomUUID();
     this.#touch(fileOf(id), { format: 1, caller, opening });
     return id;
@@ -76,32 +75,34 @@ export class Sessions {
 
   /** Forgets what has expired, and what another replica has ended. */
   sweep(): void {
-    this.#swept = Date.now();
     const files = this.state.list(FOLDER).map((name) => `${FOLDER}/${name}`);
     for (const file of new Set([...files, ...this.#known.keys()])) if (this.#isOver(file)) this.#forget(file);
   }
 
-  #crowding(caller: string): string | undefined {
-    const { sessions, sessionsPerCaller } = this.limits;
-    const own = [...this.#known.values()].filter((session) => session.caller === caller).length;
-    if (own >= sessionsPerCaller) return `You have reached the limit of ${sessionsPerCaller} sessions`;
-    return this.size >= sessions ? `The server has reached its limit of ${sessions} sessions` : undefined;
+  /** Many clients close without a DELETE, and what they leave behind must not lock their caller out for hours. */
+  #makeRoom(files: string[], limit: string): void {
+    const spare = files.find((file) => this.#idleMs(file) > this.limits.sessionSpareMs);
+    if (!spare) throw new Refusal('too_many_sessions', `${limit}, all in recent use. End one with DELETE, or wait.`);
+    this.#forget(spare);
+  }
+
+  #idleMs(file: string): number {
+    const known = this.#known.get(file);
+    return known && !known.saved ? Date.now() - known.touched : (this.state.age(file) ?? Infinity);
   }
 
   #isOver(file: string): boolean {
-    const known = this.#known.get(file);
-    const idleMs = known && !known.saved ? Date.now() - known.touched : this.state.age(file);
-    return (idleMs ?? Infinity) > this.limits.sessionIdleMs;
+    return this.#idleMs(file) > this.limits.sessionIdleMs;
   }
 
   #touch(file: string, { format, caller, opening }: z.infer<typeof record>): void {
-    let saved = true;
-    try {
+    let saved = false;
+    // A full disk must not stop anyone from looking at the cluster.
+    unlessUnusable(() => {
       this.state.write(file, JSON.stringify({ format, caller, opening }));
-    } catch {
-      // A full disk must not stop anyone from looking at the cluster.
-      saved = false;
-    }
+      saved = true;
+    });
+    this.#known.delete(file);
     this.#known.set(file, { format, caller, opening, saved, touched: Date.now() });
   }
 

@@ -40,12 +40,6 @@ export interface SiteSetting {
   hostNames: string[];
 }
 
-/** One of a few fixed names, so that a client's text reaches neither the log nor the metrics. */
-export function routeOf({ path }: Visit): string {
-  const route = path.startsWith(`${METADATA}/`) ? METADATA : path.replace(/\/$/, '');
-  return METHODS.has(route) ? route : 'other';
-}
-
 /** What each path answers, and to whom. */
 export class Site {
   readonly metrics = new Metrics();
@@ -61,11 +55,18 @@ export class Site {
     this.#endpoint = new Endpoint(setting.sessions, setting.limits);
   }
 
+  /** One of a few fixed names, so that a client's text reaches neither the log nor the metrics. */
+  routeOf({ path }: Visit): string {
+    const route = path.startsWith(`${METADATA}/`) ? METADATA : path.replace(/\/$/, '');
+    if (METHODS.has(route)) return route;
+    return route === this.setting.url.pathname ? '/mcp' : 'other';
+  }
+
   /** Throws a `Refusal` for what is turned away. */
   async answer(visit: Visit): Promise<Response> {
     const { http, url, hostNames, sessions } = this.setting;
     const { request, response } = visit;
-    const route = routeOf(visit);
+    const route = this.routeOf(visit);
     // Probes come under any name, and learn nothing.
     if (route !== '/healthz') checkHost(request, hostNames);
     for (const [name, value] of Object.entries(checkOrigin(request, [url.origin, ...http.origins])))
