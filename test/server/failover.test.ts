@@ -160,3 +160,14 @@ test('requests that must wait on a silent host do not hold up those for the othe
   expect(await timeOf(() => clock.during(send(true)))).toBeLessThanOrEqual(3000);
   expect(await clock.during(hanging)).toMatchObject(Array(8).fill({ reason: { delivery: 'unknown' } }));
 });
+
+test('a command is resumed, not run again, after a host is taken off the list', async () => {
+  const { ok, clock, stop, connect, second, writes } = await twoHosts();
+  const args = { vmid: 120, command: ['sleep', '20'] };
+  const { handle } = await ok('pve_agent_exec', { ...args, timeout: 0 });
+  await clock.pass(2000);
+  await stop();
+  const next = await connect({ PVE_HOST: second.address });
+  expect(await next.ok('pve_agent_exec', args)).toMatchObject({ exit_code: 0, change: handle });
+  expect(writes(/exec$/)).toHaveLength(1);
+});

@@ -12,6 +12,7 @@ import { type Change, prepare } from '../change.ts';
 import { type AnyOperation, type Result, withWarnings } from '../operation.ts';
 import type { RecentChanges } from '../recent-changes.ts';
 import { Sweeper } from './expiry.ts';
+import { overlappingHostLists } from './host-lists.ts';
 import { Interrupted } from './job.ts';
 import { JobRecord } from './record.ts';
 import { APPROVAL, Run, WORK } from './run.ts';
@@ -66,7 +67,12 @@ export class Jobs {
     const { state, clock, guard } = this.setting;
     const { tool, operation, input } = change;
     const who = { caller: waiter.caller, login: waiter.api.login, hosts: guard.hosts.toSorted() };
-    const call = digestOf([who, tool, input]);
+    const callAt = (hosts: string[]): string => digestOf([{ ...who, hosts }, tool, input]);
+    // A dead host is often taken off the list before its interrupted calls are repeated.
+    const call =
+      overlappingHostLists(state, who.hosts)
+        .map(callAt)
+        .find((key) => this.#calls.holder(key) ?? this.#calls.holder(`${key}/0`)) ?? callAt(who.hosts);
     this.#sweeper.nudge();
     this.#retireEnded();
     for (;;) {
