@@ -16,7 +16,7 @@ export { type Environment, SettingsError } from './settings/source.ts';
 export type { SshSettings } from './settings/ssh.ts';
 
 /** The cluster that `PVE_HOST` adds. */
-const DEFAULT_CLUSTER = 'default';
+export const DEFAULT_CLUSTER = 'default';
 
 export interface ClusterSettings {
   name: string;

@@ -10,7 +10,8 @@ import type { Finished, SshRequest } from '../pve/ssh-request.ts';
 import { maybe, text } from '../pve/values.ts';
 import type { Reader } from './reader.ts';
 
-export const SSH_IS_OFF = 'node SSH is off. Its administrator can set PVE_SSH_ENABLED=true.';
+export const SSH_IS_OFF =
+  'node SSH is off. Its administrator can set PVE_SSH_ENABLED=true, or for a cluster in the config file its ssh_enabled.';
 
 const members = z.array(z.object({ type: text, name: maybe(text), ip: maybe(text) }));
 

@@ -39,7 +39,7 @@ export function addedBy(level: Level, major: number): string[] {
   }[level];
 }
 
-export function privilegesOf(level: Level, major: number): string[] {
+function privilegesOf(level: Level, major: number): string[] {
   return LEVELS.slice(0, LEVELS.indexOf(level) + 1).flatMap((included) => addedBy(included, major));
 }
 
@@ -60,17 +60,14 @@ export interface Grant {
   role: string;
 }
 
-export interface Rights {
-  /** The privileges of each role that is not built in. */
-  roles: Record<string, string[]>;
-  grants: Grant[];
+function roleOf(level: Level): string {
+  return `Mcp${level.charAt(0).toUpperCase()}${level.slice(1)}`;
 }
 
 /** `templates` are those outside the pool. They are named one by one: VM.Clone on all guests would copy any disk. */
-export function rightsFor({ level, pool }: Purpose, major: number, templates: readonly number[]): Rights {
-  const role = `Mcp${level.charAt(0).toUpperCase()}${level.slice(1)}`;
-  const roles = { [role]: privilegesOf(level, major) };
-  if (!pool) return { roles, grants: [{ path: '/', role }] };
+export function grantsFor({ level, pool }: Purpose, templates: readonly number[] = []): Grant[] {
+  const role = roleOf(level);
+  if (!pool) return [{ path: '/', role }];
   const grants = [
     { path: '/', role: 'McpSurroundings' },
     { path: `/pool/${pool}`, role },
@@ -80,5 +77,10 @@ export function rightsFor({ level, pool }: Purpose, major: number, templates: re
     grants.push({ path: '/sdn/zones', role: 'PVESDNUser' });
     grants.push(...templates.map((vmid) => ({ path: `/vms/${vmid}`, role: 'PVETemplateUser' })));
   }
-  return { roles: { ...roles, McpSurroundings: SURROUNDINGS }, grants };
+  return grants;
+}
+
+/** The privileges of each role in those grants that is not built in. */
+export function rolesFor({ level, pool }: Purpose, major: number): Record<string, string[]> {
+  return { [roleOf(level)]: privilegesOf(level, major), ...(pool && { McpSurroundings: SURROUNDINGS }) };
 }

@@ -181,5 +181,15 @@ test('--cluster picks one of several, and may name the only one', async () => {
   expect(await run('power web-a stop', { env })).toMatchObject({ code: 2, stderr: expect.stringContaining('far') });
   expect(JSON.parse((await run('list --json', { env })).stdout).total).toBe(10);
   expect(await run('--cluster default guest web-a')).toMatchObject({ code: 0 });
-  expect(await run('guest web-a --cluster far')).toMatchObject({ code: 2 });
+  expect(await run('guest web-a --cluster far')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('no cluster "far". The only one is default'),
+  });
+});
+
+test.each([
+  ['destroy web-a', 'or give --stop to cut'],
+  ['agent-exec web-a', "for a shell line sh -c '…'"],
+])('%s is advised in the words of a shell', async (line, advice) => {
+  expect((await (await startShellLab()).run(line)).stderr).toContain(advice);
 });

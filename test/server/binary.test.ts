@@ -1,6 +1,8 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { devNull } from 'node:os';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { Client as ClientV1 } from '@modelcontextprotocol/sdk/client/index.js';
@@ -144,14 +146,15 @@ test('pve-mcp demo shows the main job with its progress', async () => {
   );
 });
 
-test('pve-mcp sim prints settings that reach it', async () => {
+test('pve-mcp sim prints settings that reach it, and no configured cluster', async () => {
   const sim = spawn(process.execPath, [BINARY, 'sim', '--pve', '8'], { env: {} });
   onTestFinished(() => void sim.kill());
   const printed = String((await once(sim.stdout, 'data'))[0]);
-  const env = Object.fromEntries(
-    [...printed.matchAll(/^export (\w+)='(.*)'$/gm)].map(([, name, value]) => [name, value]),
-  );
-  expect((await (await spawnServer({ ...env, PVE_STATE_DIR: scratchFolder() })).ok('pve_list', {})).total).toBe(5);
+  const real = { PVE_CONFIG: join(scratchFolder(), 'config.toml'), PVE_STATE_DIR: scratchFolder() };
+  writeFileSync(real.PVE_CONFIG, 'not read');
+  const script = `${printed}\n"$0" "$1" clone tpl-deb --json`;
+  const { stdout } = await promisify(execFile)('/bin/sh', ['-c', script, process.execPath, BINARY], { env: real });
+  expect([JSON.parse(stdout).status, readdirSync(real.PVE_STATE_DIR)]).toEqual(['done', []]);
 });
 
 test('help and version need no settings; serving names the one that is missing', async () => {

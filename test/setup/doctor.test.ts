@@ -144,9 +144,20 @@ test('tools are told apart by what stands in their way', async () => {
     pve_status: { status: 'usable' },
     pve_power: { status: 'limited', detail: 'only on /pool/lab' },
     pve_clone: { status: 'forbidden', fix: 'pve-mcp setup --name grove --level provision --pool lab' },
-    pve_download: { status: 'forbidden', fix: 'pve-mcp setup --name grove --level provision' },
+    pve_download: { status: 'forbidden', fix: expect.stringMatching(/whole cluster.*--name grove --level provision$/) },
     pve_agent_exec: { status: 'off' },
+    pve_node_ssh: { status: 'off', fix: 'Set ssh_enabled=true in [clusters.grove].' },
   });
+});
+
+test('a tool that is off names the setting that would turn it on', async () => {
+  const bench = await startBench();
+  await bench.enrol('--level', 'read');
+  const { fix } = (await bench.doctor()).clusters[0]?.tools.find(({ name }) => name === 'pve_power') ?? {};
+  expect(fix).toBe('pve-mcp setup --name grove --level operate');
+  await bench.enrol('--level', 'operate');
+  const narrowed = (await bench.doctor({ PVE_ALLOW_WRITES: 'false' })).clusters[0]?.tools;
+  expect(narrowed?.find(({ name }) => name === 'pve_power')?.fix).toBe('Set PVE_ALLOW_WRITES=true.');
 });
 
 test('every tool has its needs listed', () => {

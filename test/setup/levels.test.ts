@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { LEVELS, type Level } from '../../src/pve/levels.ts';
-import { VERSIONS } from '../support/lab.ts';
+import { envFor, scratchFolder, startServer, VERSIONS } from '../support/lab.ts';
 import { startBench } from './bench.ts';
 
 type Work = [level: Level | 'nobody', tool: string, args: Record<string, unknown>];
@@ -106,5 +106,25 @@ test('a token for one pool sees no other guest', async () => {
 test("a refusal's fix grants to the user, whose rights the token has", async () => {
   const { serve } = await enrolled(9, 'operate', false);
   const refusal = await (await serve()).error('pve_clone', { vmid: 9000 });
-  expect(refusal).toContain('--users mcp-operate@pve --roles PVETemplateUser');
+  expect(refusal).toContain("--users mcp-operate@pve --roles 'McpOperate,PVETemplateUser'");
+});
+
+test.each([
+  ['operate', false, 'pve_clone', { vmid: 9000 }],
+  ['read', false, 'pve_list', { kind: 'updates' }],
+  ['read', true, 'pve_logs', { node: 'oak' }],
+] as const)('at level %s (one pool: %s), the fix for %s takes no privilege away', async (level, pool, tool, args) => {
+  const { sim, clock, serve } = await enrolled(9, level, pool);
+  const [assistant, root] = [await serve(), await startServer(clock, envFor(sim, scratchFolder()), {})];
+  const { text } = await assistant.call(tool, args);
+  const [, roleid, privs] = /pveum role add (\w+) --privs ([\w.]+)/.exec(text) ?? [];
+  const [, path, users, roles] = /pveum acl modify (\S+) --users (\S+) --roles '?([\w,]+)/.exec(text) ?? [];
+  const held = async () =>
+    Object.keys((await assistant.ok('pve_api', { path: '/access/permissions', params: { path } })).data[path ?? '']);
+  const before = await held();
+  if (roleid) await root.confirmed('pve_api', { method: 'POST', path: '/access/roles', params: { roleid, privs } });
+  await root.confirmed('pve_api', { method: 'PUT', path: '/access/acl', params: { path, users, roles } });
+  const after = await held();
+  expect(after).toEqual(expect.arrayContaining(before));
+  expect(after.length).toBeGreaterThan(before.length);
 });

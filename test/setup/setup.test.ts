@@ -185,6 +185,12 @@ describe('the login', () => {
   });
 });
 
+test('a client is given the state folder of this shell, so that the pause file binds it', async () => {
+  const { enrol, env } = await startBench();
+  const { stdout } = await enrol('--level', 'operate', '--client', 'cursor');
+  expect(JSON.parse(stdout.replace(/^#.*/, '')).mcpServers.proxmox.env).toEqual(env);
+});
+
 describe('a token that exists', () => {
   const flags = ['--token-secret-file', '-', '--yes', '--token-id'];
 
@@ -194,6 +200,14 @@ describe('a token that exists', () => {
     expect(entry()).toMatchObject({ token_id: sim.admin.tokenId, allow_writes: true, scope: 'pool:lab' });
     expect(writes()).toEqual([]);
     expect(await (await serve()).error('pve_power', { vmid: 120, action: 'stop' })).toMatch(/^denied/);
+  });
+
+  test('is warned of a pool that it does not see', async () => {
+    const { sim, run, trusting } = await startBench();
+    const withPool = (pool: string) =>
+      run([...trusting, ...flags, sim.admin.tokenId, '--level', 'operate', '--pool', pool], sim.admin.tokenSecret);
+    expect((await withPool('lab')).stderr).not.toContain('Warning');
+    expect((await withPool('lba')).stderr).toMatch(/Warning: .* sees no pool "lba".*Did you mean lab\?/);
   });
 
   test('is not stored if Proxmox rejects it', async () => {
@@ -303,6 +317,13 @@ describe('a config file that exists', () => {
     expect((await bench.asRoot('--level', 'read')).error).toMatch(/another cluster named grove.*Give --name/);
     await bench.enrol('--level', 'read', '--name', 'near');
     expect(bench.text().startsWith(`${other('grove')}\n[clusters.near]\n`)).toBe(true);
+  });
+
+  test("says so before --name takes over another host's entry", async () => {
+    const bench = await startBench();
+    bench.write(other('far'));
+    const { stderr } = await bench.asRoot('--level', 'read', '--name', 'far', '--dry-run');
+    expect(stderr).toMatch(/Warning: far is at far\.example\.test.* replaces/);
   });
 
   test.each([

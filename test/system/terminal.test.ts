@@ -47,6 +47,14 @@ test('tables are aligned and coloured, unless NO_COLOR is set', async () => {
   expect(screen('-e')).not.toContain('\x1b');
 });
 
+test('with no command, it says what it is waiting for', async () => {
+  const { begin, see, tmux } = await startTerminal();
+  await begin('pve');
+  await see(/serving MCP on stdio.*--help/);
+  tmux('send-keys', 'C-d');
+  await see(/exit 0/);
+});
+
 test('a bar shows progress, and Ctrl-C replaces it with the way on', async () => {
   const { sim, tmux, begin, see, screen } = await startTerminal();
   sim.timings.fullClone = 120_000;

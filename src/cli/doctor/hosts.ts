@@ -1,7 +1,7 @@
 import type { Clock } from '../../core/clock.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host } from '../../core/hosts.ts';
-import type { ClusterSettings } from '../../core/settings.ts';
+import { type ClusterSettings, DEFAULT_CLUSTER } from '../../core/settings.ts';
 import { plural, shellWord } from '../../core/text.ts';
 import { certificateOf, readingLine } from '../../guard/direct.ts';
 import { NEWEST_MAJOR, OLDEST_MAJOR, readVersion } from '../../ops/version.ts';
@@ -14,7 +14,7 @@ const EXPIRY_NOTICE_DAYS = 30;
 
 /** Setup can mend a cluster of the config file, but not the one that the environment gives. */
 function setupLine({ name }: ClusterSettings, host: Host): string | undefined {
-  return name === 'default' ? undefined : `pve-mcp setup --name ${name} --host ${shellWord(formatHost(host))}`;
+  return name === DEFAULT_CLUSTER ? undefined : `pve-mcp setup --name ${name} --host ${shellWord(formatHost(host))}`;
 }
 
 function judgeCertificate(cluster: ClusterSettings, host: Host, certificate: Certificate, now: number): Finding {

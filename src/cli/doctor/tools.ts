@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import type { ClusterSettings, Settings } from '../../core/settings.ts';
+import { type ClusterSettings, DEFAULT_CLUSTER, type Settings } from '../../core/settings.ts';
 import { some } from '../../core/text.ts';
 import type { Reader } from '../../guard/reader.ts';
 import { readVersion } from '../../ops/version.ts';
-import { addedBy, LEVELS, purposeOf } from '../../pve/levels.ts';
+import { addedBy, LEVELS, type Level, purposeOf } from '../../pve/levels.ts';
 import { grantLine } from '../../pve/privileges.ts';
 import { TOOLS } from '../../tools/catalog.ts';
 import type { Tool } from '../../tools/definition.ts';
@@ -74,13 +74,16 @@ function whereHeld(granted: Permissions, privilege: string): { privilege: string
   return { privilege, all, parts: groups.find((paths) => paths.length > 0) ?? [] };
 }
 
-function byPrivileges(
-  tool: string,
-  granted: Permissions,
-  { name, connection }: ClusterSettings,
-  major: number,
-): Verdict {
-  const { id } = connection.credentials;
+/** Setup gives a token that it made the rights of a level, and turns writes on. */
+function setupFix(tool: string, { name, connection }: ClusterSettings, level: Level | undefined): string | undefined {
+  const madeFor = purposeOf(connection.credentials.id);
+  if (!madeFor || name === DEFAULT_CLUSTER) return undefined;
+  const line = `pve-mcp setup --name ${name} --level ${level}`;
+  if (!madeFor.pool) return line;
+  return tool === 'pve_download' ? `Only a token for the whole cluster may: ${line}` : `${line} --pool ${madeFor.pool}`;
+}
+
+function byPrivileges(tool: string, granted: Permissions, cluster: ClusterSettings, major: number): Verdict {
   const needs = (NEEDS[tool] ?? []).map((need) =>
     whereHeld(granted, need === AGENT && major < 9 ? 'VM.Monitor' : need),
   );
@@ -88,24 +91,28 @@ function byPrivileges(
   if (missing) {
     const { privilege, all } = missing;
     const level = LEVELS.find((each) => addedBy(each, major).includes(privilege));
-    const madeFor = purposeOf(id);
-    // No token for one pool may download.
-    const pool = madeFor?.pool && tool !== 'pve_download' ? ` --pool ${madeFor.pool}` : '';
-    const fix =
-      madeFor && name !== 'default'
-        ? `pve-mcp setup --name ${name} --level ${level}${pool}`
-        : grantLine(id, all, privilege);
+    const fix = setupFix(tool, cluster, level) ?? grantLine(cluster.connection.credentials.id, all, privilege);
     return { status: 'forbidden', detail: `lacks ${privilege}`, fix };
   }
   const parts = needs.find((need) => need.parts)?.parts;
   return parts ? { status: 'limited', detail: `only on ${some(parts, 4)}` } : { status: 'usable' };
 }
 
-function bySettings({ effects, overSsh }: Tool, { policy, ssh }: ClusterSettings): Verdict {
+/** `rights` is what the privileges would allow. */
+function bySettings(
+  { effects, overSsh }: Tool,
+  { name, policy, ssh, connection }: ClusterSettings,
+  rights: Verdict,
+): Verdict {
   const off = (detail: string, fix: string): Verdict => ({ status: 'off', detail, fix });
-  if (!policy.allowWrites && effects.some((effect) => effect !== 'read'))
-    return off('writes are off', `Set ${policy.writesSetting} to true. The token needs the privileges too.`);
-  if (overSsh && !ssh) return off('node SSH is off', 'Set ssh_enabled (PVE_SSH_ENABLED) to true.');
+  if (!policy.allowWrites && effects.some((effect) => effect !== 'read')) {
+    const setting = `Set ${policy.writesSetting}.`;
+    if (!rights.fix) return off('writes are off', setting);
+    const setupMendsBoth = purposeOf(connection.credentials.id) && name !== DEFAULT_CLUSTER;
+    return off('writes are off', setupMendsBoth ? rights.fix : `${setting} The login needs more privileges too.`);
+  }
+  const sshSetting = name === DEFAULT_CLUSTER ? 'PVE_SSH_ENABLED=true' : `ssh_enabled=true in [clusters.${name}]`;
+  if (overSsh && !ssh) return off('node SSH is off', `Set ${sshSetting}.`);
   return off('the policy leaves it out', 'See the settings deny, scope, protect and tools.');
 }
 
@@ -118,10 +125,10 @@ export async function toolReport(settings: Settings, cluster: ClusterSettings, a
     api.get('/access/permissions', z.record(z.string(), z.record(z.string(), z.unknown()))),
     readVersion(api),
   ]);
-  return [...new Map(TOOLS.map((tool) => [tool.name, tool]))].map(([name, tool]) => ({
-    name,
-    ...(offered.includes(name) ? byPrivileges(name, granted, cluster, major) : bySettings(tool, cluster)),
-  }));
+  return [...new Map(TOOLS.map((tool) => [tool.name, tool]))].map(([name, tool]) => {
+    const rights = byPrivileges(name, granted, cluster, major);
+    return { name, ...(offered.includes(name) ? rights : bySettings(tool, cluster, rights)) };
+  });
 }
 
 function isUsable({ status }: ToolVerdict): boolean {

@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost } from '../../core/hosts.ts';
+import { didYouMean, quote } from '../../core/text.ts';
 import { administratorLine, type DirectLine, readingLine } from '../../guard/direct.ts';
 import { readVersion } from '../../ops/version.ts';
 import { ApiFailure } from '../../pve/errors.ts';
@@ -9,7 +10,7 @@ import { type Purpose, purposeOf, userFor } from '../../pve/levels.ts';
 import type { Token } from './config-file.ts';
 import type { Contact } from './contact.ts';
 import type { Setup } from './context.ts';
-import { type Existing, planRights, readExisting, revokeLine, type Step, tokenStep } from './enrolment.ts';
+import { type Existing, planRights, readExisting, readPools, revokeLine, type Step, tokenStep } from './enrolment.ts';
 import { askAdministrator, askName, askPurpose, askToken } from './questions.ts';
 import { type Survey, surveyCluster } from './survey.ts';
 
@@ -82,6 +83,15 @@ export async function withToken(setup: Setup, lines: Lines, token: Token, purpos
   return { name, survey, purpose, tokenId, secret, steps: [], apply: () => Promise.resolve(secret) };
 }
 
+/** Only a warning, since a token without Pool.Audit sees no pool. */
+async function warnOfUnseenPool({ dialogue }: Setup, line: DirectLine, pool: string): Promise<void> {
+  const pools = await readPools(line);
+  if (pools.includes(pool)) return;
+  dialogue.warn(
+    `The token sees no pool ${quote(pool)}, so it could change no guest. It needs the pool to exist, and Pool.Audit on it.${didYouMean(pool, pools)}`,
+  );
+}
+
 export async function withGivenToken(setup: Setup, lines: Lines): Promise<Access> {
   const token = await askToken(setup);
   if (!(await lines.accepts(token))) {
@@ -92,7 +102,9 @@ export async function withGivenToken(setup: Setup, lines: Lines): Promise<Access
   }
   const { level, pool } = setup.options;
   const madeFor = level || pool ? undefined : purposeOf(token.id);
-  return withToken(setup, lines, token, madeFor ?? (await askPurpose(setup)));
+  const purpose = madeFor ?? (await askPurpose(setup));
+  if (purpose.pool) await warnOfUnseenPool(setup, lines.asToken(token), purpose.pool);
+  return withToken(setup, lines, token, purpose);
 }
 
 export function defaultTokenName(): string {

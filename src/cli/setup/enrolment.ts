@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, quote, shellWord, some } from '../../core/text.ts';
 import type { Reader } from '../../guard/reader.ts';
-import { type Grant, type Purpose, rightsFor, userFor } from '../../pve/levels.ts';
+import { type Grant, grantsFor, type Purpose, rolesFor, userFor } from '../../pve/levels.ts';
 import { type ApiRequest, path } from '../../pve/request.ts';
 import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
 
@@ -36,12 +36,16 @@ const aclRows = z.array(z.object({ path: text, roleid: text, ugid: text, type: t
 const poolRows = z.array(z.object({ poolid: text }));
 const guestRows = z.array(z.object({ vmid: numeric, template: maybe(flag), pool: maybe(text) }));
 
+export async function readPools(api: Reader): Promise<string[]> {
+  return (await api.get('/pools', poolRows)).map(({ poolid }) => poolid);
+}
+
 export async function readExisting(api: Reader, purpose: Purpose, now: number): Promise<Existing> {
   const [roles, users, acl, pools, guests] = await Promise.all([
     api.get('/access/roles', roleRows),
     api.get('/access/users', userRows, { full: true }),
     api.get('/access/acl', aclRows),
-    purpose.pool ? api.get('/pools', poolRows) : [],
+    purpose.pool ? readPools(api) : [],
     purpose.pool ? api.get('/cluster/resources', guestRows, { type: 'vm' }) : [],
   ]);
   const userid = userFor(purpose);
@@ -55,7 +59,7 @@ export async function readExisting(api: Reader, purpose: Purpose, now: number): 
     grants: acl
       .filter(({ type, ugid }) => type === 'user' && ugid === userid)
       .map((row) => ({ path: row.path, role: row.roleid })),
-    pools: pools.map(({ poolid }) => poolid),
+    pools,
     templates: guests.filter(({ template }) => template),
   };
 }
@@ -95,7 +99,8 @@ export function planRights(purpose: Purpose, major: number, existing: Existing):
     );
   }
   const templates = existing.templates.filter(({ pool }) => pool !== purpose.pool).map(({ vmid }) => vmid);
-  const { roles, grants } = rightsFor(purpose, major, templates);
+  const roles = rolesFor(purpose, major);
+  const grants = grantsFor(purpose, templates);
   const missingFrom = (others: Grant[]) => (grant: Grant) =>
     !others.some((other) => other.path === grant.path && other.role === grant.role);
   const addUser = { method: 'POST', path: '/access/users', params: { userid, comment: COMMENT } } as const;

@@ -1,7 +1,9 @@
 import { isIP } from 'node:net';
 import { messageOf } from '../../core/errors.ts';
+import { formatHost } from '../../core/hosts.ts';
 import { need, readTextFile } from '../../core/settings/source.ts';
 import { matching } from '../../core/settings/values.ts';
+import { some } from '../../core/text.ts';
 import { LEVEL_SUMMARIES, LEVELS, type Purpose } from '../../pve/levels.ts';
 import type { Administrator } from '../../pve/personal-login.ts';
 import type { Token } from './config-file.ts';
@@ -77,13 +79,19 @@ export async function askPurpose({ options, dialogue }: Setup, before?: Purpose)
 
 /** The name that the cluster has in the file, or else its own. Another cluster's entry is never taken over unasked. */
 export async function askName({ options, dialogue, file }: Setup, contact: Contact, own?: string): Promise<string> {
+  const stored = file.clusters();
+  const other = contact.known ? undefined : stored.find(({ name }) => name === options.name);
+  if (other?.hosts.length) {
+    dialogue.warn(
+      `${other.name} is at ${some(other.hosts.map(formatHost))} in the config file, which may be another cluster. Going ahead replaces its hosts, certificates and login.`,
+    );
+  }
   const settled = options.name ?? contact.known?.name;
   if (settled) return settled;
   const { name: host } = contact.host;
   const wanted = (own ?? (isIP(host) ? 'pve' : host.replace(/\..*/, ''))).replace(/[^\w-]/g, '-').slice(0, 63);
   const name = /^(default$|[_-]|$)/.test(wanted) ? 'pve' : wanted;
-  const taken = file.clusters().map((cluster) => cluster.name);
-  if (!taken.includes(name)) return name;
+  if (!stored.some((cluster) => cluster.name === name)) return name;
   return dialogue.ask({
     message: `The config file has another cluster named ${name}. A name for this one (${name} replaces the other)`,
     flag: '--name',

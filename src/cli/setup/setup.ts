@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { isDeepStrictEqual } from 'node:util';
 import { systemClock } from '../../core/clock.ts';
 import { messageOf } from '../../core/errors.ts';
-import { configPath, readSettings } from '../../core/settings.ts';
+import { configPath, type Environment, readSettings } from '../../core/settings.ts';
 import { some } from '../../core/text.ts';
 import { purposeOf } from '../../pve/levels.ts';
 import { judgeTools, toolReport } from '../doctor/tools.ts';
@@ -117,9 +117,21 @@ async function tryOut({ dialogue, env, file }: Setup, lines: Lines, name: string
   if (env.PVE_HOST) dialogue.warn('PVE_HOST is set in this shell, where it adds another cluster, named default.');
 }
 
-function printClients({ options, dialogue, env, file }: Setup, script: string): void {
-  const authorities = env.NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS: resolve(env.NODE_EXTRA_CA_CERTS) };
-  const launch = { command: lastingNodePath(), args: [script], env: { PVE_CONFIG: file.path, ...authorities } };
+/** A client starts the server without this shell's variables. It must still share the journal and the pause file. */
+function variablesFor({ env, file }: Setup): Record<string, string> {
+  const stateDirIn = (variables: Environment): string => readSettings({ ...variables, PVE_CONFIG: file.path }).stateDir;
+  const stateDir = stateDirIn(env);
+  const isUsual = stateDir === stateDirIn({ ...env, PVE_STATE_DIR: undefined, XDG_STATE_HOME: undefined });
+  return {
+    PVE_CONFIG: file.path,
+    ...(!isUsual && { PVE_STATE_DIR: stateDir }),
+    ...(env.NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS: resolve(env.NODE_EXTRA_CA_CERTS) }),
+  };
+}
+
+function printClients(setup: Setup, script: string): void {
+  const { options, dialogue } = setup;
+  const launch = { command: lastingNodePath(), args: [script], env: variablesFor(setup) };
   if (/[/\\]_npx[/\\]/.test(script))
     dialogue.warn(
       'This copy of pve-mcp is in the cache of npx, which can be emptied. Install it, and run setup again.',

@@ -55,7 +55,7 @@ export function mainHelp(): string {
     `pve-mcp ${VERSION}: Proxmox VE for AI assistants, and for your shell`,
     section('Usage', [...OWN_COMMANDS, ['pve-mcp TOOL …', 'Run one of the tools below']]),
     section('Tools that read', tools(false)),
-    section('Tools that change (with PVE_ALLOW_WRITES=true)', tools(true)),
+    section('Tools that change (where setup or PVE_ALLOW_WRITES has allowed it)', tools(true)),
     section('Options', [
       ['--demo', 'With a tool, serve or stdio: use a simulated cluster, with writes on'],
       ['-h, --help', 'Show help, also after any command'],

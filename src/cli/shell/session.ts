@@ -1,7 +1,9 @@
 import { constants } from 'node:os';
 import { setImmediate } from 'node:timers/promises';
+import { Failure } from '../../core/errors.ts';
 import type { Settings } from '../../core/settings.ts';
 import { StateFolder } from '../../core/state-folder.ts';
+import { quote } from '../../core/text.ts';
 import type { Person } from '../../guard/confirmation.ts';
 import { JobRecord } from '../../ops/jobs/record.ts';
 import { withWarnings } from '../../ops/operation.ts';
@@ -76,9 +78,7 @@ export class Session {
     const tool = this.#desk.toolNamed(name);
     if (!tool) throw new Error(`there is no tool ${name}`);
     const patience = 'timeout' in tool.inputSchema.properties ? { timeout: TURN_SECONDS } : {};
-    // A script may name the only cluster, though tools then have no such parameter.
-    const [only, another] = this.settings.clusters;
-    const cluster = !another && args.cluster === only?.name ? undefined : args.cluster;
+    const cluster = this.#clusterArgument(args.cluster);
     const given = Object.fromEntries(Object.entries({ ...args, cluster }).filter(([, value]) => value !== undefined));
     const line = {
       forDisplay: true,
@@ -87,6 +87,14 @@ export class Session {
       onProgress: ({ message }: { message: string }) => this.bar.show(message),
     };
     return this.#desk.call(tool, { ...patience, ...given }, line);
+  }
+
+  /** A script may name the only cluster, though tools then have no such parameter. */
+  #clusterArgument(named: unknown): unknown {
+    const [only, another] = this.settings.clusters;
+    if (another) return named;
+    if (named === undefined || named === only?.name) return undefined;
+    throw new Failure('invalid_input', `there is no cluster ${quote(named)}. The only one is ${only?.name}.`);
   }
 
   #ask(question: string): Promise<'yes' | 'no' | 'unavailable'> {

@@ -6,6 +6,9 @@ const REWORDED: [RegExp, string][] = [
   [/, and this client cannot ask one\..*/, '. Run it at a terminal, without --yes.'],
   [/(?<=[Rr]epeat the )(original )?call/g, 'command'],
   [/command is an argv; for a shell line use \["sh","-c","…"\]/, "For a shell line, use sh -c '…'"],
+  [/\["sh","-c","…"\]/, "sh -c '…'"],
+  [/(?<=[Gg]ive )([a-z]+): true/g, '--$1'],
+  [/(?<=^invalid_input: )cluster(?= is required)/, '--cluster'],
 ];
 
 /** Our own prose, with commands for tools and options for parameters. What is quoted stays. */
