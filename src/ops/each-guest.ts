@@ -109,13 +109,16 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
   work: (item: Each, part: Job<Input>) => Promise<Fields>,
 ): Promise<GuestResult[]> {
   let [finished, stopped, broken] = [0, false, false];
-  const progress = (doing: string): void =>
-    job.progress(`${finished} of ${items.length} guests; ${doing}`, (100 * finished) / items.length);
+  const lastActivity = new Map<Each, string>();
 
   const attemptOne = async (item: Each, part: Job<Input>): Promise<GuestResult> => {
     const intend = (key: string, value: unknown): void => {
       if (!part.recall('begun', z.boolean())) part.remember('begun', true);
       part.intend(key, value);
+    };
+    const progress = (doing: string): void => {
+      lastActivity.set(item, doing);
+      job.progress(`${finished} of ${items.length} guests; ${doing}`, (100 * finished) / items.length);
     };
     const finishedSteps = (): string[] => part.recall('did', z.array(z.string())) ?? [];
     const did = (text: string): void => {
@@ -124,6 +127,8 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
     };
     const outcome = await attempt(work(item, { ...part, progress, intend, did }));
     if (outcome instanceof Failure) {
+      // An observer's own trouble in reaching Proxmox is not the guest's outcome.
+      if (outcome.code === 'unreachable' && part.recall('begun', z.boolean())) job.input();
       // A guest can fail after its change, as when the check of it gets no answer.
       const done = finishedSteps().length > 0 ? `\nalready done: ${some(finishedSteps())}` : '';
       return { ...item.guest, status: 'failed', error: job.redact(String(outcome)) + done };
@@ -158,8 +163,8 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
   return mapLimited(items, pace.parallel, settle).catch((error: unknown) => {
     if (!(error instanceof Interrupted) || unsettled.size === 0) throw error;
     // If the job ends here, as a cancelled one does, no result will tell of them.
-    const names = some([...unsettled].map(({ guest }) => label(guest)));
-    throw new Interrupted(`${error.message} Work was begun and not finished on ${names}.`.trim());
+    const work = some([...unsettled].map((item) => lastActivity.get(item) ?? item.guest.name ?? item.guest.vmid));
+    throw new Interrupted(`${error.message} Begun and not finished: ${work}.`.trim());
   });
 }
 

@@ -26,10 +26,8 @@ test('a cancelled job names every guest that it was working on', async () => {
   const { handle } = await ok('pve_agent_exec', call);
   await ok('pve_cancel', { handle });
   const text = await error('pve_wait', { handle });
-  expect(/begun and not finished on (.*)\./.exec(text)?.[1]?.split(', ').sort()).toEqual([
-    'web-a (120)',
-    'web-b (121)',
-  ]);
+  for (const guest of ['web-a (120)', 'web-b (121)']) expect(text.split('Begun and not finished')[1]).toContain(guest);
+  expect(text).not.toContain('db-a');
   expect(sim.guest(130).executed).toEqual([]);
 });
 
@@ -64,4 +62,56 @@ test.each([
   sim.fault({ path: /120\/config$/, skip, times: 3, effect: NO_ROUTE });
   expect(await error('pve_destroy', { vmid: 120 })).toMatch(/^unreachable: guest 120 could not be identified.*595/);
   expect(writes()).toEqual([]);
+});
+
+test.each([
+  ['120', 'pve_power'],
+  ['vmid:120', 'pve_power'],
+  ['vmid:120', 'pve_wait'],
+])('a reset of %s that was in doubt at a stop stays open while %s cannot reach the node', async (vmid, tool) => {
+  const { sim, ok, stop, connect, writes } = await startLab();
+  let isCutOff = true;
+  const reset = { vmid, action: 'reset' };
+  sim.fault({ method: 'POST', path: /reset$/, effect: 'drop-reply' });
+  sim.fault({ path: /oak\/tasks$/, skip: 2, times: Infinity, effect: () => (isCutOff ? NO_ROUTE : undefined) });
+  const { handle } = await ok('pve_power', { ...reset, timeout: 5 });
+  await stop();
+  const next = await connect();
+  const again = await next.ok(tool, { ...(tool === 'pve_wait' ? { handle } : reset), timeout: 600 });
+  expect(again).toMatchObject({ status: 'interrupted', change: handle });
+  expect(again.warnings.join()).toContain('resetting web-a (120) may have begun');
+  isCutOff = false;
+  expect(await next.ok('pve_wait', { handle })).toMatchObject({ status: 'done' });
+  expect(writes()).toHaveLength(1);
+});
+
+test('a write whose traces could not be looked for is not said to have left none', async () => {
+  const lab = await startLab();
+  after(lab, { path: /reset$/, effect: 'drop-reply' }, { path: /./, times: Infinity, effect: NO_ROUTE });
+  expect(await lab.error('pve_power', { vmid: 120, action: 'reset', timeout: 600 })).toMatch(
+    /^outcome_unknown: .*Looking for its effect failed too \(unreachable\)/,
+  );
+});
+
+test('a failed restore is reported, although its remains cannot be looked for', async () => {
+  const lab = await startLab();
+  lab.sim.taskFault({ type: 'qmrestore', error: 'broken archive' });
+  after(lab, { method: 'POST', path: /qemu$/ }, { path: /nextid$/, times: 9, effect: NO_ROUTE });
+  expect(await lab.error('pve_restore', { vmid: 120 })).toMatch(/^failed: .*broken archive.*VM 100 may be left/s);
+});
+
+test('a migration with problems is reported, although the guest cannot be looked for', async () => {
+  const lab = await startLab();
+  lab.sim.taskFault({ type: 'qmigrate', error: 'migration problems' });
+  after(lab, { method: 'POST', path: /migrate$/ }, { path: /current$/, times: Infinity, effect: NO_ROUTE });
+  expect(await lab.error('pve_migrate', { vmid: 130, target: 'elm', timeout: 600 })).toMatch(
+    /^outcome_unknown: migrating db-a \(130\).*migration problems.*Where it is now is unknown/s,
+  );
+});
+
+test('a step in doubt is reported, although the steps before it cannot be read back', async () => {
+  const lab = await startLab();
+  after(lab, { path: /resize$/, effect: 'drop-reply' }, { path: /./, times: Infinity, effect: NO_ROUTE });
+  const call = { vmid: 120, set: { tags: '+new' }, resize: { scsi0: '+1G' }, timeout: 600 };
+  expect(await lab.error('pve_configure', call)).toMatch(/^outcome_unknown: .*grow scsi0.*already done: .*tags/s);
 });

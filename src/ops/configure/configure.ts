@@ -94,6 +94,7 @@ export async function applyEdit(
   if (hasReason(outcome, /hotplug problem/)) {
     // Despite the error, the config was written.
     job.wrote();
+    job.did(words);
     job.warn(`${label(guest)} could not take a change while running, so it waits for a restart: ${outcome.reason}`);
   } else if (outcome instanceof Failure) {
     throw outcome;
@@ -150,7 +151,10 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
     if (failure && applied.length === 0) throw failure;
 
     const keys = [...new Set(applied.flatMap(keysOf))];
-    const { settings, config } = await readSettings(job, guest, keys);
+    const read = await attempt(readSettings(job, guest, keys));
+    // The step that failed may yet have had its effect, which matters more than this read.
+    if (read instanceof Failure) throw failure ?? read;
+    const { settings, config } = read;
     for (const [key, undo] of undoNotes({
       guest,
       identity: identityOf(config),

@@ -47,6 +47,12 @@ export interface Written {
   reply?: unknown;
 }
 
+interface Traces {
+  found?: Written;
+  /** Tasks that could be its own, but did not bring its effect. */
+  suspects: string[];
+}
+
 /** The tasks that a job's writes have started, and that it has not seen succeed. */
 export function openTasks(remembered: ReadonlyMap<string, unknown>): string[] {
   const started = z.strictObject({ upid: z.string() });
@@ -115,24 +121,30 @@ async function send(job: Job, key: string, step: Write): Promise<Written> {
   job.wrote();
   const traced = await attempt(trace(job, step, before));
   if (!(traced instanceof Failure) && traced.found) return traced.found;
-  throw unknownOutcome(step, reply.message, traced instanceof Failure ? [] : traced.suspects);
+  throw unknownOutcome(step, reply.message, traced);
 }
 
 /** The process died between noting its intent and noting the reply. */
 async function resume(job: Job, key: string, step: Write, before: Baseline): Promise<Written> {
   job.wrote();
-  const { found, suspects } = await trace(job, step, before);
-  if (found) return found;
+  const traced = await attempt(trace(job, step, before));
+  if (!(traced instanceof Failure) && traced.found) return traced.found;
   const canTell = step.types !== undefined || step.tookEffect !== undefined;
-  if (canTell && ((await step.mayResend?.()) ?? true)) return send(job, key, step);
-  throw unknownOutcome(step, 'the server stopped while sending it.', suspects);
+  const mayResend =
+    traced instanceof Failure ? traced : canTell && (await attempt(step.mayResend?.() ?? Promise.resolve(true)));
+  if (mayResend === true) return send(job, key, step);
+  if (mayResend instanceof Failure && mayResend.code === 'unreachable')
+    throw new Interrupted(`${step.doing} may have begun, which cannot be checked now: ${mayResend.message}`);
+  throw unknownOutcome(step, 'the server stopped while sending it.', traced);
 }
 
-function unknownOutcome({ doing }: Write, cause: string, suspects: string[]): Failure {
+function unknownOutcome({ doing }: Write, cause: string, traced: Traces | Failure): Failure {
   const traces =
-    suspects.length > 0
-      ? `Its effect is not there. It may be one of these tasks: ${suspects.slice(0, 3).join('; ')}.`
-      : 'No trace of it has shown up, but one may yet.';
+    traced instanceof Failure
+      ? `Looking for its effect failed too (${traced.code}).`
+      : traced.suspects.length > 0
+        ? `Its effect is not there. It may be one of these tasks: ${traced.suspects.slice(0, 3).join('; ')}.`
+        : 'No trace of it has shown up, but one may yet.';
   return new Failure(
     'outcome_unknown',
     `${doing}: ${cause} ${traces} It was not sent again; check with pve_guest or pve_list before repeating the call.`,
@@ -145,11 +157,7 @@ function baselineOf(tasks: TaskRow[]): Baseline {
 }
 
 /** Looks for what became of a request that may or may not have arrived. */
-async function trace(
-  job: Job,
-  { at, types, doing, ...step }: Write,
-  { since, seen }: Baseline,
-): Promise<{ found?: Written; suspects: string[] }> {
+async function trace(job: Job, { at, types, doing, ...step }: Write, { since, seen }: Baseline): Promise<Traces> {
   const ruledOut = new Set(seen);
   const suspects: string[] = [];
   if (!types && !step.tookEffect) return { suspects };

@@ -96,7 +96,12 @@ export async function applyMigration(job: Job, guest: GuestSummary, work: Migrat
   const mayHaveMoved = !failure || hasReason(failure, /migration problems/);
   if (failure && !mayHaveMoved && !hasReason(failure, /migration aborted|interrupt/)) throw failure;
 
-  const { now, arrived } = await awaitArrival(job, guest, target, mayHaveMoved ? (work.ha ? 60_000 : 10_000) : 0);
+  const arrival = await attempt(awaitArrival(job, guest, target, mayHaveMoved ? (work.ha ? 60_000 : 10_000) : 0));
+  if (arrival instanceof Failure) {
+    if (!failure) throw arrival;
+    throw new Failure('outcome_unknown', `${failure.message}\nWhere it is now is unknown: ${arrival.message}`);
+  }
+  const { now, arrived } = arrival;
   for (const node of [guest.node, target]) job.recent.mark({ ...guest, node });
   if (mayHaveMoved && now?.node === target) noteWayBack(job, guest, work);
   if (mayHaveMoved && now && arrived) {

@@ -72,7 +72,9 @@ async function restoreAsNew(job: Job, work: RestoreWork): Promise<number> {
     if (!(outcome instanceof Failure)) return outcome;
     const task = failedTask(job, key, outcome);
     if (!task) throw outcome;
-    throw new Failure(outcome.code, `${outcome.message}\n${await removeRemains(job, guest, task)}`);
+    const remains = await attempt(removeRemains(job, guest, task));
+    const fate = remains instanceof Failure ? `An incomplete VM ${vmid} may be left: ${remains.message}` : remains;
+    throw new Failure(outcome.code, `${outcome.message}\n${fate}`);
   });
 }
 
