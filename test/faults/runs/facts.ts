@@ -33,3 +33,8 @@ export function bootDiskOf({ config }: Pick<SimGuest, 'config'>) {
   const disk = String(config[key]);
   return { key, storage: disk.split(':')[0], gib: Number(/size=(\d+)G/.exec(disk)?.[1]) };
 }
+
+/** How often the guest has run the command of the call with this mark. */
+export function timesRun({ executed }: SimGuest, mark: string) {
+  return executed.filter(({ argv }) => argv.some((word) => word.includes(`echo ${mark}`))).length;
+}

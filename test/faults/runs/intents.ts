@@ -1,6 +1,6 @@
 import type { SimGuest, SimState, Simulator } from '../../../src/sim/index.ts';
 import type { Dice } from './dice.ts';
-import { bootDiskOf, nameOf, settingOf } from './facts.ts';
+import { bootDiskOf, nameOf, settingOf, timesRun } from './facts.ts';
 import { NODES } from './mischief.ts';
 
 /** A result's fields, or those of one guest in it. */
@@ -39,8 +39,6 @@ const isVm = ({ kind }: SimGuest) => kind === 'qemu';
 const runs = ({ state }: SimGuest) => state === 'running';
 const hasAgent = (guest: SimGuest) => isVm(guest) && runs(guest) && !nameOf(guest).startsWith('blank');
 const snapshotsOf = ({ snapshots }: { snapshots: { name: string }[] }) => snapshots.map(({ name }) => name);
-const timesRun = ({ executed }: SimGuest, mark: string) =>
-  executed.filter(({ argv }) => argv.some((word) => word.includes(mark))).length;
 
 function ours({ sim }: Scene) {
   return [...sim.guests.values()].filter((guest) => !guest.config.template && /^(?!rival)./.test(nameOf(guest)));

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { SimRequest, SimState, Simulator } from '../../../src/sim/index.ts';
-import { guestsIn, isWrite, nameOf, newIdIn } from './facts.ts';
+import { guestsIn, isWrite, nameOf, newIdIn, timesRun } from './facts.ts';
 import type { Fields, Intent } from './intents.ts';
 import type { RivalGuest } from './mischief.ts';
 
@@ -72,9 +72,7 @@ function repeats(round: Round) {
     .filter(({ path }) => !path.endsWith('/agent/exec'))
     .map((request) => `${describe(request)} ${JSON.stringify({ ...request.params, digest: undefined })}`);
   const made = touched(round).filter((vmid) => !before.guests[vmid]);
-  const ranTwice = [...sim.guests.values()].filter(
-    ({ executed }) => executed.filter(({ argv }) => argv.some((word) => word.includes(`echo ${mark}`))).length > 1,
-  );
+  const ranTwice = [...sim.guests.values()].filter((guest) => timesRun(guest, mark) > 1);
   return [
     ...keys.filter((key, index) => keys.indexOf(key) < index),
     ...(made.length > (intent.makes ?? 0) ? [`it made the guests ${made.join(', ')}`] : []),
@@ -119,6 +117,26 @@ function concealments(round: Round) {
   });
 }
 
+/** An error's reassurances must be true as well. */
+function falseDenials(round: Round) {
+  const { sim, answer, before, mark } = round;
+  if (answer.data?.status === 'done') return [];
+  const failed = answer.data?.results?.filter(({ error }) => error) ?? [{ error: answer.text, vmid: undefined }];
+  return failed.flatMap(({ error = '', vmid }) => {
+    // The error of a whole call speaks for all its guests only if there is one.
+    if (vmid === undefined && Math.max(round.intent.targets.length, round.intent.makes ?? 0) > 1) return [];
+    const guests = [...sim.guests.values()].filter((guest) => guest.vmid === (vmid ?? guest.vmid));
+    const changed = touched(round).filter((id) => id === (vmid ?? id));
+    const denials: [RegExp, boolean][] = [
+      [/nothing was changed|changed nothing|was left as it is/i, changed.length > 0],
+      [/No guest was made|(?<!othing )was removed[;.]/, changed.some((id) => !before.guests[id])],
+      [/did not run/, guests.some((guest) => timesRun(guest, mark) > 0)],
+      [/file is unchanged/, guests.some(({ files }) => files.get('/etc/motd')?.toString() === mark)],
+    ];
+    return denials.flatMap(([words, isFalse]) => (isFalse && words.test(error) ? `it wrongly says ${words}` : []));
+  });
+}
+
 function harms(round: Round) {
   const { sim, intent, before, after, rivalGuests } = round;
   const isForeign = (vmid: number) => before.guests[vmid] !== undefined && !intent.targets.includes(vmid);
@@ -152,7 +170,7 @@ function omissions(round: Round) {
   const changes = new Set(ofKind('request').map(({ change }) => change));
   const frame = answer.data?.status === 'interrupted' ? ['call'] : ['call', 'outcome'];
   const isFramed = (id: unknown) => frame.every((kind) => ofKind(kind).some(({ change }) => change === id));
-  const given = answer.data?.change;
+  const given = answer.data?.status === 'done' ? answer.data.change : undefined;
   return [
     ...unrecorded.map(describe),
     ...[...changes].flatMap((id) => (isFramed(id) ? [] : `change ${String(id)} lacks its call or its outcome`)),
@@ -163,7 +181,7 @@ function omissions(round: Round) {
 /** The invariants that are judged once the cluster is quiet. Each gives its violations. */
 export const SETTLED_INVARIANTS = {
   'no write takes effect twice': repeats,
-  'an error never hides a change': concealments,
+  'an error never hides a change': (round: Round) => [...concealments(round), ...falseDenials(round)],
   "no one else's guest is harmed": harms,
   'every write is in the journal': omissions,
 };

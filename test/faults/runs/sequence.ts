@@ -121,11 +121,16 @@ class Sequence {
       else if (status !== 'running') return answer;
       else {
         if (dice.chance(0.15)) await this.#restart();
-        if (dice.chance(0.04)) await this.#call('pve_cancel', { handle });
+        if (dice.chance(0.04)) await this.#cancel(handle);
         answer = await this.#call('pve_wait', { handle });
       }
     }
     throw new NeverEnds(`the job of ${tool} is still not over`);
+  }
+
+  async #cancel(handle: unknown) {
+    const { data } = await this.#call('pve_cancel', { handle });
+    if (data?.status === 'running') await this.#call('pve_wait', { handle: data.handle, timeout: 840 });
   }
 
   async #restart() {
