@@ -7,10 +7,9 @@ import { type Chord, chordsOf, parseChord } from '../pve/console/keys.ts';
 import { halve, type Picture, toPng } from '../pve/console/picture.ts';
 import { parseProperties } from '../pve/property-string.ts';
 import { findGuest } from './find-guest.ts';
-import { type GuestSummary, guestSummary, label, readConfig, summaryOf } from './guest.ts';
+import { type GuestSummary, guestSummary, label, readConfig, refuseTemplate, summaryOf } from './guest.ts';
 import type { Job } from './jobs/job.ts';
 import type { Operation } from './operation.ts';
-import { refuseTemplate } from './power.ts';
 
 /** Firmware and installers drop keys that come faster. */
 const KEY_MS = 50;

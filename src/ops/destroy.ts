@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
+import { nameIn } from '../pve/guest-config.ts';
 import { type ApiRequest, type GuestAddress, guestPath, path } from '../pve/request.ts';
 import { isTrue } from '../pve/values.ts';
 import type { Context } from './context.ts';
@@ -19,7 +20,7 @@ export interface DestroyInput extends ManyInput {
 
 const destroyWork = z.object({ stop: z.boolean(), purge: z.boolean(), ha: z.boolean() });
 
-export function destroyRequest(guest: GuestAddress, purge: boolean): ApiRequest {
+function destroyRequest(guest: GuestAddress, purge: boolean): ApiRequest {
   return { method: 'DELETE', path: guestPath(guest), params: { purge: purge || undefined } };
 }
 
@@ -33,7 +34,7 @@ export async function remove(job: Job, guest: GuestSummary, purge: boolean): Pro
     const config = await attempt(readConfig(job, guest));
     return config instanceof Failure
       ? config.code !== 'unreachable' || undefined
-      : (config.name ?? config.hostname) !== guest.name || undefined;
+      : nameIn(config) !== guest.name || undefined;
   };
   if (!(await until(job, isGone, { forMs: 5000 })))
     throw new Failure('failed', `Proxmox reported success, but ${label(guest)} still exists.`);

@@ -113,10 +113,29 @@ export async function readSnapshots({ api }: Context, guest: GuestAddress): Prom
   return rows.filter(({ name }) => name !== 'current').sort((a, b) => (a.snaptime ?? 0) - (b.snaptime ?? 0));
 }
 
+/** Asks Proxmox, which also knows the storage plugins that we do not. */
+export async function supports(
+  { api }: Context,
+  guest: GuestAddress,
+  feature: 'clone' | 'copy' | 'snapshot',
+  snapname?: string,
+): Promise<boolean> {
+  const answer = await api.get(guestPath(guest, '/feature'), z.object({ hasFeature: flag }), { feature, snapname });
+  return answer.hasFeature;
+}
+
 export function refuseLocked(guest: LiveGuest, tolerated: readonly string[] = []): void {
   if (!guest.lock || tolerated.includes(guest.lock)) return;
   throw new Failure(
     'conflict',
     `${label(guest)} is locked (${guest.lock}). Wait for that work to end; a stale lock is cleared with qm unlock or pct unlock.`,
   );
+}
+
+export function refuseTemplate(guest: LiveGuest): void {
+  if (guest.template)
+    throw new Failure(
+      'invalid_input',
+      `${label(guest)} is a template, which cannot run. Clone it with pve_clone, and start the clone.`,
+    );
 }

@@ -4,7 +4,7 @@ import type { Selectable } from '../core/selector.ts';
 import { quote } from '../core/text.ts';
 import { type Identity, identityOf } from '../guard/guest-facts.ts';
 import { hasReason } from '../pve/errors.ts';
-import type { GuestConfig } from '../pve/guest-config.ts';
+import { type GuestConfig, nameIn } from '../pve/guest-config.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { numeric } from '../pve/values.ts';
 import type { Context } from './context.ts';
@@ -12,8 +12,9 @@ import { isFreeId } from './find-guest.ts';
 import { type LiveGuest, label, readConfig, readGuest } from './guest.ts';
 import { describeSilence, guestsNamed, type Inventory, readInventory } from './inventory.ts';
 import { type Job, once } from './jobs/job.ts';
-import { nameIn, provenIdentity, proveOwn, taskOf } from './own-guest.ts';
+import { provenIdentity, proveOwn, taskOf } from './own-guest.ts';
 import { requirePrivileges } from './permissions.ts';
+import { until } from './until.ts';
 
 const MAX_LOST_RACES = 50;
 
@@ -111,8 +112,7 @@ export async function hasArrived(context: Context, expected: GuestAddress & { na
   return (await readArrival(context, expected)) !== undefined;
 }
 
-/** The guest, if it has arrived. */
-export async function readArrival(
+async function readArrival(
   context: Context,
   expected: GuestAddress & { name?: string },
 ): Promise<LiveGuest | undefined> {
@@ -120,6 +120,20 @@ export async function readArrival(
   if (guest instanceof Failure && guest.code === 'unreachable') throw guest;
   if (guest instanceof Failure || guest.lock === 'clone' || guest.lock === 'create') return undefined;
   return guest.name === expected.name ? guest : undefined;
+}
+
+/** Another node learns of a new config a moment later. */
+export async function confirmArrival(job: Job, expected: GuestAddress & { name?: string }): Promise<LiveGuest> {
+  job.recent.mark(expected);
+  const arrived = await until(job, () => readArrival(job, expected), { forMs: 5000 });
+  if (arrived) return arrived;
+  const now = await attempt(readGuest(job, expected));
+  const found =
+    now instanceof Failure ? now.message : `it is ${label(now)}${now.lock ? `, locked (${now.lock})` : ''}.`;
+  throw new Failure(
+    'failed',
+    `Proxmox reported success, but ${label(expected)} cannot be confirmed on ${expected.node}: ${found}`,
+  );
 }
 
 async function readIdentity(job: Job, guest: GuestAddress): Promise<Identity | undefined> {

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { type Identity, identity, identityOf, readPlaces } from '../guard/guest-facts.ts';
-import type { GuestConfig } from '../pve/guest-config.ts';
+import { type GuestConfig, nameIn } from '../pve/guest-config.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { label, readConfig } from './guest.ts';
@@ -19,10 +19,6 @@ export interface Expected {
   /** The task that made it. */
   upid?: string;
   fits: (config: GuestConfig) => boolean;
-}
-
-export function nameIn(config: GuestConfig): string | undefined {
-  return (config.name ?? config.hostname)?.toString();
 }
 
 /** A task that has freed the id since `upid` began, as far as the login may see. */

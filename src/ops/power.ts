@@ -5,7 +5,15 @@ import { type ApiRequest, type GuestAddress, guestPath } from '../pve/request.ts
 import type { Context } from './context.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from './each-guest.ts';
 import { follow } from './find-guest.ts';
-import { type GuestSummary, guestSummary, type LiveGuest, label, refuseLocked, summaryOf } from './guest.ts';
+import {
+  type GuestSummary,
+  guestSummary,
+  type LiveGuest,
+  label,
+  refuseLocked,
+  refuseTemplate,
+  summaryOf,
+} from './guest.ts';
 import { type Job, once, partOf } from './jobs/job.ts';
 import { write } from './jobs/write.ts';
 import { readTasks, taskExit } from './tasks.ts';
@@ -14,7 +22,7 @@ import { until } from './until.ts';
 
 export const powerAction = z.enum(['start', 'shutdown', 'stop', 'reboot', 'reset', 'suspend', 'resume']);
 
-export type PowerAction = z.infer<typeof powerAction>;
+type PowerAction = z.infer<typeof powerAction>;
 
 export const powerFields = guestSummary.extend({ already: z.boolean().optional() });
 
@@ -100,14 +108,6 @@ function requestFor(guest: GuestAddress, { action, overrule }: PowerWork): ApiRe
 function isSatisfied(action: PowerAction, state: string): boolean {
   const { goal, satisfiedBy = [] } = TRANSITIONS[action];
   return action !== 'reboot' && action !== 'reset' && [goal, ...satisfiedBy].includes(state);
-}
-
-export function refuseTemplate(guest: LiveGuest): void {
-  if (guest.template)
-    throw new Failure(
-      'invalid_input',
-      `${label(guest)} is a template, which cannot run. Clone it with pve_clone, and start the clone.`,
-    );
 }
 
 /** `undefined` when the guest is already so. */

@@ -62,6 +62,10 @@ export function readStorageDefinitions({ api }: Context): Promise<StorageDefinit
 
 export const DISK_CONTENT = { vm: 'images', container: 'rootdir' } as const;
 
+export function takesDisks({ content, active }: Storage, type: keyof typeof DISK_CONTENT): boolean {
+  return content.includes(DISK_CONTENT[type]) && active !== false;
+}
+
 /** Refuses a storage that cannot take such a guest's disks on that node, naming those that can. */
 export async function checkStorage(
   context: Context,
@@ -70,9 +74,7 @@ export async function checkStorage(
   type: keyof typeof DISK_CONTENT,
 ): Promise<void> {
   await requirePrivileges(context, [path`/storage/${name}`], ['Datastore.AllocateSpace']);
-  const usable = storages
-    .filter(({ content, active }) => content.includes(DISK_CONTENT[type]) && active !== false)
-    .map(({ storage }) => storage);
+  const usable = storages.filter((storage) => takesDisks(storage, type)).map(({ storage }) => storage);
   if (usable.includes(name)) return;
   const found = storageNamed(storages, name);
   const why = !found ? 'is not available' : found.active === false ? 'is not active' : `does not take ${type} disks`;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { parseSize } from '../core/units.ts';
 import { parseProperties } from './property-string.ts';
-import { isTrue } from './values.ts';
+import { isTrue, splitList } from './values.ts';
 
 export type GuestConfig = Record<string, string | number>;
 
@@ -14,6 +14,20 @@ export const guestConfig: z.ZodType<GuestConfig> = z.record(
     z.array(z.array(z.string())).transform((pairs) => pairs.map((pair) => pair.join(': ')).join('\n')),
   ]),
 );
+
+export const NAME_KEY = { vm: 'name', container: 'hostname' } as const;
+
+export function nameIn(config: GuestConfig): string | undefined {
+  return (config.name ?? config.hostname)?.toString();
+}
+
+export function tagsIn(config: GuestConfig): string[] {
+  return splitList(config.tags?.toString());
+}
+
+export function isWindows({ ostype }: GuestConfig): boolean {
+  return String(ostype).startsWith('w');
+}
 
 export const DISK_KEY = /^((ide|sata|scsi|virtio|efidisk|tpmstate|mp|unused)\d+|rootfs)$/;
 
@@ -44,6 +58,10 @@ export function disksOf(config: GuestConfig): Disk[] {
   return Object.keys(config)
     .sort()
     .flatMap((key) => parseDisk(key, String(config[key])) ?? []);
+}
+
+export function hasCloudInit(config: GuestConfig): boolean {
+  return disksOf(config).some(({ role }) => role === 'cloudinit');
 }
 
 /** The property strings under numbered keys such as `net0`, by key. */

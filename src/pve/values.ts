@@ -34,3 +34,8 @@ export function bytesOf(latin1: string): Buffer {
 export function splitList(list: string | undefined): string[] {
   return list?.split(/[;,\s\0]+/).filter(Boolean) ?? [];
 }
+
+/** A caller's value as Proxmox writes it. */
+export function asText(value: string | number | boolean | undefined): string {
+  return String(typeof value === 'boolean' ? Number(value) : (value ?? ''));
+}

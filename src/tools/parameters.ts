@@ -9,16 +9,16 @@ import type { Waiter } from '../ops/jobs/waiting.ts';
 const DEFAULT_TIMEOUT_SECONDS = 45;
 
 /** The name of a node, storage or snapshot. The form is checked but not advertised, since it costs tokens. */
+export const plainName = z
+  .string()
+  .trim()
+  .refine(
+    (text) => /^[a-z0-9][\w.-]{0,127}$/i.test(text),
+    'must be a name of letters, digits, dots, hyphens and underscores',
+  );
+
 export function identifier(description: string): z.ZodOptional<z.ZodString> {
-  return z
-    .string()
-    .trim()
-    .refine(
-      (text) => /^[a-z0-9][\w.-]{0,127}$/i.test(text),
-      'must be a name of letters, digits, dots, hyphens and underscores',
-    )
-    .optional()
-    .describe(description);
+  return plainName.optional().describe(description);
 }
 
 export const guestReference = z.string().trim();

@@ -58,7 +58,7 @@ const MAX_NOTES = 1024;
 const DOWNTIME = { snapshot: '', suspend: '; it is paused meanwhile', stop: '; it is shut down, then started again' };
 
 /** Proxmox takes notes as a template of one line, with escapes but none for its variables. */
-export function notesTemplate(notes = '{{guestname}}'): string {
+function notesTemplate(notes = '{{guestname}}'): string {
   const template = notes.replaceAll('\\', '\\\\').replace(/\r?\n/g, '\\n');
   if (/\{\{(?!(cluster|guestname|node|vmid)\}\})[^\s{}]+\}\}/.test(template))
     throw new Failure(

@@ -26,7 +26,7 @@ export interface Destination {
 }
 
 /** The most backups that a retention keeps; 0 if it keeps all. */
-export function retentionLimit(retention = ''): number {
+function retentionLimit(retention = ''): number {
   const counts = parseProperties(retention);
   if (isTrue(counts.get('keep-all'))) return 0;
   return [...counts.values()].reduce((sum, count) => sum + (Number(count) || 0), 0);

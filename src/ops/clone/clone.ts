@@ -1,13 +1,12 @@
 import * as z from 'zod';
-import { attempt, Failure } from '../../core/errors.ts';
+import { Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import { TRANSIENT_LOCK } from '../../pve/errors.ts';
-import { staticAddressesOf } from '../../pve/guest-config.ts';
+import { NAME_KEY, staticAddressesOf, tagsIn } from '../../pve/guest-config.ts';
 import { type ApiRequest, type GuestAddress, guestPath } from '../../pve/request.ts';
-import { splitList } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { findGuest, isFreeId } from '../find-guest.ts';
-import { guestSummary, label, readConfig, readGuest, summaryOf } from '../guest.ts';
+import { guestSummary, label, readConfig, summaryOf } from '../guest.ts';
 import { checkNode, isOffline, readInventory } from '../inventory.ts';
 import { type Job, once } from '../jobs/job.ts';
 import { write } from '../jobs/write.ts';
@@ -15,13 +14,13 @@ import { type Journey, migrateRequest, migrateWrite, migrationPrivileges } from 
 import {
   checkGuestName,
   checkPool,
+  confirmArrival,
   copyName,
   freeId,
   hasArrived,
   idTaken,
   type NewcomerFacts,
   noteCreation,
-  readArrival,
   refuseNameInUse,
   requireOnNewGuest,
   reserveName,
@@ -29,7 +28,6 @@ import {
 } from '../new-guest.ts';
 import type { Operation, Plan, PlanStep } from '../operation.ts';
 import { requirePrivileges } from '../permissions.ts';
-import { until } from '../until.ts';
 import { chooseRoute } from './route.ts';
 import { readSource, type Source } from './source.ts';
 
@@ -92,7 +90,7 @@ function birthplace({ source, node, migration }: CloneWork, vmid: number): Guest
 function cloneRequest(work: CloneWork, newid: number): ApiRequest {
   const { source, linked, storage, snapname, pool } = work;
   const { node } = birthplace(work, newid);
-  const name = { [source.type === 'vm' ? 'name' : 'hostname']: nameOf(work, newid) };
+  const name = { [NAME_KEY[source.type]]: nameOf(work, newid) };
   const target = node === source.node ? undefined : node;
   return {
     method: 'POST',
@@ -143,7 +141,7 @@ export async function planClone(
 
   const source = await readSource(context, guest, snapname);
   const route = await chooseRoute(context, source, { target: node === guest.node ? undefined : node, storage, full });
-  const inherited = splitList(String(source.config.tags ?? ''));
+  const inherited = tagsIn(source.config);
   const added = wantedTags.filter((tag) => !inherited.some((had) => had.toLowerCase() === tag.toLowerCase()));
   const asked = { source: summaryOf(guest), name, pool, tags: [...inherited, ...added] };
   const placement = context.api.bounds.place(factsOf(asked), newid);
@@ -211,7 +209,7 @@ export async function finishClone(job: Job, work: CloneWork, vmid: number): Prom
   const made = label({ vmid, name: nameOf(work, vmid) });
   if (work.retag) {
     const isTagged = async (): Promise<boolean> =>
-      splitList(String((await readConfig(job, birthplace(work, vmid))).tags ?? '')).length === work.tags.length;
+      tagsIn(await readConfig(job, birthplace(work, vmid))).length === work.tags.length;
     await write(job, 'tag', {
       request: tagRequest(work, vmid),
       doing: `tagging ${made}`,
@@ -221,17 +219,8 @@ export async function finishClone(job: Job, work: CloneWork, vmid: number): Prom
   }
   const name = nameOf(work, vmid);
   if (work.migration) await write(job, 'migrate', migrateWrite({ ...birthplace(work, vmid), name }, journeyOf(work)));
-  const place = { vmid, node, type: source.type };
-  job.recent.mark(place);
-  // Another node learns of a new config a moment later.
-  const arrived = await until(job, () => readArrival(job, { ...place, name }), { forMs: 5000 });
-  if (arrived) return { ...summaryOf(arrived), linked: work.linked };
-  const guest = await attempt(readGuest(job, place));
-  const found =
-    guest instanceof Failure
-      ? guest.message
-      : `guest ${vmid} is named ${guest.name}${guest.lock ? ` and locked (${guest.lock})` : ''}.`;
-  throw new Failure('failed', `Proxmox reported success, but ${made} cannot be confirmed on ${node}: ${found}`);
+  const arrived = await confirmArrival(job, { vmid, name, node, type: source.type });
+  return { ...summaryOf(arrived), linked: work.linked };
 }
 
 export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>> = {

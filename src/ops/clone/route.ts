@@ -3,12 +3,12 @@ import { some } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
 import type { Disk } from '../../pve/guest-config.ts';
 import type { Context } from '../context.ts';
-import { label } from '../guest.ts';
+import { label, supports } from '../guest.ts';
 import { Bridges } from '../migrate/bridges.ts';
 import { copiesOffline, tiesOf } from '../migrate/obstacles.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { checkStorage, DISK_CONTENT, readStorages, type Storage, storageNamed } from '../storage.ts';
-import { refuseImpossibleCopy, type Source, storagesOf, supports } from './source.ts';
+import { refuseImpossibleCopy, type Source, storagesOf } from './source.ts';
 
 export interface Wishes {
   /** Absent when the clone stays on the source's node. */
@@ -91,7 +91,7 @@ async function chooseLinked(
     if (storage && storagesOf(disks.filter((disk) => disk.role === 'data')).join() !== storage)
       return `a linked clone cannot move to storage ${storage}`;
     if (local.length > 0) return `a linked clone cannot leave the local storage ${some(local)} for ${target}`;
-    return (await supports(context, source, 'clone'))
+    return (await supports(context, guest, 'clone', snapname))
       ? undefined
       : `${some(storagesOf(disks))} cannot hold linked clones of it`;
   };

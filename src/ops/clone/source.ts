@@ -1,11 +1,8 @@
-import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { quote, some } from '../../core/text.ts';
 import { type Disk, disksOf, type GuestConfig } from '../../pve/guest-config.ts';
-import { guestPath } from '../../pve/request.ts';
-import { flag } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
-import { type LiveGuest, label, readConfig, readSnapshots, refuseLocked } from '../guest.ts';
+import { type LiveGuest, label, readConfig, readSnapshots, refuseLocked, supports } from '../guest.ts';
 
 /** What is to be cloned: a guest as it is, or one of its snapshots. */
 export interface Source {
@@ -38,19 +35,6 @@ export async function readSource(context: Context, guest: LiveGuest, snapname?: 
   return { guest, snapname, config, disks };
 }
 
-/** Asks Proxmox, which also knows the storage plugins that we do not. */
-export async function supports(
-  { api }: Context,
-  { guest, snapname }: Source,
-  feature: 'clone' | 'copy',
-): Promise<boolean> {
-  const { hasFeature } = await api.get(guestPath(guest, '/feature'), z.object({ hasFeature: flag }), {
-    feature,
-    snapname,
-  });
-  return hasFeature;
-}
-
 export function storagesOf(disks: readonly Disk[]): string[] {
   return [...new Set(disks.flatMap((disk) => disk.storage ?? []))];
 }
@@ -64,7 +48,7 @@ export async function refuseImpossibleCopy(context: Context, source: Source): Pr
       `${label(guest)} is ${what}, which Proxmox clones only from a snapshot. Give snapname, or shut it down first.`,
     );
   }
-  if (guest.type === 'vm' && !(await supports(context, source, 'copy'))) {
+  if (guest.type === 'vm' && !(await supports(context, guest, 'copy', snapname))) {
     const [what, instead] = snapname
       ? ['a snapshot', 'Omit snapname to clone its present state.']
       : ['its disks', 'Move them to another storage first.'];

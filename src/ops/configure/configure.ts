@@ -4,7 +4,7 @@ import { identityOf } from '../../guard/guest-facts.ts';
 import { REDACTED } from '../../guard/redaction.ts';
 import { hasReason } from '../../pve/errors.ts';
 import { parseDisk } from '../../pve/guest-config.ts';
-import { isTrue } from '../../pve/values.ts';
+import { asText, isTrue } from '../../pve/values.ts';
 import { eachGuest, type GuestOperation } from '../each-guest.ts';
 import { type GuestSummary, guestSummary, label, readGuest, readPending, refuseLocked, summaryOf } from '../guest.ts';
 import type { Job } from '../jobs/job.ts';
@@ -14,7 +14,7 @@ import { checkRequest } from '../schema/check.ts';
 import { until } from '../until.ts';
 import { type Edit, edit, keysOf, requestFor, taskTypesOf, wordsFor } from './edits.ts';
 import { isSameSetting } from './merge.ts';
-import { asText, type ConfigureInput, planDisks, planSettings, planTemplate, shown } from './plan.ts';
+import { type ConfigureInput, planDisks, planSettings, planTemplate, shown } from './plan.ts';
 import { readSettings, type Settings } from './settings.ts';
 import { undoNotes } from './undo-notes.ts';
 

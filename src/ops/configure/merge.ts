@@ -91,7 +91,7 @@ function mergeTags(before: string, given: string): string {
 }
 
 /** A VM's keys are percent-encoded within the value, even in JSON. */
-export function encodeSshKeys(keys: string): string {
+function encodeSshKeys(keys: string): string {
   return /\s/.test(keys) ? encodeURIComponent(keys.trim()) : keys;
 }
 

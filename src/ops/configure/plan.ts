@@ -2,8 +2,8 @@ import { Failure } from '../../core/errors.ts';
 import { didYouMean, quote, some } from '../../core/text.ts';
 import { formatSize, parseSize } from '../../core/units.ts';
 import { redactFields } from '../../guard/redaction.ts';
-import { type Disk, disksOf, type GuestConfig, parseDisk } from '../../pve/guest-config.ts';
-import { isTrue } from '../../pve/values.ts';
+import { type Disk, disksOf, type GuestConfig, NAME_KEY, parseDisk } from '../../pve/guest-config.ts';
+import { asText, isTrue } from '../../pve/values.ts';
 import { isAllocation, ownersOf } from '../../pve/volume-id.ts';
 import type { Context } from '../context.ts';
 import type { ManyInput } from '../each-guest.ts';
@@ -47,10 +47,6 @@ const BOOLEAN_WORDS: Partial<Record<string, boolean>> = {
   off: false,
 };
 
-export function asText(value: string | number | boolean | undefined): string {
-  return String(typeof value === 'boolean' ? Number(value) : (value ?? ''));
-}
-
 /** A setting as plans, records and the journal may show it. */
 export function shown(key: string, value: string): string {
   return String(Object.values(redactFields({ [key]: value }, '') as object)[0]);
@@ -67,8 +63,7 @@ function wantedSettings(
   { guest, settings }: Subject,
   { set = {}, unset = [], exact }: ConfigureInput,
 ): Map<string, string | undefined> {
-  const ownName = (key: string): string =>
-    key === 'name' || key === 'hostname' ? (guest.type === 'vm' ? 'name' : 'hostname') : key;
+  const ownName = (key: string): string => (key === 'name' || key === 'hostname' ? NAME_KEY[guest.type] : key);
   const wanted = new Map<string, string | undefined>(
     unset.flatMap((keys) => keys.split(',')).map((key) => [ownName(key.trim()), undefined]),
   );

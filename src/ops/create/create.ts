@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { attempt, Failure } from '../../core/errors.ts';
+import { Failure } from '../../core/errors.ts';
 import { TRANSIENT_LOCK } from '../../pve/errors.ts';
 import { parseDisk } from '../../pve/guest-config.ts';
 import { type Edit, requestFor, wordsFor } from '../configure/edits.ts';
@@ -8,25 +8,12 @@ import { isFreeId } from '../find-guest.ts';
 import { type GuestSummary, guestSummary, label, readConfig, readGuest, summaryOf } from '../guest.ts';
 import { type Job, once } from '../jobs/job.ts';
 import { write } from '../jobs/write.ts';
-import { hasArrived, noteCreation, reserveName, withNewId } from '../new-guest.ts';
+import { confirmArrival, hasArrived, noteCreation, reserveName, withNewId } from '../new-guest.ts';
 import type { Operation } from '../operation.ts';
 import { powerStep } from '../power.ts';
-import { until } from '../until.ts';
 import { type CreateInput, planCreation } from './plan.ts';
 import type { GivenConfig } from './settings.ts';
 import { type CreationWork, createRequest, creationWork, factsOf, finishingEdits, newborn } from './work.ts';
-
-async function confirmBirth(job: Job, guest: GuestSummary): Promise<boolean> {
-  job.recent.mark(guest);
-  if (await until(job, async () => (await hasArrived(job, guest)) || undefined, { forMs: 5000 })) {
-    await noteCreation(job, guest);
-    return true;
-  }
-  const now = await attempt(readGuest(job, guest));
-  const found =
-    now instanceof Failure ? now.message : `it is ${label(now)}${now.lock ? `, locked (${now.lock})` : ''}.`;
-  throw new Failure('failed', `Proxmox reported success, but ${label(guest)} cannot be confirmed: ${found}`);
-}
 
 async function finish(job: Job, guest: GuestSummary, edit: Edit): Promise<boolean> {
   const tookEffect = async (): Promise<boolean> => {
@@ -59,7 +46,11 @@ export async function beginCreation(job: Job, work: CreationWork, config: () => 
     });
   });
   const guest = newborn(work, vmid);
-  await once(job, 'born', z.boolean(), () => confirmBirth(job, guest));
+  await once(job, 'born', z.boolean(), async () => {
+    await confirmArrival(job, guest);
+    await noteCreation(job, guest);
+    return true;
+  });
   return guest;
 }
 

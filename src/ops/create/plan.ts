@@ -1,10 +1,11 @@
 import { Failure } from '../../core/errors.ts';
 import { formatSize } from '../../core/units.ts';
-import { redactFields } from '../../guard/redaction.ts';
-import { disksOf } from '../../pve/guest-config.ts';
+import { REDACTED } from '../../guard/redaction.ts';
+import { disksOf, isWindows } from '../../pve/guest-config.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { splitList } from '../../pve/values.ts';
 import { requestFor, wordsFor } from '../configure/edits.ts';
+import { shown } from '../configure/plan.ts';
 import type { Context } from '../context.ts';
 import { isFreeId } from '../find-guest.ts';
 import { label } from '../guest.ts';
@@ -35,10 +36,6 @@ export interface CreateInput {
   start?: boolean;
 }
 
-function isSecret(key: string, value: string): boolean {
-  return JSON.stringify(redactFields({ [key]: value }, '')) !== JSON.stringify({ [key]: value });
-}
-
 function privilegesFor({ type, start }: CreationWork, settings: Record<string, string>): string[] {
   const areas = [
     'CPU',
@@ -59,13 +56,13 @@ function warnOfWhatIsMissing(context: Context, image: Image | undefined, setting
       `commands need qemu-guest-agent, which many cloud images lack${hasLogin ? '' : '; a login needs sshkeys or cipassword'}.`,
     );
   }
-  if (settings.ostype?.startsWith('w'))
+  if (isWindows(settings))
     context.warn("Windows needs the VirtIO drivers' ISO as a second CD to see its disk and network.");
 }
 
 function stepsOf(work: CreationWork, vmid: number, { image, config = {} }: CreateInput): PlanStep[] {
   const guest = newborn(work, vmid);
-  const settings = Object.entries(work.settings).map(([key, value]) => `${key}: ${value ?? '[redacted]'}`);
+  const settings = Object.entries(work.settings).map(([key, value]) => `${key}: ${value ?? REDACTED}`);
   return [
     {
       vmid,
@@ -115,7 +112,7 @@ export async function planCreation(
   const asked = { type, name, pool: input.pool, tags: splitList(givenTags) };
   const placement = context.api.bounds.place(factsOf(asked), newid);
   const stored = Object.entries(settings).map(
-    ([key, value]) => [key, key in config && isSecret(key, value) ? null : value] as const,
+    ([key, value]) => [key, key in config && shown(key, value) !== value ? null : value] as const,
   );
   const work: CreationWork = {
     ...asked,

@@ -3,7 +3,7 @@ import { quote } from '../../core/text.ts';
 import { parseSize } from '../../core/units.ts';
 import { disksOf } from '../../pve/guest-config.ts';
 import type { GuestAddress } from '../../pve/request.ts';
-import { isTrue } from '../../pve/values.ts';
+import { asText, isTrue } from '../../pve/values.ts';
 import { isAllocation, ownersOf } from '../../pve/volume-id.ts';
 import { mergeSetting } from '../configure/merge.ts';
 import type { Image } from './image.ts';
@@ -111,7 +111,7 @@ export function settingsOf(hardware: Hardware, config: GivenConfig): Record<stri
   for (const [given, raw] of Object.entries(config)) {
     refuseNonSetting(given);
     const key = type === 'container' && given === 'sshkeys' ? 'ssh-public-keys' : given;
-    const value = mergeSetting(type, key, settings.get(key), String(typeof raw === 'boolean' ? Number(raw) : raw));
+    const value = mergeSetting(type, key, settings.get(key), asText(raw));
     if (value) settings.set(key, value);
     else settings.delete(key);
   }

@@ -8,7 +8,7 @@ import { text } from '../../pve/values.ts';
 import { isAllocation } from '../../pve/volume-id.ts';
 import type { Context } from '../context.ts';
 import { privilegesOn, requirePrivileges } from '../permissions.ts';
-import { checkStorage, DISK_CONTENT, readStorages, type Storage, storageNamed } from '../storage.ts';
+import { checkStorage, readStorages, type Storage, storageNamed, takesDisks } from '../storage.ts';
 
 type GuestType = GuestAddress['type'];
 
@@ -45,7 +45,7 @@ export async function defaultStorage(context: Context, site: Site, type: GuestTy
   const merit = ({ avail = 0, type: kind, shared }: Storage): number =>
     4 * Number(avail >= bytes) + 2 * Number(/^(lvmthin|zfspool|rbd)$/.test(kind)) + Number(!shared);
   const ranked = site.storages
-    .filter(({ content, active }) => content.includes(DISK_CONTENT[type]) && active !== false)
+    .filter((storage) => takesDisks(storage, type))
     .sort((a, b) => merit(b) - merit(a) || (b.avail ?? 0) - (a.avail ?? 0))
     .map(({ storage }) => storage);
   for (const storage of ranked)

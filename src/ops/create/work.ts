@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { NAME_KEY } from '../../pve/guest-config.ts';
 import { API_KIND, type ApiRequest, type GuestAddress, path } from '../../pve/request.ts';
 import type { Edit } from '../configure/edits.ts';
 import { type GuestSummary, guestSummary } from '../guest.ts';
@@ -38,7 +39,7 @@ export function createRequest(work: CreationWork, vmid: number, config: () => Gi
     params: {
       ...Object.fromEntries(values),
       vmid,
-      [type === 'vm' ? 'name' : 'hostname']: name,
+      [NAME_KEY[type]]: name,
       pool,
       tags: pool ? undefined : tags.join(';') || undefined,
     },

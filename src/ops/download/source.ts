@@ -1,4 +1,5 @@
 import { Failure } from '../../core/errors.ts';
+import { REDACTED } from '../../guard/redaction.ts';
 import type { ImageContent } from '../shelves.ts';
 
 /** What a file is stored as. */
@@ -27,17 +28,22 @@ const ALGORITHMS: Record<number, string> = {
   128: 'sha512',
 };
 
+function webUrl(text: string): URL | undefined {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  return url && /^https?:$/.test(url.protocol) ? url : undefined;
+}
+
 /** No message quotes the text, which may hold a credential. */
 export function parseUrl(text: string): URL {
-  const url = URL.canParse(text) ? new URL(text) : undefined;
-  if (url && /^https?:$/.test(url.protocol)) return url;
+  const url = webUrl(text);
+  if (url) return url;
   throw new Failure('invalid_input', 'url must be an http or https URL. Percent-encode any password in it.');
 }
 
 /** Without its login and its query, where signed URLs keep their secret. */
 export function publicUrl(text: string): string {
-  const url = URL.canParse(text) ? new URL(text) : undefined;
-  return url && /^https?:$/.test(url.protocol) ? url.origin + url.pathname : '[redacted]';
+  const url = webUrl(text);
+  return url ? url.origin + url.pathname : REDACTED;
 }
 
 /** Proxmox tells the kind of a file by its extension, and would take a cloud image's `.img` for an ISO. */

@@ -3,6 +3,7 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { flag, maybe, splitList, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { readMaintenance } from '../migrate/maintenance.ts';
+import { readVersion } from '../version.ts';
 
 /** Where HA wants a guest. */
 export interface NodeAffinity {
@@ -30,7 +31,6 @@ export interface HaRules {
   inMaintenance: string[];
 }
 
-const release = z.object({ version: text });
 const resourceRows = z.array(z.object({ sid: text, group: maybe(text), state: maybe(text), failback: maybe(flag) }));
 const groupRows = z.array(
   z.object({ group: text, nodes: maybe(text), restricted: maybe(flag), nofailback: maybe(flag) }),
@@ -71,15 +71,15 @@ export function noHaRules(): HaRules {
 
 async function read(context: Context): Promise<HaRules> {
   const { api } = context;
-  const [{ version }, listed, inMaintenance] = await Promise.all([
-    api.get('/version', release),
+  const [{ major }, listed, inMaintenance] = await Promise.all([
+    readVersion(api),
     api.get('/cluster/ha/resources', resourceRows),
     readMaintenance(context),
   ]);
   const resources = new Map(listed.filter(({ state }) => state !== 'ignored').map((row) => [vmidOf(row.sid), row]));
   // Proxmox VE 9 keeps using groups until every node is upgraded.
   const groups = listed.some(({ group }) => group) ? await api.get('/cluster/ha/groups', groupRows) : [];
-  const rules = Number.parseInt(version, 10) >= 9 ? await api.get('/cluster/ha/rules', ruleRows) : [];
+  const rules = major >= 9 ? await api.get('/cluster/ha/rules', ruleRows) : [];
 
   const found = { ...noHaRules(), inMaintenance };
   for (const [vmid, resource] of resources) {

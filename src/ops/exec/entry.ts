@@ -1,10 +1,9 @@
 import { Failure } from '../../core/errors.ts';
-import { agentEnabled } from '../../pve/guest-config.ts';
+import { agentEnabled, isWindows } from '../../pve/guest-config.ts';
 import type { ApiRequest } from '../../pve/request.ts';
 import type { SshRequest } from '../../pve/ssh-request.ts';
 import type { Context } from '../context.ts';
-import { type GuestSummary, type LiveGuest, label, readConfig } from '../guest.ts';
-import { refuseTemplate } from '../power.ts';
+import { type GuestSummary, type LiveGuest, label, readConfig, refuseTemplate } from '../guest.ts';
 import { type Command, execRequest } from './agent-command.ts';
 import { containerRequest } from './ssh-command.ts';
 
@@ -25,7 +24,7 @@ export async function checkEntry(context: Context, guest: LiveGuest): Promise<{ 
       `${label(guest)} is ${guest.state}, so the command did not run. Start it with pve_power.`,
     );
   }
-  return { windows: String(config?.ostype).startsWith('w') };
+  return { windows: isWindows(config ?? {}) };
 }
 
 /** The request that starts a command in a guest of either type, for a plan to show. */

@@ -20,7 +20,7 @@ export interface ExecInput extends ManyInput {
 
 export const execFields = guestSummary.extend({ ...outputFields.shape, snapshot: z.string().optional() });
 
-export type ExecFields = z.infer<typeof execFields>;
+type ExecFields = z.infer<typeof execFields>;
 
 function commandOf({ command, input_data }: ExecInput): Command {
   return { argv: command, stdin: stdinOf(input_data) };

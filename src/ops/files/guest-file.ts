@@ -2,13 +2,13 @@ import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { plural } from '../../core/text.ts';
 import { lacksPrivilege } from '../../pve/privileges.ts';
-import { text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { checkEntry, entryRequest } from '../exec/entry.ts';
 import { findGuest } from '../find-guest.ts';
 import { guestSummary, summaryOf } from '../guest.ts';
 import type { Operation } from '../operation.ts';
 import { privilegesOn } from '../permissions.ts';
+import { readVersion } from '../version.ts';
 import { ENCODINGS, type Encoding, encodePage, fileReadRequest, readPage, readPageByApi, readStep } from './read.ts';
 import { fileLabel, type GuestFile, type Step, stepCommand, WINDOWS_PATH } from './steps.ts';
 import { MAX_FILE_BYTES, writeFile } from './write.ts';
@@ -31,7 +31,7 @@ export const fileFields = guestSummary.extend({
   next_offset: z.int().optional(),
 });
 
-export type FileFields = z.infer<typeof fileFields>;
+type FileFields = z.infer<typeof fileFields>;
 
 const work = z.object({
   file: z.object({ guest: guestSummary, path: z.string(), windows: z.boolean() }),
@@ -74,8 +74,8 @@ async function needsApiRead(context: Context, { guest, path }: GuestFile, readin
   if (held.has('VM.GuestAgent.Unrestricted') || held.has('VM.Monitor')) return false;
   const apiWouldDo = reading && !/[^\x00-\x7f]/.test(path);
   if (apiWouldDo && held.has('VM.GuestAgent.FileRead')) return true;
-  const { version } = await context.api.get('/version', z.object({ version: text }));
-  const needed = version.startsWith('8.') ? 'VM.Monitor' : `VM.GuestAgent.${apiWouldDo ? 'FileRead' : 'Unrestricted'}`;
+  const { major } = await readVersion(context.api);
+  const needed = major < 9 ? 'VM.Monitor' : `VM.GuestAgent.${apiWouldDo ? 'FileRead' : 'Unrestricted'}`;
   const why = reading ? '' : 'a write that cannot leave half a file takes a command in the guest, and ';
   throw new Failure('forbidden', why + lacksPrivilege(context.api.login, aclPath, [needed]));
 }

@@ -4,7 +4,7 @@ import { type Disk, type GuestConfig, hostDevicesOf, numbered } from '../../pve/
 import { parseProperties } from '../../pve/property-string.ts';
 import { isTrue } from '../../pve/values.ts';
 import { isLinkedVolume } from '../../pve/volume-id.ts';
-import { DISK_CONTENT, type Storage, storageNamed } from '../storage.ts';
+import { type Storage, storageNamed, takesDisks } from '../storage.ts';
 import { type Cargo, isHaManaged } from './cargo.ts';
 
 /** A node that a guest might go to. */
@@ -85,8 +85,7 @@ function diskObstacle(cargo: Cargo, disk: Disk, { node, storages, storage }: Des
   const to = storageNamed(storages, name);
   if (!isCopied) return !from.shared || (to && to.active !== false) ? undefined : `${name} is not available on ${node}`;
 
-  const holds = ({ content, active }: Storage): boolean =>
-    active !== false && content.includes(DISK_CONTENT[cargo.guest.type]);
+  const holds = (other: Storage): boolean => takesDisks(other, cargo.guest.type);
   const takes = (other: Storage): boolean =>
     holds(other) && (isMirrored(cargo, disk) || copiesOffline(disk, from.type, other.type));
   if (to && takes(to)) return undefined;

@@ -10,7 +10,7 @@ import { follow } from '../find-guest.ts';
 import { type GuestSummary, guestSummary, label, readConfig, refuseLocked, summaryOf } from '../guest.ts';
 import { type Job, once } from '../jobs/job.ts';
 import { powerStep } from '../power.ts';
-import { DISK_CONTENT, readStorages } from '../storage.ts';
+import { DISK_CONTENT, readStorages, takesDisks } from '../storage.ts';
 
 /** Stops and deletes a guest that the job made, unless its id has come to mean another. */
 export async function removeOwnGuest(job: Job, made: GuestSummary, marks: Identity): Promise<void> {
@@ -38,8 +38,8 @@ export async function describeLeftovers(
   const content = DISK_CONTENT[type];
   const volumes = z.array(z.object({ volid: text }));
   const search = async (node: string): Promise<string[]> => {
-    const storages = (await readStorages(context, node, OPTIONAL_READ_MS)).filter(
-      (storage) => storage.content.includes(content) && storage.active !== false,
+    const storages = (await readStorages(context, node, OPTIONAL_READ_MS)).filter((storage) =>
+      takesDisks(storage, type),
     );
     const lists = storages.map(async ({ storage, shared }) => {
       const rows = await context.api.get(

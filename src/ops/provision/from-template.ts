@@ -1,12 +1,20 @@
 import { Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import { REDACTED } from '../../guard/redaction.ts';
-import { type Disk, disksOf, type GuestConfig, numbered, staticAddressesOf } from '../../pve/guest-config.ts';
+import {
+  type Disk,
+  disksOf,
+  type GuestConfig,
+  hasCloudInit,
+  numbered,
+  staticAddressesOf,
+} from '../../pve/guest-config.ts';
 import { parseProperties } from '../../pve/property-string.ts';
+import { asText } from '../../pve/values.ts';
 import { planClone } from '../clone/clone.ts';
 import { applyEdit, configureWork, planSteps } from '../configure/configure.ts';
 import { type Edit, keysOf } from '../configure/edits.ts';
-import { asText, planSettings, type Subject, targetBytes } from '../configure/plan.ts';
+import { planSettings, type Subject, targetBytes } from '../configure/plan.ts';
 import { readSettings } from '../configure/settings.ts';
 import type { Context } from '../context.ts';
 import { type GivenConfig, refuseExistingVolumes } from '../create/settings.ts';
@@ -19,7 +27,6 @@ import { checkRequest } from '../schema/check.ts';
 import { readStorages, storageNamed } from '../storage.ts';
 import { isReachable } from './numbering.ts';
 import type { Origin } from './origin.ts';
-import { hasCloudInit } from './readiness.ts';
 import { asTexts, type ProvisionInput, settingsFor, tagsOf } from './wishes.ts';
 import type { Recipe } from './work.ts';
 

@@ -1,8 +1,7 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { plural, quote } from '../../core/text.ts';
-import { agentEnabled, staticAddressesOf } from '../../pve/guest-config.ts';
-import { splitList, text } from '../../pve/values.ts';
+import { agentEnabled, hasCloudInit, isWindows, staticAddressesOf } from '../../pve/guest-config.ts';
+import { splitList } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { entryRequest } from '../exec/entry.ts';
 import { label } from '../guest.ts';
@@ -11,12 +10,13 @@ import { checkGuestName, refuseNameInUse, requireOnNewGuest } from '../new-guest
 import type { Plan, PlanStep } from '../operation.ts';
 import { powerStep } from '../power.ts';
 import { candidateNodes } from '../shelves.ts';
+import { readVersion } from '../version.ts';
 import { refuseAddressesInUse } from './address-use.ts';
 import { imageOrigin, isImageName } from './from-image.ts';
 import { templateOrigin } from './from-template.ts';
 import { hostOf, isReachable, numberAddresses, numberNames } from './numbering.ts';
 import type { Draft } from './origin.ts';
-import { CLOUD_INIT_STATUS, hasCloudInit, isWindows } from './readiness.ts';
+import { CLOUD_INIT_STATUS } from './readiness.ts';
 import { Spread } from './spread.ts';
 import { checkWishes, type ProvisionInput, scriptOf } from './wishes.ts';
 import type { ProvisionWork } from './work.ts';
@@ -37,8 +37,8 @@ async function checkScriptEntry(context: Context, { guest, config }: Draft, from
       'invalid_input',
       `run needs the guest agent, which ${from} does not enable. Omit run; or, if qemu-guest-agent is installed in it, give config {"agent":1}.`,
     );
-  const { version } = await context.api.get('/version', z.object({ version: text }));
-  return [Number.parseInt(version, 10) < 9 ? 'VM.Monitor' : 'VM.GuestAgent.Unrestricted'];
+  const { major } = await readVersion(context.api);
+  return [major < 9 ? 'VM.Monitor' : 'VM.GuestAgent.Unrestricted'];
 }
 
 function cloudInitStep({ guest, config }: Draft): PlanStep[] {

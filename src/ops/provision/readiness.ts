@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { clip, quote, some } from '../../core/text.ts';
 import { hasReason } from '../../pve/errors.ts';
-import { agentEnabled, disksOf, type GuestConfig, macsOf } from '../../pve/guest-config.ts';
+import { agentEnabled, hasCloudInit, isWindows, macsOf } from '../../pve/guest-config.ts';
 import { readRankedAddresses } from '../addresses.ts';
 import { AgentRefusal, askAgent, osInfo } from '../agent.ts';
 import { AGENT_SILENT, BOOT_SECONDS, type Command, repeatableInAgent } from '../exec/agent-command.ts';
@@ -29,14 +29,6 @@ export const finding = z.object({
 });
 
 export type Finding = z.infer<typeof finding>;
-
-export function hasCloudInit(config: GuestConfig): boolean {
-  return disksOf(config).some(({ role }) => role === 'cloudinit');
-}
-
-export function isWindows({ ostype }: GuestConfig): boolean {
-  return String(ostype).startsWith('w');
-}
 
 async function requireRunning(job: Job, guest: GuestSummary): Promise<void> {
   const { state } = await readGuest(job, guest);

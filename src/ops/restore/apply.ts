@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { ApiFailure } from '../../pve/errors.ts';
-import { disksOf, type GuestConfig } from '../../pve/guest-config.ts';
+import { disksOf, type GuestConfig, nameIn } from '../../pve/guest-config.ts';
 import type { ApiRequest } from '../../pve/request.ts';
 import { remove } from '../destroy.ts';
 import { isFreeId } from '../find-guest.ts';
@@ -9,7 +9,7 @@ import { type GuestSummary, guestSummary, label, readConfig, readGuest, summaryO
 import { Interrupted, type Job, once, partOf } from '../jobs/job.ts';
 import { type Write, write } from '../jobs/write.ts';
 import { noteCreation, reserveName, withNewId } from '../new-guest.ts';
-import { nameIn, proveOwn, taskOf } from '../own-guest.ts';
+import { proveOwn, taskOf } from '../own-guest.ts';
 import { powerStep } from '../power.ts';
 import { factsOf, type RestoreWork, restoredAs, restoreRequest, setUpRequest } from './work.ts';
 

@@ -9,6 +9,7 @@ import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { label } from '../guest.ts';
 import { describeSilence, type Inventory, type ListedGuest, readInventory } from '../inventory.ts';
 import { requirePrivileges } from '../permissions.ts';
+import { candidateNodes } from '../shelves.ts';
 import { readStorages, type Storage } from '../storage.ts';
 
 /** What all restores of one call choose from. */
@@ -31,11 +32,10 @@ export interface Archive extends Pick<GuestAddress, 'vmid' | 'type'> {
 
 export async function surveyCluster(context: Context, exactStates: boolean): Promise<Survey> {
   const inventory = await readInventory(context, { ask: 'all', exactStates });
-  const free = ({ figures: { maxmem = 0, mem = 0 } }: Inventory['nodes'][number]): number => maxmem - mem;
-  const nodes = inventory.nodes.filter(({ node }) => !inventory.silent.has(node)).sort((a, b) => free(b) - free(a));
-  const answers = await Promise.all(nodes.map(({ node }) => attempt(readStorages(context, node, OPTIONAL_READ_MS))));
+  const nodes = candidateNodes(inventory, undefined).filter((node) => !inventory.silent.has(node));
+  const answers = await Promise.all(nodes.map((node) => attempt(readStorages(context, node, OPTIONAL_READ_MS))));
   const storagesOn = new Map<string, Storage[]>();
-  for (const [index, { node }] of nodes.entries()) {
+  for (const [index, node] of nodes.entries()) {
     const storages = answers[index];
     if (Array.isArray(storages)) storagesOn.set(node, storages);
     else inventory.silent.set(node, 'does not list its storages');

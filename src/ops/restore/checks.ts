@@ -4,12 +4,14 @@ import { some } from '../../core/text.ts';
 import { leftOutOfBackup } from '../../pve/backup-config.ts';
 import { disksOf, type GuestConfig, hostDevicesOf, numbered } from '../../pve/guest-config.ts';
 import type { Params } from '../../pve/request.ts';
-import { isTrue, text } from '../../pve/values.ts';
+import { isTrue } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { type LiveGuest, label, readConfig, readGuest, refuseLocked } from '../guest.ts';
 import { isOffline, type ListedGuest } from '../inventory.ts';
+import { requireOnNewGuest } from '../new-guest.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { checkStorage } from '../storage.ts';
+import { readVersion } from '../version.ts';
 import type { Archive, Survey } from './archive.ts';
 import type { RestoreInput, RestoreWork } from './work.ts';
 
@@ -108,9 +110,8 @@ async function checkContainer(context: Context, { volid, config }: Archive, work
       `${volid} mounts paths of the host (${some(bound)}), which only root@pam may restore: no token qualifies. Log in with PVE_USERNAME and PVE_PASSWORD.`,
     );
   if (isTrue(config.unprivileged) || work.replaces) return;
-  const { version } = await context.api.get('/version', z.object({ version: text }));
-  if (Number.parseInt(version, 10) >= 9)
-    await requirePrivileges(context, ['/'], ['Sys.Modify'], 'The container is privileged. ');
+  const { major } = await readVersion(context.api);
+  if (major >= 9) await requirePrivileges(context, ['/'], ['Sys.Modify'], 'The container is privileged. ');
 }
 
 /** `settings` are the parameters of all requests that make and set up guest `vmid`. */
@@ -130,13 +131,8 @@ export async function checkPrivileges(
     ...(sets(/^(hostname|net\d+)$/) ? ['VM.Config.Network'] : []),
     ...(work.start ? ['VM.PowerMgmt'] : []),
   ];
-  const advice = work.pool || work.replaces ? '' : 'If its rights are on a pool, give pool. ';
-  await requirePrivileges(
-    context,
-    work.pool ? [`/pool/${work.pool}`, `/vms/${vmid}`] : [`/vms/${vmid}`],
-    needed,
-    advice,
-  );
+  if (work.replaces) await requirePrivileges(context, [`/vms/${vmid}`], needed);
+  else await requireOnNewGuest(context, { vmid, pool: work.pool }, needed);
   await checkBridges(context, archive.config);
   if (archive.type === 'container') await checkContainer(context, archive, work);
 }

@@ -4,14 +4,13 @@ import { formatSize } from '../../core/units.ts';
 import { identityOf, isSameGuest } from '../../guard/guest-facts.ts';
 import type { JournalRecord } from '../../guard/journal.ts';
 import { leftOutOfBackup } from '../../pve/backup-config.ts';
-import { type Disk, disksOf, type GuestConfig, macsOf } from '../../pve/guest-config.ts';
+import { type Disk, disksOf, type GuestConfig, macsOf, nameIn } from '../../pve/guest-config.ts';
 import { parseProperties } from '../../pve/property-string.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { ownersOf } from '../../pve/volume-id.ts';
 import type { Context } from '../context.ts';
 import { label, readConfig } from '../guest.ts';
 import type { Inventory, ListedGuest } from '../inventory.ts';
-import { nameIn } from '../own-guest.ts';
 import type { Archive } from './archive.ts';
 import { pastRestores } from './history.ts';
 

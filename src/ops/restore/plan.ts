@@ -1,7 +1,7 @@
 import { Failure } from '../../core/errors.ts';
 import { formatDuration } from '../../core/units.ts';
-import { macsOf } from '../../pve/guest-config.ts';
-import { isTrue, splitList } from '../../pve/values.ts';
+import { macsOf, NAME_KEY, nameIn, tagsIn } from '../../pve/guest-config.ts';
+import { isTrue } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { isFreeId } from '../find-guest.ts';
 import { label } from '../guest.ts';
@@ -12,16 +12,7 @@ import { powerStep } from '../power.ts';
 import type { Archive, Survey } from './archive.ts';
 import { checkPrivileges, checkReplaceable, choosePlace, warnOfSurprises } from './checks.ts';
 import { checkPredecessor, findTwin, lossesOf } from './identity.ts';
-import {
-  factsOf,
-  NAME_KEY,
-  type RestoreInput,
-  type RestoreWork,
-  restoredAs,
-  restoreRequest,
-  restoreWork,
-  setUpRequest,
-} from './work.ts';
+import { factsOf, type RestoreInput, type RestoreWork, restoredAs, restoreRequest, setUpRequest } from './work.ts';
 
 const OFFLINE_RISKS =
   'there will be two copies when that node returns, and newer data than the backup has may still be on shared disks';
@@ -70,7 +61,7 @@ async function chooseWork(
   const { inventory } = survey;
   const { volid, vmid, type, config } = archive;
   const { overwrite, isolated = false, start = false } = input;
-  const source = restoreWork.shape.source.parse({ vmid, type, name: config[NAME_KEY[type]] });
+  const source = { vmid, type, name: nameIn(config) };
   const template = isTrue(config.template);
   if (template && start) throw new Failure('invalid_input', `${volid} is of a template, which cannot run. Omit start.`);
 
@@ -87,7 +78,7 @@ async function chooseWork(
     newid,
     name: input.name ?? (newid === vmid ? source.name : undefined) ?? target?.name,
     pool: target ? undefined : input.pool,
-    tags: isolated ? [] : splitList(String(config.tags ?? '')),
+    tags: isolated ? [] : tagsIn(config),
     replaces: target && { ha: target.ha !== undefined },
     overrides: isolated && isTrue(config.onboot) ? { onboot: false } : {},
     newMacs: isolated || (await needsNewMacs(context, survey, archive, newid)),

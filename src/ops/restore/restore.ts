@@ -1,16 +1,16 @@
 import * as z from 'zod';
-import { attempt, ERROR_CODES, Failure } from '../../core/errors.ts';
+import { attempt, Failure } from '../../core/errors.ts';
 import { isSelector } from '../../core/selector.ts';
 import { quote, some } from '../../core/text.ts';
+import { nameIn } from '../../pve/guest-config.ts';
 import type { Context } from '../context.ts';
-import { fanOut, summarise } from '../each-guest.ts';
+import { fanOut, refusal, summarise } from '../each-guest.ts';
 import { findGuest, nothingFound, selectGuests } from '../find-guest.ts';
 import { guestSummary, label, summaryOf } from '../guest.ts';
 import { checkNode, guestsNamed } from '../inventory.ts';
 import { surveyBackups } from '../lists/backups.ts';
 import { checkGuestName } from '../new-guest.ts';
 import type { Operation, Plan } from '../operation.ts';
-import { nameIn } from '../own-guest.ts';
 import { applyRestore } from './apply.ts';
 import { type Archive, findArchive, ownerOf, type Survey, surveyCluster } from './archive.ts';
 import { planRestore } from './plan.ts';
@@ -19,7 +19,6 @@ import { type RestoreInput, restoreWork } from './work.ts';
 /** Each restore can saturate a storage. */
 const PARALLEL = 2;
 
-const refusal = z.object({ code: z.enum(ERROR_CODES), message: z.string() });
 const selection = z.array(z.object({ guest: guestSummary, work: z.union([restoreWork, refusal]) }));
 
 type Selection = z.infer<typeof selection>;

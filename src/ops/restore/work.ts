@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { type GuestConfig, numbered } from '../../pve/guest-config.ts';
+import { type GuestConfig, NAME_KEY, numbered, tagsIn } from '../../pve/guest-config.ts';
 import { formatProperties } from '../../pve/property-string.ts';
 import { API_KIND, type ApiRequest, guestPath, path } from '../../pve/request.ts';
-import { isTrue, splitList } from '../../pve/values.ts';
+import { isTrue } from '../../pve/values.ts';
 import { type GuestSummary, guestSummary } from '../guest.ts';
 import { copyName, type NewcomerFacts } from '../new-guest.ts';
 
@@ -40,8 +40,6 @@ export const restoreWork = z.object({
 });
 
 export type RestoreWork = z.infer<typeof restoreWork>;
-
-export const NAME_KEY = { vm: 'name', container: 'hostname' } as const;
 
 export function restoredAs({ name, source, node }: RestoreWork, vmid: number): GuestSummary {
   return { vmid, name: name ?? copyName(source, vmid), node, type: source.type, state: 'stopped' };
@@ -85,7 +83,7 @@ export function setUpRequest(work: RestoreWork, vmid: number, config: GuestConfi
       .join(';');
   // Stating "no tags" in the restore leaves a blank key.
   const isBlank = work.overrides.tags === '' && 'tags' in config;
-  if (isBlank || sorted(splitList(String(config.tags ?? ''))) !== sorted(work.tags))
+  if (isBlank || sorted(tagsIn(config)) !== sorted(work.tags))
     Object.assign(params, work.tags.length > 0 ? { tags: work.tags.join(';') } : { delete: 'tags' });
   if (work.isolated) {
     if (isTrue(config.onboot)) params.onboot = false;

@@ -3,9 +3,16 @@ import { Failure } from '../../core/errors.ts';
 import { quote, some } from '../../core/text.ts';
 import { disksOf } from '../../pve/guest-config.ts';
 import { type ApiRequest, type GuestAddress, guestPath } from '../../pve/request.ts';
-import { flag } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
-import { type GuestSummary, type LiveGuest, label, readConfig, readSnapshots, refuseLocked } from '../guest.ts';
+import {
+  type GuestSummary,
+  type LiveGuest,
+  label,
+  readConfig,
+  readSnapshots,
+  refuseLocked,
+  supports,
+} from '../guest.ts';
 import { type Job, once } from '../jobs/job.ts';
 import { write } from '../jobs/write.ts';
 import type { PlanStep } from '../operation.ts';
@@ -44,14 +51,14 @@ export async function planSnapshot(context: Context, guest: LiveGuest, snapshot:
   if (guest.template)
     throw new Failure('invalid_input', `${label(guest)} is a template, which takes no snapshots. Use pve_backup.`);
   refuseLocked(guest);
-  const [existing, { hasFeature }] = await Promise.all([
+  const [existing, isSupported] = await Promise.all([
     readSnapshots(context, guest),
-    context.api.get(guestPath(guest, '/feature'), z.object({ hasFeature: flag }), { feature: 'snapshot' }),
+    supports(context, guest, 'snapshot'),
     requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Snapshot']),
   ]);
   if (existing.some((other) => other.name === name))
     throw new Failure('conflict', `${label(guest)} already has a snapshot ${name}. Choose another name.`);
-  if (!hasFeature) {
+  if (!isSupported) {
     const disks = disksOf(await readConfig(context, guest)).filter(({ role }) => role === 'data');
     throw new Failure(
       'failed',

@@ -1,11 +1,9 @@
 import * as z from 'zod';
 import { drain, drainFields } from '../../ops/drain/drain.ts';
 import { defineChange } from '../definition.ts';
-import { identifier } from '../parameters.ts';
+import { plainName } from '../parameters.ts';
 import { defineView } from '../view.ts';
 import { migrationsView } from './migrate.ts';
-
-const nodeName = identifier('').unwrap();
 
 export const drainTool = defineChange({
   name: 'pve_drain',
@@ -16,8 +14,8 @@ export const drainTool = defineChange({
   destructive: true,
   idempotent: false,
   parameters: {
-    node: nodeName.describe('Node to empty'),
-    targets: z.array(nodeName).max(64).optional().describe('Nodes to use (all others)'),
+    node: plainName.describe('Node to empty'),
+    targets: z.array(plainName).max(64).optional().describe('Nodes to use (all others)'),
     apart: z.array(z.string().trim()).max(64).optional().describe("Selectors; each one's guests go to different nodes"),
     reboot: z.boolean().optional().describe('Then reboot, if empty and quorum holds'),
   },

@@ -3,7 +3,7 @@ import { EFFECTS } from '../../core/policy.ts';
 import { nodeSsh, nodeSshFields } from '../../ops/exec/node-ssh.ts';
 import { commandText, outputText, shrinkOutput } from '../command-output.ts';
 import { defineChange } from '../definition.ts';
-import { identifier } from '../parameters.ts';
+import { plainName } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
 export const nodeSshTool = defineChange({
@@ -18,7 +18,7 @@ export const nodeSshTool = defineChange({
   // Only a person confirms it, never a `confirm` value.
   confirms: false,
   parameters: {
-    node: identifier('Node name').unwrap().describe('Node name'),
+    node: plainName.describe('Node name'),
     command: commandText.describe('Shell line; no terminal'),
     input_data: z.string().optional().describe('stdin'),
   },
