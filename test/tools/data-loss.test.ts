@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { startLab } from '../support/lab.ts';
+import { type Lab, startLab } from '../support/lab.ts';
 
 const image = 'debian-12-standard_12.7-1_amd64.tar.zst';
 
@@ -66,6 +66,11 @@ test('a backup that failed its verification does not count', async () => {
   expect((await call('pve_list', { select: 'backup_age:>7d' })).text).toContain('db-a');
 });
 
+async function stopOfActiveTask(ok: Lab['ok']) {
+  const { data } = await ok('pve_api', { path: '/nodes/oak/tasks', params: { source: 'active' } });
+  return { method: 'DELETE', path: `/nodes/oak/tasks/${data[0].upid}` };
+}
+
 describe('cancelling a restore', () => {
   test('over a guest needs confirmation, by job or by task', async () => {
     const { ok, confirmed, sim, writes } = await startLab();
@@ -86,6 +91,28 @@ describe('cancelling a restore', () => {
       cancelled: true,
       warnings: [expect.stringMatching(/120 .*without its disks/)],
     });
+  });
+
+  test('through pve_api needs the same confirmation', async () => {
+    const { ok, confirmed, sim, writes } = await startLab();
+    sim.guest(120).state = 'stopped';
+    sim.timings.backup = 600_000;
+    await confirmed('pve_restore', { vmid: 120, overwrite: true, timeout: 1 });
+    const stop = await stopOfActiveTask(ok);
+    expect(await ok('pve_api', stop)).toMatchObject({
+      status: 'needs_confirmation',
+      plan: [{ action: expect.stringContaining('is overwriting guest 120, which DESTROYS') }],
+    });
+    expect(writes(/tasks/)).toEqual([]);
+    expect((await confirmed('pve_api', stop)).data.status).toBe('done');
+    expect(writes(/tasks/)).toHaveLength(1);
+  });
+
+  test('through pve_api needs none if it makes a new guest', async () => {
+    const { ok, sim } = await startLab();
+    sim.timings.backup = 600_000;
+    await ok('pve_restore', { vmid: 120, timeout: 1 });
+    expect((await ok('pve_api', await stopOfActiveTask(ok))).status).toBe('done');
   });
 
   test('to a new id names the VM that is left', async () => {
