@@ -86,11 +86,8 @@ export function eachGuest<Input extends ManyInput, Work, Fields extends GuestSum
       };
       if (!selected && items[0]) return applyTo(items[0], partOf(job, String(items[0].guest.vmid)));
       const matched = items.filter(({ undecided }) => !undecided);
-      const skipped = items.flatMap(({ guest, undecided }): GuestResult[] =>
-        undecided ? [{ ...guest, status: 'skipped', error: undecided }] : [],
-      );
       const tripsStop = (fields: Fields): boolean => single.tripsStop?.(fields) ?? false;
-      return summarise([...(await fanOut(job, matched, { ...pace, tripsStop }, applyTo)), ...skipped]);
+      return summarise([...(await fanOut(job, matched, { ...pace, tripsStop }, applyTo)), ...skippedOf(items)]);
     },
   };
 }
@@ -183,11 +180,15 @@ async function planOne(context: Context, reference: string, planFor: Planner): P
 }
 
 /** The step has no `vmid`, since policy must not refuse the call for a guest that may not even be meant. */
-function planSkip({ silent }: Inventory, listed: ListedGuest): Planned {
+export function planSkip({ silent }: Inventory, listed: ListedGuest): Planned {
   const silence = silent.get(listed.node);
   const cause = silence ? `node ${listed.node} ${silence}` : 'what it asks about could not be read';
   const undecided = `whether the selector matches it is unknown, since ${cause}.`;
   return { steps: [{ action: `skip ${label(listed)}: ${undecided}` }], item: { guest: summaryOf(listed), undecided } };
+}
+
+export function skippedOf(items: readonly Pick<Item, 'guest' | 'undecided'>[]): GuestResult[] {
+  return items.flatMap(({ guest, undecided }) => (undecided ? { ...guest, status: 'skipped', error: undecided } : []));
 }
 
 async function planSelection(context: Context, selector: string, planFor: Planner): Promise<Planned[]> {

@@ -125,6 +125,19 @@ test("a deleted guest comes back as itself, from another node's own storage", as
   expect(macOf(sim.guest(120).config.net0)).toBe('02:00:00:00:01:20');
 });
 
+test('a guest that the selector cannot be judged on is skipped', async () => {
+  const { ok, sim, writes } = await startLab();
+  sim.setNodeOnline('ash', false);
+  expect(await ok('pve_restore', { vmid: 'name:web-a,db-a', isolated: true })).toMatchObject({
+    status: 'partial',
+    results: [
+      { vmid: 130, status: 'skipped', error: expect.stringContaining('unknown') },
+      { name: 'web-a-100', status: 'done' },
+    ],
+  });
+  expect(writes(RESTORE)).toHaveLength(1);
+});
+
 test('a selector restores what has a backup, each under its own id', async () => {
   const { ok, sim } = await startLab();
   sim.addBackup({ vmid: 210, storage: 'nas' });

@@ -4,8 +4,8 @@ import { isSelector } from '../../core/selector.ts';
 import { quote, some } from '../../core/text.ts';
 import { nameIn } from '../../pve/guest-config.ts';
 import type { Context } from '../context.ts';
-import { fanOut, refusal, summarise } from '../each-guest.ts';
-import { findGuest, nothingFound, selectGuests } from '../find-guest.ts';
+import { fanOut, planSkip, refusal, skippedOf, summarise } from '../each-guest.ts';
+import { findGuest, requireGuests } from '../find-guest.ts';
 import { guestSummary, label, summaryOf } from '../guest.ts';
 import { checkNode, guestsNamed } from '../inventory.ts';
 import { surveyBackups } from '../lists/backups.ts';
@@ -19,7 +19,9 @@ import { type RestoreInput, restoreWork } from './work.ts';
 /** Each restore can saturate a storage. */
 const PARALLEL = 2;
 
-const selection = z.array(z.object({ guest: guestSummary, work: z.union([restoreWork, refusal]) }));
+const selection = z.array(
+  z.object({ guest: guestSummary, work: z.union([restoreWork, refusal]).optional(), undecided: z.string().optional() }),
+);
 
 type Selection = z.infer<typeof selection>;
 
@@ -80,8 +82,7 @@ async function planSelection(
   selector: string,
   input: RestoreInput,
 ): Promise<Plan<Selection>> {
-  const guests = await selectGuests(context, survey.inventory, selector);
-  if (guests.length === 0) throw await nothingFound(context, survey.inventory, `no guest matches ${quote(selector)}.`);
+  const { guests, undecided } = await requireGuests(context, survey.inventory, selector);
   await context.api.checkGuests(guests.map(({ vmid }) => vmid));
   const all: Required<Plan<Selection>> = { work: [], steps: [], concerns: [] };
   const shownIds = new Set<number>();
@@ -98,6 +99,10 @@ async function planSelection(
       all.steps.push(...plan.steps);
       all.concerns.push(...(plan.concerns ?? []));
     }
+  }
+  for (const { item, steps } of undecided.map((guest) => planSkip(survey.inventory, guest))) {
+    all.work.push({ guest: item.guest, undecided: item.undecided });
+    all.steps.push(...steps);
   }
   return all;
 }
@@ -127,10 +132,11 @@ export const restore: Operation<RestoreInput, z.infer<typeof anyWork>, object> =
 
   async apply(work, job) {
     if (!Array.isArray(work)) return applyRestore(job, work);
-    const results = await fanOut(job, work, { parallel: PARALLEL }, async ({ work: one }, part) => {
+    const matched = work.flatMap(({ guest, work: one }) => (one ? { guest, one } : []));
+    const results = await fanOut(job, matched, { parallel: PARALLEL }, async ({ one }, part) => {
       if ('code' in one) throw new Failure(one.code, one.message);
       return applyRestore(part, one);
     });
-    return summarise(results);
+    return summarise([...results, ...skippedOf(work)]);
   },
 };
