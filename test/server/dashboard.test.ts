@@ -3,7 +3,8 @@ import { getToolUiResourceUri, isToolVisibilityAppOnly } from '@modelcontextprot
 import { RESOURCE_MIME_TYPE } from '@modelcontextprotocol/ext-apps/server';
 import { describe, expect, test } from 'vitest';
 import { READING_KEY } from '../../src/ui/contract.ts';
-import { appsClient, builtServer } from '../support/apps.ts';
+import { appsClient } from '../support/apps.ts';
+import { builtServer } from '../support/binary.ts';
 import { callerTable, httpCluster, serveHere, tokenOf } from '../support/http.ts';
 import { checkedSimulator, envFor, scratchFolder } from '../support/lab.ts';
 

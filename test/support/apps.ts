@@ -1,15 +1,6 @@
-import { devNull } from 'node:os';
 import { Client, type Transport } from '@modelcontextprotocol/client';
-import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { EXTENSION_ID, RESOURCE_MIME_TYPE } from '@modelcontextprotocol/ext-apps/server';
 import { onTestFinished } from 'vitest';
-import { BINARY } from './binary.ts';
-
-/** Only the built server has the dashboard's page. */
-export function builtServer(env: Record<string, string>) {
-  const command = { command: process.execPath, args: [BINARY] };
-  return new StdioClientTransport({ ...command, env: { PVE_CONFIG: devNull, ...env }, stderr: 'ignore' });
-}
 
 /** A client that says it shows MCP Apps. */
 export async function appsClient(transport: Transport, { modern = false, apps = true } = {}) {

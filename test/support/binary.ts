@@ -8,14 +8,18 @@ import manifest from '../../package.json' with { type: 'json' };
 /** Built before the tests run. */
 export const BINARY = resolve(manifest.bin['pve-mcp']);
 
-/** The built server in a process of its own, with the SDK's v2 client. */
-export async function spawnServer(env: Record<string, string>, { args = [] as string[], modern = false } = {}) {
-  const transport = new StdioClientTransport({
+export function builtServer(env: Record<string, string>, args: string[] = []) {
+  return new StdioClientTransport({
     command: process.execPath,
     args: [BINARY, ...args],
     env: { PVE_CONFIG: devNull, ...env },
     stderr: 'ignore',
   });
+}
+
+/** The built server in a process of its own, with the SDK's v2 client. */
+export async function spawnServer(env: Record<string, string>, { args = [] as string[], modern = false } = {}) {
+  const transport = builtServer(env, args);
   const client = new Client(
     { name: 'test', version: '0' },
     modern ? { versionNegotiation: { mode: { pin: '2026-07-28' } } } : {},

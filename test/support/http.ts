@@ -15,7 +15,7 @@ import { jsonLog } from '../../src/mcp/http/log.ts';
 import { serveHttp } from '../../src/mcp/http/server.ts';
 import { Service } from '../../src/tools/service.ts';
 import { BINARY } from './binary.ts';
-import { checkedSimulator, type Env, envFor, scratchFolder } from './lab.ts';
+import { brisk, checkedSimulator, type Env, envFor, scratchFolder } from './lab.ts';
 
 export const ERAS = ['legacy', 'modern'] as const;
 export const PATIENTLY = { timeout: 60_000 };
@@ -32,8 +32,7 @@ export function callerTable(name: string, ...lines: string[]) {
 
 /** A simulator in real time with short tasks, and the settings of a server in front of it. */
 export async function httpCluster(config = callerTable('ann') + callerTable('bob')) {
-  const sim = await checkedSimulator();
-  Object.assign(sim.timings, Object.fromEntries(Object.keys(sim.timings).map((key) => [key, 10])));
+  const sim = brisk(await checkedSimulator(), 10);
   const PVE_CONFIG = join(scratchFolder(), 'config.toml');
   writeFileSync(PVE_CONFIG, config);
   const stateDir = scratchFolder();

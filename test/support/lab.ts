@@ -35,6 +35,12 @@ export async function checkedSimulator(options: SimOptions = {}) {
   return sim;
 }
 
+/** Shortens the tasks of a simulator that runs in real time. */
+export function brisk(sim: Simulator, ms = 20) {
+  Object.assign(sim.timings, Object.fromEntries(Object.keys(sim.timings).map((key) => [key, ms])));
+  return sim;
+}
+
 export function envFor(sim: Simulator, stateDir: string): Record<string, string> {
   return {
     PVE_HOST: `127.0.0.1:${sim.port}`,

@@ -2,8 +2,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import type { SimOptions } from '../../src/sim/index.ts';
-import { checkedSimulator, type Env, envFor, scratchFolder, tokenEnv, VERSIONS } from '../support/lab.ts';
-import { brisk, run } from './peers/programs.ts';
+import { brisk, checkedSimulator, type Env, envFor, scratchFolder, tokenEnv, VERSIONS } from '../support/lab.ts';
+import { run } from './peers/programs.ts';
 
 const SCRIPT = 'scripts/live/main.js';
 

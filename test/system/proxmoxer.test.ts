@@ -2,8 +2,8 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startSimulator, type TokenCredentials } from '../../src/sim/index.ts';
-import { scratchFolder, VERSIONS } from '../support/lab.ts';
-import { brisk, installed, run } from './peers/programs.ts';
+import { brisk, scratchFolder, VERSIONS } from '../support/lab.ts';
+import { installed, run } from './peers/programs.ts';
 
 function tokenLogin({ tokenId, tokenSecret }: TokenCredentials) {
   const [user, token_name] = tokenId.split('!');

@@ -4,7 +4,8 @@ import { getToolUiResourceUri } from '@modelcontextprotocol/ext-apps/app-bridge'
 import { buildSync } from 'esbuild';
 import { type Browser, chromium } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
-import { appsClient, builtServer } from '../../support/apps.ts';
+import { appsClient } from '../../support/apps.ts';
+import { builtServer } from '../../support/binary.ts';
 
 let browser: Browser;
 let hostScript: string;

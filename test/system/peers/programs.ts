@@ -3,7 +3,6 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import type { Simulator } from '../../../src/sim/index.ts';
 
 /** For `vi.waitFor`, on a loaded machine. */
 export const PATIENTLY = { timeout: 120_000 };
@@ -19,10 +18,4 @@ export async function run(program: string, args: string[], env: Record<string, s
   onTestFinished(() => void child.kill());
   const [stdout, stderr] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
   return { code: child.exitCode, stdout, stderr, output: stdout + stderr };
-}
-
-/** Shortens the tasks of a simulator that runs in real time. */
-export function brisk(sim: Simulator) {
-  Object.assign(sim.timings, Object.fromEntries(Object.keys(sim.timings).map((key) => [key, 20])));
-  return sim;
 }
