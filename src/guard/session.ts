@@ -71,7 +71,7 @@ export interface SessionSetting extends Pick<Inspection, 'bounds' | 'allow'> {
 
 /** Replies that are the guest's own data, hold nothing secret and are large, or carry a credential that was asked for. */
 const VERBATIM =
-  /^GET .*\/agent\/(exec-status|file-read)$|^GET \/cluster\/resources$|^(POST|PUT) \/access\/(users\/[^/]+\/token\/[^/]+|tfa\/[^/]+)$/;
+  /^GET .*\/agent\/(exec-status|file-read)$|^GET (\/cluster\/resources|\/nodes\/[^/]+(\/(qemu|lxc)\/\d+)?\/rrddata)$|^(POST|PUT) \/access\/(users\/[^/]+\/token\/[^/]+|tfa\/[^/]+)$/;
 
 /** Proxmox cuts a byte off such a request for each extra byte of UTF-8, which can leave the agent deaf until a reboot. */
 function refuseNonAscii({ path }: ApiRequest, { params }: Judgement): void {

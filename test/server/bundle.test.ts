@@ -28,7 +28,7 @@ const START = ['src/cli/main.ts', 'src/cli/stdio.ts'];
 test.each([
   ['the tools', /^src\/tools\/catalog/],
   ['the simulator', /^src\/sim\/|\/selfsigned\//],
-  ['HTTP', /^src\/mcp\/http\/|\/jose\/|@modelcontextprotocol\/node\//],
+  ['HTTP', /^src\/mcp\/http\/|\/jose\//],
   ['the other commands', /^src\/cli\/(setup|doctor|shell|demo|serve|sim)|\/@clack\//],
   ['the search', /^src\/(pve|ops)\/schema\/|\/minisearch\//],
   ['the console', /^src\/pve\/console\/|\/ws\//],

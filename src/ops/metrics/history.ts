@@ -30,7 +30,7 @@ const samples = z.array(
       diskread: figure,
       diskwrite: figure,
     })
-    .transform(({ memused, ...sample }) => ({ ...sample, mem: sample.mem ?? memused })),
+    .transform((sample) => Object.assign(sample, { mem: sample.mem ?? sample.memused })),
 );
 
 type Sample = z.infer<typeof samples>[number];
@@ -51,7 +51,7 @@ export interface History {
 }
 
 function valuesOf(rows: readonly Sample[], metric: Metric): number[] {
-  return rows.flatMap((row) => row[metric] ?? []);
+  return rows.map((row) => row[metric]).filter((value) => value !== undefined);
 }
 
 function meanOf(values: readonly number[]): number | undefined {
