@@ -16,7 +16,7 @@ export function segmentsOf(path: string): string[] {
   }
   const segments = decoded.split('/').filter(Boolean);
   // A proxy would resolve dots, and Perl's patterns overlook a final newline.
-  if (segments.some((segment) => /^\.\.?$|[\x00-\x1f\x7f\p{Surrogate}]/u.test(segment)))
+  if (segments.some((segment) => /^\.\.?$|[\x00-\x1f\x7f\ud800-\udfff]/u.test(segment)))
     refuse(path, 'has a dot segment or a control character.');
   return segments;
 }

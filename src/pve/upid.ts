@@ -13,6 +13,7 @@ const UPID =
   /^UPID:([a-z0-9](?:[a-z0-9-]*[a-z0-9])?):[0-9a-f]{8}:[0-9a-f]{8,9}:([0-9a-f]{8}):([^:\s/]+):([^:\s/]*):([^:\s/]+):$/i;
 
 export function parseUpid(text: string): Upid | undefined {
-  const [, node, started = '', type = '', id = '', user = ''] = (!/\p{Surrogate}/u.test(text) && UPID.exec(text)) || [];
+  const [, node, started = '', type = '', id = '', user = ''] =
+    (!/[\ud800-\udfff]/u.test(text) && UPID.exec(text)) || [];
   return node ? { node, started: Number.parseInt(started, 16), type, id, user } : undefined;
 }

@@ -79,7 +79,7 @@ function refuseHuge(name: string, value: unknown): void {
 /** What is left of an emoji that was cut in two. No URL, file or command can hold it. */
 function refuseHalfCharacters(name: string, value: unknown): void {
   mapStrings(value, (text) => {
-    if (!/\p{Surrogate}/u.test(text)) return text;
+    if (!/[\ud800-\udfff]/u.test(text)) return text;
     throw new Failure(
       'invalid_input',
       `${name} must be valid Unicode, and holds half of a character. Remove or complete it.`,
