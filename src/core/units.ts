@@ -38,3 +38,7 @@ export function formatDuration(seconds: number): string {
 export function formatTime(epochMs: number): string {
   return new Date(epochMs).toISOString().replace(/\.\d+Z$/, 'Z');
 }
+
+export function percent(fraction: number | undefined): number | undefined {
+  return fraction === undefined ? undefined : Math.round(fraction * 1000) / 10;
+}

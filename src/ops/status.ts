@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { some } from '../core/text.ts';
+import { percent } from '../core/units.ts';
 import { hasReason } from '../pve/errors.ts';
 import { path } from '../pve/request.ts';
 import { flag, maybe, numeric, text } from '../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
-import { percent } from './lists/guests.ts';
 import type { Scope } from './lists/listing.ts';
 import { type NodeRow, nodeRow, nodeRows } from './lists/nodes.ts';
 import { openScope } from './lists/scope.ts';

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, quote } from '../../core/text.ts';
+import { percent } from '../../core/units.ts';
 import { agentEnabled, macsOf } from '../../pve/guest-config.ts';
 import { readAddresses } from '../addresses.ts';
 import type { Context } from '../context.ts';
@@ -24,10 +25,6 @@ export const guestFigures = z.object({
   ha: z.string().optional(),
   lock: z.string().optional(),
 });
-
-export function percent(fraction: number | undefined): number | undefined {
-  return fraction === undefined ? undefined : Math.round(fraction * 1000) / 10;
-}
 
 /** A plain literal: spreading into it takes ten times as long, and lists have thousands. */
 export function guestRow(guest: ListedGuest): GuestSummary & z.infer<typeof guestFigures> {

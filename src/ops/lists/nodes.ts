@@ -1,8 +1,8 @@
 import * as z from 'zod';
+import { percent } from '../../core/units.ts';
 import { grantLine } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
 import { describeSilence } from '../inventory.ts';
-import { percent } from './guests.ts';
 import type { Listing, Scope } from './listing.ts';
 
 /** Sizes are bytes, `cpu` is percent of all cores, `uptime` is seconds. `disk` is the root filesystem. */

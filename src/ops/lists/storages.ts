@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { some } from '../../core/text.ts';
+import { percent } from '../../core/units.ts';
 import type { Context } from '../context.ts';
 import { readStorages, type Storage } from '../storage.ts';
 import { askNodes } from '../survey/gaps.ts';
 import { type DefinedStorage, readDefinedStorages, type StorageScope } from '../survey/volumes.ts';
-import { percent } from './guests.ts';
 import { byField, type Listing } from './listing.ts';
 
 /** Sizes are bytes and `usage` is percent; only an active storage has them. */
