@@ -39,12 +39,9 @@ export class StateFolder {
     return this.#unlessMissing(path, (file) => fs.readFileSync(file, 'utf8'));
   }
 
-  /** The values of a JSON Lines file. A line torn by a crash is left out, and so is one without `mention`. */
-  readLines(path: string, mention = ''): unknown[] {
-    const lines =
-      this.read(path)
-        ?.split('\n')
-        .filter((line) => line && line.includes(mention)) ?? [];
+  /** The values of a JSON Lines file. A line torn by a crash is left out. */
+  readLines(path: string): unknown[] {
+    const lines = this.read(path)?.split('\n').filter(Boolean) ?? [];
     return lines.map(parseJson).filter((value) => value !== undefined);
   }
 

@@ -22,8 +22,6 @@ export interface SimUrl {
   error?: string;
   checksum?: string;
   size?: number;
-  /** A VM made from this image has no guest agent. */
-  withoutAgent?: boolean;
 }
 
 export interface CephCheck {

@@ -85,7 +85,7 @@ async function allocateDisk(
   await cluster.allocate(storage, guest.node, waiter, size);
   if (source) {
     await logTransfer(waiter, size, cluster.timings.fullClone);
-    guest.agent.installed ||= !source.withoutAgent;
+    guest.agent.installed = true;
   }
   const fresh = newVolumeId(storage, { ...guest, config: configWithPending(guest), cloudinit, format });
   const line = printDisk(fresh, cloudinit ? { ...kept, media: 'cdrom' } : { ...kept, size: printSize(size) });

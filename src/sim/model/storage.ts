@@ -24,8 +24,6 @@ export interface SimFile {
   virtualSize?: number;
   /** The checksum with which it was downloaded. */
   checksum?: string;
-  /** A VM made from this image has no guest agent. */
-  withoutAgent?: boolean;
   /** What a backup restores. */
   saved?: { config: GuestConfig; system: GuestSystem };
 }

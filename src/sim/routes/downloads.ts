@@ -55,7 +55,7 @@ function download(
     id: name.slice(name.indexOf('/') + 1),
     user: caller.id,
     async run(worker) {
-      const { error, size = DEFAULT_BYTES, checksum: actual = checksum, withoutAgent } = cluster.urls.get(url) ?? {};
+      const { error, size = DEFAULT_BYTES, checksum: actual = checksum } = cluster.urls.get(url) ?? {};
       worker.log(`downloading ${url} to ${path}`);
       const existing = findVolume(cluster, volid, node);
       if (existing) {
@@ -77,7 +77,7 @@ function download(
       if (checksum && actual?.toLowerCase() !== checksum.toLowerCase()) fail(mismatch(actual));
       if (checksum) worker.log('calculating checksum...OK, checksum verified');
       const virtualSize = name.startsWith('import/') ? 3 * GIB : undefined;
-      addVolume(cluster, { volid, size, virtualSize, checksum: actual, withoutAgent }, node);
+      addVolume(cluster, { volid, size, virtualSize, checksum: actual }, node);
       worker.log(`download of '${url}' to '${path}' finished`);
     },
   }).upid;
