@@ -115,3 +115,16 @@ test('a step in doubt is reported, although the steps before it cannot be read b
   const call = { vmid: 120, set: { tags: '+new' }, resize: { scsi0: '+1G' }, timeout: 600 };
   expect(await lab.error('pve_configure', call)).toMatch(/^outcome_unknown: .*grow scsi0.*already done: .*tags/s);
 });
+
+test("after a lost reply, the HA manager's task is not taken for root's own", async () => {
+  const { sim, connect, clock } = await startLab();
+  const { username: PVE_USERNAME, password: PVE_PASSWORD } = sim.admin;
+  const root = await connect({ env: { PVE_USERNAME, PVE_PASSWORD, PVE_TOKEN_ID: '', PVE_TOKEN_SECRET: '' } });
+  sim.guest(130).ha = true;
+  sim.fault({ path: /shutdown$/, effect: 'stall-reply' });
+  sim.taskFault({ type: 'qmshutdown', error: 'busy' });
+  const { text } = await root.call('pve_power', { vmid: 130, action: 'shutdown', timeout: 900 });
+  await clock.pass(60_000);
+  expect(sim.tasks.map(({ type }) => type).slice(0, 2)).toEqual(['hastop', 'qmshutdown']);
+  expect(text).toMatch(/HA manages it and has not acted yet.*already done/s);
+});

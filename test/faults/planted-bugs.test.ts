@@ -37,8 +37,8 @@ const PLANTS: [bug: string, invariant: string, plant: Plant][] = [
     'every write is in the journal',
     {
       file: 'guard/journal.ts',
-      replace: 'this.setting.state.appendLine(this.#file, record, true);',
-      by: "if (event.method !== 'PUT') this.setting.state.appendLine(this.#file, record, true);",
+      replace: 'this.setting.state.appendLine(this.#file(), record, true);',
+      by: "if (event.method !== 'PUT') this.setting.state.appendLine(this.#file(), record, true);",
     },
   ],
 ];

@@ -164,7 +164,9 @@ async function trace(job: Job, { at, types, doing, ...step }: Write, { since, se
   job.progress(`${doing}: finding out whether it arrived`);
   const look = async (): Promise<Written | undefined> => {
     if (!types || !at) return (await step.tookEffect?.()) ? {} : undefined;
-    for (const { upid, type, starttime } of await readTasks(job, at, 'all')) {
+    // Oldest first: the task that HA starts in answer to ours is root's, and so can pass for ours.
+    const tasks = (await readTasks(job, at, 'all')).reverse().sort((a, b) => a.starttime - b.starttime);
+    for (const { upid, type, starttime } of tasks) {
       if (starttime < since || ruledOut.has(upid) || !types.includes(type) || parseUpid(upid)?.user !== job.api.login)
         continue;
       if (!step.tookEffect) return { upid };

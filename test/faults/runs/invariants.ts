@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { SimRequest, SimState, Simulator } from '../../../src/sim/index.ts';
 import { guestsIn, isWrite, nameOf, newIdIn, timesRun } from './facts.ts';
 import type { Fields, Intent } from './intents.ts';
-import type { RivalGuest } from './mischief.ts';
+import { type RivalGuest, SABOTAGE } from './mischief.ts';
 
 type Outcome = Fields & { status?: string; error?: string };
 
@@ -31,11 +31,12 @@ const describe = ({ method, path }: SimRequest) => `${method} ${path}`;
 const writesOf = ({ sim, firstRequest }: Round) => sim.requests.slice(firstRequest).filter(isWrite);
 const taskOf = ({ sim }: Round, request: SimRequest) => sim.tasks.find(({ upid }) => upid === request.task);
 
-/** The writes that were carried out, and whose task, if they had one, succeeded. */
+/** The writes that were carried out, and whose task, if they had one, did its work. */
 function effective(round: Round) {
-  return writesOf(round).filter(
-    (request) => request.accepted && (!request.task || taskOf(round, request)?.exitStatus === 'OK'),
-  );
+  return writesOf(round).filter((request) => {
+    const task = taskOf(round, request);
+    return request.accepted && (!task || (task.exitStatus === 'OK' && !task.log.includes(SABOTAGE)));
+  });
 }
 
 /** Our guests that the round made, changed or removed. */
