@@ -49,7 +49,7 @@ export class Gateway {
     const { clock, redactor, state } = surroundings;
     this.hosts = connection.hosts.map(formatHost);
     this.journal = new Journal({ ...surroundings, login: connection.credentials.id, hosts: this.hosts });
-    this.client = new Client(connection, clock, (secret) => redactor.add(secret), hostMemory(state, this.hosts));
+    this.client = new Client(connection, clock, redactor.add.bind(redactor), hostMemory(state, this.hosts));
   }
 
   close(): void {

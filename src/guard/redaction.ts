@@ -6,20 +6,28 @@ export const REDACTED = '[redacted]';
 const PROXMOX_CREDENTIAL =
   /(?<=P(?:VE|BS)APIToken[= ][^\s=:]{1,200}[=:])[\w-]+|\bPVE(?:VNC|SPICE|TUNNEL|SHELL)?:(?:[^\s:]{1,600}:)?[0-9A-F]{8}::[\w+/=%]+|\bpve\d+[cbsp]-[0-9a-f]{10}\b/g;
 
+/** Each hourly login adds about four, and every text is searched for all of them. */
+const MOST_PASSING = 200;
+
 /** Removes our credentials and Proxmox's from any text. */
 export class Redactor {
-  readonly #secrets = new Set<string>();
+  readonly #lasting = new Set<string>();
+  readonly #passing = new Set<string>();
 
-  add(secret: string): void {
+  /** A `passing` secret, such as a ticket, expires by itself, and is forgotten once many newer ones have come. */
+  add(secret: string, passing = false): void {
     if (!secret) return;
     const asLatin1 = Buffer.from(secret).toString('latin1');
     for (const form of [secret, encodeURIComponent(secret), JSON.stringify(secret).slice(1, -1), asLatin1])
-      this.#secrets.add(form);
+      (passing ? this.#passing : this.#lasting).add(form);
+    for (const old of [...this.#passing].slice(0, -MOST_PASSING)) this.#passing.delete(old);
   }
 
   text(text: string): string {
     let clean = text;
-    for (const secret of this.#secrets) clean = clean.replaceAll(secret, REDACTED);
+    for (const secrets of [this.#lasting, this.#passing]) {
+      for (const secret of secrets) clean = clean.replaceAll(secret, REDACTED);
+    }
     return clean.replace(PROXMOX_CREDENTIAL, REDACTED);
   }
 }

@@ -53,7 +53,7 @@ export class Client {
   constructor(
     private readonly connection: Connection,
     private readonly clock: Clock,
-    onSecret: (secret: string) => void,
+    onSecret: (secret: string, passing?: boolean) => void,
     memory?: HostMemory,
   ) {
     this.#hosts = new Hosts(connection, clock, memory);

@@ -21,7 +21,7 @@ const ticketReply = z.object({ ticket: z.string(), CSRFPreventionToken: z.string
 interface Dependencies {
   clock: Clock;
   sendAnonymously(request: ApiRequest): Promise<unknown>;
-  onSecret(secret: string): void;
+  onSecret(secret: string, passing?: boolean): void;
 }
 
 export function createLogin({ kind, id, secret }: Credentials, dependencies: Dependencies): Login {
@@ -47,8 +47,8 @@ function ticketLogin(username: string, password: string, dependencies: Dependenc
       const why = data ? 'needs a second factor, which a server cannot give' : 'got no ticket';
       throw new ApiFailure('forbidden', `${username} ${why}. Use an API token (PVE_TOKEN_ID).`, 'refused');
     }
-    dependencies.onSecret(data.ticket);
-    dependencies.onSecret(data.CSRFPreventionToken);
+    dependencies.onSecret(data.ticket, true);
+    dependencies.onSecret(data.CSRFPreventionToken, true);
     const headers = {
       cookie: `PVEAuthCookie=${encodeURIComponent(data.ticket)}`,
       csrfpreventiontoken: data.CSRFPreventionToken,

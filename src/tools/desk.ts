@@ -26,6 +26,9 @@ export interface Line {
   forDisplay?: boolean;
 }
 
+/** Is told that a call begins, and gives what is to be told its reply. */
+export type CallObserver = (tool: string, signal: AbortSignal) => (reply: Reply) => void;
+
 /** What the callers who have one policy share. */
 export interface Rights {
   /** At least one. */
@@ -44,6 +47,7 @@ export class Desk {
   constructor(
     readonly caller: string,
     private readonly rights: Rights,
+    private readonly observe?: CallObserver,
   ) {
     this.offered = rights.offered;
   }
@@ -60,6 +64,13 @@ export class Desk {
 
   /** Never throws: a failure is a reply. */
   async call(entry: ToolEntry, args: Record<string, unknown>, line: Line): Promise<Reply> {
+    const onReply = this.observe?.(entry.name, line.signal);
+    const reply = await this.#answer(entry, args, line);
+    onReply?.(reply);
+    return reply;
+  }
+
+  async #answer(entry: ToolEntry, args: Record<string, unknown>, line: Line): Promise<Reply> {
     const tool = await entry.load().catch(notLoaded);
     if (tool instanceof Failure) return failureReply(tool, (text) => text);
     const { signal, person, onProgress, forDisplay } = line;

@@ -5,7 +5,7 @@ import { StateFolder } from '../core/state-folder.ts';
 import { Gateway } from '../guard/gateway.ts';
 import { Redactor } from '../guard/redaction.ts';
 import { ClusterAccess } from './cluster-access.ts';
-import { Desk, type Rights } from './desk.ts';
+import { type CallObserver, Desk, type Rights } from './desk.ts';
 import { offer } from './offer.ts';
 import { withCluster } from './with-cluster.ts';
 
@@ -45,8 +45,8 @@ export class Service {
   }
 
   /** Where the caller `name` makes calls: with the rights of one of the settings' callers, or else the server's own. */
-  desk(name = LOCAL_CALLER, caller?: CallerSettings): Desk {
-    return new Desk(name, this.#rightsOf(caller));
+  desk(name = LOCAL_CALLER, caller?: CallerSettings, observe?: CallObserver): Desk {
+    return new Desk(name, this.#rightsOf(caller), observe);
   }
 
   /** Lets requests in flight end and be recorded, and leaves the jobs to other processes. */

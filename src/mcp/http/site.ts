@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { ERROR_CODES } from '../../core/errors.ts';
 import type { Settings } from '../../core/settings.ts';
-import type { Desk } from '../../tools/desk.ts';
+import type { CallObserver } from '../../tools/desk.ts';
 import type { Reply } from '../../tools/reply.ts';
 import type { Service } from '../../tools/service.ts';
 import { createServer } from '../server.ts';
@@ -109,22 +109,19 @@ export class Site {
     visit.calls = requestsIn(body).map(({ id, method }) => ({ id, method }));
     // Answers and cancellations still pass: they end calls that the stop waits for.
     if (visit.calls.length > 0) this.#refuseIfStopping();
-    const newServer = () => createServer(this.#metered(this.setting.service.desk(name, rights), visit));
+    const newServer = () => createServer(this.setting.service.desk(name, rights, this.#meter(visit)));
     return this.#endpoint.post({ caller: name, request: visit.web, body, newServer });
   }
 
-  /** The desk is this request's own. */
-  #metered(desk: Desk, visit: Visit): Desk {
-    const call = desk.call.bind(desk);
-    desk.call = async (tool, args, line) => {
+  #meter(visit: Visit): CallObserver {
+    return (tool, signal) => {
       const began = performance.now();
-      visit.tool = tool.name;
-      const reply = await call(tool, args, line);
-      visit.outcome = line.signal.aborted ? 'cancelled' : outcomeOf(reply);
-      this.metrics.call(tool.name, visit.outcome, (performance.now() - began) / 1000);
-      return reply;
+      visit.tool = tool;
+      return (reply) => {
+        visit.outcome = signal.aborted ? 'cancelled' : outcomeOf(reply);
+        this.metrics.call(tool, visit.outcome, (performance.now() - began) / 1000);
+      };
     };
-    return desk;
   }
 
   #refuseIfStopping(): void {
