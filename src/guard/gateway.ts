@@ -2,7 +2,7 @@ import type { Clock } from '../core/clock.ts';
 import { formatHost } from '../core/hosts.ts';
 import { digestOf } from '../core/json.ts';
 import type { ClusterSettings } from '../core/settings.ts';
-import type { StateFolder } from '../core/state-folder.ts';
+import { type StateFolder, unlessUnusable } from '../core/state-folder.ts';
 import { Client } from '../pve/client.ts';
 import type { HostMemory } from '../pve/failover.ts';
 import { Journal } from './journal.ts';
@@ -20,18 +20,11 @@ export interface Surroundings {
 
 /** So that the next process, such as the next shell command, does not begin with a dead host. */
 function hostMemory(state: StateFolder, hosts: string[]): HostMemory {
-  const file = `hosts/${digestOf(hosts)}`;
-  const unlessBroken = <T>(use: () => T): T | undefined => {
-    try {
-      return use();
-    } catch {
-      // Reading must go on with a full disk.
-      return undefined;
-    }
-  };
+  // Not before it is needed: the first hash of a process takes milliseconds.
+  const file = (): string => `hosts/${digestOf(hosts)}`;
   return {
-    recall: () => unlessBroken(() => state.read(file)),
-    keep: (host) => unlessBroken(() => state.write(file, host)),
+    recall: () => unlessUnusable(() => state.read(file())),
+    keep: (host) => unlessUnusable(() => state.write(file(), host)),
   };
 }
 
