@@ -36,12 +36,24 @@ async function destroyedSince(job: Job, { vmid, node }: GuestAddress, upid = '')
     )?.upid;
 }
 
-async function identify(job: Job, { vmid, type, upid, fits }: Expected): Promise<Identity | string> {
+/** It is nearly always on its task's node, which saves asking the cluster. */
+async function locate(job: Job, { vmid, type, upid = '' }: Expected): Promise<[GuestAddress, GuestConfig] | string> {
+  const node = parseUpid(upid)?.node;
+  const likely = node && type ? { vmid, node, type } : undefined;
+  const there = likely && (await attempt(readConfig(job, likely)));
+  if (likely && there && !(there instanceof Failure)) return [likely, there];
   const guest = (await readPlaces(job.api)).find((place) => place.vmid === vmid);
   if (!guest) return `guest ${vmid} is gone, or hidden from ${job.api.login} without VM.Audit.`;
   const config = await attempt(readConfig(job, guest));
   if (config instanceof Failure && config.code === 'unreachable') throw config;
-  if (config instanceof Failure) return config.message;
+  return config instanceof Failure ? config.message : [guest, config];
+}
+
+async function identify(job: Job, expected: Expected): Promise<Identity | string> {
+  const { vmid, type, upid, fits } = expected;
+  const found = await locate(job, expected);
+  if (typeof found === 'string') return found;
+  const [guest, config] = found;
   const holder = `the ${guest.type} ${label({ vmid, name: nameIn(config) })} on ${guest.node}`;
   if (guest.type !== type || !fits(config)) return `the id now belongs to ${holder}, which was left alone.`;
   const destroyer = await destroyedSince(job, guest, upid);

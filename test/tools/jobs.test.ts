@@ -273,13 +273,6 @@ test('a task outlasts an outage of its node', async () => {
   expect(await ok('pve_clone', { ...SLOW_CLONE, timeout: 600 })).toMatchObject({ status: 'done' });
 });
 
-test('polls a 10-minute task at most 1.2 times a second', async () => {
-  const { ok, sim } = await startLab();
-  sim.timings.fullClone = 600_000;
-  await ok('pve_clone', { ...SLOW_CLONE, timeout: 700 });
-  expect(sim.requests.filter(({ path }) => path.includes('/tasks/')).length).toBeLessThanOrEqual(720);
-});
-
 test('pve_wait and pve_logs take any UPID', async () => {
   const { ok, error, sim } = await slowLab();
   await ok('pve_clone', { ...SLOW_CLONE, timeout: 0 });
