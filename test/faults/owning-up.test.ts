@@ -128,3 +128,19 @@ test("after a lost reply, the HA manager's task is not taken for root's own", as
   expect(sim.tasks.map(({ type }) => type).slice(0, 2)).toEqual(['hastop', 'qmshutdown']);
   expect(text).toMatch(/HA manages it and has not acted yet.*already done/s);
 });
+
+test('an overwriting restore that meets a storage lock midway is reported, not tried again', async () => {
+  const { sim, error, writes } = await startLab({ env: { PVE_CONFIRM: 'off' } });
+  sim.guest(120).state = 'stopped';
+  sim.holdLock({ storage: 'local-lvm' }, 20_000);
+  expect(await error('pve_restore', { vmid: 120, overwrite: true })).toContain('Its old disks may be gone already');
+  expect(writes()).toHaveLength(1);
+});
+
+test('a file write that is cancelled after a lost part does not claim to have changed nothing', async () => {
+  const { sim, ok, error } = await startLab();
+  sim.fault({ method: 'POST', path: /agent\/exec$/, effect: 'drop-reply' });
+  const { handle } = await ok('pve_guest_file', { ...FILE, timeout: 1 });
+  await ok('pve_cancel', { handle });
+  expect(await error('pve_wait', { handle })).toMatch(/in web-a \(120\)\. Nothing was rolled back\.\nchange /);
+});

@@ -51,7 +51,11 @@ export async function writeFile(job: Job, file: GuestFile, content: () => Buffer
   const bytes = content();
   const resumed = job.recall('drafting', z.boolean());
   job.intend('drafting', true);
-  const filled = await attempt(fillDraft(job, file, bytes));
+  const filled = await attempt(fillDraft(job, file, bytes)).catch((interruption: unknown) => {
+    // A part may have arrived, and no other step will say so if the job was cancelled.
+    job.wrote();
+    throw interruption;
+  });
   if (filled instanceof Failure) {
     const noDraft = !resumed && !job.recall('stored', z.int()) && BEFORE_ANY_DRAFT.includes(filled.code);
     if (!noDraft) job.wrote();

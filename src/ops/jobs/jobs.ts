@@ -66,6 +66,9 @@ export class Jobs {
   async start(change: Change, waiter: Waiter): Promise<Result> {
     const { state, clock, guard } = this.setting;
     const { tool, operation, input } = change;
+    // Before anything is written, since a sweep may relieve a full disk.
+    this.#sweeper.nudge();
+    this.#retireEnded();
     const who = { caller: waiter.caller, login: waiter.api.login, hosts: guard.hosts.toSorted() };
     const callAt = (hosts: string[]): string => digestOf([{ ...who, hosts }, tool, input]);
     // A dead host is often taken off the list before its interrupted calls are repeated.
@@ -73,8 +76,6 @@ export class Jobs {
       overlappingHostLists(state, who.hosts)
         .map(callAt)
         .find((key) => this.#calls.holder(key) ?? this.#calls.holder(`${key}/0`)) ?? callAt(who.hosts);
-    this.#sweeper.nudge();
-    this.#retireEnded();
     for (;;) {
       const record = JobRecord.create(state, newId(), { tool, ...who, created: clock.now() });
       this.#own(record.id);

@@ -78,9 +78,14 @@ async function restoreAsNew(job: Job, work: RestoreWork): Promise<number> {
   });
 }
 
+/** Only the guest's own lock comes before the work. A storage's can fail it after the old disks are gone. */
+function isGuestLock(reason: string): boolean {
+  return /-\d+\.(conf|lock)' - got timeout/.test(reason);
+}
+
 async function restoreOver(job: Job, work: RestoreWork, vmid: number): Promise<number> {
   const guest = restoredAs(work, vmid);
-  const outcome = await attempt(write(job, 'restore', restoreStep(work, guest)));
+  const outcome = await attempt(write(job, 'restore', { ...restoreStep(work, guest), isTransient: isGuestLock }));
   if (outcome instanceof Failure && !failedTask(job, 'restore', outcome)) throw outcome;
   job.undoable('restore', {
     cannot: `the overwriting of ${label(guest)}: only another backup can bring back what it held`,

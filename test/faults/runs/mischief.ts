@@ -85,7 +85,7 @@ export class Mischief {
   /** Mostly short; sometimes beyond the server's patience of 2 minutes, and rarely beyond that of 10. */
   #span() {
     const { dice } = this;
-    return 1000 * (dice.chance(0.92) ? dice.between(1, 25) : dice.chance(0.9) ? 140 : 650);
+    return 1000 * (dice.chance(0.95) ? dice.between(1, 25) : dice.chance(0.9) ? 140 : 650);
   }
 
   #for(ms: number, end: () => void) {

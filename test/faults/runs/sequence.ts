@@ -207,6 +207,15 @@ export async function runSequence(seed: number, scratch: string, withStory: bool
     schema: dice.chance(0.05) ? undefined : false,
   });
   makeRepeatable(sim, clock, dice.split());
+  // Polls of healthy tasks would be most of the requests.
+  Object.assign(sim.timings, {
+    fullClone: 1200,
+    backup: 1200,
+    migrate: 1200,
+    download: 800,
+    shutdown: 800,
+    start: 400,
+  });
   sim.addGuest({ vmid: 140, name: 'ha-a', node: 'elm', storage: 'ceph', state: 'running', ha: true });
   sim.addGuest({ vmid: 150, name: 'old-a', node: 'oak' });
   for (const vmid of [130, 150]) sim.addSnapshot(vmid, 'base');
