@@ -324,7 +324,7 @@ test.each([
   ['PVE_DENY', 'exec,delete', /PVE_DENY.*exec, destroy, admin/],
   ['PVE_SCOPE', 'node:oak', /PVE_SCOPE.*"node" is not a key here/],
   ['PVE_PROTECT', 'prod', /PVE_PROTECT.*not key:value/],
-  ['PVE_CONFIRM', 'never', /PVE_CONFIRM.*auto, human, repeat, off/],
+  ['PVE_CONFIRM', 'never', /PVE_CONFIRM.*human, auto, repeat, off/],
 ])('%s=%s stops the start', async (name, value, message) => {
   await expect(startLab({ env: { [name]: value } })).rejects.toThrow(message);
 });

@@ -34,6 +34,7 @@ describe('the HTTPS server', () => {
         params: { name: 'b', onboot: true },
         principal: sim.admin.tokenId,
         status: 200,
+        accepted: true,
         at: clock.now(),
       },
     ]);

@@ -124,7 +124,8 @@ test('C10: ssh on Windows gets ProgramData if the host left it out', () => {
 
 test('settings that cannot be understood stop the start', async () => {
   const { sim, stateDir } = await startSshLab();
-  const ssh = (env: object) => readSettings({ ...envFor(sim, stateDir), PVE_SSH_ENABLED: '1', ...env }).ssh;
+  const ssh = (env: object) =>
+    readSettings({ ...envFor(sim, stateDir), PVE_SSH_ENABLED: '1', ...env }).clusters[0]?.ssh;
   expect([...(ssh({ PVE_NODE_HOSTS: 'a:::1, b:[::1]:23,c:localhost:24' })?.nodeHosts ?? [])]).toEqual([
     ['a', { name: '::1' }],
     ['b', { name: '::1', port: 23 }],
