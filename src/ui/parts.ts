@@ -4,7 +4,7 @@ import { messageOf } from './reading.ts';
 export type Tone = 'good' | 'warn' | 'bad' | 'idle';
 
 /** A state that is not known to be fine is shown as a warning. */
-export function toneOf(state: string): Tone {
+function toneOf(state: string): Tone {
   if (/^(running|online|active|ok|done)$/.test(state)) return 'good';
   if (/^(stopped|template|disabled|hibernated)$/.test(state)) return 'idle';
   return /^(offline|inactive|failed)$|error|panic/.test(state) ? 'bad' : 'warn';

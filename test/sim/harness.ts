@@ -4,7 +4,7 @@ import { onTestFinished } from 'vitest';
 import { type SimClock, type SimOptions, startSimulator, type TokenCredentials } from '../../src/sim/index.ts';
 
 /** Time moves only when a test moves it. */
-export class ManualClock implements SimClock {
+class ManualClock implements SimClock {
   private time = Date.UTC(2026, 0, 15);
   private timers: { at: number; wake: () => void }[] = [];
 

@@ -9,7 +9,7 @@ import { configPath } from './places.ts';
 import { type Environment, environmentSource, readTextFile, SettingsError, Source, tidy } from './source.ts';
 
 /** A file without the key `format` has this one. */
-export const CONFIG_FORMAT = 1;
+const CONFIG_FORMAT = 1;
 
 /** Of a cluster or a caller. */
 export const TABLE_NAME = /^[A-Za-z0-9][\w-]{0,62}$/;

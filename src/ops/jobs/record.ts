@@ -38,7 +38,7 @@ export type Header = z.infer<typeof header>;
 export type Entry = z.infer<typeof entry>;
 export type Ending = z.infer<typeof ending>;
 
-export function isJobId(text: string): boolean {
+function isJobId(text: string): boolean {
   return /^[0-9a-z]{10}$/.test(text);
 }
 
