@@ -18,11 +18,7 @@ const taskStatus = z.object({ status: text, exitstatus: maybe(text) });
 const taskRows = z.array(z.object({ upid: text, endtime: maybe(numeric), status: maybe(text) }));
 
 /** A node's list of tasks that has not been asked for yet, so that it is fresh for all who wait for it. */
-interface Round {
-  rows: Promise<z.infer<typeof taskRows> | Failure>;
-  /** That of the wait which sends the request. */
-  signal: AbortSignal;
-}
+type Round = Promise<z.infer<typeof taskRows> | Failure>;
 
 /** The waits for tasks on one cluster. A crowd of them takes turns, and one request answers for a whole node. */
 export class TaskWatch {
@@ -75,19 +71,16 @@ export class TaskWatch {
     return true;
   }
 
-  async #listed(context: Context, node: string): Round['rows'] {
-    const round = this.#rounds.get(node);
-    if (!round) {
-      const rows = this.#list(context, node);
-      this.#rounds.set(node, { rows, signal: context.signal });
-      return rows;
-    }
-    // One caller's cancellation fails no other.
-    await Promise.allSettled([round.rows]);
-    return round.signal.aborted ? this.#listed(context, node) : round.rows;
+  #listed(context: Context, node: string): Round {
+    const joined = this.#rounds.get(node);
+    // It rejects only for its sender's own reasons, such as a cancellation, which must fail no other.
+    if (joined) return joined.catch(() => this.#listed(context, node));
+    const round = this.#list(context, node);
+    this.#rounds.set(node, round);
+    return round;
   }
 
-  async #list(context: Context, node: string): Round['rows'] {
+  async #list(context: Context, node: string): Round {
     await this.#turn(context).finally(() => this.#rounds.delete(node));
     const params = { source: 'all', limit: this.#waits + OTHER_TASKS };
     return attempt(context.api.get(path`/nodes/${node}/tasks`, taskRows, params));

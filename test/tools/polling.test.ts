@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { type Lab, startLab } from '../support/lab.ts';
 
@@ -92,4 +94,18 @@ test('a crowd outlasts cancelled waits, lost replies and a refused list', async 
   lab.sim.fault({ path: /\/tasks$/, skip: 20, times: 3, effect: { status: 500, reason: 'cannot read the index' } });
   await Promise.all(tasks.slice(9).map((task) => delayAfter(lab, task)));
   expect(new Set(await Promise.all(cancelled))).toEqual(new Set(['cancelled']));
+});
+
+test('a cancelled job that winds down does not end the others in its crowd', async () => {
+  const lab = await startLab({ latencyMs: LATENCY_MS, extraGuests: 18 });
+  lab.sim.timings.snapshot = 60_000;
+  const handles: string[] = [];
+  for (let at = 0; at < 18; at++)
+    handles.push(
+      (await lab.ok('pve_snapshot', { vmid: 10_000 + at, action: 'create', name: 'slow', timeout: 0 })).handle,
+    );
+  const others = handles.splice(9).map((handle) => lab.call('pve_wait', { handle, timeout: 600 }));
+  // As pve_cancel leaves a job whose task it may not stop.
+  for (const handle of handles) writeFileSync(join(lab.stateDir, 'jobs', handle, 'cancelled'), '');
+  expect((await Promise.all(others)).map(({ data }) => data?.status)).toEqual(Array(9).fill('done'));
 });
