@@ -26,6 +26,11 @@ export class Failure extends Error {
   }
 }
 
+/** The code of a failure, from its text. */
+export function codeOf(text: string): ErrorCode {
+  return ERROR_CODES.find((code) => text.startsWith(`${code}:`)) ?? 'failed';
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -5,7 +5,6 @@ import type { Desk, Line } from '../tools/desk.ts';
 import { onOneOf, PROMPTS, toolsNamedBy } from '../tools/prompts.ts';
 import type { Reply } from '../tools/reply.ts';
 import { DASHBOARD_RESOURCE, hasDashboard, readDashboard } from './dashboard.ts';
-import { definitionOf } from './definitions.ts';
 
 const TEXT = 'text/plain';
 const GUEST_URI = /^pve:\/\/(?:clusters\/([^/]+)\/)?guests\/(.*)$/s;
@@ -24,13 +23,6 @@ const rows = z.object({
   items: z.array(z.object({ name: z.string().optional(), node: z.string().optional() })),
   total: z.number(),
 });
-
-const clusterChoice = z.object({ cluster: z.object({ enum: z.array(z.string()) }) });
-
-/** The caller's clusters, as its tools offer them. None on a server that has only one. */
-function clustersOf({ offered: [tool] }: Desk): string[] {
-  return clusterChoice.safeParse(tool && definitionOf(tool).inputSchema.properties).data?.cluster.enum ?? [];
-}
 
 function invalid(message: string): ProtocolError {
   return new ProtocolError(ProtocolErrorCode.InvalidParams, message);
@@ -51,7 +43,7 @@ export function serveResources(mcp: McpServer, desk: Desk, lineTo: (context: Ser
   const prompts = () =>
     PROMPTS.filter(
       (prompt) => toolsNamedBy(prompt).every(isOffered) && (!prompt.needsAdmin || desk.allows('admin')),
-    ).map((prompt) => onOneOf(clustersOf(desk), prompt));
+    ).map((prompt) => onOneOf(desk.clusterChoices, prompt));
 
   server.registerCapabilities({ resources: { listChanged: false }, prompts: { listChanged: false }, completions: {} });
 
@@ -61,7 +53,7 @@ export function serveResources(mcp: McpServer, desk: Desk, lineTo: (context: Ser
     return { resources: hasDashboard(mcp, desk, context) ? [...texts, DASHBOARD_RESOURCE] : texts };
   });
   server.setRequestHandler('resources/templates/list', () => {
-    const uriTemplate = `pve://${clustersOf(desk).length > 0 ? 'clusters/{cluster}/' : ''}guests/{vmid}`;
+    const uriTemplate = `pve://${desk.clusterChoices.length > 0 ? 'clusters/{cluster}/' : ''}guests/{vmid}`;
     return { resourceTemplates: isOffered('pve_guest') ? [{ uriTemplate, ...GUEST }] : [] };
   });
   server.setRequestHandler('resources/read', async ({ params: { uri } }, context) => {
@@ -104,7 +96,7 @@ export function serveResources(mcp: McpServer, desk: Desk, lineTo: (context: Ser
     const { name, value } = argument;
     const starting = (names: string[]): string[] =>
       [...new Set(names)].filter((candidate) => candidate.toLowerCase().startsWith(value.toLowerCase()));
-    if (name === 'cluster') return { completion: { values: starting(clustersOf(desk)), hasMore: false } };
+    if (name === 'cluster') return { completion: { values: starting(desk.clusterChoices), hasMore: false } };
     const cluster = given?.arguments?.cluster;
     const query = name === 'node' ? { kind: 'nodes' } : { select: `name:${value}*`, sort: 'name' };
     const reply =

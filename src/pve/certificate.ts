@@ -1,9 +1,8 @@
 import { once } from 'node:events';
-import { isIP } from 'node:net';
-import { connect } from 'node:tls';
 import { messageOf, systemCode } from '../core/errors.ts';
 import { formatHost, type Host } from '../core/hosts.ts';
 import { ApiFailure } from './errors.ts';
+import { connectUnjudged } from './tls.ts';
 
 /** What a host shows in its TLS handshake. */
 export interface Certificate {
@@ -34,14 +33,7 @@ export function connectionRemedy(cause: string): string {
 
 /** Shakes hands and hangs up: nothing is sent, so nothing need be trusted. `ca` replaces the system's authorities. */
 export async function readCertificate(host: Host, ca: string | undefined, expired: AbortSignal): Promise<Certificate> {
-  const { name, port } = host;
-  const socket = connect({
-    host: name,
-    port,
-    servername: isIP(name) ? undefined : name,
-    ca,
-    rejectUnauthorized: false,
-  });
+  const socket = connectUnjudged(host, ca);
   try {
     await once(socket, 'secureConnect', { signal: expired });
     const { fingerprint256, subject, issuer, valid_to } = socket.getPeerCertificate();

@@ -31,17 +31,15 @@ function authoritiesFor(trust: Trust): string[] | undefined {
   return trust.kind === 'ca' ? [trust.pem] : undefined;
 }
 
+/** Node still verifies, but acting on its verdict is left to the caller, who can then show the certificate. */
+export function connectUnjudged({ name, port }: Host, ca: string | string[] | undefined): TLSSocket {
+  return connect({ host: name, port, servername: isIP(name) ? undefined : name, ca, rejectUnauthorized: false });
+}
+
 /** Gives a connection only once its certificate is trusted, so that not a byte reaches an impostor. */
 export function connectTrusted(host: Host, trust: Trust, expired: AbortSignal): Promise<TLSSocket> {
   return new Promise((resolve, reject) => {
-    const socket = connect({
-      host: host.name,
-      port: host.port,
-      servername: isIP(host.name) ? undefined : host.name,
-      ca: authoritiesFor(trust),
-      // Node still verifies; we act on its verdict ourselves, to be able to show the fingerprint.
-      rejectUnauthorized: false,
-    });
+    const socket = connectUnjudged(host, authoritiesFor(trust));
     const giveUp = (): void => void socket.destroy(new Error('no connection in time'));
     expired.addEventListener('abort', giveUp);
     socket.once('error', reject);

@@ -52,6 +52,12 @@ export class Desk {
     this.offered = rights.offered;
   }
 
+  /** What the caller's tools take as `cluster`. None on a server that has only one. */
+  get clusterChoices(): string[] {
+    const { several, offered, clusters } = this.rights;
+    return several && offered.length > 0 ? clusters.map(({ name }) => name) : [];
+  }
+
   /** On any of the caller's clusters. */
   allows(effect: Effect): boolean {
     return this.rights.clusters.some(({ guard }) => !guard.objection([effect]));

@@ -1,4 +1,4 @@
-import { ERROR_CODES, type ErrorCode } from '../../core/errors.ts';
+import { codeOf, type ErrorCode } from '../../core/errors.ts';
 import type { Result } from '../../ops/operation.ts';
 
 /** docs/shell.md lists them. */
@@ -30,5 +30,5 @@ export function exitCodeOf(status: Result['status']): number {
 }
 
 export function failureExitCode(text: string): number {
-  return EXIT_CODES[ERROR_CODES.find((code) => text.startsWith(`${code}:`)) ?? 'failed'];
+  return EXIT_CODES[codeOf(text)];
 }

@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http';
-import { ERROR_CODES } from '../../core/errors.ts';
+import { codeOf } from '../../core/errors.ts';
 import type { Settings } from '../../core/settings.ts';
 import type { CallObserver } from '../../tools/desk.ts';
 import type { Reply } from '../../tools/reply.ts';
@@ -155,5 +155,5 @@ export class Site {
 function outcomeOf({ result, askPerson, text }: Reply): string {
   if (askPerson) return 'needs_confirmation';
   if (result) return typeof result.status === 'string' ? result.status : 'done';
-  return ERROR_CODES.find((code) => text.startsWith(`${code}:`)) ?? 'failed';
+  return codeOf(text);
 }
