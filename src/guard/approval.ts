@@ -5,7 +5,9 @@ import { plural } from '../core/text.ts';
 import { type GuestFacts, type Identity, identity, isSameGuest, readFacts, readPlaces } from './guest-facts.ts';
 import { checkBounds, denied, type Inspection, type Made } from './inspection.ts';
 import type { Judgement } from './judgement.ts';
-import { refuseFreeingSharedDisks } from './volume-use.ts';
+import { checkPolicySelectors } from './policy-check.ts';
+import { addIndirectReach } from './reach.ts';
+import { type Doubt, refuseFreeingSharedDisks } from './volume-use.ts';
 
 /** More guests than this in one change need confirmation. */
 const MANY_GUESTS = 10;
@@ -33,7 +35,7 @@ function effectsGiven(judgement: Judgement, made: Made): Effect[] {
 }
 
 function concernOf(judgement: Judgement, effects: readonly Effect[]): string | undefined {
-  return (effects.includes('destroy') || judgement.grantsRights) && !judgement.unasked
+  return (effects.includes('destroy') || judgement.needsConfirmation) && !judgement.unasked
     ? [judgement.rule, ...judgement.notes].join('; this ')
     : undefined;
 }
@@ -42,11 +44,19 @@ function reachesGuests({ guests, sources, newcomer, anyGuest }: Judgement): bool
   return guests.size + sources.size > 0 || newcomer !== undefined || anyGuest;
 }
 
+export interface Approved {
+  approval: Approval;
+  guests: GuestFacts[];
+  /** One for each request, with all that it reaches. */
+  judgements: readonly Judgement[];
+  warnings: string[];
+  doubts: Doubt[];
+}
+
 /** Judges a whole plan before its first write. A refusal of any part refuses all of it. */
-export async function approve(
-  inspection: Inspection,
-  judgements: readonly Judgement[],
-): Promise<{ approval: Approval; guests: GuestFacts[] }> {
+export async function approve(inspection: Inspection, judgements: readonly Judgement[]): Promise<Approved> {
+  const warnings = await checkPolicySelectors(inspection);
+  await addIndirectReach(inspection.reader, judgements);
   const places = judgements.some(reachesGuests) ? await readPlaces(inspection.reader) : [];
   const listed = new Set(places.map(({ vmid }) => vmid));
   const made = new Set<number>();
@@ -63,7 +73,7 @@ export async function approve(
   }
   const guests = await checkBounds(inspection, judgements, places, { made, newTags });
   for (const judgement of judgements) refuseUnidentified(judgement, guests);
-  await refuseFreeingSharedDisks(inspection.reader, places, judgements);
+  const doubts = await refuseFreeingSharedDisks(inspection.reader, places, judgements);
 
   const anyGuest = judgements.some((judgement) => judgement.anyGuest);
   const count = anyGuest
@@ -71,7 +81,13 @@ export async function approve(
     : new Set([...made, ...judgements.flatMap((judgement) => [...judgement.guests])]).size;
   if (count > MANY_GUESTS) concerns.add(`change ${anyGuest ? 'up to ' : ''}${plural(count, 'guest')}`);
   const identities = Object.fromEntries(guests.map((guest) => [guest.vmid, guest.identity ?? null]));
-  return { approval: { guests: identities, anyGuest, newTags, concerns: [...concerns] }, guests };
+  return {
+    approval: { guests: identities, anyGuest, newTags, concerns: [...concerns] },
+    guests,
+    judgements,
+    warnings,
+    doubts,
+  };
 }
 
 /** Without its marks, the guest that loses its data could be a successor under the same id. */
@@ -107,6 +123,7 @@ export async function admit(
   judgement: Judgement,
   { approval: granted, made, altered }: Licence,
 ): Promise<void> {
+  await addIndirectReach(inspection.reader, [judgement]);
   const effects = effectsGiven(judgement, made);
   const { address, guests, sources, newcomer, anyGuest, rule } = judgement;
   inspection.allow(effects, rule);

@@ -83,12 +83,12 @@ function judgeRetention(judgement: Judgement): void {
 }
 
 function grantsRights(judgement: Judgement): void {
-  judgement.grantsRights = true;
+  judgement.needsConfirmation = true;
 }
 
 function judgeAcl(judgement: Judgement): void {
   // Removing NoAccess grants, too.
-  judgement.grantsRights =
+  judgement.needsConfirmation =
     judgement.params.text('delete') !== '1' || judgement.params.list('roles').includes('NoAccess');
 }
 

@@ -25,7 +25,8 @@ function compile(rule: Rule): [RegExp, Rule] {
 /** A node's shell can do anything. The line that enters a container is ours, and reaches nothing else. */
 function judgeSsh({ node, container }: SshRequest): Judgement {
   const rule = container === undefined ? 'run a shell command on a node' : 'run a command in a container';
-  const judgement = new Judgement(rule, new Parameters({}), { node });
+  const line = `SSH /nodes/${node}${container === undefined ? '' : `/lxc/${container}`}`;
+  const judgement = new Judgement(rule, line, new Parameters({}), { node });
   judgement.add(container === undefined ? EFFECTS : ['exec']);
   if (container !== undefined) {
     judgement.address = { vmid: container, node, type: 'container' };
@@ -42,7 +43,7 @@ export function judge(request: ApiRequest | SshRequest): Judgement {
   compiled ??= [...GUEST_RULES, ...CLUSTER_RULES].map(compile);
   const [pattern, [words, , effects, refine]] =
     compiled.find(([candidate]) => candidate.test(line)) ?? compile(UNRECOGNISED);
-  const judgement = new Judgement(words, new Parameters(params), pattern.exec(line)?.groups ?? {});
+  const judgement = new Judgement(words, line, new Parameters(params), pattern.exec(line)?.groups ?? {});
   for (const effect of effects) judgement.effects.add(effect);
 
   const { node = '', kind, vmid } = judgement.at;

@@ -28,7 +28,8 @@ export class Judgement {
   readonly notes: string[] = [];
   /** It names no guests, or names them in a way that we cannot follow, so it may reach any. */
   anyGuest = false;
-  grantsRights = false;
+  /** It needs confirmation although it loses no data. */
+  needsConfirmation = false;
   /** It needs no confirmation, whatever its effects. */
   unasked = false;
   /** What it changes, of the facts that policy goes by. */
@@ -43,6 +44,8 @@ export class Judgement {
   constructor(
     /** What the request does, in plain words. */
     readonly rule: string,
+    /** As `METHOD /decoded/path`, or `SSH /nodes/NODE` with any container's path. */
+    readonly line: string,
     readonly params: Parameters,
     /** The named parts of the path. */
     readonly at: Readonly<Record<string, string | undefined>>,

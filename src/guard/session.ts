@@ -10,11 +10,10 @@ import { type ApiRequest, type GuestAddress, guestPath, wireParams } from '../pv
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import { type Finished, isSsh, refuseLongLine, type SshRequest } from '../pve/ssh-request.ts';
 import { parseUpid } from '../pve/upid.ts';
-import { type Approval, admit, approve, type Licence } from './approval.ts';
+import { type Approved, admit, approve, type Licence } from './approval.ts';
 import type { Bounds } from './bounds.ts';
 import { consoleRequest, enterConsole } from './console.ts';
 import { judge, onlyReads } from './effects.ts';
-import type { GuestFacts } from './guest-facts.ts';
 import { checkGuests, type Inspection } from './inspection.ts';
 import type { Author, Journal } from './journal.ts';
 import type { Judgement } from './judgement.ts';
@@ -46,7 +45,7 @@ export interface Api extends Reader {
   /** Refuses unless policy lets all of these guests be changed. */
   checkGuests(vmids: number[], how?: { copying: boolean }): Promise<void>;
   /** Judges a plan's requests together, and sends none of them. */
-  approve(requests: readonly (ApiRequest | SshRequest)[]): Promise<{ approval: Approval; guests: GuestFacts[] }>;
+  approve(requests: readonly (ApiRequest | SshRequest)[]): Promise<Approved>;
   openConsole(guest: GuestAddress): Promise<VmConsole>;
   schemaFile(): Promise<string>;
   /** For reads that only show things: each may join an identical one that is under way. It cannot change anything. */

@@ -11,6 +11,14 @@ import type { Reader } from './reader.ts';
 
 const SKIP_AFTER_MS = 3000;
 
+/** Something that could not be read, and that could hide a loss. */
+export interface Doubt {
+  /** A sentence of at most 120 characters, which leads the question. */
+  text: string;
+  /** The cause passes by itself, as a node's silence does and a missing privilege does not. */
+  temporary: boolean;
+}
+
 const storages = z.array(z.object({ storage: text, shared: maybe(flag) }));
 const snapshots = z.array(z.object({ name: text }));
 
@@ -64,7 +72,7 @@ export async function refuseFreeingSharedDisks(
   reader: Reader,
   places: readonly Placed[],
   judgements: readonly Judgement[],
-): Promise<void> {
+): Promise<Doubt[]> {
   const disksHeldBy = async (guest: GuestAddress): Promise<Disk[]> => {
     const config = await attempt(
       reader.get(guestPath(guest, '/config'), guestConfig, { current: true }, SKIP_AFTER_MS),
@@ -79,7 +87,7 @@ export async function refuseFreeingSharedDisks(
     }
   });
   const [first] = freed.values();
-  if (!first) return;
+  if (!first) return [];
   const known = await reader.get(path`/nodes/${first.node}/storage`, storages);
   const reaches = (guest: Placed, volume: string): boolean =>
     freed.get(volume)?.node === guest.node ||
@@ -98,4 +106,5 @@ export async function refuseFreeingSharedDisks(
       );
     }
   });
+  return [];
 }

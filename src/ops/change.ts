@@ -48,7 +48,8 @@ interface Judged {
 
 async function planAndJudge({ operation, input }: Change, context: Context): Promise<Judged> {
   const { work, steps, concerns = [] } = await operation.plan(input, context);
-  const { approval, guests } = await context.api.approve(steps.flatMap((step) => step.request ?? []));
+  const { approval, guests, warnings, doubts } = await context.api.approve(steps.flatMap((step) => step.request ?? []));
+  for (const warning of [...doubts.map(({ text }) => text), ...warnings]) context.warn(warning);
   return {
     work,
     steps,
