@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { some } from '../core/text.ts';
 import type { GuestConfig } from '../pve/guest-config.ts';
@@ -140,4 +141,14 @@ export async function findNewestBackup(
     ({ volid, ctime = made, verification }) => restorableAs(volid, verification?.state) === type && ctime >= made,
   );
   return { newest: newest && { volid: newest.volid, ctime: newest.ctime }, gaps };
+}
+
+/** Each guest's newest backup, by id. */
+export async function findNewestBackups(
+  context: Context,
+  guests: readonly GuestAddress[],
+): Promise<Map<number, BackupSearch>> {
+  return new Map(
+    await mapLimited(guests, 4, async (guest) => [guest.vmid, await findNewestBackup(context, guest)] as const),
+  );
 }
