@@ -1,5 +1,6 @@
 import type { Clock } from '../core/clock.ts';
 import { limiter } from '../core/concurrency.ts';
+import { formatHost } from '../core/hosts.ts';
 import { isRecord, parseJson } from '../core/json.ts';
 import type { Connection } from '../core/settings.ts';
 import { VERSION } from '../core/version.ts';
@@ -7,10 +8,11 @@ import type { VmConsole } from './console/connection.ts';
 import { ApiFailure, failureOf, type HttpReply } from './errors.ts';
 import { type HostMemory, Hosts } from './failover.ts';
 import { createLogin, type Login } from './login.ts';
+import { describeCutOff, signOfCutOff } from './quorum.ts';
 import { type ApiRequest, wireParams } from './request.ts';
 import { SharedReads } from './shared-reads.ts';
 import { UntrustedCertificate } from './tls.ts';
-import type { HttpRequest } from './transport.ts';
+import type { HttpRequest, Transport } from './transport.ts';
 
 const MAX_IN_FLIGHT = 8;
 const RETRY_PAUSES_MS = [200, 1000];
@@ -120,7 +122,7 @@ export class Client {
       let tried = this.#hosts.current;
       try {
         // A write that waits on a host that was left takes no turn from those for the new one.
-        return await this.#limit(async (leave) => {
+        const data = await this.#limit(async (leave) => {
           options.signal?.throwIfAborted();
           const began = this.clock.now();
           tried = this.#hosts.current;
@@ -134,7 +136,12 @@ export class Client {
             budgetMs -= this.clock.now() - began;
           }
         });
+        const sign = hops > 0 && options.repeatable ? signOfCutOff(request.path, data) : undefined;
+        if (sign) await this.#hosts.seekQuorum(tried, sign, headers);
+        if (!sign || tried === this.#hosts.current || budgetMs <= 0) return data;
+        hops--;
       } catch (error) {
+        if (error instanceof ApiFailure) await this.#lookForCutOff(error, request, tried, headers);
         const isNewHost = tried !== this.#hosts.current;
         const pause = isNewHost && hops-- > 0 ? 0 : (pauses.shift() ?? Infinity);
         budgetMs -= pause;
@@ -143,6 +150,26 @@ export class Client {
         await this.clock.sleep(pause, options.signal);
       }
     }
+  }
+
+  /** Leaves a host that failed the request for being cut off, or else says so in the failure. */
+  async #lookForCutOff(
+    failure: ApiFailure,
+    { path }: ApiRequest,
+    tried: Transport,
+    headers: Record<string, string>,
+  ): Promise<void> {
+    const lacksQuorum = failure.reason.includes('no quorum');
+    const node = failure.status === 595 || failure.status === 596 ? /^\/nodes\/([^/]+)/.exec(path)?.[1] : undefined;
+    // A silent guest agent gives 596 on a healthy cluster.
+    if (!lacksQuorum && (!node || (failure.status === 596 && path.includes('/agent/')))) return;
+    const membership = await this.#hosts.seekQuorum(tried, node ? `no way to ${node}` : 'no quorum', headers);
+    const { current } = this.#hosts;
+    const view = membership && describeCutOff(membership);
+    // Proxmox may have done part of a write before it missed the quorum, so that is not sent again.
+    if (current !== tried && lacksQuorum)
+      failure.message = `${formatHost(tried.host)} has no quorum, and refused the request. ${formatHost(current.host)} is used from now on. Repeat the call.`;
+    else if (current === tried && view) failure.message += ` ${view}`;
   }
 
   #dataOf(reply: HttpReply, request: ApiRequest): unknown {

@@ -1,8 +1,10 @@
 import type { Clock } from '../core/clock.ts';
 import { messageOf } from '../core/errors.ts';
 import { formatHost } from '../core/hosts.ts';
+import { isRecord, parseJson } from '../core/json.ts';
 import type { Connection } from '../core/settings.ts';
 import { ApiFailure, type HttpReply } from './errors.ts';
+import { countedMembership, type Membership, memberRows, nodeRows, signOfCutOff, statedMembership } from './quorum.ts';
 import { type HttpRequest, Transport } from './transport.ts';
 
 /** A request that takes longer puts its host in doubt. If a probe takes as long again, the others are probed too. */
@@ -10,6 +12,12 @@ const DOUBT_MS = 1500;
 const DOUBT_AGAIN_MS = 5000;
 /** Proxmox holds back its answer to a request without a login for 3 s. */
 const PROBE_MS = 5000;
+/** For a host to say whether it has quorum. */
+const MEMBERSHIP_MS = 3000;
+/** While a node is down, every list has the same sign of trouble. It is looked into this often. */
+const SAME_SIGN_MS = 5000;
+
+type Headers = HttpRequest['headers'];
 
 /** Which host last took over, kept for the next process. */
 export interface HostMemory {
@@ -22,14 +30,20 @@ function isBadGateway({ status }: HttpReply): boolean {
   return status >= 502 && status <= 504;
 }
 
+function dataOf({ body }: HttpReply): unknown {
+  const parsed = parseJson(body);
+  return isRecord(parsed) ? parsed.data : undefined;
+}
+
 /** The first sentence, which has the host and the cause. */
 function troubleOf(error: unknown): string {
   return messageOf(error).replace(/\.( .*)?$/s, '');
 }
 
 /**
- * A cluster's hosts, of which one is in use. It is left only for one that answers a probe: a slow or failed request
- * proves little, since a healthy host also passes requests on to nodes that are dead.
+ * A cluster's hosts, of which one is in use. It is left only for one that answers a probe when it does not, or has
+ * quorum when it has not. A slow or failed request proves little, since a healthy host also passes requests on to nodes
+ * that are dead.
  */
 export class Hosts {
   readonly #transports: Transport[];
@@ -39,6 +53,8 @@ export class Hosts {
   #review?: Promise<void>;
   /** Why the last review found no host, as the end of a message. */
   #otherTroubles = '';
+  /** The latest look into each sign that the host in use has lost quorum. */
+  readonly #inquiries = new Map<string, { at: number; membership: Promise<Membership | undefined> }>();
 
   constructor(
     { hosts, trust }: Connection,
@@ -97,6 +113,20 @@ export class Hosts {
     }
   }
 
+  /**
+   * Looks into a sign that `doubted` has lost quorum, and gives what it knows of its cluster. By then, `current` is a
+   * host that has quorum, if any has.
+   */
+  async seekQuorum(doubted: Transport, sign: string, headers: Headers): Promise<Membership | undefined> {
+    if (doubted !== this.current) return undefined;
+    const now = this.clock.now();
+    const last = this.#inquiries.get(sign);
+    if (last && now - last.at < SAME_SIGN_MS) return last.membership;
+    const membership = this.#replaceIfCutOff(doubted, headers);
+    this.#inquiries.set(sign, { at: now, membership });
+    return membership;
+  }
+
   close(): void {
     for (const transport of this.#transports) transport.close();
   }
@@ -117,12 +147,17 @@ export class Hosts {
     await this.#review;
   }
 
-  async #replaceIfDead(doubted: Transport, headers: HttpRequest['headers']): Promise<void> {
+  async #replaceIfDead(doubted: Transport, headers: Headers): Promise<void> {
     const found = new AbortController();
+    let sign: string | undefined;
     const probe = async (transport: Transport, limitMs: number): Promise<Transport> => {
-      const request = { method: 'GET', target: '/api2/json/version', headers };
+      // A request can also hang because its host is cut off from the node, which the list of nodes shows.
+      const path = transport === doubted ? '/nodes' : '/version';
+      const request = { method: 'GET', target: `/api2/json${path}`, headers };
       const limits = { connecting: found.signal, replying: found.signal };
-      const { status } = await this.clock.limit(limitMs, (expired) => transport.exchange(request, expired, limits));
+      const reply = await this.clock.limit(limitMs, (expired) => transport.exchange(request, expired, limits));
+      const { status } = reply;
+      sign ??= signOfCutOff(path, dataOf(reply));
       // A host that rejects the login may belong to another cluster.
       const mayReject = transport === doubted || !(headers.authorization ?? headers.cookie);
       if (status === 200 || (status === 401 && mayReject)) return transport;
@@ -143,8 +178,41 @@ export class Hosts {
       ));
     found.abort();
     this.#otherTroubles = troubles;
-    if (chosen === doubted) return;
+    if (chosen !== doubted) this.#use(chosen);
+    else if (sign) await this.seekQuorum(doubted, sign, headers);
+  }
+
+  async #replaceIfCutOff(doubted: Transport, headers: Headers): Promise<Membership | undefined> {
+    const found = new AbortController();
+    const own = await this.#readMembership(doubted, headers, found.signal).catch(() => undefined);
+    if (!own || own.quorate) return own;
+    const ifQuorate = async (transport: Transport): Promise<Transport> => {
+      if ((await this.#readMembership(transport, headers, found.signal)).quorate) return transport;
+      throw new Error('no quorum');
+    };
+    const others = this.#transports.filter((transport) => transport !== doubted);
+    const chosen = await Promise.any(others.map(ifQuorate)).catch(() => undefined);
+    found.abort();
+    if (chosen && doubted === this.current) this.#use(chosen);
+    return own;
+  }
+
+  async #readMembership(transport: Transport, headers: Headers, needless: AbortSignal): Promise<Membership> {
+    const get = (path: string): Promise<HttpReply> => {
+      needless.throwIfAborted();
+      const request = { method: 'GET', target: `/api2/json${path}`, headers };
+      const limits = { connecting: needless, replying: needless };
+      return this.clock.limit(MEMBERSHIP_MS, (expired) => transport.exchange(request, expired, limits));
+    };
+    const status = await get('/cluster/status');
+    return status.status === 403
+      ? countedMembership(nodeRows.parse(dataOf(await get('/nodes'))))
+      : statedMembership(memberRows.parse(dataOf(status)));
+  }
+
+  #use(chosen: Transport): void {
     this.#current = chosen;
+    this.#inquiries.clear();
     this.memory?.keep(formatHost(chosen.host));
     for (const desert of this.#waiting) desert();
   }

@@ -229,6 +229,16 @@ export class Simulator {
     setNodeOnline(this.cluster, node, online);
   }
 
+  /** Gives a port on which this node takes requests, as oak does on `port`. */
+  addHost(node: string): Promise<number> {
+    return this.server.listenAs(this.node(node).name);
+  }
+
+  /** The node goes on running and answering, but has no network to the others. */
+  setCutOff(node: string, isCutOff: boolean): void {
+    this.cluster.partition.set(this.node(node).name, isCutOff);
+  }
+
   setQuorum(quorate: boolean): void {
     this.cluster.quorate = quorate;
   }
@@ -245,8 +255,8 @@ export class Simulator {
   }
 
   /** Serves plain HTTP on a stream, for tests that need neither sockets nor TLS. */
-  accept(stream: Duplex): void {
-    this.server.accept(stream);
+  accept(stream: Duplex, node?: string): void {
+    this.server.accept(stream, node && this.node(node).name);
   }
 
   /** Gives how many there were. */

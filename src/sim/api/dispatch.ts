@@ -8,6 +8,8 @@ import { parseParams } from './params.ts';
 import { Page, type Route } from './route.ts';
 
 const UNAUTHORIZED_DELAY_MS = 3000;
+/** Writes that leave the cluster's file system alone. */
+const WITHOUT_QUORUM = /^\/access\/ticket$|\/agent\/|\/vncproxy$|\/tasks\//;
 
 type PathValues = Record<string, string>;
 
@@ -35,7 +37,7 @@ export class Dispatcher {
 
   private handle(request: SimRequest, headers: IncomingHttpHeaders): unknown {
     const { cluster } = this;
-    const { method, path } = request;
+    const { method, path, host = ENTRY_NODE } = request;
     const match = this.routes.find(({ route, pattern }) => route.method === method && pattern.test(path));
     if (match?.route.permission !== 'world') request.principal = this.authenticate(method, headers);
     if (!match) throw new PveError(`Method '${method} ${path}' not implemented`, 501);
@@ -50,9 +52,12 @@ export class Dispatcher {
     }
     const caller = new Caller(cluster.access, request.principal ?? '');
     this.authorize(route, caller, { ...request.params, ...values });
-    if (values.node) this.reach(values.node);
+    if (values.node) this.reach(host, values.node);
     const params = parseParams(route.params, { ...request.params, ...values }, cluster.version);
-    return route.handle({ cluster, caller, params, node: values.node ?? ENTRY_NODE, vmid: Number(values.vmid ?? 0) });
+    const node = values.node ?? host;
+    if (method !== 'GET' && !WITHOUT_QUORUM.test(path) && cluster.partition.isInMinority(node))
+      fail('cluster not ready - no quorum?');
+    return route.handle({ cluster, caller, params, node, vmid: Number(values.vmid ?? 0) });
   }
 
   private authenticate(method: string, headers: IncomingHttpHeaders): string {
@@ -84,12 +89,12 @@ export class Dispatcher {
     caller.need(path, ...((this.cluster.version === 8 && permission.anyOfIn8) || permission.anyOf));
   }
 
-  private reach(name: string): void {
+  private reach(host: string, name: string): void {
     const node = this.cluster.nodes.get(name);
     if (!node) {
       fail(`hostname lookup '${name}' failed - failed to get address info for: ${name}: Name or service not known`);
     }
-    if (!node.online) throw new PveError('No route to host', 595, { body: 'empty' });
+    if (!this.cluster.partition.sees(host, name)) throw new PveError('No route to host', 595, { body: 'empty' });
   }
 }
 

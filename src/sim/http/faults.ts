@@ -5,6 +5,8 @@ export interface SimRequest {
   /** Decoded, without `/api2/json` or the query. */
   path: string;
   params: RawParams;
+  /** The node that took it, if it came to a host that was added. */
+  host?: string;
   principal?: string;
   /** Absent until a reply is sent. */
   status?: number;

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
+import { createServer as createListener, type Server as Listener } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { ConsoleGrant } from '../console/grant.ts';
 import { attachConsole } from '../console/websocket.ts';
@@ -39,6 +40,10 @@ export class ApiServer {
 
   private readonly backend: Backend;
   private readonly server: Server;
+  private readonly listeners: Listener[] = [];
+  /** The node behind each further port or stream. */
+  private readonly portHosts = new Map<number | undefined, string>();
+  private readonly streamHosts = new WeakMap<Duplex, string>();
   private readonly sockets = new Set<Duplex>();
   private readonly served = new WeakMap<Duplex, number>();
   private readonly unanswered = new Set<ServerResponse>();
@@ -60,14 +65,22 @@ export class ApiServer {
     return [...this.unanswered].filter(({ socket }) => socket?.readable).length;
   }
 
-  async listen(port: number): Promise<number> {
-    await once(this.server.listen(port, '127.0.0.1'), 'listening');
-    const address = this.server.address();
-    return typeof address === 'object' && address ? address.port : port;
+  listen(port: number): Promise<number> {
+    return listenOn(this.server, port);
+  }
+
+  /** Opens one more port, whose requests `host` takes. */
+  async listenAs(host: string): Promise<number> {
+    const listener = createListener({ noDelay: true }, (socket) => this.server.emit('connection', socket));
+    this.listeners.push(listener);
+    const port = await listenOn(listener, 0);
+    this.portHosts.set(port, host);
+    return port;
   }
 
   /** Serves plain HTTP on a stream, as on a connection whose handshake is over. */
-  accept(stream: Duplex): void {
+  accept(stream: Duplex, host?: string): void {
+    if (host) this.streamHosts.set(stream, host);
     this.track(stream);
     this.server.emit('secureConnection', stream);
   }
@@ -80,14 +93,20 @@ export class ApiServer {
   }
 
   async close(): Promise<void> {
-    const closed = new Promise((resolve) => this.server.close(resolve));
+    const closed = [this.server, ...this.listeners].map((server) => new Promise((resolve) => server.close(resolve)));
     for (const socket of this.sockets) socket.destroy();
-    await closed;
+    await Promise.all(closed);
   }
 
   private track(socket: Duplex): void {
     this.sockets.add(socket);
     socket.on('close', () => this.sockets.delete(socket));
+  }
+
+  private record(request: SimRequest, { socket }: IncomingMessage): void {
+    const host = this.streamHosts.get(socket) ?? this.portHosts.get(socket.localPort);
+    if (host) request.host = host;
+    this.requests.push(request);
   }
 
   private receive(incoming: IncomingMessage, response: ServerResponse): void {
@@ -110,7 +129,7 @@ export class ApiServer {
     const { request, refusal } = parseRequest(incoming, body, this.backend.now());
     if (request.method === 'GET' && incoming.url?.split('?')[0] === SCHEMA_PATH)
       return this.serveSchema(incoming, response);
-    this.requests.push(request);
+    this.record(request, incoming);
     this.unanswered.add(response);
     this.peakInFlight = Math.max(this.peakInFlight, this.unanswered.size);
     await this.backend.travel();
@@ -149,7 +168,7 @@ export class ApiServer {
 
   private async upgrade(incoming: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
     const { request } = parseRequest(incoming, '', this.backend.now());
-    this.requests.push(request);
+    this.record(request, incoming);
     socket.on('error', () => {});
     try {
       const reply = await this.backend.answer(request, incoming.headers);
@@ -170,6 +189,12 @@ export class ApiServer {
       : errorReply(new PveError(`no such file '${SCHEMA_PATH}'`, 500, { body: 'text' }));
     send(incoming, response, reply, { keepAlive: response.shouldKeepAlive && reply.status === 200, cut: false });
   }
+}
+
+async function listenOn(listener: Listener, port: number): Promise<number> {
+  await once(listener.listen(port, '127.0.0.1'), 'listening');
+  const address = listener.address();
+  return typeof address === 'object' && address ? address.port : port;
 }
 
 function reachesApi(effect: FaultEffect | undefined): boolean {

@@ -7,6 +7,7 @@ import { configFile, type GuestConfig, type GuestKind, label, type SimGuest } fr
 import { Locks, storageLock, type Waiter } from './locks.ts';
 import { leaseAddress } from './network.ts';
 import type { SimNode } from './node.ts';
+import { Partition } from './partition.ts';
 import type { Version } from './roles.ts';
 import { StatusCycle } from './status-cycle.ts';
 import { checkActive, checkRoom, type SimStorage } from './storage.ts';
@@ -56,6 +57,7 @@ export class Cluster {
   readonly cephChecks: Record<string, CephCheck> = {};
   readonly consoleGrants = new Map<string, ConsoleGrant>();
   readonly locks = new Locks();
+  readonly partition = new Partition(this);
   readonly tasks = new Tasks(this);
   readonly tickets = new Tickets(() => this.now());
   readonly access: Access;

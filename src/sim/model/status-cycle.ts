@@ -1,7 +1,7 @@
 import type { SimGuest } from './guest.ts';
 
 const CYCLE_MS = 10_000;
-const REPORT_LIFETIME_MS = 300_000;
+export const REPORT_LIFETIME_MS = 300_000;
 
 /** A guest as its node last reported it. */
 export interface Report

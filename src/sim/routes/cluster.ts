@@ -2,7 +2,7 @@ import { oneOf, vmidParam } from '../api/params.ts';
 import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { toSeconds } from '../clock.ts';
 import { rejectParams } from '../errors.ts';
-import { CLUSTER_NAME, type Cluster, ENTRY_NODE } from '../model/cluster.ts';
+import { CLUSTER_NAME, type Cluster } from '../model/cluster.ts';
 import { isTemplate, nameOf, qmpStatus, type SimGuest } from '../model/guest.ts';
 import { haState } from '../model/ha.ts';
 import type { SimNode } from '../model/node.ts';
@@ -15,10 +15,10 @@ export const RELEASES = {
 };
 
 /** Where a guest is comes from the config store, and is current. How it is comes from the last status cycle. */
-export function guestRow(cluster: Cluster, guest: SimGuest): object {
+export function guestRow(cluster: Cluster, guest: SimGuest, viewer = guest.node): object {
   const { vmid, kind, node } = guest;
   const row = { id: `${kind}/${vmid}`, type: kind, vmid, node, status: 'unknown' };
-  const report = cluster.status.latest(vmid);
+  const report = cluster.partition.reportFor(viewer, guest);
   if (!report) return row;
   const { cpus, ...usage } = usageOf(report, cluster.version);
   return {
@@ -32,12 +32,12 @@ export function guestRow(cluster: Cluster, guest: SimGuest): object {
   };
 }
 
-function guestRows({ cluster, caller }: Call): object[] {
+function guestRows({ cluster, caller, node: viewer }: Call): object[] {
   return cluster
     .guestsInOrder()
     .filter(({ vmid }) => caller.can(`/vms/${vmid}`, 'VM.Audit'))
     .map((guest) => ({
-      ...guestRow(cluster, guest),
+      ...guestRow(cluster, guest, viewer),
       lock: guest.config.lock,
       tags: guest.config.tags,
       pool: guest.pool && caller.can(`/pool/${guest.pool}`, 'Pool.Audit') ? guest.pool : undefined,
@@ -45,8 +45,9 @@ function guestRows({ cluster, caller }: Call): object[] {
     }));
 }
 
-function nodeRow({ cluster, caller }: Call, node: SimNode): object {
-  const { name, online, bootedAt, cpu, memoryTotal, memoryUsed, rootTotal, rootUsed } = node;
+function nodeRow({ cluster, caller, node: viewer }: Call, node: SimNode): object {
+  const { name, bootedAt, cpu, memoryTotal, memoryUsed, rootTotal, rootUsed } = node;
+  const online = cluster.partition.sees(viewer, name);
   const row = { id: `node/${name}`, type: 'node', node: name, status: online ? 'online' : 'offline' };
   if (!online) return row;
   if (node.unreported) return { ...row, status: 'unknown' };
@@ -64,8 +65,8 @@ function nodeRow({ cluster, caller }: Call, node: SimNode): object {
   };
 }
 
-export function storageRow(cluster: Cluster, storage: SimStorage, node: string): object {
-  const available = cluster.node(node).online && isActive(storage, node);
+export function storageRow(cluster: Cluster, storage: SimStorage, node: string, viewer = node): object {
+  const available = cluster.partition.sees(viewer, node) && isActive(storage, node);
   return {
     id: `storage/${node}/${storage.id}`,
     type: 'storage',
@@ -79,10 +80,10 @@ export function storageRow(cluster: Cluster, storage: SimStorage, node: string):
   };
 }
 
-function storageRows({ cluster, caller }: Call): object[] {
+function storageRows({ cluster, caller, node: viewer }: Call): object[] {
   const visible = [...cluster.storages.values()].filter(({ id }) => caller.can(`/storage/${id}`, 'Datastore.Audit'));
   return [...cluster.nodes.keys()].flatMap((node) =>
-    visible.filter((storage) => isEnabled(storage, node)).map((storage) => storageRow(cluster, storage, node)),
+    visible.filter((storage) => isEnabled(storage, node)).map((storage) => storageRow(cluster, storage, node, viewer)),
   );
 }
 
@@ -114,7 +115,7 @@ const resources = route({
       node: () =>
         [...call.cluster.nodes.values()].map((node) => ({
           ...nodeRow(call, node),
-          ...(node.online && { 'cgroup-mode': 2 }),
+          ...(call.cluster.partition.sees(call.node, node.name) && { 'cgroup-mode': 2 }),
         })),
       storage: () => storageRows(call),
       sdn: () => zoneRows(call),
@@ -140,17 +141,24 @@ const status = route({
   method: 'GET',
   path: '/cluster/status',
   permission: onCluster('Sys.Audit'),
-  handle: ({ cluster: { nodes, quorate } }) => [
-    { id: 'cluster', type: 'cluster', name: CLUSTER_NAME, nodes: nodes.size, quorate: Number(quorate), version: 3 },
-    ...[...nodes.values()].map(({ name, id, ip, online }) => ({
+  handle: ({ cluster: { nodes, partition }, node: viewer }) => [
+    {
+      id: 'cluster',
+      type: 'cluster',
+      name: CLUSTER_NAME,
+      nodes: nodes.size,
+      quorate: Number(partition.isQuorate(viewer)),
+      version: 3,
+    },
+    ...[...nodes.values()].map(({ name, id, ip }) => ({
       id: `node/${name}`,
       type: 'node',
       name,
       nodeid: id,
       ip,
       level: '',
-      local: Number(name === ENTRY_NODE),
-      online: Number(online),
+      local: Number(name === viewer),
+      online: Number(partition.sees(viewer, name)),
     })),
   ],
 });

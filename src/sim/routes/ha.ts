@@ -183,9 +183,10 @@ export const haRoutes: Route[] = [
     path: '/cluster/ha/status/current',
     permission: mayAudit,
     handle({ cluster, node }) {
-      const status = cluster.quorate ? 'OK' : `No quorum on node '${node}'!`;
+      const quorate = cluster.partition.isQuorate(node);
+      const status = quorate ? 'OK' : `No quorum on node '${node}'!`;
       const services = managed(cluster).map(serviceRow);
-      const quorum = { id: 'quorum', type: 'quorum', node, status, quorate: Number(cluster.quorate) };
+      const quorum = { id: 'quorum', type: 'quorum', node, status, quorate: Number(quorate) };
       return [quorum, ...(services.length ? managerRows(cluster) : []), ...services];
     },
   }),

@@ -1,0 +1,61 @@
+import * as z from 'zod';
+import { isRecord } from '../core/json.ts';
+import { flag, maybe, text } from './values.ts';
+
+export const memberRows = z.array(
+  z.object({ type: text, name: text, online: maybe(flag), local: maybe(flag), quorate: maybe(flag) }),
+);
+
+export const nodeRows = z.array(z.object({ node: text, status: maybe(text) }));
+
+/** What one host knows of its cluster's membership. */
+export interface Membership {
+  /** Absent when the host sees exactly half of the nodes, and the login may not read the votes. */
+  quorate?: boolean;
+  /** Whether `quorate` is Proxmox's word, and not our count of nodes. */
+  isCertain: boolean;
+  /** The nodes that it has contact with, itself included. */
+  seen: string[];
+  unseen: string[];
+}
+
+/** From `/cluster/status`. A node that is in no cluster needs no one's vote. */
+export function statedMembership(rows: z.infer<typeof memberRows>): Membership {
+  const cluster = rows.find(({ type }) => type === 'cluster');
+  const names = (isOnline: boolean): string[] =>
+    rows.filter(({ type, online = false }) => type === 'node' && online === isOnline).map(({ name }) => name);
+  return { quorate: !cluster || !!cluster.quorate, isCertain: true, seen: names(true), unseen: names(false) };
+}
+
+/** From the list of nodes, which every login may read. It takes each node for one vote. */
+export function countedMembership(rows: z.infer<typeof nodeRows>): Membership {
+  const seen = rows.filter(({ status }) => status !== 'offline').map(({ node }) => node);
+  const unseen = rows.filter(({ status }) => status === 'offline').map(({ node }) => node);
+  const isTie = unseen.length > 0 && seen.length === unseen.length;
+  return { quorate: isTie ? undefined : seen.length >= unseen.length, isCertain: false, seen, unseen };
+}
+
+/** Says whose view an answer is, unless that host has quorum. */
+export function describeCutOff({ quorate, isCertain, seen, unseen }: Membership): string | undefined {
+  if (quorate || unseen.length === 0) return undefined;
+  const verdict = isCertain ? 'has no quorum' : quorate === false ? 'seems to have no quorum' : 'may have no quorum';
+  return `This is the view of a node that is cut off from ${unseen.toSorted().join(', ')}, and ${verdict}: it sees only ${seen.toSorted().join(', ')}. The others and their guests may be running.`;
+}
+
+/** The nodes that a list calls offline, or else those of which it knows nothing, if they are most. */
+function lostNodes(rows: Record<string, unknown>[]): unknown[] {
+  const offline = rows.filter(({ type, status }) => type === 'node' && status === 'offline');
+  if (offline.length > 0) return offline.map(({ node }) => node);
+  const heard = new Set(rows.filter(({ status }) => status !== 'unknown').map(({ node }) => node));
+  const unheard = new Set(rows.filter(({ node }) => !heard.has(node)).map(({ node }) => node));
+  return unheard.size > heard.size ? [...unheard] : [];
+}
+
+/** What in a reply suggests that its host has lost quorum. A healthy cluster's replies have nothing. */
+export function signOfCutOff(path: string, data: unknown): string | undefined {
+  if (!/^\/(nodes|cluster\/(resources|status|ha\/status\/current))$/.test(path) || !Array.isArray(data))
+    return undefined;
+  const rows = data.filter(isRecord);
+  if (path.includes('status')) return rows.some(({ quorate }) => Number(quorate) === 0) ? 'no quorum' : undefined;
+  return lostNodes(rows).map(String).sort().join() || undefined;
+}
