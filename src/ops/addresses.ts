@@ -27,24 +27,24 @@ export async function readAddresses(context: Context, guest: GuestAddress, macs:
   return [...new Set((await readRankedAddresses(context, guest, macs)).map(({ address }) => address))];
 }
 
-/** The same, each saying whether it is on one of those NICs. */
+/** The same, each saying which of those NICs it is on, if any. */
 export async function readRankedAddresses(
   context: Context,
   guest: GuestAddress,
   macs: readonly string[],
-): Promise<{ address: string; onNic: boolean }[]> {
+): Promise<{ address: string; nic?: string }[]> {
   const rows =
     guest.type === 'vm'
       ? await askAgent(context, guest, 'network-get-interfaces', interfaces, OPTIONAL_READ_MS)
       : await context.api.get(guestPath(guest, '/interfaces'), interfaces.nullable(), {}, OPTIONAL_READ_MS);
   const ranked = (rows ?? []).flatMap((row) => {
-    const onNic = macs.includes((row['hardware-address'] ?? row.hwaddr ?? '').toLowerCase());
-    const rank = onNic ? 0 : INNER_BRIDGE.test(row.name) ? 4 : 2;
+    const nic = macs.find((mac) => mac === (row['hardware-address'] ?? row.hwaddr)?.toLowerCase());
+    const rank = nic ? 0 : INNER_BRIDGE.test(row.name) ? 4 : 2;
     const listed = row['ip-addresses']?.map((entry) => entry['ip-address']) ?? [row.inet, row.inet6];
     return listed
       .flatMap((address) => /^[\da-f.:]+/i.exec(address ?? '')?.[0] ?? [])
       .filter((address) => !USELESS.test(address))
-      .map((address) => ({ address, onNic, rank: rank + Number(address.includes(':')) }));
+      .map((address) => ({ address, nic, rank: rank + Number(address.includes(':')) }));
   });
   return ranked.sort((a, b) => a.rank - b.rank);
 }

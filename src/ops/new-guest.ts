@@ -37,21 +37,28 @@ export function copyName(source: { vmid: number; name?: string }, vmid: number):
   return `${(source.name ?? String(source.vmid)).replace(/[^a-z0-9-]+/gi, '-').slice(0, 50)}-${vmid}`;
 }
 
-export function refuseNameInUse(context: Context, inventory: Inventory, name: string): void {
-  const [holder] = guestsNamed(inventory, name);
-  if (holder) {
-    throw new Failure(
-      'conflict',
-      `the name ${name} is in use by guest ${holder.vmid} on ${holder.node}. Choose another, or give newid to have two guests of that name.`,
-    );
-  }
+interface NameUse {
+  /** The guest that may have the name. */
+  except?: number;
+  remedy?: string;
+}
+
+export function refuseNameInUse(
+  context: Context,
+  inventory: Inventory,
+  name: string,
+  { except, remedy = 'Choose another, or give newid to have two guests of that name.' }: NameUse = {},
+): void {
+  const holder = guestsNamed(inventory, name).find(({ vmid }) => vmid !== except);
+  if (holder)
+    throw new Failure('conflict', `the name ${name} is in use by guest ${holder.vmid} on ${holder.node}. ${remedy}`);
   if (inventory.guests.some((guest) => guest.name === undefined && inventory.silent.has(guest.node))) {
     context.warn(`${describeSilence(inventory)}, so the name ${name} may also be in use there.`);
   }
 }
 
 /** Keeps other jobs from the name, then checks once more that no guest has it. */
-export async function reserveName(job: Job, name: string): Promise<void> {
+export async function reserveName(job: Job, name: string, use?: NameUse): Promise<void> {
   await once(job, 'name', z.string(), async () => {
     const rival = job.claim(`name ${name.toLowerCase()}`);
     if (rival)
@@ -59,7 +66,7 @@ export async function reserveName(job: Job, name: string): Promise<void> {
         'conflict',
         `job ${rival} is already making a guest named ${name}. Wait for it with pve_wait, or choose another name.`,
       );
-    refuseNameInUse(job, await readInventory(job, { ask: 'all' }), name);
+    refuseNameInUse(job, await readInventory(job, { ask: 'all' }), name, use);
     return name;
   });
 }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Limiter } from '../../core/concurrency.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
-import { identity, identityOf } from '../../guard/guest-facts.ts';
+import { type Identity, identity, identityOf, isSameGuest } from '../../guard/guest-facts.ts';
 import { beginClone, finishClone } from '../clone/clone.ts';
 import { beginCreation, finishCreation } from '../create/create.ts';
 import type { GivenConfig } from '../create/settings.ts';
@@ -11,17 +11,21 @@ import { outputFields, showOutput } from '../exec/output.ts';
 import { type GuestSummary, guestSummary, readConfig, summaryOf } from '../guest.ts';
 import { type Job, once } from '../jobs/job.ts';
 import { noteCreation } from '../new-guest.ts';
+import { provenIdentity } from '../own-guest.ts';
 import { powerStep } from '../power.ts';
+import { existingFields } from './earlier.ts';
 import { setUpClone } from './from-template.ts';
 import { awaitAddresses, awaitAgent, awaitCloudInit, type Finding, finding } from './readiness.ts';
 import { type Failed, retreat, setback } from './retreat.ts';
-import { type ProvisionInput, scriptOf, settingsFor } from './wishes.ts';
+import { asTexts, type ProvisionInput, scriptOf, settingsFor } from './wishes.ts';
 import type { Item, ProvisionWork, Step } from './work.ts';
 
 export const provisionedFields = guestSummary.extend({
   addresses: z.array(z.string()),
-  verified: z.boolean(),
+  verified: z.boolean().optional(),
   unverified: z.string().optional(),
+  reachability: z.enum(['dhcp_lease', 'not_checked']).optional(),
+  ...existingFields.partial().shape,
   cloud_init: z.string().optional(),
   ...outputFields.partial().shape,
 });
@@ -39,12 +43,21 @@ export interface Crew {
 /** Takes one guest from nothing to running, or retreats. */
 export class BringUp {
   #step: Step = 'create';
+  /** A read that fails says nothing about the guest. */
+  readonly #failedReads = new Set<unknown>();
+  private readonly job: Job<ProvisionInput>;
 
   constructor(
-    private readonly job: Job<ProvisionInput>,
+    job: Job<ProvisionInput>,
     private readonly item: Item,
     private readonly crew: Crew,
-  ) {}
+  ) {
+    const noteFailure = (error: unknown): never => {
+      this.#failedReads.add(error);
+      throw error;
+    };
+    this.job = { ...job, api: { ...job.api, get: (...read) => job.api.get(...read).catch(noteFailure) } };
+  }
 
   async run(): Promise<Provisioned | Failed> {
     const { job } = this;
@@ -55,7 +68,8 @@ export class BringUp {
     if (!(outcome instanceof Failure)) return outcome;
     // An observer's own trouble in reaching Proxmox must not doom the guest.
     if (outcome.code === 'unreachable') job.input();
-    const failure = { step: this.#step, code: outcome.code, message: job.redact(outcome.message) };
+    const { code, message } = outcome;
+    const failure = { step: this.#step, code, message: job.redact(message), inRead: this.#failedReads.has(outcome) };
     job.remember('setback', failure);
     return retreat(job, this.crew.work, this.item, failure);
   }
@@ -75,15 +89,22 @@ export class BringUp {
       ...item.guest,
       ...(await (recipe.by === 'clone' ? beginClone(job, recipe.work) : beginCreation(job, recipe.work, wanted))),
     }));
-    await once(job, 'marks', identity, async () => identityOf(await readConfig(job, born)));
+    const marks = await once(
+      job,
+      'marks',
+      identity,
+      async () => provenIdentity(job, born.vmid) ?? identityOf(await readConfig(job, born)),
+    );
     const guest = await this.#do('place', guestSummary, async () =>
       recipe.by === 'clone' ? summaryOf(await finishClone(job, recipe.work, born.vmid)) : born,
     );
     return this.#do('configure', guestSummary, async () => {
-      if (recipe.by === 'create') return finishCreation(job, recipe.work, guest.vmid);
-      await setUpClone(job, guest, wanted, recipe.grow);
-      // Its config can have changed the marks that it is known by.
-      job.remember('marks', identityOf(await readConfig(job, guest)));
+      if (recipe.by === 'create') await finishCreation(job, recipe.work, guest.vmid);
+      else await setUpClone(job, guest, wanted, recipe.grow);
+      // Moving it and setting it up can change the marks that it is known by.
+      const now = identityOf(await readConfig(job, guest));
+      const asked = (): Identity => identityOf(asTexts(wanted()));
+      if (isSameGuest(marks, now) || isSameGuest(asked(), now)) job.remember('marks', now);
       await noteCreation(job, guest);
       return guest;
     });
@@ -109,11 +130,14 @@ export class BringUp {
     );
     const gaps = [agent, setup, network].flatMap(({ gap }) => gap ?? []);
     if (!network.addresses && statics.length > 0) gaps.push(`Its config gives it ${some(statics)}.`);
-    const result = {
+    // Without cloud-init, the guest did not take its settings from the config.
+    const isLeased = network.leased && (guest.type === 'container' || (setup.cloudInit && !setup.gap));
+    const result: Provisioned = {
       ...guest,
       addresses: network.addresses ?? [],
       verified: gaps.length === 0,
       unverified: gaps.join(' ') || undefined,
+      reachability: isLeased ? 'dhcp_lease' : 'not_checked',
       cloud_init: setup.cloudInit,
     };
     this.#step = 'run';

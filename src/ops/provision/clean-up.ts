@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import { type Identity, identityOf, isSameGuest } from '../../guard/guest-facts.ts';
+import type { JournalRecord } from '../../guard/journal.ts';
 import { path } from '../../pve/request.ts';
 import { isTrue, text } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
@@ -12,17 +13,42 @@ import { type Job, once } from '../jobs/job.ts';
 import { powerStep } from '../power.ts';
 import { DISK_CONTENT, readStorages, takesDisks } from '../storage.ts';
 
-/** Stops and deletes a guest that the job made, unless its id has come to mean another. */
-export async function removeOwnGuest(job: Job, made: GuestSummary, marks: Identity): Promise<void> {
-  const guest = await once(job, 'doomed', guestSummary, async () => {
-    const now = await follow(job, made);
-    const config = await readConfig(job, now);
-    if (now.name !== made.name || !isSameGuest(marks, identityOf(config)))
-      throw new Failure('conflict', `guest ${made.vmid} cannot be confirmed as the one that this job made.`);
-    if (isTrue(config.protection)) throw new Failure('conflict', 'it has protection on.');
-    refuseLocked(now);
-    return summaryOf(now);
+/** Another call that has acted on the guest since this job began, as by running a command in it. */
+function findOtherUse({ journal, id }: Job, vmid: number, marks: Identity): JournalRecord | undefined {
+  const calls = journal.search(
+    `"${vmid}"`,
+    (record) => record.event === 'call' && record.change !== id && Boolean(record.identities[vmid]),
+  );
+  const began = calls.length > 0 ? (journal.read(id)[0]?.time ?? '') : '';
+  return calls.find((record) => {
+    const theirs = record.event === 'call' && record.identities[vmid];
+    return theirs && record.time >= began && isSameGuest(marks, theirs);
   });
+}
+
+/** Refuses unless the guest is the job's own, and holds nothing of anyone else's. */
+async function checkRemovable(job: Job, made: GuestSummary, marks: Identity): Promise<GuestSummary> {
+  const now = await follow(job, made);
+  const config = await readConfig(job, now);
+  const present = identityOf(config);
+  if (now.name !== made.name || !isSameGuest(marks, present))
+    throw new Failure('conflict', `guest ${made.vmid} cannot be confirmed as the one that this job made.`);
+  if (isTrue(config.protection)) throw new Failure('conflict', 'it has protection on.');
+  refuseLocked(now);
+  const other = findOtherUse(job, made.vmid, marks);
+  if (other) throw new Failure('conflict', `${other.tool} has used it meanwhile, in change ${other.change}.`);
+  // Until it is set up, the job itself still changes its disks.
+  const added = job.recall('step/configure', guestSummary) && present.volumes.find((id) => !marks.volumes.includes(id));
+  if (added) throw new Failure('conflict', `someone has given it the disk ${added} meanwhile.`);
+  return summaryOf(now);
+}
+
+/** Stops and deletes a guest that the job made. */
+export async function removeOwnGuest(job: Job, made: GuestSummary, marks: Identity): Promise<void> {
+  // A replay can come much later, so it checks again unless the deletion has been sent.
+  const isSent = job.recall('destroy', z.unknown()) !== undefined;
+  const guest = (isSent && job.recall('doomed', guestSummary)) || (await checkRemovable(job, made, marks));
+  job.remember('doomed', guest);
   if (guest.state !== 'stopped') await once(job, 'stopped', guestSummary, () => powerStep(guest, 'stop').run(job));
   await remove(job, guest, false);
   // This replaces the note by which undo would delete it.

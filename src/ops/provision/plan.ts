@@ -6,12 +6,13 @@ import type { Context } from '../context.ts';
 import { entryRequest } from '../exec/entry.ts';
 import { label } from '../guest.ts';
 import { readInventory } from '../inventory.ts';
-import { checkGuestName, refuseNameInUse, requireOnNewGuest } from '../new-guest.ts';
+import { checkGuestName, requireOnNewGuest } from '../new-guest.ts';
 import type { Plan, PlanStep } from '../operation.ts';
 import { powerStep } from '../power.ts';
 import { candidateNodes } from '../shelves.ts';
 import { readVersion } from '../version.ts';
 import { refuseAddressesInUse } from './address-use.ts';
+import { findExisting, fingerprintOf } from './earlier.ts';
 import { imageOrigin, isImageName } from './from-image.ts';
 import { templateOrigin } from './from-template.ts';
 import { hostOf, isReachable, numberAddresses, numberNames } from './numbering.ts';
@@ -81,7 +82,11 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   if (cutOff)
     context.warn(`the gateway ${input.gateway} is outside ${cutOff}, so the guest may have no default route.`);
   const inventory = await readInventory(context);
-  for (const name of names) refuseNameInUse(context, inventory, name);
+  const fingerprint = count > 1 ? fingerprintOf(context, input) : undefined;
+  const existing = await findExisting(context, inventory, input, { names, fingerprint });
+  const missing = names
+    .map((name, index) => ({ name, ip: ips[index], node: nodes[index % nodes.length] }))
+    .filter(({ name }) => !existing.some(({ guest }) => guest.name === name));
   for (const node of nodes) candidateNodes(inventory, node);
   const origin = await (isImageName(from) ? imageOrigin(context, inventory, input) : templateOrigin(context, input));
   if (origin.type === 'container' && input.user)
@@ -90,11 +95,16 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
       'a container has only root, who gets the ssh_keys. Omit user, or add one with run.',
     );
 
-  context.progress(`planning for ${plural(count, 'guest')}`);
-  const spread = new Spread(context, inventory, origin);
+  context.progress(`planning for ${plural(missing.length, 'guest')}`);
+  const spread = new Spread(
+    context,
+    inventory,
+    origin,
+    existing.map(({ guest }) => guest.node),
+  );
   const drafts: Draft[] = [];
-  for (const [index, name] of names.entries()) {
-    const draft = await spread.place({ name, ip: ips[index] }, nodes[index % nodes.length]);
+  for (const { name, ip, node } of missing) {
+    const draft = await spread.place({ name, ip }, node);
     const entry = run ? await checkScriptEntry(context, draft, from) : [];
     const newcomer = { vmid: draft.guest.vmid, pool: draft.recipe.work.pool };
     await requireOnNewGuest(context, newcomer, ['VM.Audit', 'VM.PowerMgmt', ...entry]);
@@ -105,7 +115,7 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   const items = drafts.map(({ guest, recipe, config }, index) => ({
     guest,
     recipe,
-    ip: ips[index],
+    ip: missing[index]?.ip,
     statics: staticAddressesOf(config).map(({ cidr }) => hostOf(cidr)),
   }));
   await refuseAddressesInUse(
@@ -114,7 +124,10 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   );
   const execRefusal = drafts[0] && (await execRefusalOf(context, drafts[0]));
   return {
-    work: { items, execRefusal, runs: Boolean(run), keep },
-    steps: drafts.flatMap((draft) => stepsOf(draft, input, execRefusal)),
+    work: { items, existing, fingerprint, execRefusal, runs: Boolean(run), keep },
+    steps: [
+      ...existing.map(({ guest, change }) => ({ action: `leave ${label(guest)} as it is: change ${change} made it` })),
+      ...drafts.flatMap((draft) => stepsOf(draft, input, execRefusal)),
+    ],
   };
 }

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { limiter } from '../../core/concurrency.ts';
+import { limiter, mapLimited } from '../../core/concurrency.ts';
 import { some } from '../../core/text.ts';
 import { DEFAULT_PARALLEL, fanOut, type GuestResult, summarise } from '../each-guest.ts';
 import { label } from '../guest.ts';
@@ -8,6 +8,7 @@ import { reserveName } from '../new-guest.ts';
 import type { Operation } from '../operation.ts';
 import { reserveAddresses } from './address-use.ts';
 import { BringUp } from './bring-up.ts';
+import { OTHER_NAME, reportExisting } from './earlier.ts';
 import { planProvision } from './plan.ts';
 import type { ProvisionInput } from './wishes.ts';
 import { type Item, type ProvisionWork, provisionWork, STEPS } from './work.ts';
@@ -39,7 +40,8 @@ export const provision: Operation<ProvisionInput, ProvisionWork, object> = {
   async apply(work, job) {
     const { items } = work;
     await once(job, 'reserved', z.boolean(), async () => {
-      for (const { guest } of items) await reserveName(partOf(job, String(guest.vmid)), guest.name);
+      for (const { guest } of items)
+        await reserveName(partOf(job, String(guest.vmid)), guest.name, { remedy: OTHER_NAME });
       await reserveAddresses(
         job,
         items.flatMap(({ statics }) => statics),
@@ -55,6 +57,7 @@ export const provision: Operation<ProvisionInput, ProvisionWork, object> = {
       new BringUp({ ...part, claim: claimFor(item) }, item, crew).run(),
     );
     warnOfShortfalls(job, results);
-    return summarise(results);
+    const earlier = await mapLimited(work.existing, 8, (each) => reportExisting(job, each));
+    return summarise([...results, ...earlier]);
   },
 };

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { clip, quote, some } from '../../core/text.ts';
 import { hasReason } from '../../pve/errors.ts';
-import { agentEnabled, hasCloudInit, isWindows, macsOf } from '../../pve/guest-config.ts';
+import { agentEnabled, type GuestConfig, hasCloudInit, isWindows, macsOf, numbered } from '../../pve/guest-config.ts';
 import { readRankedAddresses } from '../addresses.ts';
 import { AgentRefusal, askAgent, osInfo } from '../agent.ts';
 import { AGENT_SILENT, BOOT_SECONDS, type Command, repeatableInAgent } from '../exec/agent-command.ts';
@@ -26,6 +26,8 @@ export const finding = z.object({
   gap: z.string().optional(),
   cloudInit: z.string().optional(),
   addresses: z.array(z.string()).optional(),
+  /** Each NIC asks for DHCP, and has an IPv4 address. */
+  leased: z.boolean().optional(),
 });
 
 export type Finding = z.infer<typeof finding>;
@@ -99,27 +101,44 @@ export async function awaitCloudInit(job: Job, guest: GuestSummary, execRefusal:
   throw new Failure('failed', `cloud-init has not finished after ${CLOUD_INIT_MINUTES} minutes.`);
 }
 
-/** Waits for the static addresses, or else for one on a NIC: bridges inside the guest cannot be reached. */
+/** The NICs that the config tells to ask for an IPv4 lease. */
+function dhcpNicsOf(config: GuestConfig): { key: string; mac?: string }[] {
+  const ipconfigs = new Map(hasCloudInit(config) ? numbered(config, 'ipconfig') : []);
+  return numbered(config, 'net')
+    .filter(([key, nic]) => (ipconfigs.get(key.replace('net', 'ipconfig')) ?? nic).get('ip') === 'dhcp')
+    .map(([key]) => ({ key, mac: macsOf({ [key]: config[key] ?? '' })[0] }));
+}
+
+/**
+ * Waits for the static addresses and for one on each NIC that uses DHCP, or else for one on any NIC: bridges inside
+ * the guest cannot be reached.
+ */
 export async function awaitAddresses(job: Job, guest: GuestSummary, statics: readonly string[]): Promise<Finding> {
-  const macs = macsOf(await readConfig(job, guest));
+  const config = await readConfig(job, guest);
+  const [macs, dhcp] = [macsOf(config), dhcpNicsOf(config)];
   if (macs.length === 0) return { gap: 'it has no network interface.' };
   job.progress(`waiting for the address of ${label(guest)}`);
   const began = job.clock.now();
   let addresses: string[] = [];
+  let waiting = dhcp;
   const missing = (): string[] => statics.filter((wanted) => !addresses.map(hostOf).includes(wanted));
   const look = async (): Promise<Finding | undefined> => {
     const found = await attempt(readRankedAddresses(job, guest, macs));
     if (!(found instanceof Failure)) {
       addresses = [...new Set(found.map(({ address }) => address))];
       const patient = job.clock.now() - began < LEASE_MS;
-      const isLeased = found.some(({ address, onNic }) => onNic && (isIPv4(address) || !patient));
-      if (statics.length > 0 ? missing().length === 0 : isLeased) return { addresses };
+      const served = found.filter(({ address, nic }) => nic && (isIPv4(address) || !patient));
+      waiting = dhcp.filter(({ mac }) => !served.some(({ nic }) => nic === mac));
+      const leases = dhcp.filter(({ mac }) => found.some(({ address, nic }) => nic === mac && isIPv4(address)));
+      if (waiting.length === 0 && (statics.length > 0 ? missing().length === 0 : served.length > 0))
+        return { addresses, leased: leases.length === macs.length };
     }
     await requireRunning(job, guest);
     if (!(found instanceof Failure) || found.code === 'unreachable' || hasReason(found, AGENT_SILENT)) return undefined;
     return { gap: `its addresses could not be read: ${found.message}` };
   };
   const found = await until(job, look, { forMs: ADDRESS_SECONDS * 1000 });
-  const lack = statics.length > 0 ? `it has not taken ${some(missing())}` : 'its network interface has no address';
+  const bare = some(waiting.map(({ key }) => key)) || 'its network interface';
+  const lack = missing().length > 0 ? `it has not taken ${some(missing())}` : `there is no address on ${bare}`;
   return found ?? { addresses, gap: `${lack} after ${ADDRESS_SECONDS} s.` };
 }

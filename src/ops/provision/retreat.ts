@@ -9,7 +9,13 @@ import { describeLeftovers, removeOwnGuest } from './clean-up.ts';
 import { finding } from './readiness.ts';
 import { type Item, type ProvisionWork, STEPS, type Step } from './work.ts';
 
-export const setback = z.object({ step: z.enum(STEPS), code: z.enum(ERROR_CODES), message: z.string() });
+export const setback = z.object({
+  step: z.enum(STEPS),
+  code: z.enum(ERROR_CODES),
+  message: z.string(),
+  /** It was a read that failed. */
+  inRead: z.boolean().optional(),
+});
 
 type Setback = z.infer<typeof setback>;
 
@@ -32,11 +38,18 @@ async function fateOfUnmade(job: Job, planned: GuestSummary, { code }: Setback):
   };
 }
 
-async function fateOfMade(job: Job, made: GuestSummary, { step, code }: Setback, keep: boolean): Promise<Fate> {
+/** A refusal, a failed task or a failed check is understood. A lost answer or a failed read leaves the matter open. */
+function isUnderstood({ code, inRead }: Setback): boolean {
+  return code !== 'outcome_unknown' && code !== 'unreachable' && (!inRead || code === 'forbidden');
+}
+
+async function fateOfMade(job: Job, made: GuestSummary, failure: Setback, keep: boolean): Promise<Fate> {
+  const { step, code } = failure;
   const removeOrExplain = async (): Promise<string | undefined> => {
     // Any other failure of the script's step means that it never started.
     if (step === 'run' && code === 'outcome_unknown') return 'the script may have run in it.';
     if (keep) return 'keep_on_failure was given.';
+    if (!isUnderstood(failure)) return 'this error does not show that anything is wrong with it.';
     const marks = job.recall('marks', identity);
     if (!marks) return 'its config could not be read.';
     const refusal = await attempt(removeOwnGuest(job, made, marks));
@@ -57,7 +70,8 @@ async function fateOfMade(job: Job, made: GuestSummary, { step, code }: Setback,
 }
 
 /** Removes a guest that failed, where that is allowed, and gives its result. */
-export async function retreat(job: Job, { keep, items }: ProvisionWork, item: Item, failure: Setback): Promise<Failed> {
+export async function retreat(job: Job, work: ProvisionWork, item: Item, failure: Setback): Promise<Failed> {
+  const { keep, items, existing } = work;
   const { step, code, message } = failure;
   const made = job.recall('step/create', guestSummary);
   const { guest, words } = await (made ? fateOfMade(job, made, failure, keep) : fateOfUnmade(job, item.guest, failure));
@@ -66,8 +80,10 @@ export async function retreat(job: Job, { keep, items }: ProvisionWork, item: It
     const { recipe, ip } = item;
     const nodes = new Set([recipe.work.node, ...(recipe.by === 'clone' ? [recipe.work.source.node] : [])]);
     said.push(...(await describeLeftovers(job, guest, [...nodes])));
-    if (items.length > 1)
-      said.push(`To make only this one, omit count and give name ${guest.name}${ip ? ` and ip ${ip}` : ''}.`);
+    if (items.length + existing.length > 1)
+      said.push(
+        `Repeating the call makes only what is missing. For other settings, omit count and give name ${guest.name}${ip ? ` and ip ${ip}` : ''}.`,
+      );
   }
   const addresses = (guest.state === 'running' && job.recall('step/address', finding)?.addresses) || [];
   return {

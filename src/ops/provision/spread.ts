@@ -38,6 +38,8 @@ export class Spread {
     private readonly context: Context,
     private readonly inventory: Inventory,
     private readonly origin: Origin,
+    /** The node of each guest that an earlier, identical call has made. */
+    private readonly occupied: readonly string[],
   ) {}
 
   /** Drafts a guest on the wanted node, or else on one with room that has the fewest of these guests. */
@@ -71,7 +73,8 @@ export class Spread {
 
   #ranked(wanted: string | undefined): string[] {
     const { inventory, origin } = this;
-    const crowd = (node: string): number => this.#placed.filter(({ guest }) => guest.node === node).length;
+    const taken = [...this.occupied, ...this.#placed.map(({ guest }) => guest.node)];
+    const crowd = (node: string): number => taken.filter((each) => each === node).length;
     return candidateNodes(inventory, wanted)
       .filter((node) => !this.refusals.has(node))
       .sort((a, b) => crowd(a) - crowd(b) || Number(b === origin.home) - Number(a === origin.home));

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { identity } from '../../guard/guest-facts.ts';
 import { cloneWork } from '../clone/clone.ts';
 import { creationWork } from '../create/work.ts';
 import { guestSummary } from '../guest.ts';
@@ -26,8 +27,20 @@ const item = z.object({
   statics: z.array(z.string()),
 });
 
+/** A guest that an earlier, identical call has finished. */
+const existing = z.object({
+  guest: guestSummary,
+  change: z.string(),
+  marks: identity,
+  /** What that call found wrong with it. */
+  flaw: z.string().optional(),
+});
+
 export const provisionWork = z.object({
   items: z.array(item),
+  existing: z.array(existing).default([]),
+  /** By which a repeat of a call for several guests knows it. */
+  fingerprint: z.string().optional(),
   /** Why policy keeps us from asking cloud-init, if it does. */
   execRefusal: z.string().optional(),
   /** Whether there is a script. Its text is never stored. */
@@ -36,5 +49,6 @@ export const provisionWork = z.object({
 });
 
 export type Recipe = z.infer<typeof recipe>;
+export type Existing = z.infer<typeof existing>;
 export type Item = z.infer<typeof item>;
 export type ProvisionWork = z.infer<typeof provisionWork>;

@@ -14,10 +14,17 @@ const MAX_COUNT = 100;
 
 const word = (description: string): z.ZodOptional<z.ZodString> => z.string().trim().optional().describe(description);
 
+const REACHABILITY = { dhcp_lease: 'it got a DHCP lease', not_checked: 'reachability was not checked' };
+
 const view = defineView(provisionedFields, {
   text(result) {
-    const { addresses, unverified } = result;
-    const line = `${guestLine(result)}${addresses.length > 0 ? `, at ${addresses.join(', ')}` : ''}${unverified ? `; unverified: ${unverified}` : ''}`;
+    const { addresses, unverified, reachability, made_by } = result;
+    const notes = [
+      made_by && `already made by change ${made_by}, and not checked again`,
+      unverified && `unverified: ${unverified}`,
+      reachability && REACHABILITY[reachability],
+    ];
+    const line = `${guestLine(result)}${addresses.length > 0 ? `, at ${addresses.join(', ')}` : ''}${notes.map((note) => (note ? `; ${note}` : '')).join('')}`;
     const { data: output } = outputFields.safeParse(result);
     return output ? outputText(`${line}; run`, output) : line;
   },
@@ -31,7 +38,7 @@ export const provisionTool = defineChange({
   name: 'pve_provision',
   title: 'Provision running guests',
   description:
-    "Make running guests from a template or image: place, set up, start, await cloud-init, return addresses. A guest that fails is removed. pve_clone only copies. Needs pve_clone's privileges, VM.Config.*, VM.PowerMgmt, VM.GuestAgent.Unrestricted.",
+    "Make running guests from a template or image: place, set up, start, await cloud-init, return addresses. verified means that a guest booted and reports its address, not that it can be reached. A guest that fails is removed; repeating the call makes only the missing. pve_clone only copies. Needs pve_clone's privileges, VM.Config.*, VM.PowerMgmt, VM.GuestAgent.Unrestricted.",
   effects: ['write'],
   destructive: false,
   idempotent: false,
