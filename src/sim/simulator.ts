@@ -67,6 +67,7 @@ export class Simulator {
   readonly pools: Set<string>;
   /** The cluster firewall's options. */
   readonly firewall: GuestConfig;
+  readonly firewallRules: GuestConfig[];
   /** The datacenter's options. */
   readonly options: GuestConfig;
   /** Served on version 8, as `{ group, nodes, restricted, nofailback }`. */
@@ -107,6 +108,7 @@ export class Simulator {
     this.storages = cluster.storages;
     this.pools = cluster.pools;
     this.firewall = cluster.firewall;
+    this.firewallRules = cluster.firewallRules;
     this.options = cluster.options;
     this.haGroups = cluster.haGroups;
     this.haRules = cluster.haRules;

@@ -48,6 +48,7 @@ export class Cluster {
   readonly pools = new Set<string>();
   readonly poolComments = new Map<string, string>();
   readonly firewall: GuestConfig = {};
+  readonly firewallRules: GuestConfig[] = [];
   readonly options: GuestConfig = { keyboard: 'en-us' };
   readonly haGroups: GuestConfig[] = [];
   readonly haRules: GuestConfig[] = [];

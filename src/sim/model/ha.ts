@@ -63,7 +63,7 @@ export function fileHaRequest(
 }
 
 /** The guest, and those that positive affinity rules make HA move with it. */
-function keptWith(cluster: Cluster, guest: SimGuest): SimGuest[] {
+export function keptWith(cluster: Cluster, guest: SimGuest): SimGuest[] {
   const sids = new Set([sidOf(guest)]);
   const rules = cluster.haRules.filter(
     ({ type, affinity, disable }) => type === 'resource-affinity' && affinity === 'positive' && !disable,
@@ -73,6 +73,16 @@ function keptWith(cluster: Cluster, guest: SimGuest): SimGuest[] {
     for (const member of members.flat()) sids.add(member);
   }
   return cluster.guestsInOrder().filter((other) => sids.has(sidOf(other)) && isHaManaged(other));
+}
+
+/** The guests that negative affinity keeps away from this one, or from any that moves with it. */
+export function keptFrom(cluster: Cluster, guest: SimGuest): SimGuest[] {
+  const party = keptWith(cluster, guest).map(sidOf);
+  const sids = cluster.haRules
+    .filter(({ type, affinity, disable }) => type === 'resource-affinity' && affinity === 'negative' && !disable)
+    .map(({ resources }) => splitList(resources))
+    .flatMap((list) => (list.some((sid) => party.includes(sid)) ? list.filter((sid) => !party.includes(sid)) : []));
+  return cluster.guestsInOrder().filter((other) => sids.includes(sidOf(other)) && isHaManaged(other));
 }
 
 export function actOnHaRequest(cluster: Cluster, guest: SimGuest, request: HaRequest): void {

@@ -51,7 +51,7 @@ export function migrationTaskType(kind: GuestKind): string {
 /** The config keys of passed-through devices that tie a VM to its node. */
 export function localDevices({ config }: SimGuest): string[] {
   return Object.keys(config).filter(
-    (key) => /^(hostpci|usb)\d+$/.test(key) && !/mapping=|spice/.test(`${config[key]}`),
+    (key) => /^((hostpci|usb)\d+|ivshmem)$/.test(key) && !/mapping=|spice/.test(`${config[key]}`),
   );
 }
 

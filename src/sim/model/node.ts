@@ -34,6 +34,8 @@ export interface SimNode {
   maintenance: boolean;
   /** A fraction of all cores. */
   cpu: number;
+  cpuModel: string;
+  cpuFlags: string[];
   memoryTotal: number;
   memoryUsed: number;
   rootTotal: number;
@@ -57,6 +59,11 @@ export interface SimNode {
   network: GuestConfig[];
   /** The device files that a container can be given. */
   devices: string[];
+  cephMonitor: boolean;
+  cephOsds: number[];
+  /** The options of its own firewall. */
+  firewall: GuestConfig;
+  firewallRules: GuestConfig[];
   journal: LogEntry[];
   /** Id 0 is the node's own firewall. */
   firewallLog: { at: number; vmid: number; message: string }[];
@@ -75,6 +82,8 @@ export function newNode(name: string, id: number, now: number): SimNode {
     votes: 1,
     maintenance: false,
     cpu: 0.16 / id,
+    cpuModel: 'Simulated 8-Core Processor',
+    cpuFlags: ['sse4_2', 'aes', 'avx', 'avx2'],
     memoryTotal: 128 * GIB,
     memoryUsed: (32 - 6 * id) * GIB,
     rootTotal: 96 * GIB,
@@ -93,6 +102,10 @@ export function newNode(name: string, id: number, now: number): SimNode {
       { iface: 'vmbr0', type: 'bridge', method: 'static', autostart: 1, bridge_ports: 'eno1', ...address },
     ],
     devices: ['/dev/net/tun', '/dev/fuse'],
+    cephMonitor: true,
+    cephOsds: [id - 1],
+    firewall: {},
+    firewallRules: [],
     journal: ['pve-cluster', 'pvedaemon', 'pveproxy'].map((unit) => ({
       at: bootedAt,
       service: 'systemd',

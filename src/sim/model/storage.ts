@@ -28,6 +28,13 @@ export interface SimFile {
   saved?: { config: GuestConfig; system: GuestSystem };
 }
 
+export interface CephPool {
+  size: number;
+  minSize: number;
+  /** No two copies share one of these. */
+  failureDomain: 'host' | 'osd';
+}
+
 export interface SimStorage {
   id: string;
   type: StorageType;
@@ -42,6 +49,8 @@ export interface SimStorage {
   pools: string[];
   /** Its `prune-backups`, such as `keep-last=2`. Absent keeps all. */
   retention?: string;
+  /** For `rbd`. Default: three copies on three hosts, of which two must be up. */
+  cephPool?: Partial<CephPool>;
   totalBytes: number;
   usedBytes: number;
   /** Takes the place of `usedBytes` on these nodes. */

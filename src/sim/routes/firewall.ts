@@ -1,8 +1,10 @@
 import { flag, integer, oneOf, type Params, required, text } from '../api/params.ts';
-import { type Call, onCluster, onGuest, type Privilege, type Route, route } from '../api/route.ts';
+import { type Call, onCluster, onGuest, onNode, type Privilege, type Route, route } from '../api/route.ts';
 import { checkUnmodified, EDITING, editSettings, givenSettings } from '../api/settings.ts';
 import { fail, rejectParams } from '../errors.ts';
-import { digestOf, GUEST_KINDS, type GuestConfig, type GuestKind, type SimGuest } from '../model/guest.ts';
+import { digestOf, GUEST_KINDS, type GuestConfig, type SimGuest } from '../model/guest.ts';
+
+type Firewall = Pick<SimGuest, 'firewall' | 'firewallRules'>;
 
 const policy = oneOf('ACCEPT', 'REJECT', 'DROP');
 const logLevel = oneOf('emerg', 'alert', 'crit', 'err', 'warning', 'notice', 'info', 'debug', 'nolog');
@@ -14,6 +16,7 @@ const CLUSTER_OPTIONS = {
   log_ratelimit: text(),
   policy_forward: oneOf('ACCEPT', 'DROP'),
 };
+const NODE_OPTIONS = { enable: flag(), ndp: flag(), nftables: flag(), log_level_in: logLevel, log_level_out: logLevel };
 const GUEST_OPTIONS = {
   ...POLICIES,
   ...Object.fromEntries(['enable', 'dhcp', 'ipfilter', 'macfilter', 'ndp', 'radv'].map((name) => [name, flag()])),
@@ -27,8 +30,8 @@ const RULE = {
       text(),
     ]),
   ),
-  type: required(oneOf('in', 'out', 'forward', 'group')),
-  action: required(text({ maxLength: 20 })),
+  type: oneOf('in', 'out', 'forward', 'group'),
+  action: text({ maxLength: 20 }),
   enable: integer({ minimum: 0 }),
   log: logLevel,
 };
@@ -57,28 +60,27 @@ function optionRoutes(
 }
 
 /** Firewall files go by id alone, so neither the node nor the kind in the path is checked. */
-function firewallOf({ cluster, vmid }: Call): Pick<SimGuest, 'firewall' | 'firewallRules'> {
+function firewallOf({ cluster, vmid }: Call): Firewall {
   return cluster.guests.get(vmid) ?? { firewall: {}, firewallRules: [] };
 }
 
-function guestRoutes(kind: GuestKind): Route[] {
-  const path = `/nodes/{node}/${kind}/{vmid}/firewall`;
-  const [read, write] = [onGuest('VM.Audit'), onGuest('VM.Config.Network')];
+function ruleRoutes(path: string, [read, write]: [Privilege, Privilege], of: (call: Call) => GuestConfig[]): Route[] {
+  const ruleAt = (call: Call<{ pos?: number; digest?: string }>): GuestConfig => {
+    const { pos = 0, digest } = call.params;
+    checkUnmodified(of(call), digest);
+    return of(call)[pos] ?? fail(`no rule at position ${pos}`);
+  };
   return [
-    ...optionRoutes(`${path}/options`, GUEST_OPTIONS, [read, write], (call) => firewallOf(call).firewall),
     route({
       method: 'GET',
-      path: `${path}/rules`,
+      path,
       permission: read,
-      handle(call) {
-        const rules = firewallOf(call).firewallRules;
-        return rules.map((rule, pos) => ({ ...rule, pos, digest: digestOf(rules) }));
-      },
+      handle: (call) => of(call).map((rule, pos) => ({ ...rule, pos, digest: digestOf(of(call)) })),
     }),
     route({
       method: 'POST',
-      path: `${path}/rules`,
-      params: { ...RULE, ...position },
+      path,
+      params: { ...RULE, type: required(RULE.type), action: required(RULE.action), ...position },
       permission: write,
       handle(call) {
         const rule: GuestConfig = { enable: 0, ...givenSettings(RULE, call.params) };
@@ -90,32 +92,72 @@ function guestRoutes(kind: GuestKind): Route[] {
           rejectParams({ proto: `missing property - '${port}' requires this property` });
         call.cluster.checkQuorum();
         // A new rule goes on top, and is off unless the request says otherwise.
-        firewallOf(call).firewallRules.unshift(rule);
+        of(call).unshift(rule);
+      },
+    }),
+    route({
+      method: 'GET',
+      path: `${path}/{pos}`,
+      params: { pos: position.pos },
+      permission: read,
+      handle: (call) => ({ ...ruleAt(call), pos: call.params.pos, digest: digestOf(of(call)) }),
+    }),
+    route({
+      method: 'PUT',
+      path: `${path}/{pos}`,
+      params: { ...RULE, ...EDITING, ...position, moveto: integer({ minimum: 0 }) },
+      permission: write,
+      handle(call) {
+        const { pos = 0, moveto = pos } = call.params;
+        const rule = ruleAt(call);
+        call.cluster.checkQuorum();
+        if (moveto === pos) return editSettings(rule, RULE, call.params);
+        of(call).splice(pos, 1);
+        of(call).splice(moveto > pos ? moveto - 1 : moveto, 0, rule);
       },
     }),
     route({
       method: 'DELETE',
-      path: `${path}/rules/{pos}`,
+      path: `${path}/{pos}`,
       params: position,
       permission: write,
       handle(call) {
-        const { pos = 0, digest } = call.params;
-        const rules = firewallOf(call).firewallRules;
-        checkUnmodified(rules, digest);
-        if (pos >= rules.length) fail(`no rule at position ${pos}`);
+        ruleAt(call);
         call.cluster.checkQuorum();
-        rules.splice(pos, 1);
+        of(call).splice(call.params.pos ?? 0, 1);
       },
     }),
   ];
 }
 
+function firewallAt(
+  path: string,
+  options: Params,
+  privileges: [Privilege, Privilege],
+  of: (call: Call) => Firewall,
+): Route[] {
+  return [
+    ...optionRoutes(`${path}/firewall/options`, options, privileges, (call) => of(call).firewall),
+    ...ruleRoutes(`${path}/firewall/rules`, privileges, (call) => of(call).firewallRules),
+  ];
+}
+
 export const firewallRoutes: Route[] = [
-  ...optionRoutes(
-    '/cluster/firewall/options',
+  ...firewallAt(
+    '/cluster',
     CLUSTER_OPTIONS,
     [onCluster('Sys.Audit'), onCluster('Sys.Modify')],
-    ({ cluster }) => cluster.firewall,
+    ({ cluster }) => cluster,
   ),
-  ...GUEST_KINDS.flatMap(guestRoutes),
+  ...firewallAt('/nodes/{node}', NODE_OPTIONS, [onNode('Sys.Audit'), onNode('Sys.Modify')], ({ cluster, node }) =>
+    cluster.node(node),
+  ),
+  ...GUEST_KINDS.flatMap((kind) =>
+    firewallAt(
+      `/nodes/{node}/${kind}/{vmid}`,
+      GUEST_OPTIONS,
+      [onGuest('VM.Audit'), onGuest('VM.Config.Network')],
+      firewallOf,
+    ),
+  ),
 ];

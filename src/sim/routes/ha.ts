@@ -1,11 +1,11 @@
-import { flag, integer, oneOf, type Parsed, required, text } from '../api/params.ts';
+import { flag, integer, nodeParam, oneOf, type Parsed, required, text } from '../api/params.ts';
 import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { checkUnmodified, EDITING, editSettings, givenSettings } from '../api/settings.ts';
 import { toSeconds } from '../clock.ts';
 import { fail } from '../errors.ts';
 import { type Cluster, ENTRY_NODE } from '../model/cluster.ts';
 import { digestOf, type GuestConfig, type SimGuest } from '../model/guest.ts';
-import { actOnHaRequest, haSettingsOf, haState, sidOf } from '../model/ha.ts';
+import { actOnHaRequest, haSettingsOf, haState, keptWith, sidOf } from '../model/ha.ts';
 import { splitList } from '../model/property-string.ts';
 
 const PATH = '/cluster/ha/resources';
@@ -106,7 +106,27 @@ function serviceRow(guest: SimGuest): object {
   };
 }
 
+/** Unlike a guest's own endpoint, this starts no task. A relocation is simulated as a migration. */
+function moveRoute(action: string): Route {
+  return route({
+    method: 'POST',
+    path: `${PATH}/{sid}/${action}`,
+    params: { sid, node: required(nodeParam) },
+    permission: mayManage,
+    handle(call) {
+      const { cluster, params } = call;
+      const { id, guest } = lookUp(call);
+      if (!guest?.ha) fail(`resource '${id}' is not HA managed`);
+      cluster.node(params.node);
+      for (const each of keptWith(cluster, guest))
+        actOnHaRequest(cluster, each, { action: 'migrate', target: params.node });
+      return cluster.version === 9 ? { sid: id, 'requested-node': params.node } : undefined;
+    },
+  });
+}
+
 export const haRoutes: Route[] = [
+  ...['migrate', 'relocate'].map(moveRoute),
   route({
     method: 'GET',
     path: PATH,

@@ -3,6 +3,7 @@ import { accessRoutes } from './access.ts';
 import { agentRoutes } from './agent.ts';
 import { agentFileRoutes } from './agent-files.ts';
 import { backupRoutes } from './backup.ts';
+import { cephRoutes } from './ceph.ts';
 import { cloneRoutes } from './clone.ts';
 import { clusterRoutes } from './cluster.ts';
 import { configReadRoutes } from './config-read.ts';
@@ -59,6 +60,7 @@ export const routes: readonly Route[] = [
   ...downloadRoutes,
   ...agentFileRoutes,
   ...nodeStatusRoutes,
+  ...cephRoutes,
   ...metricRoutes,
   ...logRoutes,
 ];

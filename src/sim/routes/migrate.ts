@@ -1,8 +1,9 @@
 import { decimal, flag, integer, nodeParam, oneOf, required, text } from '../api/params.ts';
 import { type Call, onGuest, type Route, route, startTask } from '../api/route.ts';
 import { fail, rejectParams } from '../errors.ts';
+import type { Cluster } from '../model/cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, type SimGuest } from '../model/guest.ts';
-import { fileHaRequest, isHaManaged } from '../model/ha.ts';
+import { fileHaRequest, isHaManaged, keptFrom, keptWith, sidOf } from '../model/ha.ts';
 import {
   localDevices,
   type MigrationOptions,
@@ -101,6 +102,19 @@ const migrateContainer = route({
   },
 });
 
+function haDependents(cluster: Cluster, guest: SimGuest): object {
+  if (cluster.version === 8 || !isHaManaged(guest)) return {};
+  return {
+    'dependent-ha-resources': keptWith(cluster, guest).flatMap((other) => (other === guest ? [] : sidOf(other))),
+  };
+}
+
+function haObjections(cluster: Cluster, guest: SimGuest, node: string): object {
+  const rivals = cluster.version === 9 ? keptFrom(cluster, guest).filter((other) => other.node === node) : [];
+  const blocking = rivals.map((other) => ({ sid: sidOf(other), cause: 'resource-affinity' }));
+  return blocking.length > 0 ? { 'blocking-ha-resources': blocking } : {};
+}
+
 const vmPreconditions = route({
   method: 'GET',
   path: '/nodes/{node}/qemu/{vmid}/migrate',
@@ -116,13 +130,19 @@ const vmPreconditions = route({
     const others = [...cluster.nodes.keys()].filter((name) => name !== node);
     const missingOn = (name: string) =>
       [...new Set(disks.filter(({ storage }) => !isEnabled(storage, name)).map(({ storage }) => storage.id))].sort();
+    const objections = others.map((name): [string, object] => [
+      name,
+      {
+        ...(missingOn(name).length > 0 && { unavailable_storages: missingOn(name) }),
+        ...haObjections(cluster, guest, name),
+      },
+    ]);
     return {
+      ...haDependents(cluster, guest),
       running: Number(isRunning(guest)),
       // Offline nodes are not excluded, and allowed nodes have an empty entry among the others.
-      allowed_nodes: others.filter((name) => !missingOn(name).length),
-      not_allowed_nodes: Object.fromEntries(
-        others.map((name) => [name, missingOn(name).length ? { unavailable_storages: missingOn(name) } : {}]),
-      ),
+      allowed_nodes: objections.flatMap(([name, reasons]) => (Object.keys(reasons).length === 0 ? name : [])),
+      not_allowed_nodes: Object.fromEntries(objections),
       local_disks: disks
         .filter(({ storage }) => !storage.shared)
         .map(({ disk: { volid, key, role, size } }) => ({
@@ -141,4 +161,26 @@ const vmPreconditions = route({
   },
 });
 
-export const migrateRoutes: Route[] = [migrateVm, migrateContainer, vmPreconditions];
+/** It checks only HA's rules. */
+const containerPreconditions = route({
+  method: 'GET',
+  path: '/nodes/{node}/lxc/{vmid}/migrate',
+  versions: [9],
+  params: { target: nodeParam },
+  permission: mayMigrate,
+  handle({ cluster, node, vmid }) {
+    cluster.checkQuorum();
+    const guest = cluster.guest({ kind: 'lxc', node, vmid });
+    checkUnlocked(guest);
+    const others = [...cluster.nodes.keys()].filter((name) => name !== node);
+    const barred = others.filter((name) => Object.keys(haObjections(cluster, guest, name)).length > 0);
+    return {
+      ...haDependents(cluster, guest),
+      running: Number(isRunning(guest)),
+      'allowed-nodes': others.filter((name) => !barred.includes(name)),
+      'not-allowed-nodes': Object.fromEntries(barred.map((name) => [name, haObjections(cluster, guest, name)])),
+    };
+  },
+});
+
+export const migrateRoutes: Route[] = [migrateVm, migrateContainer, vmPreconditions, containerPreconditions];

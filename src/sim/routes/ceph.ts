@@ -1,0 +1,114 @@
+import { oneOf, required, text } from '../api/params.ts';
+import { type Call, onCluster, type Route, route } from '../api/route.ts';
+import { fail } from '../errors.ts';
+import type { Cluster } from '../model/cluster.ts';
+import type { SimNode } from '../model/node.ts';
+import type { CephPool } from '../model/storage.ts';
+
+const DEFAULT_POOL: CephPool = { size: 3, minSize: 2, failureDomain: 'host' };
+
+function poolsOf(cluster: Cluster): (CephPool & { name: string })[] {
+  const pools = [...cluster.storages.values()].filter(({ type }) => type === 'rbd');
+  if (pools.length === 0) fail('binary not installed: /usr/bin/ceph-mon');
+  return pools.map(({ id, cephPool }) => ({ name: id, ...DEFAULT_POOL, ...cephPool }));
+}
+
+function nodesOf(cluster: Cluster): SimNode[] {
+  poolsOf(cluster);
+  return [...cluster.nodes.values()];
+}
+
+function listing(part: string, handle: (cluster: Cluster) => unknown): Route {
+  return route({
+    method: 'GET',
+    path: `/nodes/{node}/ceph/${part}`,
+    permission: onCluster('Sys.Audit', 'Datastore.Audit'),
+    handle: ({ cluster }) => handle(cluster),
+  });
+}
+
+function osdTree(cluster: Cluster): object {
+  const hosts = nodesOf(cluster).map(({ name, id, online, cephOsds }) => ({
+    id: -1 - id,
+    name,
+    type: 'host',
+    leaf: 0,
+    children: cephOsds.map((osd) => ({
+      id: String(osd),
+      name: `osd.${osd}`,
+      type: 'osd',
+      host: name,
+      status: online ? 'up' : 'down',
+      in: 1,
+      leaf: 1,
+    })),
+  }));
+  return { root: { leaf: 0, children: [{ id: -1, name: 'default', type: 'root', leaf: 0, children: hosts }] } };
+}
+
+function crushMap(cluster: Cluster): string {
+  const rules = poolsOf(cluster).map(
+    ({ name, failureDomain }, id) =>
+      `rule ${name}_rule {\n\tid ${id}\n\ttype replicated\n\tstep take default\n\tstep ${failureDomain === 'osd' ? 'choose' : 'chooseleaf'} firstn 0 type ${failureDomain}\n\tstep emit\n}\n`,
+  );
+  return `# begin crush map\n\n# rules\n${rules.join('')}\n# end crush map\n`;
+}
+
+/** Ceph judges one daemon at a time. */
+function maySpare({
+  cluster,
+  params: { service, id, action },
+}: Call<{ service: string; id: string; action: string }>): object {
+  const nodes = nodesOf(cluster);
+  if (service === 'mon') {
+    const monitors = nodes.filter(({ cephMonitor }) => cephMonitor);
+    const left = monitors.filter(({ name, online }) => online && name !== id);
+    return left.length > monitors.length / 2
+      ? { safe: true }
+      : { safe: false, status: 'not enough monitors would be available' };
+  }
+  if (action === 'destroy') return { safe: false, status: `${service}.${id} is still in use` };
+  const starves = ({ size, minSize, failureDomain }: CephPool): boolean => {
+    const places = nodes.flatMap(({ online, cephOsds }) =>
+      (failureDomain === 'osd' ? cephOsds : cephOsds.slice(0, 1)).map(() => online),
+    );
+    return Math.min(size, places.length) - places.filter((online) => !online).length - 1 < minSize;
+  };
+  return service === 'osd' && poolsOf(cluster).some(starves)
+    ? { safe: false, status: 'unsafe to stop osd(s) at this time (128 PGs are or would become offline)' }
+    : { safe: true };
+}
+
+export const cephRoutes: Route[] = [
+  listing('osd', osdTree),
+  listing('mon', (cluster) =>
+    nodesOf(cluster)
+      .filter(({ cephMonitor }) => cephMonitor)
+      .map(({ name, online }, rank) => ({ name, host: name, rank, ...(online && { quorum: 1, state: 'running' }) })),
+  ),
+  listing('mds', (cluster) => nodesOf(cluster).flatMap(() => [])),
+  listing('pool', (cluster) =>
+    poolsOf(cluster).map(({ name, size, minSize }, id) => ({
+      pool: id + 1,
+      pool_name: name,
+      type: 'replicated',
+      size,
+      min_size: minSize,
+      pg_num: 128,
+      crush_rule: id,
+      crush_rule_name: `${name}_rule`,
+    })),
+  ),
+  listing('crush', crushMap),
+  route({
+    method: 'GET',
+    path: '/nodes/{node}/ceph/cmd-safety',
+    params: {
+      service: required(oneOf('osd', 'mon', 'mds')),
+      id: required(text()),
+      action: required(oneOf('stop', 'destroy')),
+    },
+    permission: onCluster('Sys.Audit'),
+    handle: maySpare,
+  }),
+];
