@@ -8,7 +8,15 @@ import { lacksPrivilege } from '../pve/privileges.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import type { Context } from './context.ts';
 import { type LiveGuest, label, readGuest } from './guest.ts';
-import { describeSilence, guestsNamed, type Inventory, type ListedGuest, readInventory, whyDead } from './inventory.ts';
+import {
+  describeSilence,
+  guestsNamed,
+  type Inventory,
+  type ListedGuest,
+  readInventory,
+  readNodeGuests,
+  whyDead,
+} from './inventory.ts';
 import { whyGuestsMayBeHidden } from './permissions.ts';
 import { withSelectorFacts } from './survey/selector-facts.ts';
 
@@ -18,8 +26,23 @@ export interface Found {
   inventory: Inventory;
 }
 
-/** Finds one guest by id or name, and reads its present state. */
-export async function findGuest(context: Context, reference: string): Promise<Found> {
+/** A node that is slower to list its guests is judged by the cached list. */
+const NAMESAKE_MS = 900;
+
+/** Whether another guest got this one's name too lately for the cached list to show it. */
+async function hasNewNamesake(context: Context, { guests, silent }: Inventory, guest: ListedGuest): Promise<boolean> {
+  const others = guests.filter(({ vmid, node }) => vmid !== guest.vmid && !silent.has(node));
+  const places = new Map(others.map((other) => [`${other.type} ${other.node}`, other]));
+  const lists = await Promise.all(
+    [...places.values()].map((place) => attempt(readNodeGuests(context, place, { withinMs: NAMESAKE_MS }))),
+  );
+  return lists
+    .flatMap((list) => (list instanceof Failure ? [] : [...list]))
+    .some(([vmid, { name }]) => vmid !== guest.vmid && name?.toLowerCase() === guest.name?.toLowerCase());
+}
+
+/** Finds one guest by id or name, and reads its present state. `toShow` spares the nodes the search for a namesake. */
+export async function findGuest(context: Context, reference: string, { toShow = false } = {}): Promise<Found> {
   if (isSelector(reference) || reference.includes(',')) {
     const form = isSelector(reference)
       ? 'This tool takes one id or name.'
@@ -32,8 +55,11 @@ export async function findGuest(context: Context, reference: string): Promise<Fo
   const cached = await readInventory(context);
   const [hint, rival] = guestsNamed(cached, reference);
   if (hint && !rival) {
-    const found = await inspect(context, cached, hint);
-    if (found.guest.name === hint.name) return found;
+    const [found, hasNamesake] = await Promise.all([
+      inspect(context, cached, hint),
+      !toShow && hasNewNamesake(context, cached, hint),
+    ]);
+    if (found.guest.name === hint.name && !hasNamesake) return found;
   }
   const inventory = await readInventory(context, { ask: 'all', knownSilent: cached.silent });
   const matches = guestsNamed(inventory, reference);

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import type { Selectable } from '../core/selector.ts';
 import { didYouMean, quote, some } from '../core/text.ts';
+import { countedMembership, describeCutOff, memberRows, statedMembership } from '../pve/quorum.ts';
 import { API_KIND, path } from '../pve/request.ts';
 import { maybe, numeric, splitList, text } from '../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
@@ -10,6 +11,8 @@ import { stillAnswers } from './survey/node-watch.ts';
 
 /** The node is alive, so each of its guests may still answer. */
 const ONLY_THE_LIST = 'does not list its guests';
+const NO_ANSWER = 'does not answer';
+const OUT_OF_SIGHT = 'cannot be seen from the node that answers, which is cut off and has no quorum';
 
 const resources = z.array(
   statusFields.extend({
@@ -17,6 +20,7 @@ const resources = z.array(
     node: maybe(text),
     vmid: maybe(numeric),
     pool: maybe(text),
+    storage: maybe(text),
     hastate: maybe(text),
   }),
 );
@@ -46,6 +50,9 @@ export interface Inventory {
   nodes: ListedNode[];
   /** Nodes whose guests' names and states are not known, each with the reason. */
   silent: Map<string, string>;
+  /** The names of those that the login may see. */
+  pools: string[];
+  storages: string[];
 }
 
 interface Freshness {
@@ -55,44 +62,85 @@ interface Freshness {
   exactStates?: boolean;
   /** From an earlier reading in the same call, so that a dead node is waited for once. */
   knownSilent?: Inventory['silent'];
+  /** Which nodes must show that they answer. The cluster goes on listing a hung one as online, with its last figures. */
+  probe?: (node: string) => boolean;
+}
+
+/** A node's own list of its guests of one type, which is current. */
+export async function readNodeGuests(
+  { api }: Context,
+  { node, type }: Pick<ListedGuest, 'node' | 'type'>,
+  { exactStates = false, withinMs = OPTIONAL_READ_MS } = {},
+): Promise<Map<number | undefined, StatusFields>> {
+  const params = type === 'vm' && exactStates ? { full: true } : {};
+  const listed = await api.get(path`/nodes/${node}/${API_KIND[type]}`, nodeGuests, params, withinMs);
+  return new Map(listed.map((row) => [row.vmid, row]));
 }
 
 /** Every guest and node that the login may see. `/cluster/resources` lags by up to 10 s, so nodes are asked too. */
 export async function readInventory(
   context: Context,
-  { ask = 'doubtful', exactStates = false, knownSilent }: Freshness = {},
+  { ask = 'doubtful', exactStates = false, knownSilent, probe }: Freshness = {},
 ): Promise<Inventory> {
   const rows = await context.api.get('/cluster/resources', resources);
+  const { nodes, silent } = await readNodeStates(context, rows);
+  for (const [node, why] of knownSilent ?? []) silent.set(node, why);
+
+  const collect = async ({ node, state }: ListedNode): Promise<ListedGuest[]> => {
+    const groups = (['vm', 'container'] as const).map((type) => {
+      const here = rows.filter((row) => row.node === node && row.type === API_KIND[type]);
+      const doubtful =
+        ask === 'all' ||
+        state !== 'online' ||
+        here.some((row) => row.status === 'unknown') ||
+        context.recent.has({ node, type });
+      return { type, here, isAsked: here.length > 0 && ask !== 'none' && doubtful && !silent.has(node) };
+    });
+    const wasSilent = silent.has(node);
+    const lists = await Promise.all(
+      groups.map(async ({ type, isAsked }) =>
+        isAsked ? attempt(readNodeGuests(context, { node, type }, { exactStates })) : undefined,
+      ),
+    );
+    if (lists.some((list) => list instanceof Failure))
+      silent.set(node, (await stillAnswers(context.api, node)) ? ONLY_THE_LIST : NO_ANSWER);
+    else if (!wasSilent && !lists.some(Boolean) && probe?.(node)) {
+      if (!(await stillAnswers(context.api, node, OPTIONAL_READ_MS))) silent.set(node, NO_ANSWER);
+    }
+    return groups.flatMap(({ type, here }, index) => {
+      const fresh = lists[index];
+      const isUnknown = wasSilent || fresh instanceof Failure || silent.get(node) === NO_ANSWER;
+      return here.map((row) => toGuest(row, type, isUnknown ? undefined : (fresh?.get(row.vmid) ?? row)));
+    });
+  };
+  const guests = (await Promise.all(nodes.map(collect))).flat();
+  return {
+    guests: guests.sort((a, b) => a.vmid - b.vmid),
+    nodes,
+    silent,
+    pools: rows.flatMap((row) => (row.type === 'pool' && row.pool) || []),
+    storages: [...new Set(rows.flatMap((row) => row.storage ?? []))],
+  };
+}
+
+/** A host without quorum lists the nodes that it has lost as offline, though they may be well. */
+async function readNodeStates(context: Context, rows: Resource[]): Promise<Pick<Inventory, 'nodes' | 'silent'>> {
   const nodes = rows
     .filter((row) => row.type === 'node')
     .map((row) => ({ node: row.node ?? '', state: row.status ?? 'unknown', figures: row }))
     .sort((a, b) => a.node.localeCompare(b.node));
-  const silent = new Map(nodes.filter(({ state }) => state === 'offline').map(({ node }) => [node, 'is offline']));
-  for (const [node, why] of knownSilent ?? []) silent.set(node, why);
-  const guests: ListedGuest[] = [];
-
-  const collect = async ({ node, state }: ListedNode, type: 'vm' | 'container'): Promise<void> => {
-    const here = rows.filter((row) => row.node === node && row.type === API_KIND[type]);
-    const doubtful =
-      ask === 'all' ||
-      state !== 'online' ||
-      here.some((row) => row.status === 'unknown') ||
-      context.recent.has({ node, type });
-    let fresh = new Map<number | undefined, StatusFields>();
-    if (here.length > 0 && ask !== 'none' && doubtful && !silent.has(node)) {
-      const params = type === 'vm' && exactStates ? { full: true } : {};
-      const listed = await attempt(
-        context.api.get(path`/nodes/${node}/${API_KIND[type]}`, nodeGuests, params, OPTIONAL_READ_MS),
-      );
-      if (listed instanceof Failure)
-        silent.set(node, (await stillAnswers(context.api, node)) ? ONLY_THE_LIST : 'does not answer');
-      else fresh = new Map(listed.map((row) => [row.vmid, row]));
-    }
-    for (const row of here)
-      guests.push(toGuest(row, type, silent.has(node) ? undefined : (fresh.get(row.vmid) ?? row)));
-  };
-  await Promise.all(nodes.flatMap((node) => [collect(node, 'vm'), collect(node, 'container')]));
-  return { guests: guests.sort((a, b) => a.vmid - b.vmid), nodes, silent };
+  const lost = nodes.filter(({ state }) => state === 'offline');
+  if (lost.length === 0) return { nodes, silent: new Map() };
+  const stated = await attempt(context.api.get('/cluster/status', memberRows, {}, OPTIONAL_READ_MS));
+  const membership =
+    stated instanceof Failure
+      ? countedMembership(nodes.map(({ node, state }) => ({ node, status: state })))
+      : statedMembership(stated);
+  const view = describeCutOff(membership);
+  if (view) context.warn(view);
+  const isCutOff = membership.quorate === false;
+  if (isCutOff) for (const node of lost) node.state = 'unknown';
+  return { nodes, silent: new Map(lost.map(({ node }) => [node, isCutOff ? OUT_OF_SIGHT : 'is offline'])) };
 }
 
 function toGuest(row: Resource, type: 'vm' | 'container', status: StatusFields | undefined): ListedGuest {
@@ -126,6 +174,11 @@ export function freeMemoryOf({ nodes }: Inventory, node: string): number | undef
 export function whyDead({ silent }: Inventory, node: string): string | undefined {
   const why = silent.get(node);
   return why === ONLY_THE_LIST ? undefined : why;
+}
+
+/** Whether the node is lost only to the one that answers, which has no quorum. */
+export function isOutOfSight({ silent }: Inventory, node: string): boolean {
+  return silent.get(node) === OUT_OF_SIGHT;
 }
 
 /** As in "ash is offline". */

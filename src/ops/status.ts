@@ -3,11 +3,12 @@ import { attempt, Failure } from '../core/errors.ts';
 import { some } from '../core/text.ts';
 import { percent } from '../core/units.ts';
 import { hasReason } from '../pve/errors.ts';
+import { memberRows } from '../pve/quorum.ts';
 import { path } from '../pve/request.ts';
-import { flag, maybe, numeric, text } from '../pve/values.ts';
+import { maybe, numeric, text } from '../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
 import type { Scope } from './lists/listing.ts';
-import { type NodeRow, nodeRow, nodeRows } from './lists/nodes.ts';
+import { type NodeRow, nodeRow, nodeRows, staleWarning } from './lists/nodes.ts';
 import { openScope } from './lists/scope.ts';
 import { readStorageRows, storageRow } from './lists/storages.ts';
 import { readUpdates } from './lists/updates.ts';
@@ -53,7 +54,6 @@ export const clusterStatus = z.object({
 export type ClusterStatus = z.infer<typeof clusterStatus>;
 
 const version = z.object({ version: text });
-const members = z.array(z.object({ type: text, name: text, quorate: maybe(flag) }));
 const haRows = z.array(z.object({ type: text, status: text, state: maybe(text) }));
 const cephCheck = z.object({ summary: z.object({ message: text }) });
 const cephStatus = z.object({ health: z.object({ status: text, checks: maybe(z.record(z.string(), cephCheck)) }) });
@@ -73,7 +73,9 @@ function tally(words: string[]): Record<string, number> {
 
 /** A node that is in no cluster has no name for it, and needs no one's vote. */
 export async function readQuorum({ api }: Context): Promise<{ cluster?: string; quorate: boolean }> {
-  const row = (await api.get('/cluster/status', members, {}, OPTIONAL_READ_MS)).find(({ type }) => type === 'cluster');
+  const row = (await api.get('/cluster/status', memberRows, {}, OPTIONAL_READ_MS)).find(
+    ({ type }) => type === 'cluster',
+  );
   return row ? { cluster: row.name, quorate: row.quorate ?? false } : { quorate: true };
 }
 
@@ -126,6 +128,7 @@ async function readNodes(context: Context, scope: Scope): Promise<ClusterStatus[
   const unanswering = ({ node, state }: NodeRow): NodeRow => ({ node, state: state === 'offline' ? state : 'unknown' });
   return nodeRows(context, scope).map((row) => {
     const answer = versions.get(row.node);
+    if (!answer && row.state === 'online') context.warn(staleWarning(row.node));
     return answer
       ? { ...row, ...answer, updates: updates.get(row.node)?.length, ...details?.get(row.node) }
       : unanswering(row);
@@ -158,7 +161,7 @@ export async function readStatus(caller: Context, node?: string): Promise<Cluste
     warnOfHiddenGuests(context),
   ]);
   if (quorum?.quorate === false)
-    context.warn('the cluster has no quorum: nothing can change until most nodes are back.');
+    context.warn('the node that answers has no quorum: nothing can change there until it sees most nodes again.');
   const releases = new Set(nodes.flatMap((row) => row.version?.split('.')[0] ?? []));
   if (releases.size > 1) context.warn(`the nodes run different major versions: ${some([...releases])}.`);
   const answering = new Set(nodes.filter((row) => row.version).map((row) => row.node));

@@ -6,10 +6,10 @@ import { scratchFolder, startLab } from '../support/lab.ts';
 const times = <T>(count: number, call: () => Promise<T>) => Promise.all(Array.from({ length: count }, call));
 const names = ({ items }: { items: { name: string }[] }) => items.map(({ name }) => name);
 
-test('100 identical lists at once make at most 3 requests, and nothing is kept for the next', async () => {
+test('100 identical lists at once make 2 requests and one for each node, and nothing is kept for the next', async () => {
   const { ok, sim } = await startLab({ latencyMs: 20 });
   const pages = await times(100, () => ok('pve_list'));
-  expect(sim.requests.length).toBeLessThanOrEqual(3);
+  expect(sim.requests.length).toBe(5);
   expect(new Set(pages.map((page) => names(page).join()))).toEqual(new Set(['web-a,db-a,dns-a,tpl-deb,tpl-ct']));
 
   sim.removeGuest(120);

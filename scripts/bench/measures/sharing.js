@@ -13,7 +13,7 @@ export async function measureSharing(bench, { rounds }) {
       name: `${CALLS} identical pve_list calls at once`,
       value: Math.max(...counts),
       unit: 'requests',
-      atMost: 3,
+      atMost: 5,
       detail: `the most in ${rounds} rounds`,
     },
   ];

@@ -70,7 +70,9 @@ export async function listGuests(context: Context, scope: Scope): Promise<Listin
     ? await selectGuests(context, { ...inventory, guests: scope.guests }, `storage:${storage}`)
     : scope.guests;
   if (inventory.silent.size > 0 && (!node || inventory.silent.has(node))) {
-    context.warn(`${describeSilence(inventory)}: the state of guests there is unknown, and names may be missing.`);
+    context.warn(
+      `${describeSilence(inventory)}: the state of guests there is unknown, since what the cluster lists of them is stale. Names may be missing.`,
+    );
   }
   await warnOfHiddenGuests(context);
 

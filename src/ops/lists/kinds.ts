@@ -11,7 +11,7 @@ import type { Listing, ListQuery, Scope } from './listing.ts';
 import { listNetworks } from './networks.ts';
 import { listNodes } from './nodes.ts';
 import { listPools } from './pools.ts';
-import { openScope } from './scope.ts';
+import { openScope, type Shown } from './scope.ts';
 import { listSnapshots } from './snapshots.ts';
 import { listStorages } from './storages.ts';
 import { listTasks } from './tasks.ts';
@@ -23,25 +23,21 @@ interface Kind {
   list(context: Context, query: ListQuery): Promise<Listing>;
 }
 
-function kind(
-  list: (context: Context, scope: Scope) => Promise<Listing>,
-  takes: Kind['takes'],
-  aboutGuests = false,
-): Kind {
-  return { takes, list: async (context, query) => list(context, await openScope(context, query, aboutGuests)) };
+function kind(list: (context: Context, scope: Scope) => Promise<Listing>, takes: Kind['takes'], shown?: Shown): Kind {
+  return { takes, list: async (context, query) => list(context, await openScope(context, query, shown)) };
 }
 
 const KINDS = {
-  guests: kind(listGuests, ['select', 'storage'], true),
-  nodes: kind(listNodes, []),
+  guests: kind(listGuests, ['select', 'storage'], 'guests'),
+  nodes: kind(listNodes, [], 'nodes'),
   storages: kind(listStorages, ['storage']),
-  disks: kind(listDisks, ['select', 'storage'], true),
+  disks: kind(listDisks, ['select', 'storage'], 'guests'),
   images: kind(listImages, ['storage']),
   backups: kind(listBackups, ['select', 'storage']),
   backup_jobs: kind(listBackupJobs, ['select', 'storage']),
-  snapshots: kind(listSnapshots, ['select'], true),
+  snapshots: kind(listSnapshots, ['select'], 'guests'),
   tasks: kind(listTasks, ['select']),
-  pools: kind(listPools, ['select']),
+  pools: kind(listPools, ['select'], 'nodes'),
   networks: kind(listNetworks, []),
   updates: kind(listUpdates, []),
   // The journal is ours, so it can be read while Proxmox is down.

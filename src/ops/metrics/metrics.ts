@@ -120,7 +120,7 @@ async function ofNodes(context: Context, { node, sort }: MetricsQuery, seconds: 
 }
 
 async function ofGuest(context: Context, reference: string, seconds: number): Promise<Fields> {
-  const { guest } = await findGuest(context, reference);
+  const { guest } = await findGuest(context, reference, { toShow: true });
   const history = await readHistory(context, guestPath(guest), seconds);
   return { ...summaryOf(guest), cpus: guest.cpus, maxmem: guest.maxmem, ...one(context, history) };
 }

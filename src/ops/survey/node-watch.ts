@@ -27,8 +27,8 @@ function wentUnanswered(error: unknown): boolean {
 }
 
 /** Tells a dead node from one on which a single thing hangs. */
-export async function stillAnswers(api: Reader, node: string): Promise<boolean> {
-  return !((await attempt(api.get(`/nodes/${node}/version`, z.unknown(), {}, LAST_CALL_MS))) instanceof Failure);
+export async function stillAnswers(api: Reader, node: string, withinMs = LAST_CALL_MS): Promise<boolean> {
+  return !((await attempt(api.get(`/nodes/${node}/version`, z.unknown(), {}, withinMs))) instanceof Failure);
 }
 
 /**
@@ -56,7 +56,10 @@ export function watchingNodes(context: Context, usualMs = OPTIONAL_READ_MS): Con
         // A silent agent or a hung storage says nothing about its node.
         if (isSlow || path.includes('/agent/') || !wentUnanswered(error)) throw error;
         if (!watch.silence && (await stillAnswers(api, node))) throw error;
-        watch.silence = new Failure('unreachable', `node ${node} does not answer. Check that it is online.`);
+        watch.silence = new Failure(
+          'unreachable',
+          `node ${node} does not answer, so what the cluster lists of it is stale. Check that it is online.`,
+        );
         throw watch.silence;
       }
     });

@@ -1,6 +1,6 @@
 import { some } from '../../../core/text.ts';
 import { haId } from '../../../pve/request.ts';
-import { isOffline } from '../../inventory.ts';
+import { isOffline, isOutOfSight } from '../../inventory.ts';
 import { readCeph, readHa, readQuorum } from '../../status.ts';
 import { orWarn } from '../../survey/gaps.ts';
 import type { Check, Patient } from '../check.ts';
@@ -11,15 +11,15 @@ import { storagesInQuestion } from './storage.ts';
 export const quorum: Check = {
   name: 'quorum',
   async run(context, { inventory }) {
-    if ((await readQuorum(context)).quorate) return [];
-    const names = inventory.nodes.map(({ node }) => node);
-    const offline = names.filter((node) => isOffline(inventory, node));
+    const unseen = inventory.nodes.map(({ node }) => node).filter((node) => isOutOfSight(inventory, node));
+    if (unseen.length === 0 && (await readQuorum(context)).quorate) return [];
+    const view = unseen.length > 0 ? `; it is cut off from ${some(unseen)}, which may be running` : '';
     return [
       {
         severity: 'critical',
         subject: 'cluster',
         problem: 'no quorum: no guest can start and nothing can change',
-        evidence: [`the node that answered is not quorate; it sees ${some(offline) || 'no node'} as offline`],
+        evidence: [`the node that answered is not quorate${view}`],
         advice:
           'Bring back the missing nodes or the cluster network; pvecm status on a node shows the votes. Do not lower the expected votes while another part of the cluster may be running.',
       },
@@ -43,20 +43,27 @@ function unreportingNodes(patient: Patient): Draft[] {
 export const nodes: Check = {
   name: 'nodes',
   run: (_, patient) => [
-    ...deadNodes(patient).map(({ node, why }): Draft => {
-      const offline = isOffline(patient.inventory, node);
-      const witness = patient.live.inventory.nodes[0]?.node;
-      return {
-        severity: 'critical',
-        subject: `node ${node}`,
-        problem: why,
-        evidence: [offline ? 'it has left the cluster membership' : 'it is still a member, but its API is silent'],
-        fix: offline && witness ? { tool: 'pve_logs', args: { node: witness, service: 'corosync' } } : undefined,
-        advice: offline
-          ? 'Check its power and network from its console.'
-          : 'Its guests may still run. On the node: systemctl status pveproxy pvedaemon pvestatd',
-      };
-    }),
+    // The check of quorum names those that only a cut-off node has lost.
+    ...deadNodes(patient)
+      .filter(({ node }) => !isOutOfSight(patient.inventory, node))
+      .map(({ node, why }): Draft => {
+        const offline = isOffline(patient.inventory, node);
+        const witness = patient.live.inventory.nodes[0]?.node;
+        return {
+          severity: 'critical',
+          subject: `node ${node}`,
+          problem: why,
+          evidence: [
+            offline
+              ? 'it has left the cluster membership'
+              : 'it is still a member, but its API is silent, so what is listed of its guests is stale',
+          ],
+          fix: offline && witness ? { tool: 'pve_logs', args: { node: witness, service: 'corosync' } } : undefined,
+          advice: offline
+            ? 'Check its power and network from its console.'
+            : 'Its guests may still run. On the node: systemctl status pveproxy pvedaemon pvestatd',
+        };
+      }),
     ...unreportingNodes(patient),
   ],
 };
