@@ -64,7 +64,7 @@ export async function reserveName(job: Job, name: string, use?: NameUse): Promis
     if (rival)
       throw new Failure(
         'conflict',
-        `job ${rival} is already making a guest named ${name}. Wait for it with pve_wait, or choose another name.`,
+        `job ${rival} is already giving the name ${name} to a guest. Wait for it with pve_wait, or choose another name.`,
       );
     refuseNameInUse(job, await readInventory(job, { ask: 'all' }), name, use);
     return name;

@@ -1,19 +1,25 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
+import { some } from '../../core/text.ts';
 import { identityOf } from '../../guard/guest-facts.ts';
 import { REDACTED } from '../../guard/redaction.ts';
-import { hasReason } from '../../pve/errors.ts';
+import { hasReason, TRANSIENT_LOCK } from '../../pve/errors.ts';
 import { parseDisk } from '../../pve/guest-config.ts';
-import { asText, isTrue } from '../../pve/values.ts';
+import type { ApiRequest } from '../../pve/request.ts';
+import { asText } from '../../pve/values.ts';
 import { eachGuest, type GuestOperation } from '../each-guest.ts';
-import { type GuestSummary, guestSummary, label, readGuest, readPending, refuseLocked, summaryOf } from '../guest.ts';
+import { type GuestSummary, guestSummary, label, readGuest, refuseLocked, summaryOf } from '../guest.ts';
+import { readInventory } from '../inventory.ts';
 import type { Job } from '../jobs/job.ts';
 import { write } from '../jobs/write.ts';
+import { refuseNameInUse, reserveName } from '../new-guest.ts';
 import type { ApiStep } from '../operation.ts';
+import { readAllPending } from '../pending.ts';
 import { checkRequest } from '../schema/check.ts';
 import { until } from '../until.ts';
-import { type Edit, edit, keysOf, requestFor, taskTypesOf, wordsFor } from './edits.ts';
+import { type Edit, edit, keysOf, newNameIn, requestFor, taskTypesOf, wordsFor } from './edits.ts';
 import { isSameSetting } from './merge.ts';
+import { driftOf, isApplied, mayChangeBootOrder, overwritten } from './outcome.ts';
 import { type ConfigureInput, planDisks, planSettings, planTemplate, shown } from './plan.ts';
 import { readSettings, type Settings } from './settings.ts';
 import { undoNotes } from './undo-notes.ts';
@@ -25,29 +31,10 @@ export const configureFields = guestSummary.extend({
 
 export const configureWork = z.object({ edits: z.array(edit), before: z.record(z.string(), z.string().optional()) });
 
-/** Proxmox edits the boot order by itself when a device comes or goes. */
-const SIDE_EFFECTS = ['boot'];
+const OTHER_NAME = 'Choose another name, or first rename that guest.';
+const STALE_DIGEST = /checksum mismatch \(file change|detected modified configuration/;
 
 type Work = z.infer<typeof configureWork>;
-
-/** Proxmox rewrites what it is given, and hides secrets, so a setting counts as written once it is no longer the old one. */
-function isApplied(step: Edit, before: Settings, now: Settings): boolean {
-  switch (step.kind) {
-    case 'config':
-      return (
-        now.digest !== step.digest &&
-        keysOf(step).some((key) => step.set[key] === null || !isSameSetting(key, before[key], now[key]))
-      );
-    case 'resize':
-      return (parseDisk(step.disk, now[step.disk] ?? '')?.bytes ?? 0) >= step.bytes;
-    case 'move':
-      return parseDisk(step.disk, now[step.disk] ?? '')?.storage === step.storage;
-    case 'template':
-      return isTrue(now.template);
-    default:
-      return now[step.kind] === step.to;
-  }
-}
 
 export function planSteps(guest: GuestSummary, step: Edit, before: Settings, input: ConfigureInput): ApiStep[] {
   const { vmid } = guest;
@@ -76,17 +63,26 @@ export async function applyEdit(
   step: Edit,
 ): Promise<void> {
   const words = `${label(guest)}: ${wordsFor(step)}`;
-  const tookEffect = async (): Promise<boolean> =>
-    isApplied(step, before, (await readSettings(job, guest, keysOf(step))).settings);
-  const types = taskTypesOf(guest, step);
+  const read = async (): Promise<Settings> => (await readSettings(job, guest, keysOf(step))).settings;
   const key = `${step.kind}/${keysOf(step)[0]}`;
-  const request = () => requestFor(guest, step, (name) => asText(job.input().set?.[name]));
+  const request = async (): Promise<ApiRequest> => {
+    const now = step.kind === 'config' ? before : await read();
+    const drift = driftOf(step, before, now);
+    if (!drift) return requestFor(guest, step, (name) => asText(job.input().set?.[name]), now.digest);
+    throw new Failure(
+      'conflict',
+      `someone changed ${label(guest)} meanwhile: ${drift}. So this call did not ${wordsFor(step)}. Repeat it if that is still wanted.`,
+    );
+  };
   const outcome = await attempt(
     write(job, key, {
       request,
       at: guest,
-      types,
-      tookEffect: types ? undefined : tookEffect,
+      types: taskTypesOf(guest, step),
+      tookEffect: async () => isApplied(step, before, await read()),
+      mayResend: async () => step.kind !== 'config' || (await read()).digest === step.digest,
+      // The next try reads a fresh digest, and finds out whether the other change concerned this disk.
+      isTransient: (reason) => TRANSIENT_LOCK.test(reason) || ('disk' in step && STALE_DIGEST.test(reason)),
       doing: words,
       did: words,
     }),
@@ -100,17 +96,30 @@ export async function applyEdit(
     throw outcome;
   }
   // A config write is answered once it is done. A container becomes a template only after the reply.
-  if (
-    step.kind === 'config' ||
-    (await until(job, async () => (await tookEffect()) || undefined, {
-      forMs: step.kind === 'template' ? 120_000 : 5000,
-    }))
-  )
-    return;
+  if (step.kind === 'config') return;
+  const hasChanged = async (): Promise<true | undefined> => {
+    const now = await read();
+    // Someone may have built on it already.
+    return isApplied(step, before, now) || driftOf(step, before, now) ? true : undefined;
+  };
+  if (await until(job, hasChanged, { forMs: step.kind === 'template' ? 120_000 : 5000 })) return;
   throw new Failure(
     'failed',
     `Proxmox reported success, but the change is not there (${words}). Look at the guest with pve_guest.`,
   );
+}
+
+/** A resize or move is planned for the volume that is there now. */
+function refuseReplacedDisks([first, ...rest]: Edit[], before: Settings): void {
+  for (const step of rest) {
+    if (first?.kind !== 'config' || !('disk' in step) || !keysOf(first).includes(step.disk)) continue;
+    const [was, is] = [before[step.disk], first.set[step.disk]].map((value) => parseDisk(step.disk, value ?? ''));
+    if (was?.volume !== is?.volume)
+      throw new Failure(
+        'invalid_input',
+        `this call both replaces ${step.disk} and would ${wordsFor(step)}. Use two calls.`,
+      );
+  }
 }
 
 export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof configureFields>> = {
@@ -127,9 +136,15 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
       ...(await planDisks(context, subject, input)),
       ...(await planTemplate(context, subject, input)),
     ];
-    const before = Object.fromEntries(
-      [...edits.flatMap(keysOf), ...SIDE_EFFECTS].map((key) => [key, subject.settings[key]]),
-    );
+    const touched = [...edits.flatMap(keysOf), ...(mayChangeBootOrder(edits) ? ['boot'] : [])];
+    const before = Object.fromEntries(touched.map((key) => [key, subject.settings[key]]));
+    refuseReplacedDisks(edits, before);
+    const name = newNameIn(guest, edits[0]);
+    if (name)
+      refuseNameInUse(context, await readInventory(context, { ask: 'all' }), name, {
+        except: guest.vmid,
+        remedy: OTHER_NAME,
+      });
     const steps = edits.flatMap((step) => planSteps(guest, step, before, input));
     const configWrite = edits[0]?.kind === 'config' && steps.find(({ request }) => request)?.request;
     if (configWrite) await checkRequest(context, configWrite);
@@ -141,6 +156,8 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
 
   async apply(guest, work, job) {
     const { edits, before } = work;
+    const name = newNameIn(guest, edits[0]);
+    if (name) await reserveName(job, name, { except: guest.vmid, remedy: OTHER_NAME });
     const applied: Edit[] = [];
     let failure: Failure | undefined;
     for (const step of edits) {
@@ -154,7 +171,14 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
     const read = await attempt(readSettings(job, guest, keys));
     // The step that failed may yet have had its effect, which matters more than this read.
     if (read instanceof Failure) throw failure ?? read;
-    const { settings, config } = read;
+    const { config } = read;
+    // The result and the undo are about what this call wrote, not what someone has written over it.
+    const ours = overwritten(applied, before, read.settings);
+    const settings = { ...read.settings, ...ours };
+    for (const key of Object.keys(ours))
+      job.warn(
+        `${key} of ${label(guest)} is now ${read.settings[key] ?? 'unset'}, which is not what this call wrote. Someone may have changed it since.`,
+      );
     for (const [key, undo] of undoNotes({
       guest,
       identity: identityOf(config),
@@ -171,10 +195,11 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
       job.warn(`Proxmox keeps ${key} of ${label(guest)} as ${settings[key] ?? 'unset'}.`);
     if (applied.some(({ kind }) => kind === 'resize') && guest.type === 'vm')
       job.warn('the disk is larger; its partitions and filesystem must still be grown inside the guest.');
-    const [now, pending] = await Promise.all([readGuest(job, guest), readPending(job, guest)]);
+    const now = await readGuest(job, guest);
+    const pending = await readAllPending(job, now, config, guest.state === 'stopped' ? undefined : job.id);
     return {
       ...summaryOf(now),
-      changes: [...new Set([...keys, ...SIDE_EFFECTS])]
+      changes: [...new Set([...keys, ...(mayChangeBootOrder(applied) ? ['boot'] : [])])]
         .filter(isChanged)
         .map((key) => ({ key, before: before[key], after: settings[key] })),
       pending: Object.keys(pending).sort(),
@@ -182,4 +207,20 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
   },
 };
 
-export const configure = eachGuest(configureOne);
+const configureEach = eachGuest(configureOne);
+
+export const configure: typeof configureEach = {
+  ...configureEach,
+
+  async plan(input, context) {
+    const plan = await configureEach.plan(input, context);
+    const name = input.set?.name ?? input.set?.hostname;
+    const guests = plan.work.items.filter(({ undecided }) => !undecided).map(({ guest }) => label(guest));
+    if (name && guests.length > 1)
+      throw new Failure(
+        'conflict',
+        `${some(guests)} would all be named ${asText(name)}. Rename one guest at a time, each to a name of its own.`,
+      );
+    return plan;
+  },
+};

@@ -36,12 +36,18 @@ export function wordsFor(step: Edit): string {
 }
 
 /** Always absolute, so that sending it twice cannot grow a disk twice. */
-function exactSize(bytes: number): string {
+export function exactSize(bytes: number): string {
   const power = [4, 3, 2, 1].find((candidate) => bytes % 1024 ** candidate === 0) ?? 0;
   return `${bytes / 1024 ** power}${['', 'K', 'M', 'G', 'T'][power]}`;
 }
 
-export function requestFor(guest: GuestAddress, step: Edit, secret: (key: string) => string): ApiRequest {
+/** `digest` binds a resize or move to the config that was read just before. */
+export function requestFor(
+  guest: GuestAddress,
+  step: Edit,
+  secret: (key: string) => string,
+  digest?: string,
+): ApiRequest {
   const isVm = guest.type === 'vm';
   switch (step.kind) {
     case 'config': {
@@ -69,7 +75,7 @@ export function requestFor(guest: GuestAddress, step: Edit, secret: (key: string
       return {
         method: 'PUT',
         path: guestPath(guest, '/resize'),
-        params: { disk: step.disk, size: exactSize(step.bytes) },
+        params: { disk: step.disk, size: exactSize(step.bytes), digest },
       };
     case 'move': {
       const params = {
@@ -77,6 +83,7 @@ export function requestFor(guest: GuestAddress, step: Edit, secret: (key: string
         storage: step.storage,
         format: step.format,
         delete: true,
+        digest,
       };
       return { method: 'POST', path: guestPath(guest, isVm ? '/move_disk' : '/move_volume'), params };
     }
@@ -87,8 +94,15 @@ export function requestFor(guest: GuestAddress, step: Edit, secret: (key: string
 
 /** The task types by which a lost reply can be traced. The others are told by their effect. */
 export function taskTypesOf(guest: GuestAddress, step: Edit): string[] | undefined {
+  if (step.kind === 'resize') return ['resize'];
   if (step.kind === 'move') return ['qmmove', 'move_volume'];
   return step.kind === 'config' && step.allocates && guest.type === 'vm' ? ['qmconfig'] : undefined;
+}
+
+/** The name that the edit gives the guest, unless it only changes the case of its own. */
+export function newNameIn(guest: { name?: string }, step: Edit | undefined): string | undefined {
+  const name = step?.kind === 'config' ? (step.set.name ?? step.set.hostname) : undefined;
+  return name && name.toLowerCase() !== guest.name?.toLowerCase() ? name : undefined;
 }
 
 export function haStateOf(given: string, guestState: string): string | undefined {

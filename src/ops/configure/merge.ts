@@ -127,3 +127,33 @@ export function isSameSetting(key: string, a: string | undefined, b: string | un
   };
   return parts(a) === parts(b);
 }
+
+/** Proxmox spells flags and numbers its own way, and MAC addresses in capitals. */
+function isSameValue(a: string | undefined, b: string | undefined): boolean {
+  const plain = (value = ''): string =>
+    value
+      .toLowerCase()
+      .replace(/^(true|yes|on)$/, '1')
+      .replace(/^(false|no|off)$/, '0');
+  return plain(a) === plain(b) || (Boolean(a && b) && Number(a) === Number(b));
+}
+
+/** Whether `stored` is what Proxmox makes of `sent`: it fills in addresses, sizes, volumes and versions. */
+export function isStoredAs(key: string, sent: string, stored: string): boolean {
+  if (isSameSetting(key, sent, stored) || (key === 'vmgenid' && sent === '1')) return true;
+  if (/^(tags|nameserver|searchdomain)$/.test(key))
+    return isSameSetting('tags', [...new Set(splitList(sent.toLowerCase()))].join(), stored);
+  const bare = PROPERTY_STRINGS.find(([pattern]) => pattern.test(key))?.[1];
+  if (!bare) return !/^(name|hostname|description)$/.test(key) && isSameValue(sent, stored);
+  const [ours, theirs] = [normalise(sent, bare), normalise(stored, bare)];
+  const [wanted = '', got = ''] = [ours.get(''), theirs.get('')];
+  if (DISK_KEY.test(key) && isAllocation(wanted)) return wanted.split(':')[0] === got.split(':')[0];
+  // A Windows VM's machine type is pinned to a version.
+  if (key === 'machine' && got.startsWith(wanted === 'q35' ? 'pc-q35-' : 'pc-i440fx-') && !/\d\.\d/.test(wanted))
+    theirs.set('', wanted);
+  const isFilledIn = (name: string): boolean =>
+    name === 'size' || (!ours.has(name) && /^(macaddr|hwaddr|type|media)$/.test(name));
+  return [...ours.keys(), ...theirs.keys()].every(
+    (name) => isFilledIn(name) || isSameValue(ours.get(name), theirs.get(name)),
+  );
+}

@@ -2,6 +2,7 @@ import { Failure } from '../../core/errors.ts';
 import { didYouMean, quote, some } from '../../core/text.ts';
 import { formatSize, parseSize } from '../../core/units.ts';
 import { redactFields } from '../../guard/redaction.ts';
+import { CLOUD_INIT_KEY, whyIgnored } from '../../pve/cloud-init.ts';
 import { type Disk, disksOf, type GuestConfig, NAME_KEY, parseDisk } from '../../pve/guest-config.ts';
 import { asText, isTrue } from '../../pve/values.ts';
 import { isAllocation, ownersOf } from '../../pve/volume-id.ts';
@@ -95,6 +96,14 @@ function warnIfForeign(context: Context, { guest, config }: Subject, disk: Disk 
     );
 }
 
+/** `after` is the config as the call leaves it. */
+export function warnOfIgnoredSettings(context: Context, name: string, after: GuestConfig, keys: string[]): void {
+  for (const key of keys.filter((each) => CLOUD_INIT_KEY.test(each) && each in after)) {
+    const why = whyIgnored(after, key);
+    if (why) context.warn(`${key} has no effect in ${name}, since ${why}.`);
+  }
+}
+
 export async function planSettings(context: Context, subject: Subject, input: ConfigureInput): Promise<Edit[]> {
   const { settings, config } = subject;
   const wanted = wantedSettings(subject, input);
@@ -105,6 +114,9 @@ export async function planSettings(context: Context, subject: Subject, input: Co
   const inConfig = changed.filter(([key]) => key !== 'pool' && key !== 'ha');
   const set = inConfig.flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const]));
   for (const [key, value] of set) warnIfForeign(context, subject, parseDisk(key, value));
+  const kept = Object.entries(config).filter(([key]) => !wanted.has(key) || wanted.get(key) !== undefined);
+  if (subject.guest.type === 'vm')
+    warnOfIgnoredSettings(context, label(subject.guest), Object.fromEntries([...kept, ...set]), [...wanted.keys()]);
   const edits: Edit[] = [];
   if (inConfig.length > 0) {
     edits.push({

@@ -5,6 +5,7 @@ import { isAllocation } from '../../pve/volume-id.ts';
 import { type GuestSummary, label } from '../guest.ts';
 import type { Undo } from '../undo/note.ts';
 import { type Edit, keysOf } from './edits.ts';
+import { mayChangeBootOrder } from './outcome.ts';
 import type { Settings } from './settings.ts';
 
 interface Applied {
@@ -49,7 +50,13 @@ export function undoNotes({ guest, identity, edits, before, after }: Applied): [
     move[key] = storage;
     if (format) formats[key] = format;
   };
-  if (before.boot !== after.boot && 'boot' in before && !edits.flatMap(keysOf).includes('boot')) revert('boot');
+  if (
+    before.boot !== after.boot &&
+    'boot' in before &&
+    mayChangeBootOrder(edits) &&
+    !edits.flatMap(keysOf).includes('boot')
+  )
+    revert('boot');
   for (const step of edits) {
     if (step.kind === 'resize') lost.push(`the resize of ${step.disk}: Proxmox cannot shrink a disk`);
     else if (step.kind === 'template') lost.push('the conversion to a template: make a full clone of it instead');

@@ -1,6 +1,7 @@
 import { Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import { REDACTED } from '../../guard/redaction.ts';
+import { CLOUD_INIT_KEY } from '../../pve/cloud-init.ts';
 import {
   type Disk,
   disksOf,
@@ -31,8 +32,6 @@ import { asTexts, type ProvisionInput, settingsFor, tagsOf } from './wishes.ts';
 import type { Recipe } from './work.ts';
 
 type Growth = Extract<Recipe, { by: 'clone' }>['grow'];
-
-const CLOUD_INIT_KEY = /^(ci(user|password|custom|type|upgrade)|sshkeys|ipconfig\d+|nameserver|searchdomain)$/;
 
 /** For the settings that have a parameter. Proxmox judges the rest of `config` when it is sent. */
 const PRIVILEGES: [keys: RegExp, privilege: string][] = [

@@ -2,6 +2,7 @@ import { isIPv4 } from 'node:net';
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { clip, quote, some } from '../../core/text.ts';
+import { whyIgnored } from '../../pve/cloud-init.ts';
 import { hasReason } from '../../pve/errors.ts';
 import { agentEnabled, type GuestConfig, hasCloudInit, isWindows, macsOf, numbered } from '../../pve/guest-config.ts';
 import { readRankedAddresses } from '../addresses.ts';
@@ -103,7 +104,7 @@ export async function awaitCloudInit(job: Job, guest: GuestSummary, execRefusal:
 
 /** The NICs that the config tells to ask for an IPv4 lease. */
 function dhcpNicsOf(config: GuestConfig): { key: string; mac?: string }[] {
-  const ipconfigs = new Map(hasCloudInit(config) ? numbered(config, 'ipconfig') : []);
+  const ipconfigs = new Map(numbered(config, 'ipconfig').filter(([key]) => !whyIgnored(config, key)));
   return numbered(config, 'net')
     .filter(([key, nic]) => (ipconfigs.get(key.replace('net', 'ipconfig')) ?? nic).get('ip') === 'dhcp')
     .map(([key]) => ({ key, mac: macsOf({ [key]: config[key] ?? '' })[0] }));

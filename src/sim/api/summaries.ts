@@ -113,6 +113,7 @@ const SUMMARIES: Record<string, string> = {
   'PUT ~/config': 'Change the settings of a guest.',
   'POST ~/config': 'Change the settings of a guest in a task.',
   'GET ~/pending': 'Show which settings of a guest wait for a restart.',
+  'GET ~/cloudinit': 'Show which cloud-init settings of a VM differ from its cloud-init drive.',
   'GET ~/feature': 'Ask whether a guest can be snapshotted or cloned.',
   'GET ~/interfaces': 'List the network addresses of a running guest.',
   'GET ~/rrddata': 'Read the load history of a guest.',

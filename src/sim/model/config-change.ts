@@ -1,3 +1,4 @@
+import { noteCloudInitChange } from './cloud-init.ts';
 import { isRunning, type SimGuest } from './guest.ts';
 import { NIC_KEY } from './network.ts';
 import { parseProperties, splitList } from './property-string.ts';
@@ -36,8 +37,12 @@ export function changeConfig(guest: SimGuest, key: string, change: Change, destr
   delete guest.pending[key];
   if (change === null) leaveBootOrder(guest, key);
   if (String(change ?? undefined) === String(guest.config[key])) return;
-  if (isRunning(guest) && !appliesLive(guest, key, change)) guest.pending[key] = change;
-  else commit(guest, key, change, destroyVolume);
+  if (isRunning(guest) && !appliesLive(guest, key, change)) {
+    guest.pending[key] = change;
+    return;
+  }
+  if (isRunning(guest)) noteCloudInitChange(guest, key, change);
+  commit(guest, key, change, destroyVolume);
 }
 
 function leaveBootOrder(guest: SimGuest, key: string): void {

@@ -80,6 +80,8 @@ export interface SimGuest {
   config: GuestConfig;
   /** Changes that await a restart. `null` is a pending deletion. */
   pending: Record<string, string | number | null>;
+  /** What the cloud-init drive holds, for settings that have changed since it was made. `null` is nothing. */
+  onCloudInitDrive: Record<string, string | number | null>;
   /** Oldest first. */
   snapshots: SimSnapshot[];
   state: GuestState;
@@ -140,6 +142,7 @@ export function newGuest(vmid: number, kind: GuestKind, node: string, config: Gu
     node,
     config,
     pending: {},
+    onCloudInitDrive: {},
     snapshots: [],
     state: 'stopped',
     haSettings: {},

@@ -24,6 +24,7 @@ export interface PowerOptions {
 export function powerOn(cluster: Cluster, guest: SimGuest): void {
   guest.state = 'running';
   guest.boot = newBoot(cluster.now());
+  guest.onCloudInitDrive = {};
   guest.agent.deaf = false;
   guest.pausedAs = undefined;
   guest.lease ??= cluster.nextLease();
@@ -61,6 +62,7 @@ export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: 
     }
     await worker.sleep(cluster.timings.start);
     if (!hibernated) applyPending(guest);
+    guest.onCloudInitDrive = {};
     const lack = lackOn(cluster, guest, ref.node);
     if (lack) fail(lack);
     if (hibernated) {

@@ -1,6 +1,7 @@
 import { findParam, flag, snapshotParam } from '../api/params.ts';
 import { onGuest, type Route, route } from '../api/route.ts';
 import { rejectParams } from '../errors.ts';
+import { cloudInitRows } from '../model/cloud-init.ts';
 import { configAt, configDigest, configWithPending, GUEST_KINDS, type GuestKind } from '../model/guest.ts';
 import { CONFIG_KEYS } from './config-keys.ts';
 
@@ -54,4 +55,12 @@ function routesFor(kind: GuestKind): Route[] {
   ];
 }
 
-export const configReadRoutes: Route[] = GUEST_KINDS.flatMap(routesFor);
+export const configReadRoutes: Route[] = [
+  ...GUEST_KINDS.flatMap(routesFor),
+  route({
+    method: 'GET',
+    path: '/nodes/{node}/qemu/{vmid}/cloudinit',
+    permission: onGuest('VM.Audit'),
+    handle: ({ cluster, node, vmid }) => cloudInitRows(cluster.guest({ kind: 'qemu', node, vmid })),
+  }),
+];
