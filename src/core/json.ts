@@ -20,7 +20,7 @@ export function digestOf(value: unknown): string {
   return createHash('sha256').update(JSON.stringify(value, sorted)).digest('hex').slice(0, 32);
 }
 
-/** Like `mapStrings`, but the fields of `value` that are named in `verbatim` stay as they are. */
+/** Like `mapStrings`, but the fields that are named in `verbatim`, at any depth, stay as they are. */
 export function mapStringsExcept(
   value: Record<string, unknown>,
   change: (text: string) => string,
@@ -28,13 +28,13 @@ export function mapStringsExcept(
 ): Record<string, unknown> {
   const fields = Object.entries(value).filter(([, field]) => field !== undefined);
   return Object.fromEntries(
-    fields.map(([key, field]) => [key, verbatim.includes(key) ? field : mapStrings(field, change)]),
+    fields.map(([key, field]) => [key, verbatim.includes(key) ? field : mapStrings(field, change, verbatim)]),
   );
 }
 
 /** A copy of `value` with every string changed and every `undefined` field dropped. */
-export function mapStrings(value: unknown, change: (text: string) => string): unknown {
+export function mapStrings(value: unknown, change: (text: string) => string, verbatim?: readonly string[]): unknown {
   if (typeof value === 'string') return change(value);
-  if (Array.isArray(value)) return value.map((item) => mapStrings(item, change));
-  return isRecord(value) ? mapStringsExcept(value, change) : value;
+  if (Array.isArray(value)) return value.map((item) => mapStrings(item, change, verbatim));
+  return isRecord(value) ? mapStringsExcept(value, change, verbatim) : value;
 }

@@ -1,3 +1,5 @@
+import { redactValue } from './secrets.ts';
+
 const TERMINAL_CONTROL = new RegExp(
   [
     /(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]/, // colours and cursor movement
@@ -10,8 +12,18 @@ const TERMINAL_CONTROL = new RegExp(
   'g',
 );
 
-export function stripTerminalEscapes(text: string): string {
+export function withoutEscapeSequences(text: string): string {
   return text.replace(TERMINAL_CONTROL, '');
+}
+
+/** A carriage return with no line feed would let what follows overwrite its line. It becomes a line break. */
+export function withoutBareReturns(text: string): string {
+  return text.replace(/\r+(\n|$)?/g, (run, end?: string) => (end === '\n' ? run : (end ?? '\n')));
+}
+
+/** Text that can neither drive a terminal nor overwrite what it shows. */
+export function stripTerminalEscapes(text: string): string {
+  return withoutBareReturns(withoutEscapeSequences(text));
 }
 
 export const CUT_MARK = '\n[… cut …]\n';
@@ -26,9 +38,9 @@ export function clip(text: string, room: number): string {
   return head + CUT_MARK + tail;
 }
 
-/** A caller's value as it may appear in a message: quoted, on one line, and short. */
+/** A caller's value as it may appear in a message: quoted, on one line, short, and without secrets. */
 export function quote(value: unknown): string {
-  const json = JSON.stringify(value) ?? 'nothing';
+  const json = JSON.stringify(redactValue(value)) ?? 'nothing';
   return json.length > 120 ? `${json.slice(0, 120)}…` : json;
 }
 

@@ -92,9 +92,11 @@ function newestFirst(a: JournalRecord, b: JournalRecord): number {
 /** What was changed or refused. No two processes write to one file. docs/security.md gives the format. */
 export class Journal {
   readonly #id = newId();
+  readonly redactor: Redactor;
   #began: string;
 
   constructor(private readonly setting: JournalSetting) {
+    this.redactor = setting.redactor;
     this.#began = formatTime(setting.clock.now());
   }
 

@@ -1,6 +1,8 @@
 import { isRecord } from '../core/json.ts';
+import { REDACTED, redactText } from '../core/secrets.ts';
+import { redactCommand, redactConfigFile } from './encoded-secrets.ts';
 
-export const REDACTED = '[redacted]';
+export { REDACTED };
 
 /** Proxmox's own credentials, wherever they turn up: token headers, tickets, subscription keys. */
 const PROXMOX_CREDENTIAL =
@@ -9,7 +11,7 @@ const PROXMOX_CREDENTIAL =
 /** Each hourly login adds about four, and every text is searched for all of them. */
 const MOST_PASSING = 200;
 
-/** Removes our credentials and Proxmox's from any text. */
+/** Removes secrets from any text that is shown, journalled or stored. */
 export class Redactor {
   readonly #lasting = new Set<string>();
   readonly #passing = new Set<string>();
@@ -23,7 +25,13 @@ export class Redactor {
     for (const old of [...this.#passing].slice(0, -MOST_PASSING)) this.#passing.delete(old);
   }
 
+  /** Without credentials, and without all else that has the shape of a secret. */
   text(text: string): string {
+    return redactText(this.credentials(text));
+  }
+
+  /** Without our credentials and Proxmox's only, for a command's output. */
+  credentials(text: string): string {
     let clean = text;
     for (const secrets of [this.#lasting, this.#passing]) {
       for (const secret of secrets) clean = clean.replaceAll(secret, REDACTED);
@@ -33,7 +41,7 @@ export class Redactor {
 }
 
 const ALWAYS_SECRET =
-  /^((confirmation-|ci|bind_)?password|otp|totp|tfa|tfa-challenge|(vnc)?ticket|CSRFPreventionToken|token|secret|client-key|keyring|encryption-key|eab-hmac-key|target-endpoint|input[-_]data|env|recovery|otel-headers|corosync_authkey)$/;
+  /^((confirmation-|ci|bind_)?password|otp|totp|tfa|tfa-challenge|(vnc)?ticket|CSRFPreventionToken|token|secret|client-key|keyring|encryption-key|eab-hmac-key|target-endpoint|input[-_]data|env|lxc\.environment[.\w]*|recovery|otel-headers|corosync_authkey)$/;
 
 /** Names that are innocent elsewhere. */
 const SECRET_AT: [path: RegExp, names: RegExp][] = [
@@ -46,14 +54,6 @@ const SECRET_AT: [path: RegExp, names: RegExp][] = [
   [/\/sendkey$|^pve_console$/, /^(key|keys|text)$/],
 ];
 
-const IN_TEXT: RegExp[] = [
-  // A password, or a user name long enough to be a token.
-  /(?<=:\/\/)(?:[^\s/@:]*:[^\s/@]*|[^\s/@:]{20,})(?=@)/g,
-  /(?<=[?&][\w-]{0,30}(?:token|sig|signature|key|secret|password|credential)=)[^\s&'"]+/gi,
-  // Config dumps and cloud-init data.
-  /(?<=^[ \t-]{0,8}(?:cipassword|password|passwd|env|lxc\.environment[.\w]{0,10}): ).+/gm,
-];
-
 /** Where downloads are asked for and logged. A signed URL can keep its secret under any name. */
 const DOWNLOADS = /\/(download-url|query-url-metadata|tasks\/[^/]+:download:[^/]+\/(log|status))$/;
 
@@ -61,9 +61,13 @@ function withoutQueries(text: string): string {
   return text.replace(/(https?:\/\/[^\s?#]*[?#])\S+/gi, `$1${REDACTED}`);
 }
 
-/** Removes passwords from URLs and config dumps. */
-export function redactText(text: string): string {
-  return /[:=]/.test(text) ? IN_TEXT.reduce((clean, pattern) => clean.replace(pattern, REDACTED), text) : text;
+/** A container's raw settings come as pairs of key and value. */
+function isEnvironmentPair(part: unknown): part is [string, unknown] {
+  return Array.isArray(part) && part.length === 2 && /^lxc\.environment[.\w]*$/.test(String(part[0]));
+}
+
+function isArgv(part: unknown): part is string[] {
+  return Array.isArray(part) && part.every((item) => typeof item === 'string');
 }
 
 /**
@@ -76,11 +80,13 @@ export function redactFields(value: unknown, place: string, onSecret?: (secret: 
     typeof name === 'string' && (ALWAYS_SECRET.test(name) || !!here?.test(name));
   const walk = (part: unknown): unknown => {
     if (typeof part === 'string') {
+      if (place.endsWith('/vzdump/extractconfig')) return redactConfigFile(part);
       if (!DOWNLOADS.test(place)) return redactText(part);
       const clean = redactText(withoutQueries(part));
       if (clean !== part) onSecret?.(part);
       return clean;
     }
+    if (isEnvironmentPair(part)) return [part[0], REDACTED];
     if (Array.isArray(part)) return part.map(walk);
     if (!isRecord(part)) return part;
     // Lists of pending changes name the setting in a field.
@@ -88,6 +94,7 @@ export function redactFields(value: unknown, place: string, onSecret?: (secret: 
     const fields = Object.entries(part).map(([name, field]) => {
       const hide = field !== undefined && (isSecret(name) || (isSecretRow && (name === 'value' || name === 'pending')));
       if (hide) onSecret?.(field);
+      if (name === 'command' && isArgv(field)) return [name, redactCommand(field)];
       return [name, hide ? REDACTED : walk(field)];
     });
     return Object.fromEntries(fields);

@@ -14,12 +14,14 @@ import { type Approved, admit, approve, type Licence } from './approval.ts';
 import type { Bounds } from './bounds.ts';
 import { consoleRequest, enterConsole } from './console.ts';
 import { judge, onlyReads } from './effects.ts';
+import { redactCommand } from './encoded-secrets.ts';
+import { restoreSecrets } from './hidden-lines.ts';
 import { checkGuests, type Inspection } from './inspection.ts';
 import type { Author, Journal } from './journal.ts';
 import type { Judgement } from './judgement.ts';
 import type { NodeAccess } from './node-access.ts';
 import type { Reader } from './reader.ts';
-import { REDACTED, redactFields, redactText } from './redaction.ts';
+import { REDACTED, redactFields } from './redaction.ts';
 
 /** What the settings let this server do just now. */
 export interface Allowance {
@@ -48,6 +50,8 @@ export interface Api extends Reader {
   approve(requests: readonly (ApiRequest | SshRequest)[]): Promise<Approved>;
   openConsole(guest: GuestAddress): Promise<VmConsole>;
   schemaFile(): Promise<string>;
+  /** For a command's output, which loses only our credentials and Proxmox's. */
+  withoutCredentials(text: string): string;
   /** For reads that only show things: each may join an identical one that is under way. It cannot change anything. */
   sharingReads(): Api;
 }
@@ -83,6 +87,8 @@ function refuseNonAscii({ path }: ApiRequest, { params }: Judgement): void {
       `${odd} is not ASCII, which can disable the guest agent until a reboot. pve_agent_exec passes any text safely.`,
     );
 }
+
+const NOTES = ['description', 'notes', 'comment', 'comments'];
 
 /** Writing back what was read would replace a hidden value with its stand-in. */
 function refuseStandIn({ path }: ApiRequest, { params }: Judgement): void {
@@ -144,7 +150,7 @@ export function openSession(setting: SessionSetting, { signal, sharesReads, job 
       node,
       to: `${to.user}@${to.host}`,
       container,
-      argv: argv.map(redactText),
+      argv: redactCommand(argv),
       effects: [...judgement.effects],
     });
     try {
@@ -186,8 +192,23 @@ export function openSession(setting: SessionSetting, { signal, sharesReads, job 
     return sharesReads ? client.sharedReads.join(JSON.stringify([request, withinMs]), signal, ask) : ask();
   }
 
+  /** Notes are written whole, so an edit of them must carry the secrets that its author was not shown. */
+  async function withHiddenLines(given: ApiRequest): Promise<ApiRequest> {
+    const name = NOTES.find((each) => String(given.params?.[each]).includes(REDACTED));
+    if (!name || (given.method !== 'PUT' && !given.path.endsWith('/config'))) return given;
+    const [reading, { effects }] = examine({ method: 'GET', path: given.path });
+    const current = onlyReads(effects) ? await read(reading) : undefined;
+    const notes = isRecord(current) ? current[name] : undefined;
+    const restored = typeof notes === 'string' ? restoreSecrets(String(given.params?.[name]), notes) : undefined;
+    if (restored !== undefined) return { ...given, params: { ...given.params, [name]: restored } };
+    throw new Failure(
+      'invalid_input',
+      `${name} holds ${REDACTED}, and which hidden value that stands for is not certain. Leave each line that holds it as it was shown, and the lines between two that look alike. Or give the real value.`,
+    );
+  }
+
   async function send(given: ApiRequest, withinMs?: number): Promise<unknown> {
-    const [request, judgement] = examine(given);
+    const [request, judgement] = examine(await withHiddenLines(given));
     const sent = onlyReads(judgement.effects) ? read(request, withinMs) : change(request, judgement);
     // What a job has done or seen must show in any list that is asked for afterwards.
     const reply = await sent.finally(() => job && client.sharedReads.outdate());
@@ -228,9 +249,14 @@ export function openSession(setting: SessionSetting, { signal, sharesReads, job 
     approve: async (requests) =>
       approve(
         inspection,
-        requests.map((request) => (isSsh(request) ? examineSsh(request) : examine(request)[1])),
+        await Promise.all(
+          requests.map(async (request) =>
+            isSsh(request) ? examineSsh(request) : examine(await withHiddenLines(request))[1],
+          ),
+        ),
       ),
     openConsole: async (guest) => enterConsole(client, guest, await change(...examine(consoleRequest(guest)))),
+    withoutCredentials: (text) => journal.redactor.credentials(text),
     schemaFile: () => client.schemaFile(),
     sharingReads: () => openSession(setting, { signal, sharesReads: true }),
   };

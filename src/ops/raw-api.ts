@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
-import { isRecord } from '../core/json.ts';
+import { isRecord, mapStrings } from '../core/json.ts';
 import { quote } from '../core/text.ts';
 import { judge } from '../guard/effects.ts';
 import { redactFields } from '../guard/redaction.ts';
@@ -14,6 +14,9 @@ import { concernOfStopping } from './restore/stopping.ts';
 import { checkRequest } from './schema/check.ts';
 
 export const DEFAULT_ROWS = 50;
+
+/** The fields in which the guest agent gives a file or a command's output. */
+export const GUEST_DATA = ['content', 'out-data', 'err-data'];
 
 export interface RawInput {
   path: string;
@@ -155,8 +158,12 @@ export const changeRaw: Operation<RawInput, z.infer<typeof rawWork>, RawFields> 
         'failed',
         'nothing was backed up: none of those guests is on that node. Post to their own node.',
       );
-    return shape(upid ?? reply, view);
+    return shape(upid ?? mapStrings(reply, (text) => job.api.withoutCredentials(text)), view);
   },
 
-  withoutSecrets: (result) => ({ ...result, data: redactFields(result.data, '/access/users') }),
+  withoutSecrets(result) {
+    const { data } = result;
+    const isGuestData = isRecord(data) && GUEST_DATA.some((field) => field in data);
+    return isGuestData ? result : { ...result, data: redactFields(data, '/access/users') };
+  },
 };

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { clip } from '../core/text.ts';
-import type { OutputFields } from '../ops/exec/output.ts';
+import { clip, withoutBareReturns } from '../core/text.ts';
+import { type OutputFields, STREAMS } from '../ops/exec/output.ts';
 import { fenced } from './format.ts';
 import type { Shrunk } from './view.ts';
 
@@ -12,9 +12,10 @@ export const commandText = z
 
 export function outputText(where: string, result: OutputFields): string {
   const ending = result.signal === undefined ? `exit_code ${result.exit_code}` : `killed by signal ${result.signal}`;
-  const streams = (['stdout', 'stderr'] as const)
-    .filter((name) => result[name])
-    .map((name) => `${name}${result[`${name}_encoding`] ? ' (binary, as base64)' : ''}:\n${fenced(result[name])}`);
+  const streams = STREAMS.filter((name) => result[name]).map(
+    (name) =>
+      `${name}${result[`${name}_encoding`] ? ' (binary, as base64)' : ''}:\n${fenced(withoutBareReturns(result[name]))}`,
+  );
   return [
     `${where}: ${ending}${streams.length === 0 ? ', no output' : result.truncated ? ', truncated' : ''}`,
     ...streams,

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { clip } from '../core/text.ts';
 import { type GuestResult, guestResult, manyResult } from '../ops/each-guest.ts';
+import { STREAMS } from '../ops/exec/output.ts';
 import { label } from '../ops/guest.ts';
 import type { Result } from '../ops/operation.ts';
 import { guestLine } from './format.ts';
@@ -81,6 +82,7 @@ export function manyView(single: View): View {
   const viewOf = (result: Result): View => ('results' in result ? several : single);
   return {
     fields: z.object({ ...single.fields.shape, ...manyResult.shape }),
+    verbatim: STREAMS,
     text: (result) => viewOf(result).text(result),
     shrink: (result, room) => viewOf(result).shrink?.(result, room) ?? { kept: result },
   };

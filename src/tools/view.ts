@@ -7,7 +7,7 @@ export const MAX_CHARACTERS = 20_000;
 /** How a tool's finished result is shown. */
 export interface View {
   fields: z.ZodObject;
-  /** Fields that must be exact, and so keep their terminal escapes and secrets, also in the job's record. */
+  /** Fields, at any depth, that must be exact, and so are neither cleaned nor redacted, also in the job's record. */
   verbatim?: readonly string[];
   text(result: Result): string;
   /** A smaller result, and a note on how to get the rest. `room` runs from 0 to `MAX_CHARACTERS`; more never gives less. */
@@ -20,7 +20,7 @@ export interface Shrunk<Fields> {
 }
 
 interface TypedView<Fields> {
-  verbatim?: readonly (keyof Fields & string)[];
+  verbatim?: readonly string[];
   text(fields: Fields & Result): string;
   shrink?(fields: Fields & Result, room: number): Shrunk<Fields>;
 }

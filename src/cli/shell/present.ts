@@ -60,12 +60,18 @@ function printLines(lines: readonly string[]): Promise<void> {
   return print(lines.map((line) => `${line}\n`).join(''));
 }
 
+/** JSON escapes all that can drive a terminal except the C1 controls, so those are escaped here. */
+export function asJson(value: unknown, indented: boolean): string {
+  const json = JSON.stringify(value, undefined, indented ? 2 : 0);
+  return json.replace(/[\x80-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
+}
+
 /** Raw data and logs go out bare, for `jq` and `grep`. */
 function linesOf(reply: Reply, result: Result, isPage: boolean): readonly string[] {
   const { isTTY, columns } = process.stdout;
   if ('data' in result) {
     const rows: unknown[] = isPage && Array.isArray(result.data) ? result.data : [result.data];
-    return rows.map((row) => JSON.stringify(row, undefined, isTTY && !isPage ? 2 : 0));
+    return rows.map((row) => asJson(row, isTTY && !isPage));
   }
   // The last line of a page counts its rows.
   const body = isPage ? bodyOf(reply).replace(/(^|\n)[^\n]*$/, '') : bodyOf(reply);

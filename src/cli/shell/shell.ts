@@ -10,7 +10,15 @@ import { COMMAND_NAMES, type Command, commandNamed } from './commands.ts';
 import { AFTER_SIGNAL, exitCodeOf, failureExitCode, NOT_THE_PROGRAMS } from './exit-codes.ts';
 import { copyFile, isPageOfFile } from './file-copy.ts';
 import { commandHelp, mainHelp, OWN_NAMES } from './help.ts';
-import { keepPicture, showFailure, showHowToGoOn, showResult, showUnconfirmed, showWarnings } from './present.ts';
+import {
+  asJson,
+  keepPicture,
+  showFailure,
+  showHowToGoOn,
+  showResult,
+  showUnconfirmed,
+  showWarnings,
+} from './present.ts';
 import { Session } from './session.ts';
 import { argumentsFromStdin } from './stdin.ts';
 import { passThrough, programExitCode } from './streams.ts';
@@ -37,7 +45,7 @@ async function conclude(
   }
   if (!result) return failed(command, reply.text);
   const json = switches.has('json');
-  if (json) await print(`${JSON.stringify(result, undefined, process.stdout.isTTY ? 2 : 0)}\n`);
+  if (json) await print(`${asJson(result, process.stdout.isTTY)}\n`);
   if (json && png) keepPicture(png);
 
   const { status } = result;

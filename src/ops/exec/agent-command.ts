@@ -86,7 +86,7 @@ export async function runThroughAgent(
   const start = (given: Command): Promise<Launched> =>
     launch(job, guest, { command: () => given, windowsByConfig, note });
   const launched = earlier ?? (await start(command()));
-  const output = decodeOutput(await finish(job, guest, launched), (said) => job.redact(said));
+  const output = decodeOutput(await finish(job, guest, launched), (said) => job.api.withoutCredentials(said));
   job.save(outputName(guest.vmid), output);
   job.did(`ran the command in ${label(guest)}`);
   return output;

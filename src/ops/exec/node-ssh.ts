@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { findSecrets, redactText } from '../../core/secrets.ts';
 import { plural } from '../../core/text.ts';
 import type { SshRequest } from '../../pve/ssh-request.ts';
 import type { Operation } from '../operation.ts';
@@ -18,6 +19,12 @@ function requestOf({ node, command, input_data }: NodeSshInput): SshRequest {
   return { node, argv: ['bash', '-c', '--', command], stdin: stdinOf(input_data) };
 }
 
+/** Whoever confirms a line must know if its hidden part could be a command. */
+function cautionFor(command: string): string {
+  const mayRun = findSecrets(command).some((span) => /[;&|`<>\n]|\$\(/.test(command.slice(...span)));
+  return mayRun ? '. Caution: a hidden part holds shell operators, so it may run more than is shown' : '';
+}
+
 export const nodeSsh: Operation<NodeSshInput, { node: string }, z.infer<typeof nodeSshFields>> = {
   work: z.object({ node: z.string() }),
 
@@ -27,7 +34,7 @@ export const nodeSsh: Operation<NodeSshInput, { node: string }, z.infer<typeof n
     const request = requestOf(input);
     const fed = request.stdin ? `, with ${plural(request.stdin.length, 'byte')} of input_data` : '';
     // Uncut, since a person may be asked to confirm it.
-    const action = `run ${JSON.stringify(command)} as ${user} on node ${node} (${host})${fed}`;
+    const action = `run ${JSON.stringify(redactText(command))} as ${user} on node ${node} (${host})${fed}${cautionFor(command)}`;
     return { work: { node }, steps: [{ action, request }] };
   },
 

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import * as z from 'zod';
-import { CUT_MARK, clip, stripTerminalEscapes } from '../../core/text.ts';
+import { CUT_MARK, clip, withoutEscapeSequences } from '../../core/text.ts';
 import type { Finished } from '../../pve/ssh-request.ts';
 import type { Context } from '../context.ts';
 import { KEPT_BYTES, splitKept } from './launcher.ts';
@@ -28,6 +28,9 @@ export const outputFields = z.object({
   stderr_encoding: z.enum(['base64']).optional(),
   truncated: z.boolean(),
 });
+
+/** They were cleaned when they were decoded. The caller asked for the rest as it is, secrets included. */
+export const STREAMS = ['stdout', 'stderr'] as const;
 
 export type OutputFields = z.infer<typeof outputFields>;
 export type Stream = z.infer<typeof stream>;
@@ -57,11 +60,11 @@ export function decodeStream(data: Buffer, redact: (text: string) => string): St
   const show = (part: Buffer): string =>
     binary
       ? Buffer.from(redact(part.toString('latin1')), 'latin1').toString('base64')
-      : redact(stripTerminalEscapes(part.toString()));
+      : redact(withoutEscapeSequences(part.toString()));
   const text = (binary && tail ? [head, tail] : parts).map(show).join(CUT_MARK);
   const raw = binary ? text : parts.map((part) => redact(part.toString())).join(CUT_MARK);
   // An escape inside a secret would hide it from the redaction.
-  const bare = stripTerminalEscapes(raw);
+  const bare = withoutEscapeSequences(raw);
   return { text, raw: raw !== text && redact(bare) === bare ? raw : undefined, binary, cut: tail !== undefined };
 }
 

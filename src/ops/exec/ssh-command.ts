@@ -43,7 +43,7 @@ export async function runOverSsh(
     throw finished;
   }
   job.wrote();
-  const output = decodeOutput(finished, (text) => job.redact(text));
+  const output = decodeOutput(finished, (text) => job.api.withoutCredentials(text));
   job.save(name, output);
   job.did(`ran the command ${where}`);
   return output;

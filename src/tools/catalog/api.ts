@@ -4,6 +4,7 @@ import { judge, onlyReads } from '../../guard/effects.ts';
 import {
   changeRaw,
   DEFAULT_ROWS,
+  GUEST_DATA,
   type RawInput,
   rawFields,
   readRaw,
@@ -17,6 +18,7 @@ import { offset, proxmoxValue } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
 const view = defineView(rawFields, {
+  verbatim: GUEST_DATA,
   text({ data, total, ...page }) {
     if (!Array.isArray(data) || total === undefined) return JSON.stringify(data ?? null);
     return [...data.map((row) => JSON.stringify(row)), pageLine(data.length, { total, ...page })].join('\n');

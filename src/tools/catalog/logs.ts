@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
+import { stripTerminalEscapes } from '../../core/text.ts';
 import { jobLog } from '../../ops/jobs/job-log.ts';
 import { LOG_SOURCES, readLog } from '../../ops/logs.ts';
 import { SLOW_READ_MS, watchingNodes } from '../../ops/survey/node-watch.ts';
@@ -60,8 +61,10 @@ export const logsTool = defineReading({
     if (handle && (source ?? service ?? since))
       throw new Failure('invalid_input', 'handle names one log by itself. Omit source, service and since, or handle.');
     const context = watchingNodes(call, SLOW_READ_MS);
+    const ofJob = handle !== undefined && handle !== '' && !parseUpid(handle);
     const read = async (): Promise<string[]> => {
-      if (handle) return parseUpid(handle) ? readTaskLog(context, handle) : jobLog(call.jobs.open(handle, call));
+      if (ofJob) return jobLog(call.jobs.open(handle, call));
+      if (handle) return readTaskLog(context, handle);
       return readLog(context, {
         source: source ?? (node || service ? 'system' : 'cluster'),
         node,
@@ -73,11 +76,14 @@ export const logsTool = defineReading({
     const log = await read();
     const wanted = grep.toLowerCase();
     const all = log
+      .flatMap((line) => stripTerminalEscapes(line).split('\n'))
       .filter((line) => line.toLowerCase().includes(wanted))
       .flatMap((line) => line.match(LINE_PIECE) ?? '');
     const end = Math.max(0, all.length - offset);
     const lines = all.slice(Math.max(0, end - limit), end);
-    return { fields: { lines, total: all.length, offset, next_offset: end > limit ? offset + limit : undefined } };
+    const fields = { lines, total: all.length, offset, next_offset: end > limit ? offset + limit : undefined };
+    // A job's lines were redacted when they were stored, and its commands' output must stay exact.
+    return ofJob ? { result: { status: 'done', ...fields }, view: { ...view, verbatim: ['lines'] } } : { fields };
   },
   view,
 });

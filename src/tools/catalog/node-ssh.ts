@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { EFFECTS } from '../../core/policy.ts';
 import { nodeSsh, nodeSshFields } from '../../ops/exec/node-ssh.ts';
+import { STREAMS } from '../../ops/exec/output.ts';
 import { commandText, outputText, shrinkOutput } from '../command-output.ts';
 import { defineChange } from '../definition.ts';
 import { plainName } from '../parameters.ts';
@@ -24,6 +25,7 @@ export const nodeSshTool = defineChange({
   },
   operation: nodeSsh,
   view: defineView(nodeSshFields, {
+    verbatim: STREAMS,
     text: (result) => outputText(`node ${result.node}`, result),
     shrink: shrinkOutput,
   }),
