@@ -200,6 +200,8 @@ export function openSession(setting: SessionSetting, { signal, sharesReads, job 
     const current = onlyReads(effects) ? await read(reading) : undefined;
     const notes = isRecord(current) ? current[name] : undefined;
     const restored = typeof notes === 'string' ? restoreSecrets(String(given.params?.[name]), notes) : undefined;
+    // Notes that were only read are refused below, like any other stand-in.
+    if (restored === notes) return given;
     if (restored !== undefined) return { ...given, params: { ...given.params, [name]: restored } };
     throw new Failure(
       'invalid_input',
