@@ -14,5 +14,5 @@ export const STEP_REQUESTS: StepRequest[] = [
 export const READINESS_REQUESTS: StepRequest[] = [
   ['GET', /get-osinfo$/, 0],
   ['POST', /agent\/exec$/, 0],
-  ['GET', /network-get-interfaces$/, 0],
+  ['GET', /100\/agent\/network-get-interfaces$/, 0],
 ];

@@ -53,7 +53,7 @@ test.each<[string, string, (sim: Sim) => void, typeof WHOLE?]>([
   ['start', 'planted', failTask('qmstart')],
   ['agent', 'stopped again', cutPowerAt(/get-osinfo$/)],
   ['cloud-init', 'planted', failCloudInit],
-  ['address', 'stopped again', cutPowerAt(/network-get-interfaces$/)],
+  ['address', 'stopped again', cutPowerAt(/100\/agent\/network-get-interfaces$/)],
   ['run', 'planted', refuse('POST', /agent\/exec$/, 1)],
 ])(
   'a failure in step %s leaves nothing, even under PVE_DENY=destroy, and repeating works (%#)',

@@ -101,6 +101,19 @@ describe('repeating a partial call', () => {
   });
 });
 
+test.each([
+  ['web-a', 120],
+  ['a container', 300],
+])('an address that %s has leased is a conflict', async (_, vmid) => {
+  const { error, sim, writes } = await startLab();
+  sim.addGuest({ vmid: 300, name: 'ct', node: 'oak', kind: 'lxc', state: 'running' });
+  sim.refreshResources();
+  expect(await error(TOOL, { ...ONE, ip: `${sim.guest(vmid).lease}/24` })).toMatch(
+    new RegExp(`^conflict: .*in use by .*\\(${vmid}\\), which reports it`),
+  );
+  expect(writes()).toEqual([]);
+});
+
 describe('reachability', () => {
   test.each([
     [{ ip: '192.0.2.50/24', gateway: '192.0.2.1', vlan: 999 }, 'not_checked', /reachability was not checked/],
