@@ -13,6 +13,11 @@ export interface ToolChoice {
   patterns: readonly string[];
 }
 
+/** What one setting adds to a policy, so that a refusal can name it. */
+export interface Origin extends Pick<Narrowing, 'allowSsh' | 'deny' | 'scope' | 'protect'> {
+  setting: string;
+}
+
 /** What the administrator lets a caller do on a cluster. */
 export interface Policy {
   allowWrites: boolean;
@@ -25,6 +30,7 @@ export interface Policy {
   confirm: (typeof CONFIRM_MODES)[number];
   /** A tool is offered if each of these leaves it. */
   tools: readonly ToolChoice[];
+  origins: readonly Origin[];
 }
 
 /** The limits of one place in the settings. It leaves alone what it does not mention. */
@@ -56,5 +62,6 @@ export function narrow(policy: Policy, by: Narrowing): Policy {
     protect: protect && by.protect ? either(protect, by.protect) : (protect ?? by.protect),
     confirm: CONFIRM_MODES.find((mode) => mode === policy.confirm || mode === by.confirm) ?? policy.confirm,
     tools: [...policy.tools, ...(by.tools ?? [])],
+    origins: [...policy.origins, ...(by.origins ?? [])],
   };
 }

@@ -29,6 +29,8 @@ interface Key {
   matches(guest: Selectable, value: string): Verdict;
   /** What a value must look like, and how to say so. */
   form?: [RegExp, string];
+  /** The values that are words of ours, and so are read in any case. */
+  words?: RegExp;
 }
 
 const KEYS = {
@@ -49,6 +51,7 @@ const KEYS = {
     matches: (guest, value) => (guest.poolUnknown ? undefined : `${guest.pool ?? ''}/`.startsWith(`${value}/`)),
   },
   type: {
+    words: /./,
     form: [/^(vm|container|template)$/, 'vm, container or template'],
     matches: (guest, value) => {
       if (value !== 'template' && guest.type && value !== guest.type) return false;
@@ -57,6 +60,7 @@ const KEYS = {
   },
   node: { matches: (guest, value) => globMatches(value, guest.node ?? '') },
   state: {
+    words: /./,
     form: [
       /^(running|stopped|paused|hibernated|io-error|unknown)$/,
       'running, stopped, paused, hibernated, io-error or unknown',
@@ -64,10 +68,13 @@ const KEYS = {
     matches: (guest, value) => (guest.state === 'unknown' && value !== 'unknown' ? undefined : guest.state === value),
   },
   ha: {
+    words: /./,
     matches: (guest, value) => (value === 'any' ? guest.ha !== undefined : (guest.ha ?? 'none') === value),
   },
   storage: { matches: (guest, value) => guest.storages?.some((storage) => globMatches(value, storage)) },
   backup_age: {
+    // An M could be meant for months.
+    words: /^none$|[hdw]$/i,
     form: [/^([<>]\d{1,6}[mhdw]|none)$/, 'an age such as >48h or <7d (units m, h, d, w), or none'],
     matches: ({ backupAge }, value) => {
       if (!backupAge) return undefined;
@@ -77,10 +84,14 @@ const KEYS = {
     },
   },
   backup_job: {
+    words: /^(none|any)$/i,
     form: [/^[\w.:-]+$/, "none, any or a job's id"],
     matches: ({ backupJobs }, value) => {
       if (!backupJobs) return undefined;
-      if (value !== 'none' && value !== 'any') return backupJobs.has(value) && backupJobs.get(value);
+      if (value !== 'none' && value !== 'any') {
+        const id = spelling(value, [...backupJobs.keys()]);
+        return backupJobs.has(id) && backupJobs.get(id);
+      }
       const covered = anyOf([...backupJobs.values()]);
       return value === 'any' ? covered : not(covered);
     },
@@ -127,7 +138,9 @@ export function parseSelector(text: string, keys: readonly SelectorKey[] = ALL_K
       keys.find((known) => known === name.toLowerCase()) ??
       refuse(`${quote(name)} is not a key here; the keys are ${keys.join(', ')}.${didYouMean(name, keys)}`);
     const [form, expected]: [RegExp, string] = (KEYS[key] as Key).form ?? [/^[\w.*?-]+$/, 'a name or a glob'];
-    const values = list.split(',');
+    const values = list
+      .split(',')
+      .map((value) => ((KEYS[key] as Key).words?.test(value) ? value.toLowerCase() : value));
     for (const value of values) {
       if (!form.test(value)) refuse(`${key} takes ${expected}, not ${quote(value)}.`);
       if (key === 'vmid' && idRange(value)[0] > idRange(value)[1]) refuse(`the range ${value} runs backwards.`);
@@ -146,6 +159,34 @@ export function parseSelector(text: string, keys: readonly SelectorKey[] = ALL_K
       : refuse('a part of it is empty. Remove the stray ";", or give a term.');
   });
   return { text, alternatives };
+}
+
+export function onlyTerm(key: SelectorKey, values: string[]): Selector {
+  return { text: `${key}:${values.join()}`, alternatives: [[{ key, values, negated: false }]] };
+}
+
+export function valuesIn({ alternatives }: Selector, key: SelectorKey): string[] {
+  return [...new Set(alternatives.flat().flatMap((term) => (term.key === key ? term.values : [])))];
+}
+
+/** Proxmox tells such names apart by case, so case is forgiven only where one name fits. */
+export function spelling(value: string, names: readonly string[]): string {
+  const [fit = value, rival] = names.filter((name) => name.toLowerCase() === value.toLowerCase());
+  return rival === undefined ? fit : value;
+}
+
+/** Each of the pools once, with those that they are nested in. */
+export function withAncestors(pools: readonly string[]): string[] {
+  const lineOf = (pool: string): string[] =>
+    pool.split('/').map((_, index, parts) => parts.slice(0, index + 1).join('/'));
+  return [...new Set([...new Set(pools)].flatMap(lineOf))];
+}
+
+/** The selector with its pools spelt as in `pools`. Its text stays as it was written. */
+export function respellPools(selector: Selector, pools: readonly string[]): Selector {
+  const respelt = (term: Term): Term =>
+    term.key === 'pool' ? { ...term, values: term.values.map((value) => spelling(value, pools)) } : term;
+  return { ...selector, alternatives: selector.alternatives.map((terms) => terms.map(respelt)) };
 }
 
 function anyOf(verdicts: Verdict[]): Verdict {

@@ -1,13 +1,26 @@
 import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
 import type { Policy } from '../core/policy.ts';
-import { idRange, type Selectable, type SelectorKey, selects, type Term } from '../core/selector.ts';
+import {
+  idRange,
+  respellPools,
+  type Selectable,
+  type Selector,
+  type SelectorKey,
+  selects,
+  spelling,
+  type Term,
+  valuesIn,
+  withAncestors,
+} from '../core/selector.ts';
 import { quote } from '../core/text.ts';
+import { text } from '../pve/values.ts';
 import type { Reader } from './reader.ts';
+import { hiddenPools } from './visibility.ts';
 
 const MAX_VMID = 999_999_999;
 
-const permissions = z.record(z.string(), z.record(z.string(), z.unknown()));
+const poolRows = z.array(z.object({ poolid: text }));
 
 /** What a new guest is given so that it lands in scope. */
 export interface Placement {
@@ -19,37 +32,80 @@ function nameOf({ vmid, name }: Selectable): string {
   return name ? `${name} (${vmid})` : `guest ${vmid}`;
 }
 
-/** `PVE_SCOPE` and `PVE_PROTECT`: which guests may be touched. What cannot be established is refused. */
-export class Bounds {
-  constructor(private readonly policy: Pick<Policy, 'scope' | 'protect'>) {}
+/** One setting's selector. */
+export interface Limit {
+  kind: 'protect' | 'scope';
+  setting: string;
+  selector: Selector;
+}
 
-  /** The setting in force, if any. */
+/** As in `PVE_SCOPE="pool:lab"` or `scope="pool:lab" in [callers.ci]`. */
+function cite({ setting, selector }: Limit): string {
+  return setting.replace(/^\w+/, (name) => `${name}=${quote(selector.text)}`);
+}
+
+/** `scope` and `protect`: which guests may be touched. What cannot be established is refused. */
+export class Bounds {
+  /** As they were written. */
+  readonly #written: Limit[];
+  #limits: Limit[];
+  #pools: string[] = [];
+
+  constructor(private readonly policy: Pick<Policy, 'scope' | 'origins'>) {
+    this.#written = (['protect', 'scope'] as const).flatMap((kind) =>
+      policy.origins.flatMap(({ setting, [kind]: selector }) => (selector ? { kind, setting, selector } : [])),
+    );
+    this.#limits = this.#written;
+  }
+
+  /** The protections first, with pools spelt as the cluster last did. */
+  get limits(): readonly Limit[] {
+    return this.#limits;
+  }
+
+  /** A setting in force, if any. */
   get setting(): string | undefined {
-    return this.policy.scope ? 'PVE_SCOPE' : this.policy.protect && 'PVE_PROTECT';
+    return (this.#limits.find(({ kind }) => kind === 'scope') ?? this.#limits[0])?.setting;
   }
 
   /** `copying` allows a template outside the scope. */
   objection(guest: Selectable, { copying = false } = {}): string | undefined {
-    const { scope, protect } = this.policy;
-    const unknowable = (setting: string): string =>
-      `whether ${nameOf(guest)} matches ${setting} cannot be established. It may be absent, still being made, on an offline node, or hidden for lack of VM.Audit or Pool.Audit.`;
-    const isProtected = protect ? selects(protect, guest) : false;
-    if (isProtected)
-      return `${nameOf(guest)} is protected by PVE_PROTECT=${quote(protect?.text)}, and is never changed, entered or copied.`;
-    if (isProtected === undefined) return unknowable('PVE_PROTECT');
-    const inScope = scope && !(copying && guest.template) ? selects(scope, guest) : true;
-    if (inScope === undefined) return unknowable('PVE_SCOPE');
-    return inScope ? undefined : `${nameOf(guest)} is outside PVE_SCOPE=${quote(scope?.text)}.`;
+    let doubted: Limit | undefined;
+    for (const limit of this.#limits) {
+      if (limit.kind === 'scope' && copying && guest.template) continue;
+      const matches = selects(limit.selector, guest);
+      if (matches === undefined) doubted ??= limit;
+      else if (limit.kind === 'scope' && !matches) return `${nameOf(guest)} is outside ${cite(limit)}.`;
+      else if (limit.kind === 'protect' && matches)
+        return `${nameOf(guest)} is protected by ${cite(limit)}, and is never changed, entered or copied.`;
+    }
+    return (
+      doubted &&
+      `whether ${nameOf(guest)} matches ${doubted.setting} cannot be established. It may be absent, still being made, on an offline node, or hidden for lack of VM.Audit or Pool.Audit.`
+    );
   }
 
-  /** Proxmox leaves a guest's pool out of its list unless the login may audit that pool. */
-  async poolsMayBeHidden(reader: Reader): Promise<boolean> {
-    for (const pool of this.#values('pool')) {
-      const path = `/pool/${pool}`;
-      // The value says whether it reaches nested pools, which match too.
-      if (!Number((await reader.get('/access/permissions', permissions, { path }))[path]?.['Pool.Audit'])) return true;
-    }
-    return false;
+  /** Takes note of all the pools that the login may see, by which the case of a pool's name is forgiven. */
+  learnPools(pools: readonly string[]): void {
+    this.#pools = withAncestors(pools);
+    this.#limits = this.#written.map((limit) => ({ ...limit, selector: respellPools(limit.selector, this.#pools) }));
+  }
+
+  /**
+   * Learns the pools afresh, given those that guests are in. Gives a test for whether a guest's pool, as it is listed,
+   * leaves open what the policy says of it.
+   */
+  async readPools(reader: Reader, inUse: readonly string[]): Promise<(pool: string | undefined) => boolean> {
+    const named = this.#values('pool');
+    const occupied = withAncestors(inUse);
+    const isSpeltRight = named.every((pool) => occupied.includes(pool));
+    const others = isSpeltRight ? [] : await reader.get('/pools', poolRows);
+    const hidden = await hiddenPools(reader, named);
+    this.learnPools([...occupied, ...others.map(({ poolid }) => poolid)]);
+    // A hidden pool may exist just as it was written, so its twin in another case is not surely the one meant.
+    const twins = hidden.map((pool) => spelling(pool, this.#pools)).filter((pool) => !named.includes(pool));
+    return (pool) =>
+      pool === undefined ? hidden.length > 0 : withAncestors([pool]).some((name) => twins.includes(name));
   }
 
   /** The lowest id from `from` on that `factsWith` puts within bounds. */
@@ -68,7 +124,8 @@ export class Bounds {
       terms
         .filter((term) => term.key === key && !term.negated && !term.values.some(has))
         .flatMap((term) => term.values.slice(0, 1));
-    const offers = (this.policy.scope?.alternatives ?? []).map((terms) => ({
+    const scope = this.policy.scope && respellPools(this.policy.scope, this.#pools);
+    const offers = (scope?.alternatives ?? []).map((terms) => ({
       pool: asGiven.pool ?? firstValues(terms, 'pool', () => false)[0],
       tags: firstValues(terms, 'tag', (tag) => asGiven.tags?.includes(tag) ?? false),
     }));
@@ -88,7 +145,6 @@ export class Bounds {
   }
 
   #values(key: SelectorKey): string[] {
-    const terms = [this.policy.scope, this.policy.protect].flatMap((selector) => selector?.alternatives.flat() ?? []);
-    return [...new Set(terms.filter((term) => term.key === key).flatMap((term) => term.values))];
+    return [...new Set(this.#written.flatMap(({ selector }) => valuesIn(selector, key)))];
   }
 }

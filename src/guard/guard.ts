@@ -37,12 +37,18 @@ export class Guard {
 
   /** Why the settings refuse these effects, if they do. */
   objection(effects: readonly Effect[], overSsh = false): string | undefined {
-    const { allowWrites, writesSetting, deny } = this.policy;
+    const { allowWrites, writesSetting, origins } = this.policy;
     if (onlyReads(effects)) return undefined;
     if (!allowWrites) return `this server is read-only. Its administrator can set ${writesSetting}.`;
-    if (overSsh && !this.#ssh) return SSH_IS_OFF;
-    const denied = effects.find((effect) => deny.includes(effect));
-    if (denied) return `it has the effect ${denied}, which PVE_DENY forbids.`;
+    if (overSsh && !this.#ssh) {
+      const refuser = origins.find(({ allowSsh }) => allowSsh === false);
+      return refuser ? `node SSH is off. Its administrator can turn on ${refuser.setting}.` : SSH_IS_OFF;
+    }
+    for (const effect of effects) {
+      const deniers = origins.filter(({ deny }) => deny?.includes(effect)).map(({ setting }) => setting);
+      if (deniers.length > 0)
+        return `it has the effect ${effect}, which ${deniers.join(' and ')} ${deniers.length > 1 ? 'forbid' : 'forbids'}.`;
+    }
     const { setting } = this.#bounds;
     return setting && effects.includes('admin')
       ? `it has the effect admin, which reaches past guests, so ${setting} forbids it.`

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
+import type { Selectable } from '../core/selector.ts';
 import { ownersOf } from '../pve/volume-id.ts';
 import type { Bounds } from './bounds.ts';
 import { type GuestFacts, type Placed, readFacts, readPlaces } from './guest-facts.ts';
@@ -13,6 +14,8 @@ export interface Inspection {
   bounds: Bounds;
   /** Throws if policy refuses any of the effects. */
   allow(effects: Iterable<Effect>, what: string): void;
+  /** Why a guest is left alone, if a term of the policy that seems mistyped would cover it. Known once a plan is judged. */
+  suspicion?: (guest: Selectable) => string | undefined;
 }
 
 /** The guests that a job has made, or a plan will. */
@@ -27,15 +30,13 @@ async function factsOf(
   vmids: number[],
   places: readonly Placed[],
 ): Promise<Map<number, GuestFacts>> {
-  const [facts, poolsHidden] = await Promise.all([
+  const inUse = places.flatMap(({ pool }) => pool ?? []);
+  const [facts, isInDoubt] = await Promise.all([
     readFacts(reader, vmids, places),
-    vmids.length > 0 && bounds.poolsMayBeHidden(reader),
+    vmids.length > 0 ? bounds.readPools(reader, inUse) : undefined,
   ]);
   return new Map(
-    facts.map((guest) => [
-      guest.vmid,
-      { ...guest, poolUnknown: guest.poolUnknown ?? (poolsHidden && guest.pool === undefined) },
-    ]),
+    facts.map((guest) => [guest.vmid, { ...guest, poolUnknown: guest.poolUnknown ?? isInDoubt?.(guest.pool) }]),
   );
 }
 
@@ -88,7 +89,7 @@ export async function checkBounds(
   const edited = new Set<number>();
   const check = (vmid: number, copying: boolean): void => {
     const guest = facts.get(vmid);
-    const objection = guest && bounds.objection(guest, { copying });
+    const objection = guest && (bounds.objection(guest, { copying }) ?? inspection.suspicion?.(guest));
     if (objection)
       throw denied(
         edited.has(vmid)
@@ -108,7 +109,14 @@ export async function checkBounds(
       // A forced restore must not take a guest that is merely hidden from us for a free id.
       if (newcomer.overwrites && bounds.setting)
         await reader.get('/cluster/nextid', z.unknown(), { vmid: newcomer.vmid });
+      const isInDoubt = newcomer.pool
+        ? await bounds.readPools(
+            reader,
+            places.flatMap(({ pool }) => pool ?? []),
+          )
+        : undefined;
       const objection = bounds.objection({
+        poolUnknown: isInDoubt?.(newcomer.pool),
         ...newcomer,
         tags: newTags ?? newcomer.tags ?? facts.get(newcomer.cloneOf ?? 0)?.tags,
       });

@@ -1,8 +1,7 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
-import { isSelector, parseSelector, selects } from '../core/selector.ts';
-import { absentValues } from '../core/selector-hints.ts';
-import { didYouMean, plural, quote, some } from '../core/text.ts';
+import { isSelector } from '../core/selector.ts';
+import { didYouMean, quote, some } from '../core/text.ts';
 import { hasReason } from '../pve/errors.ts';
 import { lacksPrivilege } from '../pve/privileges.ts';
 import type { GuestAddress } from '../pve/request.ts';
@@ -18,7 +17,7 @@ import {
   whyDead,
 } from './inventory.ts';
 import { whyGuestsMayBeHidden } from './permissions.ts';
-import { withSelectorFacts } from './survey/selector-facts.ts';
+import { judgeGuests, type Selection } from './selection.ts';
 
 export interface Found {
   guest: LiveGuest;
@@ -110,30 +109,6 @@ export async function inspect(context: Context, inventory: Inventory, listed: Li
   return { guest: await readGuest(context, listed), listed, inventory };
 }
 
-export interface Selection {
-  /** Those that the selector surely holds for. */
-  guests: ListedGuest[];
-  /** Those that it cannot be judged on. */
-  undecided: ListedGuest[];
-  /** The values to blame when nothing matches. */
-  hints: string[];
-}
-
-/** Warns of the undecided. */
-async function judgeGuests(context: Context, inventory: Inventory, selectorText: string): Promise<Selection> {
-  const selector = parseSelector(selectorText);
-  const all = await withSelectorFacts(context, inventory, selector);
-  const undecided = all.filter((guest) => selects(selector, guest) === undefined);
-  if (undecided.length > 0) {
-    const why = undecided.some(({ node }) => inventory.silent.has(node)) ? ` (${describeSilence(inventory)})` : '';
-    context.warn(
-      `${plural(undecided.length, 'guest')} left out, since too little is known to match${why}: ${some(undecided.map(({ vmid, node }) => `${vmid} on ${node}`))}.`,
-    );
-  }
-  const guests = all.filter((guest) => selects(selector, guest));
-  return { guests, undecided, hints: guests.length === 0 ? absentValues(selector, all).slice(0, 3) : [] };
-}
-
 /** The guests that a selector surely holds for. */
 export async function selectGuests(context: Context, inventory: Inventory, selector: string): Promise<ListedGuest[]> {
   const { guests, hints } = await judgeGuests(context, inventory, selector);
@@ -141,7 +116,7 @@ export async function selectGuests(context: Context, inventory: Inventory, selec
   return guests;
 }
 
-/** For a call that has no use for an empty selection. `source` is the selector as an error names it. */
+/** For a change, which has no use for an empty selection or a mistyped exclusion. `source` is the selector as an error names it. */
 export async function requireGuests(
   context: Context,
   inventory: Inventory,
@@ -149,8 +124,17 @@ export async function requireGuests(
   source = quote(selector),
 ): Promise<Selection> {
   const selection = await judgeGuests(context, inventory, selector);
+  if (selection.mistakes.length > 0)
+    throw new Failure(
+      'invalid_input',
+      `${selection.mistakes.join(' Also, ')} Nothing was changed. Correct it, or leave it out if it has nothing to exclude.`,
+    );
   if (selection.guests.length > 0) return selection;
-  throw await nothingFound(context, inventory, [`no guest matches ${source}.`, ...selection.hints].join(' '));
+  throw await nothingFound(
+    context,
+    inventory,
+    [`no guest matches ${source}.`, ...selection.hints, ...selection.doubts].join(' '),
+  );
 }
 
 /** Not finding is proof of absence only where we can see. */

@@ -83,6 +83,9 @@ export async function readInventory(
   { ask = 'doubtful', exactStates = false, knownSilent, probe }: Freshness = {},
 ): Promise<Inventory> {
   const rows = await context.api.get('/cluster/resources', resources);
+  const pools = rows.flatMap((row) => (row.type === 'pool' && row.pool) || []);
+  // So that a new guest is placed in the scope's pool as Proxmox spells it.
+  context.api.bounds.learnPools(pools);
   const { nodes, silent } = await readNodeStates(context, rows);
   for (const [node, why] of knownSilent ?? []) silent.set(node, why);
 
@@ -118,7 +121,7 @@ export async function readInventory(
     guests: guests.sort((a, b) => a.vmid - b.vmid),
     nodes,
     silent,
-    pools: rows.flatMap((row) => (row.type === 'pool' && row.pool) || []),
+    pools,
     storages: [...new Set(rows.flatMap((row) => row.storage ?? []))],
   };
 }

@@ -17,6 +17,7 @@ import { Service } from '../../tools/service.ts';
 import { UsageError } from '../flags.ts';
 import { about, type Finding } from './finding.ts';
 import { examineHost } from './hosts.ts';
+import { examinePolicy } from './policy.ts';
 import { judgeTools, type ToolVerdict, toolReport } from './tools.ts';
 
 export interface ClusterReport {
@@ -66,7 +67,7 @@ async function examineSsh(
       .toSorted((a, b) => a.node.localeCompare(b.node))
       .map(async ({ node, status }) => {
         const verdict = about('ssh', node);
-        if (status === 'offline') return verdict.skipped('the node is offline');
+        if (status === 'offline') return verdict.skipped('the host lists the node as offline');
         const outcome = await attempt(trySsh(line, ssh, node, around.clock));
         if (outcome instanceof Failure)
           return verdict.failed('no login', outcome.message.replace(/^the command did not run(, on|:) /, ''));
@@ -86,9 +87,10 @@ async function examineCluster(cluster: ClusterSettings, around: Surroundings): P
   if (hosts.length === 0) return { name, usable: false, findings: byHost.flat(), tools: [] };
   const line = readingLine({ ...connection, hosts }, around.clock);
   try {
-    const [schema, ssh, tools] = await Promise.all([
+    const [schema, ssh, policy, tools] = await Promise.all([
       examineSchema(line),
       examineSsh(line, cluster, around),
+      examinePolicy(line, cluster, around.settings),
       attempt(toolReport(around.settings, cluster, line)),
     ]);
     const rights =
@@ -98,7 +100,7 @@ async function examineCluster(cluster: ClusterSettings, around: Surroundings): P
     return {
       name,
       usable: rights.status !== 'failed',
-      findings: [...byHost.flat(), schema, ...ssh, rights],
+      findings: [...byHost.flat(), schema, ...ssh, ...policy, rights],
       tools: tools instanceof Failure ? [] : tools,
     };
   } finally {

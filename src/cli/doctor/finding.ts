@@ -1,5 +1,5 @@
 export interface Finding {
-  check: 'settings' | 'state' | 'reach' | 'tls' | 'login' | 'version' | 'schema' | 'ssh' | 'tools';
+  check: 'settings' | 'state' | 'reach' | 'tls' | 'login' | 'version' | 'schema' | 'ssh' | 'policy' | 'tools';
   /** The host or node that it is about. */
   at?: string;
   status: 'ok' | 'skipped' | 'warning' | 'failed';

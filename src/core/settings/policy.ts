@@ -14,17 +14,25 @@ function selector(text: string): Selector {
   return parseSelector(text, POLICY_KEYS);
 }
 
-export function readNarrowing(source: PolicySource): Narrowing & Pick<Policy, 'writesSetting'> {
-  return {
+export function readNarrowing(source: PolicySource): Narrowing & Pick<Policy, 'writesSetting' | 'origins'> {
+  const limits = {
     allowWrites: source.read('allow_writes', parseBoolean),
     writesSetting: source.name('allow_writes').replace(/^\w+/, '$&=true'),
     allowSsh: source.read('ssh_enabled', parseBoolean),
-    deny: source.read('deny', (text) => list(text).map(oneOf(['exec', 'destroy', 'admin']))),
+    deny: source.read('deny', (text) => list(text).map(oneOf(['exec', 'destroy', 'admin'] as const))),
     scope: source.read('scope', selector),
     protect: source.read('protect', selector),
     confirm: source.read('confirm', oneOf(CONFIRM_MODES)),
     tools: source.read('tools', (text) => [{ setting: source.name('tools'), patterns: list(text) }]),
   };
+  const { allowSsh, deny, scope, protect } = limits;
+  const origins = [
+    allowSsh === false && { setting: source.name('ssh_enabled'), allowSsh },
+    deny && { setting: source.name('deny'), deny },
+    scope && { setting: source.name('scope'), scope },
+    protect && { setting: source.name('protect'), protect },
+  ];
+  return { ...limits, origins: origins.flatMap((origin) => origin || []) };
 }
 
 /** A cluster's own policy, in which what is not mentioned is off. */

@@ -1,0 +1,49 @@
+import { editDistance, globMatches } from './text.ts';
+
+/** Without what people write in more than one way: case, the kind of separator, and leading zeros. */
+function fold(text: string): string {
+  return text
+    .toLowerCase()
+    .replace(/[_.]/g, '-')
+    .replace(/(?<!\d)0+(?=\d)/g, '');
+}
+
+/** Without separators, except between two numbers. */
+function joined(text: string): string {
+  return text.replace(/(?<!\d)-|-(?!\d)/g, '');
+}
+
+/** How many letters the word around `index` has. */
+function wordLength(text: string, index: number): number {
+  const before = /[a-z]*$/.exec(text.slice(0, index))?.[0] ?? '';
+  return before.length + (/^[a-z]*/.exec(text.slice(index))?.[0].length ?? 0);
+}
+
+/** One slip of the finger. Another number, or another short word or last letter, names a sibling instead. */
+function isOneSlip(a: string, b: string): boolean {
+  if (joined(a) === joined(b)) return true;
+  if (Math.abs(a.length - b.length) > 1 || editDistance(a, b) !== 1) return false;
+  let at = 0;
+  while (a[at] === b[at]) at++;
+  const word = Math.max(wordLength(a, at), wordLength(b, at));
+  if (a.length !== b.length) {
+    const longer = a.length > b.length ? a : b;
+    return !/\d/.test(longer.charAt(at)) && word >= 3 && longer.length >= 4;
+  }
+  const differing = a.charAt(at) + b.charAt(at);
+  if (/^\d\d$/.test(differing)) return false;
+  const isSwap = a[at + 1] !== b[at + 1];
+  if (isSwap) return word >= 2 && a.length >= 3;
+  const endsWord = !/[a-z]/.test(a.charAt(at + 1));
+  return word >= 4 && !(endsWord && /^[a-d\d]{2}$/.test(differing));
+}
+
+/** Whether `typed`, a name or a glob, is most likely a mistake for `name`. It is strict, since a yes refuses changes. */
+export function isNearMiss(typed: string, name: string): boolean {
+  const [given, real] = [fold(typed), fold(name)];
+  if (!/[*?]/.test(given)) return isOneSlip(given, real);
+  if (globMatches(given, real)) return true;
+  const stem = /^([^*?]*[^*?-])-?\*$/.exec(given)?.[1];
+  const words = real.split('-');
+  return !!stem && words.some((_, index) => isOneSlip(stem, words.slice(0, index + 1).join('-')));
+}
