@@ -85,6 +85,12 @@ function isGuestLock(reason: string): boolean {
 
 async function restoreOver(job: Job, work: RestoreWork, vmid: number): Promise<number> {
   const guest = restoredAs(work, vmid);
+  await once(job, 'old name', z.boolean(), async () => {
+    const isRenamed = work.name?.toLowerCase() !== (await readGuest(job, guest)).name?.toLowerCase();
+    if (work.name !== undefined && isRenamed)
+      await reserveName(job, work.name, { except: vmid, remedy: 'Give name to restore it under another.' });
+    return isRenamed;
+  });
   const outcome = await attempt(write(job, 'restore', { ...restoreStep(work, guest), isTransient: isGuestLock }));
   if (outcome instanceof Failure && !failedTask(job, 'restore', outcome)) throw outcome;
   job.undoable('restore', {

@@ -1,0 +1,20 @@
+import { expect, test } from 'vitest';
+import { startLab } from '../support/lab.ts';
+
+test.each([
+  [120, 'web-a'],
+  [210, 'dns-a'],
+])('a restore over guest %i does not bring back a name that is now in use', async (vmid, name) => {
+  const { ok, confirmed, sim, writes } = await startLab();
+  sim.addBackup({ vmid, storage: 'nas' });
+  await ok('pve_power', { vmid, action: 'stop' });
+  await ok('pve_configure', { vmid, set: { name: 'retired' } });
+  await ok('pve_clone', { vmid: 'tpl-deb', name });
+  const sent = writes().length;
+  expect((await confirmed('pve_restore', { vmid, overwrite: true })).text).toMatch(
+    /^conflict: .*in use by guest 100.*Give name/,
+  );
+  expect(writes()).toHaveLength(sent);
+  const { data } = await confirmed('pve_restore', { vmid, overwrite: true, name: 'retired' });
+  expect(data).toMatchObject({ status: 'done', vmid, name: 'retired' });
+});
