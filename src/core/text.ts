@@ -18,7 +18,7 @@ export function withoutEscapeSequences(text: string): string {
 
 /** A carriage return with no line feed would let what follows overwrite its line. It becomes a line break. */
 export function withoutBareReturns(text: string): string {
-  return text.replace(/\r+(\n|$)?/g, (run, end?: string) => (end === '\n' ? run : (end ?? '\n')));
+  return text.replace(/\r+([^]?)/g, (run, next: string) => (next === '\n' ? run : next && `\n${next}`));
 }
 
 /** Text that can neither drive a terminal nor overwrite what it shows. */

@@ -8,9 +8,30 @@ import { guestLine } from './format.ts';
 import { defineView, MAX_CHARACTERS, type View } from './view.ts';
 
 /** `same` lists the ids of guests that did not fit, and whose outcome is this one's. */
-const shownResults = manyResult.extend({ results: z.array(guestResult.extend({ same: z.array(z.int()).optional() })) });
+export const shownResults = manyResult.extend({
+  results: z.array(guestResult.extend({ same: z.array(z.int()).optional() })),
+  /** Of all guests, shown or not. It is absent unless a command ended badly. */
+  exits: z.object({ nonzero: z.int(), killed: z.int() }).optional(),
+});
 
-type Shown = z.infer<typeof shownResults>['results'][number];
+type Several = z.infer<typeof shownResults>;
+type Shown = Several['results'][number];
+
+function exitsOf(results: readonly Shown[]): Several['exits'] {
+  const nonzero = results.filter(({ exit_code }) => exit_code !== undefined && exit_code !== 0).length;
+  const killed = results.filter(({ exit_code, signal }) => !exit_code && signal !== undefined).length;
+  return nonzero + killed > 0 ? { nonzero, killed } : undefined;
+}
+
+/** A guest is done once its command has run, however that ended. So the count of bad endings stands beside it. */
+export function tallyOf({ counts, results, exits = exitsOf(results) }: Several): string {
+  const listed = (numbers: Record<string, number>): string =>
+    Object.entries(numbers)
+      .flatMap(([what, count]) => (count > 0 ? `${count} ${what}` : []))
+      .join(', ');
+  const endings = exits && listed({ 'exited non-zero': exits.nonzero, 'killed by a signal': exits.killed });
+  return endings ? `${listed(counts)}; ${endings}` : listed(counts);
+}
 
 function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): [T, ...T[]][] {
   const groups = new Map<string, [T, ...T[]]>();
@@ -33,9 +54,8 @@ export function manyView(single: View): View {
     groupBy(results, (result) => textOf(result).replace(guestLine(result), () => `${result.type} ${result.state}`));
 
   const several = defineView(shownResults, {
-    text({ counts, results }) {
-      const tally = Object.entries(counts).flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []));
-      const texts = alike(results).map((group) => {
+    text(fields) {
+      const texts = alike(fields.results).map((group) => {
         const [first] = group;
         const guests = [
           ...group.map((guest) => `${label(guest)} on ${guest.node}`),
@@ -45,7 +65,7 @@ export function manyView(single: View): View {
           ? textOf(first)
           : textOf(first).replace(guestLine(first), () => `${guests.join(', ')}; each a ${first.type}, ${first.state}`);
       });
-      return [tally.join(', '), ...texts].join('\n');
+      return [tallyOf(fields), ...texts].join('\n');
     },
 
     // One guest of each outcome comes before a second of any, so that the odd one out is never what is cut.
@@ -60,6 +80,7 @@ export function manyView(single: View): View {
         notes.add(note);
         return { ...result, ...kept, status: result.status, change: undefined };
       };
+      const exits = exitsOf(results);
       const groups = alike(results);
       const shown = groups.slice(0, room).flatMap(([first, ...rest]) => {
         const listed = rest.slice(0, spare);
@@ -75,7 +96,10 @@ export function manyView(single: View): View {
       }
       const order = new Map(results.map(({ vmid }, index) => [vmid, index]));
       shown.sort((a, b) => (order.get(a.vmid) ?? 0) - (order.get(b.vmid) ?? 0));
-      return { kept: { counts, results: shown }, note: [...notes].filter(Boolean).join(' ') || undefined };
+      return {
+        kept: { counts, results: shown, ...(exits && { exits }) },
+        note: [...notes].filter(Boolean).join(' ') || undefined,
+      };
     },
   });
 

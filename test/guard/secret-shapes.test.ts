@@ -157,6 +157,42 @@ describe.each([120, 210])('the notes of guest %i, which hold secrets,', (vmid) =
     expectNoLeak(lab, [result, raw]);
   });
 
+  test('keep them when such an edit is undone', async () => {
+    const { ok, shown, stored } = await withNotes();
+    const { change } = await ok('pve_configure', { vmid, set: { description: `${shown}\nmore` } });
+    expect(await ok('pve_undo', { change })).toMatchObject({ status: 'done', not_undone: [] });
+    expect(stored()).toBe(NOTES);
+  });
+
+  test.each([{ set: { description: 'new' } }, { unset: ['description'] }])(
+    'lose them to %j only after a question, and an undo says that they are gone',
+    async (args) => {
+      const { call, confirmed, error, stored } = await withNotes();
+      expect((await call('pve_configure', { vmid, ...args })).data.status).toBe('needs_confirmation');
+      expect(stored()).toBe(NOTES);
+      const { change } = (await confirmed('pve_configure', { vmid, ...args })).data;
+      expect(await error('pve_undo', { change })).toContain('secret and was not kept');
+      expect(stored()).not.toContain('[redacted]');
+    },
+  );
+
+  test('take a new value for one, and say that they changed', async () => {
+    const { ok, stored } = await withNotes('Password: old');
+    const result = await ok('pve_configure', { vmid, set: { description: 'Password: new' } });
+    expect([stored(), result.changes.length, result.warnings]).toEqual(['Password: new', 1, undefined]);
+  });
+
+  test('are taken back by an undo, unless someone has changed the secret since', async () => {
+    const { ok, error, stored, sim } = await withNotes('plain');
+    const add = () => ok('pve_configure', { vmid, set: { description: 'Password: one' } });
+    await ok('pve_undo', { change: (await add()).change });
+    expect(stored()).toBe('plain');
+    const { change } = await add();
+    sim.guest(vmid).config.description = 'Password: two';
+    expect(await error('pve_undo', { change })).toMatch(/^conflict/);
+    expect(stored()).toBe('Password: two');
+  });
+
   test('are left alone if a hidden line was reworded', async () => {
     const { error, shown, stored, writes } = await withNotes();
     const description = shown.replace('Password', 'Old password');

@@ -142,6 +142,30 @@ describe('a session', () => {
     ]);
   });
 
+  const cancel = (requestId: number) => ({ jsonrpc: '2.0', method: 'notifications/cancelled', params: { requestId } });
+  const clone = (id: number) => ({ ...rpc('tools/call', { name: 'pve_clone', arguments: FULL_CLONE }), id });
+  const answered = (text: string) => text.match(/(?<=^data: ).*/gm)?.map((line) => JSON.parse(line).id) ?? [];
+
+  test('never begins a call that its own batch cancels, and answers the others', async () => {
+    const { env, writes } = await httpCluster();
+    const { url } = await serveHere(env);
+    const who = { token, session: await openSession(url, token) };
+    expect(answered((await send(url, { ...who, body: [clone(2), rpc('ping'), cancel(2)] })).text)).toEqual([1]);
+    expect(await send(url, { ...who, body: [cancel(3), clone(3)] })).toMatchObject({ status: 200, text: '' });
+    expect(writes()).toEqual([]);
+    await vi.waitFor(async () => expect(await metric(url, 'pve_mcp_calls_in_flight')).toBe(0), PATIENTLY);
+  });
+
+  test('never begins a call whose cancellation came first, and holds that against no other session', async () => {
+    const { env, writes } = await httpCluster();
+    const { url } = await serveHere(env);
+    const [session, another] = [await openSession(url, token), await openSession(url, token)];
+    await send(url, { token, session, body: cancel(1) });
+    expect(answered((await send(url, { token, session: another, body: rpc('ping') })).text)).toEqual([1]);
+    expect(await send(url, { token, session, body: clone(1) })).toMatchObject({ status: 200, text: '' });
+    expect(writes()).toEqual([]);
+  });
+
   test('withdraws the question of a cancelled call, and takes a late yes for no other', async () => {
     const { sim, env } = await httpCluster();
     const { url } = await serveHere(env);

@@ -151,3 +151,18 @@ test.each(['/realm/.well-known/openid-configuration', '/keys'])(
     expect(await open(token)).toMatchObject({ status: 200 });
   },
 );
+
+test('a token without kid is tried with each of several keys, and its claims are still checked', async () => {
+  const { pages, claims, sign, open } = await withIssuer();
+  const [other, stranger] = await Promise.all([generateKeyPair('ES256'), generateKeyPair('ES256')]);
+  const { keys } = pages['/keys'] as { keys: object[] };
+  keys.unshift({ ...(await exportJWK(other.publicKey)), kid: 'two' });
+  const bare = { kid: undefined };
+  for (const key of [undefined, other.privateKey])
+    expect(await open(await sign({}, key, bare))).toMatchObject({ status: 200 });
+  expect(await open(await sign({}, stranger.privateKey, bare))).toMatchObject({ status: 401 });
+  expect(await open(await sign({ exp: claims.exp - 700 }, undefined, bare))).toMatchObject({
+    status: 401,
+    text: expect.stringContaining('expired'),
+  });
+});

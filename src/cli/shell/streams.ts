@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import * as z from 'zod';
 import { stripTerminalEscapes } from '../../core/text.ts';
 import { REDACTED } from '../../guard/redaction.ts';
-import { manyResult } from '../../ops/each-guest.ts';
+import { guestResult, manyResult } from '../../ops/each-guest.ts';
 import {
   exactBytes,
   type OutputFields,
@@ -15,6 +15,7 @@ import { label } from '../../ops/guest.ts';
 import type { JobRecord } from '../../ops/jobs/record.ts';
 import type { Result } from '../../ops/operation.ts';
 import { OUTPUT_CUT } from '../../tools/command-output.ts';
+import { shownResults, tallyOf } from '../../tools/many-view.ts';
 import { print, tell, warn } from '../terminal.ts';
 import { AFTER_SIGNAL, NOT_THE_PROGRAMS } from './exit-codes.ts';
 import { showWarnings } from './present.ts';
@@ -80,9 +81,15 @@ export function programExitCode(result: Result): number {
 
 /** Writes a finished program's streams to ours, and gives the exit code. Several guests' lines get their names. */
 export async function passThrough(result: Result, record: JobRecord | undefined): Promise<number> {
-  const { data: several } = manyResult.safeParse(result);
+  const { data: several } = shownResults.safeParse(result);
+  if (several?.exits && process.stderr.isTTY) tell(tallyOf(several), 'red');
   let isSound = several ? true : await passOn(result, record);
-  for (const guest of several?.results ?? []) {
+  // Guests that did not fit in the result are in the job's record.
+  const guests = several?.results.flatMap((shown) => [
+    shown,
+    ...(shown.same ?? []).flatMap((vmid) => record?.load(`guest-${vmid}`, guestResult) ?? []),
+  ]);
+  for (const guest of guests ?? []) {
     const prefix = `${guest.name || label(guest)}: `;
     if (guest.status === 'done' && !(await passOn(guest, record, prefix))) isSound = false;
     const ending = guest.status === 'done' ? exitCodeOf(outputFields.parse(guest)) : (guest.error ?? guest.status);

@@ -8,7 +8,8 @@ import {
   type JSONRPCRequest,
   type McpServer,
 } from '@modelcontextprotocol/server';
-import { Exchange } from './exchange.ts';
+import { EarlyCancellations } from './early-cancellations.ts';
+import { cancelledBy, Exchange } from './exchange.ts';
 import type { Limits } from './limits.ts';
 import { Refusal } from './refusal.ts';
 import type { Sessions } from './sessions.ts';
@@ -41,6 +42,7 @@ export class Endpoint {
   readonly #callsBy = new Map<string, number>();
   /** By session. */
   readonly #exchanges = new Map<string, Set<Exchange>>();
+  readonly #early = new EarlyCancellations();
 
   constructor(
     private readonly sessions: Sessions,
@@ -86,15 +88,30 @@ export class Endpoint {
     whenOver(request, () => count(-length));
   }
 
+  /** A POST's messages without the calls that it, or an earlier POST, has cancelled. Those are never begun. */
+  #withoutCancelled({ caller, body }: Post, session: string, open: readonly Exchange[]): unknown[] {
+    const messages = messagesIn(body);
+    const cancelled = new Set(messages.flatMap((message) => cancelledBy(message) ?? []));
+    const own = new Set(requestsIn(body).map(({ id }) => id));
+    for (const id of cancelled)
+      if (!own.has(id) && !open.some((exchange) => exchange.awaits(id))) this.#early.add(caller, session, id);
+    return messages.filter(
+      (message) =>
+        !isJSONRPCRequest(message) || !(cancelled.has(message.id) || this.#early.take(caller, session, message.id)),
+    );
+  }
+
   async #inSession(post: Post): Promise<Response> {
     const { caller, request, body } = post;
     const opens = isInitializeRequest(body);
     const id = opens ? this.sessions.open(caller, body.params) : sessionOf(request);
     const opening = opens ? undefined : this.sessions.resume(id, caller);
-    const exchange = new Exchange(requestsIn(body).map((message) => message.id));
+    const exchange = new Exchange();
     await exchange.attach(post.newServer(), opening);
 
     const open = this.#exchanges.get(id) ?? new Set();
+    const wanted = opens ? [body] : this.#withoutCancelled(post, id, [...open]);
+    exchange.expect(requestsIn(wanted).map((message) => message.id));
     for (const message of messagesIn(body)) {
       if (isJSONRPCNotification(message) || isJSONRPCResponse(message))
         for (const earlier of open) earlier.overhear(message);
@@ -107,7 +124,10 @@ export class Endpoint {
       if (open.size === 0) this.#exchanges.delete(id);
     });
 
-    const response = await exchange.handleRequest(request, { parsedBody: body });
+    // A client reads the answer to a call as a stream, also one that ends with no message.
+    if (requestsIn(wanted).length === 0 && requestsIn(body).length > 0)
+      return new Response('', { headers: { 'content-type': 'text/event-stream' } });
+    const response = await exchange.handleRequest(request, { parsedBody: Array.isArray(body) ? wanted : body });
     if (opens && response.ok) response.headers.set(SESSION_HEADER, id);
     else if (opens) this.sessions.end(id);
     return response;

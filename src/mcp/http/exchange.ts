@@ -15,6 +15,11 @@ const cancellation = z.object({
   params: z.looseObject({ requestId: id }),
 });
 
+/** The id of the call that a message cancels, if it is a cancellation. */
+export function cancelledBy(message: unknown): RequestId | undefined {
+  return cancellation.safeParse(message).data?.params.requestId;
+}
+
 /**
  * One POST of a session, served by a server that lives only as long. Cancellations and the answers to its questions
  * come in later POSTs, and are handed to it.
@@ -22,12 +27,12 @@ const cancellation = z.object({
 export class Exchange extends WebStandardStreamableHTTPServerTransport {
   /** Every server numbers its questions from 0. Unshifted, a late yes to one question would answer another. */
   readonly #shift = randomInt(1, 2 ** 30);
-  readonly #unanswered: Set<RequestId>;
+  readonly #unanswered = new Set<RequestId>();
   #opened?: () => void;
 
-  constructor(requests: readonly RequestId[]) {
-    super();
-    this.#unanswered = new Set(requests);
+  /** The stream stays open until each of these is answered or cancelled. */
+  expect(requests: readonly RequestId[]): void {
+    for (const request of requests) this.#unanswered.add(request);
   }
 
   /** Connects the server, and tells it what the session's client said in `initialize`. */
@@ -41,13 +46,17 @@ export class Exchange extends WebStandardStreamableHTTPServerTransport {
     });
   }
 
+  awaits(request: RequestId): boolean {
+    return this.#unanswered.has(request);
+  }
+
   /** Takes a later message of the session, if it concerns this exchange. */
   overhear(message: JSONRPCMessage): void {
     if (!('method' in message)) {
       if (typeof message.id === 'number') this.onmessage?.({ ...message, id: message.id - this.#shift });
       return;
     }
-    const cancelled = cancellation.safeParse(message).data?.params.requestId;
+    const cancelled = cancelledBy(message);
     if (cancelled === undefined || !this.#unanswered.delete(cancelled)) return;
     this.onmessage?.(message);
     this.#closeIfDone();

@@ -1,4 +1,12 @@
-import { createRemoteJWKSet, customFetch, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose';
+import {
+  createRemoteJWKSet,
+  customFetch,
+  errors,
+  type JWTPayload,
+  type JWTVerifyGetKey,
+  type JWTVerifyOptions,
+  jwtVerify,
+} from 'jose';
 import * as z from 'zod';
 import { messageOf, systemCode } from '../../core/errors.ts';
 import { isRecord, parseJson } from '../../core/json.ts';
@@ -41,7 +49,7 @@ export class Issuer {
         requiredClaims: ['exp'],
         clockTolerance: CLOCK_SKEW_S,
       };
-      claims = (await jwtVerify(token, this.#keyFor, checks)).payload;
+      claims = await verifyWithAnyKey(token, this.#keyFor, checks);
     } catch (error) {
       throw error instanceof Refusal ? error : new Refusal('bad_token', faultOf(error, issuer, audience));
     }
@@ -111,6 +119,23 @@ export class Issuer {
       this.#failed = { at: Date.now(), error: new Error(messageOf(cause) || systemCode(cause)) };
       throw this.#failed.error;
     }
+  }
+}
+
+/** A token without `kid` can fit several of the issuer's keys, and each is then tried. */
+async function verifyWithAnyKey(token: string, keyFor: JWTVerifyGetKey, checks: JWTVerifyOptions): Promise<JWTPayload> {
+  try {
+    return (await jwtVerify(token, keyFor, checks)).payload;
+  } catch (error) {
+    if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error;
+    for await (const key of error) {
+      try {
+        return (await jwtVerify(token, key, checks)).payload;
+      } catch (fault) {
+        if (!(fault instanceof errors.JWSSignatureVerificationFailed)) throw fault;
+      }
+    }
+    throw error;
   }
 }
 

@@ -18,6 +18,7 @@ import { readAllPending } from '../pending.ts';
 import { checkRequest } from '../schema/check.ts';
 import { until } from '../until.ts';
 import { type Edit, edit, keysOf, newNameIn, requestFor, taskTypesOf, wordsFor } from './edits.ts';
+import { dropsSecret } from './hidden-notes.ts';
 import { isSameSetting } from './merge.ts';
 import { driftOf, isApplied, mayChangeBootOrder, overwritten } from './outcome.ts';
 import { type ConfigureInput, planDisks, planSettings, planTemplate, shown } from './plan.ts';
@@ -148,7 +149,13 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
     const steps = edits.flatMap((step) => planSteps(guest, step, before, input));
     const configWrite = edits[0]?.kind === 'config' && steps.find(({ request }) => request)?.request;
     if (configWrite) await checkRequest(context, configWrite);
+    // Nobody has seen the secret here, and no undo can bring it back.
+    const notes = shown('description', asText(set?.description));
+    const losesSecret = 'description' in before && dropsSecret(before.description, notes);
+    const loss = `delete a secret that is hidden in the notes of ${label(guest)}, which cannot be undone`;
+    if (losesSecret) steps.push({ vmid: guest.vmid, action: loss });
     return {
+      concerns: losesSecret ? [loss] : [],
       work: { edits, before },
       steps: steps.length > 0 ? steps : [{ vmid: guest.vmid, action: `leave ${label(guest)} as it is` }],
     };
@@ -190,7 +197,7 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
     if (failure) throw failure;
 
     const isChanged = (key: string): boolean =>
-      settings[key] === REDACTED || !isSameSetting(key, before[key], settings[key]);
+      settings[key]?.includes(REDACTED) || !isSameSetting(key, before[key], settings[key]);
     for (const key of keys.filter((candidate) => !isChanged(candidate)))
       job.warn(`Proxmox keeps ${key} of ${label(guest)} as ${settings[key] ?? 'unset'}.`);
     if (applied.some(({ kind }) => kind === 'resize') && guest.type === 'vm')

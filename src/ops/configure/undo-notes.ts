@@ -5,6 +5,7 @@ import { isAllocation } from '../../pve/volume-id.ts';
 import { type GuestSummary, label } from '../guest.ts';
 import type { Undo } from '../undo/note.ts';
 import { type Edit, keysOf } from './edits.ts';
+import { dropsSecret } from './hidden-notes.ts';
 import { mayChangeBootOrder } from './outcome.ts';
 import type { Settings } from './settings.ts';
 
@@ -30,7 +31,9 @@ export function undoNotes({ guest, identity, edits, before, after }: Applied): [
   const revert = (key: string, given?: string | null): void => {
     const old = before[key];
     const [was, is] = [parseDisk(key, old ?? ''), parseDisk(key, after[key] ?? '')];
-    if (old?.includes(REDACTED) || (old === undefined && after[key]?.includes(REDACTED)))
+    // The guard puts back the secrets of lines that an edit of the notes left in place.
+    const keptSecrets = key === 'description' && typeof given === 'string' && !dropsSecret(old, given);
+    if ((old?.includes(REDACTED) && !keptSecrets) || (old === undefined && after[key] === REDACTED))
       lost.push(`the change of ${key}, whose value is secret and was not kept`);
     else if (old && was?.role === 'unused') lost.push(`the deletion of the disk ${key}`);
     else if (old && was?.role === 'cloudinit' && was.volume !== is?.volume) set[key] = `${was.storage}:cloudinit`;
@@ -65,6 +68,8 @@ export function undoNotes({ guest, identity, edits, before, after }: Applied): [
   }
 
   const keys = [...Object.keys(set), ...unset, ...Object.keys(move)];
+  // A secret that the undo would remove may be changed unseen, which only the config's digest tells.
+  if (keys.some((key) => dropsSecret(after[key], set[key]))) keys.push('digest');
   const settings = Object.fromEntries(keys.map((key) => [key, after[key] ?? null]));
   const back: Undo = {
     vmid: guest.vmid,

@@ -4,6 +4,7 @@ import { plural } from '../../core/text.ts';
 import type { SshRequest } from '../../pve/ssh-request.ts';
 import type { Operation } from '../operation.ts';
 import { outputFields, showOutput, stdinOf } from './output.ts';
+import { parseScript } from './script.ts';
 import { runOverSsh } from './ssh-command.ts';
 
 export interface NodeSshInput {
@@ -16,7 +17,8 @@ export const nodeSshFields = outputFields.extend({ node: z.string() });
 
 function requestOf({ node, command, input_data }: NodeSshInput): SshRequest {
   // Every node has bash, whatever the login shell is.
-  return { node, argv: ['bash', '-c', '--', command], stdin: stdinOf(input_data) };
+  const { shell, script } = parseScript(command, 'bash', 'command');
+  return { node, argv: [...shell, '-c', '--', script], stdin: stdinOf(input_data) };
 }
 
 /** Whoever confirms a line must know if its hidden part could be a command. */

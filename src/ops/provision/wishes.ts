@@ -6,6 +6,7 @@ import { asText, splitList } from '../../pve/values.ts';
 import type { CreateInput } from '../create/plan.ts';
 import { type GivenConfig, refuseNonSetting, sizeOf } from '../create/settings.ts';
 import type { Command } from '../exec/agent-command.ts';
+import { parseScript } from '../exec/script.ts';
 
 export interface ProvisionInput extends Omit<CreateInput, 'type' | 'image' | 'newid' | 'start'> {
   from: string;
@@ -34,11 +35,10 @@ export function tagsOf({ tags = [], config = {} }: ProvisionInput): string[] {
   return [...new Map(given.map((tag) => [tag.toLowerCase(), tag])).values()];
 }
 
-/** `run` goes to `sh`, or to `bash` if its first line says so. */
+/** `run` goes to `sh`, unless its `#!` line names another shell. */
 export function scriptOf({ run = '' }: ProvisionInput): Command {
-  const shell = run.startsWith('#!') ? /^#!.*?\b((?:ba)?sh)\b/.exec(run)?.[1] : 'sh';
-  if (!shell) throw new Failure('invalid_input', 'run is a script for sh or bash. Call any other interpreter from it.');
-  return { argv: [shell, '-c', run] };
+  const { shell, script } = parseScript(run, 'sh', 'run');
+  return { argv: [...shell, '-c', script] };
 }
 
 /** Refuses what is wrong whatever the guests are made from. */

@@ -3,7 +3,7 @@ import { FILE_STEPS, fileStep } from './file-steps.ts';
 import { fileCommand, readFile } from './files.ts';
 import { hostnameOf, LINUX } from './identity.ts';
 import { expandEscapes } from './launcher.ts';
-import { runShell, type Spawn } from './shell.ts';
+import { runShell, type Spawn, takeOptions } from './shell.ts';
 
 /** Just past the agent's own cap; it bounds what any emulated command makes. */
 const MAX_OUTPUT_BYTES = 18 * 1024 * 1024;
@@ -75,12 +75,12 @@ const sleep: Command = ({ args: [time = ''] }) => {
 };
 
 const shell: Command = ({ guest, args, stdin, spawn }) => {
-  const [options = '-s', script = '', ...parameters] = args;
+  const { options, operands } = takeOptions(args);
+  const [script = '', ...parameters] = operands;
   if (parameters[0] === FILE_STEPS) return fileStep(guest, parameters.slice(1), stdin);
-  if (!/^-[a-z]+$/.test(options)) return undefined;
-  const prelude = options.includes('e') ? 'set -e\n' : '';
-  if (options.includes('c')) return runShell(prelude + script, parameters, stdin, spawn);
-  return runShell(prelude + stdin.toString(), ['sh', ...args.slice(1)], Buffer.alloc(0), spawn);
+  if (options.get('c')) return runShell(script, parameters, stdin, spawn, options);
+  if (operands.length > 0 && !options.get('s')) return undefined;
+  return runShell(stdin.toString(), ['sh', ...operands], Buffer.alloc(0), spawn, options);
 };
 
 /** A command that knows a fixed set of argument lists. */
@@ -116,6 +116,7 @@ export const LINUX_COMMANDS = new Map<string, Command>([
       'tee test top touch tr useradd wget which',
   ),
   ['bash', shell],
+  ['dash', shell],
   ['cat', cat],
   ['cloud-init', answering(() => ({ status: 'status: done', 'status --wait': 'status: done' }))],
   ...(['cp', 'mv', 'rm'] as const).map((name): [string, Command] => [

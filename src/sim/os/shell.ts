@@ -5,6 +5,7 @@ const SIGNALS: Record<string, number> = { HUP: 1, INT: 2, KILL: 9, SEGV: 11, TER
 const TOKEN = /[ \t]+|#[^\n]*|(&&|\|\||1?>&2|[;&|\n])|((?:'[^']*'|"(?:[^"\\`]|\\[^])*"|\\[^]|[^\s'"\\;&|<>()`])+)/y;
 const WORD_PART = /'([^']*)'|"((?:[^"\\]|\\[^])*)"|\\([^])|(\$(?:[\d$?]|\w+))/g;
 const KEYWORDS = ['if', 'for', 'while', 'until', 'case', '{', '!'];
+const OPTION_LETTERS = new Map(Object.entries({ errexit: 'e', nounset: 'u', xtrace: 'x' }));
 const VARIABLES: Record<string, string> = { HOME: '/root', USER: 'root', $: SHELL_PID };
 
 /** Runs one program, or gives `undefined` if there is none of that name. */
@@ -24,6 +25,28 @@ export function toOutcome({ stdout = '', stderr = '', exitCode = 0, signal, dura
 
 export function notFound(program: string): Outcome {
   return toOutcome({ stderr: `sh: exec: line 0: ${program}: not found\n`, exitCode: 127 });
+}
+
+/** The shell options at the start of `words`, by letter or, if they have none, by name; and the words after them. */
+export function takeOptions(words: readonly string[]): { options: Map<string, boolean>; operands: string[] } {
+  const options = new Map<string, boolean>();
+  const operands = [...words];
+  while (/^[-+]/.test(operands[0] ?? '')) {
+    const word = operands.shift() ?? '';
+    if (word === '--' || word === '-') break;
+    for (const letter of word.startsWith('--') ? [] : word.slice(1).split('')) {
+      const name = letter.toLowerCase() === 'o' ? (operands.shift() ?? '') : letter;
+      options.set(OPTION_LETTERS.get(name) ?? name, word.startsWith('-'));
+    }
+  }
+  return { options, operands };
+}
+
+function unsetIn(words: readonly string[], parameters: readonly string[]): string | undefined {
+  const references = words.flatMap((word) => [...word.matchAll(/'[^']*'|\\[^]|\$(\d|\w+)/g)]);
+  return references
+    .flatMap(([, name]) => name ?? [])
+    .find((name) => (/^\d$/.test(name) ? Number(name) >= parameters.length : !Object.hasOwn(VARIABLES, name)));
 }
 
 function parse(script: string): Command[] | undefined {
@@ -62,15 +85,23 @@ function expand(word: string, parameters: string[], status: number): string[] {
 
 /**
  * A very small `sh`: simple commands joined by `;`, `&`, `&&`, `||` and `|`, with quotes, `>&2`, parameters,
- * `exit`, `exec`, `set -e` and `kill` of itself. `parameters` starts with `$0`.
+ * `exit`, `exec`, `kill` of itself, and the options `-e`, `-u`, `-x` and `pipefail`.
+ * `parameters` starts with `$0`.
  */
-export function runShell(script: string, parameters: string[], stdin: Buffer, spawn: Spawn): ProgramResult {
+export function runShell(
+  script: string,
+  parameters: string[],
+  stdin: Buffer,
+  spawn: Spawn,
+  given: ReadonlyMap<string, boolean> = new Map(),
+): ProgramResult {
   const commands = parse(script);
   if (!commands) return { stderr: 'sh: the simulator does not emulate this shell syntax\n', exitCode: 2 };
   const stdout: Buffer[] = [];
   const stderr: Buffer[] = [];
   let [status, elapsed, backgroundEnd] = [0, 0, 0];
-  let [skipping, exitOnError] = [false, false];
+  const options = new Map(given);
+  let skipping = false;
   let signal: number | undefined;
   let input = stdin;
 
@@ -78,6 +109,13 @@ export function runShell(script: string, parameters: string[], stdin: Buffer, sp
     if (before !== '|') skipping = (before === '&&' && status !== 0) || (before === '||' && status === 0);
     if (skipping) continue;
     const [name = '', ...rest] = words.flatMap((word) => expand(word, parameters, status));
+    const unset = options.get('u') ? unsetIn(words, parameters) : undefined;
+    if (unset) {
+      stderr.push(Buffer.from(`sh: ${unset}: parameter not set\n`));
+      status = 2;
+      break;
+    }
+    if (options.get('x')) stderr.push(Buffer.from(`+ ${[name, ...rest].join(' ')}\n`));
     if (name === 'exit') {
       status = Number(rest[0] ?? status) & 0xff;
       break;
@@ -87,7 +125,7 @@ export function runShell(script: string, parameters: string[], stdin: Buffer, sp
       signal = Number(wanted) || (SIGNALS[wanted] ?? SIGNALS.TERM);
       break;
     }
-    if (name === 'set') exitOnError ||= /^-\w*e/.test(rest[0] ?? '');
+    if (name === 'set') for (const [option, isOn] of takeOptions(rest).options) options.set(option, isOn);
     const argv = name === 'exec' ? rest : [name, ...rest];
     const builtIn = ['set', 'cd', 'export', ':'].includes(name);
     const outcome = builtIn ? toOutcome({}) : (spawn(argv, input) ?? notFound(argv[0] ?? ''));
@@ -99,8 +137,9 @@ export function runShell(script: string, parameters: string[], stdin: Buffer, sp
     // The agent reports an exit only once background children have closed their streams too.
     if (after === '&') backgroundEnd = Math.max(backgroundEnd, elapsed + outcome.durationMs);
     else elapsed += outcome.durationMs;
-    status = after === '&' ? 0 : outcome.signal ? 128 + outcome.signal : outcome.exitCode;
-    if (name === 'exec' || (exitOnError && status !== 0 && (after === ';' || after === '\n'))) break;
+    const own = after === '&' ? 0 : outcome.signal ? 128 + outcome.signal : outcome.exitCode;
+    status = own || (before === '|' && options.get('pipefail') ? status : 0);
+    if (name === 'exec' || (options.get('e') && status !== 0 && (after === ';' || after === '\n'))) break;
   }
   const durationMs = Math.max(elapsed, backgroundEnd);
   return { stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr), exitCode: status, signal, durationMs };
