@@ -1,15 +1,25 @@
 import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
-import { type Disk, disksOf, guestConfig } from '../pve/guest-config.ts';
-import { type GuestAddress, guestPath, path } from '../pve/request.ts';
-import { flag, maybe, text } from '../pve/values.ts';
-import { isBackup, ownersOf, volumeKey } from '../pve/volume-id.ts';
+import { Reading } from '../core/reading.ts';
+import { clip, plural, some } from '../core/text.ts';
+import { leftOutOfBackup, parseBackupConfig } from '../pve/backup-config.ts';
+import { type GuestAddress, path } from '../pve/request.ts';
+import { storageDefinitions } from '../pve/storage-definition.ts';
+import { isBackup, ownersOf } from '../pve/volume-id.ts';
 import { type Placed, readPlaces } from './guest-facts.ts';
 import type { Judgement } from './judgement.ts';
 import type { Reader } from './reader.ts';
-
-const SKIP_AFTER_MS = 3000;
+import {
+  type Hold,
+  type Holder,
+  holdsIn,
+  mayHideGuests,
+  readHolders,
+  type Unread,
+  type VolumeAt,
+  VolumeUse,
+} from './volume-holders.ts';
 
 /** Something that could not be read, and that could hide a loss. */
 export interface Doubt {
@@ -19,92 +29,175 @@ export interface Doubt {
   temporary: boolean;
 }
 
-const storages = z.array(z.object({ storage: text, shared: maybe(flag) }));
-const snapshots = z.array(z.object({ name: text }));
+const HIDDEN_GUESTS: Doubt = {
+  text: 'Guests that are hidden from this login may use a disk that this deletes.',
+  temporary: false,
+};
 
-async function useBy(reader: Reader, guest: Placed, volume: string, isOwner: boolean): Promise<string | undefined> {
-  const names = isOwner ? (await reader.get(guestPath(guest, '/snapshot'), snapshots)).map(({ name }) => name) : [];
-  const views = [
-    { current: true },
-    {},
-    ...names.filter((name) => name !== 'current').map((snapshot) => ({ snapshot })),
-  ];
-  for (const view of views) {
-    const config = await reader.get(guestPath(guest, '/config'), guestConfig, view);
-    const held = [...disksOf(config), { key: 'vmstate', volume: String(config.vmstate ?? '') }];
-    const disk = held.find((candidate) => volumeKey(candidate.volume) === volume);
-    if (disk)
-      return `guest ${guest.vmid} has it as ${disk.key}${'snapshot' in view ? ` in snapshot ${view.snapshot}` : ''}`;
-  }
-  return undefined;
+function describeHold({ key, pending, snapshot }: Hold): string {
+  return `${key}${snapshot ? ` in snapshot ${snapshot}` : pending ? ' in a pending change' : ''}`;
+}
+
+async function openVolumeUse(reader: Reader): Promise<VolumeUse> {
+  return new VolumeUse(await reader.get('/storage', storageDefinitions));
 }
 
 /** Proxmox deletes a volume from under a guest without asking. */
-export async function refuseVolumeInUse(
-  reader: Reader,
-  { node, volume }: { node: string; volume: string },
-): Promise<void> {
+export async function refuseVolumeInUse(reader: Reader, at: { node: string; volume: string }): Promise<void> {
+  const { volume } = at;
   if (isBackup(volume)) return;
-  const refuse = (why: string): Failure => new Failure('conflict', `the volume ${volume} was not deleted: ${why}`);
-  const [guests, onNode] = await Promise.all([readPlaces(reader), reader.get(path`/nodes/${node}/storage`, storages)]);
-  const isLocal = onNode.some(({ storage, shared }) => volume.startsWith(`${storage}:`) && !shared);
+  const refuse = (why: string): never => {
+    throw new Failure('conflict', `the volume ${volume} was not deleted: ${why}`);
+  };
+  const [guests, use] = await Promise.all([readPlaces(reader), openVolumeUse(reader)]);
   const owners = ownersOf(volume);
   for (const vmid of owners.filter((owner) => !guests.some((guest) => guest.vmid === owner))) {
     const isFree = !((await attempt(reader.get('/cluster/nextid', z.unknown(), { vmid }))) instanceof Failure);
-    if (!isFree) throw refuse(`it belongs to guest ${vmid}, which is hidden without VM.Audit and may use it.`);
+    if (!isFree) refuse(`it belongs to guest ${vmid}, which is hidden without VM.Audit and may use it.`);
   }
-  await mapLimited(
-    guests.filter((guest) => !isLocal || guest.node === node),
-    8,
-    async (guest) => {
-      const use = await attempt(useBy(reader, guest, volume, owners.includes(guest.vmid)));
-      if (use instanceof Failure) throw refuse(`whether guest ${guest.vmid} uses it cannot be read. ${use.message}`);
-      if (use) throw refuse(`${use}. Remove it from the guest instead, with pve_configure unset.`);
-    },
+  const reaching = guests.filter(({ node }) => use.reaches(node, at));
+  // A snapshot loses no data with the ISO that was in its drive.
+  const holders = (await readHolders(reader, reaching, { snapshots: owners.length > 0 })).open(({ guest, why }) =>
+    refuse(`whether guest ${guest.vmid} uses it cannot be read. ${why.message}`),
   );
+  for (const { guest, hold } of holders) use.add(guest, hold);
+  for (const { guest, hold } of use.holdersOf(at))
+    refuse(
+      `guest ${guest.vmid} has it as ${describeHold(hold)}. Remove it from the guest instead, with pve_configure unset.`,
+    );
+}
+
+/** Which of a guest's volumes a request deletes. */
+interface Freeing {
+  guest: GuestAddress;
+  frees(hold: Hold): boolean;
+  /** The guest keeps no disk, so it is not harmed by what the plan's other requests delete. */
+  keepsNone?: boolean;
+  /** So go the volumes that have its id in their name, but are not in its config. */
+  unreferenced?: boolean;
+}
+
+function isOwn(vmid: number, { volume, storage, role }: Hold): boolean {
+  return storage !== undefined && role !== 'cdrom' && ownersOf(volume).includes(vmid);
+}
+
+/** Proxmox deletes all of a container's volumes. A VM loses its snapshots' memory, and the disks that the backup replaces. */
+async function freeingByRestore(reader: Reader, guest: GuestAddress, volume = ''): Promise<Freeing> {
+  const { vmid, node, type } = guest;
+  if (type === 'container') return { guest, frees: (hold) => !hold.snapshot && isOwn(vmid, hold), keepsNone: true };
+  const file = await attempt(reader.get(path`/nodes/${node}/vzdump/extractconfig`, z.string(), { volume }));
+  const saved = file instanceof Failure ? undefined : parseBackupConfig(file);
+  const isReplaced = (key: string): boolean =>
+    !saved ||
+    (holdsIn(saved).some((hold) => hold.key === key && hold.role !== 'cdrom') && !leftOutOfBackup(saved).includes(key));
+  const isAttached = ({ role, snapshot, pending }: Hold): boolean => role !== 'unused' && !snapshot && !pending;
+  return {
+    guest,
+    frees: (hold) => isOwn(vmid, hold) && (hold.role === 'memory' || (isAttached(hold) && isReplaced(hold.key))),
+  };
+}
+
+async function freeingOf(reader: Reader, places: readonly Placed[], judgement: Judgement): Promise<Freeing[]> {
+  const { address, newcomer, params, line } = judgement;
+  const moves = /\/move_(disk|volume)$/.test(line) && params.mayBeOn('delete') && !params.text('target-vmid');
+  const frees = moves ? [...params.list('disk'), ...params.list('volume')] : judgement.frees;
+  const vmid = frees ? address?.vmid : newcomer?.overwrites ? newcomer.vmid : undefined;
+  // A guest that the plan has yet to make has no disk that another could hold.
+  const guest = places.find((place) => place.vmid === vmid);
+  if (!guest) return [];
+  if (!frees) return [await freeingByRestore(reader, guest, params.text('archive'))];
+  if (frees === 'all') {
+    const unreferenced = params.mayBeOn('destroy-unreferenced-disks');
+    const isFreed = (hold: Hold): boolean => isOwn(guest.vmid, hold) && (!hold.snapshot || hold.role === 'memory');
+    return [{ guest, frees: isFreed, keepsNone: true, unreferenced }];
+  }
+  const isNamed = ({ key, snapshot, storage }: Hold): boolean => frees.includes(key) && !snapshot && !!storage;
+  // A move deletes its source even if that is named after another guest.
+  return [{ guest, frees: (hold) => isNamed(hold) && (moves || isOwn(guest.vmid, hold)) }];
+}
+
+function doubtOf(unread: readonly Unread[]): Doubt {
+  const vmids = unread.map(({ guest }) => guest.vmid).sort((a, b) => a - b);
+  const [first] = unread;
+  const temporary = unread.some(({ why }) => why.code === 'unreachable');
+  const isOneNode = unread.every(({ guest }) => guest.node === first?.guest.node);
+  const who = vmids.length === 1 ? `Guest ${vmids[0]}` : `${plural(vmids.length, 'guest')} (${some(vmids, 3)})`;
+  const where = isOneNode ? ` on ${first?.guest.node}` : '';
+  return { text: clip(`${who}${where} could not be read, and may use a disk that this deletes.`, 120), temporary };
+}
+
+/** The holds of other guests on what these requests delete. Gives nothing if they turn out to delete no volume. */
+async function findSharers(
+  reader: Reader,
+  places: readonly Placed[],
+  freeings: readonly Freeing[],
+): Promise<Reading<(Holder & { loser: GuestAddress })[], Unread> | undefined> {
+  const losers = [...new Set(freeings.map(({ guest }) => guest))];
+  const [use, ofLosers] = await Promise.all([openVolumeUse(reader), readHolders(reader, losers)]);
+  const unread: Unread[] = [];
+  const own = ofLosers.open((gap) => unread.push(gap));
+  const freedBy = (freeing: Freeing): VolumeAt[] =>
+    own.flatMap(({ guest, hold }) =>
+      guest === freeing.guest && freeing.frees(hold) ? { volume: hold.volume, node: guest.node } : [],
+    );
+  const anyDiskOn = ({ node }: GuestAddress): VolumeAt[] =>
+    use.definitions
+      .filter(({ content }) => content.includes('images') || content.includes('rootdir'))
+      .map(({ storage }) => ({ volume: `${storage}:`, node }))
+      .filter((at) => use.reaches(node, at));
+  const atRisk = freeings.flatMap((freeing) => [
+    ...freedBy(freeing),
+    ...(freeing.unreferenced ? anyDiskOn(freeing.guest) : []),
+  ]);
+  if (atRisk.length + unread.length === 0) return undefined;
+
+  const nodes = [...new Set(places.map(({ node }) => node))].filter((node) =>
+    atRisk.some((at) => use.reaches(node, at)),
+  );
+  const others = await readHolders(
+    reader,
+    places.filter((guest) => nodes.includes(guest.node) && !losers.includes(guest)),
+  );
+  const emptied = new Set(freeings.flatMap(({ guest, keepsNone }) => (keepsNone ? guest : [])));
+  return others.flatMap((holders) => {
+    for (const { guest, hold } of [...own, ...holders]) if (!emptied.has(guest)) use.add(guest, hold);
+    const sharers = freeings.flatMap((freeing) => {
+      const loser = freeing.guest;
+      const named = (freeing.unreferenced ? use.namedAfter(loser.vmid) : []).filter(({ guest, hold }) =>
+        use.reaches(loser.node, { volume: hold.volume, node: guest.node }),
+      );
+      return [...freedBy(freeing).flatMap((at) => use.holdersOf(at)), ...named]
+        .filter(({ guest }) => guest !== loser)
+        .map((holder) => ({ ...holder, loser }));
+    });
+    return new Reading(sharers, unread);
+  });
 }
 
 /**
- * Proxmox frees a guest's volumes without looking whether another guest has one attached, as it may after a disk was
- * moved by hand. This reads every other guest's config, so it is done once for a plan, and skips those it cannot read.
+ * Proxmox frees a guest's volumes without looking whether another guest has one, as it may after a disk was moved by
+ * hand. This reads every guest that can reach them, so it is done once for a plan. It refuses if one of them has such a
+ * volume, and gives what it could not rule out.
  */
 export async function refuseFreeingSharedDisks(
   reader: Reader,
   places: readonly Placed[],
   judgements: readonly Judgement[],
 ): Promise<Doubt[]> {
-  const disksHeldBy = async (guest: GuestAddress): Promise<Disk[]> => {
-    const config = await attempt(
-      reader.get(guestPath(guest, '/config'), guestConfig, { current: true }, SKIP_AFTER_MS),
+  const freeings = (await mapLimited(judgements, 4, (judgement) => freeingOf(reader, places, judgement))).flat();
+  const sharers = freeings.length > 0 ? await findSharers(reader, places, freeings) : undefined;
+  const unread: Unread[] = [];
+  for (const { guest, hold, loser } of sharers?.open((gap) => unread.push(gap)) ?? []) {
+    const remedy = hold.snapshot ? 'Delete that snapshot first' : 'Detach it there, or reassign it with move_disk';
+    throw new Failure(
+      'conflict',
+      `this would delete ${hold.volume} of guest ${loser.vmid}, which guest ${guest.vmid} has as ${describeHold(hold)}. ${remedy}.`,
     );
-    return config instanceof Failure ? [] : disksOf(config);
-  };
-  const freed = new Map<string, GuestAddress>();
-  await mapLimited(judgements, 8, async ({ address, frees }) => {
-    for (const { key, volume } of address && frees ? await disksHeldBy(address) : []) {
-      const isFreed = address && (frees === 'all' || frees?.includes(key)) && ownersOf(volume).includes(address.vmid);
-      if (isFreed) freed.set(volumeKey(volume), address);
-    }
-  });
-  const [first] = freed.values();
-  if (!first) return [];
-  const known = await reader.get(path`/nodes/${first.node}/storage`, storages);
-  const reaches = (guest: Placed, volume: string): boolean =>
-    freed.get(volume)?.node === guest.node ||
-    !known.some(({ storage, shared }) => volume.startsWith(`${storage}:`) && !shared);
-  const deleted = new Set(judgements.flatMap(({ address, frees }) => (frees === 'all' ? address?.vmid : [])));
-  const others = places.filter(
-    (guest) => !deleted.has(guest.vmid) && [...freed.keys()].some((volume) => reaches(guest, volume)),
+  }
+  // `refuseVolumeInUse` has read every guest that can be seen.
+  const deletesDisk = judgements.some(
+    ({ deletedVolume: at }) => at && !isBackup(at.volume) && ownersOf(at.volume).length > 0,
   );
-  await mapLimited(others, 8, async (guest) => {
-    for (const { key, volume } of await disksHeldBy(guest)) {
-      const owner = freed.get(volumeKey(volume));
-      if (!owner || owner.vmid === guest.vmid || !reaches(guest, volumeKey(volume))) continue;
-      throw new Failure(
-        'conflict',
-        `this would delete ${volume} of guest ${owner.vmid}, which guest ${guest.vmid} has as ${key}. Detach it there, or reassign it with move_disk.`,
-      );
-    }
-  });
-  return [];
+  const hidden = (sharers !== undefined || deletesDisk) && (await mayHideGuests(reader));
+  return [...(unread.length > 0 ? [doubtOf(unread)] : []), ...(hidden ? [HIDDEN_GUESTS] : [])];
 }

@@ -1,14 +1,20 @@
 import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
+import { Reading } from '../core/reading.ts';
 import { some } from '../core/text.ts';
+import { guestOfBackup } from '../pve/backup-name.ts';
 import type { GuestConfig } from '../pve/guest-config.ts';
-import { parseProperties } from '../pve/property-string.ts';
 import { type GuestAddress, path } from '../pve/request.ts';
 import { flag, maybe, numeric, text } from '../pve/values.ts';
+import { dateBackups, newestFirst } from './backup/dates.ts';
+import { type Located, Ownership } from './backup/ownership.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
-import { privilegesOn } from './permissions.ts';
+import { guestPrivileges, privilegesOn } from './permissions.ts';
 import { readStorageDefinitions, type Storage } from './storage.ts';
+import { SLOW_READ_MS, watchingNodes } from './survey/node-watch.ts';
+
+export { guestOfBackup };
 
 const backupRows = z.array(
   z.object({
@@ -20,6 +26,7 @@ const backupRows = z.array(
   }),
 );
 
+/** `ctime` is when it was made, and absent if that is not known. */
 export type Backup = z.infer<typeof backupRows>[number];
 
 /** A storage as one node sees it. */
@@ -28,73 +35,101 @@ export interface Store {
   storage: string;
 }
 
-/** The guest that a backup's volume id names, on file storage or a Proxmox Backup Server. */
-export function guestOfBackup(volid: string): Pick<GuestAddress, 'vmid' | 'type'> | undefined {
-  const [, kind, vmid] =
-    /^[a-z][\w.-]*:backup\/(?:vzdump-)?(qemu|lxc|openvz|vm|ct)[-/](\d{3,9})[-/][^/]+$/i.exec(volid) ?? [];
-  return kind ? { vmid: Number(vmid), type: kind === 'qemu' || kind === 'vm' ? 'vm' : 'container' } : undefined;
-}
-
-/** The type of guest that a backup could bring back. None if it failed its verification. */
-export function restorableAs(volid: string, verified?: string): GuestAddress['type'] | undefined {
-  return verified === 'failed' ? undefined : guestOfBackup(volid)?.type;
-}
-
-function newestFirst(a: Backup, b: Backup): number {
-  return (b.ctime ?? 0) - (a.ctime ?? 0);
-}
-
 export function takesBackups({ content }: Storage): boolean {
   return content.includes('backup');
 }
 
-/** One id's backups on one storage, newest first. */
+/** The backups on one storage, newest first: all, or those with one id, whichever guest had it. */
 export async function readBackups(
-  { api }: Context,
+  context: Context,
   { node, storage }: Store,
-  vmid: number,
+  vmid: number | undefined,
   withinMs?: number,
 ): Promise<Backup[]> {
   const content = path`/nodes/${node}/storage/${storage}/content`;
-  return (await api.get(content, backupRows, { content: 'backup', vmid }, withinMs)).sort(newestFirst);
+  const rows = await context.api.get(content, backupRows, { content: 'backup', vmid }, withinMs);
+  return (await dateBackups(context, node, rows)).sort(newestFirst);
+}
+
+/** Backups by the id in their names, each id's newest first. */
+export function byGuestId<Row extends Backup>(backups: readonly Row[]): Map<number | undefined, Row[]> {
+  const groups = new Map<number | undefined, Row[]>();
+  for (const backup of backups.toSorted(newestFirst)) {
+    const vmid = guestOfBackup(backup.volid)?.vmid;
+    const group = groups.get(vmid) ?? [];
+    group.push(backup);
+    groups.set(vmid, group);
+  }
+  return groups;
+}
+
+async function whoseAreShown(context: Context, only?: number): Promise<(vmid: number) => boolean> {
+  if (only === undefined) return guestPrivileges(context).then((holds) => (vmid) => holds(vmid, 'VM.Backup'));
+  const held = await privilegesOn(context, `/vms/${only}`);
+  return () => held.has('VM.Backup');
 }
 
 /**
- * One id's backups on several storages, newest first, and why there may be others. Proxmox hides rows silently, so the
- * privileges are checked too.
+ * Lists each storage once, and gives for each of these ids its backups, newest first, and why there may be others.
+ * Proxmox hides rows silently, so the privileges are checked too.
  */
 export async function searchBackups(
   context: Context,
   stores: readonly Store[],
-  vmid: number,
+  vmids: readonly number[],
   withinMs?: number,
-): Promise<{ backups: (Backup & Store)[]; gaps: string[] }> {
-  const [onGuest, onAll] = await Promise.all([
-    privilegesOn(context, `/vms/${vmid}`),
-    privilegesOn(context, '/storage'),
-  ]);
-  const gaps: string[] = [];
-  const hidden = new Set<string>();
-  const search = async (store: Store): Promise<(Backup & Store)[]> => {
+): Promise<(vmid: number) => Reading<(Backup & Store)[]>> {
+  const only = vmids.length === 1 ? vmids[0] : undefined;
+  const [mayBackUp, onAll] = await Promise.all([whoseAreShown(context, only), privilegesOn(context, '/storage')]);
+  const search = async (
+    store: Store,
+  ): Promise<{ store: Store; shows(vmid: number): boolean; rows: Backup[] | Failure }> => {
     const held = await privilegesOn(context, `/storage/${store.storage}`);
-    if (held.has('Datastore.Allocate') || (held.has('Datastore.AllocateSpace') && onGuest.has('VM.Backup'))) {
-      const rows = await attempt(readBackups(context, store, vmid, withinMs));
-      if (!(rows instanceof Failure)) return rows.map((row) => ({ ...row, ...store }));
-      gaps.push(`the backups on ${store.storage} could not be listed: ${rows.message}`);
-    } else {
-      hidden.add(store.storage);
-    }
-    return [];
+    const shows = (vmid: number): boolean =>
+      held.has('Datastore.Allocate') || (held.has('Datastore.AllocateSpace') && mayBackUp(vmid));
+    return { store, shows, rows: vmids.some(shows) ? await attempt(readBackups(context, store, only, withinMs)) : [] };
   };
-  const found = await Promise.all(stores.map(search));
+  const searches = await Promise.all(stores.map(search));
+  const found = byGuestId(
+    searches.flatMap(({ store: { node, storage }, rows }) =>
+      rows instanceof Failure ? [] : rows.map((row) => ({ ...row, node, storage })),
+    ),
+  );
+  const failures = searches.flatMap(({ store, rows }) =>
+    rows instanceof Failure ? `the backups on ${store.storage} could not be listed: ${rows.message}` : [],
+  );
   const seesAllStorages = onAll.has('Datastore.Audit') || onAll.has('Datastore.AllocateSpace');
-  if (hidden.size > 0 || !seesAllStorages) {
+  return (vmid) => {
+    const hidden = new Set(searches.flatMap(({ store, shows }) => (shows(vmid) ? [] : store.storage)));
     const where = seesAllStorages ? some([...hidden].sort()) : 'some storages';
-    gaps.push(
-      `backups on ${where} are hidden from ${context.api.login} without Datastore.AllocateSpace and VM.Backup.`,
-    );
-  }
-  return { backups: found.flat().sort(newestFirst), gaps };
+    const why = `backups on ${where} are hidden from ${context.api.login} without Datastore.AllocateSpace and VM.Backup.`;
+    return new Reading(found.get(vmid) ?? [], [...failures, ...(hidden.size > 0 || !seesAllStorages ? [why] : [])]);
+  };
+}
+
+/** Why a guest may have a newer backup than the one found. */
+export interface NewerBackup {
+  why: string;
+  /** The time of the backup in doubt, if it has one. */
+  ctime?: number;
+}
+
+/**
+ * The guest's newest own backup that did not fail a verification, of these with its id, which come newest first. One
+ * without a date is never the newest.
+ */
+export async function newestOwn<Row extends Backup & Located>(
+  ownership: Ownership,
+  guest: GuestAddress,
+  backups: readonly Row[],
+): Promise<Reading<Row | undefined, NewerBackup>> {
+  const sound = backups.filter(({ verification }) => verification?.state !== 'failed');
+  const doubts: NewerBackup[] = [];
+  const own = (await ownership.first(guest, sound)).open(({ backup, why }) =>
+    doubts.push({ why, ctime: backup.ctime }),
+  );
+  if (!own || own.ctime !== undefined) return new Reading(own, doubts);
+  return new Reading(undefined, [...doubts, { why: `${own.volid} was renamed, and has no date in its name.` }]);
 }
 
 export interface BackupSearch {
@@ -105,21 +140,19 @@ export interface BackupSearch {
 
 const nodeRows = z.array(z.object({ node: text, status: text }));
 
-/**
- * Looks on every node, since a guest that has moved leaves its backups on local storage behind. With `config`, it
- * passes over backups from before a VM was made, which are of an earlier guest with its id.
- */
-export async function findNewestBackup(
-  context: Context,
-  { vmid, node, type }: GuestAddress,
-  config: GuestConfig = {},
-): Promise<BackupSearch> {
+/** Each guest's newest backup, by id. Looks on every node, since a guest that has moved leaves local backups behind. */
+export async function findNewestBackups(
+  caller: Context,
+  guests: readonly GuestAddress[],
+): Promise<Map<number, BackupSearch>> {
+  if (guests.length === 0) return new Map();
+  const context = watchingNodes(caller);
   const [definitions, nodes] = await Promise.all([
     readStorageDefinitions(context),
     context.api.get('/nodes', nodeRows),
   ]);
   const offline = new Set(nodes.filter(({ status }) => status === 'offline').map((row) => row.node));
-  const names = [...new Set([node, ...nodes.map((row) => row.node)])];
+  const names = [...new Set([...guests, ...nodes].map((row) => row.node))];
   const stores = definitions
     .filter(({ content, disabled }) => content.includes('backup') && !disabled)
     .flatMap(({ storage, shared, only }) => {
@@ -127,28 +160,30 @@ export async function findNewestBackup(
       const asked = shared ? [having.find((name) => !offline.has(name)) ?? having[0] ?? []].flat() : having;
       return asked.map((name) => ({ node: name, storage }));
     });
-  const { backups, gaps } = await searchBackups(
+  const backupsOf = await searchBackups(
     context,
     stores.filter((store) => !offline.has(store.node)),
-    vmid,
-    OPTIONAL_READ_MS,
+    guests.map(({ vmid }) => vmid),
+    guests.length === 1 ? OPTIONAL_READ_MS : SLOW_READ_MS,
   );
   const unseen = stores.filter((store) => offline.has(store.node)).map((store) => `${store.storage} on ${store.node}`);
-  if (unseen.length > 0) gaps.push(`the backups on ${some(unseen)} are unknown while that node is offline.`);
-  // A clone has its source's date, which is earlier than its own, so this never hides a backup of the guest itself.
-  const made = Number(parseProperties(String(config.meta ?? '')).get('ctime')) || 0;
-  const newest = backups.find(
-    ({ volid, ctime = made, verification }) => restorableAs(volid, verification?.state) === type && ctime >= made,
-  );
-  return { newest: newest && { volid: newest.volid, ctime: newest.ctime }, gaps };
+  const ownership = new Ownership(context, (node) => (offline.has(node) ? 'is offline' : undefined));
+  const search = async (guest: GuestAddress): Promise<[number, BackupSearch]> => {
+    const gaps: string[] = [];
+    const backups = backupsOf(guest.vmid).open((gap) => gaps.push(gap));
+    if (unseen.length > 0) gaps.push(`the backups on ${some(unseen)} are unknown while that node is offline.`);
+    const newest = (await newestOwn(ownership, guest, backups)).open(({ why }) =>
+      gaps.push(`a backup with the id of guest ${guest.vmid} may be its newest, but ${why}`),
+    );
+    return [guest.vmid, { newest: newest && { volid: newest.volid, ctime: newest.ctime }, gaps: [...new Set(gaps)] }];
+  };
+  return new Map(await mapLimited(guests, 8, search));
 }
 
-/** Each guest's newest backup, by id. */
-export async function findNewestBackups(
+export async function findNewestBackup(
   context: Context,
-  guests: readonly GuestAddress[],
-): Promise<Map<number, BackupSearch>> {
-  return new Map(
-    await mapLimited(guests, 4, async (guest) => [guest.vmid, await findNewestBackup(context, guest)] as const),
-  );
+  guest: GuestAddress,
+  _config?: GuestConfig,
+): Promise<BackupSearch> {
+  return (await findNewestBackups(context, [guest])).get(guest.vmid) ?? { gaps: [] };
 }

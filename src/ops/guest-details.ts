@@ -5,7 +5,7 @@ import { type GuestAddress, guestPath } from '../pve/request.ts';
 import { isTrue, maybe, numeric, text } from '../pve/values.ts';
 import { readAddresses } from './addresses.ts';
 import { askAgent, osInfo } from './agent.ts';
-import { findNewestBackup } from './backups.ts';
+import { findNewestBackups } from './backups.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
 import { findGuest } from './find-guest.ts';
 import { guestSummary, type LiveGuest, readConfig, readPending, readSnapshots } from './guest.ts';
@@ -46,10 +46,10 @@ async function readFirewall({ api }: Context, guest: LiveGuest, config: GuestCon
   return open.length > 0 ? `off on ${open.map(([key]) => key).join(', ')}` : 'on';
 }
 
-async function readLastBackup(context: Context, guest: LiveGuest, config: GuestConfig): Promise<string | undefined> {
-  const { newest, gaps } = await findNewestBackup(context, guest, config);
+async function readLastBackup(context: Context, guest: LiveGuest): Promise<string | undefined> {
+  const { newest, gaps = [] } = (await findNewestBackups(context, [guest])).get(guest.vmid) ?? {};
   for (const gap of gaps) context.warn(gap);
-  if (newest) return newest.ctime === undefined ? newest.volid : formatTime(newest.ctime * 1000);
+  if (newest?.ctime) return formatTime(newest.ctime * 1000);
   return gaps.length === 0 ? 'none' : undefined;
 }
 
@@ -101,7 +101,7 @@ export async function readGuestDetails(caller: Context, reference: string): Prom
     optional('snapshots', readSnapshots(context, guest)),
     optional('pending changes', readPending(context, guest)),
     optional('firewall', readFirewall(context, guest, config)),
-    optional('last backup', readLastBackup(context, guest, config)),
+    optional('last backup', readLastBackup(context, guest)),
   ]);
   return {
     ...guestRow({

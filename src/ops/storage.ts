@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
 import { quote, some } from '../core/text.ts';
 import { path } from '../pve/request.ts';
+import { type StorageDefinition, storageDefinitions } from '../pve/storage-definition.ts';
 import { flag, maybe, numeric, splitList, text } from '../pve/values.ts';
 import type { Context } from './context.ts';
 import { requirePrivileges } from './permissions.ts';
@@ -32,32 +33,11 @@ export function storageNamed(storages: readonly Storage[], name: string | undefi
   return storages.find(({ storage }) => storage === name);
 }
 
-const definitions = z.array(
-  z
-    .object({
-      storage: text,
-      type: text,
-      content: maybe(text),
-      shared: maybe(flag),
-      disable: maybe(flag),
-      nodes: maybe(text),
-    })
-    .transform(({ storage, type, content, shared = false, disable = false, nodes }) => ({
-      storage,
-      type,
-      content: splitList(content).sort(),
-      shared,
-      disabled: disable,
-      /** The nodes that it is restricted to. */
-      only: nodes ? splitList(nodes) : undefined,
-    })),
-);
-
-export type StorageDefinition = z.infer<typeof definitions>[number];
+export type { StorageDefinition };
 
 /** The cluster's storage configuration, which needs no node to answer. */
 export function readStorageDefinitions({ api }: Context): Promise<StorageDefinition[]> {
-  return api.get('/storage', definitions);
+  return api.get('/storage', storageDefinitions);
 }
 
 export const DISK_CONTENT = { vm: 'images', container: 'rootdir' } as const;

@@ -6,7 +6,7 @@ import { type Certificates, certificates } from './http/certificate.ts';
 import type { SimFault, SimRequest } from './http/faults.ts';
 import { ApiServer } from './http/server.ts';
 import { type Acl, checkAcl, ownerOf, ROOT } from './model/access.ts';
-import { addBackup, addVolume, type BackupSpec, type VolumeSpec } from './model/archives.ts';
+import { addBackup, addVolume, type BackupSpec, renameBackup, type VolumeSpec } from './model/archives.ts';
 import { type CephCheck, Cluster, ENTRY_NODE, type SimUrl } from './model/cluster.ts';
 import { addGuest, buildEstate, type GuestSpec } from './model/estate.ts';
 import type { GuestConfig, SimGuest, SimSnapshot } from './model/guest.ts';
@@ -208,6 +208,11 @@ export class Simulator {
   /** A backup of the guest as it is now. Returns its volume id. */
   addBackup(spec: BackupSpec): string {
     return addBackup(this.cluster, this.guest(spec.vmid), spec);
+  }
+
+  /** Gives a backup's file another name. Returns its new volume id. */
+  renameBackup(volid: string, fileName: string): string {
+    return renameBackup(this.cluster, volid, fileName);
   }
 
   /** A copy of everything durable, to compare with an earlier one. */

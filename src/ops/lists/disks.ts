@@ -1,12 +1,13 @@
 import * as z from 'zod';
 import { plural } from '../../core/text.ts';
-import { type Disk, disksOf, type GuestConfig, parseDisk } from '../../pve/guest-config.ts';
+import { type Hold, holdsIn, mayHideGuests, readHolds, VolumeUse } from '../../guard/volume-holders.ts';
 import { path } from '../../pve/request.ts';
 import { numeric, text } from '../../pve/values.ts';
 import { volumeKey } from '../../pve/volume-id.ts';
 import type { Context } from '../context.ts';
-import { readConfig, readPending, readSnapshots } from '../guest.ts';
+import { readConfig } from '../guest.ts';
 import type { ListedGuest } from '../inventory.ts';
+import { readStorageDefinitions } from '../storage.ts';
 import { askGuests, sweepDeadline, warnOfHiddenGuests } from '../survey/gaps.ts';
 import { checkVisibility, readVolumes, type Volume } from '../survey/volumes.ts';
 import { type Listing, type Scope, selectedBy } from './listing.ts';
@@ -27,40 +28,8 @@ export type DiskRow = {
   orphan?: boolean;
 };
 
-/** A guest's hold on a volume, which lies on `node` if its storage is local. */
-interface Hold {
-  volid: string;
-  node: string;
-  use: string;
-  bytes?: number;
-}
-
-function holdsIn(config: GuestConfig, node: string, use?: string): Hold[] {
-  const memory: Pick<Disk, 'key' | 'volume' | 'bytes'>[] = config.vmstate
-    ? [{ key: 'vmstate', volume: String(config.vmstate) }]
-    : [];
-  const disks = disksOf(config).filter(({ storage, role }) => storage && role !== 'cdrom');
-  return [...disks, ...memory].map(({ key, volume, bytes }) => ({ volid: volume, node, use: use ?? key, bytes }));
-}
-
-/** The ways to hold a volume that the config in effect does not show. */
-async function readHiddenHolds(context: Context, guest: ListedGuest, plain: readonly Hold[]): Promise<Hold[]> {
-  const { node, vmid } = guest;
-  const [pending, snapshots, jobs] = await Promise.all([
-    readPending(context, guest),
-    readSnapshots(context, guest),
-    context.api.get(path`/nodes/${node}/replication`, replicationJobs, { guest: vmid }),
-  ]);
-  const holds = Object.entries(pending).flatMap(([key, value]) => {
-    const disk = parseDisk(key, value);
-    return disk?.storage ? { volid: disk.volume, node, use: `pending ${key}` } : [];
-  });
-  for (const { name } of snapshots)
-    holds.push(...holdsIn(await readConfig(context, guest, name), node, `snapshot ${name}`));
-  const replicas = jobs.flatMap(({ target }) =>
-    [...plain, ...holds].map(({ volid }) => ({ volid, node: target, use: 'replica' })),
-  );
-  return [...holds, ...replicas];
+function useOf({ key, pending, snapshot }: Hold): string {
+  return snapshot ? `snapshot ${snapshot}` : pending ? `pending ${key}` : key;
 }
 
 /**
@@ -71,84 +40,101 @@ async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> 
   const { inventory } = scope;
   const deadline = sweepDeadline(context);
   const survey = await readVolumes(context, scope, 'disks', ['images', 'rootdir']);
-  const [guestsAreHidden] = await Promise.all([
+  const [definitions, guestsAreHidden] = await Promise.all([
+    readStorageDefinitions(context),
+    mayHideGuests(context.api),
     warnOfHiddenGuests(context),
     checkVisibility(context, { inventory, storages: survey.storages }, 'disks that no config names', {
       onStorage: 'Datastore.Audit',
       onGuest: 'VM.Config.Disk',
     }),
   ]);
-  const isShared = new Map(survey.storages.map(({ storage, shared }) => [storage, shared]));
-  const storageOf = (volid: string): string => volid.slice(0, volid.indexOf(':'));
-  const placeOf = (volid: string, node?: string): string | undefined =>
-    isShared.get(storageOf(volid)) ? undefined : node;
-  const idOf = ({ volid, node }: { volid: string; node?: string }): string =>
-    `${placeOf(volid, node) ?? ''} ${volumeKey(volid)}`;
+  const [use, replicas] = [new VolumeUse(definitions), new VolumeUse(definitions)];
+  const at = ({ volid, node }: Volume): { volume: string; node?: string } => ({ volume: volid, node });
+  const isSelected = selectedBy(scope);
+  const loose = (): Volume[] =>
+    survey.volumes.filter(
+      (volume) => isSelected(volume.vmid) && [use, replicas].every((known) => known.holdersOf(at(volume)).length === 0),
+    );
+  /** The guests that could hold a volume for which no holder has been found yet. */
+  const suspects = (): ListedGuest[] => {
+    const volumes = loose();
+    const owners = new Set(volumes.map(({ vmid }) => vmid));
+    const nodes = inventory.nodes.filter(({ node }) => volumes.some((volume) => use.reaches(node, at(volume))));
+    return inventory.guests.filter((guest) => owners.has(guest.vmid) || nodes.some(({ node }) => node === guest.node));
+  };
 
-  const holders = new Map<string, { guest: ListedGuest; hold: Hold }>();
   const sweep = async (
     guests: ListedGuest[],
     read: (guest: ListedGuest) => Promise<Hold[]>,
   ): Promise<Map<ListedGuest, Hold[]>> => {
     const found = await askGuests(context, { inventory, guests }, 'disk use', read, deadline);
-    for (const [guest, holds] of found)
-      for (const hold of holds) if (!holders.has(idOf(hold))) holders.set(idOf(hold), { guest, hold });
+    for (const [guest, holds] of found) for (const hold of holds) use.add(guest, hold);
     return found;
   };
-  const readPlain = async (guest: ListedGuest): Promise<Hold[]> =>
-    holdsIn(await readConfig(context, guest), guest.node);
-  const isSelected = selectedBy(scope);
-  const loose = (): Volume[] =>
-    survey.volumes.filter((volume) => isSelected(volume.vmid) && !holders.has(idOf(volume)));
-
+  const readPlain = async (guest: ListedGuest): Promise<Hold[]> => holdsIn(await readConfig(context, guest));
   const inScope = new Set(scope.guests.map(({ vmid }) => vmid));
   const plain = await sweep(
     inventory.guests.filter(({ vmid }) => inScope.has(vmid)),
     readPlain,
   );
-  const looseOn = new Set(loose().map(({ node }) => node));
-  const looseOf = new Set(loose().map(({ vmid }) => vmid));
-  const mayHold = ({ vmid, node }: ListedGuest): boolean =>
-    looseOn.has(undefined) || looseOn.has(node) || looseOf.has(vmid);
-  const others = inventory.guests.filter((guest) => !inScope.has(guest.vmid) && mayHold(guest));
+  const others = suspects().filter(({ vmid }) => !inScope.has(vmid));
   for (const [guest, holds] of await sweep(others, readPlain)) plain.set(guest, holds);
 
+  // The guest in a volume's name most often has it, in a snapshot. That spares reading all others' snapshots.
   const owners = new Set(loose().map(({ vmid }) => vmid));
+  const readRest = async (guest: ListedGuest): Promise<Hold[]> => {
+    const { node, vmid } = guest;
+    const holds: Hold[] = [];
+    for await (const hold of readHolds(context.api, guest, { current: false })) holds.push(hold);
+    const jobs = owners.has(vmid)
+      ? await context.api.get(path`/nodes/${node}/replication`, replicationJobs, { guest: vmid })
+      : [];
+    for (const { target } of jobs)
+      for (const hold of [...(plain.get(guest) ?? []), ...holds]) replicas.add(guest, hold, target);
+    return holds;
+  };
   const searched = await sweep(
     [...plain.keys()].filter(({ vmid }) => owners.has(vmid)),
-    (guest) => readHiddenHolds(context, guest, plain.get(guest) ?? []),
+    readRest,
   );
+  const rest = suspects().filter((guest) => plain.has(guest) && !owners.has(guest.vmid));
+  for (const [guest, holds] of await sweep(rest, readRest)) searched.set(guest, holds);
+
   const byId = new Map<number | undefined, ListedGuest>(inventory.guests.map((guest) => [guest.vmid, guest]));
-  const unreadOn = new Set(inventory.guests.filter((guest) => !plain.has(guest)).map(({ node }) => node));
-  const isOrphan = ({ vmid, node }: Volume): true | undefined => {
-    const owner = byId.get(vmid);
+  const unreadOn = [...new Set(inventory.guests.filter((guest) => !searched.has(guest)).map(({ node }) => node))];
+  const isOrphan = (volume: Volume): true | undefined => {
+    const owner = byId.get(volume.vmid);
     // A locked guest may be in the middle of getting the disk.
     const ownerMayHold = owner && (!searched.has(owner) || owner.lock);
-    return guestsAreHidden || ownerMayHold || (node ? unreadOn.has(node) : unreadOn.size > 0) ? undefined : true;
+    return guestsAreHidden || ownerMayHold || unreadOn.some((node) => use.reaches(node, at(volume))) ? undefined : true;
   };
 
+  const idOf = (volid: string, node = ''): string => `${node} ${volumeKey(volid)}`;
   const rows = new Map<string, DiskRow>();
   for (const volume of survey.volumes) {
     const { volid, node, size, used } = volume;
-    const { guest, hold } = holders.get(idOf(volume)) ?? {};
-    const orphan = hold ? false : isOrphan(volume);
-    rows.set(idOf(volume), {
+    const [holder] = use.holdersOf(at(volume));
+    const { guest } = holder ?? replicas.holdersOf(at(volume))[0] ?? {};
+    rows.set(idOf(volid, node), {
       volid,
       node,
       size,
       used,
       vmid: guest?.vmid ?? volume.vmid,
-      name: guest?.name,
-      use: hold?.use,
-      orphan,
+      name: byId.get(guest?.vmid)?.name,
+      use: holder ? useOf(holder.hold) : guest && 'replica',
+      orphan: guest ? false : isOrphan(volume),
     });
   }
   // What a storage hides, a config may still show.
-  for (const [{ vmid, name }, holds] of plain) {
-    for (const { volid, node, bytes, use } of inScope.has(vmid) ? holds : []) {
-      if (scope.storage && scope.storage !== storageOf(volid)) continue;
-      const row = { volid, node: placeOf(volid, node), size: bytes, vmid, name, use, orphan: false };
-      if (!rows.has(idOf(row))) rows.set(idOf(row), row);
+  for (const [guest, holds] of plain) {
+    const { vmid, name } = guest;
+    for (const { volume: volid, bytes, key, storage, role } of inScope.has(vmid) ? holds : []) {
+      if (!storage || role === 'cdrom' || storage !== (scope.storage ?? storage)) continue;
+      const node = definitions.some((known) => known.storage === storage && known.shared) ? undefined : guest.node;
+      if (!rows.has(idOf(volid, node)))
+        rows.set(idOf(volid, node), { volid, node, size: bytes, vmid, name, use: key, orphan: false });
     }
   }
   const wanted = [...rows.values()].filter(({ vmid }) => isSelected(vmid));

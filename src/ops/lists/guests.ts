@@ -9,6 +9,7 @@ import { selectGuests } from '../find-guest.ts';
 import { type GuestSummary, readConfig } from '../guest.ts';
 import { describeSilence, type ListedGuest } from '../inventory.ts';
 import { askGuests, warnOfHiddenGuests } from '../survey/gaps.ts';
+import { readBackupAges } from './backups.ts';
 import type { Listing, Row, Scope } from './listing.ts';
 
 /** Sizes are bytes, `cpu` is percent of the guest's cores, `uptime` is seconds. */
@@ -78,10 +79,19 @@ export async function listGuests(context: Context, scope: Scope): Promise<Listin
 
   const byId = new Map<unknown, ListedGuest>(guests.map((guest) => [guest.vmid, guest]));
   const dated = guests.some(({ backupAge }) => backupAge) ? ['backup_age'] : [];
+  const addBackupAges = async (rows: readonly Row[]): Promise<void> => {
+    const ages = await readBackupAges(context, inventory);
+    await ages.verify(rows.flatMap(({ vmid }) => byId.get(vmid) ?? []));
+    for (const row of rows) {
+      const guest = byId.get(row.vmid);
+      row.backup_age = guest && backupAgeOf({ ...guest, backupAge: ages.of(guest) });
+    }
+  };
   const configured = new Set<unknown>();
   return {
     columns: ['vmid', 'name', 'node', 'type', 'state', ...Object.keys(guestFigures.shape), ...dated],
     rows: guests.map((guest) => Object.assign(guestRow(guest), { backup_age: backupAgeOf(guest) })),
+    costly: dated.length > 0 ? { columns: dated, fill: addBackupAges } : undefined,
     isUnread: ({ vmid }, column) =>
       column === 'template' ? byId.get(vmid)?.template === undefined : !configured.has(vmid),
     async addFields(rows, fields) {

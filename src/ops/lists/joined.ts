@@ -8,20 +8,28 @@ export function joinListings(listings: ReadonlyMap<string, Listing>): Listing {
   const columns = ['cluster', ...new Set([...listings.values()].flatMap((listing) => listing.columns))];
   const rows = [...origins.keys()];
 
-  async function addFields(wanted: Row[], fields: readonly string[]): Promise<void> {
+  /** Has each cluster's listing fill in those of these rows that are its own. */
+  async function fillEach(
+    wanted: readonly Row[],
+    fill: (listing: Listing, own: Row[]) => Promise<void> | undefined,
+  ): Promise<void> {
     const ofEach = [...listings].map(async ([cluster, listing]) => {
       const own = wanted.filter((row) => row.cluster === cluster);
-      await listing.addFields?.(own.map(original), fields);
+      await fill(listing, own.map(original));
       for (const row of own) Object.assign(row, original(row));
     });
     await Promise.all(ofEach);
   }
+  const addFields: Listing['addFields'] = (wanted, fields) =>
+    fillEach(wanted, (listing, own) => listing.addFields?.(own, fields));
+  const costly = [...listings.values()].find((listing) => listing.costly)?.costly;
 
   return {
     columns,
     // Otherwise one cluster's old rows would come before another's newest.
     rows: columns.includes('time') ? rows.sort(byField('time', true)) : rows,
     addFields: [...listings.values()].some((listing) => listing.addFields) ? addFields : undefined,
+    costly: costly && { ...costly, fill: (wanted) => fillEach(wanted, (listing, own) => listing.costly?.fill(own)) },
     isUnread: (row, column) => listings.get(String(row.cluster))?.isUnread?.(original(row), column) ?? false,
   };
 }

@@ -43,6 +43,8 @@ export interface Listing {
   rows: Row[];
   /** Fills in fields that cost a request for each row. */
   addFields?: (rows: Row[], fields: readonly string[]) => Promise<void>;
+  /** Columns that cost a request for each row. They are filled in only for the rows that need them. */
+  costly?: { columns: readonly string[]; fill(rows: readonly Row[]): Promise<void> };
   /** Whether a cell is empty because it could not be read. */
   isUnread?(row: Row, column: string): boolean;
 }
@@ -95,6 +97,13 @@ export async function pageOf(
   if (extraDecides) await listing.addFields?.(listing.rows, extra);
   const cellOf = (row: Row, { column }: Condition): unknown =>
     row[column] ?? (OFF_WHEN_ABSENT.has(column) && !listing.isUnread?.(row, column) ? false : undefined);
+  const { costly } = listing;
+  if (costly?.columns.some((column) => deciding.includes(column))) {
+    const plain = where.filter(({ column }) => !costly.columns.includes(column));
+    await costly.fill(
+      listing.rows.filter((row) => plain.every((condition) => holds(condition, cellOf(row, condition)))),
+    );
+  }
   const rows = listing.rows.filter((row) => where.every((condition) => holds(condition, cellOf(row, condition))));
   for (const condition of where) {
     const why = whyNoRow(
@@ -106,5 +115,6 @@ export async function pageOf(
   if (order) rows.sort(byField(order, sort?.startsWith('-') ?? false));
   const items = rows.slice(offset, offset + limit);
   if (extra.length > 0 && !extraDecides) await listing.addFields?.(items, extra);
+  await costly?.fill(items);
   return { items, total: rows.length };
 }

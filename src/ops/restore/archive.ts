@@ -1,13 +1,13 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
-import { parseBackupConfig } from '../../pve/backup-config.ts';
-import type { GuestConfig } from '../../pve/guest-config.ts';
-import { type GuestAddress, path } from '../../pve/request.ts';
-import { guestOfBackup, type Store, searchBackups, takesBackups } from '../backups.ts';
+import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
+import type { GuestAddress } from '../../pve/request.ts';
+import { type Located, Ownership, readBackupConfig } from '../backup/ownership.ts';
+import { type Backup, guestOfBackup, type Store, searchBackups, takesBackups } from '../backups.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { isFreeId } from '../find-guest.ts';
 import { label } from '../guest.ts';
-import { describeSilence, type Inventory, type ListedGuest, readInventory } from '../inventory.ts';
+import { describeSilence, type Inventory, type ListedGuest, readInventory, whyDead } from '../inventory.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { candidateNodes } from '../shelves.ts';
 import { readStorages, type Storage } from '../storage.ts';
@@ -20,14 +20,16 @@ export interface Survey {
 }
 
 /** A backup that is to be restored. */
-export interface Archive extends Pick<GuestAddress, 'vmid' | 'type'> {
-  volid: string;
-  ctime?: number;
+export interface Archive extends Pick<GuestAddress, 'vmid' | 'type'>, Located {
   config: GuestConfig;
   /** The nodes that can read it. */
   nodes: string[];
   /** The guest that has its id today. */
   original?: ListedGuest;
+  /** A guest that the login may not see has its id. */
+  isOriginalHidden: boolean;
+  /** All backups with its id. */
+  siblings: Located[];
 }
 
 export async function surveyCluster(context: Context, exactStates: boolean): Promise<Survey> {
@@ -65,6 +67,41 @@ export function ownerOf(volid: string): number {
   );
 }
 
+export function ownershipIn(context: Context, { inventory }: Survey): Ownership {
+  return new Ownership(context, (node) => whyDead(inventory, node));
+}
+
+function ofEarlierGuest(volid: string, original: ListedGuest, name?: string): string {
+  return `${volid} is of an earlier guest${name ? `, ${name},` : ''} with the id of ${label(original)}.`;
+}
+
+/** The newest of these backups that is the guest's own. Ids are recycled, and backups outlive their guests. */
+async function chooseOwn<Row extends Backup & Located>(
+  context: Context,
+  survey: Survey,
+  original: ListedGuest,
+  backups: Row[],
+): Promise<Row | undefined> {
+  const ownership = ownershipIn(context, survey);
+  const refuse = (why: string): Failure =>
+    new Failure('conflict', `${why} To restore it all the same, give it as backup.`);
+  let unverified: Row | undefined;
+  const own = (await ownership.first(original, backups)).open(({ backup, why, unread }) => {
+    const doubt = `whether ${backup.volid} is of ${label(original)}, or of an earlier guest with its id, is unknown: ${why}`;
+    // A guest whose node has died must stay restorable.
+    if (unread !== 'guest' || original.state !== 'unknown') throw refuse(doubt);
+    context.warn(doubt);
+    unverified = backup;
+  });
+  const [chosen, newest] = [own ?? unverified, backups[0]];
+  if (!newest || chosen === newest) return chosen;
+  const verdict = await ownership.judge(original, newest, backups);
+  const foreign = ofEarlierGuest(newest.volid, original, verdict.whose === 'other' ? verdict.name : undefined);
+  if (!chosen) throw refuse(`${label(original)} has no backup of its own: ${foreign}`);
+  context.warn(`a newer backup was passed over: ${foreign}`);
+  return chosen;
+}
+
 /** The backup `volid` of guest `vmid`, or else its newest on any node. */
 export async function findArchive(context: Context, survey: Survey, vmid: number, volid?: string): Promise<Archive> {
   const { inventory } = survey;
@@ -74,20 +111,29 @@ export async function findArchive(context: Context, survey: Survey, vmid: number
   await requirePrivileges(context, [`/vms/${vmid}`], ['VM.Backup']);
   if (named) await requirePrivileges(context, [`/storage/${named}`], ['Datastore.AllocateSpace']);
   const stores = backupStores(survey).filter(({ storage }) => storage === (named ?? storage));
-  const { backups, gaps } = await searchBackups(context, stores, vmid);
+  const gaps: string[] = [];
+  const backups = (await searchBackups(context, stores, [vmid]))(vmid).open((gap) => gaps.push(gap));
   if (inventory.silent.size > 0)
     gaps.push(`${describeSilence(inventory)}, so backups on its own disks are out of reach.`);
 
   // An id that was recycled may still have backups of the other type.
-  const fits = (id: string): boolean =>
-    guestOfBackup(id) !== undefined && (!original || guestOfBackup(id)?.type === original.type);
-  const found = backups.find((backup) => (volid ? backup.volid === volid : fits(backup.volid)));
+  const fitting = backups.filter((backup) => !original || guestOfBackup(backup.volid)?.type === original.type);
+  const newest = async (): Promise<(Backup & Store) | undefined> =>
+    original ? chooseOwn(context, survey, original, fitting) : fitting[0];
+  const found = volid ? backups.find((backup) => backup.volid === volid) : await newest();
   const type = found && guestOfBackup(found.volid)?.type;
   if (!found || !type) {
     const what = volid ? `the backup ${quote(volid)} was not found` : `no backup of ${owner} was found`;
     const next = gaps.length > 0 ? `, but ${gaps.join(' ')}` : '. pve_list with kind backups shows what there is.';
     throw new Failure('not_found', what + next);
   }
+  if (!volid && found.ctime === undefined)
+    throw new Failure(
+      'conflict',
+      `the newest backup of ${owner} cannot be told: ${found.volid} was renamed, and has no date in its name. To restore it, give it as backup.`,
+    );
+  for (const undated of fitting.filter(({ ctime }) => !volid && ctime === undefined).slice(0, 3))
+    gaps.push(`${undated.volid} was renamed, and has no date in its name.`);
   if (!volid) for (const gap of gaps) context.warn(`a newer backup may exist: ${gap}`);
   if (found.verification?.state === 'failed') {
     if (!volid)
@@ -97,12 +143,26 @@ export async function findArchive(context: Context, survey: Survey, vmid: number
       );
     context.warn(`${volid} failed its verification, so it may be damaged.`);
   }
-  const file = await context.api.get(path`/nodes/${found.node}/vzdump/extractconfig`, z.string(), {
-    volume: found.volid,
-  });
+  const config = await readBackupConfig(context, found);
+  const verdict = volid && original ? await ownershipIn(context, survey).judge(original, found, backups) : undefined;
+  if (original && verdict?.whose === 'other') context.warn(ofEarlierGuest(found.volid, original, nameIn(config)));
   const holders = backups.filter((backup) => backup.volid === found.volid);
   const nodes = stores.flatMap((store) =>
     holders.some(({ node, storage }) => node === store.node && storage === store.storage) ? store.nodes : [],
   );
-  return { vmid, type, volid: found.volid, ctime: found.ctime, config: parseBackupConfig(file), nodes, original };
+  const isOriginalHidden = !original && !(await isFreeId(context, vmid));
+  const { node, ctime, size } = found;
+  return {
+    vmid,
+    type,
+    volid: found.volid,
+    node,
+    ctime,
+    size,
+    config,
+    nodes,
+    original,
+    isOriginalHidden,
+    siblings: backups,
+  };
 }

@@ -1,7 +1,6 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
-import { identityOf, isSameGuest } from '../../guard/guest-facts.ts';
 import type { JournalRecord } from '../../guard/journal.ts';
 import { leftOutOfBackup } from '../../pve/backup-config.ts';
 import { type Disk, disksOf, type GuestConfig, macsOf, nameIn } from '../../pve/guest-config.ts';
@@ -11,20 +10,8 @@ import { ownersOf } from '../../pve/volume-id.ts';
 import type { Context } from '../context.ts';
 import { label, readConfig } from '../guest.ts';
 import type { Inventory, ListedGuest } from '../inventory.ts';
-import type { Archive } from './archive.ts';
+import { type Archive, ownershipIn, type Survey } from './archive.ts';
 import { pastRestores } from './history.ts';
-
-/** Ids are recycled, and backups outlive their guests. */
-export async function checkPredecessor(context: Context, archive: Archive, wasGiven: boolean): Promise<void> {
-  const { volid, config, original } = archive;
-  if (!original || original.state === 'unknown') return;
-  const now = await attempt(readConfig(context, original));
-  if (now instanceof Failure || isSameGuest(identityOf(now), identityOf(config))) return;
-  const name = nameIn(config);
-  const doubt = `${volid} may be of an earlier guest${name ? `, ${name},` : ''} with the id of ${label(original)}: their UUIDs or MACs differ.`;
-  if (!wasGiven) throw new Failure('conflict', `${doubt} To restore it all the same, give it as backup.`);
-  context.warn(doubt);
-}
 
 /** A guest that an earlier restore of ours gave the backup's MACs. One that cannot be read, or is unfinished, counts. */
 export async function findTwin(
@@ -56,11 +43,14 @@ function listed(disks: Disk[]): string {
  */
 export async function lossesOf(
   context: Context,
-  { config: saved }: Archive,
+  survey: Survey,
+  archive: Archive,
   target: GuestAddress & { name?: string },
 ): Promise<string[]> {
   const now = await readConfig(context, target);
-  const isItsOwn = isSameGuest(identityOf(now), identityOf(saved));
+  const saved = archive.config;
+  const { whose } = await ownershipIn(context, survey).judge(target, archive, archive.siblings);
+  const isItsOwn = whose === 'own';
   const skipped = leftOutOfBackup(saved);
   const filled = disksOf(saved).flatMap(({ key, role }) => (role === 'data' && !skipped.includes(key) ? key : []));
   const mountOf = (config: GuestConfig, key: string): unknown => parseProperties(String(config[key])).get('mp');
@@ -75,7 +65,9 @@ export async function lossesOf(
   const detached = unsaved.filter((disk) => disk.role === 'data' && !deleted.includes(disk));
   const guest = label(target);
   return [
-    isItsOwn ? [] : `replace ${guest} with what seems to be ANOTHER guest, ${nameIn(saved) ?? 'which has no name'}`,
+    isItsOwn
+      ? []
+      : `replace ${guest} with what ${whose === 'other' ? 'is' : 'may be'} ANOTHER guest, ${nameIn(saved) ?? 'which has no name'}`,
     deleted.length > 0 ? `DELETE volumes of ${guest} that are NOT in the backup: ${listed(deleted)}` : [],
     detached.length > 0 ? `detach disks of ${guest} that are not in the backup: ${listed(detached)}` : [],
   ].flat();

@@ -11,7 +11,8 @@ import type { Plan, PlanStep } from '../operation.ts';
 import { powerStep } from '../power.ts';
 import type { Archive, Survey } from './archive.ts';
 import { checkPrivileges, checkReplaceable, choosePlace, warnOfSurprises } from './checks.ts';
-import { checkPredecessor, findTwin, lossesOf } from './identity.ts';
+import { findTwin, lossesOf } from './identity.ts';
+import { recoveryConflict, willHaStart } from './recovery.ts';
 import { factsOf, type RestoreInput, type RestoreWork, restoredAs, restoreRequest, setUpRequest } from './work.ts';
 
 const OFFLINE_RISKS =
@@ -42,6 +43,12 @@ async function needsNewMacs(
   const { vmid, original, config } = archive;
   const replacesOriginal = original !== undefined && original.vmid === newid;
   if (original && !replacesOriginal && !isOffline(inventory, original.node)) return true;
+  if (archive.isOriginalHidden) {
+    context.warn(
+      `guest ${vmid} exists, but is hidden from ${context.api.login}. It may run, so this one gets new MACs.`,
+    );
+    return true;
+  }
   const twin = await findTwin(context, inventory, archive, newid);
   if (twin) {
     const outcome = replacesOriginal ? 'Do not run both' : 'This one gets new MACs, but the same addresses inside';
@@ -97,7 +104,10 @@ export async function planRestore(
   shownIds: Set<number>,
 ): Promise<Plan<RestoreWork>> {
   const { volid, ctime, config, original } = archive;
-  await checkPredecessor(context, archive, input.backup !== undefined);
+  if (original && (await willHaStart(context, survey.inventory, original))) {
+    if (!input.isolated) throw recoveryConflict(original);
+    context.warn(`HA is about to start ${label(original)} on another node, so keep this copy isolated.`);
+  }
   const work = await chooseWork(context, survey, archive, input);
   if (work.pool) await checkPool(context, work.pool);
   const vmid = work.newid ?? (await freeId(context, factsOf(work), (id) => !shownIds.has(id)));
@@ -113,7 +123,7 @@ export async function planRestore(
   const where = work.replaces ? `over guest ${vmid}, replacing its config, disks and snapshots` : 'as a new guest';
   const risks = stranded ? `. The original's node ${original.node} is offline: ${OFFLINE_RISKS}` : '';
   const target = work.replaces && survey.inventory.guests.find((listed) => listed.vmid === vmid);
-  const losses = target ? await lossesOf(context, archive, target) : [];
+  const losses = target ? await lossesOf(context, survey, archive, target) : [];
   const storage = work.storage ? ` (${work.storage})` : '';
   const steps: PlanStep[] = [
     {

@@ -23,8 +23,16 @@ const READERS: [SelectorKey, FactReader][] = [
   [
     'backup_age',
     async (context, inventory) => {
-      const ageOf = await readBackupAges(context, inventory);
-      return (guest) => ({ backupAge: ageOf(guest) });
+      const ages = await readBackupAges(context, inventory);
+      return (guest) => ({ backupAge: ages.of(guest) });
+    },
+  ],
+  [
+    'backup_age',
+    async (context, inventory, guests) => {
+      const ages = await readBackupAges(context, inventory);
+      await ages.verify(guests);
+      return (guest) => ({ backupAge: ages.of(guest) });
     },
   ],
   [

@@ -4,6 +4,7 @@ import { didYouMean, quote, some } from '../../core/text.ts';
 import { grantLine } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
 import { flag, maybe, numeric, text } from '../../pve/values.ts';
+import { dateBackups } from '../backup/dates.ts';
 import type { Context } from '../context.ts';
 import type { Inventory } from '../inventory.ts';
 import { guestPrivileges, privilegesOn } from '../permissions.ts';
@@ -72,7 +73,8 @@ export interface Depot {
   node?: string;
 }
 
-export type Volume = z.infer<typeof contentRows>[number] & Depot;
+/** A backup's `ctime` is when it was made, and absent if that is not known. */
+export type Volume = z.infer<typeof contentRows>[number] & Depot & { listedBy: string };
 
 export interface VolumeSurvey {
   volumes: Volume[];
@@ -108,7 +110,8 @@ export async function readVolumes(
       );
       if (!(listed instanceof Failure)) {
         gaps.delete(depot);
-        const distinct = new Map(listed.flat().map((row) => [row.volid, { ...row, ...depot }]));
+        const rows = contents.includes('backup') ? await dateBackups(context, node, listed.flat()) : listed.flat();
+        const distinct = new Map(rows.map((row) => [row.volid, { ...row, ...depot, listedBy: node }]));
         return [...distinct.values()].sort((a, b) => (a.volid < b.volid ? -1 : 1));
       }
       gaps.set(depot, listed);

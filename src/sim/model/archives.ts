@@ -1,7 +1,8 @@
 import { DAY, toSeconds } from '../clock.ts';
 import type { Cluster } from './cluster.ts';
-import { type GuestKind, nameOf, type SimGuest, systemOf } from './guest.ts';
+import { nameOf, type SimGuest, systemOf } from './guest.ts';
 import { contentOf, storageIdOf } from './inventory.ts';
+import { localTimeOf, type SimNode } from './node.ts';
 import { GIB } from './property-string.ts';
 import type { SimFile, SimStorage } from './storage.ts';
 import { formatOf, ownerOfVolume } from './volumes.ts';
@@ -44,12 +45,12 @@ export function addVolume(cluster: Cluster, { volid, ...spec }: VolumeSpec, defa
 
 function archiveName(
   storage: SimStorage,
-  kind: GuestKind,
-  vmid: number,
+  { kind, vmid }: SimGuest,
   at: number,
+  host: SimNode,
   compress: string,
 ): [name: string, format: string] {
-  const time = new Date(at).toISOString().slice(0, 19);
+  const time = storage.type === 'pbs' ? new Date(at).toISOString().slice(0, 19) : localTimeOf(host, at);
   const type = kind === 'qemu' ? 'vm' : 'ct';
   if (storage.type === 'pbs') return [`backup/${type}/${vmid}/${time}Z`, `pbs-${type}`];
   const format = `${kind === 'qemu' ? 'vma' : 'tar'}${EXTENSIONS[compress] ?? ''}`;
@@ -57,9 +58,15 @@ function archiveName(
 }
 
 /** A backup of the guest as it is now, dated `at`. */
-export function archiveOf(guest: SimGuest, storage: SimStorage, at: number, compress = 'zstd'): SimFile {
+export function archiveOf(
+  cluster: Cluster,
+  guest: SimGuest,
+  storage: SimStorage,
+  at: number,
+  compress = 'zstd',
+): SimFile {
   const { kind, vmid, node } = guest;
-  const [name, format] = archiveName(storage, kind, vmid, at, compress);
+  const [name, format] = archiveName(storage, guest, at, cluster.node(node), compress);
   const config = Object.entries(guest.config).filter(([key]) => !/^(lock|parent|unused\d+)$/.test(key));
   return {
     name,
@@ -77,7 +84,29 @@ export function archiveOf(guest: SimGuest, storage: SimStorage, at: number, comp
 export function addBackup(cluster: Cluster, guest: SimGuest, spec: BackupSpec): string {
   const { node = guest.node, daysAgo = 0, notes = nameOf(guest) } = spec;
   const storage = cluster.storage(spec.storage);
-  const file = { ...archiveOf(guest, storage, cluster.now() - daysAgo * DAY), node, notes, protected: spec.protected };
+  const file = {
+    ...archiveOf(cluster, guest, storage, cluster.now() - daysAgo * DAY),
+    node,
+    notes,
+    protected: spec.protected,
+  };
   storage.files.push(file);
+  return `${storage.id}:${file.name}`;
+}
+
+/** Only such a file is dated by its name, counted against a retention, and pruned. */
+export function isStandardArchive({ name }: SimFile): boolean {
+  return /^backup\/((vm|ct)\/|vzdump-(qemu|lxc)-\d+-\d{4}(_\d\d){2}-\d\d(_\d\d){2}\.(vma|tar)(\.(zst|gz|lzo))?$)/.test(
+    name,
+  );
+}
+
+/** As `mv` on the node does. Under a name that is not standard, the file is listed with the time of this change. */
+export function renameBackup(cluster: Cluster, volid: string, fileName: string): string {
+  const storage = cluster.storage(storageIdOf(volid));
+  const file = storage.files.find(({ name }) => `${storage.id}:${name}` === volid);
+  if (!file) throw new Error(`the simulator has no backup ${volid}`);
+  file.name = `backup/${fileName}`;
+  if (!isStandardArchive(file)) file.ctime = toSeconds(cluster.now());
   return `${storage.id}:${file.name}`;
 }

@@ -1,6 +1,6 @@
 import { describeDuration, toSeconds } from '../clock.ts';
 import { fail, messageOf } from '../errors.ts';
-import { archiveOf } from './archives.ts';
+import { archiveOf, isStandardArchive } from './archives.ts';
 import { CLUSTER_NAME, type Cluster } from './cluster.ts';
 import { type GuestConfig, isRunning, nameOf, type SimGuest } from './guest.ts';
 import { isHaManaged } from './ha.ts';
@@ -101,9 +101,11 @@ async function backUp(run: BackupRun, guest: SimGuest): Promise<void> {
   const retention = options['prune-backups']?.toString() ?? storage.retention;
   const limit = backupLimit(retention);
   const prunable = () =>
-    storage.files.filter(
-      (file) => file.vmid === vmid && file.subtype === kind && !file.protected && isSeenFrom(node, storage, file),
-    );
+    storage.files
+      .filter(
+        (file) => file.vmid === vmid && file.subtype === kind && !file.protected && isSeenFrom(node, storage, file),
+      )
+      .filter(isStandardArchive);
   if (limit && options.remove === 0 && !options.protected && prunable().length >= limit) {
     fail(
       `There is a max backup limit of ${limit} enforced by the target storage or the vzdump parameters. ` +
@@ -113,7 +115,7 @@ async function backUp(run: BackupRun, guest: SimGuest): Promise<void> {
   worker.log(`INFO: Starting Backup of VM ${vmid} (${kind})`);
   worker.log(`INFO: status = ${isRunning(guest) ? 'running' : 'stopped'}`);
   const mode = modeFor(run, guest);
-  const archive = archiveOf(guest, storage, startedAt, String(options.compress ?? '0'));
+  const archive = archiveOf(cluster, guest, storage, startedAt, String(options.compress ?? '0'));
   await underConfigLock(guest, 'backup', async () => {
     worker.log(`INFO: backup mode: ${mode}`);
     const target = storage.type === 'pbs' ? archive.name.slice('backup/'.length) : pathOf(storage, archive.name);

@@ -28,6 +28,8 @@ export interface SimNode {
   ip: string;
   online: boolean;
   bootedAt: number;
+  /** Default UTC. Backup files are named in it. */
+  timezone?: string;
   /** Its votes towards quorum. */
   votes: number;
   /** Whether HA reports it in maintenance mode. */
@@ -113,4 +115,10 @@ export function newNode(name: string, id: number, now: number): SimNode {
     })),
     firewallLog: [],
   };
+}
+
+/** What the node's clock shows at a moment, as `2026-01-31T02:00:00`. */
+export function localTimeOf({ timezone = 'UTC' }: SimNode, at: number): string {
+  if (timezone === 'UTC') return new Date(at).toISOString().slice(0, 19);
+  return new Date(at).toLocaleString('sv', { timeZone: timezone }).replace(' ', 'T');
 }

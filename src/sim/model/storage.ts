@@ -43,6 +43,8 @@ export interface SimStorage {
   /** Absent means every node. */
   nodes?: string[];
   disabled?: boolean;
+  /** The volume group or ZFS pool that its definition names. Default: one of its own. */
+  backing?: string;
   /** Nodes on which it is enabled but cannot be reached. */
   inactiveOn: string[];
   /** The resource pools that it belongs to. */

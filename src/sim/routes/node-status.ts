@@ -3,7 +3,7 @@ import { flag, oneOf, required, text, vmidParam } from '../api/params.ts';
 import { type Call, onCluster, onNode, type Permission, type Route, route } from '../api/route.ts';
 import { toSeconds } from '../clock.ts';
 import { fail, forbid } from '../errors.ts';
-import type { SimNode } from '../model/node.ts';
+import { localTimeOf, type SimNode } from '../model/node.ts';
 import { GIB } from '../model/property-string.ts';
 import { isEnabled, type SimStorage, type StorageType, usedOn } from '../model/storage.ts';
 import { NODE_CPUS } from '../model/usage.ts';
@@ -238,9 +238,9 @@ const ceph = route({
 export const nodeStatusRoutes: Route[] = [
   about('status', onNode('Sys.Audit'), status),
   about('version', 'user', (_, { cluster }) => RELEASES[cluster.version]),
-  about('time', onNode('Sys.Audit'), (_, { cluster }) => {
-    const time = toSeconds(cluster.now());
-    return { time, localtime: time, timezone: 'UTC' };
+  about('time', onNode('Sys.Audit'), (node, { cluster }) => {
+    const localtime = toSeconds(Date.parse(`${localTimeOf(node, cluster.now())}Z`));
+    return { time: toSeconds(cluster.now()), localtime, timezone: node.timezone ?? 'UTC' };
   }),
   about('apt/update', onNode('Sys.Modify'), updates),
   about('disks/zfs', onCluster('Sys.Audit'), zfsPools),

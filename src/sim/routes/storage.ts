@@ -14,6 +14,12 @@ function summary({ id, type, content }: SimStorage): object {
   return { storage: id, type, content: content.join(',') };
 }
 
+const INSTALLER_BACKINGS: Record<string, string> = { 'local-lvm': 'pve', 'local-zfs': 'rpool/data' };
+
+function backingOf({ id, backing }: SimStorage): string {
+  return backing ?? INSTALLER_BACKINGS[id] ?? id;
+}
+
 const definitions = route({
   method: 'GET',
   path: '/storage',
@@ -28,8 +34,8 @@ const definitions = route({
         disable: storage.disabled ? 1 : undefined,
         nodes: storage.nodes?.join(','),
         'prune-backups': storage.retention,
-        ...(storage.type === 'lvmthin' && { vgname: 'pve', thinpool: 'data' }),
-        ...(storage.type === 'zfspool' && { pool: 'rpool/data' }),
+        ...(storage.type === 'lvmthin' && { vgname: backingOf(storage), thinpool: 'data' }),
+        ...(storage.type === 'zfspool' && { pool: backingOf(storage) }),
         digest: digestOf([...call.cluster.storages.keys()]),
       })),
 });

@@ -14,14 +14,16 @@ export const backups: Check = {
   async run(context, { inventory, live }) {
     const guests = live.guests.filter(({ template }) => !template);
     if (guests.length === 0) return [];
-    const ageOf = await readBackupAges(context, inventory);
+    const ages = await readBackupAges(context, inventory);
+    await ages.verify(guests);
     // `atLeast` is 0 wherever a newer backup may be hidden.
-    const overdue = guests.filter((guest) => ageOf(guest).atLeast > RECENT_DAYS * 86_400);
+    const overdue = guests.filter((guest) => ages.of(guest).atLeast > RECENT_DAYS * 86_400);
     if (overdue.length === 0) return [];
     const jobs = await readEnabledJobs(context);
     const signs = overdue.map((guest) => {
-      const age = ageOf(guest).atLeast;
-      const newest = age === Infinity ? 'no backup exists' : `the newest is ${formatDuration(age)} old`;
+      const { atLeast, atMost } = ages.of(guest);
+      const age = `${atLeast < atMost ? 'at least ' : ''}${formatDuration(atLeast)}`;
+      const newest = atLeast === Infinity ? 'no backup exists' : `the newest is ${age} old`;
       return {
         guest,
         seen: jobs?.every(({ covers }) => covers(guest) === false) ? `${newest}; in no backup job` : newest,

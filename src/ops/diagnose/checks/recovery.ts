@@ -3,6 +3,7 @@ import { path } from '../../../pve/request.ts';
 import type { Context } from '../../context.ts';
 import { isOffline, type ListedGuest } from '../../inventory.ts';
 import { pagedLines } from '../../logs.ts';
+import { awaitsRecovery } from '../../restore/recovery.ts';
 import { askNodes } from '../../survey/gaps.ts';
 import type { Check, Patient } from '../check.ts';
 import { type Draft, onGuests, type Sign } from '../finding.ts';
@@ -20,17 +21,16 @@ async function readRecoveries(context: Context, { live }: Patient): Promise<Set<
 }
 
 function leftBehind(node: string, guests: ListedGuest[]): Draft[] {
-  const willRecover = ({ ha }: ListedGuest): boolean => ha !== undefined && !/^(ignored|error|freeze)$/.test(ha);
   const sign = (guest: ListedGuest): Sign => ({ guest, seen: guest.ha ? `HA state ${guest.ha}` : 'not managed by HA' });
   const fix = { tool: 'pve_list', args: { node } };
   return [
-    ...onGuests(guests.filter((guest) => !willRecover(guest)).map(sign), () => ({
+    ...onGuests(guests.filter((guest) => !awaitsRecovery(guest)).map(sign), () => ({
       severity: 'critical',
       problem: `stranded on offline node ${node}: nothing will start it elsewhere`,
       fix,
       advice: `Bring ${node} back, or restore a backup to a new id with pve_restore. A node that is only cut off still runs its guests, so make sure that it is off first.`,
     })),
-    ...onGuests(guests.filter(willRecover).map(sign), () => ({
+    ...onGuests(guests.filter(awaitsRecovery).map(sign), () => ({
       severity: 'critical',
       problem: `not yet recovered by HA from offline node ${node}`,
       fix,

@@ -1,0 +1,16 @@
+/** Seconds that a zone's clocks are ahead of UTC at a moment. Throws a `RangeError` for an unknown zone. */
+function offsetAt(timeZone: string, seconds: number): number {
+  const shown = new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' }).format(seconds * 1000);
+  const [, sign = '+', hours = 0, minutes = 0] = /GMT([+-])(\d\d):(\d\d)/.exec(shown) ?? [];
+  return (sign === '-' ? -1 : 1) * (Number(hours) * 3600 + Number(minutes) * 60);
+}
+
+/** The moment at which a zone's clocks showed `local`, which is in seconds as if it were UTC. None for an unknown zone. */
+export function fromLocalTime(local: number, timeZone: string): number | undefined {
+  try {
+    return local - offsetAt(timeZone, local - offsetAt(timeZone, local));
+  } catch (error) {
+    if (error instanceof RangeError) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,87 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { Reading } from '../../core/reading.ts';
+import { type GuestAddress, path } from '../../pve/request.ts';
+import { maybe, numeric, text } from '../../pve/values.ts';
+import type { Context } from '../context.ts';
+import { privilegesOn } from '../permissions.ts';
+import { succeeded } from '../tasks.ts';
+
+/** More than a node keeps. */
+const ALL_TASKS = 5000;
+/** A node drops old tasks only after several times as many. */
+const FEW_TASKS = 100;
+
+const TASK_PREFIX = { vm: 'qm', container: 'vz' } as const;
+
+const nodeRows = z.array(z.object({ node: text, status: text }));
+const taskRows = z.array(z.object({ upid: text, id: maybe(text), starttime: numeric, status: maybe(text) }));
+
+type Task = z.infer<typeof taskRows>[number];
+
+/** A task after which an id may be another guest's. */
+export interface Replacement {
+  kind: 'destroy' | 'restore';
+  upid: string;
+  starttime: number;
+}
+
+/** What the nodes' task lists tell of guests' ids. Each list is read once, however many guests are asked about. */
+export class IdHistory {
+  readonly #lists = new Map<string, Promise<Task[] | Failure>>();
+  #nodes?: Promise<z.infer<typeof nodeRows> | Failure>;
+
+  constructor(private readonly context: Context) {}
+
+  /** The last destroy or restore of the guest's id since a time. The gaps are nodes that could not be asked. */
+  async lastReplacement({ vmid, type }: GuestAddress, since: number): Promise<Reading<Replacement | undefined>> {
+    const ofKind = async (kind: Replacement['kind']): Promise<Reading<Replacement[]>> =>
+      (await this.#onEachNode(`${TASK_PREFIX[type]}${kind}`)).map((lists) =>
+        [...lists.values()]
+          .flat()
+          .filter(({ id, starttime, status }) => id === String(vmid) && starttime >= since && succeeded(status))
+          .map(({ upid, starttime }) => ({ kind, upid, starttime })),
+      );
+    // Of two in one second, the restore is the later: it fills the id that the destroy freed.
+    const both = Reading.all(await Promise.all([ofKind('restore'), ofKind('destroy')]));
+    return both.map((lists) => lists.flat().sort((a, b) => b.starttime - a.starttime)[0]);
+  }
+
+  /** Whether every node shows this login all of its tasks since then, so that none found means none happened. */
+  async isWholeSince(guest: GuestAddress, since: number): Promise<boolean> {
+    let isWhole = true;
+    const lists = (await this.#onEachNode()).open(() => {
+      isWhole = false;
+    });
+    for (const [node, tasks] of lists) {
+      const reachesBack = tasks.some(({ starttime }) => starttime <= since);
+      // A short list on the guest's own node could be that of a node installed since.
+      if (!reachesBack && (node === guest.node || tasks.length >= FEW_TASKS)) return false;
+      const held = await attempt(privilegesOn(this.context, `/nodes/${node}`));
+      if (held instanceof Failure || !held.has('Sys.Audit')) return false;
+    }
+    return isWhole;
+  }
+
+  async #onEachNode(typefilter?: string): Promise<Reading<Map<string, Task[]>>> {
+    const { api } = this.context;
+    const nodes = await (this.#nodes ??= attempt(api.get('/nodes', nodeRows)));
+    if (nodes instanceof Failure) return new Reading(new Map(), [nodes.message]);
+    const lists = new Map<string, Task[]>();
+    const ask = async (node: string): Promise<void> => {
+      const key = `${node} ${typefilter}`;
+      const asked =
+        this.#lists.get(key) ??
+        attempt(api.get(path`/nodes/${node}/tasks`, taskRows, { typefilter, limit: ALL_TASKS }));
+      this.#lists.set(key, asked);
+      const tasks = await asked;
+      if (!(tasks instanceof Failure)) lists.set(node, tasks);
+    };
+    await Promise.all(nodes.filter(({ status }) => status !== 'offline').map(({ node }) => ask(node)));
+    const unread = nodes.filter(({ node }) => !lists.has(node));
+    return new Reading(
+      lists,
+      unread.map(({ node }) => `the tasks of ${node} could not be read.`),
+    );
+  }
+}
