@@ -1,12 +1,17 @@
 import * as z from 'zod';
+import { mapLimited } from '../core/concurrency.ts';
 import { Failure } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
-import { plural } from '../core/text.ts';
+import { plural, some } from '../core/text.ts';
+import type { GuestAddress } from '../pve/request.ts';
+import { asPlanned, covers, isForNewGuest, type PlannedRequest, plannedRequest } from './contract.ts';
 import { type GuestFacts, type Identity, identity, isSameGuest, readFacts, readPlaces } from './guest-facts.ts';
 import { checkBounds, denied, type Inspection, type Made } from './inspection.ts';
 import type { Judgement } from './judgement.ts';
+import { readLosses } from './losses.ts';
 import { checkPolicySelectors } from './policy-check.ts';
 import { addIndirectReach } from './reach.ts';
+import { judgeTaskStop, type Requester } from './task-stop.ts';
 import { type Doubt, refuseFreeingSharedDisks } from './volume-use.ts';
 
 /** More guests than this in one change need confirmation. */
@@ -21,6 +26,10 @@ export const approval = z.object({
   newTags: z.array(z.string()).optional(),
   /** Why it needs confirmation. A job exists only once that was given. */
   concerns: z.array(z.string()),
+  /** The only requests that the job may send. A record of format 1 has none, and gets them from a fresh plan. */
+  requests: z.array(plannedRequest).optional(),
+  /** A change whose tasks it may stop, also those that begin after the plan. */
+  cancels: z.string().optional(),
 });
 
 export type Approval = z.infer<typeof approval>;
@@ -45,35 +54,53 @@ function reachesGuests({ guests, sources, newcomer, anyGuest }: Judgement): bool
 }
 
 export interface Approved {
-  approval: Approval;
+  approval: Approval & { requests: PlannedRequest[] };
   guests: GuestFacts[];
-  /** One for each request, with all that it reaches. */
+  /** One for each request, with all that it reaches. `approval.requests` begins in the same order. */
   judgements: readonly Judgement[];
   warnings: string[];
   doubts: Doubt[];
 }
 
-/** Judges a whole plan before its first write. A refusal of any part refuses all of it. */
-export async function approve(inspection: Inspection, judgements: readonly Judgement[]): Promise<Approved> {
+/**
+ * Judges a whole plan before its first write. A refusal of any part refuses all of it. `contingent` requests are sent
+ * only if need be, as a clean-up is, and policy judges them then.
+ */
+export async function approve(
+  inspection: Inspection & Requester,
+  judgements: readonly Judgement[],
+  contingent: readonly Judgement[] = [],
+): Promise<Approved> {
+  const { reader } = inspection;
   const warnings = await checkPolicySelectors(inspection);
-  await addIndirectReach(inspection.reader, judgements);
-  const places = judgements.some(reachesGuests) ? await readPlaces(inspection.reader) : [];
+  await addIndirectReach(reader, judgements);
+  const places = judgements.some(reachesGuests) ? await readPlaces(reader) : [];
   const listed = new Set(places.map(({ vmid }) => vmid));
   const made = new Set<number>();
   const concerns = new Set<string>();
+  const planned = new Map<Judgement, PlannedRequest>();
   let newTags: string[] | undefined;
   for (const judgement of judgements) {
     const { newcomer, address, params, rule } = judgement;
+    judgeTaskStop(inspection, judgement);
     const effects = effectsGiven(judgement, made);
     inspection.allow(effects, rule);
     const concern = concernOf(judgement, effects);
     if (concern) concerns.add(concern);
+    planned.set(judgement, asPlanned(judgement, made));
     if (address && made.has(address.vmid) && params.text('tags') !== undefined) newTags = params.list('tags');
     if (newcomer && !listed.has(newcomer.vmid)) made.add(newcomer.vmid);
   }
+  const unshown = contingent.find((judgement) => concernOf(judgement, effectsGiven(judgement, made)));
+  if (unshown) throw denied(`to ${unshown.rule} must be a step that the plan shows.`);
   const guests = await checkBounds(inspection, judgements, places, { made, newTags });
   for (const judgement of judgements) refuseUnidentified(judgement, guests);
-  const doubts = await refuseFreeingSharedDisks(inspection.reader, places, judgements);
+  const doubts = await refuseFreeingSharedDisks(reader, places, judgements);
+  const requests = await mapLimited([...planned], 8, async ([judgement, request]) => ({
+    ...request,
+    losses: isForNewGuest(request) ? [] : await readLosses(reader, judgement, places),
+  }));
+  requests.push(...contingent.map((judgement) => asPlanned(judgement, made)));
 
   const anyGuest = judgements.some((judgement) => judgement.anyGuest);
   const count = anyGuest
@@ -81,13 +108,8 @@ export async function approve(inspection: Inspection, judgements: readonly Judge
     : new Set([...made, ...judgements.flatMap((judgement) => [...judgement.guests])]).size;
   if (count > MANY_GUESTS) concerns.add(`change ${anyGuest ? 'up to ' : ''}${plural(count, 'guest')}`);
   const identities = Object.fromEntries(guests.map((guest) => [guest.vmid, guest.identity ?? null]));
-  return {
-    approval: { guests: identities, anyGuest, newTags, concerns: [...concerns] },
-    guests,
-    judgements,
-    warnings,
-    doubts,
-  };
+  const granted = { guests: identities, anyGuest, newTags, concerns: [...concerns], requests };
+  return { approval: granted, guests, judgements, warnings, doubts };
 }
 
 /** Without its marks, the guest that loses its data could be a successor under the same id. */
@@ -107,6 +129,10 @@ export interface Licence {
   made: ReadonlyMap<number, Identity | undefined>;
   /** Guests whose marks of identity the job itself may have changed. */
   altered: Set<number>;
+  /** For a resumed job: why a request of its first plan may no longer leave. */
+  whyUnplanned?: Failure;
+  /** For a resumed job of format 1, whose record does not say what it meant to send to the guests that it made. */
+  anyForOwnGuests?: boolean;
 }
 
 /** Whether the request can replace the marks that the guest is known by. */
@@ -117,21 +143,50 @@ function mayAlter({ params, effects }: Judgement, { uuid, macs }: Identity): boo
   return macs.length === 0 || (params.touches(/^net\d+$/) && !keepsMac);
 }
 
-/** Judges one request of an approved plan, just before it leaves: guests and policy can have changed since. */
-export async function admit(
-  inspection: Inspection,
+/** The entries of the plan that allow this request. */
+function findInPlan(judgement: Judgement, licence: Licence): PlannedRequest[] {
+  const { approval: granted, made, whyUnplanned, anyForOwnGuests } = licence;
+  const request = asPlanned(judgement, made);
+  if (anyForOwnGuests && isForNewGuest(request)) return [request];
+  const allowing = (granted.requests ?? []).filter((planned) => covers(planned, request));
+  if (allowing.length > 0) return allowing;
+  throw (
+    whyUnplanned ??
+    denied(`the request to ${judgement.rule} (${judgement.line}) was not sent: it is not what the plan showed.`)
+  );
+}
+
+async function refuseOtherLosses(
+  { reader }: Inspection,
   judgement: Judgement,
-  { approval: granted, made, altered }: Licence,
+  planned: readonly PlannedRequest[],
+  places: readonly GuestAddress[],
 ): Promise<void> {
+  if (planned.every(isForNewGuest)) return;
+  const shown = new Set(planned.flatMap(({ losses }) => losses));
+  const others = (await readLosses(reader, judgement, places)).filter((loss) => !shown.has(loss));
+  if (others.length > 0)
+    throw new Failure(
+      'conflict',
+      `the request to ${judgement.rule} was not sent, since this is new since the plan was shown: ${some(others.map((loss) => loss.replace(/ #.*/, '')))}. Repeat the call for a new plan.`,
+    );
+}
+
+/** Judges one request of an approved plan, just before it leaves: guests and policy can have changed since. */
+export async function admit(inspection: Inspection & Requester, judgement: Judgement, licence: Licence): Promise<void> {
+  const { approval: granted, made, altered } = licence;
   await addIndirectReach(inspection.reader, [judgement]);
+  const stopped = judgeTaskStop(inspection, judgement);
   const effects = effectsGiven(judgement, made);
-  const { address, guests, sources, newcomer, anyGuest, rule } = judgement;
+  const { address, guests, sources, newcomer, rule } = judgement;
   inspection.allow(effects, rule);
-  if (concernOf(judgement, effects) && granted.concerns.length === 0)
+  const concern = concernOf(judgement, effects);
+  const isLateTask = stopped !== undefined && stopped === granted.cancels && !concern;
+  const planned = isLateTask ? [] : findInPlan(judgement, licence);
+  if (concern && granted.concerns.length === 0)
     throw denied(`to ${rule} needs a confirmation that this job does not have. Repeat the call.`);
-  const isPlanned = (vmid: number): boolean => made.has(vmid) || vmid in granted.guests;
-  if (!granted.anyGuest && (anyGuest || ![...guests, ...sources].every(isPlanned)))
-    throw denied(`the request to ${rule} reaches a guest that the plan did not show.`);
+  if (judgement.anyGuest && !granted.anyGuest)
+    throw denied(`the request to ${rule} reaches guests that the plan did not show.`);
 
   const { bounds, reader } = inspection;
   const onlyItsOwn = address && !newcomer?.overwrites && [...guests, ...sources].every((vmid) => vmid === address.vmid);
@@ -154,4 +209,5 @@ export async function admit(
     }
     if (!sources.has(now.vmid) && mayAlter(judgement, before)) altered.add(now.vmid);
   }
+  await refuseOtherLosses(inspection, judgement, planned, places);
 }

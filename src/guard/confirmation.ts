@@ -15,11 +15,22 @@ export interface Person {
   answered?: { token: string; yes: boolean };
 }
 
-export interface Asking {
-  /** Digests of the caller with the arguments, and of what the plan would touch. */
+const shown = z.object({
+  /** A digest of all that the plan would do and lose. */
+  plan: z.string(),
+  /** Digests of its warnings. */
+  warnings: z.array(z.string()),
+  /** What the plan chose freely, such as a node, which a fresh plan keeps where it can. */
+  choices: z.record(z.string(), z.string()),
+});
+
+/** What a question showed. */
+export type Shown = z.infer<typeof shown>;
+
+/** A call that may come with an answer. */
+export interface Answering {
+  /** A digest of the caller with the arguments. */
   call: string;
-  plan: string;
-  question(): Promise<string>;
   person?: Person;
   confirm?: string;
 }
@@ -27,11 +38,26 @@ export interface Asking {
 /** Not confirmed yet. `token` must come back with the same call: from the person's client, or as `confirm`. */
 export interface Pending {
   token: string;
-  question: string;
   from: 'person' | 'caller';
 }
 
-const ticket = z.object({ format: z.literal(1), call: z.string(), plan: z.string(), expires: z.number() });
+const ticket = shown.extend({ format: z.literal(2), call: z.string(), expires: z.number() });
+
+/** Whether a yes to one question also holds for a plan that was made later. */
+export function stillHolds(confirmed: Shown, fresh: Shown): boolean {
+  return confirmed.plan === fresh.plan && fresh.warnings.every((warning) => confirmed.warnings.includes(warning));
+}
+
+function declined(): Failure {
+  return new Failure(
+    'denied',
+    'the person did not confirm, so nothing was changed. Do not repeat the call unless they ask for it.',
+  );
+}
+
+function refused(why: string): Failure {
+  return new Failure('denied', `${why} Nothing was changed. Call again without confirm to see the plan anew.`);
+}
 
 /** Single-use confirmations, kept in the state folder so that any process can accept one, once. */
 export class Confirmations {
@@ -41,54 +67,81 @@ export class Confirmations {
     private readonly clock: Clock,
   ) {}
 
-  /** Gives nothing once the change is confirmed. */
-  async obtain(asking: Asking): Promise<Pending | undefined> {
-    if (this.mode === 'off') return undefined;
-    const person = this.mode === 'repeat' ? undefined : asking.person;
-    const declined = new Failure(
-      'denied',
-      'the person did not confirm, so nothing was changed. Do not repeat the call unless they ask for it.',
-    );
-    if (person?.answered) {
-      this.#spend(person.answered.token, 'person', asking);
-      if (person.answered.yes) return undefined;
-      throw declined;
+  get isOff(): boolean {
+    return this.mode === 'off';
+  }
+
+  /** What the call's token was given for, if it has a good one. Refuses if the person said no. */
+  recall(answering: Answering): Shown | undefined {
+    const person = this.#personOf(answering);
+    if (person?.answered && !person.answered.yes) {
+      this.#spend(person.answered.token, 'person', answering.call);
+      throw declined();
     }
-    const answer = person ? await person.ask(await asking.question()) : 'unavailable';
-    if (answer === 'yes') return undefined;
-    if (answer === 'no') throw declined;
-    if (answer === 'later') return this.#issue('person', asking);
+    const token = person?.answered?.token ?? answering.confirm;
+    if (this.isOff || token === undefined) return undefined;
+    const found = this.#read(token, person?.answered ? 'person' : 'caller', answering.call);
+    return found instanceof Failure ? undefined : found;
+  }
+
+  /** Uses up the answer that came with the call, since it was for another plan. Gives the call without it. */
+  withdraw(answering: Answering): Answering {
+    const { call, confirm } = answering;
+    const person = this.#personOf(answering);
+    const token = person?.answered?.token ?? confirm;
+    if (token !== undefined && this.recall(answering)) this.#spend(token, person?.answered ? 'person' : 'caller', call);
+    return { call, person: person && { ask: (question) => person.ask(question) } };
+  }
+
+  /** Uses up the answer that came with the call, or else asks. */
+  async obtain(
+    answering: Answering,
+    showing: Shown,
+    question: string,
+  ): Promise<'given before' | 'given now' | Pending> {
+    const { call, confirm } = answering;
+    const person = this.#personOf(answering);
+    if (person?.answered) return this.#spend(person.answered.token, 'person', call);
+    const answer = person ? await person.ask(question) : 'unavailable';
+    if (answer === 'yes') return 'given now';
+    if (answer === 'no') throw declined();
+    if (answer === 'later') return this.#issue('person', call, showing);
     if (this.mode === 'human') {
       throw new Failure(
         'denied',
         'this change needs a person to confirm it (PVE_CONFIRM=human), and this client cannot ask one. Use a client with MCP elicitation.',
       );
     }
-    if (asking.confirm === undefined) return this.#issue('caller', asking);
-    this.#spend(asking.confirm, 'caller', asking);
-    return undefined;
+    return confirm === undefined ? this.#issue('caller', call, showing) : this.#spend(confirm, 'caller', call);
   }
 
-  async #issue(from: Pending['from'], asking: Asking): Promise<Pending> {
+  #personOf({ person }: Answering): Person | undefined {
+    return this.mode === 'repeat' || this.isOff ? undefined : person;
+  }
+
+  #issue(from: Pending['from'], call: string, showing: Shown): Pending {
     const token = randomBytes(8).toString('hex');
     const expires = this.clock.now() + CONFIRMATION_LASTS_MS;
-    this.state.write(
-      fileOf(token, from),
-      JSON.stringify({ format: 1, call: digestOf([token, asking.call]), plan: asking.plan, expires }),
-    );
-    return { token, from, question: await asking.question() };
+    const content = { format: 2, call: digestOf([token, call]), ...showing, expires };
+    this.state.write(fileOf(token, from), JSON.stringify(content));
+    return { token, from };
   }
 
-  #spend(token: string, from: Pending['from'], asking: Asking): void {
-    const refuse = (why: string, code: 'denied' | 'conflict' = 'denied'): Failure =>
-      new Failure(code, `${why} Nothing was changed. Call again without confirm to see the plan anew.`);
+  #read(token: string, from: Pending['from'], call: string): Shown | Failure {
     const file = fileOf(token, from);
     const { data } = ticket.safeParse(parseJson(this.state.read(file) ?? ''));
-    if (data?.call !== digestOf([token, asking.call]))
-      throw refuse('that confirmation was not given for this call with these arguments.');
-    if (this.clock.now() > data.expires) throw refuse('that confirmation has expired.');
-    if (!this.state.create(`${file}.spent`, '')) throw refuse('that confirmation has already been used.');
-    if (data.plan !== asking.plan) throw refuse('the guests are no longer the ones that were shown.', 'conflict');
+    if (data?.call !== digestOf([token, call]))
+      return refused('that confirmation was not given for this call with these arguments.');
+    if (this.clock.now() > data.expires) return refused('that confirmation has expired.');
+    return this.state.age(`${file}.spent`) === undefined ? data : refused('that confirmation has already been used.');
+  }
+
+  #spend(token: string, from: Pending['from'], call: string): 'given before' {
+    const found = this.#read(token, from, call);
+    if (found instanceof Failure) throw found;
+    if (!this.state.create(`${fileOf(token, from)}.spent`, ''))
+      throw refused('that confirmation has already been used.');
+    return 'given before';
   }
 }
 

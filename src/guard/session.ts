@@ -47,7 +47,7 @@ export interface Api extends Reader {
   /** Refuses unless policy lets all of these guests be changed. */
   checkGuests(vmids: number[], how?: { copying: boolean }): Promise<void>;
   /** Judges a plan's requests together, and sends none of them. */
-  approve(requests: readonly (ApiRequest | SshRequest)[]): Promise<Approved>;
+  approve(requests: readonly (ApiRequest | SshRequest)[], contingent?: readonly ApiRequest[]): Promise<Approved>;
   openConsole(guest: GuestAddress): Promise<VmConsole>;
   schemaFile(): Promise<string>;
   /** For a command's output, which loses only our credentials and Proxmox's. */
@@ -58,6 +58,7 @@ export interface Api extends Reader {
 
 export interface Pass {
   signal: AbortSignal;
+  caller: string;
   sharesReads?: boolean;
   /** Without one, only reads leave. Without its licence, a job can only be observed. */
   job?: { author: Author; licence?: Licence };
@@ -122,7 +123,7 @@ function withoutSecrets(error: unknown, secrets: unknown[]): unknown {
   return new ApiFailure(error.code, hide(error.message), error.delivery, hide(error.reason), error.status);
 }
 
-export function openSession(setting: SessionSetting, { signal, sharesReads, job }: Pass): Api {
+export function openSession(setting: SessionSetting, { signal, caller, sharesReads, job }: Pass): Api {
   const { client, nodes, journal, bounds, allow, login, allowance } = setting;
 
   async function admitted(judgement: Judgement, what: string): Promise<Author> {
@@ -229,7 +230,7 @@ export function openSession(setting: SessionSetting, { signal, sharesReads, job 
       );
     },
   };
-  const inspection = { reader, bounds, allow };
+  const inspection = { reader, bounds, allow, caller, login, journal };
 
   return {
     ...reader,
@@ -248,7 +249,7 @@ export function openSession(setting: SessionSetting, { signal, sharesReads, job 
       );
     },
     checkGuests: (vmids, how) => checkGuests(inspection, vmids, how),
-    approve: async (requests) =>
+    approve: async (requests, contingent = []) =>
       approve(
         inspection,
         await Promise.all(
@@ -256,10 +257,11 @@ export function openSession(setting: SessionSetting, { signal, sharesReads, job 
             isSsh(request) ? examineSsh(request) : examine(await withHiddenLines(request))[1],
           ),
         ),
+        contingent.map(judge),
       ),
     openConsole: async (guest) => enterConsole(client, guest, await change(...examine(consoleRequest(guest)))),
     withoutCredentials: (text) => journal.redactor.credentials(text),
     schemaFile: () => client.schemaFile(),
-    sharingReads: () => openSession(setting, { signal, sharesReads: true }),
+    sharingReads: () => openSession(setting, { signal, caller, sharesReads: true }),
   };
 }

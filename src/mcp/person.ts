@@ -9,10 +9,12 @@ import {
 import * as z from 'zod';
 import { CONFIRMATION_LASTS_MS, type Person } from '../guard/confirmation.ts';
 
-/** A box to tick, since some clients accept an empty form unseen. */
+/** A box to tick, since some clients accept an empty form unseen, and others tick a box that has no default. */
 const FORM = {
   type: 'object' as const,
-  properties: { confirm: { type: 'boolean' as const, title: 'Go ahead', description: 'Make this change' } },
+  properties: {
+    confirm: { type: 'boolean' as const, title: 'Go ahead', description: 'Make this change', default: false },
+  },
   required: ['confirm'],
 };
 

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { quote } from '../core/text.ts';
 import type { JournalRecord } from '../guard/journal.ts';
+import { harmOfStopping } from '../guard/task-stop.ts';
 import { type ApiRequest, path } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';
 import type { Context } from './context.ts';
@@ -11,7 +12,7 @@ import { JobRecord } from './jobs/record.ts';
 import { openTasks, write } from './jobs/write.ts';
 import type { Operation, PlanStep } from './operation.ts';
 import { requirePrivileges } from './permissions.ts';
-import { concernOfStopping, warnOfRemains } from './restore/stopping.ts';
+import { warnOfRemains } from './restore/stopping.ts';
 import { succeeded, taskExit } from './tasks.ts';
 import { until } from './until.ts';
 
@@ -27,8 +28,8 @@ const cancelWork = z.object({
   handle: z.string(),
   /** Tasks of the job that policy keeps us from stopping. */
   spared: z.array(z.string()),
-  /** The risks that were confirmed. */
-  concerns: z.array(z.string()).optional(),
+  /** The tasks that the plan showed. */
+  shown: z.array(z.string()).default([]),
 });
 
 type CancelFields = z.infer<typeof cancelFields>;
@@ -37,7 +38,7 @@ type CancelWork = z.infer<typeof cancelWork>;
 interface Stopping {
   steps: PlanStep[];
   spared: string[];
-  concerns: string[];
+  shown: string[];
 }
 
 /** Proxmox kills a task 5 s after asking it to stop. */
@@ -52,15 +53,19 @@ function stopRequest(upid: string): ApiRequest {
   return { method: 'DELETE', path: path`/nodes/${parseUpid(upid)?.node ?? ''}/tasks/${upid}` };
 }
 
-function addStop(plan: Stopping, upid: string, concern?: string): Stopping {
-  const action = concern ? `${concern} (${taskName(upid)})` : `stop ${taskName(upid)}`;
-  plan.steps.push({ action, before: 'running', after: 'stopped', request: stopRequest(upid) });
-  if (concern) plan.concerns.push(concern);
+function addStop(plan: Stopping, upid: string): Stopping {
+  plan.steps.push({
+    action: `stop ${taskName(upid)}`,
+    before: 'running',
+    after: 'stopped',
+    request: stopRequest(upid),
+  });
+  plan.shown.push(upid);
   return plan;
 }
 
 function planOf(...steps: PlanStep[]): Stopping {
-  return { steps, spared: [], concerns: [] };
+  return { steps, spared: [], shown: [] };
 }
 
 function exitOf(context: Context, upid: string, forMs = 0): Promise<string | undefined> {
@@ -73,10 +78,10 @@ async function planTask(context: Context, upid: string): Promise<Stopping> {
   const { node = '', user = '' } = parseUpid(upid) ?? {};
   if (![user, user.split('!')[0]].includes(context.api.login))
     await requirePrivileges(context, [`/nodes/${node}`], ['Sys.Modify'], `The task is ${user}'s. `);
-  return addStop(planOf(), upid, concernOfStopping(context, upid));
+  return addStop(planOf(), upid);
 }
 
-async function stopTask(job: Job, upid: string, change?: string): Promise<CancelFields> {
+async function stopTask(job: Job, upid: string): Promise<CancelFields> {
   const task = taskName(upid);
   const before = job.recall(upid, z.unknown()) ? undefined : await exitOf(job, upid);
   if (before !== undefined) return { cancelled: false, outcome: `${task} had already ended: ${before}` };
@@ -96,7 +101,7 @@ async function stopTask(job: Job, upid: string, change?: string): Promise<Cancel
     );
   if (succeeded(exit)) return { cancelled: false, outcome: `${task} finished before it could be stopped: ${exit}` };
   if (exit === 'unexpected status') job.warn(`${task} was killed, and may have left a lock or a partial disk behind.`);
-  await warnOfRemains(job, upid, change);
+  await warnOfRemains(job, upid);
   return { cancelled: true, outcome: `stopped ${task}: ${exit}` };
 }
 
@@ -107,8 +112,9 @@ function openJob(
 ): { record: JobRecord; history: JournalRecord[] } {
   const record = JobRecord.open(state, handle);
   const history = record ? journal.read(handle) : [];
-  if (record && history.some((entry) => entry.caller === caller && entry.login === api.login))
-    return { record, history };
+  // The journal is this cluster's, and has nothing of a job that is still being planned.
+  const isOfCluster = history.length > 0 || !record?.isPlanned;
+  if (record?.header.caller === caller && record.header.login === api.login && isOfCluster) return { record, history };
   throw new Failure(
     'not_found',
     `no job has the handle ${quote(handle)}. Give a handle from a running result, or a task's UPID.`,
@@ -119,14 +125,14 @@ async function planJob(context: Context, handle: string): Promise<Stopping> {
   const { record } = openJob(context, handle);
   const job = `job ${handle} (${record.header.tool})`;
   if (record.ending()) return planOf({ action: `leave ${job}, which has ended` });
-  const plan = planOf({ action: `cancel ${job}, so that it sends nothing more` });
+  const plan = planOf({ action: `cancel ${job}, so that it sends nothing more`, cancels: handle });
   for (const upid of openTasks(record.values)) {
     // A task whose node is silent counts as running.
     if (typeof (await attempt(exitOf(context, upid))) === 'string') continue;
     // A clone's task is filed under its source, which policy may let us copy and nothing else.
     const isClone = /^(qm|vz)clone$/.test(parseUpid(upid)?.type ?? '');
     if (isClone && (await attempt(context.api.approve([stopRequest(upid)]))) instanceof Failure) plan.spared.push(upid);
-    else addStop(plan, upid, concernOfStopping(context, upid, handle));
+    else addStop(plan, upid);
   }
   return plan;
 }
@@ -143,7 +149,7 @@ function warnOfWhatGoesOn(job: Job, history: JournalRecord[]): void {
   }
 }
 
-async function cancelJob(job: Job, { handle, spared, concerns = [] }: CancelWork): Promise<CancelFields> {
+async function cancelJob(job: Job, { handle, spared, shown }: CancelWork): Promise<CancelFields> {
   const open = (): JobRecord => JobRecord.open(job.state, handle) ?? openJob(job, handle).record;
   const name = `job ${handle} (${open().header.tool})`;
   if (!job.recall('marked', z.boolean())) {
@@ -166,8 +172,7 @@ async function cancelJob(job: Job, { handle, spared, concerns = [] }: CancelWork
   const handled = new Set(spared);
   const failures: Failure[] = [];
   const stop = async (upid: string): Promise<unknown> => {
-    const concern = concernOfStopping(job, upid, handle);
-    if (!concern || concerns.includes(concern)) return stopTask(job, upid, handle);
+    if (shown.includes(upid) || !harmOfStopping(job.journal, upid)) return stopTask(job, upid);
     if ((await exitOf(job, upid)) === undefined)
       job.warn(`${taskName(upid)} has just begun to overwrite its guest, and runs on: stopping it needs confirmation.`);
     return undefined;
@@ -200,8 +205,8 @@ export const cancel: Operation<{ handle: string }, CancelWork, CancelFields> = {
   repeat: () => 'goal',
 
   async plan({ handle }, context) {
-    const { steps, spared, concerns } = await (parseUpid(handle) ? planTask : planJob)(context, handle);
-    return { steps, concerns, work: { handle, spared, concerns } };
+    const { steps, ...tasks } = await (parseUpid(handle) ? planTask : planJob)(context, handle);
+    return { steps, work: { handle, ...tasks } };
   },
 
   apply: (work, job) => (parseUpid(work.handle) ? stopTask(job, work.handle) : cancelJob(job, work)),

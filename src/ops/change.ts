@@ -1,22 +1,20 @@
-import { mapLimited } from '../core/concurrency.ts';
-import { attempt, Failure } from '../core/errors.ts';
+import { waitAtMost } from '../core/clock.ts';
+import { Failure } from '../core/errors.ts';
 import { digestOf } from '../core/json.ts';
-import { clip, inline, some, stripTerminalEscapes } from '../core/text.ts';
-import { formatDuration, formatSize } from '../core/units.ts';
-import type { Approval } from '../guard/approval.ts';
-import type { Pending, Person } from '../guard/confirmation.ts';
+import { stripTerminalEscapes } from '../core/text.ts';
+import type { Approved } from '../guard/approval.ts';
+import { type Answering, type Pending, type Person, type Shown, stillHolds } from '../guard/confirmation.ts';
 import { judge } from '../guard/effects.ts';
 import type { Guard } from '../guard/guard.ts';
-import type { GuestFacts } from '../guard/guest-facts.ts';
-import { disksOf } from '../pve/guest-config.ts';
-import { findNewestBackup } from './backups.ts';
 import type { Context } from './context.ts';
-import { label, readConfig } from './guest.ts';
 import type { AnyOperation, PlanStep, Result } from './operation.ts';
+import { headlineOf, type Proposal, questionOf } from './question.ts';
+import { readStakes } from './stakes.ts';
 
-/** A person cannot take in more. */
-const DETAILED_GUESTS = 20;
-const SHOWN_STEPS = 40;
+/** How often a person is asked again because the plan changed while they read it. */
+const MOST_QUESTIONS = 3;
+
+const CHANGED = 'the plan has changed since it was confirmed, so this is a new question.';
 
 /** A changing call. */
 export interface Change {
@@ -33,135 +31,174 @@ export interface Change {
 export class Unconfirmed extends Error {
   constructor(
     readonly pending: Pending,
-    readonly plan: PlanStep[],
+    /** For the person. */
+    readonly question: string,
+    /** For a caller who confirms by repeating the call. */
+    readonly result: Result,
   ) {
     super();
   }
 }
 
-interface Judged {
+/** A plan that the guard has approved. */
+export interface Judged extends Approved {
   work: unknown;
   steps: PlanStep[];
-  approval: Approval;
-  guests: GuestFacts[];
 }
 
-async function planAndJudge({ operation, input }: Change, context: Context): Promise<Judged> {
-  const { work, steps, concerns = [] } = await operation.plan(input, context);
-  const { approval, guests, warnings, doubts } = await context.api.approve(steps.flatMap((step) => step.request ?? []));
-  for (const warning of [...doubts.map(({ text }) => text), ...warnings]) context.warn(warning);
+/** `warnings` are those of making the plan. They are kept with it, since they are part of its question. */
+export async function judgeSteps(
+  context: Context,
+  { work, steps, warnings }: Pick<Judged, 'work' | 'steps' | 'warnings'>,
+): Promise<Judged> {
+  const approved = await context.api.approve(
+    steps.flatMap((step) => step.request ?? []),
+    steps.flatMap((step) => step.contingent ?? []),
+  );
+  const doubts = approved.doubts.map(({ text }) => text);
+  const concerns = [...new Set([...approved.approval.concerns, ...steps.flatMap((step) => step.concerns ?? [])])];
+  if (concerns.length === 0 && doubts.length > 0) concerns.push('free a disk that another guest may have');
   return {
+    ...approved,
     work,
     steps,
-    guests,
-    approval: { ...approval, concerns: [...new Set([...approval.concerns, ...concerns])] },
+    warnings: [...new Set([...doubts, ...approved.warnings, ...warnings])],
+    approval: { ...approved.approval, concerns, cancels: steps.find((step) => step.cancels)?.cancels },
   };
 }
 
-async function stakeOf(context: Context, guest: GuestFacts, deletedVolume?: string): Promise<string> {
-  if (!guest.address) return `${label(guest)} no longer exists, or is hidden from this login`;
-  const config = await attempt(readConfig(context, guest.address));
-  const backups = await attempt(
-    findNewestBackup(context, guest.address, config instanceof Failure ? undefined : config),
-  );
-  const disks =
-    config instanceof Failure ? undefined : disksOf(config).filter(({ role }) => role === 'data' || role === 'unused');
-  const listed = disks?.map(
-    ({ key, bytes, storage, volume }) => `${key} (${bytes ? `${formatSize(bytes)} on ${storage ?? volume}` : volume})`,
-  );
-  const newest = backups instanceof Failure ? undefined : backups.newest;
-  if (newest && newest.volid === deletedVolume)
-    return `this is the NEWEST backup of ${label(guest)}, and may be its only one`;
-  const ctime = newest?.ctime;
-  const gap = backups instanceof Failure ? backups.message : backups.gaps[0];
-  const backup = ctime
-    ? `its last backup is ${formatDuration(context.clock.now() / 1000 - ctime)} old`
-    : gap
-      ? `its last backup is unknown: ${gap}`
-      : 'it has NO backup';
-  return `${label(guest)} on ${guest.address.node} has ${listed ? `the disks ${some(listed) || '(none)'}` : 'unknown disks'}; ${backup}`;
+export async function planAndJudge({ operation, input }: Change, context: Context): Promise<Judged> {
+  const warnings: string[] = [];
+  const { work, steps } = await operation.plan(input, { ...context, warn: (warning) => warnings.push(warning) });
+  return judgeSteps(context, { work, steps, warnings });
 }
 
-/** The steps as they are shown, with what is at stake on the first step that endangers each guest. */
-async function describe(context: Context, { steps, guests }: Judged): Promise<PlanStep[]> {
-  const unshown = new Map(guests.map((guest) => [guest.vmid, guest]));
-  const endangered = steps.map(({ request }) => {
-    const judgement = request && judge(request);
-    if (!judgement?.effects.has('destroy') || guests.length - unshown.size >= DETAILED_GUESTS) return [];
-    const reached = [...judgement.guests, judgement.newcomer?.vmid ?? 0].flatMap((vmid) => unshown.get(vmid) ?? []);
-    return reached
-      .filter(({ vmid }) => unshown.delete(vmid))
-      .slice(0, DETAILED_GUESTS)
-      .map((guest) => () => stakeOf(context, guest, judgement.deletedVolume?.volume));
+async function propose(context: Context, judged: Judged): Promise<Proposal> {
+  const stakes = await readStakes(context, judged);
+  const judgements = judged.judgements.values();
+  const risky = new Set<PlanStep>();
+  const plan = judged.steps.map(({ vmid, action, before, after, request }) => {
+    const judgement = request && judgements.next().value;
+    // What only the cluster could tell the guard, such as the guests that a reboot stops.
+    const notes = (request && judgement?.notes.slice(judge(request).notes.length)) ?? [];
+    const texts = stakes.flatMap((stake) => (stake.judgement === judgement && stake.text) || []);
+    const step = {
+      vmid,
+      action: [action, ...notes].join('; this '),
+      before,
+      after,
+      at_stake: texts.join('. ') || undefined,
+    };
+    if (judgement?.effects.has('destroy') || judgement?.needsConfirmation) risky.add(step);
+    return step;
   });
-  const stakes = await mapLimited(endangered, 4, (list) => Promise.all(list.map((stake) => stake())));
-  return steps.map((step, index) => ({
-    ...step,
-    request: undefined,
-    at_stake: stakes[index]?.join('. ') || undefined,
-  }));
+  return { ...judged, plan, risky, stakes };
 }
 
-export function stepLine({ action, before, after, at_stake }: PlanStep): string {
-  const values = before === undefined ? '' : `: ${inline(clip(before, 400))} → ${inline(clip(after ?? '', 400))}`;
-  return `- ${inline(action)}${values}${at_stake ? `\n  ${inline(at_stake)}` : ''}`;
+/** A dry run: the plan as the guard would approve it. It has no job that could go on after `deadline`. */
+export async function preview(change: Change, context: Context, deadline: number): Promise<Result> {
+  const giveUp = new AbortController();
+  const signal = AbortSignal.any([context.signal, giveUp.signal]);
+  const get: Context['api']['get'] = async (...read) => {
+    signal.throwIfAborted();
+    return context.api.get(...read);
+  };
+  const bounded = { ...context, signal, api: { ...context.api, get } };
+  let proposal: Proposal | undefined;
+  const planning = planAndJudge(change, bounded).then(async (judged) => {
+    proposal = await propose(bounded, judged);
+  });
+  await waitAtMost(context.clock, deadline - context.clock.now(), planning, context.signal);
+  giveUp.abort();
+  if (!proposal) throw plannedTooLong();
+  return {
+    status: 'planned',
+    plan: proposal.plan,
+    warnings: proposal.warnings.length > 0 ? proposal.warnings : undefined,
+  };
 }
 
-function questionOf({ approval, guests, steps }: Judged, plan: PlanStep[], cluster?: string): string {
-  // If not all fit, those that lose something are the ones to show.
-  const loses = steps.map(({ request }) => request !== undefined && judge(request).effects.has('destroy'));
-  const shown =
-    plan.length > SHOWN_STEPS
-      ? [true, false].flatMap((wanted) => plan.filter((_, index) => loses[index] === wanted))
-      : plan;
-  const rest = plan.length - SHOWN_STEPS;
-  const more = rest > 0 ? [`- and ${rest} more steps. All guests: ${some(guests.map(label), 200)}`] : [];
-  return [
-    `${cluster ? `On the cluster ${cluster}, the` : 'The'} assistant asks to ${approval.concerns.join('; and to ')}.`,
-    ...shown.slice(0, SHOWN_STEPS).map(stepLine),
-    ...more,
-  ].join('\n');
-}
-
-/** A dry run: the plan as the guard would approve it. */
-export async function preview(change: Change, context: Context): Promise<Result> {
-  const judged = await planAndJudge(change, context);
-  return { status: 'planned', plan: await describe(context, judged) };
-}
-
-/** Plans a change, has the guard approve it and, where needed, someone confirm it; then journals the intent. */
-export async function prepare(
-  guard: Guard,
-  change: Change,
-  context: Context,
-  id: string,
-): Promise<Judged & { askedMs: number }> {
-  const { tool, input, confirm, person } = change;
-  const { caller, clock } = context;
-  const judged = await planAndJudge(change, context);
-  const { approval, steps } = judged;
-  const askedAt = clock.now();
-  if (approval.concerns.length > 0) {
-    let plan: PlanStep[] | undefined;
-    const pending = await guard.confirmations.obtain({
-      call: digestOf([caller, context.api.login, guard.hosts.toSorted(), tool, input]),
-      plan: digestOf(approval),
-      question: async () => {
-        plan ??= await describe(context, judged);
-        return guard.redactor.text(stripTerminalEscapes(questionOf(judged, plan, guard.cluster)));
-      },
-      person,
-      confirm,
-    });
-    if (pending) throw new Unconfirmed(pending, plan ?? []);
-  }
-  context.signal.throwIfAborted();
-  const guests = [
-    ...new Set([...Object.keys(approval.guests).map(Number), ...steps.flatMap((step) => step.vmid ?? [])]),
-  ];
-  guard.journal.intend(
-    { caller, tool, change: id },
-    { event: 'call', args: change.redactedInput, guests, concerns: approval.concerns, identities: approval.guests },
+export function plannedTooLong(): Failure {
+  return new Failure(
+    'unreachable',
+    'Proxmox had not answered all that the plan needs when timeout passed, so nothing was changed. pve_status shows whether a node hangs; if none does, repeat the call with a longer timeout.',
   );
-  return { ...judged, askedMs: clock.now() - askedAt };
+}
+
+/** Figures, such as free space, change by the minute without making it another warning. */
+export function warningDigest(warning: string): string {
+  return digestOf(warning.replace(/\b\d[\d.,]*([KMGTsmhdw%]\b)?/g, '0'));
+}
+
+export function choicesOf({ steps }: Judged): Shown['choices'] {
+  return Object.fromEntries(steps.flatMap(({ choices = {} }) => Object.entries(choices)));
+}
+
+function shownIn(judged: Judged, { stakes }: Proposal): Shown {
+  const { requests, concerns, ...granted } = judged.approval;
+  const backups = stakes.map(
+    ({ guest, backups }) => `${guest.vmid} ${backups?.newest?.volid ?? backups?.gaps.length === 0}`,
+  );
+  return {
+    plan: digestOf([granted, requests.map(digestOf).sort(), concerns.toSorted(), backups.sort()]),
+    warnings: judged.warnings.map(warningDigest),
+    choices: choicesOf(judged),
+  };
+}
+
+/** With nobody to ask, a doubt that will pass is waited out rather than risked. */
+function refuseTemporaryDoubt({ doubts }: Judged): void {
+  const doubt = doubts.find(({ temporary }) => temporary);
+  if (doubt) throw new Failure('unreachable', `${doubt.text} Nothing was changed. Repeat the call when it answers.`);
+}
+
+/** Makes a plan, and says whether a confirmation that was given before this call covers it. */
+export type Planner = (context: Context) => Promise<Judged & { isConfirmed?: boolean }>;
+
+export function answeringOf(guard: Guard, { tool, input, confirm, person }: Change, context: Context): Answering {
+  return { call: digestOf([context.caller, context.api.login, guard.hosts.toSorted(), tool, input]), confirm, person };
+}
+
+/**
+ * Gives a plan that needs no confirmation or has one. A yes counts only for a plan that was made after it, and is the
+ * same as the one that was shown.
+ */
+export async function planConfirmed(guard: Guard, given: Answering, context: Context, plan: Planner): Promise<Judged> {
+  const { confirmations } = guard;
+  let answering = given;
+  let earlier = confirmations.recall(answering);
+  let confirmed: Shown | undefined;
+  for (let questions = 0; ; questions++) {
+    const judged = await plan({ ...context, choices: earlier?.choices ?? context.choices });
+    if (confirmations.isOff) refuseTemporaryDoubt(judged);
+    if (confirmations.isOff || (!earlier && (judged.isConfirmed || judged.approval.concerns.length === 0)))
+      return judged;
+
+    const proposal = await propose(context, judged);
+    const showing = shownIn(judged, proposal);
+    if (confirmed && stillHolds(confirmed, showing)) return judged;
+    const hasChanged = earlier !== undefined && !stillHolds(earlier, showing);
+    if (hasChanged) {
+      answering = confirmations.withdraw(answering);
+      proposal.warnings = [...proposal.warnings, CHANGED];
+    }
+    if (questions === MOST_QUESTIONS)
+      throw new Failure(
+        'conflict',
+        'the plan changed each time that it was confirmed, so nothing was changed. Repeat the call when the cluster is at rest.',
+      );
+
+    const question = guard.redactor.text(stripTerminalEscapes(questionOf(proposal, guard.cluster)));
+    const answer = await confirmations.obtain(answering, showing, question);
+    if (answer === 'given before') return judged;
+    if (answer !== 'given now')
+      throw new Unconfirmed(answer, question, {
+        status: 'needs_confirmation',
+        confirm: answer.token,
+        question: headlineOf(proposal, guard.cluster),
+        plan: proposal.plan,
+        warnings: proposal.warnings.length > 0 ? proposal.warnings : undefined,
+      });
+    [earlier, confirmed] = [showing, showing];
+  }
 }

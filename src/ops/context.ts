@@ -18,6 +18,12 @@ export interface Context {
   warn(text: string): void;
   /** Says what is being waited for. */
   progress(doing: string, percent?: number): void;
+  /** Is told of each poll that must be repeated: for work that runs, or for a state that may never come. */
+  stillWaiting?(subject: 'work' | 'state'): void;
+  /** What an earlier plan for this call chose and showed. A fresh plan chooses the same where it can. */
+  readonly choices?: Readonly<Record<string, string>>;
+  /** For the fresh plan of an interrupted job: the guests that it has made, and the steps that it has finished. */
+  readonly resumed?: { made: ReadonlySet<number>; steps: ReadonlySet<string> };
 }
 
 /** The longest that one dead node may hold up an answer. */

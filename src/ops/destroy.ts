@@ -20,7 +20,7 @@ export interface DestroyInput extends ManyInput {
 
 const destroyWork = z.object({ stop: z.boolean(), purge: z.boolean(), ha: z.boolean() });
 
-function destroyRequest(guest: GuestAddress, purge: boolean): ApiRequest {
+export function destroyRequest(guest: GuestAddress, purge: boolean): ApiRequest {
   return { method: 'DELETE', path: guestPath(guest), params: { purge: purge || undefined } };
 }
 

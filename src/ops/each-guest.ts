@@ -3,11 +3,13 @@ import { mapLimited } from '../core/concurrency.ts';
 import { attempt, ERROR_CODES, type ErrorCode, Failure } from '../core/errors.ts';
 import { isSelector } from '../core/selector.ts';
 import { plural, some } from '../core/text.ts';
+import { formatTime } from '../core/units.ts';
 import type { Context } from './context.ts';
 import { type Found, findGuest, inspect, requireGuests } from './find-guest.ts';
 import { type GuestSummary, guestSummary, label, summaryOf } from './guest.ts';
 import { type Inventory, type ListedGuest, readInventory } from './inventory.ts';
 import { Interrupted, type Job, partOf } from './jobs/job.ts';
+import { NoLongerPlanned } from './jobs/resume.ts';
 import type { Operation, Plan, PlanStep } from './operation.ts';
 
 export const DEFAULT_PARALLEL = 4;
@@ -66,15 +68,14 @@ export function eachGuest<Input extends ManyInput, Work, Fields extends GuestSum
     async plan(input, context) {
       const selected = isSelector(input.vmid);
       const planFor = async (found: Found): Promise<Planned> => {
-        const { steps, work, concerns } = await single.plan(found, input, context);
-        return { steps, concerns, item: { guest: summaryOf(found.guest), work } };
+        const { steps, work } = await single.plan(found, input, context);
+        return { steps, item: { guest: summaryOf(found.guest), work } };
       };
       const planned = await (selected ? planSelection : planOne)(context, input.vmid, planFor);
       const stopOnFailure = input.stop_on_failure ?? false;
       const parallel = input.parallel ?? (stopOnFailure ? 1 : DEFAULT_PARALLEL);
       return {
         steps: planned.flatMap(({ steps }) => steps),
-        concerns: planned.flatMap(({ concerns = [] }) => concerns),
         work: { selected, parallel, stopOnFailure, items: planned.map(({ item }) => item) },
       };
     },
@@ -87,7 +88,10 @@ export function eachGuest<Input extends ManyInput, Work, Fields extends GuestSum
       if (!selected && items[0]) return applyTo(items[0], partOf(job, String(items[0].guest.vmid)));
       const matched = items.filter(({ undecided }) => !undecided);
       const tripsStop = (fields: Fields): boolean => single.tripsStop?.(fields) ?? false;
-      return summarise([...(await fanOut(job, matched, { ...pace, tripsStop }, applyTo)), ...skippedOf(items)]);
+      return summarise([
+        ...(await fanOut(job, matched, { ...pace, tripsStop, perishes: true }, applyTo)),
+        ...skippedOf(items),
+      ]);
     },
   };
 }
@@ -96,6 +100,8 @@ interface Pace<Fields> {
   parallel: number;
   stopOnFailure?: boolean;
   tripsStop?(fields: Fields): boolean;
+  /** A guest's result is true only of its moment, as a backup's or a command's is. */
+  perishes?: boolean;
 }
 
 /** Applies `work` to each item, a few at a time. One's failure is its own result, thrown or given as its `status`. */
@@ -123,6 +129,8 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
       part.did(text);
     };
     const outcome = await attempt(work(item, { ...part, progress, intend, did }));
+    if (outcome instanceof NoLongerPlanned && finishedSteps().length === 0)
+      return { ...item.guest, status: 'skipped', error: job.redact(outcome.message) };
     if (outcome instanceof Failure) {
       // An observer's own trouble in reaching Proxmox is not the guest's outcome.
       if (outcome.code === 'unreachable' && part.recall('begun', z.boolean())) job.input();
@@ -139,6 +147,10 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
     const name = `guest-${item.guest.vmid}`;
     // A replay must not judge a finished guest by its state of today, nor skip one whose write has left.
     let result = job.load(name, guestResult);
+    if (result?.status === 'done' && result.state !== 'destroyed' && pace.perishes && job.idleSince !== undefined) {
+      const error = `the interrupted job did this by ${formatTime(job.idleSince)}, and it was not done again. Name the guest in a new call to repeat it.`;
+      result = { ...summaryOf(result), status: 'skipped', error, tripped: result.tripped };
+    }
     if (!result) {
       const begun = part.recall('begun', z.boolean());
       if (broken && !begun) throw new Interrupted();
@@ -167,7 +179,6 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
 
 interface Planned {
   steps: PlanStep[];
-  concerns?: string[];
   item: Item;
 }
 

@@ -82,7 +82,9 @@ export async function readInventory(
   context: Context,
   { ask = 'doubtful', exactStates = false, knownSilent, probe }: Freshness = {},
 ): Promise<Inventory> {
-  const rows = await context.api.get('/cluster/resources', resources);
+  const all = await context.api.get('/cluster/resources', resources);
+  // A resumed job's own guests must not stand in the way of its fresh plan.
+  const rows = all.filter(({ vmid = 0 }) => !context.resumed?.made.has(vmid));
   const pools = rows.flatMap((row) => (row.type === 'pool' && row.pool) || []);
   // So that a new guest is placed in the scope's pool as Proxmox spells it.
   context.api.bounds.learnPools(pools);

@@ -13,6 +13,14 @@ export interface PlanStep {
   at_stake?: string;
   /** What the step will send, for the guard to judge beforehand. */
   request?: ApiRequest | SshRequest;
+  /** What `apply` sends only if need be, such as the clean-up after a failure. The guard refuses all else. */
+  contingent?: ApiRequest[];
+  /** The change whose tasks the step may stop, also those that begin after the plan. */
+  cancels?: string;
+  /** Reasons for confirmation that the request does not show. Each completes "The assistant asks to". */
+  concerns?: string[];
+  /** What the step chose freely, such as a node. A later plan for the same call finds it in `Context.choices`. */
+  choices?: Record<string, string>;
 }
 
 export interface ApiStep extends PlanStep {
@@ -23,7 +31,6 @@ export interface Plan<Work> {
   steps: PlanStep[];
   /** All that `apply` needs to follow the job. It is stored, so it holds nothing that the caller typed in confidence. */
   work: Work;
-  /** Reasons for confirmation that no request shows. Each completes "The assistant asks to". */
   concerns?: string[];
 }
 

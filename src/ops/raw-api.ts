@@ -10,7 +10,6 @@ import { parseUpid } from '../pve/upid.ts';
 import type { Context } from './context.ts';
 import { write } from './jobs/write.ts';
 import type { Operation } from './operation.ts';
-import { concernOfStopping } from './restore/stopping.ts';
 import { checkRequest } from './schema/check.ts';
 
 export const DEFAULT_ROWS = 50;
@@ -126,18 +125,16 @@ export const changeRaw: Operation<RawInput, z.infer<typeof rawWork>, RawFields> 
     const request = await checkRequest(context, requestOf(input));
     refuseOthersCommand(context, request);
     const { method, path, params = {} } = request;
-    const { rule, notes, address, at } = judge(request);
-    const concern = method === 'DELETE' && at.upid ? concernOfStopping(context, at.upid) : undefined;
+    const { rule, notes, address } = judge(request);
     const shown = redactFields(params, decodeURIComponent(path));
     const values = Object.entries(isRecord(shown) ? shown : {}).map(
       ([name, value]) => ` ${name}=${JSON.stringify(value)}`,
     );
-    const action = `${[concern ?? rule, ...notes].join('; this ')} (${method} ${decodeURIComponent(path)}${values.join('')})`;
+    const action = `${[rule, ...notes].join('; this ')} (${method} ${decodeURIComponent(path)}${values.join('')})`;
     const { fields, limit, offset } = input;
     return {
       work: { method, path, view: { fields, limit, offset } },
       steps: [{ vmid: address?.vmid, action, request }],
-      concerns: concern ? [concern] : [],
     };
   },
 

@@ -33,10 +33,11 @@ export async function until<T>(
   patience: Patience,
 ): Promise<T | undefined>;
 export async function until<T>(
-  { clock, signal }: Context,
+  context: Context,
   look: () => Promise<T | undefined>,
   { forMs = Infinity, outageMs = 120_000 }: Patience = {},
 ): Promise<T | undefined> {
+  const { clock, signal } = context;
   const began = clock.now();
   let lastAnswer = began;
   for (;;) {
@@ -48,6 +49,7 @@ export async function until<T>(
       return found;
     } else {
       lastAnswer = now;
+      context.stillWaiting?.(forMs === Infinity ? 'work' : 'state');
     }
     await clock.sleep(Math.min(pauseAt(now, now - began), Math.max(100, began + forMs - now)), signal);
   }

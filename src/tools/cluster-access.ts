@@ -54,7 +54,7 @@ export class ClusterAccess {
       cluster,
       clock,
       state,
-      api: this.guard.open({ signal: visit.signal }),
+      api: this.guard.open({ signal: visit.signal, caller: visit.caller }),
       journal: this.guard.journal,
       jobs: this.jobs,
       recent: this.#recent,

@@ -133,9 +133,10 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
         confirm: token,
         person: call.person,
       };
+      const waiter = { ...waiterFor(call, seconds, true), isLast: call.forDisplay };
       return {
         view,
-        result: await (dry_run ? preview(change, call) : call.jobs.start(change, waiterFor(call, seconds, true))),
+        result: await (dry_run ? preview(change, call, waiter.deadline) : call.jobs.start(change, waiter)),
       };
     },
   };

@@ -116,9 +116,10 @@ export class Desk {
       return reply(await tool.run(input, cluster.callFor(visit)));
     } catch (error) {
       if (error instanceof Unconfirmed) {
-        const { token, question, from } = error.pending;
-        if (from === 'person') return { text: question, askPerson: token };
-        return reply({ view: tool.view, result: { status: 'needs_confirmation', confirm: token, plan: error.plan } });
+        const { pending, question, result } = error;
+        return pending.from === 'person'
+          ? { text: question, askPerson: pending.token }
+          : reply({ view: tool.view, result });
       }
       const failure = toFailure(error);
       const isRefusal = failure.code === 'denied' || (tool.operation && input !== undefined && !signal.aborted);

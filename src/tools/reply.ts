@@ -2,8 +2,8 @@ import * as z from 'zod';
 import type { Failure } from '../core/errors.ts';
 import { isRecord, mapStringsExcept } from '../core/json.ts';
 import { clip, plural } from '../core/text.ts';
-import { stepLine } from '../ops/change.ts';
 import { callResult, type Result, withWarnings } from '../ops/operation.ts';
+import { stepLine } from '../ops/question.ts';
 import type { Answer } from './definition.ts';
 import { defineView, MAX_CHARACTERS, type Shrunk, type View } from './view.ts';
 
@@ -61,10 +61,10 @@ const COMMON_VIEWS: Partial<Record<Result['status'], View>> = {
       `job ${handle} stopped before its last step. Finished: ${steps.join('; ') || 'nothing'}. Repeat the original call to resume it.`,
   }),
   planned: defineView(plan, { text: (result) => planText('nothing was changed', result), shrink: shrinkPlan }),
-  needs_confirmation: defineView(plan.extend({ confirm: z.string() }), {
+  needs_confirmation: defineView(plan.extend({ confirm: z.string(), question: z.string() }), {
     text: (result) =>
       planText(
-        `nothing was changed. Show this plan to the user; if they agree, repeat the call with confirm "${result.confirm}"`,
+        `${result.question}\nNothing was changed. Show this plan and its warnings to the user; if they agree, repeat the call with confirm "${result.confirm}"`,
         result,
       ),
     shrink: shrinkPlan,

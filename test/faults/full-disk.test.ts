@@ -65,7 +65,7 @@ test('a line that the disk refused for a moment is not missing when the job resu
     wasRefused = disk.refusals < 1;
     free();
     await server.stop();
-    await lab.clock.pass(30_000);
+    await lab.clock.pass(10_000);
     if (!first.failed) await lab.ok('pve_clone', { ...SLOW_CLONE, timeout: 600 });
     expect(count() - before, `write ${room} was refused`).toBe(first.failed ? 0 : 1);
   }

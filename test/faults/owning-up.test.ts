@@ -42,7 +42,7 @@ test('a resumed file write remembers that it may have left a draft', async () =>
   lab.sim.fault({ method: 'POST', path: /agent\/exec$/, effect: 'drop-reply' });
   await lab.ok('pve_guest_file', { ...FILE, timeout: 1 });
   await lab.stop();
-  lab.sim.setNodeOnline('oak', false);
+  lab.sim.fault({ path: /\/agent\//, times: Infinity, effect: NO_ROUTE });
   expect(await (await lab.connect()).error('pve_guest_file', FILE)).toMatch(/Its draft, .* may be left.*\nchange /);
 });
 

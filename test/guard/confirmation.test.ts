@@ -63,12 +63,12 @@ describe('without elicitation', () => {
     ['a recycled id and name', 130, true],
     ['a guest that has come to match', 131, false],
   ])('%s is not covered', async (_, vmid, replaces) => {
-    const { ok, error, sim, writes } = await startLab();
+    const { ok, sim, writes } = await startLab();
     const args = { vmid: 'tag:db', stop: true };
     const { confirm } = await ok('pve_destroy', args);
     if (replaces) sim.removeGuest(vmid);
     sim.addGuest({ vmid, name: 'db-a', node: 'ash', storage: 'ceph', config: { tags: 'db' } });
-    expect(await error('pve_destroy', { ...args, confirm })).toMatch(/^conflict: .*no longer the ones that were shown/);
+    expect(await ok('pve_destroy', { ...args, confirm })).toMatchObject({ status: 'needs_confirmation' });
     expect(writes()).toEqual([]);
   });
 
@@ -109,7 +109,7 @@ describe.each(['legacy', 'modern'] as const)('with elicitation (%s)', (era) => {
     expect(await ok('pve_destroy', { vmid: 'tag:prod', stop: true })).toMatchObject({ counts: { done: 2 } });
     expect(questions).toEqual([
       expect.stringMatching(
-        /^The assistant asks to delete a guest and its disks\.\n.*web-a \(120\).*scsi0 \(20G on local-lvm\); its last backup is 24h old.*db-a \(130\).*NO backup/s,
+        /^The assistant asks to delete 2 guests.*\n.*web-a \(120\).*scsi0 \(20G on local-lvm\); its last backup is 24h old.*db-a \(130\).*NO backup/s,
       ),
     ]);
     expect([sim.guests.has(120), sim.guests.has(130)]).toEqual([false, false]);
@@ -127,16 +127,18 @@ describe.each(['legacy', 'modern'] as const)('with elicitation (%s)', (era) => {
   });
 
   test('a guest replaced while the person reads is left alone', async () => {
+    let asked = 0;
     const lab = await startLab({
       era,
       person: () => {
+        if (++asked > 1) return { action: 'decline' };
         lab.sim.removeGuest(120);
         lab.sim.addGuest({ vmid: 120, name: 'web-a', node: 'oak', state: 'running' });
         return YES;
       },
     });
-    expect(await lab.error('pve_destroy', DESTROY)).toMatch(/^conflict:/);
-    expect(lab.writes()).toEqual([]);
+    expect(await lab.error('pve_destroy', DESTROY)).toMatch(/^denied: the person did not confirm/);
+    expect([asked, lab.writes()]).toEqual([2, []]);
   });
 
   test('PVE_CONFIRM=repeat does not ask the person', async () => {

@@ -1,7 +1,7 @@
-import { appendFileSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
-import { type Lab, startLab, tokenEnv } from '../support/lab.ts';
+import { startLab, tokenEnv } from '../support/lab.ts';
 
 const SLOW_CLONE = { vmid: 9000, full: true, name: 'web-b' };
 
@@ -9,11 +9,6 @@ async function slowLab() {
   const lab = await startLab();
   lab.sim.timings.fullClone = 240_000;
   return lab;
-}
-
-function backdate({ stateDir }: Lab, path: string, ms: number) {
-  const then = new Date(Date.now() - ms);
-  utimesSync(join(stateDir, path), then, then);
 }
 
 test('C4: a long clone gives a handle after 45 s, and pve_wait gives the guest', async () => {
@@ -164,19 +159,18 @@ describe('after the process has gone', () => {
     expect([120, 130].map((vmid) => sim.guest(vmid).executed.length)).toEqual([1, 1]);
   });
 
-  test('a command that ended unseen is reported with its age, not run again', async () => {
+  test('a command that ended unseen keeps its output when the same call runs it again', async () => {
     const lab = await startLab();
-    const args = { vmid: 120, command: ['sleep', '5'] };
+    const args = { vmid: 120, command: ['sh', '-c', 'sleep 5; echo first'] };
     const { handle } = await lab.ok('pve_agent_exec', { ...args, timeout: 0 });
     await lab.stop();
     await lab.clock.pass(3_600_000);
-    backdate(lab, `jobs/${handle}/record.jsonl`, 3_600_000);
-    const result = await (await lab.connect()).ok('pve_agent_exec', args);
-    expect(result).toMatchObject({
-      change: handle,
-      warnings: [expect.stringContaining('unfinished since 2026-06-01T12:00')],
-    });
-    expect(lab.writes()).toHaveLength(1);
+    const next = await lab.connect();
+    expect((await next.ok('pve_agent_exec', args)).warnings).toEqual([
+      expect.stringContaining('unfinished since 2026-06-01T12:00'),
+    ]);
+    expect(await next.ok('pve_wait', { handle })).toMatchObject({ change: handle, stdout: 'first\n' });
+    expect(lab.writes()).toHaveLength(2);
   });
 
   test('a call for a power state is planned afresh', async () => {
@@ -206,10 +200,10 @@ describe('after the process has gone', () => {
     await ok('pve_agent_exec', { ...args, timeout: 5 });
     await stop();
     sim.removeGuest(130);
-    sim.addGuest({ vmid: 130, name: 'stranger', node: 'ash', state: 'running' });
+    sim.addGuest({ vmid: 130, name: 'stranger', node: 'ash', state: 'running', config: { tags: 'prod' } });
     expect((await (await connect()).ok('pve_agent_exec', args)).results[0]).toMatchObject({
       vmid: 130,
-      error: expect.stringMatching(/^conflict: .*replaced/),
+      status: 'skipped',
     });
     expect(sim.guest(130).executed).toEqual([]);
   });

@@ -11,10 +11,13 @@ function recycle({ sim }: Lab, spec: Parameters<Lab['sim']['addGuest']>[0]): voi
   sim.refreshResources();
 }
 
-async function abandon({ ok, stop, clock }: Lab, tool: string, args: object): Promise<void> {
-  expect((await ok(tool, { ...args, timeout: 0 })).status).toBe('running');
-  await stop();
-  await clock.during(clock.sleep(3_600_000));
+/** Leaves a call unanswered, so that its repeat five minutes later joins its job. */
+async function abandon({ call, stop, clock, sim }: Lab, tool: string, args: object): Promise<void> {
+  const sent = new Promise((before) => sim.fault({ method: 'POST', path: /(clone|qemu)$/, before }));
+  const unanswered = call(tool, { ...args }).catch(() => {});
+  await clock.during(sent);
+  await Promise.all([stop(), unanswered]);
+  await clock.pass(300_000);
 }
 
 describe('a resumed job leaves alone whoever now has its id', () => {
@@ -45,6 +48,16 @@ describe('a resumed job leaves alone whoever now has its id', () => {
     const before = lab.sim.state();
     expect(await error(tool, args)).toMatch(/qmdestroy.* has destroyed it since/);
     expect(lab.sim.state()).toEqual(before);
+  });
+
+  test.each(calls)('%s, repeated as a new call after an hour', async (tool, args) => {
+    const lab = await startLab();
+    await abandon(lab, tool, args);
+    await lab.clock.pass(3_600_000);
+    recycle(lab, { vmid: 100, node: 'oak', name: 'payroll' });
+    const before = lab.sim.state().guests[100];
+    expect(await (await lab.connect()).ok(tool, args)).toMatchObject({ status: 'done', vmid: 101 });
+    expect(lab.sim.state().guests[100]).toEqual(before);
   });
 
   test('a failed restore, and a guest in the place of its remains', async () => {

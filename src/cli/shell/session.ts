@@ -49,7 +49,7 @@ export class Session {
     try {
       let reply = await this.#once(name, args, person);
       if (reply.result?.status === 'needs_confirmation') {
-        const answer = this.yes ? 'yes' : await person?.ask(reply.text.replace(/^.*/, 'You are about to:'));
+        const answer = this.yes ? 'yes' : await person?.ask(reply.text.replace(/^\w+: (.*)\n.*/, '$1'));
         if (answer === 'no') return { text: 'denied: the person did not confirm, so nothing was changed.' };
         if (answer === 'yes') reply = await this.#once(name, { ...args, confirm: reply.result.confirm });
       }

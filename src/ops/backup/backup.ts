@@ -103,6 +103,15 @@ async function planDump(context: Context, guest: LiveGuest, input: BackupInput):
   return { work, steps: [{ vmid: guest.vmid, action, request: requestFor(guest, work, input.notes) }] };
 }
 
+/** A backup's log begins with the options that it was given. */
+function wasAskedFor(log: readonly string[], { storage, mode, prune }: DumpWork): boolean {
+  const words = log.find((line) => line.startsWith('INFO: starting new backup job:'))?.split(' ') ?? [];
+  const given = (option: string): string | undefined => words.find((_, index) => words[index - 1] === `--${option}`);
+  return Object.entries({ storage, mode, remove: String(Number(prune)) }).every(
+    ([option, value]) => (given(option) ?? value) === value,
+  );
+}
+
 async function dump(job: Job<BackupInput>, guest: GuestSummary, work: DumpWork): Promise<BackupFields> {
   const store = { node: guest.node, storage: work.storage };
   const before = await once(job, 'before', z.array(z.string()), async () =>
@@ -112,6 +121,7 @@ async function dump(job: Job<BackupInput>, guest: GuestSummary, work: DumpWork):
     request: () => requestFor(guest, work, job.input().notes),
     at: guest,
     types: ['vzdump'],
+    isItsTask: async (task) => wasAskedFor(await readTaskLog(job, task), work),
     doing: `backing ${label(guest)} up to ${work.storage}`,
     did: `asked ${guest.node} to back ${label(guest)} up`,
   });
@@ -125,7 +135,12 @@ async function dump(job: Job<BackupInput>, guest: GuestSummary, work: DumpWork):
   const log = read instanceof Failure ? '' : read.join('\n');
   // A scheduled job may have added a backup too, while ours waited its turn.
   const archive = /creating .* archive '(.+)'/.exec(log)?.[1]?.split('/').at(-1) ?? '';
-  const made = after.find(({ volid }) => !before.includes(volid) && volid.endsWith(archive));
+  const [made, rival] = after.filter(({ volid }) => !before.includes(volid) && volid.endsWith(archive));
+  if (made && rival)
+    throw new Failure(
+      'failed',
+      `${label(guest)} was backed up, but its task's log does not say whether as ${made.volid} or as ${rival.volid}. See pve_logs with handle ${upid}`,
+    );
   if (!made)
     throw new Failure(
       'failed',

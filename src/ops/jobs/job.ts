@@ -1,5 +1,6 @@
 import type * as z from 'zod';
 import type { Identity } from '../../guard/guest-facts.ts';
+import type { ApiRequest } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import type { Undo } from '../undo/note.ts';
 
@@ -23,6 +24,16 @@ export interface Job<Input = unknown> extends Context {
   wrote(): void;
   /** Notes a finished step, in words for the caller. */
   did(text: string): void;
+  /** How the approval knows a request. */
+  kindOf(request: ApiRequest): string;
+  /** Notes that a request of this kind has had its effect, so that a resumed job does not ask for it again. */
+  finished(kind: string): void;
+  /** Journals a task as this job's, which no reply has shown. */
+  adopt(upid: string): void;
+  /** Set if the job was resumed so late that what it finished before is not the answer to this call. */
+  readonly idleSince?: number;
+  /** Keeps other running jobs from something until `release` is called. Waits for its turn. */
+  exclusively(what: string): Promise<{ release(): void }>;
   /** Notes that the job has provably made this guest, which it may then set up or remove. */
   made(vmid: number, identity?: Identity): void;
   /** Journals how to revert a step. A later note under the same key replaces it. */

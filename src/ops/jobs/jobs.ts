@@ -5,18 +5,19 @@ import { Failure } from '../../core/errors.ts';
 import { digestOf } from '../../core/json.ts';
 import type { Presence } from '../../core/presence.ts';
 import { newId, type StateFolder, StateFolderFailure } from '../../core/state-folder.ts';
-import { quote } from '../../core/text.ts';
+import { quote, some } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
 import type { Guard } from '../../guard/guard.ts';
-import { type Change, prepare } from '../change.ts';
+import type { Change } from '../change.ts';
 import { type AnyOperation, type Result, withWarnings } from '../operation.ts';
 import type { RecentChanges } from '../recent-changes.ts';
 import { Sweeper } from './expiry.ts';
 import { overlappingHostLists } from './host-lists.ts';
 import { Interrupted } from './job.ts';
-import { JobRecord } from './record.ts';
-import { APPROVAL, Run, WORK } from './run.ts';
-import { interrupted, isDue, resultOf, running, type Waiter, watch } from './waiting.ts';
+import { type Ending, JobRecord } from './record.ts';
+import { Rejection, type Request, Run } from './run.ts';
+import { interrupted, resultOf, running, type Waiter, watch } from './waiting.ts';
+import { WaitingCall } from './waiting-call.ts';
 
 /** How often the record of a job that runs elsewhere is read. */
 const WATCH_MS = 100;
@@ -46,6 +47,7 @@ export class Jobs {
   /** Which job a call is. */
   readonly #calls: Claims;
   readonly #reservations: Claims;
+  readonly #turns: Claims;
 
   constructor(private readonly setting: JobsSetting) {
     const { state } = setting;
@@ -56,38 +58,60 @@ export class Jobs {
     this.#sweeper = new Sweeper(state);
     this.#owners = new Claims(state, (process) => this.#presence.isAlive(process));
     this.#calls = new Claims(state, (id) => idleMs(id) !== undefined);
+    this.#turns = new Claims(state, (id) => !this.#isOrphan(id));
     this.#reservations = new Claims(
       state,
-      (id) => (idleMs(id) ?? NaN) < (this.#isOrphan(id) ? ABANDONED_MS : Infinity),
+      (id) => (idleMs(id) ?? NaN) < (this.#isOrphan(id) ? ABANDONED_MS : Infinity) && !JobRecord.isClosed(state, id),
     );
   }
 
   /** Plans and applies a change, unless the same call is already under way. */
   async start(change: Change, waiter: Waiter): Promise<Result> {
-    const { state, clock, guard } = this.setting;
-    const { tool, operation, input } = change;
     // Before anything is written, since a sweep may relieve a full disk.
     this.#sweeper.nudge();
     this.#retireEnded();
+    const call = new WaitingCall(change, waiter);
+    const closed: string[] = [];
+    try {
+      return withWarnings(await this.#answer(call, closed), closed);
+    } catch (error) {
+      // Often the closed job is the reason, as when it has made the guest whose name is now taken.
+      if (error instanceof Failure) error.message += closed.map((note) => `\n${note}`).join('');
+      throw error;
+    } finally {
+      call.leave();
+    }
+  }
+
+  async #answer(call: WaitingCall, closed: string[]): Promise<Result> {
+    const { state, clock, guard } = this.setting;
+    const { change, waiter } = call;
+    const { tool, operation, input } = change;
     const who = { caller: waiter.caller, login: waiter.api.login, hosts: guard.hosts.toSorted() };
-    const callAt = (hosts: string[]): string => digestOf([{ ...who, hosts }, tool, input]);
+    const keyAt = (hosts: string[]): string => digestOf([{ ...who, hosts }, tool, input]);
     // A dead host is often taken off the list before its interrupted calls are repeated.
-    const call =
+    const callKey =
       overlappingHostLists(state, who.hosts)
-        .map(callAt)
-        .find((key) => this.#calls.holder(key) ?? this.#calls.holder(`${key}/0`)) ?? callAt(who.hosts);
+        .map(keyAt)
+        .find((key) => this.#calls.holder(key) ?? this.#calls.holder(`${key}/0`)) ?? keyAt(who.hosts);
     for (;;) {
       const record = JobRecord.create(state, newId(), { tool, ...who, created: clock.now() });
       this.#own(record.id);
-      const [key, holder] = this.#claimCall(call, operation.repeat?.(input) ?? 'resend', record.id);
-      if (holder === record.id) return this.#begin(record, change, waiter, key);
+      const [key, holder] = this.#claimCall(callKey, operation.repeat?.(input) ?? 'resend', record.id);
+      if (holder === record.id) return this.#begin(record, call, key);
       this.#drop(record.id);
-      const begun = formatTime(JobRecord.open(state, holder)?.header.created ?? 0);
-      const result = await this.#follow(holder, operation, input, waiter);
-      if (result)
-        return withWarnings(result, [
-          `joined the identical job ${holder}, unfinished since ${begun}. What it had done was not done again.`,
-        ]);
+      const earlier = JobRecord.open(state, holder);
+      if (earlier) call.meet(earlier, this.#isOrphan(holder) ? 'orphan' : 'running');
+      const answer = await this.#follow(holder, operation, waiter, call);
+      const job = `the identical job ${holder}, unfinished since ${formatTime(earlier?.header.created ?? 0)}`;
+      if (answer === 'over') {
+        earlier?.noteHeard('closed', clock.now());
+        this.#calls.release(key, holder);
+        const steps = some([...(JobRecord.open(state, holder)?.finishedSteps ?? [])]);
+        closed.push(`${job}, was closed${steps && ` (it had finished: ${steps})`}, and this call was a new one.`);
+      } else if (answer) {
+        return withWarnings(answer, [`joined ${job}. What it had done was not done again.`]);
+      }
       await clock.sleep(0, waiter.signal);
     }
   }
@@ -113,13 +137,14 @@ export class Jobs {
   /** Waits for a job and changes nothing, even if it takes the job over from a process that died. */
   async observe(record: JobRecord, operation: AnyOperation, waiter: Waiter): Promise<Result> {
     this.#retireEnded();
-    const result = await this.#follow(record.id, operation, undefined, waiter).catch((error: unknown) => {
+    const result = await this.#follow(record.id, operation, waiter).catch((error: unknown) => {
       if (!(error instanceof StateFolderFailure)) throw error;
       // Taking a job over needs room on the disk. Telling what its record says does not.
       const ending = record.ending();
       return ending ? resultOf(ending) : interrupted(record, new Interrupted(error.message));
     });
-    if (!result) throw new Failure('not_found', `job ${record.id} ended before it changed anything. Repeat the call.`);
+    if (!result || result === 'over')
+      throw new Failure('not_found', `job ${record.id} ended before it changed anything. Repeat the call.`);
     return result;
   }
 
@@ -144,77 +169,86 @@ export class Jobs {
     return [keys.find((key) => this.#calls.take(key, id) === id) ?? call, id];
   }
 
-  async #begin(record: JobRecord, change: Change, waiter: Waiter, key: string): Promise<Result> {
+  async #begin(record: JobRecord, call: WaitingCall, key: string): Promise<Result> {
     const { id } = record;
-    let askedMs: number;
-    try {
-      const prepared = await prepare(
-        this.setting.guard,
-        change,
-        { ...waiter, warn: (warning) => record.add({ warning }) },
-        id,
-      );
-      askedMs = prepared.askedMs;
-      record.add({ step: APPROVAL, value: prepared.approval });
-      record.add({ step: WORK, value: prepared.work });
-    } catch (error) {
-      for (const warning of record.warnings) waiter.warn(warning);
-      this.#calls.release(key, id);
-      this.#drop(id);
-      throw error;
-    }
-    void this.#run(record, change.operation, change.input).ended.then((ending) => {
-      if (!(ending instanceof Interrupted)) quietly(() => this.#calls.release(key, id));
+    call.meet(record, 'own');
+    void this.#run(record, call.change.operation, call).ended.then((outcome) => {
+      if (!(outcome instanceof Interrupted)) quietly(() => this.#calls.release(key, id));
     });
-    const result = await this.#follow(id, change.operation, change.input, {
-      ...waiter,
-      deadline: waiter.deadline + askedMs,
-    });
-    if (!result)
+    const result = await this.#follow(id, call.change.operation, call.waiter, call);
+    if (!result || result === 'over')
       throw new Failure('outcome_unknown', `the record of job ${id} was removed while it ran. Check with pve_list.`);
     return result;
   }
 
-  /** `undefined` if the job vanishes, as it does when its plan is refused. */
-  async #follow(id: string, operation: AnyOperation, input: unknown, waiter: Waiter): Promise<Result | undefined> {
+  /**
+   * Without `call`, it only observes. `over`: the job's work had ended before the call came, so it is no answer to it.
+   * `undefined` if the job vanishes, as it does when its plan is refused.
+   */
+  async #follow(
+    id: string,
+    operation: AnyOperation,
+    given: Waiter,
+    call?: WaitingCall,
+  ): Promise<Result | 'over' | undefined> {
+    const waiter = call?.waiter ?? given;
+    const { clock } = waiter;
+    const isDue = (record: JobRecord, hasStarted: boolean): boolean =>
+      call ? call.findsOver(record) || call.isDue(record, hasStarted) : clock.now() >= waiter.deadline;
+    const meanwhile = (record: JobRecord, percent?: number): Result | 'over' => {
+      if (call?.findsOver(record)) return 'over';
+      call?.takeHandle(record);
+      return running(record, percent);
+    };
+    const ended = (record: JobRecord, ending: Ending): Result | 'over' =>
+      call && !call.hasJoined && record.phase !== 'working' ? 'over' : resultOf(ending);
+
     for (;;) {
       const run = this.#runs.get(id);
       if (run) {
-        const ending = await watch(run, waiter);
-        if (!ending) return running(run.record, run.percent);
-        if (!(ending instanceof Interrupted)) return resultOf(ending);
+        const { record, execution } = run;
+        if (call) run.offer(call);
+        const outcome = await watch(run, waiter, () => !run.isOutdated && isDue(record, execution.hasStarted));
+        if (!outcome && call && !call.hasJoined) run.retract(call);
+        if (!outcome) return meanwhile(record, execution.percent);
+        if (outcome instanceof Rejection) {
+          if (outcome.request === call) throw outcome.error;
+          continue;
+        }
+        if (run.isOutdated && call) return 'over';
+        if (!(outcome instanceof Interrupted)) return ended(record, outcome);
         // An observer has stopped where this caller, who has the arguments, can go on.
-        if (run.observing && input !== undefined && !this.#closing.signal.aborted) continue;
-        return interrupted(run.record, ending);
+        if (run.needsRequest && call && !this.#closing.signal.aborted) continue;
+        record.noteHeard('interrupted', clock.now());
+        return interrupted(record, outcome);
       }
       const takenOver = this.#isOrphan(id) && this.#own(id);
       const record = JobRecord.open(this.setting.state, id);
       const ending = record?.ending();
-      const planned = record?.values.has(WORK);
-      if (ending) {
+      if (record && ending) {
         if (takenOver) this.#owners.release(id, this.#presence.id);
-        return resultOf(ending);
+        return ended(record, ending);
       }
-      if (takenOver && !(record && planned)) this.#drop(id);
-      if (!record || (takenOver && !planned)) return undefined;
+      if (takenOver && !record?.isPlanned) this.#drop(id);
+      if (!record || (takenOver && !record.isPlanned)) return undefined;
       if (takenOver) {
-        this.#run(record, operation, input);
+        this.#run(record, operation);
         continue;
       }
-      if (planned && isDue(waiter, record)) return running(record);
+      if (isDue(record, record.wrote)) return meanwhile(record);
       waiter.progress(record.doing);
-      await waiter.clock.sleep(WATCH_MS, waiter.signal);
+      await clock.sleep(WATCH_MS, waiter.signal);
     }
   }
 
-  #run(record: JobRecord, operation: AnyOperation, input: unknown): Run {
+  #run(record: JobRecord, operation: AnyOperation, first?: Request): Run {
     const { guard, clock, recent, state } = this.setting;
     const run = new Run({
       record,
       operation,
-      input,
+      first,
       guard,
-      idleMs: JobRecord.idleMs(state, record.id) ?? 0,
+      untouchedMs: JobRecord.idleMs(state, record.id) ?? 0,
       context: {
         caller: record.header.caller,
         journal: guard.journal,
@@ -224,10 +258,12 @@ export class Jobs {
         state,
       },
       reservations: this.#reservations,
+      turns: this.#turns,
       stillOurs: () => this.#owners.holder(record.id) === this.#presence.id,
     });
     this.#runs.set(record.id, run);
-    void run.ended.then(() => {
+    void run.ended.then((outcome) => {
+      if (outcome instanceof Rejection && first) quietly(() => JobRecord.discard(state, record.id));
       this.#ended.add(run);
       this.#retireEnded();
     });
@@ -236,7 +272,7 @@ export class Jobs {
 
   #retireEnded(): void {
     for (const run of this.#ended) {
-      if (!run.saveEnding()) continue;
+      if (!run.execution.saveEnding()) continue;
       this.#ended.delete(run);
       this.#runs.delete(run.record.id);
       quietly(() => this.#owners.release(run.record.id, this.#presence.id));

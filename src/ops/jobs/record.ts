@@ -1,14 +1,21 @@
 import * as z from 'zod';
 import { ERROR_CODES, Failure } from '../../core/errors.ts';
 import { isRecord, parseJson } from '../../core/json.ts';
-import type { StateFolder } from '../../core/state-folder.ts';
+import { type StateFolder, unlessUnusable } from '../../core/state-folder.ts';
 import { type Identity, identity } from '../../guard/guest-facts.ts';
 import { callResult } from '../operation.ts';
 
-const FORMAT = 1;
+const FORMAT = 2;
+
+/** How long after a job was last heard of an identical call may still be the same call, sent again. */
+export const RESEND_MS = 10 * 60_000;
+
+/** The steps that hold the plan: what `apply` follows, what the guard allowed, what was chosen, and when it was confirmed. */
+export const [WORK, APPROVAL, CHOICES, CONFIRMED_AT] = ['work', 'approval', 'choices', 'confirmed'];
 
 const header = z.object({
-  format: z.literal(FORMAT),
+  /** Format 1 lacks the times, the phases and the plan's requests, and is read as it is. */
+  format: z.literal([1, FORMAT]),
   tool: z.string(),
   caller: z.string(),
   login: z.string(),
@@ -16,6 +23,9 @@ const header = z.object({
   hosts: z.array(z.string()),
   created: z.number(),
 });
+
+/** A job that was taken over is `checking` until it finds work that still runs, or only a state to wait for. */
+const phase = z.enum(['working', 'checking', 'settling']);
 
 const entry = z.object({
   /** With `value`, remembers something for a replay; without, forgets it. */
@@ -27,7 +37,15 @@ const entry = z.object({
   wrote: z.boolean().optional(),
   made: z.number().optional(),
   identity: identity.optional(),
+  phase: phase.optional(),
+  /** A time at which its work was going on. Looking at a job that lies idle writes none. */
+  active: z.number().optional(),
+  /** The kind of a planned request that has had its effect. */
+  finished: z.string().optional(),
 });
+
+/** The last that the caller heard: nothing yet, a handle, that the call must be repeated, or that a new one took its place. */
+const heard = z.object({ status: z.enum(['waiting', 'running', 'interrupted', 'closed']), at: z.number() });
 
 const ending = z.union([
   z.object({ result: callResult }),
@@ -36,7 +54,12 @@ const ending = z.union([
 
 export type Header = z.infer<typeof header>;
 export type Entry = z.infer<typeof entry>;
+export type Heard = z.infer<typeof heard>;
 export type Ending = z.infer<typeof ending>;
+
+function readHeard(state: StateFolder, id: string): Heard | undefined {
+  return heard.safeParse(parseJson(state.read(`jobs/${id}/heard`) ?? '')).data;
+}
 
 function isJobId(text: string): boolean {
   return /^[0-9a-z]{10}$/.test(text);
@@ -49,6 +72,9 @@ export class JobRecord {
   readonly warnings = new Set<string>();
   /** Guests that this job has provably made. */
   readonly made = new Map<number, Identity | undefined>();
+  readonly finishedRequests = new Set<string>();
+  phase: z.infer<typeof phase> = 'working';
+  activeAt: number;
   doing = '';
   /** A write has left, and may have had an effect. */
   wrote = false;
@@ -58,7 +84,9 @@ export class JobRecord {
     private readonly state: StateFolder,
     readonly id: string,
     readonly header: Header,
-  ) {}
+  ) {
+    this.activeAt = header.created;
+  }
 
   static create(state: StateFolder, id: string, fields: Omit<Header, 'format'>): JobRecord {
     const record = new JobRecord(state, id, { format: FORMAT, ...fields });
@@ -82,6 +110,11 @@ export class JobRecord {
   static idleMs(state: StateFolder, id: string): number | undefined {
     const isOver = ['ending.json', 'cancelled'].some((file) => state.age(`jobs/${id}/${file}`) !== undefined);
     return isOver ? undefined : state.age(`jobs/${id}/record.jsonl`);
+  }
+
+  /** Whether a repeated call has found the job's work over, and taken its place. */
+  static isClosed(state: StateFolder, id: string): boolean {
+    return readHeard(state, id)?.status === 'closed';
   }
 
   static discard(state: StateFolder, id: string): void {
@@ -110,6 +143,10 @@ export class JobRecord {
     }
   }
 
+  get isPlanned(): boolean {
+    return this.values.has(WORK);
+  }
+
   ending(): Ending | undefined {
     return this.load('ending', ending);
   }
@@ -121,6 +158,22 @@ export class JobRecord {
 
   isCancelled(): boolean {
     return this.state.age(`jobs/${this.id}/cancelled`) !== undefined;
+  }
+
+  /** Any process that answers for the job may note this. */
+  noteHeard(status: Heard['status'], at: number): void {
+    unlessUnusable(() => this.state.write(`jobs/${this.id}/heard`, JSON.stringify({ status, at })));
+  }
+
+  /** The file's own age counts too, since a clock can be set back. */
+  heard(now: number): { status: Heard['status']; agoMs: number } {
+    const file = `jobs/${this.id}/heard`;
+    const { status, at } = readHeard(this.state, this.id) ?? {
+      status: 'waiting',
+      at: this.header.created,
+    };
+    const untouchedMs = this.state.age(file) ?? this.state.age(`jobs/${this.id}/record.jsonl`) ?? 0;
+    return { status, agoMs: Math.max(now - at, untouchedMs) };
   }
 
   /** Keeps something too large for the record, such as a command's output. */
@@ -136,7 +189,10 @@ export class JobRecord {
     return this.state.list(`jobs/${this.id}`).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
   }
 
-  #take({ step, value, doing, did, warning, wrote, made, identity: marks }: Entry): void {
+  #take({ step, value, doing, did, warning, wrote, made, identity: marks, ...course }: Entry): void {
+    this.phase = course.phase ?? this.phase;
+    this.activeAt = course.active ?? this.activeAt;
+    if (course.finished) this.finishedRequests.add(course.finished);
     if (made) this.made.set(made, marks ?? this.made.get(made));
     if (step !== undefined) this.values.set(step, value);
     if (doing) this.doing = doing;

@@ -1,223 +1,179 @@
-import type { Claims } from '../../core/claims.ts';
 import { Failure, toFailure } from '../../core/errors.ts';
-import { mapStrings, mapStringsExcept } from '../../core/json.ts';
-import { StateFolderFailure, unlessUnusable } from '../../core/state-folder.ts';
+import { unlessUnusable } from '../../core/state-folder.ts';
 import { some } from '../../core/text.ts';
-import { approval } from '../../guard/approval.ts';
-import { CONFIRMATION_LASTS_MS } from '../../guard/confirmation.ts';
-import type { Guard } from '../../guard/guard.ts';
-import type { Author } from '../../guard/journal.ts';
+import { answeringOf, type Change, choicesOf, planAndJudge, planConfirmed, Unconfirmed } from '../change.ts';
 import type { Context } from '../context.ts';
-import { type AnyOperation, callResult, withWarnings } from '../operation.ts';
-import { cancelledFailure, WIND_DOWN_MS } from './cancellation.ts';
-import { Interrupted, type Job } from './job.ts';
-import type { Ending, Entry, JobRecord } from './record.ts';
+import { Execution, type JobSetting, type Permit } from './execution.ts';
+import { Interrupted } from './job.ts';
+import { APPROVAL, CHOICES, CONFIRMED_AT, type Ending, type JobRecord, RESEND_MS, WORK } from './record.ts';
+import { planResumption } from './resume.ts';
 
-export const WORK = 'work';
-export const APPROVAL = 'approval';
-
-export interface RunSetting {
-  record: JobRecord;
-  operation: AnyOperation;
-  /** Absent when the job is only being observed. */
-  input: unknown;
-  /** How long the job has been without a process. */
-  idleMs: number;
-  guard: Guard;
-  context: Omit<Context, 'api' | 'warn' | 'progress'>;
-  reservations: Claims;
-  stillOurs(): boolean;
+/** A changing call that waits for a job, and has the arguments that the job needs. */
+export interface Request {
+  change: Change;
+  /** Aborts if the call is withdrawn before it has been given the job's handle. */
+  withdrawn: AbortSignal;
+  /** The job's process died before it answered, and the host is sending that call again. */
+  isResend: boolean;
 }
 
-/** One process's turn at a job. */
+/** A call was refused, withdrawn or must be confirmed, before it had sent anything. */
+export class Rejection {
+  constructor(
+    readonly request: Request,
+    readonly error: unknown,
+  ) {}
+}
+
+export type Outcome = Ending | Interrupted | Rejection;
+
+export interface RunSetting extends JobSetting {
+  /** The call that begins the job. Absent when the job is taken over. */
+  first?: Request;
+  /** How long ago the record was last written to. */
+  untouchedMs: number;
+}
+
+/** One process's turn at a job: it plans and applies a new one, or checks one that it has taken over and resumes it. */
 export class Run {
-  readonly watchers = new Set<() => void>();
   /** Never rejects. */
-  readonly ended: Promise<Ending | Interrupted>;
+  readonly ended: Promise<Outcome>;
   readonly record: JobRecord;
-  readonly observing: boolean;
-  percent?: number;
-  /** Its ending as it is to be stored, for as long as the disk has refused it. */
-  #unsaved?: unknown;
-  readonly #reserved = new Set<string>();
-  readonly #author: Author;
-  #cancelSeenAt?: number;
+  /** Whether it only stopped for want of the call's arguments. */
+  needsRequest = false;
+  /** Whether the job was only closed, and the call that was offered is a new one. */
+  isOutdated = false;
+  readonly #execution: Execution;
+  #offered?: Request;
 
   constructor(private readonly setting: RunSetting) {
-    const { record, input } = setting;
-    this.record = record;
-    this.observing = input === undefined;
-    this.#author = { caller: record.header.caller, tool: record.header.tool, change: record.id };
+    this.record = setting.record;
+    this.#execution = new Execution(setting);
     this.ended = this.#run();
   }
 
-  async #run(): Promise<Ending | Interrupted> {
-    const { record, operation, context } = this.setting;
-    let ending: Ending;
-    try {
-      const fields = await operation.apply(operation.work.parse(record.values.get(WORK)), this.#job());
-      const result = callResult.parse({ status: 'done', ...fields, change: record.wrote ? record.id : undefined });
-      if (this.#isCancelled())
-        record.warnings.add(
-          `this job was cancelled with pve_cancel${result.status === 'done' ? ', too late to stop it' : ''}.`,
-        );
-      ending = { result: withWarnings(result, record.warnings) };
-    } catch (thrown) {
-      const endsCancelled = this.#isCancelled() && !context.signal.aborted && this.setting.stillOurs();
-      const error = endsCancelled ? cancelledFailure(record, thrown) : thrown;
-      if (error instanceof Interrupted) return error;
-      if (context.signal.aborted) return new Interrupted();
-      // An observer's own trouble in reaching Proxmox is not the job's outcome.
-      if (this.observing && error instanceof Failure && error.code === 'unreachable')
-        return new Interrupted(error.message);
-      const { code, message } = toFailure(error);
-      ending = { error: { code, message: message + this.#whatChanged() } };
+  get execution(): Pick<Execution, 'watchers' | 'percent' | 'hasStarted' | 'saveEnding'> {
+    return this.#execution;
+  }
+
+  /** Lets a repeated call resume the job if it has steps left. The first offer stands. */
+  offer(request: Request): void {
+    this.#offered ??= request;
+  }
+
+  retract(request: Request): void {
+    if (this.#offered === request) this.#offered = undefined;
+  }
+
+  async #run(): Promise<Outcome> {
+    const { first } = this.setting;
+    if (first) {
+      const permit = await this.#planning(first, (context) => this.#plan(first, context));
+      return permit instanceof Rejection ? this.#refuse(permit) : this.#execution.apply(permit);
     }
-    this.#finish(ending);
-    return ending;
+    const checked = await this.#execution.apply();
+    if (!(checked instanceof Interrupted) || !this.#execution.wantsInput) return checked;
+    const request = this.#offered;
+    this.needsRequest = request === undefined;
+    if (!request) return checked;
+    const permit = await this.#planning(request, (context) => this.#planRest(request, context));
+    if (!(permit instanceof Rejection)) return this.#execution.apply(permit);
+    if (permit.error instanceof Interrupted) return permit.error;
+    return this.setting.context.signal.aborted ? checked : permit;
   }
 
-  #finish(ending: Ending): void {
-    const { record, operation, guard, reservations } = this.setting;
-    const redact = (text: string): string => guard.redactor.text(text);
-    const stored =
-      'result' in ending
-        ? {
-            result: mapStringsExcept(
-              operation.withoutSecrets?.(ending.result) ?? ending.result,
-              redact,
-              operation.verbatim,
-            ),
-          }
-        : mapStrings(ending, redact);
-    const outcome =
-      'result' in ending
-        ? { status: ending.result.status }
-        : { status: ending.error.code, error: ending.error.message };
-    guard.journal.note(this.#author, { event: 'outcome', ...outcome, steps: [...record.finishedSteps] });
-    this.#unsaved = stored;
-    this.saveEnding();
-    this.#despiteDisk(() => {
-      for (const key of this.#reserved) reservations.release(key, record.id);
-    });
-  }
-
-  /** False while the job has an ending that only this run knows. */
-  saveEnding(): boolean {
-    unlessUnusable(() => {
-      if (this.#unsaved) this.record.save('ending', this.#unsaved);
-      this.#unsaved = undefined;
-    });
-    return !this.#unsaved;
-  }
-
-  #whatChanged(): string {
-    const { id, wrote, finishedSteps } = this.record;
-    if (!wrote) return '';
-    return `\nchange ${id}${finishedSteps.size > 0 ? `; already done: ${some([...finishedSteps])}` : ''}`;
-  }
-
-  /** Once a write has left, a full disk must not keep its outcome from the caller. */
-  #despiteDisk(write: () => void): void {
-    try {
-      write();
-    } catch (error) {
-      if (!(error instanceof StateFolderFailure)) throw error;
-      this.record.warnings.add(`this job's record is incomplete: ${error.message}`);
-    }
-  }
-
-  #note(entry: Entry): void {
-    this.#despiteDisk(() => this.record.add(entry));
-  }
-
-  #api(): Context['api'] {
-    const { record, guard, context, idleMs } = this.setting;
-    const granted = approval.parse(record.values.get(APPROVAL));
-    // A confirmation does not outlast a long interruption.
-    const concerns = idleMs > CONFIRMATION_LASTS_MS ? [] : granted.concerns;
-    const licence = { approval: { ...granted, concerns }, made: record.made, altered: new Set<number>() };
-    const api = guard.open({
-      signal: context.signal,
-      job: { author: this.#author, licence: this.observing ? undefined : licence },
-    });
-    return {
-      ...api,
-      get: (...read) => this.#unlessWoundDown(() => api.get(...read)),
-      send: (request) => this.#asOwner(() => api.send(request)),
-      openConsole: (guest) => this.#asOwner(() => api.openConsole(guest)),
-      ssh: (request, onStart) => this.#asOwner(() => api.ssh(request, onStart)),
-      collect: (guest, pid) => this.#asOwner(() => api.collect(guest, pid)),
-    };
-  }
-
-  #asOwner<T>(act: () => T): T {
-    if (!this.setting.stillOurs() || this.#isCancelled()) throw new Interrupted();
-    return act();
-  }
-
-  #isCancelled(): boolean {
-    const { record, context } = this.setting;
-    this.#despiteDisk(() => {
-      if (record.isCancelled()) this.#cancelSeenAt ??= context.clock.now();
-    });
-    return this.#cancelSeenAt !== undefined;
-  }
-
-  async #unlessWoundDown<T>(read: () => Promise<T>): Promise<T> {
-    const isOver = this.#isCancelled() && this.setting.context.clock.now() - (this.#cancelSeenAt ?? 0) > WIND_DOWN_MS;
-    if (isOver) throw new Interrupted();
-    return read();
-  }
-
-  #job(): Job {
-    const { record, input, context, reservations, guard } = this.setting;
-    const redact = (text: string): string => guard.redactor.text(text);
-    const notify = (): void => {
-      for (const watcher of this.watchers) watcher();
-    };
-    return {
+  /** Planning only reads, so it is left at once when its call is withdrawn or the server stops. */
+  async #planning(request: Request, plan: (context: Context) => Promise<Permit>): Promise<Permit | Rejection> {
+    const { context, guard } = this.setting;
+    const stop = new AbortController();
+    const causes = [request.withdrawn, context.signal];
+    const abort = (): void =>
+      stop.abort(new Failure('failed', 'the call was broken off while it was planned, so nothing was changed.'));
+    const stopped = new Promise<never>((_, reject) =>
+      stop.signal.addEventListener('abort', () => reject(stop.signal.reason)),
+    );
+    for (const cause of causes) cause.addEventListener('abort', abort);
+    if (causes.some(({ aborted }) => aborted)) abort();
+    const planning = {
       ...context,
-      id: record.id,
-      redact,
-      api: this.#api(),
-      recent: {
-        has: (place) => context.recent.has(place),
-        mark: (place) => this.#despiteDisk(() => context.recent.mark(place)),
-      },
-      input: () => {
-        if (this.observing) throw new Interrupted();
-        return input;
-      },
-      recall: (key, schema) =>
-        record.values.get(key) === undefined ? undefined : schema.parse(record.values.get(key)),
-      remember: (step, value) => this.#note({ step, value }),
-      intend: (step, value) => this.#asOwner(() => record.add({ step, value }, true)),
-      wrote: () => {
-        if (!record.wrote) this.#note({ wrote: true });
-        notify();
-      },
-      made: (vmid, identity) => this.#note({ made: vmid, identity }),
-      undoable: (key, undo) => guard.journal.note(this.#author, { event: 'undo', key, undo }),
-      did: (text) => this.#note({ did: redact(text) }),
-      warn: (text) => {
-        if (!record.warnings.has(text)) this.#note({ warning: redact(text) });
-      },
-      progress: (doing, percent) => {
-        if (doing === record.doing && percent === this.percent) return;
-        if (doing !== record.doing) this.#note({ doing: redact(doing) });
-        this.percent = percent;
-        notify();
-      },
-      claim: (what) => {
-        const key = `${guard.hosts.toSorted().join()} ${what}`;
-        const holder = reservations.take(key, record.id);
-        if (holder !== record.id) return holder;
-        this.#reserved.add(key);
-        return undefined;
-      },
-      save: (name, value) => this.#despiteDisk(() => record.save(name, value)),
-      load: (name, schema) => record.load(name, schema),
+      signal: stop.signal,
+      api: guard.open({ signal: stop.signal, caller: context.caller }),
+      warn: (warning: string) => this.#execution.warn(warning),
+      progress: (doing: string, percent?: number) => this.#execution.progress(doing, percent),
     };
+    try {
+      return await Promise.race([stopped, plan(planning)]);
+    } catch (error) {
+      return new Rejection(request, error);
+    } finally {
+      for (const cause of causes) cause.removeEventListener('abort', abort);
+    }
+  }
+
+  /** Plans the change, has it approved and confirmed, then journals the intent. */
+  async #plan({ change }: Request, context: Context): Promise<Permit> {
+    const { guard, record } = this.setting;
+    const judged = await planConfirmed(guard, answeringOf(guard, change, context), context, (planning) =>
+      planAndJudge(change, planning),
+    );
+    context.signal.throwIfAborted();
+    const { guests: identities, concerns } = judged.approval;
+    const guests = new Set([
+      ...Object.keys(identities).map(Number),
+      ...judged.steps.flatMap((step) => step.vmid ?? []),
+    ]);
+    guard.journal.intend(this.#execution.author, {
+      event: 'call',
+      args: change.redactedInput,
+      guests: [...guests],
+      concerns,
+      identities,
+    });
+    for (const warning of judged.warnings) context.warn(warning);
+    if (concerns.length > 0) record.add({ step: CONFIRMED_AT, value: context.clock.now() });
+    const choices = choicesOf(judged);
+    if (Object.keys(choices).length > 0) record.add({ step: CHOICES, value: choices });
+    record.add({ step: APPROVAL, value: judged.approval });
+    record.add({ step: WORK, value: judged.work, active: context.clock.now() });
+    return { input: change.input, licence: { approval: judged.approval } };
+  }
+
+  async #planRest({ change, isResend }: Request, context: Context): Promise<Permit> {
+    const { guard, record, untouchedMs } = this.setting;
+    const idleMs = Math.max(context.clock.now() - record.activeAt, this.#execution.hasStarted ? 0 : untouchedMs);
+    const isLate = !isResend && idleMs > RESEND_MS;
+    const { licence, others, isOutdated } = await planResumption(guard, record, { change, isResend, isLate }, context);
+    context.signal.throwIfAborted();
+    this.isOutdated = isOutdated;
+    const omission = `the call now also covers ${some(others)}, which job ${record.id} did not. Repeat it for them.`;
+    return {
+      input: change.input,
+      licence,
+      idleSince: isLate ? record.activeAt : undefined,
+      omission: others.length > 0 ? omission : undefined,
+    };
+  }
+
+  /** A caller who has been given the handle learns of the refusal through `pve_wait`. */
+  #refuse(rejection: Rejection): Outcome {
+    const { record, guard, context } = this.setting;
+    const { request, error } = rejection;
+    const status = unlessUnusable(() => record.heard(context.clock.now()).status);
+    if (status !== 'running' || context.signal.aborted) return rejection;
+    if (error instanceof Unconfirmed && error.pending.from === 'caller')
+      return this.#execution.end({ result: error.result });
+    const { code, message } =
+      error instanceof Unconfirmed
+        ? new Failure(
+            'failed',
+            'nothing was changed: the plan needs confirmation, and the call had returned before it was ready. Repeat the call with a longer timeout.',
+          )
+        : toFailure(error);
+    const { caller, tool } = record.header;
+    guard.journal.note(
+      { caller, tool },
+      { event: 'refusal', args: request.change.redactedInput, error: `${code}: ${message}` },
+    );
+    return this.#execution.end({ error: { code, message } });
   }
 }

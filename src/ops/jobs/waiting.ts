@@ -4,23 +4,22 @@ import type { Context } from '../context.ts';
 import { type Result, withWarnings } from '../operation.ts';
 import type { Interrupted } from './job.ts';
 import type { Ending, JobRecord } from './record.ts';
-import type { Run } from './run.ts';
+import type { Outcome, Run } from './run.ts';
 
-const HEARTBEAT_MS = 5000;
+const HEARTBEAT_MS = 2000;
 
 /** A call that waits for a job. */
 export interface Waiter extends Context {
   deadline: number;
   /** Answer as soon as the first write has left. */
   untilStarted: boolean;
+  /** The process ends with the answer, as a shell command's does, so planning cannot go on after it. */
+  isLast?: boolean;
 }
 
-export function isDue({ clock, deadline, untilStarted }: Waiter, record: JobRecord): boolean {
-  return clock.now() >= deadline || (untilStarted && record.wrote);
-}
-
-/** Passes a run's progress on until it ends, or gives `undefined` when the waiter's time is up. */
-export async function watch(run: Run, waiter: Waiter): Promise<Ending | Interrupted | undefined> {
+/** Passes a run's progress on until it ends, or gives `undefined` once `isDue`. */
+export async function watch(run: Run, waiter: Waiter, isDue: () => boolean): Promise<Outcome | undefined> {
+  const { record, execution } = run;
   let over = false;
   let wake = (): void => {};
   const watcher = (): void => wake();
@@ -28,19 +27,20 @@ export async function watch(run: Run, waiter: Waiter): Promise<Ending | Interrup
     over = true;
     wake();
   });
-  run.watchers.add(watcher);
+  execution.watchers.add(watcher);
   try {
     while (!over) {
-      if (isDue(waiter, run.record)) return undefined;
-      waiter.progress(run.record.doing, run.percent);
+      if (isDue()) return undefined;
+      waiter.progress(record.doing, execution.percent);
       const news = new Promise<void>((resolve) => {
         wake = resolve;
       });
-      await waitAtMost(waiter.clock, Math.min(HEARTBEAT_MS, waiter.deadline - waiter.clock.now()), news, waiter.signal);
+      const left = waiter.deadline - waiter.clock.now();
+      await waitAtMost(waiter.clock, left > 0 ? Math.min(HEARTBEAT_MS, left) : HEARTBEAT_MS, news, waiter.signal);
     }
     return await run.ended;
   } finally {
-    run.watchers.delete(watcher);
+    execution.watchers.delete(watcher);
   }
 }
 
@@ -52,8 +52,9 @@ export function resultOf(ending: Ending): Result {
   return ending.result;
 }
 
-export function running({ id, doing, warnings }: JobRecord, percent?: number): Result {
-  const progress = percent === undefined ? doing || 'preparing' : `${doing}: ${Math.round(percent)}%`;
+export function running({ id, doing, warnings, isPlanned }: JobRecord, percent?: number): Result {
+  const activity = percent === undefined ? doing || 'preparing' : `${doing}: ${Math.round(percent)}%`;
+  const progress = isPlanned ? activity : 'still planning, so nothing has been changed yet';
   return withWarnings({ status: 'running', handle: id, progress }, warnings);
 }
 

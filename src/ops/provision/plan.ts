@@ -3,6 +3,7 @@ import { plural, quote } from '../../core/text.ts';
 import { agentEnabled, hasCloudInit, isWindows, staticAddressesOf } from '../../pve/guest-config.ts';
 import { splitList } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
+import { destroyRequest } from '../destroy.ts';
 import { entryRequest } from '../exec/entry.ts';
 import { label } from '../guest.ts';
 import { readInventory } from '../inventory.ts';
@@ -67,7 +68,13 @@ function stepsOf(draft: Draft, input: ProvisionInput, execRefusal: string | unde
   });
   return [
     ...steps,
-    { vmid, action: `start ${label(guest)}, and wait for its address`, request: powerStep(guest, 'start').request },
+    {
+      vmid,
+      action: `start ${label(guest)}, and wait for its address`,
+      request: powerStep(guest, 'start').request,
+      contingent: input.keep_on_failure ? [] : [powerStep(guest, 'stop').request, destroyRequest(guest, false)],
+      choices: { [`node of ${guest.name}`]: guest.node },
+    },
     ...(execRefusal ? [] : cloudInitStep(draft)),
     ...(input.run ? [script()] : []),
   ];

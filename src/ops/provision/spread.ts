@@ -46,7 +46,7 @@ export class Spread {
   async place(order: Pick<Order, 'name' | 'ip'>, wanted: string | undefined): Promise<Draft> {
     const options: Option[] = [];
     const refusedBefore = this.refusals.size;
-    for (const node of this.#ranked(wanted)) {
+    for (const node of this.#ranked(wanted, this.context.choices?.[`node of ${order.name}`])) {
       const option = await attempt(this.#consider({ ...order, node }));
       if (option instanceof Failure) this.refusals.set(node, option);
       else if (this.#shortages(option).length === 0) return this.#take(option);
@@ -71,13 +71,14 @@ export class Spread {
     return this.#take(bearable);
   }
 
-  #ranked(wanted: string | undefined): string[] {
+  #ranked(wanted: string | undefined, shown: string | undefined): string[] {
     const { inventory, origin } = this;
     const taken = [...this.occupied, ...this.#placed.map(({ guest }) => guest.node)];
     const crowd = (node: string): number => taken.filter((each) => each === node).length;
+    const favours = (node: string | undefined, a: string, b: string): number => Number(b === node) - Number(a === node);
     return candidateNodes(inventory, wanted)
       .filter((node) => !this.refusals.has(node))
-      .sort((a, b) => crowd(a) - crowd(b) || Number(b === origin.home) - Number(a === origin.home));
+      .sort((a, b) => favours(shown, a, b) || crowd(a) - crowd(b) || favours(origin.home, a, b));
   }
 
   async #consider(order: Omit<Order, 'acceptId'>): Promise<Option> {

@@ -13,8 +13,8 @@ import { checkGuestName } from '../new-guest.ts';
 import type { Operation, Plan } from '../operation.ts';
 import { applyRestore } from './apply.ts';
 import { type Archive, findArchive, ownerOf, type Survey, surveyCluster } from './archive.ts';
-import { planRestore } from './plan.ts';
-import { type RestoreInput, restoreWork } from './work.ts';
+import { planRestore as planBare } from './plan.ts';
+import { contingentRequests, type RestoreInput, type RestoreWork, restoreWork } from './work.ts';
 
 /** Each restore can saturate a storage. */
 const PARALLEL = 2;
@@ -24,6 +24,12 @@ const selection = z.array(
 );
 
 type Selection = z.infer<typeof selection>;
+
+async function planRestore(...given: Parameters<typeof planBare>): Promise<Plan<RestoreWork>> {
+  const { work, steps, concerns } = await planBare(...given);
+  const more = { concerns, contingent: contingentRequests(work, steps[0]?.vmid ?? 0) };
+  return { work, steps: steps.map((step, index) => (index === 0 ? { ...step, ...more } : step)) };
+}
 
 function checkInput({ backup, vmid, newid, name, overwrite, isolated }: RestoreInput): void {
   const mistakes: [unknown, string][] = [
@@ -84,7 +90,7 @@ async function planSelection(
 ): Promise<Plan<Selection>> {
   const { guests, undecided } = await requireGuests(context, survey.inventory, selector);
   await context.api.checkGuests(guests.map(({ vmid }) => vmid));
-  const all: Required<Plan<Selection>> = { work: [], steps: [], concerns: [] };
+  const all: Plan<Selection> = { work: [], steps: [] };
   const shownIds = new Set<number>();
   for (const guest of guests) {
     context.progress(`planning for ${label(guest)}`);
@@ -97,7 +103,6 @@ async function planSelection(
     } else {
       all.work.push({ guest: summaryOf(guest), work: plan.work });
       all.steps.push(...plan.steps);
-      all.concerns.push(...(plan.concerns ?? []));
     }
   }
   for (const { item, steps } of undecided.map((guest) => planSkip(survey.inventory, guest))) {
@@ -133,7 +138,7 @@ export const restore: Operation<RestoreInput, z.infer<typeof anyWork>, object> =
   async apply(work, job) {
     if (!Array.isArray(work)) return applyRestore(job, work);
     const matched = work.flatMap(({ guest, work: one }) => (one ? { guest, one } : []));
-    const results = await fanOut(job, matched, { parallel: PARALLEL }, async ({ one }, part) => {
+    const results = await fanOut(job, matched, { parallel: PARALLEL, perishes: true }, async ({ one }, part) => {
       if ('code' in one) throw new Failure(one.code, one.message);
       return applyRestore(part, one);
     });

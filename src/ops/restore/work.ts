@@ -3,6 +3,7 @@ import { type GuestConfig, NAME_KEY, numbered, tagsIn } from '../../pve/guest-co
 import { formatProperties } from '../../pve/property-string.ts';
 import { API_KIND, type ApiRequest, guestPath, path } from '../../pve/request.ts';
 import { isTrue } from '../../pve/values.ts';
+import { destroyRequest } from '../destroy.ts';
 import { type GuestSummary, guestSummary } from '../guest.ts';
 import { copyName, type NewcomerFacts } from '../new-guest.ts';
 
@@ -91,4 +92,14 @@ export function setUpRequest(work: RestoreWork, vmid: number, config: GuestConfi
       if (!isTrue(nic.get('link_down'))) params[key] = formatProperties(nic.set('link_down', '1'));
   }
   return Object.keys(params).length > 0 ? { method: 'PUT', path: guestPath(guest, '/config'), params } : undefined;
+}
+
+/** A restore need not apply every setting that it was given, and a failed one leaves an empty VM. */
+export function contingentRequests(work: RestoreWork, vmid: number): ApiRequest[] {
+  const guest = restoredAs(work, vmid);
+  const params = { [NAME_KEY[guest.type]]: guest.name, tags: work.tags.join(';') };
+  return [
+    { method: 'PUT', path: guestPath(guest, '/config'), params },
+    ...(work.replaces ? [] : [destroyRequest(guest, false)]),
+  ];
 }

@@ -51,12 +51,16 @@ function pick(guest: GuestSummary, all: readonly Snapshot[], name: string): Snap
   throw new Failure('not_found', `${label(guest)} has no snapshot ${quote(name)}. It has ${choice}.`);
 }
 
+function describe(guest: GuestSummary, name: string): string {
+  return `snapshot ${name} of ${label(guest)}`;
+}
+
 function deletion(guest: GuestAddress, name: string): ApiRequest {
   return { method: 'DELETE', path: guestPath(guest, path`/snapshot/${name}`) };
 }
 
 async function deleteSnapshot(job: Job, guest: GuestSummary, name: string): Promise<void> {
-  const what = `snapshot ${name} of ${label(guest)}`;
+  const what = describe(guest, name);
   const isGone = async (): Promise<boolean> => (await readSnapshots(job, guest)).every((left) => left.name !== name);
   await once(job, `deleted/${name}`, z.boolean(), async () => {
     await write(job, `delete/${name}`, {
@@ -81,13 +85,15 @@ export const snapshotOne: GuestOperation<SnapshotInput, SnapshotWork, z.infer<ty
     const all = await readSnapshots(context, guest);
     refuseLocked(guest);
     if (input.action === 'rollback') return planRollback(context, guest, pick(guest, all, input.name), all);
-    const names = namesOf(input).map((name) => pick(guest, all, name).name);
+    const names = namesOf(input)
+      .filter((name) => !context.resumed?.steps.has(`deleted ${describe(guest, name)}`))
+      .map((name) => pick(guest, all, name).name);
     await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Snapshot']);
     return {
       work: { action: 'delete', names },
       steps: names.map((name) => ({
         vmid: guest.vmid,
-        action: `delete snapshot ${name} of ${label(guest)}`,
+        action: `delete ${describe(guest, name)}`,
         request: deletion(guest, name),
       })),
     };

@@ -1,0 +1,62 @@
+import * as z from 'zod';
+import type { Made } from './inspection.ts';
+import type { Judgement } from './judgement.ts';
+
+/** One request as an approval holds it. It is stored, so it has no value that could be a secret. */
+export const plannedRequest = z.object({
+  /** Its method and path, and the parameters that say what it works on. A guest that the job makes is `new`. */
+  kind: z.string(),
+  /** The existing guests that it reaches. */
+  guests: z.array(z.number()),
+  /** The settings that it changes in an existing guest. */
+  keys: z.array(z.string()),
+  /** What it deletes or overwrites, each by its identity. */
+  losses: z.array(z.string()),
+});
+
+export type PlannedRequest = z.infer<typeof plannedRequest>;
+
+const TARGET_PARAMETERS =
+  /^(vms|sid|archive|ostemplate|target|targetstorage|target-storage|storage|disk|volume|idlist|poolid|filename|mode|state|purge|force|remove|destroy-unreferenced-disks)$/;
+
+const NEW_GUEST = /^\w+ \/(qemu|lxc)\/new\b/;
+
+/** A guest is known by its id, on whichever node it is by now. */
+export function kindOf({ line, address, params, effects, newcomer }: Judgement, made: Made): string {
+  const isOwn = address !== undefined && made.has(address.vmid);
+  const path = address ? line.replace(/\/nodes\/[^/]+\/(\w+)\/\d+/, `/$1/${isOwn ? 'new' : address.vmid}`) : line;
+  const names = params.names.filter((name) => TARGET_PARAMETERS.test(name));
+  if (line.endsWith('/vzdump') || newcomer?.overwrites) names.push('vmid');
+  if (line.endsWith('/clone')) names.push('snapname');
+  if (/^POST \/nodes\/[^/]+\/status$/.test(line)) names.push('command');
+  const values = names.sort().flatMap((name) => (params.text(name) ? `${name}=${params.text(name)}` : []));
+  // What the job has made holds nobody's data, so only reaching past it counts.
+  const reach = [...effects].filter((effect) => !isOwn || effect === 'admin').sort();
+  return [path, ...values, `[${reach.join()}]`].join(' ');
+}
+
+export function asPlanned(judgement: Judgement, made: Made, losses: string[] = []): PlannedRequest {
+  const { line, address, params, guests, sources, newcomer } = judgement;
+  const reached = new Set([...guests, ...sources, ...(newcomer?.overwrites ? [newcomer.vmid] : [])]);
+  const isEdit = address && !made.has(address.vmid) && line.endsWith('/config');
+  const keys = isEdit ? [...params.names, ...params.list('delete')] : [];
+  return {
+    kind: kindOf(judgement, made),
+    guests: [...reached].filter((vmid) => !made.has(vmid)).sort((a, b) => a - b),
+    keys: keys.filter((key) => key !== 'digest' && key !== 'delete').sort(),
+    losses,
+  };
+}
+
+/** Whether `request` is of the planned kind, and reaches no more than was planned. Its losses are judged apart. */
+export function covers(planned: PlannedRequest, request: PlannedRequest): boolean {
+  return (
+    planned.kind === request.kind &&
+    request.guests.every((vmid) => planned.guests.includes(vmid)) &&
+    request.keys.every((key) => planned.keys.includes(key))
+  );
+}
+
+export function isForNewGuest({ kind }: PlannedRequest): boolean {
+  return NEW_GUEST.test(kind);
+}

@@ -1,0 +1,105 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../core/errors.ts';
+import { digestOf } from '../core/json.ts';
+import { parseDisk } from '../pve/guest-config.ts';
+import { type GuestAddress, guestPath, path } from '../pve/request.ts';
+import { flag, maybe, numeric, text } from '../pve/values.ts';
+import { ownersOf, volumeKey } from '../pve/volume-id.ts';
+import type { Judgement } from './judgement.ts';
+import type { Reader } from './reader.ts';
+
+const snapshotRows = z.array(
+  z.object({ name: text, snaptime: maybe(numeric), description: maybe(text), vmstate: maybe(flag) }),
+);
+const settingRows = z.array(z.object({ key: text, value: z.unknown().optional(), pending: z.unknown().optional() }));
+const volumeRows = z.array(z.object({ volid: text, ctime: maybe(numeric), protected: maybe(flag) }));
+const backupDefaults = z.object({ storage: maybe(text), 'prune-backups': maybe(text) });
+
+/** A name can be used again, so a snapshot is known by its time too. */
+async function snapshotsOf(reader: Reader, guest: GuestAddress, only?: string): Promise<string[]> {
+  const rows = await reader.get(guestPath(guest, '/snapshot'), snapshotRows);
+  return rows
+    .filter(({ name }) => name !== 'current' && name === (only ?? name))
+    .map(({ name, ...marks }) => `snapshot ${name} of guest ${guest.vmid} #${digestOf(marks)}`);
+}
+
+/** Pending disks count, since a stop puts them into the config. */
+async function disksAt(reader: Reader, guest: GuestAddress, keys?: readonly string[]): Promise<string[]> {
+  const rows = await reader.get(guestPath(guest, '/pending'), settingRows);
+  return rows
+    .filter(({ key }) => keys?.includes(key) ?? true)
+    .flatMap(({ key, value, pending }) =>
+      [value, pending].flatMap((setting) => (typeof setting === 'string' && parseDisk(key, setting)) || []),
+    )
+    .filter(({ role }) => role === 'data' || role === 'unused')
+    .map(({ volume }) => `disk ${volume}`);
+}
+
+async function contentsOf(reader: Reader, guest: GuestAddress): Promise<string[]> {
+  return (await Promise.all([disksAt(reader, guest), snapshotsOf(reader, guest)])).flat();
+}
+
+async function volumeAt(reader: Reader, { node, volume }: { node: string; volume: string }): Promise<string[]> {
+  const storage = volume.slice(0, volume.indexOf(':'));
+  const [vmid] = ownersOf(volume);
+  const rows = await reader.get(path`/nodes/${node}/storage/${storage}/content`, volumeRows, { vmid });
+  return rows.filter(({ volid }) => volumeKey(volid) === volume).map(({ ctime }) => `volume ${volume} #${ctime}`);
+}
+
+/** The retention and the backups that it is applied to. Together they decide which ones go. */
+async function prunable(reader: Reader, { at, line, params, guests, anyGuest }: Judgement): Promise<string[]> {
+  const { node = '' } = at;
+  const named = params.text('storage') ?? /\/storage\/([^/]+)/.exec(line)?.[1];
+  const defaults = await reader.get(path`/nodes/${node}/vzdump/defaults`, backupDefaults, { storage: named });
+  const storage = named ?? defaults.storage ?? 'local';
+  const [vmid, another] = anyGuest ? [] : guests;
+  const rows = await reader.get(path`/nodes/${node}/storage/${storage}/content`, volumeRows, {
+    content: 'backup',
+    vmid: another ? undefined : vmid,
+  });
+  const atRisk = rows.filter((row) => !row.protected && (anyGuest || ownersOf(row.volid).some((id) => guests.has(id))));
+  return [
+    `the retention ${params.text('prune-backups') ?? defaults['prune-backups']} of ${storage}`,
+    ...atRisk.map(({ volid }) => `backup ${volid}`),
+  ];
+}
+
+/** The kinds of loss that have an identity. */
+export type LossKind = 'guest' | 'overwrite' | 'disks' | 'snapshot' | 'rollback' | 'volume' | 'prune';
+
+export function lossKindOf({ line, effects, frees, newcomer, deletedVolume }: Judgement): LossKind | undefined {
+  if (!effects.has('destroy')) return undefined;
+  if (newcomer?.overwrites) return 'overwrite';
+  if (deletedVolume) return 'volume';
+  if (frees) return frees === 'all' ? 'guest' : 'disks';
+  if (/\/snapshot\/[^/]+\/rollback$/.test(line)) return 'rollback';
+  if (/\/(qemu|lxc)\/\d+\/snapshot\/[^/]+$/.test(line)) return 'snapshot';
+  return /\/(vzdump|prunebackups)$/.test(line) ? 'prune' : undefined;
+}
+
+async function read(reader: Reader, judgement: Judgement, places: readonly GuestAddress[]): Promise<string[]> {
+  const { line, address, frees, newcomer, deletedVolume } = judgement;
+  const kind = lossKindOf(judgement);
+  const guest = kind === 'overwrite' ? places.find(({ vmid }) => vmid === newcomer?.vmid) : address;
+  if (kind === 'prune') return prunable(reader, judgement);
+  if (deletedVolume) return volumeAt(reader, deletedVolume);
+  if (!kind || !guest) return [];
+  if (kind === 'guest' || kind === 'overwrite') return contentsOf(reader, guest);
+  if (Array.isArray(frees)) return disksAt(reader, guest, frees);
+  return snapshotsOf(reader, guest, /\/snapshot\/([^/]+)/.exec(line)?.[1]);
+}
+
+/** What a request would delete or overwrite, as it is now. What follows a `#` only tells it from a namesake. */
+export async function readLosses(
+  reader: Reader,
+  judgement: Judgement,
+  places: readonly GuestAddress[],
+): Promise<string[]> {
+  const losses = await attempt(read(reader, judgement, places));
+  if (!(losses instanceof Failure)) return [...new Set(losses)].sort();
+  if (losses.code !== 'unreachable') return losses.code === 'not_found' ? [] : ['what cannot be read'];
+  throw new Failure(
+    'unreachable',
+    `the request to ${judgement.rule} was not sent, since what it would lose could not be read: ${losses.message} Repeat the call.`,
+  );
+}

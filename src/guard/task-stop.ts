@@ -1,0 +1,60 @@
+import { isRecord } from '../core/json.ts';
+import { LOCAL_CALLER } from '../core/settings.ts';
+import { parseUpid } from '../pve/upid.ts';
+import { isTrue } from '../pve/values.ts';
+import { denied } from './inspection.ts';
+import type { Journal, JournalRecord } from './journal.ts';
+import type { Judgement } from './judgement.ts';
+
+type History = Pick<Journal, 'read' | 'search'>;
+
+/** Who is asking, and what the journal knows of others. */
+export interface Requester {
+  caller: string;
+  login: string;
+  journal: History;
+}
+
+/** The journal's record of the reply that started a task. */
+export function originOf(journal: History, upid: string): JournalRecord | undefined {
+  return journal.search(upid, (record) => record.event === 'reply' && record.task === upid)[0];
+}
+
+/** Whether a restore's task replaces a guest. Only the journal tells, so of others' restores it is unknown. */
+export function overwrites(journal: History, upid: string): boolean | undefined {
+  const origin = originOf(journal, upid);
+  const sent = (origin?.change ? journal.read(origin.change) : []).flatMap((record) =>
+    record.event === 'request' && /\/(qemu|lxc)$/.test(record.path) && isRecord(record.params) ? [record.params] : [],
+  );
+  const restore = sent.findLast(({ vmid }) => String(vmid) === parseUpid(upid)?.id);
+  return restore && isTrue(String(restore.force));
+}
+
+/** What stopping a task would destroy, if anything. It completes "this". */
+export function harmOfStopping(journal: History, upid: string): string | undefined {
+  const { type = '', id } = parseUpid(upid) ?? {};
+  if (/^(qm|vz)rollback$/.test(type))
+    return `breaks off the rollback of guest ${id}, which can leave its disks out of step`;
+  const replaces = /^(qm|vz)restore$/.test(type) && overwrites(journal, upid);
+  if (replaces === false) return undefined;
+  return `breaks off a restore that ${replaces ? 'is' : 'may be'} overwriting guest ${id}, which DESTROYS that guest: its old disks are deleted first, and the new ones are incomplete`;
+}
+
+/**
+ * Adds what stopping a task destroys, and refuses to stop another caller's: callers share a login, so Proxmox cannot
+ * tell them apart. Gives the change that started the task, if the request stops one.
+ */
+export function judgeTaskStop({ caller, login, journal }: Requester, judgement: Judgement): string | undefined {
+  const { upid = '' } = judgement.at;
+  const task = judgement.line.startsWith('DELETE ') ? parseUpid(upid) : undefined;
+  if (!task) return undefined;
+  const origin = originOf(journal, upid);
+  if (origin && origin.caller !== caller)
+    throw denied(`the caller ${origin.caller} started that task, and only they may stop it.`);
+  if (!origin && task.user === login && caller !== LOCAL_CALLER)
+    throw denied('the journal does not show that you started that task, which may be that of another caller.');
+
+  const harm = harmOfStopping(journal, upid);
+  if (harm) judgement.add(['destroy'], harm);
+  return origin?.change;
+}
