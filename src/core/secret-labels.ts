@@ -2,7 +2,7 @@ import { isStandIn, matchAt, restOfArgument, type Span, valueAt } from './secret
 
 const PASSWORD =
   'pass(?:word|wd|wort|phrase)|kennwort|mot de passe|contrase[ñn]a|senha|wachtwoord|lösenord|adgangskode|salasana|hasło|heslo|пароль|密码|密碼|パスワード|비밀번호' +
-  '|(?<![a-z])(?:pw|pwd|mdp|(?:db|root|admin|user|ssh|store|key|require)?pass)';
+  '|(?<![a-z])(?:mdp|(?:db|root|admin|user|bind|ssh|store|key|require)?(?:pass|pwd?))';
 const KEY =
   'secret|token|(?<![a-z])psk|credentials?|(?:api|access|secret|private|auth|licen[cs]e|shared|master|encryption|recovery|signing|app)[-_ ]?key|(?<=[a-z]_)key';
 
@@ -31,7 +31,7 @@ const BELOW =
 
 /** Settings and messages, as in `passwd: files` and Proxmox's `password: value must have…`. */
 const NO_VALUE =
-  /(?:true|false|yes|no|on|off|none|null|unset|required|optional|string|[01]|[-|>{[…])(?=["'`,;.]?(?:[\r\n\0]|$))|(?:true|false|null)\b|(?:files|compat|sss)(?:\s|$)|(?:property|value|invalid|missing|must|not|no such|type check|format error|see|stored|authentication|password|permission|expected|unable|cannot) |(?:ssh|ecdsa)-\S{1,40} AAAA|-----BEGIN/iy;
+  /(?:true|false|yes|no|on|off|none|null|unset|required|optional|string|[01]|[-|>{[…])(?=["'`,;.]?(?:[\r\n\0]|$))|(?:true|false|null)\b|(?:files|compat|sss)(?:\s|$)|(?:property|value|invalid|missing|must|not (?:set|needed|allowed|found|valid)|no such|type check|format error|see|stored|authentication|password (?:updated|unchanged)|permission|expected|unable|cannot) |(?:ssh|ecdsa)-\S{1,40} AAAA|-----BEGIN/iy;
 const PATH = /^[~.]{0,2}(?:\/[\w.@-]+)+\/?$/;
 const SCRIPT_OPTION = /[\0 ](?:-\w{0,5}c|\/c|-command)(?:\0--)?(?:\0| \\?["'])$/i;
 
@@ -80,7 +80,9 @@ function valueAfter(text: string, label: Label): { span: Span; isSecret: boolean
   const value = text.slice(...span);
   if (PATH.test(value) && (!isPassword || /^(?:old)?pwd$/i.test(name))) return { span, isSecret: false };
   if (/^pass$/i.test(name) && /^\d{1,3}(?!\w)/.test(value)) return { span, isSecret: false };
-  const isCertain = span[0] > at || (!isProse && (isPassword || sign !== ':' || (beginsLine && !/\s/.test(value))));
+  const isCertain =
+    span[0] > at ||
+    (!isProse && (isPassword || sign !== ':' || (beginsLine && (!/\s/.test(value) || !/\w +\W*$/.test(lead)))));
   return { span, isSecret: isCertain || looksGenerated(/^\S*/.exec(value)?.[0] ?? '') };
 }
 

@@ -62,7 +62,7 @@ function* ledSecrets(text: string, lead: RegExp): Generator<Span> {
 
 /** Most text has none of these, and is spared the search. */
 const HINT =
-  /[:=|$\0：→]|[^\x00-\x7f]|pass|[ \t]-|bearer|identified|net(?:\.exe)? user|secret|token|key|pw|kennwort|senha|woord|_|xox|sk-|glpat|hvs\.|AKIA|AIza|eyJ/i;
+  /[?&$|\0\x80-\uffff]|:\/\/|[ \t]-|pass|pw|mdp|secret|token|key|psk|credential|kennwort|contrase|senha|woord|adgangskode|salasana|heslo|env|auth|bearer|identified|net(?:\.exe)?\suser|gh[pousr]_|github_pat|k_live|xox|\bsk-|glpat|hvs\.|AKIA|AIza|eyJ/i;
 
 /** Where a text holds secrets, in order and apart from each other. */
 export function findSecrets(text: string): Span[] {

@@ -22,6 +22,7 @@ const SHAPES = [
   'user: root, pass: § (rotate it)',
   'user/pass: §',
   'PW: §',
+  'rootpw: §',
   '- **Password:** §',
   '**Password**: `§`',
   '> _Password_: §',
@@ -128,7 +129,7 @@ describe('a text', () => {
   test.each(SHAPES)('%j loses its secret and nothing else', (shape) => {
     const clean = filled(shape, '[redacted]');
     fc.assert(
-      fc.property(secret, (value) => void expect(redactText(filled(shape, value))).toBe(clean)),
+      fc.property(secret, (value) => redactText(filled(shape, value)) === clean),
       { numRuns: 10 },
     );
     expect(redactText(clean)).toBe(clean);
@@ -140,6 +141,8 @@ describe('a text', () => {
   test.each([
     ['Password: correct horse battery staple', 'Password: [redacted]'],
     ['Password: $ecret&"odd"', 'Password: [redacted]'],
+    ['Secret: my long phrase', 'Secret: [redacted]'],
+    ['Password: Password 1', 'Password: [redacted]'],
     ['DB_PASSWORD=a&b;c|d', 'DB_PASSWORD=[redacted]'],
     [`PGPASSWORD='it'\\''s me' psql`, "PGPASSWORD='[redacted]' psql"],
     ['app --password "a \\" b" x', 'app --password "[redacted]" x'],
