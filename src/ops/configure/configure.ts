@@ -153,9 +153,12 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
     const notes = shown('description', asText(set?.description));
     const losesSecret = 'description' in before && dropsSecret(before.description, notes);
     const loss = `delete a secret that is hidden in the notes of ${label(guest)}, which cannot be undone`;
-    if (losesSecret) steps.push({ vmid: guest.vmid, action: loss });
+    const carrier = steps.find(({ request }) => request);
+    if (losesSecret && carrier) {
+      carrier.concerns = [loss];
+      steps.push({ vmid: guest.vmid, action: loss });
+    }
     return {
-      concerns: losesSecret ? [loss] : [],
       work: { edits, before },
       steps: steps.length > 0 ? steps : [{ vmid: guest.vmid, action: `leave ${label(guest)} as it is` }],
     };
