@@ -8,8 +8,9 @@ import { askAgent, osInfo } from './agent.ts';
 import { findNewestBackups } from './backups.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
 import { findGuest } from './find-guest.ts';
-import { guestSummary, type LiveGuest, readConfig, readPending, readSnapshots } from './guest.ts';
+import { guestSummary, type LiveGuest, readConfig, readSnapshots } from './guest.ts';
 import { guestFigures, guestRow } from './lists/guests.ts';
+import { readAllPending } from './pending.ts';
 import { orWarn } from './survey/gaps.ts';
 import { watchingNodes } from './survey/node-watch.ts';
 
@@ -99,7 +100,7 @@ export async function readGuestDetails(caller: Context, reference: string): Prom
   const [inside, snapshots, pending, firewall, last_backup] = await Promise.all([
     fromInside(),
     optional('snapshots', readSnapshots(context, guest)),
-    optional('pending changes', readPending(context, guest)),
+    optional('pending changes', readAllPending(context, guest, config)),
     optional('firewall', readFirewall(context, guest, config)),
     optional('last backup', readLastBackup(context, guest)),
   ]);

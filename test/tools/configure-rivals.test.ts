@@ -88,7 +88,7 @@ describe('a setting', () => {
     sim.fault({
       method: 'PUT',
       path: /config$/,
-      before: () => void sim.fault({ method: 'GET', path: /config$/, before: overwrite }),
+      before: () => sim.fault({ method: 'GET', path: /config$/, before: overwrite }),
     });
     const { changes, warnings, change } = await ok(TOOL, { vmid: '300', set: { cores: 4 } });
     expect(changes).toMatchObject([{ key: 'cores', after: '4' }]);

@@ -30,8 +30,15 @@ describe('repeating a partial call', () => {
     expect(data.results).toEqual([
       expect.objectContaining({ vmid: 101, name: 'app-2', node: 'elm', verified: true, stdout: 'once\n' }),
       {
-        ...{ vmid: 100, name: 'app-1', node: 'oak', type: 'vm', state: 'running', status: 'done' },
-        ...{ already: true, made_by: first.change, addresses: ['192.0.2.50'] },
+        vmid: 100,
+        name: 'app-1',
+        node: 'oak',
+        type: 'vm',
+        state: 'running',
+        status: 'done',
+        already: true,
+        made_by: first.change,
+        addresses: ['192.0.2.50'],
       },
     ]);
     expect(text).toMatch(new RegExp(`app-1 .*already made by change ${first.change}`));

@@ -18,3 +18,15 @@ test.each([
   const { data } = await confirmed('pve_restore', { vmid, overwrite: true, name: 'retired' });
   expect(data).toMatchObject({ status: 'done', vmid, name: 'retired' });
 });
+
+test.each([
+  [120, 'web-a'],
+  [210, 'dns-a'],
+])('a rollback of guest %i does not bring back a name that is now in use', async (vmid, name) => {
+  const { ok, error, writes } = await startLab();
+  await ok('pve_snapshot', { vmid, action: 'create', name: 'old' });
+  await ok('pve_configure', { vmid, set: { name: 'retired' } });
+  await ok('pve_clone', { vmid: 'tpl-deb', name });
+  expect(await error('pve_snapshot', { vmid, action: 'rollback', name: 'old' })).toMatch(/^conflict: .*first rename/);
+  expect(writes(/rollback$/)).toEqual([]);
+});

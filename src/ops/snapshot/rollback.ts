@@ -3,13 +3,15 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import { formatDuration } from '../../core/units.ts';
 import { hasReason } from '../../pve/errors.ts';
-import { disksOf } from '../../pve/guest-config.ts';
+import { disksOf, nameIn } from '../../pve/guest-config.ts';
 import { type ApiRequest, type GuestAddress, guestPath, path } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import { follow } from '../find-guest.ts';
 import { type GuestSummary, type LiveGuest, label, readConfig, type readSnapshots, summaryOf } from '../guest.ts';
+import { readInventory } from '../inventory.ts';
 import { type Job, once } from '../jobs/job.ts';
 import { write } from '../jobs/write.ts';
+import { refuseNameInUse } from '../new-guest.ts';
 import type { Plan } from '../operation.ts';
 import { privilegesOn, requirePrivileges } from '../permissions.ts';
 import { readStorages } from '../storage.ts';
@@ -82,6 +84,12 @@ export async function planRollback(
     [...(mayRollBack ? [] : ['VM.Snapshot.Rollback']), ...(work.start ? ['VM.PowerMgmt'] : [])],
   );
   if (newer.length > 0 && (await isOnZfs(context, guest, name))) throw obstacle(guest, work);
+  const oldName = nameIn(await readConfig(context, guest, name));
+  if (oldName !== undefined && oldName.toLowerCase() !== guest.name?.toLowerCase())
+    refuseNameInUse(context, await readInventory(context, { ask: 'all' }), oldName, {
+      except: guest.vmid,
+      remedy: 'The rollback would bring that name back, so first rename that guest.',
+    });
 
   const age = snaptime ? ` (${formatDuration(context.clock.now() / 1000 - snaptime)} old)` : '';
   const power = vmstate ? '; it resumes from the saved memory' : ran ? '; its power is cut, and it starts again' : '';

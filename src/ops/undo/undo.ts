@@ -28,10 +28,12 @@ const REVERSERS: Record<Reversal['by'], AnyGuestOperation> = {
   migrate: migrateOne,
 };
 
+const undoneGuest = guestSummary.extend({ pending: z.array(z.string()).optional() });
+
 export const undoFields = z.object({
   undone: z.array(z.string()),
   not_undone: z.array(z.string()),
-  results: z.array(guestSummary),
+  results: z.array(undoneGuest),
 });
 
 const undoWork = z.object({
@@ -137,14 +139,14 @@ export const undo: Operation<{ change: string }, z.infer<typeof undoWork>, z.inf
   },
 
   async apply({ items, cannot }, job) {
-    const results: GuestSummary[] = [];
+    const results: z.infer<typeof undoneGuest>[] = [];
     for (const [index, { guest, by, args, work }] of items.entries()) {
       const operation = REVERSERS[by];
       const input = (): ManyInput => ({ ...job.input(), ...args, vmid: String(guest.vmid) });
       const part = { ...partOf(job, String(index)), input };
       results.push(
-        await once(part, 'result', guestSummary, async () =>
-          summaryOf(await operation.apply(guest, operation.work.parse(work), part)),
+        await once(part, 'result', undoneGuest, async () =>
+          undoneGuest.parse(await operation.apply(guest, operation.work.parse(work), part)),
         ),
       );
     }

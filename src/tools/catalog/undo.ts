@@ -16,8 +16,13 @@ export const undoTool = defineChange({
   operation: undo,
   view: defineView(undoFields, {
     text: ({ undone, not_undone, results }) =>
-      [undone.join('; '), ...results.map(guestLine), ...not_undone.map((what) => `cannot be undone: ${what}`)].join(
-        '\n',
-      ),
+      [
+        undone.join('; '),
+        ...results.map(
+          ({ pending = [], ...guest }) =>
+            guestLine(guest) + (pending.length > 0 ? `; pending until a reboot: ${pending.join(', ')}` : ''),
+        ),
+        ...not_undone.map((what) => `cannot be undone: ${what}`),
+      ].join('\n'),
   }),
 });
