@@ -5,6 +5,7 @@ import { type Identity, identityOf, isSameGuest } from '../../guard/guest-facts.
 import { disksOf } from '../../pve/guest-config.ts';
 import { configureOne } from '../configure/configure.ts';
 import { isSameSetting } from '../configure/merge.ts';
+import { shown } from '../configure/plan.ts';
 import { readSettings } from '../configure/settings.ts';
 import type { Context } from '../context.ts';
 import { destroyOne } from '../destroy.ts';
@@ -91,8 +92,10 @@ async function driftOf(
     return `it is now on ${guest.node}, not ${left.node}`;
   const [key] =
     Object.entries(left.settings ?? {}).find(
-      ([name, value]) => !isSameSetting(name, value ?? undefined, settings[name]),
+      // An older journal may hold a secret that is hidden today.
+      ([name, value]) => !isSameSetting(name, value === null ? undefined : shown(name, value), settings[name]),
     ) ?? [];
+  if (key === 'digest') return 'its config has changed, and a secret hidden in it may have too';
   if (key) return `its ${key} is now ${quote(settings[key])}, not ${quote(left.settings?.[key] ?? undefined)}`;
   const unused = disksOf(config).filter(({ role }) => role === 'unused');
   const taken = left.detached?.find((volume) => !unused.some((disk) => disk.volume === volume));
