@@ -69,7 +69,7 @@ export async function readFilesystems(
 
 export async function readGuestDetails(caller: Context, reference: string): Promise<GuestDetails> {
   const context = watchingNodes(caller);
-  const { guest, listed } = await findGuest(context, reference);
+  const { guest, listed } = await findGuest(context, reference, { toShow: true });
   const config = await readConfig(context, guest);
   const optional = <T>(what: string, read: Promise<T>): Promise<T | undefined> => orWarn(context, what, read);
 
