@@ -83,7 +83,7 @@ export async function searchBackups(
   const [mayBackUp, onAll] = await Promise.all([whoseAreShown(context, only), privilegesOn(context, '/storage')]);
   const search = async (
     store: Store,
-  ): Promise<{ store: Store; shows(vmid: number): boolean; rows: Backup[] | Failure }> => {
+  ): Promise<{ store: Store; shows: (vmid: number) => boolean; rows: Backup[] | Failure }> => {
     const held = await privilegesOn(context, `/storage/${store.storage}`);
     const shows = (vmid: number): boolean =>
       held.has('Datastore.Allocate') || (held.has('Datastore.AllocateSpace') && mayBackUp(vmid));

@@ -24,7 +24,7 @@ async function answers({ ok }: Pick<Lab, 'ok'>, vmid: number) {
   const { plan } = await ok('pve_destroy', { vmid, stop: true, dry_run: true });
   const stake = plan.at(-1).at_stake;
   return new Set([
-    verdict(/^20/.test(last_backup), last_backup === 'none'),
+    verdict(/^\d{4}-/.test(last_backup), last_backup === 'none'),
     verdict(await selected('backup_age:<7d'), await selected('backup_age:none')),
     verdict(!named(findings) && !named(unchecked), named(findings)),
     verdict(/backup is \S+( \S+)? old/.test(stake), /NO backup/.test(stake)),
@@ -248,4 +248,25 @@ test('a copy of a guest that is merely hidden gets new MACs', async () => {
   const { ok } = await connect({ env: tokenEnv(sim, { '/': ['Administrator'], '/vms/120': ['VM.Backup'] }) });
   const { vmid } = await ok('pve_restore', { vmid: 120 });
   expect(sim.guest(vmid).config.net0).not.toContain('02:00:00:00:01:20');
+});
+
+test("a scope that holds an id's guest today does not open an earlier guest's backup", async () => {
+  const lab = await startLab({ env: { PVE_SCOPE: 'tag:test' } });
+  const foreign = lab.sim.addBackup({ vmid: 120, storage: 'nas', daysAgo: 0.5 });
+  recycle(lab, { vmid: 120, name: 'scratch', node: 'oak', config: { tags: 'test' } });
+  const own = lab.sim.addBackup({ vmid: 120, storage: 'nas' });
+  expect(await lab.error('pve_restore', { backup: foreign })).toMatch(/^denied: .*earlier guest/);
+  expect(lab.writes()).toEqual([]);
+  expect((await lab.ok('pve_restore', { backup: own })).status).toBe('done');
+});
+
+test("a drill is not started with the original's devices", async () => {
+  const { sim, ok, error, writes } = await startLab();
+  sim.guest(120).config.usb0 = 'host=1-2';
+  sim.addBackup({ vmid: 120, storage: 'nas' });
+  expect(await error('pve_restore', { vmid: 120, isolated: true, start: true })).toMatch(
+    /^conflict: .*usb0.*Omit start/,
+  );
+  expect(writes()).toEqual([]);
+  expect((await ok('pve_restore', { vmid: 120, isolated: true, dry_run: true })).status).toBe('planned');
 });

@@ -44,6 +44,11 @@ function marksOf(config: GuestConfig): Marks {
   return { uuid: uuid?.toLowerCase(), macs, name: nameIn(config), created };
 }
 
+function marksOfFinished(config: GuestConfig): Marks {
+  if (config.lock === 'create') throw new Failure('conflict', 'it is still being created or restored.');
+  return marksOf(config);
+}
+
 /** MACs can be given to a successor, and they and the name can be changed, so only a UUID settles it. */
 function compare(a: Marks, b: Marks): 'same' | 'alike' | 'unclear' | 'different' {
   if (a.created && b.created && a.created !== b.created) return 'different';
@@ -155,7 +160,8 @@ export class Ownership {
   async #marksOfGuest(guest: GuestAddress): Promise<Marks | Failure> {
     const why = this.dead(guest.node);
     if (why) return new Failure('unreachable', `node ${guest.node} ${why}.`);
-    const marks = this.#guests.get(guest.vmid) ?? this.#inTime(() => readConfig(this.#context, guest).then(marksOf));
+    const marks =
+      this.#guests.get(guest.vmid) ?? this.#inTime(() => readConfig(this.#context, guest).then(marksOfFinished));
     this.#guests.set(guest.vmid, marks);
     return marks;
   }

@@ -32,6 +32,8 @@ export interface BackupSurvey {
   rows: (Volume & { name?: string })[];
   /** Whether every storage that the guest's node can reach showed all backups with the guest's id. */
   isComplete(guest: Pick<ListedGuest, 'vmid' | 'node'>): boolean;
+  /** Some storage could not be listed, though perhaps none that a given guest's node can reach. */
+  hasUnread: boolean;
 }
 
 export async function surveyBackups(context: Context, scope: StorageScope): Promise<BackupSurvey> {
@@ -44,6 +46,7 @@ export async function surveyBackups(context: Context, scope: StorageScope): Prom
   const names = new Map<number | undefined, string | undefined>(inventory.guests.map(({ vmid, name }) => [vmid, name]));
   return {
     rows: volumes.map((volume) => ({ ...volume, name: names.get(volume.vmid) })).sort(newestFirst),
+    hasUnread: unread.length > 0,
     isComplete: ({ vmid, node }) => !mayBeMore && shows(vmid) && unread.every((depot) => (depot.node ?? node) !== node),
   };
 }
@@ -65,7 +68,7 @@ function warnOfDoubts(context: Context, doubts: readonly { vmid: number; why: st
 type AgeRange = NonNullable<Selectable['backupAge']>;
 
 /** What is known of the age of each guest's newest backup. */
-export interface BackupAges {
+export interface BackupAges extends Pick<BackupSurvey, 'hasUnread'> {
   /** Until the guest is verified, this is only a lower bound: the newest with its id may be an earlier guest's. */
   of(guest: ListedGuest): AgeRange;
   /** Finds out which backups are these guests' own, which costs two requests for each. */
@@ -79,6 +82,7 @@ async function surveyAges(context: Context, inventory: Inventory): Promise<Backu
   const verified = new Map<number, AgeRange>();
   const ageOf = (ctime?: number): number | undefined => dated(context, ctime).age;
   return {
+    hasUnread: survey.hasUnread,
     of(guest) {
       const [newest] = backups.get(guest.vmid) ?? [];
       const unverified = { atLeast: newest ? (ageOf(newest.ctime) ?? 0) : Infinity, atMost: Infinity };

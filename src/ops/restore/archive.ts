@@ -145,7 +145,13 @@ export async function findArchive(context: Context, survey: Survey, vmid: number
   }
   const config = await readBackupConfig(context, found);
   const verdict = volid && original ? await ownershipIn(context, survey).judge(original, found, backups) : undefined;
-  if (original && verdict?.whose === 'other') context.warn(ofEarlierGuest(found.volid, original, nameIn(config)));
+  if (original && verdict?.whose === 'other') {
+    const foreign = ofEarlierGuest(found.volid, original, nameIn(config));
+    // What policy allows for the guest that has the id today says nothing about this one.
+    const objection = context.api.bounds.objection({ vmid, poolUnknown: true });
+    if (objection) throw new Failure('denied', `${foreign} It is judged as a deleted guest's: ${objection}`);
+    context.warn(foreign);
+  }
   const holders = backups.filter((backup) => backup.volid === found.volid);
   const nodes = stores.flatMap((store) =>
     holders.some(({ node, storage }) => node === store.node && storage === store.storage) ? store.nodes : [],

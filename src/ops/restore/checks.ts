@@ -137,6 +137,21 @@ export async function checkPrivileges(
   if (archive.type === 'container') await checkContainer(context, archive, work);
 }
 
+function sharedWithHost(config: GuestConfig): string[] {
+  const hostPaths = disksOf(config).flatMap(({ key, role, storage }) => (role === 'data' && !storage ? key : []));
+  return [...hostDevicesOf(config), ...hostPaths];
+}
+
+/** A drill that ran with them could write to the original's data, or take a device away from it. */
+export function refuseStartWithHostAccess({ volid, config }: Archive, { isolated, start }: RestoreInput): void {
+  const keys = isolated && start ? sharedWithHost(config) : [];
+  if (keys.length > 0)
+    throw new Failure(
+      'conflict',
+      `${volid} uses devices or paths of the host (${some(keys)}), which isolated does not cut off. Omit start, remove them from the copy with pve_configure, and then start it.`,
+    );
+}
+
 /** What the restored guest lacks, or shares with its original. */
 export function warnOfSurprises(context: Context, { volid, config, original }: Archive, work: RestoreWork): void {
   const warn = (items: string[], words: (list: string) => string): void => {
@@ -145,11 +160,7 @@ export function warnOfSurprises(context: Context, { volid, config, original }: A
   warn(leftOutOfBackup(config), (keys) => `${volid} holds no data of ${keys}.`);
   if (!original || original.vmid === work.newid) return;
   const copy = `the copy of ${label(original)}`;
-  const hostPaths = disksOf(config).flatMap(({ key, role, storage }) => (role === 'data' && !storage ? key : []));
-  warn(
-    [...hostDevicesOf(config), ...hostPaths],
-    (keys) => `${copy} uses the same devices or paths of the host: ${keys}.`,
-  );
+  warn(sharedWithHost(config), (keys) => `${copy} uses the same devices or paths of the host: ${keys}.`);
   if (isTrue(config.protection))
     context.warn(`${copy} has protection on, which must be lifted before it can be deleted.`);
   if (work.isolated) warn(work.tags, (tags) => `${copy} is tagged ${tags}, to keep it in scope.`);

@@ -10,7 +10,13 @@ import { checkPool, freeId, idTaken, refuseNameInUse } from '../new-guest.ts';
 import type { Plan, PlanStep } from '../operation.ts';
 import { powerStep } from '../power.ts';
 import type { Archive, Survey } from './archive.ts';
-import { checkPrivileges, checkReplaceable, choosePlace, warnOfSurprises } from './checks.ts';
+import {
+  checkPrivileges,
+  checkReplaceable,
+  choosePlace,
+  refuseStartWithHostAccess,
+  warnOfSurprises,
+} from './checks.ts';
 import { findTwin, lossesOf } from './identity.ts';
 import { recoveryConflict, willHaStart } from './recovery.ts';
 import { factsOf, type RestoreInput, type RestoreWork, restoredAs, restoreRequest, setUpRequest } from './work.ts';
@@ -108,6 +114,7 @@ export async function planRestore(
     if (!input.isolated) throw recoveryConflict(original);
     context.warn(`HA is about to start ${label(original)} on another node, so keep this copy isolated.`);
   }
+  refuseStartWithHostAccess(archive, input);
   const work = await chooseWork(context, survey, archive, input);
   if (work.pool) await checkPool(context, work.pool);
   const vmid = work.newid ?? (await freeId(context, factsOf(work), (id) => !shownIds.has(id)));

@@ -23,7 +23,8 @@ export const backups: Check = {
     const signs = overdue.map((guest) => {
       const { atLeast, atMost } = ages.of(guest);
       const age = `${atLeast < atMost ? 'at least ' : ''}${formatDuration(atLeast)}`;
-      const newest = atLeast === Infinity ? 'no backup exists' : `the newest is ${age} old`;
+      const none = ages.hasUnread ? 'no backup is on a storage that its node can reach' : 'no backup exists';
+      const newest = atLeast === Infinity ? none : `the newest is ${age} old`;
       return {
         guest,
         seen: jobs?.every(({ covers }) => covers(guest) === false) ? `${newest}; in no backup job` : newest,
