@@ -4,7 +4,6 @@ import { attempt, Failure } from '../core/errors.ts';
 import { Reading } from '../core/reading.ts';
 import { some } from '../core/text.ts';
 import { guestOfBackup } from '../pve/backup-name.ts';
-import type { GuestConfig } from '../pve/guest-config.ts';
 import { type GuestAddress, path } from '../pve/request.ts';
 import { flag, maybe, numeric, text } from '../pve/values.ts';
 import { dateBackups, newestFirst } from './backup/dates.ts';
@@ -178,12 +177,4 @@ export async function findNewestBackups(
     return [guest.vmid, { newest: newest && { volid: newest.volid, ctime: newest.ctime }, gaps: [...new Set(gaps)] }];
   };
   return new Map(await mapLimited(guests, 8, search));
-}
-
-export async function findNewestBackup(
-  context: Context,
-  guest: GuestAddress,
-  _config?: GuestConfig,
-): Promise<BackupSearch> {
-  return (await findNewestBackups(context, [guest])).get(guest.vmid) ?? { gaps: [] };
 }

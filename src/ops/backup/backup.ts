@@ -88,7 +88,7 @@ async function planDump(context: Context, guest: LiveGuest, input: BackupInput):
       `HA manages ${label(guest)}, so Proxmox will not stop it for a backup. Use mode snapshot.`,
     );
   await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Backup']);
-  const destination = await chooseDestination(context, guest, input.storage);
+  const destination = await chooseDestination(context, guest, input.storage, input.prune ?? false);
   const { storage, compress, retention, prunable } = destination;
   if (!input.prune) refuseAtLimit(guest, destination);
   else if (!retention) context.warn(`${storage} has no retention in Proxmox VE, so nothing is pruned.`);
