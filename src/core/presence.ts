@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import * as z from 'zod';
+import { Claims } from './claims.ts';
 import { systemCode } from './errors.ts';
 import { parseJson } from './json.ts';
 import { newId, type StateFolder } from './state-folder.ts';
@@ -45,6 +46,12 @@ export class Presence {
   #beat(): void {
     this.state.write(`processes/${this.id}`, JSON.stringify({ host: hostname(), pid: process.pid }));
   }
+}
+
+/** Whether a living process owns the job. */
+export function hasProcess(state: StateFolder, job: string): boolean {
+  const presence = new Presence(state);
+  return new Claims(state, (process) => presence.isAlive(process)).holder(job) !== undefined;
 }
 
 function processExists(pid: number): boolean {

@@ -1,7 +1,8 @@
 import { EFFECTS } from '../core/policy.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { ownersOf, volumeKey } from '../pve/volume-id.ts';
-import type { Judgement } from './judgement.ts';
+import { FIREWALL_RULES } from './firewall-rules.ts';
+import type { Judgement, Sweep } from './judgement.ts';
 import type { Rule } from './rule.ts';
 
 const NODE = '/nodes/{node}';
@@ -71,9 +72,31 @@ function reachHaResource(judgement: Judgement): void {
   judgement.reach([judgement.at.sid ?? [], judgement.params.list('sid')].flat());
 }
 
-function judgeClusterFirewall(judgement: Judgement): void {
-  if (judgement.params.mayBeOn('enable'))
-    judgement.add(['destroy'], 'switches the firewall on, which can lock everyone out');
+function judgeHaMove(judgement: Judgement): void {
+  reachHaResource(judgement);
+  judgement.migrateTo(judgement.params.text('node'));
+}
+
+const SWEEPS: Record<string, Sweep['verb']> = {
+  stop: 'stops',
+  shutdown: 'stops',
+  suspend: 'suspends',
+  migrate: 'moves',
+};
+
+/** Without a list, Proxmox takes all guests. */
+function judgeBulk(judgement: Judgement): void {
+  const { params, at } = judgement;
+  const verb = SWEEPS[at.action ?? at.bulk ?? ''];
+  judgement.reach(params.list('vms'));
+  if (verb === 'moves') judgement.migrateTo(params.text('target'));
+  if (!verb || params.list('vms').length > 0) return;
+  judgement.sweep = { verb, node: at.node, sparesHa: at.node !== undefined && verb !== 'moves' };
+  judgement.needsConfirmation = true;
+}
+
+function judgeNodePower(judgement: Judgement): void {
+  judgement.sweep = { verb: 'stops', node: judgement.at.node };
 }
 
 function judgeRetention(judgement: Judgement): void {
@@ -96,7 +119,11 @@ function judgeAcl(judgement: Judgement): void {
 export const CLUSTER_RULES: readonly Rule[] = [
   ['run anything on a node', `(GET|POST) ${NODE}/(execute|termproxy|vncshell|spiceshell|vncwebsocket)`, EFFECTS],
   ['read files from a backup', `GET ${NODE}/storage/{}/file-restore/.+`, ['exec'], judgeFileRestore],
-  ['make a node contact a web server', `GET ${NODE}/(query-url-metadata|query-oci-repo-tags)`, ['write']],
+  [
+    'make a node contact a web server',
+    `GET (${NODE}/(query-url-metadata|query-oci-repo-tags|apt/changelog)|/cluster/acme/(tos|meta))`,
+    ['write'],
+  ],
   ['draw a graph into a file on the node', `GET ${NODE}(/storage/{})?/rrd`, ['write']],
   ["dump a node's configuration", `GET ${NODE}/report`, ['admin']],
   ['read a node', `GET ${NODE}/(qemu|lxc|scan(/(lvm|lvmthin|zfs))?|vzdump/(defaults|extractconfig))`, ['read']],
@@ -113,19 +140,15 @@ export const CLUSTER_RULES: readonly Rule[] = [
   ['stop a task', `DELETE ${NODE}/tasks/{upid}`, ['write'], judgeTaskStop],
   [
     'start, stop or move many guests',
-    `POST (${NODE}/(start|stop|suspend|migrate)all|/cluster/bulk-action/guest/{})`,
+    `POST (${NODE}/(?<action>start|stop|suspend|migrate)all|/cluster/bulk-action/guest/{bulk})`,
     ['write'],
-    reachList('vms'),
+    judgeBulk,
   ],
-  [
-    "change a guest's high availability",
-    `${CHANGE} /cluster/ha/resources(/{sid}(/(migrate|relocate))?)?`,
-    ['write'],
-    reachHaResource,
-  ],
+  ['have HA move a guest', 'POST /cluster/ha/resources/{sid}/(migrate|relocate)', ['write'], judgeHaMove],
+  ["change a guest's high availability", `${CHANGE} /cluster/ha/resources(/{sid})?`, ['write'], reachHaResource],
   ["change a pool's members", 'PUT /pools(/.+)?', ['write'], judgePool],
 
-  ['reboot or shut down a node', `POST ${NODE}/status`, ['destroy', 'admin']],
+  ['reboot or shut down a node', `POST ${NODE}/status`, ['destroy', 'admin'], judgeNodePower],
   ['reload the network, which can cut nodes off', `PUT (${NODE}/network|/cluster/sdn)`, ['destroy', 'admin']],
   ['wipe a disk of a node', `(POST|PUT) ${NODE}/(disks/.+|ceph/osd)`, ['destroy', 'admin']],
   [
@@ -134,7 +157,9 @@ export const CLUSTER_RULES: readonly Rule[] = [
     ['destroy', 'admin'],
   ],
   ["change the cluster's members", `${CHANGE} /cluster/config(/.+)?`, ['destroy', 'admin']],
-  ["change the cluster firewall's options", 'PUT /cluster/firewall/options', ['admin'], judgeClusterFirewall],
+  ...FIREWALL_RULES,
+  ['change where HA keeps guests', '(POST|PUT) /cluster/ha/(rules(/{rule})?|groups(/{group})?)', ['admin']],
+  ['delete an HA rule or group', 'DELETE /cluster/ha/(rules/{rule}|groups/{group})', ['destroy', 'admin']],
   ['change a backup job or a storage', '(POST|PUT) /(cluster/backup|storage)(/{})?', ['admin'], judgeRetention],
   [
     "delete a pool or disk of a node, with any guests' disks on it",

@@ -3,6 +3,7 @@ import { EFFECTS, type Effect, type Policy } from '../core/policy.ts';
 import type { SshSettings } from '../core/settings.ts';
 import { Bounds } from './bounds.ts';
 import { Confirmations } from './confirmation.ts';
+import { Drains } from './drains.ts';
 import { onlyReads } from './effects.ts';
 import type { Gateway } from './gateway.ts';
 import type { Journal } from './journal.ts';
@@ -73,6 +74,7 @@ export class Guard {
         confirmsNodeSsh: this.policy.confirm === 'human',
         journal: this.journal,
         bounds: this.#bounds,
+        drains: new Drains(this.gateway.surroundings.state, this.gateway.surroundings.clock, this.hosts),
         login: this.gateway.settings.connection.credentials.id,
         allow,
         allowance: () => ({

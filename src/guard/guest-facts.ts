@@ -33,9 +33,23 @@ export function isSameGuest(a: Identity, b: Identity): boolean {
   return a[marks].some((mark) => b[marks].includes(mark)) || a[marks].length + b[marks].length === 0;
 }
 
-const guestRows = z.array(z.object({ vmid: numeric, node: text, type: text, pool: maybe(text), tags: maybe(text) }));
+const guestRows = z.array(
+  z.object({
+    vmid: numeric,
+    node: text,
+    type: text,
+    name: maybe(text),
+    pool: maybe(text),
+    tags: maybe(text),
+    hastate: maybe(text),
+  }),
+);
 
 export interface Placed extends GuestAddress {
+  /** Only for showing: it can be 10 s old. */
+  name?: string;
+  /** Its state in HA, if HA knows it. */
+  ha?: string;
   pool?: string;
   tags?: string[];
 }
@@ -43,7 +57,12 @@ export interface Placed extends GuestAddress {
 /** Which guests exist and where. Unlike its names and states, this part of `/cluster/resources` is current. */
 export async function readPlaces(reader: Reader): Promise<Placed[]> {
   const rows = await reader.get('/cluster/resources', guestRows, { type: 'vm' });
-  return rows.map((row) => ({ ...row, type: row.type === 'lxc' ? 'container' : 'vm', tags: splitList(row.tags) }));
+  return rows.map(({ hastate, ...row }) => ({
+    ...row,
+    ha: hastate,
+    type: row.type === 'lxc' ? 'container' : 'vm',
+    tags: splitList(row.tags),
+  }));
 }
 
 /** Without `address`, the guest is absent or hidden; without `identity`, its config could not be read. */

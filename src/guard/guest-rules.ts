@@ -70,6 +70,7 @@ function judgeCreation(judgement: Judgement): void {
   const existing = params.volumes().attached.filter((volume) => !isAllocation(volume));
   if (judgement.at.kind === 'lxc' && existing.length > 0)
     judgement.add(['destroy'], 'unpacks its files over what an existing volume or path holds');
+  judgement.destination = judgement.at.node;
   judgement.newcomer = {
     ...newcomerFrom(judgement, 'vmid'),
     tags: given('tags') ? params.list('tags') : undefined,
@@ -83,6 +84,7 @@ function judgeClone(judgement: Judgement): void {
   const source = Number(judgement.at.vmid);
   judgement.guests.delete(source);
   judgement.sources.add(source);
+  judgement.destination = judgement.params.text('target') ?? judgement.at.node;
   judgement.newcomer = { ...newcomerFrom(judgement, 'newid'), template: false, cloneOf: source };
 }
 
@@ -147,8 +149,14 @@ export const GUEST_RULES: readonly Rule[] = [
   ],
   ["change a guest's firewall", `(POST|PUT|DELETE) ${GUEST}/firewall/.+`, ['write']],
   [
-    'migrate, resize, snapshot or convert a guest',
-    `(POST|PUT) ${GUEST}/(migrate|resize|template|cloudinit|dbus-vmstate|snapshot(/{}/config)?)`,
+    'migrate a guest',
+    `POST ${GUEST}/migrate`,
+    ['write'],
+    (judgement) => judgement.migrateTo(judgement.params.text('target')),
+  ],
+  [
+    'resize, snapshot or convert a guest',
+    `(POST|PUT) ${GUEST}/(resize|template|cloudinit|dbus-vmstate|snapshot(/{}/config)?)`,
     ['write'],
   ],
   ['roll a guest back, losing all that it has written since', `POST ${GUEST}/snapshot/{}/rollback`, ['destroy']],

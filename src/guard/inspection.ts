@@ -99,11 +99,13 @@ export async function checkBounds(
   };
 
   for (const judgement of judgements) {
-    const { anyGuest, newcomer, sources, deletedVolume, rule } = judgement;
+    const { anyGuest, newcomer, sources, deletedVolume, unknownReach, rule } = judgement;
     if (anyGuest && bounds.setting)
       throw denied(
         `a request to ${rule} that does not list its guests by id may reach all of them, which ${bounds.setting} forbids.`,
       );
+    if (unknownReach && bounds.setting)
+      throw denied(`${bounds.setting} must judge every guest that moves, and ${unknownReach}`);
     for (const vmid of reachedBy(judgement)) check(vmid, sources.has(vmid) && !changedBy(judgement).includes(vmid));
     if (newcomer && !replaces(newcomer)) {
       // A forced restore must not take a guest that is merely hidden from us for a free id.

@@ -17,6 +17,14 @@ export interface Newcomer {
   overwrites?: boolean;
 }
 
+/** What befalls all guests of a node, or without one, of the cluster. */
+export interface Sweep {
+  verb: 'stops' | 'suspends' | 'moves';
+  node?: string;
+  /** It leaves out the guests that HA manages. */
+  sparesHa?: boolean;
+}
+
 /** What a request can do, and to whom. The rules fill it in. */
 export class Judgement {
   readonly effects = new Set<Effect>();
@@ -38,6 +46,13 @@ export class Judgement {
   /** The keys of the path's guest whose volumes are deleted. */
   frees?: string[] | 'all';
   deletedVolume?: { node: string; volume: string };
+  /** The node that it brings guests to. */
+  destination?: string;
+  /** It moves its guests to `destination`. */
+  migrates = false;
+  sweep?: Sweep;
+  /** Why it may reach more guests than could be found. */
+  unknownReach?: string;
   /** The guest in the path. */
   address?: GuestAddress;
 
@@ -65,6 +80,11 @@ export class Judgement {
       if (vmid) this.guests.add(Number(vmid));
       else this.anyGuest = true;
     }
+  }
+
+  migrateTo(node: string | undefined): void {
+    this.migrates = true;
+    this.destination = node;
   }
 
   reachVolume(volume: string, into = this.guests): void {

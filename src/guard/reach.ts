@@ -1,5 +1,65 @@
-import type { Judgement } from './judgement.ts';
+import * as z from 'zod';
+import { attempt, Failure } from '../core/errors.ts';
+import { some } from '../core/text.ts';
+import { API_KIND, path } from '../pve/request.ts';
+import { maybe, numeric, text } from '../pve/values.ts';
+import { nameFirewallRule } from './firewall-rules.ts';
+import type { Placed } from './guest-facts.ts';
+import { isHaManaged } from './ha-affinity.ts';
+import { addHaReach, nameGuests, type View, viewOf } from './ha-reach.ts';
+import type { Judgement, Sweep } from './judgement.ts';
 import type { Reader } from './reader.ts';
+import { seesAllGuests } from './visibility.ts';
+
+const NODE_READ_MS = 4500;
+
+const guestRows = z.array(z.object({ vmid: numeric, name: maybe(text), status: maybe(text) }));
+
+/** The nodes are asked, since the cluster's list is up to 10 s behind. A guest on a silent node may be running. */
+async function readRunning(reader: Reader, guests: Placed[]): Promise<{ running: Placed[]; silent: string[] }> {
+  const listOf = ({ node, type }: Placed): string => path`/nodes/${node}/${API_KIND[type]}`;
+  const read = async (list: string): Promise<[string, z.infer<typeof guestRows> | Failure]> => [
+    list,
+    await attempt(reader.get(list, guestRows, {}, NODE_READ_MS)),
+  ];
+  const lists = new Map(await Promise.all([...new Set(guests.map(listOf))].map(read)));
+  const silent = new Set<string>();
+  const running = guests.flatMap((guest) => {
+    const rows = lists.get(listOf(guest));
+    if (rows instanceof Failure) silent.add(guest.node);
+    const row = rows instanceof Failure ? undefined : rows?.find(({ vmid }) => vmid === guest.vmid);
+    return row?.status === 'stopped' ? [] : { ...guest, name: row?.name ?? guest.name };
+  });
+  return { running, silent: [...silent] };
+}
+
+/** Names the guests that a request befalls because of where they are. `moved` are elsewhere by then. */
+async function addSwept(view: View, judgement: Judgement, sweep: Sweep, moved: ReadonlySet<number>): Promise<void> {
+  const { verb, node, sparesHa } = sweep;
+  const there = (await view.places())
+    .filter((guest) => guest.node === (node ?? guest.node) && guest.node !== judgement.destination)
+    .filter((guest) => !moved.has(guest.vmid) && !(sparesHa && isHaManaged(guest)))
+    .filter(({ type }) => verb !== 'suspends' || type === 'vm')
+    .sort((a, b) => a.vmid - b.vmid);
+  const { running, silent } = verb === 'moves' ? { running: there, silent: [] } : await readRunning(view.reader, there);
+  const vmids = running.map(({ vmid }) => vmid);
+  for (const vmid of vmids) judgement.guests.add(vmid);
+  if (vmids.length > 0) judgement.notes.push(`${verb} ${nameGuests(vmids, running)}`);
+  if (silent.length > 0) judgement.notes.push(`counts all guests on ${some(silent)} as running, for want of an answer`);
+  if (!(await seesAllGuests(view.reader)))
+    judgement.notes.push(
+      `${verb} any guests ${node ? `on ${node} ` : ''}that this login cannot see, and it cannot see all`,
+    );
+}
 
 /** Adds to each judgement the guests that its request reaches without naming them. */
-export async function addIndirectReach(_reader: Reader, _judgements: readonly Judgement[]): Promise<void> {}
+export async function addIndirectReach(reader: Reader, judgements: readonly Judgement[]): Promise<void> {
+  const view = viewOf(reader);
+  const moved = new Set<number>();
+  for (const judgement of judgements) {
+    if (judgement.sweep) await addSwept(view, judgement, judgement.sweep, moved);
+    await addHaReach(view, judgement);
+    await nameFirewallRule(reader, judgement);
+    if (judgement.migrates) for (const vmid of judgement.guests) moved.add(vmid);
+  }
+}

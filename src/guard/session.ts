@@ -13,6 +13,7 @@ import { parseUpid } from '../pve/upid.ts';
 import { type Approved, admit, approve, type Licence } from './approval.ts';
 import type { Bounds } from './bounds.ts';
 import { consoleRequest, enterConsole } from './console.ts';
+import type { Drains } from './drains.ts';
 import { judge, onlyReads } from './effects.ts';
 import { redactCommand } from './encoded-secrets.ts';
 import { restoreSecrets } from './hidden-lines.ts';
@@ -36,6 +37,7 @@ export interface Api extends Reader {
   /** The user or token that Proxmox knows us as. */
   readonly login: string;
   readonly bounds: Bounds;
+  readonly drains: Drains;
   allowance(): Allowance;
   send(request: ApiRequest): Promise<unknown>;
   /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
@@ -67,6 +69,7 @@ export interface Pass {
 export interface SessionSetting extends Pick<Inspection, 'bounds' | 'allow'> {
   client: Client;
   nodes: NodeAccess;
+  drains: Drains;
   confirmsNodeSsh: boolean;
   journal: Journal;
   login: string;
@@ -124,7 +127,7 @@ function withoutSecrets(error: unknown, secrets: unknown[]): unknown {
 }
 
 export function openSession(setting: SessionSetting, { signal, caller, sharesReads, job }: Pass): Api {
-  const { client, nodes, journal, bounds, allow, login, allowance } = setting;
+  const { client, nodes, drains, journal, bounds, allow, login, allowance } = setting;
 
   async function admitted(judgement: Judgement, what: string): Promise<Author> {
     if (!job?.licence) {
@@ -132,6 +135,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
       throw new Failure('denied', `${what} was not sent: this call may only read.`);
     }
     await admit(inspection, judgement, job.licence);
+    if (job.author.change) drains.admit(judgement, job.author.change);
     return job.author;
   }
 
@@ -236,6 +240,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     ...reader,
     login,
     bounds,
+    drains,
     allowance,
     send: (request) => send(request),
     locate: (node) => nodes.locate(reader, node),
@@ -249,8 +254,8 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
       );
     },
     checkGuests: (vmids, how) => checkGuests(inspection, vmids, how),
-    approve: async (requests, contingent = []) =>
-      approve(
+    async approve(requests, contingent = []) {
+      const approved = await approve(
         inspection,
         await Promise.all(
           requests.map(async (request) =>
@@ -258,7 +263,10 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
           ),
         ),
         contingent.map(judge),
-      ),
+      );
+      for (const { destination } of approved.judgements) drains.requireOpen(destination);
+      return approved;
+    },
     openConsole: async (guest) => enterConsole(client, guest, await change(...examine(consoleRequest(guest)))),
     withoutCredentials: (text) => journal.redactor.credentials(text),
     schemaFile: () => client.schemaFile(),

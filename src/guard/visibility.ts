@@ -1,8 +1,11 @@
 import * as z from 'zod';
+import { attempt, Failure } from '../core/errors.ts';
+import { text } from '../pve/values.ts';
 import type { Reader } from './reader.ts';
 
 /** A privilege's value says whether it propagates. */
 const permissions = z.record(z.string(), z.record(z.string(), z.unknown()));
+const aclRows = z.array(z.object({ path: text, roleid: text }));
 
 /** Those of the pools that may exist, or hold guests, unseen. Proxmox hides both unless the login may audit the pool. */
 export async function hiddenPools(reader: Reader, pools: readonly string[]): Promise<string[]> {
@@ -22,6 +25,29 @@ export function auditsAllGuests(granted: z.infer<typeof permissions>): boolean {
   return propagates && !Object.entries(granted).some(([at, held]) => at.startsWith('/vms/') && !('VM.Audit' in held));
 }
 
+/**
+ * The guests and pools that NoAccess hides from the login, as ACL paths. Its permissions leave such a path out, so only
+ * the ACL shows it, and that only with Sys.Audit on /access.
+ */
+export async function readBarredPaths(reader: Reader): Promise<string[]> {
+  const acl = await reader.get('/access/acl', aclRows);
+  const paths = acl.flatMap(({ path, roleid }) =>
+    roleid === 'NoAccess' && /^\/(vms\/|pool(\/|$))/.test(path) ? path : [],
+  );
+  const granted = paths.length > 0 ? await reader.get('/access/permissions', permissions) : {};
+  const barred: string[] = [];
+  for (const path of new Set(paths.filter((each) => !(each in granted)))) {
+    const vmid = /^\/vms\/(\d+)$/.exec(path)?.[1];
+    // An entry can wait for an id that no guest has.
+    if (!vmid || (await attempt(reader.get('/cluster/nextid', z.unknown(), { vmid }))) instanceof Failure)
+      barred.push(path);
+  }
+  return barred;
+}
+
 export async function seesAllGuests(reader: Reader): Promise<boolean> {
-  return auditsAllGuests(await reader.get('/access/permissions', permissions));
+  return (
+    auditsAllGuests(await reader.get('/access/permissions', permissions)) &&
+    (await readBarredPaths(reader)).length === 0
+  );
 }

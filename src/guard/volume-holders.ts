@@ -8,6 +8,7 @@ import type { StorageDefinition } from '../pve/storage-definition.ts';
 import { text } from '../pve/values.ts';
 import { ownersOf, volumeKey } from '../pve/volume-id.ts';
 import type { Reader } from './reader.ts';
+import { seesAllGuests } from './visibility.ts';
 
 const SKIP_AFTER_MS = 3000;
 const LAST_CALL_MS = 450;
@@ -140,18 +141,7 @@ export async function readHolders(
   return Reading.all(await mapLimited(guests, 8, readOne)).map((lists) => lists.flat());
 }
 
-const permissions = z.record(z.string(), z.record(z.string(), z.unknown()));
-const aclRows = z.array(z.object({ path: text, roleid: text }));
-
 /** Whether Proxmox may be leaving guests out of this login's lists. */
 export async function mayHideGuests(reader: Reader): Promise<boolean> {
-  const granted = await reader.get('/access/permissions', permissions);
-  if (!Number((granted['/vms'] ?? granted['/'])?.['VM.Audit'])) return true;
-  if (Object.entries(granted).some(([at, held]) => at.startsWith('/vms/') && !('VM.Audit' in held))) return true;
-  // A path on which the login holds nothing is missing from its permissions.
-  const rules = await attempt(reader.get('/access/acl', aclRows));
-  return (
-    !(rules instanceof Failure) &&
-    rules.some(({ path: at, roleid }) => roleid === 'NoAccess' && /^\/(vms|pool)\//.test(at) && !granted[at])
-  );
+  return !(await seesAllGuests(reader));
 }

@@ -1,12 +1,13 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
+import { hasProcess } from '../core/presence.ts';
 import { quote } from '../core/text.ts';
 import type { JournalRecord } from '../guard/journal.ts';
 import { harmOfStopping } from '../guard/task-stop.ts';
 import { type ApiRequest, path } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';
 import type { Context } from './context.ts';
-import { hasProcess, WIND_DOWN_MS } from './jobs/cancellation.ts';
+import { WIND_DOWN_MS } from './jobs/cancellation.ts';
 import type { Job } from './jobs/job.ts';
 import { JobRecord } from './jobs/record.ts';
 import { openTasks, write } from './jobs/write.ts';

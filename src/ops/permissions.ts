@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
+import { auditsAllGuests } from '../guard/visibility.ts';
 import { grantLine, lacksPrivilege } from '../pve/privileges.ts';
 import type { Context } from './context.ts';
 
@@ -36,9 +37,7 @@ export async function guestPrivileges({ api }: Context): Promise<(vmid: number, 
 export async function whyGuestsMayBeHidden(context: Context): Promise<string | undefined> {
   const { login } = context.api;
   const granted = await context.api.get('/access/permissions', permissions);
-  const propagates = Number((granted['/vms'] ?? granted['/'])?.['VM.Audit']);
-  const overridden = Object.entries(granted).some(([at, held]) => at.startsWith('/vms/') && !('VM.Audit' in held));
-  if (propagates && !overridden) return undefined;
+  if (auditsAllGuests(granted)) return undefined;
   const why =
     Object.keys(granted).length > 0
       ? `${login} sees only the guests on which it has VM.Audit`

@@ -3,6 +3,7 @@ import { Failure } from '../core/errors.ts';
 import { isRecord, mapStrings } from '../core/json.ts';
 import { quote } from '../core/text.ts';
 import { judge } from '../guard/effects.ts';
+import { takenAlongBy } from '../guard/ha-reach.ts';
 import { redactFields } from '../guard/redaction.ts';
 import { canonical } from '../pve/canonical.ts';
 import { type ApiRequest, METHODS, type Method, type Params } from '../pve/request.ts';
@@ -124,6 +125,7 @@ export const changeRaw: Operation<RawInput, z.infer<typeof rawWork>, RawFields> 
   async plan(input, context) {
     const request = await checkRequest(context, requestOf(input));
     refuseOthersCommand(context, request);
+    for (const note of await takenAlongBy(context.api, judge(request))) context.warn(`this ${note}.`);
     const { method, path, params = {} } = request;
     const { rule, notes, address } = judge(request);
     const shown = redactFields(params, decodeURIComponent(path));

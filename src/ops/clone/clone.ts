@@ -136,6 +136,7 @@ export async function planClone(
   checkNode(inventory, node);
   if (isOffline(inventory, node))
     throw new Failure('unreachable', `the target node ${node} is offline. Choose another, or omit target.`);
+  context.api.drains.requireOpen(node);
   if (newid !== undefined && !(await isFreeId(context, newid))) throw idTaken(newid);
   if (newid === undefined && name !== undefined) refuseNameInUse(context, await readInventory(context), name);
 

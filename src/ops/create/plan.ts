@@ -93,7 +93,13 @@ export async function planCreation(
 
   const image = input.image ? await findImage(context, inventory, input.image, input.node) : undefined;
   if (image) checkImageKind(context, image, type);
-  const site = await chooseSite(context, image?.nodes ?? candidateNodes(inventory, input.node), input.storage);
+  const { drains } = context.api;
+  const site = await chooseSite(
+    context,
+    drains.prefer(image?.nodes ?? candidateNodes(inventory, input.node)),
+    input.storage,
+  );
+  drains.requireOpen(site.node);
   const isCloud = image?.content === 'import';
   const imageBytes = isCloud ? ((await readImageSize(context, image, site.node)) ?? 0) : undefined;
   const diskBytes = wantedBytes ?? imageBytes ?? DEFAULT_DISK_BYTES[type];

@@ -9,8 +9,9 @@ import { type Job, once } from '../jobs/job.ts';
 import { isMoving } from '../migrate/arrival.ts';
 import { applyMigration, type MigrateFields } from '../migrate/migrate.ts';
 import type { Operation } from '../operation.ts';
-import { whyGuestsMayBeHidden } from '../permissions.ts';
 import { until } from '../until.ts';
+import { whyNotProvablyEmpty } from './hidden.ts';
+import { awaitIncoming } from './incoming.ts';
 import { planDrain } from './plan.ts';
 import { rebootNode } from './reboot.ts';
 import { type DrainInput, type DrainWork, drainWork } from './work.ts';
@@ -84,6 +85,9 @@ async function takeCensus(job: Job, work: DrainWork, moved: GuestResult[]): Prom
     job.progress('waiting to see whether HA moves guests back');
     await job.clock.sleep(FAILBACK_MS, job.signal);
   }
+  const { sent, possible } = await awaitIncoming(job, node);
+  if (sent.length > 0) job.warn(`${some(sent)} was sent to ${node} before this drain began, and may still arrive.`);
+  if (possible.length > 0) job.warn(`someone else is migrating ${some(possible)}, and Proxmox does not say where to.`);
   const { guests } = await until(job, () => readInventory(job));
   warnOfNeighbours(job, work, guests);
   const byId = new Map(guests.map((guest) => [guest.vmid, guest]));
@@ -105,31 +109,34 @@ async function takeCensus(job: Job, work: DrainWork, moved: GuestResult[]): Prom
         error: 'it arrived after the plan was made. Repeat the call to move it.',
       }),
     );
-  const empty = here.length > 0 ? false : (await whyGuestsMayBeHidden(job)) ? undefined : true;
+  const empty = here.length > 0 ? false : sent.length > 0 || (await whyNotProvablyEmpty(job)) ? undefined : true;
   return { results: [...results, ...newcomers], empty };
 }
 
-export const drain: Operation<DrainInput, DrainWork, z.infer<typeof drainFields> & { status: 'done' | 'partial' }> = {
+type Drained = z.infer<typeof drainFields> & { status: 'done' | 'partial' };
+
+async function applyDrain(work: DrainWork, job: Job): Promise<Drained> {
+  const { node } = work;
+  const moved = await moveAll(job, work.items);
+  // Once the reboot may have left, a replay must not depend on a cluster that cannot answer.
+  const { results, empty } = job.load('census', census) ?? (await takeCensus(job, work, moved));
+  const summary = summarise(results);
+  const drained = empty === true && summary.status === 'done';
+  const fields = { ...summary, node, empty, status: drained ? 'done' : 'partial' } as const;
+  if (!work.reboot) return fields;
+
+  if (drained) job.save('census', { results, empty });
+  const refusal = drained ? await rebootNode(job, node) : new Failure('conflict', 'it was not drained in full.');
+  if (!refusal) return { ...fields, rebooted: true };
+  const why = `${node} was not rebooted: ${refusal.message}`;
+  if (results.length === 0) throw new Failure(refusal.code, why);
+  job.warn(why);
+  const last = drained ? await takeCensus(job, { ...work, failback: false }, moved) : { results, empty };
+  return { ...summarise(last.results), node, empty: last.empty, status: 'partial', rebooted: false };
+}
+
+export const drain: Operation<DrainInput, DrainWork, Drained> = {
   work: drainWork,
-  plan: planDrain,
-
-  async apply(work, job) {
-    const { node } = work;
-    const moved = await moveAll(job, work.items);
-    // Once the reboot may have left, a replay must not depend on a cluster that cannot answer.
-    const { results, empty } = job.load('census', census) ?? (await takeCensus(job, work, moved));
-    const summary = summarise(results);
-    const drained = empty === true && summary.status === 'done';
-    const fields = { ...summary, node, empty, status: drained ? 'done' : 'partial' } as const;
-    if (!work.reboot) return fields;
-
-    if (drained) job.save('census', { results, empty });
-    const refusal = drained ? await rebootNode(job, node) : new Failure('conflict', 'it was not drained in full.');
-    if (!refusal) return { ...fields, rebooted: true };
-    const why = `${node} was not rebooted: ${refusal.message}`;
-    if (results.length === 0) throw new Failure(refusal.code, why);
-    job.warn(why);
-    const last = drained ? await takeCensus(job, { ...work, failback: false }, moved) : { results, empty };
-    return { ...summarise(last.results), node, empty: last.empty, status: 'partial', rebooted: false };
-  },
+  plan: (input, context) => context.api.drains.planning(input.node, () => planDrain(input, context)),
+  apply: (work, job) => job.api.drains.during(work.node, job.id, () => applyDrain(work, job)),
 };

@@ -3,9 +3,9 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import type { Context } from '../context.ts';
 import { type GuestSummary, label, readGuest, summaryOf } from '../guest.ts';
-import type { Inventory, ListedGuest } from '../inventory.ts';
+import type { ListedGuest } from '../inventory.ts';
 import { type MigrationWork, planMigration } from '../migrate/migrate.ts';
-import { Targets } from '../migrate/targets.ts';
+import type { Targets } from '../migrate/targets.ts';
 import type { Plan } from '../operation.ts';
 import { type HaRules, priorityOf } from './ha-rules.ts';
 
@@ -23,28 +23,29 @@ const stuckIn = (placed: Placed[]): Placed[] => placed.filter(({ move }) => move
 
 /** Finds a node for each guest that must leave. */
 export class Placement {
-  readonly #targets: Targets;
-  /** The targets chosen so far, by guest. */
-  #chosen = new Map<number, string>();
+  /** The guests that HA keeps with each one that must leave. */
+  readonly #companions = new Map<number, number[]>();
 
   constructor(
     private readonly context: Context,
-    private readonly inventory: Inventory,
+    private readonly targets: Targets,
     private readonly rules: HaRules,
     private readonly among: readonly string[] | undefined,
-  ) {
-    this.#targets = new Targets(context, inventory);
-  }
+  ) {}
 
   /** Guests that rules bind choose first, and the large before the small. */
   async placeAll(leaving: readonly ListedGuest[]): Promise<Placed[]> {
-    const { affinities, together, apart } = this.rules;
-    const bound = new Set([...affinities.keys(), ...[...together, ...apart].flatMap(({ vmids }) => vmids)]);
+    const { affinities, apart } = this.rules;
+    await mapLimited(leaving, 8, async (guest) => {
+      const companions = await this.targets.companionsOf(guest);
+      if (companions.length > 0) this.#companions.set(guest.vmid, companions);
+    });
+    const bound = new Set([...affinities.keys(), ...this.#companions.keys(), ...apart.flatMap(({ vmids }) => vmids)]);
     const bySize = leaving.toSorted((a, b) => (b.figures.maxmem ?? 0) - (a.figures.maxmem ?? 0));
     const parties = bySize
       .filter(({ vmid }) => bound.has(vmid))
       .flatMap((guest) => {
-        const companions = this.#keptWith(guest.vmid);
+        const companions = new Set([guest.vmid, ...(this.#companions.get(guest.vmid) ?? [])]);
         const party = bySize.filter(({ vmid }) => companions.has(vmid));
         return party[0] === guest ? [party] : [];
       });
@@ -55,11 +56,11 @@ export class Placement {
 
   /** An early choice can take the only node that a later guest could use, so those left over get a turn at choosing first. */
   async #placeBound(parties: Party[]): Promise<Placed[]> {
-    const toStart = this.#checkpoint();
+    const toStart = this.targets.checkpoint();
     const first = await this.#placeInTurn(parties);
     const stuck = new Set(stuckIn(first).map(({ guest }) => guest.vmid));
     if (stuck.size === 0 || stuck.size === first.length) return first;
-    const toFirst = this.#checkpoint();
+    const toFirst = this.targets.checkpoint();
     toStart();
     const urgency = (party: Party): number => Number(party.some(({ vmid }) => stuck.has(vmid)));
     const second = await this.#placeInTurn(parties.toSorted((a, b) => urgency(b) - urgency(a)));
@@ -77,7 +78,7 @@ export class Placement {
   /** Tries the first guest's nodes in turn, until one takes the others too. */
   async #placeParty([head, ...rest]: Party): Promise<Placed[]> {
     if (!head) return [];
-    const toStart = this.#checkpoint();
+    const toStart = this.targets.checkpoint();
     const tried = new Map<string, string>();
     for (;;) {
       const leader = await this.#place(head, tried);
@@ -105,8 +106,7 @@ export class Placement {
       objections: (node: string) => [tried?.get(node) ?? [], this.#objections(listed, node)].flat(),
       rank: (node: string) => priorityOf(rules.affinities.get(guest.vmid), node),
     };
-    const move = await attempt(planMigration(context, guest, wishes, this.#targets));
-    if (!(move instanceof Failure)) this.#chosen.set(guest.vmid, move.work.target);
+    const move = await attempt(planMigration(context, guest, wishes, this.targets));
     return { guest: summaryOf(guest), move };
   }
 
@@ -114,16 +114,16 @@ export class Placement {
     const { affinities, apart } = this.rules;
     const affinity = affinities.get(guest.vmid);
     const others = (vmids: readonly number[]): ListedGuest[] =>
-      this.inventory.guests.filter(({ vmid }) => vmid !== guest.vmid && vmids.includes(vmid));
+      this.targets.inventory.guests.filter(({ vmid }) => vmid !== guest.vmid && vmids.includes(vmid));
     const rivals = apart
       .filter(({ vmids }) => vmids.includes(guest.vmid))
       .flatMap(({ source, vmids }) =>
         others(vmids)
-          .filter((other) => (this.#chosen.get(other.vmid) ?? other.node) === node)
+          .filter((other) => (this.targets.chosenFor(other.vmid) ?? other.node) === node)
           .map((other) => `${source} keeps it away from ${label(other)}`),
       );
     // HA would fetch a companion from a third node, and the plan may touch only this node's guests.
-    const dragged = others([...this.#keptWith(guest.vmid)])
+    const dragged = others(this.#companions.get(guest.vmid) ?? [])
       .filter((other) => other.node !== guest.node && other.node !== node)
       .map((other) => `HA keeps it with ${label(other)}, which is on ${other.node}`);
     return [
@@ -133,23 +133,5 @@ export class Placement {
       ...rivals,
       ...dragged,
     ];
-  }
-
-  /** Rules that share a guest act as one. Includes the guest itself. */
-  #keptWith(vmid: number): Set<number> {
-    const found = new Set([vmid]);
-    for (const member of found) {
-      const sets = this.rules.together.filter(({ vmids }) => vmids.includes(member));
-      for (const other of sets.flatMap(({ vmids }) => vmids)) found.add(other);
-    }
-    return found;
-  }
-
-  #checkpoint(): () => void {
-    const [restoreBookings, chosen] = [this.#targets.checkpoint(), new Map(this.#chosen)];
-    return () => {
-      restoreBookings();
-      this.#chosen = new Map(chosen);
-    };
   }
 }

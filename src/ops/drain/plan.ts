@@ -1,13 +1,14 @@
 import { Failure } from '../../core/errors.ts';
 import { plural, quote, some } from '../../core/text.ts';
+import { isHaManaged } from '../../guard/ha-affinity.ts';
 import type { Context } from '../context.ts';
 import { requireGuests } from '../find-guest.ts';
 import { label } from '../guest.ts';
 import { checkNode, type Inventory, isOffline, readInventory } from '../inventory.ts';
-import { isHaManaged } from '../migrate/cargo.ts';
+import { Targets } from '../migrate/targets.ts';
 import type { Plan, PlanStep } from '../operation.ts';
-import { whyGuestsMayBeHidden } from '../permissions.ts';
 import { type GuestSet, type HaRules, noHaRules, priorityOf, readHaRules } from './ha-rules.ts';
+import { whyNotProvablyEmpty } from './hidden.ts';
 import { type Placed, Placement } from './placement.ts';
 import { planReboot } from './reboot.ts';
 import type { DrainInput, DrainWork } from './work.ts';
@@ -58,6 +59,8 @@ function stepsOf({ guest, move }: Placed): PlanStep[] {
 
 export async function planDrain(input: DrainInput, context: Context): Promise<Plan<DrainWork>> {
   const { node, targets, apart: selectors = [], reboot = false } = input;
+  // At once, since a quicker plan loses its mark while it awaits approval.
+  const emptying = new Set(context.api.drains.nodes());
   const exactStates = selectors.some((selector) => selector.includes('state'));
   const inventory = await readInventory(context, { ask: 'all', exactStates });
   checkNodes(inventory, input);
@@ -65,7 +68,7 @@ export async function planDrain(input: DrainInput, context: Context): Promise<Pl
   const leaving = inventory.guests.filter((guest) => guest.node === node);
   await context.api.checkGuests(leaving.map(({ vmid }) => vmid));
   const rebootSteps = reboot ? [await planReboot(context, node)] : [];
-  const hidden = await whyGuestsMayBeHidden(context);
+  const hidden = await whyNotProvablyEmpty(context);
   if (hidden) {
     const doubt = `${node} cannot be shown to be empty: ${hidden}`;
     if (reboot) throw new Failure('forbidden', `only an empty node is rebooted, and ${doubt}`);
@@ -73,11 +76,10 @@ export async function planDrain(input: DrainInput, context: Context): Promise<Pl
   }
 
   context.progress(`planning for ${plural(leaving.length, 'guest')}`);
-  const ha = leaving.some(isHaManaged) ? await readHaRules(context) : noHaRules();
+  const chooser = new Targets(context, inventory, emptying);
+  const ha = leaving.some(isHaManaged) ? await readHaRules(context, chooser.ha) : noHaRules();
   const rules = { ...ha, apart: [...ha.apart, ...apart] };
-  const placed = await new Placement(context, inventory, rules, targets?.length ? targets : undefined).placeAll(
-    leaving,
-  );
+  const placed = await new Placement(context, chooser, rules, targets?.length ? targets : undefined).placeAll(leaving);
   const returning = placed.filter((each) => failsBack(each, rules, inventory)).map(({ guest }) => label(guest));
   const maintenance =
     returning.length > 0 &&

@@ -54,6 +54,11 @@ export async function requireQuorumWithout(context: Context, node: string): Prom
   const sum = (counted: typeof voters): number => counted.reduce((total, { votes }) => total + votes, 0);
   const [all, left] = [sum(voters), sum(voters.filter(({ name, online }) => online && name !== node))];
   const needed = Math.floor(all / 2) + 1;
+  const nodeVotes = sum(voters.slice(0, members.length).filter(({ name, online }) => online && name !== node));
+  if (left >= needed && nodeVotes < needed)
+    context.warn(
+      `while ${node} reboots, quorum depends on the QDevice, and Proxmox shows its connection only for ${membership.local}. Check pvecm status on the other nodes.`,
+    );
   if (left >= needed) return membership;
   const absent = voters.filter(({ online }) => !online).map(({ name }) => name);
   const remedy = absent.length > 0 ? `Bring back ${some(absent)}` : 'Add a node or a QDevice';

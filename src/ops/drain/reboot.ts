@@ -6,17 +6,16 @@ import { type ApiRequest, path } from '../../pve/request.ts';
 import { numeric } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { label } from '../guest.ts';
-import { type ListedGuest, readInventory } from '../inventory.ts';
 import type { Job } from '../jobs/job.ts';
 import { write } from '../jobs/write.ts';
-import { isMoving } from '../migrate/arrival.ts';
 import type { PlanStep } from '../operation.ts';
-import { requirePrivileges, whyGuestsMayBeHidden } from '../permissions.ts';
+import { requirePrivileges } from '../permissions.ts';
 import { until } from '../until.ts';
 import { requireCephToSpare } from './ceph.ts';
+import { whyNotProvablyEmpty } from './hidden.ts';
+import { awaitIncoming } from './incoming.ts';
 import { readMembership, requireQuorumWithout } from './quorum.ts';
 
-const OTHER_MIGRATIONS_MS = 5 * 60_000;
 const GOES_DOWN_MS = 10 * 60_000;
 /** Large servers test their memory for many minutes. */
 const RETURNS_MS = 30 * 60_000;
@@ -38,7 +37,7 @@ async function readUptime({ api }: Context, node: string, withinMs?: number): Pr
 export async function planReboot(context: Context, node: string): Promise<PlanStep> {
   await requirePrivileges(context, [path`/nodes/${node}`], ['Sys.PowerMgmt', 'Sys.Audit']);
   const { local } = await requireQuorumWithout(context, node);
-  await requireCephToSpare(context);
+  await requireCephToSpare(context, node);
   if (local === node)
     context.warn(
       `${node} answers this server's requests: while it reboots, other calls fail unless PVE_HOST lists another node.`,
@@ -46,23 +45,13 @@ export async function planReboot(context: Context, node: string): Promise<PlanSt
   return { action: `reboot ${node} once it is empty, and wait for it to rejoin`, request: rebootRequest(node) };
 }
 
-/** A migrating guest is listed on its old node until the end, so any migration may be bound for this one. */
 async function requireEmpty(job: Job, node: string): Promise<void> {
-  let moving: ListedGuest[] = [];
-  const look = async (): Promise<true | undefined> => {
-    const { guests } = await readInventory(job, { ask: 'none' });
-    const here = guests.filter((guest) => guest.node === node);
-    if (here.length > 0) throw new Failure('conflict', `${some(here.map(label))} came to ${node} meanwhile.`);
-    moving = guests.filter(isMoving);
-    if (moving.length === 0) return true;
-    job.progress(`waiting for the migration of ${some(moving.map(label))}, which may be bound for ${node}`);
-    return undefined;
-  };
-  if (await until(job, look, { forMs: OTHER_MIGRATIONS_MS })) return;
-  throw new Failure(
-    'conflict',
-    `the migration of ${some(moving.map(label))} has not ended, and may be bound for ${node}.`,
-  );
+  const { guests, sent, possible } = await awaitIncoming(job, node);
+  const here = guests.filter((guest) => guest.node === node);
+  if (here.length > 0) throw new Failure('conflict', `${some(here.map(label))} came to ${node} meanwhile.`);
+  const moving = [...sent, ...possible];
+  if (moving.length > 0)
+    throw new Failure('conflict', `the migration of ${some(moving)} has not ended, and may be bound for ${node}.`);
 }
 
 /** The plan's checks may be hours old. */
@@ -70,11 +59,11 @@ async function clearToReboot(job: Job, node: string): Promise<ApiRequest> {
   // Two jobs could each count on the other's node for quorum.
   const rival = job.claim('node reboot');
   if (rival) throw new Failure('conflict', `job ${rival} is rebooting a node. Wait for it with pve_wait.`);
-  const hidden = await whyGuestsMayBeHidden(job);
+  const hidden = await whyNotProvablyEmpty(job);
   if (hidden) throw new Failure('forbidden', hidden);
   await requireEmpty(job, node);
   await requireQuorumWithout(job, node);
-  await requireCephToSpare(job);
+  await requireCephToSpare(job, node);
   job.remember('departure', { uptime: await readUptime(job, node), at: job.clock.now() });
   return rebootRequest(node);
 }

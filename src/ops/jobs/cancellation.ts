@@ -1,17 +1,9 @@
-import { Claims } from '../../core/claims.ts';
 import { Failure } from '../../core/errors.ts';
-import { Presence } from '../../core/presence.ts';
-import type { StateFolder } from '../../core/state-folder.ts';
 import { Interrupted } from './job.ts';
 import type { JobRecord } from './record.ts';
 
 /** How long a cancelled job may still read, to learn and journal what became of its last writes. */
 export const WIND_DOWN_MS = 10_000;
-
-export function hasProcess(state: StateFolder, id: string): boolean {
-  const presence = new Presence(state);
-  return new Claims(state, (process) => presence.isAlive(process)).holder(id) !== undefined;
-}
 
 /** How a cancelled job ends. `cause` is what stopped it, such as the failure of its stopped task. */
 export function cancelledFailure({ id, doing, wrote }: JobRecord, cause: unknown): Failure {

@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Claims } from '../../core/claims.ts';
-import { Presence } from '../../core/presence.ts';
+import { hasProcess, Presence } from '../../core/presence.ts';
 import { isDraft, type StateFolder, unlessUnusable } from '../../core/state-folder.ts';
-import { hasProcess } from './cancellation.ts';
 import { JobRecord } from './record.ts';
 
 const MINUTE = 60_000;

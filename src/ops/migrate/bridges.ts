@@ -9,7 +9,7 @@ import { privilegesOn } from '../permissions.ts';
 
 const rows = z.array(z.object({ iface: text }));
 
-export interface BridgeVerdict {
+export interface Findings {
   obstacles: string[];
   /** What could not be checked, to be warned of if the guest does go there. */
   doubts: string[];
@@ -21,8 +21,8 @@ export class Bridges {
 
   constructor(private readonly context: Context) {}
 
-  async judge(config: GuestConfig, from: string, to: string): Promise<BridgeVerdict> {
-    const verdict: BridgeVerdict = { obstacles: [], doubts: [] };
+  async judge(config: GuestConfig, from: string, to: string): Promise<Findings> {
+    const verdict: Findings = { obstacles: [], doubts: [] };
     for (const [key, nic] of numbered(config, 'net')) {
       const bridge = nic.get('bridge');
       if (!bridge) continue;

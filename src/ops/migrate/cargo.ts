@@ -2,11 +2,12 @@ import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
 import { type Disk, disksOf, type GuestConfig } from '../../pve/guest-config.ts';
-import { guestPath, path } from '../../pve/request.ts';
+import { path } from '../../pve/request.ts';
 import { maybe, numeric, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { type LiveGuest, label, readConfig, readSnapshots } from '../guest.ts';
 import { type Storage, storageNamed } from '../storage.ts';
+import { type Preconditions, readPreconditions } from './preconditions.ts';
 import type { Journey } from './request.ts';
 
 /** A guest, with all that decides where it can go. */
@@ -24,11 +25,9 @@ export interface Cargo {
   snapshots: string[];
   /** The nodes that its ZFS disks are replicated to. */
   replicas: string[];
-  /** What Proxmox itself holds against each node, by kind. It tells this only of VMs. */
-  objections: Record<string, Record<string, unknown>>;
+  preconditions: Preconditions;
 }
 
-const preconditions = z.object({ not_allowed_nodes: maybe(z.record(z.string(), z.record(z.string(), z.unknown()))) });
 const replications = z.array(z.object({ guest: maybe(numeric), target: maybe(text) }));
 
 async function readReplicas({ api }: Context, { node, vmid }: LiveGuest): Promise<string[]> {
@@ -37,10 +36,10 @@ async function readReplicas({ api }: Context, { node, vmid }: LiveGuest): Promis
 }
 
 export async function readCargo(context: Context, guest: LiveGuest, here: Storage[]): Promise<Cargo> {
-  const [config, snapshots, checked] = await Promise.all([
+  const [config, snapshots, preconditions] = await Promise.all([
     readConfig(context, guest),
     readSnapshots(context, guest),
-    guest.type === 'vm' ? context.api.get(guestPath(guest, '/migrate'), preconditions) : undefined,
+    readPreconditions(context, guest),
   ]);
   const mode = guest.state === 'stopped' ? 'offline' : guest.type === 'vm' ? 'live' : 'restart';
   const disks = disksOf(config);
@@ -64,10 +63,6 @@ export async function readCargo(context: Context, guest: LiveGuest, here: Storag
     hidden,
     snapshots: snapshots.map(({ name }) => name),
     replicas: mode === 'live' && snapshots.length > 0 && local.length > 0 ? await readReplicas(context, guest) : [],
-    objections: checked?.not_allowed_nodes ?? {},
+    preconditions,
   };
-}
-
-export function isHaManaged({ ha }: Pick<LiveGuest, 'ha'>): boolean {
-  return ha !== undefined && ha !== 'ignored';
 }

@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { some } from '../../core/text.ts';
+import { isHaManaged } from '../../guard/ha-affinity.ts';
 import { hasReason } from '../../pve/errors.ts';
 import { path } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../each-guest.ts';
+import { follow } from '../find-guest.ts';
 import { type GuestSummary, guestSummary, type LiveGuest, label, refuseLocked, summaryOf } from '../guest.ts';
 import type { Inventory } from '../inventory.ts';
 import { type Job, once } from '../jobs/job.ts';
@@ -12,7 +14,8 @@ import { write } from '../jobs/write.ts';
 import type { Plan } from '../operation.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { awaitArrival, awaitHaManager } from './arrival.ts';
-import { isHaManaged, readCargo } from './cargo.ts';
+import { readCargo } from './cargo.ts';
+import { awaitCompanions, inTurn } from './companions.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from './request.ts';
 import { Targets, type TargetWishes } from './targets.ts';
 
@@ -22,6 +25,7 @@ export const migrateFields = guestSummary.extend({
   from: z.string().optional(),
   mode: mode.optional(),
   already: z.boolean().optional(),
+  taken_along: z.array(guestSummary).optional(),
 });
 
 export const migrationWork = z.object({
@@ -32,6 +36,8 @@ export const migrationWork = z.object({
   ha: z.boolean(),
   /** The storages that its local disks leave. */
   origins: z.array(z.string()),
+  /** The guests that HA takes along, as far as the login sees them. */
+  along: z.array(guestSummary).optional(),
 });
 
 export type MigrationWork = z.infer<typeof migrationWork>;
@@ -63,7 +69,13 @@ export async function planMigration(
   if (storage) await requirePrivileges(context, [path`/storage/${storage}`], ['Datastore.AllocateSpace']);
   const target = await targets.choose(cargo, { ...wishes, storage });
   const origins = [...new Set([...cargo.local.flatMap((disk) => disk.storage ?? []), ...cargo.hidden])];
-  const work = { target, mode: cargo.mode, storage, localDisks, ha, origins };
+  const companions = await targets.companionsOf(guest);
+  const seen = targets.inventory.guests.filter(({ vmid }) => companions.includes(vmid));
+  const unseen = companions.filter((vmid) => !seen.some((other) => other.vmid === vmid));
+  if (unseen.length > 0)
+    context.warn(`HA takes guest ${some(unseen)} along with ${label(guest)}, which this login cannot see or follow.`);
+  const along = seen.filter(({ node }) => node !== target).map(summaryOf);
+  const work = { target, mode: cargo.mode, storage, localDisks, ha, origins, along };
   const copying = cargo.local.length > 0 ? `, copying its local disks${storage ? ` to ${storage}` : ''}` : '';
   const action = `migrate ${label(guest)} ${MODE_WORDS[work.mode]}${ha ? ', through HA' : ''}${copying}`;
   return {
@@ -76,7 +88,9 @@ async function travel(job: Job, guest: GuestSummary, work: MigrationWork): Promi
   const step = migrateWrite(guest, work);
   const asked = `asked HA to migrate ${label(guest)} to ${work.target}`;
   const { upid } = await write(job, 'migrate', work.ha ? { ...step, did: asked } : step);
-  if (work.ha) await awaitHaManager(job, guest, work.target, upid);
+  if (!work.ha) return true;
+  if (upid && work.along?.length) job.remember('asked HA', upid);
+  await awaitHaManager(job, guest, work.target, upid);
   return true;
 }
 
@@ -88,7 +102,7 @@ function noteWayBack(job: Job, guest: GuestSummary, { target, storage, origins }
     job.undoable('disks', { cannot: `the move of the disks of ${label(guest)} from ${some(origins)} to ${storage}` });
 }
 
-export async function applyMigration(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
+async function move(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
   const { target } = work;
   const outcome = await attempt(once(job, 'travelled', z.boolean(), () => travel(job, guest, work)));
   const failure = outcome instanceof Failure ? outcome : undefined;
@@ -117,6 +131,18 @@ export async function applyMigration(job: Job, guest: GuestSummary, work: Migrat
   throw failure
     ? new Failure(failure.code, `${failure.message}\n${found}.`)
     : new Failure('failed', `Proxmox reported success for the migration to ${target}, but ${found}. See its tasks.`);
+}
+
+export async function applyMigration(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
+  const { target, along = [] } = work;
+  if (along.length === 0) return move(job, guest, work);
+  return inTurn(job, [guest.vmid, ...along.map(({ vmid }) => vmid)], async () => {
+    const now = await once(job, 'at its turn', guestSummary, async () => summaryOf(await follow(job, guest)));
+    // It needs no undo of its own: HA takes it along on the way back too.
+    if (now.node === target && now.state === guest.state) return { ...now, from: guest.node, mode: work.mode };
+    const moved = await move(job, guest, work);
+    return { ...moved, taken_along: await awaitCompanions(job, along, target, job.recall('asked HA', z.string())) };
+  });
 }
 
 /** The guests of one call share an inventory, and so their bookings. */

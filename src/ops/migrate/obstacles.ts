@@ -1,11 +1,12 @@
 import { some } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
+import { isHaManaged } from '../../guard/ha-affinity.ts';
 import { type Disk, type GuestConfig, hostDevicesOf, numbered } from '../../pve/guest-config.ts';
 import { parseProperties } from '../../pve/property-string.ts';
 import { isTrue } from '../../pve/values.ts';
 import { isLinkedVolume } from '../../pve/volume-id.ts';
 import { type Storage, storageNamed, takesDisks } from '../storage.ts';
-import { type Cargo, isHaManaged } from './cargo.ts';
+import type { Cargo } from './cargo.ts';
 
 /** A node that a guest might go to. */
 export interface Destination {
@@ -52,14 +53,21 @@ function isMirrored({ mode }: Cargo, { key, role }: Disk): boolean {
 }
 
 /** Why the guest can go to no node at all, each with its remedy. */
-export function obstaclesToLeaving({ guest, config, disks, here, local, snapshots }: Cargo): string[] {
-  const ties = tiesOf(config, disks, here);
+export function obstaclesToLeaving(cargo: Cargo): string[] {
+  const { guest, mode, config, disks, here, local, snapshots, preconditions } = cargo;
+  const known = tiesOf(config, disks, here);
+  const isKnown = (name: string): boolean => known.some((tie) => tie === name || tie.endsWith(`(${name})`));
+  const ties = [...known, ...preconditions.localMedia.filter((volume) => !isKnown(volume))];
+  const unmovable = preconditions.unmovable.filter((key) => !isKnown(key));
+  const offlineOnly = mode === 'live' ? preconditions.offlineOnly : [];
   const linked = local.filter(({ volume }) => isLinkedVolume(volume));
   const keepsSnapshots = (disk: Disk): boolean =>
     /^(zfspool|btrfs)$/.test(storageNamed(here, disk.storage)?.type ?? '') || disk.volume.endsWith('.qcow2');
   const pinned = snapshots.length > 0 && local.find((disk) => disk.role === 'data' && !keepsSnapshots(disk));
   return [
     ties.length > 0 && `${some(ties)} exists only on ${guest.node}; remove that with pve_configure`,
+    unmovable.length > 0 && `Proxmox does not migrate it with ${some(unmovable)}; change that with pve_configure`,
+    offlineOnly.length > 0 && `its mapped ${some(offlineOnly)} cannot move live; shut it down first`,
     linked.length > 0 &&
       `it is a linked clone on local storage; move ${some(linked.map(({ key }) => key))} to another storage with pve_configure first`,
     pinned && `its snapshots (${some(snapshots)}) cannot leave ${pinned.storage}; delete them first`,
@@ -97,13 +105,12 @@ function diskObstacle(cargo: Cargo, disk: Disk, { node, storages, storage }: Des
   return `${why}; ${usable.length > 0 ? `give storage as one of: ${some(usable)}` : 'move them to shared storage with pve_configure first'}`;
 }
 
-/** Proxmox's word on mapped devices and HA rules, and on storages that we may not see. */
-function objectionsOf({ objections, hidden }: Cargo, { node, storage }: Destination): string[] {
-  return Object.entries(objections[node] ?? {}).flatMap(([kind, list]) => {
-    const named = (Array.isArray(list) ? list : []).map((item: unknown) =>
-      typeof item === 'string' ? item : JSON.stringify(item),
-    );
-    const counted = kind === 'unavailable_storages' ? named.filter((name) => !storage && hidden.includes(name)) : named;
+/** All that Proxmox holds against the node, less the storages that `diskObstacle` has judged with a remedy. */
+function objectionsOf({ preconditions, hidden, disks }: Cargo, { node, storage }: Destination): string[] {
+  const isJudged = (name: string): boolean =>
+    storage !== undefined || (!hidden.includes(name) && disks.some((disk) => disk.storage === name));
+  return preconditions.against(node).flatMap(([kind, named]) => {
+    const counted = kind === 'unavailable_storages' ? named.filter((name) => !isJudged(name)) : named;
     return counted.length > 0 ? `${node} has ${kind.replace(/[-_]/g, ' ')}: ${some(counted)}` : [];
   });
 }

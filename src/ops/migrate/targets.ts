@@ -1,13 +1,15 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatSize } from '../../core/units.ts';
+import { HaAffinity, isHaManaged } from '../../guard/ha-affinity.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
-import { label } from '../guest.ts';
+import { type LiveGuest, label } from '../guest.ts';
 import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
 import { readStorages, type Storage, storageNamed } from '../storage.ts';
-import { Bridges, type BridgeVerdict } from './bridges.ts';
+import { Bridges, type Findings } from './bridges.ts';
 import type { Cargo } from './cargo.ts';
 import { readMaintenance } from './maintenance.ts';
 import { type Destination, obstaclesToArriving, obstaclesToLeaving, spaceNeeded } from './obstacles.ts';
+import { Processors } from './processors.ts';
 
 export interface TargetWishes {
   /** Obeyed even if it is short of room. */
@@ -31,7 +33,8 @@ interface Verdict {
 
 interface Survey {
   storages: Storage[];
-  bridges: BridgeVerdict;
+  /** On its bridges and its processor. */
+  findings: Findings[];
 }
 
 const memoryNeeded = ({ guest, mode }: Cargo): number => (mode === 'offline' ? 0 : (guest.maxmem ?? 0));
@@ -40,15 +43,33 @@ const memoryNeeded = ({ guest, mode }: Cargo): number => (mode === 'offline' ? 0
 export class Targets {
   readonly #storages = new Map<string, Promise<Storage[]>>();
   readonly #bridges: Bridges;
+  readonly #processors: Processors;
+  readonly ha: HaAffinity;
+  /** The targets so far, by guest. */
+  #chosen = new Map<number, string>();
   #maintenance?: Promise<string[] | Failure>;
   /** Bytes by node (memory) and by `node/storage`. */
   #booked = new Map<string, number>();
 
   constructor(
     private readonly context: Context,
-    private readonly inventory: Inventory,
+    readonly inventory: Inventory,
+    /** Nodes for which a drain was seen to be planned. They are chosen last. */
+    private readonly emptying = new Set<string>(),
   ) {
     this.#bridges = new Bridges(context);
+    this.#processors = new Processors(context);
+    this.ha = new HaAffinity(context.api);
+  }
+
+  /** The guests that HA keeps with this one. If they cannot be learnt, the guard says so or refuses. */
+  async companionsOf(guest: Pick<LiveGuest, 'vmid' | 'node' | 'type' | 'ha'>): Promise<number[]> {
+    const companions = isHaManaged(guest) ? await this.ha.keptWith(guest) : [];
+    return companions instanceof Failure ? [] : companions;
+  }
+
+  chosenFor(vmid: number): string | undefined {
+    return this.#chosen.get(vmid);
   }
 
   storagesOn(node: string, withinMs?: number): Promise<Storage[]> {
@@ -64,6 +85,7 @@ export class Targets {
     const stuck = obstaclesToLeaving(cargo);
     if (stuck.length > 0) throw new Failure('conflict', `${label(guest)} cannot migrate: ${stuck.join('. Also, ')}.`);
     const nodes = target ? [target] : (among ?? this.inventory.nodes.map(({ node }) => node));
+    const companions = await this.companionsOf(guest);
     const resting = target ? [] : await this.#inMaintenance();
     const surveyed = await Promise.all(
       nodes
@@ -71,19 +93,32 @@ export class Targets {
         .map(async (node) => ({ node, survey: await attempt(this.#survey(cargo, node, target !== undefined)) })),
     );
     // From here on nothing waits, so that guests planned side by side see each other's bookings.
+    const { drains } = this.context.api;
+    for (const node of drains.nodes()) this.emptying.add(node);
+    const [shared] = companions.flatMap((vmid) => this.#chosen.get(vmid) ?? []);
     const verdicts = surveyed.map(({ node, survey }): Verdict => {
-      const objections = wishes.objections?.(node) ?? [];
+      const objections = [
+        drains.objection(node) ?? [],
+        shared && shared !== node ? `HA keeps it with a guest that goes to ${shared}` : [],
+        wishes.objections?.(node) ?? [],
+      ].flat();
       if (objections.length > 0) return { node, obstacles: objections, shortages: [] };
       if (resting.includes(node)) return { node, obstacles: ['it is in HA maintenance mode'], shortages: [] };
       if (!(survey instanceof Failure))
-        return this.#judge(cargo, { node, storages: survey.storages, storage }, survey.bridges);
+        return this.#judge(cargo, { node, storages: survey.storages, storage }, survey.findings);
       if (target) throw survey;
       return { node, obstacles: [survey.message.replace(/\.$/, '')], shortages: [] };
     });
     const rank = ({ node }: Verdict): number => wishes.rank?.(node) ?? 0;
+    const emptying = ({ node }: Verdict): number => Number(this.emptying.has(node));
     const [best] = verdicts
       .filter(({ obstacles, shortages }) => obstacles.length === 0 && (target || shortages.length === 0))
-      .sort((a, b) => rank(b) - rank(a) || (this.#freeMemory(b.node) ?? 0) - (this.#freeMemory(a.node) ?? 0));
+      .sort(
+        (a, b) =>
+          emptying(a) - emptying(b) ||
+          rank(b) - rank(a) ||
+          (this.#freeMemory(b.node) ?? 0) - (this.#freeMemory(a.node) ?? 0),
+      );
     if (!best) throw refusal(cargo, verdicts, target);
     for (const shortage of best.shortages) this.context.warn(`${label(guest)} may not fit: ${shortage}.`);
     if (!target && this.#freeMemory(best.node) === undefined)
@@ -91,14 +126,16 @@ export class Targets {
     for (const doubt of best.doubts ?? []) this.context.warn(doubt);
     this.#book(best.node, memoryNeeded(cargo));
     for (const [name, bytes] of spaceNeeded(cargo, { storage })) this.#book(`${best.node}/${name}`, bytes);
+    this.#chosen.set(guest.vmid, best.node);
     return best.node;
   }
 
   /** Gives a function that returns to the bookings of this moment. */
   checkpoint(): () => void {
-    const booked = new Map(this.#booked);
+    const [booked, chosen] = [new Map(this.#booked), new Map(this.#chosen)];
     return () => {
       this.#booked = new Map(booked);
+      this.#chosen = new Map(chosen);
     };
   }
 
@@ -109,14 +146,15 @@ export class Targets {
     return [];
   }
 
-  async #survey({ guest, config }: Cargo, node: string, isWanted: boolean): Promise<Survey> {
+  async #survey(cargo: Cargo, node: string, isWanted: boolean): Promise<Survey> {
     checkNode(this.inventory, node);
     if (isOffline(this.inventory, node)) throw new Failure('unreachable', `the node ${node} is offline.`);
     const storages = await this.storagesOn(node, isWanted ? undefined : OPTIONAL_READ_MS);
-    return { storages, bridges: await this.#bridges.judge(config, guest.node, node) };
+    const findings = [this.#bridges.judge(cargo.config, cargo.guest.node, node), this.#processors.judge(cargo, node)];
+    return { storages, findings: await Promise.all(findings) };
   }
 
-  #judge(cargo: Cargo, { node, storages: listed, storage }: Destination, bridges: BridgeVerdict): Verdict {
+  #judge(cargo: Cargo, { node, storages: listed, storage }: Destination, findings: Findings[]): Verdict {
     const storages = listed.map((row) => ({ ...row, avail: this.#left(`${node}/${row.storage}`, row.avail) }));
     const short = (what: string, needed: number, free = Infinity): string[] =>
       needed > free ? [`it needs ${formatSize(needed)} of ${what}, and ${node} has ${formatSize(free)} free`] : [];
@@ -126,8 +164,11 @@ export class Targets {
         short(name, bytes, storageNamed(storages, name)?.avail),
       ),
     ];
-    const obstacles = [...obstaclesToArriving(cargo, { node, storages, storage }), ...bridges.obstacles];
-    return { node, obstacles, shortages, doubts: bridges.doubts };
+    const obstacles = [
+      ...obstaclesToArriving(cargo, { node, storages, storage }),
+      ...findings.flatMap((each) => each.obstacles),
+    ];
+    return { node, obstacles, shortages, doubts: findings.flatMap((each) => each.doubts) };
   }
 
   #freeMemory(node: string): number | undefined {

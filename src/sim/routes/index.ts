@@ -22,6 +22,7 @@ import { moveDiskRoutes } from './move-disk.ts';
 import { nodePowerRoutes } from './node-power.ts';
 import { nodeStatusRoutes } from './node-status.ts';
 import { optionRoutes } from './options.ts';
+import { outboundRoutes } from './outbound.ts';
 import { poolRoutes } from './pools.ts';
 import { powerRoutes } from './power.ts';
 import { roleRoutes } from './roles.ts';
@@ -53,6 +54,7 @@ export const routes: readonly Route[] = [
   ...userRoutes,
   ...roleRoutes,
   ...optionRoutes,
+  ...outboundRoutes,
   ...firewallRoutes,
   ...nodePowerRoutes,
   ...createRoutes,

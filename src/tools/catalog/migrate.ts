@@ -1,3 +1,5 @@
+import { some } from '../../core/text.ts';
+import { label } from '../../ops/guest.ts';
 import { migrate, migrateFields } from '../../ops/migrate/migrate.ts';
 import { defineChange } from '../definition.ts';
 import { guestLine } from '../format.ts';
@@ -9,7 +11,11 @@ const MOVED = { live: 'moved live', offline: 'moved', restart: 'restarted and mo
 
 export const migrationsView = manyView(
   defineView(migrateFields, {
-    text: (guest) => `${guestLine(guest)}, ${guest.mode ? `${MOVED[guest.mode]} from ${guest.from}` : 'already there'}`,
+    text(guest) {
+      const { mode, from, taken_along: along = [] } = guest;
+      const others = along.length > 0 ? `; HA took ${some(along.map(label))} along` : '';
+      return `${guestLine(guest)}, ${mode ? `${MOVED[mode]} from ${from}` : 'already there'}${others}`;
+    },
   }),
 );
 
