@@ -14,7 +14,7 @@ export interface ToolChoice {
 }
 
 /** What one setting adds to a policy, so that a refusal can name it. */
-export interface Origin extends Pick<Narrowing, 'allowSsh' | 'deny' | 'scope' | 'protect'> {
+export interface Origin extends Pick<Narrowing, 'allowSsh' | 'deny' | 'scope' | 'protect' | 'confirm'> {
   setting: string;
 }
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
-import { Failure } from '../core/errors.ts';
+import { attempt, Failure } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
 import { plural, some } from '../core/text.ts';
 import type { GuestAddress } from '../pve/request.ts';
@@ -72,7 +72,11 @@ export async function approve(
   contingent: readonly Judgement[] = [],
 ): Promise<Approved> {
   const { reader } = inspection;
-  const warnings = await checkPolicySelectors(inspection);
+  const checked = await attempt(checkPolicySelectors(inspection));
+  // A policy that is in doubt must not keep anyone from stopping a job.
+  const onlyStops = judgements.every(({ at }) => at.upid !== undefined);
+  if (checked instanceof Failure && !onlyStops) throw checked;
+  const warnings = checked instanceof Failure ? [checked.message] : checked;
   await addIndirectReach(reader, judgements);
   const places = judgements.some(reachesGuests) ? await readPlaces(reader) : [];
   const listed = new Set(places.map(({ vmid }) => vmid));

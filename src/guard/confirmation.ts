@@ -62,13 +62,13 @@ function refused(why: string): Failure {
 /** Single-use confirmations, kept in the state folder so that any process can accept one, once. */
 export class Confirmations {
   constructor(
-    private readonly mode: Policy['confirm'],
+    private readonly policy: Pick<Policy, 'confirm' | 'origins'>,
     private readonly state: StateFolder,
     private readonly clock: Clock,
   ) {}
 
   get isOff(): boolean {
-    return this.mode === 'off';
+    return this.policy.confirm === 'off';
   }
 
   /** What the call's token was given for, if it has a good one. Refuses if the person said no. */
@@ -106,17 +106,18 @@ export class Confirmations {
     if (answer === 'yes') return 'given now';
     if (answer === 'no') throw declined();
     if (answer === 'later') return this.#issue('person', call, showing);
-    if (this.mode === 'human') {
+    if (this.policy.confirm === 'human') {
+      const setting = this.policy.origins.find(({ confirm }) => confirm === 'human')?.setting ?? 'PVE_CONFIRM';
       throw new Failure(
         'denied',
-        'this change needs a person to confirm it (PVE_CONFIRM=human), and this client cannot ask one. Use a client with MCP elicitation.',
+        `this change needs a person to confirm it (${setting.replace(/^\w+/, '$&=human')}), and this client cannot ask one. Use a client with MCP elicitation.`,
       );
     }
     return confirm === undefined ? this.#issue('caller', call, showing) : this.#spend(confirm, 'caller', call);
   }
 
   #personOf({ person }: Answering): Person | undefined {
-    return this.mode === 'repeat' || this.isOff ? undefined : person;
+    return this.policy.confirm === 'repeat' || this.isOff ? undefined : person;
   }
 
   #issue(from: Pending['from'], call: string, showing: Shown): Pending {

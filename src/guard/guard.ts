@@ -31,7 +31,7 @@ export class Guard {
     this.cluster = cluster;
     this.hosts = gateway.hosts;
     this.journal = gateway.journal;
-    this.confirmations = new Confirmations(policy.confirm, state, clock);
+    this.confirmations = new Confirmations(policy, state, clock);
     this.#bounds = new Bounds(policy);
     this.#ssh = policy.allowSsh ? gateway.settings.ssh : undefined;
   }

@@ -3,9 +3,10 @@ import { Failure } from '../core/errors.ts';
 import { digestOf } from '../core/json.ts';
 import { stripTerminalEscapes } from '../core/text.ts';
 import type { Approved } from '../guard/approval.ts';
-import { type Answering, type Pending, type Person, type Shown, stillHolds } from '../guard/confirmation.ts';
+import { type Answering, type Person, type Shown, stillHolds } from '../guard/confirmation.ts';
 import { judge } from '../guard/effects.ts';
 import type { Guard } from '../guard/guard.ts';
+import { Unconfirmed } from './call-errors.ts';
 import type { Context } from './context.ts';
 import type { AnyOperation, PlanStep, Result } from './operation.ts';
 import { headlineOf, type Proposal, questionOf } from './question.ts';
@@ -25,19 +26,6 @@ export interface Change {
   redactedInput: unknown;
   confirm?: string;
   person?: Person;
-}
-
-/** Ends a call that has changed nothing, and that must come again with a confirmation. */
-export class Unconfirmed extends Error {
-  constructor(
-    readonly pending: Pending,
-    /** For the person. */
-    readonly question: string,
-    /** For a caller who confirms by repeating the call. */
-    readonly result: Result,
-  ) {
-    super();
-  }
 }
 
 /** A plan that the guard has approved. */

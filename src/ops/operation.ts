@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { clip, inline } from '../core/text.ts';
 import type { ApiRequest } from '../pve/request.ts';
 import type { SshRequest } from '../pve/ssh-request.ts';
 import type { Context } from './context.ts';
@@ -65,3 +66,8 @@ export function withWarnings(result: Result, more: Iterable<string>): Result {
 }
 
 export type AnyOperation = Operation<unknown, unknown, object>;
+
+export function stepLine({ action, before, after, at_stake }: PlanStep): string {
+  const values = before === undefined ? '' : `: ${inline(clip(before, 400))} → ${inline(clip(after ?? '', 400))}`;
+  return `- ${inline(action)}${values}${at_stake ? `\n  ${inline(at_stake)}` : ''}`;
+}

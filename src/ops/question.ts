@@ -4,7 +4,7 @@ import type { Judgement } from '../guard/judgement.ts';
 import { type LossKind, lossKindOf } from '../guard/losses.ts';
 import { isBackup } from '../pve/volume-id.ts';
 import { label } from './guest.ts';
-import type { PlanStep } from './operation.ts';
+import { type PlanStep, stepLine } from './operation.ts';
 import type { Stake } from './stakes.ts';
 
 /** Hosts cut a question to about four rows. */
@@ -109,11 +109,6 @@ export function headlineOf(proposal: Proposal, cluster?: string): string {
   const fullest = names.map((_, index) => withNames(index + 1)).findLast(({ length }) => length <= HEADLINE_CHARACTERS);
   const line = inline(fullest ?? `${start}.`);
   return line.length > HEADLINE_CHARACTERS ? `${line.slice(0, HEADLINE_CHARACTERS - 1)}…` : line;
-}
-
-export function stepLine({ action, before, after, at_stake }: PlanStep): string {
-  const values = before === undefined ? '' : `: ${inline(clip(before, 400))} → ${inline(clip(after ?? '', 400))}`;
-  return `- ${inline(action)}${values}${at_stake ? `\n  ${inline(at_stake)}` : ''}`;
 }
 
 /** What a person is asked. */

@@ -1,9 +1,10 @@
 import { setMaxListeners } from 'node:events';
+import { Failure } from '../core/errors.ts';
 import { type Narrowing, narrow } from '../core/policy.ts';
 import type { Presence } from '../core/presence.ts';
 import type { Gateway } from '../guard/gateway.ts';
 import { Guard } from '../guard/guard.ts';
-import { Jobs } from '../ops/jobs/jobs.ts';
+import type { Jobs } from '../ops/jobs/jobs.ts';
 import { type RecentChanges, recentChanges } from '../ops/recent-changes.ts';
 import type { Call } from './definition.ts';
 import { ENTRIES } from './entries.ts';
@@ -17,14 +18,15 @@ export type Visit = Pick<Call, 'caller' | 'signal' | 'person' | 'forDisplay' | '
 export class ClusterAccess {
   readonly name: string;
   readonly guard: Guard;
-  readonly jobs: Jobs;
+  #jobs?: Jobs;
+  #isClosed = false;
   readonly #recent: RecentChanges;
   readonly #choices: { setting: string; names: Set<string> }[];
 
   constructor(
     private readonly gateway: Gateway,
     narrowing: Narrowing,
-    presence: Presence,
+    private readonly presence: Presence,
   ) {
     const { state, clock } = gateway.surroundings;
     const policy = narrow(gateway.settings.policy, narrowing);
@@ -32,7 +34,11 @@ export class ClusterAccess {
     this.guard = new Guard(gateway, policy);
     this.#recent = recentChanges(state, clock);
     this.#choices = policy.tools.map((choice) => ({ setting: choice.setting, names: chosenNames(choice) }));
-    this.jobs = new Jobs({ state, clock, presence, guard: this.guard, recent: this.#recent });
+  }
+
+  async closeJobs(): Promise<void> {
+    this.#isClosed = true;
+    await this.#jobs?.close();
   }
 
   /** Why this form of a tool is not offered, if it is not. */
@@ -56,7 +62,16 @@ export class ClusterAccess {
       state,
       api: this.guard.open({ signal: visit.signal, caller: visit.caller }),
       journal: this.guard.journal,
-      jobs: this.jobs,
+      jobs: (create) => {
+        if (this.#isClosed && !this.#jobs) throw new Failure('failed', 'the server is stopping, so nothing was done.');
+        return (this.#jobs ??= create({
+          state,
+          clock,
+          presence: this.presence,
+          guard: this.guard,
+          recent: this.#recent,
+        }));
+      },
       recent: this.#recent,
       changingTool: async (name) => ENTRIES.findLast((tool) => tool.name === name)?.load(),
       offers: (name) => this.offers(name),

@@ -2,11 +2,9 @@ import * as z from 'zod';
 import type { Effect } from '../core/policy.ts';
 import type { Person } from '../guard/confirmation.ts';
 import { redactFields } from '../guard/redaction.ts';
-import { preview } from '../ops/change.ts';
 import type { Context } from '../ops/context.ts';
-import type { Jobs } from '../ops/jobs/jobs.ts';
-import type { AnyOperation, Operation, Result } from '../ops/operation.ts';
-import { confirm, dryRun, timeout, waiterFor } from './parameters.ts';
+import type { Jobs, JobsSetting } from '../ops/jobs/jobs.ts';
+import type { AnyOperation, Result } from '../ops/operation.ts';
 import type { View } from './view.ts';
 
 /** One call, as a tool sees it. Its `api` only reads: changes go through `jobs`. */
@@ -14,7 +12,8 @@ export interface Call extends Context {
   readonly began: number;
   /** The cluster's name, where the server has several. */
   readonly cluster?: string;
-  readonly jobs: Jobs;
+  /** The jobs of this cluster and policy. `create` is called the first time. */
+  jobs(create: (setting: JobsSetting) => Jobs): Jobs;
   readonly person?: Person;
   /** The reply is not for a model, so far more fits in it. */
   readonly forDisplay?: boolean;
@@ -28,7 +27,7 @@ export interface Answer {
   view: View;
 }
 
-interface Description {
+export interface Description {
   name: `pve_${string}`;
   title: string;
   description: string;
@@ -64,7 +63,7 @@ export interface Tool extends Description {
   run(input: unknown, call: Call): Promise<Answer>;
 }
 
-type Input<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
+export type Input<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
 
 interface Reading<Shape extends z.ZodRawShape> extends Description {
   parameters: Shape;
@@ -85,59 +84,6 @@ export function defineReading<Shape extends z.ZodRawShape>(definition: Reading<S
     async run(input, call) {
       const answer = await definition.read(input as Input<Shape>, call);
       return 'fields' in answer ? { result: { status: 'done', ...answer.fields }, view: definition.view } : answer;
-    },
-  };
-}
-
-interface Changing<Shape extends z.ZodRawShape, Work> extends Description {
-  effects: readonly Effect[];
-  destructive: boolean;
-  idempotent: boolean;
-  /** False if no call of it can need confirmation. */
-  confirms?: false;
-  parameters: Shape;
-  redact?: Tool['redact'];
-  operation: Operation<NoInfer<Input<Shape>>, Work, object>;
-  /** Answers a call that turns out only to read, for which no job is needed. */
-  readInstead?(input: Input<Shape>, call: Call): Promise<object> | undefined;
-}
-
-/** Adds `timeout`, `dry_run` and `confirm`, and runs the operation as a job. */
-export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Changing<Shape, Work>): Tool {
-  const { name, view, redact = (args: unknown): unknown => redactFields(args, name) } = definition;
-  const operation = { ...(definition.operation as AnyOperation), verbatim: view.verbatim };
-  return {
-    ...definition,
-    operation,
-    redact,
-    input: z.strictObject({
-      ...definition.parameters,
-      timeout,
-      dry_run: dryRun,
-      ...(definition.confirms !== false && { confirm }),
-    }),
-    async run(parsed, call) {
-      const {
-        dry_run,
-        timeout: seconds,
-        confirm: token,
-        ...input
-      } = parsed as { dry_run?: boolean; timeout?: number; confirm?: string };
-      const reading = definition.readInstead?.(input as Input<Shape>, call);
-      if (reading) return { view, result: { status: 'done', ...(await reading) } };
-      const change = {
-        tool: name,
-        operation,
-        input,
-        redactedInput: redact(input),
-        confirm: token,
-        person: call.person,
-      };
-      const waiter = { ...waiterFor(call, seconds, true), isLast: call.forDisplay };
-      return {
-        view,
-        result: await (dry_run ? preview(change, call, waiter.deadline) : call.jobs.start(change, waiter)),
-      };
     },
   };
 }

@@ -49,15 +49,3 @@ export async function eachCluster<T>(calls: Call[], read: (call: Call) => Promis
   for (const { call, name, failure } of troubles) call.warn(`the cluster ${name} is left out: ${failure.message}`);
   return answers;
 }
-
-/** The cluster of a job. Anything else, such as a UPID, does not tell which cluster it is of. */
-export function clusterOfJob(calls: Call[], handle = ''): Call {
-  const [first] = calls;
-  const owner = calls.find((call) => call.jobs.find(handle, call)) ?? (calls.length === 1 ? first : undefined);
-  if (owner) return owner;
-  if (first && handle && !handle.startsWith('UPID:')) first.jobs.open(handle, first);
-  throw new Failure(
-    'invalid_input',
-    `cluster is required (${calls.map(({ cluster }) => cluster).join(', ')}), except with a job's handle.`,
-  );
-}

@@ -2,8 +2,7 @@ import * as z from 'zod';
 import type { Failure } from '../core/errors.ts';
 import { isRecord, mapStringsExcept } from '../core/json.ts';
 import { clip, plural } from '../core/text.ts';
-import { callResult, type Result, withWarnings } from '../ops/operation.ts';
-import { stepLine } from '../ops/question.ts';
+import { callResult, type Result, stepLine, withWarnings } from '../ops/operation.ts';
 import type { Answer } from './definition.ts';
 import { defineView, MAX_CHARACTERS, type Shrunk, type View } from './view.ts';
 

@@ -52,7 +52,7 @@ export class Service {
   /** Lets requests in flight end and be recorded, and leaves the jobs to other processes. */
   async close(): Promise<void> {
     const accesses = [...this.#rights.values()].flatMap(({ clusters }) => clusters);
-    await Promise.all(accesses.map(({ jobs }) => jobs.close()));
+    await Promise.all(accesses.map((access) => access.closeJobs()));
     this.#presence.withdraw();
     for (const gateway of this.#gateways) gateway.close();
   }

@@ -25,12 +25,13 @@ export function readNarrowing(source: PolicySource): Narrowing & Pick<Policy, 'w
     confirm: source.read('confirm', oneOf(CONFIRM_MODES)),
     tools: source.read('tools', (text) => [{ setting: source.name('tools'), patterns: list(text) }]),
   };
-  const { allowSsh, deny, scope, protect } = limits;
+  const { allowSsh, deny, scope, protect, confirm } = limits;
   const origins = [
     allowSsh === false && { setting: source.name('ssh_enabled'), allowSsh },
     deny && { setting: source.name('deny'), deny },
     scope && { setting: source.name('scope'), scope },
     protect && { setting: source.name('protect'), protect },
+    confirm && { setting: source.name('confirm'), confirm },
   ];
   return { ...limits, origins: origins.flatMap((origin) => origin || []) };
 }

@@ -1,7 +1,8 @@
 import { Failure, toFailure } from '../../core/errors.ts';
 import { unlessUnusable } from '../../core/state-folder.ts';
 import { some } from '../../core/text.ts';
-import { answeringOf, type Change, choicesOf, planAndJudge, planConfirmed, Unconfirmed } from '../change.ts';
+import { Unconfirmed } from '../call-errors.ts';
+import { answeringOf, type Change, choicesOf, planAndJudge, planConfirmed } from '../change.ts';
 import type { Context } from '../context.ts';
 import { Execution, type JobSetting, type Permit } from './execution.ts';
 import { Interrupted } from './job.ts';

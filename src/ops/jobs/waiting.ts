@@ -1,5 +1,5 @@
 import { waitAtMost } from '../../core/clock.ts';
-import { Failure } from '../../core/errors.ts';
+import { JobFailure } from '../call-errors.ts';
 import type { Context } from '../context.ts';
 import { type Result, withWarnings } from '../operation.ts';
 import type { Interrupted } from './job.ts';
@@ -43,9 +43,6 @@ export async function watch(run: Run, waiter: Waiter, isDue: () => boolean): Pro
     execution.watchers.delete(watcher);
   }
 }
-
-/** The failure of a job, which its own records already tell of. */
-export class JobFailure extends Failure {}
 
 export function resultOf(ending: Ending): Result {
   if ('error' in ending) throw new JobFailure(ending.error.code, ending.error.message);

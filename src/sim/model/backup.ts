@@ -52,8 +52,10 @@ export async function runBackups(run: BackupRun, vmids: number[]): Promise<void>
   };
   await cluster.locks.hold(lock, worker, async () => {
     let failed = false;
-    const given = ["mode", "remove"].flatMap((key) => (run.options[key] === undefined ? [] : ` --${key} ${run.options[key]}`));
-    worker.log(`INFO: starting new backup job: vzdump ${vmids.join(' ')} --storage ${run.storage.id}${given.join("")}`);
+    const given = ['mode', 'remove'].flatMap((key) =>
+      run.options[key] === undefined ? [] : ` --${key} ${run.options[key]}`,
+    );
+    worker.log(`INFO: starting new backup job: vzdump ${vmids.join(' ')} --storage ${run.storage.id}${given.join('')}`);
     for (const vmid of vmids) {
       try {
         await backUp(run, cluster.guests.get(vmid) ?? fail(`unable to find VM '${vmid}'`));

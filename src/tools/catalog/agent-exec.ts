@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { quote } from '../../core/text.ts';
 import { exec, execFields, MAX_STDIN_BYTES } from '../../ops/exec/exec.ts';
 import { commandText, outputText, shrinkOutput } from '../command-output.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { fanOut } from '../fan-out.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';

@@ -12,7 +12,8 @@ import {
   requestOf,
 } from '../../ops/raw-api.ts';
 import { METHODS } from '../../pve/request.ts';
-import { defineChange, defineReading } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
+import { defineReading } from '../definition.ts';
 import { pageLine, shrinkPage } from '../paging.ts';
 import { offset, proxmoxValue } from '../parameters.ts';
 import { defineView } from '../view.ts';

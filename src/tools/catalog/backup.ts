@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { some } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
 import { backup, backupFields, backupMode } from '../../ops/backup/backup.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';
 import { identifier, manyGuests } from '../parameters.ts';

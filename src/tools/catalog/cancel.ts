@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { some } from '../../core/text.ts';
 import { cancel, cancelFields } from '../../ops/cancel.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { defineView } from '../view.ts';
 
 export const cancelTool = defineChange({

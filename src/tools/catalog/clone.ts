@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { clone, cloneFields } from '../../ops/clone/clone.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { guestReference, identifier, newid, pool } from '../parameters.ts';
 import { defineView } from '../view.ts';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { inline } from '../../core/text.ts';
 import { configure, configureFields } from '../../ops/configure/configure.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';
 import { manyGuests, proxmoxValue } from '../parameters.ts';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { plural } from '../../core/text.ts';
 import { consoleFields, useConsole } from '../../ops/console.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { oneGuest } from '../parameters.ts';
 import { defineView } from '../view.ts';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { createGuest } from '../../ops/create/create.ts';
 import { guestSummary } from '../../ops/guest.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { identifier, newid, pool, proxmoxValue } from '../parameters.ts';
 import { defineView } from '../view.ts';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { destroy } from '../../ops/destroy.ts';
 import { guestSummary } from '../../ops/guest.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';
 import { manyGuests } from '../parameters.ts';

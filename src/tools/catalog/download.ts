@@ -3,7 +3,7 @@ import { isRecord } from '../../core/json.ts';
 import { formatSize } from '../../core/units.ts';
 import { download, downloadFields } from '../../ops/download/download.ts';
 import { publicUrl } from '../../ops/download/source.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { identifier } from '../parameters.ts';
 import { defineView } from '../view.ts';
 

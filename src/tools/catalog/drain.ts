@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { drain, drainFields } from '../../ops/drain/drain.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { plainName } from '../parameters.ts';
 import { defineView } from '../view.ts';
 import { migrationsView } from './migrate.ts';

@@ -3,7 +3,7 @@ import { plural, quote } from '../../core/text.ts';
 import { fileFields, guestFile } from '../../ops/files/guest-file.ts';
 import { ENCODINGS } from '../../ops/files/read.ts';
 import { WINDOWS_PATH } from '../../ops/files/steps.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { fenced, guestLine } from '../format.ts';
 import { oneGuest } from '../parameters.ts';
 import { defineView } from '../view.ts';

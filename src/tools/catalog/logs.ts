@@ -7,8 +7,8 @@ import { SLOW_READ_MS, watchingNodes } from '../../ops/survey/node-watch.ts';
 import { readTaskLog } from '../../ops/tasks.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import { defineReading } from '../definition.ts';
-import { clusterOfJob } from '../each-cluster.ts';
 import { fenced } from '../format.ts';
+import { clusterOfJob, jobsOf } from '../jobs.ts';
 import { identifier, momentOf } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
@@ -63,7 +63,7 @@ export const logsTool = defineReading({
     const context = watchingNodes(call, SLOW_READ_MS);
     const ofJob = handle !== undefined && handle !== '' && !parseUpid(handle);
     const read = async (): Promise<string[]> => {
-      if (ofJob) return jobLog(call.jobs.open(handle, call));
+      if (ofJob) return jobLog(jobsOf(call).open(handle, call));
       if (handle) return readTaskLog(context, handle);
       return readLog(context, {
         source: source ?? (node || service ? 'system' : 'cluster'),

@@ -1,7 +1,7 @@
 import { some } from '../../core/text.ts';
 import { label } from '../../ops/guest.ts';
 import { migrate, migrateFields } from '../../ops/migrate/migrate.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';
 import { identifier, manyGuests } from '../parameters.ts';

@@ -3,7 +3,7 @@ import { EFFECTS } from '../../core/policy.ts';
 import { nodeSsh, nodeSshFields } from '../../ops/exec/node-ssh.ts';
 import { STREAMS } from '../../ops/exec/output.ts';
 import { commandText, outputText, shrinkOutput } from '../command-output.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { plainName } from '../parameters.ts';
 import { defineView } from '../view.ts';
 

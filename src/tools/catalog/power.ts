@@ -1,5 +1,5 @@
 import { power, powerAction, powerFields } from '../../ops/power.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { fanOut } from '../fan-out.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';

@@ -4,7 +4,7 @@ import { outputFields } from '../../ops/exec/output.ts';
 import { provisionedFields } from '../../ops/provision/bring-up.ts';
 import { provision } from '../../ops/provision/provision.ts';
 import { outputText, shrinkOutput } from '../command-output.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';
 import { identifier, pool, proxmoxValue } from '../parameters.ts';

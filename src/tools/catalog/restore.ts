@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { restoreFields } from '../../ops/restore/apply.ts';
 import { restore } from '../../ops/restore/restore.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';
 import { guestReference, identifier, newid, pool } from '../parameters.ts';

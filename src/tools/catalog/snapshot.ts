@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { snapshot, snapshotAction, snapshotFields } from '../../ops/snapshot/snapshot.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { manyView } from '../many-view.ts';
 import { manyGuests } from '../parameters.ts';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { undo, undoFields } from '../../ops/undo/undo.ts';
-import { defineChange } from '../definition.ts';
+import { defineChange } from '../define-change.ts';
 import { guestLine } from '../format.ts';
 import { defineView } from '../view.ts';
 

@@ -3,7 +3,7 @@ import { Failure } from '../../core/errors.ts';
 import { taskFields, waitForTask } from '../../ops/wait-for-task.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import { defineReading } from '../definition.ts';
-import { clusterOfJob } from '../each-cluster.ts';
+import { clusterOfJob, jobsOf } from '../jobs.ts';
 import { timeout, waiterFor } from '../parameters.ts';
 import { defineView } from '../view.ts';
 
@@ -22,14 +22,14 @@ export const waitTool = defineReading({
   async read({ handle, timeout }, call) {
     const waiter = waiterFor(call, timeout, false);
     if (parseUpid(handle)) return { view, result: await waitForTask(waiter, handle) };
-    const record = call.jobs.open(handle, call);
+    const record = jobsOf(call).open(handle, call);
     const tool = await call.changingTool(record.header.tool);
     if (!tool?.operation)
       throw new Failure(
         'failed',
         `job ${handle} is a call of ${record.header.tool}, which this version lacks. Use a newer pve-mcp.`,
       );
-    return { view: tool.view, result: await call.jobs.observe(record, tool.operation, waiter) };
+    return { view: tool.view, result: await jobsOf(call).observe(record, tool.operation, waiter) };
   },
   view,
 });
