@@ -12,7 +12,7 @@ import { readLosses } from './losses.ts';
 import { checkPolicySelectors } from './policy-check.ts';
 import { addIndirectReach } from './reach.ts';
 import { judgeTaskStop, type Requester } from './task-stop.ts';
-import { type Doubt, refuseFreeingSharedDisks } from './volume-use.ts';
+import { addHoldersOfAttached, type Doubt, refuseFreeingSharedDisks } from './volume-use.ts';
 
 /** More guests than this in one change need confirmation. */
 const MANY_GUESTS = 10;
@@ -79,6 +79,8 @@ export async function approve(
   const warnings = checked instanceof Failure ? [checked.message] : checked;
   await addIndirectReach(reader, judgements);
   const places = judgements.some(reachesGuests) ? await readPlaces(reader) : [];
+  if (inspection.bounds.setting)
+    for (const judgement of judgements) await addHoldersOfAttached(reader, places, judgement);
   const listed = new Set(places.map(({ vmid }) => vmid));
   const made = new Set<number>();
   const concerns = new Set<string>();

@@ -96,6 +96,10 @@ export class VolumeUse {
     return (this.#storages.get(storageOf(volume))?.shared ?? true) ? undefined : node;
   }
 
+  isLocal(at: VolumeAt): boolean {
+    return this.#placeOf(at) !== undefined;
+  }
+
   reaches(node: string, at: VolumeAt): boolean {
     const place = this.#placeOf(at);
     if (place) return place === node;

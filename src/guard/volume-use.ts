@@ -75,6 +75,8 @@ interface Freeing {
   keepsNone?: boolean;
   /** So go the volumes that have its id in their name, but are not in its config. */
   unreferenced?: boolean;
+  /** Unless it deletes them: a rollback rewrites them, and a migration takes the local ones off their node. */
+  how?: 'roll back' | 'take away';
 }
 
 function isOwn(vmid: number, { volume, storage, role }: Hold): boolean {
@@ -101,10 +103,19 @@ async function freeingOf(reader: Reader, places: readonly Placed[], judgement: J
   const { address, newcomer, params, line } = judgement;
   const moves = /\/move_(disk|volume)$/.test(line) && params.mayBeOn('delete') && !params.text('target-vmid');
   const frees = moves ? [...params.list('disk'), ...params.list('volume')] : judgement.frees;
-  const vmid = frees ? address?.vmid : newcomer?.overwrites ? newcomer.vmid : undefined;
+  const how = /\/snapshot\/[^/]+\/rollback$/.test(line)
+    ? 'roll back'
+    : /^POST .*\/\d+\/migrate$/.test(line)
+      ? 'take away'
+      : undefined;
+  const vmid = frees || how ? address?.vmid : newcomer?.overwrites ? newcomer.vmid : undefined;
   // A guest that the plan has yet to make has no disk that another could hold.
   const guest = places.find((place) => place.vmid === vmid);
   if (!guest) return [];
+  if (how === 'take away') return [{ guest, how, frees: (hold) => isOwn(guest.vmid, hold) }];
+  const snapshot = line.split('/').at(-2);
+  if (how)
+    return [{ guest, how, frees: (hold) => hold.snapshot === snapshot && hold.role === 'data' && !!hold.storage }];
   if (!frees) return [await freeingByRestore(reader, guest, params.text('archive'))];
   if (frees === 'all') {
     const unreferenced = params.mayBeOn('destroy-unreferenced-disks');
@@ -131,15 +142,17 @@ async function findSharers(
   reader: Reader,
   places: readonly Placed[],
   freeings: readonly Freeing[],
-): Promise<Reading<(Holder & { loser: GuestAddress })[], Unread> | undefined> {
+): Promise<Reading<(Holder & { freeing: Freeing })[], Unread> | undefined> {
   const losers = [...new Set(freeings.map(({ guest }) => guest))];
   const [use, ofLosers] = await Promise.all([openVolumeUse(reader), readHolders(reader, losers)]);
   const unread: Unread[] = [];
   const own = ofLosers.open((gap) => unread.push(gap));
   const freedBy = (freeing: Freeing): VolumeAt[] =>
-    own.flatMap(({ guest, hold }) =>
-      guest === freeing.guest && freeing.frees(hold) ? { volume: hold.volume, node: guest.node } : [],
-    );
+    own
+      .flatMap(({ guest, hold }) =>
+        guest === freeing.guest && freeing.frees(hold) ? { volume: hold.volume, node: guest.node } : [],
+      )
+      .filter((at) => freeing.how !== 'take away' || use.isLocal(at));
   const anyDiskOn = ({ node }: GuestAddress): VolumeAt[] =>
     use.definitions
       .filter(({ content }) => content.includes('images') || content.includes('rootdir'))
@@ -168,7 +181,7 @@ async function findSharers(
       );
       return [...freedBy(freeing).flatMap((at) => use.holdersOf(at)), ...named]
         .filter(({ guest }) => guest !== loser)
-        .map((holder) => ({ ...holder, loser }));
+        .map((holder) => ({ ...holder, freeing }));
     });
     return new Reading(sharers, unread);
   });
@@ -187,17 +200,46 @@ export async function refuseFreeingSharedDisks(
   const freeings = (await mapLimited(judgements, 4, (judgement) => freeingOf(reader, places, judgement))).flat();
   const sharers = freeings.length > 0 ? await findSharers(reader, places, freeings) : undefined;
   const unread: Unread[] = [];
-  for (const { guest, hold, loser } of sharers?.open((gap) => unread.push(gap)) ?? []) {
+  for (const { guest, hold, freeing } of sharers?.open((gap) => unread.push(gap)) ?? []) {
     const remedy = hold.snapshot ? 'Delete that snapshot first' : 'Detach it there, or reassign it with move_disk';
     throw new Failure(
       'conflict',
-      `this would delete ${hold.volume} of guest ${loser.vmid}, which guest ${guest.vmid} has as ${describeHold(hold)}. ${remedy}.`,
+      `this would ${freeing.how ?? 'delete'} ${hold.volume} of guest ${freeing.guest.vmid}, which guest ${guest.vmid} has as ${describeHold(hold)}. ${remedy}.`,
     );
   }
+  // A migration keeps the data, so a doubt about it hides no loss.
+  if (freeings.length > 0 && freeings.every(({ how }) => how === 'take away')) return [];
   // `refuseVolumeInUse` has read every guest that can be seen.
   const deletesDisk = judgements.some(
     ({ deletedVolume: at }) => at && !isBackup(at.volume) && ownersOf(at.volume).length > 0,
   );
   const hidden = (sharers !== undefined || deletesDisk) && (await mayHideGuests(reader));
   return [...(unread.length > 0 ? [doubtOf(unread)] : []), ...(hidden ? [HIDDEN_GUESTS] : [])];
+}
+
+/** A disk may be named after one guest and used by another. Whoever attaches or copies it reaches both. */
+export async function addHoldersOfAttached(
+  reader: Reader,
+  places: readonly Placed[],
+  judgement: Judgement,
+): Promise<void> {
+  const { attached, imported } = judgement.params.volumes();
+  const node = judgement.at.node;
+  const disks = [...attached, ...imported].filter((volume) => ownersOf(volume).length > 0);
+  if (disks.length === 0) return;
+  const own = await readHolders(
+    reader,
+    places.filter(({ vmid }) => vmid === judgement.address?.vmid),
+  );
+  // What the guest may have unseen is taken for new to it.
+  const had = own.open(() => {}).map(({ hold }) => hold.volume);
+  const volumes = disks.filter((volume) => !had.includes(volume)).map((volume) => ({ volume, node }));
+  if (volumes.length === 0) return;
+  const use = await openVolumeUse(reader);
+  const reaching = places.filter((guest) => volumes.some((at) => use.reaches(guest.node, at)));
+  // A guest that cannot be read may hold it, so policy judges that one too.
+  const holders = (await readHolders(reader, reaching)).open(({ guest }) => judgement.guests.add(guest.vmid));
+  for (const { guest, hold } of holders) use.add(guest, hold);
+  for (const { guest } of volumes.flatMap((at) => use.holdersOf(at)))
+    if (!judgement.sources.has(guest.vmid)) judgement.guests.add(guest.vmid);
 }

@@ -32,7 +32,6 @@ export interface Plan<Work> {
   steps: PlanStep[];
   /** All that `apply` needs to follow the job. It is stored, so it holds nothing that the caller typed in confidence. */
   work: Work;
-  concerns?: string[];
 }
 
 /** A change: `plan` only reads and finds every reason to refuse; `apply` does it, and may be replayed. */

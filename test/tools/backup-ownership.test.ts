@@ -256,6 +256,8 @@ test("a scope that holds an id's guest today does not open an earlier guest's ba
   recycle(lab, { vmid: 120, name: 'scratch', node: 'oak', config: { tags: 'test' } });
   const own = lab.sim.addBackup({ vmid: 120, storage: 'nas' });
   expect(await lab.error('pve_restore', { backup: foreign })).toMatch(/^denied: .*earlier guest/);
+  const params = { vmid: 300, archive: foreign, tags: 'test', template: 0 };
+  expect(await lab.error('pve_api', { method: 'POST', path: '/nodes/oak/qemu', params })).toMatch(/^denied: .*earlier/);
   expect(lab.writes()).toEqual([]);
   expect((await lab.ok('pve_restore', { backup: own })).status).toBe('done');
 });

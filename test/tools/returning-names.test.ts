@@ -30,3 +30,13 @@ test.each([
   expect(await error('pve_snapshot', { vmid, action: 'rollback', name: 'old' })).toMatch(/^conflict: .*first rename/);
   expect(writes(/rollback$/)).toEqual([]);
 });
+
+test('a restore of a deleted guest under its old id is refused in the plan if its name is in use', async () => {
+  const { ok, error, sim } = await startLab();
+  sim.addBackup({ vmid: 120, storage: 'nas' });
+  sim.removeGuest(120);
+  await ok('pve_clone', { vmid: 'tpl-deb', name: 'web-a' });
+  expect(await error('pve_restore', { vmid: 120, overwrite: true, dry_run: true })).toMatch(
+    /^conflict: the name web-a is in use/,
+  );
+});

@@ -152,3 +152,35 @@ test('a storage that is defined twice holds the same disks under both names', as
   ]);
   expect(await error('pve_api', api('DELETE', '/storage/twin/content/twin:vm-120-disk-0'))).toMatch(/guest 120 has it/);
 });
+
+test('a rollback does not rewrite a disk that another guest has', async () => {
+  const { sim, error, writes } = await labWithOwner();
+  sim.addSnapshot(140, 'base');
+  sim.guest(130).config.scsi1 = DISK;
+  expect(await error('pve_snapshot', { vmid: 140, action: 'rollback', name: 'base' })).toMatch(
+    /^conflict: this would roll back ceph:vm-140-disk-0 .*guest 130 has as scsi1/,
+  );
+  expect(writes()).toEqual([]);
+});
+
+test('a migration takes no local disk from under another guest, and a shared one stays', async () => {
+  const { sim, ok, error } = await labWithOwner();
+  sim.guest(140).config.scsi1 = 'local-lvm:vm-120-disk-0';
+  expect(await error('pve_migrate', { vmid: 120, target: 'elm' })).toMatch(
+    /^conflict: this would take away .*guest 140/,
+  );
+  delete sim.guest(140).config.scsi1;
+  sim.guest(130).config.scsi1 = DISK;
+  expect(await ok('pve_migrate', { vmid: 140, target: 'elm' })).toMatchObject({ node: 'elm' });
+});
+
+test.each([LOOSE, `ceph:0,import-from=${LOOSE}`])(
+  "a protected guest's disk is not attached as %s, though it is named after another guest",
+  async (scsi1) => {
+    const { sim, connect, writes } = await labWithOwner();
+    sim.guest(130).config.scsi1 = LOOSE;
+    const { error } = await connect({ env: { PVE_PROTECT: 'tag:db' } });
+    expect(await error('pve_configure', { vmid: 120, set: { scsi1 } })).toMatch(/^denied: db-a \(130\) is protected/);
+    expect(writes()).toEqual([]);
+  },
+);

@@ -19,7 +19,15 @@ import {
 } from './checks.ts';
 import { findTwin, lossesOf } from './identity.ts';
 import { recoveryConflict, willHaStart } from './recovery.ts';
-import { factsOf, type RestoreInput, type RestoreWork, restoredAs, restoreRequest, setUpRequest } from './work.ts';
+import {
+  contingentRequests,
+  factsOf,
+  type RestoreInput,
+  type RestoreWork,
+  restoredAs,
+  restoreRequest,
+  setUpRequest,
+} from './work.ts';
 
 const OFFLINE_RISKS =
   'there will be two copies when that node returns, and newer data than the backup has may still be on shared disks';
@@ -98,6 +106,10 @@ async function chooseWork(
     isolated,
     start,
   };
+  const isImplied = newid !== undefined && (target !== undefined || input.newid === undefined);
+  // Another guest may have taken the backup's name since.
+  if (isImplied && work.name !== undefined && work.name.toLowerCase() !== target?.name?.toLowerCase())
+    refuseNameInUse(context, inventory, work.name, { except: newid, remedy: 'Give name to restore it under another.' });
   return target ? work : placed(context, work);
 }
 
@@ -139,6 +151,9 @@ export async function planRestore(
       before: work.replaces ? 'present' : 'absent',
       after: `${label(guest)} on ${work.node}${storage}, with ${work.newMacs ? 'new' : "the backup's"} MACs${work.newid ? '' : '; the id is not reserved'}`,
       request,
+      contingent: contingentRequests(work, vmid),
+      concerns: stranded ? [`restore a guest whose node is offline: ${OFFLINE_RISKS}`, ...losses] : losses,
+      choices: { [`node for ${volid}`]: work.node },
     },
   ];
   if (setUp) {
@@ -148,9 +163,5 @@ export async function planRestore(
     steps.push({ vmid, action, request: setUp });
   }
   if (work.start) steps.push({ vmid, action: `start ${label(guest)}`, request: powerStep(guest, 'start').request });
-  return {
-    work,
-    steps,
-    concerns: stranded ? [`restore a guest whose node is offline: ${OFFLINE_RISKS}`, ...losses] : losses,
-  };
+  return { work, steps };
 }

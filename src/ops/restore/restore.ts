@@ -13,8 +13,8 @@ import { checkGuestName } from '../new-guest.ts';
 import type { Operation, Plan } from '../operation.ts';
 import { applyRestore } from './apply.ts';
 import { type Archive, findArchive, ownerOf, type Survey, surveyCluster } from './archive.ts';
-import { planRestore as planBare } from './plan.ts';
-import { contingentRequests, type RestoreInput, type RestoreWork, restoreWork } from './work.ts';
+import { planRestore } from './plan.ts';
+import { type RestoreInput, restoreWork } from './work.ts';
 
 /** Each restore can saturate a storage. */
 const PARALLEL = 2;
@@ -24,12 +24,6 @@ const selection = z.array(
 );
 
 type Selection = z.infer<typeof selection>;
-
-async function planRestore(...given: Parameters<typeof planBare>): Promise<Plan<RestoreWork>> {
-  const { work, steps, concerns } = await planBare(...given);
-  const more = { concerns, contingent: contingentRequests(work, steps[0]?.vmid ?? 0) };
-  return { work, steps: steps.map((step, index) => (index === 0 ? { ...step, ...more } : step)) };
-}
 
 function checkInput({ backup, vmid, newid, name, overwrite, isolated }: RestoreInput): void {
   const mistakes: [unknown, string][] = [
