@@ -100,3 +100,9 @@ test('a snippet for another part overrides nothing', async () => {
   const { pending, warnings } = await ok(TOOL, { vmid: '300', set: { ciuser: 'ops' } });
   expect([pending, warnings]).toEqual([['ciuser'], undefined]);
 });
+
+test('a new VM is told of a setting without effect', async () => {
+  const { ok } = await startLab();
+  const { warnings } = await ok('pve_create_guest', { type: 'vm', name: 'bare', config: { ciuser: 'ops' } });
+  expect(warnings).toContainEqual(expect.stringMatching(/ciuser has no effect in bare/));
+});

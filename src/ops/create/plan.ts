@@ -5,7 +5,7 @@ import { disksOf, isWindows } from '../../pve/guest-config.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { splitList } from '../../pve/values.ts';
 import { requestFor, wordsFor } from '../configure/edits.ts';
-import { shown } from '../configure/plan.ts';
+import { shown, warnOfIgnoredSettings } from '../configure/plan.ts';
 import type { Context } from '../context.ts';
 import { isFreeId } from '../find-guest.ts';
 import { label } from '../guest.ts';
@@ -134,5 +134,6 @@ export async function planCreation(
   const vmid = newid ?? (await freeId(context, factsOf(work), acceptId));
   await requireOnNewGuest(context, { vmid, pool: work.pool }, privilegesFor(work, settings));
   warnOfWhatIsMissing(context, image, settings);
+  if (type === 'vm') warnOfIgnoredSettings(context, name, settings, Object.keys(config));
   return { work, vmid, diskBytes, storage, steps: stepsOf(work, vmid, { ...input, image: image?.volid }) };
 }
