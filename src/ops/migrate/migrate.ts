@@ -80,7 +80,16 @@ export async function planMigration(
   const action = `migrate ${label(guest)} ${MODE_WORDS[work.mode]}${ha ? ', through HA' : ''}${copying}`;
   return {
     work,
-    steps: [{ vmid: guest.vmid, action, before: guest.node, after: target, request: migrateRequest(guest, work) }],
+    steps: [
+      {
+        vmid: guest.vmid,
+        action,
+        before: guest.node,
+        after: target,
+        request: migrateRequest(guest, work),
+        choices: { [`target of ${guest.vmid}`]: target },
+      },
+    ],
   };
 }
 

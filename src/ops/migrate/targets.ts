@@ -109,7 +109,8 @@ export class Targets {
       if (target) throw survey;
       return { node, obstacles: [survey.message.replace(/\.$/, '')], shortages: [] };
     });
-    const rank = ({ node }: Verdict): number => wishes.rank?.(node) ?? 0;
+    const shown = this.context.choices?.[`target of ${guest.vmid}`];
+    const rank = ({ node }: Verdict): number => (wishes.rank?.(node) ?? 0) + (node === shown ? 0.5 : 0);
     const emptying = ({ node }: Verdict): number => Number(this.emptying.has(node));
     const [best] = verdicts
       .filter(({ obstacles, shortages }) => obstacles.length === 0 && (target || shortages.length === 0))
