@@ -8,7 +8,7 @@ import type { Context } from './context.ts';
 import { type Found, findGuest, inspect, requireGuests } from './find-guest.ts';
 import { type GuestSummary, guestSummary, label, summaryOf } from './guest.ts';
 import { type Inventory, type ListedGuest, readInventory } from './inventory.ts';
-import { Interrupted, type Job, partOf } from './jobs/job.ts';
+import { FinalFailure, Interrupted, type Job, partOf } from './jobs/job.ts';
 import { NoLongerPlanned } from './jobs/resume.ts';
 import type { Operation, Plan, PlanStep } from './operation.ts';
 
@@ -229,7 +229,7 @@ export function summarise(unsorted: GuestResult[]): z.infer<typeof manyResult> &
       ERROR_CODES.filter((code) => error?.startsWith(`${code}:`)),
     );
     const code = codes.includes('outcome_unknown') ? 'outcome_unknown' : (codes[0] ?? 'failed');
-    throw new Failure(
+    throw new FinalFailure(
       code,
       `no guest succeeded: ${failed.length} failed, ${skipped.length} skipped.${reasons.join('')}`,
     );

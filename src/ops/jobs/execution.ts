@@ -12,7 +12,7 @@ import { canonical } from '../../pve/canonical.ts';
 import type { Context } from '../context.ts';
 import { type AnyOperation, callResult, withWarnings } from '../operation.ts';
 import { cancelledFailure, WIND_DOWN_MS } from './cancellation.ts';
-import { Interrupted, type Job } from './job.ts';
+import { FinalFailure, Interrupted, type Job } from './job.ts';
 import { type Ending, type Entry, type JobRecord, RESEND_MS, WORK } from './record.ts';
 
 const TURN_POLL_MS = 100;
@@ -36,6 +36,10 @@ export interface Permit {
   idleSince?: number;
   /** What the call asks for and this job will not do, which keeps the result from being `done`. */
   omission?: string;
+}
+
+export function whatChanged({ id, finishedSteps }: JobRecord): string {
+  return `change ${id}${finishedSteps.size > 0 ? `; already done: ${some([...finishedSteps])}` : ''}`;
 }
 
 /** Runs an operation's `apply` on a job's record, and stores how it ends. */
@@ -82,9 +86,10 @@ export class Execution {
       if (error instanceof Interrupted) return error;
       if (context.signal.aborted) return new Interrupted();
       // An observer's own trouble in reaching Proxmox is not the job's outcome.
-      if (!permit && error instanceof Failure && error.code === 'unreachable') return new Interrupted(error.message);
+      const mayPass = error instanceof Failure && error.code === 'unreachable' && !(error instanceof FinalFailure);
+      if (!permit && mayPass) return new Interrupted(error.message);
       const { code, message } = toFailure(error);
-      ending = { error: { code, message: message + this.#whatChanged() } };
+      ending = { error: { code, message: record.wrote ? `${message}\n${whatChanged(record)}` : message } };
     }
     const outcome =
       'result' in ending
@@ -142,12 +147,6 @@ export class Execution {
   #enter(phase: JobRecord['phase']): void {
     if (phase !== this.#record.phase) this.#note({ phase });
     this.#notify();
-  }
-
-  #whatChanged(): string {
-    const { id, wrote, finishedSteps } = this.#record;
-    if (!wrote) return '';
-    return `\nchange ${id}${finishedSteps.size > 0 ? `; already done: ${some([...finishedSteps])}` : ''}`;
   }
 
   /** Once a write has left, a full disk must not keep its outcome from the caller. */

@@ -1,4 +1,5 @@
 import type * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
 import type { Identity } from '../../guard/guest-facts.ts';
 import type { ApiRequest } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
@@ -6,6 +7,9 @@ import type { Undo } from '../undo/note.ts';
 
 /** The job cannot go on for now, but is not over; the message, if any, says why. Not a `Failure`, so that no handler mistakes it for one. */
 export class Interrupted extends Error {}
+
+/** Follows from what the job has stored, so every replay would end in it again. */
+export class FinalFailure extends Failure {}
 
 /**
  * What `apply` works with. After a crash another process runs `apply` again from the top, so whatever was chosen

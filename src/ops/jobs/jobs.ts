@@ -11,6 +11,7 @@ import type { Guard } from '../../guard/guard.ts';
 import type { Change } from '../change.ts';
 import { type AnyOperation, type Result, withWarnings } from '../operation.ts';
 import type { RecentChanges } from '../recent-changes.ts';
+import { whatChanged } from './execution.ts';
 import { Sweeper } from './expiry.ts';
 import { overlappingHostLists } from './host-lists.ts';
 import { Interrupted } from './job.ts';
@@ -212,14 +213,19 @@ export class Jobs {
         if (!outcome && call && !call.hasJoined) run.retract(call);
         if (!outcome) return meanwhile(record, execution.percent);
         if (outcome instanceof Rejection) {
-          if (outcome.request === call) throw outcome.error;
-          continue;
+          if (outcome.request !== call) continue;
+          const { error } = outcome;
+          // The call was to resume the job, whose finished steps its refusal must not hide.
+          if (error instanceof Failure && record.wrote)
+            error.message += `\nThe job is unfinished: ${whatChanged(record)}`;
+          throw error;
         }
         if (run.isOutdated && call) return 'over';
         if (!(outcome instanceof Interrupted)) return ended(record, outcome);
         // An observer has stopped where this caller, who has the arguments, can go on.
         if (run.needsRequest && call && !this.#closing.signal.aborted) continue;
-        record.noteHeard('interrupted', clock.now());
+        // A call that could not check an old job must not get that job's work when it is repeated.
+        if (!call || call.hasJoined || record.phase === 'working') record.noteHeard('interrupted', clock.now());
         return interrupted(record, outcome);
       }
       const takenOver = this.#isOrphan(id) && this.#own(id);

@@ -50,10 +50,16 @@ export async function checkReplaceable(
 /** The node to restore on, with the storage to ask for. Without one, a VM's disks go back where they were. */
 export async function choosePlace(
   context: Context,
-  { storagesOn }: Survey,
+  { inventory, storagesOn }: Survey,
   { volid, type, config, nodes, original }: Archive,
   wanted: { node?: string; storage?: string },
 ): Promise<{ node: string; storage?: string }> {
+  const silence = wanted.node && inventory.silent.get(wanted.node);
+  if (silence && !storagesOn.has(wanted.node ?? ''))
+    throw new Failure(
+      'unreachable',
+      `node ${wanted.node} ${silence}, so nothing was restored there. Repeat the call when it answers.`,
+    );
   const skipped = type === 'vm' ? leftOutOfBackup(config) : [];
   const disks = disksOf(config).filter(
     ({ key, role }) => (role === 'data' || role === 'cloudinit') && !skipped.includes(key),

@@ -1,0 +1,73 @@
+import { expect, test } from 'vitest';
+import { startLab } from '../support/lab.ts';
+
+test.each([
+  ['pve_snapshot', { vmid: 'vmid:120,210', action: 'create', name: 'before' }],
+  ['pve_backup', { vmid: 'vmid:120,210' }],
+])(
+  'a %s whose guests all failed as the server stopped ends in that failure, and can be repeated',
+  async (tool, args) => {
+    const lab = await startLab();
+    let isSilent = true;
+    lab.sim.fault({ path: /\/tasks$/, times: Infinity, effect: () => (isSilent ? 'stall' : undefined) });
+    const { handle } = await lab.ok(tool, { ...args, timeout: 40 });
+    await lab.stop();
+    isSilent = false;
+
+    const next = await lab.connect();
+    expect(await next.error('pve_wait', { handle })).toMatch(/^unreachable: no guest succeeded: 2 failed/);
+    expect(lab.writes()).toEqual([]);
+    expect(await next.ok(tool, args)).toMatchObject({ status: 'done', counts: { done: 2 } });
+    expect(lab.writes()).toHaveLength(2);
+  },
+);
+
+test('a call that cannot check an old identical job does not get its backup when it is repeated', async () => {
+  const lab = await startLab();
+  await lab.ok('pve_backup', { vmid: 120, timeout: 0 });
+  await lab.stop();
+  await lab.clock.pass(3 * 86_400_000);
+  let isDown = true;
+  lab.sim.fault({ path: /\/content$/, times: Infinity, effect: () => (isDown ? 'drop-request' : undefined) });
+
+  const next = await lab.connect();
+  expect(await next.ok('pve_backup', { vmid: 120 })).toMatchObject({ status: 'interrupted' });
+  isDown = false;
+  expect((await next.ok('pve_backup', { vmid: 120 })).backup).toContain('2026_06_04');
+  expect(lab.writes(/vzdump$/)).toHaveLength(2);
+});
+
+test('a refusal to resume a job tells what the job has already done', async () => {
+  const lab = await startLab();
+  const args = { vmid: 120, stop: true, timeout: 0 };
+  const { handle } = (await lab.confirmed('pve_destroy', args)).data;
+  await lab.stop();
+  const next = await lab.connect();
+  expect(await next.ok('pve_wait', { handle })).toMatchObject({ status: 'interrupted' });
+
+  lab.sim.fault({ path: /\/snapshot$/, times: Infinity, effect: 'drop-request' });
+  const { text } = await next.call('pve_destroy', { ...args, timeout: 60 });
+  expect(text).toContain(`change ${handle}`);
+  expect(text).toContain('stopped web-a (120)');
+  expect(lab.sim.guests.has(120)).toBe(true);
+});
+
+test('a refusal by the person to resume a job tells what the job has already done', async () => {
+  const lab = await startLab();
+  const args = { vmid: 210, stop: true, timeout: 0 };
+  const { handle } = (await lab.confirmed('pve_destroy', args)).data;
+  await lab.stop();
+  await lab.clock.pass(60_000);
+
+  const next = await lab.connect({ person: () => ({ action: 'decline' }) });
+  const text = await next.error('pve_destroy', args);
+  expect(text).toMatch(/^denied: /);
+  expect(text).toContain(`change ${handle}; already done: stopped dns-a (210)`);
+});
+
+test('a restore onto a node that does not answer does not blame the backup', async () => {
+  const lab = await startLab();
+  lab.sim.fault({ path: /^\/nodes\/elm\/storage$/, times: Infinity, effect: 'drop-request' });
+  expect(await lab.error('pve_restore', { vmid: 120, node: 'elm' })).toMatch(/^unreachable: node elm does not list/);
+  expect(lab.writes()).toEqual([]);
+});
