@@ -1,8 +1,11 @@
 import { beforeAll, expect, test } from 'vitest';
 import { TOOLS } from '../../src/tools/catalog.ts';
-import { FAULT_KINDS } from './runs/mischief.ts';
+import { FAULT_KINDS } from './runs/faults.ts';
+import { GROUP_KINDS } from './runs/groups.ts';
 import { describeCounts, failuresIn, range, runSeeds, sumOf } from './runs/pool.ts';
-import type { Verdict } from './runs/sequence.ts';
+import { RIVAL_MOVES } from './runs/rival.ts';
+import type { Verdict } from './runs/seed.ts';
+import { ASKING } from './runs/server.ts';
 
 const SEEDS = range(1, 200);
 
@@ -27,8 +30,17 @@ test('every kind of fault fires, every changing tool is called, and calls both s
   expect(Object.keys(outcomes)).toEqual(
     expect.arrayContaining(['partial', 'running', 'interrupted', 'unreachable', 'conflict', 'outcome_unknown']),
   );
-  expect(outcomes.done).toBeGreaterThan((totals.intents ?? 0) / 2);
+  expect(outcomes.done).toBeGreaterThan((totals.intents ?? 0) / 3);
   expect(outcomes.invalid_input).toBeUndefined();
+});
+
+test('calls run at once, are killed and repeated days later, and meet a rival before the yes', () => {
+  const { situations, totals } = sumOf(verdicts);
+  const kills = ['killed before its answer', 'killed after its answer', 'days pass', 'waited for an old job'];
+  const expected = [...GROUP_KINDS, ...kills, ...RIVAL_MOVES, ...ASKING.map((way) => `asks by ${way}`)];
+  expect(expected.filter((kind) => (situations[kind] ?? 0) < 2)).toEqual([]);
+  expect(totals.questions).toBeGreaterThan(100);
+  expect(totals['dry runs']).toBeGreaterThan(100);
 });
 
 test('a seed replays exactly, in another process and another order', async () => {

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { failuresIn, type Plant, range, runSeeds } from './runs/pool.ts';
-import type { Verdict } from './runs/sequence.ts';
+import type { Verdict } from './runs/seed.ts';
 
-const PLANTS: [bug: string, invariant: string, plant: Plant][] = [
+const PLANTS: [bug: string, invariant: string, ...plants: Plant[]][] = [
   [
     'a blind retry',
     'no write takes effect twice',
@@ -20,12 +20,12 @@ const PLANTS: [bug: string, invariant: string, plant: Plant][] = [
   [
     'an error without its change',
     'an error never hides a change',
-    { file: 'jobs/run.ts', replace: 'message + this.#whatChanged()', by: 'message' },
+    { file: 'jobs/execution.ts', replace: 'message: record.wrote ?', by: 'message: false ?' },
   ],
   [
     'a selector that matches all',
     "no one else's guest is harmed",
-    { file: 'ops/find-guest.ts', replace: 'all.filter((guest) => selects(selector, guest));', by: 'all;' },
+    { file: 'ops/selection.ts', replace: 'all.filter((guest) => selects(selector, guest));', by: 'all;' },
   ],
   [
     'a request without a time limit',
@@ -41,11 +41,27 @@ const PLANTS: [bug: string, invariant: string, plant: Plant][] = [
       by: "if (event.method !== 'PUT') this.setting.state.appendLine(this.#file(), record, true);",
     },
   ],
+  [
+    'a snapshot that is known by its name alone',
+    'nothing is lost that the question did not name',
+    { file: 'guard/losses.ts', replace: 'digestOf(marks)', by: '0' },
+  ],
+  [
+    'a call that joins a job of any age',
+    'a done names only work done for this call',
+    { file: 'jobs/waiting-call.ts', replace: "this.hasJoined = how === 'own' ||", by: 'this.hasJoined = true ||' },
+  ],
+  [
+    'a stop that the plan leaves out and the guard lets through',
+    'no request leaves that the plan did not hold',
+    { file: 'ops/destroy.ts', replace: '...(runs ? [stopping] : []),', by: '' },
+    { file: 'guard/approval.ts', replace: 'if (allowing.length > 0) return allowing;', by: 'return allowing;' },
+  ],
 ];
 
-test.each(PLANTS)('%s is caught by "%s"', { timeout: 600_000 }, async (_, invariant, plant) => {
+test.each(PLANTS)('%s is caught by "%s"', { timeout: 600_000 }, async (_, invariant, ...plants) => {
   const isCaught = ({ violations, story }: Verdict) =>
     story !== undefined && violations.some((violation) => violation.startsWith(invariant));
-  const caught = (await runSeeds(range(1, 200), { plant, until: isCaught })).filter(isCaught);
+  const caught = (await runSeeds(range(1, 200), { plants, until: isCaught })).filter(isCaught);
   expect(failuresIn(caught)).toEqual([expect.stringMatching(/Replay: PVE_SOAK_SEEDS=\d+ npm run soak$/)]);
 });

@@ -1,6 +1,25 @@
-import type { SimGuest, SimRequest } from '../../../src/sim/index.ts';
+import type { SimGuest, SimRequest, Simulator } from '../../../src/sim/index.ts';
 
 export type Tally = Record<string, number>;
+
+export const NODES = ['oak', 'elm', 'ash'];
+
+/** The cluster at one moment, to compare a later one with. */
+export function baselineOf(sim: Simulator) {
+  const guests = [...sim.guests.values()];
+  return {
+    ...sim.state(),
+    boots: new Map(guests.map(({ vmid, boot }) => [vmid, boot.at])),
+    commands: new Map(guests.map(({ vmid, executed }) => [vmid, executed.length])),
+    tasks: sim.tasks.length,
+  };
+}
+
+export type Baseline = ReturnType<typeof baselineOf>;
+
+export function describeRequest({ method, path }: SimRequest) {
+  return `${method} ${path}`;
+}
 
 export function isWrite({ method, path }: SimRequest) {
   return method !== 'GET' && path !== '/access/ticket' && !path.endsWith('/agent/ping');
@@ -19,6 +38,17 @@ export function guestsIn({ path, params }: SimRequest) {
   return named.map(Number).filter(Boolean);
 }
 
+/** The guest that a request makes or changes. */
+export function subjectOf(request: SimRequest): number | undefined {
+  return newIdIn(request) ?? guestsIn(request)[0];
+}
+
+export function tagsOf({ config }: Pick<SimGuest, 'config'>) {
+  return String(config.tags ?? '')
+    .split(';')
+    .filter(Boolean);
+}
+
 export function nameOf({ config }: Pick<SimGuest, 'config'>) {
   return String(config.name ?? config.hostname ?? '');
 }
@@ -35,6 +65,8 @@ export function bootDiskOf({ config }: Pick<SimGuest, 'config'>) {
 }
 
 /** How often the guest has run the command of the call with this mark. */
-export function timesRun({ executed }: SimGuest, mark: string) {
-  return executed.filter(({ argv }) => argv.some((word) => word.includes(`echo ${mark}`))).length;
+export function timesRun({ vmid, executed }: SimGuest, mark: string, since: Baseline) {
+  return executed
+    .slice(since.commands.get(vmid))
+    .filter(({ argv }) => argv.some((word) => word.includes(`echo ${mark}`))).length;
 }

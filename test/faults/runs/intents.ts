@@ -1,7 +1,6 @@
-import type { SimGuest, SimState, Simulator } from '../../../src/sim/index.ts';
+import type { SimGuest, SimRequest, SimState, Simulator } from '../../../src/sim/index.ts';
 import type { Dice } from './dice.ts';
-import { bootDiskOf, nameOf, settingOf, timesRun } from './facts.ts';
-import { NODES } from './mischief.ts';
+import { type Baseline, bootDiskOf, NODES, nameOf, settingOf, tagsOf, timesRun } from './facts.ts';
 
 /** A result's fields, or those of one guest in it. */
 export type Fields = Record<string, unknown>;
@@ -12,12 +11,20 @@ export interface Intent {
   args: Fields;
   /** The existing guests that it may change. */
   targets: number[];
+  /** The tag that selects them, and the guests that the call makes sense for. */
+  selector?: { tag: string; fits(guest: SimGuest): boolean };
+  /** The guest that it copies. */
+  source?: number;
   /** How many guests it may make. */
   makes?: number;
   /** Whether `done` is true of a guest that the result names. */
-  holdsFor?(guest: SimGuest, said: Fields): boolean;
+  holdsFor?(guest: SimGuest, said: Fields, since: Baseline): boolean;
   /** Whether `done` is true of the cluster. */
-  holds?(said: Fields): boolean;
+  holds?(said: Fields, since: Baseline): boolean;
+  /** The path of a write that `done` claims for each guest. Absent where the call asks only for a state. */
+  work?: RegExp;
+  /** Tells its writes from those of a call that changes the same guests at the same time. */
+  sent?(request: SimRequest): boolean;
   /** `pve_undo` can revert all of it. */
   reversible?: boolean;
   /** What the same call does when it comes again, unless it joins the unfinished one. */
@@ -29,33 +36,75 @@ export interface Scene {
   dice: Dice;
   /** Unique to this call: for names, and for telling its effects from others. */
   mark: string;
+  /** Guests may be retagged while the call is under way. */
+  favoursTags?: boolean;
+  /** Guests that other calls are using. Absent for a call that runs alone. */
+  busy?: number[];
   /** The call before, if it is done and can be reverted. */
   last?: { change: string; before: SimState; touched: number[] };
 }
 
-type Maker = (scene: Scene) => Intent | undefined;
+export type Maker = (scene: Scene) => Intent | undefined;
 
 const isVm = ({ kind }: SimGuest) => kind === 'qemu';
 const runs = ({ state }: SimGuest) => state === 'running';
 const hasAgent = (guest: SimGuest) => isVm(guest) && runs(guest) && !nameOf(guest).startsWith('blank');
 const snapshotsOf = ({ snapshots }: { snapshots: { name: string }[] }) => snapshots.map(({ name }) => name);
 
-function ours({ sim }: Scene) {
-  return [...sim.guests.values()].filter((guest) => !guest.config.template && /^(?!rival)./.test(nameOf(guest)));
+export function ours({ sim, busy = [] }: Pick<Scene, 'sim' | 'busy'>) {
+  return [...sim.guests.values()].filter(
+    (guest) => !guest.config.template && /^(?!rival)./.test(nameOf(guest)) && !busy.includes(guest.vmid),
+  );
 }
 
-/** An intent for one of our guests that fit, by id or name, or for several by a selector. */
+/** The guests that an intent means now, which may not be those that it was made for. */
+export function targetsOf(
+  sim: Simulator,
+  { tool, args, selector, targets }: Pick<Intent, 'tool' | 'args' | 'selector' | 'targets'>,
+) {
+  const isMeant = (guest: SimGuest) => {
+    if (selector) return tagsOf(guest).includes(selector.tag);
+    return tool === 'pve_drain' ? guest.node === args.node : targets.includes(guest.vmid);
+  };
+  return [...sim.guests.values()].filter(isMeant).map(({ vmid }) => vmid);
+}
+
+function succeededSince(sim: Simulator, since: Baseline, kind: RegExp) {
+  return sim.tasks.slice(since.tasks).some(({ type, exitStatus }) => kind.test(type) && exitStatus === 'OK');
+}
+
+export function gibOf(since: Baseline, vmid: number) {
+  return bootDiskOf(since.guests[vmid] ?? { config: {} }).gib;
+}
+
+/** An intent for one of our guests that fit, by id or name, or for several by their ids or a tag. */
 function forGuests(
   fits: (guest: SimGuest) => boolean,
-  make: (scene: Scene, first: SimGuest) => Omit<Intent, 'targets'> & { single?: boolean },
+  make: (scene: Scene, first: SimGuest) => Omit<Intent, 'targets'> & { single?: boolean; onlyVms?: boolean },
 ): Maker {
   return (scene) => {
     const { dice } = scene;
     const candidates = ours(scene).filter(fits);
     const first = dice.pick(candidates);
     if (!first) return undefined;
-    const { single, args, ...intent } = make(scene, first);
-    const many = !single && dice.chance(0.25);
+    const { single, onlyVms, args, ...intent } = make(scene, first);
+    // One at a time, so that a kill finds guests that have not been begun.
+    const pace =
+      scene.favoursTags && ['pve_power', 'pve_agent_exec'].includes(intent.tool) && dice.chance(0.6)
+        ? { parallel: 1 }
+        : {};
+    const tag = tagsOf(first).find((name) => name === 'test' || name === 'prod');
+    if (tag && !single && !onlyVms && !scene.busy && dice.chance(scene.favoursTags ? 0.6 : 0.12)) {
+      const tagged = {
+        ...intent,
+        args: { vmid: `tag:${tag}`, ...args, ...pace },
+        selector: { tag, fits },
+        targets: [],
+      };
+      const targets = targetsOf(scene.sim, tagged);
+      if (targets.every((vmid) => fits(scene.sim.guest(vmid)))) return { ...tagged, targets };
+    }
+    const many = !single && dice.chance(0.2);
     const targets = [...new Set([first, ...(many ? [dice.pick(candidates), dice.pick(candidates)] : [])])].map(
       ({ vmid }) => vmid,
     );
@@ -68,31 +117,34 @@ const any = () => true;
 
 const GOALS = { start: 'running', resume: 'running', stop: 'stopped', shutdown: 'stopped', suspend: 'paused' };
 
-const power = forGuests(any, ({ dice, sim }, first) => {
+const power = forGuests(any, ({ dice }, first) => {
   const possible = { stopped: ['start'], paused: ['resume', 'stop'], running: ['stop', 'shutdown', 'reboot'] };
   const action = dice.pick([...possible[first.state], ...(isVm(first) && runs(first) ? ['reset', 'suspend'] : [])]);
-  const boots = new Map([...sim.guests.values()].map(({ vmid, boot }) => [vmid, boot.at]));
   const goal = GOALS[action as keyof typeof GOALS];
   return {
     tool: 'pve_power',
     args: { action },
+    onlyVms: action === 'reset' || action === 'suspend',
     repeat: goal ? 'starts afresh' : undefined,
     reversible: action === 'start' || action === 'shutdown',
-    holdsFor: (guest) => (goal ? guest.state === goal : runs(guest) && guest.boot.at !== boots.get(guest.vmid)),
+    work: goal ? undefined : /\/(reboot|reset)$/,
+    holdsFor: (guest, _, { boots }) =>
+      goal ? guest.state === goal : runs(guest) && guest.boot.at !== boots.get(guest.vmid),
   };
 });
 
-const clone: Maker = (scene) => {
-  const { dice, mark, sim } = scene;
-  const source = dice.pick([sim.guest(9000), sim.guest(9100), dice.pick(ours(scene)) ?? sim.guest(9000)]);
-  const name = dice.pick([undefined, `${nameOf(source).slice(0, 5)}-${mark}`]);
+export function cloneOf({ dice, mark, busy }: Scene, source: SimGuest): Intent {
+  // Beside other calls, only its name tells whose a new guest is.
+  const name = busy || dice.chance(0.5) ? `${nameOf(source).slice(0, 5)}-${mark}` : undefined;
   const target = dice.pick([undefined, undefined, dice.pick(NODES)]);
   const newid = dice.chance(0.2) ? dice.between(500, 5000) : undefined;
   return {
     tool: 'pve_clone',
     args: { vmid: source.vmid, name, newid, target, full: dice.pick([undefined, true]) },
     targets: [],
+    source: source.vmid,
     makes: 1,
+    work: /\/(clone|migrate)$/,
     reversible: true,
     repeat: name === undefined && newid === undefined ? 'makes another' : undefined,
     holdsFor: (guest) =>
@@ -101,7 +153,14 @@ const clone: Maker = (scene) => {
       guest.vmid === (newid ?? guest.vmid) &&
       bootDiskOf(guest).gib === bootDiskOf(source).gib,
   };
-};
+}
+
+export function cloneSource(scene: Scene) {
+  const { dice, sim } = scene;
+  return dice.pick([sim.guest(9000), sim.guest(9100), dice.pick(ours(scene)) ?? sim.guest(9000)]);
+}
+
+const clone: Maker = (scene) => cloneOf(scene, cloneSource(scene));
 
 const create: Maker = ({ dice, mark }) => {
   const [name, start] = [`blank-${mark}`, dice.chance(0.5)];
@@ -111,6 +170,7 @@ const create: Maker = ({ dice, mark }) => {
     args: { ...kind, name, start, disk: '9G' },
     targets: [],
     makes: 1,
+    work: /\/(qemu|lxc|start)$/,
     reversible: !start,
     holdsFor: (guest) => nameOf(guest) === name && runs(guest) === start && bootDiskOf(guest).gib === 9,
   };
@@ -125,13 +185,13 @@ const provision: Maker = ({ dice, mark }) => {
     args: { from: 'tpl-deb', name: `app-${mark}`, count, node, cores: 3, disk: '25G', run },
     targets: [],
     makes: count,
-    holdsFor: (guest) =>
+    holdsFor: (guest, _, since) =>
       nameOf(guest).startsWith(`app-${mark}`) &&
       runs(guest) &&
       guest.node === node &&
       settingOf(guest, 'cores') === '3' &&
       bootDiskOf(guest).gib === 25 &&
-      timesRun(guest, mark) === (run ? 1 : 0),
+      timesRun(guest, mark, since) === (run ? 1 : 0),
   };
 };
 
@@ -150,18 +210,26 @@ const settings = forGuests(any, ({ dice, mark }) => {
 });
 
 const disks = forGuests(any, ({ dice, mark }, first) => {
-  const { key, storage, gib } = bootDiskOf(first);
+  const { key, storage } = bootDiskOf(first);
   const count = (guest: SimGuest) => Object.keys(guest.config).filter((name) => /^(scsi|unused)\d/.test(name)).length;
   const had = count(first);
   const to = storage === 'ceph' ? 'local-lvm' : 'ceph';
   const edit = dice.pick([
     {
       args: { set: { tags: `+${mark}` }, resize: { [key]: '+1G' } },
-      holdsFor: (guest: SimGuest) => bootDiskOf(guest).gib === gib + 1 && settingOf(guest, 'tags').includes(mark),
+      work: /\/resize$/,
+      holdsFor: (guest: SimGuest, _: Fields, since: Baseline) =>
+        bootDiskOf(guest).gib === gibOf(since, guest.vmid) + 1 && settingOf(guest, 'tags').includes(mark),
     },
     { args: { move: { [key]: to } }, holdsFor: (guest: SimGuest) => bootDiskOf(guest).storage === to },
     ...(isVm(first)
-      ? [{ args: { set: { [`scsi${had}`]: 'ceph:2' } }, holdsFor: (guest: SimGuest) => count(guest) === had + 1 }]
+      ? [
+          {
+            args: { set: { [`scsi${had}`]: 'ceph:2' } },
+            work: /\/config$/,
+            holdsFor: (guest: SimGuest) => count(guest) > had,
+          },
+        ]
       : []),
   ]);
   return { tool: 'pve_configure', single: true, ...edit };
@@ -170,6 +238,7 @@ const disks = forGuests(any, ({ dice, mark }, first) => {
 const snapshot = forGuests(any, ({ mark }) => ({
   tool: 'pve_snapshot',
   args: { action: 'create', name: mark },
+  work: /\/snapshot$/,
   reversible: true,
   holdsFor: (guest) => snapshotsOf(guest).includes(mark),
 }));
@@ -178,30 +247,40 @@ const fromSnapshot = forGuests(
   ({ snapshots }) => snapshots.length > 0,
   ({ dice, sim }, first) => {
     const [name, action, ran] = [dice.pick(snapshotsOf(first)), dice.pick(['rollback', 'delete']), runs(first)];
-    const earlier = sim.tasks.length;
-    const rolledBack = () =>
-      sim.tasks.slice(earlier).some(({ type, exitStatus }) => type.endsWith('rollback') && exitStatus === 'OK');
     return {
       tool: 'pve_snapshot',
       single: true,
       args: { action, name },
-      holdsFor: (guest) =>
+      work: /\/snapshot\//,
+      holdsFor: (guest, _, since) =>
         action === 'delete'
           ? !snapshotsOf(guest).includes(name)
-          : rolledBack() && guest.config.parent === name && (runs(guest) || !ran),
+          : succeededSince(sim, since, /rollback$/) && guest.config.parent === name && (runs(guest) || !ran),
     };
   },
 );
 
-const backup = forGuests(any, ({ sim }) => {
-  const before = sim.state().volumes;
+export function backupTo(sim: Simulator, storage: string, args: Fields = {}): Omit<Intent, 'targets'> {
   return {
     tool: 'pve_backup',
-    args: { storage: 'nas' },
+    args: { storage, ...args },
+    work: /\/vzdump$/,
     holdsFor: ({ vmid }, said) =>
-      !before[String(said.backup)] && sim.state().volumes[String(said.backup)]?.vmid === vmid,
+      sim.storage(storage).files.some((file) => `${storage}:${file.name}` === said.backup && file.vmid === vmid),
   };
-});
+}
+
+const hasBackupOn = (sim: Simulator, storage: string, { vmid }: SimGuest) =>
+  sim.storage(storage).files.some((file) => file.content === 'backup' && file.vmid === vmid);
+
+const backup = forGuests(any, ({ sim }) => backupTo(sim, 'nas'));
+
+/** Only `local` has a retention. */
+const prune: Maker = (scene) =>
+  forGuests(
+    (guest) => hasBackupOn(scene.sim, 'local', guest),
+    ({ sim }) => backupTo(sim, 'local', { prune: true }),
+  )(scene);
 
 const restore: Maker = ({ sim, dice, mark }) => {
   const [backup] = dice.pick(Object.entries(sim.state().volumes).filter(([id]) => id.startsWith('nas:backup/'))) ?? [];
@@ -211,6 +290,7 @@ const restore: Maker = ({ sim, dice, mark }) => {
     args: { backup, name, start, isolated: true },
     targets: [],
     makes: 1,
+    work: /\/(qemu|lxc|config|start)$/,
     holdsFor: (guest) =>
       nameOf(guest) === name &&
       runs(guest) === start &&
@@ -219,26 +299,24 @@ const restore: Maker = ({ sim, dice, mark }) => {
   };
 };
 
-const overwrite: Maker = ({ sim }) => {
-  const web = sim.guests.get(120);
-  if (web?.state !== 'stopped' || nameOf(web) !== 'web-a') return undefined;
-  const earlier = sim.tasks.length;
-  return {
-    tool: 'pve_restore',
-    args: { vmid: 120, overwrite: true },
-    targets: [120],
-    holdsFor: () =>
-      sim.tasks.slice(earlier).some(({ type, exitStatus }) => type === 'qmrestore' && exitStatus === 'OK'),
-  };
-};
+const overwrite: Maker = (scene) =>
+  forGuests(
+    (guest) => guest.state === 'stopped' && hasBackupOn(scene.sim, 'nas', guest),
+    ({ sim }) => ({
+      tool: 'pve_restore',
+      single: true,
+      args: { overwrite: true },
+      work: /\/(qemu|lxc)$/,
+      holdsFor: (_guest, _said, since) => succeededSince(sim, since, /restore$/),
+    }),
+  )(scene);
 
 const migrate = forGuests(any, ({ dice }, first) => {
   const target = dice.pick(NODES.filter((node) => node !== first.node));
   return { tool: 'pve_migrate', args: { target }, reversible: true, holdsFor: ({ node }) => node === target };
 });
 
-const drain: Maker = ({ sim, dice }) => {
-  const node = dice.pick(['elm', 'ash']);
+export function drainOf(sim: Simulator, node: string): Intent {
   const residents = () => [...sim.guests.values()].filter((guest) => guest.node === node).map(({ vmid }) => vmid);
   return {
     tool: 'pve_drain',
@@ -247,7 +325,9 @@ const drain: Maker = ({ sim, dice }) => {
     holdsFor: (guest) => guest.node !== node,
     holds: () => residents().length === 0,
   };
-};
+}
+
+const drain: Maker = ({ sim, dice }) => drainOf(sim, dice.pick(['elm', 'ash']));
 
 const destroy = forGuests(any, () => ({
   tool: 'pve_destroy',
@@ -260,8 +340,9 @@ const exec = forGuests(hasAgent, ({ dice, mark }) => {
   return {
     tool: 'pve_agent_exec',
     args: { command: ['sh', '-c', `sleep ${dice.pick([0, 0, 2])}; echo ${mark}`], snapshot },
-    holdsFor: (guest, said) =>
-      timesRun(guest, mark) === 1 &&
+    work: /\/agent\/exec$/,
+    holdsFor: (guest, said, since) =>
+      timesRun(guest, mark, since) === 1 &&
       said.stdout === `${mark}\n` &&
       (!snapshot || snapshotsOf(guest).includes(String(said.snapshot))),
   };
@@ -271,6 +352,7 @@ const file = forGuests(hasAgent, ({ mark }) => ({
   tool: 'pve_guest_file',
   single: true,
   args: { path: '/etc/motd', action: 'write', content: mark },
+  work: /\/agent\//,
   holdsFor: ({ files }) => files.get('/etc/motd')?.toString() === mark,
 }));
 
@@ -285,13 +367,14 @@ const download: Maker = ({ sim, mark }) => ({
 const raw: Maker = (scene) => {
   const guest = scene.dice.pick(ours(scene));
   if (!guest) return undefined;
-  const { key, gib } = bootDiskOf(guest);
+  const { key } = bootDiskOf(guest);
   const path = `/nodes/${guest.node}/${guest.kind}/${guest.vmid}/resize`;
   return {
     tool: 'pve_api',
     args: { method: 'PUT', path, params: { disk: key, size: '+1G' } },
     targets: [guest.vmid],
-    holds: () => bootDiskOf(guest).gib === gib + 1,
+    work: /\/resize$/,
+    holds: (_, since) => bootDiskOf(guest).gib === gibOf(since, guest.vmid) + 1,
   };
 };
 
@@ -321,13 +404,23 @@ const look: Maker = (scene) => {
     : { tool: 'pve_list', args: {}, targets: [], holds: listsAll };
 };
 
-const MAKERS = [
+const SIDE_BY_SIDE = [
   [power, power, power, clone, clone, create, provision, settings, disks, snapshot, fromSnapshot, backup, restore],
-  [overwrite, migrate, drain, destroy, exec, exec, file, download, raw, look],
+  [overwrite, prune, migrate, destroy, exec, exec, file, download, raw],
 ].flat();
 
+export const MAKERS = {
+  any: [...SIDE_BY_SIDE, drain, look],
+  /** They keep to guests that are known beforehand. */
+  sideBySide: SIDE_BY_SIDE,
+  /** They ask a question. */
+  losing: [destroy, destroy, fromSnapshot, overwrite, prune],
+  /** Old work could pass for theirs, or they have several steps. */
+  killed: [...SIDE_BY_SIDE, drain, power, power, backup, backup, destroy, destroy, exec],
+  undo: [undo],
+};
+
 /** A call that makes sense on the cluster as it is now. */
-export function chooseIntent(scene: Scene): Intent {
-  const maker = scene.last && scene.dice.chance(0.35) ? undo : scene.dice.pick(MAKERS);
-  return maker(scene) ?? chooseIntent(scene);
+export function chooseIntent(scene: Scene, makers: readonly Maker[]): Intent {
+  return scene.dice.pick(makers)(scene) ?? chooseIntent(scene, [...makers, download]);
 }

@@ -3,13 +3,14 @@ import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build, type Plugin } from 'esbuild';
-import type { Counts, Verdict } from './sequence.ts';
+import type { Verdict } from './seed.ts';
+import { type Counts, noCounts } from './story.ts';
 import type { Order } from './worker.ts';
 
 /** Real time, far beyond what a sequence takes on a busy machine. */
 const HUNG_MS = 90_000;
 
-/** A bug to put into the bundled copy of one of the product's files. */
+/** One edit to the bundled copy of one of the product's files. */
 export interface Plant {
   file: string;
   replace: string;
@@ -19,7 +20,7 @@ export interface Plant {
 interface Options {
   processes?: number;
   withStory?: boolean;
-  plant?: Plant;
+  plants?: Plant[];
   onVerdict?(verdict: Verdict): void;
   /** No further seed is begun once a verdict satisfies it. */
   until?(verdict: Verdict): boolean;
@@ -38,7 +39,7 @@ function planting({ file, replace, by }: Plant): Plugin {
 }
 
 /** In one file, no import waits for the disk while the virtual clock runs on. */
-async function bundle(outfile: string, plant?: Plant) {
+async function bundle(outfile: string, plants: Plant[] = []) {
   await build({
     entryPoints: [join(import.meta.dirname, 'worker.ts')],
     outfile,
@@ -46,7 +47,7 @@ async function bundle(outfile: string, plant?: Plant) {
     format: 'esm',
     platform: 'node',
     target: 'node20.19',
-    plugins: plant && [planting(plant)],
+    plugins: plants.map(planting),
     banner: {
       js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);",
     },
@@ -67,14 +68,10 @@ function ask(worker: ChildProcess, order: Order) {
   });
 }
 
-function noCounts(): Counts {
-  return { totals: {}, calls: {}, outcomes: {}, faults: {} };
-}
-
 /** Runs each seed's sequence, in processes of their own. */
 export async function runSeeds(
   seeds: number[],
-  { processes = 1, withStory = false, plant, onVerdict, until }: Options = {},
+  { processes = 1, withStory = false, plants, onVerdict, until }: Options = {},
 ) {
   // In memory where possible: syncing to a disk would take most of the time.
   const scratch = mkdtempSync(join(existsSync('/dev/shm') ? '/dev/shm' : tmpdir(), 'pve-mcp-faults-'));
@@ -95,7 +92,7 @@ export async function runSeeds(
     if (worker.connected) worker.disconnect();
   };
   try {
-    await bundle(program, plant);
+    await bundle(program, plants);
     await Promise.all(Array.from({ length: processes }, work));
   } finally {
     rmSync(scratch, { recursive: true, force: true });

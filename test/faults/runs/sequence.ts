@@ -1,245 +1,241 @@
-import { createHash } from 'node:crypto';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
-import { devNull } from 'node:os';
-import { join } from 'node:path';
-import { Client, InMemoryTransport } from '@modelcontextprotocol/client';
-import { readSettings } from '../../../src/core/settings.ts';
-import { serve } from '../../../src/mcp/server.ts';
-import { type Simulator, startSimulator } from '../../../src/sim/index.ts';
-import { Service } from '../../../src/tools/service.ts';
-import { journalOf } from '../../support/state-files.ts';
-import { VirtualClock } from '../../support/virtual-clock.ts';
-import { Dice } from './dice.ts';
-import { isWrite, type Tally } from './facts.ts';
-import { chooseIntent, type Fields, type Intent, type Scene } from './intents.ts';
-import { type Answer, SETTLED_INVARIANTS, touched, untruths } from './invariants.ts';
-import { Mischief, SABOTAGE } from './mischief.ts';
-import { makeRepeatable } from './surroundings.ts';
+import type { Simulator } from '../../../src/sim/index.ts';
+import type { VirtualClock } from '../../support/virtual-clock.ts';
+import { Caller, type Course, NeverEnds } from './caller.ts';
+import type { Dice } from './dice.ts';
+import { baselineOf, isWrite } from './facts.ts';
+import { type Faults, SABOTAGE } from './faults.ts';
+import { chooseGroup } from './groups.ts';
+import { chooseIntent, type Fields, type Intent, MAKERS, type Scene, targetsOf } from './intents.ts';
+import { SETTLED_INVARIANTS, untruths } from './invariants.ts';
+import { possessionsIn } from './losses.ts';
+import { stepsInAnswer } from './plans.ts';
+import { makeRivalMove, RIVAL_MOVES, type RivalMove } from './rival.ts';
+import { type Call, type Round, touched, writesOf } from './round.ts';
+import type { Server } from './server.ts';
+import type { Story } from './story.ts';
 
-const MINUTE = 60_000;
-/** Simulated time for one call to answer, and for a job to end. The longest outage lasts 11 minutes. */
-const CALL_ENDS_MS = 15 * MINUTE;
-const JOB_ENDS_MS = 120 * MINUTE;
+const INTENTS = 5;
+const HOUR = 3_600_000;
 
-export type Counts = Record<'totals' | 'calls' | 'outcomes' | 'faults', Tally>;
-
-export interface Verdict {
-  seed: number;
-  violations: string[];
-  /** Of every request, fault and answer: equal digests mean equal runs. */
-  digest: string;
-  /** Only after a violation, or if asked for. */
-  story?: string;
-  counts: Counts;
+export interface Stage {
+  sim: Simulator;
+  clock: VirtualClock;
+  dice: Dice;
+  faults: Faults;
+  server: Server;
+  story: Story;
+  /** Whether the server asks before it loses anything. */
+  asks: boolean;
 }
 
-class NeverEnds extends Error {}
-
-async function startServer(env: Record<string, string>, clock: VirtualClock) {
-  const service = new Service(readSettings(env), { clock, echo: () => {} });
-  const [ours, theirs] = InMemoryTransport.createLinkedPair();
-  const server = serve(service.desk(), theirs);
-  const client = new Client({ name: 'fault-runs', version: '0' });
-  await client.connect(ours);
-  return { client, stop: () => client.close().then(() => Promise.all([server.close(), service.close()])) };
-}
-
-/** One seed's calls and faults. */
-class Sequence {
+/** One seed's rounds of calls. */
+export class Sequence {
   readonly violations: string[] = [];
-  readonly counts: Counts = { totals: {}, calls: {}, outcomes: {}, faults: {} };
-  readonly story: string[] = [];
-  readonly #mischief: Mischief;
-  readonly #began: number;
-  #server!: Awaited<ReturnType<typeof startServer>>;
-  #told = 0;
-  #journalled = 0;
+  readonly #caller: Caller;
+  #marks = 0;
+  #last: Scene['last'];
 
-  constructor(
-    private readonly sim: Simulator,
-    private readonly clock: VirtualClock,
-    private readonly dice: Dice,
-    private readonly env: Record<string, string> & { PVE_STATE_DIR: string },
-  ) {
-    this.#began = clock.now();
-    this.#mischief = new Mischief(sim, clock, dice.split(), this.counts.faults, (line) => this.#tell(line));
+  constructor(private readonly stage: Stage) {
+    const { faults, clock, dice, server, story } = stage;
+    this.#caller = new Caller(faults, clock, dice, server, story);
   }
 
   async run() {
-    this.#server = await startServer(this.env, this.clock);
-    let last: Scene['last'];
+    const { sim, server, story } = this.stage;
+    await server.start();
     try {
-      for (let round = 1; round <= 5 && this.violations.length === 0; round++) last = await this.#round(round, last);
-      await this.#inTime('stopping the server', this.#server.stop());
+      while ((story.counts.totals.intents ?? 0) < INTENTS && this.violations.length === 0) await this.#next();
+      await this.#caller.stopServer();
     } catch (error) {
       if (!(error instanceof NeverEnds)) throw error;
       this.violations.push(`every call ends: ${error.message}`);
     }
-    await this.sim.close();
-    this.#count('faults', 'task failed', this.sim.tasks.filter(({ log }) => log.includes(SABOTAGE)).length);
-    this.#count('totals', 'sequences');
-    this.#count('totals', 'requests', this.sim.requests.length);
-    this.#count('totals', 'writes', this.sim.requests.filter(isWrite).length);
+    story.count('faults', 'task failed', sim.tasks.filter(({ log }) => log.includes(SABOTAGE)).length);
+    story.count('totals', 'sequences');
+    story.count('totals', 'requests', sim.requests.length);
+    story.count('totals', 'writes', sim.requests.filter(isWrite).length);
   }
 
-  async #round(number: number, last: Scene['last']) {
-    const { sim, dice } = this;
-    const mark = `mark${number}`;
-    const intent = chooseIntent({ sim, dice, mark, last });
-    const { rivalGuests } = this.#mischief;
-    rivalGuests.clear();
-    // A drain rightly moves whatever is on its node.
-    this.#mischief.takesIds = intent.tool !== 'pve_drain';
-    const [before, firstRequest] = [sim.state(), sim.requests.length];
-    this.#count('totals', 'intents');
-
-    const answer = await this.#pursue(intent);
-    this.#blame('done is true of the cluster', untruths(sim, intent, answer));
-    if (answer.text.includes('unexpected error')) this.#blame('every call ends', ['it broke down']);
-    await this.#settle();
-    const [after, journal] = [sim.state(), this.#newRecords()];
-    const round = { sim, intent, mark, answer, before, after, firstRequest, rivalGuests, journal };
-    for (const [name, judge] of Object.entries(SETTLED_INVARIANTS)) this.#blame(name, judge(round));
-
-    const { status, change } = answer.data ?? {};
-    const canUndo = intent.reversible && status === 'done' && typeof change === 'string';
-    return canUndo ? { change, before, touched: touched(round) } : undefined;
+  #next() {
+    const { dice, asks } = this.stage;
+    if (this.#last && dice.chance(0.35)) return this.#alone(this.#choose(MAKERS.undo));
+    if (dice.chance(0.12)) return this.#together();
+    if (dice.chance(0.25)) return this.#killed(this.#choose(MAKERS.killed, true));
+    if (asks && dice.chance(0.25)) return this.#alone(this.#choose(MAKERS.losing, true), RIVAL_MOVES);
+    return this.#alone(this.#choose(MAKERS.any));
   }
 
-  /** Does what each answer asks for, until one is final. Sometimes a host resends, cancels or restarts the server. */
-  async #pursue({ tool, args, repeat }: Intent) {
-    const { dice, clock } = this;
-    const waits = !['pve_list', 'pve_guest'].includes(tool);
-    const given = waits && dice.chance(0.5) ? { ...args, timeout: dice.pick([0, 2]) } : args;
-    const deadline = clock.now() + JOB_ENDS_MS;
-    const twin = repeat !== 'makes another' && dice.chance(0.1) ? this.#call(tool, given) : undefined;
-    let [, answer] = await Promise.all([twin, this.#call(tool, given)]);
-    for (let calls = 1; clock.now() < deadline && calls < 200; calls++) {
-      const { status, confirm, handle } = answer.data ?? {};
-      if (status === 'needs_confirmation') answer = await this.#call(tool, { ...given, confirm });
-      else if (status === 'interrupted' && repeat !== 'starts afresh') answer = await this.#call(tool, given);
-      else if (status !== 'running') return answer;
-      else {
-        if (dice.chance(0.15)) await this.#restart();
-        if (dice.chance(0.04)) await this.#cancel(handle);
-        answer = await this.#call('pve_wait', { handle });
-      }
+  #scene(): Scene {
+    const { sim, dice } = this.stage;
+    return { sim, dice, mark: `mark${String.fromCharCode(97 + this.#marks++)}`, last: this.#last };
+  }
+
+  #choose(makers: Parameters<typeof chooseIntent>[1], favoursTags = false): Call {
+    const scene = { ...this.#scene(), favoursTags };
+    return { intent: chooseIntent(scene, makers), mark: scene.mark };
+  }
+
+  /** With `moves`, a rival makes one of them between the first question and its yes. */
+  async #alone(call: Call, moves: readonly RivalMove[] = []) {
+    const round = this.#begin([call], moves);
+    if (call.intent.tool !== 'pve_list' && call.intent.tool !== 'pve_guest' && moves.length === 0)
+      await this.#preview(round, 0.25);
+    await this.#pursue(round, call, moves.length > 0 ? 'against a rival' : 'alone');
+    await this.#judge(round);
+    const { status, change } = call.answer?.data ?? {};
+    if (call.intent.reversible && status === 'done' && typeof change === 'string')
+      this.#last = { change, before: round.before, touched: touched(round) };
+  }
+
+  async #together() {
+    const { dice, story } = this.stage;
+    const scenes: [Scene, Scene, ...Scene[]] = [this.#scene(), this.#scene()];
+    if (dice.chance(0.4)) scenes.push(this.#scene());
+    const { kind, intents } = chooseGroup(scenes);
+    story.situation(kind);
+    const round = this.#begin(intents.map((intent, index) => ({ intent, mark: scenes[index]?.mark ?? '' })));
+    await this.#preview(round, 0.25);
+    await Promise.all(
+      round.calls.map(async (call) => {
+        await this.stage.clock.pass(dice.pick([0, 0, 50, 600]));
+        await this.#pursue(round, call, 'beside others');
+      }),
+    );
+    await this.#judge(round);
+  }
+
+  /** The server is killed in the middle of the call. The call comes again at once, or long after. */
+  async #killed(call: Call) {
+    const { sim, clock, dice, server, story } = this.stage;
+    const { intent, mark } = call;
+    const first = this.#begin([call]);
+    // A call that asks for a state is planned afresh, and so is a new one however soon it comes.
+    const isResent = intent.repeat !== 'starts afresh' && dice.chance(0.25);
+    await this.#preview(first, intent.makes ? 1 : 0);
+    const given = this.#caller.argumentsFor(intent, [0]);
+    const handle = await this.#pursue(first, call, isResent ? 'killed and resent' : 'killed', given);
+    await this.#judge(first);
+    if (call.answer || this.violations.length > 0) return;
+
+    const hours = dice.pick([0.5, 24, 72, 72, 200]);
+    story.situation('days pass', `${hours} h`);
+    await clock.pass((hours * HOUR) / 2);
+    this.#interfere(intent, ['guests retagged']);
+    await clock.pass((hours * HOUR) / 2);
+    server.ageFiles(hours * HOUR);
+
+    const again = { intent: { ...intent, targets: targetsOf(sim, intent) }, mark };
+    const second = this.#begin([again]);
+    second.killed = { ...first, made: touched(first).filter((vmid) => !first.before.guests[vmid]) };
+    // Until the dry run has shown a plan, nothing at all may be sent.
+    second.plans.push({ steps: [], at: sim.requests.length });
+    if (handle && dice.chance(0.6)) {
+      story.situation('waited for an old job');
+      const { data } = await this.#caller.call('pve_wait', { handle });
+      if (data?.status === 'interrupted') second.toResume = handle;
     }
-    throw new NeverEnds(`the job of ${tool} is still not over`);
+    if (!(await this.#preview(second, 1))) second.plans = [];
+    await this.#pursue(second, again, 'alone', given);
+    await this.#judge(second);
   }
 
-  async #cancel(handle: unknown) {
-    const { data } = await this.#call('pve_cancel', { handle });
-    if (data?.status === 'running') await this.#call('pve_wait', { handle: data.handle, timeout: 840 });
+  #begin(calls: Call[], moves: readonly RivalMove[] = []): Round {
+    const { sim, faults, story, asks } = this.stage;
+    story.count('totals', 'intents', calls.length);
+    this.#last = undefined;
+    faults.rivalGuests = new Map();
+    // A drain rightly moves whatever is on its node.
+    faults.takesIds = calls.every(({ intent }) => intent.tool !== 'pve_drain');
+    const before = baselineOf(sim);
+    const round: Round = {
+      sim,
+      calls,
+      before,
+      after: before,
+      possessions: possessionsIn(sim),
+      firstRequest: sim.requests.length,
+      rivalGuests: faults.rivalGuests,
+      journal: [],
+      plans: [],
+      questions: asks ? [] : undefined,
+    };
+    this.#caller.onQuestion = async (steps) => {
+      const question = { steps, at: sim.requests.length, possessions: possessionsIn(sim) };
+      const isFirst = round.questions?.push(question) === 1;
+      // Beside other calls, or after writes, one question does not tell all that may be sent.
+      if (round.plans.length > 0 || (calls.length === 1 && writesOf(round).length === 0)) round.plans.push(question);
+      story.count('totals', 'questions');
+      if (isFirst && moves.length > 0) await this.#changeBeforeYes(round, moves);
+    };
+    return round;
   }
 
-  async #restart() {
-    this.#tell('  ! the server restarts');
-    this.#count('totals', 'restarts');
-    await this.#inTime('stopping the server', this.#server.stop());
-    this.#server = await startServer(this.env, this.clock);
+  /** The round is then judged from the cluster as the rival left it. */
+  async #changeBeforeYes(round: Round, moves: readonly RivalMove[]) {
+    const { sim, clock, dice, faults } = this.stage;
+    // Proxmox dates snapshots and backups by the second.
+    await clock.sleep(1000 * dice.between(1, 20));
+    if (faults.configLocks > 0 || writesOf(round).length > 0) return;
+    for (const { intent } of round.calls) {
+      this.#interfere(intent, moves);
+      intent.targets = targetsOf(sim, intent);
+    }
+    const { guests, ...rest } = baselineOf(sim);
+    const known = Object.entries(guests).filter(([vmid]) => !round.rivalGuests.has(Number(vmid)));
+    round.before = { ...rest, guests: Object.fromEntries(known) };
+    round.possessions = possessionsIn(sim).filter(({ vmid }) => !round.rivalGuests.has(vmid));
+    await clock.sleep(1000 * dice.between(1, 20));
   }
 
-  async #call(name: string, args: Fields): Promise<Answer> {
-    this.#tell(`> ${name} ${JSON.stringify(args)}`);
-    const reply = await this.#inTime(name, this.#server.client.callTool({ name, arguments: args }));
-    const text = reply.content.flatMap((part) => (part.type === 'text' ? part.text : [])).join('\n');
-    const data = reply.structuredContent as Answer['data'];
-    this.#tell(`< ${text}`);
-    this.#count('totals', 'calls');
-    this.#count('calls', name);
-    this.#count('outcomes', data?.status ?? text.slice(0, text.indexOf(':')));
-    return { text, data };
+  #interfere(intent: Intent, moves: readonly RivalMove[]) {
+    const { sim, dice, story } = this.stage;
+    const made = makeRivalMove(sim, dice, intent, moves);
+    if (made) story.situation(made.move, String(made.vmid));
   }
 
-  #inTime<T>(what: string, work: Promise<T>) {
-    const late = this.clock.sleep(CALL_ENDS_MS).then(() => Promise.reject(new NeverEnds(`${what} has not ended`)));
-    return this.clock.during(Promise.race([work, late]));
+  /** A dry run of each call, without faults, so that it shows all that the call could do. */
+  async #preview(round: Round, probability: number) {
+    const { sim, dice, faults, story } = this.stage;
+    if (faults.hasOutage || !dice.chance(probability)) return false;
+    round.plans.push({ steps: [], at: sim.requests.length });
+    faults.isPaused = true;
+    for (const { intent } of round.calls) {
+      const answer = await this.#caller.call(intent.tool, { ...intent.args, dry_run: true });
+      round.plans.push({ steps: stepsInAnswer(answer), at: sim.requests.length });
+      story.count('totals', 'dry runs');
+    }
+    faults.isPaused = false;
+    return true;
+  }
+
+  /** Gives the handle of a job that was killed after its call had answered. */
+  async #pursue(round: Round, call: Call, course: Course, given?: Fields) {
+    const { intent } = call;
+    const { answer, handle } = await this.#caller.pursue(intent, given ?? this.#caller.argumentsFor(intent), course);
+    call.answer = answer;
+    if (answer) this.#blame('done is true of the cluster', untruths(round, call, answer));
+    if (answer?.text.includes('unexpected error')) this.#blame('every call ends', ['it broke down']);
+    return handle;
+  }
+
+  async #judge(round: Round) {
+    await this.#settle();
+    round.after = this.stage.sim.state();
+    round.journal = this.stage.server.newRecords();
+    for (const [name, judge] of Object.entries(SETTLED_INVARIANTS)) this.#blame(name, judge(round));
   }
 
   /** Waits until nothing that was set in motion can still change a guest. HA and reboots act without a task for a while. */
   async #settle() {
-    const { sim, clock } = this;
-    const isBusy = () => this.#mischief.configLocks > 0 || sim.tasks.some(({ exitStatus }) => !exitStatus);
+    const { sim, clock, dice, faults } = this.stage;
+    const isBusy = () => faults.configLocks > 0 || sim.tasks.some(({ exitStatus }) => !exitStatus);
     do {
       while (isBusy()) await clock.pass(2000);
-      await clock.pass(this.dice.pick([6000, 6000, 40_000]));
+      await clock.pass(dice.pick([6000, 6000, 40_000]));
     } while (isBusy());
-  }
-
-  #newRecords(): Fields[] {
-    const folder = this.env.PVE_STATE_DIR;
-    const all = existsSync(join(folder, 'journal')) ? journalOf(folder) : [];
-    const fresh = all.toSorted((a, b) => a.time.localeCompare(b.time)).slice(this.#journalled);
-    this.#journalled = all.length;
-    return fresh;
   }
 
   #blame(invariant: string, found: string[]) {
     this.violations.push(...found.map((violation) => `${invariant}: ${violation}`));
   }
-
-  #count(group: keyof Counts, what: string, amount = 1) {
-    this.counts[group][what] = (this.counts[group][what] ?? 0) + amount;
-  }
-
-  #tell(line: string) {
-    const seconds = (at: number) => ((at - this.#began) / 1000).toFixed(2).padStart(8);
-    for (const request of this.sim.requests.slice(this.#told)) {
-      const params = isWrite(request) ? ` ${JSON.stringify(request.params).slice(0, 200)}` : '';
-      this.story.push(`${seconds(request.at)}     ${request.method} ${request.path}${params}`);
-    }
-    this.#told = this.sim.requests.length;
-    this.story.push(`${seconds(this.clock.now())} ${line.replaceAll(`:${this.sim.port}`, '')}`);
-  }
-}
-
-/** Keeps its state in a new folder under `scratch`. */
-export async function runSequence(seed: number, scratch: string, withStory: boolean): Promise<Verdict> {
-  const dice = new Dice(seed).split();
-  const clock = new VirtualClock();
-  const sim = await startSimulator({
-    clock,
-    seed,
-    version: dice.pick([8, 9] as const),
-    latencyMs: dice.pick([0, 20]),
-    // Parsing the schema costs as much as the rest of a sequence.
-    schema: dice.chance(0.05) ? undefined : false,
-  });
-  makeRepeatable(sim, clock, dice.split());
-  // Polls of healthy tasks would be most of the requests.
-  Object.assign(sim.timings, {
-    fullClone: 1200,
-    backup: 1200,
-    migrate: 1200,
-    download: 800,
-    shutdown: 800,
-    start: 400,
-  });
-  sim.addGuest({ vmid: 140, name: 'ha-a', node: 'elm', storage: 'ceph', state: 'running', ha: true });
-  sim.addGuest({ vmid: 150, name: 'old-a', node: 'oak' });
-  for (const vmid of [130, 150]) sim.addSnapshot(vmid, 'base');
-
-  const { admin } = sim;
-  const login = dice.pick<Record<string, string>>([
-    { PVE_TOKEN_ID: admin.tokenId, PVE_TOKEN_SECRET: admin.tokenSecret },
-    { PVE_USERNAME: admin.username, PVE_PASSWORD: admin.password },
-  ]);
-  const stateDir = mkdtempSync(join(scratch, 'state-'));
-  const sequence = new Sequence(sim, clock, dice, {
-    ...login,
-    PVE_HOST: `127.0.0.1:${sim.port}`,
-    PVE_FINGERPRINT: sim.fingerprint,
-    PVE_ALLOW_WRITES: 'true',
-    PVE_CONFIG: devNull,
-    PVE_CONFIRM: dice.pick(['off', 'repeat']),
-    PVE_STATE_DIR: stateDir,
-  });
-  await sequence.run();
-  rmSync(stateDir, { recursive: true });
-
-  const { violations, counts } = sequence;
-  const story = sequence.story.join('\n');
-  const digest = createHash('sha256').update(story).digest('hex');
-  return { seed, violations, digest, counts, story: withStory || violations.length > 0 ? story : undefined };
 }

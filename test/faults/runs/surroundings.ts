@@ -12,6 +12,7 @@ const CLOSE_TRAVELS_MS = 100;
 /** One end of a connection in memory, with as much of a socket as Node's HTTP asks for. */
 class End extends Duplex {
   peer!: End;
+  isSilent = false;
 
   constructor(private readonly clock: VirtualClock) {
     super({ allowHalfOpen: false });
@@ -22,7 +23,7 @@ class End extends Duplex {
   override _write(chunk: Buffer, _encoding: string, done: (error?: Error) => void) {
     if (this.peer.destroyed) return done(Object.assign(new Error('reset by peer'), { code: 'ECONNRESET' }));
     process.nextTick(() => {
-      if (!this.peer.destroyed) this.peer.push(chunk);
+      if (!this.peer.destroyed && !this.isSilent) this.peer.push(chunk);
       done();
     });
   }
@@ -46,18 +47,67 @@ for (const name of SOCKET_SETTERS)
     },
   });
 
+/** The connections between the server and the simulator's hosts. Both sides still speak HTTP. */
+export class Network {
+  readonly #open = new Map<End, string>();
+  readonly #outages = new Map<string, 'refuses' | 'silent'>();
+  /** Nothing leaves a server that was killed. */
+  #isUnplugged = false;
+
+  constructor(
+    private readonly sim: Simulator,
+    private readonly clock: VirtualClock,
+    /** The node behind each port. */
+    readonly hosts: ReadonlyMap<number, string>,
+  ) {}
+
+  get hasSeveralHosts() {
+    return this.hosts.size > 1;
+  }
+
+  connect(port: number) {
+    const node = this.hosts.get(port);
+    if (!node) throw new Error(`no host has the port ${port}`);
+    const [near, far] = [new End(this.clock), new End(this.clock)];
+    [near.peer, far.peer] = [far, near];
+    const outage = this.#isUnplugged ? 'refuses' : this.#outages.get(node);
+    if (outage === 'refuses') near.destroy(Object.assign(new Error('refused'), { code: 'ECONNREFUSED' }));
+    if (!outage) {
+      this.#open.set(near, node);
+      near.once('close', () => this.#open.delete(near));
+      this.sim.accept(far, node);
+      process.nextTick(() => near.emit('secureConnect'));
+    }
+    return Object.assign(near, { getPeerCertificate: () => ({ fingerprint256: this.sim.fingerprint }) });
+  }
+
+  /** A host that refuses closes its connections. A silent one leaves them hanging. */
+  cut(node: string, how: 'refuses' | 'silent') {
+    this.#outages.set(node, how);
+    for (const [near, host] of this.#open) {
+      if (host !== node) continue;
+      if (how === 'refuses') near.peer.destroy();
+      else [near.isSilent, near.peer.isSilent] = [true, true];
+    }
+  }
+
+  restore(node: string) {
+    this.#outages.delete(node);
+    for (const [near, host] of this.#open) if (host === node && near.isSilent) near.peer.destroy();
+  }
+
+  setUnplugged(isUnplugged: boolean) {
+    this.#isUnplugged = isUnplugged;
+    if (isUnplugged) for (const near of this.#open.keys()) near.peer.destroy();
+  }
+}
+
 /**
  * Replaces all in this process that would differ between two runs: TLS sockets, whose order the kernel decides, and
- * random numbers. Both sides still speak HTTP.
+ * random numbers.
  */
-export function makeRepeatable(sim: Simulator, clock: VirtualClock, dice: Dice) {
-  const connect = () => {
-    const [near, far] = [new End(clock), new End(clock)];
-    [near.peer, far.peer] = [far, near];
-    sim.accept(far);
-    process.nextTick(() => near.emit('secureConnect'));
-    return Object.assign(near, { getPeerCertificate: () => ({ fingerprint256: sim.fingerprint }) });
-  };
+export function makeRepeatable(network: Network, clock: VirtualClock, dice: Dice) {
+  const connect = ({ port }: { port: number }) => network.connect(port);
   const randomBytes = (length: number) => Buffer.from(Array.from({ length }, () => dice.between(0, 255)));
   Object.assign(tls, { connect });
   Object.assign(crypto, { randomBytes });

@@ -1,4 +1,4 @@
-import { runSequence } from './sequence.ts';
+import { runSequence } from './seed.ts';
 
 export interface Order {
   seed: number;

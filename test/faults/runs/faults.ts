@@ -1,7 +1,8 @@
 import type { FaultEffect, SimRequest, Simulator } from '../../../src/sim/index.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
 import type { Dice } from './dice.ts';
-import { guestsIn, isWrite, newIdIn, type Tally } from './facts.ts';
+import { guestsIn, isWrite, NODES, newIdIn, type Tally } from './facts.ts';
+import type { Network } from './surroundings.ts';
 
 const WIRE_FAULTS: Record<string, FaultEffect> = {
   'dropped request': 'drop-request',
@@ -25,11 +26,13 @@ const UPSETS = [
   'storage lock taken',
 ] as const;
 
-type Upset = (typeof UPSETS)[number];
+/** Only for a server that has several hosts. They befall the one in use. */
+const HOST_UPSETS = ['host died', 'host cut off'] as const;
 
-export const FAULT_KINDS = [...Object.keys(WIRE_FAULTS), ...UPSETS, 'task failed'];
+type Upset = (typeof UPSETS | typeof HOST_UPSETS)[number];
 
-export const NODES = ['oak', 'elm', 'ash'];
+export const FAULT_KINDS = [...Object.keys(WIRE_FAULTS), ...UPSETS, ...HOST_UPSETS, 'task failed'];
+
 /** In the log of each task that met a fault. */
 export const SABOTAGE = 'sabotaged';
 
@@ -41,32 +44,46 @@ export interface RivalGuest {
 }
 
 /** Decides, request by request, what goes wrong. */
-export class Mischief {
-  /** Those made since this was last cleared. */
-  readonly rivalGuests = new Map<number, RivalGuest>();
+export class Faults {
+  /** Those made since this was last replaced. */
+  rivalGuests = new Map<number, RivalGuest>();
   takesIds = true;
   /** How many guests have a rival's lock in their config. */
   configLocks = 0;
+  isPaused = false;
+  /** Is called as each write arrives. */
+  onWrite = () => {};
   readonly #strength: number;
+  readonly #upsets: readonly Upset[];
+  #isNodeAway = false;
+  #quorumLosses = 0;
   #burst = { kind: '', left: 0 };
 
   constructor(
     private readonly sim: Simulator,
     private readonly clock: VirtualClock,
+    private readonly network: Network,
     private readonly dice: Dice,
     private readonly fired: Tally,
     private readonly note: (line: string) => void,
   ) {
     this.#strength = dice.pick([0.4, 1, 1, 2]);
+    this.#upsets = network.hasSeveralHosts ? [...UPSETS, ...HOST_UPSETS] : UPSETS;
     sim.fault({ path: /./, times: Infinity, effect: (request) => this.#meet(request) });
   }
 
+  get hasOutage() {
+    return this.#isNodeAway || this.#quorumLosses > 0;
+  }
+
   #meet(request: SimRequest) {
+    if (this.isPaused) return undefined;
     const { dice } = this;
     const write = isWrite(request);
+    if (write) this.onWrite();
     const happens = (onWrite: number, onRead: number) => dice.chance(this.#strength * (write ? onWrite : onRead));
     if (newIdIn(request) !== undefined && happens(0.15, 0)) this.#upset('id taken', request);
-    if (happens(0.25, 0.02)) this.#upset(dice.pick(UPSETS), request);
+    if (happens(0.25, 0.02)) this.#upset(dice.pick(this.#upsets), request);
     if (happens(0.06, 0)) this.#sabotage(request);
     // A fault that repeats outlasts the client's retries.
     if (this.#burst.left === 0 && happens(0.2, 0.012))
@@ -103,6 +120,7 @@ export class Mischief {
     const { sim, dice } = this;
     const node = /^\/nodes\/(\w+)/.exec(request.path)?.[1] ?? dice.pick(NODES);
     const guest = sim.guests.get(guestsIn(request)[0] ?? dice.pick([...sim.guests.keys()]));
+    const { host = 'oak' } = request;
     const ms = this.#span();
     switch (kind) {
       case 'idle connections closed':
@@ -115,12 +133,15 @@ export class Mischief {
         sim.expireTickets();
         return sim.requests.some(({ path }) => path === '/access/ticket') ? 'all' : undefined;
       case 'node lost':
-        if (!NODES.every((name) => sim.node(name).online)) return undefined;
-        sim.setNodeOnline(node, false);
-        return `${node} ${this.#for(ms, () => sim.setNodeOnline(node, true))}`;
+        return this.#takeAway(node, ms, (isAway) => this.#setDead(node, isAway));
+      case 'host died':
+        return this.#takeAway(host, ms, (isAway) => this.#setDead(host, isAway));
+      case 'host cut off':
+        return this.#takeAway(host, ms, (isAway) => sim.setCutOff(host, isAway));
       case 'quorum lost':
         sim.setQuorum(false);
-        return this.#for(ms, () => sim.setQuorum(true));
+        this.#quorumLosses++;
+        return this.#for(ms, () => sim.setQuorum(--this.#quorumLosses === 0));
       case 'id taken':
         return this.#takeId(newIdIn(request) ?? guestsIn(request)[0] ?? 100, node);
       case 'guest lock taken':
@@ -140,6 +161,25 @@ export class Mischief {
         return `${storage} on ${node} for ${ms / 1000} s`;
       }
     }
+  }
+
+  /** One node at a time, so that the others keep their quorum. */
+  #takeAway(node: string, ms: number, set: (isAway: boolean) => void) {
+    if (this.#isNodeAway) return undefined;
+    const turn = (isAway: boolean) => {
+      this.#isNodeAway = isAway;
+      set(isAway);
+    };
+    turn(true);
+    return `${node} ${this.#for(ms, () => turn(false))}`;
+  }
+
+  /** A server's only host goes on answering, as a proxy in front of the cluster would. */
+  #setDead(node: string, isDead: boolean) {
+    const { sim, network, dice } = this;
+    sim.setNodeOnline(node, !isDead);
+    if (!isDead) network.restore(node);
+    else if (network.hasSeveralHosts) network.cut(node, dice.pick(['refuses', 'silent']));
   }
 
   /** The next task of the kind that this request starts fails, or says OK and does nothing. */

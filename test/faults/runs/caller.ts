@@ -1,0 +1,163 @@
+import type { VirtualClock } from '../../support/virtual-clock.ts';
+import type { Dice } from './dice.ts';
+import type { Faults } from './faults.ts';
+import type { Fields, Intent } from './intents.ts';
+import { stepsInAnswer, stepsInQuestion } from './plans.ts';
+import type { Answer } from './round.ts';
+import type { Server } from './server.ts';
+import type { Story } from './story.ts';
+
+const MINUTE = 60_000;
+/** Simulated time for one call to answer, and for a job to end. The longest outage lasts 11 minutes. */
+const CALL_ENDS_MS = 15 * MINUTE;
+const JOB_ENDS_MS = 120 * MINUTE;
+
+export class NeverEnds extends Error {}
+
+/** What may befall a call besides the cluster's faults. */
+export type Course =
+  /** Its host may resend it, cancel it or restart the server. */
+  | 'alone'
+  /** As `alone`, but never sent twice: a twin that gets its own yes long after is another call. */
+  | 'against a rival'
+  /** Its host may resend or cancel it. */
+  | 'beside others'
+  /** The server is killed, and the host goes on with the next one within seconds. */
+  | 'killed and resent'
+  | 'killed';
+
+/** An MCP host and its model: it does what each answer asks for. */
+export class Caller {
+  /** Is given each question's steps, and resolves when the answer is yes. */
+  onQuestion: (steps: string[]) => Promise<void> = () => Promise.resolve();
+  #killing?: Promise<void>;
+
+  constructor(
+    private readonly faults: Faults,
+    private readonly clock: VirtualClock,
+    private readonly dice: Dice,
+    private readonly server: Server,
+    private readonly story: Story,
+  ) {
+    server.person = (question) => {
+      story.tell(`? ${question}`);
+      return this.onQuestion(stepsInQuestion(question));
+    };
+  }
+
+  /** The arguments as this host sends them. */
+  argumentsFor({ tool, args }: Intent, timeouts = [0, 2]) {
+    const waits = !['pve_list', 'pve_guest'].includes(tool);
+    return waits && this.dice.chance(0.5) ? { ...args, timeout: this.dice.pick(timeouts) } : args;
+  }
+
+  /** Goes on until an answer is final. Without one, the server was killed, and `handle` is any that it had given. */
+  async pursue(
+    { tool, repeat }: Intent,
+    given: Fields,
+    course: Course,
+  ): Promise<{ answer?: Answer; handle?: unknown }> {
+    const { dice, clock } = this;
+    const deadline = clock.now() + JOB_ENDS_MS;
+    const isKilled = course.startsWith('killed');
+    const callOff = isKilled ? this.#planKill() : undefined;
+    const hasTwin = !isKilled && course !== 'against a rival' && repeat !== 'makes another';
+    let twin = hasTwin && dice.chance(0.1) ? this.call(tool, given) : undefined;
+    let next: [tool: string, args: Fields] = [tool, given];
+    for (let calls = 1; clock.now() < deadline && calls < 200; calls++) {
+      const [answer] = await Promise.all([this.#callUnlessKilled(...next), twin]);
+      twin = undefined;
+      if (!answer) {
+        const handle = next[1].handle;
+        this.story.situation(handle ? 'killed after its answer' : 'killed before its answer');
+        if (course === 'killed') return { handle };
+        await clock.pass(1000 * dice.between(1, 60));
+        continue;
+      }
+      const { status, confirm, handle } = answer.data ?? {};
+      if (status === 'needs_confirmation') {
+        await clock.during(this.onQuestion(stepsInAnswer(answer)));
+        next = [tool, { ...given, confirm }];
+      } else if (status === 'interrupted' && repeat !== 'starts afresh') {
+        // The call itself was interrupted, as by an outage, which takes time to pass.
+        if (next[0] === tool) await clock.pass(15_000);
+        next = [tool, given];
+      } else if (status === 'running') {
+        if (!isKilled && course !== 'beside others' && dice.chance(0.15)) await this.#restart();
+        if (!isKilled && dice.chance(0.04)) await this.#cancel(handle);
+        next = ['pve_wait', { handle }];
+      } else {
+        callOff?.();
+        return { answer };
+      }
+    }
+    throw new NeverEnds(`the job of ${tool} is still not over`);
+  }
+
+  async call(name: string, args: Fields): Promise<Answer> {
+    const { story } = this;
+    story.tell(`> ${name} ${JSON.stringify(args)}`);
+    const answer = await this.#inTime(name, this.server.call(name, args));
+    story.tell(`< ${answer.text}`);
+    story.count('totals', 'calls');
+    story.count('calls', name);
+    story.count('outcomes', answer.data?.status ?? answer.text.slice(0, answer.text.indexOf(':')));
+    return answer;
+  }
+
+  stopServer() {
+    return this.#inTime('stopping the server', this.server.stop());
+  }
+
+  async #callUnlessKilled(name: string, args: Fields) {
+    const answer =
+      !this.#killing &&
+      (await this.call(name, args).catch((error: unknown) => {
+        if (!this.#killing) throw error;
+      }));
+    if (!this.#killing) return answer || undefined;
+    await this.#inTime('a killed server', this.#killing);
+    this.#killing = undefined;
+    await this.server.start();
+    return undefined;
+  }
+
+  /** The kill comes at a write or soon after it. Gives what calls it off. */
+  #planKill() {
+    const { clock, dice } = this;
+    let writesLeft = dice.pick([1, 1, 2]);
+    const delay = dice.pick([0, 10, 150, 300, 600, 1500]);
+    let isOff = false;
+    const kill = () => {
+      if (!isOff) this.#killing = this.server.kill();
+    };
+    this.faults.onWrite = () => {
+      if (--writesLeft !== 0) return;
+      if (delay === 0) kill();
+      else void clock.sleep(delay).then(kill);
+    };
+    return () => {
+      isOff = true;
+    };
+  }
+
+  async #cancel(handle: unknown) {
+    const { data } = await this.call('pve_cancel', { handle });
+    if (data?.status === 'running') await this.call('pve_wait', { handle: data.handle, timeout: 840 });
+  }
+
+  async #restart() {
+    this.story.tell('  ! the server restarts');
+    this.story.count('totals', 'restarts');
+    await this.stopServer();
+    await this.server.start();
+  }
+
+  #inTime<T>(what: string, work: Promise<T>) {
+    const over = new AbortController();
+    const late = this.clock
+      .sleep(CALL_ENDS_MS, over.signal)
+      .then(() => Promise.reject(new NeverEnds(`${what} has not ended`)));
+    return this.clock.during(Promise.race([work, late])).finally(() => over.abort());
+  }
+}

@@ -1,0 +1,95 @@
+import type { SimRequest } from '../../../src/sim/index.ts';
+import { bootDiskOf } from './facts.ts';
+import {
+  backupTo,
+  chooseIntent,
+  cloneOf,
+  cloneSource,
+  drainOf,
+  gibOf,
+  type Intent,
+  MAKERS,
+  ours,
+  type Scene,
+} from './intents.ts';
+
+/** Makes different calls that run at once, one for each scene. */
+type GroupMaker = (scenes: [Scene, Scene, ...Scene[]]) => Intent[] | undefined;
+
+/** New guests get ids below this. */
+const FIRST_OLD_ID = 120;
+
+const onDifferentGuests: GroupMaker = (scenes) => {
+  const busy: number[] = [];
+  const intents = scenes.map((scene) => {
+    const intent = chooseIntent({ ...scene, busy }, MAKERS.sideBySide);
+    busy.push(...intent.targets, ...(intent.source ? [intent.source] : []));
+    return intent;
+  });
+  // An id that one call frees and another takes could not be told apart afterwards.
+  const freesId = intents.some(
+    ({ tool, targets }) => tool === 'pve_destroy' && targets.some((id) => id < FIRST_OLD_ID),
+  );
+  return freesId ? undefined : intents;
+};
+
+const coldAndHotBackup: GroupMaker = ([scene]) => {
+  const { sim, dice } = scene;
+  const guest = dice.pick(ours(scene).filter(({ state, ha }) => state === 'running' && !ha));
+  if (!guest) return undefined;
+  return ['stop', 'snapshot'].map((mode) => ({
+    ...backupTo(sim, 'nas', { vmid: guest.vmid, mode }),
+    targets: [guest.vmid],
+    sent: ({ params }) => params.mode === mode,
+  }));
+};
+
+const twoResizes: GroupMaker = ([scene]) => {
+  const { sim, dice } = scene;
+  const guest = dice.pick(ours(scene));
+  if (!guest) return undefined;
+  const { key, gib } = bootDiskOf(guest);
+  const first = sim.requests.length;
+  const sizeIn = ({ params }: SimRequest) => Number.parseInt(String(params.size), 10);
+  const hasWorked = ({ accepted, task }: SimRequest) =>
+    accepted && (!task || sim.tasks.some(({ upid, exitStatus }) => upid === task && exitStatus === 'OK'));
+  /** Sizes are sent as absolute ones, so a request is known by how much it adds to those before it. */
+  const growthBy = (request: SimRequest) => {
+    const earlier = sim.requests.slice(first, sim.requests.indexOf(request));
+    return (
+      sizeIn(request) - Math.max(gib, ...earlier.filter((each) => each.params.size && hasWorked(each)).map(sizeIn))
+    );
+  };
+  return [2, 5].map((more) => ({
+    tool: 'pve_configure',
+    args: { vmid: guest.vmid, resize: { [key]: `+${more}G` } },
+    targets: [guest.vmid],
+    work: /\/resize$/,
+    sent: (request) => growthBy(request) === more,
+    holdsFor: (now, _, since) => [more, 7].includes(bootDiskOf(now).gib - gibOf(since, now.vmid)),
+  }));
+};
+
+const twoDrains: GroupMaker = ([{ sim }]) =>
+  ['elm', 'ash'].map((node) => ({ ...drainOf(sim, node), sent: ({ path }) => path.startsWith(`/nodes/${node}/`) }));
+
+const clonesOfOne: GroupMaker = (scenes) => {
+  const source = cloneSource(scenes[0]);
+  return scenes.map((scene) => cloneOf({ ...scene, busy: [] }, source));
+};
+
+const GROUPS = {
+  'different guests': onDifferentGuests,
+  'cold and hot backup': coldAndHotBackup,
+  'two resizes': twoResizes,
+  'two drains': twoDrains,
+  'clones of one guest': clonesOfOne,
+};
+
+export const GROUP_KINDS = Object.keys(GROUPS) as (keyof typeof GROUPS)[];
+
+export function chooseGroup(scenes: Parameters<GroupMaker>[0]): { kind: string; intents: Intent[] } {
+  const kind = scenes[0].dice.pick([...GROUP_KINDS, 'different guests', 'different guests'] as const);
+  const intents = GROUPS[kind](scenes);
+  return intents ? { kind, intents } : chooseGroup(scenes);
+}

@@ -1,0 +1,76 @@
+import type { SimRequest } from '../../../src/sim/index.ts';
+import { describeRequest, subjectOf } from './facts.ts';
+import { type Answer, type Round, writesOf } from './round.ts';
+
+type Words = (found: string[], params: SimRequest['params']) => (RegExp | string)[];
+
+/** For each kind of request, the words of the step that announces it. */
+const ANNOUNCEMENTS: [request: RegExp, words: Words][] = [
+  [/\/status\/shutdown$/, () => [/shut ?down/]],
+  [/\/status\/(\w+)$/, ([, action]) => [new RegExp(`\\b${action}\\b`)]],
+  [/\/(\d+)\/clone$/, ([, source]) => ['clone of', `(${source})`]],
+  [
+    /^POST .*\/(qemu|lxc)$/,
+    (_, { archive, restore, ostemplate, force }) => [
+      (archive ?? restore) ? `restore ${String(archive ?? ostemplate)}` : 'create the',
+      Number(force) ? 'over guest' : '',
+    ],
+  ],
+  [/\/config$/, () => [/\b(set|change|tag|isolate) /]],
+  [/\/resize$/, (_, { disk }) => [/grow|resize/, String(disk)]],
+  [/\/move_(disk|volume)$/, (_, { disk, volume, storage }) => [`move ${String(disk ?? volume)} to ${String(storage)}`]],
+  [/\/snapshot$/, () => ['take snapshot']],
+  [/\/snapshot\/([\w-]+)\/rollback$/, ([, name]) => [`back to snapshot ${name}`]],
+  [/^DELETE .*\/snapshot\/([\w-]+)$/, ([, name]) => [`delete snapshot ${name}`]],
+  [/\/vzdump$/, (_, { storage, remove }) => [`up to ${String(storage)}`, Number(remove) ? 'prune' : '']],
+  [/\/migrate$/, () => ['migrate']],
+  [/^DELETE .*\/(qemu|lxc)\/\d+$/, () => ['with its disks']],
+  [/\/agent\/(exec|file-write)$/, () => [/\brun |replace or create|wait for cloud-init/]],
+  [/\/download-url$/, (_, { filename }) => ['download', String(filename)]],
+  [/^PUT \/pools/, () => ['set pool']],
+];
+
+/** A provision that fails stops and removes its new guest, which is no step of its own. */
+const CLEAN_UP = /\/status\/stop$|^DELETE .*\/(qemu|lxc)\/\d+$/;
+
+export function stepsInAnswer({ data }: Answer) {
+  return (data?.plan ?? []).map((step) => [step.action, step.before, step.after, step.vmid].join(' '));
+}
+
+export function stepsInQuestion(question: string) {
+  return question.split('\n').filter((line) => line.startsWith('- '));
+}
+
+function isAnnounced(request: SimRequest, steps: string[], isNew: boolean) {
+  const line = describeRequest(request);
+  const vmid = subjectOf(request);
+  // The id of a new guest is chosen late.
+  const own = steps.filter((step) => isNew || vmid === undefined || new RegExp(`\\b${vmid}\\b`).test(step));
+  const isIn = (words: (RegExp | string)[]) =>
+    own.some((step) => words.every((word) => (typeof word === 'string' ? step.includes(word) : word.test(step))));
+  const keys = !isNew && line.endsWith('/config') ? Object.keys(request.params).filter((key) => key !== 'digest') : [];
+  const settings = keys.flatMap((key) => (key === 'delete' ? String(request.params.delete).split(',') : key));
+  return ANNOUNCEMENTS.some(([kind, words]) => {
+    const found = kind.exec(line);
+    return found && isIn(words(found, request.params)) && settings.every((key) => isIn([`set ${key} of`]));
+  });
+}
+
+/** Judges every write that follows a dry run or a question. */
+export function unplannedRequests(round: Round) {
+  const { sim, calls, plans, before, killed } = round;
+  const provisions = calls.some(({ intent }) => intent.tool === 'pve_provision');
+  return writesOf(round).flatMap((request) => {
+    const line = describeRequest(request);
+    const shown = plans.filter(({ at }) => at <= sim.requests.indexOf(request));
+    // Only pve_cancel stops a task.
+    if (shown.length === 0 || /^DELETE .*\/tasks\//.test(line)) return [];
+    const vmid = subjectOf(request);
+    const isNew = vmid !== undefined && (!before.guests[vmid] || (killed?.made.includes(vmid) ?? false));
+    // The rest of the work on a guest that a killed job made is in that job's plan, and in no fresh one.
+    const inherited = isNew && killed?.made.length ? killed.plans : undefined;
+    if (inherited?.length === 0) return [];
+    const steps = [...shown, ...(inherited ?? [])].flatMap((plan) => plan.steps);
+    return isAnnounced(request, steps, isNew) || (isNew && provisions && CLEAN_UP.test(line)) ? [] : line;
+  });
+}

@@ -1,0 +1,98 @@
+import { createHash } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { devNull } from 'node:os';
+import { join } from 'node:path';
+import { type Simulator, startSimulator } from '../../../src/sim/index.ts';
+import { VirtualClock } from '../../support/virtual-clock.ts';
+import { Dice } from './dice.ts';
+import { Faults } from './faults.ts';
+import { Sequence } from './sequence.ts';
+import { ASKING, Server } from './server.ts';
+import { type Counts, Story } from './story.ts';
+import { makeRepeatable, Network } from './surroundings.ts';
+
+export interface Verdict {
+  seed: number;
+  violations: string[];
+  /** Of every request, fault and answer: equal digests mean equal runs. */
+  digest: string;
+  /** Only after a violation, or if asked for. */
+  story?: string;
+  counts: Counts;
+}
+
+function extendEstate(sim: Simulator) {
+  // Polls of healthy tasks would be most of the requests.
+  Object.assign(sim.timings, {
+    fullClone: 1200,
+    backup: 1200,
+    migrate: 1200,
+    download: 800,
+    shutdown: 800,
+    start: 400,
+  });
+  const config = { tags: 'test' };
+  sim.addGuest({ vmid: 140, name: 'ha-a', node: 'elm', storage: 'ceph', state: 'running', ha: true, config });
+  sim.addGuest({ vmid: 150, name: 'old-a', node: 'oak' });
+  Object.assign(sim.guest(210).config, config);
+  for (const vmid of [130, 150]) sim.addSnapshot(vmid, 'base');
+  sim.addBackup({ vmid: 150, storage: 'nas', daysAgo: 1 });
+  sim.storage('local').retention = 'keep-last=3';
+  for (const vmid of [120, 130, 210])
+    for (const daysAgo of [6, 5, 4]) sim.addBackup({ vmid, storage: 'local', daysAgo });
+}
+
+/** Keeps its state in a new folder under `scratch`. */
+export async function runSequence(seed: number, scratch: string, withStory: boolean): Promise<Verdict> {
+  const dice = new Dice(seed).split();
+  const clock = new VirtualClock();
+  const sim = await startSimulator({
+    clock,
+    seed,
+    version: dice.pick([8, 9] as const),
+    latencyMs: dice.pick([0, 20]),
+    // Parsing the schema costs as much as the rest of a sequence.
+    schema: dice.chance(0.05) ? undefined : false,
+  });
+  const hosts = new Map([[sim.port, 'oak']]);
+  for (const node of dice.pick([[], [], [], ['elm'], ['ash', 'elm']])) hosts.set(await sim.addHost(node), node);
+  const network = new Network(sim, clock, hosts);
+  makeRepeatable(network, clock, dice.split());
+  extendEstate(sim);
+
+  const { admin } = sim;
+  const login = dice.pick<Record<string, string>>([
+    { PVE_TOKEN_ID: admin.tokenId, PVE_TOKEN_SECRET: admin.tokenSecret },
+    { PVE_USERNAME: admin.username, PVE_PASSWORD: admin.password },
+  ]);
+  const asks = dice.chance(0.75);
+  const asking = dice.pick([...ASKING, 'confirm'] as const);
+  const env = {
+    ...login,
+    PVE_HOST: [...hosts.keys()].map((port) => `127.0.0.1:${port}`).join(),
+    PVE_FINGERPRINT: sim.fingerprint,
+    PVE_ALLOW_WRITES: 'true',
+    PVE_CONFIG: devNull,
+    ...(!asks && { PVE_CONFIRM: 'off' }),
+  };
+  const folder = mkdtempSync(join(scratch, 'state-'));
+  const server = new Server({ env, folder, asking, clock, network });
+  const told = new Story(sim, clock, hosts);
+  if (asks) told.situation(`asks by ${asking}`);
+  const faults = new Faults(sim, clock, network, dice.split(), told.counts.faults, (line) => told.tell(line));
+  const sequence = new Sequence({ sim, clock, dice, faults, server, story: told, asks });
+  await sequence.run();
+  await sim.close();
+  rmSync(folder, { recursive: true });
+
+  const { violations } = sequence;
+  const story = told.lines.join('\n');
+  const digest = createHash('sha256').update(story).digest('hex');
+  return {
+    seed,
+    violations,
+    digest,
+    counts: told.counts,
+    story: withStory || violations.length > 0 ? story : undefined,
+  };
+}
