@@ -95,7 +95,8 @@ export async function approve(
     if (concern) concerns.add(concern);
     planned.set(judgement, asPlanned(judgement, made));
     if (address && made.has(address.vmid) && params.text('tags') !== undefined) newTags = params.list('tags');
-    if (newcomer && !listed.has(newcomer.vmid)) made.add(newcomer.vmid);
+    // Someone may have taken the id since it was chosen. The steps are for the new guest all the same.
+    if (newcomer && !(newcomer.overwrites && listed.has(newcomer.vmid))) made.add(newcomer.vmid);
   }
   const unshown = contingent.find((judgement) => concernOf(judgement, effectsGiven(judgement, made)));
   if (unshown) throw denied(`to ${unshown.rule} must be a step that the plan shows.`);
