@@ -215,6 +215,9 @@ export class Sequence {
     call.answer = answer;
     if (answer) this.#blame('done is true of the cluster', untruths(round, call, answer));
     if (answer?.text.includes('unexpected error')) this.#blame('every call ends', ['it broke down']);
+    // No policy is set and the person always agrees, so only a request outside the plan can be denied.
+    if (/(^|: )denied: /m.test(answer?.text ?? ''))
+      this.#blame('no request leaves that the plan did not hold', ['the guard had to refuse one']);
     return handle;
   }
 
