@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { devNull, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Client, type ElicitResult, InMemoryTransport } from '@modelcontextprotocol/client';
+import { AjvJsonSchemaValidator } from '@modelcontextprotocol/client/validators/ajv';
 import { expect, onTestFinished } from 'vitest';
 import { readSettings } from '../../src/core/settings.ts';
 import { serve } from '../../src/mcp/server.ts';
@@ -16,7 +17,7 @@ export type Env = Record<string, string | undefined>;
 export const VERSIONS = [8, 9] as const;
 
 export function scratchFolder() {
-  const folder = mkdtempSync(join(tmpdir(), 'pve-mcp-test-'));
+  const folder = mkdtempSync(join(process.env.PVE_TEST_SCRATCH ?? tmpdir(), 'pve-mcp-test-'));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   return folder;
 }
@@ -67,6 +68,18 @@ export interface ServerOptions {
   person?: (question: string) => ElicitResult | Promise<ElicitResult>;
 }
 
+const ajv = new AjvJsonSchemaValidator();
+const validators = new Map();
+
+/** Every client checks results against the same few schemas, and compiling them is slow. */
+const jsonSchemaValidator = {
+  getValidator(schema: object) {
+    const key = JSON.stringify(schema);
+    if (!validators.has(key)) validators.set(key, ajv.getValidator(schema));
+    return validators.get(key);
+  },
+};
+
 type CallOptions = Parameters<Client['callTool']>[1];
 
 export async function startServer(clock: VirtualClock, env: Env, { era = 'legacy', person, caller }: ServerOptions) {
@@ -84,6 +97,7 @@ export async function startServer(clock: VirtualClock, env: Env, { era = 'legacy
   const client = new Client(
     { name: 'test', version: '0' },
     {
+      jsonSchemaValidator,
       capabilities: person && { elicitation: {} },
       versionNegotiation: era === 'modern' ? { mode: { pin: '2026-07-28' } } : undefined,
     },
