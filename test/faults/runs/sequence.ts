@@ -14,7 +14,7 @@ import { type Call, type Round, touched, writesOf } from './round.ts';
 import type { Server } from './server.ts';
 import type { Story } from './story.ts';
 
-const INTENTS = 5;
+const INTENTS = 4;
 const HOUR = 3_600_000;
 
 export interface Stage {
