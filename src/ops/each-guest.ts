@@ -104,6 +104,19 @@ interface Pace<Fields> {
   perishes?: boolean;
 }
 
+function savedName({ vmid }: GuestSummary): string {
+  return `guest-${vmid}`;
+}
+
+/** Saved at once, since a later process would not know that the job had lain idle. */
+function skipIfOld(job: Job, guest: GuestSummary): void {
+  if (job.idleSince === undefined) return;
+  const result = job.load(savedName(guest), guestResult);
+  if (result?.status !== 'done' || result.state === 'destroyed') return;
+  const error = `the interrupted job did this by ${formatTime(job.idleSince)}, and it was not done again. Name the guest in a new call to repeat it.`;
+  job.save(savedName(guest), { ...summaryOf(result), status: 'skipped', error, tripped: result.tripped });
+}
+
 /** Applies `work` to each item, a few at a time. One's failure is its own result, thrown or given as its `status`. */
 export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields extends GuestSummary>(
   job: Job<Input>,
@@ -113,6 +126,7 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
 ): Promise<GuestResult[]> {
   let [finished, stopped, broken] = [0, false, false];
   const lastActivity = new Map<Each, string>();
+  if (pace.perishes) for (const { guest } of items) skipIfOld(job, guest);
 
   const attemptOne = async (item: Each, part: Job<Input>): Promise<GuestResult> => {
     const intend = (key: string, value: unknown): void => {
@@ -144,13 +158,9 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
   const unsettled = new Set<Each>();
   const settle = async (item: Each): Promise<GuestResult> => {
     const part = partOf(job, String(item.guest.vmid));
-    const name = `guest-${item.guest.vmid}`;
+    const name = savedName(item.guest);
     // A replay must not judge a finished guest by its state of today, nor skip one whose write has left.
     let result = job.load(name, guestResult);
-    if (result?.status === 'done' && result.state !== 'destroyed' && pace.perishes && job.idleSince !== undefined) {
-      const error = `the interrupted job did this by ${formatTime(job.idleSince)}, and it was not done again. Name the guest in a new call to repeat it.`;
-      result = { ...summaryOf(result), status: 'skipped', error, tripped: result.tripped };
-    }
     if (!result) {
       const begun = part.recall('begun', z.boolean());
       if (broken && !begun) throw new Interrupted();
