@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
-import { startLab } from '../support/lab.ts';
+import { type Lab, startLab } from '../support/lab.ts';
 
 /** Reboots 120 and stops before 130. Later the call resumes the job, and the server stops again. */
-async function resumeAndRestart(pauseMs: number, meanwhile = (_: Awaited<ReturnType<typeof startLab>>) => {}) {
+async function resumeAndRestart(pauseMs: number, meanwhile?: (lab: Lab) => void) {
   const lab = await startLab();
   const args = { vmid: 'tag:prod', action: 'reboot', parallel: 1, timeout: 0 };
   const { handle } = await lab.ok('pve_power', args);
   await lab.stop();
-  meanwhile(lab);
+  meanwhile?.(lab);
   await lab.clock.pass(pauseMs);
   const second = await lab.connect();
   expect(await second.ok('pve_power', args)).toMatchObject({ status: 'running', handle });

@@ -30,7 +30,7 @@ const ANNOUNCEMENTS: [request: RegExp, words: Words][] = [
   [/^PUT \/pools/, () => ['set pool']],
 ];
 
-/** A provision that fails stops and removes its new guest, which is no step of its own. */
+/** A provision or restore that fails removes its new guest, which is no step of its own. */
 const CLEAN_UP = /\/status\/stop$|^DELETE .*\/(qemu|lxc)\/\d+$/;
 
 export function stepsInAnswer({ data }: Answer) {
@@ -59,7 +59,7 @@ function isAnnounced(request: SimRequest, steps: string[], isNew: boolean) {
 /** Judges every write that follows a dry run or a question. */
 export function unplannedRequests(round: Round) {
   const { sim, calls, plans, before, killed } = round;
-  const provisions = calls.some(({ intent }) => intent.tool === 'pve_provision');
+  const cleansUp = calls.some(({ intent }) => ['pve_provision', 'pve_restore'].includes(intent.tool));
   return writesOf(round).flatMap((request) => {
     const line = describeRequest(request);
     const shown = plans.filter(({ at }) => at <= sim.requests.indexOf(request));
@@ -71,6 +71,6 @@ export function unplannedRequests(round: Round) {
     const inherited = isNew && killed?.made.length ? killed.plans : undefined;
     if (inherited?.length === 0) return [];
     const steps = [...shown, ...(inherited ?? [])].flatMap((plan) => plan.steps);
-    return isAnnounced(request, steps, isNew) || (isNew && provisions && CLEAN_UP.test(line)) ? [] : line;
+    return isAnnounced(request, steps, isNew) || (isNew && cleansUp && CLEAN_UP.test(line)) ? [] : line;
   });
 }
