@@ -64,16 +64,21 @@ function* ledSecrets(text: string, lead: RegExp): Generator<Span> {
 const HINT =
   /[?&$|\0\x80-\uffff]|:\/\/|[ \t]-|pass|pw|mdp|secret|token|key|psk|credential|kennwort|contrase|senha|woord|adgangskode|salasana|heslo|env|auth|bearer|identified|net(?:\.exe)?\suser|gh[pousr]_|github_pat|k_live|xox|\bsk-|glpat|hvs\.|AKIA|AIza|eyJ/i;
 
-/** Where a text holds secrets, in order and apart from each other. */
-export function findSecrets(text: string): Span[] {
-  if (text.length < 4 || !HINT.test(text)) return [];
+function candidatesIn(text: string): Span[] {
   const formed = FORMS.flatMap((form) => [...text.matchAll(form)].map((match): Span => match.indices?.[1] ?? [0, 0]));
-  const found = [
+  return [
     ...formed.filter(([start]) => !isStandIn(text, start)),
     ...LEADS.flatMap((lead) => [...ledSecrets(text, lead)]),
     ...labelledSecrets(text),
     ...tabledSecrets(text),
   ];
+}
+
+/** Where a text holds secrets, in order and apart from each other. */
+export function findSecrets(text: string): Span[] {
+  if (text.length < 4 || !HINT.test(text)) return [];
+  // A backup's notes travel, and are logged, with their line breaks written as \n.
+  const found = [...new Set([text, text.replaceAll('\\n', '\n\n')])].flatMap(candidatesIn);
   const spans: [number, number][] = [];
   for (const [start, end] of found.sort(([a], [b]) => a - b)) {
     const last = spans.at(-1);

@@ -1,16 +1,28 @@
 import * as z from 'zod';
+import type { Clock } from '../core/clock.ts';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
 import { plural, some } from '../core/text.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { asPlanned, covers, isForNewGuest, type PlannedRequest, plannedRequest } from './contract.ts';
-import { type GuestFacts, type Identity, identity, isSameGuest, readFacts, readPlaces } from './guest-facts.ts';
+import {
+  type GuestFacts,
+  type Identity,
+  identity,
+  isSameGuest,
+  type Placed,
+  readFacts,
+  readPlaces,
+  unidentified,
+} from './guest-facts.ts';
 import { checkBounds, denied, type Inspection, type Made } from './inspection.ts';
 import type { Judgement } from './judgement.ts';
-import { readLosses } from './losses.ts';
+import { nameLosses, readLosses, wasShown } from './losses.ts';
 import { checkPolicySelectors } from './policy-check.ts';
 import { addIndirectReach } from './reach.ts';
+import type { Reader } from './reader.ts';
+import { RecentReads } from './recent-reads.ts';
 import { judgeTaskStop, type Requester } from './task-stop.ts';
 import { addHoldersOfAttached, type Doubt, refuseFreeingSharedDisks } from './volume-use.ts';
 
@@ -122,11 +134,7 @@ export async function approve(
 /** Without its marks, the guest that loses its data could be a successor under the same id. */
 function refuseUnidentified({ effects, address }: Judgement, guests: readonly GuestFacts[]): void {
   const silence = effects.has('destroy') && guests.find(({ vmid }) => vmid === address?.vmid)?.unanswered;
-  if (silence)
-    throw new Failure(
-      'unreachable',
-      `guest ${address?.vmid} could not be identified, so the step that loses its data was not sent: ${silence.message} Repeat the call.`,
-    );
+  if (address && silence) throw unidentified(address.vmid, silence);
 }
 
 /** What a running job may do. */
@@ -136,6 +144,8 @@ export interface Licence {
   made: ReadonlyMap<number, Identity | undefined>;
   /** Guests whose marks of identity the job itself may have changed. */
   altered: Set<number>;
+  /** Set by the job's first write. From then on time passes, in which others can attach a disk that it will free. */
+  holders?: RecentReads;
   /** For a resumed job: why a request of its first plan may no longer leave. */
   whyUnplanned?: Failure;
   /** For a resumed job of format 1, whose record does not say what it meant to send to the guests that it made. */
@@ -170,17 +180,36 @@ async function refuseOtherLosses(
   places: readonly GuestAddress[],
 ): Promise<void> {
   if (planned.every(isForNewGuest)) return;
-  const shown = new Set(planned.flatMap(({ losses }) => losses));
-  const others = (await readLosses(reader, judgement, places)).filter((loss) => !shown.has(loss));
+  const shown = planned.flatMap(({ losses }) => losses);
+  const others = (await readLosses(reader, judgement, places)).filter((loss) => !wasShown(loss, shown));
   if (others.length > 0)
     throw new Failure(
       'conflict',
-      `the request to ${judgement.rule} was not sent, since this is new since the plan was shown: ${some(others.map((loss) => loss.replace(/ #.*/, '')))}. Repeat the call for a new plan.`,
+      `the request to ${judgement.rule} was not sent, since this is new since the plan was shown: ${some(nameLosses(others))}. Repeat the call for a new plan.`,
     );
 }
 
+/** A guest that the plan deletes too loses nothing by it. Doubts have been confirmed, or are a moment's outage. */
+async function refuseNewHolders(
+  reader: Reader,
+  judgement: Judgement,
+  places: Placed[],
+  granted: Approval,
+): Promise<void> {
+  const isDoomed = (vmid: number): boolean =>
+    !!granted.requests?.some(
+      ({ kind }) => kind.startsWith(`DELETE /qemu/${vmid} `) || kind.startsWith(`DELETE /lxc/${vmid} `),
+    );
+  const others = places.filter(({ vmid }) => judgement.guests.has(vmid) || !isDoomed(vmid));
+  await refuseFreeingSharedDisks(reader, others, [judgement]);
+}
+
 /** Judges one request of an approved plan, just before it leaves: guests and policy can have changed since. */
-export async function admit(inspection: Inspection & Requester, judgement: Judgement, licence: Licence): Promise<void> {
+export async function admit(
+  inspection: Inspection & Requester & { clock: Clock },
+  judgement: Judgement,
+  licence: Licence,
+): Promise<void> {
   const { approval: granted, made, altered } = licence;
   await addIndirectReach(inspection.reader, [judgement]);
   const stopped = judgeTaskStop(inspection, judgement);
@@ -217,4 +246,7 @@ export async function admit(inspection: Inspection & Requester, judgement: Judge
     if (!sources.has(now.vmid) && mayAlter(judgement, before)) altered.add(now.vmid);
   }
   await refuseOtherLosses(inspection, judgement, planned, places);
+  if (licence.holders && judgement.effects.has('destroy') && !planned.every(isForNewGuest))
+    await refuseNewHolders(licence.holders, judgement, await readPlaces(reader), granted);
+  licence.holders ??= new RecentReads(reader, inspection.clock);
 }

@@ -70,6 +70,7 @@ export class Guard {
     return openSession(
       {
         client: this.gateway.client,
+        clock: this.gateway.surroundings.clock,
         nodes: new NodeAccess(this.#ssh, this.gateway.surroundings.clock),
         confirmsNodeSsh: this.policy.confirm === 'human',
         journal: this.journal,

@@ -101,3 +101,10 @@ export async function readFacts(
     };
   });
 }
+
+export function unidentified(vmid: number, why: Failure): Failure {
+  return new Failure(
+    'unreachable',
+    `guest ${vmid} could not be identified, so the step that loses its data was not sent: ${why.message} Repeat the call.`,
+  );
+}

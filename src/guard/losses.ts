@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { digestOf } from '../core/json.ts';
+import { plural, some } from '../core/text.ts';
 import { parseDisk } from '../pve/guest-config.ts';
 import { type GuestAddress, guestPath, path } from '../pve/request.ts';
 import { flag, maybe, numeric, text } from '../pve/values.ts';
@@ -23,20 +24,23 @@ async function snapshotsOf(reader: Reader, guest: GuestAddress, only?: string): 
     .map(({ name, ...marks }) => `snapshot ${name} of guest ${guest.vmid} #${digestOf(marks)}`);
 }
 
-/** Pending disks count, since a stop puts them into the config. */
-async function disksAt(reader: Reader, guest: GuestAddress, keys?: readonly string[]): Promise<string[]> {
+function holdingOf(key: string, setting: unknown): string[] {
+  if (typeof setting !== 'string') return [];
+  if (key === 'name' || key === 'hostname') return [`the name ${setting}`];
+  const disk = parseDisk(key, setting);
+  return disk?.role === 'data' || disk?.role === 'unused' ? [`disk ${disk.volume} #${disk.bytes ?? ''}`] : [];
+}
+
+/** A container has no UUID, so names and sizes count too. So do pending values, which a stop puts into the config. */
+async function holdingsOf(reader: Reader, guest: GuestAddress, keys?: readonly string[]): Promise<string[]> {
   const rows = await reader.get(guestPath(guest, '/pending'), settingRows);
   return rows
     .filter(({ key }) => keys?.includes(key) ?? true)
-    .flatMap(({ key, value, pending }) =>
-      [value, pending].flatMap((setting) => (typeof setting === 'string' && parseDisk(key, setting)) || []),
-    )
-    .filter(({ role }) => role === 'data' || role === 'unused')
-    .map(({ volume }) => `disk ${volume}`);
+    .flatMap(({ key, value, pending }) => [value, pending].flatMap((setting) => holdingOf(key, setting)));
 }
 
 async function contentsOf(reader: Reader, guest: GuestAddress): Promise<string[]> {
-  return (await Promise.all([disksAt(reader, guest), snapshotsOf(reader, guest)])).flat();
+  return (await Promise.all([holdingsOf(reader, guest), snapshotsOf(reader, guest)])).flat();
 }
 
 async function volumeAt(reader: Reader, { node, volume }: { node: string; volume: string }): Promise<string[]> {
@@ -59,7 +63,7 @@ async function prunable(reader: Reader, { at, line, params, guests, anyGuest }: 
   });
   const atRisk = rows.filter((row) => !row.protected && (anyGuest || ownersOf(row.volid).some((id) => guests.has(id))));
   return [
-    `the retention ${params.text('prune-backups') ?? defaults['prune-backups']} of ${storage}`,
+    `the retention ${params.text('prune-backups') ?? defaults['prune-backups'] ?? 'keep-all=1'} of ${storage}`,
     ...atRisk.map(({ volid }) => `backup ${volid}`),
   ];
 }
@@ -85,7 +89,7 @@ async function read(reader: Reader, judgement: Judgement, places: readonly Guest
   if (deletedVolume) return volumeAt(reader, deletedVolume);
   if (!kind || !guest) return [];
   if (kind === 'guest' || kind === 'overwrite') return contentsOf(reader, guest);
-  if (Array.isArray(frees)) return disksAt(reader, guest, frees);
+  if (Array.isArray(frees)) return holdingsOf(reader, guest, frees);
   return snapshotsOf(reader, guest, /\/snapshot\/([^/]+)/.exec(line)?.[1]);
 }
 
@@ -102,4 +106,22 @@ export async function readLosses(
     'unreachable',
     `the request to ${judgement.rule} was not sent, since what it would lose could not be read: ${losses.message} Repeat the call.`,
   );
+}
+
+/** Whether a loss was among those shown. A disk that a stop has detached no longer states its size. */
+export function wasShown(loss: string, shown: readonly string[]): boolean {
+  return shown.some((earlier) => earlier === loss || (loss.endsWith('#') && earlier.startsWith(loss)));
+}
+
+/** The losses in words. */
+export function nameLosses(losses: readonly string[]): string[] {
+  return losses.map((loss) => loss.replace(/ #.*/, ''));
+}
+
+/** From the losses of a request that prunes. */
+export function describePruning(losses: readonly string[]): string {
+  const backups = losses.flatMap((loss) => /^backup .*?:backup\/(.+)/.exec(loss)?.[1] ?? []);
+  const retention = losses.find((loss) => loss.startsWith('the retention')) ?? 'a retention that cannot be read';
+  const names = backups.length > 0 ? `: ${some(backups)}` : '';
+  return `${retention} decides which of ${plural(backups.length, 'unprotected backup')} stay${names}`;
 }

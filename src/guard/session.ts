@@ -1,3 +1,4 @@
+import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
 import { isRecord } from '../core/json.ts';
 import type { Effect, Policy } from '../core/policy.ts';
@@ -68,6 +69,7 @@ export interface Pass {
 
 export interface SessionSetting extends Pick<Inspection, 'bounds' | 'allow'> {
   client: Client;
+  clock: Clock;
   nodes: NodeAccess;
   drains: Drains;
   confirmsNodeSsh: boolean;
@@ -234,7 +236,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
       );
     },
   };
-  const inspection = { reader, bounds, allow, caller, login, journal };
+  const inspection = { reader, bounds, allow, caller, login, journal, clock: setting.clock };
 
   return {
     ...reader,

@@ -7,7 +7,7 @@ import { leftOutOfBackup, parseBackupConfig } from '../pve/backup-config.ts';
 import { type GuestAddress, path } from '../pve/request.ts';
 import { storageDefinitions } from '../pve/storage-definition.ts';
 import { isBackup, ownersOf } from '../pve/volume-id.ts';
-import { type Placed, readPlaces } from './guest-facts.ts';
+import { type Placed, readPlaces, unidentified } from './guest-facts.ts';
 import type { Judgement } from './judgement.ts';
 import type { Reader } from './reader.ts';
 import {
@@ -75,8 +75,8 @@ interface Freeing {
   keepsNone?: boolean;
   /** So go the volumes that have its id in their name, but are not in its config. */
   unreferenced?: boolean;
-  /** Unless it deletes them: a rollback rewrites them, and a migration takes the local ones off their node. */
-  how?: 'roll back' | 'take away';
+  /** Unless it deletes them: a rollback rewrites them, a migration takes the local ones off their node, and a new owner or a template renames them. */
+  how?: 'roll back' | 'take away' | 'rename';
 }
 
 function isOwn(vmid: number, { volume, storage, role }: Hold): boolean {
@@ -99,20 +99,26 @@ async function freeingByRestore(reader: Reader, guest: GuestAddress, volume = ''
   };
 }
 
+function harmOf({ line, params }: Judgement): Freeing['how'] {
+  if (/\/snapshot\/[^/]+\/rollback$/.test(line)) return 'roll back';
+  if (/^POST .*\/\d+\/migrate$/.test(line)) return 'take away';
+  const reassigns = /\/move_(disk|volume)$/.test(line) && params.text('target-vmid') !== undefined;
+  return reassigns || /^POST .*\/\d+\/template$/.test(line) ? 'rename' : undefined;
+}
+
 async function freeingOf(reader: Reader, places: readonly Placed[], judgement: Judgement): Promise<Freeing[]> {
   const { address, newcomer, params, line } = judgement;
   const moves = /\/move_(disk|volume)$/.test(line) && params.mayBeOn('delete') && !params.text('target-vmid');
   const frees = moves ? [...params.list('disk'), ...params.list('volume')] : judgement.frees;
-  const how = /\/snapshot\/[^/]+\/rollback$/.test(line)
-    ? 'roll back'
-    : /^POST .*\/\d+\/migrate$/.test(line)
-      ? 'take away'
-      : undefined;
+  const how = harmOf(judgement);
   const vmid = frees || how ? address?.vmid : newcomer?.overwrites ? newcomer.vmid : undefined;
   // A guest that the plan has yet to make has no disk that another could hold.
   const guest = places.find((place) => place.vmid === vmid);
   if (!guest) return [];
   if (how === 'take away') return [{ guest, how, frees: (hold) => isOwn(guest.vmid, hold) }];
+  const only = params.text('disk') ?? params.text('volume');
+  const isRenamed = (hold: Hold): boolean => (only ? hold.key === only : hold.role === 'data') && !hold.snapshot;
+  if (how === 'rename') return [{ guest, how, frees: (hold) => isRenamed(hold) && !!hold.storage }];
   const snapshot = line.split('/').at(-2);
   if (how)
     return [{ guest, how, frees: (hold) => hold.snapshot === snapshot && hold.role === 'data' && !!hold.storage }];
@@ -207,8 +213,11 @@ export async function refuseFreeingSharedDisks(
       `this would ${freeing.how ?? 'delete'} ${hold.volume} of guest ${freeing.guest.vmid}, which guest ${guest.vmid} has as ${describeHold(hold)}. ${remedy}.`,
     );
   }
-  // A migration keeps the data, so a doubt about it hides no loss.
-  if (freeings.length > 0 && freeings.every(({ how }) => how === 'take away')) return [];
+  // A migration or a new name keeps the data, so a doubt about it hides no loss.
+  if (freeings.length > 0 && freeings.every(({ how }) => how === 'take away' || how === 'rename')) return [];
+  for (const { guest, why } of unread)
+    if (why.code === 'unreachable' && freeings.some((freeing) => freeing.guest.vmid === guest.vmid))
+      throw unidentified(guest.vmid, why);
   // `refuseVolumeInUse` has read every guest that can be seen.
   const deletesDisk = judgements.some(
     ({ deletedVolume: at }) => at && !isBackup(at.volume) && ownersOf(at.volume).length > 0,

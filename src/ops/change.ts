@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { waitAtMost } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
 import { digestOf } from '../core/json.ts';
@@ -6,9 +7,10 @@ import type { Approved } from '../guard/approval.ts';
 import { type Answering, type Person, type Shown, stillHolds } from '../guard/confirmation.ts';
 import { judge } from '../guard/effects.ts';
 import type { Guard } from '../guard/guard.ts';
+import { describePruning, lossKindOf } from '../guard/losses.ts';
 import { Unconfirmed } from './call-errors.ts';
 import type { Context } from './context.ts';
-import type { AnyOperation, PlanStep, Result } from './operation.ts';
+import { type AnyOperation, type PlanStep, type Result, withWarnings } from './operation.ts';
 import { headlineOf, type Proposal, questionOf } from './question.ts';
 import { readStakes } from './stakes.ts';
 
@@ -63,13 +65,15 @@ export async function planAndJudge({ operation, input }: Change, context: Contex
 
 async function propose(context: Context, judged: Judged): Promise<Proposal> {
   const stakes = await readStakes(context, judged);
-  const judgements = judged.judgements.values();
+  const [judgements, requests] = [judged.judgements.values(), judged.approval.requests.values()];
   const risky = new Set<PlanStep>();
   const plan = judged.steps.map(({ vmid, action, before, after, request }) => {
     const judgement = request && judgements.next().value;
+    const losses = (request && requests.next().value?.losses) ?? [];
     // What only the cluster could tell the guard, such as the guests that a reboot stops.
     const notes = (request && judgement?.notes.slice(judge(request).notes.length)) ?? [];
     const texts = stakes.flatMap((stake) => (stake.judgement === judgement && stake.text) || []);
+    if (judgement && lossKindOf(judgement) === 'prune') texts.push(describePruning(losses));
     const step = {
       vmid,
       action: [action, ...notes].join('; this '),
@@ -83,33 +87,42 @@ async function propose(context: Context, judged: Judged): Promise<Proposal> {
   return { ...judged, plan, risky, stakes };
 }
 
-/** A dry run: the plan as the guard would approve it. It has no job that could go on after `deadline`. */
-export async function preview(change: Change, context: Context, deadline: number): Promise<Result> {
+/** Runs reads that have no job to go on in. Gives nothing if `deadline` comes first. */
+export async function readBy<T>(
+  context: Context,
+  deadline: number,
+  read: (context: Context) => Promise<T>,
+): Promise<T | undefined> {
   const giveUp = new AbortController();
   const signal = AbortSignal.any([context.signal, giveUp.signal]);
-  const get: Context['api']['get'] = async (...read) => {
+  setMaxListeners(0, signal);
+  const get: Context['api']['get'] = async (...request) => {
     signal.throwIfAborted();
-    return context.api.get(...read);
+    return context.api.get(...request);
   };
-  const bounded = { ...context, signal, api: { ...context.api, get } };
-  let proposal: Proposal | undefined;
-  const planning = planAndJudge(change, bounded).then(async (judged) => {
-    proposal = await propose(bounded, judged);
+  let found: T | undefined;
+  const reading = read({ ...context, signal, api: { ...context.api, get } }).then((value) => {
+    found = value;
   });
-  await waitAtMost(context.clock, deadline - context.clock.now(), planning, context.signal);
+  await waitAtMost(context.clock, deadline - context.clock.now(), reading, context.signal);
   giveUp.abort();
+  return found;
+}
+
+/** A dry run: the plan as the guard would approve it. */
+export async function preview(change: Change, context: Context, deadline: number): Promise<Result> {
+  const proposal = await readBy(context, deadline, async (bounded) =>
+    propose(bounded, await planAndJudge(change, bounded)),
+  );
   if (!proposal) throw plannedTooLong();
-  return {
-    status: 'planned',
-    plan: proposal.plan,
-    warnings: proposal.warnings.length > 0 ? proposal.warnings : undefined,
-  };
+  const { plan, warnings } = proposal;
+  return withWarnings({ status: 'planned', plan }, warnings);
 }
 
 export function plannedTooLong(): Failure {
   return new Failure(
     'unreachable',
-    'Proxmox had not answered all that the plan needs when timeout passed, so nothing was changed. pve_status shows whether a node hangs; if none does, repeat the call with a longer timeout.',
+    'Proxmox had not answered all that the call must read when timeout passed, so nothing was changed. pve_status shows whether a node hangs; if none does, repeat the call with a longer timeout.',
   );
 }
 

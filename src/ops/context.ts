@@ -20,6 +20,8 @@ export interface Context {
   progress(doing: string, percent?: number): void;
   /** Is told of each poll that must be repeated: for work that runs, or for a state that may never come. */
   stillWaiting?(subject: 'work' | 'state'): void;
+  /** The plan only takes back what an earlier change has added. */
+  isUndo?: boolean;
   /** What an earlier plan for this call chose and showed. A fresh plan chooses the same where it can. */
   readonly choices?: Readonly<Record<string, string>>;
   /** For the fresh plan of an interrupted job: the guests that it has made, and the steps that it has finished. */

@@ -76,7 +76,12 @@ function gistOf({ approval, judgements }: Proposal): { deed: string; vmids: numb
     const moves = judgements.filter((judgement) => judgement !== power);
     const [how, requests] = moves.length > 0 ? ['after moving', moves] : ['which stops', [power]];
     const vmids = guestsOf(requests);
-    return { deed: vmids.length > 0 ? `${deed}, ${how} ${countOf(requests)}` : deed, vmids, said: [power.rule] };
+    const unseen = power.notes.some((note) => note.includes('cannot see')) ? ', with guests that are hidden' : '';
+    return {
+      deed: deed + unseen + (vmids.length > 0 ? `, ${how} ${countOf(requests)}` : ''),
+      vmids,
+      said: [power.rule],
+    };
   }
   const [concern] = approval.concerns;
   if (concern && !/^change (up to )?\d+ guests$/.test(concern)) return { deed: concern, vmids: [], said: [concern] };

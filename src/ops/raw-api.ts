@@ -3,16 +3,14 @@ import { Failure } from '../core/errors.ts';
 import { isRecord, mapStrings } from '../core/json.ts';
 import { quote } from '../core/text.ts';
 import { judge } from '../guard/effects.ts';
-import { takenAlongBy } from '../guard/ha-reach.ts';
 import { redactFields } from '../guard/redaction.ts';
-import { guestOfBackup } from '../pve/backup-name.ts';
 import { canonical } from '../pve/canonical.ts';
 import { type ApiRequest, METHODS, type Method, type Params } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';
 import type { Context } from './context.ts';
 import { write } from './jobs/write.ts';
 import type { Operation } from './operation.ts';
-import { findArchive, surveyCluster } from './restore/archive.ts';
+import { checkRawChange } from './raw-checks.ts';
 import { checkRequest } from './schema/check.ts';
 
 export const DEFAULT_ROWS = 50;
@@ -106,36 +104,12 @@ const rawWork = z.object({
   }),
 });
 
-/** A command's result can be read once, by whoever knows its pid. */
-function refuseOthersCommand({ journal, caller }: Context, request: ApiRequest): void {
-  if (!request.path.endsWith('/agent/exec-status')) return;
-  const { address, params } = judge(request);
-  const pid = Number(params.text('pid'));
-  const start = journal
-    .search(`/${address?.vmid}/agent/exec"`, (record) => record.event === 'reply' && record.pid === pid)
-    .at(-1);
-  if (start && start.caller !== caller)
-    throw new Failure(
-      'denied',
-      `another caller started the command with pid ${pid}, and only they may read its result.`,
-    );
-}
-
-/** The guard judges a backup by the guest that has its id today, which may not be the one that it holds. */
-async function refuseEarlierGuestsBackup(context: Context, { params = {} }: ApiRequest): Promise<void> {
-  const volid = String(params.archive ?? params.ostemplate ?? params.volume ?? '');
-  const owner = context.api.bounds.setting && guestOfBackup(volid);
-  if (owner) await findArchive(context, await surveyCluster(context, false), owner.vmid, volid);
-}
-
 export const changeRaw: Operation<RawInput, z.infer<typeof rawWork>, RawFields> = {
   work: rawWork,
 
   async plan(input, context) {
     const request = await checkRequest(context, requestOf(input));
-    refuseOthersCommand(context, request);
-    for (const note of await takenAlongBy(context.api, judge(request))) context.warn(`this ${note}.`);
-    await refuseEarlierGuestsBackup(context, request);
+    await checkRawChange(context, request);
     const { method, path, params = {} } = request;
     const { rule, notes, address } = judge(request);
     const shown = redactFields(params, decodeURIComponent(path));

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Effect } from '../core/policy.ts';
 import { redactFields } from '../guard/redaction.ts';
-import { preview } from '../ops/change.ts';
+import { plannedTooLong, preview, readBy } from '../ops/change.ts';
 import type { AnyOperation, Operation } from '../ops/operation.ts';
 import type { Call, Description, Input, Tool } from './definition.ts';
 import { jobsOf } from './jobs.ts';
@@ -41,8 +41,13 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
         confirm: token,
         ...input
       } = parsed as { dry_run?: boolean; timeout?: number; confirm?: string };
+      const waiter = { ...waiterFor(call, seconds, true), isLast: call.forDisplay };
       const reading = definition.readInstead?.(input as Input<Shape>, call);
-      if (reading) return { view, result: { status: 'done', ...(await reading) } };
+      if (reading) {
+        const fields = await (seconds ? readBy(call, waiter.deadline, () => reading) : reading);
+        if (!fields) throw plannedTooLong();
+        return { view, result: { status: 'done', ...fields } };
+      }
       const change = {
         tool: name,
         operation,
@@ -51,7 +56,6 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
         confirm: token,
         person: call.person,
       };
-      const waiter = { ...waiterFor(call, seconds, true), isLast: call.forDisplay };
       return {
         view,
         result: await (dry_run ? preview(change, call, waiter.deadline) : jobsOf(call).start(change, waiter)),

@@ -26,3 +26,11 @@ test('a guest that was finished days before a job resumed is still skipped after
     ],
   });
 });
+
+test('a guest that a resumed job leaves out is still named after a restart', async () => {
+  const result = await resumeAndRestart(60_000, ({ sim }) => {
+    sim.guest(210).config.tags = 'prod';
+  });
+  expect(result).toMatchObject({ status: 'partial', counts: { done: 2 } });
+  expect(result.warnings.join()).toContain('also covers dns-a (210)');
+});

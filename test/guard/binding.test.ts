@@ -52,6 +52,13 @@ const CHANGES: [change: string, tool: string, args: Record<string, unknown>, mak
     { method: 'DELETE', path: '/nodes/oak/qemu/120/snapshot/base' },
     (sim) => remakeSnapshot(sim, 120),
   ],
+  ['a new name', 'pve_destroy', { vmid: 210, stop: true }, (sim) => (sim.guest(210).config.hostname = 'precious')],
+  [
+    'a larger disk',
+    'pve_destroy',
+    { vmid: 120 },
+    (sim) => (sim.guest(120).config.scsi0 = 'local-lvm:vm-120-disk-0,size=500G'),
+  ],
   ['a new disk', 'pve_destroy', { vmid: 120 }, addDisk],
   ['the loss of its backups', 'pve_destroy', { vmid: 120 }, (sim) => sim.storage('nas').files.splice(0)],
   [

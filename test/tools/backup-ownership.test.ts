@@ -272,3 +272,13 @@ test("a drill is not started with the original's devices", async () => {
   expect(writes()).toEqual([]);
   expect((await ok('pve_restore', { vmid: 120, isolated: true, dry_run: true })).status).toBe('planned');
 });
+
+test("a container with its predecessor's MAC does not get that one's backup when the tasks are hidden", async () => {
+  const lab = await startLab();
+  const { net0 } = lab.sim.guest(210).config;
+  lab.sim.addBackup({ vmid: 210, storage: 'nas', daysAgo: 6 });
+  recycle(lab, { vmid: 210, name: 'adguard', node: 'elm', kind: 'lxc', config: { net0 } });
+  const acl = { '/vms': ['PVEVMAdmin'], '/storage': ['PVEDatastoreAdmin'] };
+  const { ok } = await lab.connect({ env: tokenEnv(lab.sim, acl) });
+  expect((await ok('pve_destroy', { vmid: 210 })).question).toContain('1 with no backup that can be seen');
+});

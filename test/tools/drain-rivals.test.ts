@@ -131,3 +131,9 @@ test('a guest that NoAccess hides keeps the node from being called empty, or reb
   const sighted = await as('/vms/777', 'ops@pve!sighted');
   expect((await sighted.ok('pve_drain', { node: 'ash', ...LONG })).empty).toBe(true);
 });
+
+test("a restore passes over its guest's node", async () => {
+  const lab = await draining();
+  lab.sim.guest(120).node = 'elm';
+  expect((await lab.ok('pve_restore', { vmid: 120, newid: 300, ...LONG })).node).not.toBe('elm');
+});

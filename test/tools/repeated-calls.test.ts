@@ -8,7 +8,9 @@ const backupsOf = ({ sim }: Lab, vmid: number) =>
 
 /** Stops the server while the call waits for the task that this request starts, so that it never answers. */
 async function killDuring(lab: Lab, path: RegExp, tool: string, args: Record<string, unknown>) {
-  const arrived = new Promise((before) => lab.sim.fault({ path, before }));
+  const arrived = new Promise((before) => {
+    for (const method of ['POST', 'PUT', 'DELETE'] as const) lab.sim.fault({ method, path, before });
+  });
   const call = lab.call(tool, args).catch(() => {});
   await lab.clock.during(arrived);
   await Promise.all([lab.stop(), call]);
@@ -235,5 +237,59 @@ describe('a lost request is not traced to another task', () => {
     const next = await lab.connect();
     await next.ok('pve_power', { vmid: 'web-a', action: 'reboot' });
     expect((await next.call('pve_wait', { handle })).text).toMatch(/^(interrupted|outcome_unknown):/);
+  });
+});
+
+describe('days after a kill, a first step that a fresh plan has again is done again', () => {
+  async function repeatLater(
+    path: RegExp,
+    tool: string,
+    args: Record<string, unknown>,
+    meanwhile: (lab: Lab) => unknown,
+  ) {
+    const lab = await startLab({ env: { PVE_CONFIRM: 'off' } });
+    if (tool !== 'pve_agent_exec') lab.sim.guest(120).state = 'stopped';
+    await killDuring(lab, path, tool, args);
+    await lab.clock.pass(3 * DAY);
+    meanwhile(lab);
+    return { ...lab, result: await (await lab.connect()).ok(tool, args) };
+  }
+
+  test('an overwriting restore before a start', async () => {
+    const { result, writes } = await repeatLater(
+      /qemu$/,
+      'pve_restore',
+      { vmid: 120, overwrite: true, start: true },
+      () => {},
+    );
+    expect(result).toMatchObject({ status: 'done', state: 'running' });
+    expect(writes().map(({ path }) => path.split('/').at(-1))).toEqual(['qemu', 'qemu', 'start']);
+  });
+
+  test('the snapshot before a command', async () => {
+    const args = { vmid: 120, command: ['true'], snapshot: true };
+    const { result, sim } = await repeatLater(/snapshot$/, 'pve_agent_exec', args, () => {});
+    expect(sim.guest(120).snapshots.map(({ name }) => name)).toEqual([expect.any(String), result.snapshot]);
+    expect(sim.guest(120).executed).toHaveLength(1);
+  });
+
+  test('a setting that was put back', async () => {
+    const args = { vmid: 120, set: { cores: 4 }, resize: { scsi0: '30G' }, move: { scsi0: 'ceph' } };
+    const { sim } = await repeatLater(/resize$/, 'pve_configure', args, (lab) => (lab.sim.guest(120).config.cores = 2));
+    expect(sim.guest(120).config).toMatchObject({ cores: 4, scsi0: expect.stringMatching(/^ceph:.*30G/) });
+  });
+
+  test('but a relative growth is not', async () => {
+    const args = { vmid: 120, resize: { scsi0: '+1G' }, move: { scsi0: 'ceph' } };
+    const { sim } = await repeatLater(/resize$/, 'pve_configure', args, () => {});
+    expect(sim.guest(120).config.scsi0).toMatch(/^ceph:.*21G/);
+  });
+
+  test('and a copy from what is no longer the newest backup is partial', async () => {
+    const args = { vmid: 120, isolated: true, start: true };
+    const { result } = await repeatLater(/qemu$/, 'pve_restore', args, ({ sim }) =>
+      sim.addBackup({ vmid: 120, storage: 'nas' }),
+    );
+    expect(result).toMatchObject({ status: 'partial', vmid: 100 });
   });
 });

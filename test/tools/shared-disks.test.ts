@@ -184,3 +184,21 @@ test.each([LOOSE, `ceph:0,import-from=${LOOSE}`])(
     expect(writes()).toEqual([]);
   },
 );
+
+test.each([
+  ['pve_configure', { vmid: 140, template: true }],
+  ['pve_api', api('POST', '/qemu/140/move_disk', { disk: 'scsi0', 'target-vmid': 120, 'target-disk': 'scsi1' })],
+])('%s %j does not rename a disk that another guest has', async (tool, args) => {
+  const { sim, error, writes } = await labWithOwner();
+  sim.guest(130).config.scsi1 = DISK;
+  expect(await error(tool, args)).toMatch(/^conflict: this would rename .*guest 130/);
+  expect(writes()).toEqual([]);
+});
+
+test('a disk that is attached elsewhere while its guest stops is kept', async () => {
+  const { sim, confirmed } = await labWithOwner();
+  sim.guest(140).state = 'running';
+  sim.fault({ path: /status\/stop$/, before: () => (sim.guest(130).config.scsi1 = DISK) });
+  expect((await confirmed('pve_destroy', { vmid: 140, stop: true })).text).toMatch(/^conflict: .*guest 130 has as/);
+  expect(sim.guests.has(140)).toBe(true);
+});

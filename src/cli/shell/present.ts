@@ -46,7 +46,8 @@ function bodyOf({ text, result }: Reply): string {
 }
 
 export function showUnconfirmed(reply: Reply): void {
-  tell(bodyOf(reply).replace(/^.*/, 'pve-mcp: this needs confirmation, so nothing was changed. It would:'));
+  // The first two lines are the question and the token, which are for an assistant.
+  tell(bodyOf(reply).replace(/^.*\n.*/, 'pve-mcp: this needs confirmation, so nothing was changed. It would:'));
   tell('Add --yes, or run it at a terminal.');
 }
 

@@ -17,7 +17,7 @@ export async function askAtTerminal(question: string, signal: AbortSignal): Prom
   if (signal.aborted) return 'no';
   const keyboard = process.stderr.isTTY ? (process.stdin.isTTY ? process.stdin : openKeyboard()) : undefined;
   if (!keyboard) return 'unavailable';
-  tell(question.replace(/The assistant asks to/, 'You are about to'));
+  tell(question.replace(/([Tt])he assistant asks to/, (_, first) => `${first === 'T' ? 'You' : 'you'} are about to`));
   process.stderr.write(`${painter(process.stderr)('bold', 'Go ahead?')} [y/N] `);
   const lines = createInterface({ input: keyboard, terminal: false, signal });
   const answer = await new Promise<string | undefined>((resolve) => {

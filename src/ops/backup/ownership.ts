@@ -115,7 +115,9 @@ export class Ownership {
       const why = 'its id was destroyed after the backup, and not all tasks since can be read.';
       return isSure ? other : { whose: 'unknown', why };
     }
-    if (likeness === 'alike') return { whose: 'own' };
+    // A successor is often given its predecessor's name or MAC, but seldom both.
+    const isOnlyHalfAlike = now.name !== saved.name || (now.macs.length === 0) !== (saved.macs.length === 0);
+    if (likeness === 'alike' && (!isOnlyHalfAlike || last?.kind === 'restore')) return { whose: 'own' };
     if (last?.kind === 'restore') {
       // A restore can give new MACs and a new UUID.
       const source = await this.#sourceOf(last.upid, [backup, ...siblings]);

@@ -151,7 +151,7 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
     if (configWrite) await checkRequest(context, configWrite);
     // Nobody has seen the secret here, and no undo can bring it back.
     const notes = shown('description', asText(set?.description));
-    const losesSecret = 'description' in before && dropsSecret(before.description, notes);
+    const losesSecret = !context.isUndo && 'description' in before && dropsSecret(before.description, notes);
     const loss = `delete a secret that is hidden in the notes of ${label(guest)}, which cannot be undone`;
     const carrier = steps.find(({ request }) => request);
     if (losesSecret && carrier) {

@@ -16,6 +16,8 @@ import { FinalFailure, Interrupted, type Job } from './job.ts';
 import { type Ending, type Entry, type JobRecord, RESEND_MS, WORK } from './record.ts';
 
 const TURN_POLL_MS = 100;
+/** The step that keeps a permit's omission for a process that only follows the job to its end. */
+const OMISSION = 'omission';
 
 export interface JobSetting {
   record: JobRecord;
@@ -67,6 +69,9 @@ export class Execution {
   async apply(permit?: Permit): Promise<Ending | Interrupted> {
     const { record, operation, context } = this.setting;
     this.#enter(permit ? 'working' : 'checking');
+    if (permit && permit.omission !== record.values.get(OMISSION))
+      this.#note({ step: OMISSION, value: permit.omission });
+    const omission = record.values.get(OMISSION);
     let ending: Ending;
     try {
       const fields = await operation.apply(operation.work.parse(record.values.get(WORK)), this.#job(permit));
@@ -76,9 +81,10 @@ export class Execution {
           `this job was cancelled with pve_cancel${result.status === 'done' ? ', too late to stop it' : ''}.`,
         );
       ending = {
-        result: permit?.omission
-          ? withWarnings({ ...result, status: 'partial' }, [permit.omission, ...record.warnings])
-          : withWarnings(result, record.warnings),
+        result:
+          typeof omission === 'string'
+            ? withWarnings({ ...result, status: 'partial' }, [omission, ...record.warnings])
+            : withWarnings(result, record.warnings),
       };
     } catch (thrown) {
       const endsCancelled = this.#isCancelled() && !context.signal.aborted && this.setting.stillOurs();

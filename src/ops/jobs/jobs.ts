@@ -202,7 +202,7 @@ export class Jobs {
       return running(record, percent);
     };
     const ended = (record: JobRecord, ending: Ending): Result | 'over' =>
-      call && !call.hasJoined && record.phase !== 'working' ? 'over' : resultOf(ending);
+      call && !call.isAnsweredBy(record, ending) ? 'over' : resultOf(ending);
 
     for (;;) {
       const run = this.#runs.get(id);

@@ -8,6 +8,7 @@ import { covers, isForNewGuest, type PlannedRequest } from '../../guard/contract
 import type { Guard } from '../../guard/guard.ts';
 import { isSameGuest } from '../../guard/guest-facts.ts';
 import type { Judgement } from '../../guard/judgement.ts';
+import { wasShown } from '../../guard/losses.ts';
 import {
   answeringOf,
   type Change,
@@ -31,19 +32,31 @@ export interface Repeat {
   change: Change;
   /** The job's process died before it answered, and the host is sending that call again. */
   isResend: boolean;
+  /** The caller has just been told to repeat the call. */
+  wasInvited: boolean;
 }
 
 /** What is left for an interrupted job to do. */
 export interface Resumption {
   licence: Permit['licence'];
-  /** The guests that the fresh plan has and the job has not. */
-  others: string[];
+  /** What the call asks for and the job will not do. */
+  omission?: string;
   /** The job has nothing to give this call, which is a new one once the job is closed. */
   isOutdated: boolean;
 }
 
-/** The steps of a fresh plan that the job was approved for and has yet to do. */
-function remainingIn(fresh: Judged, record: JobRecord, first: Approval): { steps: Judged['steps']; shared: number[] } {
+interface Comparison {
+  /** The steps of the fresh plan that the job was approved for and has yet to do. */
+  steps: Judged['steps'];
+  /** The guests that both plans have. */
+  shared: number[];
+  /** The fresh plan's other requests for the guests of those steps: it wants them done again, or done otherwise. */
+  stale: PlannedRequest[];
+}
+
+const NOTHING: Comparison = { steps: [], shared: [], stale: [] };
+
+function compare(fresh: Judged, record: JobRecord, first: Approval): Comparison {
   const wasOverwritten = (vmid: number): boolean =>
     (first.requests ?? []).some(
       ({ kind, guests }) => kind.includes(' force=1') && guests.includes(vmid) && record.finishedRequests.has(kind),
@@ -61,23 +74,32 @@ function remainingIn(fresh: Judged, record: JobRecord, first: Approval): { steps
       (isShared || !record.finishedRequests.has(request.kind))
     );
   };
-  const steps = fresh.steps
+  const planned = fresh.steps
     .filter((step) => step.request)
-    .filter((_, index) => {
+    .flatMap((step, index) => {
       const [request, judgement] = [fresh.approval.requests[index], fresh.judgements[index]];
-      return request && judgement && isLeft(request, judgement);
+      return request && judgement ? { step, request, isLeft: isLeft(request, judgement) } : [];
     });
-  return { steps, shared: fresh.guests.map(({ vmid }) => vmid).filter(isSame) };
+  const left = planned.filter((each) => each.isLeft);
+  const unfinished = new Set(left.flatMap(({ request }) => request.guests));
+  // A relative size is planned anew each time, which says nothing against the growth that was made.
+  const isStale = ({ kind, guests }: PlannedRequest): boolean =>
+    !kind.includes('/resize ') && (record.made.size > 0 || guests.some((vmid) => unfinished.has(vmid)));
+  return {
+    steps: left.map(({ step }) => step),
+    shared: fresh.guests.map(({ vmid }) => vmid).filter(isSame),
+    stale: planned.flatMap((each) => (!each.isLeft && isStale(each.request) ? each.request : [])),
+  };
 }
 
 /** A host's resend keeps the confirmation that it came with, for as long as that lasts and nothing more is at stake. */
 function keepsConfirmation(left: Judged, record: JobRecord, first: Approval, now: number): boolean {
   const confirmedAt = z.number().safeParse(record.values.get(CONFIRMED_AT)).data ?? -Infinity;
-  const losses = new Set(first.requests?.flatMap((request) => request.losses));
+  const losses = first.requests?.flatMap((request) => request.losses) ?? [];
   const warned = new Set([...record.warnings].map(warningDigest));
   return (
     now - confirmedAt <= CONFIRMATION_LASTS_MS &&
-    left.approval.requests.every((request) => request.losses.every((loss) => losses.has(loss))) &&
+    left.approval.requests.every((request) => request.losses.every((loss) => wasShown(loss, losses))) &&
     left.warnings.every((warning) => warned.has(warningDigest(warning)))
   );
 }
@@ -89,7 +111,7 @@ function keepsConfirmation(left: Judged, record: JobRecord, first: Approval, now
 export async function planResumption(
   guard: Guard,
   record: JobRecord,
-  { change, isResend, isLate }: Repeat & { isLate: boolean },
+  { change, isResend, wasInvited, isLate }: Repeat & { isLate: boolean },
   given: Context,
 ): Promise<Resumption> {
   const first = approval.parse(record.values.get(APPROVAL));
@@ -103,17 +125,25 @@ export async function planResumption(
     'conflict',
     `job ${record.id} was interrupted, and a fresh plan no longer has this step, so it was not sent. Repeat the call for a new plan.`,
   );
-  const outcome = { others: [] as string[], isOutdated: false, refusal: undefined as Failure | undefined };
+  const outcome = {
+    others: [] as string[],
+    isOutdated: false,
+    isStale: false,
+    refusal: undefined as Failure | undefined,
+  };
   const resuming = `this resumes job ${record.id} of ${formatTime(record.header.created)}, which has finished: ${some([...finishedSteps]) || 'nothing'}.`;
 
   const plan = async (planning: Context): Promise<Judged & { isConfirmed: boolean }> => {
     const fresh = await attempt(planAndJudge(change, planning));
     if (fresh instanceof Failure && fresh.code === 'unreachable' && made.size === 0)
       throw new Interrupted(fresh.message);
-    const { steps, shared } = fresh instanceof Failure ? { steps: [], shared: [] } : remainingIn(fresh, record, first);
+    const { steps, shared, stale } = fresh instanceof Failure ? NOTHING : compare(fresh, record, first);
     const isUnrelated = !(fresh instanceof Failure) && steps.length === 0 && shared.length === 0;
-    outcome.isOutdated =
-      made.size === 0 && (isUnrelated || (isLate && (steps.length === 0 || finishedSteps.size === 0)));
+    // A setting can make a disk, which the repeat that we asked for must not make again.
+    const isOvertaken = stale.some(({ keys }) => !wasInvited || keys.length === 0);
+    const isOver = isLate && (steps.length === 0 || finishedSteps.size === 0 || isOvertaken);
+    outcome.isOutdated = made.size === 0 && (isUnrelated || isOver);
+    outcome.isStale = isLate && stale.length > 0;
     outcome.refusal = fresh instanceof Failure ? fresh : undefined;
     outcome.others =
       fresh instanceof Failure ? [] : fresh.guests.filter(({ vmid }) => !shared.includes(vmid)).map(label);
@@ -127,7 +157,13 @@ export async function planResumption(
   const answering = answeringOf(guard, change, context);
   const unspent = guard.confirmations.recall(answering) ? answering : guard.confirmations.withdraw(answering);
   const left = await planConfirmed(guard, unspent, context, plan);
-  const { others, isOutdated, refusal } = outcome;
+  const { others, isOutdated, isStale, refusal } = outcome;
+  const omissions = [
+    others.length > 0 &&
+      `the call now also covers ${some(others)}, which job ${record.id} did not. Repeat it for them.`,
+    isStale &&
+      `job ${record.id} did its first steps by ${formatTime(record.activeAt)}, and a fresh plan would do them again or otherwise. They were not repeated; make a new call for that.`,
+  ];
   if (!isOutdated) for (const warning of left.warnings.slice(0, -1)) context.warn(warning);
   // Setting up or removing a guest that the job has made is in no fresh plan.
   const own = first.requests?.filter(isForNewGuest) ?? [];
@@ -138,7 +174,7 @@ export async function planResumption(
       anyForOwnGuests: first.requests === undefined,
       whyUnplanned: why ? new NoLongerPlanned(refusal.code, why) : whyUnplanned,
     },
-    others,
+    omission: omissions.filter(Boolean).join(' ') || undefined,
     isOutdated,
   };
 }

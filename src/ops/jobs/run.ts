@@ -1,21 +1,18 @@
+import { setMaxListeners } from 'node:events';
 import { Failure, toFailure } from '../../core/errors.ts';
 import { unlessUnusable } from '../../core/state-folder.ts';
-import { some } from '../../core/text.ts';
 import { Unconfirmed } from '../call-errors.ts';
-import { answeringOf, type Change, choicesOf, planAndJudge, planConfirmed } from '../change.ts';
+import { answeringOf, choicesOf, planAndJudge, planConfirmed } from '../change.ts';
 import type { Context } from '../context.ts';
 import { Execution, type JobSetting, type Permit } from './execution.ts';
 import { Interrupted } from './job.ts';
 import { APPROVAL, CHOICES, CONFIRMED_AT, type Ending, type JobRecord, RESEND_MS, WORK } from './record.ts';
-import { planResumption } from './resume.ts';
+import { planResumption, type Repeat } from './resume.ts';
 
 /** A changing call that waits for a job, and has the arguments that the job needs. */
-export interface Request {
-  change: Change;
+export interface Request extends Repeat {
   /** Aborts if the call is withdrawn before it has been given the job's handle. */
   withdrawn: AbortSignal;
-  /** The job's process died before it answered, and the host is sending that call again. */
-  isResend: boolean;
 }
 
 /** A call was refused, withdrawn or must be confirmed, before it had sent anything. */
@@ -87,6 +84,7 @@ export class Run {
   async #planning(request: Request, plan: (context: Context) => Promise<Permit>): Promise<Permit | Rejection> {
     const { context, guard } = this.setting;
     const stop = new AbortController();
+    setMaxListeners(0, stop.signal);
     const causes = [request.withdrawn, context.signal];
     const abort = (): void =>
       stop.abort(new Failure('failed', 'the call was broken off while it was planned, so nothing was changed.'));
@@ -139,20 +137,19 @@ export class Run {
     return { input: change.input, licence: { approval: judged.approval } };
   }
 
-  async #planRest({ change, isResend }: Request, context: Context): Promise<Permit> {
+  async #planRest({ change, isResend, wasInvited }: Request, context: Context): Promise<Permit> {
     const { guard, record, untouchedMs } = this.setting;
     const idleMs = Math.max(context.clock.now() - record.activeAt, this.#execution.hasStarted ? 0 : untouchedMs);
     const isLate = !isResend && idleMs > RESEND_MS;
-    const { licence, others, isOutdated } = await planResumption(guard, record, { change, isResend, isLate }, context);
+    const { isOutdated, ...rest } = await planResumption(
+      guard,
+      record,
+      { change, isResend, wasInvited, isLate },
+      context,
+    );
     context.signal.throwIfAborted();
     this.isOutdated = isOutdated;
-    const omission = `the call now also covers ${some(others)}, which job ${record.id} did not. Repeat it for them.`;
-    return {
-      input: change.input,
-      licence,
-      idleSince: isLate ? record.activeAt : undefined,
-      omission: others.length > 0 ? omission : undefined,
-    };
+    return { ...rest, input: change.input, idleSince: isLate ? record.activeAt : undefined };
   }
 
   /** A caller who has been given the handle learns of the refusal through `pve_wait`. */

@@ -1,7 +1,7 @@
 import { Failure } from '../../core/errors.ts';
 import type { Person } from '../../guard/confirmation.ts';
 import { type Change, plannedTooLong } from '../change.ts';
-import { type JobRecord, RESEND_MS } from './record.ts';
+import { type Ending, type JobRecord, RESEND_MS } from './record.ts';
 import type { Request } from './run.ts';
 import type { Waiter } from './waiting.ts';
 
@@ -18,6 +18,7 @@ export class WaitingCall implements Request {
   readonly waiter: Waiter;
   readonly withdrawn: AbortSignal;
   isResend = false;
+  wasInvited = false;
   /** Whether the job that it follows is its answer, however that job ends. */
   hasJoined = false;
   readonly #withdrawal = new AbortController();
@@ -38,6 +39,7 @@ export class WaitingCall implements Request {
     const { status, agoMs } = record.heard(now);
     const isExpected = how !== 'own' && status !== 'running' && agoMs <= RESEND_MS;
     this.isResend = isExpected && status === 'waiting';
+    this.wasInvited = isExpected && status === 'interrupted';
     this.hasJoined = how === 'own' || isExpected || (how === 'running' && record.phase === 'working');
     this.#checksUntil = now + CHECK_MS;
     this.#notedAt = now;
@@ -51,6 +53,13 @@ export class WaitingCall implements Request {
     if (this.hasJoined || phase !== 'settling') return false;
     this.#settlingSince ??= now;
     return now - this.#settlingSince >= SETTLING_MS;
+  }
+
+  /** Recent work whose outcome is unknown may still be running, and must not be begun a second time unannounced. */
+  isAnsweredBy(record: JobRecord, ending: Ending): boolean {
+    const isUnknown = 'error' in ending && ending.error.code === 'outcome_unknown';
+    const isRecent = this.waiter.clock.now() - record.activeAt <= RESEND_MS;
+    return this.hasJoined || record.phase === 'working' || (isUnknown && isRecent);
   }
 
   isDue(record: JobRecord, hasStarted: boolean): boolean {

@@ -69,9 +69,10 @@ export async function choosePlace(
   const former = [...new Set(disks.flatMap((disk) => disk.storage ?? []))];
   if (!wanted.storage && storage && former.length > 1)
     context.warn(`all volumes in ${volid} go to ${storage}, although they were on ${some(former)}.`);
-  const candidates = nodes
-    .filter((node) => node === (wanted.node ?? node))
-    .sort((a, b) => Number(b === original?.node) - Number(a === original?.node));
+  const shown = context.choices?.[`node for ${volid}`] ?? original?.node;
+  const candidates = context.api.drains
+    .prefer(nodes.filter((node) => node === (wanted.node ?? node)))
+    .sort((a, b) => Number(b === shown) - Number(a === shown));
   let refusal: Failure | undefined;
   for (const node of candidates) {
     const here = { node, storages: storagesOn.get(node) ?? [] };

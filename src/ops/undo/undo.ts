@@ -128,7 +128,7 @@ export const undo: Operation<{ change: string }, z.infer<typeof undoWork>, z.inf
           `nothing was undone, since ${label(found instanceof Failure ? note : found.guest)} has changed since change ${change}: ${drift}. Set what you want directly.`,
         );
       }
-      const plan = await REVERSERS[by].plan(found, { ...args, vmid: String(vmid) }, context);
+      const plan = await REVERSERS[by].plan(found, { ...args, vmid: String(vmid) }, { ...context, isUndo: true });
       steps.push(...plan.steps);
       items.push({
         guest: summaryOf(found.guest),
