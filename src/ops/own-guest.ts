@@ -5,12 +5,14 @@ import { type GuestConfig, nameIn } from '../pve/guest-config.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { label, readConfig } from './guest.ts';
+import { readInventory } from './inventory.ts';
 import type { Job } from './jobs/job.ts';
-import { readTasks, succeeded } from './tasks.ts';
+import { readTasks, succeeded, type TaskRow } from './tasks.ts';
 import { until } from './until.ts';
 
 /** Another node learns of a new config a moment later. */
 const APPEARS_WITHIN_MS = 5000;
+const JUST_ENDED_MS = 10_000;
 
 /** What a job's task must have left under an id. */
 export interface Expected {
@@ -25,15 +27,22 @@ export interface Expected {
 async function destroyedSince(job: Job, { vmid, node }: GuestAddress, upid = ''): Promise<string | undefined> {
   const ours = parseUpid(upid);
   if (!ours) return undefined;
-  const lists = await Promise.all(
-    [...new Set([ours.node, node])].map((at) => readTasks(job, { node: at, vmid }, 'all')),
-  );
-  return lists
-    .flat()
-    .find(
-      ({ type, starttime, endtime, status }) =>
-        /^(qm|vz)destroy$/.test(type) && starttime > ours.started && (endtime === undefined || succeeded(status)),
-    )?.upid;
+  const tasksOn = (at: string): Promise<TaskRow[]> => readTasks(job, { node: at, vmid }, 'all');
+  const near = [...new Set([ours.node, node])];
+  const tasks = (await Promise.all(near.map(tasksOn))).flat();
+  const endedAt = tasks.find((task) => task.upid === upid)?.endtime;
+  // Given time, the guest may have been moved to any node, and destroyed there.
+  if (endedAt === undefined || job.clock.now() - endedAt * 1000 > JUST_ENDED_MS) {
+    const others = (await readInventory(job)).nodes.filter(
+      (each) => each.state === 'online' && !near.includes(each.node),
+    );
+    for (const list of await Promise.all(others.map((each) => attempt(tasksOn(each.node)))))
+      if (!(list instanceof Failure)) tasks.push(...list);
+  }
+  return tasks.find(
+    ({ type, starttime, endtime, status }) =>
+      /^(qm|vz)destroy$/.test(type) && starttime > ours.started && (endtime === undefined || succeeded(status)),
+  )?.upid;
 }
 
 /** It is nearly always on its task's node, which saves asking the cluster. */

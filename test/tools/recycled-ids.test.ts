@@ -39,6 +39,17 @@ describe('a resumed job leaves alone whoever now has its id', () => {
     }
   });
 
+  test.each(calls)('%s, and a namesake made after a destroy on another node', async (tool, args, name) => {
+    const lab = await startLab();
+    await abandon(lab, tool, args);
+    const { ok, confirmed, error } = await lab.connect();
+    await ok('pve_migrate', { vmid: 100, target: 'ash', timeout: 600 });
+    expect((await confirmed('pve_destroy', { vmid: 100 })).data.status).toBe('done');
+    await lab.clock.pass(60_000);
+    lab.sim.addGuest({ vmid: 100, name, node: 'oak' });
+    expect(await error(tool, args)).toMatch(/ash.*qmdestroy.* has destroyed it since/);
+  });
+
   test.each(calls)('%s, and a namesake made after a destroy', async (tool, args, name) => {
     const lab = await startLab();
     await abandon(lab, tool, args);
