@@ -1,11 +1,13 @@
 import { readdirSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join, sep } from 'node:path';
 import { build } from 'esbuild';
 import { BUNDLING } from './bundling.js';
 
-/** Runs the catalog. Gives its entries, and each file of catalog/ with what it exports. */
+/** Runs the catalog. Gives its entries, and each tool's file with what it exports. */
 async function runCatalog(folder) {
-  const files = readdirSync(join(folder, 'catalog')).map((file) => `./catalog/${file}`);
+  const files = readdirSync(join(folder, '../features'), { recursive: true })
+    .filter((file) => basename(file) === 'tool.ts')
+    .map((file) => `../features/${file.replaceAll(sep, '/')}`);
   const contents = `
     export { ENTRIES } from './entries.ts';
     ${files.map((file, at) => `import * as module${at} from '${file}';`).join('\n')}
@@ -28,7 +30,7 @@ async function entriesModule(folder) {
   const lines = [];
   for (const entry of ENTRIES) {
     const place = places.get(await entry.load());
-    if (!place) throw new Error(`no file in src/tools/catalog exports ${entry.name}`);
+    if (!place) throw new Error(`no tool.ts in src/features exports ${entry.name}`);
     lines.push(`{ ...${JSON.stringify(entry)}, load: async () => (await import('tool:${place.file}')).${place.name} }`);
   }
   return `export const ENTRIES = [${lines.join(',\n')}];`;
@@ -38,7 +40,7 @@ async function entriesModule(folder) {
 export const precomputeEntries = {
   name: 'precompute-entries',
   setup(bundler) {
-    bundler.onLoad({ filter: /src[\\/]tools[\\/]entries\.ts$/ }, async ({ path }) => ({
+    bundler.onLoad({ filter: /src[\\/]service[\\/]entries\.ts$/ }, async ({ path }) => ({
       contents: await entriesModule(dirname(path)),
     }));
     bundler.onResolve({ filter: /^tool:/ }, ({ path, resolveDir }) => ({

@@ -1,7 +1,7 @@
-import { TOOLS } from '../src/tools/catalog.ts';
-import type { Tool } from '../src/tools/definition.ts';
-import { INSTRUCTIONS } from '../src/tools/instructions.ts';
-import { fullSchema, type JsonSchema } from '../src/tools/json-schema.ts';
+import { TOOLS } from '../src/service/catalog.ts';
+import { INSTRUCTIONS } from '../src/service/instructions.ts';
+import { fullSchema, type JsonSchema } from '../src/service/json-schema.ts';
+import type { Tool } from '../src/toolkit/definition.ts';
 
 function typeOf({ type, enum: choices, items, minimum, maximum }: JsonSchema): string {
   if (choices) return choices.map((choice) => `\`${choice}\``).join(', ');

@@ -1,8 +1,8 @@
 import { connectLocally } from '../mcp/local-client.ts';
-import { Service } from '../tools/service.ts';
-import { readFlags } from './flags.ts';
-import { startDemoCluster } from './simulated.ts';
-import { onStop } from './stop.ts';
+import { Service } from '../service/service.ts';
+import { readFlags } from './common/flags.ts';
+import { startDemoCluster } from './common/simulated.ts';
+import { onStop } from './common/stop.ts';
 
 const HELP = `Usage: pve-mcp demo
 

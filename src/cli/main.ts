@@ -1,6 +1,6 @@
 import { messageOf, systemCode } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
-import { readFlags, UsageError } from './flags.ts';
+import { readFlags, UsageError } from './common/flags.ts';
 
 /** Each command is loaded only when it runs, so that serving starts fast. Each answers its own --help. */
 const COMMANDS = new Map<string, (args: string[]) => Promise<void>>([

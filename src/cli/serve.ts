@@ -1,14 +1,14 @@
 import { isIPv6 } from 'node:net';
 import type { Host } from '../core/hosts.ts';
 import { readHttp } from '../core/settings/http.ts';
+import { readSettings, type Settings } from '../core/settings/index.ts';
 import { environmentSource } from '../core/settings/source.ts';
-import { readSettings, type Settings } from '../core/settings.ts';
 import { quote } from '../core/text.ts';
 import { jsonLog } from '../mcp/http/log.ts';
 import { LONGEST_STOP_MS, serveHttp } from '../mcp/http/server.ts';
-import { Service } from '../tools/service.ts';
-import { readFlags, UsageError } from './flags.ts';
-import { onStop } from './stop.ts';
+import { Service } from '../service/service.ts';
+import { readFlags, UsageError } from './common/flags.ts';
+import { onStop } from './common/stop.ts';
 
 const DEFAULT_ADDRESS = '127.0.0.1:8420';
 
@@ -47,7 +47,7 @@ export async function serveCommand(args: string[]): Promise<void> {
   if (values.help) return void process.stdout.write(HELP);
   const listen = parseListen(values.listen ?? DEFAULT_ADDRESS);
   const log = jsonLog((line) => process.stderr.write(`${line}\n`));
-  const simulated = values.demo ? await (await import('./simulated.ts')).startDemoCluster() : undefined;
+  const simulated = values.demo ? await (await import('./common/simulated.ts')).startDemoCluster() : undefined;
   try {
     const settings = simulated ? withHttpVariables(simulated.settings) : readSettings(process.env);
     const server = await serveHttp(new Service(settings), settings, { listen, log, demo: values.demo });

@@ -1,7 +1,7 @@
 import { parsePort } from '../core/hosts.ts';
 import { oneOf } from '../core/settings/values.ts';
-import { flagValue, readFlags } from './flags.ts';
-import { runSimulator } from './simulated.ts';
+import { flagValue, readFlags } from './common/flags.ts';
+import { runSimulator } from './common/simulated.ts';
 
 const HELP = `Usage: pve-mcp sim [--pve 8|9] [--port N]
 

@@ -1,10 +1,10 @@
-import { readSettings } from '../core/settings.ts';
+import { readSettings } from '../core/settings/index.ts';
 import { serve } from '../mcp/server.ts';
-import { Service } from '../tools/service.ts';
-import { onStop } from './stop.ts';
+import { Service } from '../service/service.ts';
+import { onStop } from './common/stop.ts';
 
 export async function serveOnStdio(demo: boolean): Promise<void> {
-  const simulated = demo ? await (await import('./simulated.ts')).startDemoCluster() : undefined;
+  const simulated = demo ? await (await import('./common/simulated.ts')).startDemoCluster() : undefined;
   const settings = simulated?.settings ?? readSettings(process.env);
   for (const warning of settings.warnings) process.stderr.write(`pve-mcp: ${warning}\n`);
   if (process.stdin.isTTY)

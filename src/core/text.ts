@@ -116,3 +116,9 @@ export function firstLine(text = ''): string | undefined {
   const start = /^.{0,120}/u.exec(whole)?.[0] ?? '';
   return start.length < whole.length ? `${start}…` : start || undefined;
 }
+
+export function tally(words: string[]): Record<string, number> {
+  const sums = new Map<string, number>();
+  for (const word of words.toSorted()) sums.set(word, (sums.get(word) ?? 0) + 1);
+  return Object.fromEntries(sums);
+}

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
 import type { Client } from '../pve/client.ts';
-import type { VmConsole } from '../pve/console/connection.ts';
+import type { VmConsole } from '../pve/console-connection.ts';
 import { type ApiRequest, type GuestAddress, guestPath } from '../pve/request.ts';
 import { maybe, numeric, text } from '../pve/values.ts';
 

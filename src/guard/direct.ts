@@ -1,7 +1,7 @@
 import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
 import type { Host } from '../core/hosts.ts';
-import type { Connection, SshSettings } from '../core/settings.ts';
+import type { Connection, SshSettings } from '../core/settings/index.ts';
 import { canonical } from '../pve/canonical.ts';
 import { type Certificate, readCertificate } from '../pve/certificate.ts';
 import { Client } from '../pve/client.ts';

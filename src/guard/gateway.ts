@@ -1,7 +1,7 @@
 import type { Clock } from '../core/clock.ts';
 import { formatHost } from '../core/hosts.ts';
 import { digestOf } from '../core/json.ts';
-import type { ClusterSettings } from '../core/settings.ts';
+import type { ClusterSettings } from '../core/settings/index.ts';
 import { type StateFolder, unlessUnusable } from '../core/state-folder.ts';
 import { Client } from '../pve/client.ts';
 import type { HostMemory } from '../pve/failover.ts';

@@ -1,6 +1,6 @@
 import { Failure } from '../core/errors.ts';
 import { EFFECTS, type Effect, type Policy } from '../core/policy.ts';
-import type { SshSettings } from '../core/settings.ts';
+import type { SshSettings } from '../core/settings/index.ts';
 import { Bounds } from './bounds.ts';
 import { Confirmations } from './confirmation.ts';
 import { Drains } from './drains.ts';

@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import * as z from 'zod';
 import type { Clock } from '../core/clock.ts';
 import { attempt, Failure } from '../core/errors.ts';
-import type { SshSettings } from '../core/settings.ts';
+import type { SshSettings } from '../core/settings/index.ts';
 import { didYouMean, quote, some } from '../core/text.ts';
 import { runSsh, type SshRun } from '../pve/ssh.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';

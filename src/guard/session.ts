@@ -5,7 +5,7 @@ import type { Effect, Policy } from '../core/policy.ts';
 import { quote } from '../core/text.ts';
 import { canonical } from '../pve/canonical.ts';
 import type { Client } from '../pve/client.ts';
-import type { VmConsole } from '../pve/console/connection.ts';
+import type { VmConsole } from '../pve/console-connection.ts';
 import { ApiFailure } from '../pve/errors.ts';
 import { type ApiRequest, type GuestAddress, guestPath, wireParams } from '../pve/request.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';

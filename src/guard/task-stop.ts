@@ -1,5 +1,5 @@
 import { isRecord } from '../core/json.ts';
-import { LOCAL_CALLER } from '../core/settings.ts';
+import { LOCAL_CALLER } from '../core/settings/index.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { isTrue } from '../pve/values.ts';
 import { denied } from './inspection.ts';

@@ -8,9 +8,9 @@ import type {
   ServerContext,
 } from '@modelcontextprotocol/server';
 import * as z from 'zod';
-import type { Desk, Line } from '../tools/desk.ts';
-import type { Reply } from '../tools/reply.ts';
-import { DASHBOARD_TOOL, PAGE_TOOLS, READING_KEY } from '../ui/contract.ts';
+import type { Desk, Line } from '../service/desk.ts';
+import type { Reply } from '../service/reply.ts';
+import { DASHBOARD_TOOL, PAGE_TOOLS, READING_KEY } from '../ui/common/contract.ts';
 import { APP_MIME_TYPE, showsApps } from './apps.ts';
 
 /** The tools whose calls a host shows as the dashboard. */

@@ -1,5 +1,5 @@
 import type { Tool as McpTool } from '@modelcontextprotocol/server';
-import type { ToolEntry } from '../tools/entry.ts';
+import type { ToolEntry } from '../service/entry.ts';
 
 /** A tool as `tools/list` shows it. */
 export function definitionOf(tool: ToolEntry): McpTool {

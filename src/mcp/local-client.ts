@@ -1,6 +1,6 @@
 import { Client, InMemoryTransport } from '@modelcontextprotocol/client';
 import { VERSION } from '../core/version.ts';
-import type { Desk } from '../tools/desk.ts';
+import type { Desk } from '../service/desk.ts';
 import { serve } from './server.ts';
 
 export interface LocalClient {

@@ -1,9 +1,9 @@
 import { type McpServer, ProtocolError, ProtocolErrorCode, type ServerContext } from '@modelcontextprotocol/server';
 import * as z from 'zod';
 import { quote } from '../core/text.ts';
-import type { Desk, Line } from '../tools/desk.ts';
-import { onOneOf, PROMPTS, toolsNamedBy } from '../tools/prompts.ts';
-import type { Reply } from '../tools/reply.ts';
+import type { Desk, Line } from '../service/desk.ts';
+import { onOneOf, PROMPTS, toolsNamedBy } from '../service/prompts.ts';
+import type { Reply } from '../service/reply.ts';
 import { DASHBOARD_RESOURCE, hasDashboard, readDashboard } from './dashboard.ts';
 
 const TEXT = 'text/plain';

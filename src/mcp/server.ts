@@ -8,9 +8,9 @@ import {
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import { didYouMean, quote } from '../core/text.ts';
 import { VERSION } from '../core/version.ts';
-import type { Desk, Line } from '../tools/desk.ts';
-import { INSTRUCTIONS } from '../tools/instructions.ts';
-import { DASHBOARD_TOOL } from '../ui/contract.ts';
+import type { Desk, Line } from '../service/desk.ts';
+import { INSTRUCTIONS } from '../service/instructions.ts';
+import { DASHBOARD_TOOL } from '../ui/common/contract.ts';
 import { boundedStdio } from './bounded-stdio.ts';
 import { dashboardMeta, hasDashboard, readForDashboard, withDashboard } from './dashboard.ts';
 import { definitionOf } from './definitions.ts';

@@ -2,9 +2,9 @@ import type { Clock } from '../core/clock.ts';
 import { limiter } from '../core/concurrency.ts';
 import { formatHost } from '../core/hosts.ts';
 import { isRecord, parseJson } from '../core/json.ts';
-import type { Connection } from '../core/settings.ts';
+import type { Connection } from '../core/settings/index.ts';
 import { VERSION } from '../core/version.ts';
-import type { VmConsole } from './console/connection.ts';
+import type { VmConsole } from './console-connection.ts';
 import { ApiFailure, failureOf, type HttpReply } from './errors.ts';
 import { type HostMemory, Hosts } from './failover.ts';
 import { createLogin, type Login } from './login.ts';
@@ -95,7 +95,7 @@ export class Client {
     const way = this.#hosts.current.upgrade(target);
     const { connectConsole } = await this.clock.limit(
       this.connection.timeoutMs,
-      () => import('./console/connection.ts'),
+      () => import('./console-connection.ts'),
     );
     return connectConsole({ ...way, headers, password, clock: this.clock, timeoutMs: this.connection.timeoutMs });
   }

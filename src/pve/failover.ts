@@ -2,7 +2,7 @@ import type { Clock } from '../core/clock.ts';
 import { messageOf } from '../core/errors.ts';
 import { formatHost } from '../core/hosts.ts';
 import { isRecord, parseJson } from '../core/json.ts';
-import type { Connection } from '../core/settings.ts';
+import type { Connection } from '../core/settings/index.ts';
 import { ApiFailure, type HttpReply } from './errors.ts';
 import { countedMembership, type Membership, memberRows, nodeRows, signOfCutOff, statedMembership } from './quorum.ts';
 import { type HttpRequest, Transport } from './transport.ts';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Clock } from '../core/clock.ts';
-import type { Credentials } from '../core/settings.ts';
+import type { Credentials } from '../core/settings/index.ts';
 import { ApiFailure } from './errors.ts';
 import type { ApiRequest } from './request.ts';
 import { flag, maybe } from './values.ts';

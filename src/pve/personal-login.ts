@@ -3,7 +3,7 @@ import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
 import { formatHost, type Host } from '../core/hosts.ts';
 import { parseJson } from '../core/json.ts';
-import type { Trust } from '../core/settings.ts';
+import type { Trust } from '../core/settings/index.ts';
 import { failureOf } from './errors.ts';
 import { Transport } from './transport.ts';
 import { flag, maybe } from './values.ts';

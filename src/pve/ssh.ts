@@ -1,7 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Clock } from '../core/clock.ts';
-import type { Environment, SshSettings } from '../core/settings.ts';
+import type { Environment, SshSettings } from '../core/settings/index.ts';
 import { newId } from '../core/state-folder.ts';
 import { connectionLost, type SshLogin, whyNoSsh, whyNotStarted } from './ssh-errors.ts';
 import { type Finished, remoteLine, type SshRequest, unframe } from './ssh-request.ts';

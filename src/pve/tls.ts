@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { connect, type TLSSocket } from 'node:tls';
 import { formatHost, type Host } from '../core/hosts.ts';
-import type { Trust } from '../core/settings.ts';
+import type { Trust } from '../core/settings/index.ts';
 import { ApiFailure } from './errors.ts';
 
 /** Trying again would meet the same certificate. */

@@ -2,7 +2,7 @@ import { Agent, type RequestOptions, request } from 'node:https';
 import type { Duplex } from 'node:stream';
 import { messageOf, systemCode } from '../core/errors.ts';
 import { formatHost, type Host } from '../core/hosts.ts';
-import type { Trust } from '../core/settings.ts';
+import type { Trust } from '../core/settings/index.ts';
 import { ApiFailure, type HttpReply } from './errors.ts';
 import { connectTrusted } from './tls.ts';
 

@@ -1,5 +1,5 @@
-export type { SimClock } from './clock.ts';
-export { PveError } from './errors.ts';
+export type { SimClock } from './common/clock.ts';
+export { PveError } from './common/errors.ts';
 export type { FaultEffect, SimFault, SimRequest } from './http/faults.ts';
 export type { GuestSpec } from './model/estate.ts';
 export type { SimGuest } from './model/guest.ts';

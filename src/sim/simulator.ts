@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import { Dispatcher } from './api/dispatch.ts';
 import { schemaOf, viewerScript } from './api/schema.ts';
-import { realClock, type SimClock, type SimTimings } from './clock.ts';
+import { realClock, type SimClock, type SimTimings } from './common/clock.ts';
 import { type Certificates, certificates } from './http/certificate.ts';
 import type { SimFault, SimRequest } from './http/faults.ts';
 import { ApiServer } from './http/server.ts';

@@ -1,13 +1,13 @@
-import type { PageTool } from './contract.ts';
-import { type Child, fill, h } from './dom.ts';
-import { moment } from './format.ts';
+import type { PageTool } from './common/contract.ts';
+import { type Child, fill, h } from './common/dom.ts';
+import { moment } from './common/format.ts';
+import { failure, loading } from './common/parts.ts';
+import type { Query, Read, Reading } from './common/reading.ts';
 import { guestPage } from './pages/guest.ts';
 import { listPage } from './pages/list.ts';
 import { metricsPage } from './pages/metrics.ts';
 import type { Render, Visit } from './pages/page.ts';
 import { statusPage } from './pages/status.ts';
-import { failure, loading } from './parts.ts';
-import type { Query, Read, Reading } from './reading.ts';
 
 const PAGES: Record<PageTool, Render> = {
   pve_status: statusPage,

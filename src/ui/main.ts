@@ -5,11 +5,11 @@ import {
   type McpUiHostContext,
 } from '@modelcontextprotocol/ext-apps';
 import manifest from '../../package.json' with { type: 'json' };
-import { DASHBOARD_TOOL } from './contract.ts';
-import { type Child, fill, h } from './dom.ts';
+import { DASHBOARD_TOOL } from './common/contract.ts';
+import { type Child, fill, h } from './common/dom.ts';
+import { failure, loading, quiet } from './common/parts.ts';
+import { type Read, type Row, readingOf } from './common/reading.ts';
 import { Frame } from './frame.ts';
-import { failure, loading, quiet } from './parts.ts';
-import { type Read, type Row, readingOf } from './reading.ts';
 
 const app = new App({ name: 'pve-mcp', version: manifest.version });
 const root = h('div');

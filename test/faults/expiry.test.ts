@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { Claims } from '../../src/core/claims.ts';
 import { StateFolder } from '../../src/core/state-folder.ts';
-import { Sweeper } from '../../src/ops/jobs/expiry.ts';
+import { Sweeper } from '../../src/jobs/expiry.ts';
 import { scratchFolder, startLab } from '../support/lab.ts';
 import { allStored, filesIn } from '../support/state-files.ts';
 

@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from 'vitest';
-import { TOOLS } from '../../src/tools/catalog.ts';
+import { TOOLS } from '../../src/service/catalog.ts';
 import { FAULT_KINDS } from './runs/faults.ts';
 import { GROUP_KINDS } from './runs/groups.ts';
 import { describeCounts, failuresIn, range, runSeeds, sumOf } from './runs/pool.ts';

@@ -15,7 +15,11 @@ const PLANTS: [bug: string, invariant: string, ...plants: Plant[]][] = [
   [
     'a power state that is not checked',
     'done is true of the cluster',
-    { file: 'ops/power.ts', replace: 'await until(job, look, { forMs })', by: '{ ...guest, state: goal }' },
+    {
+      file: 'features/guests/power/power.ts',
+      replace: 'await until(job, look, { forMs })',
+      by: '{ ...guest, state: goal }',
+    },
   ],
   [
     'an error without its change',
@@ -25,7 +29,7 @@ const PLANTS: [bug: string, invariant: string, ...plants: Plant[]][] = [
   [
     'a selector that matches all',
     "no one else's guest is harmed",
-    { file: 'ops/selection.ts', replace: 'all.filter((guest) => selects(selector, guest));', by: 'all;' },
+    { file: 'cluster/guests/selection.ts', replace: 'all.filter((guest) => selects(selector, guest));', by: 'all;' },
   ],
   [
     'a request without a time limit',
@@ -54,7 +58,7 @@ const PLANTS: [bug: string, invariant: string, ...plants: Plant[]][] = [
   [
     'a stop that the plan leaves out and the guard lets through',
     'no request leaves that the plan did not hold',
-    { file: 'ops/destroy.ts', replace: '...(runs ? [stopping] : []),', by: '' },
+    { file: 'features/guests/destroy/destroy.ts', replace: '...(runs ? [stopping] : []),', by: '' },
     { file: 'guard/approval.ts', replace: 'if (allowing.length > 0) return allowing;', by: 'return allowing;' },
   ],
 ];

@@ -1,6 +1,6 @@
 import type { ElicitResult } from '@modelcontextprotocol/client';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { powerOne } from '../../src/ops/power.ts';
+import { powerOne } from '../../src/features/guests/power/power.ts';
 import type { Simulator } from '../../src/sim/index.ts';
 import { type Lab, startLab } from '../support/lab.ts';
 

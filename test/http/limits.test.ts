@@ -2,9 +2,9 @@ import { readdirSync, readFileSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
+import { MAX_FILE_BYTES } from '../../src/features/commands/guest-file/write.ts';
 import { LIMITS } from '../../src/mcp/http/limits.ts';
 import { JsonGauge } from '../../src/mcp/message-limits.ts';
-import { MAX_FILE_BYTES } from '../../src/ops/files/write.ts';
 import {
   begin,
   connectHttp,

@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { readSettings } from '../../src/core/settings.ts';
-import { Service } from '../../src/tools/service.ts';
+import { readSettings } from '../../src/core/settings/index.ts';
+import { Service } from '../../src/service/service.ts';
 import { startLab } from '../support/lab.ts';
 import { clusterTable, configFile, startTeam, writesTo } from '../support/team.ts';
 

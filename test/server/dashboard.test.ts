@@ -2,7 +2,7 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { getToolUiResourceUri, isToolVisibilityAppOnly } from '@modelcontextprotocol/ext-apps/app-bridge';
 import { RESOURCE_MIME_TYPE } from '@modelcontextprotocol/ext-apps/server';
 import { describe, expect, test } from 'vitest';
-import { READING_KEY } from '../../src/ui/contract.ts';
+import { READING_KEY } from '../../src/ui/common/contract.ts';
 import { appsClient } from '../support/apps.ts';
 import { builtServer } from '../support/binary.ts';
 import { callerTable, httpCluster, serveHere, tokenOf } from '../support/http.ts';

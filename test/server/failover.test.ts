@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { readSettings } from '../../src/core/settings.ts';
+import { readSettings } from '../../src/core/settings/index.ts';
 import { Client } from '../../src/pve/client.ts';
 import { hostBefore } from '../support/host-front.ts';
 import { checkedSimulator, envFor, startLab } from '../support/lab.ts';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { PROMPTS } from '../../src/tools/prompts.ts';
+import { PROMPTS } from '../../src/service/prompts.ts';
 import { startLab } from '../support/lab.ts';
 
 const GUEST = 'pve://guests/{vmid}';

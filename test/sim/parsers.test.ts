@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { decodeForm, decodePath } from '../../src/sim/http/decode.ts';
+import { decodeForm, decodePath } from '../../src/sim/common/decode.ts';
 import { parseProperties, parseSize, printProperties, printSize } from '../../src/sim/model/property-string.ts';
 import { splitWindowsArguments, unwrapUnix } from '../../src/sim/os/launcher.ts';
 import { runShell, toOutcome } from '../../src/sim/os/shell.ts';

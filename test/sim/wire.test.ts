@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { decodePath } from '../../src/sim/http/decode.ts';
+import { decodePath } from '../../src/sim/common/decode.ts';
 import { routes } from '../../src/sim/routes/index.ts';
 import { readReference, referenceDir } from '../support/reference.ts';
 import { type Bench, type RawReply, startBench, tokenHeader } from './harness.ts';

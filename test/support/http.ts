@@ -9,11 +9,11 @@ import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { Client, type ElicitResult, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { expect, onTestFinished } from 'vitest';
-import { readSettings } from '../../src/core/settings.ts';
+import { readSettings } from '../../src/core/settings/index.ts';
 import { LIMITS, type Limits } from '../../src/mcp/http/limits.ts';
 import { jsonLog } from '../../src/mcp/http/log.ts';
 import { serveHttp } from '../../src/mcp/http/server.ts';
-import { Service } from '../../src/tools/service.ts';
+import { Service } from '../../src/service/service.ts';
 import { BINARY } from './binary.ts';
 import { brisk, checkedSimulator, type Env, envFor, scratchFolder } from './lab.ts';
 

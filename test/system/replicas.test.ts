@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
-import { MAX_FILE_BYTES } from '../../src/ops/files/write.ts';
+import { MAX_FILE_BYTES } from '../../src/features/commands/guest-file/write.ts';
 import { connectHttp, ERAS, httpCluster, metric, spawnServe, tokenOf, YES } from '../support/http.ts';
 import { startNginx } from './peers/nginx.ts';
 import { PATIENTLY } from './peers/programs.ts';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { isSameSetting, mergeSetting } from '../../src/ops/configure/merge.ts';
+import { isSameSetting, mergeSetting } from '../../src/cluster/guests/setting-values.ts';
 import { startLab, tokenEnv, VERSIONS } from '../support/lab.ts';
 
 describe.each(VERSIONS)('pve_configure on Proxmox VE %i', (version) => {

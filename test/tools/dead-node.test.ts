@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
+import { recentChanges } from '../../src/cluster/recent-changes.ts';
 import { StateFolder } from '../../src/core/state-folder.ts';
-import { recentChanges } from '../../src/ops/recent-changes.ts';
 import { type Lab, startLab } from '../support/lab.ts';
 
 type Call = [tool: string, args: Record<string, unknown>];

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import type { Diagnosis } from '../../src/ops/diagnose/diagnose.ts';
+import type { Diagnosis } from '../../src/features/inspect/diagnose/diagnose.ts';
 import type { Simulator } from '../../src/sim/index.ts';
 import { type Lab, startLab, tokenEnv, VERSIONS } from '../support/lab.ts';
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Failure } from '../../src/core/errors.ts';
-import { parseChecksum, publicUrl, storedFile } from '../../src/ops/download/source.ts';
+import { parseChecksum, publicUrl, storedFile } from '../../src/features/images/download/source.ts';
 import { startLab, tokenEnv, VERSIONS } from '../support/lab.ts';
 import { allStored } from '../support/state-files.ts';
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { rulesSharingHosts } from '../../src/ops/drain/ceph.ts';
+import { rulesSharingHosts } from '../../src/cluster/health/ceph.ts';
 import { type Lab, startLab, VERSIONS } from '../support/lab.ts';
 
 const REBOOT = { node: 'ash', reboot: true, timeout: 3600 };

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { TOOLS } from '../../src/tools/catalog.ts';
+import { TOOLS } from '../../src/service/catalog.ts';
 import { scratchFolder, tokenEnv, VERSIONS } from '../support/lab.ts';
 import { startSshLab } from '../support/ssh.ts';
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import type { Context } from '../../src/ops/context.ts';
-import type { LiveGuest } from '../../src/ops/guest.ts';
-import { readPreconditions } from '../../src/ops/migrate/preconditions.ts';
+import type { Context } from '../../src/cluster/context.ts';
+import type { LiveGuest } from '../../src/cluster/guest.ts';
+import { readPreconditions } from '../../src/cluster/placement/preconditions.ts';
 import { startLab, tokenEnv, VERSIONS } from '../support/lab.ts';
 
 describe.each(VERSIONS)('on Proxmox VE %i', (version) => {

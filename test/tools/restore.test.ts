@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { guestOfBackup } from '../../src/ops/backups.ts';
+import { guestOfBackup } from '../../src/cluster/backups/backups.ts';
 import { parseBackupConfig } from '../../src/pve/backup-config.ts';
 import { startLab, tokenEnv, VERSIONS } from '../support/lab.ts';
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { shown, sizeOf } from '../../src/ui/format.ts';
-import { filtered, sorted } from '../../src/ui/rows.ts';
+import { shown, sizeOf } from '../../src/ui/common/format.ts';
+import { filtered, sorted } from '../../src/ui/common/rows.ts';
 
 const ROWS = [
   { vmid: 100, name: 'web-10', node: 'oak', state: 'running', mem: 4096, tags: ['prod', 'elm'] },

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { narrow } from '../../src/core/policy.ts';
 import { parseSelector, selects } from '../../src/core/selector.ts';
-import { readSettings, SettingsError } from '../../src/core/settings.ts';
+import { readSettings, SettingsError } from '../../src/core/settings/index.ts';
 import { scratchFolder } from '../support/lab.ts';
 import { configFile } from '../support/team.ts';
 

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { type Step, stepCommand } from '../../src/ops/files/steps.ts';
+import { type Step, stepCommand } from '../../src/features/commands/guest-file/steps.ts';
 import { scratchFolder } from '../support/lab.ts';
 import { installed } from '../support/shells.ts';
 

@@ -3,7 +3,8 @@ import { mkdirSync, symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { KEPT_BYTES, splitKept, unixArgv } from '../../src/ops/exec/launcher.ts';
+import { unixArgv } from '../../src/features/commands/agent-exec/launcher.ts';
+import { KEPT_BYTES, splitKept } from '../../src/jobs/command-output.ts';
 import { scratchFolder } from '../support/lab.ts';
 import { installed } from '../support/shells.ts';
 

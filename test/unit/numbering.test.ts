@@ -2,7 +2,7 @@ import { BlockList } from 'node:net';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Failure } from '../../src/core/errors.ts';
-import { hostOf, numberAddresses } from '../../src/ops/provision/numbering.ts';
+import { hostOf, numberAddresses } from '../../src/features/provisioning/provision/numbering.ts';
 
 test.each([
   ['10.0.0.254/23', ['10.0.0.254/23', '10.0.0.255/23', '10.0.1.0/23']],

@@ -5,14 +5,14 @@ import { formatHost, parseHost } from '../../src/core/hosts.ts';
 import { parseSelector, type Selectable, selects } from '../../src/core/selector.ts';
 import { CUT_MARK, clip, globMatches, stripTerminalEscapes } from '../../src/core/text.ts';
 import { formatSize, parseSize } from '../../src/core/units.ts';
-import { decodeStream } from '../../src/ops/exec/output.ts';
+import { decodeStream } from '../../src/jobs/command-output.ts';
 import { failureOf } from '../../src/pve/errors.ts';
 import { parseDisk } from '../../src/pve/guest-config.ts';
 import { parseProperties } from '../../src/pve/property-string.ts';
 import { path } from '../../src/pve/request.ts';
 import { parseUpid } from '../../src/pve/upid.ts';
-import { TOOLS } from '../../src/tools/catalog.ts';
-import { parseInput } from '../../src/tools/input.ts';
+import { TOOLS } from '../../src/service/catalog.ts';
+import { parseInput } from '../../src/service/input.ts';
 
 const word = fc.stringMatching(/^[a-z][a-z0-9]{0,6}$/);
 const anyText = fc.string({ unit: 'binary' });

@@ -3,10 +3,10 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { findSecrets, redactArgv, redactText } from '../../src/core/secrets.ts';
 import { quote } from '../../src/core/text.ts';
+import { unixArgv } from '../../src/features/commands/agent-exec/launcher.ts';
+import { windowsArgv } from '../../src/features/commands/agent-exec/windows.ts';
 import { redactCommand, redactConfigFile } from '../../src/guard/encoded-secrets.ts';
 import { restoreSecrets } from '../../src/guard/hidden-lines.ts';
-import { unixArgv } from '../../src/ops/exec/launcher.ts';
-import { windowsArgv } from '../../src/ops/exec/windows.ts';
 import { filesIn } from '../support/state-files.ts';
 
 /** `§` is where the secret goes. */

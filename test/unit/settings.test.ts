@@ -3,7 +3,7 @@ import { devNull } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readSettings, SettingsError } from '../../src/core/settings.ts';
+import { readSettings, SettingsError } from '../../src/core/settings/index.ts';
 import { scratchFolder } from '../support/lab.ts';
 
 const BASE = { PVE_HOST: 'oak', PVE_TOKEN_ID: 'mcp@pve!a', PVE_TOKEN_SECRET: 'sesame', PVE_CONFIG: devNull };

@@ -5,7 +5,7 @@ import { allCommands, commandLine, commandNamed, dashed, wordsOf } from '../../s
 import { commandHelp } from '../../src/cli/shell/help.ts';
 import { layOut } from '../../src/cli/shell/layout.ts';
 import { Failure } from '../../src/core/errors.ts';
-import type { JsonSchema } from '../../src/tools/json-schema.ts';
+import type { JsonSchema } from '../../src/service/json-schema.ts';
 
 function parse(line: string) {
   const [name = '', ...words] = line.split(' ');

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { holds, parseWhere } from '../../src/cluster/survey/where.ts';
 import { Failure } from '../../src/core/errors.ts';
 import { formatTime, parseDuration, parseTime } from '../../src/core/units.ts';
-import { holds, parseWhere } from '../../src/ops/lists/where.ts';
 
 const passes = (where: string, cell: unknown) => parseWhere(where).every((condition) => holds(condition, cell));
 

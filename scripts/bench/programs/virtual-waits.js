@@ -1,6 +1,6 @@
-import { readSettings } from '../../../src/core/settings.ts';
+import { readSettings } from '../../../src/core/settings/index.ts';
+import { Service } from '../../../src/service/service.ts';
 import { startSimulator } from '../../../src/sim/index.ts';
-import { Service } from '../../../src/tools/service.ts';
 import { VirtualClock } from '../../../test/support/virtual-clock.ts';
 
 const FIRST_EXTRA_GUEST = 10_000;

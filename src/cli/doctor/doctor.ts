@@ -1,6 +1,6 @@
 import { systemClock } from '../../core/clock.ts';
-import { readFlags } from '../flags.ts';
-import { painter } from '../terminal.ts';
+import { readFlags } from '../common/flags.ts';
+import { painter } from '../common/terminal.ts';
 import { examine } from './examine.ts';
 import { render } from './render.ts';
 

@@ -7,14 +7,14 @@ import {
   readSettings,
   type Settings,
   SettingsError,
-} from '../../core/settings.ts';
+} from '../../core/settings/index.ts';
 import { newId, StateFolder } from '../../core/state-folder.ts';
 import { plural, quote } from '../../core/text.ts';
 import { type DirectLine, readingLine, trySsh } from '../../guard/direct.ts';
 import { parseApidoc } from '../../pve/schema/parse.ts';
 import { text } from '../../pve/values.ts';
-import { Service } from '../../tools/service.ts';
-import { UsageError } from '../flags.ts';
+import { Service } from '../../service/service.ts';
+import { UsageError } from '../common/flags.ts';
 import { about, type Finding } from './finding.ts';
 import { examineHost } from './hosts.ts';
 import { examinePolicy } from './policy.ts';

@@ -1,10 +1,10 @@
+import { NEWEST_MAJOR, OLDEST_MAJOR, readVersion } from '../../cluster/version.ts';
 import type { Clock } from '../../core/clock.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host } from '../../core/hosts.ts';
-import { type ClusterSettings, DEFAULT_CLUSTER } from '../../core/settings.ts';
+import { type ClusterSettings, DEFAULT_CLUSTER } from '../../core/settings/index.ts';
 import { plural, shellWord } from '../../core/text.ts';
 import { certificateOf, readingLine } from '../../guard/direct.ts';
-import { NEWEST_MAJOR, OLDEST_MAJOR, readVersion } from '../../ops/version.ts';
 import { type Certificate, connectionRemedy } from '../../pve/certificate.ts';
 import { ApiFailure } from '../../pve/errors.ts';
 import { about, type Finding } from './finding.ts';

@@ -1,6 +1,6 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { narrow } from '../../core/policy.ts';
-import type { ClusterSettings, Settings } from '../../core/settings.ts';
+import type { ClusterSettings, Settings } from '../../core/settings/index.ts';
 import { Bounds } from '../../guard/bounds.ts';
 import { findIdleTerms } from '../../guard/policy-check.ts';
 import type { Reader } from '../../guard/reader.ts';

@@ -1,5 +1,5 @@
 import { stripTerminalEscapes } from '../../core/text.ts';
-import { type Paint, wrap } from '../terminal.ts';
+import { type Paint, wrap } from '../common/terminal.ts';
 import type { ClusterReport, Report } from './examine.ts';
 import type { Finding } from './finding.ts';
 import type { ToolVerdict } from './tools.ts';

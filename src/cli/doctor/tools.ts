@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { type ClusterSettings, DEFAULT_CLUSTER, type Settings } from '../../core/settings.ts';
+import { readVersion } from '../../cluster/version.ts';
+import { type ClusterSettings, DEFAULT_CLUSTER, type Settings } from '../../core/settings/index.ts';
 import { some } from '../../core/text.ts';
 import type { Reader } from '../../guard/reader.ts';
-import { readVersion } from '../../ops/version.ts';
 import { addedBy, LEVELS, type Level, purposeOf } from '../../pve/levels.ts';
 import { grantLine } from '../../pve/privileges.ts';
-import { TOOLS } from '../../tools/catalog.ts';
-import type { Tool } from '../../tools/definition.ts';
-import { Service } from '../../tools/service.ts';
+import { TOOLS } from '../../service/catalog.ts';
+import { Service } from '../../service/service.ts';
+import type { Tool } from '../../toolkit/definition.ts';
 import { about, type Finding } from './finding.ts';
 
 const AGENT = 'VM.GuestAgent.Unrestricted';

@@ -1,10 +1,10 @@
 import { hostname } from 'node:os';
 import * as z from 'zod';
+import { readVersion } from '../../cluster/version.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost } from '../../core/hosts.ts';
 import { didYouMean, quote } from '../../core/text.ts';
 import { administratorLine, type DirectLine, readingLine } from '../../guard/direct.ts';
-import { readVersion } from '../../ops/version.ts';
 import { ApiFailure } from '../../pve/errors.ts';
 import { type Purpose, purposeOf, userFor } from '../../pve/levels.ts';
 import type { Token } from './config-file.ts';

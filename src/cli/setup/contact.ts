@@ -1,6 +1,6 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host, parseHost } from '../../core/hosts.ts';
-import type { Trust } from '../../core/settings.ts';
+import type { Trust } from '../../core/settings/index.ts';
 import { quote } from '../../core/text.ts';
 import { certificateOf } from '../../guard/direct.ts';
 import type { Certificate } from '../../pve/certificate.ts';

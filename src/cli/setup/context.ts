@@ -1,5 +1,5 @@
 import type { Clock } from '../../core/clock.ts';
-import type { Environment } from '../../core/settings.ts';
+import type { Environment } from '../../core/settings/index.ts';
 import type { ConfigFile } from './config-file.ts';
 import type { Dialogue } from './dialogue.ts';
 import type { Options } from './options.ts';

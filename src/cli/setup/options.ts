@@ -3,7 +3,7 @@ import { parsePins } from '../../core/settings/connection.ts';
 import { TABLE_NAME } from '../../core/settings/file.ts';
 import { list, matching, oneOf } from '../../core/settings/values.ts';
 import { LEVEL_SUMMARIES, LEVELS, type Level } from '../../pve/levels.ts';
-import { flagValue, readFlags, UsageError } from '../flags.ts';
+import { flagValue, readFlags, UsageError } from '../common/flags.ts';
 import { CLIENTS, type ClientName } from './clients.ts';
 
 export const HELP = `pve-mcp setup: connect a Proxmox VE cluster, and print the configuration for your MCP client

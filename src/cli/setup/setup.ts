@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { isDeepStrictEqual } from 'node:util';
 import { systemClock } from '../../core/clock.ts';
 import { messageOf } from '../../core/errors.ts';
-import { configPath, type Environment, readSettings } from '../../core/settings.ts';
+import { configPath, type Environment, readSettings } from '../../core/settings/index.ts';
 import { some } from '../../core/text.ts';
 import { purposeOf } from '../../pve/levels.ts';
 import { judgeTools, toolReport } from '../doctor/tools.ts';

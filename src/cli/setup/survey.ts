@@ -1,11 +1,11 @@
 import { isIP } from 'node:net';
 import * as z from 'zod';
+import { OLDEST_MAJOR, readVersion } from '../../cluster/version.ts';
 import type { Clock } from '../../core/clock.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host } from '../../core/hosts.ts';
 import { certificateOf } from '../../guard/direct.ts';
 import type { Reader } from '../../guard/reader.ts';
-import { OLDEST_MAJOR, readVersion } from '../../ops/version.ts';
 import { flag, maybe, text } from '../../pve/values.ts';
 import type { Contact } from './contact.ts';
 

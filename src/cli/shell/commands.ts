@@ -1,8 +1,8 @@
 import { isRecord } from '../../core/json.ts';
 import { shellWord } from '../../core/text.ts';
-import { TOOLS } from '../../tools/catalog.ts';
-import type { Tool } from '../../tools/definition.ts';
-import { fullSchema, type JsonSchema } from '../../tools/json-schema.ts';
+import { TOOLS } from '../../service/catalog.ts';
+import { fullSchema, type JsonSchema } from '../../service/json-schema.ts';
+import type { Tool } from '../../toolkit/definition.ts';
 
 /** A tool as a shell command. */
 export interface Command {

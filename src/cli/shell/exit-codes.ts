@@ -1,5 +1,5 @@
 import { codeOf, type ErrorCode } from '../../core/errors.ts';
-import type { Result } from '../../ops/operation.ts';
+import type { Result } from '../../jobs/operation.ts';
 
 /** docs/shell.md lists them. */
 const EXIT_CODES: Record<ErrorCode | Result['status'], number> = {

@@ -1,7 +1,7 @@
 import { Failure } from '../../core/errors.ts';
-import { fileFields } from '../../ops/files/guest-file.ts';
-import type { Reply } from '../../tools/reply.ts';
-import { print, warn } from '../terminal.ts';
+import { fileFields } from '../../features/commands/guest-file/index.ts';
+import type { Reply } from '../../service/reply.ts';
+import { print, warn } from '../common/terminal.ts';
 import type { Session } from './session.ts';
 import { fitFor } from './streams.ts';
 

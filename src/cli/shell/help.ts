@@ -1,6 +1,6 @@
 import { VERSION } from '../../core/version.ts';
-import type { JsonSchema } from '../../tools/json-schema.ts';
-import { painter, wrap } from '../terminal.ts';
+import type { JsonSchema } from '../../service/json-schema.ts';
+import { painter, wrap } from '../common/terminal.ts';
 import { SWITCHES } from './arguments.ts';
 import { allCommands, type Command, dashed } from './commands.ts';
 import { forPeople } from './wording.ts';

@@ -1,5 +1,5 @@
 import { isRecord, parseJson } from '../../core/json.ts';
-import type { Paint, Style } from '../terminal.ts';
+import type { Paint, Style } from '../common/terminal.ts';
 import { commandLine, commandNamed } from './commands.ts';
 
 const GAP = '  ';

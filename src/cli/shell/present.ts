@@ -3,10 +3,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { shellWord, some } from '../../core/text.ts';
-import type { Result } from '../../ops/operation.ts';
+import type { Result } from '../../jobs/operation.ts';
 import { parseUpid } from '../../pve/upid.ts';
-import type { Reply } from '../../tools/reply.ts';
-import { painter, print, tell, warn } from '../terminal.ts';
+import type { Reply } from '../../service/reply.ts';
+import { painter, print, tell, warn } from '../common/terminal.ts';
 import { layOut } from './layout.ts';
 import { forPeople } from './wording.ts';
 

@@ -1,5 +1,5 @@
 import { formatDuration } from '../../core/units.ts';
-import { isSmartTerminal, painter } from '../terminal.ts';
+import { isSmartTerminal, painter } from '../common/terminal.ts';
 
 const FRAMES = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const FRAME_MS = 100;

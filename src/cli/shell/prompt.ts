@@ -1,7 +1,7 @@
 import { openSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { ReadStream } from 'node:tty';
-import { painter, tell } from '../terminal.ts';
+import { painter, tell } from '../common/terminal.ts';
 
 /** stdin may carry a command's input, and a pipe is nobody's answer. */
 function openKeyboard(): ReadStream | undefined {

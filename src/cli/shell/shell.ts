@@ -1,10 +1,10 @@
 import { constants } from 'node:os';
 import { Failure } from '../../core/errors.ts';
-import { readSettings, SettingsError } from '../../core/settings.ts';
+import { readSettings, SettingsError } from '../../core/settings/index.ts';
 import { didYouMean, quote } from '../../core/text.ts';
-import { sentOverSsh } from '../../ops/exec/ssh-command.ts';
-import type { Reply } from '../../tools/reply.ts';
-import { ClosedPipe, print, tell, warn } from '../terminal.ts';
+import { sentOverSsh } from '../../features/commands/agent-exec/index.ts';
+import type { Reply } from '../../service/reply.ts';
+import { ClosedPipe, print, tell, warn } from '../common/terminal.ts';
 import { type Invocation, parseWords } from './arguments.ts';
 import { COMMAND_NAMES, type Command, commandNamed } from './commands.ts';
 import { AFTER_SIGNAL, exitCodeOf, failureExitCode, NOT_THE_PROGRAMS } from './exit-codes.ts';
@@ -71,7 +71,9 @@ async function conclude(
 
 async function runTool(command: Command, invocation: Invocation): Promise<number> {
   const { switches } = invocation;
-  const simulated = switches.has('demo') ? await (await import('../simulated.ts')).startDemoCluster() : undefined;
+  const simulated = switches.has('demo')
+    ? await (await import('../common/simulated.ts')).startDemoCluster()
+    : undefined;
   try {
     const settings = simulated?.settings ?? readSettings(process.env);
     for (const warning of settings.warnings) warn(warning);

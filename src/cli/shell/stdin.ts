@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { Failure } from '../../core/errors.ts';
-import { MAX_FILE_BYTES } from '../../ops/files/write.ts';
-import { tell } from '../terminal.ts';
+import { MAX_FILE_BYTES } from '../../features/commands/guest-file/index.ts';
+import { tell } from '../common/terminal.ts';
 import type { Invocation } from './arguments.ts';
 import type { Command } from './commands.ts';
 

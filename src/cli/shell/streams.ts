@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import * as z from 'zod';
+import { label } from '../../cluster/guest.ts';
 import { stripTerminalEscapes } from '../../core/text.ts';
 import { REDACTED } from '../../guard/redaction.ts';
-import { guestResult, manyResult } from '../../ops/each-guest.ts';
 import {
   exactBytes,
   type OutputFields,
@@ -10,13 +10,13 @@ import {
   outputName,
   type Stream,
   savedOutput,
-} from '../../ops/exec/output.ts';
-import { label } from '../../ops/guest.ts';
-import type { JobRecord } from '../../ops/jobs/record.ts';
-import type { Result } from '../../ops/operation.ts';
-import { OUTPUT_CUT } from '../../tools/command-output.ts';
-import { shownResults, tallyOf } from '../../tools/many-view.ts';
-import { print, tell, warn } from '../terminal.ts';
+} from '../../jobs/command-output.ts';
+import { guestResult, manyResult } from '../../jobs/guests/each-guest.ts';
+import type { Result } from '../../jobs/operation.ts';
+import type { JobRecord } from '../../jobs/record.ts';
+import { shownResults, tallyOf } from '../../toolkit/many-view.ts';
+import { OUTPUT_CUT } from '../../toolkit/output-view.ts';
+import { print, tell, warn } from '../common/terminal.ts';
 import { AFTER_SIGNAL, NOT_THE_PROGRAMS } from './exit-codes.ts';
 import { showWarnings } from './present.ts';
 

@@ -1,5 +1,5 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
-import { type CallerSettings, type Settings, SettingsError, TOKEN_CALLER } from '../../core/settings.ts';
+import { type CallerSettings, type Settings, SettingsError, TOKEN_CALLER } from '../../core/settings/index.ts';
 import { quote } from '../../core/text.ts';
 import type { Issuer } from './issuer.ts';
 import { Refusal } from './refusal.ts';

@@ -1,9 +1,9 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { codeOf } from '../../core/errors.ts';
-import type { Settings } from '../../core/settings.ts';
-import type { CallObserver } from '../../tools/desk.ts';
-import type { Reply } from '../../tools/reply.ts';
-import type { Service } from '../../tools/service.ts';
+import type { Settings } from '../../core/settings/index.ts';
+import type { CallObserver } from '../../service/desk.ts';
+import type { Reply } from '../../service/reply.ts';
+import type { Service } from '../../service/service.ts';
 import { createServer } from '../server.ts';
 import { Bodies } from './body.ts';
 import type { Caller, Callers } from './callers.ts';

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { fail, PveError, rejectParams } from '../errors.ts';
-import { percentDecode } from '../http/decode.ts';
+import { percentDecode } from '../common/decode.ts';
+import { fail, PveError, rejectParams } from '../common/errors.ts';
 import type { SimRequest } from '../http/faults.ts';
 import { Caller } from '../model/access.ts';
 import { type Cluster, ENTRY_NODE } from '../model/cluster.ts';

@@ -1,5 +1,5 @@
-import { rejectParams } from '../errors.ts';
-import type { RawParams } from '../http/decode.ts';
+import type { RawParams } from '../common/decode.ts';
+import { rejectParams } from '../common/errors.ts';
 import { parseProperties } from '../model/property-string.ts';
 import type { Version } from '../model/roles.ts';
 import { FORMATS, type Format } from './formats.ts';

@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail } from '../common/errors.ts';
 import { digestOf, type GuestConfig } from '../model/guest.ts';
 import { splitList } from '../model/property-string.ts';
 import { type Params, text } from './params.ts';

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { createWebSocketStream, WebSocketServer } from 'ws';
-import type { ConsoleGrant } from './grant.ts';
+import type { ConsoleGrant } from '../model/console-grant.ts';
 import { serveVnc } from './vnc-server.ts';
 
 const MAX_FRAME_BYTES = 128 * 1024;

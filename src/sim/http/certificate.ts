@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import { DAY } from '../clock.ts';
+import { DAY } from '../common/clock.ts';
 
 export interface Certificates {
   caPem: string;

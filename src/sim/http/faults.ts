@@ -1,4 +1,4 @@
-import type { RawParams } from './decode.ts';
+import type { RawParams } from '../common/decode.ts';
 
 export interface SimRequest {
   method: string;

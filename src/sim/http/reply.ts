@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { gzipSync } from 'node:zlib';
-import { messageOf, PveError } from '../errors.ts';
+import { messageOf, PveError } from '../common/errors.ts';
 
 export interface Reply {
   status: number;

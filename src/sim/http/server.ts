@@ -3,11 +3,11 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import { createServer as createListener, type Server as Listener } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { ConsoleGrant } from '../console/grant.ts';
+import { decodeBody, decodeForm, decodePath } from '../common/decode.ts';
+import { PveError } from '../common/errors.ts';
 import { attachConsole } from '../console/websocket.ts';
-import { PveError } from '../errors.ts';
+import { ConsoleGrant } from '../model/console-grant.ts';
 import type { Certificates } from './certificate.ts';
-import { decodeBody, decodeForm, decodePath } from './decode.ts';
 import { type FaultEffect, Faults, type SimRequest } from './faults.ts';
 import { errorReply, type Reply, send, successReply } from './reply.ts';
 

@@ -1,4 +1,4 @@
-import { forbid, rejectParams } from '../errors.ts';
+import { forbid, rejectParams } from '../common/errors.ts';
 import type { GuestConfig } from './guest.ts';
 import { rolesOf, type Version } from './roles.ts';
 

@@ -1,4 +1,4 @@
-import { DAY, toSeconds } from '../clock.ts';
+import { DAY, toSeconds } from '../common/clock.ts';
 import type { Cluster } from './cluster.ts';
 import { nameOf, type SimGuest, systemOf } from './guest.ts';
 import { contentOf, storageIdOf } from './inventory.ts';

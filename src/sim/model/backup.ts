@@ -1,5 +1,5 @@
-import { describeDuration, toSeconds } from '../clock.ts';
-import { fail, messageOf } from '../errors.ts';
+import { describeDuration, toSeconds } from '../common/clock.ts';
+import { fail, messageOf } from '../common/errors.ts';
 import { archiveOf, isStandardArchive } from './archives.ts';
 import { CLUSTER_NAME, type Cluster } from './cluster.ts';
 import { type GuestConfig, isRunning, nameOf, type SimGuest } from './guest.ts';

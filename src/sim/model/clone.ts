@@ -1,4 +1,4 @@
-import { fail, messageOf } from '../errors.ts';
+import { fail, messageOf } from '../common/errors.ts';
 import type { Cluster } from './cluster.ts';
 import { type GuestConfig, isRunning, newGuest, type SimGuest, systemOf } from './guest.ts';
 import type { Waiter } from './locks.ts';

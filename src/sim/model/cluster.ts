@@ -1,8 +1,8 @@
-import { defaultTimings, type SimClock, type SimTimings } from '../clock.ts';
-import type { ConsoleGrant } from '../console/grant.ts';
-import { fail, forbid } from '../errors.ts';
-import { Random } from '../random.ts';
+import { defaultTimings, type SimClock, type SimTimings } from '../common/clock.ts';
+import { fail, forbid } from '../common/errors.ts';
+import { Random } from '../common/random.ts';
 import { Access } from './access.ts';
+import type { ConsoleGrant } from './console-grant.ts';
 import { configFile, type GuestConfig, type GuestKind, label, type SimGuest } from './guest.ts';
 import { Locks, storageLock, type Waiter } from './locks.ts';
 import { leaseAddress } from './network.ts';

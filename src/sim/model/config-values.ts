@@ -1,5 +1,5 @@
-import { fail, rejectParams } from '../errors.ts';
-import { percentDecode } from '../http/decode.ts';
+import { percentDecode } from '../common/decode.ts';
+import { fail, rejectParams } from '../common/errors.ts';
 import { logTransfer } from './clone.ts';
 import type { Cluster } from './cluster.ts';
 import type { Change } from './config-change.ts';

@@ -1,4 +1,4 @@
-import { DAY } from '../clock.ts';
+import { DAY } from '../common/clock.ts';
 import { addBackup, addVolume, type VolumeSpec } from './archives.ts';
 import type { Cluster } from './cluster.ts';
 import { type GuestConfig, type GuestKind, type GuestState, newGuest, type SimGuest } from './guest.ts';

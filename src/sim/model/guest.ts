@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Duplex } from 'node:stream';
-import { fail } from '../errors.ts';
+import { fail } from '../common/errors.ts';
 
 export type GuestKind = 'qemu' | 'lxc';
 export type GuestState = 'running' | 'stopped' | 'paused';

@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail } from '../common/errors.ts';
 import { ROOT } from './access.ts';
 import type { Cluster } from './cluster.ts';
 import { type GuestConfig, isRunning, label, type SimGuest, taskType } from './guest.ts';

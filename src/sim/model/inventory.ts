@@ -1,5 +1,5 @@
-import { toSeconds } from '../clock.ts';
-import { fail } from '../errors.ts';
+import { toSeconds } from '../common/clock.ts';
+import { fail } from '../common/errors.ts';
 import type { Caller } from './access.ts';
 import type { Cluster } from './cluster.ts';
 import { configWithPending, type SimGuest } from './guest.ts';

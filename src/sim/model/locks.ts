@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail } from '../common/errors.ts';
 import type { GuestKind } from './guest.ts';
 import type { SimStorage } from './storage.ts';
 

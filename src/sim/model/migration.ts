@@ -1,5 +1,5 @@
-import { describeDuration } from '../clock.ts';
-import { fail, messageOf } from '../errors.ts';
+import { describeDuration } from '../common/clock.ts';
+import { fail, messageOf } from '../common/errors.ts';
 import type { Cluster, GuestRef } from './cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, label, type SimGuest } from './guest.ts';
 import { guestLock } from './locks.ts';

@@ -1,4 +1,4 @@
-import { DAY } from '../clock.ts';
+import { DAY } from '../common/clock.ts';
 import type { GuestConfig } from './guest.ts';
 import { GIB } from './property-string.ts';
 

@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail } from '../common/errors.ts';
 import { ROOT } from './access.ts';
 import type { Cluster, GuestRef } from './cluster.ts';
 import { applyPending } from './config-change.ts';

@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail } from '../common/errors.ts';
 import type { GuestConfig, GuestSystem } from './guest.ts';
 import { GIB } from './property-string.ts';
 

@@ -1,5 +1,5 @@
-import { toSeconds } from '../clock.ts';
-import { fail, messageOf, PveError } from '../errors.ts';
+import { toSeconds } from '../common/clock.ts';
+import { fail, messageOf, PveError } from '../common/errors.ts';
 
 export interface SimTask {
   upid: string;

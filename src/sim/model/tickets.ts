@@ -1,5 +1,5 @@
 import { createHmac, randomBytes } from 'node:crypto';
-import { toSeconds } from '../clock.ts';
+import { toSeconds } from '../common/clock.ts';
 
 const LIFETIME_SECONDS = 2 * 3600;
 const TFA_SUBJECT = `!tfa!${encodeURIComponent('{"totp":true}')}`;

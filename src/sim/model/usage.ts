@@ -1,4 +1,4 @@
-import { toSeconds } from '../clock.ts';
+import { toSeconds } from '../common/clock.ts';
 import { isRunning } from './guest.ts';
 import { GIB, MIB, parseProperties } from './property-string.ts';
 import type { Version } from './roles.ts';

@@ -1,6 +1,6 @@
 import { flag, required, text } from '../api/params.ts';
 import { type Route, route } from '../api/route.ts';
-import { PveError } from '../errors.ts';
+import { PveError } from '../common/errors.ts';
 import { CLUSTER_NAME, type Cluster } from '../model/cluster.ts';
 
 const STANDARD_PATHS = ['/', '/access', '/access/groups', '/nodes', '/pool', '/sdn', '/storage', '/vms'];

@@ -1,6 +1,6 @@
 import { flag, integer, required, text } from '../api/params.ts';
 import { type Call, onGuest, type Privilege, type Route, route } from '../api/route.ts';
-import { fail } from '../errors.ts';
+import { fail } from '../common/errors.ts';
 import type { SimGuest } from '../model/guest.ts';
 import { MIB } from '../model/property-string.ts';
 import { hasParent, isDirectory, readFile } from '../os/files.ts';

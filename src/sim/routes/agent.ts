@@ -1,6 +1,6 @@
 import { integer, required, text, textArray } from '../api/params.ts';
 import { type Call, onGuest, type Route, route } from '../api/route.ts';
-import { fail, PveError } from '../errors.ts';
+import { fail, PveError } from '../common/errors.ts';
 import type { Cluster } from '../model/cluster.ts';
 import { isRunning, type Outcome, type SimGuest } from '../model/guest.ts';
 import { interfacesOf } from '../model/network.ts';

@@ -1,7 +1,7 @@
 import { flag, integer, nodeParam, oneOf, required, storageParam, text } from '../api/params.ts';
 import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { EDITING, editSettings, givenSettings } from '../api/settings.ts';
-import { fail, rejectParams, withPrefix } from '../errors.ts';
+import { fail, rejectParams, withPrefix } from '../common/errors.ts';
 import { includedGuests, runBackups } from '../model/backup.ts';
 import { type GuestConfig, nameOf } from '../model/guest.ts';
 import { checkVolumeAccess, contentOf, findVolume } from '../model/inventory.ts';

@@ -1,6 +1,6 @@
 import { oneOf, required, text } from '../api/params.ts';
 import { type Call, onCluster, type Route, route } from '../api/route.ts';
-import { fail } from '../errors.ts';
+import { fail } from '../common/errors.ts';
 import type { Cluster } from '../model/cluster.ts';
 import type { SimNode } from '../model/node.ts';
 import type { CephPool } from '../model/storage.ts';

@@ -12,7 +12,7 @@ import {
   vmidParam,
 } from '../api/params.ts';
 import { type Call, onGuest, type Route, route, startTask } from '../api/route.ts';
-import { fail, forbid, rejectParams } from '../errors.ts';
+import { fail, forbid, rejectParams } from '../common/errors.ts';
 import { clonedConfig, copyDisks, type DiskCopy, registerClone } from '../model/clone.ts';
 import {
   checkUnlocked,

@@ -1,7 +1,7 @@
 import { oneOf, vmidParam } from '../api/params.ts';
 import { type Call, onCluster, type Route, route } from '../api/route.ts';
-import { toSeconds } from '../clock.ts';
-import { rejectParams } from '../errors.ts';
+import { toSeconds } from '../common/clock.ts';
+import { rejectParams } from '../common/errors.ts';
 import { CLUSTER_NAME, type Cluster } from '../model/cluster.ts';
 import { isTemplate, nameOf, qmpStatus, type SimGuest } from '../model/guest.ts';
 import { haState } from '../model/ha.ts';

@@ -1,6 +1,6 @@
 import { findParam, flag, snapshotParam } from '../api/params.ts';
 import { onGuest, type Route, route } from '../api/route.ts';
-import { rejectParams } from '../errors.ts';
+import { rejectParams } from '../common/errors.ts';
 import { cloudInitRows } from '../model/cloud-init.ts';
 import { configAt, configDigest, configWithPending, GUEST_KINDS, type GuestKind } from '../model/guest.ts';
 import { CONFIG_KEYS } from './config-keys.ts';

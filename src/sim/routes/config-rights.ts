@@ -1,4 +1,4 @@
-import { fail, forbid, rejectParams } from '../errors.ts';
+import { fail, forbid, rejectParams } from '../common/errors.ts';
 import type { Caller } from '../model/access.ts';
 import type { Change } from '../model/config-change.ts';
 import { requestedGib } from '../model/config-values.ts';

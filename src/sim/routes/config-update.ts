@@ -1,6 +1,6 @@
 import { findParam, flag, integer, type Params, type Parsed, required, text } from '../api/params.ts';
 import { type Call, onGuest, type Route, route } from '../api/route.ts';
-import { fail, rejectParams } from '../errors.ts';
+import { fail, rejectParams } from '../common/errors.ts';
 import { type Change, changeConfig } from '../model/config-change.ts';
 import { checkSshKeys, storedValue } from '../model/config-values.ts';
 import { checkDigest, checkUnlocked, checkUnprotected, type GuestKind, type SimGuest } from '../model/guest.ts';

@@ -1,8 +1,8 @@
 import { flag, integer, required, text } from '../api/params.ts';
 import { onGuest, type Route, route, startTask } from '../api/route.ts';
-import { toSeconds } from '../clock.ts';
-import { ConsoleGrant } from '../console/grant.ts';
-import { fail, PveError } from '../errors.ts';
+import { toSeconds } from '../common/clock.ts';
+import { fail, PveError } from '../common/errors.ts';
+import { ConsoleGrant } from '../model/console-grant.ts';
 
 const PATH = '/nodes/{node}/qemu/{vmid}';
 const ACCEPT_MS = 10_000;

@@ -10,7 +10,7 @@ import {
   vmidParam,
 } from '../api/params.ts';
 import { type Call, type Route, route } from '../api/route.ts';
-import { fail, forbid, messageOf, rejectParams, withPrefix } from '../errors.ts';
+import { fail, forbid, messageOf, rejectParams, withPrefix } from '../common/errors.ts';
 import { checkHoldsDisks, checkSshKeys } from '../model/config-values.ts';
 import { createContainer, createVm, type Making, restoreGuest } from '../model/create.ts';
 import {

@@ -1,6 +1,6 @@
 import { flag, oneOf, required, storageParam, text } from '../api/params.ts';
 import { type Call, type Route, route } from '../api/route.ts';
-import { fail, forbid, rejectParams } from '../errors.ts';
+import { fail, forbid, rejectParams } from '../common/errors.ts';
 import { addVolume } from '../model/archives.ts';
 import { digestOf } from '../model/guest.ts';
 import { findVolume } from '../model/inventory.ts';

@@ -1,7 +1,7 @@
 import { flag, integer, oneOf, type Params, required, text } from '../api/params.ts';
 import { type Call, onCluster, onGuest, onNode, type Privilege, type Route, route } from '../api/route.ts';
 import { checkUnmodified, EDITING, editSettings, givenSettings } from '../api/settings.ts';
-import { fail, rejectParams } from '../errors.ts';
+import { fail, rejectParams } from '../common/errors.ts';
 import { digestOf, GUEST_KINDS, type GuestConfig, type SimGuest } from '../model/guest.ts';
 
 type Firewall = Pick<SimGuest, 'firewall' | 'firewallRules'>;

@@ -1,8 +1,8 @@
 import { flag, integer, nodeParam, oneOf, type Parsed, required, text } from '../api/params.ts';
 import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { checkUnmodified, EDITING, editSettings, givenSettings } from '../api/settings.ts';
-import { toSeconds } from '../clock.ts';
-import { fail } from '../errors.ts';
+import { toSeconds } from '../common/clock.ts';
+import { fail } from '../common/errors.ts';
 import { type Cluster, ENTRY_NODE } from '../model/cluster.ts';
 import { digestOf, type GuestConfig, type SimGuest } from '../model/guest.ts';
 import { actOnHaRequest, haSettingsOf, haState, keptWith, sidOf } from '../model/ha.ts';

@@ -1,6 +1,6 @@
 import { flag, type Params, type Parsed, required, text } from '../api/params.ts';
 import { type Call, onGuest, type Route, route, startTask } from '../api/route.ts';
-import { fail } from '../errors.ts';
+import { fail } from '../common/errors.ts';
 import type { Cluster, GuestRef } from '../model/cluster.ts';
 import {
   checkDigest,

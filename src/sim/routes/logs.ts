@@ -1,6 +1,6 @@
 import { integer, text } from '../api/params.ts';
 import { type Call, onGuest, onNode, Page, type Privilege, type Route, route } from '../api/route.ts';
-import { toSeconds } from '../clock.ts';
+import { toSeconds } from '../common/clock.ts';
 import { GUEST_KINDS } from '../model/guest.ts';
 import type { LogEntry } from '../model/node.ts';
 import { isSuccess, type SimTask } from '../model/tasks.ts';

@@ -1,6 +1,6 @@
 import { oneOf, required, text } from '../api/params.ts';
 import { type Call, onGuest, onNode, type Route, route } from '../api/route.ts';
-import { toSeconds } from '../clock.ts';
+import { toSeconds } from '../common/clock.ts';
 import { GUEST_KINDS, type GuestKind, isRunning } from '../model/guest.ts';
 import { GIB } from '../model/property-string.ts';
 import { reportOn } from '../model/status-cycle.ts';

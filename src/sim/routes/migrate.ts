@@ -1,6 +1,6 @@
 import { decimal, flag, integer, nodeParam, oneOf, required, text } from '../api/params.ts';
 import { type Call, onGuest, type Route, route, startTask } from '../api/route.ts';
-import { fail, rejectParams } from '../errors.ts';
+import { fail, rejectParams } from '../common/errors.ts';
 import type { Cluster } from '../model/cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, type SimGuest } from '../model/guest.ts';
 import { fileHaRequest, isHaManaged, keptFrom, keptWith, sidOf } from '../model/ha.ts';

@@ -1,6 +1,6 @@
 import { decimal, flag, integer, oneOf, required, storageParam, text, vmidParam } from '../api/params.ts';
 import { type Call, onGuest, type Route, route } from '../api/route.ts';
-import { fail, messageOf, rejectParams } from '../errors.ts';
+import { fail, messageOf, rejectParams } from '../common/errors.ts';
 import { logTransfer } from '../model/clone.ts';
 import { keepAsUnused } from '../model/config-change.ts';
 import { checkHoldsDisks } from '../model/config-values.ts';

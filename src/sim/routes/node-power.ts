@@ -1,6 +1,6 @@
 import { flag, integer, nodeParam, oneOf, required, text } from '../api/params.ts';
 import { type Call, onNode, type Route, route } from '../api/route.ts';
-import { fail, rejectParams } from '../errors.ts';
+import { fail, rejectParams } from '../common/errors.ts';
 import { isRunning, isTemplate, label, type SimGuest, taskType } from '../model/guest.ts';
 import { fileHaRequest, isHaManaged } from '../model/ha.ts';
 import { localDevices, migrate, migrationTaskType } from '../model/migration.ts';

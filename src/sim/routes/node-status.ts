@@ -1,8 +1,8 @@
 import { X509Certificate } from 'node:crypto';
 import { flag, oneOf, required, text, vmidParam } from '../api/params.ts';
 import { type Call, onCluster, onNode, type Permission, type Route, route } from '../api/route.ts';
-import { toSeconds } from '../clock.ts';
-import { fail, forbid } from '../errors.ts';
+import { toSeconds } from '../common/clock.ts';
+import { fail, forbid } from '../common/errors.ts';
 import { localTimeOf, type SimNode } from '../model/node.ts';
 import { GIB } from '../model/property-string.ts';
 import { isEnabled, type SimStorage, type StorageType, usedOn } from '../model/storage.ts';

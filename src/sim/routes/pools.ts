@@ -1,6 +1,6 @@
 import { flag, oneOf, type Parsed, required, text } from '../api/params.ts';
 import { type Call, type Privilege, type Route, route } from '../api/route.ts';
-import { fail, withPrefix } from '../errors.ts';
+import { fail, withPrefix } from '../common/errors.ts';
 import { ENTRY_NODE } from '../model/cluster.ts';
 import { splitList } from '../model/property-string.ts';
 import { isEnabled } from '../model/storage.ts';

@@ -1,6 +1,6 @@
 import { flag, integer, type Params, storageParam } from '../api/params.ts';
 import { type Call, onGuest, type Route, route, startTask } from '../api/route.ts';
-import { fail, rejectParams } from '../errors.ts';
+import { fail, rejectParams } from '../common/errors.ts';
 import type { GuestRef } from '../model/cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, type SimGuest, taskType } from '../model/guest.ts';
 import { fileHaRequest, type HaRequest, isHaManaged } from '../model/ha.ts';

@@ -1,6 +1,6 @@
 import { flag, required, text } from '../api/params.ts';
 import { type Privilege, type Route, route } from '../api/route.ts';
-import { fail, rejectParams, withPrefix } from '../errors.ts';
+import { fail, rejectParams, withPrefix } from '../common/errors.ts';
 import type { Access } from '../model/access.ts';
 import { splitList } from '../model/property-string.ts';
 

@@ -1,6 +1,6 @@
 import { flag, required, snapshotParam, text } from '../api/params.ts';
 import { type Call, onGuest, type Route, route, startTask } from '../api/route.ts';
-import { fail } from '../errors.ts';
+import { fail } from '../common/errors.ts';
 import { GUEST_KINDS, type GuestKind, isRunning, type SimGuest, taskType } from '../model/guest.ts';
 import { guestLock } from '../model/locks.ts';
 import { startInOwnTask } from '../model/power.ts';

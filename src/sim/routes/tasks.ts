@@ -1,7 +1,7 @@
 import { flag, integer, oneOf, required, text, vmidParam } from '../api/params.ts';
 import { type Call, Page, type Route, route } from '../api/route.ts';
-import { toSeconds } from '../clock.ts';
-import { rejectParams } from '../errors.ts';
+import { toSeconds } from '../common/clock.ts';
+import { rejectParams } from '../common/errors.ts';
 import { ownerOf } from '../model/access.ts';
 import { splitList } from '../model/property-string.ts';
 import type { SimTask } from '../model/tasks.ts';

@@ -1,7 +1,7 @@
 import { flag, integer, required, text } from '../api/params.ts';
 import { type Call, type Route, route } from '../api/route.ts';
 import { givenSettings } from '../api/settings.ts';
-import { fail, forbid, rejectParams } from '../errors.ts';
+import { fail, forbid, rejectParams } from '../common/errors.ts';
 import { type Acl, ownerOf, type SimUser } from '../model/access.ts';
 import { splitList } from '../model/property-string.ts';
 

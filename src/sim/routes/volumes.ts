@@ -1,6 +1,6 @@
 import { integer, required, storageParam, text, vmidParam } from '../api/params.ts';
 import { type Call, type Route, route } from '../api/route.ts';
-import { fail, PveError, rejectParams } from '../errors.ts';
+import { fail, PveError, rejectParams } from '../common/errors.ts';
 import type { Caller } from '../model/access.ts';
 import {
   checkVolumeAccess,

@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { type Child, h } from '../dom.ts';
-import { cores, count, duration, joined } from '../format.ts';
-import { capacity, dial, sizeDial } from '../gauges.ts';
-import { dot, opening, quiet } from '../parts.ts';
-import type { Row } from '../reading.ts';
+import { type Child, h } from '../common/dom.ts';
+import { cores, count, duration, joined } from '../common/format.ts';
+import { capacity, dial, sizeDial } from '../common/gauges.ts';
+import { dot, opening, quiet } from '../common/parts.ts';
+import type { Row } from '../common/reading.ts';
 
 const figure = z.number().optional();
 const text = z.string().optional();

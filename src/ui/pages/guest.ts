@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import { type Child, h } from '../dom.ts';
-import { joined, shown, titleOf } from '../format.ts';
-import { capacity, sizeDial } from '../gauges.ts';
-import { chip, facts, quiet, section, tags, warningList } from '../parts.ts';
-import { type Reading, type Row, row } from '../reading.ts';
-import { stateOf } from '../rows.ts';
+import { type Child, h } from '../common/dom.ts';
+import { joined, shown, titleOf } from '../common/format.ts';
+import { capacity, sizeDial } from '../common/gauges.ts';
+import { chip, facts, quiet, section, tags, warningList } from '../common/parts.ts';
+import { type Reading, type Row, row } from '../common/reading.ts';
+import { stateOf } from '../common/rows.ts';
 import { cpuDial } from './estate.ts';
 import { loadSection } from './metrics.ts';
 import type { Page, Visit } from './page.ts';

@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { type Child, fill, h } from '../dom.ts';
-import { count, joined, moment, titleOf } from '../format.ts';
-import { failure, loading, quiet, warningList } from '../parts.ts';
-import { type Read, type Reading, type Row, row } from '../reading.ts';
-import { table } from '../table.ts';
+import { type Child, fill, h } from '../common/dom.ts';
+import { count, joined, moment, titleOf } from '../common/format.ts';
+import { failure, loading, quiet, warningList } from '../common/parts.ts';
+import { type Read, type Reading, type Row, row } from '../common/reading.ts';
+import { table } from '../common/table.ts';
 import { nodeCards, nodeRow, storageGauges, storageRow } from './estate.ts';
 import { openerOf, type Page, type Visit } from './page.ts';
 

@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import { chart, type Line } from '../chart.ts';
-import { type Child, fill, h } from '../dom.ts';
-import { cores, count, joined, moment, shown, size, titleOf } from '../format.ts';
-import { choices, later, quiet, section, warningList } from '../parts.ts';
-import { type Reading, type Row, row } from '../reading.ts';
-import { table } from '../table.ts';
+import { chart, type Line } from '../common/chart.ts';
+import { type Child, fill, h } from '../common/dom.ts';
+import { cores, count, joined, moment, shown, size, titleOf } from '../common/format.ts';
+import { choices, later, quiet, section, warningList } from '../common/parts.ts';
+import { type Reading, type Row, row } from '../common/reading.ts';
+import { table } from '../common/table.ts';
 import { openerOf, type Page, type Visit } from './page.ts';
 
 const PERIODS = ['1h', '24h', '7d', '30d', '365d'];

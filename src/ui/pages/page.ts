@@ -1,6 +1,6 @@
-import type { Child } from '../dom.ts';
-import type { Query, Read, Reading, Row } from '../reading.ts';
-import type { TableState } from '../table.ts';
+import type { Child } from '../common/dom.ts';
+import type { Query, Read, Reading, Row } from '../common/reading.ts';
+import type { TableState } from '../common/table.ts';
 
 export interface Page {
   title: string;

@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { type Child, h } from '../dom.ts';
-import { count, joined, percent, sizeOf } from '../format.ts';
-import { chip, facts, later, quiet, section, warningList } from '../parts.ts';
-import type { Reading, Row } from '../reading.ts';
+import { type Child, h } from '../common/dom.ts';
+import { count, joined, percent, sizeOf } from '../common/format.ts';
+import { chip, facts, later, quiet, section, warningList } from '../common/parts.ts';
+import type { Reading, Row } from '../common/reading.ts';
 import { nodeCards, nodeDials, nodeRow, nodeSummary, storageGauges, storageRow } from './estate.ts';
 import { listing, readAll } from './list.ts';
 import { loadSection } from './metrics.ts';

@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, renameSync, rmSync, statSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { Client, InMemoryTransport } from '@modelcontextprotocol/client';
-import { readSettings } from '../../../src/core/settings.ts';
+import { readSettings } from '../../../src/core/settings/index.ts';
 import { serve } from '../../../src/mcp/server.ts';
-import { Service } from '../../../src/tools/service.ts';
+import { Service } from '../../../src/service/service.ts';
 import { filesIn, journalOf } from '../../support/state-files.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
 import type { Fields } from './intents.ts';

@@ -1,0 +1,56 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { devNull, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { readSettings, type Settings } from '../../core/settings/index.ts';
+import { shellWord } from '../../core/text.ts';
+import { startSimulator } from '../../sim/index.ts';
+import { onStop } from './stop.ts';
+
+type Simulator = Awaited<ReturnType<typeof startSimulator>>;
+
+/** They leave out the clusters of the config file, and keep the simulator's jobs out of the real journal. */
+function variablesFor({ port, fingerprint, admin }: Simulator, stateDir: string): Record<string, string> {
+  return {
+    PVE_HOST: `127.0.0.1:${port}`,
+    PVE_FINGERPRINT: fingerprint,
+    PVE_TOKEN_ID: admin.tokenId,
+    PVE_TOKEN_SECRET: admin.tokenSecret,
+    PVE_ALLOW_WRITES: 'true',
+    PVE_CONFIG: devNull,
+    PVE_STATE_DIR: stateDir,
+  };
+}
+
+/** Removed when the process ends. */
+function temporaryFolder(): string {
+  const folder = mkdtempSync(join(tmpdir(), 'pve-mcp-demo-'));
+  process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** A simulator with settings of its own. The environment is not read, so no real cluster can be reached. */
+export async function startDemoCluster(): Promise<{ settings: Settings; close(): Promise<void> }> {
+  const simulator = await startSimulator();
+  Object.assign(simulator.timings, { fullClone: 2500, start: 500, boot: 1500, address: 1500 });
+  return {
+    settings: readSettings(variablesFor(simulator, temporaryFolder())),
+    close: () => simulator.close(),
+  };
+}
+
+export async function runSimulator(options: { version: 8 | 9; port?: number }): Promise<void> {
+  const simulator = await startSimulator(options);
+  const folder = temporaryFolder();
+  const lines = Object.entries(variablesFor(simulator, folder)).map(
+    ([name, value]) => `export ${name}=${shellWord(value)}\n`,
+  );
+  process.stdout.write(lines.join(''));
+  const { username, password } = simulator.admin;
+  process.stderr.write(`A simulated Proxmox VE ${options.version} cluster is running. Ctrl-C ends it.
+Paste the settings above into another terminal. Or, instead, try setup there:
+  export PVE_CONFIG=${shellWord(join(folder, 'config.toml'))} PVE_STATE_DIR=${shellWord(folder)}
+  pve-mcp setup --host 127.0.0.1:${simulator.port}
+Its certificate is the PVE_FINGERPRINT above. Log in as ${username} with the password ${password}
+`);
+  onStop(() => simulator.close());
+}

@@ -1,0 +1,127 @@
+import { mapLimited } from '../core/concurrency.ts';
+import { attempt, Failure } from '../core/errors.ts';
+import { plural, some } from '../core/text.ts';
+import { grantLine } from '../pve/privileges.ts';
+import type { Context } from './context.ts';
+import { type Inventory, type ListedGuest, whyDead } from './inventory.ts';
+import { privilegesOn, whyGuestsMayBeHidden } from './permissions.ts';
+
+/** Leaves time for the rest of a call before the 60 s at which hosts drop it. */
+const SWEEP_MS = 30_000;
+
+/** Gives what was read, or warns that it is unknown. */
+export async function orWarn<T>(context: Context, what: string, read: Promise<T>): Promise<T | undefined> {
+  const value = await attempt(read);
+  if (!(value instanceof Failure)) return value;
+  context.warn(`${what} unknown: ${value.message}`);
+  return undefined;
+}
+
+/** Reads from a node, unless it is known not to answer. */
+export async function fromNode<T>(inventory: Inventory, node: string, read: () => Promise<T>): Promise<T | Failure> {
+  const why = whyDead(inventory, node);
+  return why ? new Failure('unreachable', `node ${node} ${why}.`) : attempt(read());
+}
+
+/** Warns once for each cause. Missing privileges count as one, since their messages differ only by path. */
+export function warnOfGaps<Key>(
+  context: Context,
+  gaps: Iterable<readonly [Key, Failure]>,
+  missing: (keys: Key[]) => string,
+): void {
+  const causes = new Map<string, { why: string; keys: Key[] }>();
+  for (const [key, { code, message }] of gaps) {
+    const id = code === 'forbidden' ? code : message;
+    const cause = causes.get(id) ?? { why: message, keys: [] };
+    causes.set(id, cause);
+    cause.keys.push(key);
+  }
+  for (const { why, keys } of causes.values()) context.warn(`${missing(keys)}: ${why}`);
+}
+
+function split<Key, T>(outcomes: (readonly [Key, T | Failure])[]): [Map<Key, T>, Map<Key, Failure>] {
+  const [read, gaps] = [new Map<Key, T>(), new Map<Key, Failure>()];
+  for (const [key, outcome] of outcomes) {
+    if (outcome instanceof Failure) gaps.set(key, outcome);
+    else read.set(key, outcome);
+  }
+  return [read, gaps];
+}
+
+export function nodesOf({ inventory, node: only }: { inventory: Inventory; node?: string }): string[] {
+  return inventory.nodes.map(({ node }) => node).filter((node) => !only || node === only);
+}
+
+/** Reads from each node. One that is absent from the answer has been warned of. */
+export async function askNodes<T>(
+  context: Context,
+  scope: { inventory: Inventory; node?: string },
+  what: string,
+  read: (node: string) => Promise<T>,
+): Promise<Map<string, T>> {
+  const [answers, gaps] = split<string, T>(
+    await Promise.all(
+      nodesOf(scope).map(async (node) => [node, await fromNode(scope.inventory, node, () => read(node))] as const),
+    ),
+  );
+  warnOfGaps(context, gaps, (nodes) => `${what} unknown on ${some(nodes)}`);
+  return answers;
+}
+
+/** Reads about each guest in order, with progress, until time is up. One that is absent from the answer has been warned of. */
+export async function askGuests<T>(
+  context: Context,
+  { inventory, guests }: { inventory: Inventory; guests: readonly ListedGuest[] },
+  what: string,
+  read: (guest: ListedGuest) => Promise<T>,
+  deadline = sweepDeadline(context),
+): Promise<Map<ListedGuest, T>> {
+  let done = 0;
+  let tooLate: Failure | undefined;
+  const ask = async (guest: ListedGuest): Promise<T | Failure> => {
+    if (context.clock.now() >= deadline) {
+      const advice = `Ask for fewer guests at a time, as with the selector vmid:${guest.vmid}-${guests.at(-1)?.vmid}.`;
+      return (tooLate ??= new Failure('failed', `reading stopped after ${SWEEP_MS / 1000} s. ${advice}`));
+    }
+    const outcome = await fromNode(inventory, guest.node, () => read(guest));
+    context.progress(`reading ${what} of ${plural(guests.length, 'guest')}`, (100 * ++done) / guests.length);
+    return outcome;
+  };
+  const [answers, gaps] = split<ListedGuest, T>(
+    await mapLimited(guests, 8, async (guest) => [guest, await ask(guest)] as const),
+  );
+  warnOfGaps(
+    context,
+    gaps,
+    (missed) => `${what} unknown for ${plural(missed.length, 'guest')} (${some(missed.map(({ vmid }) => vmid))})`,
+  );
+  return answers;
+}
+
+/** For several sweeps that share one allowance of time. */
+export function sweepDeadline({ clock }: Context): number {
+  return clock.now() + SWEEP_MS;
+}
+
+/** Proxmox filters lists without a word. Gives true, and warns, if the login holds none of the privileges. */
+export async function warnIfHidden(
+  context: Context,
+  what: string,
+  aclPath: string,
+  anyOf: readonly [string, ...string[]],
+): Promise<boolean> {
+  const held = await privilegesOn(context, aclPath);
+  if (anyOf.some((privilege) => held.has(privilege))) return false;
+  const [privilege] = anyOf;
+  context.warn(
+    `${what} may be hidden without ${privilege} on ${aclPath}. To show them: ${grantLine(context.api.login, aclPath, privilege)}`,
+  );
+  return true;
+}
+
+/** Gives true, and warns, if the login may not see every guest. */
+export async function warnOfHiddenGuests(context: Context): Promise<boolean> {
+  const why = await whyGuestsMayBeHidden(context);
+  if (why) context.warn(why);
+  return why !== undefined;
+}

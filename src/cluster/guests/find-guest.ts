@@ -1,0 +1,154 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { isSelector } from '../../core/selector.ts';
+import { didYouMean, quote, some } from '../../core/text.ts';
+import { hasReason } from '../../pve/errors.ts';
+import { lacksPrivilege } from '../../pve/privileges.ts';
+import type { GuestAddress } from '../../pve/request.ts';
+import type { Context } from '../context.ts';
+import { type LiveGuest, label, readGuest } from '../guest.ts';
+import {
+  describeSilence,
+  guestsNamed,
+  type Inventory,
+  type ListedGuest,
+  readInventory,
+  readNodeGuests,
+  whyDead,
+} from '../inventory.ts';
+import { whyGuestsMayBeHidden } from '../permissions.ts';
+import { judgeGuests, type Selection } from './selection.ts';
+
+export interface Found {
+  guest: LiveGuest;
+  listed: ListedGuest;
+  inventory: Inventory;
+}
+
+/** A node that is slower to list its guests is judged by the cached list. */
+const NAMESAKE_MS = 900;
+
+/** Whether another guest got this one's name too lately for the cached list to show it. */
+async function hasNewNamesake(context: Context, { guests, silent }: Inventory, guest: ListedGuest): Promise<boolean> {
+  const others = guests.filter(({ vmid, node }) => vmid !== guest.vmid && !silent.has(node));
+  const places = new Map(others.map((other) => [`${other.type} ${other.node}`, other]));
+  const lists = await Promise.all(
+    [...places.values()].map((place) => attempt(readNodeGuests(context, place, { withinMs: NAMESAKE_MS }))),
+  );
+  return lists
+    .flatMap((list) => (list instanceof Failure ? [] : [...list]))
+    .some(([vmid, { name }]) => vmid !== guest.vmid && name?.toLowerCase() === guest.name?.toLowerCase());
+}
+
+/** Finds one guest by id or name, and reads its present state. `toShow` spares the nodes the search for a namesake. */
+export async function findGuest(context: Context, reference: string, { toShow = false } = {}): Promise<Found> {
+  if (isSelector(reference) || reference.includes(',')) {
+    const form = isSelector(reference)
+      ? 'This tool takes one id or name.'
+      : 'Where a tool takes several, write a selector such as vmid:120,210.';
+    throw new Failure('invalid_input', `vmid ${quote(reference)} is not one guest. ${form}`);
+  }
+  if (/^\d+$/.test(reference)) return findById(context, Number(reference));
+
+  // The cached list can be wrong about a name, so its answer counts only if the guest confirms it.
+  const cached = await readInventory(context);
+  const [hint, rival] = guestsNamed(cached, reference);
+  if (hint && !rival) {
+    const [found, hasNamesake] = await Promise.all([
+      inspect(context, cached, hint),
+      !toShow && hasNewNamesake(context, cached, hint),
+    ]);
+    if (found.guest.name === hint.name && !hasNamesake) return found;
+  }
+  const inventory = await readInventory(context, { ask: 'all', knownSilent: cached.silent });
+  const matches = guestsNamed(inventory, reference);
+  if (matches.length > 1) {
+    const candidates = matches.map(({ vmid, type, node, state }) => `${vmid} (${type} on ${node}, ${state})`);
+    throw new Failure(
+      'ambiguous',
+      `${matches.length} guests are named ${reference}: ${some(candidates)}. Give the id.`,
+    );
+  }
+  if (matches[0]) return inspect(context, inventory, matches[0]);
+  const suggestion = didYouMean(
+    reference,
+    inventory.guests.flatMap(({ name }) => name ?? []),
+  );
+  throw await nothingFound(context, inventory, `no guest is named ${quote(reference)}.${suggestion}`);
+}
+
+export async function findById(context: Context, vmid: number): Promise<Found> {
+  const inventory = await readInventory(context, { ask: 'none' });
+  const listed = inventory.guests.find((guest) => guest.vmid === vmid);
+  if (listed) return inspect(context, inventory, listed);
+  if (vmid >= 100 && vmid < 1e9 && !(await isFreeId(context, vmid))) {
+    throw new Failure(
+      'forbidden',
+      `guest ${vmid} exists, but ${lacksPrivilege(context.api.login, `/vms/${vmid}`, ['VM.Audit'])}`,
+    );
+  }
+  throw new Failure('not_found', `there is no guest ${vmid}. pve_list shows the guests.`);
+}
+
+/** Reads a guest where it was last seen, or where it has moved to. */
+export async function follow(context: Context, guest: GuestAddress): Promise<LiveGuest> {
+  const here = await attempt(readGuest(context, guest));
+  if (!(here instanceof Failure)) return here;
+  if (here.code !== 'not_found') throw here;
+  return (await findById(context, guest.vmid)).guest;
+}
+
+export async function inspect(context: Context, inventory: Inventory, listed: ListedGuest): Promise<Found> {
+  const silence = whyDead(inventory, listed.node);
+  if (silence) {
+    throw new Failure(
+      'unreachable',
+      `${label(listed)} is on node ${listed.node}, which ${silence}, so its state is unknown. Try again when the node is back.`,
+    );
+  }
+  return { guest: await readGuest(context, listed), listed, inventory };
+}
+
+/** The guests that a selector surely holds for. */
+export async function selectGuests(context: Context, inventory: Inventory, selector: string): Promise<ListedGuest[]> {
+  const { guests, hints } = await judgeGuests(context, inventory, selector);
+  for (const hint of hints) context.warn(hint);
+  return guests;
+}
+
+/** For a change, which has no use for an empty selection or a mistyped exclusion. `source` is the selector as an error names it. */
+export async function requireGuests(
+  context: Context,
+  inventory: Inventory,
+  selector: string,
+  source = quote(selector),
+): Promise<Selection> {
+  const selection = await judgeGuests(context, inventory, selector);
+  if (selection.mistakes.length > 0)
+    throw new Failure(
+      'invalid_input',
+      `${selection.mistakes.join(' Also, ')} Nothing was changed. Correct it, or leave it out if it has nothing to exclude.`,
+    );
+  if (selection.guests.length > 0) return selection;
+  throw await nothingFound(
+    context,
+    inventory,
+    [`no guest matches ${source}.`, ...selection.hints, ...selection.doubts].join(' '),
+  );
+}
+
+/** Not finding is proof of absence only where we can see. */
+export async function nothingFound(context: Context, inventory: Inventory, message: string): Promise<Failure> {
+  const unseen = inventory.guests.some((guest) => inventory.silent.has(guest.node));
+  const elsewhere = unseen ? ` It may be on a node that cannot be asked: ${describeSilence(inventory)}.` : '';
+  const hidden = await whyGuestsMayBeHidden(context);
+  return new Failure('not_found', `${message}${elsewhere} ${hidden ?? 'pve_list shows the guests.'}`);
+}
+
+/** Knows of every guest, also those that the login may not see. It reserves nothing. */
+export async function isFreeId({ api }: Context, vmid: number): Promise<boolean> {
+  const answer = await attempt(api.get('/cluster/nextid', z.unknown(), { vmid }));
+  if (hasReason(answer, /already exists/)) return false;
+  if (answer instanceof Failure) throw answer;
+  return true;
+}

@@ -1,0 +1,75 @@
+import * as z from 'zod';
+import type { JournalRecord } from '../../guard/journal.ts';
+import { CLOUD_INIT_KEY, whyIgnored } from '../../pve/cloud-init.ts';
+import { type GuestConfig, hasCloudInit } from '../../pve/guest-config.ts';
+import { API_KIND, guestPath } from '../../pve/request.ts';
+import { maybe, splitList, text } from '../../pve/values.ts';
+import type { Context } from '../context.ts';
+import { type LiveGuest, readPending } from '../guest.ts';
+import { isSameSetting } from './setting-values.ts';
+
+const cloudInitRows = z.array(z.object({ key: text, pending: maybe(text), delete: maybe(text) }));
+const params = z.object({ delete: z.string().optional() }).loose();
+const settingsNote = z.object({
+  vmid: z.number(),
+  by: z.literal('configure'),
+  args: z.object({ set: z.record(z.string(), z.string()), unset: z.array(z.string()) }),
+});
+
+/** Settings that Proxmox writes to the config at once, and hands to the guest only when it starts. */
+function isReadAtStart(guest: LiveGuest, config: GuestConfig, key: string): boolean {
+  if (guest.type === 'container') return key === 'hostname';
+  return (key === 'name' || CLOUD_INIT_KEY.test(key)) && !whyIgnored(config, key);
+}
+
+/** The keys that journalled requests have written, leaving out those that got an error. */
+function keysWritten(records: readonly JournalRecord[]): string[] {
+  const failed = records.flatMap((record) => (record.event === 'reply' && record.error ? [record.change] : []));
+  return records.flatMap((record) => {
+    const sent = record.event === 'request' && !failed.includes(record.change) && params.safeParse(record.params).data;
+    return sent ? [...Object.keys(sent), ...splitList(sent.delete)] : [];
+  });
+}
+
+/** The keys that the journal shows as changed since the guest started, unless they are back as they were. */
+function changedSinceStart({ journal, clock }: Context, guest: LiveGuest, config: GuestConfig, own?: string): string[] {
+  const { vmid, type, uptime = 0 } = guest;
+  const started = clock.now() - uptime * 1000;
+  const isLater = ({ time, change }: JournalRecord): boolean =>
+    Date.parse(time) >= started || (own !== undefined && change === own);
+  const atStart = new Map<string, string | undefined>();
+  for (const record of journal.search(`"vmid":${vmid},`, isLater).reverse()) {
+    const note = record.event === 'undo' ? settingsNote.safeParse(record.undo).data : undefined;
+    if (note?.vmid !== vmid) continue;
+    for (const [key, old] of Object.entries(note.args.set)) atStart.set(key, old);
+    for (const key of note.args.unset) atStart.set(key, undefined);
+  }
+  const path = `/${API_KIND[type]}/${vmid}/config`;
+  const writes = journal.search(path, (record) => 'path' in record && record.path.endsWith(path) && isLater(record));
+  return [...atStart.keys(), ...keysWritten(writes)].filter(
+    (key) => !atStart.has(key) || !isSameSetting(key, atStart.get(key), config[key]?.toString()),
+  );
+}
+
+/**
+ * All that waits for the guest's next start, by key. `/pending` omits cloud-init's settings, and `/cloudinit` omits a
+ * changed `ipconfigN` or name, so the journal adds those. `own` is a change that has just been made while it ran.
+ */
+export async function readAllPending(
+  context: Context,
+  guest: LiveGuest,
+  config: GuestConfig,
+  own?: string,
+): Promise<Record<string, string>> {
+  if (guest.state === 'stopped' || (guest.type === 'vm' && !hasCloudInit(config))) return readPending(context, guest);
+  const [pending, rows] = await Promise.all([
+    readPending(context, guest),
+    guest.type === 'vm' ? context.api.get(guestPath(guest, '/cloudinit'), cloudInitRows) : [],
+  ]);
+  // Both passwords are masked alike, so only the presence of `pending` tells.
+  const listed = rows.filter((row) => row.pending !== undefined || Number(row.delete)).map(({ key }) => key);
+  const waiting = [...listed, ...changedSinceStart(context, guest, config, own)]
+    .filter((key) => isReadAtStart(guest, config, key))
+    .map((key): [string, string] => [key, String(config[key] ?? '(removed)')]);
+  return { ...Object.fromEntries(waiting), ...pending };
+}

@@ -1,0 +1,76 @@
+import { parseSelector, respellPools, type Selector, selects, valuesIn, withAncestors } from '../../core/selector.ts';
+import { absentValues } from '../../core/selector-hints.ts';
+import { plural, some } from '../../core/text.ts';
+import { describeUnmatched, findUnmatched, wasMeant } from '../../core/unmatched.ts';
+import { hiddenPools, seesAllGuests } from '../../guard/visibility.ts';
+import type { Context } from '../context.ts';
+import { describeSilence, type Inventory, type ListedGuest } from '../inventory.ts';
+import { withSelectorFacts } from './selector-facts.ts';
+
+export interface Selection {
+  /** Those that the selector surely holds for. */
+  guests: ListedGuest[];
+  /** Those that it cannot be judged on. */
+  undecided: ListedGuest[];
+  /** Why those were left out. */
+  doubts: string[];
+  /** The values to blame when nothing matches. */
+  hints: string[];
+  /** A sentence for each exclusion that is most likely mistyped, which a change must not pass over. */
+  mistakes: string[];
+}
+
+/** Warns of each exclusion that matches nothing, and gives those that are near misses. */
+async function checkExclusions(
+  context: Context,
+  selector: Selector,
+  { guests, nodes, pools, storages }: Inventory,
+  hidden: readonly string[],
+): Promise<string[]> {
+  const jobs = [...(guests[0]?.backupJobs?.keys() ?? [])];
+  const names = { pool: pools, node: nodes.map(({ node }) => node), storage: storages, backup_job: jobs };
+  const exclusions = selector.alternatives.flat().filter(({ negated }) => negated);
+  const idle = findUnmatched(selector, exclusions, { guests, names });
+  const seesAll = idle.length > 0 && (await seesAllGuests(context.api));
+  return idle.flatMap((unmatched) => {
+    const { key, value, isInDoubt, meant } = unmatched;
+    const isCertain = seesAll && !isInDoubt && !(key === 'pool' && hidden.includes(value));
+    const problem = `the exclusion ${describeUnmatched(unmatched, isCertain)}`;
+    context.warn(problem);
+    // What cannot be seen may bear that name, so only a guest that is at stake makes it a mistake.
+    const isAtStake = guests.some((guest) => wasMeant(unmatched, guest) && selects(selector, guest));
+    return meant.length > 0 && (isCertain || isAtStake) ? problem : [];
+  });
+}
+
+function describeUndecided(inventory: Inventory, undecided: ListedGuest[], hidden: readonly string[]): string {
+  const causes = [
+    ...(undecided.some(({ node }) => inventory.silent.has(node)) ? [describeSilence(inventory)] : []),
+    ...(undecided.some(({ poolUnknown }) => poolUnknown) ? [`no Pool.Audit on ${some(hidden)}`] : []),
+  ];
+  const why = causes.length > 0 ? ` (${causes.join('; ')})` : '';
+  return `${plural(undecided.length, 'guest')} left out, since too little is known to match${why}: ${some(undecided.map(({ vmid, node }) => `${vmid} on ${node}`))}.`;
+}
+
+/** Warns of the undecided, and of exclusions that match nothing. */
+export async function judgeGuests(context: Context, inventory: Inventory, selectorText: string): Promise<Selection> {
+  const pools = withAncestors([...inventory.pools, ...inventory.guests.flatMap(({ pool }) => pool ?? [])]);
+  const selector = respellPools(parseSelector(selectorText), pools);
+  const hidden = await hiddenPools(context.api, valuesIn(selector, 'pool'));
+  const listed =
+    hidden.length > 0
+      ? inventory.guests.map((guest) => ({ ...guest, poolUnknown: guest.pool === undefined }))
+      : inventory.guests;
+  const all = await withSelectorFacts(context, { ...inventory, guests: listed }, selector);
+  const undecided = all.filter((guest) => selects(selector, guest) === undefined);
+  const doubts = undecided.length > 0 ? [describeUndecided(inventory, undecided, hidden)] : [];
+  for (const doubt of doubts) context.warn(doubt);
+  const guests = all.filter((guest) => selects(selector, guest));
+  return {
+    guests,
+    undecided,
+    doubts,
+    hints: guests.length === 0 ? absentValues(selector, all).slice(0, 3) : [],
+    mistakes: await checkExclusions(context, selector, { ...inventory, guests: all, pools }, hidden),
+  };
+}

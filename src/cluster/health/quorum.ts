@@ -1,0 +1,78 @@
+import * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
+import { some } from '../../core/text.ts';
+import { memberRows } from '../../pve/quorum.ts';
+import { flag, maybe, numeric, text } from '../../pve/values.ts';
+import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+
+const statusRows = z.array(
+  z.object({ type: text, name: text, online: maybe(flag), local: maybe(flag), quorate: maybe(flag) }),
+);
+const voterRows = z.array(z.object({ node: text, quorum_votes: maybe(numeric) }));
+/** Empty unless a QDevice's daemon runs on the node that answers. */
+const qdevice = z.object({ State: maybe(text), Algorithm: maybe(text) });
+
+export interface Membership {
+  /** False for a node on its own, which needs no quorum. */
+  clustered: boolean;
+  quorate: boolean;
+  online: string[];
+  /** The node that answered. */
+  local?: string;
+}
+
+export async function readMembership({ api }: Context, withinMs?: number): Promise<Membership> {
+  const rows = await api.get('/cluster/status', statusRows, {}, withinMs);
+  const cluster = rows.find(({ type }) => type === 'cluster');
+  const nodes = rows.filter(({ type }) => type === 'node');
+  return {
+    clustered: cluster !== undefined,
+    quorate: cluster ? (cluster.quorate ?? false) : true,
+    online: nodes.filter(({ online }) => online).map(({ name }) => name),
+    local: nodes.find(({ local }) => local)?.name,
+  };
+}
+
+/** Refuses unless more than half of all votes stay online without `node`. */
+export async function requireQuorumWithout(context: Context, node: string): Promise<Membership> {
+  const membership = await readMembership(context);
+  if (!membership.clustered) return membership;
+  if (!membership.quorate)
+    throw new Failure('conflict', `the cluster has no quorum, so ${node} is not rebooted. Bring its nodes back first.`);
+  const [members, device] = await Promise.all([
+    context.api.get('/cluster/config/nodes', voterRows),
+    context.api.get('/cluster/config/qdevice', qdevice),
+  ]);
+  const voters = members.map(({ node: name, quorum_votes: votes = 1 }) => ({
+    name,
+    votes,
+    online: membership.online.includes(name),
+  }));
+  if (device.State !== undefined) {
+    const votes = /lms/i.test(device.Algorithm ?? '') ? members.length - 1 : 1;
+    voters.push({ name: 'the QDevice', votes, online: device.State === 'Connected' });
+  }
+  const sum = (counted: typeof voters): number => counted.reduce((total, { votes }) => total + votes, 0);
+  const [all, left] = [sum(voters), sum(voters.filter(({ name, online }) => online && name !== node))];
+  const needed = Math.floor(all / 2) + 1;
+  const nodeVotes = sum(voters.slice(0, members.length).filter(({ name, online }) => online && name !== node));
+  if (left >= needed && nodeVotes < needed)
+    context.warn(
+      `while ${node} reboots, quorum depends on the QDevice, and Proxmox shows its connection only for ${membership.local}. Check pvecm status on the other nodes.`,
+    );
+  if (left >= needed) return membership;
+  const absent = voters.filter(({ online }) => !online).map(({ name }) => name);
+  const remedy = absent.length > 0 ? `Bring back ${some(absent)}` : 'Add a node or a QDevice';
+  throw new Failure(
+    'conflict',
+    `rebooting ${node} would lose quorum: ${left} of ${all} votes would be left, and ${needed} are needed. ${remedy}, or omit reboot.`,
+  );
+}
+
+/** A node that is in no cluster has no name for it, and needs no one's vote. */
+export async function readQuorum({ api }: Context): Promise<{ cluster?: string; quorate: boolean }> {
+  const row = (await api.get('/cluster/status', memberRows, {}, OPTIONAL_READ_MS)).find(
+    ({ type }) => type === 'cluster',
+  );
+  return row ? { cluster: row.name, quorate: row.quorate ?? false } : { quorate: true };
+}

@@ -1,0 +1,205 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../core/errors.ts';
+import type { Selectable } from '../core/selector.ts';
+import { didYouMean, quote, some } from '../core/text.ts';
+import { countedMembership, describeCutOff, memberRows, statedMembership } from '../pve/quorum.ts';
+import { API_KIND, path } from '../pve/request.ts';
+import { maybe, numeric, splitList, text } from '../pve/values.ts';
+import { type Context, OPTIONAL_READ_MS } from './context.ts';
+import { powerStateOf, type StatusFields, statusFields } from './guest.ts';
+import { stillAnswers } from './node-watch.ts';
+
+/** The node is alive, so each of its guests may still answer. */
+const ONLY_THE_LIST = 'does not list its guests';
+const NO_ANSWER = 'does not answer';
+const OUT_OF_SIGHT = 'cannot be seen from the node that answers, which is cut off and has no quorum';
+
+const resources = z.array(
+  statusFields.extend({
+    type: text,
+    node: maybe(text),
+    vmid: maybe(numeric),
+    pool: maybe(text),
+    storage: maybe(text),
+    hastate: maybe(text),
+  }),
+);
+
+type Resource = z.infer<typeof resources>[number];
+
+const nodeGuests = z.array(statusFields.extend({ vmid: numeric }));
+
+export interface ListedGuest extends Selectable {
+  node: string;
+  type: 'vm' | 'container';
+  state: string;
+  tags: string[];
+  lock?: string;
+  /** Empty when the guest's node is silent: its last figures would mislead. */
+  figures: StatusFields;
+}
+
+export interface ListedNode {
+  node: string;
+  state: string;
+  figures: Resource;
+}
+
+export interface Inventory {
+  guests: ListedGuest[];
+  nodes: ListedNode[];
+  /** Nodes whose guests' names and states are not known, each with the reason. */
+  silent: Map<string, string>;
+  /** The names of those that the login may see. */
+  pools: string[];
+  storages: string[];
+}
+
+interface Freshness {
+  /** Which nodes to ask for their guests: those for which the cached list may be wrong, all, or none. */
+  ask?: 'doubtful' | 'all' | 'none';
+  /** Tell paused VMs from running ones, for which a node must question each. */
+  exactStates?: boolean;
+  /** From an earlier reading in the same call, so that a dead node is waited for once. */
+  knownSilent?: Inventory['silent'];
+  /** Which nodes must show that they answer. The cluster goes on listing a hung one as online, with its last figures. */
+  probe?: (node: string) => boolean;
+}
+
+/** A node's own list of its guests of one type, which is current. */
+export async function readNodeGuests(
+  { api }: Context,
+  { node, type }: Pick<ListedGuest, 'node' | 'type'>,
+  { exactStates = false, withinMs = OPTIONAL_READ_MS } = {},
+): Promise<Map<number | undefined, StatusFields>> {
+  const params = type === 'vm' && exactStates ? { full: true } : {};
+  const listed = await api.get(path`/nodes/${node}/${API_KIND[type]}`, nodeGuests, params, withinMs);
+  return new Map(listed.map((row) => [row.vmid, row]));
+}
+
+/** Every guest and node that the login may see. `/cluster/resources` lags by up to 10 s, so nodes are asked too. */
+export async function readInventory(
+  context: Context,
+  { ask = 'doubtful', exactStates = false, knownSilent, probe }: Freshness = {},
+): Promise<Inventory> {
+  const all = await context.api.get('/cluster/resources', resources);
+  // A resumed job's own guests must not stand in the way of its fresh plan.
+  const rows = all.filter(({ vmid = 0 }) => !context.resumed?.made.has(vmid));
+  const pools = rows.flatMap((row) => (row.type === 'pool' && row.pool) || []);
+  // So that a new guest is placed in the scope's pool as Proxmox spells it.
+  context.api.bounds.learnPools(pools);
+  const { nodes, silent } = await readNodeStates(context, rows);
+  for (const [node, why] of knownSilent ?? []) silent.set(node, why);
+
+  const collect = async ({ node, state }: ListedNode): Promise<ListedGuest[]> => {
+    const groups = (['vm', 'container'] as const).map((type) => {
+      const here = rows.filter((row) => row.node === node && row.type === API_KIND[type]);
+      const doubtful =
+        ask === 'all' ||
+        state !== 'online' ||
+        here.some((row) => row.status === 'unknown') ||
+        context.recent.has({ node, type });
+      return { type, here, isAsked: here.length > 0 && ask !== 'none' && doubtful && !silent.has(node) };
+    });
+    const wasSilent = silent.has(node);
+    const lists = await Promise.all(
+      groups.map(async ({ type, isAsked }) =>
+        isAsked ? attempt(readNodeGuests(context, { node, type }, { exactStates })) : undefined,
+      ),
+    );
+    if (lists.some((list) => list instanceof Failure))
+      silent.set(node, (await stillAnswers(context.api, node)) ? ONLY_THE_LIST : NO_ANSWER);
+    else if (!wasSilent && !lists.some(Boolean) && probe?.(node)) {
+      if (!(await stillAnswers(context.api, node, OPTIONAL_READ_MS))) silent.set(node, NO_ANSWER);
+    }
+    return groups.flatMap(({ type, here }, index) => {
+      const fresh = lists[index];
+      const isUnknown = wasSilent || fresh instanceof Failure || silent.get(node) === NO_ANSWER;
+      return here.map((row) => toGuest(row, type, isUnknown ? undefined : (fresh?.get(row.vmid) ?? row)));
+    });
+  };
+  const guests = (await Promise.all(nodes.map(collect))).flat();
+  return {
+    guests: guests.sort((a, b) => a.vmid - b.vmid),
+    nodes,
+    silent,
+    pools,
+    storages: [...new Set(rows.flatMap((row) => row.storage ?? []))],
+  };
+}
+
+/** A host without quorum lists the nodes that it has lost as offline, though they may be well. */
+async function readNodeStates(context: Context, rows: Resource[]): Promise<Pick<Inventory, 'nodes' | 'silent'>> {
+  const nodes = rows
+    .filter((row) => row.type === 'node')
+    .map((row) => ({ node: row.node ?? '', state: row.status ?? 'unknown', figures: row }))
+    .sort((a, b) => a.node.localeCompare(b.node));
+  const lost = nodes.filter(({ state }) => state === 'offline');
+  if (lost.length === 0) return { nodes, silent: new Map() };
+  const stated = await attempt(context.api.get('/cluster/status', memberRows, {}, OPTIONAL_READ_MS));
+  const membership =
+    stated instanceof Failure
+      ? countedMembership(nodes.map(({ node, state }) => ({ node, status: state })))
+      : statedMembership(stated);
+  const view = describeCutOff(membership);
+  if (view) context.warn(view);
+  const isCutOff = membership.quorate === false;
+  if (isCutOff) for (const node of lost) node.state = 'unknown';
+  return { nodes, silent: new Map(lost.map(({ node }) => [node, isCutOff ? OUT_OF_SIGHT : 'is offline'])) };
+}
+
+function toGuest(row: Resource, type: 'vm' | 'container', status: StatusFields | undefined): ListedGuest {
+  const { name, template } = status ?? row;
+  return {
+    vmid: row.vmid ?? 0,
+    name,
+    node: row.node ?? '',
+    type,
+    state: status ? powerStateOf({ status: status.status, qmpstatus: status.qmpstatus, lock: row.lock }) : 'unknown',
+    template: name === undefined ? undefined : (template ?? false),
+    tags: splitList(row.tags),
+    pool: row.pool,
+    ha: row.hastate,
+    lock: row.lock,
+    figures: status ?? {},
+  };
+}
+
+export function isOffline({ nodes }: Inventory, node: string): boolean {
+  return nodes.some((listed) => listed.node === node && listed.state === 'offline');
+}
+
+/** Unknown without Sys.Audit on the node. */
+export function freeMemoryOf({ nodes }: Inventory, node: string): number | undefined {
+  const { mem, maxmem } = nodes.find((listed) => listed.node === node)?.figures ?? {};
+  return mem === undefined || maxmem === undefined ? undefined : maxmem - mem;
+}
+
+/** Why asking this node anything is of no use, if it is not. */
+export function whyDead({ silent }: Inventory, node: string): string | undefined {
+  const why = silent.get(node);
+  return why === ONLY_THE_LIST ? undefined : why;
+}
+
+/** Whether the node is lost only to the one that answers, which has no quorum. */
+export function isOutOfSight({ silent }: Inventory, node: string): boolean {
+  return silent.get(node) === OUT_OF_SIGHT;
+}
+
+/** As in "ash is offline". */
+export function describeSilence({ silent }: Inventory): string {
+  return [...silent].map(([node, why]) => `node ${node} ${why}`).join(', ');
+}
+
+export function guestsNamed({ guests }: Inventory, name: string): ListedGuest[] {
+  return guests.filter((guest) => guest.name?.toLowerCase() === name.toLowerCase());
+}
+
+export function checkNode({ nodes }: Inventory, node: string): void {
+  const names = nodes.map((listed) => listed.node);
+  if (names.includes(node)) return;
+  throw new Failure(
+    'not_found',
+    `there is no node ${quote(node)}; the nodes are ${some(names, 32)}.${didYouMean(node, names)}`,
+  );
+}

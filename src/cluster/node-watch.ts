@@ -1,0 +1,71 @@
+import * as z from 'zod';
+import { type Limiter, limiter } from '../core/concurrency.ts';
+import { attempt, Failure } from '../core/errors.ts';
+import type { Reader } from '../guard/reader.ts';
+import { ApiFailure } from '../pve/errors.ts';
+import { type Context, OPTIONAL_READ_MS } from './context.ts';
+
+/** For a read that is slow on a healthy node too, such as listing a backup server. */
+export const SLOW_READ_MS = 20_000;
+
+/** Half of the client's slots, so that a dead node leaves the others some. */
+const READS_PER_NODE = 4;
+
+/** What is left of five seconds after a read has gone unanswered. */
+const LAST_CALL_MS = 450;
+
+interface Watch {
+  limit: Limiter;
+  probe?: Promise<unknown>;
+  silence?: Failure;
+}
+
+const watched = new WeakSet<Reader>();
+
+function wentUnanswered(error: unknown): boolean {
+  return error instanceof ApiFailure && error.code === 'unreachable' && error.delivery !== 'refused';
+}
+
+/** Tells a dead node from one on which a single thing hangs. */
+export async function stillAnswers(api: Reader, node: string, withinMs = LAST_CALL_MS): Promise<boolean> {
+  return !((await attempt(api.get(`/nodes/${node}/version`, z.unknown(), {}, withinMs))) instanceof Failure);
+}
+
+/**
+ * A context for one reading call, in which a dead node costs `OPTIONAL_READ_MS` once: after a read of it goes
+ * unanswered, the others fail at once. A read that may take longer first has the node show that it is alive.
+ */
+export function watchingNodes(context: Context, usualMs = OPTIONAL_READ_MS): Context {
+  const { api } = context;
+  if (watched.has(api)) return context;
+  const watches = new Map<string, Watch>();
+
+  const get: Reader['get'] = async (path, reply, params, withinMs) => {
+    const node = /^\/nodes\/([^/]+)\//.exec(path)?.[1];
+    if (!node) return api.get(path, reply, params, withinMs);
+    const watch = watches.get(node) ?? { limit: limiter(READS_PER_NODE) };
+    watches.set(node, watch);
+    const limitMs = withinMs ?? usualMs;
+    const isSlow = limitMs > OPTIONAL_READ_MS;
+    if (isSlow) await (watch.probe ??= attempt(get(`/nodes/${node}/version`, z.unknown(), {}, OPTIONAL_READ_MS)));
+    return watch.limit(async () => {
+      if (watch.silence) throw watch.silence;
+      try {
+        return await api.get(path, reply, params, limitMs);
+      } catch (error) {
+        // A silent agent or a hung storage says nothing about its node.
+        if (isSlow || path.includes('/agent/') || !wentUnanswered(error)) throw error;
+        if (!watch.silence && (await stillAnswers(api, node))) throw error;
+        watch.silence = new Failure(
+          'unreachable',
+          `node ${node} does not answer, so what the cluster lists of it is stale. Check that it is online.`,
+        );
+        throw watch.silence;
+      }
+    });
+  };
+
+  const watching = { ...api, get };
+  watched.add(watching);
+  return { ...context, api: watching };
+}

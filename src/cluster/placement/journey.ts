@@ -1,0 +1,7 @@
+export interface Journey {
+  target: string;
+  mode: 'live' | 'restart' | 'offline';
+  /** Where its local disks go. By default, to the storages of the same names. */
+  storage?: string;
+  localDisks?: boolean;
+}

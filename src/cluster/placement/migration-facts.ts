@@ -1,0 +1,68 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { some } from '../../core/text.ts';
+import { type Disk, disksOf, type GuestConfig } from '../../pve/guest-config.ts';
+import { path } from '../../pve/request.ts';
+import { maybe, numeric, text } from '../../pve/values.ts';
+import type { Context } from '../context.ts';
+import { type LiveGuest, label, readConfig, readSnapshots } from '../guest.ts';
+import { type Storage, storageNamed } from '../storage/storage.ts';
+import type { Journey } from './journey.ts';
+import { type Preconditions, readPreconditions } from './preconditions.ts';
+
+/** A guest, with all that decides where it can go. */
+export interface Cargo {
+  guest: LiveGuest;
+  mode: Journey['mode'];
+  config: GuestConfig;
+  disks: Disk[];
+  /** The storages of its node that the login may see. */
+  here: Storage[];
+  /** Its own volumes that are known not to be shared, which a migration copies. */
+  local: Disk[];
+  /** Storages that it uses and the login may not see. */
+  hidden: string[];
+  snapshots: string[];
+  /** The nodes that its ZFS disks are replicated to. */
+  replicas: string[];
+  preconditions: Preconditions;
+}
+
+const replications = z.array(z.object({ guest: maybe(numeric), target: maybe(text) }));
+
+async function readReplicas({ api }: Context, { node, vmid }: LiveGuest): Promise<string[]> {
+  const jobs = await attempt(api.get(path`/nodes/${node}/replication`, replications));
+  return jobs instanceof Failure ? [] : jobs.flatMap(({ guest, target }) => (guest === vmid && target ? target : []));
+}
+
+export async function readCargo(context: Context, guest: LiveGuest, here: Storage[]): Promise<Cargo> {
+  const [config, snapshots, preconditions] = await Promise.all([
+    readConfig(context, guest),
+    readSnapshots(context, guest),
+    readPreconditions(context, guest),
+  ]);
+  const mode = guest.state === 'stopped' ? 'offline' : guest.type === 'vm' ? 'live' : 'restart';
+  const disks = disksOf(config);
+  const hidden = [...new Set(disks.flatMap(({ storage }) => (storage && !storageNamed(here, storage) ? storage : [])))];
+  if (hidden.length > 0) {
+    context.warn(
+      `whether the disks of ${label(guest)} on ${some(hidden)} can move is left to Proxmox: checking needs Datastore.Audit.`,
+    );
+  }
+  const local = disks.filter(({ role, storage }) => {
+    const from = storageNamed(here, storage);
+    return role !== 'cdrom' && from !== undefined && !from.shared;
+  });
+  return {
+    guest,
+    mode,
+    config,
+    disks,
+    here,
+    local,
+    hidden,
+    snapshots: snapshots.map(({ name }) => name),
+    replicas: mode === 'live' && snapshots.length > 0 && local.length > 0 ? await readReplicas(context, guest) : [],
+    preconditions,
+  };
+}

@@ -1,0 +1,51 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { some } from '../../core/text.ts';
+import { parseProperties } from '../../pve/property-string.ts';
+import { path } from '../../pve/request.ts';
+import { maybe, splitList, text } from '../../pve/values.ts';
+import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { label } from '../guest.ts';
+import type { Findings } from './bridges.ts';
+import type { Cargo } from './migration-facts.ts';
+
+const status = z.object({ cpuinfo: z.object({ model: text, flags: maybe(text) }) });
+
+type Processor = z.infer<typeof status>['cpuinfo'];
+
+/**
+ * Compares the nodes' processors for a running VM that uses all of its node's CPU features. Proxmox does not, and the
+ * VM can crash on arrival. Any other CPU type is checked when the VM starts on the target, which fails safely.
+ */
+export class Processors {
+  readonly #read = new Map<string, Promise<Processor | Failure>>();
+
+  constructor(private readonly context: Context) {}
+
+  async judge({ guest, config, mode }: Cargo, to: string): Promise<Findings> {
+    const type = parseProperties(String(config.cpu ?? ''), 'cputype').get('cputype') ?? '';
+    if (mode !== 'live' || !/^(host|max)$/.test(type)) return { obstacles: [], doubts: [] };
+    const doubt = ({ message }: Failure): Findings => ({
+      obstacles: [],
+      doubts: [
+        `${label(guest)} has the CPU type ${type}, and can crash if the processor of ${to} differs, which is unknown: ${message}`,
+      ],
+    });
+    const [here, there] = await Promise.all([this.#of(guest.node), this.#of(to)]);
+    if (here instanceof Failure) return doubt(here);
+    if (there instanceof Failure) return doubt(there);
+    const offered = splitList(there.flags);
+    // Between equal processors, flags differ by kernel, as they do in the middle of an upgrade.
+    const lacking = here.model === there.model ? [] : splitList(here.flags).filter((name) => !offered.includes(name));
+    const obstacle = `its CPU type is ${type}, and the processor of ${to} (${there.model}) lacks ${some(lacking, 5)}, so it could crash there; shut it down first`;
+    return { obstacles: lacking.length > 0 ? [obstacle] : [], doubts: [] };
+  }
+
+  #of(node: string): Promise<Processor | Failure> {
+    const read = async (): Promise<Processor> =>
+      (await this.context.api.get(path`/nodes/${node}/status`, status, {}, OPTIONAL_READ_MS)).cpuinfo;
+    const processor = this.#read.get(node) ?? attempt(read());
+    this.#read.set(node, processor);
+    return processor;
+  }
+}

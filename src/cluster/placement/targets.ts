@@ -1,0 +1,197 @@
+import { attempt, Failure } from '../../core/errors.ts';
+import { formatSize } from '../../core/units.ts';
+import { HaAffinity, isHaManaged } from '../../guard/ha-affinity.ts';
+import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { type LiveGuest, label } from '../guest.ts';
+import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
+import { readStorages, type Storage, storageNamed } from '../storage/storage.ts';
+import { Bridges, type Findings } from './bridges.ts';
+import { readMaintenance } from './maintenance.ts';
+import type { Cargo } from './migration-facts.ts';
+import { type Destination, obstaclesToArriving, obstaclesToLeaving, spaceNeeded } from './obstacles.ts';
+import { Processors } from './processors.ts';
+
+export interface TargetWishes {
+  /** Obeyed even if it is short of room. */
+  target?: string;
+  /** The nodes to choose from when there is no `target`. By default, all. */
+  among?: readonly string[];
+  storage?: string;
+  /** The caller's own reasons against a node. */
+  objections?(node: string): string[];
+  /** A node of higher rank wins, whatever its free memory. */
+  rank?(node: string): number;
+}
+
+interface Verdict {
+  node: string;
+  obstacles: string[];
+  /** What it may run out of. Figures can mislead (caches, thin disks), so these are not obstacles. */
+  shortages: string[];
+  doubts?: string[];
+}
+
+interface Survey {
+  storages: Storage[];
+  /** On its bridges and its processor. */
+  findings: Findings[];
+}
+
+const memoryNeeded = ({ guest, mode }: Cargo): number => (mode === 'offline' ? 0 : (guest.maxmem ?? 0));
+
+/** Chooses targets for the guests of one plan, counting what the earlier ones will take. */
+export class Targets {
+  readonly #storages = new Map<string, Promise<Storage[]>>();
+  readonly #bridges: Bridges;
+  readonly #processors: Processors;
+  readonly ha: HaAffinity;
+  /** The targets so far, by guest. */
+  #chosen = new Map<number, string>();
+  #maintenance?: Promise<string[] | Failure>;
+  /** Bytes by node (memory) and by `node/storage`. */
+  #booked = new Map<string, number>();
+
+  constructor(
+    private readonly context: Context,
+    readonly inventory: Inventory,
+    /** Nodes for which a drain was seen to be planned. They are chosen last. */
+    private readonly emptying = new Set<string>(),
+  ) {
+    this.#bridges = new Bridges(context);
+    this.#processors = new Processors(context);
+    this.ha = new HaAffinity(context.api);
+  }
+
+  /** The guests that HA keeps with this one. If they cannot be learnt, the guard says so or refuses. */
+  async companionsOf(guest: Pick<LiveGuest, 'vmid' | 'node' | 'type' | 'ha'>): Promise<number[]> {
+    const companions = isHaManaged(guest) ? await this.ha.keptWith(guest) : [];
+    return companions instanceof Failure ? [] : companions;
+  }
+
+  chosenFor(vmid: number): string | undefined {
+    return this.#chosen.get(vmid);
+  }
+
+  storagesOn(node: string, withinMs?: number): Promise<Storage[]> {
+    const storages = this.#storages.get(node) ?? readStorages(this.context, node, withinMs);
+    this.#storages.set(node, storages);
+    return storages;
+  }
+
+  /** The target, or else the node with the most free memory that has room. Throws with every obstacle. */
+  async choose(cargo: Cargo, wishes: TargetWishes): Promise<string> {
+    const { target, among, storage } = wishes;
+    const { guest } = cargo;
+    const stuck = obstaclesToLeaving(cargo);
+    if (stuck.length > 0) throw new Failure('conflict', `${label(guest)} cannot migrate: ${stuck.join('. Also, ')}.`);
+    const nodes = target ? [target] : (among ?? this.inventory.nodes.map(({ node }) => node));
+    const companions = await this.companionsOf(guest);
+    const resting = target ? [] : await this.#inMaintenance();
+    const surveyed = await Promise.all(
+      nodes
+        .filter((node) => node !== guest.node)
+        .map(async (node) => ({ node, survey: await attempt(this.#survey(cargo, node, target !== undefined)) })),
+    );
+    // From here on nothing waits, so that guests planned side by side see each other's bookings.
+    const { drains } = this.context.api;
+    for (const node of drains.nodes()) this.emptying.add(node);
+    const [shared] = companions.flatMap((vmid) => this.#chosen.get(vmid) ?? []);
+    const verdicts = surveyed.map(({ node, survey }): Verdict => {
+      const objections = [
+        drains.objection(node) ?? [],
+        shared && shared !== node ? `HA keeps it with a guest that goes to ${shared}` : [],
+        wishes.objections?.(node) ?? [],
+      ].flat();
+      if (objections.length > 0) return { node, obstacles: objections, shortages: [] };
+      if (resting.includes(node)) return { node, obstacles: ['it is in HA maintenance mode'], shortages: [] };
+      if (!(survey instanceof Failure))
+        return this.#judge(cargo, { node, storages: survey.storages, storage }, survey.findings);
+      if (target) throw survey;
+      return { node, obstacles: [survey.message.replace(/\.$/, '')], shortages: [] };
+    });
+    const shown = this.context.choices?.[`target of ${guest.vmid}`];
+    const rank = ({ node }: Verdict): number => (wishes.rank?.(node) ?? 0) + (node === shown ? 0.5 : 0);
+    const emptying = ({ node }: Verdict): number => Number(this.emptying.has(node));
+    const [best] = verdicts
+      .filter(({ obstacles, shortages }) => obstacles.length === 0 && (target || shortages.length === 0))
+      .sort(
+        (a, b) =>
+          emptying(a) - emptying(b) ||
+          rank(b) - rank(a) ||
+          (this.#freeMemory(b.node) ?? 0) - (this.#freeMemory(a.node) ?? 0),
+      );
+    if (!best) throw refusal(cargo, verdicts, target);
+    for (const shortage of best.shortages) this.context.warn(`${label(guest)} may not fit: ${shortage}.`);
+    if (!target && this.#freeMemory(best.node) === undefined)
+      this.context.warn(`${best.node} was chosen without knowing its free memory, which needs Sys.Audit.`);
+    for (const doubt of best.doubts ?? []) this.context.warn(doubt);
+    this.#book(best.node, memoryNeeded(cargo));
+    for (const [name, bytes] of spaceNeeded(cargo, { storage })) this.#book(`${best.node}/${name}`, bytes);
+    this.#chosen.set(guest.vmid, best.node);
+    return best.node;
+  }
+
+  /** Gives a function that returns to the bookings of this moment. */
+  checkpoint(): () => void {
+    const [booked, chosen] = [new Map(this.#booked), new Map(this.#chosen)];
+    return () => {
+      this.#booked = new Map(booked);
+      this.#chosen = new Map(chosen);
+    };
+  }
+
+  async #inMaintenance(): Promise<string[]> {
+    const nodes = await (this.#maintenance ??= attempt(readMaintenance(this.context)));
+    if (!(nodes instanceof Failure)) return nodes;
+    this.context.warn(`targets are chosen without knowing which nodes are in HA maintenance mode: ${nodes.message}`);
+    return [];
+  }
+
+  async #survey(cargo: Cargo, node: string, isWanted: boolean): Promise<Survey> {
+    checkNode(this.inventory, node);
+    if (isOffline(this.inventory, node)) throw new Failure('unreachable', `the node ${node} is offline.`);
+    const storages = await this.storagesOn(node, isWanted ? undefined : OPTIONAL_READ_MS);
+    const findings = [this.#bridges.judge(cargo.config, cargo.guest.node, node), this.#processors.judge(cargo, node)];
+    return { storages, findings: await Promise.all(findings) };
+  }
+
+  #judge(cargo: Cargo, { node, storages: listed, storage }: Destination, findings: Findings[]): Verdict {
+    const storages = listed.map((row) => ({ ...row, avail: this.#left(`${node}/${row.storage}`, row.avail) }));
+    const short = (what: string, needed: number, free = Infinity): string[] =>
+      needed > free ? [`it needs ${formatSize(needed)} of ${what}, and ${node} has ${formatSize(free)} free`] : [];
+    const shortages = [
+      ...short('memory', memoryNeeded(cargo), this.#freeMemory(node)),
+      ...[...spaceNeeded(cargo, { storage })].flatMap(([name, bytes]) =>
+        short(name, bytes, storageNamed(storages, name)?.avail),
+      ),
+    ];
+    const obstacles = [
+      ...obstaclesToArriving(cargo, { node, storages, storage }),
+      ...findings.flatMap((each) => each.obstacles),
+    ];
+    return { node, obstacles, shortages, doubts: findings.flatMap((each) => each.doubts) };
+  }
+
+  #freeMemory(node: string): number | undefined {
+    return this.#left(node, freeMemoryOf(this.inventory, node));
+  }
+
+  #left(key: string, free: number | undefined): number | undefined {
+    return free === undefined ? undefined : Math.max(0, free - (this.#booked.get(key) ?? 0));
+  }
+
+  #book(key: string, bytes: number): void {
+    this.#booked.set(key, (this.#booked.get(key) ?? 0) + bytes);
+  }
+}
+
+function refusal({ guest }: Cargo, verdicts: Verdict[], target: string | undefined): Failure {
+  const why = ({ obstacles, shortages }: Verdict): string =>
+    obstacles.length > 0
+      ? obstacles.join('. Also, ')
+      : `${shortages.join('; ')}; give it as target of pve_migrate to go there anyway`;
+  if (target)
+    return new Failure('conflict', `${label(guest)} cannot migrate to ${target}: ${verdicts.map(why).join()}.`);
+  const reasons = verdicts.map((verdict) => `\n${verdict.node}: ${why(verdict)}.`).join('');
+  return new Failure('conflict', `no node can take ${label(guest)}:${reasons || ' there is no other node.'}`);
+}

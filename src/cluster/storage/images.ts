@@ -1,0 +1,78 @@
+import * as z from 'zod';
+import { attempt, Failure } from '../../core/errors.ts';
+import { path } from '../../pve/request.ts';
+import { maybe, numeric, text } from '../../pve/values.ts';
+import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
+import { readStorages, type Storage } from './storage.ts';
+
+export const imageContent = z.enum(['iso', 'import', 'vztmpl']);
+
+export type ImageContent = z.infer<typeof imageContent>;
+
+const imageRows = z.array(z.object({ volid: text, size: maybe(numeric) }));
+
+export type ImageFile = z.infer<typeof imageRows>[number];
+
+/** Where a node keeps images of one kind. */
+export interface Shelf {
+  node: string;
+  storage: Storage;
+  content: ImageContent;
+  images: ImageFile[];
+}
+
+export function readImageFiles(
+  { api }: Context,
+  { node, storage, content }: { node: string; storage: string; content: ImageContent },
+  withinMs?: number,
+): Promise<ImageFile[]> {
+  return api.get(path`/nodes/${node}/storage/${storage}/content`, imageRows, { content }, withinMs);
+}
+
+/** The wanted node, or else all that are online, the one with the most free memory first. */
+export function candidateNodes(inventory: Inventory, wanted: string | undefined): string[] {
+  if (wanted) checkNode(inventory, wanted);
+  if (wanted && isOffline(inventory, wanted))
+    throw new Failure('unreachable', `the node ${wanted} is offline. Choose another, or omit node.`);
+  const free = (node: string): number => freeMemoryOf(inventory, node) ?? 0;
+  return inventory.nodes
+    .map(({ node }) => node)
+    .filter((node) => node === (wanted ?? node) && !isOffline(inventory, node))
+    .sort((a, b) => free(b) - free(a));
+}
+
+/** The shelves of these nodes, in their order, and in words what could not be read. */
+export async function readShelves(
+  context: Context,
+  nodes: readonly string[],
+  { contents, storage: only }: { contents: readonly ImageContent[]; storage?: string },
+): Promise<{ shelves: Shelf[]; gaps: string[] }> {
+  const withinMs = nodes.length > 1 ? OPTIONAL_READ_MS : undefined;
+  const gaps: string[] = [];
+  const unlessGap = async <T>(where: string, read: Promise<T[]>): Promise<T[]> => {
+    const found = await attempt(read);
+    if (!(found instanceof Failure)) return found;
+    gaps.push(`${where} could not be read: ${found.message}`);
+    return [];
+  };
+  const readShelf = async (node: string, storage: Storage, content: ImageContent): Promise<Shelf[]> => [
+    {
+      node,
+      storage,
+      content,
+      images: await readImageFiles(context, { node, storage: storage.storage, content }, withinMs),
+    },
+  ];
+  const readNode = async (node: string): Promise<Shelf[]> => {
+    const reads = (await unlessGap(node, readStorages(context, node, withinMs)))
+      .filter(({ storage, active }) => storage === (only ?? storage) && active !== false)
+      .flatMap((storage) =>
+        contents
+          .filter((content) => storage.content.includes(content))
+          .map((content) => unlessGap(`${storage.storage} on ${node}`, readShelf(node, storage, content))),
+      );
+    return (await Promise.all(reads)).flat();
+  };
+  return { shelves: (await Promise.all(nodes.map(readNode))).flat(), gaps };
+}

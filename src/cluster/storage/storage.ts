@@ -1,0 +1,66 @@
+import * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
+import { quote, some } from '../../core/text.ts';
+import { path } from '../../pve/request.ts';
+import { type StorageDefinition, storageDefinitions } from '../../pve/storage-definition.ts';
+import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
+import type { Context } from '../context.ts';
+import { requirePrivileges } from '../permissions.ts';
+
+const storages = z.array(
+  z.object({
+    storage: text,
+    type: text,
+    content: text.transform(splitList),
+    shared: maybe(flag),
+    active: maybe(flag),
+    enabled: maybe(flag),
+    avail: maybe(numeric),
+    used: maybe(numeric),
+    total: maybe(numeric),
+  }),
+);
+
+export type Storage = z.infer<typeof storages>[number];
+
+/** The storages enabled on a node, as far as the login may use or see them. */
+export async function readStorages({ api }: Context, node: string, withinMs?: number): Promise<Storage[]> {
+  const rows = await api.get(path`/nodes/${node}/storage`, storages, {}, withinMs);
+  return rows.filter((row) => row.enabled !== false).sort((a, b) => a.storage.localeCompare(b.storage));
+}
+
+export function storageNamed(storages: readonly Storage[], name: string | undefined): Storage | undefined {
+  return storages.find(({ storage }) => storage === name);
+}
+
+export type { StorageDefinition };
+
+/** The cluster's storage configuration, which needs no node to answer. */
+export function readStorageDefinitions({ api }: Context): Promise<StorageDefinition[]> {
+  return api.get('/storage', storageDefinitions);
+}
+
+export const DISK_CONTENT = { vm: 'images', container: 'rootdir' } as const;
+
+export function takesDisks({ content, active }: Storage, type: keyof typeof DISK_CONTENT): boolean {
+  return content.includes(DISK_CONTENT[type]) && active !== false;
+}
+
+/** Refuses a storage that cannot take such a guest's disks on that node, naming those that can. */
+export async function checkStorage(
+  context: Context,
+  { node, storages }: { node: string; storages: Storage[] },
+  name: string,
+  type: keyof typeof DISK_CONTENT,
+): Promise<void> {
+  await requirePrivileges(context, [path`/storage/${name}`], ['Datastore.AllocateSpace']);
+  const usable = storages.filter((storage) => takesDisks(storage, type)).map(({ storage }) => storage);
+  if (usable.includes(name)) return;
+  const found = storageNamed(storages, name);
+  const why = !found ? 'is not available' : found.active === false ? 'is not active' : `does not take ${type} disks`;
+  const instead =
+    usable.length > 0
+      ? `Give storage as one of: ${some(usable)}.`
+      : 'No storage there would work; choose another node.';
+  throw new Failure('invalid_input', `storage ${quote(name)} ${why} on ${node}. ${instead}`);
+}

@@ -1,0 +1,81 @@
+import * as z from 'zod';
+import { firstLine } from '../../core/text.ts';
+import { path } from '../../pve/request.ts';
+import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
+import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { askNodes, orWarn, warnIfHidden } from '../gaps.ts';
+import type { Scope } from './scope.ts';
+
+const interfaces = z.array(
+  z.object({
+    iface: text,
+    type: text,
+    active: maybe(flag),
+    cidr: maybe(text),
+    cidr6: maybe(text),
+    gateway: maybe(text),
+    bridge_ports: maybe(text),
+    ovs_ports: maybe(text),
+    slaves: maybe(text),
+    bridge_vlan_aware: maybe(flag),
+    'vlan-id': maybe(numeric),
+    comments: maybe(text),
+  }),
+);
+
+const vnets = z.array(
+  z.object({ vnet: text, zone: maybe(text), tag: maybe(numeric), vlanaware: maybe(flag), alias: maybe(text) }),
+);
+
+/** An interface of a node, or an SDN vnet, which has a `zone` and no `node`. */
+export type NetworkRow = {
+  iface: string;
+  node?: string;
+  type: string;
+  active?: boolean;
+  addresses?: string[];
+  gateway?: string;
+  ports?: string[];
+  vlan?: number;
+  vlan_aware?: boolean;
+  zone?: string;
+  comment?: string;
+};
+
+function ifAny(items: string[]): string[] | undefined {
+  return items.length > 0 ? items : undefined;
+}
+
+export async function readNetworkRows(context: Context, scope: Scope): Promise<NetworkRow[]> {
+  const { api } = context;
+  const [onNodes, virtual = []] = await Promise.all([
+    askNodes(context, scope, 'networks', (node) => api.get(path`/nodes/${node}/network`, interfaces)),
+    orWarn(context, 'SDN vnets', api.get('/cluster/sdn/vnets', vnets, {}, OPTIONAL_READ_MS)),
+    warnIfHidden(context, 'bridges and vnets', '/sdn/zones', ['SDN.Audit']),
+  ]);
+  const rows: NetworkRow[] = [
+    ...[...onNodes].flatMap(([node, listed]) =>
+      listed.map((row) => ({
+        iface: row.iface,
+        node,
+        type: row.type,
+        active: row.active ?? false,
+        addresses: ifAny([row.cidr ?? [], row.cidr6 ?? []].flat()),
+        gateway: row.gateway,
+        ports: ifAny(splitList(row.bridge_ports ?? row.ovs_ports ?? row.slaves)),
+        vlan: row['vlan-id'],
+        vlan_aware: row.bridge_vlan_aware || undefined,
+        comment: firstLine(row.comments),
+      })),
+    ),
+    ...virtual.map(({ vnet, zone, tag, vlanaware, alias }) => ({
+      iface: vnet,
+      type: 'vnet',
+      vlan: tag,
+      vlan_aware: vlanaware || undefined,
+      zone,
+      comment: firstLine(alias),
+    })),
+  ];
+  return rows.sort((a, b) => a.iface.localeCompare(b.iface));
+}

@@ -1,0 +1,88 @@
+import { narrow, type Policy } from '../policy.ts';
+import { type CallerSettings, readCallers } from './callers.ts';
+import { CONNECTION_KEYS, type Connection, readConnection } from './connection.ts';
+import { type ConfigFile, readConfigFile } from './file.ts';
+import { type HttpSettings, readHttp } from './http.ts';
+import { checkSpelling } from './misspelt.ts';
+import { platformStateDir } from './places.ts';
+import { readNarrowing, readPolicy } from './policy.ts';
+import { type Environment, environmentSource, SettingsError, type Source } from './source.ts';
+import { readSsh, SSH_KEYS, type SshSettings } from './ssh.ts';
+
+export { type CallerSettings, LOCAL_CALLER, TOKEN_CALLER } from './callers.ts';
+export type { Connection, Credentials, Trust } from './connection.ts';
+export { configPath } from './places.ts';
+export { type Environment, SettingsError } from './source.ts';
+export type { SshSettings } from './ssh.ts';
+
+/** The cluster that `PVE_HOST` adds. */
+export const DEFAULT_CLUSTER = 'default';
+
+export interface ClusterSettings {
+  name: string;
+  connection: Connection;
+  policy: Policy;
+  /** Absent unless node SSH is enabled. */
+  ssh?: SshSettings;
+}
+
+export interface Settings {
+  /** At least one. */
+  clusters: ClusterSettings[];
+  callers: CallerSettings[];
+  http: HttpSettings;
+  stateDir: string;
+  /** What the administrator should hear at the start. */
+  warnings: string[];
+}
+
+function readCluster(name: string, source: Source, policy: Policy, warnings: string[]): ClusterSettings {
+  const connection = readConnection(source);
+  if (connection.trust.kind === 'none') {
+    warnings.push(
+      `${source.name('verify_ssl')} is false, which lets anyone on the network path take the login. Prefer ${source.name('fingerprint')}.`,
+    );
+  }
+  return { name, connection, policy, ssh: policy.allowSsh ? readSsh(source) : undefined };
+}
+
+function readClusters(environment: Source, file: ConfigFile, warnings: string[]): ClusterSettings[] {
+  const limits = readNarrowing(environment);
+  const listed = [...file.clusters].map(([name, source]) =>
+    readCluster(name, source, narrow(readPolicy(source), limits), warnings),
+  );
+  if (environment.has('host')) {
+    if (listed.some(({ name }) => name.toLowerCase() === DEFAULT_CLUSTER))
+      throw new SettingsError(`PVE_HOST adds the cluster named default, and ${file.path} has one too. Rename it there`);
+    return [readCluster(DEFAULT_CLUSTER, environment, readPolicy(environment), warnings), ...listed];
+  }
+  if (listed.length === 0) {
+    throw new SettingsError(
+      `PVE_HOST is not set, and ${file.path} names no cluster. Run pve-mcp setup, or try the simulator with --demo`,
+    );
+  }
+  const stray = [...CONNECTION_KEYS, ...SSH_KEYS].filter((key) => environment.has(key));
+  if (stray.length > 0)
+    warnings.push(`without PVE_HOST, no cluster takes ${stray.map((key) => environment.name(key)).join(', ')}.`);
+  return listed;
+}
+
+/** From the environment and the config file. Throws a `SettingsError` that names what cannot be understood. */
+export function readSettings(env: Environment): Settings {
+  const warnings = checkSpelling(env);
+  const environment = environmentSource(env);
+  const file = readConfigFile(env);
+  warnings.push(...file.warnings);
+  const clusters = readClusters(environment, file, warnings);
+  const top = environment.over(file.top);
+  return {
+    clusters,
+    callers: readCallers(
+      file.callers,
+      clusters.map(({ name }) => name),
+    ),
+    http: readHttp(top),
+    stateDir: top.path('state_dir') ?? platformStateDir(env),
+    warnings,
+  };
+}

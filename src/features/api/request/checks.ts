@@ -1,0 +1,77 @@
+import type { Context } from '../../../cluster/context.ts';
+import { refuseNameInUse } from '../../../cluster/guests/names.ts';
+import { requireCephToSpare } from '../../../cluster/health/ceph.ts';
+import { requireQuorumWithout } from '../../../cluster/health/quorum.ts';
+import { readInventory } from '../../../cluster/inventory.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import { judge } from '../../../guard/effects.ts';
+import { takenAlongBy } from '../../../guard/ha-reach.ts';
+import type { Judgement } from '../../../guard/judgement.ts';
+import { guestOfBackup } from '../../../pve/backup-name.ts';
+import { CLOUD_INIT_KEY } from '../../../pve/cloud-init.ts';
+import type { ApiRequest } from '../../../pve/request.ts';
+import { findArchive, surveyCluster } from '../../backups/restore/index.ts';
+
+/** A command's result can be read once, by whoever knows its pid. */
+function refuseOthersCommand({ journal, caller }: Context, request: ApiRequest): void {
+  if (!request.path.endsWith('/agent/exec-status')) return;
+  const { address, params } = judge(request);
+  const pid = Number(params.text('pid'));
+  const start = journal
+    .search(`/${address?.vmid}/agent/exec"`, (record) => record.event === 'reply' && record.pid === pid)
+    .at(-1);
+  if (start && start.caller !== caller)
+    throw new Failure(
+      'denied',
+      `another caller started the command with pid ${pid}, and only they may read its result.`,
+    );
+}
+
+/** The guard judges a backup by the guest that has its id today, which may not be the one that it holds. */
+async function refuseEarlierGuestsBackup(context: Context, { params = {} }: ApiRequest): Promise<void> {
+  const volid = String(params.archive ?? params.ostemplate ?? params.volume ?? '');
+  const owner = context.api.bounds.setting && guestOfBackup(volid);
+  if (owner) await findArchive(context, await surveyCluster(context, false), owner.vmid, volid);
+}
+
+async function checkSettings(context: Context, { line, address, membership, params }: Judgement): Promise<void> {
+  if (!address || !/\/\d+\/config$/.test(line)) return;
+  const name = membership?.name;
+  if (name) {
+    const inventory = await readInventory(context, { ask: 'all' });
+    const isNew =
+      inventory.guests.find(({ vmid }) => vmid === address.vmid)?.name?.toLowerCase() !== name.toLowerCase();
+    if (isNew) refuseNameInUse(context, inventory, name, { except: address.vmid, remedy: 'Choose another.' });
+  }
+  const keys = [...params.names, ...params.list('delete')].filter((key) => CLOUD_INIT_KEY.test(key));
+  if (address.type === 'vm' && keys.length > 0)
+    context.warn(`cloud-init applies ${some(keys)} only when the VM is next started. pve_guest lists what is pending.`);
+}
+
+/** What would refuse a drain's reboot is part of the question here, since this is the way to go ahead all the same. */
+async function warnOfNodePower(context: Context, { line, at: { node } }: Judgement): Promise<void> {
+  if (!node || !/^POST \/nodes\/[^/]+\/status$/.test(line)) return;
+  for (const check of [requireQuorumWithout, requireCephToSpare]) {
+    const objection = await attempt<unknown>(check(context, node));
+    if (!(objection instanceof Failure)) continue;
+    const unchecked = objection.code === 'conflict' ? '' : `whether the cluster can spare ${node} is unknown: `;
+    context.warn(unchecked + objection.message.replace(', or omit reboot', ''));
+  }
+}
+
+/** What the named tools would refuse or warn of, for a request that is sent as it is. */
+export async function checkRawChange(context: Context, request: ApiRequest): Promise<void> {
+  const judgement = judge(request);
+  refuseOthersCommand(context, request);
+  try {
+    await refuseEarlierGuestsBackup(context, request);
+    await checkSettings(context, judgement);
+  } catch (error) {
+    // A refusal by policy comes first, since no other remedy would help.
+    await context.api.approve([request]);
+    throw error;
+  }
+  await warnOfNodePower(context, judgement);
+  for (const note of await takenAlongBy(context.api, judgement)) context.warn(`this ${note}.`);
+}

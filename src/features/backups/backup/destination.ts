@@ -1,0 +1,158 @@
+import * as z from 'zod';
+import {
+  type Backup,
+  guestOfBackup,
+  readBackups,
+  type Store,
+  searchBackups,
+  takesBackups,
+} from '../../../cluster/backups/backups.ts';
+import { Ownership, type Verdict } from '../../../cluster/backups/ownership.ts';
+import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
+import { type GuestSummary, label } from '../../../cluster/guest.ts';
+import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
+import { readStorages, type Storage } from '../../../cluster/storage/storage.ts';
+import { mapLimited } from '../../../core/concurrency.ts';
+import { Failure } from '../../../core/errors.ts';
+import { plural, quote, some } from '../../../core/text.ts';
+import { formatTime } from '../../../core/units.ts';
+import { isRenamed } from '../../../pve/backup-name.ts';
+import { parseProperties } from '../../../pve/property-string.ts';
+import { path } from '../../../pve/request.ts';
+import { isTrue, maybe, text } from '../../../pve/values.ts';
+
+const defaults = z.object({ 'prune-backups': maybe(text), compress: maybe(text) });
+
+/** Where a guest's backup goes. */
+export interface Destination {
+  storage: string;
+  compress?: string;
+  /** Absent if everything is kept. */
+  retention?: string;
+  /** The backups there that the retention may remove. Proxmox goes by id and type, so some may be an earlier guest's. */
+  prunable: Backup[];
+  /** Whose those are that pruning puts at risk. */
+  owners: Verdict['whose'][];
+  /** Other storages that would take it. */
+  others: string[];
+}
+
+/** The most backups that a retention keeps; 0 if it keeps all. */
+function retentionLimit(retention = ''): number {
+  const counts = parseProperties(retention);
+  if (isTrue(counts.get('keep-all'))) return 0;
+  return [...counts.values()].reduce((sum, count) => sum + (Number(count) || 0), 0);
+}
+
+/** Where its last backup is; for a first one, the storage most likely to outlive the node. */
+async function usualStorage(
+  context: Context,
+  ownership: Ownership,
+  guest: GuestSummary,
+  usable: Storage[],
+): Promise<Storage | undefined> {
+  if (usable.length < 2) return usable[0];
+  const stores = usable.map(({ storage }) => ({ node: guest.node, storage }));
+  const backupsOf = await searchBackups(context, stores, [guest.vmid], OPTIONAL_READ_MS);
+  // Only a default depends on this, and the plan shows which storage it came to.
+  const backups = backupsOf(guest.vmid).open(() => {});
+  const doubtful: Store[] = [];
+  const own = (await ownership.first(guest, backups)).open(({ backup }) => doubtful.push(backup));
+  const last = doubtful[0] ?? own;
+  const rank = ({ storage, type, shared }: Storage): number =>
+    storage === last?.storage ? 3 : type === 'pbs' ? 2 : shared ? 1 : 0;
+  return usable.toSorted((a, b) => rank(b) - rank(a) || (b.avail ?? 0) - (a.avail ?? 0))[0];
+}
+
+export async function chooseDestination(
+  context: Context,
+  guest: GuestSummary,
+  asked?: string,
+  prunes = true,
+): Promise<Destination> {
+  const { node, vmid } = guest;
+  const offered = (await readStorages(context, node)).filter((row) => takesBackups(row) && row.active !== false);
+  const held = await Promise.all(offered.map(({ storage }) => privilegesOn(context, `/storage/${storage}`)));
+  const usable = offered.filter((_, index) => held[index]?.has('Datastore.AllocateSpace'));
+  const ownership = new Ownership(context, () => undefined);
+  const chosen = asked
+    ? usable.find(({ storage }) => storage === asked)
+    : await usualStorage(context, ownership, guest, usable);
+  const others = usable.filter((row) => row !== chosen).map(({ storage }) => storage);
+  if (!chosen) {
+    const wanted = asked ?? offered[0]?.storage;
+    await requirePrivileges(context, [wanted ? `/storage/${wanted}` : '/storage'], ['Datastore.AllocateSpace']);
+    const instead =
+      others.length > 0
+        ? `Give storage as one of: ${some(others)}.`
+        : 'Add or activate a storage with the content type backup.';
+    const what = asked ? `storage ${quote(asked)} is not an` : 'there is no';
+    throw new Failure(
+      'invalid_input',
+      `${what} active backup storage on ${node}, the node of ${label(guest)}. ${instead}`,
+    );
+  }
+  const { storage, type } = chosen;
+  const [settings, backups] = await Promise.all([
+    context.api.get(path`/nodes/${node}/vzdump/defaults`, defaults, { storage }),
+    readBackups(context, { node, storage }, vmid),
+  ]);
+  const retention = retentionLimit(settings['prune-backups']) > 0 ? settings['prune-backups'] : undefined;
+  const siblings = backups.map((backup) => ({ ...backup, node }));
+  const prunable = siblings.filter(
+    ({ volid, protected: isProtected }) =>
+      !isProtected && !isRenamed(volid) && guestOfBackup(volid)?.type === guest.type,
+  );
+  const verdicts = await mapLimited(retention && prunes ? atRisk(retention, prunable) : [], 4, (backup) =>
+    ownership.judge(guest, backup, siblings),
+  );
+  return {
+    storage,
+    // Unlike the web interface, the API leaves a file uncompressed unless the node says otherwise.
+    compress: type !== 'pbs' && (settings.compress ?? '0') === '0' ? 'zstd' : undefined,
+    retention,
+    prunable,
+    owners: verdicts.map(({ whose }) => whose),
+    others,
+  };
+}
+
+function keptLast(retention = ''): number {
+  return Number(parseProperties(retention).get('keep-last')) || 0;
+}
+
+/** Oldest first. The new backup takes one of the places. */
+function atRisk<Row>(retention: string | undefined, prunable: Row[]): Row[] {
+  return prunable.slice(Math.max(0, keptLast(retention) - 1)).toReversed();
+}
+
+function describeOwners(owners: Destination['owners']): string {
+  const count = (wanted: Verdict['whose']): number => owners.filter((whose) => whose === wanted).length;
+  const [other, unknown] = [count('other'), count('unknown')];
+  const parts = [
+    ...(other > 0 ? [`${other} ${other === 1 ? 'is' : 'are'}`] : []),
+    ...(unknown > 0 ? [`${unknown} may be`] : []),
+  ];
+  return parts.length > 0 ? ` (${parts.join(' and ')} of an EARLIER guest with this id)` : '';
+}
+
+/** What pruning after one more backup deletes. Periods go by the node's calendar, so only `keep-last` is exact. */
+export function describePruning({ retention, prunable, owners }: Destination): string {
+  const dates = atRisk(retention, prunable).map(({ ctime, volid }) => (ctime ? formatTime(ctime * 1000) : volid));
+  if (dates.length === 0) return 'which deletes none';
+  const which = dates.length > 5 ? `${dates[0]} to ${dates.at(-1)}` : dates.join(', ');
+  const backups = `${plural(dates.length, 'backup')} of ${which}${describeOwners(owners)}`;
+  return keptLast(retention) === retentionLimit(retention)
+    ? `which DELETES the ${backups}`
+    : `which may DELETE any of the ${backups}; exactly which cannot be told beforehand`;
+}
+
+/** Proxmox makes no backup beyond the retention's count unless it may prune. */
+export function refuseAtLimit(guest: GuestSummary, { storage, retention, prunable, others }: Destination): void {
+  if (!retention || prunable.length < retentionLimit(retention)) return;
+  const elsewhere = others.length > 0 ? `, or another storage (${some(others)})` : '';
+  throw new Failure(
+    'conflict',
+    `${label(guest)} has ${prunable.length} unprotected backups on ${storage}, whose retention (${retention}) lets Proxmox add none without pruning. Give prune: true to delete those that it no longer covers${elsewhere}; or have the retention raised.`,
+  );
+}

@@ -1,0 +1,153 @@
+import * as z from 'zod';
+import { type GuestSummary, guestSummary, label, readConfig, readGuest, summaryOf } from '../../../cluster/guest.ts';
+import { isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { noteCreation, reserveName, withNewId } from '../../../jobs/guests/new-guest.ts';
+import { proveOwn, taskOf } from '../../../jobs/guests/own-guest.ts';
+import { Interrupted, type Job, once, partOf } from '../../../jobs/job.ts';
+import { type Write, write } from '../../../jobs/write.ts';
+import { ApiFailure } from '../../../pve/errors.ts';
+import { disksOf, type GuestConfig, nameIn } from '../../../pve/guest-config.ts';
+import type { ApiRequest } from '../../../pve/request.ts';
+import { remove } from '../../guests/destroy/index.ts';
+import { powerStep } from '../../guests/power/index.ts';
+import { factsOf, type RestoreWork, restoredAs, restoreRequest, setUpRequest } from './work.ts';
+
+export const restoreFields = guestSummary.extend({ backup: z.string() });
+
+function restoreStep(work: RestoreWork, guest: GuestSummary): Write {
+  return {
+    request: restoreRequest(work, guest.vmid),
+    at: guest,
+    types: ['qmrestore', 'vzrestore'],
+    doing: `restoring ${work.backup} as ${label(guest)}`,
+    did: `restored ${work.backup} as ${label(guest)} on ${guest.node}`,
+  };
+}
+
+/** The task of the write `key` if that is what failed, as opposed to Proxmox refusing the request. */
+function failedTask(job: Job, key: string, failure: Failure): string | undefined {
+  return failure instanceof ApiFailure ? taskOf(job.recall(key, z.unknown())) : undefined;
+}
+
+/** A locked one is somebody's restore or clone under way. */
+function isEmptyShell(config: GuestConfig): boolean {
+  return nameIn(config) === undefined && disksOf(config).length === 0 && config.lock === undefined;
+}
+
+/** Proxmox takes the id before it starts the task, and a failed task leaves an empty VM there. */
+async function removeRemains(job: Job, guest: GuestSummary, upid: string): Promise<string> {
+  const { vmid, type, node } = guest;
+  const hasRemains =
+    type === 'vm' && (await once(job, 'remains', z.boolean(), async () => !(await isFreeId(job, vmid))));
+  if (!hasRemains) return 'No guest was made.';
+  const doubt = await attempt(proveOwn(job, { vmid, type, upid, fits: isEmptyShell }));
+  if (doubt)
+    return `Nothing was removed, since guest ${vmid} cannot be confirmed as what the task left: ${doubt instanceof Failure ? doubt.message : doubt}`;
+  const left = `The incomplete VM ${vmid} is left on ${node}; delete it with pve_destroy.`;
+  const part = partOf(job, 'remains');
+  const removed = await attempt(remove(part, guest, false)).catch((error: unknown) => {
+    const wasNeverSent = error instanceof Interrupted && !part.recall('destroy', z.unknown());
+    throw wasNeverSent ? new Interrupted(left) : error;
+  });
+  return removed instanceof Failure
+    ? `${left} Removing it failed: ${removed.message}`
+    : `The incomplete VM ${vmid} was removed.`;
+}
+
+async function restoreAsNew(job: Job, work: RestoreWork): Promise<number> {
+  if (work.name !== undefined && work.newid === undefined) await reserveName(job, work.name);
+  return withNewId(job, { wanted: work.newid, facts: factsOf(work), restoredFrom: work.source }, async (vmid) => {
+    const guest = restoredAs(work, vmid);
+    const key = `restore/${vmid}`;
+    const outcome = await attempt(
+      write(job, key, {
+        ...restoreStep(work, guest),
+        // A second try would find the id taken by the remains of the first.
+        isTransient: () => false,
+        tookEffect: async () => !(await isFreeId(job, vmid)),
+        mayResend: () => isFreeId(job, vmid),
+      }),
+    );
+    if (!(outcome instanceof Failure)) return outcome;
+    const task = failedTask(job, key, outcome);
+    if (!task) throw outcome;
+    const remains = await attempt(removeRemains(job, guest, task));
+    const fate = remains instanceof Failure ? `An incomplete VM ${vmid} may be left: ${remains.message}` : remains;
+    throw new Failure(outcome.code, `${outcome.message}\n${fate}`);
+  });
+}
+
+/** Only the guest's own lock comes before the work. A storage's can fail it after the old disks are gone. */
+function isGuestLock(reason: string): boolean {
+  return /-\d+\.(conf|lock)' - got timeout/.test(reason);
+}
+
+async function restoreOver(job: Job, work: RestoreWork, vmid: number): Promise<number> {
+  const guest = restoredAs(work, vmid);
+  await once(job, 'old name', z.boolean(), async () => {
+    const isRenamed = work.name?.toLowerCase() !== (await readGuest(job, guest)).name?.toLowerCase();
+    if (work.name !== undefined && isRenamed)
+      await reserveName(job, work.name, { except: vmid, remedy: 'Give name to restore it under another.' });
+    return isRenamed;
+  });
+  const outcome = await attempt(write(job, 'restore', { ...restoreStep(work, guest), isTransient: isGuestLock }));
+  if (outcome instanceof Failure && !failedTask(job, 'restore', outcome)) throw outcome;
+  job.undoable('restore', {
+    cannot: `the overwriting of ${label(guest)}: only another backup can bring back what it held`,
+  });
+  if (!(outcome instanceof Failure)) return vmid;
+  throw new Failure(
+    outcome.code,
+    `${outcome.message}\nIts old disks may be gone already; look with pve_guest. The backup is unchanged.`,
+  );
+}
+
+async function verify(job: Job, guest: GuestSummary): Promise<true> {
+  const config = await attempt(readConfig(job, guest));
+  if (config instanceof Failure && config.code === 'unreachable') throw config;
+  const isEmpty = !(config instanceof Failure) && disksOf(config).length === 0 && config.memory === undefined;
+  const flaw =
+    config instanceof Failure
+      ? config.message
+      : config.lock === 'create'
+        ? 'it is still locked.'
+        : isEmpty && 'its config is empty.';
+  if (flaw) throw new Failure('failed', `Proxmox reported success, but ${label(guest)} is not restored: ${flaw}`);
+  return true;
+}
+
+/** Reads the config back, since a restore need not apply every setting that it was given. */
+async function setUp(job: Job, work: RestoreWork, guest: GuestSummary): Promise<true> {
+  const missing = async (): Promise<ApiRequest | undefined> =>
+    setUpRequest(work, guest.vmid, await readConfig(job, guest));
+  const request = await missing();
+  if (!request) return true;
+  const [doing, did] = work.isolated ? ['isolating', 'isolated'] : ['naming and tagging', 'named and tagged'];
+  const tookEffect = async (): Promise<boolean> => !(await missing());
+  const outcome = await attempt(
+    write(job, 'set-up', { request, doing: `${doing} ${label(guest)}`, did: `${did} ${label(guest)}`, tookEffect }),
+  );
+  if (!(outcome instanceof Failure) && (await tookEffect())) return true;
+  const { code, message } = outcome instanceof Failure ? outcome : new Failure('failed', 'its config did not change.');
+  throw new Failure(
+    code,
+    `guest ${guest.vmid} is restored and stopped, but NOT ${did}: ${message} Finish that with pve_configure before starting it.`,
+  );
+}
+
+export async function applyRestore(job: Job, work: RestoreWork): Promise<z.infer<typeof restoreFields>> {
+  const { replaces, newid } = work;
+  const vmid = await (replaces && newid ? restoreOver(job, work, newid) : restoreAsNew(job, work));
+  const guest = restoredAs(work, vmid);
+  job.recent.mark(guest);
+  if (!replaces) await once(job, 'noted', z.boolean(), () => noteCreation(job, guest).then(() => true));
+  await once(job, 'verified', z.boolean(), () => verify(job, guest));
+  await once(job, 'ready', z.boolean(), () => setUp(job, work, guest));
+  const started = work.start
+    ? await attempt(powerStep(guest, 'start', replaces?.ha).run(job))
+    : await readGuest(job, guest);
+  if (started instanceof Failure)
+    throw new Failure(started.code, `${label(guest)} is restored, but ${started.message}`);
+  return { ...summaryOf(started), backup: work.backup };
+}

@@ -1,0 +1,186 @@
+import {
+  type Backup,
+  guestOfBackup,
+  type Store,
+  searchBackups,
+  takesBackups,
+} from '../../../cluster/backups/backups.ts';
+import { type Located, Ownership, readBackupConfig } from '../../../cluster/backups/ownership.ts';
+import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
+import { label } from '../../../cluster/guest.ts';
+import { isFreeId } from '../../../cluster/guests/find-guest.ts';
+import {
+  describeSilence,
+  type Inventory,
+  type ListedGuest,
+  readInventory,
+  whyDead,
+} from '../../../cluster/inventory.ts';
+import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { candidateNodes } from '../../../cluster/storage/images.ts';
+import { readStorages, type Storage } from '../../../cluster/storage/storage.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { quote } from '../../../core/text.ts';
+import { type GuestConfig, nameIn } from '../../../pve/guest-config.ts';
+import type { GuestAddress } from '../../../pve/request.ts';
+
+/** What all restores of one call choose from. */
+export interface Survey {
+  inventory: Inventory;
+  /** Of the nodes that answer, those with the most free memory first. */
+  storagesOn: Map<string, Storage[]>;
+}
+
+/** A backup that is to be restored. */
+export interface Archive extends Pick<GuestAddress, 'vmid' | 'type'>, Located {
+  config: GuestConfig;
+  /** The nodes that can read it. */
+  nodes: string[];
+  /** The guest that has its id today. */
+  original?: ListedGuest;
+  /** A guest that the login may not see has its id. */
+  isOriginalHidden: boolean;
+  /** All backups with its id. */
+  siblings: Located[];
+}
+
+export async function surveyCluster(context: Context, exactStates: boolean): Promise<Survey> {
+  const inventory = await readInventory(context, { ask: 'all', exactStates });
+  const nodes = candidateNodes(inventory, undefined).filter((node) => !inventory.silent.has(node));
+  const answers = await Promise.all(nodes.map((node) => attempt(readStorages(context, node, OPTIONAL_READ_MS))));
+  const storagesOn = new Map<string, Storage[]>();
+  for (const [index, node] of nodes.entries()) {
+    const storages = answers[index];
+    if (Array.isArray(storages)) storagesOn.set(node, storages);
+    else inventory.silent.set(node, 'does not list its storages');
+  }
+  return { inventory, storagesOn };
+}
+
+/** Each backup storage with the nodes that see the same content on it. A shared one is listed once. */
+function backupStores({ storagesOn }: Survey): (Store & { nodes: string[] })[] {
+  const stores = new Map<string, Store & { nodes: string[] }>();
+  for (const [node, storages] of storagesOn) {
+    for (const { storage, shared, active } of storages.filter(takesBackups)) {
+      const key = shared ? storage : `${storage}@${node}`;
+      const nodes = [...(stores.get(key)?.nodes ?? []), ...(active === false ? [] : [node])];
+      stores.set(key, { storage, node: nodes[0] ?? node, nodes });
+    }
+  }
+  return [...stores.values()];
+}
+
+export function ownerOf(volid: string): number {
+  const owner = guestOfBackup(volid);
+  if (owner) return owner.vmid;
+  throw new Failure(
+    'invalid_input',
+    `backup ${quote(volid)} is not the volume id of a guest's backup, such as nas:backup/vzdump-qemu-120-2025_01_31-02_00_00.vma.zst. pve_list with kind backups shows them; vmid takes a guest's newest.`,
+  );
+}
+
+export function ownershipIn(context: Context, { inventory }: Survey): Ownership {
+  return new Ownership(context, (node) => whyDead(inventory, node));
+}
+
+function ofEarlierGuest(volid: string, original: ListedGuest, name?: string): string {
+  return `${volid} is of an earlier guest${name ? `, ${name},` : ''} with the id of ${label(original)}.`;
+}
+
+/** The newest of these backups that is the guest's own. Ids are recycled, and backups outlive their guests. */
+async function chooseOwn<Row extends Backup & Located>(
+  context: Context,
+  survey: Survey,
+  original: ListedGuest,
+  backups: Row[],
+): Promise<Row | undefined> {
+  const ownership = ownershipIn(context, survey);
+  const refuse = (why: string): Failure =>
+    new Failure('conflict', `${why} To restore it all the same, give it as backup.`);
+  let unverified: Row | undefined;
+  const own = (await ownership.first(original, backups)).open(({ backup, why, unread }) => {
+    const doubt = `whether ${backup.volid} is of ${label(original)}, or of an earlier guest with its id, is unknown: ${why}`;
+    // A guest whose node has died must stay restorable.
+    if (unread !== 'guest' || original.state !== 'unknown') throw refuse(doubt);
+    context.warn(doubt);
+    unverified = backup;
+  });
+  const [chosen, newest] = [own ?? unverified, backups[0]];
+  if (!newest || chosen === newest) return chosen;
+  const verdict = await ownership.judge(original, newest, backups);
+  const foreign = ofEarlierGuest(newest.volid, original, verdict.whose === 'other' ? verdict.name : undefined);
+  if (!chosen) throw refuse(`${label(original)} has no backup of its own: ${foreign}`);
+  context.warn(`a newer backup was passed over: ${foreign}`);
+  return chosen;
+}
+
+/** The backup `volid` of guest `vmid`, or else its newest on any node. */
+export async function findArchive(context: Context, survey: Survey, vmid: number, volid?: string): Promise<Archive> {
+  const { inventory } = survey;
+  const original = inventory.guests.find((guest) => guest.vmid === vmid);
+  const owner = label(original ?? { vmid });
+  const named = volid?.split(':')[0];
+  await requirePrivileges(context, [`/vms/${vmid}`], ['VM.Backup']);
+  if (named) await requirePrivileges(context, [`/storage/${named}`], ['Datastore.AllocateSpace']);
+  const stores = backupStores(survey).filter(({ storage }) => storage === (named ?? storage));
+  const gaps: string[] = [];
+  const backups = (await searchBackups(context, stores, [vmid]))(vmid).open((gap) => gaps.push(gap));
+  if (inventory.silent.size > 0)
+    gaps.push(`${describeSilence(inventory)}, so backups on its own disks are out of reach.`);
+
+  // An id that was recycled may still have backups of the other type.
+  const fitting = backups.filter((backup) => !original || guestOfBackup(backup.volid)?.type === original.type);
+  const newest = async (): Promise<(Backup & Store) | undefined> =>
+    original ? chooseOwn(context, survey, original, fitting) : fitting[0];
+  const found = volid ? backups.find((backup) => backup.volid === volid) : await newest();
+  const type = found && guestOfBackup(found.volid)?.type;
+  if (!found || !type) {
+    const what = volid ? `the backup ${quote(volid)} was not found` : `no backup of ${owner} was found`;
+    const next = gaps.length > 0 ? `, but ${gaps.join(' ')}` : '. pve_list with kind backups shows what there is.';
+    throw new Failure('not_found', what + next);
+  }
+  if (!volid && found.ctime === undefined)
+    throw new Failure(
+      'conflict',
+      `the newest backup of ${owner} cannot be told: ${found.volid} was renamed, and has no date in its name. To restore it, give it as backup.`,
+    );
+  for (const undated of fitting.filter(({ ctime }) => !volid && ctime === undefined).slice(0, 3))
+    gaps.push(`${undated.volid} was renamed, and has no date in its name.`);
+  if (!volid) for (const gap of gaps) context.warn(`a newer backup may exist: ${gap}`);
+  if (found.verification?.state === 'failed') {
+    if (!volid)
+      throw new Failure(
+        'conflict',
+        `the newest backup of ${owner}, ${found.volid}, failed its verification. Give backup to choose an older one, or to try this one.`,
+      );
+    context.warn(`${volid} failed its verification, so it may be damaged.`);
+  }
+  const config = await readBackupConfig(context, found);
+  const verdict = volid && original ? await ownershipIn(context, survey).judge(original, found, backups) : undefined;
+  if (original && verdict?.whose === 'other') {
+    const foreign = ofEarlierGuest(found.volid, original, nameIn(config));
+    // What policy allows for the guest that has the id today says nothing about this one.
+    const objection = context.api.bounds.objection({ vmid, poolUnknown: true });
+    if (objection) throw new Failure('denied', `${foreign} It is judged as a deleted guest's: ${objection}`);
+    context.warn(foreign);
+  }
+  const holders = backups.filter((backup) => backup.volid === found.volid);
+  const nodes = stores.flatMap((store) =>
+    holders.some(({ node, storage }) => node === store.node && storage === store.storage) ? store.nodes : [],
+  );
+  const isOriginalHidden = !original && !(await isFreeId(context, vmid));
+  const { node, ctime, size } = found;
+  return {
+    vmid,
+    type,
+    volid: found.volid,
+    node,
+    ctime,
+    size,
+    config,
+    nodes,
+    original,
+    isOriginalHidden,
+    siblings: backups,
+  };
+}

@@ -1,0 +1,178 @@
+import * as z from 'zod';
+import type { Context } from '../../../cluster/context.ts';
+import { type LiveGuest, label, readConfig, readGuest, refuseLocked } from '../../../cluster/guest.ts';
+import { isOffline, type ListedGuest } from '../../../cluster/inventory.ts';
+import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { checkStorage } from '../../../cluster/storage/storage.ts';
+import { readVersion } from '../../../cluster/version.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import { requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
+import { leftOutOfBackup } from '../../../pve/backup-config.ts';
+import { disksOf, type GuestConfig, hostDevicesOf, numbered } from '../../../pve/guest-config.ts';
+import type { Params } from '../../../pve/request.ts';
+import { isTrue } from '../../../pve/values.ts';
+import type { Archive, Survey } from './archive.ts';
+import type { RestoreInput, RestoreWork } from './work.ts';
+
+/** Refuses unless the backup can take this guest's place. */
+export async function checkReplaceable(
+  context: Context,
+  { inventory }: Survey,
+  { type }: Archive,
+  target: ListedGuest,
+  { node, pool }: RestoreInput,
+): Promise<LiveGuest> {
+  const refuse = (code: Failure['code'], why: string): never => {
+    throw new Failure(code, `${label(target)} cannot be overwritten: ${why}`);
+  };
+  if (isOffline(inventory, target.node))
+    refuse(
+      'unreachable',
+      `its node ${target.node} is offline. Omit overwrite to restore it under a new id on another node.`,
+    );
+  if (target.type !== type)
+    refuse('conflict', `it is a ${target.type}, and the backup is of a ${type}. Omit overwrite.`);
+  if (node && node !== target.node)
+    refuse('invalid_input', `it is on ${target.node}, not ${node}. Omit node, or overwrite.`);
+  if (pool && pool !== target.pool)
+    refuse('invalid_input', 'it would keep its pool. Omit pool, and change that with pve_configure.');
+  const [guest, config] = await Promise.all([readGuest(context, target), readConfig(context, target)]);
+  if (isTrue(config.protection))
+    refuse('conflict', 'it has protection on. Omit overwrite, or first lift that with pve_configure.');
+  if (guest.template) refuse('conflict', 'it is a template, whose disks linked clones may share. Omit overwrite.');
+  refuseLocked(guest);
+  if (guest.state !== 'stopped')
+    refuse('conflict', `it is ${guest.state}. Shut it down with pve_power first, or omit overwrite.`);
+  return guest;
+}
+
+/** The node to restore on, with the storage to ask for. Without one, a VM's disks go back where they were. */
+export async function choosePlace(
+  context: Context,
+  { inventory, storagesOn }: Survey,
+  { volid, type, config, nodes, original }: Archive,
+  wanted: { node?: string; storage?: string },
+): Promise<{ node: string; storage?: string }> {
+  const silence = wanted.node && inventory.silent.get(wanted.node);
+  if (silence && !storagesOn.has(wanted.node ?? ''))
+    throw new Failure(
+      'unreachable',
+      `node ${wanted.node} ${silence}, so nothing was restored there. Repeat the call when it answers.`,
+    );
+  const skipped = type === 'vm' ? leftOutOfBackup(config) : [];
+  const disks = disksOf(config).filter(
+    ({ key, role }) => (role === 'data' || role === 'cloudinit') && !skipped.includes(key),
+  );
+  // Proxmox would put a container on `local`.
+  const storage = wanted.storage ?? disks.find(({ key }) => key === 'rootfs')?.storage;
+  const former = [...new Set(disks.flatMap((disk) => disk.storage ?? []))];
+  if (!wanted.storage && storage && former.length > 1)
+    context.warn(`all volumes in ${volid} go to ${storage}, although they were on ${some(former)}.`);
+  const shown = context.choices?.[`node for ${volid}`] ?? original?.node;
+  const candidates = context.api.drains
+    .prefer(nodes.filter((node) => node === (wanted.node ?? node)))
+    .sort((a, b) => Number(b === shown) - Number(a === shown));
+  let refusal: Failure | undefined;
+  for (const node of candidates) {
+    const here = { node, storages: storagesOn.get(node) ?? [] };
+    const checked = await attempt(
+      Promise.all((storage ? [storage] : former).map((name) => checkStorage(context, here, name, type))),
+    );
+    if (!(checked instanceof Failure)) return { node, storage };
+    refusal ??= checked;
+  }
+  throw (
+    refusal ??
+    new Failure(
+      'invalid_input',
+      `${volid} cannot be read on ${wanted.node}, only on ${some(nodes)}. Restore it there to a new id, or give another backup.`,
+    )
+  );
+}
+
+/** Proxmox checks the bridges only in the task, when the id is already taken. */
+async function checkBridges(context: Context, config: GuestConfig): Promise<void> {
+  const granted = await context.api.get('/access/permissions', z.record(z.string(), z.record(z.string(), z.unknown())));
+  // A bridge may be a VNet of such a zone, which only Proxmox can tell.
+  const usesZones = Object.entries(granted).some(
+    ([at, held]) => /^\/sdn\/zones\/(?!localnetwork(\/|$))/.test(at) && 'SDN.Use' in held,
+  );
+  for (const [, nic] of usesZones ? [] : numbered(config, 'net')) {
+    const bridge = `/sdn/zones/localnetwork/${nic.get('bridge')}`;
+    if (nic.has('bridge'))
+      await requirePrivileges(context, nic.has('tag') ? [bridge, `${bridge}/${nic.get('tag')}`] : [bridge], [
+        'SDN.Use',
+      ]);
+  }
+}
+
+async function checkContainer(context: Context, { volid, config }: Archive, work: RestoreWork): Promise<void> {
+  const bound = disksOf(config)
+    .filter(({ storage }) => !storage)
+    .map(({ key }) => key);
+  if (bound.length > 0 && context.api.login !== 'root@pam')
+    throw new Failure(
+      'forbidden',
+      `${volid} mounts paths of the host (${some(bound)}), which only root@pam may restore: no token qualifies. Log in with PVE_USERNAME and PVE_PASSWORD.`,
+    );
+  if (isTrue(config.unprivileged) || work.replaces) return;
+  const { major } = await readVersion(context.api);
+  if (major >= 9) await requirePrivileges(context, ['/'], ['Sys.Modify'], 'The container is privileged. ');
+}
+
+/** `settings` are the parameters of all requests that make and set up guest `vmid`. */
+export async function checkPrivileges(
+  context: Context,
+  archive: Archive,
+  work: RestoreWork,
+  vmid: number,
+  settings: Params,
+): Promise<void> {
+  const sets = (keys: RegExp): boolean =>
+    Object.entries(settings).some(([key, value]) => value !== undefined && keys.test(key));
+  const needed = [
+    work.replaces ? 'VM.Backup' : 'VM.Allocate',
+    'VM.Audit',
+    ...(sets(/^(name|tags|onboot|template|delete)$/) ? ['VM.Config.Options'] : []),
+    ...(sets(/^(hostname|net\d+)$/) ? ['VM.Config.Network'] : []),
+    ...(work.start ? ['VM.PowerMgmt'] : []),
+  ];
+  if (work.replaces) await requirePrivileges(context, [`/vms/${vmid}`], needed);
+  else await requireOnNewGuest(context, { vmid, pool: work.pool }, needed);
+  await checkBridges(context, archive.config);
+  if (archive.type === 'container') await checkContainer(context, archive, work);
+}
+
+function sharedWithHost(config: GuestConfig): string[] {
+  const hostPaths = disksOf(config).flatMap(({ key, role, storage }) => (role === 'data' && !storage ? key : []));
+  return [...hostDevicesOf(config), ...hostPaths];
+}
+
+/** A drill that ran with them could write to the original's data, or take a device away from it. */
+export function refuseStartWithHostAccess({ volid, config }: Archive, { isolated, start }: RestoreInput): void {
+  const keys = isolated && start ? sharedWithHost(config) : [];
+  if (keys.length > 0)
+    throw new Failure(
+      'conflict',
+      `${volid} uses devices or paths of the host (${some(keys)}), which isolated does not cut off. Omit start, remove them from the copy with pve_configure, and then start it.`,
+    );
+}
+
+/** What the restored guest lacks, or shares with its original. */
+export function warnOfSurprises(context: Context, { volid, config, original }: Archive, work: RestoreWork): void {
+  const warn = (items: string[], words: (list: string) => string): void => {
+    if (items.length > 0) context.warn(words(some(items)));
+  };
+  warn(leftOutOfBackup(config), (keys) => `${volid} holds no data of ${keys}.`);
+  if (!original || original.vmid === work.newid) return;
+  const copy = `the copy of ${label(original)}`;
+  warn(sharedWithHost(config), (keys) => `${copy} uses the same devices or paths of the host: ${keys}.`);
+  if (isTrue(config.protection))
+    context.warn(`${copy} has protection on, which must be lifted before it can be deleted.`);
+  if (work.isolated) warn(work.tags, (tags) => `${copy} is tagged ${tags}, to keep it in scope.`);
+  else
+    context.warn(
+      `${copy} has the same host name and static addresses inside${isTrue(config.onboot) ? ', and starts at boot' : ''}. Change them before both run, or use isolated.`,
+    );
+}

@@ -1,0 +1,1 @@
+export { findArchive, surveyCluster } from './archive.ts';

@@ -1,0 +1,169 @@
+import type { Context } from '../../../cluster/context.ts';
+import { label } from '../../../cluster/guest.ts';
+import { isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { refuseNameInUse } from '../../../cluster/guests/names.ts';
+import { willHaStart } from '../../../cluster/health/ha.ts';
+import { isOffline } from '../../../cluster/inventory.ts';
+import { Failure } from '../../../core/errors.ts';
+import { formatDuration } from '../../../core/units.ts';
+import { checkPool, freeId, idTaken } from '../../../jobs/guests/new-guest.ts';
+import type { Plan, PlanStep } from '../../../jobs/operation.ts';
+import { macsOf, NAME_KEY, nameIn, tagsIn } from '../../../pve/guest-config.ts';
+import { isTrue } from '../../../pve/values.ts';
+import { powerStep } from '../../guests/power/index.ts';
+import type { Archive, Survey } from './archive.ts';
+import {
+  checkPrivileges,
+  checkReplaceable,
+  choosePlace,
+  refuseStartWithHostAccess,
+  warnOfSurprises,
+} from './checks.ts';
+import { findTwin, lossesOf } from './identity.ts';
+import { recoveryConflict } from './recovery.ts';
+import {
+  contingentRequests,
+  factsOf,
+  type RestoreInput,
+  type RestoreWork,
+  restoredAs,
+  restoreRequest,
+  setUpRequest,
+} from './work.ts';
+
+const OFFLINE_RISKS =
+  'there will be two copies when that node returns, and newer data than the backup has may still be on shared disks';
+
+/** Brings a new guest within bounds. The guard cannot see into a backup, so the request states what policy asks about. */
+function placed({ api: { bounds } }: Context, asked: RestoreWork): RestoreWork {
+  const { pool, tags: added } = bounds.place(factsOf(asked), asked.newid);
+  const work = { ...asked, pool, tags: [...asked.tags, ...added] };
+  const facts = factsOf(work)(work.newid ?? bounds.firstId(100, factsOf(work)) ?? 100);
+  const stated = bounds.objection({ ...facts, tags: undefined, template: undefined }) !== undefined;
+  const statesTemplate = stated && bounds.objection({ ...facts, template: undefined }) !== undefined;
+  const statesTags = stated && (!statesTemplate || bounds.objection({ ...facts, tags: undefined }) !== undefined);
+  const overrides = {
+    ...(statesTags && { tags: work.tags.join(';') }),
+    ...(statesTemplate && { template: work.template }),
+  };
+  return { ...work, overrides: { ...work.overrides, ...overrides } };
+}
+
+/** The network is to know a guest as before if it replaces its original, or is the first to stand in for it. */
+async function needsNewMacs(
+  context: Context,
+  { inventory }: Survey,
+  archive: Archive,
+  newid: number | undefined,
+): Promise<boolean> {
+  const { vmid, original, config } = archive;
+  const replacesOriginal = original !== undefined && original.vmid === newid;
+  if (original && !replacesOriginal && !isOffline(inventory, original.node)) return true;
+  if (archive.isOriginalHidden) {
+    context.warn(
+      `guest ${vmid} exists, but is hidden from ${context.api.login}. It may run, so this one gets new MACs.`,
+    );
+    return true;
+  }
+  const twin = await findTwin(context, inventory, archive, newid);
+  if (twin) {
+    const outcome = replacesOriginal ? 'Do not run both' : 'This one gets new MACs, but the same addresses inside';
+    context.warn(`${label(twin)} is an earlier restore of guest ${vmid}, and has its MACs. ${outcome}.`);
+  } else if (!replacesOriginal && macsOf(config).length > 0) {
+    context.warn(`the MACs of guest ${vmid} are kept, so no other copy of it may run. isolated gives new ones.`);
+  }
+  return twin !== undefined && !replacesOriginal;
+}
+
+async function chooseWork(
+  context: Context,
+  survey: Survey,
+  archive: Archive,
+  input: RestoreInput,
+): Promise<RestoreWork> {
+  const { inventory } = survey;
+  const { volid, vmid, type, config } = archive;
+  const { overwrite, isolated = false, start = false } = input;
+  const source = { vmid, type, name: nameIn(config) };
+  const template = isTrue(config.template);
+  if (template && start) throw new Failure('invalid_input', `${volid} is of a template, which cannot run. Omit start.`);
+
+  const newid = input.newid ?? (overwrite ? vmid : undefined);
+  const holder = overwrite ? inventory.guests.find((guest) => guest.vmid === newid) : undefined;
+  const target = holder && (await checkReplaceable(context, survey, archive, holder, input));
+  if (!target && newid !== undefined && !(await isFreeId(context, newid))) throw idTaken(newid);
+  if (newid === undefined && input.name !== undefined) refuseNameInUse(context, inventory, input.name);
+  const work: RestoreWork = {
+    backup: volid,
+    source,
+    template,
+    ...(await choosePlace(context, survey, archive, { node: target?.node ?? input.node, storage: input.storage })),
+    newid,
+    name: input.name ?? (newid === vmid ? source.name : undefined) ?? target?.name,
+    pool: target ? undefined : input.pool,
+    tags: isolated ? [] : tagsIn(config),
+    replaces: target && { ha: target.ha !== undefined },
+    overrides: isolated && isTrue(config.onboot) ? { onboot: false } : {},
+    newMacs: isolated || (await needsNewMacs(context, survey, archive, newid)),
+    isolated,
+    start,
+  };
+  const isImplied = newid !== undefined && (target !== undefined || input.newid === undefined);
+  // Another guest may have taken the backup's name since.
+  if (isImplied && work.name !== undefined && work.name.toLowerCase() !== target?.name?.toLowerCase())
+    refuseNameInUse(context, inventory, work.name, { except: newid, remedy: 'Give name to restore it under another.' });
+  return target ? work : placed(context, work);
+}
+
+/** `shownIds` are the free ids that the plan has shown for other guests. */
+export async function planRestore(
+  context: Context,
+  survey: Survey,
+  archive: Archive,
+  input: RestoreInput,
+  shownIds: Set<number>,
+): Promise<Plan<RestoreWork>> {
+  const { volid, ctime, config, original } = archive;
+  if (original && (await willHaStart(context, survey.inventory, original))) {
+    if (!input.isolated) throw recoveryConflict(original);
+    context.warn(`HA is about to start ${label(original)} on another node, so keep this copy isolated.`);
+  }
+  refuseStartWithHostAccess(archive, input);
+  const work = await chooseWork(context, survey, archive, input);
+  if (work.pool) await checkPool(context, work.pool);
+  const vmid = work.newid ?? (await freeId(context, factsOf(work), (id) => !shownIds.has(id)));
+  const guest = restoredAs(work, vmid);
+  const request = restoreRequest(work, vmid);
+  const setUp = setUpRequest(work, vmid, { ...config, [NAME_KEY[guest.type]]: guest.name ?? '' });
+  await checkPrivileges(context, archive, work, vmid, { ...request.params, ...setUp?.params });
+  warnOfSurprises(context, archive, work);
+  shownIds.add(vmid);
+
+  const stranded = original && isOffline(survey.inventory, original.node);
+  const age = ctime ? ` (${formatDuration(context.clock.now() / 1000 - ctime)} old)` : '';
+  const where = work.replaces ? `over guest ${vmid}, replacing its config, disks and snapshots` : 'as a new guest';
+  const risks = stranded ? `. The original's node ${original.node} is offline: ${OFFLINE_RISKS}` : '';
+  const target = work.replaces && survey.inventory.guests.find((listed) => listed.vmid === vmid);
+  const losses = target ? await lossesOf(context, survey, archive, target) : [];
+  const storage = work.storage ? ` (${work.storage})` : '';
+  const steps: PlanStep[] = [
+    {
+      vmid,
+      action: [`restore ${volid}${age} ${where}${risks}`, ...losses].join('; '),
+      before: work.replaces ? 'present' : 'absent',
+      after: `${label(guest)} on ${work.node}${storage}, with ${work.newMacs ? 'new' : "the backup's"} MACs${work.newid ? '' : '; the id is not reserved'}`,
+      request,
+      contingent: contingentRequests(work, vmid),
+      concerns: stranded ? [`restore a guest whose node is offline: ${OFFLINE_RISKS}`, ...losses] : losses,
+      choices: { [`node for ${volid}`]: work.node },
+    },
+  ];
+  if (setUp) {
+    const action = work.isolated
+      ? `isolate ${label(guest)}: links down, no tags, no start at boot`
+      : `tag ${label(guest)} ${work.tags.join(', ')}`;
+    steps.push({ vmid, action, request: setUp });
+  }
+  if (work.start) steps.push({ vmid, action: `start ${label(guest)}`, request: powerStep(guest, 'start').request });
+  return { work, steps };
+}

@@ -1,0 +1,141 @@
+import * as z from 'zod';
+import { surveyBackups } from '../../../cluster/backups/ages.ts';
+import type { Context } from '../../../cluster/context.ts';
+import { guestSummary, label, summaryOf } from '../../../cluster/guest.ts';
+import { findGuest, requireGuests } from '../../../cluster/guests/find-guest.ts';
+import { checkGuestName } from '../../../cluster/guests/names.ts';
+import { checkNode, guestsNamed } from '../../../cluster/inventory.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { isSelector } from '../../../core/selector.ts';
+import { quote, some } from '../../../core/text.ts';
+import { fanOut, planSkip, refusal, skippedOf, summarise } from '../../../jobs/guests/each-guest.ts';
+import type { Operation, Plan } from '../../../jobs/operation.ts';
+import { nameIn } from '../../../pve/guest-config.ts';
+import { applyRestore } from './apply.ts';
+import { type Archive, findArchive, ownerOf, type Survey, surveyCluster } from './archive.ts';
+import { planRestore } from './plan.ts';
+import { type RestoreInput, restoreWork } from './work.ts';
+
+/** Each restore can saturate a storage. */
+const PARALLEL = 2;
+
+const selection = z.array(
+  z.object({ guest: guestSummary, work: z.union([restoreWork, refusal]).optional(), undecided: z.string().optional() }),
+);
+
+type Selection = z.infer<typeof selection>;
+
+function checkInput({ backup, vmid, newid, name, overwrite, isolated }: RestoreInput): void {
+  const mistakes: [unknown, string][] = [
+    [!backup && !vmid, 'give backup (a volume id), or vmid for the newest backup of that guest.'],
+    [backup && vmid, 'give backup or vmid, not both: a backup names its guest. To choose the restored id, give newid.'],
+    [vmid && isSelector(vmid) && (newid ?? name), 'newid and name are for one guest. Omit them with a selector.'],
+    [overwrite && isolated, 'isolated makes a copy beside the original, and overwrite replaces it. Give one of them.'],
+  ];
+  const [, mistake] = mistakes.find(([made]) => made) ?? [];
+  if (mistake) throw new Failure('invalid_input', mistake);
+  if (name !== undefined) checkGuestName(name);
+}
+
+/** The ids, now free or of a guest whose name cannot be read, that have backups with this name in their notes. */
+async function idsNotedAs(context: Context, { inventory }: Survey, name: string): Promise<number[]> {
+  const { rows } = await surveyBackups(context, { inventory });
+  const noted = rows.filter(
+    (row) =>
+      row.name === undefined &&
+      row.notes
+        ?.toLowerCase()
+        .split(/[^\w.-]+/)
+        .includes(name),
+  );
+  return [...new Set(noted.flatMap(({ vmid }) => vmid ?? []))].sort((a, b) => a - b);
+}
+
+/** Unlike other tools, this one takes a guest that is gone or whose node is offline. */
+async function newestOf(context: Context, survey: Survey, reference: string): Promise<Archive> {
+  const archiveOf = async (vmid: number): Promise<Archive> => {
+    await context.api.checkGuests([vmid]);
+    return findArchive(context, survey, vmid);
+  };
+  if (/^[1-9]\d{2,8}$/.test(reference)) return archiveOf(Number(reference));
+  const [match, rival] = guestsNamed(survey.inventory, reference);
+  if (rival || /^\d+$|,/.test(reference)) return archiveOf((await findGuest(context, reference)).guest.vmid);
+  if (match) return archiveOf(match.vmid);
+
+  const name = reference.toLowerCase();
+  const ids = await idsNotedAs(context, survey, name);
+  const next = 'pve_list with kind backups shows what there is; give an id as vmid, or a volume id as backup.';
+  if (ids.length > 1)
+    throw new Failure('ambiguous', `the backups of guests ${some(ids)} are noted as ${quote(reference)}. ${next}`);
+  const archive = ids[0] === undefined ? undefined : await archiveOf(ids[0]);
+  // Notes are free text, and the id may have had another guest since.
+  if (archive && nameIn(archive.config)?.toLowerCase() === name) return archive;
+  throw new Failure(
+    'not_found',
+    `no guest that can be seen is named ${quote(reference)}, and backups' notes do not tell its id. ${next}`,
+  );
+}
+
+async function planSelection(
+  context: Context,
+  survey: Survey,
+  selector: string,
+  input: RestoreInput,
+): Promise<Plan<Selection>> {
+  const { guests, undecided } = await requireGuests(context, survey.inventory, selector);
+  await context.api.checkGuests(guests.map(({ vmid }) => vmid));
+  const all: Plan<Selection> = { work: [], steps: [] };
+  const shownIds = new Set<number>();
+  for (const guest of guests) {
+    context.progress(`planning for ${label(guest)}`);
+    const archive = findArchive(context, survey, guest.vmid);
+    const plan = await attempt(archive.then((found) => planRestore(context, survey, found, input, shownIds)));
+    if (plan instanceof Failure) {
+      if (plan.code === 'denied') throw plan;
+      all.work.push({ guest: summaryOf(guest), work: { code: plan.code, message: plan.message } });
+      all.steps.push({ vmid: guest.vmid, action: `leave ${label(guest)} out: ${String(plan)}` });
+    } else {
+      all.work.push({ guest: summaryOf(guest), work: plan.work });
+      all.steps.push(...plan.steps);
+    }
+  }
+  for (const { item, steps } of undecided.map((guest) => planSkip(survey.inventory, guest))) {
+    all.work.push({ guest: item.guest, undecided: item.undecided });
+    all.steps.push(...steps);
+  }
+  return all;
+}
+
+const anyWork = z.union([restoreWork, selection]);
+
+export const restore: Operation<RestoreInput, z.infer<typeof anyWork>, object> = {
+  work: anyWork,
+
+  async plan(input, context) {
+    checkInput(input);
+    const { backup, vmid: reference = '', node } = input;
+    const owner = backup === undefined ? undefined : ownerOf(backup);
+    const survey = await surveyCluster(context, reference.includes('state:'));
+    if (node !== undefined) {
+      checkNode(survey.inventory, node);
+      const silence = survey.inventory.silent.get(node);
+      if (silence) throw new Failure('unreachable', `node ${node} ${silence}. Choose another, or omit node.`);
+    }
+    if (isSelector(reference)) return planSelection(context, survey, reference, input);
+    if (owner !== undefined) await context.api.checkGuests([owner]);
+    const archive = await (owner === undefined
+      ? newestOf(context, survey, reference)
+      : findArchive(context, survey, owner, backup));
+    return planRestore(context, survey, archive, input, new Set());
+  },
+
+  async apply(work, job) {
+    if (!Array.isArray(work)) return applyRestore(job, work);
+    const matched = work.flatMap(({ guest, work: one }) => (one ? { guest, one } : []));
+    const results = await fanOut(job, matched, { parallel: PARALLEL, perishes: true }, async ({ one }, part) => {
+      if ('code' in one) throw new Failure(one.code, one.message);
+      return applyRestore(part, one);
+    });
+    return summarise([...results, ...skippedOf(work)]);
+  },
+};

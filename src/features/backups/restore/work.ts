@@ -1,0 +1,106 @@
+import * as z from 'zod';
+import { type GuestSummary, guestSummary } from '../../../cluster/guest.ts';
+import { copyName } from '../../../cluster/guests/names.ts';
+import type { NewcomerFacts } from '../../../jobs/guests/new-guest.ts';
+import { type GuestConfig, NAME_KEY, numbered, tagsIn } from '../../../pve/guest-config.ts';
+import { formatProperties } from '../../../pve/property-string.ts';
+import { API_KIND, type ApiRequest, guestPath, path } from '../../../pve/request.ts';
+import { isTrue } from '../../../pve/values.ts';
+import { destroyRequest } from '../../guests/destroy/index.ts';
+
+export interface RestoreInput {
+  backup?: string;
+  vmid?: string;
+  newid?: number;
+  name?: string;
+  node?: string;
+  storage?: string;
+  pool?: string;
+  overwrite?: boolean;
+  isolated?: boolean;
+  start?: boolean;
+}
+
+export const restoreWork = z.object({
+  backup: z.string(),
+  /** The guest as the backup has it. */
+  source: guestSummary.pick({ vmid: true, name: true, type: true }),
+  template: z.boolean(),
+  node: z.string(),
+  storage: z.string().optional(),
+  newid: z.number().optional(),
+  name: z.string().optional(),
+  pool: z.string().optional(),
+  tags: z.array(z.string()),
+  /** Set if it replaces the guest `newid`. */
+  replaces: z.object({ ha: z.boolean() }).optional(),
+  /** What the request sets over the backup's config. */
+  overrides: z.record(z.string(), z.union([z.string(), z.boolean()])),
+  newMacs: z.boolean(),
+  isolated: z.boolean(),
+  start: z.boolean(),
+});
+
+export type RestoreWork = z.infer<typeof restoreWork>;
+
+export function restoredAs({ name, source, node }: RestoreWork, vmid: number): GuestSummary {
+  return { vmid, name: name ?? copyName(source, vmid), node, type: source.type, state: 'stopped' };
+}
+
+export function factsOf(work: RestoreWork): NewcomerFacts {
+  const { pool, tags, template, source } = work;
+  return (vmid) => ({ vmid, name: restoredAs(work, vmid).name, type: source.type, template, pool, tags });
+}
+
+export function restoreRequest(work: RestoreWork, vmid: number): ApiRequest {
+  const { backup, source, node, storage, pool, overrides } = work;
+  const { name } = restoredAs(work, vmid);
+  return {
+    method: 'POST',
+    path: path`/nodes/${node}/${API_KIND[source.type]}`,
+    params: {
+      vmid,
+      ...(source.type === 'vm' ? { archive: backup } : { ostemplate: backup, restore: true }),
+      // Naming takes a privilege that restoring a guest over itself does not.
+      [NAME_KEY[source.type]]: work.replaces && name === source.name ? undefined : name,
+      ...overrides,
+      storage,
+      pool,
+      force: work.replaces && true,
+      unique: work.newMacs || undefined,
+    },
+  };
+}
+
+/** The request that turns the restored config into the wanted one, if they differ. */
+export function setUpRequest(work: RestoreWork, vmid: number, config: GuestConfig): ApiRequest | undefined {
+  const guest = restoredAs(work, vmid);
+  const params: Record<string, string | boolean | undefined> = {};
+  const nameKey = NAME_KEY[guest.type];
+  if (config[nameKey] !== guest.name) params[nameKey] = guest.name;
+  const sorted = (tags: string[]): string =>
+    tags
+      .map((tag) => tag.toLowerCase())
+      .sort()
+      .join(';');
+  // Stating "no tags" in the restore leaves a blank key.
+  const isBlank = work.overrides.tags === '' && 'tags' in config;
+  if (isBlank || sorted(tagsIn(config)) !== sorted(work.tags))
+    Object.assign(params, work.tags.length > 0 ? { tags: work.tags.join(';') } : { delete: 'tags' });
+  if (work.isolated) {
+    if (isTrue(config.onboot)) params.onboot = false;
+    for (const [key, nic] of numbered(config, 'net'))
+      if (!isTrue(nic.get('link_down'))) params[key] = formatProperties(nic.set('link_down', '1'));
+  }
+  return Object.keys(params).length > 0 ? { method: 'PUT', path: guestPath(guest, '/config'), params } : undefined;
+}
+
+/** A restore need not apply every setting that it was given, and a failed one leaves an empty VM. */
+export function contingentRequests(work: RestoreWork, vmid: number): ApiRequest[] {
+  const guest = restoredAs(work, vmid);
+  const params = { [NAME_KEY[guest.type]]: guest.name, tags: work.tags.join(';') };
+  return [
+    { method: 'PUT', path: guestPath(guest, '/config'), params },
+    ...(work.replaces ? [] : [destroyRequest(guest, false)]),
+  ];
+}

@@ -1,0 +1,20 @@
+import * as z from 'zod';
+import { some } from '../../../core/text.ts';
+import { defineChange } from '../../../toolkit/define-change.ts';
+import { defineView } from '../../../toolkit/view.ts';
+import { cancel, cancelFields } from './cancel.ts';
+
+export const cancelTool = defineChange({
+  name: 'pve_cancel',
+  title: 'Stop running work',
+  description:
+    "Stop a running call or any Proxmox task. Finished steps stay (see pve_undo); a command in a guest cannot be killed. Others' tasks need Sys.Modify.",
+  effects: ['write'],
+  destructive: true,
+  idempotent: true,
+  parameters: { handle: z.string().trim().describe('From a running result, or a UPID') },
+  operation: cancel,
+  view: defineView(cancelFields, {
+    text: ({ outcome, steps = [] }) => `${outcome}${steps.length > 0 ? `. It had finished: ${some(steps, 50)}` : ''}`,
+  }),
+});

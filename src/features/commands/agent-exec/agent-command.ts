@@ -1,0 +1,209 @@
+import * as z from 'zod';
+import { type GuestSummary, label, readGuest } from '../../../cluster/guest.ts';
+import { AgentRefusal, askAgent, osInfo } from '../../../cluster/guests/agent.ts';
+import { follow } from '../../../cluster/guests/find-guest.ts';
+import { until } from '../../../cluster/until.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { formatDuration } from '../../../core/units.ts';
+import { decodeOutput, outputName, type SavedOutput, savedOutput } from '../../../jobs/command-output.ts';
+import { Interrupted, type Job } from '../../../jobs/job.ts';
+import { ApiFailure, hasReason, mayHaveHappened } from '../../../pve/errors.ts';
+import { type ApiRequest, type GuestAddress, guestPath } from '../../../pve/request.ts';
+import type { Finished } from '../../../pve/ssh-request.ts';
+import { bytesOf, flag, maybe, numeric, text } from '../../../pve/values.ts';
+import { unixArgv } from './launcher.ts';
+import { windowsArgv } from './windows.ts';
+
+/** A guest up for less than this may still be booting. */
+export const BOOT_SECONDS = 300;
+/** Any guest gets this long, since a reboot from inside does not reset its uptime. */
+const AGENT_PATIENCE_MS = 30_000;
+
+/** How long a command's result is polled for in vain before that is left to a later `pve_wait`. */
+const OUTAGE_MS = 10 * 60_000;
+
+export const AGENT_SILENT = /guest agent is not running|command '[\w-]+' failed - /;
+/** The exchange with the agent broke off after the command had gone to it. */
+const CUT_OFF = /command 'guest-exec' failed - (?!unable to connect)/;
+
+export interface Command {
+  argv: readonly string[];
+  stdin?: Buffer;
+}
+
+/** How a command is started: what to send, once the agent has said which system it runs on, and what to note of that. */
+interface Start {
+  command: (windows: boolean) => Command;
+  windowsByConfig: boolean;
+  /** `sent` comes before the request. Then follows the process, `lost`, or `refused` if nothing ran. */
+  note?: (stage: 'sent' | 'lost' | 'refused' | { pid: number }) => void;
+}
+
+type Launched = { pid: number } | Finished;
+
+const started = z.object({ pid: numeric });
+const stage = z.union([z.literal('sent'), started]);
+const execStatus = z.object({
+  exited: flag,
+  exitcode: maybe(numeric),
+  signal: maybe(numeric),
+  'out-data': maybe(text),
+  'err-data': maybe(text),
+});
+
+export function execRequest(guest: GuestAddress, { argv, stdin }: Command, windows: boolean): ApiRequest {
+  const command = windows ? windowsArgv(argv) : unixArgv(argv);
+  // Proxmox takes one character for each byte.
+  const input = stdin?.length ? stdin.toString('latin1') : undefined;
+  return { method: 'POST', path: guestPath(guest, '/agent/exec'), params: { command, 'input-data': input } };
+}
+
+/** Runs a command through the guest agent, never more than once. `command` is asked for only if it must be sent. */
+export async function runThroughAgent(
+  job: Job,
+  guest: GuestSummary,
+  windowsByConfig: boolean,
+  command: () => Command,
+): Promise<SavedOutput> {
+  const saved = job.load(outputName(guest.vmid), savedOutput);
+  if (saved) return saved;
+  const earlier = job.recall('exec', stage);
+  if (earlier === 'sent') {
+    job.wrote();
+    throw unknownOutcome(guest, 'the server stopped while sending it');
+  }
+  const note: Start['note'] = (reached) => {
+    if (reached === 'sent') {
+      job.intend('exec', reached);
+      job.undoable('exec', { cannot: `the command that was run in ${label(guest)}` });
+    } else if (reached === 'refused') {
+      job.remember('exec', undefined);
+    } else {
+      if (reached !== 'lost') job.remember('exec', reached);
+      job.wrote();
+    }
+  };
+  const start = (given: Command): Promise<Launched> =>
+    launch(job, guest, { command: () => given, windowsByConfig, note });
+  const launched = earlier ?? (await start(command()));
+  const output = decodeOutput(await finish(job, guest, launched), (said) => job.api.withoutCredentials(said));
+  job.save(outputName(guest.vmid), output);
+  job.did(`ran the command in ${label(guest)}`);
+  return output;
+}
+
+/** Runs a command of our own that is harmless to repeat, so the job keeps nothing of it. Its output is exact. */
+export async function repeatableInAgent(
+  job: Job,
+  guest: GuestSummary,
+  windowsByConfig: boolean,
+  command: Start['command'],
+): Promise<Finished> {
+  return finish(job, guest, await launch(job, guest, { command, windowsByConfig }));
+}
+
+async function finish(job: Job, guest: GuestSummary, launched: Launched): Promise<Finished> {
+  return 'pid' in launched ? collect(job, guest, launched.pid) : launched;
+}
+
+function unknownOutcome(guest: GuestSummary, why: string): Failure {
+  return new Failure(
+    'outcome_unknown',
+    `the command may have run in ${label(guest)}, but ${why}. It was not sent again; look for its effects before repeating it.`,
+  );
+}
+
+async function launch(job: Job, guest: GuestSummary, { command, windowsByConfig, note }: Start): Promise<Launched> {
+  const began = job.clock.now();
+  const look = async (): Promise<Launched | undefined> => {
+    const os = await attempt(askAgent(job, guest, 'get-osinfo', osInfo));
+    if (!hasReason(os, AGENT_SILENT)) {
+      if (os instanceof Failure && os.code !== 'forbidden' && !(os instanceof AgentRefusal)) throw os;
+      const windows = os instanceof Failure ? windowsByConfig : os.id === 'mswindows';
+      const sent = await send(job, guest, execRequest(guest, command(windows), windows), note);
+      if (sent) return sent;
+    }
+    job.progress(`waiting for the guest agent of ${label(guest)}; the command has not started`);
+    const { uptime = 0, state } = await readGuest(job, guest);
+    if (state !== 'running')
+      throw new Failure(
+        'conflict',
+        `${label(guest)} became ${state} before the command could start. Start it with pve_power.`,
+      );
+    if (uptime < BOOT_SECONDS || job.clock.now() - began < AGENT_PATIENCE_MS) return undefined;
+    throw new Failure(
+      'unreachable',
+      `the guest agent of ${label(guest)} is enabled but not answering, though the VM has been up for ${formatDuration(uptime)}. The command did not run. Install and start qemu-guest-agent in the guest.`,
+    );
+  };
+  return until(job, look, { outageMs: 0 });
+}
+
+/** `undefined` if the agent missed Proxmox's ping, which comes before anything is sent to it. */
+async function send(
+  job: Job,
+  guest: GuestSummary,
+  request: ApiRequest,
+  note: Start['note'],
+): Promise<Launched | undefined> {
+  note?.('sent');
+  const reply = await attempt(job.api.send(request));
+  const { data } = started.safeParse(reply);
+  if (data) {
+    note?.(data);
+    return data;
+  }
+  if (!(reply instanceof Failure) || mayHaveHappened(reply) || hasReason(reply, CUT_OFF)) {
+    note?.('lost');
+    throw unknownOutcome(
+      guest,
+      `no process id came back (${reply instanceof ApiFailure ? reply.reason : 'an unexpected reply'})`,
+    );
+  }
+  note?.('refused');
+  if (hasReason(reply, AGENT_SILENT)) return undefined;
+  if (hasReason(reply, /Failed to execute (child process|helper program)/)) {
+    return { exitCode: 127, stdout: Buffer.alloc(0), stderr: Buffer.from(`${reply.reason}\n`) };
+  }
+  if (hasReason(reply, /has been disabled/)) {
+    throw new Failure(
+      'failed',
+      `guest-exec is disabled in the guest agent of ${label(guest)}, so the command did not run. Allow it in the agent's settings inside the guest (on RHEL, /etc/sysconfig/qemu-ga).`,
+    );
+  }
+  throw reply;
+}
+
+/** The agent gives a finished status once. After a lost reply, the next poll tells whether that was the one. */
+async function collect(job: Job, guest: GuestSummary, pid: number): Promise<Finished> {
+  job.progress(`running the command in ${label(guest)}`);
+  let place: GuestAddress = guest;
+  const look = async (): Promise<z.infer<typeof execStatus> | undefined> => {
+    const reply = await attempt(job.api.collect(place, pid));
+    if (hasReason(reply, /^Configuration file /)) {
+      place = await follow(job, place);
+      return undefined;
+    }
+    if (hasReason(reply, AGENT_SILENT)) throw new Failure('unreachable', 'the guest agent stopped answering');
+    if (reply instanceof Failure) throw reply;
+    const status = execStatus.parse(reply);
+    return status.exited ? status : undefined;
+  };
+  const status = await attempt(until(job, look, { outageMs: OUTAGE_MS }));
+  if (hasReason(status, /Invalid parameter 'pid'|PID \S+ does not exist/)) {
+    throw unknownOutcome(guest, 'its result is lost: a reply went missing, or the agent restarted');
+  }
+  if (status instanceof Failure) {
+    if (status.code === 'conflict' || status.code === 'not_found')
+      throw unknownOutcome(guest, `its result went with the guest (${status.message})`);
+    throw new Interrupted(
+      `the command has started in ${label(guest)}, but its result cannot be fetched now (${String(status)}). pve_wait tries again.`,
+    );
+  }
+  return {
+    exitCode: status.exitcode,
+    signal: status.signal,
+    stdout: bytesOf(status['out-data'] ?? ''),
+    stderr: bytesOf(status['err-data'] ?? ''),
+  };
+}

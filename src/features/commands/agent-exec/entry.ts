@@ -1,0 +1,33 @@
+import type { Context } from '../../../cluster/context.ts';
+import { type GuestSummary, type LiveGuest, label, readConfig, refuseTemplate } from '../../../cluster/guest.ts';
+import { Failure } from '../../../core/errors.ts';
+import { agentEnabled, isWindows } from '../../../pve/guest-config.ts';
+import type { ApiRequest } from '../../../pve/request.ts';
+import type { SshRequest } from '../../../pve/ssh-request.ts';
+import { type Command, execRequest } from './agent-command.ts';
+import { containerRequest } from './ssh-command.ts';
+
+/** Refuses unless there is a way into the guest: its agent, or for a container its node. `windows` goes by the config. */
+export async function checkEntry(context: Context, guest: LiveGuest): Promise<{ windows: boolean }> {
+  refuseTemplate(guest);
+  const config = guest.type === 'vm' ? await readConfig(context, guest) : undefined;
+  if (!config) await context.api.locate(guest.node);
+  else if (!agentEnabled(config)) {
+    throw new Failure(
+      'failed',
+      `the guest agent is not enabled for ${label(guest)}. Set agent=1 in its config, shut it down and start it, and have qemu-guest-agent installed inside.`,
+    );
+  }
+  if (guest.state !== 'running') {
+    throw new Failure(
+      'conflict',
+      `${label(guest)} is ${guest.state}, so the command did not run. Start it with pve_power.`,
+    );
+  }
+  return { windows: isWindows(config ?? {}) };
+}
+
+/** The request that starts a command in a guest of either type, for a plan to show. */
+export function entryRequest(guest: GuestSummary, command: Command, windows: boolean): ApiRequest | SshRequest {
+  return guest.type === 'container' ? containerRequest(guest, command) : execRequest(guest, command, windows);
+}

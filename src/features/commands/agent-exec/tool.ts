@@ -1,0 +1,51 @@
+import * as z from 'zod';
+import { quote } from '../../../core/text.ts';
+import { defineChange } from '../../../toolkit/define-change.ts';
+import { fanOut } from '../../../toolkit/fan-out.ts';
+import { guestLine } from '../../../toolkit/format.ts';
+import { manyView } from '../../../toolkit/many-view.ts';
+import { commandText, outputText, shrinkOutput } from '../../../toolkit/output-view.ts';
+import { manyGuests } from '../../../toolkit/parameters.ts';
+import { defineView } from '../../../toolkit/view.ts';
+import { exec, execFields, MAX_STDIN_BYTES } from './exec.ts';
+
+function showArgvForm({ input }: { input?: unknown }): string {
+  const line = typeof input === 'string' && input.length < 100 ? input : 'ls -l | head';
+  const words = /^[\w\s./=:,@+-]+$/.test(line) ? `${quote(line.trim().split(/\s+/))}, or for a shell line ` : '';
+  return `is an argv array, not a command line. Write ${words}${quote(['sh', '-c', line])}`;
+}
+
+const view = defineView(execFields, {
+  text: (result) =>
+    outputText(guestLine(result) + (result.snapshot ? `, after snapshot ${result.snapshot}` : ''), result),
+  shrink: shrinkOutput,
+});
+
+export const agentExecTool = defineChange({
+  name: 'pve_agent_exec',
+  title: 'Run a command in guests',
+  description:
+    'Run a command as root (Windows: SYSTEM) in running guests; returns exit_code, stdout and stderr. VMs need the QEMU guest agent, awaited during boot; containers need node SSH enabled. Use pve_guest_file for files, pve_node_ssh for hosts. Can change anything in the guest; never retried, and not killed by timeout. Needs VM.GuestAgent.Unrestricted (PVE 8: VM.Monitor).',
+  effects: ['exec'],
+  destructive: true,
+  idempotent: false,
+  parameters: {
+    vmid: manyGuests,
+    command: z
+      .array(commandText, { error: showArgvForm })
+      .refine(([program]) => program && !program.startsWith('-'), 'must begin with the name or path of a program')
+      .describe('argv, not expanded; for a shell line ["sh","-c","…"]'),
+    input_data: z
+      .string()
+      .refine(
+        (text) => Buffer.byteLength(text) <= MAX_STDIN_BYTES,
+        `is over Proxmox's limit of ${MAX_STDIN_BYTES} bytes. Write it to a file with pve_guest_file`,
+      )
+      .optional()
+      .describe('stdin, up to 64 KiB'),
+    snapshot: z.boolean().optional().describe('Snapshot first (VM.Snapshot); if that fails, nothing runs'),
+    ...fanOut,
+  },
+  operation: exec,
+  view: manyView(view),
+});

@@ -1,0 +1,127 @@
+import * as z from 'zod';
+import {
+  type GuestSummary,
+  guestSummary,
+  label,
+  readConfig,
+  refuseTemplate,
+  summaryOf,
+} from '../../../cluster/guest.ts';
+import { findGuest } from '../../../cluster/guests/find-guest.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { plural } from '../../../core/text.ts';
+import { consoleRequest } from '../../../guard/console.ts';
+import type { Job } from '../../../jobs/job.ts';
+import type { Operation } from '../../../jobs/operation.ts';
+import { type Chord, chordsOf, parseChord } from '../../../pve/console/keys.ts';
+import { halve, type Picture, toPng } from '../../../pve/console/picture.ts';
+import type { VmConsole } from '../../../pve/console-connection.ts';
+import { parseProperties } from '../../../pve/property-string.ts';
+
+/** Firmware and installers drop keys that come faster. */
+const KEY_MS = 50;
+/** For the guest to draw its answer. */
+const SETTLE_MS = 1000;
+/** As base64, this stays under the megabyte at which hosts refuse an image. */
+const MAX_PNG_BYTES = 700_000;
+
+export interface ConsoleInput {
+  vmid: string;
+  text?: string;
+  keys?: string[];
+}
+
+export const consoleFields = guestSummary.extend({ width: z.int(), height: z.int(), keys_sent: z.int() });
+
+const consoleWork = z.object({ guest: guestSummary, count: z.number() });
+
+function chordsFor({ text = '', keys = [] }: ConsoleInput): Chord[] {
+  return [...chordsOf(text), ...keys.map(parseChord)];
+}
+
+function fittingPng(job: Job, screen: Picture): { png: Buffer; width: number; height: number } {
+  for (let picture = screen; ; picture = halve(picture)) {
+    const png = toPng(picture);
+    if (png.length > MAX_PNG_BYTES) continue;
+    if (picture !== screen) job.warn(`the ${screen.width}×${screen.height} screen was scaled down to fit.`);
+    return { png, width: picture.width, height: picture.height };
+  }
+}
+
+function typingUnknown(guest: GuestSummary, why: string): Failure {
+  return new Failure(
+    'outcome_unknown',
+    `some or all keys may have reached ${label(guest)}, but ${why} They were not sent again; call pve_console without keys to see the screen.`,
+  );
+}
+
+async function typeAndLook(job: Job, guest: GuestSummary, screen: VmConsole, chords: Chord[]): Promise<Picture> {
+  if (chords.length === 0) return screen.capture();
+  job.intend('typing', true);
+  job.wrote();
+  job.undoable('typing', { cannot: `what was typed into ${label(guest)}` });
+  job.progress(`typing into ${label(guest)}`);
+  for (const chord of chords) {
+    screen.press(chord);
+    await job.clock.sleep(KEY_MS, job.signal);
+  }
+  await job.clock.sleep(SETTLE_MS, job.signal);
+  // The screen comes back on the same connection, so it proves that the keys arrived.
+  const picture = await attempt(screen.capture());
+  if (picture instanceof Failure) throw typingUnknown(guest, picture.message);
+  job.did(`sent ${plural(chords.length, 'key')} to ${label(guest)}`);
+  return picture;
+}
+
+export const useConsole: Operation<
+  ConsoleInput,
+  z.infer<typeof consoleWork>,
+  z.infer<typeof consoleFields> & { png: string }
+> = {
+  work: consoleWork,
+
+  repeat: ({ text, keys }) => (text || keys ? 'resend' : 'goal'),
+
+  async plan(input, context) {
+    const count = chordsFor(input).length;
+    const { guest } = await findGuest(context, input.vmid);
+    await context.api.checkGuests([guest.vmid]);
+    if (guest.type !== 'vm')
+      throw new Failure('invalid_input', `${label(guest)} is a container, which has no screen. Use pve_agent_exec.`);
+    refuseTemplate(guest);
+    const isOff = guest.state === 'stopped' || guest.state === 'hibernated';
+    if (isOff || (count > 0 && guest.state !== 'running')) {
+      throw new Failure(
+        'conflict',
+        `${label(guest)} is ${guest.state}, so it ${isOff ? 'has no screen' : 'takes no keys'}. Start it with pve_power.`,
+      );
+    }
+    const vga = parseProperties(String((await readConfig(context, guest)).vga ?? ''), 'type').get('type');
+    if (vga === 'none')
+      throw new Failure(
+        'conflict',
+        `${label(guest)} has no display (vga: none). Set vga to std with pve_configure, and reboot it.`,
+      );
+    if (vga?.startsWith('serial'))
+      context.warn(
+        'its display is a serial terminal, which shows only what is printed while we are connected. Send the key enter to get a prompt.',
+      );
+    const action = `${count > 0 ? `send ${plural(count, 'key')} to ${label(guest)}, and read its` : `read ${label(guest)}'s`} screen`;
+    return {
+      work: { guest: summaryOf(guest), count },
+      steps: [{ vmid: guest.vmid, action, request: consoleRequest(guest) }],
+    };
+  },
+
+  async apply({ guest, count }, job) {
+    if (job.recall('typing', z.boolean())) throw typingUnknown(guest, 'the server stopped while typing.');
+    const chords = chordsFor(job.input());
+    const screen = await job.api.openConsole(guest);
+    try {
+      const { png, width, height } = fittingPng(job, await typeAndLook(job, guest, screen, chords));
+      return { ...guest, width, height, keys_sent: count, png: png.toString('base64') };
+    } finally {
+      screen.close();
+    }
+  },
+};

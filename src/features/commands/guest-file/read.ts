@@ -1,0 +1,72 @@
+import { isUtf8 } from 'node:buffer';
+import * as z from 'zod';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { mend } from '../../../jobs/command-output.ts';
+import type { Job } from '../../../jobs/job.ts';
+import { hasReason } from '../../../pve/errors.ts';
+import { type ApiRequest, guestPath } from '../../../pve/request.ts';
+import { bytesOf, flag, maybe, text } from '../../../pve/values.ts';
+import { failureOf, fileLabel, type GuestFile, harmless, runStep, type Step } from './steps.ts';
+
+export const ENCODINGS = ['utf8', 'base64'] as const;
+export type Encoding = (typeof ENCODINGS)[number];
+
+/** No result has room for more. */
+const PAGE_BYTES = 20_000;
+
+export interface Page {
+  bytes: Buffer;
+  /** Of the whole file. */
+  size?: number;
+}
+
+export function readStep(offset: number): Step {
+  return { action: 'read', args: [offset, PAGE_BYTES] };
+}
+
+export async function readPage(job: Job, file: GuestFile, offset: number): Promise<Page> {
+  const step = readStep(offset);
+  const finished = await attempt(runStep(job, file, step));
+  if (finished instanceof Failure) throw harmless(finished);
+  const { stdout, stderr } = finished;
+  const lineEnd = stdout.indexOf('\n');
+  const size = Number.parseInt(stdout.subarray(0, Math.max(0, lineEnd)).toString(), 10);
+  const bytes = stdout.subarray(lineEnd + 1);
+  const isFull = bytes.length === PAGE_BYTES;
+  if (Number.isNaN(size) || (!isFull && stderr.length > 0)) throw failureOf(file, step, finished);
+  // A log can grow, or be emptied, between measuring and reading.
+  const end = offset + bytes.length;
+  return { bytes, size: isFull ? Math.max(size, end) : bytes.length > 0 ? end : Math.min(size, end) };
+}
+
+export function fileReadRequest({ guest, path }: GuestFile): ApiRequest {
+  return { method: 'GET', path: guestPath(guest, '/agent/file-read'), params: { file: path } };
+}
+
+const fileRead = z.object({ content: text, truncated: maybe(flag) });
+
+/** For a login that may read files but not run commands. The API tells no size, so all of the file is fetched. */
+export async function readPageByApi(job: Job, file: GuestFile, offset: number): Promise<Page> {
+  const reply = await attempt(job.api.send(fileReadRequest(file)));
+  if (hasReason(reply, /No such file|cannot find the (file|path)/))
+    throw new Failure('not_found', `there is no file ${fileLabel(file)}.`);
+  if (reply instanceof Failure) throw harmless(reply);
+  const { content, truncated } = fileRead.parse(reply);
+  const all = bytesOf(content);
+  if (truncated)
+    job.warn('the size is unknown: without VM.GuestAgent.Unrestricted, only the first 16 MiB can be read.');
+  return { bytes: all.subarray(offset, offset + PAGE_BYTES), size: truncated ? undefined : all.length };
+}
+
+/** Text ends at a whole character. What is not text is base64, whatever was asked for. */
+export function encodePage(
+  { bytes, size }: Page,
+  offset: number,
+  wanted: Encoding | undefined,
+): { content: string; encoding: Encoding; next_offset?: number } {
+  const goesOn = size === undefined ? bytes.length === PAGE_BYTES : offset + bytes.length < size;
+  const whole = goesOn ? mend(bytes, 'end') : bytes;
+  const encoding = wanted !== 'base64' && isUtf8(whole) && !whole.includes(0) ? 'utf8' : 'base64';
+  const shown = encoding === 'utf8' ? whole : bytes;
+  return { content: shown.toString(encoding), encoding, next_offset: goesOn ? offset + shown.length : undefined };
+}

@@ -1,0 +1,85 @@
+import { createHash } from 'node:crypto';
+import * as z from 'zod';
+import { label } from '../../../cluster/guest.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import type { Job } from '../../../jobs/job.ts';
+import { hasReason } from '../../../pve/errors.ts';
+import { MAX_STDIN_BYTES } from '../agent-exec/index.ts';
+import { fileLabel, type GuestFile, harmless, runStep } from './steps.ts';
+
+export const MAX_FILE_BYTES = 16 * 1024 * 1024;
+
+/** Early releases of Proxmox VE 8 take 64 KiB in a request, and JSON needs up to six bytes for one. */
+const SMALL_PART_BYTES = 8192;
+
+/** Failures that the guest gives before it has made a draft, or that mean that it was never asked. */
+const BEFORE_ANY_DRAFT = ['invalid_input', 'not_found', 'forbidden', 'denied', 'conflict', 'unreachable'];
+
+async function fillDraft(job: Job, file: GuestFile, content: Buffer): Promise<void> {
+  let partBytes = file.guest.type === 'container' ? MAX_FILE_BYTES : MAX_STDIN_BYTES;
+  // The parts' own progress would hide that of the whole.
+  const quiet = { ...job, progress: () => {} };
+  for (;;) {
+    const stored = job.recall('stored', z.int());
+    if (stored === content.length) return;
+    const offset = stored ?? 0;
+    job.progress(`writing ${fileLabel(file)}`, (100 * offset) / (content.length || 1));
+    const stdin = content.subarray(offset, offset + partBytes);
+    const put = await attempt(runStep(quiet, file, { action: 'put', args: [job.id, offset], stdin }));
+    if (!(put instanceof Failure)) {
+      job.remember('stored', offset + stdin.length);
+      job.wrote();
+    } else if (hasReason(put, /data too large/) && partBytes > SMALL_PART_BYTES) {
+      partBytes = SMALL_PART_BYTES;
+    } else {
+      throw put;
+    }
+  }
+}
+
+/** Removes the draft, and says what is left. */
+async function discard(job: Job, file: GuestFile): Promise<string> {
+  const discarded = await attempt(runStep(job, file, { action: 'discard', args: [job.id] }));
+  return discarded instanceof Failure
+    ? ` Its draft, .pve-mcp-${job.id}, may be left beside it in ${label(file.guest)}.`
+    : '';
+}
+
+/** Replaces a file in one step, or not at all. `content` is asked for only if there is still something to send. */
+export async function writeFile(job: Job, file: GuestFile, content: () => Buffer): Promise<void> {
+  if (job.recall('committed', z.boolean())) return;
+  const bytes = content();
+  const resumed = job.recall('drafting', z.boolean());
+  job.intend('drafting', true);
+  const filled = await attempt(fillDraft(job, file, bytes)).catch((interruption: unknown) => {
+    // A part may have arrived, and no other step will say so if the job was cancelled.
+    job.wrote();
+    throw interruption;
+  });
+  if (filled instanceof Failure) {
+    const noDraft = !resumed && !job.recall('stored', z.int()) && BEFORE_ANY_DRAFT.includes(filled.code);
+    if (!noDraft) job.wrote();
+    const { code, message } = harmless(filled);
+    throw new Failure(code, `${message} The file is unchanged.${noDraft ? '' : await discard(job, file)}`);
+  }
+
+  const wasSent = job.recall('commit', z.boolean());
+  job.intend('commit', true);
+  job.undoable('file', { cannot: `the write to ${fileLabel(file)}: its old content is not kept` });
+  // On stdin, since arguments are journalled, and a hash gives a short secret away.
+  const stdin = Buffer.from(`${createHash('sha256').update(bytes).digest('hex')}\n`);
+  const committed = await attempt(runStep(job, file, { action: 'commit', args: [job.id], stdin }));
+  if (committed instanceof Failure) {
+    const unknown = wasSent || committed.code === 'outcome_unknown';
+    const state = unknown
+      ? `The file ${fileLabel(file)} is whole, but may be the old or the new one: read it.`
+      : 'The file is unchanged.';
+    throw new Failure(
+      unknown ? 'outcome_unknown' : committed.code,
+      `${committed.message} ${state}${await discard(job, file)}`,
+    );
+  }
+  job.remember('committed', true);
+  job.did(`wrote ${fileLabel(file)}`);
+  if (committed.stdout.includes('linked')) job.warn('the old file had other hard links, which keep the old content.');
+}

@@ -1,0 +1,237 @@
+import * as z from 'zod';
+import { type GuestSummary, guestSummary, label, readGuest, refuseLocked, summaryOf } from '../../../cluster/guest.ts';
+import { refuseNameInUse } from '../../../cluster/guests/names.ts';
+import { readAllPending } from '../../../cluster/guests/pending.ts';
+import { isSameSetting } from '../../../cluster/guests/setting-values.ts';
+import { readInventory } from '../../../cluster/inventory.ts';
+import { checkRequest } from '../../../cluster/schema/check.ts';
+import { until } from '../../../cluster/until.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import { identityOf } from '../../../guard/guest-facts.ts';
+import { REDACTED } from '../../../guard/redaction.ts';
+import { eachGuest, type GuestOperation } from '../../../jobs/guests/each-guest.ts';
+import { reserveName } from '../../../jobs/guests/new-guest.ts';
+import type { Job } from '../../../jobs/job.ts';
+import type { ApiStep } from '../../../jobs/operation.ts';
+import { write } from '../../../jobs/write.ts';
+import { hasReason, TRANSIENT_LOCK } from '../../../pve/errors.ts';
+import { parseDisk } from '../../../pve/guest-config.ts';
+import type { ApiRequest } from '../../../pve/request.ts';
+import { asText } from '../../../pve/values.ts';
+import { type Edit, edit, keysOf, newNameIn, requestFor, taskTypesOf, wordsFor } from './edits.ts';
+import { dropsSecret } from './hidden-notes.ts';
+import { driftOf, isApplied, mayChangeBootOrder, overwritten } from './outcome.ts';
+import { type ConfigureInput, planDisks, planSettings, planTemplate, shown } from './plan.ts';
+import { readSettings, type Settings } from './settings.ts';
+import { undoNotes } from './undo-notes.ts';
+
+export const configureFields = guestSummary.extend({
+  changes: z.array(z.object({ key: z.string(), before: z.string().optional(), after: z.string().optional() })),
+  pending: z.array(z.string()),
+});
+
+export const configureWork = z.object({ edits: z.array(edit), before: z.record(z.string(), z.string().optional()) });
+
+const OTHER_NAME = 'Choose another name, or first rename that guest.';
+const STALE_DIGEST = /checksum mismatch \(file change|detected modified configuration/;
+
+type Work = z.infer<typeof configureWork>;
+
+export function planSteps(guest: GuestSummary, step: Edit, before: Settings, input: ConfigureInput): ApiStep[] {
+  const { vmid } = guest;
+  const secret = (key: string): string => asText(input.set?.[key]);
+  const request = requestFor(guest, step, secret);
+  const line = (key: string, after: string | undefined): ApiStep => {
+    const isLost = after === undefined && key.startsWith('unused');
+    const action = isLost ? `delete the detached disk ${key} of ${label(guest)}` : `set ${key} of ${label(guest)}`;
+    return { vmid, action, before: before[key] ?? 'none', after: after ?? 'none' };
+  };
+  if (step.kind === 'pool' || step.kind === 'ha') return [{ ...line(step.kind, step.to), request }];
+  if (step.kind !== 'config') return [{ vmid, action: `${label(guest)}: ${wordsFor(step)}`, request }];
+  const lines = keysOf(step).map((key) => line(key, step.set[key] === null ? shown(key, secret(key)) : step.set[key]));
+  // The request goes with the line that loses data, where what is at stake will be shown.
+  const carrier = Math.max(
+    0,
+    lines.findIndex(({ action }) => action.startsWith('delete')),
+  );
+  return lines.map((each, index) => (index === carrier ? { ...each, request } : each));
+}
+
+export async function applyEdit(
+  job: Job<ConfigureInput>,
+  guest: GuestSummary,
+  { before }: Work,
+  step: Edit,
+): Promise<void> {
+  const words = `${label(guest)}: ${wordsFor(step)}`;
+  const read = async (): Promise<Settings> => (await readSettings(job, guest, keysOf(step))).settings;
+  const key = `${step.kind}/${keysOf(step)[0]}`;
+  const request = async (): Promise<ApiRequest> => {
+    const now = step.kind === 'config' ? before : await read();
+    const drift = driftOf(step, before, now);
+    if (!drift) return requestFor(guest, step, (name) => asText(job.input().set?.[name]), now.digest);
+    throw new Failure(
+      'conflict',
+      `someone changed ${label(guest)} meanwhile: ${drift}. So this call did not ${wordsFor(step)}. Repeat it if that is still wanted.`,
+    );
+  };
+  const outcome = await attempt(
+    write(job, key, {
+      request,
+      at: guest,
+      types: taskTypesOf(guest, step),
+      tookEffect: async () => isApplied(step, before, await read()),
+      mayResend: async () => step.kind !== 'config' || (await read()).digest === step.digest,
+      // The next try reads a fresh digest, and finds out whether the other change concerned this disk.
+      isTransient: (reason) => TRANSIENT_LOCK.test(reason) || ('disk' in step && STALE_DIGEST.test(reason)),
+      doing: words,
+      did: words,
+    }),
+  );
+  if (hasReason(outcome, /hotplug problem/)) {
+    // Despite the error, the config was written.
+    job.wrote();
+    job.did(words);
+    job.warn(`${label(guest)} could not take a change while running, so it waits for a restart: ${outcome.reason}`);
+  } else if (outcome instanceof Failure) {
+    throw outcome;
+  }
+  // A config write is answered once it is done. A container becomes a template only after the reply.
+  if (step.kind === 'config') return;
+  const hasChanged = async (): Promise<true | undefined> => {
+    const now = await read();
+    // Someone may have built on it already.
+    return isApplied(step, before, now) || driftOf(step, before, now) ? true : undefined;
+  };
+  if (await until(job, hasChanged, { forMs: step.kind === 'template' ? 120_000 : 5000 })) return;
+  throw new Failure(
+    'failed',
+    `Proxmox reported success, but the change is not there (${words}). Look at the guest with pve_guest.`,
+  );
+}
+
+/** A resize or move is planned for the volume that is there now. */
+function refuseReplacedDisks([first, ...rest]: Edit[], before: Settings): void {
+  for (const step of rest) {
+    if (first?.kind !== 'config' || !('disk' in step) || !keysOf(first).includes(step.disk)) continue;
+    const [was, is] = [before[step.disk], first.set[step.disk]].map((value) => parseDisk(step.disk, value ?? ''));
+    if (was?.volume !== is?.volume)
+      throw new Failure(
+        'invalid_input',
+        `this call both replaces ${step.disk} and would ${wordsFor(step)}. Use two calls.`,
+      );
+  }
+}
+
+export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof configureFields>> = {
+  work: configureWork,
+
+  async plan({ guest }, input, context) {
+    const { set, unset, resize, move, template } = input;
+    if (!set && !unset && !resize && !move && !template)
+      throw new Failure('invalid_input', 'nothing to change. Give set, unset, resize, move or template.');
+    refuseLocked(guest);
+    const subject = { guest, ...(await readSettings(context, guest, [...Object.keys(set ?? {}), ...(unset ?? [])])) };
+    const edits = [
+      ...(await planSettings(context, subject, input)),
+      ...(await planDisks(context, subject, input)),
+      ...(await planTemplate(context, subject, input)),
+    ];
+    const touched = [...edits.flatMap(keysOf), ...(mayChangeBootOrder(edits) ? ['boot'] : [])];
+    const before = Object.fromEntries(touched.map((key) => [key, subject.settings[key]]));
+    refuseReplacedDisks(edits, before);
+    const name = newNameIn(guest, edits[0]);
+    if (name)
+      refuseNameInUse(context, await readInventory(context, { ask: 'all' }), name, {
+        except: guest.vmid,
+        remedy: OTHER_NAME,
+      });
+    const steps = edits.flatMap((step) => planSteps(guest, step, before, input));
+    const configWrite = edits[0]?.kind === 'config' && steps.find(({ request }) => request)?.request;
+    if (configWrite) await checkRequest(context, configWrite);
+    // Nobody has seen the secret here, and no undo can bring it back.
+    const notes = shown('description', asText(set?.description));
+    const losesSecret = !context.isUndo && 'description' in before && dropsSecret(before.description, notes);
+    const loss = `delete a secret that is hidden in the notes of ${label(guest)}, which cannot be undone`;
+    const carrier = steps.find(({ request }) => request);
+    if (losesSecret && carrier) {
+      carrier.concerns = [loss];
+      steps.push({ vmid: guest.vmid, action: loss });
+    }
+    return {
+      work: { edits, before },
+      steps: steps.length > 0 ? steps : [{ vmid: guest.vmid, action: `leave ${label(guest)} as it is` }],
+    };
+  },
+
+  async apply(guest, work, job) {
+    const { edits, before } = work;
+    const name = newNameIn(guest, edits[0]);
+    if (name) await reserveName(job, name, { except: guest.vmid, remedy: OTHER_NAME });
+    const applied: Edit[] = [];
+    let failure: Failure | undefined;
+    for (const step of edits) {
+      failure = (await attempt(applyEdit(job, guest, work, step))) ?? undefined;
+      if (failure) break;
+      applied.push(step);
+    }
+    if (failure && applied.length === 0) throw failure;
+
+    const keys = [...new Set(applied.flatMap(keysOf))];
+    const read = await attempt(readSettings(job, guest, keys));
+    // The step that failed may yet have had its effect, which matters more than this read.
+    if (read instanceof Failure) throw failure ?? read;
+    const { config } = read;
+    // The result and the undo are about what this call wrote, not what someone has written over it.
+    const ours = overwritten(applied, before, read.settings);
+    const settings = { ...read.settings, ...ours };
+    for (const key of Object.keys(ours))
+      job.warn(
+        `${key} of ${label(guest)} is now ${read.settings[key] ?? 'unset'}, which is not what this call wrote. Someone may have changed it since.`,
+      );
+    for (const [key, undo] of undoNotes({
+      guest,
+      identity: identityOf(config),
+      edits: applied,
+      before,
+      after: settings,
+    }))
+      job.undoable(key, undo);
+    if (failure) throw failure;
+
+    const isChanged = (key: string): boolean =>
+      settings[key]?.includes(REDACTED) || !isSameSetting(key, before[key], settings[key]);
+    for (const key of keys.filter((candidate) => !isChanged(candidate)))
+      job.warn(`Proxmox keeps ${key} of ${label(guest)} as ${settings[key] ?? 'unset'}.`);
+    if (applied.some(({ kind }) => kind === 'resize') && guest.type === 'vm')
+      job.warn('the disk is larger; its partitions and filesystem must still be grown inside the guest.');
+    const now = await readGuest(job, guest);
+    const pending = await readAllPending(job, now, config, guest.state === 'stopped' ? undefined : job.id);
+    return {
+      ...summaryOf(now),
+      changes: [...new Set([...keys, ...(mayChangeBootOrder(applied) ? ['boot'] : [])])]
+        .filter(isChanged)
+        .map((key) => ({ key, before: before[key], after: settings[key] })),
+      pending: Object.keys(pending).sort(),
+    };
+  },
+};
+
+const configureEach = eachGuest(configureOne);
+
+export const configure: typeof configureEach = {
+  ...configureEach,
+
+  async plan(input, context) {
+    const plan = await configureEach.plan(input, context);
+    const name = input.set?.name ?? input.set?.hostname;
+    const guests = plan.work.items.filter(({ undecided }) => !undecided).map(({ guest }) => label(guest));
+    if (name && guests.length > 1)
+      throw new Failure(
+        'conflict',
+        `${some(guests)} would all be named ${asText(name)}. Rename one guest at a time, each to a name of its own.`,
+      );
+    return plan;
+  },
+};

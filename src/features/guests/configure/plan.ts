@@ -1,0 +1,228 @@
+import type { Context } from '../../../cluster/context.ts';
+import { type LiveGuest, label, readSnapshots } from '../../../cluster/guest.ts';
+import { checkGuestName } from '../../../cluster/guests/names.ts';
+import { isSameSetting, mergeSetting } from '../../../cluster/guests/setting-values.ts';
+import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { checkStorage, readStorages } from '../../../cluster/storage/storage.ts';
+import { Failure } from '../../../core/errors.ts';
+import { didYouMean, quote, some } from '../../../core/text.ts';
+import { formatSize, parseSize } from '../../../core/units.ts';
+import { redactFields } from '../../../guard/redaction.ts';
+import type { ManyInput } from '../../../jobs/guests/each-guest.ts';
+import { checkPool } from '../../../jobs/guests/new-guest.ts';
+import { CLOUD_INIT_KEY, whyIgnored } from '../../../pve/cloud-init.ts';
+import { type Disk, disksOf, type GuestConfig, NAME_KEY, parseDisk } from '../../../pve/guest-config.ts';
+import { asText, isTrue } from '../../../pve/values.ts';
+import { isAllocation, ownersOf } from '../../../pve/volume-id.ts';
+import { type Edit, haStateOf } from './edits.ts';
+import type { Settings } from './settings.ts';
+
+export interface ConfigureInput extends ManyInput {
+  set?: Record<string, string | number | boolean>;
+  unset?: string[];
+  resize?: Record<string, string>;
+  move?: Record<string, string>;
+  template?: boolean;
+  /** For undo: values are written whole, not merged. */
+  exact?: boolean;
+  /** For undo: the file formats that moved disks had. */
+  formats?: Record<string, string>;
+}
+
+/** Parameters of the request that are not settings. */
+const NOT_SETTINGS: Settings = {
+  delete: 'Use unset.',
+  template: 'Use the template argument.',
+  node: 'Moving a guest is a migration.',
+  ...Object.fromEntries(
+    ['vmid', 'digest', 'revert', 'force', 'skiplock', 'background_delay'].map((key) => [key, 'Use pve_api for it.']),
+  ),
+};
+
+const FREE_TEXT = /^(name|hostname|description|tags|pool|ciuser|cipassword|searchdomain|args|entrypoint|env)$/;
+const BOOLEAN_WORDS: Partial<Record<string, boolean>> = {
+  true: true,
+  yes: true,
+  on: true,
+  false: false,
+  no: false,
+  off: false,
+};
+
+/** A setting as plans, records and the journal may show it. */
+export function shown(key: string, value: string): string {
+  return String(Object.values(redactFields({ [key]: value }, '') as object)[0]);
+}
+
+export interface Subject {
+  guest: LiveGuest;
+  config: GuestConfig;
+  settings: Settings;
+}
+
+/** What each key is to become. `undefined` removes it. */
+function wantedSettings(
+  { guest, settings }: Subject,
+  { set = {}, unset = [], exact }: ConfigureInput,
+): Map<string, string | undefined> {
+  const ownName = (key: string): string => (key === 'name' || key === 'hostname' ? NAME_KEY[guest.type] : key);
+  const wanted = new Map<string, string | undefined>(
+    unset.flatMap((keys) => keys.split(',')).map((key) => [ownName(key.trim()), undefined]),
+  );
+  for (const [name, value] of Object.entries(set)) {
+    const key = ownName(name);
+    const given = asText(FREE_TEXT.test(key) ? value : (BOOLEAN_WORDS[String(value).toLowerCase()] ?? value));
+    if (wanted.has(key)) throw new Failure('invalid_input', `${key} is given twice, in set or unset. Give it once.`);
+    const whole =
+      key === 'ha'
+        ? haStateOf(given, guest.state)
+        : exact
+          ? given
+          : mergeSetting(guest.type, key, settings[key], given);
+    wanted.set(key, whole || undefined);
+  }
+  for (const key of wanted.keys()) {
+    if (Object.hasOwn(NOT_SETTINGS, key) || !/^[a-z][\w-]*$/.test(key))
+      throw new Failure('invalid_input', `${quote(key)} is not a setting. ${NOT_SETTINGS[key] ?? ''}`);
+  }
+  return wanted;
+}
+
+function warnIfForeign(context: Context, { guest, config }: Subject, disk: Disk | undefined): void {
+  if (!disk || disksOf(config).some(({ volume }) => volume === disk.volume)) return;
+  const owner = ownersOf(disk.volume).find((vmid) => vmid !== guest.vmid);
+  if (owner)
+    context.warn(
+      `${disk.volume} belongs to guest ${owner}: destroying that guest may delete it, and using it from both corrupts it.`,
+    );
+}
+
+/** `after` is the config as the call leaves it. */
+export function warnOfIgnoredSettings(context: Context, name: string, after: GuestConfig, keys: string[]): void {
+  for (const key of keys.filter((each) => CLOUD_INIT_KEY.test(each) && each in after)) {
+    const why = whyIgnored(after, key);
+    if (why) context.warn(`${key} has no effect in ${name}, since ${why}.`);
+  }
+}
+
+export async function planSettings(context: Context, subject: Subject, input: ConfigureInput): Promise<Edit[]> {
+  const { settings, config } = subject;
+  const wanted = wantedSettings(subject, input);
+  const changed = [...wanted].filter(([key, value]) => !isSameSetting(key, settings[key], value));
+  const absent = [...wanted].filter(([key, value]) => value === undefined && settings[key] === undefined);
+  for (const [key] of absent) context.warn(`${key} was not set.${didYouMean(key, Object.keys(config))}`);
+
+  const inConfig = changed.filter(([key]) => key !== 'pool' && key !== 'ha');
+  const set = inConfig.flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const]));
+  for (const [key, value] of set) warnIfForeign(context, subject, parseDisk(key, value));
+  const kept = Object.entries(config).filter(([key]) => !wanted.has(key) || wanted.get(key) !== undefined);
+  if (subject.guest.type === 'vm')
+    warnOfIgnoredSettings(context, label(subject.guest), Object.fromEntries([...kept, ...set]), [...wanted.keys()]);
+  const edits: Edit[] = [];
+  if (inConfig.length > 0) {
+    edits.push({
+      kind: 'config',
+      digest: settings.digest,
+      set: Object.fromEntries(set.map(([key, value]) => [key, shown(key, value) === value ? value : null])),
+      unset: inConfig.flatMap(([key, value]) => (value === undefined ? key : [])),
+      allocates: set.some(([key, value]) => isAllocation(parseDisk(key, value)?.volume ?? '')),
+    });
+  }
+  for (const [kind, to] of changed) {
+    if (kind !== 'pool' && kind !== 'ha') continue;
+    const from = settings[kind];
+    if (kind === 'ha') await requirePrivileges(context, ['/'], ['Sys.Console']);
+    if (kind === 'pool' && to) await checkPool(context, to);
+    for (const pool of kind === 'pool' ? [from ?? [], to ?? []].flat() : [])
+      await requirePrivileges(context, [`/pool/${pool}`], ['Pool.Allocate']);
+    edits.push({ kind, from, to });
+  }
+  const name = wanted.get('name') ?? wanted.get('hostname');
+  if (name) checkGuestName(name);
+  return edits;
+}
+
+function diskNamed({ guest, config }: Subject, key: string, roles: Disk['role'][]): Disk & { storage: string } {
+  const disks = disksOf(config).filter(({ role, storage }) => roles.includes(role) && storage);
+  const disk = disks.find((candidate) => candidate.key === key);
+  if (disk?.storage) return { ...disk, storage: disk.storage };
+  throw new Failure(
+    'not_found',
+    `${label(guest)} has no disk ${quote(key)}; it has ${some(disks.map((candidate) => candidate.key)) || 'none'}.`,
+  );
+}
+
+export function targetBytes({ key, bytes }: Disk, size: string): number {
+  const amount = /[KMGT]/i.test(size) ? parseSize(size.replace(/^\s*\+/, '')) : undefined;
+  if (amount === undefined)
+    throw new Failure('invalid_input', `resize ${key}: ${quote(size)} is not a size. Give a unit, as in 40G or +10G.`);
+  if (bytes === undefined)
+    throw new Failure(
+      'conflict',
+      `the size of ${key} is not recorded in the config. Run qm rescan or pct rescan on the node.`,
+    );
+  const target = size.trim().startsWith('+') ? bytes + amount : amount;
+  if (target < bytes)
+    throw new Failure(
+      'invalid_input',
+      `${key} is ${formatSize(bytes)}, and Proxmox cannot shrink a disk. To grow it by ${size}, write +${size}.`,
+    );
+  return target;
+}
+
+export async function planDisks(
+  context: Context,
+  subject: Subject,
+  { resize = {}, move = {}, formats }: ConfigureInput,
+): Promise<Edit[]> {
+  const { guest } = subject;
+  const edits: Edit[] = [];
+  for (const [key, size] of Object.entries(resize)) {
+    const disk = diskNamed(subject, key, ['data']);
+    const bytes = targetBytes(disk, size);
+    if (bytes === disk.bytes) continue;
+    await requirePrivileges(context, [`/storage/${disk.storage}`], ['Datastore.AllocateSpace']);
+    edits.push({ kind: 'resize', disk: key, bytes });
+  }
+  for (const [key, storage] of Object.entries(move)) {
+    if (diskNamed(subject, key, ['data', 'unused']).storage === storage) continue;
+    if (guest.type === 'container' && guest.state !== 'stopped')
+      throw new Failure(
+        'conflict',
+        `${label(guest)} is running, and a container's disks move only while it is stopped.`,
+      );
+    await refuseSnapshots(context, guest, `${key} cannot leave its storage`);
+    await checkStorage(
+      context,
+      { node: guest.node, storages: await readStorages(context, guest.node) },
+      storage,
+      guest.type,
+    );
+    edits.push({ kind: 'move', disk: key, storage, format: formats?.[key] });
+  }
+  if (edits.length > 0) await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Config.Disk']);
+  return edits;
+}
+
+async function refuseSnapshots(context: Context, guest: LiveGuest, so: string): Promise<void> {
+  const names = (await readSnapshots(context, guest)).map(({ name }) => name);
+  if (names.length > 0)
+    throw new Failure(
+      'conflict',
+      `${label(guest)} has the snapshots ${some(names)}, so ${so}. Delete them first, or work on a clone.`,
+    );
+}
+
+export async function planTemplate(
+  context: Context,
+  { guest, config }: Subject,
+  { template }: ConfigureInput,
+): Promise<Edit[]> {
+  // Hosts fill an unused boolean with false, so that asks for nothing.
+  if (!template || isTrue(config.template)) return [];
+  if (guest.state !== 'stopped')
+    throw new Failure('conflict', `${label(guest)} is ${guest.state}. Shut it down before making it a template.`);
+  await refuseSnapshots(context, guest, 'it cannot become a template');
+  await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Allocate']);
+  return [{ kind: 'template' }];
+}

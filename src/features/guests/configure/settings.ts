@@ -1,0 +1,35 @@
+import * as z from 'zod';
+import type { Context } from '../../../cluster/context.ts';
+import { findById } from '../../../cluster/guests/find-guest.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { type GuestConfig, guestConfig } from '../../../pve/guest-config.ts';
+import { type GuestAddress, guestPath, haId, path } from '../../../pve/request.ts';
+import { maybe, text } from '../../../pve/values.ts';
+
+/** Settings by key, as text. `pool` and `ha` are ours: Proxmox keeps them outside the config. */
+export type Settings = Partial<Record<string, string>>;
+
+/** The state that HA is asked to hold the guest in, if it manages it. */
+async function readHaState({ api }: Context, guest: GuestAddress): Promise<string | undefined> {
+  const resource = await attempt(api.get(path`/cluster/ha/resources/${haId(guest)}`, z.object({ state: maybe(text) })));
+  if (!(resource instanceof Failure)) return resource.state ?? 'started';
+  if (/no such resource/.test(resource.message)) return undefined;
+  throw resource;
+}
+
+/** A guest's settings with its pending changes applied, which is what a write builds on. `keys` may ask for `pool` and `ha`. */
+export async function readSettings(
+  context: Context,
+  guest: GuestAddress,
+  keys: readonly string[],
+): Promise<{ settings: Settings; config: GuestConfig }> {
+  const [config, pool, ha] = await Promise.all([
+    context.api.get(guestPath(guest, '/config'), guestConfig),
+    keys.includes('pool') ? findById(context, guest.vmid).then(({ listed }) => listed.pool) : undefined,
+    keys.includes('ha') ? readHaState(context, guest) : undefined,
+  ]);
+  return {
+    config,
+    settings: { ...Object.fromEntries(Object.entries(config).map(([key, value]) => [key, String(value)])), pool, ha },
+  };
+}

@@ -1,0 +1,109 @@
+import * as z from 'zod';
+import type { Context } from '../../../cluster/context.ts';
+import {
+  type GuestSummary,
+  guestSummary,
+  type LiveGuest,
+  label,
+  readConfig,
+  refuseLocked,
+} from '../../../cluster/guest.ts';
+import { isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { until } from '../../../cluster/until.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
+import { type Job, once } from '../../../jobs/job.ts';
+import { write } from '../../../jobs/write.ts';
+import { nameIn } from '../../../pve/guest-config.ts';
+import { type ApiRequest, type GuestAddress, guestPath, path } from '../../../pve/request.ts';
+import { isTrue } from '../../../pve/values.ts';
+import { powerStep } from '../power/index.ts';
+
+export interface DestroyInput extends ManyInput {
+  stop?: boolean;
+  purge?: boolean;
+}
+
+const destroyWork = z.object({ stop: z.boolean(), purge: z.boolean(), ha: z.boolean() });
+
+export function destroyRequest(guest: GuestAddress, purge: boolean): ApiRequest {
+  return { method: 'DELETE', path: guestPath(guest), params: { purge: purge || undefined } };
+}
+
+/** Deletes a stopped guest, and checks that it is gone. */
+export async function remove(job: Job, guest: GuestSummary, purge: boolean): Promise<void> {
+  const step = { request: destroyRequest(guest, purge), at: guest, types: ['qmdestroy', 'vzdestroy'] };
+  await write(job, 'destroy', { ...step, doing: `destroying ${label(guest)}`, did: `destroyed ${label(guest)}` });
+  const isGone = async (): Promise<true | undefined> => {
+    if (await isFreeId(job, guest.vmid)) return true;
+    // Someone may have taken the id at once.
+    const config = await attempt(readConfig(job, guest));
+    return config instanceof Failure
+      ? config.code !== 'unreachable' || undefined
+      : nameIn(config) !== guest.name || undefined;
+  };
+  if (!(await until(job, isGone, { forMs: 5000 })))
+    throw new Failure('failed', `Proxmox reported success, but ${label(guest)} still exists.`);
+}
+
+async function refuseEntangled(context: Context, guest: LiveGuest): Promise<void> {
+  const jobs = await attempt(
+    context.api.get(path`/nodes/${guest.node}/replication`, z.array(z.unknown()), { guest: guest.vmid }),
+  );
+  const ties = guest.ha
+    ? 'is managed by HA'
+    : Array.isArray(jobs) && jobs.length > 0
+      ? 'has a replication job'
+      : undefined;
+  if (ties) throw new Failure('conflict', `${label(guest)} ${ties}. Give purge: true to remove it from that too.`);
+}
+
+export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork>, GuestSummary> = {
+  work: destroyWork,
+
+  async plan({ guest }, { stop = false, purge = false }, context) {
+    if (isTrue((await readConfig(context, guest)).protection)) {
+      throw new Failure(
+        'conflict',
+        `${label(guest)} has protection on, so nothing was changed. If it really should go, first lift that with pve_configure, set protection 0.`,
+      );
+    }
+    refuseLocked(guest);
+    const runs = guest.state !== 'stopped';
+    if (runs && !stop)
+      throw new Failure(
+        'conflict',
+        `${label(guest)} is ${guest.state}. Shut it down first, or give stop: true to cut its power.`,
+      );
+    if (!purge) await refuseEntangled(context, guest);
+    await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Allocate', ...(runs ? ['VM.PowerMgmt'] : [])]);
+
+    const { vmid } = guest;
+    const work = { stop: runs, purge, ha: guest.ha !== undefined };
+    const stopping = {
+      vmid,
+      action: `stop ${label(guest)}`,
+      before: guest.state,
+      after: 'stopped',
+      request: powerStep(guest, 'stop', work.ha).request,
+    };
+    const action = `delete ${label(guest)} with its disks and snapshots${purge ? ', and take it out of backup, replication and HA settings' : ''}`;
+    return {
+      work,
+      steps: [
+        ...(runs ? [stopping] : []),
+        { vmid, action, before: 'present', after: 'gone', request: destroyRequest(guest, purge) },
+      ],
+    };
+  },
+
+  async apply(guest, { stop, purge, ha }, job) {
+    if (stop) await once(job, 'stopped', guestSummary, () => powerStep(guest, 'stop', ha).run(job));
+    await remove(job, guest, purge);
+    job.undoable('destroy', { cannot: `the deletion of ${label(guest)}: only a backup can bring it back` });
+    return { ...guest, state: 'destroyed' };
+  },
+};
+
+export const destroy = eachGuest(destroyOne);

@@ -1,0 +1,1 @@
+export { destroyOne, destroyRequest, remove } from './destroy.ts';

@@ -1,0 +1,187 @@
+import * as z from 'zod';
+import type { Context } from '../../../cluster/context.ts';
+import {
+  type GuestSummary,
+  guestSummary,
+  type LiveGuest,
+  label,
+  refuseLocked,
+  summaryOf,
+} from '../../../cluster/guest.ts';
+import { follow } from '../../../cluster/guests/find-guest.ts';
+import type { Inventory } from '../../../cluster/inventory.ts';
+import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { readCargo } from '../../../cluster/placement/migration-facts.ts';
+import { Targets, type TargetWishes } from '../../../cluster/placement/targets.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import { isHaManaged } from '../../../guard/ha-affinity.ts';
+import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
+import { type Job, once } from '../../../jobs/job.ts';
+import type { Plan } from '../../../jobs/operation.ts';
+import { write } from '../../../jobs/write.ts';
+import { hasReason } from '../../../pve/errors.ts';
+import { path } from '../../../pve/request.ts';
+import { awaitArrival, awaitHaManager } from './arrival.ts';
+import { awaitCompanions, inTurn } from './companions.ts';
+import { migrateRequest, migrateWrite, migrationPrivileges } from './request.ts';
+
+const mode = z.enum(['live', 'restart', 'offline']);
+
+export const migrateFields = guestSummary.extend({
+  from: z.string().optional(),
+  mode: mode.optional(),
+  already: z.boolean().optional(),
+  taken_along: z.array(guestSummary).optional(),
+});
+
+export const migrationWork = z.object({
+  target: z.string(),
+  mode,
+  storage: z.string().optional(),
+  localDisks: z.boolean(),
+  ha: z.boolean(),
+  /** The storages that its local disks leave. */
+  origins: z.array(z.string()),
+  /** The guests that HA takes along, as far as the login sees them. */
+  along: z.array(guestSummary).optional(),
+});
+
+export type MigrationWork = z.infer<typeof migrationWork>;
+export type MigrateFields = z.infer<typeof migrateFields>;
+
+const MODE_WORDS = { live: 'live', offline: 'while stopped', restart: 'by shutting it down and starting it again' };
+
+/** Finds every reason why the guest cannot move, and books it a place with `targets`. */
+export async function planMigration(
+  context: Context,
+  guest: LiveGuest,
+  wishes: TargetWishes,
+  targets: Targets,
+): Promise<Plan<MigrationWork>> {
+  refuseLocked(guest);
+  await requirePrivileges(context, [`/vms/${guest.vmid}`], migrationPrivileges(wishes));
+  const cargo = await readCargo(context, guest, await targets.storagesOn(guest.node));
+  const ha = isHaManaged(guest);
+  const localDisks = cargo.local.length + cargo.hidden.length > 0;
+  const storage = localDisks ? wishes.storage : undefined;
+  if (wishes.storage && !storage)
+    context.warn(`the disks of ${label(guest)} are shared, and stay where they are. pve_configure moves them.`);
+  if (storage && ha) {
+    throw new Failure(
+      'invalid_input',
+      `HA manages ${label(guest)}, and would ignore storage. Omit it, and move the disks with pve_configure.`,
+    );
+  }
+  if (storage) await requirePrivileges(context, [path`/storage/${storage}`], ['Datastore.AllocateSpace']);
+  const target = await targets.choose(cargo, { ...wishes, storage });
+  const origins = [...new Set([...cargo.local.flatMap((disk) => disk.storage ?? []), ...cargo.hidden])];
+  const companions = await targets.companionsOf(guest);
+  const seen = targets.inventory.guests.filter(({ vmid }) => companions.includes(vmid));
+  const unseen = companions.filter((vmid) => !seen.some((other) => other.vmid === vmid));
+  if (unseen.length > 0)
+    context.warn(`HA takes guest ${some(unseen)} along with ${label(guest)}, which this login cannot see or follow.`);
+  const along = seen.filter(({ node }) => node !== target).map(summaryOf);
+  const work = { target, mode: cargo.mode, storage, localDisks, ha, origins, along };
+  const copying = cargo.local.length > 0 ? `, copying its local disks${storage ? ` to ${storage}` : ''}` : '';
+  const action = `migrate ${label(guest)} ${MODE_WORDS[work.mode]}${ha ? ', through HA' : ''}${copying}`;
+  return {
+    work,
+    steps: [
+      {
+        vmid: guest.vmid,
+        action,
+        before: guest.node,
+        after: target,
+        request: migrateRequest(guest, work),
+        choices: { [`target of ${guest.vmid}`]: target },
+      },
+    ],
+  };
+}
+
+async function travel(job: Job, guest: GuestSummary, work: MigrationWork): Promise<boolean> {
+  const step = migrateWrite(guest, work);
+  const asked = `asked HA to migrate ${label(guest)} to ${work.target}`;
+  const { upid } = await write(job, 'migrate', work.ha ? { ...step, did: asked } : step);
+  if (!work.ha) return true;
+  if (upid && work.along?.length) job.remember('asked HA', upid);
+  await awaitHaManager(job, guest, work.target, upid);
+  return true;
+}
+
+function noteWayBack(job: Job, guest: GuestSummary, { target, storage, origins }: MigrationWork): void {
+  const back = storage && origins.length === 1 ? origins[0] : undefined;
+  const args = { target: guest.node, storage: back };
+  job.undoable('migrate', { vmid: guest.vmid, by: 'migrate', args, left: { node: target } });
+  if (storage && !back)
+    job.undoable('disks', { cannot: `the move of the disks of ${label(guest)} from ${some(origins)} to ${storage}` });
+}
+
+async function move(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
+  const { target } = work;
+  const outcome = await attempt(once(job, 'travelled', z.boolean(), () => travel(job, guest, work)));
+  const failure = outcome instanceof Failure ? outcome : undefined;
+  // Proxmox reports problems when something fails after the point of no return.
+  const mayHaveMoved = !failure || hasReason(failure, /migration problems/);
+  if (failure && !mayHaveMoved && !hasReason(failure, /migration aborted|interrupt/)) throw failure;
+
+  const arrival = await attempt(awaitArrival(job, guest, target, mayHaveMoved ? (work.ha ? 60_000 : 10_000) : 0));
+  if (arrival instanceof Failure) {
+    if (!failure) throw arrival;
+    throw new Failure('outcome_unknown', `${failure.message}\nWhere it is now is unknown: ${arrival.message}`);
+  }
+  const { now, arrived } = arrival;
+  for (const node of [guest.node, target]) job.recent.mark({ ...guest, node });
+  if (mayHaveMoved && now?.node === target) noteWayBack(job, guest, work);
+  if (mayHaveMoved && now && arrived) {
+    const errors = failure?.message.split('\n').filter((line) => line.includes('ERROR:'));
+    if (errors) job.warn(`${label(guest)} has moved, but Proxmox reported problems: ${errors.join(' ')}`);
+    if (work.mode === 'restart') job.warn(`${label(guest)} was restarted, since containers cannot move live.`);
+    job.did(migrateWrite(guest, work).did);
+    return { ...summaryOf(now), from: guest.node, mode: work.mode };
+  }
+  const found = now
+    ? `${label(guest)} is on ${now.node}, ${now.state}${now.lock ? ` and locked (${now.lock})` : ''}`
+    : `${label(guest)} cannot be found`;
+  throw failure
+    ? new Failure(failure.code, `${failure.message}\n${found}.`)
+    : new Failure('failed', `Proxmox reported success for the migration to ${target}, but ${found}. See its tasks.`);
+}
+
+export async function applyMigration(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
+  const { target, along = [] } = work;
+  if (along.length === 0) return move(job, guest, work);
+  return inTurn(job, [guest.vmid, ...along.map(({ vmid }) => vmid)], async () => {
+    const now = await once(job, 'at its turn', guestSummary, async () => summaryOf(await follow(job, guest)));
+    // It needs no undo of its own: HA takes it along on the way back too.
+    if (now.node === target && now.state === guest.state) return { ...now, from: guest.node, mode: work.mode };
+    const moved = await move(job, guest, work);
+    return { ...moved, taken_along: await awaitCompanions(job, along, target, job.recall('asked HA', z.string())) };
+  });
+}
+
+/** The guests of one call share an inventory, and so their bookings. */
+const targetsByInventory = new WeakMap<Inventory, Targets>();
+
+export const migrateOne: GuestOperation<
+  ManyInput & Pick<TargetWishes, 'target' | 'storage'>,
+  MigrationWork | undefined,
+  MigrateFields
+> = {
+  work: migrationWork.optional(),
+
+  async plan({ guest, inventory }, { target, storage }, context) {
+    if (guest.node === target) {
+      if (storage) context.warn(`the disks of ${label(guest)} stay where they are. pve_configure moves them.`);
+      return { work: undefined, steps: [{ vmid: guest.vmid, action: `leave ${label(guest)} on ${target}` }] };
+    }
+    const targets = targetsByInventory.get(inventory) ?? new Targets(context, inventory);
+    targetsByInventory.set(inventory, targets);
+    return planMigration(context, guest, { target, storage }, targets);
+  },
+
+  apply: async (guest, work, job) => (work ? applyMigration(job, guest, work) : { ...guest, already: true }),
+};
+
+export const migrate = eachGuest(migrateOne);

@@ -1,0 +1,18 @@
+import { label } from '../../../cluster/guest.ts';
+import { some } from '../../../core/text.ts';
+import { guestLine } from '../../../toolkit/format.ts';
+import { manyView } from '../../../toolkit/many-view.ts';
+import { defineView } from '../../../toolkit/view.ts';
+import { migrateFields } from './migrate.ts';
+
+const MOVED = { live: 'moved live', offline: 'moved', restart: 'restarted and moved' };
+
+export const migrationsView = manyView(
+  defineView(migrateFields, {
+    text(guest) {
+      const { mode, from, taken_along: along = [] } = guest;
+      const others = along.length > 0 ? `; HA took ${some(along.map(label))} along` : '';
+      return `${guestLine(guest)}, ${mode ? `${MOVED[mode]} from ${from}` : 'already there'}${others}`;
+    },
+  }),
+);

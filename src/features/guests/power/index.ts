@@ -1,0 +1,1 @@
+export { powerOne, powerStep } from './power.ts';

@@ -1,0 +1,24 @@
+import { defineChange } from '../../../toolkit/define-change.ts';
+import { fanOut } from '../../../toolkit/fan-out.ts';
+import { guestLine } from '../../../toolkit/format.ts';
+import { manyView } from '../../../toolkit/many-view.ts';
+import { manyGuests } from '../../../toolkit/parameters.ts';
+import { defineView } from '../../../toolkit/view.ts';
+import { power, powerAction, powerFields } from './power.ts';
+
+export const powerTool = defineChange({
+  name: 'pve_power',
+  title: 'Start or stop guests',
+  description:
+    'Change the power state of guests and verify it; already so is done. Use pve_guest to only look. Needs VM.PowerMgmt.',
+  effects: ['write'],
+  destructive: true,
+  idempotent: false,
+  parameters: {
+    vmid: manyGuests,
+    action: powerAction.describe('shutdown and reboot are clean; stop and reset cut power; suspend pauses a VM'),
+    ...fanOut,
+  },
+  operation: power,
+  view: manyView(defineView(powerFields, { text: (guest) => guestLine(guest) + (guest.already ? ' already' : '') })),
+});

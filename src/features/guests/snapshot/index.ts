@@ -1,0 +1,2 @@
+export { planSnapshot, takeSnapshot } from './create.ts';
+export { snapshotOne } from './snapshot.ts';

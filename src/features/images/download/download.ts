@@ -1,0 +1,194 @@
+import * as z from 'zod';
+import type { Context } from '../../../cluster/context.ts';
+import { readInventory } from '../../../cluster/inventory.ts';
+import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
+import {
+  candidateNodes,
+  type ImageFile,
+  imageContent,
+  readImageFiles,
+  readShelves,
+  type Shelf,
+} from '../../../cluster/storage/images.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import type { Operation } from '../../../jobs/operation.ts';
+import { write } from '../../../jobs/write.ts';
+import { hasReason } from '../../../pve/errors.ts';
+import { type ApiRequest, path } from '../../../pve/request.ts';
+import { findAppliance } from './appliance.ts';
+import { parseChecksum, parseUrl, publicUrl, type StoredFile, storedFile } from './source.ts';
+
+export interface DownloadInput {
+  url?: string;
+  appliance?: string;
+  storage?: string;
+  node?: string;
+  filename?: string;
+  checksum?: string;
+}
+
+export const downloadFields = z.object({
+  image: z.string(),
+  node: z.string(),
+  size: z.number().optional(),
+  already: z.boolean().optional(),
+});
+
+/** The URL is not here: it may hold a credential. */
+const downloadWork = z.object({
+  node: z.string(),
+  storage: z.string(),
+  content: imageContent,
+  filename: z.string(),
+  compression: z.string().optional(),
+  existed: z.boolean(),
+  /** False when there is nothing to fetch or to check. */
+  sends: z.boolean(),
+});
+
+type DownloadWork = z.infer<typeof downloadWork>;
+
+function volidOf({ storage, content, filename }: Pick<DownloadWork, 'storage' | 'content' | 'filename'>): string {
+  return `${storage}:${content}/${filename}`;
+}
+
+function requestOf(work: DownloadWork, { url, checksum }: DownloadInput): ApiRequest {
+  const { node, storage, content, filename, compression } = work;
+  if (!url) return { method: 'POST', path: path`/nodes/${node}/aplinfo`, params: { storage, template: filename } };
+  return {
+    method: 'POST',
+    path: path`/nodes/${node}/storage/${storage}/download-url`,
+    params: { url: parseUrl(url).href, content, filename, compression, ...(checksum && parseChecksum(checksum)) },
+  };
+}
+
+function holds({ storage: { storage }, images }: Shelf, file: StoredFile): boolean {
+  return images.some(({ volid }) => volid === volidOf({ ...file, storage }));
+}
+
+/** Where the file already is; or else a shared storage, which serves every node; or else the first node's emptiest. */
+async function chooseShelf(context: Context, nodes: string[], file: StoredFile, wanted?: string): Promise<Shelf> {
+  const { shelves, gaps } = await readShelves(context, nodes, { contents: [file.content] });
+  const merit = (shelf: Shelf): number => 2 * Number(holds(shelf, file)) + Number(shelf.storage.shared ?? false);
+  const ranked = shelves
+    .filter(({ storage }) => storage.storage === (wanted ?? storage.storage))
+    .sort(
+      (a, b) =>
+        merit(b) - merit(a) ||
+        nodes.indexOf(a.node) - nodes.indexOf(b.node) ||
+        (b.storage.avail ?? 0) - (a.storage.avail ?? 0),
+    );
+  for (const shelf of ranked)
+    if ((await privilegesOn(context, `/storage/${shelf.storage.storage}`)).has('Datastore.AllocateTemplate'))
+      return shelf;
+  const best = ranked[0]?.storage.storage ?? wanted;
+  await requirePrivileges(
+    context,
+    [best ? `/storage/${best}` : '/storage'],
+    ['Datastore.AllocateTemplate', 'Datastore.Audit'],
+  );
+  if (gaps.length > 0) throw new Failure('unreachable', `no storage for the file was found, but ${gaps.join(' ')}`);
+  const others = [...new Set(shelves.map(({ storage }) => storage.storage))];
+  const instead =
+    others.length > 0
+      ? `Give storage as one of: ${some(others)}.`
+      : `Add ${file.content} to the content types of a file storage${file.content === 'import' ? ', which needs Proxmox VE 8.4 or later' : ''}.`;
+  throw new Failure(
+    'invalid_input',
+    `no active storage${wanted ? ` named ${wanted}` : ''} on ${some(nodes)} takes ${file.content} content. ${instead}`,
+  );
+}
+
+async function checkNetworkAccess(context: Context, node: string): Promise<void> {
+  const onRoot = await privilegesOn(context, '/');
+  if (!(onRoot.has('Sys.Audit') && onRoot.has('Sys.Modify')))
+    await requirePrivileges(context, [`/nodes/${node}`], ['Sys.AccessNetwork']);
+}
+
+function checkInput({ url, appliance, filename, checksum }: DownloadInput): void {
+  if (!url === !appliance) throw new Failure('invalid_input', 'give either url or appliance.');
+  if (appliance && (filename || checksum))
+    throw new Failure(
+      'invalid_input',
+      "an appliance's name and checksum come from Proxmox's index. Omit filename and checksum.",
+    );
+  if (checksum) parseChecksum(checksum);
+}
+
+function warnOfUrl(context: Context, { url = '', checksum }: DownloadInput, file: StoredFile): void {
+  const { username, password, search } = parseUrl(url);
+  if (!checksum) context.warn('without a checksum, the file is not verified.');
+  if (file.assumedQcow2)
+    context.warn('.img is taken for a qcow2 cloud image. If it is not, give a filename that ends in .raw or .iso.');
+  if (username || password || search)
+    context.warn("Proxmox's own task log keeps the whole URL, with any credential in it.");
+}
+
+export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof downloadFields>> = {
+  work: downloadWork,
+
+  async plan(input, context) {
+    const { url, appliance = '', checksum } = input;
+    checkInput(input);
+    const nodes = candidateNodes(await readInventory(context, { ask: 'none' }), input.node);
+    const file: StoredFile = url
+      ? storedFile(parseUrl(url), input.filename)
+      : { content: 'vztmpl', filename: await findAppliance(context, nodes[0] ?? '', appliance) };
+    const shelf = await chooseShelf(context, nodes, file, input.storage);
+    const { node } = shelf;
+    const existed = holds(shelf, file);
+    // An appliance's name holds its version, so the same name is the same file.
+    const work = { ...file, node, storage: shelf.storage.storage, existed, sends: !!url || !existed };
+    const image = `${volidOf(work)} on ${node}`;
+    if (!work.sends) return { work, steps: [{ action: `leave ${image} as it is` }] };
+    if (url && existed && (!checksum || file.compression)) {
+      const check = file.compression ? '' : ', give checksum to verify it';
+      throw new Failure(
+        'conflict',
+        `${image} exists, and is never overwritten. Use it${check}, or give another filename.`,
+      );
+    }
+    if (url) {
+      await checkNetworkAccess(context, node);
+      warnOfUrl(context, input, file);
+    }
+    const action = existed
+      ? `verify the checksum of ${image}`
+      : `download ${url ? publicUrl(url) : appliance} to ${image}`;
+    return { work, steps: [{ action, request: requestOf(work, input) }] };
+  },
+
+  async apply(work, job) {
+    const { node, existed } = work;
+    const image = volidOf(work);
+    const find = async (): Promise<ImageFile | undefined> =>
+      (await readImageFiles(job, work)).find(({ volid }) => volid === image);
+    const step = {
+      request: () => requestOf(work, job.input()),
+      at: { node },
+      types: ['download'],
+      doing: `${existed ? 'verifying' : 'downloading'} ${image}`,
+      did: `${existed ? 'verified' : 'downloaded'} ${image} on ${node}`,
+      // Another download's success must not pass for our verification.
+      tookEffect: async () => !existed && (await find()) !== undefined,
+    };
+    const outcome = work.sends && (await attempt(write(job, 'download', step)));
+    if (hasReason(outcome, /checksum mismatch/)) {
+      const fate = existed
+        ? 'The existing file is a different one; give another filename'
+        : 'Nothing was kept; check the URL and the checksum';
+      throw new Failure(existed ? 'conflict' : 'failed', `${image}: ${outcome.reason}. ${fate}.`);
+    }
+    if (outcome instanceof Failure) throw outcome;
+    const file = await find();
+    if (!file) throw new Failure('failed', `Proxmox reported success, but ${image} is not on ${node}.`);
+    if (!existed) {
+      const volume = `/nodes/${node}/storage/${work.storage}/content/${image}`;
+      job.undoable('download', {
+        cannot: `the download of ${image}, which guests may use; pve_api can DELETE ${volume}`,
+      });
+    }
+    return { image, node, size: file.size, already: existed || undefined };
+  },
+};

@@ -1,0 +1,98 @@
+import { askGuests } from '../../../../cluster/gaps.ts';
+import { readConfig } from '../../../../cluster/guest.ts';
+import { readFilesystems } from '../../../../cluster/guests/filesystems.ts';
+import type { ListedGuest } from '../../../../cluster/inventory.ts';
+import { type Limiter, limiter } from '../../../../core/concurrency.ts';
+import { attempt, Failure } from '../../../../core/errors.ts';
+import { some } from '../../../../core/text.ts';
+import { formatSize } from '../../../../core/units.ts';
+import { hasReason } from '../../../../pve/errors.ts';
+import { agentEnabled } from '../../../../pve/guest-config.ts';
+import { atMost, type Check, shared } from './check.ts';
+import { onGuests, percentOf, SEVERITIES, severityOfUse } from './finding.ts';
+
+const MOST_VMS = 200;
+const MOST_SILENT_PER_NODE = 3;
+/** Silent agents must leave the other checks most of the client's slots. */
+const AGENTS_AT_ONCE = 3;
+const BOOT_SECONDS = 300;
+
+type Filesystems = Awaited<ReturnType<typeof readFilesystems>>;
+
+/** A silent agent blocks one of its node's three API workers for 3 s, so a node gets one question at a time, and few such. */
+const agentAnswers = shared((context, { inventory, live, deadline, guest: only }) => {
+  const running = live.guests.filter(({ type, state }) => type === 'vm' && state === 'running');
+  const lanes = new Map<string, { inTurn: Limiter; silent: number }>();
+  const sparingly = limiter(AGENTS_AT_ONCE);
+
+  const ask = async (guest: ListedGuest): Promise<Filesystems | 'silent' | 'no agent'> => {
+    const lane = lanes.get(guest.node) ?? { inTurn: limiter(1), silent: 0 };
+    lanes.set(guest.node, lane);
+    return lane.inTurn(() =>
+      sparingly(async () => {
+        if (lane.silent >= MOST_SILENT_PER_NODE || context.clock.now() >= deadline)
+          throw new Failure('failed', 'not asked, since silent agents slow their node down. Give vmid.');
+        if (!agentEnabled(await readConfig(context, guest))) return 'no agent';
+        const answer = await attempt(readFilesystems(context, guest));
+        if (!(answer instanceof Failure)) return answer;
+        const isSilent = hasReason(answer, /guest agent is not running|got timeout/);
+        if (isSilent || answer.code === 'unreachable') lane.silent++;
+        if (!isSilent) throw answer;
+        if (only || (guest.figures.uptime ?? Infinity) >= BOOT_SECONDS) return 'silent';
+        throw new Failure('failed', 'it may still be booting.');
+      }),
+    );
+  };
+  return askGuests(context, { inventory, guests: atMost(context, MOST_VMS, running) }, 'guest agent', ask, deadline);
+});
+
+export const agents: Check = {
+  name: 'agents',
+  async run(context, patient) {
+    const silent = [...(await agentAnswers(context, patient))].filter(([, answer]) => answer === 'silent');
+    return onGuests(
+      silent.map(([guest]) => ({ guest, seen: 'the agent is enabled, but does not answer' })),
+      () => ({
+        severity: 'warning',
+        problem: 'silent guest agent: shutdowns can hang, and backups do not freeze its filesystems',
+        advice: 'Install or start qemu-guest-agent inside it. If the guest itself hangs, its console shows that.',
+      }),
+    );
+  },
+};
+
+export const filesystems: Check = {
+  name: 'filesystems',
+  async run(context, patient) {
+    const answers = await agentAnswers(context, patient);
+    const blind = [...answers].filter(([, answer]) => typeof answer === 'string').map(([{ vmid }]) => vmid);
+    if (blind.length > 0) context.warn(`filesystems unknown in VMs without a working agent: ${some(blind)}.`);
+    const mounts = patient.live.guests.flatMap((guest) => {
+      const { disk: used = 0, maxdisk: total = 0 } = guest.figures;
+      const answer = guest.type === 'container' ? [{ mount: '/', used, total }] : answers.get(guest);
+      return (Array.isArray(answer) ? answer : []).map((row) => ({
+        guest,
+        ...row,
+        percent: percentOf(row.used, row.total),
+      }));
+    });
+    return SEVERITIES.flatMap((severity) =>
+      onGuests(
+        mounts
+          .filter(({ percent }) => severityOfUse(percent, 90, 98) === severity)
+          .sort((a, b) => b.percent - a.percent)
+          .map(({ guest, mount, percent, total }) => ({
+            guest,
+            seen: `${mount} is ${percent}% of ${formatSize(total)}`,
+          })),
+        (_, { vmid }) => ({
+          severity,
+          problem: severity === 'critical' ? 'filesystem full' : 'filesystem nearly full',
+          fix: { tool: 'pve_guest', args: { vmid: String(vmid) } },
+          advice:
+            "Free space inside, or grow the disk with pve_configure's resize, which cannot be undone. A VM must then grow its filesystem.",
+        }),
+      ),
+    );
+  },
+};

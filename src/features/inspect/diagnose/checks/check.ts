@@ -1,0 +1,72 @@
+import type { Context } from '../../../../cluster/context.ts';
+import { askNodes } from '../../../../cluster/gaps.ts';
+import type { Inventory, ListedGuest } from '../../../../cluster/inventory.ts';
+import type { Scope } from '../../../../cluster/survey/scope.ts';
+import type { Draft } from './finding.ts';
+
+/** What is being diagnosed. */
+export interface Patient {
+  /** The whole cluster, in which every node that did not answer is `silent`. */
+  inventory: Inventory;
+  /** The nodes that answer, and the guests on them that are in question. `node` is the one asked about, or the guest's. */
+  live: Scope;
+  /** All the guests in question, those of dead nodes too. */
+  guests: ListedGuest[];
+  /** Set when one guest was asked about. */
+  guest?: ListedGuest;
+  /** When to stop reading guest by guest. */
+  deadline: number;
+}
+
+/** One rule. What it warns of through its context is reported as not checked. */
+export interface Check {
+  name: string;
+  run(context: Context, patient: Patient): Draft[] | Promise<Draft[]>;
+}
+
+type Read<T> = (context: Context, patient: Patient) => Promise<T>;
+
+/** A read that several checks need. It is made once for a diagnosis, and each of them hears of its gaps. */
+export function shared<T>(read: Read<T>): Read<T> {
+  const made = new WeakMap<Patient, { value: Promise<T>; gaps: string[] }>();
+  return async (context, patient) => {
+    let reading = made.get(patient);
+    if (!reading) {
+      const gaps: string[] = [];
+      reading = { gaps, value: read({ ...context, warn: (gap) => gaps.push(gap) }, patient) };
+      made.set(patient, reading);
+    }
+    const value = await reading.value;
+    for (const gap of reading.gaps) context.warn(gap);
+    return value;
+  };
+}
+
+/** What was read, unless it has gaps: only a whole list shows that something is absent. */
+export async function whole<T>(context: Context, read: (context: Context) => Promise<T>): Promise<T | undefined> {
+  const gaps: string[] = [];
+  const value = await read({ ...context, warn: (gap) => gaps.push(gap) });
+  for (const gap of gaps) context.warn(gap);
+  return gaps.length > 0 ? undefined : value;
+}
+
+/** A check that each live node in question answers by itself. */
+export function nodeCheck(
+  name: string,
+  what: string,
+  inspect: (context: Context, node: string, patient: Patient) => Promise<Draft[]>,
+): Check {
+  return {
+    name,
+    async run(context, patient) {
+      const found = await askNodes(context, patient.live, what, (node) => inspect(context, node, patient));
+      return [...found.values()].flat();
+    },
+  };
+}
+
+/** The first of the guests, where each costs requests. Warns of the rest. */
+export function atMost<T>(context: Context, most: number, guests: T[], instead = 'Give node or vmid.'): T[] {
+  if (guests.length > most) context.warn(`only the first ${most} of ${guests.length} guests were read. ${instead}`);
+  return guests.slice(0, most);
+}

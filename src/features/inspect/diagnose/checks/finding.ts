@@ -1,0 +1,72 @@
+import * as z from 'zod';
+import { label } from '../../../../cluster/guest.ts';
+import type { ListedGuest } from '../../../../cluster/inventory.ts';
+import { plural, some } from '../../../../core/text.ts';
+
+/** The worst first. */
+export const SEVERITIES = ['critical', 'warning', 'info'] as const;
+
+export type Severity = (typeof SEVERITIES)[number];
+
+const toolCall = z.object({ tool: z.string(), args: z.record(z.string(), z.unknown()) });
+
+export type ToolCall = z.infer<typeof toolCall>;
+
+export const finding = z.object({
+  severity: z.enum(SEVERITIES),
+  check: z.string(),
+  subject: z.string(),
+  problem: z.string(),
+  evidence: z.array(z.string()),
+  /** The first of the guests concerned. */
+  vmids: z.array(z.int()).optional(),
+  fix: toolCall.optional(),
+  advice: z.string().optional(),
+});
+
+export type Finding = z.infer<typeof finding>;
+
+/** A finding as a check gives it, before it is cut to size and held against the policy. */
+export interface Draft extends Omit<Finding, 'check' | 'vmids'> {
+  guests?: readonly ListedGuest[];
+  /** The fix changes `guests`. Otherwise it only looks further. */
+  fixChanges?: boolean;
+}
+
+export interface Sign {
+  guest: ListedGuest;
+  seen?: string;
+}
+
+/** One finding for all the guests that show the same sign, or none if no guest does. */
+export function onGuests(
+  signs: readonly Sign[],
+  describe: (guests: ListedGuest[], first: ListedGuest) => Omit<Draft, 'subject' | 'evidence' | 'guests'>,
+): Draft[] {
+  const guests = [...new Set(signs.map(({ guest }) => guest))];
+  const [first] = guests;
+  if (!first) return [];
+  const alone = guests.length === 1;
+  const told = signs.flatMap(({ guest, seen }) => (seen ? (alone ? seen : `${label(guest)}: ${seen}`) : []));
+  return [
+    {
+      subject: alone ? label(first) : plural(guests.length, 'guest'),
+      evidence: told.length > 0 || alone ? told : [some(guests.map(label))],
+      guests,
+      ...describe(guests, first),
+    },
+  ];
+}
+
+export function selectorOf(guests: readonly ListedGuest[]): string {
+  return `vmid:${guests.map(({ vmid }) => vmid).join(',')}`;
+}
+
+/** The severity of a share that is in use, in percent, if it is worth a finding. */
+export function severityOfUse(percent = 0, warning = 85, critical = 95): Severity | undefined {
+  return percent >= critical ? 'critical' : percent >= warning ? 'warning' : undefined;
+}
+
+export function percentOf(used = 0, total = 0): number {
+  return total > 0 ? Math.floor((100 * used) / total) : 0;
+}

@@ -1,0 +1,70 @@
+import * as z from 'zod';
+import { SLOW_READ_MS } from '../../../../cluster/node-watch.ts';
+import { attempt, Failure } from '../../../../core/errors.ts';
+import { shellWord } from '../../../../core/text.ts';
+import { formatSize } from '../../../../core/units.ts';
+import { hasReason } from '../../../../pve/errors.ts';
+import { path } from '../../../../pve/request.ts';
+import { maybe, numeric, text } from '../../../../pve/values.ts';
+import { nodeCheck } from './check.ts';
+import { percentOf, severityOfUse } from './finding.ts';
+
+/** Percent of an SSD's life that is left. */
+const WORN_OUT = 10;
+
+const zfsPools = z.array(z.object({ name: text, health: text }));
+const thinPoolRows = z.array(
+  z.object({ lv: text, vg: text, metadata_size: maybe(numeric), metadata_used: maybe(numeric) }),
+);
+/** `wearout` is `N/A` where a disk does not tell. */
+const disks = z.array(
+  z.object({ devpath: text, model: maybe(text), serial: maybe(text), health: maybe(text), wearout: maybe(text) }),
+);
+
+export const zfs = nodeCheck('zfs', 'ZFS health', async ({ api }, node) => {
+  const pools = await attempt(api.get(path`/nodes/${node}/disks/zfs`, zfsPools));
+  if (hasReason(pools, /not installed/)) return [];
+  if (pools instanceof Failure) throw pools;
+  return pools
+    .filter(({ health }) => health !== 'ONLINE')
+    .map(({ name, health }) => ({
+      severity: 'critical',
+      subject: `ZFS pool ${name} on ${node}`,
+      problem: health === 'DEGRADED' ? 'has lost redundancy' : 'is not usable',
+      evidence: [`health ${health}`],
+      advice: `On the node, this names the failed device: zpool status -v ${shellWord(name)}`,
+    }));
+});
+
+/** A thin pool's data is the use of its storage. */
+export const thinPools = nodeCheck('thin_pools', 'thin pool metadata', async ({ api }, node) => {
+  const pools = await api.get(path`/nodes/${node}/disks/lvmthin`, thinPoolRows);
+  return pools.flatMap(({ vg, lv, metadata_used: used = 0, metadata_size: size = 0 }) => {
+    const percent = percentOf(used, size);
+    const severity = severityOfUse(percent, 80, 90);
+    if (!severity) return [];
+    return {
+      severity,
+      subject: `thin pool ${vg}/${lv} on ${node}`,
+      problem: `metadata ${percent}% full`,
+      evidence: [`${formatSize(used)} of ${formatSize(size)} used`],
+      advice: `Full metadata can corrupt the pool. On the node: lvextend --poolmetadatasize +1G ${shellWord(`${vg}/${lv}`)}`,
+    };
+  });
+});
+
+export const smart = nodeCheck('smart', 'SMART', async ({ api }, node) => {
+  const rows = await api.get(path`/nodes/${node}/disks/list`, disks, {}, SLOW_READ_MS);
+  return rows.flatMap(({ devpath, model = 'unknown', serial = 'unknown', health = 'UNKNOWN', wearout }) => {
+    const failing = !/^(PASSED|OK|UNKNOWN|SMART Disabled)$/.test(health);
+    if (!failing && !(Number.parseFloat(wearout ?? '') <= WORN_OUT)) return [];
+    return {
+      severity: failing ? 'critical' : 'warning',
+      subject: `disk ${devpath} on ${node}`,
+      problem: failing ? `SMART says ${health}` : `worn out: ${wearout}% of its life is left`,
+      evidence: [`model ${model}, serial ${serial}`],
+      fix: { tool: 'pve_api', args: { path: path`/nodes/${node}/disks/smart`, params: { disk: devpath } } },
+      advice: 'Replace the disk.',
+    };
+  });
+});

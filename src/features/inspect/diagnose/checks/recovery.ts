@@ -1,0 +1,76 @@
+import type { Context } from '../../../../cluster/context.ts';
+import { askNodes } from '../../../../cluster/gaps.ts';
+import { awaitsRecovery } from '../../../../cluster/health/ha.ts';
+import { isOffline, type ListedGuest } from '../../../../cluster/inventory.ts';
+import { pagedLines } from '../../../../cluster/log-lines.ts';
+import { formatTime } from '../../../../core/units.ts';
+import { path } from '../../../../pve/request.ts';
+import type { Check, Patient } from './check.ts';
+import { type Draft, onGuests, type Sign } from './finding.ts';
+
+const LOOK_BACK_MS = 7 * 86_400_000;
+const RECOVERED = /recover service '(?:vm|ct):(\d+)' from fenced node '([^']+)' to node/;
+
+/** The guests that HA took off each node. Only the log of whichever node was its master tells. */
+async function readRecoveries(context: Context, { live }: Patient): Promise<Set<string>> {
+  const since = formatTime(context.clock.now() - LOOK_BACK_MS).slice(0, 10);
+  const logs = await askNodes(context, { inventory: live.inventory }, 'recoveries by HA', (node) =>
+    context.api.get(path`/nodes/${node}/syslog`, pagedLines, { service: 'pve-ha-crm', since, limit: 50_000 }),
+  );
+  return new Set([...logs.values()].flat().flatMap((line) => RECOVERED.exec(line)?.slice(1).join(' ') ?? []));
+}
+
+function leftBehind(node: string, guests: ListedGuest[]): Draft[] {
+  const sign = (guest: ListedGuest): Sign => ({ guest, seen: guest.ha ? `HA state ${guest.ha}` : 'not managed by HA' });
+  const fix = { tool: 'pve_list', args: { node } };
+  return [
+    ...onGuests(guests.filter((guest) => !awaitsRecovery(guest)).map(sign), () => ({
+      severity: 'critical',
+      problem: `stranded on offline node ${node}: nothing will start it elsewhere`,
+      fix,
+      advice: `Bring ${node} back, or restore a backup to a new id with pve_restore. A node that is only cut off still runs its guests, so make sure that it is off first.`,
+    })),
+    ...onGuests(guests.filter(awaitsRecovery).map(sign), () => ({
+      severity: 'critical',
+      problem: `not yet recovered by HA from offline node ${node}`,
+      fix,
+      advice: 'Recovery takes a few minutes. It needs quorum, and a node that its HA group or rules allow.',
+    })),
+  ];
+}
+
+function recovered(node: string, guests: ListedGuest[]): Draft[] {
+  return onGuests(
+    guests.map((guest) => ({ guest, seen: `now ${guest.state} on ${guest.node}` })),
+    () => ({
+      severity: guests.some(({ ha, state }) => state !== 'running' && !/^(stopped|disabled)$/.test(ha ?? ''))
+        ? 'warning'
+        : 'info',
+      problem: `recovered by HA from offline node ${node}`,
+    }),
+  );
+}
+
+export const recovery: Check = {
+  name: 'recovery',
+  async run(context, patient) {
+    const { inventory, guest: only, live } = patient;
+    // A recovered guest is no longer on the node that it came from.
+    const offline = inventory.nodes
+      .map(({ node }) => node)
+      .filter((node) => isOffline(inventory, node) && (only !== undefined || node === (live.node ?? node)));
+    const guests = only ? [only] : inventory.guests;
+    const elsewhere = guests.filter(({ ha, node }) => ha && !isOffline(inventory, node));
+    const moves = offline.length > 0 && elsewhere.length > 0 ? await readRecoveries(context, patient) : undefined;
+    return offline.flatMap((node) => [
+      ...leftBehind(
+        node,
+        guests.filter((guest) => guest.node === node),
+      ),
+      ...recovered(
+        node,
+        elsewhere.filter(({ vmid }) => moves?.has(`${vmid} ${node}`)),
+      ),
+    ]);
+  },
+};

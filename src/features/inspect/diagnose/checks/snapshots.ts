@@ -1,0 +1,30 @@
+import { readSnapshotRows } from '../../../../cluster/survey/snapshots.ts';
+import { formatDuration } from '../../../../core/units.ts';
+import { atMost, type Check } from './check.ts';
+import { onGuests, selectorOf } from './finding.ts';
+
+const OLD_DAYS = 30;
+const MOST_GUESTS = 500;
+
+export const snapshots: Check = {
+  name: 'snapshots',
+  async run(context, { live, deadline }) {
+    const where = `age>${OLD_DAYS}d`;
+    const candidates = live.guests.filter(({ template }) => !template);
+    const guests = atMost(context, MOST_GUESTS, candidates, `Use pve_list with kind snapshots and where ${where}.`);
+    const rows = await readSnapshotRows(context, { ...live, guests }, deadline);
+    const signs = rows.flatMap(({ vmid, snapshot, age = 0 }) => {
+      const guest = age > OLD_DAYS * 86_400 && guests.find((each) => each.vmid === vmid);
+      return guest ? { guest, seen: `${snapshot} is ${formatDuration(age)} old` } : [];
+    });
+    return onGuests(signs, (found) => ({
+      severity: 'info',
+      problem: `snapshots older than ${OLD_DAYS} days, which hold ever more space`,
+      fix: {
+        tool: 'pve_list',
+        args: { kind: 'snapshots', where, ...(found.length <= 20 && { select: selectorOf(found) }) },
+      },
+      advice: 'Ask their owner before deleting them with pve_snapshot: that cannot be undone.',
+    }));
+  },
+};

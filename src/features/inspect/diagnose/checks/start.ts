@@ -1,0 +1,165 @@
+import type { Context } from '../../../../cluster/context.ts';
+import { askGuests, orWarn, warnIfHidden } from '../../../../cluster/gaps.ts';
+import { label, readConfig, readPending } from '../../../../cluster/guest.ts';
+import { freeMemoryOf, type ListedGuest } from '../../../../cluster/inventory.ts';
+import { readStorages, storageNamed } from '../../../../cluster/storage/storage.ts';
+import { checkVisibility, readVolumes } from '../../../../cluster/storage/volumes.ts';
+import { readNetworkRows } from '../../../../cluster/survey/networks.ts';
+import { formatSize } from '../../../../core/units.ts';
+import { type Disk, disksOf, type GuestConfig, numbered } from '../../../../pve/guest-config.ts';
+import { volumeKey } from '../../../../pve/volume-id.ts';
+import { atMost, type Check, type Patient, whole } from './check.ts';
+import type { Draft, ToolCall } from './finding.ts';
+import { liveFailures, START_TASK } from './tasks.ts';
+
+const MOST_GUESTS = 10;
+
+interface Obstacle {
+  seen: string;
+  /** A change that loses nothing. */
+  fix?: ToolCall;
+}
+
+interface Starter extends Patient {
+  guest: ListedGuest;
+  config: GuestConfig;
+}
+
+/** The volumes on a storage, unless some may be hidden. */
+function readVolumeKeys(
+  context: Context,
+  { inventory, guest }: Starter,
+  storage: string,
+): Promise<Set<string> | undefined> {
+  return whole(context, async (own) => {
+    const scope = { inventory, node: guest.node, storage };
+    const { volumes, storages } = await readVolumes(own, scope, 'volumes', ['images', 'rootdir', 'iso']);
+    const needs = { onStorage: 'Datastore.Audit', onGuest: 'VM.Config.Disk' };
+    await checkVisibility(own, { inventory: { ...inventory, guests: [guest] }, storages }, 'disks', needs);
+    return new Set(volumes.map(({ volid }) => volumeKey(volid)));
+  });
+}
+
+async function diskObstacles(context: Context, starter: Starter): Promise<Obstacle[]> {
+  const { vmid, node } = starter.guest;
+  // Proxmox makes a missing cloud-init drive anew.
+  const disks = disksOf(starter.config).filter(({ role }) => role === 'data' || role === 'cdrom');
+  const here = await readStorages(context, node);
+  const blocked = ({ key, volume, role }: Disk, why: string): Obstacle => ({
+    seen: `${key}: ${volume} ${why}`,
+    fix:
+      role === 'cdrom'
+        ? { tool: 'pve_configure', args: { vmid: String(vmid), set: { [key]: 'none,media=cdrom' } } }
+        : undefined,
+  });
+  const obstacles: Obstacle[] = [];
+  for (const name of new Set(disks.flatMap(({ storage }) => storage ?? []))) {
+    const [storage, onIt] = [storageNamed(here, name), disks.filter((disk) => disk.storage === name)];
+    if (!storage && (await warnIfHidden(context, `storage ${name}`, `/storage/${name}`, ['Datastore.Audit']))) continue;
+    if (storage?.active) {
+      const present = await readVolumeKeys(context, starter, name);
+      const missing = onIt.filter(({ volume }) => present?.has(volumeKey(volume)) === false);
+      obstacles.push(...missing.map((disk) => blocked(disk, `does not exist on ${node}`)));
+    } else {
+      const why = `is on a storage that is ${storage ? 'inactive' : 'not available'} on ${node}`;
+      obstacles.push(...onIt.map((disk) => blocked(disk, why)));
+    }
+  }
+  return obstacles;
+}
+
+async function bridgeObstacles(context: Context, { inventory, guest: { node }, config }: Starter): Promise<Obstacle[]> {
+  const networks = await whole(context, (own) => readNetworkRows(own, { inventory, node, guests: [] }));
+  return numbered(config, 'net').flatMap(([key, nic]) => {
+    const bridge = nic.get('bridge');
+    const isMissing = bridge && networks?.every(({ iface }) => iface !== bridge);
+    return isMissing ? { seen: `${key}: bridge ${bridge} does not exist on ${node}` } : [];
+  });
+}
+
+function sizeObstacles({ inventory, config, guest: { node, type, figures } }: Starter): Obstacle[] {
+  if (type !== 'vm') return [];
+  const { maxmem = 0, cpus = figures.maxcpu ?? 0 } = figures;
+  const host = inventory.nodes.find((listed) => listed.node === node)?.figures;
+  const nodeCpus = host?.maxcpu ?? Infinity;
+  // Otherwise QEMU takes memory only as the guest uses it.
+  const isPinned = 'hugepages' in config || numbered(config, 'hostpci').length > 0;
+  const room = (isPinned ? freeMemoryOf(inventory, node) : host?.maxmem) ?? Infinity;
+  return [
+    ...(cpus > nodeCpus ? [{ seen: `it has ${cpus} CPUs, and ${node} only ${nodeCpus}` }] : []),
+    ...(maxmem > room
+      ? [
+          {
+            seen: `it has ${formatSize(maxmem)} of memory, and ${node} only ${formatSize(room)}${isPinned ? ' free' : ''}`,
+          },
+        ]
+      : []),
+  ];
+}
+
+async function findObstacles(context: Context, patient: Patient, guest: ListedGuest): Promise<Obstacle[]> {
+  const [config, pending] = await Promise.all([readConfig(context, guest), readPending(context, guest)]);
+  // A start applies what is pending.
+  const starter = { ...patient, guest, config: { ...config, ...pending } };
+  const [disks = [], bridges = []] = await Promise.all([
+    orWarn(context, 'disks', diskObstacles(context, starter)),
+    orWarn(context, 'bridges', bridgeObstacles(context, starter)),
+  ]);
+  return [
+    ...(guest.lock && guest.lock !== 'suspended' ? [{ seen: `it is locked (${guest.lock})` }] : []),
+    ...(guest.ha === 'error' ? [{ seen: 'HA holds it in the state error' }] : []),
+    ...disks,
+    ...bridges,
+    ...sizeObstacles(starter),
+  ];
+}
+
+function blockedFinding(guest: ListedGuest, obstacles: Obstacle[]): Draft {
+  const fix = obstacles.find((obstacle) => obstacle.fix)?.fix;
+  return {
+    severity: 'critical',
+    subject: label(guest),
+    problem: 'will not start',
+    evidence: obstacles.map(({ seen }) => seen),
+    guests: [guest],
+    fix: fix ?? { tool: 'pve_guest', args: { vmid: String(guest.vmid) } },
+    fixChanges: fix !== undefined,
+    advice: fix && 'The call empties the CD drive.',
+  };
+}
+
+function merelyStopped(guest: ListedGuest): Draft {
+  return {
+    severity: 'info',
+    subject: label(guest),
+    problem: `is ${guest.state}`,
+    evidence: ['no obstacle was found in its lock, disks, bridges or size'],
+    guests: [guest],
+    fix: { tool: 'pve_power', args: { vmid: String(guest.vmid), action: 'start' } },
+    fixChanges: true,
+    advice: 'Start it only if it is meant to run.',
+  };
+}
+
+export const start: Check = {
+  name: 'start',
+  async run(context, patient) {
+    const { inventory, live, guest: only, deadline } = patient;
+    const stopped = live.guests.filter(({ state, template }) => !template && /^(stopped|hibernated)$/.test(state));
+    if (stopped.length === 0) return [];
+    // Of many guests, most that are stopped are meant to be.
+    const failures = only ? [] : await liveFailures(context, patient);
+    const tried = new Set(failures.filter(({ type }) => START_TASK.test(type)).map(({ vmid }) => vmid));
+    const guests = atMost(
+      context,
+      MOST_GUESTS,
+      stopped.filter(({ vmid, ha }) => only ?? (tried.has(vmid) || ha === 'error')),
+      'Give vmid.',
+    );
+    const read = (guest: ListedGuest): Promise<Obstacle[]> => findObstacles(context, patient, guest);
+    const found = await askGuests(context, { inventory, guests }, 'obstacles to starting', read, deadline);
+    return [...found].flatMap(([guest, obstacles]) =>
+      obstacles.length > 0 ? blockedFinding(guest, obstacles) : only ? merelyStopped(guest) : [],
+    );
+  },
+};

@@ -1,0 +1,94 @@
+import * as z from 'zod';
+import type { Context } from '../../../cluster/context.ts';
+import { label } from '../../../cluster/guest.ts';
+import { watchingNodes } from '../../../cluster/node-watch.ts';
+import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
+import { waitAtMost } from '../../../core/clock.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import { CHECKS } from './checks/all.ts';
+import type { Check, Patient } from './checks/check.ts';
+import { type Draft, finding, SEVERITIES } from './checks/finding.ts';
+import { type Offering, present } from './present.ts';
+import { admit, type Complaint, deadNodes } from './subject.ts';
+
+/** Hosts drop a call at 60 s. */
+const LIMIT_MS = 38_000;
+const OUT_OF_TIME = `it did not finish within ${LIMIT_MS / 1000} s. Give node or vmid.`;
+
+export const diagnosis = z.object({
+  subject: z.string(),
+  /** The worst first. */
+  findings: z.array(finding),
+  total: z.int(),
+  /** What could not be checked, or only in part. */
+  unchecked: z.array(z.object({ check: z.string(), reason: z.string() })),
+});
+
+export type Diagnosis = z.infer<typeof diagnosis>;
+
+interface Outcome {
+  check: string;
+  /** Absent until the check has ended. */
+  drafts?: Draft[];
+  gaps: string[];
+}
+
+/** Runs the checks side by side, and gives what they have when all have ended or time is up. */
+async function examine(context: Context, patient: Patient, endsAt: number): Promise<Outcome[]> {
+  const { clock, signal } = context;
+  const outcomes: Outcome[] = [];
+  const run = async (check: Check): Promise<void> => {
+    const outcome: Outcome = { check: check.name, gaps: [] };
+    outcomes.push(outcome);
+    // A sweep's own percentage is not that of the diagnosis.
+    const own: Context = {
+      ...context,
+      warn: (gap) => outcome.gaps.push(gap),
+      progress: (doing) => context.progress(doing),
+    };
+    const found = await attempt(Promise.resolve(check.run(own, patient)));
+    if (found instanceof Failure) outcome.gaps.push(found.message);
+    outcome.drafts = found instanceof Failure ? [] : found;
+  };
+  await waitAtMost(clock, endsAt - clock.now(), Promise.all(CHECKS.map(run)), signal);
+  return outcomes.map((outcome) => (outcome.drafts ? outcome : { ...outcome, gaps: [...outcome.gaps, OUT_OF_TIME] }));
+}
+
+/** A check that was given up on sends nothing more. */
+function endingAt(context: Context, endsAt: number): Context {
+  const { api, clock } = context;
+  const get: typeof api.get = (...request) =>
+    clock.now() < endsAt ? api.get(...request) : Promise.reject(new Failure('failed', OUT_OF_TIME));
+  return { ...context, api: { ...api, get } };
+}
+
+/** One entry for each reason, naming the checks that it hindered. */
+function byReason(outcomes: readonly Outcome[]): Diagnosis['unchecked'] {
+  const hindered = new Map<string, Set<string>>();
+  for (const { check, gaps } of outcomes)
+    for (const gap of gaps) hindered.set(gap, (hindered.get(gap) ?? new Set<string>()).add(check));
+  return [...hindered].map(([reason, checks]) => ({ check: [...checks].join(', '), reason }));
+}
+
+export async function diagnose(caller: Offering, complaint: Complaint): Promise<Diagnosis> {
+  const endsAt = caller.clock.now() + LIMIT_MS;
+  const context = watchingNodes(endingAt(caller, endsAt));
+  const patient = await admit(context, complaint);
+  const { guest, live } = patient;
+  const hidden = guest ? undefined : await whyGuestsMayBeHidden(context);
+  const blindSpots = [
+    ...deadNodes(patient).map(({ node, why }) => `node ${node} ${why}, so it and its guests were not examined.`),
+    ...(hidden ? [hidden] : []),
+  ];
+  const outcomes = await examine(context, patient, endsAt);
+  const findings = outcomes
+    .flatMap(({ check, drafts = [] }) => drafts.map((draft) => present(caller, check, draft)))
+    .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+  const unchecked = byReason([{ check: 'all', gaps: blindSpots }, ...outcomes]);
+  const partial = new Set(unchecked.flatMap(({ check }) => check.split(', ')));
+  if (partial.size > 0)
+    caller.warn(`these checks are incomplete, and may have missed a fault: ${some([...partial], 20)}.`);
+  const subject = guest ? label(guest) : live.node ? `node ${live.node}` : 'cluster';
+  return { subject, findings, total: findings.length, unchecked };
+}

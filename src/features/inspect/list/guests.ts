@@ -1,0 +1,73 @@
+import { readBackupAges } from '../../../cluster/backups/ages.ts';
+import type { Context } from '../../../cluster/context.ts';
+import { askGuests, warnOfHiddenGuests } from '../../../cluster/gaps.ts';
+import { readConfig } from '../../../cluster/guest.ts';
+import { readAddresses } from '../../../cluster/guests/addresses.ts';
+import { selectGuests } from '../../../cluster/guests/find-guest.ts';
+import { describeSilence, type ListedGuest } from '../../../cluster/inventory.ts';
+import { guestFigures, guestRow } from '../../../cluster/survey/guests.ts';
+import type { Row } from '../../../cluster/survey/rows.ts';
+import type { Scope } from '../../../cluster/survey/scope.ts';
+import { Failure } from '../../../core/errors.ts';
+import { didYouMean, quote } from '../../../core/text.ts';
+import { agentEnabled, macsOf } from '../../../pve/guest-config.ts';
+import type { Listing } from './listing.ts';
+
+async function readFields(context: Context, guest: ListedGuest, fields: readonly string[], into: Row): Promise<void> {
+  const config = await readConfig(context, guest);
+  for (const field of fields) if (Object.hasOwn(config, field)) into[field] = config[field];
+  if (!fields.includes('addresses') || guest.state !== 'running') return;
+  if (guest.type === 'vm' && !agentEnabled(config)) throw new Failure('failed', 'the guest agent is not enabled.');
+  into.addresses = await readAddresses(context, guest, macsOf(config));
+}
+
+/** Shown when a selector asked for it and it is known. */
+function backupAgeOf({ backupAge }: ListedGuest): number | 'none' | undefined {
+  if (backupAge?.atLeast === Infinity) return 'none';
+  return Number.isFinite(backupAge?.atMost) ? backupAge?.atMost : undefined;
+}
+
+export async function listGuests(context: Context, scope: Scope): Promise<Listing> {
+  const { inventory, node, storage } = scope;
+  const guests = storage
+    ? await selectGuests(context, { ...inventory, guests: scope.guests }, `storage:${storage}`)
+    : scope.guests;
+  if (inventory.silent.size > 0 && (!node || inventory.silent.has(node))) {
+    context.warn(
+      `${describeSilence(inventory)}: the state of guests there is unknown, since what the cluster lists of them is stale. Names may be missing.`,
+    );
+  }
+  await warnOfHiddenGuests(context);
+
+  const byId = new Map<unknown, ListedGuest>(guests.map((guest) => [guest.vmid, guest]));
+  const dated = guests.some(({ backupAge }) => backupAge) ? ['backup_age'] : [];
+  const addBackupAges = async (rows: readonly Row[]): Promise<void> => {
+    const ages = await readBackupAges(context, inventory);
+    await ages.verify(rows.flatMap(({ vmid }) => byId.get(vmid) ?? []));
+    for (const row of rows) {
+      const guest = byId.get(row.vmid);
+      row.backup_age = guest && backupAgeOf({ ...guest, backupAge: ages.of(guest) });
+    }
+  };
+  const configured = new Set<unknown>();
+  return {
+    columns: ['vmid', 'name', 'node', 'type', 'state', ...Object.keys(guestFigures.shape), ...dated],
+    rows: guests.map((guest) => Object.assign(guestRow(guest), { backup_age: backupAgeOf(guest) })),
+    costly: dated.length > 0 ? { columns: dated, fill: addBackupAges } : undefined,
+    isUnread: ({ vmid }, column) =>
+      column === 'template' ? byId.get(vmid)?.template === undefined : !configured.has(vmid),
+    async addFields(rows, fields) {
+      const rowOf = new Map(rows.map((row) => [row.vmid, row]));
+      const shown = rows.flatMap(({ vmid }) => byId.get(vmid) ?? []);
+      const read = await askGuests(context, { inventory, guests: shown }, 'fields', (guest) =>
+        readFields(context, guest, fields, rowOf.get(guest.vmid) ?? {}),
+      );
+      for (const { vmid } of read.keys()) configured.add(vmid);
+      if (rows.length === 0 || read.size < rows.length) return;
+      for (const field of fields.filter((name) => rows.every((row) => row[name] === undefined)))
+        context.warn(
+          `none of these guests has ${quote(field)}.${field === 'addresses' ? '' : didYouMean(field, ['addresses'])}`,
+        );
+    },
+  };
+}

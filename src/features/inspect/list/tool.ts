@@ -1,0 +1,83 @@
+import * as z from 'zod';
+import type { ListQuery } from '../../../cluster/survey/scope.ts';
+import { parseWhere } from '../../../cluster/survey/where.ts';
+import { type Call, defineReading } from '../../../toolkit/definition.ts';
+import { eachCluster } from '../../../toolkit/each-cluster.ts';
+import { table } from '../../../toolkit/format.ts';
+import { pageLine, shrinkPage } from '../../../toolkit/paging.ts';
+import { identifier, offset } from '../../../toolkit/parameters.ts';
+import { defineView } from '../../../toolkit/view.ts';
+import { joinListings } from './joined.ts';
+import { KIND_NAMES, type KindName, list } from './kinds.ts';
+import { type Listing, pageOf } from './listing.ts';
+
+const DEFAULT_LIMIT = 50;
+
+const page = z.object({
+  items: z.array(z.record(z.string(), z.unknown())),
+  total: z.int(),
+  offset: z.int(),
+  next_offset: z.int().optional(),
+});
+
+const view = defineView(page, {
+  text: ({ items, ...page }) => `${items.length > 0 ? `${table(items)}\n` : ''}${pageLine(items.length, page)}`,
+  shrink: (result, room) => shrinkPage(result, 'items', result.items, room),
+});
+
+const parameters = {
+  kind: z.enum(KIND_NAMES).optional().describe('Default guests'),
+  select: z.string().trim().optional().describe('Guest selector, e.g. backup_age:>7d'),
+  node: identifier('Only this node'),
+  storage: identifier('Only this storage'),
+  where: z
+    .string()
+    .optional()
+    .describe('Row filter. tasks: "result=failed age<24h"; snapshots: age>30d; storages: usage>85; disks: orphan=true'),
+  fields: z.array(z.string()).optional().describe('Extra guest columns: config keys, addresses'),
+  sort: z.string().trim().optional().describe('Column; -mem for largest first'),
+  limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_LIMIT})`),
+  offset,
+};
+
+function listSharing(call: Call, kind: KindName, query: ListQuery): Promise<Listing> {
+  return list({ ...call, api: call.api.sharingReads() }, kind, query);
+}
+
+async function readPage(
+  input: z.output<z.ZodObject<typeof parameters>>,
+  context: Pick<Call, 'warn' | 'forDisplay'>,
+  listed: (kind: KindName, query: ListQuery) => Promise<Listing>,
+): Promise<z.infer<typeof page>> {
+  const { kind = 'guests', limit = DEFAULT_LIMIT, offset = 0, fields, sort, where: filter = '', ...query } = input;
+  const where = parseWhere(filter);
+  const { items, total } = await pageOf(context, await listed(kind, { ...query, where }), {
+    fields: fields?.flatMap((field) => field.split(',')),
+    where,
+    sort,
+    // More rows never fit a model's result, and each may cost requests.
+    limit: context.forDisplay ? limit : Math.min(limit, 400),
+    offset,
+  });
+  const end = offset + items.length;
+  return { items, total, offset, next_offset: end < total ? end : undefined };
+}
+
+export const listTool = defineReading({
+  name: 'pve_list',
+  title: 'List guests, storage, backups, tasks and more',
+  description:
+    'List one kind of thing, cluster-wide. guests includes templates; changes is our journal. For one guest in depth use pve_guest. Shows what privileges allow.',
+  parameters,
+  read: async (input, call) => ({
+    fields: await readPage(input, call, (kind, query) => listSharing(call, kind, query)),
+  }),
+  everywhere: {
+    without: 'Default all',
+    read: (input, calls) =>
+      readPage(input, calls[0], async (kind, query) =>
+        joinListings(await eachCluster(calls, (call) => listSharing(call, kind, query))),
+      ),
+  },
+  view,
+});

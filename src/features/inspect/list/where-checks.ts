@@ -1,0 +1,32 @@
+import { type Condition, holds, textOf } from '../../../cluster/survey/where.ts';
+import { Failure } from '../../../core/errors.ts';
+import { didYouMean, firstLine, plural, quote, some } from '../../../core/text.ts';
+
+const PERCENTAGES = new Set(['cpu', 'usage']);
+const BYTES = new Set(['mem', 'maxmem', 'disk', 'maxdisk', 'size', 'used', 'avail', 'total']);
+
+const written = ({ column, operator, value }: Condition): string => quote(`${column}${operator}${value}`);
+
+/** Refuses an amount that is not in its column's unit, since it would pass every row or none. */
+export function checkUnit(condition: Condition, columns: readonly string[]): void {
+  const { column, value, amount = 0 } = condition;
+  if (PERCENTAGES.has(column)) return;
+  const isPercentage = /^[\d.]+%$/.test(value);
+  const lacksUnit = BYTES.has(column) && /^[\d.]+$/.test(value) && amount > 0 && amount < 1024;
+  if (!isPercentage && !lacksUnit) return;
+  const share = columns.includes('usage')
+    ? 'For the percentage used, write usage>85.'
+    : `No column has it in percent; sort by -${column} to see the largest.`;
+  const why = BYTES.has(column) ? `is in bytes, so give a size, as in ${column}>10G. ${share}` : 'is not a percentage.';
+  throw new Failure('invalid_input', `where ${written(condition)}: ${column} ${why}`);
+}
+
+/** Tells "there is none" from "it is called something else", for an `=` that none of the column's cells passes. */
+export function whyNoRow(condition: Condition, cells: readonly unknown[]): string | undefined {
+  if (condition.operator !== '=' || cells.length === 0 || cells.some((cell) => holds(condition, cell)))
+    return undefined;
+  const values = [...new Set(cells.flat().flatMap((cell) => (cell === undefined ? [] : textOf(cell))))];
+  const present = values.length > 0 ? `has ${some(values.map((value) => firstLine(value) ?? '""'))}` : 'is empty';
+  const suggestion = condition.amount === undefined ? didYouMean(condition.value, values) : '';
+  return `${written(condition)} matches none of ${plural(cells.length, 'row')}, in which ${condition.column} ${present}.${suggestion}`;
+}

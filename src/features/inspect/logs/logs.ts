@@ -1,0 +1,134 @@
+import * as z from 'zod';
+import type { Context } from '../../../cluster/context.ts';
+import { fromNode, nodesOf, warnIfHidden } from '../../../cluster/gaps.ts';
+import { pagedLines } from '../../../cluster/log-lines.ts';
+import { openScope } from '../../../cluster/survey/scope.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import { formatTime } from '../../../core/units.ts';
+import { path } from '../../../pve/request.ts';
+import { maybe, numeric, text } from '../../../pve/values.ts';
+
+export const LOG_SOURCES = ['system', 'cluster', 'firewall'] as const;
+
+export interface LogQuery {
+  source: (typeof LOG_SOURCES)[number];
+  node?: string;
+  service?: string;
+  /** Seconds since the epoch. */
+  since?: number;
+  /** The caller searches the lines, so more of them are worth fetching. */
+  searching?: boolean;
+}
+
+const MOST_LINES = { browsing: 2000, searching: 50_000 };
+/** The system log has no way to ask for all lines. */
+const SYSLOG_LIMIT = 500_000;
+/** In hours. */
+const WINDOWS = [1, 8, 64, 512];
+/** Cursors come before and after the lines. */
+const journalLines = z.array(text).transform((lines) => lines.filter((line) => !/^s=[0-9a-f]+;i=/.test(line)));
+const clusterRows = z.array(z.object({ time: numeric, node: text, tag: text, user: maybe(text), msg: text }));
+const nodeTime = z.object({ time: numeric, localtime: numeric });
+
+type Read = (since: number | undefined) => Promise<string[]>;
+
+/** Proxmox gives logs from the oldest line on, so the newest are found by looking back ever further. */
+async function lookBack({ clock }: Context, since: number | undefined, most: number, read: Read): Promise<string[]> {
+  const now = Math.floor(clock.now() / 1000);
+  for (const start of WINDOWS.map((hours) => now - hours * 3600).filter((time) => time > (since ?? 0))) {
+    const lines = await read(start);
+    if (lines.length > most) return lines;
+  }
+  return read(since);
+}
+
+/** Only this endpoint filters by unit on both versions, and it takes times by the node's own clock. */
+async function serviceReader(context: Context, node: string, { service, since }: LogQuery): Promise<Read> {
+  const clock = await attempt(context.api.get(path`/nodes/${node}/time`, nodeTime));
+  if (clock instanceof Failure && since !== undefined)
+    context.warn(`since may be off by hours, as the time zone of ${node} is unknown: ${clock.message}`);
+  const ahead = clock instanceof Failure ? 0 : clock.localtime - clock.time;
+  return async (start) => {
+    const local =
+      start === undefined
+        ? undefined
+        : formatTime((start + ahead) * 1000)
+            .replace('T', ' ')
+            .slice(0, -1);
+    const lines = await context.api.get(path`/nodes/${node}/syslog`, pagedLines, {
+      service,
+      since: local,
+      limit: SYSLOG_LIMIT,
+    });
+    if (lines.length >= SYSLOG_LIMIT)
+      context.warn('the newest lines are missing, since there are too many. Give a shorter since.');
+    return lines;
+  };
+}
+
+async function readNodeLog(context: Context, node: string, query: LogQuery, most: number): Promise<string[]> {
+  const { api } = context;
+  const { source, service, since } = query;
+  if (source === 'firewall') {
+    return lookBack(context, since, most, (start) =>
+      api.get(path`/nodes/${node}/firewall/log`, pagedLines, { since: start, limit: 0 }),
+    );
+  }
+  if (service) {
+    const lines = await lookBack(context, since, most, await serviceReader(context, node, query));
+    if (lines.length === 0)
+      context.warn(`${service} logged nothing, or is not a systemd unit on ${node}. For other text use grep.`);
+    return lines;
+  }
+  const journal = path`/nodes/${node}/journal`;
+  if (since === undefined) return api.get(journal, journalLines, { lastentries: most + 1 });
+  return lookBack(context, since, most, (start) => api.get(journal, journalLines, { since: start }));
+}
+
+async function readClusterLog(
+  context: Context,
+  { node, service, since = 0 }: LogQuery,
+  most: number,
+): Promise<string[]> {
+  const [rows] = await Promise.all([
+    context.api.get('/cluster/log', clusterRows, { max: most + 1 }),
+    warnIfHidden(context, "others' entries", '/', ['Sys.Syslog']),
+  ]);
+  return rows
+    .filter((row) => row.time >= since && row.node === (node ?? row.node) && row.tag === (service ?? row.tag))
+    .reverse()
+    .sort((a, b) => a.time - b.time)
+    .map(
+      (row) => `${formatTime(row.time * 1000)} ${row.node} ${row.tag}${row.user ? ` <${row.user}>` : ''}: ${row.msg}`,
+    );
+}
+
+async function readLines(context: Context, query: LogQuery, most: number): Promise<string[]> {
+  const scope = await openScope(context, { node: query.node });
+  if (query.source === 'cluster') return readClusterLog(context, query, most);
+  const nodes = nodesOf(scope);
+  const [node] = nodes;
+  if (!node || nodes.length > 1)
+    throw new Failure(
+      'invalid_input',
+      `each node has its own ${query.source} log. Give node: one of ${some(nodes, 32)}.`,
+    );
+  const lines = await fromNode(scope.inventory, node, () => readNodeLog(context, node, query, most));
+  if (lines instanceof Failure) throw lines;
+  return lines;
+}
+
+/** The newest lines of a node's or the cluster's log, the oldest of them first. */
+export async function readLog(context: Context, query: LogQuery): Promise<string[]> {
+  if (query.service && query.source === 'firewall')
+    throw new Failure('invalid_input', 'the firewall log has no services. Omit service, or use grep.');
+  const isSearch = query.searching || query.since !== undefined;
+  const most = isSearch ? MOST_LINES.searching : MOST_LINES.browsing;
+  const lines = await readLines(context, query, most);
+  if (lines.length > most)
+    context.warn(
+      `only the newest ${most} lines were read. ${isSearch ? 'Give service' : 'Give since or grep'} to reach older ones.`,
+    );
+  return lines.slice(-most);
+}

@@ -1,0 +1,89 @@
+import * as z from 'zod';
+import { SLOW_READ_MS, watchingNodes } from '../../../cluster/node-watch.ts';
+import { readTaskLog } from '../../../cluster/tasks.ts';
+import { Failure } from '../../../core/errors.ts';
+import { stripTerminalEscapes } from '../../../core/text.ts';
+import { parseUpid } from '../../../pve/upid.ts';
+import { defineReading } from '../../../toolkit/definition.ts';
+import { fenced } from '../../../toolkit/format.ts';
+import { clusterOfJob, jobsOf } from '../../../toolkit/jobs.ts';
+import { identifier, momentOf } from '../../../toolkit/parameters.ts';
+import { defineView } from '../../../toolkit/view.ts';
+import { jobLog } from './job-log.ts';
+import { LOG_SOURCES, readLog } from './logs.ts';
+
+const DEFAULT_LIMIT = 50;
+/** Longer lines continue on the next, so that paging reaches all of them. */
+const LINE_PIECE = /.{1,2000}/gsu;
+
+const view = defineView(
+  z.object({ lines: z.array(z.string()), total: z.int(), offset: z.int(), next_offset: z.int().optional() }),
+  {
+    text({ lines, total, offset, next_offset }) {
+      if (lines.length === 0) return `no lines; total ${total}`;
+      const older = next_offset === undefined ? '' : `; for older ones, offset ${next_offset}`;
+      return `${fenced(`${lines.join('\n')}\n`)}\nlines ${total - offset - lines.length + 1}-${total - offset} of ${total}${older}`;
+    },
+    shrink: (result, room) => ({
+      kept:
+        room >= result.lines.length
+          ? result
+          : { ...result, lines: result.lines.slice(-room), next_offset: result.offset + room },
+    }),
+  },
+);
+
+export const logsTool = defineReading({
+  name: 'pve_logs',
+  title: 'Read a log',
+  description:
+    "Newest lines of a task's log, a command's saved output, or a node's or the cluster's log. For a task's outcome use pve_wait. Needs Sys.Syslog, or Sys.Audit for others' tasks.",
+  parameters: {
+    handle: z.string().trim().optional().describe('Handle, change id or UPID'),
+    node: identifier('Whose log'),
+    source: z.enum(LOG_SOURCES).optional().describe('Default: system with node, else cluster'),
+    service: z
+      .string()
+      .trim()
+      .refine((unit) => /^\w[\w@.:*-]{0,127}$/.test(unit), 'must be the name of a systemd unit, such as pveproxy')
+      .optional()
+      .describe('systemd unit'),
+    since: z.string().optional().describe('e.g. 2h, or a UTC time'),
+    grep: z.string().optional().describe('Only lines with this text, any case'),
+    limit: z.int().min(1).optional().describe(`Lines (${DEFAULT_LIMIT})`),
+    offset: z.int().min(0).optional().describe('Newest lines to skip'),
+  },
+  everywhere: {
+    without: "Needed except for a job's handle",
+    choose: ({ handle }, calls) => clusterOfJob(calls, handle),
+  },
+  async read({ handle, node, source, service, since, grep = '', limit = DEFAULT_LIMIT, offset = 0 }, call) {
+    if (handle && (source ?? service ?? since))
+      throw new Failure('invalid_input', 'handle names one log by itself. Omit source, service and since, or handle.');
+    const context = watchingNodes(call, SLOW_READ_MS);
+    const ofJob = handle !== undefined && handle !== '' && !parseUpid(handle);
+    const read = async (): Promise<string[]> => {
+      if (ofJob) return jobLog(jobsOf(call).open(handle, call));
+      if (handle) return readTaskLog(context, handle);
+      return readLog(context, {
+        source: source ?? (node || service ? 'system' : 'cluster'),
+        node,
+        service,
+        since: since === undefined ? undefined : momentOf(call, since),
+        searching: grep !== '',
+      });
+    };
+    const log = await read();
+    const wanted = grep.toLowerCase();
+    const all = log
+      .flatMap((line) => stripTerminalEscapes(line).split('\n'))
+      .filter((line) => line.toLowerCase().includes(wanted))
+      .flatMap((line) => line.match(LINE_PIECE) ?? '');
+    const end = Math.max(0, all.length - offset);
+    const lines = all.slice(Math.max(0, end - limit), end);
+    const fields = { lines, total: all.length, offset, next_offset: end > limit ? offset + limit : undefined };
+    // A job's lines were redacted when they were stored, and its commands' output must stay exact.
+    return ofJob ? { result: { status: 'done', ...fields }, view: { ...view, verbatim: ['lines'] } } : { fields };
+  },
+  view,
+});

@@ -1,0 +1,43 @@
+import { label } from '../../../cluster/guest.ts';
+import { type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
+import { until } from '../../../cluster/until.ts';
+import { some } from '../../../core/text.ts';
+import type { Job } from '../../../jobs/job.ts';
+import { isMoving } from '../../guests/migrate/index.ts';
+
+const PATIENCE_MS = 5 * 60_000;
+
+export interface Incoming {
+  guests: ListedGuest[];
+  /** What jobs have sent to the node, and has not arrived. */
+  sent: string[];
+  /** Guests that someone else is migrating. Proxmox lists them on their old node, and does not say where they go. */
+  possible: string[];
+}
+
+async function readIncoming(job: Job, node: string): Promise<Incoming> {
+  // Before the list, so that a guest cannot arrive, and its job end, between the two.
+  const underWay = job.api.drains.underWay();
+  const { guests } = await readInventory(job, { ask: 'none' });
+  const listed = (vmid?: number): ListedGuest | undefined => guests.find((guest) => guest.vmid === vmid);
+  const sent = underWay
+    .filter((move) => move.node === node && move.job !== job.id && listed(move.vmid)?.node !== node)
+    .map(({ vmid, job: sender }) => (vmid ? label(listed(vmid) ?? { vmid }) : `the guests of job ${sender}`));
+  const isKnown = (guest: ListedGuest): boolean =>
+    underWay.some((move) => move.vmid === guest.vmid && move.node !== guest.node);
+  const possible = guests.filter((guest) => guest.node !== node && isMoving(guest) && !isKnown(guest)).map(label);
+  return { guests, sent, possible };
+}
+
+/** Waits until no guest may be on its way to the node, or until one is there. Gives the last reading. */
+export async function awaitIncoming(job: Job, node: string): Promise<Incoming> {
+  const began = job.clock.now();
+  return until(job, async () => {
+    const incoming = await readIncoming(job, node);
+    const awaited = [...incoming.sent, ...incoming.possible];
+    const isSettled = awaited.length === 0 || incoming.guests.some((guest) => guest.node === node);
+    if (isSettled || job.clock.now() - began >= PATIENCE_MS) return incoming;
+    job.progress(`waiting for ${some(awaited)}, which may be bound for ${node}`);
+    return undefined;
+  });
+}

@@ -1,0 +1,137 @@
+import type { Context } from '../../../cluster/context.ts';
+import { type GuestSummary, label, readGuest, summaryOf } from '../../../cluster/guest.ts';
+import type { ListedGuest } from '../../../cluster/inventory.ts';
+import type { Targets } from '../../../cluster/placement/targets.ts';
+import { mapLimited } from '../../../core/concurrency.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import type { Plan } from '../../../jobs/operation.ts';
+import { type MigrationWork, planMigration } from '../../guests/migrate/index.ts';
+import { type HaRules, priorityOf } from './ha-rules.ts';
+
+export interface Placed {
+  guest: GuestSummary;
+  move: Plan<MigrationWork> | Failure;
+  /** The guest that HA takes it along with. */
+  follows?: number;
+}
+
+/** Guests that go to one node or stay, all of them. */
+type Party = ListedGuest[];
+
+const stuckIn = (placed: Placed[]): Placed[] => placed.filter(({ move }) => move instanceof Failure);
+
+/** Finds a node for each guest that must leave. */
+export class Placement {
+  /** The guests that HA keeps with each one that must leave. */
+  readonly #companions = new Map<number, number[]>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly targets: Targets,
+    private readonly rules: HaRules,
+    private readonly among: readonly string[] | undefined,
+  ) {}
+
+  /** Guests that rules bind choose first, and the large before the small. */
+  async placeAll(leaving: readonly ListedGuest[]): Promise<Placed[]> {
+    const { affinities, apart } = this.rules;
+    await mapLimited(leaving, 8, async (guest) => {
+      const companions = await this.targets.companionsOf(guest);
+      if (companions.length > 0) this.#companions.set(guest.vmid, companions);
+    });
+    const bound = new Set([...affinities.keys(), ...this.#companions.keys(), ...apart.flatMap(({ vmids }) => vmids)]);
+    const bySize = leaving.toSorted((a, b) => (b.figures.maxmem ?? 0) - (a.figures.maxmem ?? 0));
+    const parties = bySize
+      .filter(({ vmid }) => bound.has(vmid))
+      .flatMap((guest) => {
+        const companions = new Set([guest.vmid, ...(this.#companions.get(guest.vmid) ?? [])]);
+        const party = bySize.filter(({ vmid }) => companions.has(vmid));
+        return party[0] === guest ? [party] : [];
+      });
+    const first = await this.#placeBound(parties);
+    const free = bySize.filter(({ vmid }) => !bound.has(vmid));
+    return [...first, ...(await mapLimited(free, 8, (guest) => this.#place(guest)))];
+  }
+
+  /** An early choice can take the only node that a later guest could use, so those left over get a turn at choosing first. */
+  async #placeBound(parties: Party[]): Promise<Placed[]> {
+    const toStart = this.targets.checkpoint();
+    const first = await this.#placeInTurn(parties);
+    const stuck = new Set(stuckIn(first).map(({ guest }) => guest.vmid));
+    if (stuck.size === 0 || stuck.size === first.length) return first;
+    const toFirst = this.targets.checkpoint();
+    toStart();
+    const urgency = (party: Party): number => Number(party.some(({ vmid }) => stuck.has(vmid)));
+    const second = await this.#placeInTurn(parties.toSorted((a, b) => urgency(b) - urgency(a)));
+    if (stuckIn(second).length < stuck.size) return second;
+    toFirst();
+    return first;
+  }
+
+  async #placeInTurn(parties: Party[]): Promise<Placed[]> {
+    const placed: Placed[] = [];
+    for (const party of parties) placed.push(...(await this.#placeParty(party)));
+    return placed;
+  }
+
+  /** Tries the first guest's nodes in turn, until one takes the others too. */
+  async #placeParty([head, ...rest]: Party): Promise<Placed[]> {
+    if (!head) return [];
+    const toStart = this.targets.checkpoint();
+    const tried = new Map<string, string>();
+    for (;;) {
+      const leader = await this.#place(head, tried);
+      if (leader.move instanceof Failure) {
+        const move = new Failure('conflict', `HA keeps it with ${label(head)}, which cannot move.`);
+        return [leader, ...rest.map((guest) => ({ guest: summaryOf(guest), move }))];
+      }
+      const { target } = leader.move.work;
+      const followers: Placed[] = [];
+      for (const guest of rest) followers.push({ ...(await this.#place(guest, tried, target)), follows: head.vmid });
+      const refusal = followers.map(({ move }) => move).find((move) => move instanceof Failure);
+      if (!refusal) return [leader, ...followers];
+      toStart();
+      const why = refusal.message.replaceAll('\n', ' ').replace(/\.$/, '');
+      tried.set(target, `HA would take ${some(rest.map(label))} along, but ${why}`);
+    }
+  }
+
+  async #place(listed: ListedGuest, tried?: ReadonlyMap<string, string>, only?: string): Promise<Placed> {
+    const { context, rules } = this;
+    const guest = await attempt(readGuest(context, listed));
+    if (guest instanceof Failure) return { guest: summaryOf(listed), move: guest };
+    const wishes = {
+      among: only ? [only] : this.among,
+      objections: (node: string) => [tried?.get(node) ?? [], this.#objections(listed, node)].flat(),
+      rank: (node: string) => priorityOf(rules.affinities.get(guest.vmid), node),
+    };
+    const move = await attempt(planMigration(context, guest, wishes, this.targets));
+    return { guest: summaryOf(guest), move };
+  }
+
+  #objections(guest: ListedGuest, node: string): string[] {
+    const { affinities, apart } = this.rules;
+    const affinity = affinities.get(guest.vmid);
+    const others = (vmids: readonly number[]): ListedGuest[] =>
+      this.targets.inventory.guests.filter(({ vmid }) => vmid !== guest.vmid && vmids.includes(vmid));
+    const rivals = apart
+      .filter(({ vmids }) => vmids.includes(guest.vmid))
+      .flatMap(({ source, vmids }) =>
+        others(vmids)
+          .filter((other) => (this.targets.chosenFor(other.vmid) ?? other.node) === node)
+          .map((other) => `${source} keeps it away from ${label(other)}`),
+      );
+    // HA would fetch a companion from a third node, and the plan may touch only this node's guests.
+    const dragged = others(this.#companions.get(guest.vmid) ?? [])
+      .filter((other) => other.node !== guest.node && other.node !== node)
+      .map((other) => `HA keeps it with ${label(other)}, which is on ${other.node}`);
+    return [
+      ...(affinity?.strict && !affinity.priorities.has(node)
+        ? [`${affinity.source} allows only ${some([...affinity.priorities.keys()])}`]
+        : []),
+      ...rivals,
+      ...dragged,
+    ];
+  }
+}

@@ -1,0 +1,107 @@
+import type { Context } from '../../../cluster/context.ts';
+import { label } from '../../../cluster/guest.ts';
+import { requireGuests } from '../../../cluster/guests/find-guest.ts';
+import { checkNode, type Inventory, isOffline, readInventory } from '../../../cluster/inventory.ts';
+import { Targets } from '../../../cluster/placement/targets.ts';
+import { Failure } from '../../../core/errors.ts';
+import { plural, quote, some } from '../../../core/text.ts';
+import { isHaManaged } from '../../../guard/ha-affinity.ts';
+import type { Plan, PlanStep } from '../../../jobs/operation.ts';
+import { type GuestSet, type HaRules, noHaRules, priorityOf, readHaRules } from './ha-rules.ts';
+import { whyNotProvablyEmpty } from './hidden.ts';
+import { type Placed, Placement } from './placement.ts';
+import { planReboot } from './reboot.ts';
+import type { DrainInput, DrainWork } from './work.ts';
+
+function checkNodes(inventory: Inventory, { node, targets = [] }: DrainInput): void {
+  for (const name of [node, ...targets]) checkNode(inventory, name);
+  if (targets.includes(node))
+    throw new Failure(
+      'invalid_input',
+      `targets includes ${node}, the node to empty. Name only other nodes, or omit it.`,
+    );
+  const silence = inventory.silent.get(node);
+  if (silence)
+    throw new Failure(
+      'unreachable',
+      `the node ${node} ${silence}, and guests can only migrate from a node that answers.`,
+    );
+}
+
+async function selectApart(context: Context, inventory: Inventory, selector: string): Promise<GuestSet> {
+  const source = `apart ${quote(selector)}`;
+  const { guests } = await requireGuests(context, inventory, selector, source);
+  if (guests.length === 1)
+    context.warn(
+      `${source} matches one guest, so it keeps nothing apart. One selector must match all of a set, as in vmid:120,121.`,
+    );
+  return { source, vmids: guests.map(({ vmid }) => vmid) };
+}
+
+/** HA returns a running guest to the online node that it ranks highest. */
+function failsBack({ guest, move }: Placed, rules: HaRules, inventory: Inventory): boolean {
+  const affinity = rules.affinities.get(guest.vmid);
+  if (!affinity?.failback || guest.state === 'stopped' || rules.inMaintenance.includes(guest.node)) return false;
+  const here = priorityOf(affinity, guest.node);
+  const others = inventory.nodes
+    .filter(({ node }) => node !== guest.node && !isOffline(inventory, node))
+    .map(({ node }) => priorityOf(affinity, node));
+  const best = Math.max(-1, ...others);
+  return here >= best && here > (move instanceof Failure ? best : priorityOf(affinity, move.work.target));
+}
+
+function stepsOf({ guest, move }: Placed): PlanStep[] {
+  if (!(move instanceof Failure)) return move.steps;
+  return [
+    { vmid: guest.vmid, action: `leave ${label(guest)} on ${guest.node}: ${String(move).replaceAll('\n', ' ')}` },
+  ];
+}
+
+export async function planDrain(input: DrainInput, context: Context): Promise<Plan<DrainWork>> {
+  const { node, targets, apart: selectors = [], reboot = false } = input;
+  // At once, since a quicker plan loses its mark while it awaits approval.
+  const emptying = new Set(context.api.drains.nodes());
+  const exactStates = selectors.some((selector) => selector.includes('state'));
+  const inventory = await readInventory(context, { ask: 'all', exactStates });
+  checkNodes(inventory, input);
+  const apart = await Promise.all(selectors.map((selector) => selectApart(context, inventory, selector)));
+  const leaving = inventory.guests.filter((guest) => guest.node === node);
+  await context.api.checkGuests(leaving.map(({ vmid }) => vmid));
+  const rebootSteps = reboot ? [await planReboot(context, node)] : [];
+  const hidden = await whyNotProvablyEmpty(context);
+  if (hidden) {
+    const doubt = `${node} cannot be shown to be empty: ${hidden}`;
+    if (reboot) throw new Failure('forbidden', `only an empty node is rebooted, and ${doubt}`);
+    context.warn(doubt);
+  }
+
+  context.progress(`planning for ${plural(leaving.length, 'guest')}`);
+  const chooser = new Targets(context, inventory, emptying);
+  const ha = leaving.some(isHaManaged) ? await readHaRules(context, chooser.ha) : noHaRules();
+  const rules = { ...ha, apart: [...ha.apart, ...apart] };
+  const placed = await new Placement(context, chooser, rules, targets?.length ? targets : undefined).placeAll(leaving);
+  const returning = placed.filter((each) => failsBack(each, rules, inventory)).map(({ guest }) => label(guest));
+  const maintenance =
+    returning.length > 0 &&
+    `HA prefers ${node} for ${some(returning)}, which would fail back to it. To prevent that, run on any node (it has no API): ha-manager crm-command node-maintenance enable ${node}, and the same with disable afterwards.`;
+  if (maintenance) context.warn(maintenance);
+
+  const stuck = placed.filter(({ move }) => move instanceof Failure).flatMap(stepsOf);
+  if (reboot && stuck.length > 0) {
+    const reasons = stuck.slice(0, 10).map(({ action }) => `\n- ${action}`);
+    throw new Failure(
+      'conflict',
+      `only an empty node is rebooted, and ${plural(stuck.length, 'guest')} cannot leave ${node}. Nothing was moved; omit reboot to move the rest.${reasons.join('')}${maintenance ? `\n${maintenance}` : ''}`,
+    );
+  }
+  const moves = placed.filter(({ move }) => !(move instanceof Failure)).flatMap(stepsOf);
+  const steps = [...stuck, ...moves, ...rebootSteps];
+  const items = placed.map(({ move, ...item }) => ({
+    ...item,
+    move: move instanceof Failure ? { code: move.code, message: move.message } : move.work,
+  }));
+  return {
+    steps: steps.length > 0 ? steps : [{ action: `leave ${node} as it is: no guest was found on it` }],
+    work: { node, items, apart, reboot, failback: returning.length > 0 },
+  };
+}

@@ -1,0 +1,120 @@
+import * as z from 'zod';
+import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
+import { label } from '../../../cluster/guest.ts';
+import { requireCephToSpare } from '../../../cluster/health/ceph.ts';
+import { readMembership, requireQuorumWithout } from '../../../cluster/health/quorum.ts';
+import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { until } from '../../../cluster/until.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import { formatDuration } from '../../../core/units.ts';
+import type { Job } from '../../../jobs/job.ts';
+import type { PlanStep } from '../../../jobs/operation.ts';
+import { write } from '../../../jobs/write.ts';
+import { type ApiRequest, path } from '../../../pve/request.ts';
+import { numeric } from '../../../pve/values.ts';
+import { whyNotProvablyEmpty } from './hidden.ts';
+import { awaitIncoming } from './incoming.ts';
+
+const GOES_DOWN_MS = 10 * 60_000;
+/** Large servers test their memory for many minutes. */
+const RETURNS_MS = 30 * 60_000;
+/** Covers the rounding of uptimes. No node boots sooner than this after it is asked to. */
+const SOONEST_BOOT_S = 5;
+
+const nodeStatus = z.object({ uptime: numeric });
+/** The node's uptime, and our time, just before the request left. */
+const departure = z.object({ uptime: z.number(), at: z.number() });
+
+function rebootRequest(node: string): ApiRequest {
+  return { method: 'POST', path: path`/nodes/${node}/status`, params: { command: 'reboot' } };
+}
+
+async function readUptime({ api }: Context, node: string, withinMs?: number): Promise<number> {
+  return (await api.get(path`/nodes/${node}/status`, nodeStatus, {}, withinMs)).uptime;
+}
+
+export async function planReboot(context: Context, node: string): Promise<PlanStep> {
+  await requirePrivileges(context, [path`/nodes/${node}`], ['Sys.PowerMgmt', 'Sys.Audit']);
+  const { local } = await requireQuorumWithout(context, node);
+  await requireCephToSpare(context, node);
+  if (local === node)
+    context.warn(
+      `${node} answers this server's requests: while it reboots, other calls fail unless PVE_HOST lists another node.`,
+    );
+  return { action: `reboot ${node} once it is empty, and wait for it to rejoin`, request: rebootRequest(node) };
+}
+
+async function requireEmpty(job: Job, node: string): Promise<void> {
+  const { guests, sent, possible } = await awaitIncoming(job, node);
+  const here = guests.filter((guest) => guest.node === node);
+  if (here.length > 0) throw new Failure('conflict', `${some(here.map(label))} came to ${node} meanwhile.`);
+  const moving = [...sent, ...possible];
+  if (moving.length > 0)
+    throw new Failure('conflict', `the migration of ${some(moving)} has not ended, and may be bound for ${node}.`);
+}
+
+/** The plan's checks may be hours old. */
+async function clearToReboot(job: Job, node: string): Promise<ApiRequest> {
+  // Two jobs could each count on the other's node for quorum.
+  const rival = job.claim('node reboot');
+  if (rival) throw new Failure('conflict', `job ${rival} is rebooting a node. Wait for it with pve_wait.`);
+  const hidden = await whyNotProvablyEmpty(job);
+  if (hidden) throw new Failure('forbidden', hidden);
+  await requireEmpty(job, node);
+  await requireQuorumWithout(job, node);
+  await requireCephToSpare(job, node);
+  job.remember('departure', { uptime: await readUptime(job, node), at: job.clock.now() });
+  return rebootRequest(node);
+}
+
+/** Only a new boot counts: the node answers for a while after the request, and may be down and up between two looks. */
+async function awaitReturn(job: Job, node: string, before: z.infer<typeof departure>): Promise<void> {
+  const began = job.clock.now();
+  let lastSeen = '';
+  const look = async (): Promise<true | undefined> => {
+    const elapsed = (job.clock.now() - before.at) / 1000;
+    // Any failure is expected here: the node may be the one that we talk to.
+    const uptime = await attempt(readUptime(job, node, OPTIONAL_READ_MS));
+    if (uptime instanceof Failure) {
+      lastSeen = uptime.message;
+      job.progress(`rebooting ${node}: waiting for it to come back`);
+      return undefined;
+    }
+    if (uptime >= before.uptime && uptime + SOONEST_BOOT_S >= elapsed) {
+      job.progress(`rebooting ${node}: waiting for it to go down`);
+      if (job.clock.now() - began < GOES_DOWN_MS) return undefined;
+      throw new Failure(
+        'outcome_unknown',
+        `${node} is empty, but has not gone down within ${formatDuration(GOES_DOWN_MS / 1000)}. The reboot was not sent again; read its system log with pve_logs before repeating the call.`,
+      );
+    }
+    const membership = await attempt(readMembership(job, OPTIONAL_READ_MS));
+    if (!(membership instanceof Failure) && membership.quorate && membership.online.includes(node)) return true;
+    lastSeen = 'it has booted, but is not a member of a cluster with quorum.';
+    job.progress(`rebooting ${node}: waiting for it to rejoin`);
+    return undefined;
+  };
+  if (await until(job, look, { forMs: RETURNS_MS })) return;
+  throw new Failure(
+    'failed',
+    `${node} has not rejoined within ${formatDuration(RETURNS_MS / 1000)} of its reboot: ${lastSeen} Look at its console; do not repeat the reboot.`,
+  );
+}
+
+/** Reboots the node and waits until it has rejoined. Gives the reason if no reboot was sent. */
+export async function rebootNode(job: Job, node: string): Promise<Failure | undefined> {
+  // With no way to trace it, `write` never sends it again. The uptime tells what became of it.
+  const sent = await attempt(
+    write(job, 'reboot', {
+      request: () => clearToReboot(job, node),
+      doing: `rebooting ${node}`,
+      did: `asked ${node} to reboot`,
+    }),
+  );
+  if (sent instanceof Failure && sent.code !== 'outcome_unknown') return sent;
+  job.undoable('reboot', { cannot: `the reboot of ${node}` });
+  await awaitReturn(job, node, departure.parse(job.recall('departure', departure)));
+  job.did(`saw ${node} rejoin`);
+  return undefined;
+}

@@ -1,0 +1,1 @@
+export { beginClone, cloneWork, finishClone, planClone } from './clone.ts';

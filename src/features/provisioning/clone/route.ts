@@ -1,0 +1,150 @@
+import type { Context } from '../../../cluster/context.ts';
+import { label, supports } from '../../../cluster/guest.ts';
+import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { Bridges } from '../../../cluster/placement/bridges.ts';
+import { copiesOffline, tiesOf } from '../../../cluster/placement/obstacles.ts';
+import {
+  checkStorage,
+  DISK_CONTENT,
+  readStorages,
+  type Storage,
+  storageNamed,
+} from '../../../cluster/storage/storage.ts';
+import { Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import { formatSize } from '../../../core/units.ts';
+import type { Disk } from '../../../pve/guest-config.ts';
+import { refuseImpossibleCopy, type Source, storagesOf } from './source.ts';
+
+export interface Wishes {
+  /** Absent when the clone stays on the source's node. */
+  target?: string;
+  storage?: string;
+  full?: boolean;
+}
+
+/** How the clone gets to where it is wanted. */
+export interface Route {
+  linked: boolean;
+  /** The storage named in the clone request. */
+  storage?: string;
+  /** Present when the clone is made beside its source and then moved. */
+  migration?: { storage?: string };
+}
+
+interface Ground {
+  source: Source;
+  /** The disks that get a volume of their own. */
+  copied: Disk[];
+  here: Storage[];
+  there: Storage[];
+  targetNode: string;
+}
+
+export async function chooseRoute(context: Context, source: Source, wishes: Wishes): Promise<Route> {
+  const { guest, disks } = source;
+  const { target, storage } = wishes;
+  const copied = disks.filter((disk) => disk.role !== 'cdrom');
+  const [here, elsewhere] = await Promise.all([
+    readStorages(context, guest.node),
+    target ? readStorages(context, target) : undefined,
+  ]);
+  const ground = { source, copied, here, there: elsewhere ?? here, targetNode: target ?? guest.node };
+  const destinations = storage ? [storage] : storagesOf(copied);
+  for (const name of destinations)
+    await checkStorage(context, { node: ground.targetNode, storages: ground.there }, name, guest.type);
+  if (target) await checkBridges(context, source, target);
+
+  // A VM goes straight to another node only if all that it has is shared; a container, if all that it gets is.
+  const involved = guest.type === 'vm' ? [...storagesOf(disks), ...destinations] : destinations;
+  const local = target ? [...new Set(involved)].filter((name) => !storageNamed(here, name)?.shared) : [];
+  const linked = await chooseLinked(context, source, wishes, local);
+  if (!linked) {
+    await refuseImpossibleCopy(context, source);
+    refuseLackOfSpace(ground, storage);
+  }
+  if (local.length === 0) return { linked, storage: linked ? undefined : storage };
+
+  refuseUnmovable(ground);
+  context.warn(
+    `${some(local)} is not shared, so the clone is made in full on ${guest.node} and then migrated to ${target}.`,
+  );
+  if (!storage || (storageNamed(here, storage)?.active ?? false)) return { linked, storage, migration: {} };
+  refuseConversion(ground, storage);
+  for (const name of storagesOf(copied))
+    await requirePrivileges(context, [`/storage/${name}`], ['Datastore.AllocateSpace']);
+  return { linked, migration: { storage } };
+}
+
+async function checkBridges(context: Context, { guest, config }: Source, target: string): Promise<void> {
+  const { obstacles, doubts } = await new Bridges(context).judge(config, guest.node, target);
+  if (obstacles.length > 0)
+    throw new Failure('conflict', `a clone of ${label(guest)} could not start: ${obstacles.join('. Also, ')}.`);
+  for (const doubt of doubts) context.warn(doubt);
+}
+
+async function chooseLinked(
+  context: Context,
+  source: Source,
+  { full, storage, target }: Wishes,
+  local: string[],
+): Promise<boolean> {
+  const { guest, snapname, disks } = source;
+  if (full) return false;
+  const obstacle = async (): Promise<string | undefined> => {
+    // Some storages link from a snapshot. That ties the clone to a live guest, so it has to be asked for.
+    if (!guest.template && !(snapname && full === false)) return `${label(guest)} is not a template`;
+    if (storage && storagesOf(disks.filter((disk) => disk.role === 'data')).join() !== storage)
+      return `a linked clone cannot move to storage ${storage}`;
+    if (local.length > 0) return `a linked clone cannot leave the local storage ${some(local)} for ${target}`;
+    return (await supports(context, guest, 'clone', snapname))
+      ? undefined
+      : `${some(storagesOf(disks))} cannot hold linked clones of it`;
+  };
+  const why = await obstacle();
+  if (why === undefined) return true;
+  if (full === false)
+    throw new Failure('invalid_input', `a linked clone is not possible: ${why}. Omit full, or set it to true.`);
+  if (local.length === 0) context.warn(`a full clone, since ${why}.`);
+  return false;
+}
+
+/** Thin storage takes only what is written, which we cannot know; thick LVM takes it all. */
+function refuseLackOfSpace({ copied, there, targetNode }: Ground, wanted: string | undefined): void {
+  for (const { storage, type, avail = Infinity } of there) {
+    const bytes = copied
+      .filter((disk) => (wanted ?? disk.storage) === storage)
+      .reduce((sum, disk) => sum + (disk.bytes ?? 0), 0);
+    if (type === 'lvm' && bytes > avail) {
+      throw new Failure(
+        'conflict',
+        `the clone needs ${formatSize(bytes)}, but ${storage} on ${targetNode} has ${formatSize(avail)} free. Give another storage.`,
+      );
+    }
+  }
+}
+
+function refuseUnmovable({ source: { guest, config, disks }, here, targetNode }: Ground): void {
+  const ties = tiesOf(config, disks, here);
+  if (ties.length === 0) return;
+  throw new Failure(
+    'invalid_input',
+    `a clone of ${label(guest)} cannot move to ${targetNode}: ${some(ties)} exists only on ${guest.node}. Omit target, or remove that from the source.`,
+  );
+}
+
+function refuseConversion({ source, copied, here, there, targetNode }: Ground, storage: string): void {
+  const to = storageNamed(there, storage)?.type ?? '';
+  const stuck = copied.find((disk) => {
+    const from = storageNamed(here, disk.storage);
+    return from?.shared || !copiesOffline(disk, from?.type, to);
+  });
+  if (!stuck) return;
+  const reachable = there.filter(
+    (other) => other.content.includes(DISK_CONTENT[source.guest.type]) && storageNamed(here, other.storage),
+  );
+  throw new Failure(
+    'invalid_input',
+    `Proxmox cannot migrate a stopped clone from ${stuck.storage} to ${storage} on ${targetNode}. Give a storage that both nodes have: ${some(reachable.map((other) => other.storage)) || 'there is none'}.`,
+  );
+}

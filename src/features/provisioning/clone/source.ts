@@ -1,0 +1,60 @@
+import type { Context } from '../../../cluster/context.ts';
+import { type LiveGuest, label, readConfig, readSnapshots, refuseLocked, supports } from '../../../cluster/guest.ts';
+import { Failure } from '../../../core/errors.ts';
+import { quote, some } from '../../../core/text.ts';
+import { type Disk, disksOf, type GuestConfig } from '../../../pve/guest-config.ts';
+
+/** What is to be cloned: a guest as it is, or one of its snapshots. */
+export interface Source {
+  guest: LiveGuest;
+  snapname?: string;
+  config: GuestConfig;
+  /** Without unused disks, which a clone does not get. */
+  disks: Disk[];
+}
+
+export async function readSource(context: Context, guest: LiveGuest, snapname?: string): Promise<Source> {
+  // A container is locked while another clone of it runs; that one is waited for.
+  refuseLocked(guest, guest.type === 'container' ? ['disk'] : []);
+  if (snapname) {
+    const names = (await readSnapshots(context, guest)).map(({ name }) => name);
+    if (!names.includes(snapname)) {
+      const choice = names.length > 0 ? `It has ${some(names)}.` : 'It has none; omit snapname.';
+      throw new Failure('not_found', `${label(guest)} has no snapshot ${quote(snapname)}. ${choice}`);
+    }
+  }
+  const config = await readConfig(context, guest, snapname);
+  const disks = disksOf(config).filter((disk) => disk.role !== 'unused');
+  const foreign = disks.find((disk) => disk.role === 'data' && !disk.storage);
+  if (foreign) {
+    throw new Failure(
+      'invalid_input',
+      `${label(guest)} cannot be cloned: ${foreign.key} is the host's ${foreign.volume}, not a volume. Detach it first.`,
+    );
+  }
+  return { guest, snapname, config, disks };
+}
+
+export function storagesOf(disks: readonly Disk[]): string[] {
+  return [...new Set(disks.flatMap((disk) => disk.storage ?? []))];
+}
+
+export async function refuseImpossibleCopy(context: Context, source: Source): Promise<void> {
+  const { guest, snapname, config, disks } = source;
+  if (guest.state !== 'stopped' && !snapname && (guest.type === 'container' || 'tpmstate0' in config)) {
+    const what = guest.type === 'container' ? 'a running container' : 'a running VM with a TPM';
+    throw new Failure(
+      'conflict',
+      `${label(guest)} is ${what}, which Proxmox clones only from a snapshot. Give snapname, or shut it down first.`,
+    );
+  }
+  if (guest.type === 'vm' && !(await supports(context, guest, 'copy', snapname))) {
+    const [what, instead] = snapname
+      ? ['a snapshot', 'Omit snapname to clone its present state.']
+      : ['its disks', 'Move them to another storage first.'];
+    throw new Failure(
+      'invalid_input',
+      `${label(guest)} is on ${some(storagesOf(disks))}, which cannot copy ${what}. ${instead}`,
+    );
+  }
+}

@@ -1,0 +1,74 @@
+import * as z from 'zod';
+import { type GuestSummary, guestSummary, label, readConfig, readGuest, summaryOf } from '../../../cluster/guest.ts';
+import { isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { isSameSetting } from '../../../cluster/guests/setting-values.ts';
+import { Failure } from '../../../core/errors.ts';
+import { confirmArrival, hasArrived, noteCreation, reserveName, withNewId } from '../../../jobs/guests/new-guest.ts';
+import { type Job, once } from '../../../jobs/job.ts';
+import type { Operation } from '../../../jobs/operation.ts';
+import { write } from '../../../jobs/write.ts';
+import { TRANSIENT_LOCK } from '../../../pve/errors.ts';
+import { parseDisk } from '../../../pve/guest-config.ts';
+import { type Edit, requestFor, wordsFor } from '../../guests/configure/index.ts';
+import { powerStep } from '../../guests/power/index.ts';
+import { type CreateInput, planCreation } from './plan.ts';
+import type { GivenConfig } from './settings.ts';
+import { type CreationWork, createRequest, creationWork, factsOf, finishingEdits, newborn } from './work.ts';
+
+async function finish(job: Job, guest: GuestSummary, edit: Edit): Promise<boolean> {
+  const tookEffect = async (): Promise<boolean> => {
+    const config = await readConfig(job, guest);
+    if (edit.kind === 'resize') return (parseDisk(edit.disk, String(config[edit.disk]))?.bytes ?? 0) >= edit.bytes;
+    return edit.kind === 'config' && isSameSetting('tags', edit.set.tags ?? '', String(config.tags ?? ''));
+  };
+  const words = `${wordsFor(edit)} of ${label(guest)}`;
+  // The image may turn out to be as large already.
+  if (await tookEffect()) return true;
+  await write(job, edit.kind, { request: requestFor(guest, edit, String), doing: words, did: words, tookEffect });
+  if (await tookEffect()) return true;
+  throw new Failure('failed', `Proxmox reported success, but did not ${words}. Use pve_configure.`);
+}
+
+/** Makes the guest of a plan. `config` is asked for only to send its secrets. */
+export async function beginCreation(job: Job, work: CreationWork, config: () => GivenConfig): Promise<GuestSummary> {
+  if (work.newid === undefined) await reserveName(job, work.name);
+  const vmid = await withNewId(job, { wanted: work.newid, facts: factsOf(work) }, (newid, lost) => {
+    const guest = newborn(work, newid);
+    return write(job, `create/${newid}`, {
+      request: () => createRequest(work, newid, config),
+      at: guest,
+      types: ['qmcreate', 'vzcreate'],
+      doing: `creating ${label(guest)}`,
+      did: `made ${label(guest)} on ${work.node}`,
+      isTransient: (reason) => !lost.test(reason) && TRANSIENT_LOCK.test(reason),
+      tookEffect: () => hasArrived(job, guest),
+      mayResend: () => isFreeId(job, newid),
+    });
+  });
+  const guest = newborn(work, vmid);
+  await once(job, 'born', z.boolean(), async () => {
+    await confirmArrival(job, guest);
+    await noteCreation(job, guest);
+    return true;
+  });
+  return guest;
+}
+
+/** Tags the new guest, grows its disk, and starts it if the plan says so. */
+export async function finishCreation(job: Job, work: CreationWork, vmid: number): Promise<GuestSummary> {
+  const guest = newborn(work, vmid);
+  for (const edit of finishingEdits(work))
+    await once(job, `finished/${edit.kind}`, z.boolean(), () => finish(job, guest, edit));
+  return once(job, 'guest', guestSummary, async () =>
+    work.start ? powerStep(guest, 'start').run(job) : summaryOf(await readGuest(job, guest)),
+  );
+}
+
+export const createGuest: Operation<CreateInput, CreationWork, GuestSummary> = {
+  work: creationWork,
+  plan: (input, context) => planCreation(input, context),
+  async apply(work, job) {
+    const { vmid } = await beginCreation(job, work, () => job.input().config ?? {});
+    return finishCreation(job, work, vmid);
+  },
+};

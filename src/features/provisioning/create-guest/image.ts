@@ -1,0 +1,67 @@
+import * as z from 'zod';
+import type { Context } from '../../../cluster/context.ts';
+import { describeSilence, type Inventory } from '../../../cluster/inventory.ts';
+import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
+import { candidateNodes, type ImageContent, imageContent, readShelves } from '../../../cluster/storage/images.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { quote, some } from '../../../core/text.ts';
+import { type GuestAddress, path } from '../../../pve/request.ts';
+import { numeric } from '../../../pve/values.ts';
+
+export interface Image {
+  volid: string;
+  content: ImageContent;
+  /** The nodes that have it, the one with the most free memory first. */
+  nodes: string[];
+}
+
+const fileOf = (volid: string): string => volid.slice(volid.lastIndexOf('/') + 1);
+
+/** Finds an image by its volume id or its file name, on `node` if that is given. */
+export async function findImage(context: Context, inventory: Inventory, name: string, node?: string): Promise<Image> {
+  if (name.includes('://'))
+    throw new Failure('invalid_input', 'image is a file on a storage, not a URL. Fetch it with pve_download first.');
+  const storage = /^([a-z][\w.-]*):/i.exec(name)?.[1];
+  if (storage && !(await privilegesOn(context, `/storage/${storage}`)).has('Datastore.AllocateSpace'))
+    await requirePrivileges(context, [`/storage/${storage}`], ['Datastore.Audit']);
+  const nodes = candidateNodes(inventory, node);
+  const { shelves, gaps } = await readShelves(context, nodes, { contents: imageContent.options, storage });
+  const files = shelves.flatMap((shelf) => shelf.images.map(({ volid }) => ({ ...shelf, volid })));
+  const matches = files.filter(({ volid }) => volid === name || fileOf(volid) === name);
+  const volids = [...new Set(matches.map(({ volid }) => volid))];
+  if (volids.length > 1)
+    throw new Failure('ambiguous', `several images are named ${name}: ${some(volids)}. Give the volume id.`);
+  if (matches[0]) return { volid: matches[0].volid, content: matches[0].content, nodes: matches.map((at) => at.node) };
+
+  const seen = [...new Set(files.map(({ volid }) => volid))];
+  const unseen = [...gaps, ...(!node && inventory.silent.size > 0 ? [`${describeSilence(inventory)}.`] : [])];
+  throw new Failure(
+    'not_found',
+    [
+      `no image ${quote(name)} is on ${some(nodes)}, on the storages that this login may see.`,
+      seen.length > 0 ? `There are: ${some(seen)}.` : [],
+      unseen,
+      `${node ? 'Omit node, or fetch' : 'Fetch'} it with pve_download.`,
+    ]
+      .flat()
+      .join(' '),
+  );
+}
+
+export function checkImageKind(context: Context, { volid, content }: Image, type: GuestAddress['type']): void {
+  const makes = content === 'vztmpl' ? 'container' : 'vm';
+  if (makes !== type)
+    throw new Failure('invalid_input', `${volid} makes a ${makes}. Give that type, or another image.`);
+  if (content === 'import' && /\.ov[af]$/.test(volid))
+    throw new Failure('invalid_input', `${volid} is an appliance bundle, not a disk. Give a qcow2, raw or vmdk image.`);
+  if (content === 'iso' && /\.img$/i.test(volid))
+    context.warn(`${volid} is attached as a CD. If it is a cloud image, fetch it with pve_download instead.`);
+}
+
+/** The size of the disk that a cloud image holds, if Proxmox tells it. */
+export async function readImageSize({ api }: Context, { volid }: Image, node: string): Promise<number | undefined> {
+  const storage = volid.slice(0, volid.indexOf(':'));
+  const volume = path`/nodes/${node}/storage/${storage}/content/${volid}`;
+  const found = await attempt(api.get(volume, z.object({ size: numeric })));
+  return found instanceof Failure ? undefined : found.size;
+}

@@ -1,0 +1,139 @@
+import type { Context } from '../../../cluster/context.ts';
+import { label } from '../../../cluster/guest.ts';
+import { isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { checkGuestName, refuseNameInUse } from '../../../cluster/guests/names.ts';
+import { readInventory } from '../../../cluster/inventory.ts';
+import { candidateNodes } from '../../../cluster/storage/images.ts';
+import { Failure } from '../../../core/errors.ts';
+import { formatSize } from '../../../core/units.ts';
+import { REDACTED } from '../../../guard/redaction.ts';
+import { checkPool, freeId, idTaken, requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
+import type { Plan, PlanStep } from '../../../jobs/operation.ts';
+import { disksOf, isWindows } from '../../../pve/guest-config.ts';
+import type { GuestAddress } from '../../../pve/request.ts';
+import { splitList } from '../../../pve/values.ts';
+import { requestFor, shown, warnOfIgnoredSettings, wordsFor } from '../../guests/configure/index.ts';
+import { powerStep } from '../../guests/power/index.ts';
+import { checkImageKind, findImage, type Image, readImageSize } from './image.ts';
+import { DEFAULT_DISK_BYTES, type GivenConfig, settingsOf, sizeOf } from './settings.ts';
+import { checkRoom, checkSite, chooseSite, defaultBridge, defaultStorage } from './site.ts';
+import { type CreationWork, createRequest, factsOf, finishingEdits, newborn } from './work.ts';
+
+export interface CreateInput {
+  type: GuestAddress['type'];
+  name: string;
+  image?: string;
+  newid?: number;
+  node?: string;
+  cores?: number;
+  memory?: string;
+  disk?: string;
+  storage?: string;
+  bridge?: string;
+  vlan?: number;
+  pool?: string;
+  config?: GivenConfig;
+  start?: boolean;
+}
+
+function privilegesFor({ type, start }: CreationWork, settings: Record<string, string>): string[] {
+  const areas = [
+    'CPU',
+    'Memory',
+    'Disk',
+    'Network',
+    'Options',
+    ...(type === 'vm' ? ['HWType'] : []),
+    ...(disksOf(settings).some(({ role }) => role === 'cdrom' || role === 'cloudinit') ? ['CDROM'] : []),
+  ];
+  return ['VM.Allocate', 'VM.Audit', ...areas.map((area) => `VM.Config.${area}`), ...(start ? ['VM.PowerMgmt'] : [])];
+}
+
+function warnOfWhatIsMissing(context: Context, image: Image | undefined, settings: Record<string, string>): void {
+  if (image?.content === 'import') {
+    const hasLogin = ['sshkeys', 'cipassword', 'cicustom'].some((key) => key in settings);
+    context.warn(
+      `commands need qemu-guest-agent, which many cloud images lack${hasLogin ? '' : '; a login needs sshkeys or cipassword'}.`,
+    );
+  }
+  if (isWindows(settings))
+    context.warn("Windows needs the VirtIO drivers' ISO as a second CD to see its disk and network.");
+}
+
+function stepsOf(work: CreationWork, vmid: number, { image, config = {} }: CreateInput): PlanStep[] {
+  const guest = newborn(work, vmid);
+  const settings = Object.entries(work.settings).map(([key, value]) => `${key}: ${value ?? REDACTED}`);
+  return [
+    {
+      vmid,
+      action: `create the ${work.type} ${label(guest)} on ${work.node}${image ? ` from ${image}` : ''}${work.newid ? '' : '; the id is not reserved'}`,
+      before: 'absent',
+      after: settings.join('; '),
+      request: createRequest(work, vmid, () => config),
+    },
+    ...finishingEdits(work).map((edit) => ({ vmid, action: wordsFor(edit), request: requestFor(guest, edit, String) })),
+    ...(work.start ? [{ vmid, action: `start ${label(guest)}`, request: powerStep(guest, 'start').request }] : []),
+  ];
+}
+
+/** Reads only. `acceptId` lets a plan for several guests show a different free id for each. */
+export async function planCreation(
+  input: CreateInput,
+  context: Context,
+  acceptId?: (vmid: number) => boolean,
+): Promise<Plan<CreationWork> & { vmid: number; diskBytes: number; storage: string }> {
+  const { type, name, newid, cores, vlan, config = {}, start = false } = input;
+  checkGuestName(name);
+  const [memoryBytes, wantedBytes] = [sizeOf('memory', input.memory), sizeOf('disk', input.disk)];
+  if (type === 'container' && !input.image)
+    throw new Failure('invalid_input', 'a container needs image, a container template. pve_download fetches one.');
+  const inventory = await readInventory(context);
+  if (newid === undefined) refuseNameInUse(context, inventory, name);
+  else if (!(await isFreeId(context, newid))) throw idTaken(newid);
+
+  const image = input.image ? await findImage(context, inventory, input.image, input.node) : undefined;
+  if (image) checkImageKind(context, image, type);
+  const { drains } = context.api;
+  const site = await chooseSite(
+    context,
+    drains.prefer(image?.nodes ?? candidateNodes(inventory, input.node)),
+    input.storage,
+  );
+  drains.requireOpen(site.node);
+  const isCloud = image?.content === 'import';
+  const imageBytes = isCloud ? ((await readImageSize(context, image, site.node)) ?? 0) : undefined;
+  const diskBytes = wantedBytes ?? imageBytes ?? DEFAULT_DISK_BYTES[type];
+  if (imageBytes && diskBytes < imageBytes)
+    throw new Failure(
+      'invalid_input',
+      `the image holds a disk of ${formatSize(imageBytes)}. Give a larger disk, or omit it.`,
+    );
+  const storage = input.storage ?? (await defaultStorage(context, site, type, diskBytes));
+  const bridge = input.bridge ?? defaultBridge(site);
+  const hardware = { type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan };
+  const { tags: givenTags, ...settings } = settingsOf(hardware, config);
+  await checkSite(context, site, type, settings);
+  checkRoom(context, site, storage, diskBytes);
+
+  const asked = { type, name, pool: input.pool, tags: splitList(givenTags) };
+  const placement = context.api.bounds.place(factsOf(asked), newid);
+  const stored = Object.entries(settings).map(
+    ([key, value]) => [key, key in config && shown(key, value) !== value ? null : value] as const,
+  );
+  const work: CreationWork = {
+    ...asked,
+    newid,
+    node: site.node,
+    pool: placement.pool,
+    tags: [...asked.tags, ...placement.tags],
+    settings: { ...Object.fromEntries(stored), ...(type === 'container' && { ostemplate: image?.volid ?? '' }) },
+    growTo: isCloud && diskBytes > (imageBytes ?? 0) ? diskBytes : undefined,
+    start,
+  };
+  if (work.pool) await checkPool(context, work.pool);
+  const vmid = newid ?? (await freeId(context, factsOf(work), acceptId));
+  await requireOnNewGuest(context, { vmid, pool: work.pool }, privilegesFor(work, settings));
+  warnOfWhatIsMissing(context, image, settings);
+  if (type === 'vm') warnOfIgnoredSettings(context, name, settings, Object.keys(config));
+  return { work, vmid, diskBytes, storage, steps: stepsOf(work, vmid, { ...input, image: image?.volid }) };
+}

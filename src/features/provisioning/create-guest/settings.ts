@@ -1,0 +1,124 @@
+import { mergeSetting } from '../../../cluster/guests/setting-values.ts';
+import { Failure } from '../../../core/errors.ts';
+import { quote } from '../../../core/text.ts';
+import { parseSize } from '../../../core/units.ts';
+import { disksOf } from '../../../pve/guest-config.ts';
+import type { GuestAddress } from '../../../pve/request.ts';
+import { asText, isTrue } from '../../../pve/values.ts';
+import { isAllocation, ownersOf } from '../../../pve/volume-id.ts';
+import type { Image } from './image.ts';
+
+type GuestType = GuestAddress['type'];
+
+export type GivenConfig = Record<string, string | number | boolean>;
+
+export interface Hardware {
+  type: GuestType;
+  image?: Image;
+  cores?: number;
+  memoryBytes?: number;
+  diskBytes: number;
+  storage: string;
+  bridge: string;
+  vlan?: number;
+}
+
+const [MIB, GIB] = [2 ** 20, 2 ** 30];
+
+export const DEFAULT_DISK_BYTES = { vm: 32 * GIB, container: 8 * GIB };
+
+/** Parameters of Proxmox's request that are not settings, or that would make it do something else. */
+const NOT_SETTINGS: [keys: RegExp, instead: string][] = [
+  [/^(name|hostname)$/, 'Use name'],
+  [/^vmid$/, 'Use newid'],
+  [/^(node|pool|storage|start)$/, 'Use the parameter of that name'],
+  [/^(ostemplate|cdrom)$/, 'Use image'],
+  [/^(archive|restore|force|unique|live-restore)$/, 'This tool does not restore or overwrite'],
+  [/^(template|ha|ha-managed|vmstate)$/, 'Use pve_configure afterwards'],
+];
+
+export function refuseNonSetting(key: string): void {
+  const instead = NOT_SETTINGS.find(([keys]) => keys.test(key))?.[1];
+  if (instead) throw new Failure('invalid_input', `config cannot hold ${key}. ${instead}.`);
+}
+
+/** A size with its unit. A bare number would be MiB in one place and GiB in another. */
+export function sizeOf(parameter: string, text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  const bytes = /[a-z]$/i.test(text) ? parseSize(text) : undefined;
+  if (bytes !== undefined && bytes >= 16 * MIB && bytes <= 2 ** 50) return bytes;
+  throw new Failure(
+    'invalid_input',
+    `${parameter} ${quote(text)} must be a size with a unit, such as 4G, from 16M up.`,
+  );
+}
+
+function defaultsOf({ type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan }: Hardware): GivenConfig {
+  const nic = `bridge=${bridge},firewall=1${vlan ? `,tag=${vlan}` : ''}`;
+  const blank = `${storage}:${Number((diskBytes / GIB).toFixed(6))}`;
+  const memory = memoryBytes && Math.round(memoryBytes / MIB);
+  if (type === 'container') {
+    return {
+      cores: cores ?? 1,
+      memory: memory ?? 512,
+      swap: 512,
+      rootfs: blank,
+      net0: `name=eth0,${nic},ip=dhcp`,
+      unprivileged: 1,
+      // Without it, a recent systemd does not come up.
+      features: 'nesting=1',
+    };
+  }
+  const isCloud = image?.content === 'import';
+  const isInstaller = image?.content === 'iso';
+  return {
+    cores: cores ?? 2,
+    // Proxmox's own default, kvm64, is too old for current distributions; `host` would hinder migration.
+    cpu: 'x86-64-v2-AES',
+    memory: memory ?? 2048,
+    ostype: 'l26',
+    agent: 1,
+    scsihw: 'virtio-scsi-single',
+    scsi0: `${isCloud ? `${storage}:0,import-from=${image.volid}` : blank},discard=on,iothread=1`,
+    net0: `virtio,${nic}`,
+    ...(isInstaller && { ide2: `${image.volid},media=cdrom` }),
+    ...(isCloud && { ide2: `${storage}:cloudinit`, ipconfig0: 'ip=dhcp', serial0: 'socket', vga: 'serial0' }),
+  };
+}
+
+/** Proxmox would unpack a template over an existing volume, or boot a second VM from it. */
+export function refuseExistingVolumes(
+  { type, storage }: Pick<Hardware, 'type' | 'storage'>,
+  settings: Record<string, string>,
+): void {
+  for (const { key, volume, role } of disksOf(settings)) {
+    const isDisc =
+      type === 'vm' && (role === 'cdrom' || /^(cdrom|none)$/.test(volume)) && ownersOf(volume).length === 0;
+    if (isAllocation(volume) || isDisc) continue;
+    throw new Failure(
+      'invalid_input',
+      `config.${key} must be a new disk such as ${storage}:8 (in GiB)${type === 'vm' ? `, a copy (${storage}:0,import-from=VOLUME) or an ISO with media=cdrom` : ''}, not ${quote(volume)}. Attach an existing volume or path afterwards, with pve_configure.`,
+    );
+  }
+}
+
+/** The defaults, with `config` merged in as `pve_configure` would. An empty value drops a default. */
+export function settingsOf(hardware: Hardware, config: GivenConfig): Record<string, string> {
+  const { type } = hardware;
+  const settings = new Map(Object.entries(defaultsOf(hardware)).map(([key, value]) => [key, String(value)]));
+  // Only root may give a privileged container features.
+  if ('unprivileged' in config && !isTrue(String(config.unprivileged))) settings.delete('features');
+  for (const [given, raw] of Object.entries(config)) {
+    refuseNonSetting(given);
+    const key = type === 'container' && given === 'sshkeys' ? 'ssh-public-keys' : given;
+    const value = mergeSetting(type, key, settings.get(key), asText(raw));
+    if (value) settings.set(key, value);
+    else settings.delete(key);
+  }
+  refuseExistingVolumes(hardware, Object.fromEntries(settings));
+  // The disk comes first, so that an installed system does not boot into its installer again.
+  const devices = hardware.image ? ['scsi0', ...(hardware.image.content === 'iso' ? ['ide2'] : [])] : ['scsi0', 'net0'];
+  if (type === 'vm' && !('boot' in config) && devices.every((key) => settings.has(key)))
+    settings.set('boot', `order=${devices.join(';')}`);
+  return Object.fromEntries(settings);
+}

@@ -1,0 +1,103 @@
+import * as z from 'zod';
+import type { Context } from '../../../cluster/context.ts';
+import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
+import {
+  checkStorage,
+  readStorages,
+  type Storage,
+  storageNamed,
+  takesDisks,
+} from '../../../cluster/storage/storage.ts';
+import { Failure } from '../../../core/errors.ts';
+import { quote, some } from '../../../core/text.ts';
+import { formatSize } from '../../../core/units.ts';
+import { disksOf, numbered } from '../../../pve/guest-config.ts';
+import { type GuestAddress, path } from '../../../pve/request.ts';
+import { text } from '../../../pve/values.ts';
+import { isAllocation } from '../../../pve/volume-id.ts';
+
+type GuestType = GuestAddress['type'];
+
+const bridgeRows = z.array(z.object({ iface: text, type: text }));
+
+/** What a node offers a new guest, as far as the login may see. */
+export interface Site {
+  node: string;
+  storages: Storage[];
+  bridges: z.infer<typeof bridgeRows>;
+}
+
+/** The first of the nodes that has the storage, if one is wanted. */
+export async function chooseSite(context: Context, nodes: readonly string[], storage?: string): Promise<Site> {
+  let first: Omit<Site, 'bridges'> | undefined;
+  for (const node of nodes) {
+    const site = { node, storages: await readStorages(context, node) };
+    const suits = !storage || storageNamed(site.storages, storage)?.active;
+    if (suits || !first) first = site;
+    if (suits) break;
+  }
+  if (!first) throw new Failure('unreachable', 'no node is online.');
+  const bridges = await context.api.get(path`/nodes/${first.node}/network`, bridgeRows, { type: 'any_bridge' });
+  return { ...first, bridges };
+}
+
+export function defaultBridge({ bridges }: Site): string {
+  const names = bridges.map(({ iface }) => iface).sort();
+  return names.includes('vmbr0') ? 'vmbr0' : (names[0] ?? 'vmbr0');
+}
+
+/** One with room; then thin block storage, which has snapshots and linked clones; then a local one; then the emptiest. */
+export async function defaultStorage(context: Context, site: Site, type: GuestType, bytes: number): Promise<string> {
+  const merit = ({ avail = 0, type: kind, shared }: Storage): number =>
+    4 * Number(avail >= bytes) + 2 * Number(/^(lvmthin|zfspool|rbd)$/.test(kind)) + Number(!shared);
+  const ranked = site.storages
+    .filter((storage) => takesDisks(storage, type))
+    .sort((a, b) => merit(b) - merit(a) || (b.avail ?? 0) - (a.avail ?? 0))
+    .map(({ storage }) => storage);
+  for (const storage of ranked)
+    if ((await privilegesOn(context, `/storage/${storage}`)).has('Datastore.AllocateSpace')) return storage;
+  if (ranked[0]) return ranked[0];
+  await requirePrivileges(
+    context,
+    ['/storage'],
+    ['Datastore.AllocateSpace'],
+    `No usable storage is visible on ${site.node}. `,
+  );
+  throw new Failure('invalid_input', `no storage on ${site.node} takes ${type} disks. Choose another node.`);
+}
+
+export function checkRoom(context: Context, { node, storages }: Site, storage: string, bytes: number): void {
+  const { type, avail = Infinity } = storageNamed(storages, storage) ?? {};
+  if (bytes <= avail) return;
+  const shortage = `the disk needs ${formatSize(bytes)}, but ${storage} on ${node} has ${formatSize(avail)} free.`;
+  if (type === 'lvm' || avail === 0)
+    throw new Failure('conflict', `${shortage} Give another storage, or a smaller disk.`);
+  context.warn(`${shortage} The storage will run full if the guest fills its disk.`);
+}
+
+/** Refuses the storages and bridges in the settings that the node lacks or the login may not use. */
+export async function checkSite(
+  context: Context,
+  site: Site,
+  type: GuestType,
+  settings: Record<string, string>,
+): Promise<void> {
+  const allocated = disksOf(settings).flatMap(({ volume, storage }) =>
+    storage && isAllocation(volume) ? storage : [],
+  );
+  for (const storage of new Set(allocated)) await checkStorage(context, site, storage, type);
+  for (const [, nic] of numbered(settings, 'net')) {
+    const [bridge, tag] = [nic.get('bridge'), nic.get('tag')];
+    const listed = site.bridges.find(({ iface }) => iface === bridge);
+    // A VNet's rights are under its zone, which the list does not name.
+    if (!bridge || (listed && !/bridge$/i.test(listed.type))) continue;
+    await requirePrivileges(
+      context,
+      [path`/sdn/zones/localnetwork/${bridge}` + (tag ? path`/${tag}` : '')],
+      ['SDN.Use'],
+    );
+    if (listed) continue;
+    const known = some(site.bridges.map(({ iface }) => iface)) || 'none that this login may use';
+    throw new Failure('invalid_input', `${site.node} has no bridge ${quote(bridge)}. It has ${known}.`);
+  }
+}

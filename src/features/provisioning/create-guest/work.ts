@@ -1,0 +1,56 @@
+import * as z from 'zod';
+import { type GuestSummary, guestSummary } from '../../../cluster/guest.ts';
+import type { NewcomerFacts } from '../../../jobs/guests/new-guest.ts';
+import { NAME_KEY } from '../../../pve/guest-config.ts';
+import { API_KIND, type ApiRequest, type GuestAddress, path } from '../../../pve/request.ts';
+import type { Edit } from '../../guests/configure/index.ts';
+import type { GivenConfig } from './settings.ts';
+
+export const creationWork = z.object({
+  type: guestSummary.shape.type,
+  name: z.string(),
+  newid: z.number().optional(),
+  node: z.string(),
+  pool: z.string().optional(),
+  tags: z.array(z.string()),
+  /** Null stands for a secret, which is taken from the call's arguments when it is sent. */
+  settings: z.record(z.string(), z.string().nullable()),
+  /** An imported disk has its image's size until it is grown. */
+  growTo: z.number().optional(),
+  start: z.boolean(),
+});
+
+export type CreationWork = z.infer<typeof creationWork>;
+
+export function newborn({ type, name, node }: CreationWork, vmid: number): GuestSummary & GuestAddress {
+  return { vmid, type, name, node, state: 'stopped' };
+}
+
+export function factsOf(work: Pick<CreationWork, 'type' | 'name' | 'pool' | 'tags'>): NewcomerFacts {
+  return (vmid) => ({ vmid, name: work.name, type: work.type, template: false, pool: work.pool, tags: work.tags });
+}
+
+export function createRequest(work: CreationWork, vmid: number, config: () => GivenConfig): ApiRequest {
+  const { type, node, name, pool, tags, settings } = work;
+  const values = Object.entries(settings).map(([key, value]) => [key, value ?? String(config()[key])] as const);
+  return {
+    method: 'POST',
+    path: path`/nodes/${node}/${API_KIND[type]}`,
+    params: {
+      ...Object.fromEntries(values),
+      vmid,
+      [NAME_KEY[type]]: name,
+      pool,
+      tags: pool ? undefined : tags.join(';') || undefined,
+    },
+  };
+}
+
+/** What follows the creation. Rights on a pool do not cover tags until the guest is in it. */
+export function finishingEdits({ pool, tags, growTo }: CreationWork): Edit[] {
+  const tagging: Edit = { kind: 'config', set: { tags: tags.join(';') }, unset: [], allocates: false };
+  return [
+    ...(pool && tags.length > 0 ? [tagging] : []),
+    ...(growTo ? [{ kind: 'resize', disk: 'scsi0', bytes: growTo } as const] : []),
+  ];
+}

@@ -1,0 +1,147 @@
+import * as z from 'zod';
+import { type GuestSummary, guestSummary, readConfig, summaryOf } from '../../../cluster/guest.ts';
+import type { Limiter } from '../../../core/concurrency.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { some } from '../../../core/text.ts';
+import { type Identity, identity, identityOf, isSameGuest } from '../../../guard/guest-facts.ts';
+import { outputFields, showOutput } from '../../../jobs/command-output.ts';
+import { noteCreation } from '../../../jobs/guests/new-guest.ts';
+import { provenIdentity } from '../../../jobs/guests/own-guest.ts';
+import { type Job, once } from '../../../jobs/job.ts';
+import { runInGuest } from '../../commands/agent-exec/index.ts';
+import { powerStep } from '../../guests/power/index.ts';
+import { beginClone, finishClone } from '../clone/index.ts';
+import { beginCreation, finishCreation, type GivenConfig } from '../create-guest/index.ts';
+import { existingFields } from './earlier.ts';
+import { type Failed, retreat, setback } from './failure.ts';
+import { setUpClone } from './from-template.ts';
+import { asTexts, type ProvisionInput, scriptOf, settingsFor } from './input.ts';
+import { awaitAddresses, awaitAgent, awaitCloudInit, type Finding, finding } from './readiness.ts';
+import type { Item, ProvisionWork, Step } from './work.ts';
+
+export const provisionedFields = guestSummary.extend({
+  addresses: z.array(z.string()),
+  verified: z.boolean().optional(),
+  unverified: z.string().optional(),
+  reachability: z.enum(['dhcp_lease', 'not_checked']).optional(),
+  ...existingFields.partial().shape,
+  cloud_init: z.string().optional(),
+  ...outputFields.partial().shape,
+});
+
+type Provisioned = z.infer<typeof provisionedFields>;
+
+/** What the guests of one job share. */
+export interface Crew {
+  work: ProvisionWork;
+  /** Bounds the copying of disks, which contends for storage. Waiting for a boot does not. */
+  building: Limiter;
+  stepDone(): void;
+}
+
+/** Takes one guest from nothing to running, or retreats. */
+export class BringUp {
+  #step: Step = 'create';
+  /** A read that fails says nothing about the guest. */
+  readonly #failedReads = new Set<unknown>();
+  private readonly job: Job<ProvisionInput>;
+
+  constructor(
+    job: Job<ProvisionInput>,
+    private readonly item: Item,
+    private readonly crew: Crew,
+  ) {
+    const noteFailure = (error: unknown): never => {
+      this.#failedReads.add(error);
+      throw error;
+    };
+    this.job = { ...job, api: { ...job.api, get: (...read) => job.api.get(...read).catch(noteFailure) } };
+  }
+
+  async run(): Promise<Provisioned | Failed> {
+    const { job } = this;
+    // Once it has failed, a replay goes on with the cleaning up, never with the guest.
+    const earlier = job.recall('setback', setback);
+    if (earlier) return retreat(job, this.crew.work, this.item, earlier);
+    const outcome = await attempt(this.#advance());
+    if (!(outcome instanceof Failure)) return outcome;
+    // An observer's own trouble in reaching Proxmox must not doom the guest.
+    if (outcome.code === 'unreachable') job.input();
+    const { code, message } = outcome;
+    const failure = { step: this.#step, code, message: job.redact(message), inRead: this.#failedReads.has(outcome) };
+    job.remember('setback', failure);
+    return retreat(job, this.crew.work, this.item, failure);
+  }
+
+  async #do<T>(step: Step, schema: z.ZodType<T>, work: () => Promise<T>): Promise<T> {
+    this.#step = step;
+    const value = await once(this.job, `step/${step}`, schema, work);
+    this.crew.stepDone();
+    return value;
+  }
+
+  async #build(): Promise<GuestSummary> {
+    const { job, item } = this;
+    const { recipe } = item;
+    const wanted = (): GivenConfig => settingsFor(job.input(), item.guest.type, item.ip);
+    const born = await this.#do('create', guestSummary, async () => ({
+      ...item.guest,
+      ...(await (recipe.by === 'clone' ? beginClone(job, recipe.work) : beginCreation(job, recipe.work, wanted))),
+    }));
+    const marks = await once(
+      job,
+      'marks',
+      identity,
+      async () => provenIdentity(job, born.vmid) ?? identityOf(await readConfig(job, born)),
+    );
+    const guest = await this.#do('place', guestSummary, async () =>
+      recipe.by === 'clone' ? summaryOf(await finishClone(job, recipe.work, born.vmid)) : born,
+    );
+    return this.#do('configure', guestSummary, async () => {
+      if (recipe.by === 'create') await finishCreation(job, recipe.work, guest.vmid);
+      else await setUpClone(job, guest, wanted, recipe.grow);
+      // Moving it and setting it up can change the marks that it is known by.
+      const now = identityOf(await readConfig(job, guest));
+      const asked = (): Identity => identityOf(asTexts(wanted()));
+      if (isSameGuest(marks, now) || isSameGuest(asked(), now)) job.remember('marks', now);
+      await noteCreation(job, guest);
+      return guest;
+    });
+  }
+
+  async #advance(): Promise<Provisioned> {
+    const { job, crew } = this;
+    const { statics } = this.item;
+    const built = await crew.building(() => this.#build());
+    const guest = await this.#do('start', guestSummary, () => powerStep(built, 'start').run(job));
+    const agent = await this.#do('agent', finding, () => awaitAgent(job, guest));
+    if (agent.gap && crew.work.runs) throw new Failure('failed', `run cannot be honoured, since ${agent.gap}`);
+    const ifReachable = (look: () => Promise<Finding>) => async (): Promise<Finding> => (agent.gap ? {} : look());
+    const setup = await this.#do(
+      'cloud-init',
+      finding,
+      ifReachable(() => awaitCloudInit(job, guest, crew.work.execRefusal)),
+    );
+    const network = await this.#do(
+      'address',
+      finding,
+      ifReachable(() => awaitAddresses(job, guest, statics)),
+    );
+    const gaps = [agent, setup, network].flatMap(({ gap }) => gap ?? []);
+    if (!network.addresses && statics.length > 0) gaps.push(`Its config gives it ${some(statics)}.`);
+    // Without cloud-init, the guest did not take its settings from the config.
+    const isLeased = network.leased && (guest.type === 'container' || (setup.cloudInit && !setup.gap));
+    const result: Provisioned = {
+      ...guest,
+      addresses: network.addresses ?? [],
+      verified: gaps.length === 0,
+      unverified: gaps.join(' ') || undefined,
+      reachability: isLeased ? 'dhcp_lease' : 'not_checked',
+      cloud_init: setup.cloudInit,
+    };
+    this.#step = 'run';
+    const output = crew.work.runs ? await runInGuest(job, guest, false, () => scriptOf(job.input())) : undefined;
+    crew.stepDone();
+    return { ...result, ...(output && showOutput(job, output)) };
+  }
+}

@@ -1,0 +1,96 @@
+import * as z from 'zod';
+import { type GuestSummary, guestSummary, label } from '../../../cluster/guest.ts';
+import { follow, isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { attempt, ERROR_CODES, Failure } from '../../../core/errors.ts';
+import { identity } from '../../../guard/guest-facts.ts';
+import { lastTriedId } from '../../../jobs/guests/new-guest.ts';
+import type { Job } from '../../../jobs/job.ts';
+import { describeLeftovers, removeOwnGuest } from './clean-up.ts';
+import { finding } from './readiness.ts';
+import { type Item, type ProvisionWork, STEPS, type Step } from './work.ts';
+
+export const setback = z.object({
+  step: z.enum(STEPS),
+  code: z.enum(ERROR_CODES),
+  message: z.string(),
+  /** It was a read that failed. */
+  inRead: z.boolean().optional(),
+});
+
+type Setback = z.infer<typeof setback>;
+
+export type Failed = GuestSummary & { status: 'failed'; step: Step; error: string; addresses: string[] };
+
+/** What became of a guest that failed. */
+interface Fate {
+  guest: GuestSummary;
+  words: string;
+}
+
+/** What has its id is not provably ours, so it is only reported. */
+async function fateOfUnmade(job: Job, planned: GuestSummary, { code }: Setback): Promise<Fate> {
+  const vmid = lastTriedId(job) ?? planned.vmid;
+  if (code !== 'outcome_unknown' && (await attempt(isFreeId(job, vmid))) === true)
+    return { guest: { ...planned, vmid, state: 'absent' }, words: 'No guest was made.' };
+  return {
+    guest: { ...planned, vmid, state: 'unknown' },
+    words: `Guest ${vmid} may exist, but is not provably this call's, so nothing was removed. Look at it with pve_guest.`,
+  };
+}
+
+/** A refusal, a failed task or a failed check is understood. A lost answer or a failed read leaves the matter open. */
+function isUnderstood({ code, inRead }: Setback): boolean {
+  return code !== 'outcome_unknown' && code !== 'unreachable' && (!inRead || code === 'forbidden');
+}
+
+async function fateOfMade(job: Job, made: GuestSummary, failure: Setback, keep: boolean): Promise<Fate> {
+  const { step, code } = failure;
+  const removeOrExplain = async (): Promise<string | undefined> => {
+    // Any other failure of the script's step means that it never started.
+    if (step === 'run' && code === 'outcome_unknown') return 'the script may have run in it.';
+    if (keep) return 'keep_on_failure was given.';
+    if (!isUnderstood(failure)) return 'this error does not show that anything is wrong with it.';
+    const marks = job.recall('marks', identity);
+    if (!marks) return 'its config could not be read.';
+    const refusal = await attempt(removeOwnGuest(job, made, marks));
+    return refusal ? `it could not be removed: ${refusal.message}` : undefined;
+  };
+  const whyKept = await removeOrExplain();
+  if (!whyKept)
+    return {
+      guest: { ...made, state: 'destroyed' },
+      words: `${label(made)} was removed; keep_on_failure would keep it.`,
+    };
+  const now = await attempt(follow(job, made));
+  const guest = now instanceof Failure ? { ...made, state: 'unknown' } : { ...made, node: now.node, state: now.state };
+  return {
+    guest,
+    words: `${label(guest)} is left on ${guest.node}, ${guest.state}, since ${whyKept} Look at it with pve_guest; while it exists, its name is taken.`,
+  };
+}
+
+/** Removes a guest that failed, where that is allowed, and gives its result. */
+export async function retreat(job: Job, work: ProvisionWork, item: Item, failure: Setback): Promise<Failed> {
+  const { keep, items, existing } = work;
+  const { step, code, message } = failure;
+  const made = job.recall('step/create', guestSummary);
+  const { guest, words } = await (made ? fateOfMade(job, made, failure, keep) : fateOfUnmade(job, item.guest, failure));
+  const said = [words];
+  if (guest.state === 'destroyed' || guest.state === 'absent') {
+    const { recipe, ip } = item;
+    const nodes = new Set([recipe.work.node, ...(recipe.by === 'clone' ? [recipe.work.source.node] : [])]);
+    said.push(...(await describeLeftovers(job, guest, [...nodes])));
+    if (items.length + existing.length > 1)
+      said.push(
+        `Repeating the call makes only what is missing. For other settings, omit count and give name ${guest.name}${ip ? ` and ip ${ip}` : ''}.`,
+      );
+  }
+  const addresses = (guest.state === 'running' && job.recall('step/address', finding)?.addresses) || [];
+  return {
+    ...guest,
+    status: 'failed',
+    step,
+    addresses,
+    error: job.redact(`${code}: step ${step}: ${message}\n${said.join(' ')}`),
+  };
+}

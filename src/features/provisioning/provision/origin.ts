@@ -1,0 +1,31 @@
+import type { Context } from '../../../cluster/context.ts';
+import type { PlanStep } from '../../../jobs/operation.ts';
+import type { GuestConfig } from '../../../pve/guest-config.ts';
+import type { GuestAddress } from '../../../pve/request.ts';
+import type { Item, Recipe } from './work.ts';
+
+export interface Order {
+  name: string;
+  node: string;
+  ip?: string;
+  acceptId: (vmid: number) => boolean;
+}
+
+/** One guest as it would be made on one node, up to its first start. */
+export interface Draft {
+  guest: Item['guest'];
+  recipe: Recipe;
+  steps: PlanStep[];
+  /** Its config once it is set up. */
+  config: GuestConfig;
+  /** The most that its disks can come to take, by storage. */
+  space: Map<string, number>;
+}
+
+/** What guests are made from: a template or an image. */
+export interface Origin {
+  type: GuestAddress['type'];
+  /** The node on which a guest is quickest to make, if there is one. */
+  home?: string;
+  draft(context: Context, order: Order): Promise<Draft>;
+}

@@ -1,0 +1,141 @@
+import type { Context } from '../../../cluster/context.ts';
+import { label } from '../../../cluster/guest.ts';
+import { checkGuestName } from '../../../cluster/guests/names.ts';
+import { readInventory } from '../../../cluster/inventory.ts';
+import { candidateNodes } from '../../../cluster/storage/images.ts';
+import { readVersion } from '../../../cluster/version.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { plural, quote } from '../../../core/text.ts';
+import { requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
+import type { Plan, PlanStep } from '../../../jobs/operation.ts';
+import { agentEnabled, hasCloudInit, isWindows, staticAddressesOf } from '../../../pve/guest-config.ts';
+import { splitList } from '../../../pve/values.ts';
+import { entryRequest } from '../../commands/agent-exec/index.ts';
+import { destroyRequest } from '../../guests/destroy/index.ts';
+import { powerStep } from '../../guests/power/index.ts';
+import { refuseAddressesInUse } from './address-use.ts';
+import { findExisting, fingerprintOf } from './earlier.ts';
+import { imageOrigin, isImageName } from './from-image.ts';
+import { templateOrigin } from './from-template.ts';
+import { checkWishes, type ProvisionInput, scriptOf } from './input.ts';
+import { hostOf, isReachable, numberAddresses, numberNames } from './numbering.ts';
+import type { Draft } from './origin.ts';
+import { CLOUD_INIT_STATUS } from './readiness.ts';
+import { Spread } from './spread.ts';
+import type { ProvisionWork } from './work.ts';
+
+/** Refuses unless there will be a way into the guest. Gives the privileges that this takes. */
+async function checkScriptEntry(context: Context, { guest, config }: Draft, from: string): Promise<string[]> {
+  if (guest.type === 'container') {
+    await context.api.locate(guest.node);
+    return [];
+  }
+  if (isWindows(config))
+    throw new Failure(
+      'invalid_input',
+      `run is a Unix shell script, and ${from} is Windows. Omit run, then use pve_agent_exec.`,
+    );
+  if (!agentEnabled(config))
+    throw new Failure(
+      'invalid_input',
+      `run needs the guest agent, which ${from} does not enable. Omit run; or, if qemu-guest-agent is installed in it, give config {"agent":1}.`,
+    );
+  const { major } = await readVersion(context.api);
+  return [major < 9 ? 'VM.Monitor' : 'VM.GuestAgent.Unrestricted'];
+}
+
+function cloudInitStep({ guest, config }: Draft): PlanStep[] {
+  if (!hasCloudInit(config) || !agentEnabled(config) || isWindows(config)) return [];
+  const request = entryRequest(guest, CLOUD_INIT_STATUS, false);
+  return [{ vmid: guest.vmid, action: `wait for cloud-init in ${label(guest)}`, request }];
+}
+
+/** Asking cloud-init is a command, which policy may forbid although the guests may be made. */
+async function execRefusalOf({ api }: Context, draft: Draft): Promise<string | undefined> {
+  if (cloudInitStep(draft).length === 0) return undefined;
+  const verdict = await attempt(
+    api.approve([...draft.steps, ...cloudInitStep(draft)].flatMap(({ request }) => request ?? [])),
+  );
+  return verdict instanceof Failure && verdict.code === 'denied' ? verdict.message : undefined;
+}
+
+function stepsOf(draft: Draft, input: ProvisionInput, execRefusal: string | undefined): PlanStep[] {
+  const { guest, steps } = draft;
+  const { vmid } = guest;
+  const script = (): PlanStep => ({
+    vmid,
+    action: `run ${quote(input.run)} in ${label(guest)}`,
+    request: entryRequest(guest, scriptOf(input), false),
+  });
+  return [
+    ...steps,
+    {
+      vmid,
+      action: `start ${label(guest)}, and wait for its address`,
+      request: powerStep(guest, 'start').request,
+      contingent: input.keep_on_failure ? [] : [powerStep(guest, 'stop').request, destroyRequest(guest, false)],
+      choices: { [`node of ${guest.name}`]: guest.node },
+    },
+    ...(execRefusal ? [] : cloudInitStep(draft)),
+    ...(input.run ? [script()] : []),
+  ];
+}
+
+export async function planProvision(input: ProvisionInput, context: Context): Promise<Plan<ProvisionWork>> {
+  const { from, count = 1, run, keep_on_failure: keep = false } = input;
+  checkWishes(input);
+  const [names, ips, nodes] = [numberNames(input.name, count), numberAddresses(input, count), splitList(input.node)];
+  for (const name of names) checkGuestName(name);
+  const cutOff = ips.find((cidr) => input.gateway && !isReachable(input.gateway, cidr));
+  if (cutOff)
+    context.warn(`the gateway ${input.gateway} is outside ${cutOff}, so the guest may have no default route.`);
+  const inventory = await readInventory(context);
+  const fingerprint = count > 1 ? fingerprintOf(context, input) : undefined;
+  const existing = await findExisting(context, inventory, input, { names, fingerprint });
+  const missing = names
+    .map((name, index) => ({ name, ip: ips[index], node: nodes[index % nodes.length] }))
+    .filter(({ name }) => !existing.some(({ guest }) => guest.name === name));
+  for (const node of nodes) candidateNodes(inventory, node);
+  const origin = await (isImageName(from) ? imageOrigin(context, inventory, input) : templateOrigin(context, input));
+  if (origin.type === 'container' && input.user)
+    throw new Failure(
+      'invalid_input',
+      'a container has only root, who gets the ssh_keys. Omit user, or add one with run.',
+    );
+
+  context.progress(`planning for ${plural(missing.length, 'guest')}`);
+  const spread = new Spread(
+    context,
+    inventory,
+    origin,
+    existing.map(({ guest }) => guest.node),
+  );
+  const drafts: Draft[] = [];
+  for (const { name, ip, node } of missing) {
+    const draft = await spread.place({ name, ip }, node);
+    const entry = run ? await checkScriptEntry(context, draft, from) : [];
+    const newcomer = { vmid: draft.guest.vmid, pool: draft.recipe.work.pool };
+    await requireOnNewGuest(context, newcomer, ['VM.Audit', 'VM.PowerMgmt', ...entry]);
+    drafts.push(draft);
+  }
+  if (count > 1) for (const [node, { message }] of spread.refusals) context.warn(`${node} was left out: ${message}`);
+
+  const items = drafts.map(({ guest, recipe, config }, index) => ({
+    guest,
+    recipe,
+    ip: missing[index]?.ip,
+    statics: staticAddressesOf(config).map(({ cidr }) => hostOf(cidr)),
+  }));
+  await refuseAddressesInUse(
+    context,
+    items.flatMap(({ statics }) => statics),
+  );
+  const execRefusal = drafts[0] && (await execRefusalOf(context, drafts[0]));
+  return {
+    work: { items, existing, fingerprint, execRefusal, runs: Boolean(run), keep },
+    steps: [
+      ...existing.map(({ guest, change }) => ({ action: `leave ${label(guest)} as it is: change ${change} made it` })),
+      ...drafts.flatMap((draft) => stepsOf(draft, input, execRefusal)),
+    ],
+  };
+}

@@ -1,0 +1,152 @@
+import { isIPv4 } from 'node:net';
+import * as z from 'zod';
+import { type GuestSummary, label, readConfig, readGuest } from '../../../cluster/guest.ts';
+import { readRankedAddresses } from '../../../cluster/guests/addresses.ts';
+import { AgentRefusal, askAgent, osInfo } from '../../../cluster/guests/agent.ts';
+import { until } from '../../../cluster/until.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { clip, quote, some } from '../../../core/text.ts';
+import type { Job } from '../../../jobs/job.ts';
+import { whyIgnored } from '../../../pve/cloud-init.ts';
+import { hasReason } from '../../../pve/errors.ts';
+import {
+  agentEnabled,
+  type GuestConfig,
+  hasCloudInit,
+  isWindows,
+  macsOf,
+  numbered,
+} from '../../../pve/guest-config.ts';
+import { AGENT_SILENT, BOOT_SECONDS, type Command, repeatableInAgent } from '../../commands/agent-exec/index.ts';
+import { hostOf } from './numbering.ts';
+
+/** A first boot can upgrade every package. */
+const CLOUD_INIT_MINUTES = 20;
+const ADDRESS_SECONDS = 120;
+/** How long a guest that has an IPv6 address gets for an IPv4 lease. */
+const LEASE_MS = 20_000;
+
+/** Polled, since `--wait` can hang for ever, and its answer would be lost in a reboot. */
+export const CLOUD_INIT_STATUS: Command = { argv: ['cloud-init', 'status'] };
+
+/** What one wait found. `gap` says what could not be confirmed, and why. */
+export const finding = z.object({
+  gap: z.string().optional(),
+  cloudInit: z.string().optional(),
+  addresses: z.array(z.string()).optional(),
+  /** Each NIC asks for DHCP, and has an IPv4 address. */
+  leased: z.boolean().optional(),
+});
+
+export type Finding = z.infer<typeof finding>;
+
+async function requireRunning(job: Job, guest: GuestSummary): Promise<void> {
+  const { state } = await readGuest(job, guest);
+  if (state !== 'running') throw new Failure('failed', `${label(guest)} was started, but is ${state} again.`);
+}
+
+export async function awaitAgent(job: Job, guest: GuestSummary): Promise<Finding> {
+  if (guest.type === 'container') return {};
+  if (!agentEnabled(await readConfig(job, guest))) return { gap: 'its guest agent is not enabled.' };
+  job.progress(`waiting for the guest agent of ${label(guest)}`);
+  const look = async (): Promise<Finding | undefined> => {
+    const os = await attempt(askAgent(job, guest, 'get-osinfo', osInfo));
+    if (!(os instanceof Failure) || os instanceof AgentRefusal) return {};
+    await requireRunning(job, guest);
+    if (os.code === 'forbidden') return { gap: `its guest agent may not be asked: ${os.message}` };
+    if (hasReason(os, AGENT_SILENT)) return undefined;
+    throw os;
+  };
+  const silent = `its guest agent did not answer in ${BOOT_SECONDS} s; qemu-guest-agent may not be installed.`;
+  return (await until(job, look, { forMs: BOOT_SECONDS * 1000 })) ?? { gap: silent };
+}
+
+async function ask(job: Job, guest: GuestSummary, command: Command): Promise<{ code?: number; said: string }> {
+  // Only a call that may change things may start a command.
+  job.input();
+  const { exitCode, stdout, stderr } = await repeatableInAgent(job, guest, false, () => command);
+  return { code: exitCode, said: `${stdout.toString()}${stderr.toString()}`.trim() };
+}
+
+/** `undefined` while it is at work. */
+async function judgeCloudInit(job: Job, guest: GuestSummary, mayBeBooting: boolean): Promise<Finding | undefined> {
+  const answer = await attempt(ask(job, guest, CLOUD_INIT_STATUS));
+  if (answer instanceof Failure) {
+    await requireRunning(job, guest);
+    // It may be rebooting the guest.
+    if (answer.code === 'outcome_unknown' || answer.code === 'unreachable') return undefined;
+    return { gap: `cloud-init was not checked: ${answer.message}` };
+  }
+  const { code, said } = answer;
+  const status = code === 127 ? 'absent' : (/^status: (.+)/m.exec(said)?.[1]?.trim() ?? '');
+  const isIdle = status.startsWith('not ');
+  if (status.includes('running') || (isIdle && mayBeBooting)) return undefined;
+  if (isIdle || status === 'absent' || status === 'disabled')
+    return { cloudInit: status, gap: `cloud-init is ${status}, so it has set no host name, user, keys or address.` };
+  if (status === 'done' && code === 0) return { cloudInit: 'done' };
+  if (!status) return { gap: `cloud-init status gave no status, but ${quote(said)}.` };
+  const long = await attempt(ask(job, guest, { argv: [...CLOUD_INIT_STATUS.argv, '--long'] }));
+  const detail = job.redact(JSON.stringify(clip(long instanceof Failure ? said : long.said, 800)));
+  if (code !== 2) throw new Failure('failed', `cloud-init failed, saying ${detail}.`);
+  job.warn(`cloud-init finished with recoverable errors in ${label(guest)}, saying ${detail}.`);
+  return { cloudInit: 'degraded' };
+}
+
+export async function awaitCloudInit(job: Job, guest: GuestSummary, execRefusal: string | undefined): Promise<Finding> {
+  const config = await readConfig(job, guest);
+  if (!hasCloudInit(config)) return {};
+  if (isWindows(config)) return { gap: 'Cloudbase-Init has no status to check.' };
+  if (execRefusal) return { gap: `cloud-init was not checked: ${execRefusal}` };
+  const began = job.clock.now();
+  const quiet = { ...job, progress: () => {} };
+  job.progress(`waiting for cloud-init in ${label(guest)}`);
+  // Each look is a journalled command, so these come more seldom than other polls.
+  for (let pauseMs = 1000; job.clock.now() - began < CLOUD_INIT_MINUTES * 60_000; pauseMs *= 1.5) {
+    const found = await judgeCloudInit(quiet, guest, job.clock.now() - began < BOOT_SECONDS * 1000);
+    if (found) return found;
+    await job.clock.sleep(Math.min(pauseMs, 15_000), job.signal);
+  }
+  throw new Failure('failed', `cloud-init has not finished after ${CLOUD_INIT_MINUTES} minutes.`);
+}
+
+/** The NICs that the config tells to ask for an IPv4 lease. */
+function dhcpNicsOf(config: GuestConfig): { key: string; mac?: string }[] {
+  const ipconfigs = new Map(numbered(config, 'ipconfig').filter(([key]) => !whyIgnored(config, key)));
+  return numbered(config, 'net')
+    .filter(([key, nic]) => (ipconfigs.get(key.replace('net', 'ipconfig')) ?? nic).get('ip') === 'dhcp')
+    .map(([key]) => ({ key, mac: macsOf({ [key]: config[key] ?? '' })[0] }));
+}
+
+/**
+ * Waits for the static addresses and for one on each NIC that uses DHCP, or else for one on any NIC: bridges inside
+ * the guest cannot be reached.
+ */
+export async function awaitAddresses(job: Job, guest: GuestSummary, statics: readonly string[]): Promise<Finding> {
+  const config = await readConfig(job, guest);
+  const [macs, dhcp] = [macsOf(config), dhcpNicsOf(config)];
+  if (macs.length === 0) return { gap: 'it has no network interface.' };
+  job.progress(`waiting for the address of ${label(guest)}`);
+  const began = job.clock.now();
+  let addresses: string[] = [];
+  let waiting = dhcp;
+  const missing = (): string[] => statics.filter((wanted) => !addresses.map(hostOf).includes(wanted));
+  const look = async (): Promise<Finding | undefined> => {
+    const found = await attempt(readRankedAddresses(job, guest, macs));
+    if (!(found instanceof Failure)) {
+      addresses = [...new Set(found.map(({ address }) => address))];
+      const patient = job.clock.now() - began < LEASE_MS;
+      const served = found.filter(({ address, nic }) => nic && (isIPv4(address) || !patient));
+      waiting = dhcp.filter(({ mac }) => !served.some(({ nic }) => nic === mac));
+      const leases = dhcp.filter(({ mac }) => found.some(({ address, nic }) => nic === mac && isIPv4(address)));
+      if (waiting.length === 0 && (statics.length > 0 ? missing().length === 0 : served.length > 0))
+        return { addresses, leased: leases.length === macs.length };
+    }
+    await requireRunning(job, guest);
+    if (!(found instanceof Failure) || found.code === 'unreachable' || hasReason(found, AGENT_SILENT)) return undefined;
+    return { gap: `its addresses could not be read: ${found.message}` };
+  };
+  const found = await until(job, look, { forMs: ADDRESS_SECONDS * 1000 });
+  const bare = some(waiting.map(({ key }) => key)) || 'its network interface';
+  const lack = missing().length > 0 ? `it has not taken ${some(missing())}` : `there is no address on ${bare}`;
+  return found ?? { addresses, gap: `${lack} after ${ADDRESS_SECONDS} s.` };
+}

@@ -1,0 +1,133 @@
+import type { Context } from '../../../cluster/context.ts';
+import { freeMemoryOf, type Inventory } from '../../../cluster/inventory.ts';
+import { candidateNodes } from '../../../cluster/storage/images.ts';
+import { readStorages, type Storage, storageNamed } from '../../../cluster/storage/storage.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { formatSize } from '../../../core/units.ts';
+import { parseProperties } from '../../../pve/property-string.ts';
+import type { Draft, Order, Origin } from './origin.ts';
+
+interface Need {
+  /** What is drawn on: a node's memory, or a storage. */
+  supply: string;
+  bytes: number;
+  free?: number;
+  /** Disks that are thin take only what is written. */
+  isFirm: boolean;
+}
+
+interface Option {
+  draft: Draft;
+  warnings: string[];
+  needs: Need[];
+}
+
+function memoryOf({ config }: Draft): number {
+  return 2 ** 20 * Number(parseProperties(String(config.memory ?? 512), 'current').get('current'));
+}
+
+/** Places the guests of one plan, counting what the earlier ones will take. */
+export class Spread {
+  /** Nodes that turned out unable to take these guests. */
+  readonly refusals = new Map<string, Failure>();
+  readonly #placed: Draft[] = [];
+  readonly #booked = new Map<string, number>();
+  readonly #storages = new Map<string, Storage[]>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly inventory: Inventory,
+    private readonly origin: Origin,
+    /** The node of each guest that an earlier, identical call has made. */
+    private readonly occupied: readonly string[],
+  ) {}
+
+  /** Drafts a guest on the wanted node, or else on one with room that has the fewest of these guests. */
+  async place(order: Pick<Order, 'name' | 'ip'>, wanted: string | undefined): Promise<Draft> {
+    const options: Option[] = [];
+    const refusedBefore = this.refusals.size;
+    for (const node of this.#ranked(wanted, this.context.choices?.[`node of ${order.name}`])) {
+      const option = await attempt(this.#consider({ ...order, node }));
+      if (option instanceof Failure) this.refusals.set(node, option);
+      else if (this.#shortages(option).length === 0) return this.#take(option);
+      else options.push(option);
+    }
+    const [nearest] = options;
+    if (!nearest) throw mostTelling([...this.refusals.values()].slice(refusedBefore));
+    const bearable = wanted ? nearest : options.find((option) => !this.#shortages(option).some(({ isFirm }) => isFirm));
+    const lack = (option: Option): string =>
+      this.#shortages(option)
+        .map(
+          (need) =>
+            `it needs ${formatSize(need.bytes)} of ${need.supply}, which has ${formatSize(this.#left(need))} left`,
+        )
+        .join('; ');
+    if (!bearable)
+      throw new Failure(
+        'conflict',
+        `no node has room for ${order.name}: ${options.map(lack).join('; ')}. Ask for less, or give node to go there anyway.`,
+      );
+    this.context.warn(`${order.name} may not fit: ${lack(bearable)}.`);
+    return this.#take(bearable);
+  }
+
+  #ranked(wanted: string | undefined, shown: string | undefined): string[] {
+    const { inventory, origin } = this;
+    const taken = [...this.occupied, ...this.#placed.map(({ guest }) => guest.node)];
+    const crowd = (node: string): number => taken.filter((each) => each === node).length;
+    const favours = (node: string | undefined, a: string, b: string): number => Number(b === node) - Number(a === node);
+    return candidateNodes(inventory, wanted)
+      .filter((node) => !this.refusals.has(node))
+      .sort((a, b) => favours(shown, a, b) || crowd(a) - crowd(b) || favours(origin.home, a, b));
+  }
+
+  async #consider(order: Omit<Order, 'acceptId'>): Promise<Option> {
+    const { context, inventory } = this;
+    const { node } = order;
+    // Only the warnings of the option that is taken concern the caller.
+    const warnings: string[] = [];
+    const acceptId = (vmid: number): boolean => !this.#placed.some(({ guest }) => guest.vmid === vmid);
+    const draft = await this.origin.draft({ ...context, warn: (text) => warnings.push(text) }, { ...order, acceptId });
+    const storages = this.#storages.get(node) ?? (await readStorages(context, node));
+    this.#storages.set(node, storages);
+    const memory = {
+      supply: `the memory of ${node}`,
+      bytes: memoryOf(draft),
+      free: freeMemoryOf(inventory, node),
+      isFirm: true,
+    };
+    if (memory.free === undefined) warnings.push('free memory was not checked, which needs Sys.Audit on the nodes.');
+    const disks = [...draft.space].map(([name, bytes]) => {
+      const { shared, avail, type } = storageNamed(storages, name) ?? {};
+      return {
+        supply: shared ? name : `${name} on ${node}`,
+        bytes,
+        free: avail,
+        isFirm: type === 'lvm' || avail === 0,
+      };
+    });
+    return { draft, warnings, needs: [memory, ...disks] };
+  }
+
+  #left({ supply, free = Infinity }: Need): number {
+    return Math.max(0, free - (this.#booked.get(supply) ?? 0));
+  }
+
+  #shortages({ needs }: Option): Need[] {
+    return needs.filter((need) => need.bytes > this.#left(need) || need.free === 0);
+  }
+
+  #take({ draft, warnings, needs }: Option): Draft {
+    for (const warning of warnings) this.context.warn(warning);
+    for (const { supply, bytes } of needs) this.#booked.set(supply, (this.#booked.get(supply) ?? 0) + bytes);
+    this.#placed.push(draft);
+    return draft;
+  }
+}
+
+/** A node that merely lacks the image says least about what is wrong. */
+function mostTelling(refusals: readonly Failure[]): Failure {
+  return (
+    refusals.find(({ code }) => code !== 'not_found') ?? refusals[0] ?? new Failure('unreachable', 'no node is online.')
+  );
+}

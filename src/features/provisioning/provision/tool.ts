@@ -1,0 +1,72 @@
+import * as z from 'zod';
+import { outputFields } from '../../../jobs/command-output.ts';
+import { manyResult } from '../../../jobs/guests/each-guest.ts';
+import { defineChange } from '../../../toolkit/define-change.ts';
+import { guestLine } from '../../../toolkit/format.ts';
+import { manyView } from '../../../toolkit/many-view.ts';
+import { outputText, shrinkOutput } from '../../../toolkit/output-view.ts';
+import { identifier, pool, proxmoxValue } from '../../../toolkit/parameters.ts';
+import { defineView } from '../../../toolkit/view.ts';
+import { provisionedFields } from './bring-up.ts';
+import { provision } from './provision.ts';
+
+const MAX_COUNT = 100;
+
+const word = (description: string): z.ZodOptional<z.ZodString> => z.string().trim().optional().describe(description);
+
+const REACHABILITY = { dhcp_lease: 'it got a DHCP lease', not_checked: 'reachability was not checked' };
+
+const view = defineView(provisionedFields, {
+  text(result) {
+    const { addresses, unverified, reachability, made_by } = result;
+    const notes = [
+      made_by && `already made by change ${made_by}, and not checked again`,
+      unverified && `unverified: ${unverified}`,
+      reachability && REACHABILITY[reachability],
+    ];
+    const line = `${guestLine(result)}${addresses.length > 0 ? `, at ${addresses.join(', ')}` : ''}${notes.map((note) => (note ? `; ${note}` : '')).join('')}`;
+    const { data: output } = outputFields.safeParse(result);
+    return output ? outputText(`${line}; run`, output) : line;
+  },
+  shrink(result, room) {
+    const { data: output } = outputFields.safeParse(result);
+    return output ? shrinkOutput({ ...result, ...output }, room) : { kept: result };
+  },
+});
+
+export const provisionTool = defineChange({
+  name: 'pve_provision',
+  title: 'Provision running guests',
+  description:
+    "Make running guests from a template or image: place, set up, start, await cloud-init, return addresses. verified means that a guest booted and reports its address, not that it can be reached. A guest that fails is removed; repeating the call makes only the missing. pve_clone only copies. Needs pve_clone's privileges, VM.Config.*, VM.PowerMgmt, VM.GuestAgent.Unrestricted.",
+  effects: ['write'],
+  destructive: false,
+  idempotent: false,
+  parameters: {
+    from: z.string().trim().describe('Template id or name, or image file'),
+    name: z.string().trim().describe('Unused DNS name'),
+    count: z.int().min(1).max(MAX_COUNT).optional().describe('Makes NAME-1, NAME-2…'),
+    node: word('Comma list (spread by room)'),
+    cores: z.int().min(1).optional().describe('CPUs'),
+    memory: word('As 4G'),
+    disk: word('Boot disk, as 40G'),
+    storage: identifier('For disks'),
+    bridge: identifier('For net0'),
+    vlan: z.int().min(1).max(4094).optional().describe('For net0'),
+    ip: word('dhcp, first CIDR, or comma list'),
+    gateway: word('With ip'),
+    user: word('Cloud-init user'),
+    ssh_keys: z.array(z.string()).optional().describe('Public keys'),
+    tags: z.array(z.string()).optional().describe('To add'),
+    pool,
+    config: z.record(z.string(), proxmoxValue).optional().describe('More config keys'),
+    run: z
+      .string()
+      .refine((text) => !text.includes('\0'), 'cannot hold a NUL character')
+      .optional()
+      .describe('Shell script, run last as root'),
+    keep_on_failure: z.boolean().optional().describe('Keep failed guests'),
+  },
+  operation: provision,
+  view: { ...manyView(view), fields: manyResult },
+});

@@ -1,0 +1,54 @@
+import * as z from 'zod';
+import { guestSummary } from '../../../cluster/guest.ts';
+import { identity } from '../../../guard/guest-facts.ts';
+import { cloneWork } from '../clone/index.ts';
+import { creationWork } from '../create-guest/index.ts';
+
+/** What each guest goes through, in order. */
+export const STEPS = ['create', 'place', 'configure', 'start', 'agent', 'cloud-init', 'address', 'run'] as const;
+
+export type Step = (typeof STEPS)[number];
+
+const recipe = z.discriminatedUnion('by', [
+  z.object({
+    by: z.literal('clone'),
+    work: cloneWork,
+    grow: z.object({ disk: z.string(), bytes: z.number() }).optional(),
+  }),
+  z.object({ by: z.literal('create'), work: creationWork }),
+]);
+
+const item = z.object({
+  /** With the id that the plan showed. It gets another if that is taken by then. */
+  guest: guestSummary.required({ name: true }),
+  recipe,
+  ip: z.string().optional(),
+  /** Every static address that it is given, without prefixes. */
+  statics: z.array(z.string()),
+});
+
+/** A guest that an earlier, identical call has finished. */
+const existing = z.object({
+  guest: guestSummary,
+  change: z.string(),
+  marks: identity,
+  /** What that call found wrong with it. */
+  flaw: z.string().optional(),
+});
+
+export const provisionWork = z.object({
+  items: z.array(item),
+  existing: z.array(existing).default([]),
+  /** By which a repeat of a call for several guests knows it. */
+  fingerprint: z.string().optional(),
+  /** Why policy keeps us from asking cloud-init, if it does. */
+  execRefusal: z.string().optional(),
+  /** Whether there is a script. Its text is never stored. */
+  runs: z.boolean(),
+  keep: z.boolean(),
+});
+
+export type Recipe = z.infer<typeof recipe>;
+export type Existing = z.infer<typeof existing>;
+export type Item = z.infer<typeof item>;
+export type ProvisionWork = z.infer<typeof provisionWork>;

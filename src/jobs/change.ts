@@ -1,0 +1,205 @@
+import { setMaxListeners } from 'node:events';
+import type { Context } from '../cluster/context.ts';
+import { waitAtMost } from '../core/clock.ts';
+import { Failure } from '../core/errors.ts';
+import { digestOf } from '../core/json.ts';
+import { stripTerminalEscapes } from '../core/text.ts';
+import type { Approved } from '../guard/approval.ts';
+import { type Answering, type Person, type Shown, stillHolds } from '../guard/confirmation.ts';
+import { judge } from '../guard/effects.ts';
+import type { Guard } from '../guard/guard.ts';
+import { describePruning, lossKindOf } from '../guard/losses.ts';
+import { Unconfirmed } from './call-errors.ts';
+import { type AnyOperation, type PlanStep, type Result, withWarnings } from './operation.ts';
+import { headlineOf, type Proposal, questionOf } from './question.ts';
+import { readStakes } from './stakes.ts';
+
+/** How often a person is asked again because the plan changed while they read it. */
+const MOST_QUESTIONS = 3;
+
+const CHANGED = 'the plan has changed since it was confirmed, so this is a new question.';
+
+/** A changing call. */
+export interface Change {
+  tool: string;
+  operation: AnyOperation;
+  input: unknown;
+  /** The arguments as the journal may show them. */
+  redactedInput: unknown;
+  confirm?: string;
+  person?: Person;
+}
+
+/** A plan that the guard has approved. */
+export interface Judged extends Approved {
+  work: unknown;
+  steps: PlanStep[];
+}
+
+/** `warnings` are those of making the plan. They are kept with it, since they are part of its question. */
+export async function judgeSteps(
+  context: Context,
+  { work, steps, warnings }: Pick<Judged, 'work' | 'steps' | 'warnings'>,
+): Promise<Judged> {
+  const approved = await context.api.approve(
+    steps.flatMap((step) => step.request ?? []),
+    steps.flatMap((step) => step.contingent ?? []),
+  );
+  const doubts = approved.doubts.map(({ text }) => text);
+  const concerns = [...new Set([...approved.approval.concerns, ...steps.flatMap((step) => step.concerns ?? [])])];
+  if (concerns.length === 0 && doubts.length > 0) concerns.push('free a disk that another guest may have');
+  return {
+    ...approved,
+    work,
+    steps,
+    warnings: [...new Set([...doubts, ...approved.warnings, ...warnings])],
+    approval: { ...approved.approval, concerns, cancels: steps.find((step) => step.cancels)?.cancels },
+  };
+}
+
+export async function planAndJudge({ operation, input }: Change, context: Context): Promise<Judged> {
+  const warnings: string[] = [];
+  const { work, steps } = await operation.plan(input, { ...context, warn: (warning) => warnings.push(warning) });
+  return judgeSteps(context, { work, steps, warnings });
+}
+
+async function propose(context: Context, judged: Judged): Promise<Proposal> {
+  const stakes = await readStakes(context, judged);
+  const [judgements, requests] = [judged.judgements.values(), judged.approval.requests.values()];
+  const risky = new Set<PlanStep>();
+  const plan = judged.steps.map(({ vmid, action, before, after, request }) => {
+    const judgement = request && judgements.next().value;
+    const losses = (request && requests.next().value?.losses) ?? [];
+    // What only the cluster could tell the guard, such as the guests that a reboot stops.
+    const notes = (request && judgement?.notes.slice(judge(request).notes.length)) ?? [];
+    const texts = stakes.flatMap((stake) => (stake.judgement === judgement && stake.text) || []);
+    if (judgement && lossKindOf(judgement) === 'prune') texts.push(describePruning(losses));
+    const step = {
+      vmid,
+      action: [action, ...notes].join('; this '),
+      before,
+      after,
+      at_stake: texts.join('. ') || undefined,
+    };
+    if (judgement?.effects.has('destroy') || judgement?.needsConfirmation) risky.add(step);
+    return step;
+  });
+  return { ...judged, plan, risky, stakes };
+}
+
+/** Runs reads that have no job to go on in. Gives nothing if `deadline` comes first. */
+export async function readBy<T>(
+  context: Context,
+  deadline: number,
+  read: (context: Context) => Promise<T>,
+): Promise<T | undefined> {
+  const giveUp = new AbortController();
+  const signal = AbortSignal.any([context.signal, giveUp.signal]);
+  setMaxListeners(0, signal);
+  const get: Context['api']['get'] = async (...request) => {
+    signal.throwIfAborted();
+    return context.api.get(...request);
+  };
+  let found: T | undefined;
+  const reading = read({ ...context, signal, api: { ...context.api, get } }).then((value) => {
+    found = value;
+  });
+  await waitAtMost(context.clock, deadline - context.clock.now(), reading, context.signal);
+  giveUp.abort();
+  return found;
+}
+
+/** A dry run: the plan as the guard would approve it. */
+export async function preview(change: Change, context: Context, deadline: number): Promise<Result> {
+  const proposal = await readBy(context, deadline, async (bounded) =>
+    propose(bounded, await planAndJudge(change, bounded)),
+  );
+  if (!proposal) throw plannedTooLong();
+  const { plan, warnings } = proposal;
+  return withWarnings({ status: 'planned', plan }, warnings);
+}
+
+export function plannedTooLong(): Failure {
+  return new Failure(
+    'unreachable',
+    'Proxmox had not answered all that the call must read when timeout passed, so nothing was changed. pve_status shows whether a node hangs; if none does, repeat the call with a longer timeout.',
+  );
+}
+
+/** Figures, such as free space, change by the minute without making it another warning. */
+export function warningDigest(warning: string): string {
+  return digestOf(warning.replace(/\b\d[\d.,]*([KMGTsmhdw%]\b)?/g, '0'));
+}
+
+export function choicesOf({ steps }: Judged): Shown['choices'] {
+  return Object.fromEntries(steps.flatMap(({ choices = {} }) => Object.entries(choices)));
+}
+
+function shownIn(judged: Judged, { stakes }: Proposal): Shown {
+  const { requests, concerns, ...granted } = judged.approval;
+  const backups = stakes.map(
+    ({ guest, backups }) => `${guest.vmid} ${backups?.newest?.volid ?? backups?.gaps.length === 0}`,
+  );
+  return {
+    plan: digestOf([granted, requests.map(digestOf).sort(), concerns.toSorted(), backups.sort()]),
+    warnings: judged.warnings.map(warningDigest),
+    choices: choicesOf(judged),
+  };
+}
+
+/** With nobody to ask, a doubt that will pass is waited out rather than risked. */
+function refuseTemporaryDoubt({ doubts }: Judged): void {
+  const doubt = doubts.find(({ temporary }) => temporary);
+  if (doubt) throw new Failure('unreachable', `${doubt.text} Nothing was changed. Repeat the call when it answers.`);
+}
+
+/** Makes a plan, and says whether a confirmation that was given before this call covers it. */
+export type Planner = (context: Context) => Promise<Judged & { isConfirmed?: boolean }>;
+
+export function answeringOf(guard: Guard, { tool, input, confirm, person }: Change, context: Context): Answering {
+  return { call: digestOf([context.caller, context.api.login, guard.hosts.toSorted(), tool, input]), confirm, person };
+}
+
+/**
+ * Gives a plan that needs no confirmation or has one. A yes counts only for a plan that was made after it, and is the
+ * same as the one that was shown.
+ */
+export async function planConfirmed(guard: Guard, given: Answering, context: Context, plan: Planner): Promise<Judged> {
+  const { confirmations } = guard;
+  let answering = given;
+  let earlier = confirmations.recall(answering);
+  let confirmed: Shown | undefined;
+  for (let questions = 0; ; questions++) {
+    const judged = await plan({ ...context, choices: earlier?.choices ?? context.choices });
+    if (confirmations.isOff) refuseTemporaryDoubt(judged);
+    if (confirmations.isOff || (!earlier && (judged.isConfirmed || judged.approval.concerns.length === 0)))
+      return judged;
+
+    const proposal = await propose(context, judged);
+    const showing = shownIn(judged, proposal);
+    if (confirmed && stillHolds(confirmed, showing)) return judged;
+    const hasChanged = earlier !== undefined && !stillHolds(earlier, showing);
+    if (hasChanged) {
+      answering = confirmations.withdraw(answering);
+      proposal.warnings = [...proposal.warnings, CHANGED];
+    }
+    if (questions === MOST_QUESTIONS)
+      throw new Failure(
+        'conflict',
+        'the plan changed each time that it was confirmed, so nothing was changed. Repeat the call when the cluster is at rest.',
+      );
+
+    const question = guard.redactor.text(stripTerminalEscapes(questionOf(proposal, guard.cluster)));
+    const answer = await confirmations.obtain(answering, showing, question);
+    if (answer === 'given before') return judged;
+    if (answer !== 'given now')
+      throw new Unconfirmed(answer, question, {
+        status: 'needs_confirmation',
+        confirm: answer.token,
+        question: headlineOf(proposal, guard.cluster),
+        plan: proposal.plan,
+        warnings: proposal.warnings.length > 0 ? proposal.warnings : undefined,
+      });
+    [earlier, confirmed] = [showing, showing];
+  }
+}

@@ -1,0 +1,106 @@
+import { isUtf8 } from 'node:buffer';
+import * as z from 'zod';
+import type { Context } from '../cluster/context.ts';
+import { CUT_MARK, clip, withoutEscapeSequences } from '../core/text.ts';
+import type { Finished } from '../pve/ssh-request.ts';
+
+/** No result has room for more. The job keeps the rest. */
+const SHOWN_CHARACTERS = 20_000;
+
+/** `raw` is the text with its terminal escapes, if it had any. */
+const stream = z.object({ text: z.string(), raw: z.string().optional(), binary: z.boolean(), cut: z.boolean() });
+
+/** A finished command, as it is saved with its job. */
+export const savedOutput = z.object({
+  exitCode: z.int().optional(),
+  signal: z.int().optional(),
+  stdout: stream,
+  stderr: stream,
+});
+
+export const outputFields = z.object({
+  exit_code: z.int().optional(),
+  signal: z.int().optional(),
+  stdout: z.string(),
+  stderr: z.string(),
+  stdout_encoding: z.enum(['base64']).optional(),
+  stderr_encoding: z.enum(['base64']).optional(),
+  truncated: z.boolean(),
+});
+
+/** They were cleaned when they were decoded. The caller asked for the rest as it is, secrets included. */
+export const STREAMS = ['stdout', 'stderr'] as const;
+
+export type OutputFields = z.infer<typeof outputFields>;
+export type Stream = z.infer<typeof stream>;
+export type SavedOutput = z.infer<typeof savedOutput>;
+
+export function outputName(of: number | 'node'): string {
+  return `output-${of}`;
+}
+
+export function stdinOf(text: string | undefined): Buffer | undefined {
+  return text === undefined ? undefined : Buffer.from(text);
+}
+
+/** A cut can fall inside a character. Drops up to three bytes at that end if this makes the part valid. */
+export function mend(part: Buffer, end: 'start' | 'end'): Buffer {
+  const trimmed = [0, 1, 2, 3].map((count) =>
+    end === 'start' ? part.subarray(count) : part.subarray(0, part.length - count),
+  );
+  return trimmed.find((bytes) => isUtf8(bytes)) ?? part;
+}
+
+/** Turns a stream into text, or into base64 if it is not text. */
+export function decodeStream(data: Buffer, redact: (text: string) => string): Stream {
+  const { head, tail } = splitKept(data);
+  const parts = tail ? [mend(head, 'end'), mend(tail, 'start')] : [head];
+  const binary = parts.some((part) => !isUtf8(part) || part.includes(0));
+  const show = (part: Buffer): string =>
+    binary
+      ? Buffer.from(redact(part.toString('latin1')), 'latin1').toString('base64')
+      : redact(withoutEscapeSequences(part.toString()));
+  const text = (binary && tail ? [head, tail] : parts).map(show).join(CUT_MARK);
+  const raw = binary ? text : parts.map((part) => redact(part.toString())).join(CUT_MARK);
+  // An escape inside a secret would hide it from the redaction.
+  const bare = withoutEscapeSequences(raw);
+  return { text, raw: raw !== text && redact(bare) === bare ? raw : undefined, binary, cut: tail !== undefined };
+}
+
+/** What the command wrote, but for credentials and a middle that was not kept. */
+export function exactBytes({ text, raw = text, binary }: Stream): Buffer {
+  return binary ? Buffer.concat(text.split(CUT_MARK).map((part) => Buffer.from(part, 'base64'))) : Buffer.from(raw);
+}
+
+export function decodeOutput({ stdout, stderr, ...ending }: Finished, redact: (text: string) => string): SavedOutput {
+  return { ...ending, stdout: decodeStream(stdout, redact), stderr: decodeStream(stderr, redact) };
+}
+
+/** The fields of a result. Warns if the job does not have all of the output either. */
+export function showOutput(context: Context, { exitCode, signal, stdout, stderr }: SavedOutput): OutputFields {
+  if (stdout.cut || stderr.cut) {
+    context.warn(
+      `only the first and last ${KEPT_BYTES / 1024} KiB of a stream are kept. For all of it, redirect the output to a file.`,
+    );
+  }
+  const [out, err] = [clip(stdout.text, SHOWN_CHARACTERS), clip(stderr.text, SHOWN_CHARACTERS)];
+  return {
+    exit_code: exitCode,
+    signal,
+    stdout: out,
+    stderr: err,
+    stdout_encoding: stdout.binary ? 'base64' : undefined,
+    stderr_encoding: stderr.binary ? 'base64' : undefined,
+    truncated: out !== stdout.text || err !== stderr.text,
+  };
+}
+export const BLOCK = 512;
+
+/** Of each stream, the launcher keeps this many bytes at the start, and as many at the end. */
+export const KEPT_BYTES = 512 * BLOCK;
+
+/** The part of a stream that is kept. `tail` is present only if the middle was dropped, by the launcher or here. */
+export function splitKept(stream: Buffer): { head: Buffer; tail?: Buffer } {
+  if (stream.length <= 2 * KEPT_BYTES) return { head: stream };
+  return { head: stream.subarray(0, KEPT_BYTES), tail: stream.subarray(-KEPT_BYTES) };
+}

@@ -1,0 +1,276 @@
+import type { Context } from '../cluster/context.ts';
+import type { Claims } from '../core/claims.ts';
+import { Failure, toFailure } from '../core/errors.ts';
+import { mapStrings, mapStringsExcept } from '../core/json.ts';
+import { StateFolderFailure, unlessUnusable } from '../core/state-folder.ts';
+import { some } from '../core/text.ts';
+import type { Licence } from '../guard/approval.ts';
+import { kindOf } from '../guard/contract.ts';
+import { judge } from '../guard/effects.ts';
+import type { Guard } from '../guard/guard.ts';
+import type { Author } from '../guard/journal.ts';
+import { canonical } from '../pve/canonical.ts';
+import { cancelledFailure, WIND_DOWN_MS } from './cancellation.ts';
+import { FinalFailure, Interrupted, type Job } from './job.ts';
+import { type AnyOperation, callResult, withWarnings } from './operation.ts';
+import { type Ending, type Entry, type JobRecord, RESEND_MS, WORK } from './record.ts';
+
+const TURN_POLL_MS = 100;
+/** The step that keeps a permit's omission for a process that only follows the job to its end. */
+const OMISSION = 'omission';
+
+export interface JobSetting {
+  record: JobRecord;
+  operation: AnyOperation;
+  guard: Guard;
+  context: Omit<Context, 'api' | 'warn' | 'progress'>;
+  /** Names and ids, which a job keeps through an interruption. */
+  reservations: Claims;
+  /** What a job keeps only while a process runs it. */
+  turns: Claims;
+  stillOurs(): boolean;
+}
+
+/** What lets a job write. */
+export interface Permit {
+  input: unknown;
+  licence: Omit<Licence, 'made' | 'altered'>;
+  idleSince?: number;
+  /** What the call asks for and this job will not do, which keeps the result from being `done`. */
+  omission?: string;
+}
+
+export function whatChanged({ id, finishedSteps }: JobRecord): string {
+  return `change ${id}${finishedSteps.size > 0 ? `; already done: ${some([...finishedSteps])}` : ''}`;
+}
+
+/** Runs an operation's `apply` on a job's record, and stores how it ends. */
+export class Execution {
+  readonly watchers = new Set<() => void>();
+  readonly author: Author;
+  percent?: number;
+  /** Whether a write has left in this process, or work of the job was seen running. */
+  hasStarted = false;
+  /** Whether a run without a permit has come to a step that needs the call's arguments. */
+  wantsInput = false;
+  readonly #record: JobRecord;
+  /** Its ending as it is to be stored, for as long as the disk has refused it. */
+  #unsaved?: unknown;
+  readonly #reserved = new Set<string>();
+  #cancelSeenAt?: number;
+
+  constructor(private readonly setting: JobSetting) {
+    const { header, id } = setting.record;
+    this.#record = setting.record;
+    this.author = { caller: header.caller, tool: header.tool, change: id };
+  }
+
+  /** Without a permit it only follows what was begun, and stops where a new write would be needed. */
+  async apply(permit?: Permit): Promise<Ending | Interrupted> {
+    const { record, operation, context } = this.setting;
+    this.#enter(permit ? 'working' : 'checking');
+    if (permit && permit.omission !== record.values.get(OMISSION))
+      this.#note({ step: OMISSION, value: permit.omission });
+    const omission = record.values.get(OMISSION);
+    let ending: Ending;
+    try {
+      const fields = await operation.apply(operation.work.parse(record.values.get(WORK)), this.#job(permit));
+      const result = callResult.parse({ status: 'done', ...fields, change: record.wrote ? record.id : undefined });
+      if (this.#isCancelled())
+        record.warnings.add(
+          `this job was cancelled with pve_cancel${result.status === 'done' ? ', too late to stop it' : ''}.`,
+        );
+      ending = {
+        result:
+          typeof omission === 'string'
+            ? withWarnings({ ...result, status: 'partial' }, [omission, ...record.warnings])
+            : withWarnings(result, record.warnings),
+      };
+    } catch (thrown) {
+      const endsCancelled = this.#isCancelled() && !context.signal.aborted && this.setting.stillOurs();
+      const error = endsCancelled ? cancelledFailure(record, thrown) : thrown;
+      if (error instanceof Interrupted) return error;
+      if (context.signal.aborted) return new Interrupted();
+      // An observer's own trouble in reaching Proxmox is not the job's outcome.
+      const mayPass = error instanceof Failure && error.code === 'unreachable' && !(error instanceof FinalFailure);
+      if (!permit && mayPass) return new Interrupted(error.message);
+      const { code, message } = toFailure(error);
+      ending = { error: { code, message: record.wrote ? `${message}\n${whatChanged(record)}` : message } };
+    }
+    const outcome =
+      'result' in ending
+        ? { status: ending.result.status }
+        : { status: ending.error.code, error: ending.error.message };
+    this.setting.guard.journal.note(this.author, { event: 'outcome', ...outcome, steps: [...record.finishedSteps] });
+    return this.end(ending);
+  }
+
+  end(ending: Ending): Ending {
+    const { record, operation, guard, reservations } = this.setting;
+    const redact = (text: string): string => guard.redactor.text(text);
+    this.#unsaved =
+      'result' in ending
+        ? {
+            result: mapStringsExcept(
+              operation.withoutSecrets?.(ending.result) ?? ending.result,
+              redact,
+              operation.verbatim,
+            ),
+          }
+        : mapStrings(ending, redact);
+    this.saveEnding();
+    this.#despiteDisk(() => {
+      for (const key of this.#reserved) reservations.release(key, record.id);
+    });
+    return ending;
+  }
+
+  /** False while the job has an ending that only this process knows. */
+  saveEnding(): boolean {
+    unlessUnusable(() => {
+      if (this.#unsaved) this.#record.save('ending', this.#unsaved);
+      this.#unsaved = undefined;
+    });
+    return !this.#unsaved;
+  }
+
+  warn(text: string): void {
+    const warning = this.setting.guard.redactor.text(text);
+    if (!this.#record.warnings.has(warning)) this.#note({ warning });
+  }
+
+  progress(doing: string, percent?: number): void {
+    if (doing === this.#record.doing && percent === this.percent) return;
+    if (doing !== this.#record.doing) this.#note({ doing: this.setting.guard.redactor.text(doing) });
+    this.percent = percent;
+    this.#notify();
+  }
+
+  #notify(): void {
+    for (const watcher of this.watchers) watcher();
+  }
+
+  #enter(phase: JobRecord['phase']): void {
+    if (phase !== this.#record.phase) this.#note({ phase });
+    this.#notify();
+  }
+
+  /** Once a write has left, a full disk must not keep its outcome from the caller. */
+  #despiteDisk(write: () => void): void {
+    try {
+      write();
+    } catch (error) {
+      if (!(error instanceof StateFolderFailure)) throw error;
+      this.#record.warnings.add(`this job's record is incomplete: ${error.message}`);
+    }
+  }
+
+  #note(entry: Entry): void {
+    this.#despiteDisk(() => this.#record.add(entry));
+  }
+
+  #api(permit?: Permit): Context['api'] {
+    const { record, guard, context } = this.setting;
+    const licence = permit && { ...permit.licence, made: record.made, altered: new Set<number>() };
+    const api = guard.open({ signal: context.signal, caller: context.caller, job: { author: this.author, licence } });
+    return {
+      ...api,
+      get: (...read) => this.#unlessWoundDown(() => api.get(...read)),
+      send: (request) => this.#asOwner(() => api.send(request)),
+      openConsole: (guest) => this.#asOwner(() => api.openConsole(guest)),
+      ssh: (request, onStart) => this.#asOwner(() => api.ssh(request, onStart)),
+      collect: (guest, pid) => this.#asOwner(() => api.collect(guest, pid)),
+    };
+  }
+
+  #asOwner<T>(act: () => T): T {
+    if (!this.setting.stillOurs() || this.#isCancelled()) throw new Interrupted();
+    return act();
+  }
+
+  #isCancelled(): boolean {
+    const { record, context } = this.setting;
+    this.#despiteDisk(() => {
+      if (record.isCancelled()) this.#cancelSeenAt ??= context.clock.now();
+    });
+    return this.#cancelSeenAt !== undefined;
+  }
+
+  async #unlessWoundDown<T>(read: () => Promise<T>): Promise<T> {
+    const isOver = this.#isCancelled() && this.setting.context.clock.now() - (this.#cancelSeenAt ?? 0) > WIND_DOWN_MS;
+    if (isOver) throw new Interrupted();
+    return read();
+  }
+
+  /** A wait for a state says little about an old job, whose guests may have changed for other reasons. */
+  #stillWaiting(subject: 'work' | 'state', isRecent: boolean): void {
+    const { record, context } = this.setting;
+    if (record.phase === 'working') return;
+    if (subject === 'state' && !isRecent) return this.#enter('settling');
+    this.hasStarted = true;
+    this.#note({ active: context.clock.now() });
+    this.#enter('working');
+  }
+
+  async #exclusively(what: string): Promise<{ release(): void }> {
+    const { record, context, guard, turns } = this.setting;
+    const key = `${guard.hosts.toSorted().join()} turn ${what}`;
+    while (this.#asOwner(() => turns.take(key, record.id)) !== record.id)
+      await context.clock.sleep(TURN_POLL_MS, context.signal);
+    return { release: () => this.#despiteDisk(() => turns.release(key, record.id)) };
+  }
+
+  #job(permit?: Permit): Job {
+    const { record, context, reservations, guard } = this.setting;
+    const redact = (text: string): string => guard.redactor.text(text);
+    const isRecent = context.clock.now() - record.activeAt <= RESEND_MS;
+    let hasIntended = false;
+    return {
+      ...context,
+      id: record.id,
+      idleSince: permit?.idleSince,
+      redact,
+      api: this.#api(permit),
+      recent: {
+        has: (place) => context.recent.has(place),
+        mark: (place) => this.#despiteDisk(() => context.recent.mark(place)),
+      },
+      input: () => {
+        if (permit) return permit.input;
+        this.wantsInput = true;
+        throw new Interrupted();
+      },
+      recall: (key, schema) =>
+        record.values.get(key) === undefined ? undefined : schema.parse(record.values.get(key)),
+      remember: (step, value) => this.#note({ step, value }),
+      intend: (step, value) => {
+        this.#asOwner(() => record.add({ step, value, active: context.clock.now() }, true));
+        hasIntended = true;
+      },
+      wrote: () => {
+        if (!record.wrote) this.#note({ wrote: true });
+        this.hasStarted ||= hasIntended;
+        this.#notify();
+      },
+      kindOf: (request) => kindOf(judge(canonical(request)), record.made),
+      finished: (kind) => this.#note({ finished: kind }),
+      adopt: (task) => guard.journal.note(this.author, { event: 'reply', path: '', task }),
+      made: (vmid, identity) => this.#note({ made: vmid, identity }),
+      undoable: (key, undo) => guard.journal.note(this.author, { event: 'undo', key, undo }),
+      did: (text) => this.#note({ did: redact(text), active: this.hasStarted ? context.clock.now() : undefined }),
+      warn: (text) => this.warn(text),
+      progress: (doing, percent) => this.progress(doing, percent),
+      stillWaiting: (subject) => this.#stillWaiting(subject, isRecent),
+      exclusively: (what) => this.#exclusively(what),
+      claim: (what) => {
+        const key = `${guard.hosts.toSorted().join()} ${what}`;
+        const holder = reservations.take(key, record.id);
+        if (holder !== record.id) return holder;
+        this.#reserved.add(key);
+        return undefined;
+      },
+      save: (name, value) => this.#despiteDisk(() => record.save(name, value)),
+      load: (name, schema) => record.load(name, schema),
+    };
+  }
+}

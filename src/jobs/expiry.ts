@@ -1,0 +1,102 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Claims } from '../core/claims.ts';
+import { hasProcess, Presence } from '../core/presence.ts';
+import { isDraft, type StateFolder, unlessUnusable } from '../core/state-folder.ts';
+import { JobRecord } from './record.ts';
+
+const MINUTE = 60_000;
+const HOUR = 60 * MINUTE;
+const DAY = 24 * HOUR;
+
+const SWEEP_EVERY_MS = 10 * MINUTE;
+/** A sweep lets calls through after this many files or jobs. */
+const SLICE = 50;
+
+const JOBS_KEPT_MS = 7 * DAY;
+/** However busy the server is, a caller has this long to fetch a result. */
+const JOBS_SAFE_MS = 15 * MINUTE;
+const MOST_JOBS = 10_000;
+const MOST_JOB_BYTES = 1024 ** 3;
+
+/** How long files last, by folder. The journal is not among the folders, and is never touched. */
+const FILES_KEPT_MS = {
+  '.': Infinity,
+  hosts: Infinity,
+  claims: HOUR,
+  confirmations: HOUR,
+  processes: HOUR,
+  recent: HOUR,
+  schema: 30 * DAY,
+};
+const DRAFTS_KEPT_MS = HOUR;
+
+type Chore = () => void;
+
+/** Finished jobs go oldest first when there are too many. One that a process still runs never goes. */
+function* jobChores(state: StateFolder): Generator<Chore> {
+  const jobs: { id: string; age: number; bytes: number }[] = [];
+  for (const id of unlessUnusable(() => state.list('jobs')) ?? [])
+    yield () => jobs.push({ id, ...JobRecord.footprint(state, id) });
+  let [count, bytes] = [0, 0];
+  for (const { id, age, bytes: size } of jobs.sort((a, b) => a.age - b.age)) {
+    count++;
+    bytes += size;
+    const isSurplus = (count > MOST_JOBS || bytes > MOST_JOB_BYTES) && age > JOBS_SAFE_MS;
+    if (age > JOBS_KEPT_MS || isSurplus) {
+      yield () => {
+        const mayResume = age <= JOBS_KEPT_MS && JobRecord.idleMs(state, id) !== undefined;
+        if (!mayResume && !hasProcess(state, id)) JobRecord.discard(state, id);
+      };
+    }
+  }
+}
+
+function* fileChores(state: StateFolder): Generator<Chore> {
+  const presence = new Presence(state);
+  const claims = new Claims(
+    state,
+    (holder) => presence.isAlive(holder) || JobRecord.idleMs(state, holder) !== undefined,
+  );
+  for (const [folder, keptMs] of Object.entries(FILES_KEPT_MS)) {
+    for (const name of unlessUnusable(() => state.list(folder)) ?? []) {
+      yield () => {
+        const path = `${folder}/${name}`;
+        if ((state.age(path) ?? 0) <= (isDraft(name) ? DRAFTS_KEPT_MS : keptMs)) return;
+        if (folder !== 'claims' || isDraft(name) || !claims.isNeeded(path)) state.remove(path);
+      };
+    }
+  }
+}
+
+/** Keeps the state folder bounded. It never fails a call: least of all on a full disk, which it may relieve. */
+export class Sweeper {
+  #sweep?: Promise<void>;
+
+  constructor(private readonly state: StateFolder) {}
+
+  /** Begins a sweep, unless some process has made one lately. */
+  nudge(): void {
+    const { state } = this;
+    // A mark from the future is one from before the clock was set back.
+    if (this.#sweep || Math.abs(unlessUnusable(() => state.age('swept')) ?? Infinity) < SWEEP_EVERY_MS) return;
+    unlessUnusable(() => state.write('swept', ''));
+    this.#sweep = this.#run().finally(() => {
+      this.#sweep = undefined;
+    });
+  }
+
+  /** A short-lived process must wait for this, or its sweeps would never reach their end. */
+  async finish(): Promise<void> {
+    await this.#sweep;
+  }
+
+  async #run(): Promise<void> {
+    let done = 0;
+    for (const chores of [jobChores, fileChores]) {
+      for (const chore of chores(this.state)) {
+        unlessUnusable(chore);
+        if (++done % SLICE === 0) await nextTurn();
+      }
+    }
+  }
+}

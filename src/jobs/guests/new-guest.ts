@@ -1,0 +1,190 @@
+import * as z from 'zod';
+import type { Context } from '../../cluster/context.ts';
+import { type LiveGuest, label, readConfig, readGuest } from '../../cluster/guest.ts';
+import { isFreeId } from '../../cluster/guests/find-guest.ts';
+import { type NameUse, refuseNameInUse } from '../../cluster/guests/names.ts';
+import { readInventory } from '../../cluster/inventory.ts';
+import { requirePrivileges } from '../../cluster/permissions.ts';
+import { until } from '../../cluster/until.ts';
+import { attempt, Failure } from '../../core/errors.ts';
+import type { Selectable } from '../../core/selector.ts';
+import { quote } from '../../core/text.ts';
+import { type Identity, identityOf } from '../../guard/guest-facts.ts';
+import { hasReason } from '../../pve/errors.ts';
+import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
+import type { GuestAddress } from '../../pve/request.ts';
+import { numeric } from '../../pve/values.ts';
+import { type Job, once } from '../job.ts';
+import { provenIdentity, proveOwn, taskOf } from './own-guest.ts';
+
+const MAX_LOST_RACES = 50;
+
+/** Keeps other jobs from the name, then checks once more that no guest has it. */
+export async function reserveName(job: Job, name: string, use?: NameUse): Promise<void> {
+  await once(job, 'name', z.string(), async () => {
+    const rival = job.claim(`name ${name.toLowerCase()}`);
+    if (rival)
+      throw new Failure(
+        'conflict',
+        `job ${rival} is already giving the name ${name} to a guest. Wait for it with pve_wait, or choose another name.`,
+      );
+    refuseNameInUse(job, await readInventory(job, { ask: 'all' }), name, use);
+    return name;
+  });
+}
+
+export function idTaken(vmid: number): Failure {
+  return new Failure('conflict', `the id ${vmid} is taken. Choose another newid, or omit it to get a free one.`);
+}
+
+/** What policy will know of the new guest, given its id. */
+export type NewcomerFacts = (vmid: number) => Selectable;
+
+/** The lowest free id that is within bounds and that `accept` takes. Proxmox reserves nothing, so it may soon be gone. */
+export async function freeId(
+  context: Context,
+  facts: NewcomerFacts,
+  accept: (vmid: number) => boolean = () => true,
+): Promise<number> {
+  const { bounds } = context.api;
+  const lowest = await context.api.get('/cluster/nextid', numeric);
+  if (bounds.firstId(lowest, facts) === lowest && accept(lowest)) return lowest;
+  const listed = new Set((await readInventory(context, { ask: 'none' })).guests.map((guest) => guest.vmid));
+  for (let vmid = bounds.firstId(lowest, facts); vmid !== undefined; vmid = bounds.firstId(vmid + 1, facts)) {
+    if (!listed.has(vmid) && accept(vmid) && (await isFreeId(context, vmid))) return vmid;
+  }
+  throw new Failure(
+    'conflict',
+    `no free id is left that ${bounds.setting} allows. Remove a guest, or have the range widened.`,
+  );
+}
+
+export async function checkPool({ api }: Context, poolid: string): Promise<void> {
+  // Without Pool.Audit we cannot tell, and Proxmox will.
+  const answer = await attempt(api.get('/pools', z.unknown(), { poolid }));
+  if (hasReason(answer, /does not exist/))
+    throw new Failure('not_found', `there is no pool ${quote(poolid)}. Give an existing pool, or omit pool.`);
+}
+
+/** Rights on the pool that a guest is made in count for it. */
+export function requireOnNewGuest(
+  context: Context,
+  { vmid, pool }: { vmid: number; pool?: string },
+  needed: readonly string[],
+): Promise<void> {
+  if (pool) return requirePrivileges(context, [`/pool/${pool}`, `/vms/${vmid}`], needed);
+  return requirePrivileges(context, [`/vms/${vmid}`], needed, 'If its rights are on a pool, give pool. ');
+}
+
+/** True once the new guest is there, whole, under its name. */
+export async function hasArrived(context: Context, expected: GuestAddress & { name?: string }): Promise<boolean> {
+  return (await readArrival(context, expected)) !== undefined;
+}
+
+async function readArrival(
+  context: Context,
+  expected: GuestAddress & { name?: string },
+): Promise<LiveGuest | undefined> {
+  const guest = await attempt(readGuest(context, expected));
+  if (guest instanceof Failure && guest.code === 'unreachable') throw guest;
+  if (guest instanceof Failure || guest.lock === 'clone' || guest.lock === 'create') return undefined;
+  return guest.name === expected.name ? guest : undefined;
+}
+
+/** Another node learns of a new config a moment later. */
+export async function confirmArrival(job: Job, expected: GuestAddress & { name?: string }): Promise<LiveGuest> {
+  job.recent.mark(expected);
+  const arrived = await until(job, () => readArrival(job, expected), { forMs: 5000 });
+  if (arrived) return arrived;
+  const now = await attempt(readGuest(job, expected));
+  const found =
+    now instanceof Failure ? now.message : `it is ${label(now)}${now.lock ? `, locked (${now.lock})` : ''}.`;
+  throw new Failure(
+    'failed',
+    `Proxmox reported success, but ${label(expected)} cannot be confirmed on ${expected.node}: ${found}`,
+  );
+}
+
+async function readIdentity(job: Job, guest: GuestAddress): Promise<Identity | undefined> {
+  const config = await attempt(readConfig(job, guest));
+  return config instanceof Failure ? undefined : identityOf(config);
+}
+
+/** Journals that the job made this guest, with the marks that tell it from a successor. */
+export async function noteCreation(job: Job, guest: GuestAddress): Promise<void> {
+  const identity = provenIdentity(job, guest.vmid) ?? (await readIdentity(job, guest));
+  if (identity) job.made(guest.vmid, identity);
+  job.undoable(
+    `creation/${guest.vmid}`,
+    identity
+      ? { vmid: guest.vmid, identity, by: 'destroy', args: { stop: true, purge: true }, left: {} }
+      : { cannot: `the creation of guest ${guest.vmid}, whose config could not be read` },
+  );
+}
+
+/** The ways in which Proxmox tells the loser that someone else has the id. */
+function lostRace(vmid: number): RegExp {
+  return new RegExp(
+    `\\b${vmid}(: config file| ) ?already exists|/${vmid}\\.conf' failed: File exists|-${vmid}\\.(conf|lock)' - got timeout`,
+  );
+}
+
+interface Newcomer {
+  wanted?: number;
+  facts: NewcomerFacts;
+  /** A restore may keep the name that its backup has. */
+  restoredFrom?: { name?: string };
+}
+
+async function confirmOwn(job: Job, { facts, restoredFrom }: Newcomer, vmid: number, upid?: string): Promise<void> {
+  const { name, type } = facts(vmid);
+  const names = [name, ...(restoredFrom ? [restoredFrom.name] : [])].map((known) => known?.toLowerCase());
+  const fits = (config: GuestConfig): boolean => names.includes(nameIn(config)?.toLowerCase());
+  const doubt = await proveOwn(job, { vmid, type, upid, fits });
+  if (doubt)
+    throw new Failure(
+      'failed',
+      `Proxmox reported success, but ${label({ vmid, name })} cannot be confirmed: ${doubt} Look with pve_list before repeating the call.`,
+    );
+}
+
+/**
+ * Runs `create` with the wanted id, or with free ones until it wins one. A lost id is someone else's,
+ * so nothing is cleaned up. `create` gives what its `write` gave, whose task dates the guest.
+ */
+export async function withNewId(
+  job: Job,
+  newcomer: Newcomer,
+  create: (vmid: number, lost: RegExp) => Promise<unknown>,
+): Promise<number> {
+  const { wanted, facts } = newcomer;
+  const lost = new Set<number>();
+  for (let race = 0; race < MAX_LOST_RACES; race++) {
+    const vmid = await once(job, `id/${race}`, z.number(), async () => {
+      if (wanted === undefined) return freeId(job, facts, (id) => !lost.has(id) && !job.claim(`id ${id}`));
+      if (job.claim(`id ${wanted}`)) throw idTaken(wanted);
+      return wanted;
+    });
+    if (!job.recall(`lost/${vmid}`, z.boolean())) {
+      const outcome = await attempt(create(vmid, lostRace(vmid)));
+      if (!(outcome instanceof Failure)) {
+        await confirmOwn(job, newcomer, vmid, taskOf(outcome));
+        return vmid;
+      }
+      if (!hasReason(outcome, lostRace(vmid))) throw outcome;
+      if (wanted !== undefined) throw idTaken(wanted);
+      job.remember(`lost/${vmid}`, true);
+    }
+    lost.add(vmid);
+  }
+  throw new Failure(
+    'conflict',
+    `others took each of ${MAX_LOST_RACES} free ids first. Give a newid from a range of your own.`,
+  );
+}
+
+/** The id that `withNewId` tried last in this job, if it got that far. */
+export function lastTriedId(job: Job): number | undefined {
+  const tried = Array.from({ length: MAX_LOST_RACES }, (_, race) => job.recall(`id/${race}`, z.number()));
+  return tried.findLast((vmid) => vmid !== undefined);
+}

@@ -1,0 +1,15 @@
+import { digestOf } from '../core/json.ts';
+import { isDraft, type StateFolder } from '../core/state-folder.ts';
+
+const PREFIX = 'list-';
+
+/** Notes `hosts`, and gives the other lists under which jobs have begun that share a host with it. */
+export function overlappingHostLists(state: StateFolder, hosts: string[]): string[][] {
+  const own = `${PREFIX}${digestOf(hosts)}`;
+  const names = state.list('hosts');
+  if (!names.includes(own)) state.write(`hosts/${own}`, hosts.join());
+  return names
+    .filter((name) => name.startsWith(PREFIX) && name !== own && !isDraft(name))
+    .map((name) => state.read(`hosts/${name}`)?.split(',') ?? [])
+    .filter((list) => list.some((host) => hosts.includes(host)));
+}

@@ -1,0 +1,311 @@
+import { setMaxListeners } from 'node:events';
+import type { RecentChanges } from '../cluster/recent-changes.ts';
+import { Claims } from '../core/claims.ts';
+import type { Clock } from '../core/clock.ts';
+import { Failure } from '../core/errors.ts';
+import { digestOf } from '../core/json.ts';
+import type { Presence } from '../core/presence.ts';
+import { newId, type StateFolder, StateFolderFailure } from '../core/state-folder.ts';
+import { quote, some } from '../core/text.ts';
+import { formatTime } from '../core/units.ts';
+import type { Guard } from '../guard/guard.ts';
+import type { Change } from './change.ts';
+import { whatChanged } from './execution.ts';
+import { Sweeper } from './expiry.ts';
+import { overlappingHostLists } from './host-lists.ts';
+import { Interrupted } from './job.ts';
+import { type AnyOperation, type Result, withWarnings } from './operation.ts';
+import { type Ending, JobRecord } from './record.ts';
+import { Rejection, type Request, Run } from './run.ts';
+import { interrupted, resultOf, running, type Waiter, watch } from './waiting.ts';
+import { WaitingCall } from './waiting-call.ts';
+
+/** How often the record of a job that runs elsewhere is read. */
+const WATCH_MS = 100;
+/** After this long without a process, a job's names and ids are free again. */
+const ABANDONED_MS = 15 * 60_000;
+/** How many identical calls that each ask for one more can be resumed. */
+const SIBLINGS = 64;
+
+export interface JobsSetting {
+  state: StateFolder;
+  clock: Clock;
+  guard: Guard;
+  recent: RecentChanges;
+  presence: Presence;
+}
+
+/** Starts, joins, observes and resumes jobs, for any number of processes that share a state folder. */
+export class Jobs {
+  readonly #runs = new Map<string, Run>();
+  /** Runs that are over. They stay, and answer for their jobs, until the disk has taken their endings. */
+  readonly #ended = new Set<Run>();
+  readonly #sweeper: Sweeper;
+  readonly #closing = new AbortController();
+  readonly #presence: Presence;
+  /** Which process runs a job. */
+  readonly #owners: Claims;
+  /** Which job a call is. */
+  readonly #calls: Claims;
+  readonly #reservations: Claims;
+  readonly #turns: Claims;
+
+  constructor(private readonly setting: JobsSetting) {
+    const { state } = setting;
+    // Every wait of every job listens to it.
+    setMaxListeners(0, this.#closing.signal);
+    const idleMs = (id: string): number | undefined => JobRecord.idleMs(state, id);
+    this.#presence = setting.presence;
+    this.#sweeper = new Sweeper(state);
+    this.#owners = new Claims(state, (process) => this.#presence.isAlive(process));
+    this.#calls = new Claims(state, (id) => idleMs(id) !== undefined);
+    this.#turns = new Claims(state, (id) => !this.#isOrphan(id));
+    this.#reservations = new Claims(
+      state,
+      (id) => (idleMs(id) ?? NaN) < (this.#isOrphan(id) ? ABANDONED_MS : Infinity) && !JobRecord.isClosed(state, id),
+    );
+  }
+
+  /** Plans and applies a change, unless the same call is already under way. */
+  async start(change: Change, waiter: Waiter): Promise<Result> {
+    // Before anything is written, since a sweep may relieve a full disk.
+    this.#sweeper.nudge();
+    this.#retireEnded();
+    const call = new WaitingCall(change, waiter);
+    const closed: string[] = [];
+    try {
+      return withWarnings(await this.#answer(call, closed), closed);
+    } catch (error) {
+      // Often the closed job is the reason, as when it has made the guest whose name is now taken.
+      if (error instanceof Failure) error.message += closed.map((note) => `\n${note}`).join('');
+      throw error;
+    } finally {
+      call.leave();
+    }
+  }
+
+  async #answer(call: WaitingCall, closed: string[]): Promise<Result> {
+    const { state, clock, guard } = this.setting;
+    const { change, waiter } = call;
+    const { tool, operation, input } = change;
+    const who = { caller: waiter.caller, login: waiter.api.login, hosts: guard.hosts.toSorted() };
+    const keyAt = (hosts: string[]): string => digestOf([{ ...who, hosts }, tool, input]);
+    // A dead host is often taken off the list before its interrupted calls are repeated.
+    const callKey =
+      overlappingHostLists(state, who.hosts)
+        .map(keyAt)
+        .find((key) => this.#calls.holder(key) ?? this.#calls.holder(`${key}/0`)) ?? keyAt(who.hosts);
+    for (;;) {
+      const record = JobRecord.create(state, newId(), { tool, ...who, created: clock.now() });
+      this.#own(record.id);
+      const [key, holder] = this.#claimCall(callKey, operation.repeat?.(input) ?? 'resend', record.id);
+      if (holder === record.id) return this.#begin(record, call, key);
+      this.#drop(record.id);
+      const earlier = JobRecord.open(state, holder);
+      if (earlier) call.meet(earlier, this.#isOrphan(holder) ? 'orphan' : 'running');
+      const answer = await this.#follow(holder, operation, waiter, call);
+      const job = `the identical job ${holder}, unfinished since ${formatTime(earlier?.header.created ?? 0)}`;
+      if (answer === 'over') {
+        earlier?.noteHeard('closed', clock.now());
+        this.#calls.release(key, holder);
+        const steps = some([...(JobRecord.open(state, holder)?.finishedSteps ?? [])]);
+        closed.push(`${job}, was closed${steps && ` (it had finished: ${steps})`}, and this call was a new one.`);
+      } else if (answer) {
+        return withWarnings(answer, [`joined ${job}. What it had done was not done again.`]);
+      }
+      await clock.sleep(0, waiter.signal);
+    }
+  }
+
+  /** A job of this caller, login and cluster. */
+  find(handle: string, { caller, api }: Pick<Waiter, 'caller' | 'api'>): JobRecord | undefined {
+    const { state, guard } = this.setting;
+    const record = JobRecord.open(state, handle);
+    const header = record?.header;
+    const isTheirs = header?.caller === caller && header.login === api.login;
+    return isTheirs && header.hosts.some((host) => guard.hosts.includes(host)) ? record : undefined;
+  }
+
+  open(handle: string, asker: Pick<Waiter, 'caller' | 'api'>): JobRecord {
+    const record = this.find(handle, asker);
+    if (record) return record;
+    throw new Failure(
+      'not_found',
+      `no job has the handle ${quote(handle)}. Give a handle from an earlier result, or a task's UPID. Jobs are kept for up to a week.`,
+    );
+  }
+
+  /** Waits for a job and changes nothing, even if it takes the job over from a process that died. */
+  async observe(record: JobRecord, operation: AnyOperation, waiter: Waiter): Promise<Result> {
+    this.#retireEnded();
+    const result = await this.#follow(record.id, operation, waiter).catch((error: unknown) => {
+      if (!(error instanceof StateFolderFailure)) throw error;
+      // Taking a job over needs room on the disk. Telling what its record says does not.
+      const ending = record.ending();
+      return ending ? resultOf(ending) : interrupted(record, new Interrupted(error.message));
+    });
+    if (!result || result === 'over')
+      throw new Failure('not_found', `job ${record.id} ended before it changed anything. Repeat the call.`);
+    return result;
+  }
+
+  /** Lets requests in flight end and be recorded, and leaves the jobs to other processes. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await Promise.all([...this.#runs.values()].map((run) => run.ended));
+    this.#retireEnded();
+    await this.#sweeper.finish();
+  }
+
+  /** The key under which the call is known, and the job that it is: `id`, or one to join. */
+  #claimCall(call: string, repeat: 'resend' | 'another' | 'goal', id: string): [key: string, job: string] {
+    const keys = repeat === 'another' ? Array.from({ length: SIBLINGS }, (_, index) => `${call}/${index}`) : [call];
+    for (const key of repeat === 'resend' ? [] : keys) {
+      const holder = this.#calls.holder(key);
+      if (holder === undefined || !this.#isOrphan(holder)) continue;
+      if (repeat === 'another') return [key, holder];
+      this.#calls.release(key, holder);
+    }
+    if (repeat !== 'another') return [call, this.#calls.take(call, id)];
+    return [keys.find((key) => this.#calls.take(key, id) === id) ?? call, id];
+  }
+
+  async #begin(record: JobRecord, call: WaitingCall, key: string): Promise<Result> {
+    const { id } = record;
+    call.meet(record, 'own');
+    void this.#run(record, call.change.operation, call).ended.then((outcome) => {
+      if (!(outcome instanceof Interrupted)) quietly(() => this.#calls.release(key, id));
+    });
+    const result = await this.#follow(id, call.change.operation, call.waiter, call);
+    if (!result || result === 'over')
+      throw new Failure('outcome_unknown', `the record of job ${id} was removed while it ran. Check with pve_list.`);
+    return result;
+  }
+
+  /**
+   * Without `call`, it only observes. `over`: the job's work had ended before the call came, so it is no answer to it.
+   * `undefined` if the job vanishes, as it does when its plan is refused.
+   */
+  async #follow(
+    id: string,
+    operation: AnyOperation,
+    given: Waiter,
+    call?: WaitingCall,
+  ): Promise<Result | 'over' | undefined> {
+    const waiter = call?.waiter ?? given;
+    const { clock } = waiter;
+    const isDue = (record: JobRecord, hasStarted: boolean): boolean =>
+      call ? call.findsOver(record) || call.isDue(record, hasStarted) : clock.now() >= waiter.deadline;
+    const meanwhile = (record: JobRecord, percent?: number): Result | 'over' => {
+      if (call?.findsOver(record)) return 'over';
+      call?.takeHandle(record);
+      return running(record, percent);
+    };
+    const ended = (record: JobRecord, ending: Ending): Result | 'over' =>
+      call && !call.isAnsweredBy(record, ending) ? 'over' : resultOf(ending);
+
+    for (;;) {
+      const run = this.#runs.get(id);
+      if (run) {
+        const { record, execution } = run;
+        if (call) run.offer(call);
+        const outcome = await watch(run, waiter, () => !run.isOutdated && isDue(record, execution.hasStarted));
+        if (!outcome && call && !call.hasJoined) run.retract(call);
+        if (!outcome) return meanwhile(record, execution.percent);
+        if (outcome instanceof Rejection) {
+          if (outcome.request !== call) continue;
+          const { error } = outcome;
+          // The call was to resume the job, whose finished steps its refusal must not hide.
+          if (error instanceof Failure && record.wrote)
+            error.message += `\nThe job is unfinished: ${whatChanged(record)}`;
+          throw error;
+        }
+        if (run.isOutdated && call) return 'over';
+        if (!(outcome instanceof Interrupted)) return ended(record, outcome);
+        // An observer has stopped where this caller, who has the arguments, can go on.
+        if (run.needsRequest && call && !this.#closing.signal.aborted) continue;
+        // A call that could not check an old job must not get that job's work when it is repeated.
+        if (!call || call.hasJoined || record.phase === 'working') record.noteHeard('interrupted', clock.now());
+        return interrupted(record, outcome);
+      }
+      const takenOver = this.#isOrphan(id) && this.#own(id);
+      const record = JobRecord.open(this.setting.state, id);
+      const ending = record?.ending();
+      if (record && ending) {
+        if (takenOver) this.#owners.release(id, this.#presence.id);
+        return ended(record, ending);
+      }
+      if (takenOver && !record?.isPlanned) this.#drop(id);
+      if (!record || (takenOver && !record.isPlanned)) return undefined;
+      if (takenOver) {
+        this.#run(record, operation);
+        continue;
+      }
+      if (isDue(record, record.wrote)) return meanwhile(record);
+      waiter.progress(record.doing);
+      await clock.sleep(WATCH_MS, waiter.signal);
+    }
+  }
+
+  #run(record: JobRecord, operation: AnyOperation, first?: Request): Run {
+    const { guard, clock, recent, state } = this.setting;
+    const run = new Run({
+      record,
+      operation,
+      first,
+      guard,
+      untouchedMs: JobRecord.idleMs(state, record.id) ?? 0,
+      context: {
+        caller: record.header.caller,
+        journal: guard.journal,
+        clock,
+        signal: this.#closing.signal,
+        recent,
+        state,
+      },
+      reservations: this.#reservations,
+      turns: this.#turns,
+      stillOurs: () => this.#owners.holder(record.id) === this.#presence.id,
+    });
+    this.#runs.set(record.id, run);
+    void run.ended.then((outcome) => {
+      if (outcome instanceof Rejection && first) quietly(() => JobRecord.discard(state, record.id));
+      this.#ended.add(run);
+      this.#retireEnded();
+    });
+    return run;
+  }
+
+  #retireEnded(): void {
+    for (const run of this.#ended) {
+      if (!run.execution.saveEnding()) continue;
+      this.#ended.delete(run);
+      this.#runs.delete(run.record.id);
+      quietly(() => this.#owners.release(run.record.id, this.#presence.id));
+    }
+  }
+
+  #isOrphan(id: string): boolean {
+    return this.#owners.holder(id) === undefined;
+  }
+
+  #own(id: string): boolean {
+    this.#closing.signal.throwIfAborted();
+    this.#presence.announce();
+    return this.#owners.take(id, this.#presence.id) === this.#presence.id;
+  }
+
+  #drop(id: string): void {
+    JobRecord.discard(this.setting.state, id);
+    this.#owners.release(id, this.#presence.id);
+  }
+}
+
+/** For tidying up with nobody waiting: a claim left behind is harmless, an unhandled error is not. */
+function quietly(tidy: () => void): void {
+  try {
+    tidy();
+  } catch {
+    // It expires with the other old files.
+  }
+}

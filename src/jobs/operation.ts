@@ -1,0 +1,72 @@
+import * as z from 'zod';
+import type { Context } from '../cluster/context.ts';
+import { clip, inline } from '../core/text.ts';
+import type { ApiRequest } from '../pve/request.ts';
+import type { SshRequest } from '../pve/ssh-request.ts';
+import type { Job } from './job.ts';
+
+export interface PlanStep {
+  vmid?: number;
+  action: string;
+  before?: string;
+  after?: string;
+  /** The disks and last backup of a guest that the step endangers. */
+  at_stake?: string;
+  /** What the step will send, for the guard to judge beforehand. */
+  request?: ApiRequest | SshRequest;
+  /** What `apply` sends only if need be, such as the clean-up after a failure. The guard refuses all else. */
+  contingent?: ApiRequest[];
+  /** The change whose tasks the step may stop, also those that begin after the plan. */
+  cancels?: string;
+  /** Reasons for confirmation that the request does not show. Each completes "The assistant asks to". */
+  concerns?: string[];
+  /** What the step chose freely, such as a node. A later plan for the same call finds it in `Context.choices`. */
+  choices?: Record<string, string>;
+}
+
+export interface ApiStep extends PlanStep {
+  request?: ApiRequest;
+}
+
+export interface Plan<Work> {
+  steps: PlanStep[];
+  /** All that `apply` needs to follow the job. It is stored, so it holds nothing that the caller typed in confidence. */
+  work: Work;
+}
+
+/** A change: `plan` only reads and finds every reason to refuse; `apply` does it, and may be replayed. */
+export interface Operation<Input, Work, Fields> {
+  work: z.ZodType<Work>;
+  plan(input: Input, context: Context): Promise<Plan<Work>>;
+  apply(work: Work, job: Job<Input>): Promise<Fields>;
+  /**
+   * What an identical call means while this one is unfinished. By default it is a resend, and joins. `another` asks for
+   * one more, so it only resumes a job without a process. `goal` asks for a state, so it rather plans afresh than resumes.
+   */
+  repeat?(input: Input): 'resend' | 'another' | 'goal';
+  /** The result as it may be stored, where it holds a credential that the caller asked for. */
+  withoutSecrets?(result: Result): Result;
+  /** Fields of the result that are stored unredacted. A tool's view sets them. */
+  verbatim?: readonly string[];
+}
+
+/** What a call answers: the outcome, and the tool's own fields. */
+export const callResult = z.looseObject({
+  status: z.enum(['done', 'partial', 'running', 'interrupted', 'planned', 'needs_confirmation']),
+  change: z.string().optional(),
+  warnings: z.array(z.string()).optional(),
+});
+
+export type Result = z.infer<typeof callResult>;
+
+export function withWarnings(result: Result, more: Iterable<string>): Result {
+  const warnings = [...new Set([...(result.warnings ?? []), ...more])];
+  return warnings.length > 0 ? { ...result, warnings } : result;
+}
+
+export type AnyOperation = Operation<unknown, unknown, object>;
+
+export function stepLine({ action, before, after, at_stake }: PlanStep): string {
+  const values = before === undefined ? '' : `: ${inline(clip(before, 400))} → ${inline(clip(after ?? '', 400))}`;
+  return `- ${inline(action)}${values}${at_stake ? `\n  ${inline(at_stake)}` : ''}`;
+}

@@ -1,0 +1,137 @@
+import { label } from '../cluster/guest.ts';
+import { clip, inline, plural, some } from '../core/text.ts';
+import type { Approved } from '../guard/approval.ts';
+import type { Judgement } from '../guard/judgement.ts';
+import { type LossKind, lossKindOf } from '../guard/losses.ts';
+import { isBackup } from '../pve/volume-id.ts';
+import { type PlanStep, stepLine } from './operation.ts';
+import type { Stake } from './stakes.ts';
+
+/** Hosts cut a question to about four rows. */
+const HEADLINE_CHARACTERS = 200;
+const SHOWN_STEPS = 40;
+const SHOWN_WARNINGS = 20;
+
+/** All that a question is made from. */
+export interface Proposal extends Pick<Approved, 'approval' | 'guests' | 'judgements' | 'doubts'> {
+  /** As they are shown. */
+  plan: PlanStep[];
+  /** The steps of `plan` that need the confirmation. */
+  risky: ReadonlySet<PlanStep>;
+  stakes: Stake[];
+  warnings: string[];
+}
+
+/** Each gets the guests as in "3 guests", and the requests of its kind. */
+const LOSS_VERBS: Record<LossKind, (guests: string, requests: Judgement[]) => string> = {
+  guest: (guests) => `delete ${guests} with all disks`,
+  overwrite: (guests) => `overwrite ${guests} with a backup`,
+  rollback: (guests) => `roll back ${guests}, losing all changes since the snapshot`,
+  disks: (guests, requests) =>
+    `delete ${plural(requests.flatMap(({ frees = [] }) => frees).length, 'disk')} of ${guests}`,
+  snapshot: (guests, requests) => `delete ${plural(requests.length, 'snapshot')} of ${guests}`,
+  volume: (guests, [first]) =>
+    `delete a ${isBackup(first?.deletedVolume?.volume ?? '') ? 'backup' : 'disk'} of ${guests}`,
+  prune: (guests) => `delete older backups of ${guests}`,
+};
+
+const PLAIN_VERBS: [line: RegExp, verb: string][] = [
+  [/^SSH |\/agent\/exec$/, 'run a command in'],
+  [/\/clone$|^POST \/nodes\/[^/]+\/(qemu|lxc)$/, 'make'],
+  [/\/vzdump$/, 'back up'],
+  [/\/snapshot$/, 'take a snapshot of'],
+  [/shutdown$/, 'shut down'],
+];
+
+function guestsOf(judgements: readonly Judgement[]): number[] {
+  return [...new Set(judgements.flatMap(({ guests, newcomer }) => (newcomer ? newcomer.vmid : [...guests])))];
+}
+
+function countOf(judgements: readonly Judgement[]): string {
+  return judgements.some(({ anyGuest }) => anyGuest) ? 'ALL guests' : plural(guestsOf(judgements).length, 'guest');
+}
+
+function plainVerb(judgements: readonly Judgement[]): string {
+  const lines = judgements.map(({ line }) => line);
+  const [making] = judgements.filter(({ newcomer }) => newcomer);
+  const verb = PLAIN_VERBS.find(([pattern]) =>
+    (making ? [making.line] : lines).some((line) => pattern.test(line)),
+  )?.[1];
+  return verb ?? /\/(start|stop|reboot|reset|suspend|resume|migrate)(all)?$/.exec(lines[0] ?? '')?.[1] ?? 'change';
+}
+
+/** What is asked for in the fewest words, the guests that it befalls, and the concern that this says in full. */
+function gistOf({ approval, judgements }: Proposal): { deed: string; vmids: number[]; said: string[] } {
+  const losing = judgements.filter((judgement) => lossKindOf(judgement) && countOf([judgement]) !== '0 guests');
+  if (losing.length > 0) {
+    const deeds = Object.entries(LOSS_VERBS).flatMap(([kind, verb]) => {
+      const requests = losing.filter((judgement) => lossKindOf(judgement) === kind);
+      return requests.length > 0 ? verb(countOf(requests), requests) : [];
+    });
+    return { deed: deeds.join(', and '), vmids: guestsOf(losing), said: losing.map(({ rule }) => rule) };
+  }
+  const power = judgements.find(({ line }) => /^POST \/nodes\/[^/]+\/status$/.test(line));
+  if (power) {
+    const deed = `${power.params.text('command') === 'reboot' ? 'reboot' : 'shut down'} node ${power.at.node}`;
+    const moves = judgements.filter((judgement) => judgement !== power);
+    const [how, requests] = moves.length > 0 ? ['after moving', moves] : ['which stops', [power]];
+    const vmids = guestsOf(requests);
+    const unseen = power.notes.some((note) => note.includes('cannot see')) ? ', with guests that are hidden' : '';
+    return {
+      deed: deed + unseen + (vmids.length > 0 ? `, ${how} ${countOf(requests)}` : ''),
+      vmids,
+      said: [power.rule],
+    };
+  }
+  const [concern] = approval.concerns;
+  if (concern && !/^change (up to )?\d+ guests$/.test(concern)) return { deed: concern, vmids: [], said: [concern] };
+  const deed = `${plainVerb(judgements)} ${countOf(judgements)}`;
+  return { deed, vmids: guestsOf(judgements), said: concern && !deed.includes('ALL') ? [concern] : [] };
+}
+
+function backupTally(stakes: readonly Stake[]): string {
+  const lacking = stakes.filter(({ backups }) => !backups?.newest);
+  const none = lacking.filter(({ backups }) => backups?.gaps.length === 0).length;
+  const parts = [
+    ...(none > 0 || lacking.length === 0 ? [`${none} with ${none > 0 ? 'NO' : 'no'} backup`] : []),
+    ...(lacking.length > none ? [`${lacking.length - none} with no backup that can be seen`] : []),
+  ];
+  return stakes.length > 0 ? ` (${parts.join(', ')})` : '';
+}
+
+/** The question's first line: any doubt, the verb, how many, how many have no backup, then the names that fit. */
+export function headlineOf(proposal: Proposal, cluster?: string): string {
+  const { guests, judgements, stakes, doubts } = proposal;
+  const { deed, vmids } = gistOf(proposal);
+  const asks = `${cluster ? `On the cluster ${cluster}, the` : 'The'} assistant asks to ${deed}${backupTally(stakes)}`;
+  const room = HEADLINE_CHARACTERS - asks.length - 2;
+  const doubt = doubts[0]?.text;
+  const start = doubt ? `${doubt.length > room ? `${doubt.slice(0, Math.max(60, room - 1))}…` : doubt} ${asks}` : asks;
+  const known = [...guests, ...judgements.flatMap(({ newcomer }) => newcomer ?? [])];
+  const names = vmids.slice(0, 20).map((vmid) => label(known.find((guest) => guest.vmid === vmid) ?? { vmid }));
+  const withNames = (count: number): string =>
+    `${start}: ${names.slice(0, count).join(', ')}${count < vmids.length ? ` and ${vmids.length - count} more` : ''}.`;
+  const fullest = names.map((_, index) => withNames(index + 1)).findLast(({ length }) => length <= HEADLINE_CHARACTERS);
+  const line = inline(fullest ?? `${start}.`);
+  return line.length > HEADLINE_CHARACTERS ? `${line.slice(0, HEADLINE_CHARACTERS - 1)}…` : line;
+}
+
+/** What a person is asked. */
+export function questionOf(proposal: Proposal, cluster?: string): string {
+  const { approval, guests, plan, risky, warnings } = proposal;
+  const headline = headlineOf(proposal, cluster);
+  const { said } = gistOf(proposal);
+  const concerns = approval.concerns.filter((concern) => headline.endsWith('…') || !said.includes(concern));
+  // If not all fit, those that lose something are the ones to show.
+  const loses = (step: PlanStep): boolean => risky.has(step);
+  const steps = plan.length > SHOWN_STEPS ? [...plan.filter(loses), ...plan.filter((step) => !loses(step))] : plan;
+  const [moreSteps, moreWarnings] = [plan.length - SHOWN_STEPS, warnings.length - SHOWN_WARNINGS];
+  return [
+    headline,
+    ...warnings.slice(0, SHOWN_WARNINGS).map((warning) => `Warning: ${inline(clip(warning, 600))}`),
+    ...(moreWarnings > 0 ? [`And ${plural(moreWarnings, 'more warning')}.`] : []),
+    ...(concerns.length > 0 ? [`In full, to ${inline(concerns.join('; and to '))}.`] : []),
+    ...steps.slice(0, SHOWN_STEPS).map(stepLine),
+    ...(moreSteps > 0 ? [`- and ${moreSteps} more steps. All guests: ${some(guests.map(label), 200)}`] : []),
+  ].join('\n');
+}

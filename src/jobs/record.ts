@@ -1,0 +1,203 @@
+import * as z from 'zod';
+import { ERROR_CODES, Failure } from '../core/errors.ts';
+import { isRecord, parseJson } from '../core/json.ts';
+import { type StateFolder, unlessUnusable } from '../core/state-folder.ts';
+import { type Identity, identity } from '../guard/guest-facts.ts';
+import { callResult } from './operation.ts';
+
+const FORMAT = 2;
+
+/** How long after a job was last heard of an identical call may still be the same call, sent again. */
+export const RESEND_MS = 10 * 60_000;
+
+/** The steps that hold the plan: what `apply` follows, what the guard allowed, what was chosen, and when it was confirmed. */
+export const [WORK, APPROVAL, CHOICES, CONFIRMED_AT] = ['work', 'approval', 'choices', 'confirmed'];
+
+const header = z.object({
+  /** Format 1 lacks the times, the phases and the plan's requests, and is read as it is. */
+  format: z.literal([1, FORMAT]),
+  tool: z.string(),
+  caller: z.string(),
+  login: z.string(),
+  /** The cluster's API hosts: servers of different clusters can share a state folder. */
+  hosts: z.array(z.string()),
+  created: z.number(),
+});
+
+/** A job that was taken over is `checking` until it finds work that still runs, or only a state to wait for. */
+const phase = z.enum(['working', 'checking', 'settling']);
+
+const entry = z.object({
+  /** With `value`, remembers something for a replay; without, forgets it. */
+  step: z.string().optional(),
+  value: z.unknown().optional(),
+  doing: z.string().optional(),
+  did: z.string().optional(),
+  warning: z.string().optional(),
+  wrote: z.boolean().optional(),
+  made: z.number().optional(),
+  identity: identity.optional(),
+  phase: phase.optional(),
+  /** A time at which its work was going on. Looking at a job that lies idle writes none. */
+  active: z.number().optional(),
+  /** The kind of a planned request that has had its effect. */
+  finished: z.string().optional(),
+});
+
+/** The last that the caller heard: nothing yet, a handle, that the call must be repeated, or that a new one took its place. */
+const heard = z.object({ status: z.enum(['waiting', 'running', 'interrupted', 'closed']), at: z.number() });
+
+const ending = z.union([
+  z.object({ result: callResult }),
+  z.object({ error: z.object({ code: z.enum(ERROR_CODES), message: z.string() }) }),
+]);
+
+export type Header = z.infer<typeof header>;
+export type Entry = z.infer<typeof entry>;
+export type Heard = z.infer<typeof heard>;
+export type Ending = z.infer<typeof ending>;
+
+function readHeard(state: StateFolder, id: string): Heard | undefined {
+  return heard.safeParse(parseJson(state.read(`jobs/${id}/heard`) ?? '')).data;
+}
+
+function isJobId(text: string): boolean {
+  return /^[0-9a-z]{10}$/.test(text);
+}
+
+/** One job's folder: an append-only `record.jsonl`, then `ending.json`. docs/architecture.md gives the format. */
+export class JobRecord {
+  readonly values = new Map<string, unknown>();
+  readonly finishedSteps = new Set<string>();
+  readonly warnings = new Set<string>();
+  /** Guests that this job has provably made. */
+  readonly made = new Map<number, Identity | undefined>();
+  readonly finishedRequests = new Set<string>();
+  phase: z.infer<typeof phase> = 'working';
+  activeAt: number;
+  doing = '';
+  /** A write has left, and may have had an effect. */
+  wrote = false;
+  readonly #unwritten: Entry[] = [];
+
+  private constructor(
+    private readonly state: StateFolder,
+    readonly id: string,
+    readonly header: Header,
+  ) {
+    this.activeAt = header.created;
+  }
+
+  static create(state: StateFolder, id: string, fields: Omit<Header, 'format'>): JobRecord {
+    const record = new JobRecord(state, id, { format: FORMAT, ...fields });
+    state.appendLine(`jobs/${id}/record.jsonl`, record.header);
+    return record;
+  }
+
+  static open(state: StateFolder, id: string): JobRecord | undefined {
+    const [first, ...entries] = isJobId(id) ? state.readLines(`jobs/${id}/record.jsonl`) : [];
+    if (isRecord(first) && Number(first.format) > FORMAT) {
+      throw new Failure('failed', `job ${id} was recorded by a newer pve-mcp. Use that version to follow it.`);
+    }
+    const { data } = header.safeParse(first);
+    if (!data) return undefined;
+    const record = new JobRecord(state, id, data);
+    for (const line of entries) record.#take(entry.safeParse(line).data ?? {});
+    return record;
+  }
+
+  /** How long an unfinished job's record has lain untouched. `undefined` if it is finished, cancelled or gone. */
+  static idleMs(state: StateFolder, id: string): number | undefined {
+    const isOver = ['ending.json', 'cancelled'].some((file) => state.age(`jobs/${id}/${file}`) !== undefined);
+    return isOver ? undefined : state.age(`jobs/${id}/record.jsonl`);
+  }
+
+  /** Whether a repeated call has found the job's work over, and taken its place. */
+  static isClosed(state: StateFolder, id: string): boolean {
+    return readHeard(state, id)?.status === 'closed';
+  }
+
+  static discard(state: StateFolder, id: string): void {
+    if (!isJobId(id)) return;
+    // The record first: without its ending, it would pass for unfinished.
+    state.remove(`jobs/${id}/record.jsonl`);
+    state.remove(`jobs/${id}`);
+  }
+
+  /** How long ago a job's record or ending was written, and the size of all its files. */
+  static footprint(state: StateFolder, id: string): { age: number; bytes: number } {
+    const folder = `jobs/${id}`;
+    return {
+      age: state.age(`${folder}/ending.json`) ?? state.age(`${folder}/record.jsonl`) ?? state.age(folder) ?? 0,
+      bytes: state.list(folder).reduce((sum, name) => sum + state.bytes(`${folder}/${name}`), 0),
+    };
+  }
+
+  /** Lines that a full disk refused go first: a replay that met an intent without the choices before it would choose anew. */
+  add(line: Entry, durable = false): void {
+    this.#take(line);
+    this.#unwritten.push(line);
+    while (this.#unwritten.length > 0) {
+      this.state.appendLine(`jobs/${this.id}/record.jsonl`, this.#unwritten[0], durable);
+      this.#unwritten.shift();
+    }
+  }
+
+  get isPlanned(): boolean {
+    return this.values.has(WORK);
+  }
+
+  ending(): Ending | undefined {
+    return this.load('ending', ending);
+  }
+
+  /** Any process may leave this marker. The job's own looks for it before each request. */
+  cancel(): void {
+    this.state.write(`jobs/${this.id}/cancelled`, '');
+  }
+
+  isCancelled(): boolean {
+    return this.state.age(`jobs/${this.id}/cancelled`) !== undefined;
+  }
+
+  /** Any process that answers for the job may note this. */
+  noteHeard(status: Heard['status'], at: number): void {
+    unlessUnusable(() => this.state.write(`jobs/${this.id}/heard`, JSON.stringify({ status, at })));
+  }
+
+  /** The file's own age counts too, since a clock can be set back. */
+  heard(now: number): { status: Heard['status']; agoMs: number } {
+    const file = `jobs/${this.id}/heard`;
+    const { status, at } = readHeard(this.state, this.id) ?? {
+      status: 'waiting',
+      at: this.header.created,
+    };
+    const untouchedMs = this.state.age(file) ?? this.state.age(`jobs/${this.id}/record.jsonl`) ?? 0;
+    return { status, agoMs: Math.max(now - at, untouchedMs) };
+  }
+
+  /** Keeps something too large for the record, such as a command's output. */
+  save(name: string, value: unknown): void {
+    this.state.write(`jobs/${this.id}/${name}.json`, JSON.stringify(value));
+  }
+
+  load<T>(name: string, schema: z.ZodType<T>): T | undefined {
+    return schema.safeParse(parseJson(this.state.read(`jobs/${this.id}/${name}.json`) ?? '')).data;
+  }
+
+  savedNames(): string[] {
+    return this.state.list(`jobs/${this.id}`).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
+  }
+
+  #take({ step, value, doing, did, warning, wrote, made, identity: marks, ...course }: Entry): void {
+    this.phase = course.phase ?? this.phase;
+    this.activeAt = course.active ?? this.activeAt;
+    if (course.finished) this.finishedRequests.add(course.finished);
+    if (made) this.made.set(made, marks ?? this.made.get(made));
+    if (step !== undefined) this.values.set(step, value);
+    if (doing) this.doing = doing;
+    if (did) this.finishedSteps.add(did);
+    if (warning) this.warnings.add(warning);
+    if (wrote) this.wrote = true;
+  }
+}

@@ -1,0 +1,180 @@
+import * as z from 'zod';
+import type { Context } from '../cluster/context.ts';
+import { label } from '../cluster/guest.ts';
+import { attempt, Failure } from '../core/errors.ts';
+import { some } from '../core/text.ts';
+import { formatTime } from '../core/units.ts';
+import { type Approval, approval } from '../guard/approval.ts';
+import { CONFIRMATION_LASTS_MS } from '../guard/confirmation.ts';
+import { covers, isForNewGuest, type PlannedRequest } from '../guard/contract.ts';
+import type { Guard } from '../guard/guard.ts';
+import { isSameGuest } from '../guard/guest-facts.ts';
+import type { Judgement } from '../guard/judgement.ts';
+import { wasShown } from '../guard/losses.ts';
+import {
+  answeringOf,
+  type Change,
+  type Judged,
+  judgeSteps,
+  planAndJudge,
+  planConfirmed,
+  warningDigest,
+} from './change.ts';
+import type { Permit } from './execution.ts';
+import { Interrupted } from './job.ts';
+import { APPROVAL, CHOICES, CONFIRMED_AT, type JobRecord } from './record.ts';
+
+/** The refusal of a step that a job's first plan had, and a fresh plan has not. */
+export class NoLongerPlanned extends Failure {}
+
+/** How a repeated call meets an interrupted job. */
+export interface Repeat {
+  change: Change;
+  /** The job's process died before it answered, and the host is sending that call again. */
+  isResend: boolean;
+  /** The caller has just been told to repeat the call. */
+  wasInvited: boolean;
+}
+
+/** What is left for an interrupted job to do. */
+export interface Resumption {
+  licence: Permit['licence'];
+  /** What the call asks for and the job will not do. */
+  omission?: string;
+  /** The job has nothing to give this call, which is a new one once the job is closed. */
+  isOutdated: boolean;
+}
+
+interface Comparison {
+  /** The steps of the fresh plan that the job was approved for and has yet to do. */
+  steps: Judged['steps'];
+  /** The guests that both plans have. */
+  shared: number[];
+  /** The fresh plan's other requests for the guests of those steps: it wants them done again, or done otherwise. */
+  stale: PlannedRequest[];
+}
+
+const NOTHING: Comparison = { steps: [], shared: [], stale: [] };
+
+function compare(fresh: Judged, record: JobRecord, first: Approval): Comparison {
+  const wasOverwritten = (vmid: number): boolean =>
+    (first.requests ?? []).some(
+      ({ kind, guests }) => kind.includes(' force=1') && guests.includes(vmid) && record.finishedRequests.has(kind),
+    );
+  const isSame = (vmid: number): boolean => {
+    const [then, now] = [first.guests[vmid], fresh.approval.guests[vmid]];
+    return then !== undefined && (!then || !now || isSameGuest(then, now) || wasOverwritten(vmid));
+  };
+  const isLeft = (request: PlannedRequest, { newcomer }: Judgement): boolean => {
+    // Requests for new guests are of one kind, so one that is finished says nothing of the others.
+    const isShared = isForNewGuest(request) || (newcomer && !newcomer.overwrites);
+    return (
+      request.guests.every(isSame) &&
+      (first.requests?.some((planned) => covers(planned, request)) ?? true) &&
+      (isShared || !record.finishedRequests.has(request.kind))
+    );
+  };
+  const planned = fresh.steps
+    .filter((step) => step.request)
+    .flatMap((step, index) => {
+      const [request, judgement] = [fresh.approval.requests[index], fresh.judgements[index]];
+      return request && judgement ? { step, request, isLeft: isLeft(request, judgement) } : [];
+    });
+  const left = planned.filter((each) => each.isLeft);
+  const unfinished = new Set(left.flatMap(({ request }) => request.guests));
+  // A relative size is planned anew each time, which says nothing against the growth that was made.
+  const isStale = ({ kind, guests }: PlannedRequest): boolean =>
+    !kind.includes('/resize ') && (record.made.size > 0 || guests.some((vmid) => unfinished.has(vmid)));
+  return {
+    steps: left.map(({ step }) => step),
+    shared: fresh.guests.map(({ vmid }) => vmid).filter(isSame),
+    stale: planned.flatMap((each) => (!each.isLeft && isStale(each.request) ? each.request : [])),
+  };
+}
+
+/** A host's resend keeps the confirmation that it came with, for as long as that lasts and nothing more is at stake. */
+function keepsConfirmation(left: Judged, record: JobRecord, first: Approval, now: number): boolean {
+  const confirmedAt = z.number().safeParse(record.values.get(CONFIRMED_AT)).data ?? -Infinity;
+  const losses = first.requests?.flatMap((request) => request.losses) ?? [];
+  const warned = new Set([...record.warnings].map(warningDigest));
+  return (
+    now - confirmedAt <= CONFIRMATION_LASTS_MS &&
+    left.approval.requests.every((request) => request.losses.every((loss) => wasShown(loss, losses))) &&
+    left.warnings.every((warning) => warned.has(warningDigest(warning)))
+  );
+}
+
+/**
+ * Plans an interrupted job's call afresh, and has what the two plans share confirmed. `isLate`: the job has lain idle
+ * for so long that this call is no resend of the one that began it.
+ */
+export async function planResumption(
+  guard: Guard,
+  record: JobRecord,
+  { change, isResend, wasInvited, isLate }: Repeat & { isLate: boolean },
+  given: Context,
+): Promise<Resumption> {
+  const first = approval.parse(record.values.get(APPROVAL));
+  const { made, finishedSteps } = record;
+  const context = {
+    ...given,
+    choices: z.record(z.string(), z.string()).safeParse(record.values.get(CHOICES)).data,
+    resumed: { made: new Set(made.keys()), steps: finishedSteps },
+  };
+  const whyUnplanned = new NoLongerPlanned(
+    'conflict',
+    `job ${record.id} was interrupted, and a fresh plan no longer has this step, so it was not sent. Repeat the call for a new plan.`,
+  );
+  const outcome = {
+    others: [] as string[],
+    isOutdated: false,
+    isStale: false,
+    refusal: undefined as Failure | undefined,
+  };
+  const resuming = `this resumes job ${record.id} of ${formatTime(record.header.created)}, which has finished: ${some([...finishedSteps]) || 'nothing'}.`;
+
+  const plan = async (planning: Context): Promise<Judged & { isConfirmed: boolean }> => {
+    const fresh = await attempt(planAndJudge(change, planning));
+    if (fresh instanceof Failure && fresh.code === 'unreachable' && made.size === 0)
+      throw new Interrupted(fresh.message);
+    const { steps, shared, stale } = fresh instanceof Failure ? NOTHING : compare(fresh, record, first);
+    const isUnrelated = !(fresh instanceof Failure) && steps.length === 0 && shared.length === 0;
+    // A setting can make a disk, which the repeat that we asked for must not make again.
+    const isOvertaken = stale.some(({ keys }) => !wasInvited || keys.length === 0);
+    const isOver = isLate && (steps.length === 0 || finishedSteps.size === 0 || isOvertaken);
+    outcome.isOutdated = made.size === 0 && (isUnrelated || isOver);
+    outcome.isStale = isLate && stale.length > 0;
+    outcome.refusal = fresh instanceof Failure ? fresh : undefined;
+    outcome.others =
+      fresh instanceof Failure ? [] : fresh.guests.filter(({ vmid }) => !shared.includes(vmid)).map(label);
+    const warnings = fresh instanceof Failure ? [] : fresh.warnings;
+    const left = await judgeSteps(planning, { work: undefined, steps: outcome.isOutdated ? [] : steps, warnings });
+    const isConfirmed = isResend && keepsConfirmation(left, record, first, context.clock.now());
+    return { ...left, isConfirmed, warnings: [...left.warnings, resuming] };
+  };
+
+  // The token that a repeated call still carries was used up when the job began.
+  const answering = answeringOf(guard, change, context);
+  const unspent = guard.confirmations.recall(answering) ? answering : guard.confirmations.withdraw(answering);
+  const left = await planConfirmed(guard, unspent, context, plan);
+  const { others, isOutdated, isStale, refusal } = outcome;
+  const omissions = [
+    others.length > 0 &&
+      `the call now also covers ${some(others)}, which job ${record.id} did not. Repeat it for them.`,
+    isStale &&
+      `job ${record.id} did its first steps by ${formatTime(record.activeAt)}, and a fresh plan would do them again or otherwise. They were not repeated; make a new call for that.`,
+  ];
+  if (!isOutdated) for (const warning of left.warnings.slice(0, -1)) context.warn(warning);
+  // Setting up or removing a guest that the job has made is in no fresh plan.
+  const own = first.requests?.filter(isForNewGuest) ?? [];
+  const why = refusal && `a fresh plan for the rest of job ${record.id} was refused: ${refusal.message}`;
+  return {
+    licence: {
+      approval: { ...left.approval, newTags: first.newTags, requests: [...left.approval.requests, ...own] },
+      anyForOwnGuests: first.requests === undefined,
+      whyUnplanned: why ? new NoLongerPlanned(refusal.code, why) : whyUnplanned,
+    },
+    omission: omissions.filter(Boolean).join(' ') || undefined,
+    isOutdated,
+  };
+}

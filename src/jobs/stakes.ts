@@ -1,0 +1,69 @@
+import { type BackupSearch, findNewestBackups } from '../cluster/backups/backups.ts';
+import type { Context } from '../cluster/context.ts';
+import { label, readConfig } from '../cluster/guest.ts';
+import { mapLimited } from '../core/concurrency.ts';
+import { attempt, Failure } from '../core/errors.ts';
+import { some } from '../core/text.ts';
+import { formatDuration, formatSize } from '../core/units.ts';
+import type { GuestFacts } from '../guard/guest-facts.ts';
+import type { Judgement } from '../guard/judgement.ts';
+import { disksOf } from '../pve/guest-config.ts';
+
+/** A person cannot take in more. */
+const DETAILED_GUESTS = 20;
+
+/** A guest that a plan endangers. */
+export interface Stake {
+  guest: GuestFacts;
+  /** The first request that endangers it. */
+  judgement: Judgement;
+  /** Absent for a guest that is gone or hidden. */
+  backups?: BackupSearch;
+  /** Its disks and last backup in words, for the first few. */
+  text?: string;
+}
+
+async function describe(context: Context, { guest, judgement, backups }: Stake): Promise<string> {
+  if (!guest.address || !backups) return `${label(guest)} no longer exists, or is hidden from this login`;
+  const { newest, gaps } = backups;
+  if (newest && newest.volid === judgement.deletedVolume?.volume)
+    return `this is the NEWEST backup of ${label(guest)}, and may be its only one`;
+  const config = await attempt(readConfig(context, guest.address));
+  const disks =
+    config instanceof Failure ? undefined : disksOf(config).filter(({ role }) => role === 'data' || role === 'unused');
+  const listed = disks?.map(
+    ({ key, bytes, storage, volume }) => `${key} (${bytes ? `${formatSize(bytes)} on ${storage ?? volume}` : volume})`,
+  );
+  const backup = newest?.ctime
+    ? `its last backup is ${formatDuration(context.clock.now() / 1000 - newest.ctime)} old`
+    : newest || gaps[0]
+      ? `its last backup is unknown: ${gaps[0] ?? `${newest?.volid} has no date.`}`
+      : 'it has NO backup';
+  return `${label(guest)} on ${guest.address.node} has ${listed ? `the disks ${some(listed) || '(none)'}` : 'unknown disks'}; ${backup}`;
+}
+
+export async function readStakes(
+  context: Context,
+  { guests, judgements }: { guests: readonly GuestFacts[]; judgements: readonly Judgement[] },
+): Promise<Stake[]> {
+  const unclaimed = new Map(guests.map((guest) => [guest.vmid, guest]));
+  const endangered = judgements
+    .filter(({ effects }) => effects.has('destroy'))
+    .flatMap((judgement) =>
+      [...(judgement.newcomer?.overwrites ? [judgement.newcomer.vmid] : judgement.guests)].flatMap((vmid) => {
+        const guest = unclaimed.get(vmid);
+        return guest && unclaimed.delete(vmid) ? { guest, judgement } : [];
+      }),
+    );
+  const addresses = endangered.flatMap(({ guest }) => guest.address ?? []);
+  const found = addresses.length > 0 ? await attempt(findNewestBackups(context, addresses)) : undefined;
+  const stakes = endangered.map(
+    (stake): Stake => ({
+      ...stake,
+      backups:
+        stake.guest.address && (found instanceof Failure ? { gaps: [found.message] } : found?.get(stake.guest.vmid)),
+    }),
+  );
+  const texts = await mapLimited(stakes.slice(0, DETAILED_GUESTS), 4, (stake) => describe(context, stake));
+  return stakes.map((stake, index) => ({ ...stake, text: texts[index] }));
+}

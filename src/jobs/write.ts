@@ -1,0 +1,236 @@
+import * as z from 'zod';
+import { judgeTask, readTasks, succeeded, type TaskRow, taskExit } from '../cluster/tasks.ts';
+import { until } from '../cluster/until.ts';
+import { attempt, Failure } from '../core/errors.ts';
+import { originOf } from '../guard/task-stop.ts';
+import { ApiFailure, mayHaveHappened, TRANSIENT_LOCK } from '../pve/errors.ts';
+import type { ApiRequest, GuestAddress } from '../pve/request.ts';
+import { parseUpid } from '../pve/upid.ts';
+import { Interrupted, type Job } from './job.ts';
+import { RESEND_MS } from './record.ts';
+
+/** How long to look for the traces of a request whose reply was lost. */
+const TRACE_MS = 15_000;
+/** How long to retry against a lock while no task that we can see explains it. */
+const LOCK_PATIENCE_MS = 120_000;
+/** A task that began this long after a request left, by clocks that may differ, is not surely that request's. */
+const LATEST_START_MS = 30 * 60_000;
+const LONGEST_LOCK_WAIT_MS = 60 * 60_000;
+
+/** One write, and how to tell what became of it. With neither `types` nor `tookEffect`, a lost reply stays unknown. */
+export interface Write {
+  /** A function, if it needs the call's arguments. */
+  request: ApiRequest | (() => ApiRequest | Promise<ApiRequest>);
+  doing: string;
+  did: string;
+  /** Where Proxmox files its task: under a guest, or only a node. */
+  at?: GuestAddress | { node: string; vmid?: undefined };
+  /** The types that its task may have. */
+  types?: readonly string[];
+  /** Whether its effect is there. With `types`, this tells its task from alike ones that run beside it. */
+  tookEffect?(): Promise<boolean>;
+  /** Whether a finished task of one of its `types` was asked for what it asked for, where the task's log tells. */
+  isItsTask?(upid: string): Promise<boolean>;
+  /** After a crash left no trace of it: whether nothing at all suggests that it arrived. */
+  mayResend?(): Promise<boolean>;
+  /** Whether a refusal passes by itself. By default, file and storage locks do. */
+  isTransient?(reason: string): boolean;
+}
+
+/** The newest tasks before the request left. Its own task is none of them, whatever the clocks say. */
+const baseline = z.object({
+  since: z.number(),
+  seen: z.array(z.string()),
+  /** When it left, by our clock. */
+  at: z.number().optional(),
+  /** It has been looked for as long as it could take to arrive. */
+  awaited: z.boolean().optional(),
+});
+const stage = z.union([
+  z.object({ done: z.literal(true), upid: z.string().optional() }),
+  z.object({ upid: z.string() }),
+  baseline,
+]);
+
+type Baseline = z.infer<typeof baseline>;
+
+/** The task, if it had one. `reply` is known only to the run that got it. */
+export interface Written {
+  upid?: string;
+  reply?: unknown;
+}
+
+interface Traces {
+  found?: Written;
+  /** Tasks that could be its own, but did not bring its effect. */
+  suspects: string[];
+  /** One of them may be its own after all. */
+  isDoubtful?: boolean;
+}
+
+/** The tasks that a job's writes have started, and that it has not seen succeed. */
+export function openTasks(remembered: ReadonlyMap<string, unknown>): string[] {
+  const started = z.strictObject({ upid: z.string() });
+  return [...new Set([...remembered.values()].flatMap((value) => started.safeParse(value).data?.upid ?? []))];
+}
+
+/** Sends the request, at most once with effect, and waits until any task of it has succeeded. */
+export async function write(job: Job, key: string, step: Write): Promise<Written> {
+  const began = job.clock.now();
+  let lastExplained = began;
+  for (let tries = 1; ; tries++) {
+    const outcome = await attempt(tryInTurn(job, key, step));
+    if (!(outcome instanceof Failure)) return outcome;
+    const reason = outcome instanceof ApiFailure ? outcome.reason : '';
+    if (!(step.isTransient?.(reason) ?? TRANSIENT_LOCK.test(reason))) throw outcome;
+    job.remember(key, undefined);
+    const rivals = step.at && (await attempt(readTasks(job, step.at, 'active')));
+    const now = job.clock.now();
+    if (Array.isArray(rivals) && rivals.length > 0) lastExplained = now;
+    if (now - lastExplained > LOCK_PATIENCE_MS || now - began > LONGEST_LOCK_WAIT_MS) throw outcome;
+    job.progress(`${step.doing}: waiting for a lock`);
+    // Random, so that those who collided do not collide again.
+    await job.clock.sleep(Math.min(5000, 250 * 2 ** tries) * (0.5 + Math.random()), job.signal);
+  }
+}
+
+/**
+ * A lost reply is traced by a task's type or by an effect, and another job's write to the guest could bring either. So
+ * jobs take turns: until the task is known, or without task types, until the write is over.
+ */
+async function tryInTurn(job: Job, key: string, step: Write): Promise<Written> {
+  const earlier = job.recall(key, stage);
+  if (earlier && 'done' in earlier) return { upid: earlier.upid };
+  const { at, types } = step;
+  const needsTurn = at?.vmid !== undefined && (types === undefined) !== (step.tookEffect === undefined);
+  if (!earlier) job.input();
+  const turn =
+    needsTurn && !(earlier && 'upid' in earlier) ? await job.exclusively(`${at.vmid} ${types?.[0]}`) : undefined;
+  try {
+    const written = !earlier
+      ? await send(job, key, step)
+      : 'upid' in earlier
+        ? earlier
+        : await resume(job, key, step, earlier);
+    if (types) turn?.release();
+    return await complete(job, key, step, written);
+  } finally {
+    turn?.release();
+  }
+}
+
+async function complete(job: Job, key: string, step: Write, written: Written): Promise<Written> {
+  const { upid } = written;
+  if (upid) job.remember(key, { upid });
+  job.wrote();
+  const exit = upid && (await attempt(taskExit(job, upid, step.doing)));
+  if (step.at?.vmid !== undefined) job.recent.mark(step.at);
+  if (exit instanceof Failure) {
+    const why = `${step.doing} began, but its task ${upid} cannot be followed: ${exit.message}`;
+    throw exit.code === 'not_found'
+      ? new Failure('outcome_unknown', `${why} Check with pve_list.`)
+      : new Interrupted(why);
+  }
+  if (upid) await judgeTask(job, upid, step.doing, exit);
+  job.remember(key, { done: true, upid });
+  const kind = job.recall(`${key}/kind`, z.string());
+  if (kind) job.finished(kind);
+  job.did(step.did);
+  return written;
+}
+
+async function send(job: Job, key: string, step: Write): Promise<Written> {
+  job.input();
+  const request = typeof step.request === 'function' ? await step.request() : step.request;
+  const tasks = step.types && step.at ? await readTasks(job, step.at, 'all') : [];
+  const before = { ...baselineOf(tasks), at: job.clock.now() };
+  job.remember(`${key}/kind`, job.kindOf(request));
+  // In this order, since a cancelled job stops at the intent, and is not to be reported as doing this.
+  job.intend(key, before);
+  job.progress(step.doing);
+  const reply = await attempt(job.api.send(request));
+  if (!(reply instanceof Failure))
+    return { reply, upid: typeof reply === 'string' && parseUpid(reply) ? reply : undefined };
+  if (!mayHaveHappened(reply)) {
+    job.remember(key, undefined);
+    throw reply;
+  }
+  job.wrote();
+  const traced = await attempt(trace(job, step, before));
+  if (!(traced instanceof Failure) && traced.found) return traced.found;
+  throw unknownOutcome(step, reply.message, traced);
+}
+
+/** The process died between noting its intent and noting the reply. */
+async function resume(job: Job, key: string, step: Write, before: Baseline): Promise<Written> {
+  job.wrote();
+  const isOld = job.clock.now() - (before.at ?? Infinity) > RESEND_MS;
+  const traced = await attempt(trace(job, step, { ...before, awaited: before.awaited ?? isOld }));
+  if (!(traced instanceof Failure) && traced.found) return traced.found;
+  const canTell = step.types !== undefined || step.tookEffect !== undefined;
+  const mayResend =
+    traced instanceof Failure
+      ? traced
+      : canTell && !traced.isDoubtful && (await attempt(step.mayResend?.() ?? Promise.resolve(true)));
+  if (mayResend === true) {
+    job.remember(key, { ...before, awaited: true });
+    return send(job, key, step);
+  }
+  if (mayResend instanceof Failure && mayResend.code === 'unreachable')
+    throw new Interrupted(`${step.doing} may have begun, which cannot be checked now: ${mayResend.message}`);
+  throw unknownOutcome(step, 'the server stopped while sending it.', traced);
+}
+
+function unknownOutcome({ doing }: Write, cause: string, traced: Traces | Failure): Failure {
+  const traces =
+    traced instanceof Failure
+      ? `Looking for its effect failed too (${traced.code}).`
+      : traced.suspects.length > 0
+        ? `Its effect is not there. It may be one of these tasks: ${traced.suspects.slice(0, 3).join('; ')}.`
+        : 'No trace of it has shown up, but one may yet.';
+  return new Failure(
+    'outcome_unknown',
+    `${doing}: ${cause} ${traces} It was not sent again; check with pve_guest or pve_list before repeating the call.`,
+  );
+}
+
+function baselineOf(tasks: TaskRow[]): Baseline {
+  const since = Math.max(0, ...tasks.map((task) => task.starttime));
+  return { since, seen: tasks.filter((task) => task.starttime === since).map((task) => task.upid) };
+}
+
+/** Looks for what became of a request that may or may not have arrived. */
+async function trace(job: Job, { at, types, doing, ...step }: Write, before: Baseline): Promise<Traces> {
+  const ruledOut = new Set(before.seen);
+  const traces: Traces = { suspects: [] };
+  if (!types && !step.tookEffect) return traces;
+  job.progress(`${doing}: finding out whether it arrived`);
+  const isItsOwn = async ({ upid, starttime }: TaskRow): Promise<boolean> => {
+    const origin = originOf(job.journal, upid);
+    if (origin && origin.change !== job.id) return false;
+    const isLate = !origin && starttime * 1000 > (before.at ?? Infinity) + LATEST_START_MS;
+    if (!isLate && !step.tookEffect && !step.isItsTask) return true;
+    const exit = isLate ? 'begun much later' : await taskExit(job, upid, doing);
+    const hasEffect = !isLate && (!step.tookEffect || (succeeded(exit) && (await step.tookEffect())));
+    if (hasEffect && ((await step.isItsTask?.(upid)) ?? true)) return true;
+    traces.isDoubtful ||= isLate;
+    traces.suspects.push(`${upid} (${exit})`);
+    return false;
+  };
+  const look = async (): Promise<Written | undefined> => {
+    if (!types || !at) return (await step.tookEffect?.()) ? {} : undefined;
+    // Oldest first: the task that HA starts in answer to ours is root's, and so can pass for ours.
+    const tasks = (await readTasks(job, at, 'all')).reverse().sort((a, b) => a.starttime - b.starttime);
+    for (const task of tasks) {
+      const { upid, type, starttime } = task;
+      const isAlike = starttime >= before.since && types.includes(type) && parseUpid(upid)?.user === job.api.login;
+      if (!isAlike || ruledOut.has(upid)) continue;
+      if (await isItsOwn(task)) return { upid };
+      ruledOut.add(upid);
+    }
+    return undefined;
+  };
+  const found = await until(job, look, { forMs: before.awaited ? 0 : TRACE_MS });
+  if (found?.upid) job.adopt(found.upid);
+  return { ...traces, found };
+}

@@ -1,0 +1,156 @@
+import type { Clock } from '../core/clock.ts';
+import { Failure, messageOf, toFailure } from '../core/errors.ts';
+import { isRecord } from '../core/json.ts';
+import type { Effect } from '../core/policy.ts';
+import { stripTerminalEscapes } from '../core/text.ts';
+import type { Person } from '../guard/confirmation.ts';
+import type { Redactor } from '../guard/redaction.ts';
+import { JobFailure, Unconfirmed } from '../jobs/call-errors.ts';
+import { withWarnings } from '../jobs/operation.ts';
+import type { Answer, Call, Tool } from '../toolkit/definition.ts';
+import type { ClusterAccess, Visit } from './cluster-access.ts';
+import { ENTRIES } from './entries.ts';
+import type { ToolEntry } from './entry.ts';
+import { parseInput } from './input.ts';
+import { type Progress, risingProgress } from './progress.ts';
+import { failureReply, type Reply, replyOf } from './reply.ts';
+
+/** How to reach the caller while a call runs. */
+export interface Line {
+  /** Ends the wait, not the work. */
+  signal: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+  person?: Person;
+  /** The dashboard or a shell asks, not a model, so far more fits in the reply. */
+  forDisplay?: boolean;
+}
+
+/** Is told that a call begins, and gives what is to be told its reply. */
+export type CallObserver = (tool: string, signal: AbortSignal) => (reply: Reply) => void;
+
+/** What the callers who have one policy share. */
+export interface Rights {
+  /** At least one. */
+  clusters: readonly ClusterAccess[];
+  /** Whether the server has several clusters, however many of them these callers may use. */
+  several: boolean;
+  offered: readonly ToolEntry[];
+  clock: Clock;
+  redactor: Redactor;
+}
+
+/** One caller's tools, and the one pipeline that every call takes. */
+export class Desk {
+  readonly offered: readonly ToolEntry[];
+
+  constructor(
+    readonly caller: string,
+    private readonly rights: Rights,
+    private readonly observe?: CallObserver,
+  ) {
+    this.offered = rights.offered;
+  }
+
+  /** What the caller's tools take as `cluster`. None on a server that has only one. */
+  get clusterChoices(): string[] {
+    const { several, offered, clusters } = this.rights;
+    return several && offered.length > 0 ? clusters.map(({ name }) => name) : [];
+  }
+
+  /** On any of the caller's clusters. */
+  allows(effect: Effect): boolean {
+    return this.rights.clusters.some(({ guard }) => !guard.objection([effect]));
+  }
+
+  /** Also finds a tool that is not offered, so that a call of it can be told why. */
+  toolNamed(name: string): ToolEntry | undefined {
+    return [...this.offered, ...ENTRIES].find((tool) => tool.name === name);
+  }
+
+  /** Never throws: a failure is a reply. */
+  async call(entry: ToolEntry, args: Record<string, unknown>, line: Line): Promise<Reply> {
+    const onReply = this.observe?.(entry.name, line.signal);
+    const reply = await this.#answer(entry, args, line);
+    onReply?.(reply);
+    return reply;
+  }
+
+  async #answer(entry: ToolEntry, args: Record<string, unknown>, line: Line): Promise<Reply> {
+    const tool = await entry.load().catch(notLoaded);
+    if (tool instanceof Failure) return failureReply(tool, (text) => text);
+    const { signal, person, onProgress, forDisplay } = line;
+    const { clock, redactor, clusters } = this.rights;
+    const clean = (text: string): string => redactor.text(stripTerminalEscapes(text));
+    const warnings = new Set<string>();
+    const visit: Visit = {
+      caller: this.caller,
+      signal,
+      person,
+      forDisplay,
+      began: clock.now(),
+      warn: (warning) => warnings.add(warning),
+      progress: risingProgress(clock, (progress) => onProgress?.({ ...progress, message: clean(progress.message) })),
+    };
+    const reply = ({ result, view }: Answer): Reply =>
+      replyOf(
+        { result: withWarnings(result, warnings), view },
+        clean,
+        tool.operation !== undefined || tool.givesOutcome === true,
+        forDisplay,
+      );
+    // Arguments that cannot be parsed cannot be redacted either, so the journal gets none.
+    let input: Record<string, unknown> | undefined;
+    let cluster = clusters.find(({ name }) => name === args.cluster) ?? clusters[0];
+    try {
+      if (!this.offered.includes(entry)) throw notOffered(entry, cluster);
+      const parsed = parseInput(tool.input, args);
+      const { cluster: named, ...rest } = isRecord(parsed) ? parsed : {};
+      input = rest;
+      if (this.rights.several && named === undefined && tool.everywhere) {
+        const [first, ...others] = clusters.filter((each) => each.offers(tool.name)).map((each) => each.callFor(visit));
+        if (first) return reply(await runEverywhere(tool, tool.everywhere, input, [first, ...others]));
+      }
+      cluster = clusters.find(({ name }) => name === named) ?? cluster;
+      if (!cluster?.offers(tool.name)) throw notOffered(entry, cluster);
+      return reply(await tool.run(input, cluster.callFor(visit)));
+    } catch (error) {
+      if (error instanceof Unconfirmed) {
+        const { pending, question, result } = error;
+        return pending.from === 'person'
+          ? { text: question, askPerson: pending.token }
+          : reply({ view: tool.view, result });
+      }
+      const failure = toFailure(error);
+      const isRefusal = failure.code === 'denied' || (tool.operation && input !== undefined && !signal.aborted);
+      if (isRefusal && !(failure instanceof JobFailure)) {
+        cluster?.guard.journal.note(
+          { caller: this.caller, tool: tool.name },
+          { event: 'refusal', args: tool.redact(input ?? {}), error: String(failure) },
+        );
+      }
+      return failureReply(failure, clean);
+    }
+  }
+}
+
+async function runEverywhere(
+  tool: Tool,
+  how: NonNullable<Tool['everywhere']>,
+  input: unknown,
+  calls: [Call, ...Call[]],
+): Promise<Answer> {
+  if ('choose' in how) return tool.run(input, how.choose(input, calls));
+  return { view: how.view ?? tool.view, result: { status: 'done', ...(await how.read(input, calls)) } };
+}
+
+function notLoaded(error: unknown): Failure {
+  return new Failure(
+    'failed',
+    `the tool's code cannot be loaded, so nothing was done (${messageOf(error)}). If pve-mcp was updated, restart it.`,
+  );
+}
+
+function notOffered(tool: ToolEntry, access?: ClusterAccess): Failure {
+  const where = access?.guard.cluster ? ` on ${access.name}` : '';
+  return new Failure('denied', `${tool.name} is not offered${where}: ${access?.objection(tool)}`);
+}

@@ -1,0 +1,145 @@
+import * as z from 'zod';
+import type { Failure } from '../core/errors.ts';
+import { isRecord, mapStringsExcept } from '../core/json.ts';
+import { clip, plural } from '../core/text.ts';
+import { callResult, type Result, stepLine, withWarnings } from '../jobs/operation.ts';
+import type { Answer } from '../toolkit/definition.ts';
+import { defineView, MAX_CHARACTERS, type Shrunk, type View } from '../toolkit/view.ts';
+
+const MAX_WARNINGS = 10;
+
+/** For a result that the dashboard reads. At three bytes a character, it stays under the 10 MiB that clients accept. */
+const MAX_DISPLAY_CHARACTERS = 3_000_000;
+
+/** What MCP and the command line send on. A failure has text only. */
+export interface Reply {
+  text: string;
+  result?: Result;
+  /** Base64. It is not part of the result, and does not count towards its size. */
+  png?: string;
+  /** Numbers for the dashboard to draw. Like `png`, it is not part of the result. */
+  chart?: unknown;
+  /** The text is a question for the person, and this token must come back with the answer. */
+  askPerson?: string;
+}
+
+type Rendered = Required<Pick<Reply, 'text' | 'result'>>;
+
+const planSteps = z.array(
+  z.object({
+    vmid: z.int().optional(),
+    action: z.string(),
+    before: z.string().optional(),
+    after: z.string().optional(),
+    at_stake: z.string().optional(),
+  }),
+);
+
+const plan = z.object({ plan: planSteps });
+
+type Plan = z.infer<typeof plan>;
+
+function planText(headline: string, result: Plan): string {
+  return [headline, ...result.plan.map(stepLine)].join('\n');
+}
+
+function shrinkPlan<Fields extends Plan>(result: Fields, room: number): Shrunk<Fields> {
+  const { length } = result.plan;
+  const note =
+    room < length ? `only the first ${room} of ${length} steps fit. Narrow the selector to see the others.` : undefined;
+  return { kept: { ...result, plan: result.plan.slice(0, room) }, note };
+}
+
+/** Outcomes that look the same for every tool. */
+const COMMON_VIEWS: Partial<Record<Result['status'], View>> = {
+  running: defineView(z.object({ handle: z.string(), progress: z.string() }), {
+    text: ({ handle, progress }) => `${progress}. The work goes on; call pve_wait with handle ${handle}`,
+  }),
+  interrupted: defineView(z.object({ handle: z.string(), steps: z.array(z.string()) }), {
+    text: ({ handle, steps }) =>
+      `job ${handle} stopped before its last step. Finished: ${steps.join('; ') || 'nothing'}. Repeat the original call to resume it.`,
+  }),
+  planned: defineView(plan, { text: (result) => planText('nothing was changed', result), shrink: shrinkPlan }),
+  needs_confirmation: defineView(plan.extend({ confirm: z.string(), question: z.string() }), {
+    text: (result) =>
+      planText(
+        `${result.question}\nNothing was changed. Show this plan and its warnings to the user; if they agree, repeat the call with confirm "${result.confirm}"`,
+        result,
+      ),
+    shrink: shrinkPlan,
+  }),
+};
+
+function render(result: Result, view: View, ofChange: boolean): Rendered {
+  const { status, change, warnings = [] } = result;
+  const outcome = status === 'done' && !ofChange ? '' : `${status}: `;
+  const lines = [
+    outcome + view.text(result),
+    ...(change ? [`change ${change}`] : []),
+    ...warnings.map((warning) => `warning: ${warning}`),
+  ];
+  return { result, text: lines.join('\n') };
+}
+
+function fits({ text, result }: Rendered, limit: number): boolean {
+  return text.length <= limit && JSON.stringify(result).length <= limit;
+}
+
+/** The last resort, for any shape: shorter strings, fewer items. */
+function clipEverywhere(value: unknown, room: number): unknown {
+  if (typeof value === 'string') return clip(value, Math.max(200, room));
+  if (Array.isArray(value)) return value.slice(0, Math.ceil(room / 10)).map((item) => clipEverywhere(item, room));
+  if (!isRecord(value)) return value;
+  const fields = Object.entries(value).slice(0, 40 + room);
+  return Object.fromEntries(fields.map(([key, field]) => [key.slice(0, 200), clipEverywhere(field, room)]));
+}
+
+/** The fullest reply that fits, found by bisection. */
+function fullest(limit: number, withRoom: (room: number) => Rendered): Rendered {
+  let [low, high] = [1, MAX_CHARACTERS];
+  while (low < high) {
+    const room = Math.ceil((low + high) / 2);
+    if (fits(withRoom(room), limit)) low = room;
+    else high = room - 1;
+  }
+  return withRoom(low);
+}
+
+function limitWarnings({ warnings, ...result }: Result): Result {
+  if (!warnings) return result;
+  const rest = warnings.length - MAX_WARNINGS;
+  const shown = warnings.slice(0, MAX_WARNINGS).map((warning) => clip(warning, 600).replaceAll('\n', ' '));
+  return { ...result, warnings: rest > 0 ? [...shown, `and ${plural(rest, 'more warning')}.`] : shown };
+}
+
+export function replyOf(
+  { result: { png, chart, ...result }, view }: Answer,
+  clean: (text: string) => string,
+  ofChange: boolean,
+  forDisplay = false,
+): Reply {
+  const limit = forDisplay ? MAX_DISPLAY_CHARACTERS : MAX_CHARACTERS;
+  return { ...fitted({ result, view }, clean, ofChange, limit), png: typeof png === 'string' ? png : undefined, chart };
+}
+
+/** Cleans every string, then cuts the result to size. In that order, so that a cut cannot split a secret. */
+function fitted(answer: Answer, clean: (text: string) => string, ofChange: boolean, limit: number): Reply {
+  const whole = limitWarnings(callResult.parse(mapStringsExcept(answer.result, clean, answer.view.verbatim)));
+  const view = COMMON_VIEWS[whole.status] ?? answer.view;
+  const shrunk = (room: number): Rendered => {
+    const { kept, note } = view.shrink?.(whole, room) ?? { kept: whole };
+    return render(withWarnings(kept, note ? [note] : []), view, ofChange);
+  };
+  const roomiest = shrunk(MAX_CHARACTERS);
+  if (fits(roomiest, limit)) return roomiest;
+  const smaller = view.shrink ? fullest(limit, shrunk) : roomiest;
+  if (fits(smaller, limit)) return smaller;
+  const note = 'long values were cut to fit. Ask for less at a time.';
+  return fullest(limit, (room) =>
+    render(withWarnings(callResult.parse(clipEverywhere(smaller.result, room)), [note]), view, ofChange),
+  );
+}
+
+export function failureReply(failure: Failure, clean: (text: string) => string): Reply {
+  return { text: clip(clean(String(failure)), MAX_CHARACTERS / 2) };
+}

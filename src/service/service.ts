@@ -1,0 +1,79 @@
+import { type Clock, systemClock } from '../core/clock.ts';
+import { Presence } from '../core/presence.ts';
+import { type CallerSettings, LOCAL_CALLER, type Settings } from '../core/settings/index.ts';
+import { StateFolder } from '../core/state-folder.ts';
+import { Gateway } from '../guard/gateway.ts';
+import { Redactor } from '../guard/redaction.ts';
+import { ClusterAccess } from './cluster-access.ts';
+import { type CallObserver, Desk, type Rights } from './desk.ts';
+import { offer } from './offer.ts';
+import { withCluster } from './with-cluster.ts';
+
+export interface ServiceOptions {
+  clock?: Clock;
+  /** Gets each journal record as a line. By default, stderr does. */
+  echo?: (line: string) => void;
+}
+
+/** The connections and jobs of all clusters and callers. Creating it touches neither Proxmox nor the disk. */
+export class Service {
+  readonly #clock: Clock;
+  readonly #redactor = new Redactor();
+  readonly #presence: Presence;
+  readonly #gateways: Gateway[];
+  readonly #rights = new Map<CallerSettings | undefined, Rights>();
+
+  constructor(
+    { clusters, callers, stateDir }: Settings,
+    { clock = systemClock, echo = (line) => void process.stderr.write(`${line}\n`) }: ServiceOptions = {},
+  ) {
+    this.#clock = clock;
+    this.#presence = new Presence(new StateFolder(stateDir));
+    this.#gateways = clusters.map(
+      (settings) =>
+        new Gateway(settings, {
+          // An object of its own, since what is remembered of a cluster is kept by it.
+          state: new StateFolder(stateDir),
+          clock,
+          echo,
+          redactor: this.#redactor,
+          cluster: clusters.length > 1 ? settings.name : undefined,
+        }),
+    );
+    // Now, so that a slip in a list of tools stops the start.
+    for (const caller of [undefined, ...callers]) this.#rightsOf(caller);
+  }
+
+  /** Where the caller `name` makes calls: with the rights of one of the settings' callers, or else the server's own. */
+  desk(name = LOCAL_CALLER, caller?: CallerSettings, observe?: CallObserver): Desk {
+    return new Desk(name, this.#rightsOf(caller), observe);
+  }
+
+  /** Lets requests in flight end and be recorded, and leaves the jobs to other processes. */
+  async close(): Promise<void> {
+    const accesses = [...this.#rights.values()].flatMap(({ clusters }) => clusters);
+    await Promise.all(accesses.map((access) => access.closeJobs()));
+    this.#presence.withdraw();
+    for (const gateway of this.#gateways) gateway.close();
+  }
+
+  #rightsOf(caller?: CallerSettings): Rights {
+    const known = this.#rights.get(caller);
+    if (known) return known;
+    const clusters = this.#gateways
+      .filter(({ settings }) => caller?.clusters?.includes(settings.name) ?? true)
+      .map((gateway) => new ClusterAccess(gateway, caller?.policy ?? {}, this.#presence));
+    const usable = offer((tool) => clusters.some((cluster) => !cluster.objection(tool)));
+    const several = this.#gateways.length > 1;
+    const names = clusters.map(({ name }) => name);
+    const rights = {
+      clusters,
+      several,
+      offered: several ? usable.map((tool) => withCluster(tool, names)) : usable,
+      clock: this.#clock,
+      redactor: this.#redactor,
+    };
+    this.#rights.set(caller, rights);
+    return rights;
+  }
+}

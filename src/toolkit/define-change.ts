@@ -1,0 +1,65 @@
+import * as z from 'zod';
+import type { Effect } from '../core/policy.ts';
+import { redactFields } from '../guard/redaction.ts';
+import { plannedTooLong, preview, readBy } from '../jobs/change.ts';
+import type { AnyOperation, Operation } from '../jobs/operation.ts';
+import type { Call, Description, Input, Tool } from './definition.ts';
+import { jobsOf } from './jobs.ts';
+import { confirm, dryRun, timeout, waiterFor } from './parameters.ts';
+
+interface Changing<Shape extends z.ZodRawShape, Work> extends Description {
+  effects: readonly Effect[];
+  destructive: boolean;
+  idempotent: boolean;
+  /** False if no call of it can need confirmation. */
+  confirms?: false;
+  parameters: Shape;
+  redact?: Tool['redact'];
+  operation: Operation<NoInfer<Input<Shape>>, Work, object>;
+  /** Answers a call that turns out only to read, for which no job is needed. */
+  readInstead?(input: Input<Shape>, call: Call): Promise<object> | undefined;
+}
+
+/** Adds `timeout`, `dry_run` and `confirm`, and runs the operation as a job. */
+export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Changing<Shape, Work>): Tool {
+  const { name, view, redact = (args: unknown): unknown => redactFields(args, name) } = definition;
+  const operation = { ...(definition.operation as AnyOperation), verbatim: view.verbatim };
+  return {
+    ...definition,
+    operation,
+    redact,
+    input: z.strictObject({
+      ...definition.parameters,
+      timeout,
+      dry_run: dryRun,
+      ...(definition.confirms !== false && { confirm }),
+    }),
+    async run(parsed, call) {
+      const {
+        dry_run,
+        timeout: seconds,
+        confirm: token,
+        ...input
+      } = parsed as { dry_run?: boolean; timeout?: number; confirm?: string };
+      const waiter = { ...waiterFor(call, seconds, true), isLast: call.forDisplay };
+      const reading = definition.readInstead?.(input as Input<Shape>, call);
+      if (reading) {
+        const fields = await (seconds ? readBy(call, waiter.deadline, () => reading) : reading);
+        if (!fields) throw plannedTooLong();
+        return { view, result: { status: 'done', ...fields } };
+      }
+      const change = {
+        tool: name,
+        operation,
+        input,
+        redactedInput: redact(input),
+        confirm: token,
+        person: call.person,
+      };
+      return {
+        view,
+        result: await (dry_run ? preview(change, call, waiter.deadline) : jobsOf(call).start(change, waiter)),
+      };
+    },
+  };
+}

@@ -1,0 +1,89 @@
+import * as z from 'zod';
+import type { Context } from '../cluster/context.ts';
+import type { Effect } from '../core/policy.ts';
+import type { Person } from '../guard/confirmation.ts';
+import { redactFields } from '../guard/redaction.ts';
+import type { Jobs, JobsSetting } from '../jobs/jobs.ts';
+import type { AnyOperation, Result } from '../jobs/operation.ts';
+import type { View } from './view.ts';
+
+/** One call, as a tool sees it. Its `api` only reads: changes go through `jobs`. */
+export interface Call extends Context {
+  readonly began: number;
+  /** The cluster's name, where the server has several. */
+  readonly cluster?: string;
+  /** The jobs of this cluster and policy. `create` is called the first time. */
+  jobs(create: (setting: JobsSetting) => Jobs): Jobs;
+  readonly person?: Person;
+  /** The reply is not for a model, so far more fits in it. */
+  readonly forDisplay?: boolean;
+  /** Of a tool's two forms, the one that can change things. */
+  changingTool(name: string): Promise<Tool | undefined>;
+  offers(name: string): boolean;
+}
+
+export interface Answer {
+  result: Result;
+  view: View;
+}
+
+export interface Description {
+  name: `pve_${string}`;
+  title: string;
+  description: string;
+  /** It is offered only with node SSH enabled. */
+  overSsh?: boolean;
+  /** It reads the outcome of a change, so its text begins with the status as a change's does. */
+  givesOutcome?: boolean;
+  view: View;
+}
+
+/** How a tool answers, on a server with several clusters, a call that names none. */
+type Everywhere<Arguments> = {
+  /** Describes `cluster`, by what its absence means. */
+  without: string;
+  /** If the answer has other fields than that of one cluster. */
+  view?: View;
+} & (
+  | { read(input: Arguments, calls: [Call, ...Call[]]): Promise<object> }
+  | { choose(input: Arguments, calls: Call[]): Call }
+);
+
+export interface Tool extends Description {
+  /** What the tool is of no use without. It decides whether the tool is offered; the guard judges each request. */
+  effects: readonly Effect[];
+  destructive: boolean;
+  idempotent: boolean;
+  input: z.ZodObject;
+  operation?: AnyOperation;
+  everywhere?: Everywhere<unknown>;
+  /** Arguments as the journal may show them. */
+  redact(args: unknown): unknown;
+  /** Takes what `input` has parsed. */
+  run(input: unknown, call: Call): Promise<Answer>;
+}
+
+export type Input<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
+
+interface Reading<Shape extends z.ZodRawShape> extends Description {
+  parameters: Shape;
+  redact?: Tool['redact'];
+  everywhere?: Everywhere<NoInfer<Input<Shape>>>;
+  /** Gives the fields of the result, or a whole answer in another tool's view. */
+  read(input: Input<Shape>, call: Call): Promise<{ fields: object } | Answer>;
+}
+
+export function defineReading<Shape extends z.ZodRawShape>(definition: Reading<Shape>): Tool {
+  return {
+    redact: (args) => redactFields(args, definition.name),
+    ...definition,
+    effects: ['read'],
+    destructive: false,
+    idempotent: true,
+    input: z.strictObject(definition.parameters),
+    async run(input, call) {
+      const answer = await definition.read(input as Input<Shape>, call);
+      return 'fields' in answer ? { result: { status: 'done', ...answer.fields }, view: definition.view } : answer;
+    },
+  };
+}

@@ -1,0 +1,66 @@
+import { type GuestSummary, label } from '../cluster/guest.ts';
+import type { Row } from '../cluster/survey/rows.ts';
+import { inline } from '../core/text.ts';
+import { formatDuration, formatSize } from '../core/units.ts';
+
+export function guestLine(guest: GuestSummary): string {
+  return `${label(guest)}, ${guest.type} on ${guest.node}, ${guest.state}`;
+}
+
+/** Text from a guest in a fence that it cannot close. */
+export function fenced(text: string): string {
+  let longest = 2;
+  for (const [run] of text.matchAll(/`+/g)) longest = Math.max(longest, run.length);
+  const fence = '`'.repeat(longest + 1);
+  return `${fence}\n${text.replace(/\n$/, '')}\n${fence}`;
+}
+
+const perSecond = (bytes: number): string => `${formatSize(bytes)}/s`;
+
+/** Results hold plain numbers; text shows these fields with units. No config key belongs here: those keep Proxmox's. */
+const UNITS: Record<string, (value: number) => string> = {
+  mem: formatSize,
+  maxmem: formatSize,
+  disk: formatSize,
+  maxdisk: formatSize,
+  size: formatSize,
+  used: formatSize,
+  avail: formatSize,
+  total: formatSize,
+
+  uptime: formatDuration,
+  age: formatDuration,
+  backup_age: formatDuration,
+  duration: formatDuration,
+  netin: perSecond,
+  netout: perSecond,
+  diskread: perSecond,
+  diskwrite: perSecond,
+  usage: (percent) => `${percent}%`,
+  iowait: (percent) => `${percent}%`,
+  cpu: (percent) => `${percent}%`,
+};
+
+export function cell(field: string, value: unknown): string {
+  if (value === undefined) return '-';
+  if (typeof value === 'number') return UNITS[field]?.(value) ?? String(value);
+  if (Array.isArray(value)) return value.length > 0 ? value.map((item) => cell(field, item)).join(',') : 'none';
+  return typeof value === 'string' ? inline(value) : JSON.stringify(value);
+}
+
+/** Tab-separated, which costs the fewest tokens. A column that no row fills is left out. */
+export function table(rows: readonly Row[]): string {
+  const keysOf = (row: Row): string[] => Object.keys(row).filter((key) => row[key] !== undefined);
+  // The fullest row sets the order.
+  const columns = [
+    ...new Set(
+      rows
+        .map(keysOf)
+        .sort((a, b) => b.length - a.length)
+        .flat(),
+    ),
+  ];
+  return [columns, ...rows.map((row) => columns.map((column) => cell(column, row[column])))]
+    .map((cells) => cells.join('\t'))
+    .join('\n');
+}

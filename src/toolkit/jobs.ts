@@ -1,0 +1,20 @@
+import { Failure } from '../core/errors.ts';
+import { Jobs } from '../jobs/jobs.ts';
+import type { Call } from './definition.ts';
+
+/** The tool brings the code for jobs, so that a server that only reads never loads it. */
+export function jobsOf(call: Call): Jobs {
+  return call.jobs((setting) => new Jobs(setting));
+}
+
+/** The cluster of a job. Anything else, such as a UPID, does not tell which cluster it is of. */
+export function clusterOfJob(calls: Call[], handle = ''): Call {
+  const [first] = calls;
+  const owner = calls.find((call) => jobsOf(call).find(handle, call)) ?? (calls.length === 1 ? first : undefined);
+  if (owner) return owner;
+  if (first && handle && !handle.startsWith('UPID:')) jobsOf(first).open(handle, first);
+  throw new Failure(
+    'invalid_input',
+    `cluster is required (${calls.map(({ cluster }) => cluster).join(', ')}), except with a job's handle.`,
+  );
+}

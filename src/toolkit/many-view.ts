@@ -1,0 +1,113 @@
+import * as z from 'zod';
+import { label } from '../cluster/guest.ts';
+import { clip } from '../core/text.ts';
+import { STREAMS } from '../jobs/command-output.ts';
+import { type GuestResult, guestResult, manyResult } from '../jobs/guests/each-guest.ts';
+import type { Result } from '../jobs/operation.ts';
+import { guestLine } from './format.ts';
+import { defineView, MAX_CHARACTERS, type View } from './view.ts';
+
+/** `same` lists the ids of guests that did not fit, and whose outcome is this one's. */
+export const shownResults = manyResult.extend({
+  results: z.array(guestResult.extend({ same: z.array(z.int()).optional() })),
+  /** Of all guests, shown or not. It is absent unless a command ended badly. */
+  exits: z.object({ nonzero: z.int(), killed: z.int() }).optional(),
+});
+
+type Several = z.infer<typeof shownResults>;
+type Shown = Several['results'][number];
+
+function exitsOf(results: readonly Shown[]): Several['exits'] {
+  const nonzero = results.filter(({ exit_code }) => exit_code !== undefined && exit_code !== 0).length;
+  const killed = results.filter(({ exit_code, signal }) => !exit_code && signal !== undefined).length;
+  return nonzero + killed > 0 ? { nonzero, killed } : undefined;
+}
+
+/** A guest is done once its command has run, however that ended. So the count of bad endings stands beside it. */
+export function tallyOf({ counts, results, exits = exitsOf(results) }: Several): string {
+  const listed = (numbers: Record<string, number>): string =>
+    Object.entries(numbers)
+      .flatMap(([what, count]) => (count > 0 ? `${count} ${what}` : []))
+      .join(', ');
+  const endings = exits && listed({ 'exited non-zero': exits.nonzero, 'killed by a signal': exits.killed });
+  return endings ? `${listed(counts)}; ${endings}` : listed(counts);
+}
+
+function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): [T, ...T[]][] {
+  const groups = new Map<string, [T, ...T[]]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return [...groups.values()];
+}
+
+/** Extends the view of one guest's result to the result of a selector. Guests with the same outcome share a text. */
+export function manyView(single: View): View {
+  const textOf = (result: GuestResult): string =>
+    result.status === 'done'
+      ? single.text({ ...result, status: 'done' })
+      : `${result.status}: ${guestLine(result)}${result.error ? `: ${result.error}` : ''}`;
+  const alike = (results: readonly Shown[]): [Shown, ...Shown[]][] =>
+    groupBy(results, (result) => textOf(result).replace(guestLine(result), () => `${result.type} ${result.state}`));
+
+  const several = defineView(shownResults, {
+    text(fields) {
+      const texts = alike(fields.results).map((group) => {
+        const [first] = group;
+        const guests = [
+          ...group.map((guest) => `${label(guest)} on ${guest.node}`),
+          ...group.flatMap(({ same = [] }) => same),
+        ];
+        return guests.length === 1
+          ? textOf(first)
+          : textOf(first).replace(guestLine(first), () => `${guests.join(', ')}; each a ${first.type}, ${first.state}`);
+      });
+      return [tallyOf(fields), ...texts].join('\n');
+    },
+
+    // One guest of each outcome comes before a second of any, so that the odd one out is never what is cut.
+    shrink({ counts, results, change }, room) {
+      const notes = new Set<string | undefined>();
+      const each = Math.min(2 * room, MAX_CHARACTERS);
+      let spare = Math.max(0, room - MAX_CHARACTERS / 2);
+      const smaller = (result: Shown): Shown => {
+        if (result.status !== 'done')
+          return { ...result, error: result.error && clip(result.error, Math.max(200, each)) };
+        const { kept, note } = single.shrink?.({ ...result, status: 'done', change }, each) ?? {};
+        notes.add(note);
+        return { ...result, ...kept, status: result.status, change: undefined };
+      };
+      const exits = exitsOf(results);
+      const groups = alike(results);
+      const shown = groups.slice(0, room).flatMap(([first, ...rest]) => {
+        const listed = rest.slice(0, spare);
+        spare -= listed.length;
+        const same = rest.slice(listed.length, listed.length + room).map(({ vmid }) => vmid);
+        return [{ ...smaller(first), same: same.length > 0 ? same : undefined }, ...listed.map(smaller)];
+      });
+      if (shown.length < results.length) {
+        const rest = change ? ` pve_logs with handle ${change} has them all.` : '';
+        notes.add(
+          `only ${shown.length} of ${results.length} results fit, failures first; same lists guests with the same outcome.${rest}`,
+        );
+      }
+      const order = new Map(results.map(({ vmid }, index) => [vmid, index]));
+      shown.sort((a, b) => (order.get(a.vmid) ?? 0) - (order.get(b.vmid) ?? 0));
+      return {
+        kept: { counts, results: shown, ...(exits && { exits }) },
+        note: [...notes].filter(Boolean).join(' ') || undefined,
+      };
+    },
+  });
+
+  const viewOf = (result: Result): View => ('results' in result ? several : single);
+  return {
+    fields: z.object({ ...single.fields.shape, ...manyResult.shape }),
+    verbatim: STREAMS,
+    text: (result) => viewOf(result).text(result),
+    shrink: (result, room) => viewOf(result).shrink?.(result, room) ?? { kept: result },
+  };
+}

@@ -1,0 +1,36 @@
+import type * as z from 'zod';
+import type { Result } from '../jobs/operation.ts';
+
+/** For the text, and again for the structured result as JSON. */
+export const MAX_CHARACTERS = 20_000;
+
+/** How a tool's finished result is shown. */
+export interface View {
+  fields: z.ZodObject;
+  /** Fields, at any depth, that must be exact, and so are neither cleaned nor redacted, also in the job's record. */
+  verbatim?: readonly string[];
+  text(result: Result): string;
+  /** A smaller result, and a note on how to get the rest. `room` runs from 0 to `MAX_CHARACTERS`; more never gives less. */
+  shrink?(result: Result, room: number): Shrunk<Result>;
+}
+
+export interface Shrunk<Fields> {
+  kept: Fields;
+  note?: string;
+}
+
+interface TypedView<Fields> {
+  verbatim?: readonly string[];
+  text(fields: Fields & Result): string;
+  shrink?(fields: Fields & Result, room: number): Shrunk<Fields>;
+}
+
+export function defineView<Schema extends z.ZodObject>(fields: Schema, view: TypedView<z.output<Schema>>): View {
+  // A result can come from a job's record on disk.
+  const typed = (result: Result): z.output<Schema> & Result => ({ ...result, ...fields.parse(result) });
+  const shrink = (result: Result, room: number): Shrunk<Result> => {
+    const { kept, note } = view.shrink?.(typed(result), room) ?? {};
+    return { kept: { ...result, ...kept }, note };
+  };
+  return { fields, verbatim: view.verbatim, text: (result) => view.text(typed(result)), shrink: view.shrink && shrink };
+}
