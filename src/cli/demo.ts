@@ -24,7 +24,7 @@ function print(text: string): void {
 async function playDemo(): Promise<void> {
   const cluster = await startDemoCluster();
   const service = new Service(cluster.settings, { echo: () => {} });
-  const client = await connectLocally(service.desk());
+  const client = await connectLocally(service.dispatcher());
   const close = async (): Promise<void> => {
     await client.close();
     await service.close();

@@ -12,7 +12,7 @@ export async function serveOnStdio(demo: boolean): Promise<void> {
       'pve-mcp: serving MCP on stdio, for a client. Ctrl-C ends it; pve-mcp --help has the commands.\n',
     );
   const service = new Service(settings);
-  serve(service.desk());
+  serve(service.dispatcher());
   const stop = onStop(async () => {
     await service.close();
     await simulated?.close();

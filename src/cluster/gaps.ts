@@ -1,6 +1,6 @@
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
-import { plural, some } from '../core/text.ts';
+import { joinFirst, plural } from '../core/text.ts';
 import { grantLine } from '../pve/privileges.ts';
 import type { Context } from './context.ts';
 import { type Inventory, type ListedGuest, whyDead } from './inventory.ts';
@@ -64,7 +64,7 @@ export async function askNodes<T>(
       nodesOf(scope).map(async (node) => [node, await fromNode(scope.inventory, node, () => read(node))] as const),
     ),
   );
-  warnOfGaps(context, gaps, (nodes) => `${what} unknown on ${some(nodes)}`);
+  warnOfGaps(context, gaps, (nodes) => `${what} unknown on ${joinFirst(nodes)}`);
   return answers;
 }
 
@@ -93,7 +93,7 @@ export async function askGuests<T>(
   warnOfGaps(
     context,
     gaps,
-    (missed) => `${what} unknown for ${plural(missed.length, 'guest')} (${some(missed.map(({ vmid }) => vmid))})`,
+    (missed) => `${what} unknown for ${plural(missed.length, 'guest')} (${joinFirst(missed.map(({ vmid }) => vmid))})`,
   );
   return answers;
 }

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import type { Selectable } from '../core/selector.ts';
-import { didYouMean, quote, some } from '../core/text.ts';
+import { didYouMean, joinFirst, quote } from '../core/text.ts';
 import { countedMembership, describeCutOff, memberRows, statedMembership } from '../pve/quorum.ts';
 import { API_KIND, path } from '../pve/request.ts';
 import { maybe, numeric, splitList, text } from '../pve/values.ts';
@@ -200,6 +200,6 @@ export function checkNode({ nodes }: Inventory, node: string): void {
   if (names.includes(node)) return;
   throw new Failure(
     'not_found',
-    `there is no node ${quote(node)}; the nodes are ${some(names, 32)}.${didYouMean(node, names)}`,
+    `there is no node ${quote(node)}; the nodes are ${joinFirst(names, 32)}.${didYouMean(node, names)}`,
   );
 }

@@ -7,7 +7,7 @@ import { parseUpid } from '../pve/upid.ts';
 import { bytesOf, maybe, numeric, text } from '../pve/values.ts';
 import type { Context } from './context.ts';
 import { TaskWatch } from './task-watch.ts';
-import { type Patience, until } from './until.ts';
+import { until, type WaitLimits } from './until.ts';
 
 const logRow = z.object({ t: maybe(text) });
 // Proxmox VE 8 answers a missing log with a bare row.
@@ -52,7 +52,7 @@ export async function taskExit(
   context: Context,
   upid: string,
   doing: string,
-  patience: Patience = { outageMs: 600_000 },
+  limits: WaitLimits = { outageMs: 600_000 },
 ): Promise<string | undefined> {
   const began = context.clock.now();
   const [watch, node] = [TaskWatch.of(context), nodeOf(upid)];
@@ -61,14 +61,14 @@ export async function taskExit(
   const look = async (): Promise<string | undefined> => {
     const exit = await attempt(watch.exitOf(context, node, upid));
     if (exit instanceof Failure) {
-      const early = context.clock.now() - began < Math.min(APPEARS_WITHIN_MS, patience.forMs ?? Infinity);
+      const early = context.clock.now() - began < Math.min(APPEARS_WITHIN_MS, limits.forMs ?? Infinity);
       if (exit.code === 'not_found' && early) return undefined;
       throw exit;
     }
     if (exit === undefined) await reportProgress();
     return exit;
   };
-  return watch.counting(() => until(context, look, patience));
+  return watch.counting(() => until(context, look, limits));
 }
 
 /** Reads the log less often the longer the task runs. */

@@ -1,7 +1,7 @@
 import { attempt, Failure } from '../core/errors.ts';
 import type { Context } from './context.ts';
 
-export interface Patience {
+export interface WaitLimits {
   /** Gives `undefined` after this long. */
   forMs?: number;
   /** Throws once Proxmox has been unreachable for this long. */
@@ -25,17 +25,17 @@ function pauseAt(now: number, elapsedMs: number): number {
 export async function until<T>(
   context: Context,
   look: () => Promise<T | undefined>,
-  patience?: Patience & { forMs?: undefined },
+  limits?: WaitLimits & { forMs?: undefined },
 ): Promise<T>;
 export async function until<T>(
   context: Context,
   look: () => Promise<T | undefined>,
-  patience: Patience,
+  limits: WaitLimits,
 ): Promise<T | undefined>;
 export async function until<T>(
   context: Context,
   look: () => Promise<T | undefined>,
-  { forMs = Infinity, outageMs = 120_000 }: Patience = {},
+  { forMs = Infinity, outageMs = 120_000 }: WaitLimits = {},
 ): Promise<T | undefined> {
   const { clock, signal } = context;
   const began = clock.now();

@@ -1,5 +1,5 @@
 import { onlyTerm, type Selectable, type Selector, type SelectorKey, selects } from './selector.ts';
-import { didYouMean, plural, some } from './text.ts';
+import { didYouMean, joinFirst, plural } from './text.ts';
 
 /** For the keys whose values are free text, and so can be misspelt: those that a guest has. */
 const VALUES: Partial<Record<SelectorKey, (guest: Selectable) => readonly string[] | string | undefined>> = {
@@ -26,7 +26,7 @@ export function absentValues(selector: Selector, guests: readonly Selectable[]):
       const judged = guests.filter((guest) => selects(alone, guest) !== undefined);
       if (judged.length === 0 || judged.some((guest) => selects(alone, guest))) return [];
       const present = [...new Set(judged.flatMap((guest) => valuesOf(key, guest)))].sort();
-      const others = present.length > 0 ? `; they have ${some(present)}` : '';
+      const others = present.length > 0 ? `; they have ${joinFirst(present)}` : '';
       return `${alone.text} matches none of ${plural(judged.length, 'guest')} checked${others}.${didYouMean(value, present)}`;
     }),
   );

@@ -50,7 +50,7 @@ export function shellWord(text: string): string {
 }
 
 /** Joins the first few items and counts the rest. */
-export function some(items: readonly (string | number)[], most = 10): string {
+export function joinFirst(items: readonly (string | number)[], most = 10): string {
   const rest = items.length - most;
   return items.slice(0, most).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
 }

@@ -3,7 +3,7 @@ import { onlyTerm, type Selectable, type Selector, type SelectorKey, selects, ty
 import { valuesOf } from './selector-hints.ts';
 
 /** What a selector is held against. */
-export interface Estate {
+export interface SelectorFacts {
   guests: readonly Selectable[];
   /** What exists, whether or not a guest has it. */
   names: Partial<Record<SelectorKey, readonly string[]>>;
@@ -33,7 +33,11 @@ export function canBeMisspelt({ key }: Term): boolean {
 }
 
 /** The values in `terms`, which are the selector's, that match no guest. */
-export function findUnmatched(selector: Selector, terms: readonly Term[], { guests, names }: Estate): Unmatched[] {
+export function findUnmatched(
+  selector: Selector,
+  terms: readonly Term[],
+  { guests, names }: SelectorFacts,
+): Unmatched[] {
   const found = new Map<string, Unmatched>();
   for (const { key, values, negated } of terms.filter(canBeMisspelt)) {
     const existing = key === 'ha' ? HA_STATES : (names[key] ?? []);

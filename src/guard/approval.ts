@@ -3,7 +3,7 @@ import type { Clock } from '../core/clock.ts';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
-import { plural, some } from '../core/text.ts';
+import { joinFirst, plural } from '../core/text.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { asPlanned, covers, isForNewGuest, type PlannedRequest, plannedRequest } from './contract.ts';
 import {
@@ -61,8 +61,8 @@ function concernOf(judgement: Judgement, effects: readonly Effect[]): string | u
     : undefined;
 }
 
-function reachesGuests({ guests, sources, newcomer, anyGuest }: Judgement): boolean {
-  return guests.size + sources.size > 0 || newcomer !== undefined || anyGuest;
+function reachesGuests({ guests, sources, newGuest, anyGuest }: Judgement): boolean {
+  return guests.size + sources.size > 0 || newGuest !== undefined || anyGuest;
 }
 
 export interface Approved {
@@ -99,7 +99,7 @@ export async function approve(
   const planned = new Map<Judgement, PlannedRequest>();
   let newTags: string[] | undefined;
   for (const judgement of judgements) {
-    const { newcomer, address, params, rule } = judgement;
+    const { newGuest, address, params, rule } = judgement;
     judgeTaskStop(inspection, judgement);
     const effects = effectsGiven(judgement, made);
     inspection.allow(effects, rule);
@@ -108,7 +108,7 @@ export async function approve(
     planned.set(judgement, asPlanned(judgement, made));
     if (address && made.has(address.vmid) && params.text('tags') !== undefined) newTags = params.list('tags');
     // Someone may have taken the id since it was chosen. The steps are for the new guest all the same.
-    if (newcomer && !(newcomer.overwrites && listed.has(newcomer.vmid))) made.add(newcomer.vmid);
+    if (newGuest && !(newGuest.overwrites && listed.has(newGuest.vmid))) made.add(newGuest.vmid);
   }
   const unshown = contingent.find((judgement) => concernOf(judgement, effectsGiven(judgement, made)));
   if (unshown) throw denied(`to ${unshown.rule} must be a step that the plan shows.`);
@@ -138,7 +138,7 @@ function refuseUnidentified({ effects, address }: Judgement, guests: readonly Gu
 }
 
 /** What a running job may do. */
-export interface Licence {
+export interface JobApproval {
   approval: Approval;
   /** Guests that the job has provably made, with their identity once that is known. */
   made: ReadonlyMap<number, Identity | undefined>;
@@ -161,8 +161,8 @@ function mayAlter({ params, effects }: Judgement, { uuid, macs }: Identity): boo
 }
 
 /** The entries of the plan that allow this request. */
-function findInPlan(judgement: Judgement, licence: Licence): PlannedRequest[] {
-  const { approval: granted, made, whyUnplanned, anyForOwnGuests } = licence;
+function findInPlan(judgement: Judgement, jobApproval: JobApproval): PlannedRequest[] {
+  const { approval: granted, made, whyUnplanned, anyForOwnGuests } = jobApproval;
   const request = asPlanned(judgement, made);
   if (anyForOwnGuests && isForNewGuest(request)) return [request];
   const allowing = (granted.requests ?? []).filter((planned) => covers(planned, request));
@@ -185,7 +185,7 @@ async function refuseOtherLosses(
   if (others.length > 0)
     throw new Failure(
       'conflict',
-      `the request to ${judgement.rule} was not sent, since this is new since the plan was shown: ${some(nameLosses(others))}. Repeat the call for a new plan.`,
+      `the request to ${judgement.rule} was not sent, since this is new since the plan was shown: ${joinFirst(nameLosses(others))}. Repeat the call for a new plan.`,
     );
 }
 
@@ -208,24 +208,24 @@ async function refuseNewHolders(
 export async function admit(
   inspection: Inspection & Requester & { clock: Clock },
   judgement: Judgement,
-  licence: Licence,
+  jobApproval: JobApproval,
 ): Promise<void> {
-  const { approval: granted, made, altered } = licence;
+  const { approval: granted, made, altered } = jobApproval;
   await addIndirectReach(inspection.reader, [judgement]);
   const stopped = judgeTaskStop(inspection, judgement);
   const effects = effectsGiven(judgement, made);
-  const { address, guests, sources, newcomer, rule } = judgement;
+  const { address, guests, sources, newGuest, rule } = judgement;
   inspection.allow(effects, rule);
   const concern = concernOf(judgement, effects);
   const isLateTask = stopped !== undefined && stopped === granted.cancels && !concern;
-  const planned = isLateTask ? [] : findInPlan(judgement, licence);
+  const planned = isLateTask ? [] : findInPlan(judgement, jobApproval);
   if (concern && granted.concerns.length === 0)
     throw denied(`to ${rule} needs a confirmation that this job does not have. Repeat the call.`);
   if (judgement.anyGuest && !granted.anyGuest)
     throw denied(`the request to ${rule} reaches guests that the plan did not show.`);
 
   const { bounds, reader } = inspection;
-  const onlyItsOwn = address && !newcomer?.overwrites && [...guests, ...sources].every((vmid) => vmid === address.vmid);
+  const onlyItsOwn = address && !newGuest?.overwrites && [...guests, ...sources].every((vmid) => vmid === address.vmid);
   const places = onlyItsOwn && !bounds.setting ? [address] : reachesGuests(judgement) ? await readPlaces(reader) : [];
   const existing = await checkBounds(inspection, [judgement], places, { made, newTags: granted.newTags });
   const own = await readFacts(
@@ -246,7 +246,7 @@ export async function admit(
     if (!sources.has(now.vmid) && mayAlter(judgement, before)) altered.add(now.vmid);
   }
   await refuseOtherLosses(inspection, judgement, planned, places);
-  if (licence.holders && judgement.effects.has('destroy') && !planned.every(isForNewGuest))
-    await refuseNewHolders(licence.holders, judgement, await readPlaces(reader), granted);
-  licence.holders ??= new RecentReads(reader, inspection.clock);
+  if (jobApproval.holders && judgement.effects.has('destroy') && !planned.every(isForNewGuest))
+    await refuseNewHolders(jobApproval.holders, judgement, await readPlaces(reader), granted);
+  jobApproval.holders ??= new RecentReads(reader, inspection.clock);
 }

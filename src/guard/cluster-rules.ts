@@ -2,7 +2,7 @@ import { EFFECTS } from '../core/policy.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { ownersOf, volumeKey } from '../pve/volume-id.ts';
 import { FIREWALL_RULES } from './firewall-rules.ts';
-import type { Judgement, Sweep } from './judgement.ts';
+import type { BulkEffect, Judgement } from './judgement.ts';
 import type { Rule } from './rule.ts';
 
 const NODE = '/nodes/{node}';
@@ -77,7 +77,7 @@ function judgeHaMove(judgement: Judgement): void {
   judgement.migrateTo(judgement.params.text('node'));
 }
 
-const SWEEPS: Record<string, Sweep['verb']> = {
+const SWEEPS: Record<string, BulkEffect['verb']> = {
   stop: 'stops',
   shutdown: 'stops',
   suspend: 'suspends',

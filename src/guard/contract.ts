@@ -22,11 +22,11 @@ const TARGET_PARAMETERS =
 const NEW_GUEST = /^\w+ \/(qemu|lxc)\/new\b/;
 
 /** A guest is known by its id, on whichever node it is by now. */
-export function kindOf({ line, address, params, effects, newcomer }: Judgement, made: Made): string {
+export function kindOf({ line, address, params, effects, newGuest }: Judgement, made: Made): string {
   const isOwn = address !== undefined && made.has(address.vmid);
   const path = address ? line.replace(/\/nodes\/[^/]+\/(\w+)\/\d+/, `/$1/${isOwn ? 'new' : address.vmid}`) : line;
   const names = params.names.filter((name) => TARGET_PARAMETERS.test(name));
-  if (line.endsWith('/vzdump') || newcomer?.overwrites) names.push('vmid');
+  if (line.endsWith('/vzdump') || newGuest?.overwrites) names.push('vmid');
   if (line.endsWith('/clone')) names.push('snapname');
   if (/^POST \/nodes\/[^/]+\/status$/.test(line)) names.push('command');
   const values = names.sort().flatMap((name) => (params.text(name) ? `${name}=${params.text(name)}` : []));
@@ -36,8 +36,8 @@ export function kindOf({ line, address, params, effects, newcomer }: Judgement, 
 }
 
 export function asPlanned(judgement: Judgement, made: Made, losses: string[] = []): PlannedRequest {
-  const { line, address, params, guests, sources, newcomer } = judgement;
-  const reached = new Set([...guests, ...sources, ...(newcomer?.overwrites ? [newcomer.vmid] : [])]);
+  const { line, address, params, guests, sources, newGuest } = judgement;
+  const reached = new Set([...guests, ...sources, ...(newGuest?.overwrites ? [newGuest.vmid] : [])]);
   const isEdit = address && !made.has(address.vmid) && line.endsWith('/config');
   const keys = isEdit ? [...params.names, ...params.list('delete')] : [];
   return {

@@ -20,7 +20,7 @@ const SSH_SECONDS = 60;
 const ENROLMENT =
   /^(POST \/(pools|access\/roles|access\/users)|PUT \/access\/(acl|roles\/[^/]+)|POST \/access\/users\/[^/]+\/token\/[^/]+)$/;
 
-export interface DirectLine extends Reader {
+export interface DirectConnection extends Reader {
   /** Sends a read, or on an administrator's line one of setup's changes. */
   send(request: ApiRequest): Promise<unknown>;
   schemaFile(): Promise<string>;
@@ -31,7 +31,7 @@ export function certificateOf(host: Host, clock: Clock, ca?: string): Promise<Ce
   return clock.limit(HANDSHAKE_MS, (expired) => readCertificate(host, ca, expired));
 }
 
-function openLine(connection: Connection, clock: Clock, changes?: RegExp): DirectLine {
+function openConnection(connection: Connection, clock: Clock, changes?: RegExp): DirectConnection {
   const client = new Client(connection, clock, () => {});
   async function send(given: ApiRequest): Promise<unknown> {
     const request = canonical(given);
@@ -53,20 +53,20 @@ function openLine(connection: Connection, clock: Clock, changes?: RegExp): Direc
   };
 }
 
-export function readingLine(connection: Connection, clock: Clock): DirectLine {
-  return openLine(connection, clock);
+export function connectToRead(connection: Connection, clock: Clock): DirectConnection {
+  return openConnection(connection, clock);
 }
 
 /** The password is used once. From then on its ticket stands in for it, as Proxmox allows. */
-export async function administratorLine(
+export async function connectAsAdministrator(
   to: { host: Host } & Pick<Connection, 'trust' | 'timeoutMs'>,
   person: Administrator,
   clock: Clock,
-): Promise<DirectLine> {
+): Promise<DirectConnection> {
   const { host, trust, timeoutMs } = to;
   const secret = await personalTicket(host, trust, person, clock);
   const credentials = { kind: 'password', id: person.username, secret } as const;
-  return openLine({ hosts: [host], trust, timeoutMs, credentials }, clock, ENROLMENT);
+  return openConnection({ hosts: [host], trust, timeoutMs, credentials }, clock, ENROLMENT);
 }
 
 /** Logs in to a node and changes nothing. Says whether that login may also enter containers. */

@@ -63,10 +63,10 @@ export class Drains {
   }
 
   /** For a request that is about to leave. */
-  admit({ destination: node, newcomer, guests, anyGuest }: Judgement, job: string): void {
+  admit({ destination: node, newGuest, guests, anyGuest }: Judgement, job: string): void {
     if (!node) return;
     const { state, hosts, clock } = this;
-    const vmids = newcomer ? [newcomer.vmid] : anyGuest ? [undefined] : [...guests];
+    const vmids = newGuest ? [newGuest.vmid] : anyGuest ? [undefined] : [...guests];
     // A guest's next move replaces its mark, and the folder's old files are swept.
     const fileOf = (vmid?: number): string => `recent/bound-${digestOf(hosts)}-${vmid ?? job}`;
     this.requireOpen(node);

@@ -8,7 +8,7 @@ import type { HostMemory } from '../pve/failover.ts';
 import { Journal } from './journal.ts';
 import type { Redactor } from './redaction.ts';
 
-export interface Surroundings {
+export interface GatewaySetting {
   state: StateFolder;
   clock: Clock;
   redactor: Redactor;
@@ -36,7 +36,7 @@ export class Gateway {
 
   constructor(
     readonly settings: ClusterSettings,
-    readonly surroundings: Surroundings,
+    readonly surroundings: GatewaySetting,
   ) {
     const { connection } = settings;
     const { clock, redactor, state } = surroundings;

@@ -9,7 +9,7 @@ import type { Gateway } from './gateway.ts';
 import type { Journal } from './journal.ts';
 import { NodeAccess, SSH_IS_OFF } from './node-access.ts';
 import type { Redactor } from './redaction.ts';
-import { type Api, openSession, type Pass } from './session.ts';
+import { type Api, openSession, type SessionOptions } from './session.ts';
 
 /** The only way to a cluster, under one policy. */
 export class Guard {
@@ -56,7 +56,7 @@ export class Guard {
       : undefined;
   }
 
-  open(pass: Pass): Api {
+  open(pass: SessionOptions): Api {
     const allow = (given: Iterable<Effect>, what: string): void => {
       const effects = [...given];
       const paused = !onlyReads(effects) && this.#paused();

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
-import { some } from '../core/text.ts';
+import { joinFirst } from '../core/text.ts';
 import { path } from '../pve/request.ts';
 import { maybe, splitList, text } from '../pve/values.ts';
 import { type Placed, readPlaces } from './guest-facts.ts';
@@ -25,7 +25,7 @@ export function nameGuests(vmids: readonly number[], known: readonly { vmid: num
     const name = known.find((guest) => guest.vmid === vmid)?.name;
     return name ? `${name} (${vmid})` : `guest ${vmid}`;
   };
-  return some(vmids.map(nameOf), 30);
+  return joinFirst(vmids.map(nameOf), 30);
 }
 
 /** The other guests that HA keeps with these. What cannot be learnt is noted on the judgement. */

@@ -5,7 +5,7 @@ import type { Selectable } from '../core/selector.ts';
 import { ownersOf } from '../pve/volume-id.ts';
 import type { Bounds } from './bounds.ts';
 import { type GuestFacts, type Placed, readFacts, readPlaces } from './guest-facts.ts';
-import type { Judgement, Newcomer } from './judgement.ts';
+import type { Judgement, NewGuest } from './judgement.ts';
 import type { Reader } from './reader.ts';
 import { refuseVolumeInUse } from './volume-use.ts';
 
@@ -74,15 +74,15 @@ export async function checkBounds(
   { made, newTags }: { made: Made; newTags?: string[] },
 ): Promise<GuestFacts[]> {
   const { bounds, reader } = inspection;
-  const replaces = ({ vmid, overwrites }: Newcomer): boolean =>
+  const replaces = ({ vmid, overwrites }: NewGuest): boolean =>
     !!overwrites && places.some((place) => place.vmid === vmid);
-  const changedBy = ({ guests, newcomer }: Judgement): number[] => [
+  const changedBy = ({ guests, newGuest }: Judgement): number[] => [
     ...guests,
-    ...(newcomer && replaces(newcomer) ? [newcomer.vmid] : []),
+    ...(newGuest && replaces(newGuest) ? [newGuest.vmid] : []),
   ];
   // A backup or disk that a new guest is made from is its former owner's, even under the same id.
   const reachedBy = (judgement: Judgement): number[] =>
-    [...changedBy(judgement), ...judgement.sources].filter((vmid) => judgement.newcomer || !made.has(vmid));
+    [...changedBy(judgement), ...judgement.sources].filter((vmid) => judgement.newGuest || !made.has(vmid));
   const facts = await factsOf(inspection, [...new Set(judgements.flatMap(reachedBy))], places);
   const present = [...facts.values()];
   if (bounds.setting) await refuseBorrowedDisks(inspection, present, places);
@@ -99,7 +99,7 @@ export async function checkBounds(
   };
 
   for (const judgement of judgements) {
-    const { anyGuest, newcomer, sources, deletedVolume, unknownReach, rule } = judgement;
+    const { anyGuest, newGuest, sources, deletedVolume, unknownReach, rule } = judgement;
     if (anyGuest && bounds.setting)
       throw denied(
         `a request to ${rule} that does not list its guests by id may reach all of them, which ${bounds.setting} forbids.`,
@@ -107,20 +107,20 @@ export async function checkBounds(
     if (unknownReach && bounds.setting)
       throw denied(`${bounds.setting} must judge every guest that moves, and ${unknownReach}`);
     for (const vmid of reachedBy(judgement)) check(vmid, sources.has(vmid) && !changedBy(judgement).includes(vmid));
-    if (newcomer && !replaces(newcomer)) {
+    if (newGuest && !replaces(newGuest)) {
       // A forced restore must not take a guest that is merely hidden from us for a free id.
-      if (newcomer.overwrites && bounds.setting)
-        await reader.get('/cluster/nextid', z.unknown(), { vmid: newcomer.vmid });
-      const isInDoubt = newcomer.pool
+      if (newGuest.overwrites && bounds.setting)
+        await reader.get('/cluster/nextid', z.unknown(), { vmid: newGuest.vmid });
+      const isInDoubt = newGuest.pool
         ? await bounds.readPools(
             reader,
             places.flatMap(({ pool }) => pool ?? []),
           )
         : undefined;
       const objection = bounds.objection({
-        poolUnknown: isInDoubt?.(newcomer.pool),
-        ...newcomer,
-        tags: newTags ?? newcomer.tags ?? facts.get(newcomer.cloneOf ?? 0)?.tags,
+        poolUnknown: isInDoubt?.(newGuest.pool),
+        ...newGuest,
+        tags: newTags ?? newGuest.tags ?? facts.get(newGuest.cloneOf ?? 0)?.tags,
       });
       if (objection)
         throw denied(

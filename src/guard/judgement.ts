@@ -4,7 +4,7 @@ import { ownersOf } from '../pve/volume-id.ts';
 import type { Parameters } from './parameters.ts';
 
 /** A guest that a request would make. What is absent is not known beforehand. */
-export interface Newcomer {
+export interface NewGuest {
   vmid: number;
   type: GuestAddress['type'];
   name?: string;
@@ -18,7 +18,7 @@ export interface Newcomer {
 }
 
 /** What befalls all guests of a node, or without one, of the cluster. */
-export interface Sweep {
+export interface BulkEffect {
   verb: 'stops' | 'suspends' | 'moves';
   node?: string;
   /** It leaves out the guests that HA manages. */
@@ -42,7 +42,7 @@ export class Judgement {
   unasked = false;
   /** What it changes, of the facts that policy goes by. */
   membership?: { name?: string; tags?: string[]; pool?: string };
-  newcomer?: Newcomer;
+  newGuest?: NewGuest;
   /** The keys of the path's guest whose volumes are deleted. */
   frees?: string[] | 'all';
   deletedVolume?: { node: string; volume: string };
@@ -50,7 +50,7 @@ export class Judgement {
   destination?: string;
   /** It moves its guests to `destination`. */
   migrates = false;
-  sweep?: Sweep;
+  sweep?: BulkEffect;
   /** Why it may reach more guests than could be found. */
   unknownReach?: string;
   /** The guest in the path. */

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { digestOf } from '../core/json.ts';
-import { plural, some } from '../core/text.ts';
+import { joinFirst, plural } from '../core/text.ts';
 import { parseDisk } from '../pve/guest-config.ts';
 import { type GuestAddress, guestPath, path } from '../pve/request.ts';
 import { flag, maybe, numeric, text } from '../pve/values.ts';
@@ -71,9 +71,9 @@ async function prunable(reader: Reader, { at, line, params, guests, anyGuest }: 
 /** The kinds of loss that have an identity. */
 export type LossKind = 'guest' | 'overwrite' | 'disks' | 'snapshot' | 'rollback' | 'volume' | 'prune';
 
-export function lossKindOf({ line, effects, frees, newcomer, deletedVolume }: Judgement): LossKind | undefined {
+export function lossKindOf({ line, effects, frees, newGuest, deletedVolume }: Judgement): LossKind | undefined {
   if (!effects.has('destroy')) return undefined;
-  if (newcomer?.overwrites) return 'overwrite';
+  if (newGuest?.overwrites) return 'overwrite';
   if (deletedVolume) return 'volume';
   if (frees) return frees === 'all' ? 'guest' : 'disks';
   if (/\/snapshot\/[^/]+\/rollback$/.test(line)) return 'rollback';
@@ -82,9 +82,9 @@ export function lossKindOf({ line, effects, frees, newcomer, deletedVolume }: Ju
 }
 
 async function read(reader: Reader, judgement: Judgement, places: readonly GuestAddress[]): Promise<string[]> {
-  const { line, address, frees, newcomer, deletedVolume } = judgement;
+  const { line, address, frees, newGuest, deletedVolume } = judgement;
   const kind = lossKindOf(judgement);
-  const guest = kind === 'overwrite' ? places.find(({ vmid }) => vmid === newcomer?.vmid) : address;
+  const guest = kind === 'overwrite' ? places.find(({ vmid }) => vmid === newGuest?.vmid) : address;
   if (kind === 'prune') return prunable(reader, judgement);
   if (deletedVolume) return volumeAt(reader, deletedVolume);
   if (!kind || !guest) return [];
@@ -122,6 +122,6 @@ export function nameLosses(losses: readonly string[]): string[] {
 export function describePruning(losses: readonly string[]): string {
   const backups = losses.flatMap((loss) => /^backup .*?:backup\/(.+)/.exec(loss)?.[1] ?? []);
   const retention = losses.find((loss) => loss.startsWith('the retention')) ?? 'a retention that cannot be read';
-  const names = backups.length > 0 ? `: ${some(backups)}` : '';
+  const names = backups.length > 0 ? `: ${joinFirst(backups)}` : '';
   return `${retention} decides which of ${plural(backups.length, 'unprotected backup')} stay${names}`;
 }

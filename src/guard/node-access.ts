@@ -3,7 +3,7 @@ import * as z from 'zod';
 import type { Clock } from '../core/clock.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import type { SshSettings } from '../core/settings/index.ts';
-import { didYouMean, quote, some } from '../core/text.ts';
+import { didYouMean, joinFirst, quote } from '../core/text.ts';
 import { runSsh, type SshRun } from '../pve/ssh.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import type { Finished, SshRequest } from '../pve/ssh-request.ts';
@@ -27,7 +27,7 @@ async function clusterAddress(reader: Reader, node: string): Promise<string> {
   const names = nodes.flatMap(({ name }) => name ?? []).sort();
   throw new Failure(
     'not_found',
-    `there is no node ${quote(node)}; the nodes are ${some(names, 32)}.${didYouMean(node, names)}`,
+    `there is no node ${quote(node)}; the nodes are ${joinFirst(names, 32)}.${didYouMean(node, names)}`,
   );
 }
 

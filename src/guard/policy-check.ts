@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type Selectable, withAncestors } from '../core/selector.ts';
-import { canBeMisspelt, describeUnmatched, type Estate, findUnmatched, wasMeant } from '../core/unmatched.ts';
+import { canBeMisspelt, describeUnmatched, findUnmatched, type SelectorFacts, wasMeant } from '../core/unmatched.ts';
 import { maybe, numeric, splitList, text } from '../pve/values.ts';
 import type { Bounds, Limit } from './bounds.ts';
 import { denied, type Inspection } from './inspection.ts';
@@ -25,7 +25,7 @@ function termsToCheck({ kind, selector }: Limit): Limit['selector']['alternative
   return selector.alternatives.flat().filter((term) => canBeMisspelt(term) && (kind === 'protect' || term.negated));
 }
 
-async function readEstate(reader: Reader): Promise<Estate> {
+async function readEstate(reader: Reader): Promise<SelectorFacts> {
   const rows = await reader.get('/cluster/resources', resources);
   return {
     guests: rows.flatMap(({ vmid, name, tags, pool }) => (vmid ? { vmid, name, tags: splitList(tags), pool } : [])),

@@ -1,13 +1,13 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
-import { some } from '../core/text.ts';
+import { joinFirst } from '../core/text.ts';
 import { API_KIND, path } from '../pve/request.ts';
 import { maybe, numeric, text } from '../pve/values.ts';
 import { nameFirewallRule } from './firewall-rules.ts';
 import type { Placed } from './guest-facts.ts';
 import { isHaManaged } from './ha-affinity.ts';
 import { addHaReach, nameGuests, type View, viewOf } from './ha-reach.ts';
-import type { Judgement, Sweep } from './judgement.ts';
+import type { BulkEffect, Judgement } from './judgement.ts';
 import type { Reader } from './reader.ts';
 import { seesAllGuests } from './visibility.ts';
 
@@ -34,7 +34,12 @@ async function readRunning(reader: Reader, guests: Placed[]): Promise<{ running:
 }
 
 /** Names the guests that a request befalls because of where they are. `moved` are elsewhere by then. */
-async function addSwept(view: View, judgement: Judgement, sweep: Sweep, moved: ReadonlySet<number>): Promise<void> {
+async function addSwept(
+  view: View,
+  judgement: Judgement,
+  sweep: BulkEffect,
+  moved: ReadonlySet<number>,
+): Promise<void> {
   const { verb, node, sparesHa } = sweep;
   const there = (await view.places())
     .filter((guest) => guest.node === (node ?? guest.node) && guest.node !== judgement.destination)
@@ -45,7 +50,8 @@ async function addSwept(view: View, judgement: Judgement, sweep: Sweep, moved: R
   const vmids = running.map(({ vmid }) => vmid);
   for (const vmid of vmids) judgement.guests.add(vmid);
   if (vmids.length > 0) judgement.notes.push(`${verb} ${nameGuests(vmids, running)}`);
-  if (silent.length > 0) judgement.notes.push(`counts all guests on ${some(silent)} as running, for want of an answer`);
+  if (silent.length > 0)
+    judgement.notes.push(`counts all guests on ${joinFirst(silent)} as running, for want of an answer`);
   if (!(await seesAllGuests(view.reader)))
     judgement.notes.push(
       `${verb} any guests ${node ? `on ${node} ` : ''}that this login cannot see, and it cannot see all`,

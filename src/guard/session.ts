@@ -11,7 +11,7 @@ import { type ApiRequest, type GuestAddress, guestPath, wireParams } from '../pv
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import { type Finished, isSsh, refuseLongLine, type SshRequest } from '../pve/ssh-request.ts';
 import { parseUpid } from '../pve/upid.ts';
-import { type Approved, admit, approve, type Licence } from './approval.ts';
+import { type Approved, admit, approve, type JobApproval } from './approval.ts';
 import type { Bounds } from './bounds.ts';
 import { consoleRequest, enterConsole } from './console.ts';
 import type { Drains } from './drains.ts';
@@ -59,12 +59,12 @@ export interface Api extends Reader {
   sharingReads(): Api;
 }
 
-export interface Pass {
+export interface SessionOptions {
   signal: AbortSignal;
   caller: string;
   sharesReads?: boolean;
   /** Without one, only reads leave. Without its licence, a job can only be observed. */
-  job?: { author: Author; licence?: Licence };
+  job?: { author: Author; jobApproval?: JobApproval };
 }
 
 export interface SessionSetting extends Pick<Inspection, 'bounds' | 'allow'> {
@@ -128,15 +128,15 @@ function withoutSecrets(error: unknown, secrets: unknown[]): unknown {
   return new ApiFailure(error.code, hide(error.message), error.delivery, hide(error.reason), error.status);
 }
 
-export function openSession(setting: SessionSetting, { signal, caller, sharesReads, job }: Pass): Api {
+export function openSession(setting: SessionSetting, { signal, caller, sharesReads, job }: SessionOptions): Api {
   const { client, nodes, drains, journal, bounds, allow, login, allowance } = setting;
 
   async function admitted(judgement: Judgement, what: string): Promise<Author> {
-    if (!job?.licence) {
+    if (!job?.jobApproval) {
       allow(judgement.effects, judgement.rule);
       throw new Failure('denied', `${what} was not sent: this call may only read.`);
     }
-    await admit(inspection, judgement, job.licence);
+    await admit(inspection, judgement, job.jobApproval);
     if (job.author.change) drains.admit(judgement, job.author.change);
     return job.author;
   }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { Reading } from '../core/reading.ts';
-import { clip, plural, some } from '../core/text.ts';
+import { clip, joinFirst, plural } from '../core/text.ts';
 import { leftOutOfBackup, parseBackupConfig } from '../pve/backup-config.ts';
 import { type GuestAddress, path } from '../pve/request.ts';
 import { storageDefinitions } from '../pve/storage-definition.ts';
@@ -107,11 +107,11 @@ function harmOf({ line, params }: Judgement): Freeing['how'] {
 }
 
 async function freeingOf(reader: Reader, places: readonly Placed[], judgement: Judgement): Promise<Freeing[]> {
-  const { address, newcomer, params, line } = judgement;
+  const { address, newGuest, params, line } = judgement;
   const moves = /\/move_(disk|volume)$/.test(line) && params.mayBeOn('delete') && !params.text('target-vmid');
   const frees = moves ? [...params.list('disk'), ...params.list('volume')] : judgement.frees;
   const how = harmOf(judgement);
-  const vmid = frees || how ? address?.vmid : newcomer?.overwrites ? newcomer.vmid : undefined;
+  const vmid = frees || how ? address?.vmid : newGuest?.overwrites ? newGuest.vmid : undefined;
   // A guest that the plan has yet to make has no disk that another could hold.
   const guest = places.find((place) => place.vmid === vmid);
   if (!guest) return [];
@@ -138,7 +138,7 @@ function doubtOf(unread: readonly Unread[]): Doubt {
   const [first] = unread;
   const temporary = unread.some(({ why }) => why.code === 'unreachable');
   const isOneNode = unread.every(({ guest }) => guest.node === first?.guest.node);
-  const who = vmids.length === 1 ? `Guest ${vmids[0]}` : `${plural(vmids.length, 'guest')} (${some(vmids, 3)})`;
+  const who = vmids.length === 1 ? `Guest ${vmids[0]}` : `${plural(vmids.length, 'guest')} (${joinFirst(vmids, 3)})`;
   const where = isOneNode ? ` on ${first?.guest.node}` : '';
   return { text: clip(`${who}${where} could not be read, and may use a disk that this deletes.`, 120), temporary };
 }

@@ -10,9 +10,9 @@ import { judge } from '../guard/effects.ts';
 import type { Guard } from '../guard/guard.ts';
 import { describePruning, lossKindOf } from '../guard/losses.ts';
 import { Unconfirmed } from './call-errors.ts';
+import { readGuestsAtRisk } from './guests-at-risk.ts';
 import { type AnyOperation, type PlanStep, type Result, withWarnings } from './operation.ts';
 import { headlineOf, type Proposal, questionOf } from './question.ts';
-import { readStakes } from './stakes.ts';
 
 /** How often a person is asked again because the plan changed while they read it. */
 const MOST_QUESTIONS = 3;
@@ -31,7 +31,7 @@ export interface Change {
 }
 
 /** A plan that the guard has approved. */
-export interface Judged extends Approved {
+export interface ApprovedPlan extends Approved {
   work: unknown;
   steps: PlanStep[];
 }
@@ -39,8 +39,8 @@ export interface Judged extends Approved {
 /** `warnings` are those of making the plan. They are kept with it, since they are part of its question. */
 export async function judgeSteps(
   context: Context,
-  { work, steps, warnings }: Pick<Judged, 'work' | 'steps' | 'warnings'>,
-): Promise<Judged> {
+  { work, steps, warnings }: Pick<ApprovedPlan, 'work' | 'steps' | 'warnings'>,
+): Promise<ApprovedPlan> {
   const approved = await context.api.approve(
     steps.flatMap((step) => step.request ?? []),
     steps.flatMap((step) => step.contingent ?? []),
@@ -57,14 +57,14 @@ export async function judgeSteps(
   };
 }
 
-export async function planAndJudge({ operation, input }: Change, context: Context): Promise<Judged> {
+export async function planAndJudge({ operation, input }: Change, context: Context): Promise<ApprovedPlan> {
   const warnings: string[] = [];
   const { work, steps } = await operation.plan(input, { ...context, warn: (warning) => warnings.push(warning) });
   return judgeSteps(context, { work, steps, warnings });
 }
 
-async function propose(context: Context, judged: Judged): Promise<Proposal> {
-  const stakes = await readStakes(context, judged);
+async function propose(context: Context, judged: ApprovedPlan): Promise<Proposal> {
+  const guestsAtRisk = await readGuestsAtRisk(context, judged);
   const [judgements, requests] = [judged.judgements.values(), judged.approval.requests.values()];
   const risky = new Set<PlanStep>();
   const plan = judged.steps.map(({ vmid, action, before, after, request }) => {
@@ -72,7 +72,7 @@ async function propose(context: Context, judged: Judged): Promise<Proposal> {
     const losses = (request && requests.next().value?.losses) ?? [];
     // What only the cluster could tell the guard, such as the guests that a reboot stops.
     const notes = (request && judgement?.notes.slice(judge(request).notes.length)) ?? [];
-    const texts = stakes.flatMap((stake) => (stake.judgement === judgement && stake.text) || []);
+    const texts = guestsAtRisk.flatMap((stake) => (stake.judgement === judgement && stake.text) || []);
     if (judgement && lossKindOf(judgement) === 'prune') texts.push(describePruning(losses));
     const step = {
       vmid,
@@ -84,7 +84,7 @@ async function propose(context: Context, judged: Judged): Promise<Proposal> {
     if (judgement?.effects.has('destroy') || judgement?.needsConfirmation) risky.add(step);
     return step;
   });
-  return { ...judged, plan, risky, stakes };
+  return { ...judged, plan, risky, guestsAtRisk };
 }
 
 /** Runs reads that have no job to go on in. Gives nothing if `deadline` comes first. */
@@ -131,13 +131,13 @@ export function warningDigest(warning: string): string {
   return digestOf(warning.replace(/\b\d[\d.,]*([KMGTsmhdw%]\b)?/g, '0'));
 }
 
-export function choicesOf({ steps }: Judged): Shown['choices'] {
+export function choicesOf({ steps }: ApprovedPlan): Shown['choices'] {
   return Object.fromEntries(steps.flatMap(({ choices = {} }) => Object.entries(choices)));
 }
 
-function shownIn(judged: Judged, { stakes }: Proposal): Shown {
+function shownIn(judged: ApprovedPlan, { guestsAtRisk }: Proposal): Shown {
   const { requests, concerns, ...granted } = judged.approval;
-  const backups = stakes.map(
+  const backups = guestsAtRisk.map(
     ({ guest, backups }) => `${guest.vmid} ${backups?.newest?.volid ?? backups?.gaps.length === 0}`,
   );
   return {
@@ -148,13 +148,13 @@ function shownIn(judged: Judged, { stakes }: Proposal): Shown {
 }
 
 /** With nobody to ask, a doubt that will pass is waited out rather than risked. */
-function refuseTemporaryDoubt({ doubts }: Judged): void {
+function refuseTemporaryDoubt({ doubts }: ApprovedPlan): void {
   const doubt = doubts.find(({ temporary }) => temporary);
   if (doubt) throw new Failure('unreachable', `${doubt.text} Nothing was changed. Repeat the call when it answers.`);
 }
 
 /** Makes a plan, and says whether a confirmation that was given before this call covers it. */
-export type Planner = (context: Context) => Promise<Judged & { isConfirmed?: boolean }>;
+export type Planner = (context: Context) => Promise<ApprovedPlan & { isConfirmed?: boolean }>;
 
 export function answeringOf(guard: Guard, { tool, input, confirm, person }: Change, context: Context): Answering {
   return { call: digestOf([context.caller, context.api.login, guard.hosts.toSorted(), tool, input]), confirm, person };
@@ -164,7 +164,12 @@ export function answeringOf(guard: Guard, { tool, input, confirm, person }: Chan
  * Gives a plan that needs no confirmation or has one. A yes counts only for a plan that was made after it, and is the
  * same as the one that was shown.
  */
-export async function planConfirmed(guard: Guard, given: Answering, context: Context, plan: Planner): Promise<Judged> {
+export async function planConfirmed(
+  guard: Guard,
+  given: Answering,
+  context: Context,
+  plan: Planner,
+): Promise<ApprovedPlan> {
   const { confirmations } = guard;
   let answering = given;
   let earlier = confirmations.recall(answering);

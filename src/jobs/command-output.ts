@@ -44,7 +44,7 @@ export function stdinOf(text: string | undefined): Buffer | undefined {
 }
 
 /** A cut can fall inside a character. Drops up to three bytes at that end if this makes the part valid. */
-export function mend(part: Buffer, end: 'start' | 'end'): Buffer {
+export function trimPartialCharacter(part: Buffer, end: 'start' | 'end'): Buffer {
   const trimmed = [0, 1, 2, 3].map((count) =>
     end === 'start' ? part.subarray(count) : part.subarray(0, part.length - count),
   );
@@ -54,7 +54,7 @@ export function mend(part: Buffer, end: 'start' | 'end'): Buffer {
 /** Turns a stream into text, or into base64 if it is not text. */
 export function decodeStream(data: Buffer, redact: (text: string) => string): Stream {
   const { head, tail } = splitKept(data);
-  const parts = tail ? [mend(head, 'end'), mend(tail, 'start')] : [head];
+  const parts = tail ? [trimPartialCharacter(head, 'end'), trimPartialCharacter(tail, 'start')] : [head];
   const binary = parts.some((part) => !isUtf8(part) || part.includes(0));
   const show = (part: Buffer): string =>
     binary

@@ -3,8 +3,8 @@ import type { Claims } from '../core/claims.ts';
 import { Failure, toFailure } from '../core/errors.ts';
 import { mapStrings, mapStringsExcept } from '../core/json.ts';
 import { StateFolderFailure, unlessUnusable } from '../core/state-folder.ts';
-import { some } from '../core/text.ts';
-import type { Licence } from '../guard/approval.ts';
+import { joinFirst } from '../core/text.ts';
+import type { JobApproval } from '../guard/approval.ts';
 import { kindOf } from '../guard/contract.ts';
 import { judge } from '../guard/effects.ts';
 import type { Guard } from '../guard/guard.ts';
@@ -34,14 +34,14 @@ export interface JobSetting {
 /** What lets a job write. */
 export interface Permit {
   input: unknown;
-  licence: Omit<Licence, 'made' | 'altered'>;
+  jobApproval: Omit<JobApproval, 'made' | 'altered'>;
   idleSince?: number;
   /** What the call asks for and this job will not do, which keeps the result from being `done`. */
   omission?: string;
 }
 
 export function whatChanged({ id, finishedSteps }: JobRecord): string {
-  return `change ${id}${finishedSteps.size > 0 ? `; already done: ${some([...finishedSteps])}` : ''}`;
+  return `change ${id}${finishedSteps.size > 0 ? `; already done: ${joinFirst([...finishedSteps])}` : ''}`;
 }
 
 /** Runs an operation's `apply` on a job's record, and stores how it ends. */
@@ -171,8 +171,12 @@ export class Execution {
 
   #api(permit?: Permit): Context['api'] {
     const { record, guard, context } = this.setting;
-    const licence = permit && { ...permit.licence, made: record.made, altered: new Set<number>() };
-    const api = guard.open({ signal: context.signal, caller: context.caller, job: { author: this.author, licence } });
+    const jobApproval = permit && { ...permit.jobApproval, made: record.made, altered: new Set<number>() };
+    const api = guard.open({
+      signal: context.signal,
+      caller: context.caller,
+      job: { author: this.author, jobApproval },
+    });
     return {
       ...api,
       get: (...read) => this.#unlessWoundDown(() => api.get(...read)),

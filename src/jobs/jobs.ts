@@ -6,7 +6,7 @@ import { Failure } from '../core/errors.ts';
 import { digestOf } from '../core/json.ts';
 import type { Presence } from '../core/presence.ts';
 import { newId, type StateFolder, StateFolderFailure } from '../core/state-folder.ts';
-import { quote, some } from '../core/text.ts';
+import { joinFirst, quote } from '../core/text.ts';
 import { formatTime } from '../core/units.ts';
 import type { Guard } from '../guard/guard.ts';
 import type { Change } from './change.ts';
@@ -106,9 +106,9 @@ export class Jobs {
       const answer = await this.#follow(holder, operation, waiter, call);
       const job = `the identical job ${holder}, unfinished since ${formatTime(earlier?.header.created ?? 0)}`;
       if (answer === 'over') {
-        earlier?.noteHeard('closed', clock.now());
+        earlier?.noteAnswer('closed', clock.now());
         this.#calls.release(key, holder);
-        const steps = some([...(JobRecord.open(state, holder)?.finishedSteps ?? [])]);
+        const steps = joinFirst([...(JobRecord.open(state, holder)?.finishedSteps ?? [])]);
         closed.push(`${job}, was closed${steps && ` (it had finished: ${steps})`}, and this call was a new one.`);
       } else if (answer) {
         return withWarnings(answer, [`joined ${job}. What it had done was not done again.`]);
@@ -225,7 +225,7 @@ export class Jobs {
         // An observer has stopped where this caller, who has the arguments, can go on.
         if (run.needsRequest && call && !this.#closing.signal.aborted) continue;
         // A call that could not check an old job must not get that job's work when it is repeated.
-        if (!call || call.hasJoined || record.phase === 'working') record.noteHeard('interrupted', clock.now());
+        if (!call || call.hasJoined || record.phase === 'working') record.noteAnswer('interrupted', clock.now());
         return interrupted(record, outcome);
       }
       const takenOver = this.#isOrphan(id) && this.#own(id);

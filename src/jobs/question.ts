@@ -1,11 +1,11 @@
 import { label } from '../cluster/guest.ts';
-import { clip, inline, plural, some } from '../core/text.ts';
+import { clip, inline, joinFirst, plural } from '../core/text.ts';
 import type { Approved } from '../guard/approval.ts';
 import type { Judgement } from '../guard/judgement.ts';
 import { type LossKind, lossKindOf } from '../guard/losses.ts';
 import { isBackup } from '../pve/volume-id.ts';
+import type { GuestAtRisk } from './guests-at-risk.ts';
 import { type PlanStep, stepLine } from './operation.ts';
-import type { Stake } from './stakes.ts';
 
 /** Hosts cut a question to about four rows. */
 const HEADLINE_CHARACTERS = 200;
@@ -18,7 +18,7 @@ export interface Proposal extends Pick<Approved, 'approval' | 'guests' | 'judgem
   plan: PlanStep[];
   /** The steps of `plan` that need the confirmation. */
   risky: ReadonlySet<PlanStep>;
-  stakes: Stake[];
+  guestsAtRisk: GuestAtRisk[];
   warnings: string[];
 }
 
@@ -44,7 +44,7 @@ const PLAIN_VERBS: [line: RegExp, verb: string][] = [
 ];
 
 function guestsOf(judgements: readonly Judgement[]): number[] {
-  return [...new Set(judgements.flatMap(({ guests, newcomer }) => (newcomer ? newcomer.vmid : [...guests])))];
+  return [...new Set(judgements.flatMap(({ guests, newGuest }) => (newGuest ? newGuest.vmid : [...guests])))];
 }
 
 function countOf(judgements: readonly Judgement[]): string {
@@ -53,7 +53,7 @@ function countOf(judgements: readonly Judgement[]): string {
 
 function plainVerb(judgements: readonly Judgement[]): string {
   const lines = judgements.map(({ line }) => line);
-  const [making] = judgements.filter(({ newcomer }) => newcomer);
+  const [making] = judgements.filter(({ newGuest }) => newGuest);
   const verb = PLAIN_VERBS.find(([pattern]) =>
     (making ? [making.line] : lines).some((line) => pattern.test(line)),
   )?.[1];
@@ -89,25 +89,25 @@ function gistOf({ approval, judgements }: Proposal): { deed: string; vmids: numb
   return { deed, vmids: guestsOf(judgements), said: concern && !deed.includes('ALL') ? [concern] : [] };
 }
 
-function backupTally(stakes: readonly Stake[]): string {
-  const lacking = stakes.filter(({ backups }) => !backups?.newest);
+function backupTally(guestsAtRisk: readonly GuestAtRisk[]): string {
+  const lacking = guestsAtRisk.filter(({ backups }) => !backups?.newest);
   const none = lacking.filter(({ backups }) => backups?.gaps.length === 0).length;
   const parts = [
     ...(none > 0 || lacking.length === 0 ? [`${none} with ${none > 0 ? 'NO' : 'no'} backup`] : []),
     ...(lacking.length > none ? [`${lacking.length - none} with no backup that can be seen`] : []),
   ];
-  return stakes.length > 0 ? ` (${parts.join(', ')})` : '';
+  return guestsAtRisk.length > 0 ? ` (${parts.join(', ')})` : '';
 }
 
 /** The question's first line: any doubt, the verb, how many, how many have no backup, then the names that fit. */
 export function headlineOf(proposal: Proposal, cluster?: string): string {
-  const { guests, judgements, stakes, doubts } = proposal;
+  const { guests, judgements, guestsAtRisk, doubts } = proposal;
   const { deed, vmids } = gistOf(proposal);
-  const asks = `${cluster ? `On the cluster ${cluster}, the` : 'The'} assistant asks to ${deed}${backupTally(stakes)}`;
+  const asks = `${cluster ? `On the cluster ${cluster}, the` : 'The'} assistant asks to ${deed}${backupTally(guestsAtRisk)}`;
   const room = HEADLINE_CHARACTERS - asks.length - 2;
   const doubt = doubts[0]?.text;
   const start = doubt ? `${doubt.length > room ? `${doubt.slice(0, Math.max(60, room - 1))}…` : doubt} ${asks}` : asks;
-  const known = [...guests, ...judgements.flatMap(({ newcomer }) => newcomer ?? [])];
+  const known = [...guests, ...judgements.flatMap(({ newGuest }) => newGuest ?? [])];
   const names = vmids.slice(0, 20).map((vmid) => label(known.find((guest) => guest.vmid === vmid) ?? { vmid }));
   const withNames = (count: number): string =>
     `${start}: ${names.slice(0, count).join(', ')}${count < vmids.length ? ` and ${vmids.length - count} more` : ''}.`;
@@ -132,6 +132,6 @@ export function questionOf(proposal: Proposal, cluster?: string): string {
     ...(moreWarnings > 0 ? [`And ${plural(moreWarnings, 'more warning')}.`] : []),
     ...(concerns.length > 0 ? [`In full, to ${inline(concerns.join('; and to '))}.`] : []),
     ...steps.slice(0, SHOWN_STEPS).map(stepLine),
-    ...(moreSteps > 0 ? [`- and ${moreSteps} more steps. All guests: ${some(guests.map(label), 200)}`] : []),
+    ...(moreSteps > 0 ? [`- and ${moreSteps} more steps. All guests: ${joinFirst(guests.map(label), 200)}`] : []),
   ].join('\n');
 }

@@ -45,7 +45,7 @@ const entry = z.object({
 });
 
 /** The last that the caller heard: nothing yet, a handle, that the call must be repeated, or that a new one took its place. */
-const heard = z.object({ status: z.enum(['waiting', 'running', 'interrupted', 'closed']), at: z.number() });
+const lastAnswer = z.object({ status: z.enum(['waiting', 'running', 'interrupted', 'closed']), at: z.number() });
 
 const ending = z.union([
   z.object({ result: callResult }),
@@ -54,11 +54,11 @@ const ending = z.union([
 
 export type Header = z.infer<typeof header>;
 export type Entry = z.infer<typeof entry>;
-export type Heard = z.infer<typeof heard>;
+export type LastAnswer = z.infer<typeof lastAnswer>;
 export type Ending = z.infer<typeof ending>;
 
-function readHeard(state: StateFolder, id: string): Heard | undefined {
-  return heard.safeParse(parseJson(state.read(`jobs/${id}/heard`) ?? '')).data;
+function readHeard(state: StateFolder, id: string): LastAnswer | undefined {
+  return lastAnswer.safeParse(parseJson(state.read(`jobs/${id}/heard`) ?? '')).data;
 }
 
 function isJobId(text: string): boolean {
@@ -161,12 +161,12 @@ export class JobRecord {
   }
 
   /** Any process that answers for the job may note this. */
-  noteHeard(status: Heard['status'], at: number): void {
+  noteAnswer(status: LastAnswer['status'], at: number): void {
     unlessUnusable(() => this.state.write(`jobs/${this.id}/heard`, JSON.stringify({ status, at })));
   }
 
   /** The file's own age counts too, since a clock can be set back. */
-  heard(now: number): { status: Heard['status']; agoMs: number } {
+  lastAnswer(now: number): { status: LastAnswer['status']; agoMs: number } {
     const file = `jobs/${this.id}/heard`;
     const { status, at } = readHeard(this.state, this.id) ?? {
       status: 'waiting',

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
 import { label } from '../cluster/guest.ts';
 import { attempt, Failure } from '../core/errors.ts';
-import { some } from '../core/text.ts';
+import { joinFirst } from '../core/text.ts';
 import { formatTime } from '../core/units.ts';
 import { type Approval, approval } from '../guard/approval.ts';
 import { CONFIRMATION_LASTS_MS } from '../guard/confirmation.ts';
@@ -12,9 +12,9 @@ import { isSameGuest } from '../guard/guest-facts.ts';
 import type { Judgement } from '../guard/judgement.ts';
 import { wasShown } from '../guard/losses.ts';
 import {
+  type ApprovedPlan,
   answeringOf,
   type Change,
-  type Judged,
   judgeSteps,
   planAndJudge,
   planConfirmed,
@@ -38,7 +38,7 @@ export interface Repeat {
 
 /** What is left for an interrupted job to do. */
 export interface Resumption {
-  licence: Permit['licence'];
+  jobApproval: Permit['jobApproval'];
   /** What the call asks for and the job will not do. */
   omission?: string;
   /** The job has nothing to give this call, which is a new one once the job is closed. */
@@ -47,7 +47,7 @@ export interface Resumption {
 
 interface Comparison {
   /** The steps of the fresh plan that the job was approved for and has yet to do. */
-  steps: Judged['steps'];
+  steps: ApprovedPlan['steps'];
   /** The guests that both plans have. */
   shared: number[];
   /** The fresh plan's other requests for the guests of those steps: it wants them done again, or done otherwise. */
@@ -56,7 +56,7 @@ interface Comparison {
 
 const NOTHING: Comparison = { steps: [], shared: [], stale: [] };
 
-function compare(fresh: Judged, record: JobRecord, first: Approval): Comparison {
+function compare(fresh: ApprovedPlan, record: JobRecord, first: Approval): Comparison {
   const wasOverwritten = (vmid: number): boolean =>
     (first.requests ?? []).some(
       ({ kind, guests }) => kind.includes(' force=1') && guests.includes(vmid) && record.finishedRequests.has(kind),
@@ -65,9 +65,9 @@ function compare(fresh: Judged, record: JobRecord, first: Approval): Comparison 
     const [then, now] = [first.guests[vmid], fresh.approval.guests[vmid]];
     return then !== undefined && (!then || !now || isSameGuest(then, now) || wasOverwritten(vmid));
   };
-  const isLeft = (request: PlannedRequest, { newcomer }: Judgement): boolean => {
+  const isLeft = (request: PlannedRequest, { newGuest }: Judgement): boolean => {
     // Requests for new guests are of one kind, so one that is finished says nothing of the others.
-    const isShared = isForNewGuest(request) || (newcomer && !newcomer.overwrites);
+    const isShared = isForNewGuest(request) || (newGuest && !newGuest.overwrites);
     return (
       request.guests.every(isSame) &&
       (first.requests?.some((planned) => covers(planned, request)) ?? true) &&
@@ -93,7 +93,7 @@ function compare(fresh: Judged, record: JobRecord, first: Approval): Comparison 
 }
 
 /** A host's resend keeps the confirmation that it came with, for as long as that lasts and nothing more is at stake. */
-function keepsConfirmation(left: Judged, record: JobRecord, first: Approval, now: number): boolean {
+function keepsConfirmation(left: ApprovedPlan, record: JobRecord, first: Approval, now: number): boolean {
   const confirmedAt = z.number().safeParse(record.values.get(CONFIRMED_AT)).data ?? -Infinity;
   const losses = first.requests?.flatMap((request) => request.losses) ?? [];
   const warned = new Set([...record.warnings].map(warningDigest));
@@ -131,9 +131,9 @@ export async function planResumption(
     isStale: false,
     refusal: undefined as Failure | undefined,
   };
-  const resuming = `this resumes job ${record.id} of ${formatTime(record.header.created)}, which has finished: ${some([...finishedSteps]) || 'nothing'}.`;
+  const resuming = `this resumes job ${record.id} of ${formatTime(record.header.created)}, which has finished: ${joinFirst([...finishedSteps]) || 'nothing'}.`;
 
-  const plan = async (planning: Context): Promise<Judged & { isConfirmed: boolean }> => {
+  const plan = async (planning: Context): Promise<ApprovedPlan & { isConfirmed: boolean }> => {
     const fresh = await attempt(planAndJudge(change, planning));
     if (fresh instanceof Failure && fresh.code === 'unreachable' && made.size === 0)
       throw new Interrupted(fresh.message);
@@ -160,7 +160,7 @@ export async function planResumption(
   const { others, isOutdated, isStale, refusal } = outcome;
   const omissions = [
     others.length > 0 &&
-      `the call now also covers ${some(others)}, which job ${record.id} did not. Repeat it for them.`,
+      `the call now also covers ${joinFirst(others)}, which job ${record.id} did not. Repeat it for them.`,
     isStale &&
       `job ${record.id} did its first steps by ${formatTime(record.activeAt)}, and a fresh plan would do them again or otherwise. They were not repeated; make a new call for that.`,
   ];
@@ -169,7 +169,7 @@ export async function planResumption(
   const own = first.requests?.filter(isForNewGuest) ?? [];
   const why = refusal && `a fresh plan for the rest of job ${record.id} was refused: ${refusal.message}`;
   return {
-    licence: {
+    jobApproval: {
       approval: { ...left.approval, newTags: first.newTags, requests: [...left.approval.requests, ...own] },
       anyForOwnGuests: first.requests === undefined,
       whyUnplanned: why ? new NoLongerPlanned(refusal.code, why) : whyUnplanned,

@@ -134,7 +134,7 @@ export class Run {
     if (Object.keys(choices).length > 0) record.add({ step: CHOICES, value: choices });
     record.add({ step: APPROVAL, value: judged.approval });
     record.add({ step: WORK, value: judged.work, active: context.clock.now() });
-    return { input: change.input, licence: { approval: judged.approval } };
+    return { input: change.input, jobApproval: { approval: judged.approval } };
   }
 
   async #planRest({ change, isResend, wasInvited }: Request, context: Context): Promise<Permit> {
@@ -156,7 +156,7 @@ export class Run {
   #refuse(rejection: Rejection): Outcome {
     const { record, guard, context } = this.setting;
     const { request, error } = rejection;
-    const status = unlessUnusable(() => record.heard(context.clock.now()).status);
+    const status = unlessUnusable(() => record.lastAnswer(context.clock.now()).status);
     if (status !== 'running' || context.signal.aborted) return rejection;
     if (error instanceof Unconfirmed && error.pending.from === 'caller')
       return this.#execution.end({ result: error.result });

@@ -36,7 +36,7 @@ export class WaitingCall implements Request {
   /** Turns to a job that it has begun, or to an identical one that is unfinished. */
   meet(record: JobRecord, how: 'own' | 'running' | 'orphan'): void {
     const now = this.waiter.clock.now();
-    const { status, agoMs } = record.heard(now);
+    const { status, agoMs } = record.lastAnswer(now);
     const isExpected = how !== 'own' && status !== 'running' && agoMs <= RESEND_MS;
     this.isResend = isExpected && status === 'waiting';
     this.wasInvited = isExpected && status === 'interrupted';
@@ -67,7 +67,7 @@ export class WaitingCall implements Request {
     const now = clock.now();
     if (this.hasJoined && now - this.#notedAt >= STILL_WAITING_MS) {
       this.#notedAt = now;
-      record.noteHeard('waiting', now);
+      record.noteAnswer('waiting', now);
     }
     if (record.phase !== 'working') return now >= Math.max(deadline, this.#checksUntil);
     return now >= deadline || (untilStarted && hasStarted);
@@ -82,7 +82,7 @@ export class WaitingCall implements Request {
       );
     if (!record.isPlanned && this.waiter.isLast) throw plannedTooLong();
     this.#hasAnswered = true;
-    record.noteHeard('running', this.waiter.clock.now());
+    record.noteAnswer('running', this.waiter.clock.now());
   }
 
   /** Ends any planning that is done for this call, unless the caller can still learn how it ends. */

@@ -2,11 +2,11 @@ import { type Readable, Transform, type Writable } from 'node:stream';
 import { ProtocolErrorCode, type Transport } from '@modelcontextprotocol/server';
 import { StdioServerTransport } from '@modelcontextprotocol/server/stdio';
 import { isRecord, parseJson } from '../core/json.ts';
-import { JsonGauge, MESSAGE_LIMITS } from './message-limits.ts';
+import { JsonMeter, MESSAGE_LIMITS } from './message-limits.ts';
 
 const NEWLINE = 0x0a;
 
-function excessOf({ bytes, deepest, values }: JsonGauge): string | undefined {
+function excessOf({ bytes, deepest, values }: JsonMeter): string | undefined {
   if (bytes > MESSAGE_LIMITS.bytes)
     return `is over the limit of ${MESSAGE_LIMITS.bytes} bytes. A file of up to 16 MiB fits as base64; have the guest download a larger one`;
   if (deepest > MESSAGE_LIMITS.depth) return `is nested more than ${MESSAGE_LIMITS.depth} levels deep`;
@@ -15,7 +15,7 @@ function excessOf({ bytes, deepest, values }: JsonGauge): string | undefined {
 
 /** Passes on the lines that are within the limits. One that is not is neither kept nor parsed. */
 function sieve(refuse: (outline: string, excess: string) => void): Transform {
-  let gauge = new JsonGauge();
+  let gauge = new JsonMeter();
   let parts: Buffer[] = [];
   return new Transform({
     transform(chunk: Buffer, _encoding, done) {
@@ -30,7 +30,7 @@ function sieve(refuse: (outline: string, excess: string) => void): Transform {
         if (!end) break;
         if (excess) refuse(gauge.outline, excess);
         for (const whole of parts) this.push(whole);
-        [gauge, parts] = [new JsonGauge(), []];
+        [gauge, parts] = [new JsonMeter(), []];
       }
       done();
     },

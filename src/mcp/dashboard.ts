@@ -8,7 +8,7 @@ import type {
   ServerContext,
 } from '@modelcontextprotocol/server';
 import * as z from 'zod';
-import type { Desk, Line } from '../service/desk.ts';
+import type { CallChannel, Dispatcher } from '../service/dispatcher.ts';
 import type { Reply } from '../service/reply.ts';
 import { DASHBOARD_TOOL, PAGE_TOOLS, READING_KEY } from '../ui/common/contract.ts';
 import { APP_MIME_TYPE, showsApps } from './apps.ts';
@@ -44,8 +44,8 @@ const READER: McpTool = {
 const query = z.object({ tool: z.enum(PAGE_TOOLS), arguments: z.record(z.string(), z.unknown()).default({}) });
 
 /** Other clients are told nothing of it. */
-export function hasDashboard(mcp: McpServer, desk: Desk, context: ServerContext): boolean {
-  return showsApps(mcp, context) && desk.offered.some(({ name }) => SHOWN.has(name));
+export function hasDashboard(mcp: McpServer, dispatcher: Dispatcher, context: ServerContext): boolean {
+  return showsApps(mcp, context) && dispatcher.offered.some(({ name }) => SHOWN.has(name));
 }
 
 /** `tools/list` for a host that shows the dashboard. */
@@ -69,11 +69,15 @@ export function dashboardMeta(tool: string, { chart }: Reply): Pick<CallToolResu
 }
 
 /** The dashboard's own call. It takes the caller's pipeline like any other, but may return far more. */
-export async function readForDashboard(desk: Desk, args: unknown, line: Line): Promise<CallToolResult> {
+export async function readForDashboard(
+  dispatcher: Dispatcher,
+  args: unknown,
+  line: CallChannel,
+): Promise<CallToolResult> {
   const asked = query.safeParse(args).data;
-  const tool = asked && desk.toolNamed(asked.tool);
+  const tool = asked && dispatcher.toolNamed(asked.tool);
   const { text, result, chart }: Reply = tool
-    ? await desk.call(tool, asked.arguments, { ...line, forDisplay: true })
+    ? await dispatcher.call(tool, asked.arguments, { ...line, forDisplay: true })
     : { text: `invalid_input: tool must be one of ${PAGE_TOOLS.join(', ')}, and arguments an object.` };
   if (!result) return { content: [{ type: 'text', text }], isError: true };
   return {

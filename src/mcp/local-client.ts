@@ -1,6 +1,6 @@
 import { Client, InMemoryTransport } from '@modelcontextprotocol/client';
 import { VERSION } from '../core/version.ts';
-import type { Desk } from '../service/desk.ts';
+import type { Dispatcher } from '../service/dispatcher.ts';
 import { serve } from './server.ts';
 
 export interface LocalClient {
@@ -13,9 +13,9 @@ export interface LocalClient {
 }
 
 /** An MCP client connected to a server in this process. */
-export async function connectLocally(desk: Desk): Promise<LocalClient> {
+export async function connectLocally(dispatcher: Dispatcher): Promise<LocalClient> {
   const [ours, theirs] = InMemoryTransport.createLinkedPair();
-  const server = serve(desk, theirs);
+  const server = serve(dispatcher, theirs);
   const client = new Client({ name: 'pve-mcp-demo', version: VERSION });
   await client.connect(ours);
   return {

@@ -10,7 +10,7 @@ const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJE
 const OUTLINE_BYTES = 1024;
 
 /** Measures JSON as it arrives, so that what would be costly to parse is never parsed. */
-export class JsonGauge {
+export class JsonMeter {
   bytes = 0;
   deepest = 0;
   /** An empty array or object counts as two. */

@@ -1,7 +1,7 @@
 import { type McpServer, ProtocolError, ProtocolErrorCode, type ServerContext } from '@modelcontextprotocol/server';
 import * as z from 'zod';
 import { quote } from '../core/text.ts';
-import type { Desk, Line } from '../service/desk.ts';
+import type { CallChannel, Dispatcher } from '../service/dispatcher.ts';
 import { onOneOf, PROMPTS, toolsNamedBy } from '../service/prompts.ts';
 import type { Reply } from '../service/reply.ts';
 import { DASHBOARD_RESOURCE, hasDashboard, readDashboard } from './dashboard.ts';
@@ -29,31 +29,35 @@ function invalid(message: string): ProtocolError {
 }
 
 /** Resources, prompts and their completion. All reading is by the tools, so the same policy and limits apply. */
-export function serveResources(mcp: McpServer, desk: Desk, lineTo: (context: ServerContext) => Line): void {
+export function serveResources(
+  mcp: McpServer,
+  dispatcher: Dispatcher,
+  lineTo: (context: ServerContext) => CallChannel,
+): void {
   const { server } = mcp;
-  const isOffered = (name: string): boolean => desk.offered.some((tool) => tool.name === name);
+  const isOffered = (name: string): boolean => dispatcher.offered.some((tool) => tool.name === name);
   const call = async (
     name: string,
     args: Record<string, unknown>,
     context: ServerContext,
   ): Promise<Reply | undefined> => {
-    const tool = isOffered(name) ? desk.toolNamed(name) : undefined;
-    return tool && desk.call(tool, args, lineTo(context));
+    const tool = isOffered(name) ? dispatcher.toolNamed(name) : undefined;
+    return tool && dispatcher.call(tool, args, lineTo(context));
   };
   const prompts = () =>
     PROMPTS.filter(
-      (prompt) => toolsNamedBy(prompt).every(isOffered) && (!prompt.needsAdmin || desk.allows('admin')),
-    ).map((prompt) => onOneOf(desk.clusterChoices, prompt));
+      (prompt) => toolsNamedBy(prompt).every(isOffered) && (!prompt.needsAdmin || dispatcher.allows('admin')),
+    ).map((prompt) => onOneOf(dispatcher.clusterChoices, prompt));
 
   server.registerCapabilities({ resources: { listChanged: false }, prompts: { listChanged: false }, completions: {} });
 
   server.setRequestHandler('resources/list', (_request, context) => {
     const offered = RESOURCES.filter(({ tool }) => isOffered(tool));
     const texts = offered.map(({ uri, name, title }) => ({ uri, name, title, mimeType: TEXT }));
-    return { resources: hasDashboard(mcp, desk, context) ? [...texts, DASHBOARD_RESOURCE] : texts };
+    return { resources: hasDashboard(mcp, dispatcher, context) ? [...texts, DASHBOARD_RESOURCE] : texts };
   });
   server.setRequestHandler('resources/templates/list', () => {
-    const uriTemplate = `pve://${desk.clusterChoices.length > 0 ? 'clusters/{cluster}/' : ''}guests/{vmid}`;
+    const uriTemplate = `pve://${dispatcher.clusterChoices.length > 0 ? 'clusters/{cluster}/' : ''}guests/{vmid}`;
     return { resourceTemplates: isOffered('pve_guest') ? [{ uriTemplate, ...GUEST }] : [] };
   });
   server.setRequestHandler('resources/read', async ({ params: { uri } }, context) => {
@@ -96,7 +100,7 @@ export function serveResources(mcp: McpServer, desk: Desk, lineTo: (context: Ser
     const { name, value } = argument;
     const starting = (names: string[]): string[] =>
       [...new Set(names)].filter((candidate) => candidate.toLowerCase().startsWith(value.toLowerCase()));
-    if (name === 'cluster') return { completion: { values: starting(desk.clusterChoices), hasMore: false } };
+    if (name === 'cluster') return { completion: { values: starting(dispatcher.clusterChoices), hasMore: false } };
     const cluster = given?.arguments?.cluster;
     const query = name === 'node' ? { kind: 'nodes' } : { select: `name:${value}*`, sort: 'name' };
     const reply =

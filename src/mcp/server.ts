@@ -8,7 +8,7 @@ import {
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import { didYouMean, quote } from '../core/text.ts';
 import { VERSION } from '../core/version.ts';
-import type { Desk, Line } from '../service/desk.ts';
+import type { CallChannel, Dispatcher } from '../service/dispatcher.ts';
 import { INSTRUCTIONS } from '../service/instructions.ts';
 import { DASHBOARD_TOOL } from '../ui/common/contract.ts';
 import { boundedStdio } from './bounded-stdio.ts';
@@ -17,9 +17,9 @@ import { definitionOf } from './definitions.ts';
 import { personBehind, questionResult } from './person.ts';
 import { serveResources } from './resources.ts';
 
-function lineTo({ mcpReq }: ServerContext): Line {
+function lineTo({ mcpReq }: ServerContext): CallChannel {
   const progressToken = mcpReq._meta?.progressToken;
-  const onProgress: Line['onProgress'] = (progress) => {
+  const onProgress: CallChannel['onProgress'] = (progress) => {
     if (progressToken === undefined) return;
     // A caller who has gone misses nothing by missing progress.
     mcpReq.notify({ method: 'notifications/progress', params: { progressToken, ...progress } }).catch(() => {});
@@ -28,27 +28,28 @@ function lineTo({ mcpReq }: ServerContext): Line {
 }
 
 /** The handlers are our own, not `registerTool`'s, so that repair, errors and schemas are the pipeline's alone. */
-export function createServer(desk: Desk): McpServer {
+export function createServer(dispatcher: Dispatcher): McpServer {
   const mcp = new McpServer({ name: 'pve-mcp', title: 'Proxmox VE', version: VERSION }, { instructions: INSTRUCTIONS });
   const { server } = mcp;
   server.registerCapabilities({ tools: { listChanged: false } });
   server.setRequestHandler('tools/list', (_request, context) => {
-    const tools = desk.offered.map(definitionOf);
-    return { tools: hasDashboard(mcp, desk, context) ? withDashboard(tools) : tools };
+    const tools = dispatcher.offered.map(definitionOf);
+    return { tools: hasDashboard(mcp, dispatcher, context) ? withDashboard(tools) : tools };
   });
   server.setRequestHandler('tools/call', async ({ params }, context) => {
-    const isShown = hasDashboard(mcp, desk, context);
-    if (isShown && params.name === DASHBOARD_TOOL) return readForDashboard(desk, params.arguments, lineTo(context));
-    const tool = desk.toolNamed(params.name);
+    const isShown = hasDashboard(mcp, dispatcher, context);
+    if (isShown && params.name === DASHBOARD_TOOL)
+      return readForDashboard(dispatcher, params.arguments, lineTo(context));
+    const tool = dispatcher.toolNamed(params.name);
     if (!tool) {
       const suggestion = didYouMean(
         params.name,
-        desk.offered.map(({ name }) => name),
+        dispatcher.offered.map(({ name }) => name),
       );
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${quote(params.name)}.${suggestion}`);
     }
     const line = { ...lineTo(context), person: personBehind(mcp, context) };
-    const reply = await desk.call(tool, params.arguments ?? {}, line);
+    const reply = await dispatcher.call(tool, params.arguments ?? {}, line);
     const { text, result, png, askPerson } = reply;
     if (askPerson) return questionResult(text, askPerson);
     const images = png ? [{ type: 'image' as const, mimeType: 'image/png', data: png }] : [];
@@ -56,11 +57,11 @@ export function createServer(desk: Desk): McpServer {
     if (!result) return { content, isError: true };
     return { content, structuredContent: result, ...(isShown && dashboardMeta(tool.name, reply)) };
   });
-  serveResources(mcp, desk, lineTo);
+  serveResources(mcp, dispatcher, lineTo);
   return mcp;
 }
 
 /** Serves both protocol eras, on stdio unless another transport is given. */
-export function serve(desk: Desk, transport?: Transport): { close(): Promise<void> } {
-  return serveStdio(() => createServer(desk), { transport: transport ?? boundedStdio() });
+export function serve(dispatcher: Dispatcher, transport?: Transport): { close(): Promise<void> } {
+  return serveStdio(() => createServer(dispatcher), { transport: transport ?? boundedStdio() });
 }

@@ -12,7 +12,7 @@ import type { ToolEntry } from './entry.ts';
 import { chosenNames } from './offer.ts';
 
 /** The parts of a call that are the same on any cluster. */
-export type Visit = Pick<Call, 'caller' | 'signal' | 'person' | 'forDisplay' | 'began' | 'warn' | 'progress'>;
+export type CallBase = Pick<Call, 'caller' | 'signal' | 'person' | 'forDisplay' | 'began' | 'warn' | 'progress'>;
 
 /** One cluster under one policy: its guard, its jobs, and the tools that the policy leaves. */
 export class ClusterAccess {
@@ -51,16 +51,16 @@ export class ClusterAccess {
     return ENTRIES.some((tool) => tool.name === name && !this.objection(tool));
   }
 
-  callFor(visit: Visit): Call {
+  callFor(base: CallBase): Call {
     const { state, clock, cluster } = this.gateway.surroundings;
     // A call can wait on many requests at once.
-    setMaxListeners(0, visit.signal);
+    setMaxListeners(0, base.signal);
     return {
-      ...visit,
+      ...base,
       cluster,
       clock,
       state,
-      api: this.guard.open({ signal: visit.signal, caller: visit.caller }),
+      api: this.guard.open({ signal: base.signal, caller: base.caller }),
       journal: this.guard.journal,
       jobs: (create) => {
         if (this.#isClosed && !this.#jobs) throw new Failure('failed', 'the server is stopping, so nothing was done.');

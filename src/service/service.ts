@@ -5,7 +5,7 @@ import { StateFolder } from '../core/state-folder.ts';
 import { Gateway } from '../guard/gateway.ts';
 import { Redactor } from '../guard/redaction.ts';
 import { ClusterAccess } from './cluster-access.ts';
-import { type CallObserver, Desk, type Rights } from './desk.ts';
+import { type CallerAccess, type CallObserver, Dispatcher } from './dispatcher.ts';
 import { offer } from './offer.ts';
 import { withCluster } from './with-cluster.ts';
 
@@ -21,7 +21,7 @@ export class Service {
   readonly #redactor = new Redactor();
   readonly #presence: Presence;
   readonly #gateways: Gateway[];
-  readonly #rights = new Map<CallerSettings | undefined, Rights>();
+  readonly #callerAccess = new Map<CallerSettings | undefined, CallerAccess>();
 
   constructor(
     { clusters, callers, stateDir }: Settings,
@@ -45,20 +45,20 @@ export class Service {
   }
 
   /** Where the caller `name` makes calls: with the rights of one of the settings' callers, or else the server's own. */
-  desk(name = LOCAL_CALLER, caller?: CallerSettings, observe?: CallObserver): Desk {
-    return new Desk(name, this.#rightsOf(caller), observe);
+  dispatcher(name = LOCAL_CALLER, caller?: CallerSettings, observe?: CallObserver): Dispatcher {
+    return new Dispatcher(name, this.#rightsOf(caller), observe);
   }
 
   /** Lets requests in flight end and be recorded, and leaves the jobs to other processes. */
   async close(): Promise<void> {
-    const accesses = [...this.#rights.values()].flatMap(({ clusters }) => clusters);
+    const accesses = [...this.#callerAccess.values()].flatMap(({ clusters }) => clusters);
     await Promise.all(accesses.map((access) => access.closeJobs()));
     this.#presence.withdraw();
     for (const gateway of this.#gateways) gateway.close();
   }
 
-  #rightsOf(caller?: CallerSettings): Rights {
-    const known = this.#rights.get(caller);
+  #rightsOf(caller?: CallerSettings): CallerAccess {
+    const known = this.#callerAccess.get(caller);
     if (known) return known;
     const clusters = this.#gateways
       .filter(({ settings }) => caller?.clusters?.includes(settings.name) ?? true)
@@ -66,14 +66,14 @@ export class Service {
     const usable = offer((tool) => clusters.some((cluster) => !cluster.objection(tool)));
     const several = this.#gateways.length > 1;
     const names = clusters.map(({ name }) => name);
-    const rights = {
+    const callerAccess = {
       clusters,
       several,
       offered: several ? usable.map((tool) => withCluster(tool, names)) : usable,
       clock: this.#clock,
       redactor: this.#redactor,
     };
-    this.#rights.set(caller, rights);
-    return rights;
+    this.#callerAccess.set(caller, callerAccess);
+    return callerAccess;
   }
 }

@@ -6,7 +6,7 @@ import type { Query, Read, Reading } from './common/reading.ts';
 import { guestPage } from './pages/guest.ts';
 import { listPage } from './pages/list.ts';
 import { metricsPage } from './pages/metrics.ts';
-import type { Render, Visit } from './pages/page.ts';
+import type { PageContext, Render } from './pages/page.ts';
 import { statusPage } from './pages/status.ts';
 
 const PAGES: Record<PageTool, Render> = {
@@ -20,7 +20,7 @@ const PAGES: Record<PageTool, Render> = {
 export class Frame {
   readonly element: HTMLElement;
   readonly #query: Query;
-  readonly #visit: Visit;
+  readonly #context: PageContext;
   readonly #title = h('h1', { tabindex: -1 });
   readonly #subtitle = h('div', { class: 'subtitle' });
   readonly #time = h('small', { role: 'status' });
@@ -31,7 +31,7 @@ export class Frame {
 
   constructor(query: Query, read: Read | undefined, back?: () => void) {
     this.#query = query;
-    this.#visit = { read, open: read && ((next) => this.#open(next)), table: { filter: '', state: '', page: 0 } };
+    this.#context = { read, open: read && ((next) => this.#open(next)), table: { filter: '', state: '', page: 0 } };
     const keydown = ({ key, target }: KeyboardEvent): void => {
       // In a filter, Escape clears the text.
       if (key === 'Escape' && !(target instanceof HTMLInputElement && target.value)) back?.();
@@ -54,8 +54,8 @@ export class Frame {
   }
 
   show(reading: Reading): void {
-    this.#visit.time = reading.time;
-    const { title, subtitle, body } = PAGES[reading.tool](reading, this.#visit);
+    this.#context.time = reading.time;
+    const { title, subtitle, body } = PAGES[reading.tool](reading, this.#context);
     fill(this.#title, title);
     fill(this.#subtitle, subtitle);
     fill(this.#body, body);
@@ -65,7 +65,7 @@ export class Frame {
 
   /** If it fails, what was read before stays, with its time. */
   refresh(): void {
-    const { read } = this.#visit;
+    const { read } = this.#context;
     if (!read || this.#isBusy) return;
     this.#isBusy = true;
     fill(this.#trouble, !this.#hasContent && loading('the details'));
@@ -85,13 +85,13 @@ export class Frame {
   }
 
   #showTime(): void {
-    const { time } = this.#visit;
+    const { time } = this.#context;
     fill(this.#time, time !== undefined && `Read ${moment(time)}`);
   }
 
   #open(query: Query): void {
     const opener = document.activeElement;
-    const next = new Frame(query, this.#visit.read, () => {
+    const next = new Frame(query, this.#context.read, () => {
       next.element.replaceWith(this.element);
       if (opener instanceof HTMLElement) opener.focus();
     });

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { MAX_FILE_BYTES } from '../../src/features/commands/guest-file/write.ts';
 import { LIMITS } from '../../src/mcp/http/limits.ts';
-import { JsonGauge } from '../../src/mcp/message-limits.ts';
+import { JsonMeter } from '../../src/mcp/message-limits.ts';
 import {
   begin,
   connectHttp,
@@ -70,7 +70,7 @@ test('the gauge measures any JSON, however it is cut up', () => {
   const stringUnit = fc.constantFrom(...'"\\,[]{}aé'.split(''));
   fc.assert(
     fc.property(fc.jsonValue({ stringUnit }), fc.integer({ min: 1, max: 9 }), (value, step) => {
-      const [bytes, gauge] = [Buffer.from(JSON.stringify(value)), new JsonGauge()];
+      const [bytes, gauge] = [Buffer.from(JSON.stringify(value)), new JsonMeter()];
       for (let at = 0; at < bytes.length; at += step) gauge.add(bytes.subarray(at, at + step));
       expect([gauge.deepest, gauge.values]).toEqual([depth(value), count(value)]);
     }),

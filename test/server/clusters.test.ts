@@ -191,9 +191,9 @@ test('a call across clusters that is cancelled before it begins leaves no reject
   process.on('unhandledRejection', onStray);
   onTestFinished(() => void process.off('unhandledRejection', onStray));
 
-  const desk = service.desk();
-  const tools = desk.offered.filter(({ name }) => name === 'pve_list' || name === 'pve_status');
-  const replies = await Promise.all(tools.map((tool) => desk.call(tool, {}, { signal: AbortSignal.abort() })));
+  const dispatcher = service.dispatcher();
+  const tools = dispatcher.offered.filter(({ name }) => name === 'pve_list' || name === 'pve_status');
+  const replies = await Promise.all(tools.map((tool) => dispatcher.call(tool, {}, { signal: AbortSignal.abort() })));
   await new Promise(setImmediate);
   expect(replies.map(({ result }) => result)).toEqual([undefined, undefined]);
   expect(onStray).not.toHaveBeenCalled();

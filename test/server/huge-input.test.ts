@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { generate } from 'selfsigned';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { boundedStdio } from '../../src/mcp/bounded-stdio.ts';
-import { JsonGauge } from '../../src/mcp/message-limits.ts';
+import { JsonMeter } from '../../src/mcp/message-limits.ts';
 import { spawnServer } from '../support/binary.ts';
 import { checkedSimulator, envFor, scratchFolder } from '../support/lab.ts';
 import { standInSsh } from '../support/ssh.ts';
@@ -82,7 +82,7 @@ test("a request's id is found wherever it stands and however the bytes arrive", 
   const id = fc.oneof(fc.string({ unit: 'grapheme' }), fc.nat());
   fc.assert(
     fc.property(id, fc.array(fc.jsonValue()), fc.boolean(), fc.array(fc.nat()), (id, params, idFirst, cuts) => {
-      const gauge = new JsonGauge();
+      const gauge = new JsonMeter();
       const bytes = Buffer.from(JSON.stringify(idFirst ? { id, params } : { params, id }));
       for (const piece of pieces(bytes, cuts)) gauge.add(piece);
       expect(JSON.parse(gauge.outline)).toEqual({ id, params: [] });

@@ -8,7 +8,7 @@ import type { Report } from '../../src/cli/doctor/examine.ts';
 import { render } from '../../src/cli/doctor/render.ts';
 import { NEEDS } from '../../src/cli/doctor/tools.ts';
 import { readSettings } from '../../src/core/settings/index.ts';
-import { readingLine } from '../../src/guard/direct.ts';
+import { connectToRead } from '../../src/guard/direct.ts';
 import { TOOLS } from '../../src/service/catalog.ts';
 import { type Env, envFor, tokenEnv } from '../support/lab.ts';
 import { standInSsh } from '../support/ssh.ts';
@@ -168,7 +168,7 @@ test('the line that doctor uses sends no change', async () => {
   const { sim, clock, env } = await startBench();
   for (const { connection } of readSettings(envFor(sim, env.PVE_STATE_DIR)).clusters) {
     const request = { method: 'POST', path: '/access/users', params: { userid: 'x@pve' } } as const;
-    await expect(readingLine(connection, clock).send(request)).rejects.toThrow('was not sent');
+    await expect(connectToRead(connection, clock).send(request)).rejects.toThrow('was not sent');
   }
   expect(sim.connections).toBe(0);
 });

@@ -88,7 +88,7 @@ export async function startServer(clock: VirtualClock, env: Env, { era = 'legacy
   const service = new Service(settings, { clock, echo: (line) => echoed.push(line) });
   const [ours, theirs] = InMemoryTransport.createLinkedPair();
   const server = serve(
-    service.desk(
+    service.dispatcher(
       caller,
       settings.callers.find(({ name }) => name === caller),
     ),

@@ -44,8 +44,9 @@ export async function waitOnVirtualClock(bench, { kind, latencyMs, ...work }) {
   };
   const open = () => {
     const service = new Service(readSettings(bench.ours(reach).env), { clock, echo() {} });
-    const desk = service.desk();
-    const call = (tool, args) => desk.call(desk.toolNamed(tool), args, { signal: new AbortController().signal });
+    const dispatcher = service.dispatcher();
+    const call = (tool, args) =>
+      dispatcher.call(dispatcher.toolNamed(tool), args, { signal: new AbortController().signal });
     return { call, close: () => service.close() };
   };
   const server = open();

@@ -10,7 +10,7 @@ import {
 } from '../../core/settings/index.ts';
 import { newId, StateFolder } from '../../core/state-folder.ts';
 import { plural, quote } from '../../core/text.ts';
-import { type DirectLine, readingLine, trySsh } from '../../guard/direct.ts';
+import { connectToRead, type DirectConnection, trySsh } from '../../guard/direct.ts';
 import { parseApidoc } from '../../pve/schema/parse.ts';
 import { text } from '../../pve/values.ts';
 import { Service } from '../../service/service.ts';
@@ -35,13 +35,13 @@ export interface Report {
   clusters: ClusterReport[];
 }
 
-interface Surroundings {
+interface GatewaySetting {
   settings: Settings;
   paused: boolean;
   clock: Clock;
 }
 
-async function examineSchema(line: DirectLine): Promise<Finding> {
+async function examineSchema(line: DirectConnection): Promise<Finding> {
   const schema = about('schema');
   try {
     return schema.ok(plural(parseApidoc(await line.schemaFile()).length, 'endpoint'));
@@ -54,9 +54,9 @@ async function examineSchema(line: DirectLine): Promise<Finding> {
 }
 
 async function examineSsh(
-  line: DirectLine,
+  line: DirectConnection,
   { ssh, policy }: ClusterSettings,
-  around: Surroundings,
+  around: GatewaySetting,
 ): Promise<Finding[]> {
   if (!ssh) return [about('ssh').skipped('off; only pve_node_ssh and commands in containers need it')];
   if (!policy.allowWrites || around.paused) return [about('ssh').skipped('unused while no changes are allowed')];
@@ -80,12 +80,12 @@ async function examineSsh(
   );
 }
 
-async function examineCluster(cluster: ClusterSettings, around: Surroundings): Promise<ClusterReport> {
+async function examineCluster(cluster: ClusterSettings, around: GatewaySetting): Promise<ClusterReport> {
   const { name, connection } = cluster;
   const byHost = await Promise.all(connection.hosts.map((host) => examineHost(cluster, host, around.clock)));
   const hosts = connection.hosts.filter((_, index) => byHost[index]?.every(({ status }) => status !== 'failed'));
   if (hosts.length === 0) return { name, usable: false, findings: byHost.flat(), tools: [] };
-  const line = readingLine({ ...connection, hosts }, around.clock);
+  const line = connectToRead({ ...connection, hosts }, around.clock);
   try {
     const [schema, ssh, policy, tools] = await Promise.all([
       examineSchema(line),

@@ -4,7 +4,7 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host } from '../../core/hosts.ts';
 import { type ClusterSettings, DEFAULT_CLUSTER } from '../../core/settings/index.ts';
 import { plural, shellWord } from '../../core/text.ts';
-import { certificateOf, readingLine } from '../../guard/direct.ts';
+import { certificateOf, connectToRead } from '../../guard/direct.ts';
 import { type Certificate, connectionRemedy } from '../../pve/certificate.ts';
 import { ApiFailure } from '../../pve/errors.ts';
 import { about, type Finding } from './finding.ts';
@@ -76,7 +76,7 @@ export async function examineHost(cluster: ClusterSettings, host: Host, clock: C
   const tls = judgeCertificate(cluster, host, certificate, clock.now());
   const findings = [about('reach', at).ok(`answers from ${certificate.address}`), tls];
   if (tls.status === 'failed') return findings;
-  const line = readingLine({ ...connection, hosts: [host] }, clock);
+  const line = connectToRead({ ...connection, hosts: [host] }, clock);
   const version = await attempt(readVersion(line)).finally(() => line.close());
   if (version instanceof Failure) return [...findings, whyNoLogin(cluster, host, version)];
   return [...findings, about('login', at).ok(`accepted as ${credentials.id}`), judgeVersion(host, version)];

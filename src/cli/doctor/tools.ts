@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { readVersion } from '../../cluster/version.ts';
 import { type ClusterSettings, DEFAULT_CLUSTER, type Settings } from '../../core/settings/index.ts';
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import type { Reader } from '../../guard/reader.ts';
 import { addedBy, LEVELS, type Level, purposeOf } from '../../pve/levels.ts';
 import { grantLine } from '../../pve/privileges.ts';
@@ -95,7 +95,7 @@ function byPrivileges(tool: string, granted: Permissions, cluster: ClusterSettin
     return { status: 'forbidden', detail: `lacks ${privilege}`, fix };
   }
   const parts = needs.find((need) => need.parts)?.parts;
-  return parts ? { status: 'limited', detail: `only on ${some(parts, 4)}` } : { status: 'usable' };
+  return parts ? { status: 'limited', detail: `only on ${joinFirst(parts, 4)}` } : { status: 'usable' };
 }
 
 /** `rights` is what the privileges would allow. */
@@ -119,7 +119,7 @@ function bySettings(
 /** Which tools this cluster's settings offer, and its login's privileges allow. */
 export async function toolReport(settings: Settings, cluster: ClusterSettings, api: Reader): Promise<ToolVerdict[]> {
   const service = new Service({ ...settings, clusters: [cluster], callers: [] });
-  const offered = service.desk().offered.map(({ name }) => name);
+  const offered = service.dispatcher().offered.map(({ name }) => name);
   await service.close();
   const [granted, { major }] = await Promise.all([
     api.get('/access/permissions', z.record(z.string(), z.record(z.string(), z.unknown()))),

@@ -4,15 +4,15 @@ import { readVersion } from '../../cluster/version.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost } from '../../core/hosts.ts';
 import { didYouMean, quote } from '../../core/text.ts';
-import { administratorLine, type DirectLine, readingLine } from '../../guard/direct.ts';
+import { connectAsAdministrator, connectToRead, type DirectConnection } from '../../guard/direct.ts';
 import { ApiFailure } from '../../pve/errors.ts';
 import { type Purpose, purposeOf, userFor } from '../../pve/levels.ts';
 import type { Token } from './config-file.ts';
-import type { Contact } from './contact.ts';
 import type { Setup } from './context.ts';
 import { type Existing, planRights, readExisting, readPools, revokeLine, type Step, tokenStep } from './enrolment.ts';
 import { askAdministrator, askName, askPurpose, askToken } from './questions.ts';
 import { type Survey, surveyCluster } from './survey.ts';
+import type { TrustedHost } from './trusted-host.ts';
 
 const TIMEOUT_MS = 35_000;
 const LOGIN_TRIES = 3;
@@ -32,25 +32,25 @@ export interface Access {
 }
 
 /** Connections to the one host, which are closed together. */
-export class Lines {
-  readonly #open: DirectLine[] = [];
+export class Connections {
+  readonly #open: DirectConnection[] = [];
 
   constructor(
     private readonly setup: Setup,
-    readonly contact: Contact,
+    readonly contact: TrustedHost,
   ) {}
 
-  asToken(token: Token): DirectLine {
+  asToken(token: Token): DirectConnection {
     const { host, trust } = this.contact;
     const credentials = { kind: 'token', ...token } as const;
-    return this.#keep(readingLine({ hosts: [host], trust, credentials, timeoutMs: TIMEOUT_MS }, this.setup.clock));
+    return this.#keep(connectToRead({ hosts: [host], trust, credentials, timeoutMs: TIMEOUT_MS }, this.setup.clock));
   }
 
   /** What was mistyped may be typed again. What a flag gave would only fail again. */
-  async asAdministrator(triesLeft = LOGIN_TRIES): Promise<DirectLine> {
+  async asAdministrator(triesLeft = LOGIN_TRIES): Promise<DirectConnection> {
     const { options, dialogue, clock } = this.setup;
     const person = await askAdministrator(this.setup);
-    const line = await attempt(administratorLine({ ...this.contact, timeoutMs: TIMEOUT_MS }, person, clock));
+    const line = await attempt(connectAsAdministrator({ ...this.contact, timeoutMs: TIMEOUT_MS }, person, clock));
     if (!(line instanceof Failure)) return this.#keep(line);
     if (line.code !== 'forbidden' || triesLeft === 1 || options.passwordFile || options.totp) throw line;
     dialogue.warn(line.message);
@@ -69,14 +69,14 @@ export class Lines {
     for (const line of this.#open) line.close();
   }
 
-  #keep(line: DirectLine): DirectLine {
+  #keep(line: DirectConnection): DirectConnection {
     this.#open.push(line);
     return line;
   }
 }
 
 /** Goes on with a token that exists, and changes nothing on the cluster. */
-export async function withToken(setup: Setup, lines: Lines, token: Token, purpose?: Purpose): Promise<Access> {
+export async function withToken(setup: Setup, lines: Connections, token: Token, purpose?: Purpose): Promise<Access> {
   const survey = await surveyCluster(lines.asToken(token), lines.contact, setup.clock);
   const name = await askName(setup, lines.contact, survey.name);
   const { id: tokenId, secret } = token;
@@ -84,7 +84,7 @@ export async function withToken(setup: Setup, lines: Lines, token: Token, purpos
 }
 
 /** Only a warning, since a token without Pool.Audit sees no pool. */
-async function warnOfUnseenPool({ dialogue }: Setup, line: DirectLine, pool: string): Promise<void> {
+async function warnOfUnseenPool({ dialogue }: Setup, line: DirectConnection, pool: string): Promise<void> {
   const pools = await readPools(line);
   if (pools.includes(pool)) return;
   dialogue.warn(
@@ -92,7 +92,7 @@ async function warnOfUnseenPool({ dialogue }: Setup, line: DirectLine, pool: str
   );
 }
 
-export async function withGivenToken(setup: Setup, lines: Lines): Promise<Access> {
+export async function withGivenToken(setup: Setup, lines: Connections): Promise<Access> {
   const token = await askToken(setup);
   if (!(await lines.accepts(token))) {
     throw new Failure(
@@ -117,7 +117,7 @@ export function defaultTokenName(): string {
 }
 
 /** One of the user's tokens whose secret is here already, and works. */
-async function keptToken(setup: Setup, lines: Lines, name: string, ids: string[]): Promise<Token | undefined> {
+async function keptToken(setup: Setup, lines: Connections, name: string, ids: string[]): Promise<Token | undefined> {
   const inUse = lines.contact.known?.token;
   const kept = [
     inUse && ids.includes(inUse.id) ? inUse : undefined,
@@ -142,7 +142,7 @@ function freeTokenName({ options, dialogue }: Setup, userid: string, { user }: E
   return `${wanted}-${count}`;
 }
 
-export async function withNewToken(setup: Setup, lines: Lines): Promise<Access> {
+export async function withNewToken(setup: Setup, lines: Connections): Promise<Access> {
   const { options, dialogue, clock } = setup;
   const purpose = await askPurpose(setup, purposeOf(lines.contact.known?.tokenId ?? ''));
   const admin = await lines.asAdministrator();

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
-import { didYouMean, quote, shellWord, some } from '../../core/text.ts';
+import { didYouMean, joinFirst, quote, shellWord } from '../../core/text.ts';
 import type { Reader } from '../../guard/reader.ts';
 import { type Grant, grantsFor, type Purpose, rolesFor, userFor } from '../../pve/levels.ts';
 import { type ApiRequest, path } from '../../pve/request.ts';
@@ -74,7 +74,7 @@ function poolSteps({ level, pool }: Purpose, pools: string[]): Step[] {
   if (!pool || pools.includes(pool)) return [];
   if (level === 'provision')
     return [step(['pool', 'add', pool], { method: 'POST', path: '/pools', params: { poolid: pool } })];
-  const known = pools.length > 0 ? `The pools are ${some(pools)}.` : 'The cluster has none.';
+  const known = pools.length > 0 ? `The pools are ${joinFirst(pools)}.` : 'The cluster has none.';
   throw new Failure('not_found', `there is no pool ${quote(pool)}. ${known}${didYouMean(pool, pools)}`);
 }
 

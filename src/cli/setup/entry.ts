@@ -1,9 +1,9 @@
 import { formatHost } from '../../core/hosts.ts';
 import { purposeOf } from '../../pve/levels.ts';
 import type { Access } from './access.ts';
-import type { Contact } from './contact.ts';
 import type { Setup } from './context.ts';
 import type { Edits } from './toml-edit.ts';
+import type { TrustedHost } from './trusted-host.ts';
 
 function oneOrList(items: string[]): string | string[] | undefined {
   return items.length > 1 ? items : items[0];
@@ -26,12 +26,12 @@ function policyEdits({ dialogue, file }: Setup, { name, purpose }: Access): Edit
 }
 
 /** Whether the entry has this very token already, wherever it keeps the secret. */
-export function isInUse({ known }: Contact, { tokenId, secret }: Access): boolean {
+export function isInUse({ known }: TrustedHost, { tokenId, secret }: Access): boolean {
   return known?.token?.id === tokenId && known.token.secret === secret;
 }
 
 /** What changes in the cluster's entry in the config file. */
-export function entryEdits(setup: Setup, contact: Contact, access: Access): Edits {
+export function entryEdits(setup: Setup, contact: TrustedHost, access: Access): Edits {
   const { name, survey, tokenId } = access;
   const otherLogins = { token_secret: undefined, username: undefined, password: undefined, password_file: undefined };
   return {

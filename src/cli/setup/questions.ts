@@ -3,14 +3,14 @@ import { messageOf } from '../../core/errors.ts';
 import { formatHost } from '../../core/hosts.ts';
 import { need, readTextFile } from '../../core/settings/source.ts';
 import { matching } from '../../core/settings/values.ts';
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import { LEVEL_SUMMARIES, LEVELS, type Purpose } from '../../pve/levels.ts';
 import type { Administrator } from '../../pve/personal-login.ts';
 import type { Token } from './config-file.ts';
-import type { Contact } from './contact.ts';
 import type { Setup } from './context.ts';
 import type { Question } from './dialogue.ts';
 import { parseName, parsePool, parseTokenId, parseUsername } from './options.ts';
+import type { TrustedHost } from './trusted-host.ts';
 
 async function secretFrom(setup: Setup, file: string | undefined, question: Question<string>): Promise<string> {
   if (file === undefined) return setup.dialogue.ask({ ...question, secret: true });
@@ -78,12 +78,12 @@ export async function askPurpose({ options, dialogue }: Setup, before?: Purpose)
 }
 
 /** The name that the cluster has in the file, or else its own. Another cluster's entry is never taken over unasked. */
-export async function askName({ options, dialogue, file }: Setup, contact: Contact, own?: string): Promise<string> {
+export async function askName({ options, dialogue, file }: Setup, contact: TrustedHost, own?: string): Promise<string> {
   const stored = file.clusters();
   const other = contact.known ? undefined : stored.find(({ name }) => name === options.name);
   if (other?.hosts.length) {
     dialogue.warn(
-      `${other.name} is at ${some(other.hosts.map(formatHost))} in the config file, which may be another cluster. Going ahead replaces its hosts, certificates and login.`,
+      `${other.name} is at ${joinFirst(other.hosts.map(formatHost))} in the config file, which may be another cluster. Going ahead replaces its hosts, certificates and login.`,
     );
   }
   const settled = options.name ?? contact.known?.name;

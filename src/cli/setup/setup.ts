@@ -5,13 +5,12 @@ import { isDeepStrictEqual } from 'node:util';
 import { systemClock } from '../../core/clock.ts';
 import { messageOf } from '../../core/errors.ts';
 import { configPath, type Environment, readSettings } from '../../core/settings/index.ts';
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import { purposeOf } from '../../pve/levels.ts';
 import { judgeTools, toolReport } from '../doctor/tools.ts';
-import { type Access, defaultTokenName, Lines, withGivenToken, withNewToken, withToken } from './access.ts';
+import { type Access, Connections, defaultTokenName, withGivenToken, withNewToken, withToken } from './access.ts';
 import { configurationFor, lastingNodePath } from './clients.ts';
 import { ConfigFile, type Token } from './config-file.ts';
-import { makeContact } from './contact.ts';
 import type { Setup } from './context.ts';
 import { unattended } from './dialogue.ts';
 import { pveumScript, revokeLine } from './enrolment.ts';
@@ -19,6 +18,7 @@ import { entryEdits, isInUse } from './entry.ts';
 import { HELP, parseOptions } from './options.ts';
 import { prompting } from './prompts.ts';
 import { askPurpose } from './questions.ts';
+import { trustHost } from './trusted-host.ts';
 
 async function printCommands(setup: Setup): Promise<void> {
   const { options, dialogue } = setup;
@@ -36,7 +36,7 @@ async function printCommands(setup: Setup): Promise<void> {
 }
 
 /** The stored token, if it works and is what the flags ask for. */
-async function tokenToKeep({ options, dialogue }: Setup, lines: Lines): Promise<Token | undefined> {
+async function tokenToKeep({ options, dialogue }: Setup, lines: Connections): Promise<Token | undefined> {
   const { level, pool, tokenName } = options;
   const token = lines.contact.known?.token;
   if (!token || (tokenName && !token.id.endsWith(`!${tokenName}`))) return undefined;
@@ -47,7 +47,7 @@ async function tokenToKeep({ options, dialogue }: Setup, lines: Lines): Promise<
 }
 
 /** `undefined` if only the commands were wanted. */
-async function chooseAccess(setup: Setup, lines: Lines): Promise<Access | undefined> {
+async function chooseAccess(setup: Setup, lines: Connections): Promise<Access | undefined> {
   const { options, dialogue } = setup;
   const stored = options.method ? undefined : await tokenToKeep(setup, lines);
   const likeliest = stored ? 'keep' : 'login';
@@ -72,7 +72,7 @@ async function chooseAccess(setup: Setup, lines: Lines): Promise<Access | undefi
 }
 
 /** Shows the plan, and carries it out once that is agreed. */
-async function carryOut(setup: Setup, { contact }: Lines, access: Access): Promise<string | undefined> {
+async function carryOut(setup: Setup, { contact }: Connections, access: Access): Promise<string | undefined> {
   const { options, dialogue, file } = setup;
   const { name, survey, tokenId, steps } = access;
   const edits = entryEdits(setup, contact, access);
@@ -86,7 +86,7 @@ async function carryOut(setup: Setup, { contact }: Lines, access: Access): Promi
   ];
   dialogue.say(`Found ${name}, on Proxmox VE ${survey.version}.`);
   if (survey.leftOut.length > 0 && survey.hosts.length === 1)
-    dialogue.say(`No failover to ${some(survey.leftOut)}: their cluster addresses cannot be confirmed from here.`);
+    dialogue.say(`No failover to ${joinFirst(survey.leftOut)}: their cluster addresses cannot be confirmed from here.`);
   dialogue.say(plan.join('\n') || 'All is set up already: there is nothing to change.');
   if (options.dryRun) return undefined;
   if (plan.length === 0) return access.secret;
@@ -103,7 +103,7 @@ async function carryOut(setup: Setup, { contact }: Lines, access: Access): Promi
 }
 
 /** Reads back what was written, as the server will. */
-async function tryOut({ dialogue, env, file }: Setup, lines: Lines, name: string, token: Token): Promise<void> {
+async function tryOut({ dialogue, env, file }: Setup, lines: Connections, name: string, token: Token): Promise<void> {
   try {
     const settings = readSettings({ ...env, PVE_CONFIG: file.path });
     for (const cluster of settings.clusters.filter((each) => each.name === name)) {
@@ -146,7 +146,7 @@ function printClients(setup: Setup, script: string): void {
 /** `script` is the file that starts this server. */
 export async function runSetup(setup: Setup, script: string): Promise<void> {
   if (setup.options.method === 'pveum') return printCommands(setup);
-  const lines = new Lines(setup, await makeContact(setup));
+  const lines = new Connections(setup, await trustHost(setup));
   try {
     const access = await chooseAccess(setup, lines);
     if (!access) return await printCommands(setup);

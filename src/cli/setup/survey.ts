@@ -7,7 +7,7 @@ import { formatHost, type Host } from '../../core/hosts.ts';
 import { certificateOf } from '../../guard/direct.ts';
 import type { Reader } from '../../guard/reader.ts';
 import { flag, maybe, text } from '../../pve/values.ts';
-import type { Contact } from './contact.ts';
+import type { TrustedHost } from './trusted-host.ts';
 
 const nodeRows = z.array(z.object({ node: text, ssl_fingerprint: maybe(text) }));
 const memberRows = z.array(z.object({ type: text, name: text, ip: maybe(text), local: maybe(flag) }));
@@ -31,7 +31,7 @@ async function shownBy(host: Host, clock: Clock, ca?: string): Promise<{ fingerp
   return certificate instanceof Failure ? {} : { fingerprint: certificate.fingerprint, vouched: !certificate.doubt };
 }
 
-export async function surveyCluster(api: Reader, contact: Contact, clock: Clock): Promise<Survey> {
+export async function surveyCluster(api: Reader, contact: TrustedHost, clock: Clock): Promise<Survey> {
   const { host, certificate, trust, known } = contact;
   const [{ version, major }, nodes, status] = await Promise.all([
     readVersion(api),

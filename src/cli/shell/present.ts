@@ -2,7 +2,7 @@ import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { shellWord, some } from '../../core/text.ts';
+import { joinFirst, shellWord } from '../../core/text.ts';
 import type { Result } from '../../jobs/operation.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import type { Reply } from '../../service/reply.ts';
@@ -34,7 +34,7 @@ export function showHowToGoOn(result: Result, cluster: unknown, leaving: boolean
   if (leaving) tell('Stopped waiting. What has been started goes on.', 'yellow');
   else tell(`Job ${handle} stopped before its last step.`, 'yellow');
   if (progress) tell(`Under way: ${progress}`);
-  if (steps.length > 0) tell(`Finished so far: ${some(steps)}`);
+  if (steps.length > 0) tell(`Finished so far: ${joinFirst(steps)}`);
   if (leaving) tell(`  to see how it ends:  pve-mcp wait ${target}\n  to stop it:          pve-mcp cancel ${target}`);
   if (!parseUpid(handle)) tell('  to resume it:        repeat the original command');
 }

@@ -7,7 +7,7 @@ import { quote } from '../../core/text.ts';
 import type { Person } from '../../guard/confirmation.ts';
 import { withWarnings } from '../../jobs/operation.ts';
 import { JobRecord } from '../../jobs/record.ts';
-import type { Desk } from '../../service/desk.ts';
+import type { Dispatcher } from '../../service/dispatcher.ts';
 import type { Reply } from '../../service/reply.ts';
 import { Service } from '../../service/service.ts';
 import { tell } from '../common/terminal.ts';
@@ -26,7 +26,7 @@ export class Session {
   /** The exit code, once a signal has told us to stop. */
   stoppedWith?: number;
   readonly #service: Service;
-  readonly #desk: Desk;
+  readonly #dispatcher: Dispatcher;
   readonly #waiting = new AbortController();
   readonly #asking = new AbortController();
   #closed?: Promise<void>;
@@ -37,7 +37,7 @@ export class Session {
   ) {
     this.#service = new Service(settings, { echo: () => {} });
     // The same caller as on stdio, so that a person can follow or undo what their assistant began.
-    this.#desk = this.#service.desk();
+    this.#dispatcher = this.#service.dispatcher();
     // Once, so that a second signal ends the process at once.
     for (const name of ['SIGINT', 'SIGTERM'] as const) process.once(name, () => void this.#stop(name));
   }
@@ -75,9 +75,9 @@ export class Session {
   }
 
   #once(name: string, args: Arguments, person?: Person): Promise<Reply> {
-    const tool = this.#desk.toolNamed(name);
+    const tool = this.#dispatcher.toolNamed(name);
     if (!tool) throw new Error(`there is no tool ${name}`);
-    const patience = 'timeout' in tool.inputSchema.properties ? { timeout: TURN_SECONDS } : {};
+    const limits = 'timeout' in tool.inputSchema.properties ? { timeout: TURN_SECONDS } : {};
     const cluster = this.#clusterArgument(args.cluster);
     const given = Object.fromEntries(Object.entries({ ...args, cluster }).filter(([, value]) => value !== undefined));
     const line = {
@@ -86,7 +86,7 @@ export class Session {
       signal: this.#waiting.signal,
       onProgress: ({ message }: { message: string }) => this.bar.show(message),
     };
-    return this.#desk.call(tool, { ...patience, ...given }, line);
+    return this.#dispatcher.call(tool, { ...limits, ...given }, line);
   }
 
   /** A script may name the only cluster, though tools then have no such parameter. */

@@ -1,13 +1,13 @@
 import { mapLimited } from '../../core/concurrency.ts';
 import type { Selectable } from '../../core/selector.ts';
-import { plural, some } from '../../core/text.ts';
+import { joinFirst, plural } from '../../core/text.ts';
 import type { Context } from '../context.ts';
 import { dated } from '../dated.ts';
 import { type Inventory, type ListedGuest, whyDead } from '../inventory.ts';
 import { newestFirst } from '../storage/backup-dates.ts';
 import { checkVisibility, readVolumes, type StorageScope, type Volume } from '../storage/volumes.ts';
 import { byGuestId, newestOwn } from './backups.ts';
-import { type Located, Ownership } from './ownership.ts';
+import { type BackupLocation, Ownership } from './ownership.ts';
 
 export interface BackupSurvey {
   /** The newest first, whichever guest they are of. `name` is that of the guest that has the id today. */
@@ -29,11 +29,12 @@ export async function surveyBackups(context: Context, scope: StorageScope): Prom
   return {
     rows: volumes.map((volume) => ({ ...volume, name: names.get(volume.vmid) })).sort(newestFirst),
     hasUnread: unread.length > 0,
-    isComplete: ({ vmid, node }) => !mayBeMore && shows(vmid) && unread.every((depot) => (depot.node ?? node) !== node),
+    isComplete: ({ vmid, node }) =>
+      !mayBeMore && shows(vmid) && unread.every((location) => (location.node ?? node) !== node),
   };
 }
 
-export function located(volume: Volume): Volume & Located {
+export function located(volume: Volume): Volume & BackupLocation {
   return { ...volume, node: volume.listedBy };
 }
 
@@ -43,7 +44,7 @@ export function warnOfDoubts(context: Context, doubts: readonly { vmid: number; 
   for (const { vmid, why } of doubts) byCause.set(why, (byCause.get(why) ?? new Set<number>()).add(vmid));
   for (const [why, vmids] of [...byCause].slice(0, 10)) {
     const ids = [...vmids].sort((a, b) => a - b);
-    context.warn(`${what} unknown for ${plural(ids.length, 'guest')} (${some(ids)}): ${why}`);
+    context.warn(`${what} unknown for ${plural(ids.length, 'guest')} (${joinFirst(ids)}): ${why}`);
   }
 }
 

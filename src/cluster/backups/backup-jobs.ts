@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Verdict } from '../../core/selector.ts';
-import { firstLine, some } from '../../core/text.ts';
+import { firstLine, joinFirst } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
 import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
@@ -47,9 +47,9 @@ export interface BackupJob {
 
 function describeCover({ pool, vmid, all, exclude }: Definition): string {
   if (pool) return `pool ${pool}`;
-  if (vmid) return some(splitList(vmid), 50);
+  if (vmid) return joinFirst(splitList(vmid), 50);
   if (!all) return 'none';
-  return exclude ? `all except ${some(splitList(exclude), 50)}` : 'all';
+  return exclude ? `all except ${joinFirst(splitList(exclude), 50)}` : 'all';
 }
 
 async function toJob(context: Context, job: Definition): Promise<BackupJob> {

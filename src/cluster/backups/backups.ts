@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { mapLimited } from '../../core/concurrency.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { Reading } from '../../core/reading.ts';
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import { guestOfBackup } from '../../pve/backup-name.ts';
 import { type GuestAddress, path } from '../../pve/request.ts';
 import { flag, maybe, numeric, text } from '../../pve/values.ts';
@@ -11,7 +11,7 @@ import { SLOW_READ_MS, watchingNodes } from '../node-watch.ts';
 import { guestPrivileges, privilegesOn } from '../permissions.ts';
 import { dateBackups, newestFirst } from '../storage/backup-dates.ts';
 import { readStorageDefinitions, type Storage } from '../storage/storage.ts';
-import { type Located, Ownership } from './ownership.ts';
+import { type BackupLocation, Ownership } from './ownership.ts';
 
 export { guestOfBackup };
 
@@ -29,7 +29,7 @@ const backupRows = z.array(
 export type Backup = z.infer<typeof backupRows>[number];
 
 /** A storage as one node sees it. */
-export interface Store {
+export interface BackupStorage {
   node: string;
   storage: string;
 }
@@ -41,7 +41,7 @@ export function takesBackups({ content }: Storage): boolean {
 /** The backups on one storage, newest first: all, or those with one id, whichever guest had it. */
 export async function readBackups(
   context: Context,
-  { node, storage }: Store,
+  { node, storage }: BackupStorage,
   vmid: number | undefined,
   withinMs?: number,
 ): Promise<Backup[]> {
@@ -74,15 +74,15 @@ async function whoseAreShown(context: Context, only?: number): Promise<(vmid: nu
  */
 export async function searchBackups(
   context: Context,
-  stores: readonly Store[],
+  stores: readonly BackupStorage[],
   vmids: readonly number[],
   withinMs?: number,
-): Promise<(vmid: number) => Reading<(Backup & Store)[]>> {
+): Promise<(vmid: number) => Reading<(Backup & BackupStorage)[]>> {
   const only = vmids.length === 1 ? vmids[0] : undefined;
   const [mayBackUp, onAll] = await Promise.all([whoseAreShown(context, only), privilegesOn(context, '/storage')]);
   const search = async (
-    store: Store,
-  ): Promise<{ store: Store; shows: (vmid: number) => boolean; rows: Backup[] | Failure }> => {
+    store: BackupStorage,
+  ): Promise<{ store: BackupStorage; shows: (vmid: number) => boolean; rows: Backup[] | Failure }> => {
     const held = await privilegesOn(context, `/storage/${store.storage}`);
     const shows = (vmid: number): boolean =>
       held.has('Datastore.Allocate') || (held.has('Datastore.AllocateSpace') && mayBackUp(vmid));
@@ -100,7 +100,7 @@ export async function searchBackups(
   const seesAllStorages = onAll.has('Datastore.Audit') || onAll.has('Datastore.AllocateSpace');
   return (vmid) => {
     const hidden = new Set(searches.flatMap(({ store, shows }) => (shows(vmid) ? [] : store.storage)));
-    const where = seesAllStorages ? some([...hidden].sort()) : 'some storages';
+    const where = seesAllStorages ? joinFirst([...hidden].sort()) : 'some storages';
     const why = `backups on ${where} are hidden from ${context.api.login} without Datastore.AllocateSpace and VM.Backup.`;
     return new Reading(found.get(vmid) ?? [], [...failures, ...(hidden.size > 0 || !seesAllStorages ? [why] : [])]);
   };
@@ -117,7 +117,7 @@ export interface NewerBackup {
  * The guest's newest own backup that did not fail a verification, of these with its id, which come newest first. One
  * without a date is never the newest.
  */
-export async function newestOwn<Row extends Backup & Located>(
+export async function newestOwn<Row extends Backup & BackupLocation>(
   ownership: Ownership,
   guest: GuestAddress,
   backups: readonly Row[],
@@ -170,7 +170,7 @@ export async function findNewestBackups(
   const search = async (guest: GuestAddress): Promise<[number, BackupSearch]> => {
     const gaps: string[] = [];
     const backups = backupsOf(guest.vmid).open((gap) => gaps.push(gap));
-    if (unseen.length > 0) gaps.push(`the backups on ${some(unseen)} are unknown while that node is offline.`);
+    if (unseen.length > 0) gaps.push(`the backups on ${joinFirst(unseen)} are unknown while that node is offline.`);
     const newest = (await newestOwn(ownership, guest, backups)).open(({ why }) =>
       gaps.push(`a backup with the id of guest ${guest.vmid} may be its newest, but ${why}`),
     );

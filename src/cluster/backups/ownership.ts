@@ -18,7 +18,7 @@ const READING_MS = 25_000;
 const MOST_REMEMBERED = 50_000;
 
 /** A backup, and a node that can read it. */
-export interface Located {
+export interface BackupLocation {
   volid: string;
   node: string;
   ctime?: number;
@@ -64,7 +64,7 @@ const remembered = new WeakMap<RecentChanges, Map<string, Marks>>();
 
 export async function readBackupConfig(
   { api }: Context,
-  { node, volid }: Located,
+  { node, volid }: BackupLocation,
   withinMs?: number,
 ): Promise<GuestConfig> {
   const where = path`/nodes/${node}/vzdump/extractconfig`;
@@ -93,7 +93,7 @@ export class Ownership {
   }
 
   /** `siblings` are the backups with the same id, one of which the guest may have been restored from. */
-  async judge(guest: GuestAddress, backup: Located, siblings: readonly Located[]): Promise<Verdict> {
+  async judge(guest: GuestAddress, backup: BackupLocation, siblings: readonly BackupLocation[]): Promise<Verdict> {
     if (guestOfBackup(backup.volid)?.type !== guest.type) return { whose: 'other' };
     const now = await this.#marksOfGuest(guest);
     if (now instanceof Failure) return { whose: 'unknown', why: now.message, unread: 'guest' };
@@ -136,7 +136,7 @@ export class Ownership {
    * The first of these backups that is the guest's own. The gaps are those before it that may be, and the search ends
    * at one that cannot be read.
    */
-  async first<Backup extends Located>(
+  async first<Backup extends BackupLocation>(
     guest: GuestAddress,
     candidates: readonly Backup[],
   ): Promise<Reading<Backup | undefined, { backup: Backup } & Extract<Verdict, { whose: 'unknown' }>>> {
@@ -168,7 +168,7 @@ export class Ownership {
     return marks;
   }
 
-  async #marksOfBackup(backup: Located): Promise<Marks | Failure> {
+  async #marksOfBackup(backup: BackupLocation): Promise<Marks | Failure> {
     // An undated name can be given to another file later.
     const key = backup.ctime === undefined ? undefined : JSON.stringify([backup.node, backup.volid, backup.size]);
     const known = key && this.#saved.get(key);
@@ -182,7 +182,7 @@ export class Ownership {
   }
 
   /** The marks in the backup that a restore's log names, if it is one of these. */
-  async #sourceOf(upid: string, backups: readonly Located[]): Promise<Marks | Failure | undefined> {
+  async #sourceOf(upid: string, backups: readonly BackupLocation[]): Promise<Marks | Failure | undefined> {
     const asked = this.#logs.get(upid) ?? this.#inTime(() => readTaskLog(this.#context, upid));
     this.#logs.set(upid, asked);
     const log = await asked;

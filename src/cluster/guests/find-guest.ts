@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { isSelector } from '../../core/selector.ts';
-import { didYouMean, quote, some } from '../../core/text.ts';
+import { didYouMean, joinFirst, quote } from '../../core/text.ts';
 import { hasReason } from '../../pve/errors.ts';
 import { lacksPrivilege } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
@@ -66,7 +66,7 @@ export async function findGuest(context: Context, reference: string, { toShow = 
     const candidates = matches.map(({ vmid, type, node, state }) => `${vmid} (${type} on ${node}, ${state})`);
     throw new Failure(
       'ambiguous',
-      `${matches.length} guests are named ${reference}: ${some(candidates)}. Give the id.`,
+      `${matches.length} guests are named ${reference}: ${joinFirst(candidates)}. Give the id.`,
     );
   }
   if (matches[0]) return inspect(context, inventory, matches[0]);

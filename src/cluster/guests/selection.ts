@@ -1,6 +1,6 @@
 import { parseSelector, respellPools, type Selector, selects, valuesIn, withAncestors } from '../../core/selector.ts';
 import { absentValues } from '../../core/selector-hints.ts';
-import { plural, some } from '../../core/text.ts';
+import { joinFirst, plural } from '../../core/text.ts';
 import { describeUnmatched, findUnmatched, wasMeant } from '../../core/unmatched.ts';
 import { hiddenPools, seesAllGuests } from '../../guard/visibility.ts';
 import type { Context } from '../context.ts';
@@ -46,10 +46,10 @@ async function checkExclusions(
 function describeUndecided(inventory: Inventory, undecided: ListedGuest[], hidden: readonly string[]): string {
   const causes = [
     ...(undecided.some(({ node }) => inventory.silent.has(node)) ? [describeSilence(inventory)] : []),
-    ...(undecided.some(({ poolUnknown }) => poolUnknown) ? [`no Pool.Audit on ${some(hidden)}`] : []),
+    ...(undecided.some(({ poolUnknown }) => poolUnknown) ? [`no Pool.Audit on ${joinFirst(hidden)}`] : []),
   ];
   const why = causes.length > 0 ? ` (${causes.join('; ')})` : '';
-  return `${plural(undecided.length, 'guest')} left out, since too little is known to match${why}: ${some(undecided.map(({ vmid, node }) => `${vmid} on ${node}`))}.`;
+  return `${plural(undecided.length, 'guest')} left out, since too little is known to match${why}: ${joinFirst(undecided.map(({ vmid, node }) => `${vmid} on ${node}`))}.`;
 }
 
 /** Warns of the undecided, and of exclusions that match nothing. */

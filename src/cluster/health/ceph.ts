@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { mapLimited } from '../../core/concurrency.ts';
 import { attempt, Failure } from '../../core/errors.ts';
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import { hasReason } from '../../pve/errors.ts';
 import { path } from '../../pve/request.ts';
 import { flag, maybe, numeric, text } from '../../pve/values.ts';
@@ -34,7 +34,7 @@ async function requireHealth(context: Context): Promise<void> {
   if (!ceph) return;
   const { health, problems } = ceph;
   if (health === 'none' || health === 'HEALTH_OK') return;
-  const state = `Ceph is at ${health} (${some(problems)})`;
+  const state = `Ceph is at ${health} (${joinFirst(problems)})`;
   if (health === 'HEALTH_WARN' && !problems.some((line) => LOST_REDUNDANCY.test(line)))
     return context.warn(`${state}.`);
   throw new Failure('conflict', `${state}, and a reboot could stop its I/O. Let it recover first, or omit reboot.`);
@@ -75,7 +75,7 @@ async function warnOfSharedHosts(context: Context, node: string, osds: number): 
   );
   if (exposed.length > 0)
     context.warn(
-      `Ceph may keep several copies of the pool ${some(exposed.map((pool) => pool.pool_name))} on ${node}, so its I/O may stop until ${node} is back.`,
+      `Ceph may keep several copies of the pool ${joinFirst(exposed.map((pool) => pool.pool_name))} on ${node}, so its I/O may stop until ${node} is back.`,
     );
 }
 
@@ -101,7 +101,7 @@ export async function requireCephToSpare(context: Context, node: string): Promis
   if (objections?.length)
     throw new Failure(
       'conflict',
-      `Ceph cannot spare ${some(objections, 4)}, so rebooting ${node} would stop its I/O. Give it more copies or daemons on other nodes, or omit reboot.`,
+      `Ceph cannot spare ${joinFirst(objections, 4)}, so rebooting ${node} would stop its I/O. Give it more copies or daemons on other nodes, or omit reboot.`,
     );
 }
 

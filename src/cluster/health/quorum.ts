@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import { memberRows } from '../../pve/quorum.ts';
 import { flag, maybe, numeric, text } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
@@ -62,7 +62,7 @@ export async function requireQuorumWithout(context: Context, node: string): Prom
     );
   if (left >= needed) return membership;
   const absent = voters.filter(({ online }) => !online).map(({ name }) => name);
-  const remedy = absent.length > 0 ? `Bring back ${some(absent)}` : 'Add a node or a QDevice';
+  const remedy = absent.length > 0 ? `Bring back ${joinFirst(absent)}` : 'Add a node or a QDevice';
   throw new Failure(
     'conflict',
     `rebooting ${node} would lose quorum: ${left} of ${all} votes would be left, and ${needed} are needed. ${remedy}, or omit reboot.`,

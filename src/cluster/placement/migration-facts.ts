@@ -1,19 +1,19 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import { type Disk, disksOf, type GuestConfig } from '../../pve/guest-config.ts';
 import { path } from '../../pve/request.ts';
 import { maybe, numeric, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { type LiveGuest, label, readConfig, readSnapshots } from '../guest.ts';
 import { type Storage, storageNamed } from '../storage/storage.ts';
-import type { Journey } from './journey.ts';
+import type { MigrationOptions } from './migration-options.ts';
 import { type Preconditions, readPreconditions } from './preconditions.ts';
 
 /** A guest, with all that decides where it can go. */
-export interface Cargo {
+export interface MigrationFacts {
   guest: LiveGuest;
-  mode: Journey['mode'];
+  mode: MigrationOptions['mode'];
   config: GuestConfig;
   disks: Disk[];
   /** The storages of its node that the login may see. */
@@ -35,7 +35,7 @@ async function readReplicas({ api }: Context, { node, vmid }: LiveGuest): Promis
   return jobs instanceof Failure ? [] : jobs.flatMap(({ guest, target }) => (guest === vmid && target ? target : []));
 }
 
-export async function readCargo(context: Context, guest: LiveGuest, here: Storage[]): Promise<Cargo> {
+export async function readMigrationFacts(context: Context, guest: LiveGuest, here: Storage[]): Promise<MigrationFacts> {
   const [config, snapshots, preconditions] = await Promise.all([
     readConfig(context, guest),
     readSnapshots(context, guest),
@@ -46,7 +46,7 @@ export async function readCargo(context: Context, guest: LiveGuest, here: Storag
   const hidden = [...new Set(disks.flatMap(({ storage }) => (storage && !storageNamed(here, storage) ? storage : [])))];
   if (hidden.length > 0) {
     context.warn(
-      `whether the disks of ${label(guest)} on ${some(hidden)} can move is left to Proxmox: checking needs Datastore.Audit.`,
+      `whether the disks of ${label(guest)} on ${joinFirst(hidden)} can move is left to Proxmox: checking needs Datastore.Audit.`,
     );
   }
   const local = disks.filter(({ role, storage }) => {

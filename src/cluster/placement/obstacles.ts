@@ -1,4 +1,4 @@
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
 import { isHaManaged } from '../../guard/ha-affinity.ts';
 import { type Disk, type GuestConfig, hostDevicesOf, numbered } from '../../pve/guest-config.ts';
@@ -6,7 +6,7 @@ import { parseProperties } from '../../pve/property-string.ts';
 import { isTrue } from '../../pve/values.ts';
 import { isLinkedVolume } from '../../pve/volume-id.ts';
 import { type Storage, storageNamed, takesDisks } from '../storage/storage.ts';
-import type { Cargo } from './migration-facts.ts';
+import type { MigrationFacts } from './migration-facts.ts';
 
 /** A node that a guest might go to. */
 export interface Destination {
@@ -48,13 +48,13 @@ export function copiesOffline(disk: Disk, fromType = '', toType = ''): boolean {
 }
 
 /** QEMU mirrors a running VM's drives to any storage. */
-function isMirrored({ mode }: Cargo, { key, role }: Disk): boolean {
+function isMirrored({ mode }: MigrationFacts, { key, role }: Disk): boolean {
   return mode === 'live' && role === 'data' && !key.startsWith('tpmstate');
 }
 
 /** Why the guest can go to no node at all, each with its remedy. */
-export function obstaclesToLeaving(cargo: Cargo): string[] {
-  const { guest, mode, config, disks, here, local, snapshots, preconditions } = cargo;
+export function obstaclesToLeaving(facts: MigrationFacts): string[] {
+  const { guest, mode, config, disks, here, local, snapshots, preconditions } = facts;
   const known = tiesOf(config, disks, here);
   const isKnown = (name: string): boolean => known.some((tie) => tie === name || tie.endsWith(`(${name})`));
   const ties = [...known, ...preconditions.localMedia.filter((volume) => !isKnown(volume))];
@@ -65,18 +65,18 @@ export function obstaclesToLeaving(cargo: Cargo): string[] {
     /^(zfspool|btrfs)$/.test(storageNamed(here, disk.storage)?.type ?? '') || disk.volume.endsWith('.qcow2');
   const pinned = snapshots.length > 0 && local.find((disk) => disk.role === 'data' && !keepsSnapshots(disk));
   return [
-    ties.length > 0 && `${some(ties)} exists only on ${guest.node}; remove that with pve_configure`,
-    unmovable.length > 0 && `Proxmox does not migrate it with ${some(unmovable)}; change that with pve_configure`,
-    offlineOnly.length > 0 && `its mapped ${some(offlineOnly)} cannot move live; shut it down first`,
+    ties.length > 0 && `${joinFirst(ties)} exists only on ${guest.node}; remove that with pve_configure`,
+    unmovable.length > 0 && `Proxmox does not migrate it with ${joinFirst(unmovable)}; change that with pve_configure`,
+    offlineOnly.length > 0 && `its mapped ${joinFirst(offlineOnly)} cannot move live; shut it down first`,
     linked.length > 0 &&
-      `it is a linked clone on local storage; move ${some(linked.map(({ key }) => key))} to another storage with pve_configure first`,
-    pinned && `its snapshots (${some(snapshots)}) cannot leave ${pinned.storage}; delete them first`,
+      `it is a linked clone on local storage; move ${joinFirst(linked.map(({ key }) => key))} to another storage with pve_configure first`,
+    pinned && `its snapshots (${joinFirst(snapshots)}) cannot leave ${pinned.storage}; delete them first`,
     isHaManaged(guest) && /^(error|fence|recovery)$/.test(guest.ha ?? '') && `HA holds it in the state ${guest.ha}`,
   ].filter((obstacle) => typeof obstacle === 'string');
 }
 
 /** The bytes that each storage of the destination would have to take. */
-export function spaceNeeded({ local }: Cargo, { storage }: Pick<Destination, 'storage'>): Map<string, number> {
+export function spaceNeeded({ local }: MigrationFacts, { storage }: Pick<Destination, 'storage'>): Map<string, number> {
   const needed = new Map<string, number>();
   for (const disk of local) {
     const name = storage ?? disk.storage ?? '';
@@ -85,52 +85,52 @@ export function spaceNeeded({ local }: Cargo, { storage }: Pick<Destination, 'st
   return needed;
 }
 
-function diskObstacle(cargo: Cargo, disk: Disk, { node, storages, storage }: Destination): string | undefined {
-  const from = storageNamed(cargo.here, disk.storage);
+function diskObstacle(facts: MigrationFacts, disk: Disk, { node, storages, storage }: Destination): string | undefined {
+  const from = storageNamed(facts.here, disk.storage);
   if (!from) return undefined;
-  const isCopied = cargo.local.includes(disk);
+  const isCopied = facts.local.includes(disk);
   const name = (isCopied && storage) || from.storage;
   const to = storageNamed(storages, name);
   if (!isCopied) return !from.shared || (to && to.active !== false) ? undefined : `${name} is not available on ${node}`;
 
-  const holds = (other: Storage): boolean => takesDisks(other, cargo.guest.type);
+  const holds = (other: Storage): boolean => takesDisks(other, facts.guest.type);
   const takes = (other: Storage): boolean =>
-    holds(other) && (isMirrored(cargo, disk) || copiesOffline(disk, from.type, other.type));
+    holds(other) && (isMirrored(facts, disk) || copiesOffline(disk, from.type, other.type));
   if (to && takes(to)) return undefined;
   const why =
     to && holds(to)
       ? `Proxmox cannot copy a disk that no running VM uses from ${from.storage} (${from.type}) to ${name} (${to.type})`
       : `${name} cannot take its disks on ${node}`;
-  const usable = isHaManaged(cargo.guest) ? [] : storages.filter(takes).map((other) => other.storage);
-  return `${why}; ${usable.length > 0 ? `give storage as one of: ${some(usable)}` : 'move them to shared storage with pve_configure first'}`;
+  const usable = isHaManaged(facts.guest) ? [] : storages.filter(takes).map((other) => other.storage);
+  return `${why}; ${usable.length > 0 ? `give storage as one of: ${joinFirst(usable)}` : 'move them to shared storage with pve_configure first'}`;
 }
 
 /** All that Proxmox holds against the node, less the storages that `diskObstacle` has judged with a remedy. */
-function objectionsOf({ preconditions, hidden, disks }: Cargo, { node, storage }: Destination): string[] {
+function objectionsOf({ preconditions, hidden, disks }: MigrationFacts, { node, storage }: Destination): string[] {
   const isJudged = (name: string): boolean =>
     storage !== undefined || (!hidden.includes(name) && disks.some((disk) => disk.storage === name));
   return preconditions.against(node).flatMap(([kind, named]) => {
     const counted = kind === 'unavailable_storages' ? named.filter((name) => !isJudged(name)) : named;
-    return counted.length > 0 ? `${node} has ${kind.replace(/[-_]/g, ' ')}: ${some(counted)}` : [];
+    return counted.length > 0 ? `${node} has ${kind.replace(/[-_]/g, ' ')}: ${joinFirst(counted)}` : [];
   });
 }
 
 /** Why the guest cannot go to this node, each with its remedy. */
-export function obstaclesToArriving(cargo: Cargo, destination: Destination): string[] {
+export function obstaclesToArriving(facts: MigrationFacts, destination: Destination): string[] {
   const { node, storages } = destination;
   const losesSnapshots =
-    cargo.snapshots.length > 0 && cargo.local.some((disk) => isMirrored(cargo, disk)) && !cargo.replicas.includes(node);
+    facts.snapshots.length > 0 && facts.local.some((disk) => isMirrored(facts, disk)) && !facts.replicas.includes(node);
   // Thin storage takes only what is written, which we cannot know; thick LVM takes it all.
-  const overfull = [...spaceNeeded(cargo, destination)].flatMap(([name, bytes]) => {
+  const overfull = [...spaceNeeded(facts, destination)].flatMap(([name, bytes]) => {
     const { type, avail = Infinity } = storageNamed(storages, name) ?? {};
     return type === 'lvm' && bytes > avail
       ? `its disks need ${formatSize(bytes)}, but ${name} on ${node} has ${formatSize(avail)} free`
       : [];
   });
   return [
-    ...new Set(cargo.disks.flatMap((disk) => diskObstacle(cargo, disk, destination) ?? [])),
+    ...new Set(facts.disks.flatMap((disk) => diskObstacle(facts, disk, destination) ?? [])),
     ...(losesSnapshots ? ['local disks with snapshots cannot move live; shut it down or delete the snapshots'] : []),
     ...overfull,
-    ...objectionsOf(cargo, destination),
+    ...objectionsOf(facts, destination),
   ];
 }

@@ -1,13 +1,13 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import { parseProperties } from '../../pve/property-string.ts';
 import { path } from '../../pve/request.ts';
 import { maybe, splitList, text } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { label } from '../guest.ts';
 import type { Findings } from './bridges.ts';
-import type { Cargo } from './migration-facts.ts';
+import type { MigrationFacts } from './migration-facts.ts';
 
 const status = z.object({ cpuinfo: z.object({ model: text, flags: maybe(text) }) });
 
@@ -22,7 +22,7 @@ export class Processors {
 
   constructor(private readonly context: Context) {}
 
-  async judge({ guest, config, mode }: Cargo, to: string): Promise<Findings> {
+  async judge({ guest, config, mode }: MigrationFacts, to: string): Promise<Findings> {
     const type = parseProperties(String(config.cpu ?? ''), 'cputype').get('cputype') ?? '';
     if (mode !== 'live' || !/^(host|max)$/.test(type)) return { obstacles: [], doubts: [] };
     const doubt = ({ message }: Failure): Findings => ({
@@ -37,7 +37,7 @@ export class Processors {
     const offered = splitList(there.flags);
     // Between equal processors, flags differ by kernel, as they do in the middle of an upgrade.
     const lacking = here.model === there.model ? [] : splitList(here.flags).filter((name) => !offered.includes(name));
-    const obstacle = `its CPU type is ${type}, and the processor of ${to} (${there.model}) lacks ${some(lacking, 5)}, so it could crash there; shut it down first`;
+    const obstacle = `its CPU type is ${type}, and the processor of ${to} (${there.model}) lacks ${joinFirst(lacking, 5)}, so it could crash there; shut it down first`;
     return { obstacles: lacking.length > 0 ? [obstacle] : [], doubts: [] };
   }
 

@@ -7,11 +7,11 @@ import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory
 import { readStorages, type Storage, storageNamed } from '../storage/storage.ts';
 import { Bridges, type Findings } from './bridges.ts';
 import { readMaintenance } from './maintenance.ts';
-import type { Cargo } from './migration-facts.ts';
+import type { MigrationFacts } from './migration-facts.ts';
 import { type Destination, obstaclesToArriving, obstaclesToLeaving, spaceNeeded } from './obstacles.ts';
 import { Processors } from './processors.ts';
 
-export interface TargetWishes {
+export interface TargetOptions {
   /** Obeyed even if it is short of room. */
   target?: string;
   /** The nodes to choose from when there is no `target`. By default, all. */
@@ -37,7 +37,7 @@ interface Survey {
   findings: Findings[];
 }
 
-const memoryNeeded = ({ guest, mode }: Cargo): number => (mode === 'offline' ? 0 : (guest.maxmem ?? 0));
+const memoryNeeded = ({ guest, mode }: MigrationFacts): number => (mode === 'offline' ? 0 : (guest.maxmem ?? 0));
 
 /** Chooses targets for the guests of one plan, counting what the earlier ones will take. */
 export class Targets {
@@ -79,10 +79,10 @@ export class Targets {
   }
 
   /** The target, or else the node with the most free memory that has room. Throws with every obstacle. */
-  async choose(cargo: Cargo, wishes: TargetWishes): Promise<string> {
-    const { target, among, storage } = wishes;
-    const { guest } = cargo;
-    const stuck = obstaclesToLeaving(cargo);
+  async choose(facts: MigrationFacts, options: TargetOptions): Promise<string> {
+    const { target, among, storage } = options;
+    const { guest } = facts;
+    const stuck = obstaclesToLeaving(facts);
     if (stuck.length > 0) throw new Failure('conflict', `${label(guest)} cannot migrate: ${stuck.join('. Also, ')}.`);
     const nodes = target ? [target] : (among ?? this.inventory.nodes.map(({ node }) => node));
     const companions = await this.companionsOf(guest);
@@ -90,7 +90,7 @@ export class Targets {
     const surveyed = await Promise.all(
       nodes
         .filter((node) => node !== guest.node)
-        .map(async (node) => ({ node, survey: await attempt(this.#survey(cargo, node, target !== undefined)) })),
+        .map(async (node) => ({ node, survey: await attempt(this.#survey(facts, node, target !== undefined)) })),
     );
     // From here on nothing waits, so that guests planned side by side see each other's bookings.
     const { drains } = this.context.api;
@@ -100,17 +100,17 @@ export class Targets {
       const objections = [
         drains.objection(node) ?? [],
         shared && shared !== node ? `HA keeps it with a guest that goes to ${shared}` : [],
-        wishes.objections?.(node) ?? [],
+        options.objections?.(node) ?? [],
       ].flat();
       if (objections.length > 0) return { node, obstacles: objections, shortages: [] };
       if (resting.includes(node)) return { node, obstacles: ['it is in HA maintenance mode'], shortages: [] };
       if (!(survey instanceof Failure))
-        return this.#judge(cargo, { node, storages: survey.storages, storage }, survey.findings);
+        return this.#judge(facts, { node, storages: survey.storages, storage }, survey.findings);
       if (target) throw survey;
       return { node, obstacles: [survey.message.replace(/\.$/, '')], shortages: [] };
     });
     const shown = this.context.choices?.[`target of ${guest.vmid}`];
-    const rank = ({ node }: Verdict): number => (wishes.rank?.(node) ?? 0) + (node === shown ? 0.5 : 0);
+    const rank = ({ node }: Verdict): number => (options.rank?.(node) ?? 0) + (node === shown ? 0.5 : 0);
     const emptying = ({ node }: Verdict): number => Number(this.emptying.has(node));
     const [best] = verdicts
       .filter(({ obstacles, shortages }) => obstacles.length === 0 && (target || shortages.length === 0))
@@ -120,13 +120,13 @@ export class Targets {
           rank(b) - rank(a) ||
           (this.#freeMemory(b.node) ?? 0) - (this.#freeMemory(a.node) ?? 0),
       );
-    if (!best) throw refusal(cargo, verdicts, target);
+    if (!best) throw refusal(facts, verdicts, target);
     for (const shortage of best.shortages) this.context.warn(`${label(guest)} may not fit: ${shortage}.`);
     if (!target && this.#freeMemory(best.node) === undefined)
       this.context.warn(`${best.node} was chosen without knowing its free memory, which needs Sys.Audit.`);
     for (const doubt of best.doubts ?? []) this.context.warn(doubt);
-    this.#book(best.node, memoryNeeded(cargo));
-    for (const [name, bytes] of spaceNeeded(cargo, { storage })) this.#book(`${best.node}/${name}`, bytes);
+    this.#book(best.node, memoryNeeded(facts));
+    for (const [name, bytes] of spaceNeeded(facts, { storage })) this.#book(`${best.node}/${name}`, bytes);
     this.#chosen.set(guest.vmid, best.node);
     return best.node;
   }
@@ -147,26 +147,26 @@ export class Targets {
     return [];
   }
 
-  async #survey(cargo: Cargo, node: string, isWanted: boolean): Promise<Survey> {
+  async #survey(facts: MigrationFacts, node: string, isWanted: boolean): Promise<Survey> {
     checkNode(this.inventory, node);
     if (isOffline(this.inventory, node)) throw new Failure('unreachable', `the node ${node} is offline.`);
     const storages = await this.storagesOn(node, isWanted ? undefined : OPTIONAL_READ_MS);
-    const findings = [this.#bridges.judge(cargo.config, cargo.guest.node, node), this.#processors.judge(cargo, node)];
+    const findings = [this.#bridges.judge(facts.config, facts.guest.node, node), this.#processors.judge(facts, node)];
     return { storages, findings: await Promise.all(findings) };
   }
 
-  #judge(cargo: Cargo, { node, storages: listed, storage }: Destination, findings: Findings[]): Verdict {
+  #judge(facts: MigrationFacts, { node, storages: listed, storage }: Destination, findings: Findings[]): Verdict {
     const storages = listed.map((row) => ({ ...row, avail: this.#left(`${node}/${row.storage}`, row.avail) }));
     const short = (what: string, needed: number, free = Infinity): string[] =>
       needed > free ? [`it needs ${formatSize(needed)} of ${what}, and ${node} has ${formatSize(free)} free`] : [];
     const shortages = [
-      ...short('memory', memoryNeeded(cargo), this.#freeMemory(node)),
-      ...[...spaceNeeded(cargo, { storage })].flatMap(([name, bytes]) =>
+      ...short('memory', memoryNeeded(facts), this.#freeMemory(node)),
+      ...[...spaceNeeded(facts, { storage })].flatMap(([name, bytes]) =>
         short(name, bytes, storageNamed(storages, name)?.avail),
       ),
     ];
     const obstacles = [
-      ...obstaclesToArriving(cargo, { node, storages, storage }),
+      ...obstaclesToArriving(facts, { node, storages, storage }),
       ...findings.flatMap((each) => each.obstacles),
     ];
     return { node, obstacles, shortages, doubts: findings.flatMap((each) => each.doubts) };
@@ -185,7 +185,7 @@ export class Targets {
   }
 }
 
-function refusal({ guest }: Cargo, verdicts: Verdict[], target: string | undefined): Failure {
+function refusal({ guest }: MigrationFacts, verdicts: Verdict[], target: string | undefined): Failure {
   const why = ({ obstacles, shortages }: Verdict): string =>
     obstacles.length > 0
       ? obstacles.join('. Also, ')

@@ -15,7 +15,7 @@ const imageRows = z.array(z.object({ volid: text, size: maybe(numeric) }));
 export type ImageFile = z.infer<typeof imageRows>[number];
 
 /** Where a node keeps images of one kind. */
-export interface Shelf {
+export interface ImageStorage {
   node: string;
   storage: Storage;
   content: ImageContent;
@@ -43,11 +43,11 @@ export function candidateNodes(inventory: Inventory, wanted: string | undefined)
 }
 
 /** The shelves of these nodes, in their order, and in words what could not be read. */
-export async function readShelves(
+export async function readImageStorages(
   context: Context,
   nodes: readonly string[],
   { contents, storage: only }: { contents: readonly ImageContent[]; storage?: string },
-): Promise<{ shelves: Shelf[]; gaps: string[] }> {
+): Promise<{ imageStorages: ImageStorage[]; gaps: string[] }> {
   const withinMs = nodes.length > 1 ? OPTIONAL_READ_MS : undefined;
   const gaps: string[] = [];
   const unlessGap = async <T>(where: string, read: Promise<T[]>): Promise<T[]> => {
@@ -56,7 +56,7 @@ export async function readShelves(
     gaps.push(`${where} could not be read: ${found.message}`);
     return [];
   };
-  const readShelf = async (node: string, storage: Storage, content: ImageContent): Promise<Shelf[]> => [
+  const readShelf = async (node: string, storage: Storage, content: ImageContent): Promise<ImageStorage[]> => [
     {
       node,
       storage,
@@ -64,7 +64,7 @@ export async function readShelves(
       images: await readImageFiles(context, { node, storage: storage.storage, content }, withinMs),
     },
   ];
-  const readNode = async (node: string): Promise<Shelf[]> => {
+  const readNode = async (node: string): Promise<ImageStorage[]> => {
     const reads = (await unlessGap(node, readStorages(context, node, withinMs)))
       .filter(({ storage, active }) => storage === (only ?? storage) && active !== false)
       .flatMap((storage) =>
@@ -74,5 +74,5 @@ export async function readShelves(
       );
     return (await Promise.all(reads)).flat();
   };
-  return { shelves: (await Promise.all(nodes.map(readNode))).flat(), gaps };
+  return { imageStorages: (await Promise.all(nodes.map(readNode))).flat(), gaps };
 }

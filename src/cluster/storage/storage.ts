@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
-import { quote, some } from '../../core/text.ts';
+import { joinFirst, quote } from '../../core/text.ts';
 import { path } from '../../pve/request.ts';
 import { type StorageDefinition, storageDefinitions } from '../../pve/storage-definition.ts';
 import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
@@ -60,7 +60,7 @@ export async function checkStorage(
   const why = !found ? 'is not available' : found.active === false ? 'is not active' : `does not take ${type} disks`;
   const instead =
     usable.length > 0
-      ? `Give storage as one of: ${some(usable)}.`
+      ? `Give storage as one of: ${joinFirst(usable)}.`
       : 'No storage there would work; choose another node.';
   throw new Failure('invalid_input', `storage ${quote(name)} ${why} on ${node}. ${instead}`);
 }

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
-import { didYouMean, quote, some } from '../../core/text.ts';
+import { didYouMean, joinFirst, quote } from '../../core/text.ts';
 import { grantLine } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
 import { flag, maybe, numeric, text } from '../../pve/values.ts';
@@ -39,7 +39,7 @@ export async function readDefinedStorages(
   if (scope.storage && !names.includes(scope.storage) && !mayBeMore) {
     throw new Failure(
       'not_found',
-      `there is no storage ${quote(scope.storage)}; the storages are ${some(names, 32)}.${didYouMean(scope.storage, names)}`,
+      `there is no storage ${quote(scope.storage)}; the storages are ${joinFirst(names, 32)}.${didYouMean(scope.storage, names)}`,
     );
   }
   const storages = rows
@@ -68,20 +68,20 @@ const contentRows = z.array(
 );
 
 /** Where volumes are kept. A shared storage has no `node`. */
-export interface Depot {
+export interface VolumeLocation {
   storage: string;
   node?: string;
 }
 
 /** A backup's `ctime` is when it was made, and absent if that is not known. */
-export type Volume = z.infer<typeof contentRows>[number] & Depot & { listedBy: string };
+export type Volume = z.infer<typeof contentRows>[number] & VolumeLocation & { listedBy: string };
 
 export interface VolumeSurvey {
   volumes: Volume[];
   /** The storages that can hold such volumes. */
   storages: DefinedStorage[];
   /** These could not be listed, and have been warned of. */
-  unread: Depot[];
+  unread: VolumeLocation[];
   /** The login may not see every storage. */
   mayBeMore: boolean;
 }
@@ -97,24 +97,24 @@ export async function readVolumes(
   const storages = defined.storages.filter(
     ({ disabled, content }) => !disabled && content.some((type) => contents.includes(type)),
   );
-  const gaps = new Map<Depot, Failure>();
+  const gaps = new Map<VolumeLocation, Failure>();
 
-  const list = async (depot: Depot, { content, nodes }: DefinedStorage): Promise<Volume[]> => {
+  const list = async (location: VolumeLocation, { content, nodes }: DefinedStorage): Promise<Volume[]> => {
     const types = content.filter((type) => contents.includes(type));
     const filters = types.length > 1 && types.length === content.length ? [undefined] : types;
     const began = context.clock.now();
-    for (const node of depot.node ? [depot.node] : nodes) {
-      const where = path`/nodes/${node}/storage/${depot.storage}/content`;
+    for (const node of location.node ? [location.node] : nodes) {
+      const where = path`/nodes/${node}/storage/${location.storage}/content`;
       const listed = await fromNode(scope.inventory, node, () =>
         Promise.all(filters.map((type) => context.api.get(where, contentRows, { content: type }, SLOW_READ_MS))),
       );
       if (!(listed instanceof Failure)) {
-        gaps.delete(depot);
+        gaps.delete(location);
         const rows = contents.includes('backup') ? await dateBackups(context, node, listed.flat()) : listed.flat();
-        const distinct = new Map(rows.map((row) => [row.volid, { ...row, ...depot, listedBy: node }]));
+        const distinct = new Map(rows.map((row) => [row.volid, { ...row, ...location, listedBy: node }]));
         return [...distinct.values()].sort((a, b) => (a.volid < b.volid ? -1 : 1));
       }
-      gaps.set(depot, listed);
+      gaps.set(location, listed);
       // A storage that hangs would hang on the next node too.
       if (context.clock.now() - began >= SLOW_READ_MS) break;
     }
@@ -124,13 +124,13 @@ export async function readVolumes(
   const lists = await Promise.all(
     storages.flatMap((definition) => {
       const { storage, shared, nodes } = definition;
-      return (shared ? [{ storage }] : nodes.map((node) => ({ storage, node }))).map((depot) =>
-        list(depot, definition),
+      return (shared ? [{ storage }] : nodes.map((node) => ({ storage, node }))).map((location) =>
+        list(location, definition),
       );
     }),
   );
-  const nameOf = ({ storage, node }: Depot): string => (node ? `${storage} on ${node}` : storage);
-  warnOfGaps(context, gaps, (depots) => `${what} unknown in ${some(depots.map(nameOf).sort())}`);
+  const nameOf = ({ storage, node }: VolumeLocation): string => (node ? `${storage} on ${node}` : storage);
+  warnOfGaps(context, gaps, (locations) => `${what} unknown in ${joinFirst(locations.map(nameOf).sort())}`);
   return { volumes: lists.flat(), storages, unread: [...gaps.keys()], mayBeMore: defined.mayBeMore };
 }
 
@@ -159,7 +159,7 @@ export async function checkVisibility(
       ...(showsAllGuests ? [] : [grantLine(login, '/vms', needs.onGuest)]),
     ];
     context.warn(
-      `${what} on ${some(hiding.map(({ storage }) => storage))} are hidden from ${login} without ${needs.onStorage} and ${needs.onGuest}. To show them: ${grants.join('; ')}`,
+      `${what} on ${joinFirst(hiding.map(({ storage }) => storage))} are hidden from ${login} without ${needs.onStorage} and ${needs.onGuest}. To show them: ${grants.join('; ')}`,
     );
   }
   return shows;

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import { percent } from '../../core/units.ts';
 import type { Context } from '../context.ts';
 import { askNodes } from '../gaps.ts';
@@ -62,6 +62,6 @@ export async function surveyStorages(context: Context, scope: StorageScope): Pro
 export async function readStorageRows(context: Context, scope: StorageScope): Promise<StorageRow[]> {
   const rows = await surveyStorages(context, scope);
   const inactive = rows.filter(({ state }) => state === 'inactive').map(({ storage, node }) => `${storage} on ${node}`);
-  if (inactive.length > 0) context.warn(`inactive storage: ${some(inactive)}.`);
+  if (inactive.length > 0) context.warn(`inactive storage: ${joinFirst(inactive)}.`);
   return rows;
 }

@@ -6,7 +6,7 @@ import { type Inventory, type ListedGuest, readInventory } from '../../cluster/i
 import { mapLimited } from '../../core/concurrency.ts';
 import { attempt, ERROR_CODES, type ErrorCode, Failure } from '../../core/errors.ts';
 import { isSelector } from '../../core/selector.ts';
-import { plural, some } from '../../core/text.ts';
+import { joinFirst, plural } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
 import { FinalFailure, Interrupted, type Job, partOf } from '../job.ts';
 import type { Operation, Plan, PlanStep } from '../operation.ts';
@@ -149,7 +149,7 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
       // An observer's own trouble in reaching Proxmox is not the guest's outcome.
       if (outcome.code === 'unreachable' && part.recall('begun', z.boolean())) job.input();
       // A guest can fail after its change, as when the check of it gets no answer.
-      const done = finishedSteps().length > 0 ? `\nalready done: ${some(finishedSteps())}` : '';
+      const done = finishedSteps().length > 0 ? `\nalready done: ${joinFirst(finishedSteps())}` : '';
       return { ...item.guest, status: 'failed', error: job.redact(String(outcome)) + done };
     }
     return { status: 'done', ...outcome, tripped: pace.tripsStop?.(outcome) };
@@ -182,7 +182,7 @@ export async function fanOut<Input, Each extends { guest: GuestSummary }, Fields
   return mapLimited(items, pace.parallel, settle).catch((error: unknown) => {
     if (!(error instanceof Interrupted) || unsettled.size === 0) throw error;
     // If the job ends here, as a cancelled one does, no result will tell of them.
-    const work = some([...unsettled].map((item) => lastActivity.get(item) ?? item.guest.name ?? item.guest.vmid));
+    const work = joinFirst([...unsettled].map((item) => lastActivity.get(item) ?? item.guest.name ?? item.guest.vmid));
     throw new Interrupted(`${error.message} Begun and not finished: ${work}.`.trim());
   });
 }

@@ -38,12 +38,12 @@ export function idTaken(vmid: number): Failure {
 }
 
 /** What policy will know of the new guest, given its id. */
-export type NewcomerFacts = (vmid: number) => Selectable;
+export type NewGuestFacts = (vmid: number) => Selectable;
 
 /** The lowest free id that is within bounds and that `accept` takes. Proxmox reserves nothing, so it may soon be gone. */
 export async function freeId(
   context: Context,
-  facts: NewcomerFacts,
+  facts: NewGuestFacts,
   accept: (vmid: number) => boolean = () => true,
 ): Promise<number> {
   const { bounds } = context.api;
@@ -129,14 +129,14 @@ function lostRace(vmid: number): RegExp {
   );
 }
 
-interface Newcomer {
+interface NewGuest {
   wanted?: number;
-  facts: NewcomerFacts;
+  facts: NewGuestFacts;
   /** A restore may keep the name that its backup has. */
   restoredFrom?: { name?: string };
 }
 
-async function confirmOwn(job: Job, { facts, restoredFrom }: Newcomer, vmid: number, upid?: string): Promise<void> {
+async function confirmOwn(job: Job, { facts, restoredFrom }: NewGuest, vmid: number, upid?: string): Promise<void> {
   const { name, type } = facts(vmid);
   const names = [name, ...(restoredFrom ? [restoredFrom.name] : [])].map((known) => known?.toLowerCase());
   const fits = (config: GuestConfig): boolean => names.includes(nameIn(config)?.toLowerCase());
@@ -154,10 +154,10 @@ async function confirmOwn(job: Job, { facts, restoredFrom }: Newcomer, vmid: num
  */
 export async function withNewId(
   job: Job,
-  newcomer: Newcomer,
+  newGuest: NewGuest,
   create: (vmid: number, lost: RegExp) => Promise<unknown>,
 ): Promise<number> {
-  const { wanted, facts } = newcomer;
+  const { wanted, facts } = newGuest;
   const lost = new Set<number>();
   for (let race = 0; race < MAX_LOST_RACES; race++) {
     const vmid = await once(job, `id/${race}`, z.number(), async () => {
@@ -168,7 +168,7 @@ export async function withNewId(
     if (!job.recall(`lost/${vmid}`, z.boolean())) {
       const outcome = await attempt(create(vmid, lostRace(vmid)));
       if (!(outcome instanceof Failure)) {
-        await confirmOwn(job, newcomer, vmid, taskOf(outcome));
+        await confirmOwn(job, newGuest, vmid, taskOf(outcome));
         return vmid;
       }
       if (!hasReason(outcome, lostRace(vmid))) throw outcome;

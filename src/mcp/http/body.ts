@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { parseJson } from '../../core/json.ts';
-import { JsonGauge } from '../message-limits.ts';
+import { JsonMeter } from '../message-limits.ts';
 import type { Limits } from './limits.ts';
 import { Refusal } from './refusal.ts';
 
@@ -14,7 +14,7 @@ export class Bodies {
   async read(request: IncomingMessage, response: ServerResponse): Promise<unknown> {
     const { heldBytes, smallBodyBytes } = this.limits;
     this.#checkSize(Number(request.headers['content-length']));
-    const gauge = new JsonGauge();
+    const gauge = new JsonMeter();
     const chunks: Buffer[] = [];
     const release = (): void => {
       this.#held -= gauge.bytes;
@@ -54,7 +54,7 @@ export class Bodies {
     }
   }
 
-  #checkShape({ deepest, values }: JsonGauge): void {
+  #checkShape({ deepest, values }: JsonMeter): void {
     const { limits } = this;
     if (deepest > limits.depth)
       throw new Refusal('too_complex', `The JSON is nested more than ${limits.depth} levels deep.`);

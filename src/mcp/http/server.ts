@@ -14,9 +14,9 @@ import { Callers } from './callers.ts';
 import { LIMITS, type Limits } from './limits.ts';
 import type { Log } from './log.ts';
 import { Refusal } from './refusal.ts';
+import { HttpRequest } from './request.ts';
+import { Router } from './router.ts';
 import { Sessions } from './sessions.ts';
-import { Site } from './site.ts';
-import { Visit } from './visit.ts';
 
 const SWEEP_EVERY_MS = 10 * 60_000;
 /** Above the minute for which load balancers keep an idle connection, so that they close it first. */
@@ -52,27 +52,27 @@ export async function serveHttp(service: Service, settings: Settings, options: H
   const url = new URL(http.url ?? local);
 
   const sessions = new Sessions(new StateFolder(settings.stateDir), limits);
-  const site = new Site({ service, http, callers, sessions, limits, url, hostNames: [listen.name, url.hostname] });
-  const visits = new Set<Visit>();
+  const router = new Router({ service, http, callers, sessions, limits, url, hostNames: [listen.name, url.hostname] });
+  const visits = new Set<HttpRequest>();
   const fault = (error: unknown): void => log('error', 'fault', { message: messageOf(error) });
   listener.on('error', fault).on('request', (request, response) => {
-    const visit = new Visit(request, response);
-    visits.add(visit);
+    const incoming = new HttpRequest(request, response);
+    visits.add(incoming);
     response.once('close', () => {
       // After the call has noticed, so that its outcome is known.
       setImmediate(() => {
-        record(visit, site, log);
-        visits.delete(visit);
+        record(incoming, router, log);
+        visits.delete(incoming);
       });
     });
-    site
-      .answer(visit)
-      .then((answer) => visit.reply(answer))
+    router
+      .answer(incoming)
+      .then((answer) => incoming.reply(answer))
       .catch((error: unknown) => {
-        if (error instanceof Refusal) return visit.refuse(error);
+        if (error instanceof Refusal) return incoming.refuse(error);
         if (request.socket.destroyed) return;
         fault(error);
-        visit.refuse(new Refusal('internal_error', "An unexpected error occurred. The server's log has the cause."));
+        incoming.refuse(new Refusal('internal_error', "An unexpected error occurred. The server's log has the cause."));
       });
   });
   const sweeper = setInterval(() => {
@@ -91,7 +91,7 @@ export async function serveHttp(service: Service, settings: Settings, options: H
   };
   async function stop(): Promise<void> {
     log('info', 'stopping', { requests: visits.size });
-    site.stopping = true;
+    router.stopping = true;
     clearInterval(sweeper);
     listener.close();
     await quiet(limits.drainMs);
@@ -99,7 +99,7 @@ export async function serveHttp(service: Service, settings: Settings, options: H
     await Promise.race([service.close(), pause(SETTLE_MS, undefined, { ref: false })]);
     await quiet(FLUSH_MS);
     const message = 'The server stopped during this call. Repeat it: a job that it began is joined or resumed.';
-    for (const visit of visits) visit.refuse(new Refusal('stopping', message));
+    for (const incoming of visits) incoming.refuse(new Refusal('stopping', message));
     await quiet(FLUSH_MS);
     listener.closeAllConnections();
     log('info', 'stopped');
@@ -156,25 +156,25 @@ async function bind(listener: Server, listen: Host): Promise<Host> {
   return { name: listen.name, port: (listener.address() as AddressInfo).port };
 }
 
-function record(visit: Visit, site: Site, log: Log): void {
-  const { request, response, refusal, caller, tool, outcome } = visit;
-  const path = site.routeOf(visit);
+function record(incoming: HttpRequest, router: Router, log: Log): void {
+  const { request, response, refusal, caller, tool, outcome } = incoming;
+  const path = router.routeOf(incoming);
   // As nginx does for a client that left before the answer.
   const status = response.headersSent ? response.statusCode : 499;
-  site.metrics.request(path, status, refusal?.reason);
+  router.metrics.request(path, status, refusal?.reason);
   if (!refusal && (path === '/healthz' || path === '/metrics')) return;
   // Every client with a session asks once for the stream that is not offered.
   log(refusal && refusal.reason !== 'bad_method' ? 'warn' : 'info', 'http', {
-    from: visit.from,
+    from: incoming.from,
     caller,
     method: request.method,
     path,
     status,
-    rpc: visit.calls[0]?.method.slice(0, 40),
+    rpc: incoming.calls[0]?.method.slice(0, 40),
     tool,
     outcome,
     reason: refusal?.reason,
     message: refusal?.message,
-    ms: Math.round(performance.now() - visit.began),
+    ms: Math.round(performance.now() - incoming.began),
   });
 }

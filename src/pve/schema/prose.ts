@@ -1,4 +1,4 @@
-import { some } from '../../core/text.ts';
+import { joinFirst } from '../../core/text.ts';
 import type { Field } from './model.ts';
 import { rangeInWords } from './values.ts';
 
@@ -20,8 +20,8 @@ function keyNames({ keys = {} }: Field): string[] {
 /** What a value looks like, such as `integer from 1 to 8`. Unless `full`, long lists are cut. */
 export function typeInWords(field: Field, full: boolean): string {
   if (field.type === 'array') return `array of ${typeInWords(field.items ?? {}, full)}`;
-  if (field.keys) return `property string (${some(keyNames(field), full ? Infinity : 6)})`;
-  if (field.enum) return `one of ${some(field.enum, full ? Infinity : BRIEF_CHOICES)}`;
+  if (field.keys) return `property string (${joinFirst(keyNames(field), full ? Infinity : 6)})`;
+  if (field.enum) return `one of ${joinFirst(field.enum, full ? Infinity : BRIEF_CHOICES)}`;
   const syntax = field.syntax && opening(field.syntax, full ? Infinity : 80);
   const length = rangeInWords(field.minLength, field.maxLength);
   return [
@@ -43,5 +43,5 @@ export function aliasInWords(name: string, { alias, keyAlias }: Field): string |
 export function resultInWords({ type = 'unspecified', description, items, fields }: Field): string {
   const names = Object.keys(items?.fields ?? fields ?? {});
   const shape = type === 'array' && items?.type ? `array of ${items.type}` : type;
-  return `${shape}${names.length > 0 ? ` with ${some(names, 100)}` : ''}${description ? `. ${opening(description, 200)}` : ''}`;
+  return `${shape}${names.length > 0 ? ` with ${joinFirst(names, 100)}` : ''}${description ? `. ${opening(description, 200)}` : ''}`;
 }

@@ -1,6 +1,6 @@
 import { editDistance } from '../../core/text.ts';
 import type { Method } from '../request.ts';
-import { type Concept, understand } from './words.ts';
+import { type Concept, parseQuery } from './words.ts';
 
 export interface IndexedEndpoint {
   method: Method;
@@ -85,7 +85,7 @@ function withCompounds(concept: Concept, pathTerms: readonly string[]): Concept 
 
 /** The endpoints that match an administrator's words, best first. */
 export function search(index: SearchIndex, text: string): IndexedEndpoint[] {
-  const { concepts: said, method } = understand(text);
+  const { concepts: said, method } = parseQuery(text);
   const concepts = said.map((concept) => withCompounds(concept, index.pathTerms));
   const scores = concepts.map((concept) => scoresOf(index, concept));
   const asked = new Set(concepts.flatMap(({ terms, synonyms }) => [...terms, ...synonyms]));

@@ -1,5 +1,5 @@
 import { Failure } from '../../core/errors.ts';
-import { didYouMean, plural, quote, some } from '../../core/text.ts';
+import { didYouMean, joinFirst, plural, quote } from '../../core/text.ts';
 import type { ApiRequest, Params } from '../request.ts';
 import { type Endpoint, type Fields, fieldNamed, type Schema } from './model.ts';
 import { endpointAt, routeOf } from './route.ts';
@@ -12,7 +12,7 @@ const MAX_PROBLEMS = 8;
 export function unknownParameter(name: string, parameters: Fields): string {
   const index = Number(/\d{1,3}$/.exec(name)?.[0] ?? 0);
   const names = Object.keys(parameters).map((known) => known.replace('[n]', String(index)));
-  const all = names.length > 0 ? ` It takes ${some(names, 20)}.` : ' It takes none.';
+  const all = names.length > 0 ? ` It takes ${joinFirst(names, 20)}.` : ' It takes none.';
   return `${quote(name)} is not a parameter.${didYouMean(name, names) || all}`;
 }
 

@@ -1,4 +1,4 @@
-import { didYouMean, quote, some } from '../../core/text.ts';
+import { didYouMean, joinFirst, quote } from '../../core/text.ts';
 import type { Params } from '../request.ts';
 import type { Field, Fields } from './model.ts';
 
@@ -27,7 +27,7 @@ function outside(number: number, least = -Infinity, most = Infinity): boolean {
 
 function keyObjection(text: string, keys: Fields, secret: boolean): string | undefined {
   const names = Object.keys(keys);
-  const listed = `Its keys: ${some(
+  const listed = `Its keys: ${joinFirst(
     names.filter((name) => !keys[name]?.alias),
     60,
   )}.`;
@@ -59,7 +59,7 @@ export function valueObjection(name: string, value: Value, field: Field): string
       return `must be ${rangeInWords(field.minimum, field.maximum)}.`;
   }
   if (field.enum && !field.enum.includes(text))
-    return `must be one of ${some(field.enum, 40)}.${didYouMean(text, field.enum)}`;
+    return `must be one of ${joinFirst(field.enum, 40)}.${didYouMean(text, field.enum)}`;
   if (outside(Array.from(text).length, field.minLength, field.maxLength))
     return `must be ${rangeInWords(field.minLength, field.maxLength)} characters long.`;
   return field.keys && keyObjection(text, field.keys, /pass|secret|token|key|ticket/i.test(name));

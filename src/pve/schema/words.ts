@@ -63,7 +63,7 @@ export interface Query {
 
 const MAX_WORDS = 30;
 
-export function understand(text: string): Query {
+export function parseQuery(text: string): Query {
   const words = wordsOf(text).slice(0, MAX_WORDS);
   const query: Query = { concepts: [] };
   while (words.length > 0) {

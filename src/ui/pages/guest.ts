@@ -7,7 +7,7 @@ import { type Reading, type Row, row } from '../common/reading.ts';
 import { stateOf } from '../common/rows.ts';
 import { cpuDial } from './estate.ts';
 import { loadSection } from './metrics.ts';
-import type { Page, Visit } from './page.ts';
+import type { Page, PageContext } from './page.ts';
 
 const figure = z.number().optional();
 
@@ -43,7 +43,7 @@ function snapshotList(snapshots: z.infer<typeof details>['snapshots']): Child {
   return facts(snapshots.map(({ name, time }) => [name, shown('time', time)]));
 }
 
-export function guestPage({ result, args, warnings }: Reading, visit: Visit): Page {
+export function guestPage({ result, args, warnings }: Reading, context: PageContext): Page {
   const guest = details.parse(result);
   const { description: notes, ...config } = guest.config;
   const { cluster } = args;
@@ -69,7 +69,7 @@ export function guestPage({ result, args, warnings }: Reading, visit: Visit): Pa
         dials,
         facts(known.map((field) => [titleOf(field), shown(field, guest[field])])),
       ),
-      !guest.template && loadSection({ vmid: String(guest.vmid), cluster }, visit),
+      !guest.template && loadSection({ vmid: String(guest.vmid), cluster }, context),
       h(
         'div',
         { class: 'halves' },

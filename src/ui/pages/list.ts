@@ -5,7 +5,7 @@ import { failure, loading, quiet, warningList } from '../common/parts.ts';
 import { type Read, type Reading, type Row, row } from '../common/reading.ts';
 import { table } from '../common/table.ts';
 import { nodeCards, nodeRow, storageGauges, storageRow } from './estate.ts';
-import { openerOf, type Page, type Visit } from './page.ts';
+import { openerOf, type Page, type PageContext } from './page.ts';
 
 /** Asked for at once. The server sends fewer if they do not fit. */
 const ROWS_A_CALL = 20_000;
@@ -50,36 +50,36 @@ function withoutPagingAdvice(warnings: readonly string[]): string[] {
   return warnings.filter((warning) => !/^only \d+ rows fit\./.test(warning));
 }
 
-export function listing({ items, total, warnings, time }: Listed, args: Row, visit: Visit): Child {
+export function listing({ items, total, warnings, time }: Listed, args: Row, context: PageContext): Child {
   const kind = kindOf(args);
   const name = kind.replace('_', ' ');
   const part = `Only ${count(items.length)} of ${count(total)} ${name} are here. Sorting and filtering cover those alone.`;
   const notices = warningList(items.length < total ? [...warnings, part] : warnings);
   if (items.length === 0) return [notices, total === 0 && h('div', { class: 'card empty' }, quiet(`No ${name} seen.`))];
   const opener = (item: Row): (() => void) | undefined =>
-    'vmid' in item || kind === 'nodes' ? openerOf(item, args, visit) : undefined;
+    'vmid' in item || kind === 'nodes' ? openerOf(item, args, context) : undefined;
   const sort = typeof args.sort === 'string' ? args.sort.trim() : undefined;
   // A host shows an old call again when its conversation is reopened.
-  const isNewer = time !== undefined && time - (visit.time ?? time) > 60_000;
+  const isNewer = time !== undefined && time - (context.time ?? time) > 60_000;
   return [
     notices,
     kind === 'nodes' && nodeCards(z.array(nodeRow).parse(items), opener),
     kind === 'storages' && storageGauges(z.array(storageRow).parse(items)),
-    table({ name, rows: items, chosen: visit.table, sort, opener }),
+    table({ name, rows: items, chosen: context.table, sort, opener }),
     isNewer && quiet(`These rows were read later: ${moment(time)}.`),
   ];
 }
 
 /** The model got one page. If there are more rows, all are read; failing that, its page is shown. */
-export function listPage({ args, result, warnings }: Reading, visit: Visit): Page {
+export function listPage({ args, result, warnings }: Reading, context: PageContext): Page {
   const given = { ...page.parse(result), warnings: withoutPagingAdvice(warnings) };
   const body = h('div', { class: 'stack' });
   const complete = (): void => {
-    if (given.items.length >= given.total || !visit.read) return void fill(body, listing(given, args, visit));
+    if (given.items.length >= given.total || !context.read) return void fill(body, listing(given, args, context));
     fill(body, warningList(given.warnings), loading(`all ${count(given.total)} rows`));
-    readAll(visit.read, args)
-      .then((all) => fill(body, listing(all, args, visit)))
-      .catch((error: unknown) => fill(body, failure(error, complete), listing(given, args, visit)));
+    readAll(context.read, args)
+      .then((all) => fill(body, listing(all, args, context)))
+      .catch((error: unknown) => fill(body, failure(error, complete), listing(given, args, context)));
   };
   complete();
   const filters = ['cluster', 'node', 'storage', 'select', 'where'].map((key) => {

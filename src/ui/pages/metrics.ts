@@ -5,7 +5,7 @@ import { cores, count, joined, moment, shown, size, titleOf } from '../common/fo
 import { choices, later, quiet, section, warningList } from '../common/parts.ts';
 import { type Reading, type Row, row } from '../common/reading.ts';
 import { table } from '../common/table.ts';
-import { openerOf, type Page, type Visit } from './page.ts';
+import { openerOf, type Page, type PageContext } from './page.ts';
 
 const PERIODS = ['1h', '24h', '7d', '30d', '365d'];
 
@@ -80,8 +80,8 @@ function summaryTable(metrics: Record<string, Row>): Child {
 }
 
 /** Draws `given`, or reads, and reads again for each period that is chosen. */
-function overPeriods(args: Row, visit: Visit, draw: (reading: Reading) => Child, given?: Reading): Child {
-  const { read } = visit;
+function overPeriods(args: Row, context: PageContext, draw: (reading: Reading) => Child, given?: Reading): Child {
+  const { read } = context;
   if (!read) return given && section('Load', draw(given));
   const place = h('div', { class: 'stack' });
   const show = (since: string): void => {
@@ -95,15 +95,15 @@ function overPeriods(args: Row, visit: Visit, draw: (reading: Reading) => Child,
     };
     fill(place, later('the load history', load));
   };
-  const first = visit.since ?? (typeof args.since === 'string' && args.since ? args.since : '24h');
-  if (given && !visit.since) fill(place, draw(given));
+  const first = context.since ?? (typeof args.since === 'string' && args.since ? args.since : '24h');
+  if (given && !context.since) fill(place, draw(given));
   else show(first);
   const picker = choices(
     'Period',
     PERIODS.map((period) => [period, period]),
     first,
     (since) => {
-      visit.since = since;
+      context.since = since;
       show(since);
     },
   );
@@ -111,20 +111,20 @@ function overPeriods(args: Row, visit: Visit, draw: (reading: Reading) => Child,
 }
 
 /** The charts of a guest, a node or all nodes, as part of another page. */
-export function loadSection(args: Row, visit: Visit): Child {
-  return overPeriods(args, visit, (reading) => [warningList(reading.warnings), charts(reading)]);
+export function loadSection(args: Row, context: PageContext): Child {
+  return overPeriods(args, context, (reading) => [warningList(reading.warnings), charts(reading)]);
 }
 
-export function metricsPage(first: Reading, visit: Visit): Page {
+export function metricsPage(first: Reading, context: PageContext): Page {
   const draw = (reading: Reading): Child => {
     const { since, metrics, items, total = 0 } = history.parse(reading.result);
-    const opener = (item: Row): (() => void) | undefined => openerOf(item, reading.args, visit);
+    const opener = (item: Row): (() => void) | undefined => openerOf(item, reading.args, context);
     const part = items && items.length < total ? `, for ${count(items.length)} of ${count(total)}` : '';
     return [
       warningList(reading.warnings),
       charts(reading),
       h('h2', { class: 'apart' }, `${items ? 'Means' : 'Summary'} since ${moment(Date.parse(since))}${part}`),
-      items?.length ? table({ name: 'means', rows: items, chosen: visit.table, opener }) : summaryTable(metrics),
+      items?.length ? table({ name: 'means', rows: items, chosen: context.table, opener }) : summaryTable(metrics),
       h('small', {}, 'A change is that of the mean, against the period before.'),
     ];
   };
@@ -140,6 +140,6 @@ export function metricsPage(first: Reading, visit: Visit): Page {
           cores(cpus),
           maxmem !== undefined && `${size(maxmem)} of memory`,
         ),
-    body: overPeriods(first.args, visit, draw, first),
+    body: overPeriods(first.args, context, draw, first),
   };
 }

@@ -9,7 +9,7 @@ export interface Page {
 }
 
 /** What a page can do, and what it keeps over a refresh. */
-export interface Visit {
+export interface PageContext {
   /** Absent where the host does not let the dashboard call the server. */
   read?: Read;
   open?: (query: Query) => void;
@@ -20,10 +20,10 @@ export interface Visit {
   since?: string;
 }
 
-export type Render = (reading: Reading, visit: Visit) => Page;
+export type Render = (reading: Reading, context: PageContext) => Page;
 
 /** Opens the guest or node that a row is about. A row names its cluster where there are several. */
-export function openerOf(row: Row, { cluster: asked }: Row, { open }: Visit): (() => void) | undefined {
+export function openerOf(row: Row, { cluster: asked }: Row, { open }: PageContext): (() => void) | undefined {
   const { vmid, node, cluster = asked } = row;
   if (!open) return undefined;
   if (typeof vmid === 'number') return () => open({ tool: 'pve_guest', args: { vmid: String(vmid), cluster } });

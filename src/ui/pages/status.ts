@@ -6,7 +6,7 @@ import type { Reading, Row } from '../common/reading.ts';
 import { nodeCards, nodeDials, nodeRow, nodeSummary, storageGauges, storageRow } from './estate.ts';
 import { listing, readAll } from './list.ts';
 import { loadSection } from './metrics.ts';
-import { openerOf, type Page, type Visit } from './page.ts';
+import { openerOf, type Page, type PageContext } from './page.ts';
 
 const counts = z.record(z.string(), z.number());
 const problems = z.array(z.string());
@@ -78,15 +78,15 @@ function storageOf({ storages }: Status): Child {
 }
 
 /** Where the host allows no calls, the counts stand in for the table. */
-function guestSection(clusters: readonly Status[], { args, warnings }: Reading, visit: Visit): HTMLElement {
-  const { read } = visit;
+function guestSection(clusters: readonly Status[], { args, warnings }: Reading, context: PageContext): HTMLElement {
+  const { read } = context;
   if (!read) return section('Guests', clusters.map(guestCounts).map(quiet));
   const query = { node: args.node, cluster: args.cluster };
   return section(
     'Guests',
     later('the guests', async () => {
       const all = await readAll(read, query);
-      return listing({ ...all, warnings: all.warnings.filter((text) => !warnings.includes(text)) }, query, visit);
+      return listing({ ...all, warnings: all.warnings.filter((text) => !warnings.includes(text)) }, query, context);
     }),
   );
 }
@@ -103,30 +103,30 @@ function nodeCard(node: z.infer<typeof nodeRow>): HTMLElement {
   return h('div', { class: 'card padded summary' }, nodeDials(node), details);
 }
 
-function severalPage(clusters: readonly Status[], reading: Reading, visit: Visit): Page {
+function severalPage(clusters: readonly Status[], reading: Reading, context: PageContext): Page {
   const blocks = clusters.map((one) =>
     h(
       'section',
       { class: 'cluster', 'aria-label': one.cluster },
       h('header', { class: 'subtitle' }, h('h2', {}, one.cluster), release(one), chips(one)),
       warningList(problemsOf(one)),
-      nodeCards(one.nodes, (node) => openerOf(node, { cluster: one.cluster }, visit)),
+      nodeCards(one.nodes, (node) => openerOf(node, { cluster: one.cluster }, context)),
       storageOf(one),
     ),
   );
   return {
     title: 'Clusters',
     subtitle: `${clusters.length} answered`,
-    body: [warningList(reading.warnings), blocks, guestSection(clusters, reading, visit)],
+    body: [warningList(reading.warnings), blocks, guestSection(clusters, reading, context)],
   };
 }
 
-export function statusPage(reading: Reading, visit: Visit): Page {
+export function statusPage(reading: Reading, context: PageContext): Page {
   const { result, args, warnings } = reading;
-  if ('clusters' in result) return severalPage(z.array(status).parse(result.clusters), reading, visit);
+  if ('clusters' in result) return severalPage(z.array(status).parse(result.clusters), reading, context);
   const cluster = status.parse(result);
   const node = args.node ? cluster.nodes[0] : undefined;
-  const opener = (row: Row): (() => void) | undefined => openerOf(row, args, visit);
+  const opener = (row: Row): (() => void) | undefined => openerOf(row, args, context);
   return {
     title: node?.node ?? cluster.cluster ?? 'Proxmox VE',
     subtitle: [
@@ -137,8 +137,8 @@ export function statusPage(reading: Reading, visit: Visit): Page {
       warningList([...warnings, ...problemsOf(cluster)]),
       node ? nodeCard(node) : section('Nodes', nodeCards(cluster.nodes, opener)),
       section('Storage', storageOf(cluster)),
-      loadSection({ node: args.node, cluster: args.cluster }, visit),
-      guestSection([cluster], reading, visit),
+      loadSection({ node: args.node, cluster: args.cluster }, context),
+      guestSection([cluster], reading, context),
     ],
   };
 }

@@ -43,7 +43,7 @@ export class Server {
     const { env, clock, asking } = this.setting;
     const service = new Service(readSettings({ ...env, PVE_STATE_DIR: this.#stateDir }), { clock, echo: () => {} });
     const [ours, theirs] = InMemoryTransport.createLinkedPair();
-    const server = serve(service.desk(), theirs);
+    const server = serve(service.dispatcher(), theirs);
     const client = new Client(
       { name: 'fault-runs', version: '0' },
       {

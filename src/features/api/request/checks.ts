@@ -4,7 +4,7 @@ import { requireCephToSpare } from '../../../cluster/health/ceph.ts';
 import { requireQuorumWithout } from '../../../cluster/health/quorum.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { judge } from '../../../guard/effects.ts';
 import { takenAlongBy } from '../../../guard/ha-reach.ts';
 import type { Judgement } from '../../../guard/judgement.ts';
@@ -46,7 +46,9 @@ async function checkSettings(context: Context, { line, address, membership, para
   }
   const keys = [...params.names, ...params.list('delete')].filter((key) => CLOUD_INIT_KEY.test(key));
   if (address.type === 'vm' && keys.length > 0)
-    context.warn(`cloud-init applies ${some(keys)} only when the VM is next started. pve_guest lists what is pending.`);
+    context.warn(
+      `cloud-init applies ${joinFirst(keys)} only when the VM is next started. pve_guest lists what is pending.`,
+    );
 }
 
 /** What would refuse a drain's reboot is part of the question here, since this is the way to go ahead all the same. */

@@ -15,7 +15,7 @@ import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { readTaskLog } from '../../../cluster/tasks.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { plural, some } from '../../../core/text.ts';
+import { joinFirst, plural } from '../../../core/text.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
@@ -93,7 +93,7 @@ async function planDump(context: Context, guest: LiveGuest, input: BackupInput):
   if (!input.prune) refuseAtLimit(guest, destination);
   else if (!retention) context.warn(`${storage} has no retention in Proxmox VE, so nothing is pruned.`);
   const skipped = leftOutOfBackup(await readConfig(context, guest));
-  if (skipped.length > 0) context.warn(`backups of ${label(guest)} leave out ${some(skipped)}.`);
+  if (skipped.length > 0) context.warn(`backups of ${label(guest)} leave out ${joinFirst(skipped)}.`);
 
   const work = { storage, mode, compress, prune: !!input.prune && retention !== undefined };
   const pruning = work.prune
@@ -190,7 +190,7 @@ export const backup: typeof each = {
     if (extra.length > 0)
       throw new Failure(
         'invalid_input',
-        `a scheduled job has its own settings. Omit ${some(extra)}, or omit job to back up now.`,
+        `a scheduled job has its own settings. Omit ${joinFirst(extra)}, or omit job to back up now.`,
       );
     // Each guest's edit builds on the one before.
     return each.plan({ ...input, parallel: 1 }, context);

@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import {
   type Backup,
+  type BackupStorage,
   guestOfBackup,
   readBackups,
-  type Store,
   searchBackups,
   takesBackups,
 } from '../../../cluster/backups/backups.ts';
@@ -14,7 +14,7 @@ import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts
 import { readStorages, type Storage } from '../../../cluster/storage/storage.ts';
 import { mapLimited } from '../../../core/concurrency.ts';
 import { Failure } from '../../../core/errors.ts';
-import { plural, quote, some } from '../../../core/text.ts';
+import { joinFirst, plural, quote } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
 import { isRenamed } from '../../../pve/backup-name.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
@@ -56,7 +56,7 @@ async function usualStorage(
   const backupsOf = await searchBackups(context, stores, [guest.vmid], OPTIONAL_READ_MS);
   // Only a default depends on this, and the plan shows which storage it came to.
   const backups = backupsOf(guest.vmid).open(() => {});
-  const doubtful: Store[] = [];
+  const doubtful: BackupStorage[] = [];
   const own = (await ownership.first(guest, backups)).open(({ backup }) => doubtful.push(backup));
   const last = doubtful[0] ?? own;
   const rank = ({ storage, type, shared }: Storage): number =>
@@ -84,7 +84,7 @@ export async function chooseDestination(
     await requirePrivileges(context, [wanted ? `/storage/${wanted}` : '/storage'], ['Datastore.AllocateSpace']);
     const instead =
       others.length > 0
-        ? `Give storage as one of: ${some(others)}.`
+        ? `Give storage as one of: ${joinFirst(others)}.`
         : 'Add or activate a storage with the content type backup.';
     const what = asked ? `storage ${quote(asked)} is not an` : 'there is no';
     throw new Failure(
@@ -150,7 +150,7 @@ export function describePruning({ retention, prunable, owners }: Destination): s
 /** Proxmox makes no backup beyond the retention's count unless it may prune. */
 export function refuseAtLimit(guest: GuestSummary, { storage, retention, prunable, others }: Destination): void {
   if (!retention || prunable.length < retentionLimit(retention)) return;
-  const elsewhere = others.length > 0 ? `, or another storage (${some(others)})` : '';
+  const elsewhere = others.length > 0 ? `, or another storage (${joinFirst(others)})` : '';
   throw new Failure(
     'conflict',
     `${label(guest)} has ${prunable.length} unprotected backups on ${storage}, whose retention (${retention}) lets Proxmox add none without pruning. Give prune: true to delete those that it no longer covers${elsewhere}; or have the retention raised.`,

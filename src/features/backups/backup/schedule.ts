@@ -4,7 +4,7 @@ import { type GuestSummary, label } from '../../../cluster/guest.ts';
 import type { Found } from '../../../cluster/guests/find-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { Failure } from '../../../core/errors.ts';
-import { quote, some } from '../../../core/text.ts';
+import { joinFirst, quote } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
@@ -35,7 +35,7 @@ async function readSchedule({ api }: Context, id: string): Promise<Schedule> {
   const all = await api.get('/cluster/backup', schedules);
   const found = all.find((schedule) => schedule.id === id);
   if (found) return found;
-  const choice = all.length > 0 ? `The jobs are ${some(all.map((schedule) => schedule.id))}.` : 'There are none.';
+  const choice = all.length > 0 ? `The jobs are ${joinFirst(all.map((schedule) => schedule.id))}.` : 'There are none.';
   throw new Failure('not_found', `there is no backup job ${quote(id)}. ${choice} Omit job to back up now.`);
 }
 

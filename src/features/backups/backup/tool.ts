@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { guestLine } from '../../../toolkit/format.ts';
@@ -10,7 +10,7 @@ import { backup, backupFields, backupMode } from './backup.ts';
 
 function outcome({ backup: volid, size, pruned, job, already }: z.infer<typeof backupFields>): string {
   if (job) return `${already ? 'already in' : 'added to'} backup job ${job}`;
-  return `${volid}${size ? ` (${formatSize(size)})` : ''}${pruned ? `; pruned ${some(pruned) || 'nothing'}` : ''}`;
+  return `${volid}${size ? ` (${formatSize(size)})` : ''}${pruned ? `; pruned ${joinFirst(pruned) || 'nothing'}` : ''}`;
 }
 
 export const backupTool = defineChange({

@@ -1,11 +1,11 @@
 import {
   type Backup,
+  type BackupStorage,
   guestOfBackup,
-  type Store,
   searchBackups,
   takesBackups,
 } from '../../../cluster/backups/backups.ts';
-import { type Located, Ownership, readBackupConfig } from '../../../cluster/backups/ownership.ts';
+import { type BackupLocation, Ownership, readBackupConfig } from '../../../cluster/backups/ownership.ts';
 import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
 import { isFreeId } from '../../../cluster/guests/find-guest.ts';
@@ -32,7 +32,7 @@ export interface Survey {
 }
 
 /** A backup that is to be restored. */
-export interface Archive extends Pick<GuestAddress, 'vmid' | 'type'>, Located {
+export interface Archive extends Pick<GuestAddress, 'vmid' | 'type'>, BackupLocation {
   config: GuestConfig;
   /** The nodes that can read it. */
   nodes: string[];
@@ -41,7 +41,7 @@ export interface Archive extends Pick<GuestAddress, 'vmid' | 'type'>, Located {
   /** A guest that the login may not see has its id. */
   isOriginalHidden: boolean;
   /** All backups with its id. */
-  siblings: Located[];
+  siblings: BackupLocation[];
 }
 
 export async function surveyCluster(context: Context, exactStates: boolean): Promise<Survey> {
@@ -58,8 +58,8 @@ export async function surveyCluster(context: Context, exactStates: boolean): Pro
 }
 
 /** Each backup storage with the nodes that see the same content on it. A shared one is listed once. */
-function backupStores({ storagesOn }: Survey): (Store & { nodes: string[] })[] {
-  const stores = new Map<string, Store & { nodes: string[] }>();
+function backupStores({ storagesOn }: Survey): (BackupStorage & { nodes: string[] })[] {
+  const stores = new Map<string, BackupStorage & { nodes: string[] }>();
   for (const [node, storages] of storagesOn) {
     for (const { storage, shared, active } of storages.filter(takesBackups)) {
       const key = shared ? storage : `${storage}@${node}`;
@@ -88,7 +88,7 @@ function ofEarlierGuest(volid: string, original: ListedGuest, name?: string): st
 }
 
 /** The newest of these backups that is the guest's own. Ids are recycled, and backups outlive their guests. */
-async function chooseOwn<Row extends Backup & Located>(
+async function chooseOwn<Row extends Backup & BackupLocation>(
   context: Context,
   survey: Survey,
   original: ListedGuest,
@@ -130,7 +130,7 @@ export async function findArchive(context: Context, survey: Survey, vmid: number
 
   // An id that was recycled may still have backups of the other type.
   const fitting = backups.filter((backup) => !original || guestOfBackup(backup.volid)?.type === original.type);
-  const newest = async (): Promise<(Backup & Store) | undefined> =>
+  const newest = async (): Promise<(Backup & BackupStorage) | undefined> =>
     original ? chooseOwn(context, survey, original, fitting) : fitting[0];
   const found = volid ? backups.find((backup) => backup.volid === volid) : await newest();
   const type = found && guestOfBackup(found.volid)?.type;

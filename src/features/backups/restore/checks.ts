@@ -6,7 +6,7 @@ import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { checkStorage } from '../../../cluster/storage/storage.ts';
 import { readVersion } from '../../../cluster/version.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
 import { disksOf, type GuestConfig, hostDevicesOf, numbered } from '../../../pve/guest-config.ts';
@@ -68,7 +68,7 @@ export async function choosePlace(
   const storage = wanted.storage ?? disks.find(({ key }) => key === 'rootfs')?.storage;
   const former = [...new Set(disks.flatMap((disk) => disk.storage ?? []))];
   if (!wanted.storage && storage && former.length > 1)
-    context.warn(`all volumes in ${volid} go to ${storage}, although they were on ${some(former)}.`);
+    context.warn(`all volumes in ${volid} go to ${storage}, although they were on ${joinFirst(former)}.`);
   const shown = context.choices?.[`node for ${volid}`] ?? original?.node;
   const candidates = context.api.drains
     .prefer(nodes.filter((node) => node === (wanted.node ?? node)))
@@ -86,7 +86,7 @@ export async function choosePlace(
     refusal ??
     new Failure(
       'invalid_input',
-      `${volid} cannot be read on ${wanted.node}, only on ${some(nodes)}. Restore it there to a new id, or give another backup.`,
+      `${volid} cannot be read on ${wanted.node}, only on ${joinFirst(nodes)}. Restore it there to a new id, or give another backup.`,
     )
   );
 }
@@ -114,7 +114,7 @@ async function checkContainer(context: Context, { volid, config }: Archive, work
   if (bound.length > 0 && context.api.login !== 'root@pam')
     throw new Failure(
       'forbidden',
-      `${volid} mounts paths of the host (${some(bound)}), which only root@pam may restore: no token qualifies. Log in with PVE_USERNAME and PVE_PASSWORD.`,
+      `${volid} mounts paths of the host (${joinFirst(bound)}), which only root@pam may restore: no token qualifies. Log in with PVE_USERNAME and PVE_PASSWORD.`,
     );
   if (isTrue(config.unprivileged) || work.replaces) return;
   const { major } = await readVersion(context.api);
@@ -155,14 +155,14 @@ export function refuseStartWithHostAccess({ volid, config }: Archive, { isolated
   if (keys.length > 0)
     throw new Failure(
       'conflict',
-      `${volid} uses devices or paths of the host (${some(keys)}), which isolated does not cut off. Omit start, remove them from the copy with pve_configure, and then start it.`,
+      `${volid} uses devices or paths of the host (${joinFirst(keys)}), which isolated does not cut off. Omit start, remove them from the copy with pve_configure, and then start it.`,
     );
 }
 
 /** What the restored guest lacks, or shares with its original. */
 export function warnOfSurprises(context: Context, { volid, config, original }: Archive, work: RestoreWork): void {
   const warn = (items: string[], words: (list: string) => string): void => {
-    if (items.length > 0) context.warn(words(some(items)));
+    if (items.length > 0) context.warn(words(joinFirst(items)));
   };
   warn(leftOutOfBackup(config), (keys) => `${volid} holds no data of ${keys}.`);
   if (!original || original.vmid === work.newid) return;

@@ -2,7 +2,7 @@ import type { Context } from '../../../cluster/context.ts';
 import { label, readConfig } from '../../../cluster/guest.ts';
 import type { Inventory, ListedGuest } from '../../../cluster/inventory.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
 import type { JournalRecord } from '../../../guard/journal.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
@@ -34,7 +34,7 @@ export async function findTwin(
 
 function listed(disks: Disk[]): string {
   const words = disks.map(({ key, volume, bytes }) => `${key} (${volume}${bytes ? `, ${formatSize(bytes)}` : ''})`);
-  return some(words, 50);
+  return joinFirst(words, 50);
 }
 
 /**

@@ -7,7 +7,7 @@ import { checkGuestName } from '../../../cluster/guests/names.ts';
 import { checkNode, guestsNamed } from '../../../cluster/inventory.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { isSelector } from '../../../core/selector.ts';
-import { quote, some } from '../../../core/text.ts';
+import { joinFirst, quote } from '../../../core/text.ts';
 import { fanOut, planSkip, refusal, skippedOf, summarise } from '../../../jobs/guests/each-guest.ts';
 import type { Operation, Plan } from '../../../jobs/operation.ts';
 import { nameIn } from '../../../pve/guest-config.ts';
@@ -66,7 +66,7 @@ async function newestOf(context: Context, survey: Survey, reference: string): Pr
   const ids = await idsNotedAs(context, survey, name);
   const next = 'pve_list with kind backups shows what there is; give an id as vmid, or a volume id as backup.';
   if (ids.length > 1)
-    throw new Failure('ambiguous', `the backups of guests ${some(ids)} are noted as ${quote(reference)}. ${next}`);
+    throw new Failure('ambiguous', `the backups of guests ${joinFirst(ids)} are noted as ${quote(reference)}. ${next}`);
   const archive = ids[0] === undefined ? undefined : await archiveOf(ids[0]);
   // Notes are free text, and the id may have had another guest since.
   if (archive && nameIn(archive.config)?.toLowerCase() === name) return archive;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { type GuestSummary, guestSummary } from '../../../cluster/guest.ts';
 import { copyName } from '../../../cluster/guests/names.ts';
-import type { NewcomerFacts } from '../../../jobs/guests/new-guest.ts';
+import type { NewGuestFacts } from '../../../jobs/guests/new-guest.ts';
 import { type GuestConfig, NAME_KEY, numbered, tagsIn } from '../../../pve/guest-config.ts';
 import { formatProperties } from '../../../pve/property-string.ts';
 import { API_KIND, type ApiRequest, guestPath, path } from '../../../pve/request.ts';
@@ -47,7 +47,7 @@ export function restoredAs({ name, source, node }: RestoreWork, vmid: number): G
   return { vmid, name: name ?? copyName(source, vmid), node, type: source.type, state: 'stopped' };
 }
 
-export function factsOf(work: RestoreWork): NewcomerFacts {
+export function factsOf(work: RestoreWork): NewGuestFacts {
   const { pool, tags, template, source } = work;
   return (vmid) => ({ vmid, name: restoredAs(work, vmid).name, type: source.type, template, pool, tags });
 }

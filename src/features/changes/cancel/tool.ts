@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { cancel, cancelFields } from './cancel.ts';
@@ -15,6 +15,7 @@ export const cancelTool = defineChange({
   parameters: { handle: z.string().trim().describe('From a running result, or a UPID') },
   operation: cancel,
   view: defineView(cancelFields, {
-    text: ({ outcome, steps = [] }) => `${outcome}${steps.length > 0 ? `. It had finished: ${some(steps, 50)}` : ''}`,
+    text: ({ outcome, steps = [] }) =>
+      `${outcome}${steps.length > 0 ? `. It had finished: ${joinFirst(steps, 50)}` : ''}`,
   }),
 });

@@ -1,12 +1,12 @@
 import { isUtf8 } from 'node:buffer';
 import * as z from 'zod';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { mend } from '../../../jobs/command-output.ts';
+import { trimPartialCharacter } from '../../../jobs/command-output.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { type ApiRequest, guestPath } from '../../../pve/request.ts';
 import { bytesOf, flag, maybe, text } from '../../../pve/values.ts';
-import { failureOf, fileLabel, type GuestFile, harmless, runStep, type Step } from './steps.ts';
+import { asUnreachable, failureOf, fileLabel, type GuestFile, runStep, type Step } from './steps.ts';
 
 export const ENCODINGS = ['utf8', 'base64'] as const;
 export type Encoding = (typeof ENCODINGS)[number];
@@ -27,7 +27,7 @@ export function readStep(offset: number): Step {
 export async function readPage(job: Job, file: GuestFile, offset: number): Promise<Page> {
   const step = readStep(offset);
   const finished = await attempt(runStep(job, file, step));
-  if (finished instanceof Failure) throw harmless(finished);
+  if (finished instanceof Failure) throw asUnreachable(finished);
   const { stdout, stderr } = finished;
   const lineEnd = stdout.indexOf('\n');
   const size = Number.parseInt(stdout.subarray(0, Math.max(0, lineEnd)).toString(), 10);
@@ -50,7 +50,7 @@ export async function readPageByApi(job: Job, file: GuestFile, offset: number): 
   const reply = await attempt(job.api.send(fileReadRequest(file)));
   if (hasReason(reply, /No such file|cannot find the (file|path)/))
     throw new Failure('not_found', `there is no file ${fileLabel(file)}.`);
-  if (reply instanceof Failure) throw harmless(reply);
+  if (reply instanceof Failure) throw asUnreachable(reply);
   const { content, truncated } = fileRead.parse(reply);
   const all = bytesOf(content);
   if (truncated)
@@ -65,7 +65,7 @@ export function encodePage(
   wanted: Encoding | undefined,
 ): { content: string; encoding: Encoding; next_offset?: number } {
   const goesOn = size === undefined ? bytes.length === PAGE_BYTES : offset + bytes.length < size;
-  const whole = goesOn ? mend(bytes, 'end') : bytes;
+  const whole = goesOn ? trimPartialCharacter(bytes, 'end') : bytes;
   const encoding = wanted !== 'base64' && isUtf8(whole) && !whole.includes(0) ? 'utf8' : 'base64';
   const shown = encoding === 'utf8' ? whole : bytes;
   return { content: shown.toString(encoding), encoding, next_offset: goesOn ? offset + shown.length : undefined };

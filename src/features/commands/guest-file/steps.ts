@@ -106,6 +106,6 @@ export async function runStep(job: Job, file: GuestFile, step: Step): Promise<Fi
 }
 
 /** For a step whose unknown outcome cannot have changed the file. */
-export function harmless(failure: Failure): Failure {
+export function asUnreachable(failure: Failure): Failure {
   return failure.code === 'outcome_unknown' ? new Failure('unreachable', failure.message) : failure;
 }

@@ -5,7 +5,7 @@ import { attempt, Failure } from '../../../core/errors.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { MAX_STDIN_BYTES } from '../agent-exec/index.ts';
-import { fileLabel, type GuestFile, harmless, runStep } from './steps.ts';
+import { asUnreachable, fileLabel, type GuestFile, runStep } from './steps.ts';
 
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;
 
@@ -59,7 +59,7 @@ export async function writeFile(job: Job, file: GuestFile, content: () => Buffer
   if (filled instanceof Failure) {
     const noDraft = !resumed && !job.recall('stored', z.int()) && BEFORE_ANY_DRAFT.includes(filled.code);
     if (!noDraft) job.wrote();
-    const { code, message } = harmless(filled);
+    const { code, message } = asUnreachable(filled);
     throw new Failure(code, `${message} The file is unchanged.${noDraft ? '' : await discard(job, file)}`);
   }
 

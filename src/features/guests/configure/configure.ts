@@ -7,7 +7,7 @@ import { readInventory } from '../../../cluster/inventory.ts';
 import { checkRequest } from '../../../cluster/schema/check.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { identityOf } from '../../../guard/guest-facts.ts';
 import { REDACTED } from '../../../guard/redaction.ts';
 import { eachGuest, type GuestOperation } from '../../../jobs/guests/each-guest.ts';
@@ -230,7 +230,7 @@ export const configure: typeof configureEach = {
     if (name && guests.length > 1)
       throw new Failure(
         'conflict',
-        `${some(guests)} would all be named ${asText(name)}. Rename one guest at a time, each to a name of its own.`,
+        `${joinFirst(guests)} would all be named ${asText(name)}. Rename one guest at a time, each to a name of its own.`,
       );
     return plan;
   },

@@ -5,7 +5,7 @@ import { isSameSetting, mergeSetting } from '../../../cluster/guests/setting-val
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { checkStorage, readStorages } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
-import { didYouMean, quote, some } from '../../../core/text.ts';
+import { didYouMean, joinFirst, quote } from '../../../core/text.ts';
 import { formatSize, parseSize } from '../../../core/units.ts';
 import { redactFields } from '../../../guard/redaction.ts';
 import type { ManyInput } from '../../../jobs/guests/each-guest.ts';
@@ -148,7 +148,7 @@ function diskNamed({ guest, config }: Subject, key: string, roles: Disk['role'][
   if (disk?.storage) return { ...disk, storage: disk.storage };
   throw new Failure(
     'not_found',
-    `${label(guest)} has no disk ${quote(key)}; it has ${some(disks.map((candidate) => candidate.key)) || 'none'}.`,
+    `${label(guest)} has no disk ${quote(key)}; it has ${joinFirst(disks.map((candidate) => candidate.key)) || 'none'}.`,
   );
 }
 
@@ -209,7 +209,7 @@ async function refuseSnapshots(context: Context, guest: LiveGuest, so: string): 
   if (names.length > 0)
     throw new Failure(
       'conflict',
-      `${label(guest)} has the snapshots ${some(names)}, so ${so}. Delete them first, or work on a clone.`,
+      `${label(guest)} has the snapshots ${joinFirst(names)}, so ${so}. Delete them first, or work on a clone.`,
     );
 }
 

@@ -11,10 +11,10 @@ import {
 import { follow } from '../../../cluster/guests/find-guest.ts';
 import type { Inventory } from '../../../cluster/inventory.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
-import { readCargo } from '../../../cluster/placement/migration-facts.ts';
-import { Targets, type TargetWishes } from '../../../cluster/placement/targets.ts';
+import { readMigrationFacts } from '../../../cluster/placement/migration-facts.ts';
+import { type TargetOptions, Targets } from '../../../cluster/placement/targets.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { isHaManaged } from '../../../guard/ha-affinity.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
@@ -56,16 +56,16 @@ const MODE_WORDS = { live: 'live', offline: 'while stopped', restart: 'by shutti
 export async function planMigration(
   context: Context,
   guest: LiveGuest,
-  wishes: TargetWishes,
+  options: TargetOptions,
   targets: Targets,
 ): Promise<Plan<MigrationWork>> {
   refuseLocked(guest);
-  await requirePrivileges(context, [`/vms/${guest.vmid}`], migrationPrivileges(wishes));
-  const cargo = await readCargo(context, guest, await targets.storagesOn(guest.node));
+  await requirePrivileges(context, [`/vms/${guest.vmid}`], migrationPrivileges(options));
+  const facts = await readMigrationFacts(context, guest, await targets.storagesOn(guest.node));
   const ha = isHaManaged(guest);
-  const localDisks = cargo.local.length + cargo.hidden.length > 0;
-  const storage = localDisks ? wishes.storage : undefined;
-  if (wishes.storage && !storage)
+  const localDisks = facts.local.length + facts.hidden.length > 0;
+  const storage = localDisks ? options.storage : undefined;
+  if (options.storage && !storage)
     context.warn(`the disks of ${label(guest)} are shared, and stay where they are. pve_configure moves them.`);
   if (storage && ha) {
     throw new Failure(
@@ -74,16 +74,18 @@ export async function planMigration(
     );
   }
   if (storage) await requirePrivileges(context, [path`/storage/${storage}`], ['Datastore.AllocateSpace']);
-  const target = await targets.choose(cargo, { ...wishes, storage });
-  const origins = [...new Set([...cargo.local.flatMap((disk) => disk.storage ?? []), ...cargo.hidden])];
+  const target = await targets.choose(facts, { ...options, storage });
+  const origins = [...new Set([...facts.local.flatMap((disk) => disk.storage ?? []), ...facts.hidden])];
   const companions = await targets.companionsOf(guest);
   const seen = targets.inventory.guests.filter(({ vmid }) => companions.includes(vmid));
   const unseen = companions.filter((vmid) => !seen.some((other) => other.vmid === vmid));
   if (unseen.length > 0)
-    context.warn(`HA takes guest ${some(unseen)} along with ${label(guest)}, which this login cannot see or follow.`);
+    context.warn(
+      `HA takes guest ${joinFirst(unseen)} along with ${label(guest)}, which this login cannot see or follow.`,
+    );
   const along = seen.filter(({ node }) => node !== target).map(summaryOf);
-  const work = { target, mode: cargo.mode, storage, localDisks, ha, origins, along };
-  const copying = cargo.local.length > 0 ? `, copying its local disks${storage ? ` to ${storage}` : ''}` : '';
+  const work = { target, mode: facts.mode, storage, localDisks, ha, origins, along };
+  const copying = facts.local.length > 0 ? `, copying its local disks${storage ? ` to ${storage}` : ''}` : '';
   const action = `migrate ${label(guest)} ${MODE_WORDS[work.mode]}${ha ? ', through HA' : ''}${copying}`;
   return {
     work,
@@ -115,7 +117,9 @@ function noteWayBack(job: Job, guest: GuestSummary, { target, storage, origins }
   const args = { target: guest.node, storage: back };
   job.undoable('migrate', { vmid: guest.vmid, by: 'migrate', args, left: { node: target } });
   if (storage && !back)
-    job.undoable('disks', { cannot: `the move of the disks of ${label(guest)} from ${some(origins)} to ${storage}` });
+    job.undoable('disks', {
+      cannot: `the move of the disks of ${label(guest)} from ${joinFirst(origins)} to ${storage}`,
+    });
 }
 
 async function move(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
@@ -165,7 +169,7 @@ export async function applyMigration(job: Job, guest: GuestSummary, work: Migrat
 const targetsByInventory = new WeakMap<Inventory, Targets>();
 
 export const migrateOne: GuestOperation<
-  ManyInput & Pick<TargetWishes, 'target' | 'storage'>,
+  ManyInput & Pick<TargetOptions, 'target' | 'storage'>,
   MigrationWork | undefined,
   MigrateFields
 > = {

@@ -1,11 +1,14 @@
 import { label } from '../../../cluster/guest.ts';
-import type { Journey } from '../../../cluster/placement/journey.ts';
+import type { MigrationOptions } from '../../../cluster/placement/migration-options.ts';
 import type { Write } from '../../../jobs/write.ts';
 import { type ApiRequest, type GuestAddress, guestPath } from '../../../pve/request.ts';
 
 export const MIGRATION_TASKS = ['qmigrate', 'vzmigrate'];
 
-export function migrateRequest(guest: GuestAddress, { target, mode, storage, localDisks }: Journey): ApiRequest {
+export function migrateRequest(
+  guest: GuestAddress,
+  { target, mode, storage, localDisks }: MigrationOptions,
+): ApiRequest {
   const live = mode === 'live' ? { online: true, 'with-local-disks': localDisks || undefined } : {};
   const how =
     guest.type === 'vm'
@@ -14,17 +17,17 @@ export function migrateRequest(guest: GuestAddress, { target, mode, storage, loc
   return { method: 'POST', path: guestPath(guest, '/migrate'), params: { target, ...how } };
 }
 
-export function migrateWrite(guest: GuestAddress & { name?: string }, journey: Journey): Write {
+export function migrateWrite(guest: GuestAddress & { name?: string }, migration: MigrationOptions): Write {
   return {
-    request: migrateRequest(guest, journey),
+    request: migrateRequest(guest, migration),
     at: guest,
     types: [...MIGRATION_TASKS, 'hamigrate'],
-    doing: `migrating ${label(guest)} to ${journey.target}`,
-    did: `migrated ${label(guest)} to ${journey.target}`,
+    doing: `migrating ${label(guest)} to ${migration.target}`,
+    did: `migrated ${label(guest)} to ${migration.target}`,
   };
 }
 
 /** What the login needs on the guest. */
-export function migrationPrivileges({ storage }: Pick<Journey, 'storage'>): string[] {
+export function migrationPrivileges({ storage }: Pick<MigrationOptions, 'storage'>): string[] {
   return storage ? ['VM.Migrate', 'VM.Config.Disk'] : ['VM.Migrate'];
 }

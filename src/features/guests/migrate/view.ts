@@ -1,5 +1,5 @@
 import { label } from '../../../cluster/guest.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { guestLine } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { defineView } from '../../../toolkit/view.ts';
@@ -11,7 +11,7 @@ export const migrationsView = manyView(
   defineView(migrateFields, {
     text(guest) {
       const { mode, from, taken_along: along = [] } = guest;
-      const others = along.length > 0 ? `; HA took ${some(along.map(label))} along` : '';
+      const others = along.length > 0 ? `; HA took ${joinFirst(along.map(label))} along` : '';
       return `${guestLine(guest)}, ${mode ? `${MOVED[mode]} from ${from}` : 'already there'}${others}`;
     },
   }),

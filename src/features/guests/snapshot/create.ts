@@ -11,7 +11,7 @@ import {
 } from '../../../cluster/guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { Failure } from '../../../core/errors.ts';
-import { quote, some } from '../../../core/text.ts';
+import { joinFirst, quote } from '../../../core/text.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
@@ -62,7 +62,7 @@ export async function planSnapshot(context: Context, guest: LiveGuest, snapshot:
     const disks = disksOf(await readConfig(context, guest)).filter(({ role }) => role === 'data');
     throw new Failure(
       'failed',
-      `snapshot feature is not available for ${label(guest)}: one of ${some(disks.map(({ volume }) => volume))} cannot take snapshots, as raw files, thick LVM and host paths cannot. Use pve_backup, or move that disk with pve_configure.`,
+      `snapshot feature is not available for ${label(guest)}: one of ${joinFirst(disks.map(({ volume }) => volume))} cannot take snapshots, as raw files, thick LVM and host paths cannot. Use pve_backup, or move that disk with pve_configure.`,
     );
   }
   const action = `take snapshot ${name} of ${label(guest)}${vmstate ? ', with its memory' : ''}`;

@@ -16,7 +16,7 @@ import { readStorages } from '../../../cluster/storage/storage.ts';
 import { judgeTask, readTasks, taskExit } from '../../../cluster/tasks.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { formatDuration } from '../../../core/units.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
@@ -51,7 +51,7 @@ function requestFor(guest: GuestAddress, { name, start }: RollbackWork): ApiRequ
 function obstacle(guest: GuestSummary, { name, newer }: RollbackWork): Failure {
   return new Failure(
     'conflict',
-    `${label(guest)} was left as it is: its storage rolls back only to the newest snapshot, and after ${name} came ${some(newer)}. Roll back to the newest instead, or, if losing them is acceptable, first delete the newer ones.`,
+    `${label(guest)} was left as it is: its storage rolls back only to the newest snapshot, and after ${name} came ${joinFirst(newer)}. Roll back to the newest instead, or, if losing them is acceptable, first delete the newer ones.`,
   );
 }
 

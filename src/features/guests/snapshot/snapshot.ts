@@ -10,7 +10,7 @@ import {
 } from '../../../cluster/guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { Failure } from '../../../core/errors.ts';
-import { quote, some } from '../../../core/text.ts';
+import { joinFirst, quote } from '../../../core/text.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
@@ -54,7 +54,7 @@ async function planCreation(context: Context, guest: LiveGuest, input: NewSnapsh
 function pick(guest: GuestSummary, all: readonly Snapshot[], name: string): Snapshot {
   const found = all.find((snapshot) => snapshot.name === name);
   if (found) return found;
-  const choice = some(all.map((snapshot) => snapshot.name).reverse()) || 'none';
+  const choice = joinFirst(all.map((snapshot) => snapshot.name).reverse()) || 'none';
   throw new Failure('not_found', `${label(guest)} has no snapshot ${quote(name)}. It has ${choice}.`);
 }
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { Failure } from '../../../core/errors.ts';
-import { quote, some } from '../../../core/text.ts';
+import { joinFirst, quote } from '../../../core/text.ts';
 import { path } from '../../../pve/request.ts';
 import { maybe, text } from '../../../pve/values.ts';
 
@@ -21,12 +21,15 @@ export async function findAppliance({ api }: Context, node: string, name: string
     ].find((found) => found.length > 0) ?? [];
   const packagesOf = (entries: typeof all): string[] => [...new Set(entries.map((entry) => entry.package))].sort();
   if (packagesOf(matches).length > 1)
-    throw new Failure('ambiguous', `several appliances match ${name}: ${some(packagesOf(matches), 20)}. Give one.`);
+    throw new Failure(
+      'ambiguous',
+      `several appliances match ${name}: ${joinFirst(packagesOf(matches), 20)}. Give one.`,
+    );
   const [newest] = matches.map(({ template }) => template).sort((a, b) => b.localeCompare(a, 'en', { numeric: true }));
   if (newest) return newest;
   const systems = packagesOf(usual.filter(({ section }) => section === 'system'));
   throw new Failure(
     'not_found',
-    `the index of ${node} has no appliance ${quote(name)}; pveam update refreshes it. Its systems are: ${some(systems, 40) || 'none'}.`,
+    `the index of ${node} has no appliance ${quote(name)}; pveam update refreshes it. Its systems are: ${joinFirst(systems, 40) || 'none'}.`,
   );
 }

@@ -5,13 +5,13 @@ import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts
 import {
   candidateNodes,
   type ImageFile,
+  type ImageStorage,
   imageContent,
   readImageFiles,
-  readShelves,
-  type Shelf,
+  readImageStorages,
 } from '../../../cluster/storage/images.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import type { Operation } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
 import { hasReason } from '../../../pve/errors.ts';
@@ -63,15 +63,21 @@ function requestOf(work: DownloadWork, { url, checksum }: DownloadInput): ApiReq
   };
 }
 
-function holds({ storage: { storage }, images }: Shelf, file: StoredFile): boolean {
+function holds({ storage: { storage }, images }: ImageStorage, file: StoredFile): boolean {
   return images.some(({ volid }) => volid === volidOf({ ...file, storage }));
 }
 
 /** Where the file already is; or else a shared storage, which serves every node; or else the first node's emptiest. */
-async function chooseShelf(context: Context, nodes: string[], file: StoredFile, wanted?: string): Promise<Shelf> {
-  const { shelves, gaps } = await readShelves(context, nodes, { contents: [file.content] });
-  const merit = (shelf: Shelf): number => 2 * Number(holds(shelf, file)) + Number(shelf.storage.shared ?? false);
-  const ranked = shelves
+async function chooseShelf(
+  context: Context,
+  nodes: string[],
+  file: StoredFile,
+  wanted?: string,
+): Promise<ImageStorage> {
+  const { imageStorages, gaps } = await readImageStorages(context, nodes, { contents: [file.content] });
+  const merit = (imageStorage: ImageStorage): number =>
+    2 * Number(holds(imageStorage, file)) + Number(imageStorage.storage.shared ?? false);
+  const ranked = imageStorages
     .filter(({ storage }) => storage.storage === (wanted ?? storage.storage))
     .sort(
       (a, b) =>
@@ -79,9 +85,9 @@ async function chooseShelf(context: Context, nodes: string[], file: StoredFile, 
         nodes.indexOf(a.node) - nodes.indexOf(b.node) ||
         (b.storage.avail ?? 0) - (a.storage.avail ?? 0),
     );
-  for (const shelf of ranked)
-    if ((await privilegesOn(context, `/storage/${shelf.storage.storage}`)).has('Datastore.AllocateTemplate'))
-      return shelf;
+  for (const imageStorage of ranked)
+    if ((await privilegesOn(context, `/storage/${imageStorage.storage.storage}`)).has('Datastore.AllocateTemplate'))
+      return imageStorage;
   const best = ranked[0]?.storage.storage ?? wanted;
   await requirePrivileges(
     context,
@@ -89,14 +95,14 @@ async function chooseShelf(context: Context, nodes: string[], file: StoredFile, 
     ['Datastore.AllocateTemplate', 'Datastore.Audit'],
   );
   if (gaps.length > 0) throw new Failure('unreachable', `no storage for the file was found, but ${gaps.join(' ')}`);
-  const others = [...new Set(shelves.map(({ storage }) => storage.storage))];
+  const others = [...new Set(imageStorages.map(({ storage }) => storage.storage))];
   const instead =
     others.length > 0
-      ? `Give storage as one of: ${some(others)}.`
+      ? `Give storage as one of: ${joinFirst(others)}.`
       : `Add ${file.content} to the content types of a file storage${file.content === 'import' ? ', which needs Proxmox VE 8.4 or later' : ''}.`;
   throw new Failure(
     'invalid_input',
-    `no active storage${wanted ? ` named ${wanted}` : ''} on ${some(nodes)} takes ${file.content} content. ${instead}`,
+    `no active storage${wanted ? ` named ${wanted}` : ''} on ${joinFirst(nodes)} takes ${file.content} content. ${instead}`,
   );
 }
 
@@ -135,11 +141,11 @@ export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof dow
     const file: StoredFile = url
       ? storedFile(parseUrl(url), input.filename)
       : { content: 'vztmpl', filename: await findAppliance(context, nodes[0] ?? '', appliance) };
-    const shelf = await chooseShelf(context, nodes, file, input.storage);
-    const { node } = shelf;
-    const existed = holds(shelf, file);
+    const imageStorage = await chooseShelf(context, nodes, file, input.storage);
+    const { node } = imageStorage;
+    const existed = holds(imageStorage, file);
     // An appliance's name holds its version, so the same name is the same file.
-    const work = { ...file, node, storage: shelf.storage.storage, existed, sends: !!url || !existed };
+    const work = { ...file, node, storage: imageStorage.storage.storage, existed, sends: !!url || !existed };
     const image = `${volidOf(work)} on ${node}`;
     if (!work.sends) return { work, steps: [{ action: `leave ${image} as it is` }] };
     if (url && existed && (!checksum || file.compression)) {

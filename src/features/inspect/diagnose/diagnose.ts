@@ -5,12 +5,12 @@ import { watchingNodes } from '../../../cluster/node-watch.ts';
 import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import { waitAtMost } from '../../../core/clock.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { CHECKS } from './checks/all.ts';
-import type { Check, Patient } from './checks/check.ts';
+import type { Check, Target } from './checks/check.ts';
 import { type Draft, finding, SEVERITIES } from './checks/finding.ts';
-import { type Offering, present } from './present.ts';
-import { admit, type Complaint, deadNodes } from './subject.ts';
+import { present, type ToolContext } from './present.ts';
+import { deadNodes, readTarget, type TargetQuery } from './target.ts';
 
 /** Hosts drop a call at 60 s. */
 const LIMIT_MS = 38_000;
@@ -35,7 +35,7 @@ interface Outcome {
 }
 
 /** Runs the checks side by side, and gives what they have when all have ended or time is up. */
-async function examine(context: Context, patient: Patient, endsAt: number): Promise<Outcome[]> {
+async function examine(context: Context, target: Target, endsAt: number): Promise<Outcome[]> {
   const { clock, signal } = context;
   const outcomes: Outcome[] = [];
   const run = async (check: Check): Promise<void> => {
@@ -47,7 +47,7 @@ async function examine(context: Context, patient: Patient, endsAt: number): Prom
       warn: (gap) => outcome.gaps.push(gap),
       progress: (doing) => context.progress(doing),
     };
-    const found = await attempt(Promise.resolve(check.run(own, patient)));
+    const found = await attempt(Promise.resolve(check.run(own, target)));
     if (found instanceof Failure) outcome.gaps.push(found.message);
     outcome.drafts = found instanceof Failure ? [] : found;
   };
@@ -71,24 +71,24 @@ function byReason(outcomes: readonly Outcome[]): Diagnosis['unchecked'] {
   return [...hindered].map(([reason, checks]) => ({ check: [...checks].join(', '), reason }));
 }
 
-export async function diagnose(caller: Offering, complaint: Complaint): Promise<Diagnosis> {
+export async function diagnose(caller: ToolContext, query: TargetQuery): Promise<Diagnosis> {
   const endsAt = caller.clock.now() + LIMIT_MS;
   const context = watchingNodes(endingAt(caller, endsAt));
-  const patient = await admit(context, complaint);
-  const { guest, live } = patient;
+  const target = await readTarget(context, query);
+  const { guest, live } = target;
   const hidden = guest ? undefined : await whyGuestsMayBeHidden(context);
   const blindSpots = [
-    ...deadNodes(patient).map(({ node, why }) => `node ${node} ${why}, so it and its guests were not examined.`),
+    ...deadNodes(target).map(({ node, why }) => `node ${node} ${why}, so it and its guests were not examined.`),
     ...(hidden ? [hidden] : []),
   ];
-  const outcomes = await examine(context, patient, endsAt);
+  const outcomes = await examine(context, target, endsAt);
   const findings = outcomes
     .flatMap(({ check, drafts = [] }) => drafts.map((draft) => present(caller, check, draft)))
     .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
   const unchecked = byReason([{ check: 'all', gaps: blindSpots }, ...outcomes]);
   const partial = new Set(unchecked.flatMap(({ check }) => check.split(', ')));
   if (partial.size > 0)
-    caller.warn(`these checks are incomplete, and may have missed a fault: ${some([...partial], 20)}.`);
+    caller.warn(`these checks are incomplete, and may have missed a fault: ${joinFirst([...partial], 20)}.`);
   const subject = guest ? label(guest) : live.node ? `node ${live.node}` : 'cluster';
   return { subject, findings, total: findings.length, unchecked };
 }

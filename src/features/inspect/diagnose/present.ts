@@ -4,13 +4,13 @@ import type { Draft, Finding } from './checks/finding.ts';
 
 const MOST = { evidence: 6, characters: 300, vmids: 50 };
 
-export interface Offering extends Context {
+export interface ToolContext extends Context {
   /** Whether this server lists the tool. */
   offers(tool: string): boolean;
 }
 
 /** Why this server would refuse the fix, if it would. */
-function objectionTo(context: Offering, tool: string, { fixChanges, guests = [] }: Draft): string | undefined {
+function objectionTo(context: ToolContext, tool: string, { fixChanges, guests = [] }: Draft): string | undefined {
   const { effects, paused } = context.api.allowance();
   if (fixChanges && !effects.includes('write')) return 'it is read-only.';
   if (!context.offers(tool)) return 'PVE_TOOLS leaves that tool out.';
@@ -27,7 +27,7 @@ function shorten(evidence: readonly string[]): string[] {
 }
 
 /** A call that this server would refuse becomes advice that says so, so that every `fix` can be called. */
-export function present(context: Offering, check: string, draft: Draft): Finding {
+export function present(context: ToolContext, check: string, draft: Draft): Finding {
   const { severity, subject, problem, evidence, guests, fix, advice } = draft;
   const objection = fix && objectionTo(context, fix.tool, draft);
   const refusal = objection && `This server would refuse ${fix.tool} ${JSON.stringify(fix.args)}: ${objection}`;

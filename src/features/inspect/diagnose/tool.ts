@@ -37,8 +37,8 @@ export const diagnoseTool = defineReading({
   description:
     'Find faults in the cluster (default), a node or a guest, such as why it will not start. Ranked findings with evidence and a next call. For figures use pve_status. Needs Sys.Audit, VM.Audit.',
   parameters: { vmid: oneGuest.optional(), node: identifier('Only this node') },
-  async read(complaint, call) {
-    const { findings, ...rest } = await diagnose(call, complaint);
+  async read(query, call) {
+    const { findings, ...rest } = await diagnose(call, query);
     const { cluster } = call;
     const aimed = ({ fix, ...finding }: Finding): Finding => ({
       ...finding,

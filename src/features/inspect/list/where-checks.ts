@@ -1,6 +1,6 @@
 import { type Condition, holds, textOf } from '../../../cluster/survey/where.ts';
 import { Failure } from '../../../core/errors.ts';
-import { didYouMean, firstLine, plural, quote, some } from '../../../core/text.ts';
+import { didYouMean, firstLine, joinFirst, plural, quote } from '../../../core/text.ts';
 
 const PERCENTAGES = new Set(['cpu', 'usage']);
 const BYTES = new Set(['mem', 'maxmem', 'disk', 'maxdisk', 'size', 'used', 'avail', 'total']);
@@ -26,7 +26,7 @@ export function whyNoRow(condition: Condition, cells: readonly unknown[]): strin
   if (condition.operator !== '=' || cells.length === 0 || cells.some((cell) => holds(condition, cell)))
     return undefined;
   const values = [...new Set(cells.flat().flatMap((cell) => (cell === undefined ? [] : textOf(cell))))];
-  const present = values.length > 0 ? `has ${some(values.map((value) => firstLine(value) ?? '""'))}` : 'is empty';
+  const present = values.length > 0 ? `has ${joinFirst(values.map((value) => firstLine(value) ?? '""'))}` : 'is empty';
   const suggestion = condition.amount === undefined ? didYouMean(condition.value, values) : '';
   return `${written(condition)} matches none of ${plural(cells.length, 'row')}, in which ${condition.column} ${present}.${suggestion}`;
 }

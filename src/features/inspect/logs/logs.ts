@@ -4,7 +4,7 @@ import { fromNode, nodesOf, warnIfHidden } from '../../../cluster/gaps.ts';
 import { pagedLines } from '../../../cluster/log-lines.ts';
 import { openScope } from '../../../cluster/survey/scope.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
 import { path } from '../../../pve/request.ts';
 import { maybe, numeric, text } from '../../../pve/values.ts';
@@ -112,7 +112,7 @@ async function readLines(context: Context, query: LogQuery, most: number): Promi
   if (!node || nodes.length > 1)
     throw new Failure(
       'invalid_input',
-      `each node has its own ${query.source} log. Give node: one of ${some(nodes, 32)}.`,
+      `each node has its own ${query.source} log. Give node: one of ${joinFirst(nodes, 32)}.`,
     );
   const lines = await fromNode(scope.inventory, node, () => readNodeLog(context, node, query, most));
   if (lines instanceof Failure) throw lines;

@@ -39,13 +39,13 @@ type Sample = z.infer<typeof samples>[number];
 export const summary = z.object({ mean: z.number(), p95: z.number(), peak: z.number(), change: z.number().optional() });
 
 /** For drawing. `time` is in seconds since the epoch, and each metric has a value or `null` for each. */
-export type Curve = { time: number[] } & Partial<Record<Metric, (number | null)[]>>;
+export type TimeSeries = { time: number[] } & Partial<Record<Metric, (number | null)[]>>;
 
 export interface History {
   /** A metric without samples is absent. */
   metrics: Partial<Record<Metric, z.infer<typeof summary>>>;
   series: ({ time: string } & Partial<Record<Metric, number>>)[];
-  curve(): Curve;
+  curve(): TimeSeries;
   /** The fraction of the period that has samples. */
   coverage: number;
 }
@@ -90,9 +90,9 @@ function seriesOf(rows: readonly Sample[]): History['series'] {
   });
 }
 
-function curveOf(rows: readonly Sample[]): Curve {
+function curveOf(rows: readonly Sample[]): TimeSeries {
   const points = thin(rows, CURVE_POINTS);
-  const curve: Curve = { time: points.map(({ time }) => time) };
+  const curve: TimeSeries = { time: points.map(({ time }) => time) };
   for (const metric of METRICS) {
     // Finer than the figures, so that an idle guest's line is not a staircase.
     const values = points.map(({ [metric]: mean }) =>

@@ -8,10 +8,10 @@ import { byField, type Row } from '../../../cluster/survey/rows.ts';
 import { openScope } from '../../../cluster/survey/scope.ts';
 import { Failure } from '../../../core/errors.ts';
 import { isSelector } from '../../../core/selector.ts';
-import { plural, quote, some } from '../../../core/text.ts';
+import { joinFirst, plural, quote } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
 import { guestPath, path } from '../../../pve/request.ts';
-import { type Curve, type History, LONGEST_PERIOD, type Metric, readHistory, summary } from './history.ts';
+import { type History, LONGEST_PERIOD, type Metric, readHistory, summary, type TimeSeries } from './history.ts';
 
 /** Each costs up to three requests of up to 1,440 samples. */
 const MOST_GUESTS = 200;
@@ -33,13 +33,13 @@ export const metricsResult = guestSummary.partial().extend({
 
 type MetricsResult = z.infer<typeof metricsResult>;
 /** `curves` are of the one subject, or of the first `items`. */
-type Fields = Omit<MetricsResult, 'since'> & { curves: Curve[] };
+type Fields = Omit<MetricsResult, 'since'> & { curves: TimeSeries[] };
 
 /** What the dashboard draws. It holds numbers only, and a model never sees it. */
 interface Chart {
   from: number;
   to: number;
-  curves: Curve[];
+  curves: TimeSeries[];
 }
 
 export interface MetricsQuery {
@@ -60,7 +60,7 @@ function one(context: Context, history: History): Fields {
 
 function ranked(context: Context, histories: [Row, History][], sort: Metric): Fields {
   const empty = histories.filter(([, { coverage }]) => coverage === 0).map(([row]) => String(row.vmid ?? row.node));
-  if (empty.length > 0) context.warn(`no samples of this period for ${some(empty)}: off, or not reporting.`);
+  if (empty.length > 0) context.warn(`no samples of this period for ${joinFirst(empty)}: off, or not reporting.`);
   const items = histories.map(([subject, history]): [Row, History] => {
     const columns = Object.entries(history.metrics).flatMap(([metric, { mean, ...rest }]): [string, unknown][] => [
       [metric, mean],

@@ -9,7 +9,7 @@ import { type NodeRow, nodeRow, nodeRows, staleWarning } from '../../../cluster/
 import { openScope, type Scope } from '../../../cluster/survey/scope.ts';
 import { readStorageRows, storageRow } from '../../../cluster/survey/storages.ts';
 import { readUpdates } from '../../../cluster/survey/updates.ts';
-import { some, tally } from '../../../core/text.ts';
+import { joinFirst, tally } from '../../../core/text.ts';
 import { percent } from '../../../core/units.ts';
 import { path } from '../../../pve/request.ts';
 import { maybe, numeric, text } from '../../../pve/values.ts';
@@ -121,7 +121,7 @@ export async function readStatus(caller: Context, node?: string): Promise<Cluste
   if (quorum?.quorate === false)
     context.warn('the node that answers has no quorum: nothing can change there until it sees most nodes again.');
   const releases = new Set(nodes.flatMap((row) => row.version?.split('.')[0] ?? []));
-  if (releases.size > 1) context.warn(`the nodes run different major versions: ${some([...releases])}.`);
+  if (releases.size > 1) context.warn(`the nodes run different major versions: ${joinFirst([...releases])}.`);
   const answering = new Set(nodes.filter((row) => row.version).map((row) => row.node));
   return {
     ...quorum,

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
 import { type Call, defineReading } from '../../../toolkit/definition.ts';
 import { eachCluster } from '../../../toolkit/each-cluster.ts';
@@ -15,7 +15,7 @@ function counted(counts: Record<string, number>): string {
 }
 
 function healthLine(title: string, state: string | undefined, problems: string[] = []): string {
-  return `${title}: ${state ?? 'unknown'}${problems.length > 0 ? `; ${some(problems)}` : ''}`;
+  return `${title}: ${state ?? 'unknown'}${problems.length > 0 ? `; ${joinFirst(problems)}` : ''}`;
 }
 
 function serverLine({ login, effects, ...limits }: ClusterStatus['server']): string {

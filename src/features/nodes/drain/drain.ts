@@ -4,7 +4,7 @@ import { follow } from '../../../cluster/guests/find-guest.ts';
 import { type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
 import { until } from '../../../cluster/until.ts';
 import { Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import {
   DEFAULT_PARALLEL,
   fanOut,
@@ -78,7 +78,7 @@ function warnOfNeighbours(job: Job, { apart, node }: DrainWork, guests: ListedGu
     const members = guests.filter((guest) => vmids.includes(guest.vmid) && guest.node !== node);
     const sharing = members.filter((guest) => members.some((other) => other !== guest && other.node === guest.node));
     if (sharing.length > 0)
-      job.warn(`${source} does not hold: ${some(sharing.map((guest) => `${label(guest)} is on ${guest.node}`))}.`);
+      job.warn(`${source} does not hold: ${joinFirst(sharing.map((guest) => `${label(guest)} is on ${guest.node}`))}.`);
   }
 }
 
@@ -92,8 +92,10 @@ async function takeCensus(job: Job, work: DrainWork, moved: GuestResult[]): Prom
     await job.clock.sleep(FAILBACK_MS, job.signal);
   }
   const { sent, possible } = await awaitIncoming(job, node);
-  if (sent.length > 0) job.warn(`${some(sent)} was sent to ${node} before this drain began, and may still arrive.`);
-  if (possible.length > 0) job.warn(`someone else is migrating ${some(possible)}, and Proxmox does not say where to.`);
+  if (sent.length > 0)
+    job.warn(`${joinFirst(sent)} was sent to ${node} before this drain began, and may still arrive.`);
+  if (possible.length > 0)
+    job.warn(`someone else is migrating ${joinFirst(possible)}, and Proxmox does not say where to.`);
   const { guests } = await until(job, () => readInventory(job));
   warnOfNeighbours(job, work, guests);
   const byId = new Map(guests.map((guest) => [guest.vmid, guest]));

@@ -1,6 +1,6 @@
 import type { Context } from '../../../cluster/context.ts';
 import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { readBarredPaths } from '../../../guard/visibility.ts';
 
 /** Why a node that shows no guest may still have one, if it may. */
@@ -8,6 +8,6 @@ export async function whyNotProvablyEmpty(context: Context): Promise<string | un
   const why = await whyGuestsMayBeHidden(context);
   const barred = why ? [] : await readBarredPaths(context.api);
   return barred.length > 0
-    ? `NoAccess on ${some(barred)} hides guests from ${context.api.login}. Use a login that sees them.`
+    ? `NoAccess on ${joinFirst(barred)} hides guests from ${context.api.login}. Use a login that sees them.`
     : why;
 }

@@ -1,7 +1,7 @@
 import { label } from '../../../cluster/guest.ts';
 import { type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
 import { until } from '../../../cluster/until.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { isMoving } from '../../guests/migrate/index.ts';
 
@@ -37,7 +37,7 @@ export async function awaitIncoming(job: Job, node: string): Promise<Incoming> {
     const awaited = [...incoming.sent, ...incoming.possible];
     const isSettled = awaited.length === 0 || incoming.guests.some((guest) => guest.node === node);
     if (isSettled || job.clock.now() - began >= PATIENCE_MS) return incoming;
-    job.progress(`waiting for ${some(awaited)}, which may be bound for ${node}`);
+    job.progress(`waiting for ${joinFirst(awaited)}, which may be bound for ${node}`);
     return undefined;
   });
 }

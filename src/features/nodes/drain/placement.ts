@@ -4,7 +4,7 @@ import type { ListedGuest } from '../../../cluster/inventory.ts';
 import type { Targets } from '../../../cluster/placement/targets.ts';
 import { mapLimited } from '../../../core/concurrency.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import type { Plan } from '../../../jobs/operation.ts';
 import { type MigrationWork, planMigration } from '../../guests/migrate/index.ts';
 import { type HaRules, priorityOf } from './ha-rules.ts';
@@ -93,7 +93,7 @@ export class Placement {
       if (!refusal) return [leader, ...followers];
       toStart();
       const why = refusal.message.replaceAll('\n', ' ').replace(/\.$/, '');
-      tried.set(target, `HA would take ${some(rest.map(label))} along, but ${why}`);
+      tried.set(target, `HA would take ${joinFirst(rest.map(label))} along, but ${why}`);
     }
   }
 
@@ -101,12 +101,12 @@ export class Placement {
     const { context, rules } = this;
     const guest = await attempt(readGuest(context, listed));
     if (guest instanceof Failure) return { guest: summaryOf(listed), move: guest };
-    const wishes = {
+    const options = {
       among: only ? [only] : this.among,
       objections: (node: string) => [tried?.get(node) ?? [], this.#objections(listed, node)].flat(),
       rank: (node: string) => priorityOf(rules.affinities.get(guest.vmid), node),
     };
-    const move = await attempt(planMigration(context, guest, wishes, this.targets));
+    const move = await attempt(planMigration(context, guest, options, this.targets));
     return { guest: summaryOf(guest), move };
   }
 
@@ -128,7 +128,7 @@ export class Placement {
       .map((other) => `HA keeps it with ${label(other)}, which is on ${other.node}`);
     return [
       ...(affinity?.strict && !affinity.priorities.has(node)
-        ? [`${affinity.source} allows only ${some([...affinity.priorities.keys()])}`]
+        ? [`${affinity.source} allows only ${joinFirst([...affinity.priorities.keys()])}`]
         : []),
       ...rivals,
       ...dragged,

@@ -4,7 +4,7 @@ import { requireGuests } from '../../../cluster/guests/find-guest.ts';
 import { checkNode, type Inventory, isOffline, readInventory } from '../../../cluster/inventory.ts';
 import { Targets } from '../../../cluster/placement/targets.ts';
 import { Failure } from '../../../core/errors.ts';
-import { plural, quote, some } from '../../../core/text.ts';
+import { joinFirst, plural, quote } from '../../../core/text.ts';
 import { isHaManaged } from '../../../guard/ha-affinity.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
 import { type GuestSet, type HaRules, noHaRules, priorityOf, readHaRules } from './ha-rules.ts';
@@ -83,7 +83,7 @@ export async function planDrain(input: DrainInput, context: Context): Promise<Pl
   const returning = placed.filter((each) => failsBack(each, rules, inventory)).map(({ guest }) => label(guest));
   const maintenance =
     returning.length > 0 &&
-    `HA prefers ${node} for ${some(returning)}, which would fail back to it. To prevent that, run on any node (it has no API): ha-manager crm-command node-maintenance enable ${node}, and the same with disable afterwards.`;
+    `HA prefers ${node} for ${joinFirst(returning)}, which would fail back to it. To prevent that, run on any node (it has no API): ha-manager crm-command node-maintenance enable ${node}, and the same with disable afterwards.`;
   if (maintenance) context.warn(maintenance);
 
   const stuck = placed.filter(({ move }) => move instanceof Failure).flatMap(stepsOf);

@@ -6,7 +6,7 @@ import { readMembership, requireQuorumWithout } from '../../../cluster/health/qu
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { formatDuration } from '../../../core/units.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
@@ -48,10 +48,10 @@ export async function planReboot(context: Context, node: string): Promise<PlanSt
 async function requireEmpty(job: Job, node: string): Promise<void> {
   const { guests, sent, possible } = await awaitIncoming(job, node);
   const here = guests.filter((guest) => guest.node === node);
-  if (here.length > 0) throw new Failure('conflict', `${some(here.map(label))} came to ${node} meanwhile.`);
+  if (here.length > 0) throw new Failure('conflict', `${joinFirst(here.map(label))} came to ${node} meanwhile.`);
   const moving = [...sent, ...possible];
   if (moving.length > 0)
-    throw new Failure('conflict', `the migration of ${some(moving)} has not ended, and may be bound for ${node}.`);
+    throw new Failure('conflict', `the migration of ${joinFirst(moving)} has not ended, and may be bound for ${node}.`);
 }
 
 /** The plan's checks may be hours old. */

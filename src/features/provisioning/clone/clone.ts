@@ -5,16 +5,16 @@ import { findGuest, isFreeId } from '../../../cluster/guests/find-guest.ts';
 import { checkGuestName, copyName, refuseNameInUse } from '../../../cluster/guests/names.ts';
 import { checkNode, isOffline, readInventory } from '../../../cluster/inventory.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
-import type { Journey } from '../../../cluster/placement/journey.ts';
+import type { MigrationOptions } from '../../../cluster/placement/migration-options.ts';
 import { Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import {
   checkPool,
   confirmArrival,
   freeId,
   hasArrived,
   idTaken,
-  type NewcomerFacts,
+  type NewGuestFacts,
   noteCreation,
   requireOnNewGuest,
   reserveName,
@@ -66,7 +66,7 @@ function nameOf({ name, source }: Pick<CloneWork, 'name' | 'source'>, vmid: numb
   return name ?? copyName(source, vmid);
 }
 
-function factsOf(work: Pick<CloneWork, 'name' | 'source' | 'pool' | 'tags'>): NewcomerFacts {
+function factsOf(work: Pick<CloneWork, 'name' | 'source' | 'pool' | 'tags'>): NewGuestFacts {
   return (vmid) => ({
     vmid,
     name: nameOf(work, vmid),
@@ -98,7 +98,7 @@ function cloneRequest(work: CloneWork, newid: number): ApiRequest {
   };
 }
 
-function journeyOf({ node, migration }: CloneWork): Journey {
+function journeyOf({ node, migration }: CloneWork): MigrationOptions {
   return { target: node, mode: 'offline', storage: migration?.storage };
 }
 
@@ -119,7 +119,7 @@ async function checkPrivileges(
 function warnOfCopiedAddresses(context: Context, { config }: Source): void {
   const addresses = staticAddressesOf(config).map(({ cidr }) => cidr);
   if (addresses.length > 0)
-    context.warn(`the clone has its source's static address ${some(addresses)}; change it before both run.`);
+    context.warn(`the clone has its source's static address ${joinFirst(addresses)}; change it before both run.`);
 }
 
 /** Reads only. `acceptId` lets a plan for several guests show a different free id for each. */

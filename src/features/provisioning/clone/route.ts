@@ -11,12 +11,12 @@ import {
   storageNamed,
 } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
 import type { Disk } from '../../../pve/guest-config.ts';
 import { refuseImpossibleCopy, type Source, storagesOf } from './source.ts';
 
-export interface Wishes {
+export interface RouteOptions {
   /** Absent when the clone stays on the source's node. */
   target?: string;
   storage?: string;
@@ -41,9 +41,9 @@ interface Ground {
   targetNode: string;
 }
 
-export async function chooseRoute(context: Context, source: Source, wishes: Wishes): Promise<Route> {
+export async function chooseRoute(context: Context, source: Source, options: RouteOptions): Promise<Route> {
   const { guest, disks } = source;
-  const { target, storage } = wishes;
+  const { target, storage } = options;
   const copied = disks.filter((disk) => disk.role !== 'cdrom');
   const [here, elsewhere] = await Promise.all([
     readStorages(context, guest.node),
@@ -58,7 +58,7 @@ export async function chooseRoute(context: Context, source: Source, wishes: Wish
   // A VM goes straight to another node only if all that it has is shared; a container, if all that it gets is.
   const involved = guest.type === 'vm' ? [...storagesOf(disks), ...destinations] : destinations;
   const local = target ? [...new Set(involved)].filter((name) => !storageNamed(here, name)?.shared) : [];
-  const linked = await chooseLinked(context, source, wishes, local);
+  const linked = await chooseLinked(context, source, options, local);
   if (!linked) {
     await refuseImpossibleCopy(context, source);
     refuseLackOfSpace(ground, storage);
@@ -67,7 +67,7 @@ export async function chooseRoute(context: Context, source: Source, wishes: Wish
 
   refuseUnmovable(ground);
   context.warn(
-    `${some(local)} is not shared, so the clone is made in full on ${guest.node} and then migrated to ${target}.`,
+    `${joinFirst(local)} is not shared, so the clone is made in full on ${guest.node} and then migrated to ${target}.`,
   );
   if (!storage || (storageNamed(here, storage)?.active ?? false)) return { linked, storage, migration: {} };
   refuseConversion(ground, storage);
@@ -86,7 +86,7 @@ async function checkBridges(context: Context, { guest, config }: Source, target:
 async function chooseLinked(
   context: Context,
   source: Source,
-  { full, storage, target }: Wishes,
+  { full, storage, target }: RouteOptions,
   local: string[],
 ): Promise<boolean> {
   const { guest, snapname, disks } = source;
@@ -96,10 +96,10 @@ async function chooseLinked(
     if (!guest.template && !(snapname && full === false)) return `${label(guest)} is not a template`;
     if (storage && storagesOf(disks.filter((disk) => disk.role === 'data')).join() !== storage)
       return `a linked clone cannot move to storage ${storage}`;
-    if (local.length > 0) return `a linked clone cannot leave the local storage ${some(local)} for ${target}`;
+    if (local.length > 0) return `a linked clone cannot leave the local storage ${joinFirst(local)} for ${target}`;
     return (await supports(context, guest, 'clone', snapname))
       ? undefined
-      : `${some(storagesOf(disks))} cannot hold linked clones of it`;
+      : `${joinFirst(storagesOf(disks))} cannot hold linked clones of it`;
   };
   const why = await obstacle();
   if (why === undefined) return true;
@@ -129,7 +129,7 @@ function refuseUnmovable({ source: { guest, config, disks }, here, targetNode }:
   if (ties.length === 0) return;
   throw new Failure(
     'invalid_input',
-    `a clone of ${label(guest)} cannot move to ${targetNode}: ${some(ties)} exists only on ${guest.node}. Omit target, or remove that from the source.`,
+    `a clone of ${label(guest)} cannot move to ${targetNode}: ${joinFirst(ties)} exists only on ${guest.node}. Omit target, or remove that from the source.`,
   );
 }
 
@@ -145,6 +145,6 @@ function refuseConversion({ source, copied, here, there, targetNode }: Ground, s
   );
   throw new Failure(
     'invalid_input',
-    `Proxmox cannot migrate a stopped clone from ${stuck.storage} to ${storage} on ${targetNode}. Give a storage that both nodes have: ${some(reachable.map((other) => other.storage)) || 'there is none'}.`,
+    `Proxmox cannot migrate a stopped clone from ${stuck.storage} to ${storage} on ${targetNode}. Give a storage that both nodes have: ${joinFirst(reachable.map((other) => other.storage)) || 'there is none'}.`,
   );
 }

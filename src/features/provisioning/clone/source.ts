@@ -1,7 +1,7 @@
 import type { Context } from '../../../cluster/context.ts';
 import { type LiveGuest, label, readConfig, readSnapshots, refuseLocked, supports } from '../../../cluster/guest.ts';
 import { Failure } from '../../../core/errors.ts';
-import { quote, some } from '../../../core/text.ts';
+import { joinFirst, quote } from '../../../core/text.ts';
 import { type Disk, disksOf, type GuestConfig } from '../../../pve/guest-config.ts';
 
 /** What is to be cloned: a guest as it is, or one of its snapshots. */
@@ -19,7 +19,7 @@ export async function readSource(context: Context, guest: LiveGuest, snapname?: 
   if (snapname) {
     const names = (await readSnapshots(context, guest)).map(({ name }) => name);
     if (!names.includes(snapname)) {
-      const choice = names.length > 0 ? `It has ${some(names)}.` : 'It has none; omit snapname.';
+      const choice = names.length > 0 ? `It has ${joinFirst(names)}.` : 'It has none; omit snapname.';
       throw new Failure('not_found', `${label(guest)} has no snapshot ${quote(snapname)}. ${choice}`);
     }
   }
@@ -54,7 +54,7 @@ export async function refuseImpossibleCopy(context: Context, source: Source): Pr
       : ['its disks', 'Move them to another storage first.'];
     throw new Failure(
       'invalid_input',
-      `${label(guest)} is on ${some(storagesOf(disks))}, which cannot copy ${what}. ${instead}`,
+      `${label(guest)} is on ${joinFirst(storagesOf(disks))}, which cannot copy ${what}. ${instead}`,
     );
   }
 }

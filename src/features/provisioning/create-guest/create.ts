@@ -13,7 +13,7 @@ import { type Edit, requestFor, wordsFor } from '../../guests/configure/index.ts
 import { powerStep } from '../../guests/power/index.ts';
 import { type CreateInput, planCreation } from './plan.ts';
 import type { GivenConfig } from './settings.ts';
-import { type CreationWork, createRequest, creationWork, factsOf, finishingEdits, newborn } from './work.ts';
+import { type CreationWork, createRequest, creationWork, factsOf, finishingEdits, summaryOfNew } from './work.ts';
 
 async function finish(job: Job, guest: GuestSummary, edit: Edit): Promise<boolean> {
   const tookEffect = async (): Promise<boolean> => {
@@ -33,7 +33,7 @@ async function finish(job: Job, guest: GuestSummary, edit: Edit): Promise<boolea
 export async function beginCreation(job: Job, work: CreationWork, config: () => GivenConfig): Promise<GuestSummary> {
   if (work.newid === undefined) await reserveName(job, work.name);
   const vmid = await withNewId(job, { wanted: work.newid, facts: factsOf(work) }, (newid, lost) => {
-    const guest = newborn(work, newid);
+    const guest = summaryOfNew(work, newid);
     return write(job, `create/${newid}`, {
       request: () => createRequest(work, newid, config),
       at: guest,
@@ -45,7 +45,7 @@ export async function beginCreation(job: Job, work: CreationWork, config: () => 
       mayResend: () => isFreeId(job, newid),
     });
   });
-  const guest = newborn(work, vmid);
+  const guest = summaryOfNew(work, vmid);
   await once(job, 'born', z.boolean(), async () => {
     await confirmArrival(job, guest);
     await noteCreation(job, guest);
@@ -56,7 +56,7 @@ export async function beginCreation(job: Job, work: CreationWork, config: () => 
 
 /** Tags the new guest, grows its disk, and starts it if the plan says so. */
 export async function finishCreation(job: Job, work: CreationWork, vmid: number): Promise<GuestSummary> {
-  const guest = newborn(work, vmid);
+  const guest = summaryOfNew(work, vmid);
   for (const edit of finishingEdits(work))
     await once(job, `finished/${edit.kind}`, z.boolean(), () => finish(job, guest, edit));
   return once(job, 'guest', guestSummary, async () =>

@@ -2,9 +2,9 @@ import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { describeSilence, type Inventory } from '../../../cluster/inventory.ts';
 import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
-import { candidateNodes, type ImageContent, imageContent, readShelves } from '../../../cluster/storage/images.ts';
+import { candidateNodes, type ImageContent, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { quote, some } from '../../../core/text.ts';
+import { joinFirst, quote } from '../../../core/text.ts';
 import { type GuestAddress, path } from '../../../pve/request.ts';
 import { numeric } from '../../../pve/values.ts';
 
@@ -25,12 +25,14 @@ export async function findImage(context: Context, inventory: Inventory, name: st
   if (storage && !(await privilegesOn(context, `/storage/${storage}`)).has('Datastore.AllocateSpace'))
     await requirePrivileges(context, [`/storage/${storage}`], ['Datastore.Audit']);
   const nodes = candidateNodes(inventory, node);
-  const { shelves, gaps } = await readShelves(context, nodes, { contents: imageContent.options, storage });
-  const files = shelves.flatMap((shelf) => shelf.images.map(({ volid }) => ({ ...shelf, volid })));
+  const { imageStorages, gaps } = await readImageStorages(context, nodes, { contents: imageContent.options, storage });
+  const files = imageStorages.flatMap((imageStorage) =>
+    imageStorage.images.map(({ volid }) => ({ ...imageStorage, volid })),
+  );
   const matches = files.filter(({ volid }) => volid === name || fileOf(volid) === name);
   const volids = [...new Set(matches.map(({ volid }) => volid))];
   if (volids.length > 1)
-    throw new Failure('ambiguous', `several images are named ${name}: ${some(volids)}. Give the volume id.`);
+    throw new Failure('ambiguous', `several images are named ${name}: ${joinFirst(volids)}. Give the volume id.`);
   if (matches[0]) return { volid: matches[0].volid, content: matches[0].content, nodes: matches.map((at) => at.node) };
 
   const seen = [...new Set(files.map(({ volid }) => volid))];
@@ -38,8 +40,8 @@ export async function findImage(context: Context, inventory: Inventory, name: st
   throw new Failure(
     'not_found',
     [
-      `no image ${quote(name)} is on ${some(nodes)}, on the storages that this login may see.`,
-      seen.length > 0 ? `There are: ${some(seen)}.` : [],
+      `no image ${quote(name)} is on ${joinFirst(nodes)}, on the storages that this login may see.`,
+      seen.length > 0 ? `There are: ${joinFirst(seen)}.` : [],
       unseen,
       `${node ? 'Omit node, or fetch' : 'Fetch'} it with pve_download.`,
     ]

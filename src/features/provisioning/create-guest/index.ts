@@ -1,6 +1,6 @@
 export { beginCreation, finishCreation } from './create.ts';
 export { findImage } from './image.ts';
+export { checkNodeResources, chooseNodeResources } from './node-resources.ts';
 export { type CreateInput, planCreation } from './plan.ts';
 export { type GivenConfig, refuseExistingVolumes, refuseNonSetting, sizeOf } from './settings.ts';
-export { checkSite, chooseSite } from './site.ts';
 export { creationWork } from './work.ts';

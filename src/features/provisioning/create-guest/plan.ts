@@ -15,9 +15,9 @@ import { splitList } from '../../../pve/values.ts';
 import { requestFor, shown, warnOfIgnoredSettings, wordsFor } from '../../guests/configure/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
 import { checkImageKind, findImage, type Image, readImageSize } from './image.ts';
+import { checkNodeResources, checkRoom, chooseNodeResources, defaultBridge, defaultStorage } from './node-resources.ts';
 import { DEFAULT_DISK_BYTES, type GivenConfig, settingsOf, sizeOf } from './settings.ts';
-import { checkRoom, checkSite, chooseSite, defaultBridge, defaultStorage } from './site.ts';
-import { type CreationWork, createRequest, factsOf, finishingEdits, newborn } from './work.ts';
+import { type CreationWork, createRequest, factsOf, finishingEdits, summaryOfNew } from './work.ts';
 
 export interface CreateInput {
   type: GuestAddress['type'];
@@ -61,7 +61,7 @@ function warnOfWhatIsMissing(context: Context, image: Image | undefined, setting
 }
 
 function stepsOf(work: CreationWork, vmid: number, { image, config = {} }: CreateInput): PlanStep[] {
-  const guest = newborn(work, vmid);
+  const guest = summaryOfNew(work, vmid);
   const settings = Object.entries(work.settings).map(([key, value]) => `${key}: ${value ?? REDACTED}`);
   return [
     {
@@ -94,7 +94,7 @@ export async function planCreation(
   const image = input.image ? await findImage(context, inventory, input.image, input.node) : undefined;
   if (image) checkImageKind(context, image, type);
   const { drains } = context.api;
-  const site = await chooseSite(
+  const site = await chooseNodeResources(
     context,
     drains.prefer(image?.nodes ?? candidateNodes(inventory, input.node)),
     input.storage,
@@ -112,7 +112,7 @@ export async function planCreation(
   const bridge = input.bridge ?? defaultBridge(site);
   const hardware = { type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan };
   const { tags: givenTags, ...settings } = settingsOf(hardware, config);
-  await checkSite(context, site, type, settings);
+  await checkNodeResources(context, site, type, settings);
   checkRoom(context, site, storage, diskBytes);
 
   const asked = { type, name, pool: input.pool, tags: splitList(givenTags) };

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type GuestSummary, guestSummary } from '../../../cluster/guest.ts';
-import type { NewcomerFacts } from '../../../jobs/guests/new-guest.ts';
+import type { NewGuestFacts } from '../../../jobs/guests/new-guest.ts';
 import { NAME_KEY } from '../../../pve/guest-config.ts';
 import { API_KIND, type ApiRequest, type GuestAddress, path } from '../../../pve/request.ts';
 import type { Edit } from '../../guests/configure/index.ts';
@@ -22,11 +22,11 @@ export const creationWork = z.object({
 
 export type CreationWork = z.infer<typeof creationWork>;
 
-export function newborn({ type, name, node }: CreationWork, vmid: number): GuestSummary & GuestAddress {
+export function summaryOfNew({ type, name, node }: CreationWork, vmid: number): GuestSummary & GuestAddress {
   return { vmid, type, name, node, state: 'stopped' };
 }
 
-export function factsOf(work: Pick<CreationWork, 'type' | 'name' | 'pool' | 'tags'>): NewcomerFacts {
+export function factsOf(work: Pick<CreationWork, 'type' | 'name' | 'pool' | 'tags'>): NewGuestFacts {
   return (vmid) => ({ vmid, name: work.name, type: work.type, template: false, pool: work.pool, tags: work.tags });
 }
 

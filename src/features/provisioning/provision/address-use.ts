@@ -5,7 +5,7 @@ import { readInventory } from '../../../cluster/inventory.ts';
 import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import { limiter, mapLimited } from '../../../core/concurrency.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { agentEnabled, guestConfig, macsOf, staticAddressesOf } from '../../../pve/guest-config.ts';
 import { guestPath } from '../../../pve/request.ts';
@@ -48,9 +48,9 @@ export async function refuseAddressesInUse(
       .filter(({ address, nic }) => nic && wanted.includes(hostOf(address)))
       .map(({ address }) => `${address} is in use by ${label(guest)}, which reports it`);
   });
-  if (holders.flat().length > 0) throw new Failure('conflict', `${some(holders.flat())}. Give another ip.`);
+  if (holders.flat().length > 0) throw new Failure('conflict', `${joinFirst(holders.flat())}. Give another ip.`);
   if (unread.length > 0)
-    context.warn(`the static addresses may be in use by guests that could not be read: ${some(unread.sort())}.`);
+    context.warn(`the static addresses may be in use by guests that could not be read: ${joinFirst(unread.sort())}.`);
   const hidden = await whyGuestsMayBeHidden(context);
   if (hidden) context.warn(`the static addresses may be in use by hidden guests: ${hidden}`);
 }

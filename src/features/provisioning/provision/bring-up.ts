@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { type GuestSummary, guestSummary, readConfig, summaryOf } from '../../../cluster/guest.ts';
 import type { Limiter } from '../../../core/concurrency.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { type Identity, identity, identityOf, isSameGuest } from '../../../guard/guest-facts.ts';
 import { outputFields, showOutput } from '../../../jobs/command-output.ts';
 import { noteCreation } from '../../../jobs/guests/new-guest.ts';
@@ -13,7 +13,7 @@ import { powerStep } from '../../guests/power/index.ts';
 import { beginClone, finishClone } from '../clone/index.ts';
 import { beginCreation, finishCreation, type GivenConfig } from '../create-guest/index.ts';
 import { existingFields } from './earlier.ts';
-import { type Failed, retreat, setback } from './failure.ts';
+import { type Failed, handleFailure, stepFailure } from './failure.ts';
 import { setUpClone } from './from-template.ts';
 import { asTexts, type ProvisionInput, scriptOf, settingsFor } from './input.ts';
 import { awaitAddresses, awaitAgent, awaitCloudInit, type Finding, finding } from './readiness.ts';
@@ -32,7 +32,7 @@ export const provisionedFields = guestSummary.extend({
 type Provisioned = z.infer<typeof provisionedFields>;
 
 /** What the guests of one job share. */
-export interface Crew {
+export interface SharedProgress {
   work: ProvisionWork;
   /** Bounds the copying of disks, which contends for storage. Waiting for a boot does not. */
   building: Limiter;
@@ -49,7 +49,7 @@ export class BringUp {
   constructor(
     job: Job<ProvisionInput>,
     private readonly item: Item,
-    private readonly crew: Crew,
+    private readonly shared: SharedProgress,
   ) {
     const noteFailure = (error: unknown): never => {
       this.#failedReads.add(error);
@@ -61,8 +61,8 @@ export class BringUp {
   async run(): Promise<Provisioned | Failed> {
     const { job } = this;
     // Once it has failed, a replay goes on with the cleaning up, never with the guest.
-    const earlier = job.recall('setback', setback);
-    if (earlier) return retreat(job, this.crew.work, this.item, earlier);
+    const earlier = job.recall('setback', stepFailure);
+    if (earlier) return handleFailure(job, this.shared.work, this.item, earlier);
     const outcome = await attempt(this.#advance());
     if (!(outcome instanceof Failure)) return outcome;
     // An observer's own trouble in reaching Proxmox must not doom the guest.
@@ -70,13 +70,13 @@ export class BringUp {
     const { code, message } = outcome;
     const failure = { step: this.#step, code, message: job.redact(message), inRead: this.#failedReads.has(outcome) };
     job.remember('setback', failure);
-    return retreat(job, this.crew.work, this.item, failure);
+    return handleFailure(job, this.shared.work, this.item, failure);
   }
 
   async #do<T>(step: Step, schema: z.ZodType<T>, work: () => Promise<T>): Promise<T> {
     this.#step = step;
     const value = await once(this.job, `step/${step}`, schema, work);
-    this.crew.stepDone();
+    this.shared.stepDone();
     return value;
   }
 
@@ -110,17 +110,17 @@ export class BringUp {
   }
 
   async #advance(): Promise<Provisioned> {
-    const { job, crew } = this;
+    const { job, shared } = this;
     const { statics } = this.item;
-    const built = await crew.building(() => this.#build());
+    const built = await shared.building(() => this.#build());
     const guest = await this.#do('start', guestSummary, () => powerStep(built, 'start').run(job));
     const agent = await this.#do('agent', finding, () => awaitAgent(job, guest));
-    if (agent.gap && crew.work.runs) throw new Failure('failed', `run cannot be honoured, since ${agent.gap}`);
+    if (agent.gap && shared.work.runs) throw new Failure('failed', `run cannot be honoured, since ${agent.gap}`);
     const ifReachable = (look: () => Promise<Finding>) => async (): Promise<Finding> => (agent.gap ? {} : look());
     const setup = await this.#do(
       'cloud-init',
       finding,
-      ifReachable(() => awaitCloudInit(job, guest, crew.work.execRefusal)),
+      ifReachable(() => awaitCloudInit(job, guest, shared.work.execRefusal)),
     );
     const network = await this.#do(
       'address',
@@ -128,7 +128,7 @@ export class BringUp {
       ifReachable(() => awaitAddresses(job, guest, statics)),
     );
     const gaps = [agent, setup, network].flatMap(({ gap }) => gap ?? []);
-    if (!network.addresses && statics.length > 0) gaps.push(`Its config gives it ${some(statics)}.`);
+    if (!network.addresses && statics.length > 0) gaps.push(`Its config gives it ${joinFirst(statics)}.`);
     // Without cloud-init, the guest did not take its settings from the config.
     const isLeased = network.leased && (guest.type === 'container' || (setup.cloudInit && !setup.gap));
     const result: Provisioned = {
@@ -140,8 +140,8 @@ export class BringUp {
       cloud_init: setup.cloudInit,
     };
     this.#step = 'run';
-    const output = crew.work.runs ? await runInGuest(job, guest, false, () => scriptOf(job.input())) : undefined;
-    crew.stepDone();
+    const output = shared.work.runs ? await runInGuest(job, guest, false, () => scriptOf(job.input())) : undefined;
+    shared.stepDone();
     return { ...result, ...(output && showOutput(job, output)) };
   }
 }

@@ -4,7 +4,7 @@ import { type GuestSummary, guestSummary, label, readConfig, refuseLocked, summa
 import { follow } from '../../../cluster/guests/find-guest.ts';
 import { DISK_CONTENT, readStorages, takesDisks } from '../../../cluster/storage/storage.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { type Identity, identityOf, isSameGuest } from '../../../guard/guest-facts.ts';
 import type { JournalRecord } from '../../../guard/journal.ts';
 import { type Job, once } from '../../../jobs/job.ts';
@@ -82,7 +82,7 @@ export async function describeLeftovers(
   const left = new Set(found.flatMap((list) => (list instanceof Failure ? [] : list)));
   const unread = nodes.filter((_, index) => found[index] instanceof Failure);
   return [
-    ...(left.size > 0 ? [`Disks with the id ${vmid} remain, and were not deleted: ${some([...left])}.`] : []),
-    ...(unread.length > 0 ? [`${some(unread)} could not be searched for disks with the id ${vmid}.`] : []),
+    ...(left.size > 0 ? [`Disks with the id ${vmid} remain, and were not deleted: ${joinFirst([...left])}.`] : []),
+    ...(unread.length > 0 ? [`${joinFirst(unread)} could not be searched for disks with the id ${vmid}.`] : []),
   ];
 }

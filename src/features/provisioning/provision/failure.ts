@@ -9,7 +9,7 @@ import { describeLeftovers, removeOwnGuest } from './clean-up.ts';
 import { finding } from './readiness.ts';
 import { type Item, type ProvisionWork, STEPS, type Step } from './work.ts';
 
-export const setback = z.object({
+export const stepFailure = z.object({
   step: z.enum(STEPS),
   code: z.enum(ERROR_CODES),
   message: z.string(),
@@ -17,7 +17,7 @@ export const setback = z.object({
   inRead: z.boolean().optional(),
 });
 
-type Setback = z.infer<typeof setback>;
+type StepFailure = z.infer<typeof stepFailure>;
 
 export type Failed = GuestSummary & { status: 'failed'; step: Step; error: string; addresses: string[] };
 
@@ -28,7 +28,7 @@ interface Fate {
 }
 
 /** What has its id is not provably ours, so it is only reported. */
-async function fateOfUnmade(job: Job, planned: GuestSummary, { code }: Setback): Promise<Fate> {
+async function fateOfUnmade(job: Job, planned: GuestSummary, { code }: StepFailure): Promise<Fate> {
   const vmid = lastTriedId(job) ?? planned.vmid;
   if (code !== 'outcome_unknown' && (await attempt(isFreeId(job, vmid))) === true)
     return { guest: { ...planned, vmid, state: 'absent' }, words: 'No guest was made.' };
@@ -39,11 +39,11 @@ async function fateOfUnmade(job: Job, planned: GuestSummary, { code }: Setback):
 }
 
 /** A refusal, a failed task or a failed check is understood. A lost answer or a failed read leaves the matter open. */
-function isUnderstood({ code, inRead }: Setback): boolean {
+function isUnderstood({ code, inRead }: StepFailure): boolean {
   return code !== 'outcome_unknown' && code !== 'unreachable' && (!inRead || code === 'forbidden');
 }
 
-async function fateOfMade(job: Job, made: GuestSummary, failure: Setback, keep: boolean): Promise<Fate> {
+async function fateOfMade(job: Job, made: GuestSummary, failure: StepFailure, keep: boolean): Promise<Fate> {
   const { step, code } = failure;
   const removeOrExplain = async (): Promise<string | undefined> => {
     // Any other failure of the script's step means that it never started.
@@ -70,7 +70,7 @@ async function fateOfMade(job: Job, made: GuestSummary, failure: Setback, keep: 
 }
 
 /** Removes a guest that failed, where that is allowed, and gives its result. */
-export async function retreat(job: Job, work: ProvisionWork, item: Item, failure: Setback): Promise<Failed> {
+export async function handleFailure(job: Job, work: ProvisionWork, item: Item, failure: StepFailure): Promise<Failed> {
   const { keep, items, existing } = work;
   const { step, code, message } = failure;
   const made = job.recall('step/create', guestSummary);

@@ -4,7 +4,7 @@ import { findGuest } from '../../../cluster/guests/find-guest.ts';
 import { checkRequest } from '../../../cluster/schema/check.ts';
 import { readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { REDACTED } from '../../../guard/redaction.ts';
 import { requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
@@ -31,13 +31,18 @@ import {
   targetBytes,
 } from '../../guests/configure/index.ts';
 import { planClone } from '../clone/index.ts';
-import { checkSite, chooseSite, type GivenConfig, refuseExistingVolumes } from '../create-guest/index.ts';
+import {
+  checkNodeResources,
+  chooseNodeResources,
+  type GivenConfig,
+  refuseExistingVolumes,
+} from '../create-guest/index.ts';
 import { asTexts, type ProvisionInput, settingsFor, tagsOf } from './input.ts';
 import { isReachable } from './numbering.ts';
 import type { Origin } from './origin.ts';
-import type { Recipe } from './work.ts';
+import type { BuildPlan } from './work.ts';
 
-type Growth = Extract<Recipe, { by: 'clone' }>['grow'];
+type Growth = Extract<BuildPlan, { by: 'clone' }>['grow'];
 
 /** For the settings that have a parameter. Proxmox judges the rest of `config` when it is sent. */
 const PRIVILEGES: [keys: RegExp, privilege: string][] = [
@@ -93,7 +98,7 @@ function refuseUnsettable({ guest, config: before }: Subject, wanted: GivenConfi
     const slot = ['ide2', 'ide0', 'ide1', 'ide3'].find((key) => !(key in before)) ?? 'sata5';
     throw new Failure(
       'invalid_input',
-      `${label(guest)} has no cloud-init drive, so ${some(lost)} would have no effect. Omit ip, user and ssh_keys; or, if cloud-init is installed in it, add the drive with config {"${slot}":"${bootDisk(before)?.storage ?? 'STORAGE'}:cloudinit"}.`,
+      `${label(guest)} has no cloud-init drive, so ${joinFirst(lost)} would have no effect. Omit ip, user and ssh_keys; or, if cloud-init is installed in it, add the drive with config {"${slot}":"${bootDisk(before)?.storage ?? 'STORAGE'}:cloudinit"}.`,
     );
   }
   const inherited = staticAddressesOf(after).find(
@@ -175,8 +180,8 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
       const config = configAfter(subject, edits);
       refuseUnsettable(subject, set, config);
       refuseInheritedGateway(subject, set, config);
-      const wishes = { vmid: String(template.vmid), name, target: node, storage, pool, tags: tagsOf(input) };
-      const { work, vmid, steps } = await planClone(wishes, context, acceptId);
+      const options = { vmid: String(template.vmid), name, target: node, storage, pool, tags: tagsOf(input) };
+      const { work, vmid, steps } = await planClone(options, context, acceptId);
       const guest = { vmid, name, node, type, state: 'stopped' };
       const setup = edits.flatMap((edit) => planSteps(guest, edit, before, { vmid: String(vmid), set }));
       for (const { request } of setup) if (request) await checkRequest(context, request);
@@ -186,7 +191,7 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
         { vmid, pool: work.pool },
         needed.map(([, privilege]) => privilege),
       );
-      await checkSite(context, await chooseSite(context, [node]), type, asTexts(config));
+      await checkNodeResources(context, await chooseNodeResources(context, [node]), type, asTexts(config));
       return {
         guest,
         recipe: { by: 'clone', work, grow },

@@ -40,7 +40,7 @@ export function scriptOf({ run = '' }: ProvisionInput): Command {
 }
 
 /** Refuses what is wrong whatever the guests are made from. */
-export function checkWishes(input: ProvisionInput): void {
+export function checkInput(input: ProvisionInput): void {
   const { config = {}, count = 1 } = input;
   for (const key of Object.keys(config)) refuseNonSetting(key);
   sizeOf('memory', input.memory);

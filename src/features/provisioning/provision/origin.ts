@@ -2,9 +2,9 @@ import type { Context } from '../../../cluster/context.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
 import type { GuestConfig } from '../../../pve/guest-config.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
-import type { Item, Recipe } from './work.ts';
+import type { BuildPlan, Item } from './work.ts';
 
-export interface Order {
+export interface GuestOrder {
   name: string;
   node: string;
   ip?: string;
@@ -14,7 +14,7 @@ export interface Order {
 /** One guest as it would be made on one node, up to its first start. */
 export interface Draft {
   guest: Item['guest'];
-  recipe: Recipe;
+  recipe: BuildPlan;
   steps: PlanStep[];
   /** Its config once it is set up. */
   config: GuestConfig;
@@ -27,5 +27,5 @@ export interface Origin {
   type: GuestAddress['type'];
   /** The node on which a guest is quickest to make, if there is one. */
   home?: string;
-  draft(context: Context, order: Order): Promise<Draft>;
+  draft(context: Context, order: GuestOrder): Promise<Draft>;
 }

@@ -17,11 +17,11 @@ import { refuseAddressesInUse } from './address-use.ts';
 import { findExisting, fingerprintOf } from './earlier.ts';
 import { imageOrigin, isImageName } from './from-image.ts';
 import { templateOrigin } from './from-template.ts';
-import { checkWishes, type ProvisionInput, scriptOf } from './input.ts';
+import { checkInput, type ProvisionInput, scriptOf } from './input.ts';
+import { NodeChooser } from './node-chooser.ts';
 import { hostOf, isReachable, numberAddresses, numberNames } from './numbering.ts';
 import type { Draft } from './origin.ts';
 import { CLOUD_INIT_STATUS } from './readiness.ts';
-import { Spread } from './spread.ts';
 import type { ProvisionWork } from './work.ts';
 
 /** Refuses unless there will be a way into the guest. Gives the privileges that this takes. */
@@ -83,7 +83,7 @@ function stepsOf(draft: Draft, input: ProvisionInput, execRefusal: string | unde
 
 export async function planProvision(input: ProvisionInput, context: Context): Promise<Plan<ProvisionWork>> {
   const { from, count = 1, run, keep_on_failure: keep = false } = input;
-  checkWishes(input);
+  checkInput(input);
   const [names, ips, nodes] = [numberNames(input.name, count), numberAddresses(input, count), splitList(input.node)];
   for (const name of names) checkGuestName(name);
   const cutOff = ips.find((cidr) => input.gateway && !isReachable(input.gateway, cidr));
@@ -104,7 +104,7 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
     );
 
   context.progress(`planning for ${plural(missing.length, 'guest')}`);
-  const spread = new Spread(
+  const spread = new NodeChooser(
     context,
     inventory,
     origin,
@@ -114,8 +114,8 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   for (const { name, ip, node } of missing) {
     const draft = await spread.place({ name, ip }, node);
     const entry = run ? await checkScriptEntry(context, draft, from) : [];
-    const newcomer = { vmid: draft.guest.vmid, pool: draft.recipe.work.pool };
-    await requireOnNewGuest(context, newcomer, ['VM.Audit', 'VM.PowerMgmt', ...entry]);
+    const newGuest = { vmid: draft.guest.vmid, pool: draft.recipe.work.pool };
+    await requireOnNewGuest(context, newGuest, ['VM.Audit', 'VM.PowerMgmt', ...entry]);
     drafts.push(draft);
   }
   if (count > 1) for (const [node, { message }] of spread.refusals) context.warn(`${node} was left out: ${message}`);

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { label } from '../../../cluster/guest.ts';
 import { limiter, mapLimited } from '../../../core/concurrency.ts';
-import { some } from '../../../core/text.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { DEFAULT_PARALLEL, fanOut, type GuestResult, summarise } from '../../../jobs/guests/each-guest.ts';
 import { reserveName } from '../../../jobs/guests/new-guest.ts';
 import { type Job, once, partOf } from '../../../jobs/job.ts';
@@ -28,9 +28,10 @@ function idSharing(job: Job, items: readonly Item[]): (item: Item) => Job['claim
 
 function warnOfShortfalls(job: Job, results: readonly GuestResult[]): void {
   const unverified = results.filter(({ verified }) => verified === false);
-  if (unverified.length > 0) job.warn(`running but unverified: ${some(unverified.map(label))}.`);
+  if (unverified.length > 0) job.warn(`running but unverified: ${joinFirst(unverified.map(label))}.`);
   const unhappy = results.filter(({ stdout, exit_code }) => stdout !== undefined && exit_code !== 0);
-  if (unhappy.length > 0) job.warn(`run did not exit 0 in ${some(unhappy.map(label))}. No guest is removed for that.`);
+  if (unhappy.length > 0)
+    job.warn(`run did not exit 0 in ${joinFirst(unhappy.map(label))}. No guest is removed for that.`);
 }
 
 export const provision: Operation<ProvisionInput, ProvisionWork, object> = {
@@ -49,12 +50,12 @@ export const provision: Operation<ProvisionInput, ProvisionWork, object> = {
       return true;
     });
     let stepsDone = 0;
-    const crew = { work, building: limiter(DEFAULT_PARALLEL), stepDone: () => stepsDone++ };
+    const shared = { work, building: limiter(DEFAULT_PARALLEL), stepDone: () => stepsDone++ };
     // Guests finish at about the same time, so their steps tell more than their number.
     const progress = (doing: string): void => job.progress(doing, (100 * stepsDone) / (STEPS.length * items.length));
     const claimFor = idSharing(job, items);
     const results = await fanOut({ ...job, progress }, items, { parallel: IN_FLIGHT }, (item, part) =>
-      new BringUp({ ...part, claim: claimFor(item) }, item, crew).run(),
+      new BringUp({ ...part, claim: claimFor(item) }, item, shared).run(),
     );
     warnOfShortfalls(job, results);
     const earlier = await mapLimited(work.existing, 8, (each) => reportExisting(job, each));

@@ -5,7 +5,7 @@ import { readRankedAddresses } from '../../../cluster/guests/addresses.ts';
 import { AgentRefusal, askAgent, osInfo } from '../../../cluster/guests/agent.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { clip, quote, some } from '../../../core/text.ts';
+import { clip, joinFirst, quote } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { whyIgnored } from '../../../pve/cloud-init.ts';
 import { hasReason } from '../../../pve/errors.ts';
@@ -146,7 +146,7 @@ export async function awaitAddresses(job: Job, guest: GuestSummary, statics: rea
     return { gap: `its addresses could not be read: ${found.message}` };
   };
   const found = await until(job, look, { forMs: ADDRESS_SECONDS * 1000 });
-  const bare = some(waiting.map(({ key }) => key)) || 'its network interface';
-  const lack = missing().length > 0 ? `it has not taken ${some(missing())}` : `there is no address on ${bare}`;
+  const bare = joinFirst(waiting.map(({ key }) => key)) || 'its network interface';
+  const lack = missing().length > 0 ? `it has not taken ${joinFirst(missing())}` : `there is no address on ${bare}`;
   return found ?? { addresses, gap: `${lack} after ${ADDRESS_SECONDS} s.` };
 }

@@ -48,7 +48,7 @@ export const provisionWork = z.object({
   keep: z.boolean(),
 });
 
-export type Recipe = z.infer<typeof recipe>;
+export type BuildPlan = z.infer<typeof recipe>;
 export type Existing = z.infer<typeof existing>;
 export type Item = z.infer<typeof item>;
 export type ProvisionWork = z.infer<typeof provisionWork>;

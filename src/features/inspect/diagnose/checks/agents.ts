@@ -4,11 +4,11 @@ import { readFilesystems } from '../../../../cluster/guests/filesystems.ts';
 import type { ListedGuest } from '../../../../cluster/inventory.ts';
 import { type Limiter, limiter } from '../../../../core/concurrency.ts';
 import { attempt, Failure } from '../../../../core/errors.ts';
-import { some } from '../../../../core/text.ts';
+import { joinFirst } from '../../../../core/text.ts';
 import { formatSize } from '../../../../core/units.ts';
 import { hasReason } from '../../../../pve/errors.ts';
 import { agentEnabled } from '../../../../pve/guest-config.ts';
-import { atMost, type Check, shared } from './check.ts';
+import { atMost, type Check, sharedRead } from './check.ts';
 import { onGuests, percentOf, SEVERITIES, severityOfUse } from './finding.ts';
 
 const MOST_VMS = 200;
@@ -20,7 +20,7 @@ const BOOT_SECONDS = 300;
 type Filesystems = Awaited<ReturnType<typeof readFilesystems>>;
 
 /** A silent agent blocks one of its node's three API workers for 3 s, so a node gets one question at a time, and few such. */
-const agentAnswers = shared((context, { inventory, live, deadline, guest: only }) => {
+const agentAnswers = sharedRead((context, { inventory, live, deadline, guest: only }) => {
   const running = live.guests.filter(({ type, state }) => type === 'vm' && state === 'running');
   const lanes = new Map<string, { inTurn: Limiter; silent: number }>();
   const sparingly = limiter(AGENTS_AT_ONCE);
@@ -48,8 +48,8 @@ const agentAnswers = shared((context, { inventory, live, deadline, guest: only }
 
 export const agents: Check = {
   name: 'agents',
-  async run(context, patient) {
-    const silent = [...(await agentAnswers(context, patient))].filter(([, answer]) => answer === 'silent');
+  async run(context, target) {
+    const silent = [...(await agentAnswers(context, target))].filter(([, answer]) => answer === 'silent');
     return onGuests(
       silent.map(([guest]) => ({ guest, seen: 'the agent is enabled, but does not answer' })),
       () => ({
@@ -63,11 +63,11 @@ export const agents: Check = {
 
 export const filesystems: Check = {
   name: 'filesystems',
-  async run(context, patient) {
-    const answers = await agentAnswers(context, patient);
+  async run(context, target) {
+    const answers = await agentAnswers(context, target);
     const blind = [...answers].filter(([, answer]) => typeof answer === 'string').map(([{ vmid }]) => vmid);
-    if (blind.length > 0) context.warn(`filesystems unknown in VMs without a working agent: ${some(blind)}.`);
-    const mounts = patient.live.guests.flatMap((guest) => {
+    if (blind.length > 0) context.warn(`filesystems unknown in VMs without a working agent: ${joinFirst(blind)}.`);
+    const mounts = target.live.guests.flatMap((guest) => {
       const { disk: used = 0, maxdisk: total = 0 } = guest.figures;
       const answer = guest.type === 'container' ? [{ mount: '/', used, total }] : answers.get(guest);
       return (Array.isArray(answer) ? answer : []).map((row) => ({

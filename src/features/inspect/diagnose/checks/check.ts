@@ -5,7 +5,7 @@ import type { Scope } from '../../../../cluster/survey/scope.ts';
 import type { Draft } from './finding.ts';
 
 /** What is being diagnosed. */
-export interface Patient {
+export interface Target {
   /** The whole cluster, in which every node that did not answer is `silent`. */
   inventory: Inventory;
   /** The nodes that answer, and the guests on them that are in question. `node` is the one asked about, or the guest's. */
@@ -21,20 +21,20 @@ export interface Patient {
 /** One rule. What it warns of through its context is reported as not checked. */
 export interface Check {
   name: string;
-  run(context: Context, patient: Patient): Draft[] | Promise<Draft[]>;
+  run(context: Context, target: Target): Draft[] | Promise<Draft[]>;
 }
 
-type Read<T> = (context: Context, patient: Patient) => Promise<T>;
+type Read<T> = (context: Context, target: Target) => Promise<T>;
 
 /** A read that several checks need. It is made once for a diagnosis, and each of them hears of its gaps. */
-export function shared<T>(read: Read<T>): Read<T> {
-  const made = new WeakMap<Patient, { value: Promise<T>; gaps: string[] }>();
-  return async (context, patient) => {
-    let reading = made.get(patient);
+export function sharedRead<T>(read: Read<T>): Read<T> {
+  const made = new WeakMap<Target, { value: Promise<T>; gaps: string[] }>();
+  return async (context, target) => {
+    let reading = made.get(target);
     if (!reading) {
       const gaps: string[] = [];
-      reading = { gaps, value: read({ ...context, warn: (gap) => gaps.push(gap) }, patient) };
-      made.set(patient, reading);
+      reading = { gaps, value: read({ ...context, warn: (gap) => gaps.push(gap) }, target) };
+      made.set(target, reading);
     }
     const value = await reading.value;
     for (const gap of reading.gaps) context.warn(gap);
@@ -43,7 +43,10 @@ export function shared<T>(read: Read<T>): Read<T> {
 }
 
 /** What was read, unless it has gaps: only a whole list shows that something is absent. */
-export async function whole<T>(context: Context, read: (context: Context) => Promise<T>): Promise<T | undefined> {
+export async function unlessPartial<T>(
+  context: Context,
+  read: (context: Context) => Promise<T>,
+): Promise<T | undefined> {
   const gaps: string[] = [];
   const value = await read({ ...context, warn: (gap) => gaps.push(gap) });
   for (const gap of gaps) context.warn(gap);
@@ -54,12 +57,12 @@ export async function whole<T>(context: Context, read: (context: Context) => Pro
 export function nodeCheck(
   name: string,
   what: string,
-  inspect: (context: Context, node: string, patient: Patient) => Promise<Draft[]>,
+  inspect: (context: Context, node: string, target: Target) => Promise<Draft[]>,
 ): Check {
   return {
     name,
-    async run(context, patient) {
-      const found = await askNodes(context, patient.live, what, (node) => inspect(context, node, patient));
+    async run(context, target) {
+      const found = await askNodes(context, target.live, what, (node) => inspect(context, node, target));
       return [...found.values()].flat();
     },
   };

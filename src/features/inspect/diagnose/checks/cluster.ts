@@ -3,11 +3,11 @@ import { readCeph } from '../../../../cluster/health/ceph.ts';
 import { readHa } from '../../../../cluster/health/ha.ts';
 import { readQuorum } from '../../../../cluster/health/quorum.ts';
 import { isOffline, isOutOfSight } from '../../../../cluster/inventory.ts';
-import { some } from '../../../../core/text.ts';
+import { joinFirst } from '../../../../core/text.ts';
 import { haId } from '../../../../pve/request.ts';
-import { deadNodes, liveNodes } from '../subject.ts';
-import type { Check, Patient } from './check.ts';
-import { type Draft, onGuests, type Sign } from './finding.ts';
+import { deadNodes, liveNodes } from '../target.ts';
+import type { Check, Target } from './check.ts';
+import { type Draft, type Evidence, onGuests } from './finding.ts';
 import { storagesInQuestion } from './storage.ts';
 
 export const quorum: Check = {
@@ -15,7 +15,7 @@ export const quorum: Check = {
   async run(context, { inventory }) {
     const unseen = inventory.nodes.map(({ node }) => node).filter((node) => isOutOfSight(inventory, node));
     if (unseen.length === 0 && (await readQuorum(context)).quorate) return [];
-    const view = unseen.length > 0 ? `; it is cut off from ${some(unseen)}, which may be running` : '';
+    const view = unseen.length > 0 ? `; it is cut off from ${joinFirst(unseen)}, which may be running` : '';
     return [
       {
         severity: 'critical',
@@ -29,8 +29,8 @@ export const quorum: Check = {
   },
 };
 
-function unreportingNodes(patient: Patient): Draft[] {
-  return liveNodes(patient)
+function unreportingNodes(target: Target): Draft[] {
+  return liveNodes(target)
     .filter(({ state }) => state === 'unknown')
     .map(({ node }) => ({
       severity: 'warning',
@@ -44,13 +44,13 @@ function unreportingNodes(patient: Patient): Draft[] {
 
 export const nodes: Check = {
   name: 'nodes',
-  run: (_, patient) => [
+  run: (_, target) => [
     // The check of quorum names those that only a cut-off node has lost.
-    ...deadNodes(patient)
-      .filter(({ node }) => !isOutOfSight(patient.inventory, node))
+    ...deadNodes(target)
+      .filter(({ node }) => !isOutOfSight(target.inventory, node))
       .map(({ node, why }): Draft => {
-        const offline = isOffline(patient.inventory, node);
-        const witness = patient.live.inventory.nodes[0]?.node;
+        const offline = isOffline(target.inventory, node);
+        const witness = target.live.inventory.nodes[0]?.node;
         return {
           severity: 'critical',
           subject: `node ${node}`,
@@ -66,14 +66,14 @@ export const nodes: Check = {
             : 'Its guests may still run. On the node: systemctl status pveproxy pvedaemon pvestatd',
         };
       }),
-    ...unreportingNodes(patient),
+    ...unreportingNodes(target),
   ],
 };
 
 export const ceph: Check = {
   name: 'ceph',
-  async run(context, patient) {
-    if (patient.guest && !(await storagesInQuestion(context, patient)).some(({ type }) => /^(rbd|cephfs)$/.test(type)))
+  async run(context, target) {
+    if (target.guest && !(await storagesInQuestion(context, target)).some(({ type }) => /^(rbd|cephfs)$/.test(type)))
       return [];
     const { health, problems } = await readCeph(context);
     if (health === 'none' || health === 'HEALTH_OK') return [];
@@ -91,15 +91,15 @@ export const ceph: Check = {
 
 export const ha: Check = {
   name: 'ha',
-  async run(context, patient) {
-    const { live, guest: only } = patient;
-    const inState = (states: RegExp): Sign[] =>
+  async run(context, target) {
+    const { live, guest: only } = target;
+    const inState = (states: RegExp): Evidence[] =>
       live.guests.flatMap((guest) => (states.test(guest.ha ?? '') ? { guest, seen: `HA state ${guest.ha}` } : []));
     const status = only && !only.ha ? undefined : await orWarn(context, 'the HA managers', readHa(context));
     // The managers of dead nodes are silent for a reason that is already a finding.
     const managers = (status?.problems ?? []).filter((line) => {
       const [type, node = ''] = line.split(' ');
-      return type === 'lrm' ? liveNodes(patient).some((listed) => listed.node === node) : type !== 'service';
+      return type === 'lrm' ? liveNodes(target).some((listed) => listed.node === node) : type !== 'service';
     });
     return [
       ...onGuests(inState(/^error$/), (_, first) => ({

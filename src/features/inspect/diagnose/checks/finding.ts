@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { label } from '../../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../../cluster/inventory.ts';
-import { plural, some } from '../../../../core/text.ts';
+import { joinFirst, plural } from '../../../../core/text.ts';
 
 /** The worst first. */
 export const SEVERITIES = ['critical', 'warning', 'info'] as const;
@@ -33,14 +33,14 @@ export interface Draft extends Omit<Finding, 'check' | 'vmids'> {
   fixChanges?: boolean;
 }
 
-export interface Sign {
+export interface Evidence {
   guest: ListedGuest;
   seen?: string;
 }
 
 /** One finding for all the guests that show the same sign, or none if no guest does. */
 export function onGuests(
-  signs: readonly Sign[],
+  signs: readonly Evidence[],
   describe: (guests: ListedGuest[], first: ListedGuest) => Omit<Draft, 'subject' | 'evidence' | 'guests'>,
 ): Draft[] {
   const guests = [...new Set(signs.map(({ guest }) => guest))];
@@ -51,7 +51,7 @@ export function onGuests(
   return [
     {
       subject: alone ? label(first) : plural(guests.length, 'guest'),
-      evidence: told.length > 0 || alone ? told : [some(guests.map(label))],
+      evidence: told.length > 0 || alone ? told : [joinFirst(guests.map(label))],
       guests,
       ...describe(guests, first),
     },

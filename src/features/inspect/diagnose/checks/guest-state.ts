@@ -4,14 +4,14 @@ import { readGuest } from '../../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../../cluster/inventory.ts';
 import { readTasks, type TaskRow } from '../../../../cluster/tasks.ts';
 import { parseUpid } from '../../../../pve/upid.ts';
-import { atMost, type Check, type Patient, whole } from './check.ts';
-import { onGuests, type Sign, selectorOf, type ToolCall } from './finding.ts';
+import { atMost, type Check, type Target, unlessPartial } from './check.ts';
+import { type Evidence, onGuests, selectorOf, type ToolCall } from './finding.ts';
 import { CONSOLE_TASK } from './tasks.ts';
 
 /** As many as `readTasks` gives. */
 const MOST_ACTIVE = 100;
 
-function inState(guests: readonly ListedGuest[], states: RegExp): Sign[] {
+function inState(guests: readonly ListedGuest[], states: RegExp): Evidence[] {
   return guests
     .filter(({ state }) => states.test(state))
     .map((guest) => ({ guest, seen: `state ${guest.state} on ${guest.node}` }));
@@ -58,7 +58,7 @@ export const halted: Check = {
 };
 
 /** From every node, since a clone or a migration locks a guest from another. */
-async function readRunningTasks(context: Context, { live }: Patient): Promise<TaskRow[]> {
+async function readRunningTasks(context: Context, { live }: Target): Promise<TaskRow[]> {
   const lists = await askNodes(context, { inventory: live.inventory }, 'running tasks', async (node) => {
     await warnIfHidden(context, "others' tasks", `/nodes/${node}`, ['Sys.Audit']);
     const rows = await readTasks(context, { node }, 'active');
@@ -78,10 +78,10 @@ function mayHoldLock({ upid, type }: TaskRow, { vmid, node, lock }: ListedGuest)
 
 export const locks: Check = {
   name: 'locks',
-  async run(context, patient) {
-    const { inventory, live, deadline } = patient;
+  async run(context, target) {
+    const { inventory, live, deadline } = target;
     const locked = live.guests.filter(({ lock }) => lock && lock !== 'suspended');
-    const running = locked.length > 0 && (await whole(context, (own) => readRunningTasks(own, patient)));
+    const running = locked.length > 0 && (await unlessPartial(context, (own) => readRunningTasks(own, target)));
     if (!running) return [];
     const guests = atMost(
       context,

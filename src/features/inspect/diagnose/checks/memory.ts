@@ -1,8 +1,8 @@
 import type { StatusFields } from '../../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../../cluster/inventory.ts';
-import { some } from '../../../../core/text.ts';
+import { joinFirst } from '../../../../core/text.ts';
 import { formatSize } from '../../../../core/units.ts';
-import { liveNodes } from '../subject.ts';
+import { liveNodes } from '../target.ts';
 import type { Check } from './check.ts';
 import { type Draft, onGuests, percentOf, severityOfUse } from './finding.ts';
 
@@ -26,13 +26,13 @@ function tight(guests: ListedGuest[], type: ListedGuest['type']): Draft[] {
 
 export const memory: Check = {
   name: 'memory',
-  run(context, patient) {
-    const { live } = patient;
-    const nodes = liveNodes(patient);
+  run(context, target) {
+    const { live } = target;
+    const nodes = liveNodes(target);
     const unknown = nodes.filter(({ figures }) => !figures.maxmem).map(({ node }) => node);
     if (unknown.length > 0)
       context.warn(
-        `memory and root filesystem unknown on ${some(unknown)}: that needs Sys.Audit, and pvestatd running.`,
+        `memory and root filesystem unknown on ${joinFirst(unknown)}: that needs Sys.Audit, and pvestatd running.`,
       );
     const pressed = nodes.flatMap(({ node, figures }): Draft[] => {
       const severity = severityOfUse(percentOf(figures.mem, figures.maxmem), 90, 97);

@@ -5,14 +5,14 @@ import { isOffline, type ListedGuest } from '../../../../cluster/inventory.ts';
 import { pagedLines } from '../../../../cluster/log-lines.ts';
 import { formatTime } from '../../../../core/units.ts';
 import { path } from '../../../../pve/request.ts';
-import type { Check, Patient } from './check.ts';
-import { type Draft, onGuests, type Sign } from './finding.ts';
+import type { Check, Target } from './check.ts';
+import { type Draft, type Evidence, onGuests } from './finding.ts';
 
 const LOOK_BACK_MS = 7 * 86_400_000;
 const RECOVERED = /recover service '(?:vm|ct):(\d+)' from fenced node '([^']+)' to node/;
 
 /** The guests that HA took off each node. Only the log of whichever node was its master tells. */
-async function readRecoveries(context: Context, { live }: Patient): Promise<Set<string>> {
+async function readRecoveries(context: Context, { live }: Target): Promise<Set<string>> {
   const since = formatTime(context.clock.now() - LOOK_BACK_MS).slice(0, 10);
   const logs = await askNodes(context, { inventory: live.inventory }, 'recoveries by HA', (node) =>
     context.api.get(path`/nodes/${node}/syslog`, pagedLines, { service: 'pve-ha-crm', since, limit: 50_000 }),
@@ -21,7 +21,10 @@ async function readRecoveries(context: Context, { live }: Patient): Promise<Set<
 }
 
 function leftBehind(node: string, guests: ListedGuest[]): Draft[] {
-  const sign = (guest: ListedGuest): Sign => ({ guest, seen: guest.ha ? `HA state ${guest.ha}` : 'not managed by HA' });
+  const sign = (guest: ListedGuest): Evidence => ({
+    guest,
+    seen: guest.ha ? `HA state ${guest.ha}` : 'not managed by HA',
+  });
   const fix = { tool: 'pve_list', args: { node } };
   return [
     ...onGuests(guests.filter((guest) => !awaitsRecovery(guest)).map(sign), () => ({
@@ -53,15 +56,15 @@ function recovered(node: string, guests: ListedGuest[]): Draft[] {
 
 export const recovery: Check = {
   name: 'recovery',
-  async run(context, patient) {
-    const { inventory, guest: only, live } = patient;
+  async run(context, target) {
+    const { inventory, guest: only, live } = target;
     // A recovered guest is no longer on the node that it came from.
     const offline = inventory.nodes
       .map(({ node }) => node)
       .filter((node) => isOffline(inventory, node) && (only !== undefined || node === (live.node ?? node)));
     const guests = only ? [only] : inventory.guests;
     const elsewhere = guests.filter(({ ha, node }) => ha && !isOffline(inventory, node));
-    const moves = offline.length > 0 && elsewhere.length > 0 ? await readRecoveries(context, patient) : undefined;
+    const moves = offline.length > 0 && elsewhere.length > 0 ? await readRecoveries(context, target) : undefined;
     return offline.flatMap((node) => [
       ...leftBehind(
         node,

@@ -8,7 +8,7 @@ import { readNetworkRows } from '../../../../cluster/survey/networks.ts';
 import { formatSize } from '../../../../core/units.ts';
 import { type Disk, disksOf, type GuestConfig, numbered } from '../../../../pve/guest-config.ts';
 import { volumeKey } from '../../../../pve/volume-id.ts';
-import { atMost, type Check, type Patient, whole } from './check.ts';
+import { atMost, type Check, type Target, unlessPartial } from './check.ts';
 import type { Draft, ToolCall } from './finding.ts';
 import { liveFailures, START_TASK } from './tasks.ts';
 
@@ -20,7 +20,7 @@ interface Obstacle {
   fix?: ToolCall;
 }
 
-interface Starter extends Patient {
+interface Starter extends Target {
   guest: ListedGuest;
   config: GuestConfig;
 }
@@ -31,7 +31,7 @@ function readVolumeKeys(
   { inventory, guest }: Starter,
   storage: string,
 ): Promise<Set<string> | undefined> {
-  return whole(context, async (own) => {
+  return unlessPartial(context, async (own) => {
     const scope = { inventory, node: guest.node, storage };
     const { volumes, storages } = await readVolumes(own, scope, 'volumes', ['images', 'rootdir', 'iso']);
     const needs = { onStorage: 'Datastore.Audit', onGuest: 'VM.Config.Disk' };
@@ -69,7 +69,7 @@ async function diskObstacles(context: Context, starter: Starter): Promise<Obstac
 }
 
 async function bridgeObstacles(context: Context, { inventory, guest: { node }, config }: Starter): Promise<Obstacle[]> {
-  const networks = await whole(context, (own) => readNetworkRows(own, { inventory, node, guests: [] }));
+  const networks = await unlessPartial(context, (own) => readNetworkRows(own, { inventory, node, guests: [] }));
   return numbered(config, 'net').flatMap(([key, nic]) => {
     const bridge = nic.get('bridge');
     const isMissing = bridge && networks?.every(({ iface }) => iface !== bridge);
@@ -97,10 +97,10 @@ function sizeObstacles({ inventory, config, guest: { node, type, figures } }: St
   ];
 }
 
-async function findObstacles(context: Context, patient: Patient, guest: ListedGuest): Promise<Obstacle[]> {
+async function findObstacles(context: Context, target: Target, guest: ListedGuest): Promise<Obstacle[]> {
   const [config, pending] = await Promise.all([readConfig(context, guest), readPending(context, guest)]);
   // A start applies what is pending.
-  const starter = { ...patient, guest, config: { ...config, ...pending } };
+  const starter = { ...target, guest, config: { ...config, ...pending } };
   const [disks = [], bridges = []] = await Promise.all([
     orWarn(context, 'disks', diskObstacles(context, starter)),
     orWarn(context, 'bridges', bridgeObstacles(context, starter)),
@@ -143,12 +143,12 @@ function merelyStopped(guest: ListedGuest): Draft {
 
 export const start: Check = {
   name: 'start',
-  async run(context, patient) {
-    const { inventory, live, guest: only, deadline } = patient;
+  async run(context, target) {
+    const { inventory, live, guest: only, deadline } = target;
     const stopped = live.guests.filter(({ state, template }) => !template && /^(stopped|hibernated)$/.test(state));
     if (stopped.length === 0) return [];
     // Of many guests, most that are stopped are meant to be.
-    const failures = only ? [] : await liveFailures(context, patient);
+    const failures = only ? [] : await liveFailures(context, target);
     const tried = new Set(failures.filter(({ type }) => START_TASK.test(type)).map(({ vmid }) => vmid));
     const guests = atMost(
       context,
@@ -156,7 +156,7 @@ export const start: Check = {
       stopped.filter(({ vmid, ha }) => only ?? (tried.has(vmid) || ha === 'error')),
       'Give vmid.',
     );
-    const read = (guest: ListedGuest): Promise<Obstacle[]> => findObstacles(context, patient, guest);
+    const read = (guest: ListedGuest): Promise<Obstacle[]> => findObstacles(context, target, guest);
     const found = await askGuests(context, { inventory, guests }, 'obstacles to starting', read, deadline);
     return [...found].flatMap(([guest, obstacles]) =>
       obstacles.length > 0 ? blockedFinding(guest, obstacles) : only ? merelyStopped(guest) : [],

@@ -1,14 +1,14 @@
 import { readConfig } from '../../../../cluster/guest.ts';
 import { type StorageRow, surveyStorages } from '../../../../cluster/survey/storages.ts';
-import { some } from '../../../../core/text.ts';
+import { joinFirst } from '../../../../core/text.ts';
 import { formatSize } from '../../../../core/units.ts';
 import { disksOf } from '../../../../pve/guest-config.ts';
-import { liveNodes } from '../subject.ts';
-import { type Check, type Patient, shared } from './check.ts';
+import { liveNodes } from '../target.ts';
+import { type Check, sharedRead, type Target } from './check.ts';
 import { type Draft, percentOf, severityOfUse } from './finding.ts';
 
 /** For one guest, those that hold its disks. */
-export const storagesInQuestion = shared(async (context, { live, guest }): Promise<StorageRow[]> => {
+export const storagesInQuestion = sharedRead(async (context, { live, guest }): Promise<StorageRow[]> => {
   if (!guest) return surveyStorages(context, live);
   if (live.guests.length === 0) return [];
   const [rows, config] = await Promise.all([surveyStorages(context, live), readConfig(context, guest)]);
@@ -42,14 +42,14 @@ function inactive(rows: StorageRow[]): Draft[] {
   return [...new Map(down.map((row) => [row.storage, row])).values()].map((row) => ({
     severity: holdsDisks(row) ? 'critical' : 'warning',
     subject: `storage ${row.storage}`,
-    problem: `inactive on ${some(down.flatMap(({ storage, node = '' }) => (storage === row.storage ? node : [])))}`,
+    problem: `inactive on ${joinFirst(down.flatMap(({ storage, node = '' }) => (storage === row.storage ? node : [])))}`,
     evidence: [`${row.type} storage for ${row.content.join(', ')} is enabled, but not active`],
     fix: { tool: 'pve_logs', args: { node: row.node, service: 'pvestatd', since: '1h' } },
   }));
 }
 
-function fullRoots(patient: Patient): Draft[] {
-  return liveNodes(patient).flatMap(({ node, figures: { disk = 0, maxdisk = 0 } }) => {
+function fullRoots(target: Target): Draft[] {
+  return liveNodes(target).flatMap(({ node, figures: { disk = 0, maxdisk = 0 } }) => {
     const percent = percentOf(disk, maxdisk);
     const severity = severityOfUse(percent);
     if (!severity) return [];
@@ -65,8 +65,8 @@ function fullRoots(patient: Patient): Draft[] {
 
 export const storage: Check = {
   name: 'storage',
-  async run(context, patient) {
-    const rows = await storagesInQuestion(context, patient);
-    return [...inactive(rows), ...rows.flatMap(full), ...fullRoots(patient)];
+  async run(context, target) {
+    const rows = await storagesInQuestion(context, target);
+    return [...inactive(rows), ...rows.flatMap(full), ...fullRoots(target)];
   },
 };

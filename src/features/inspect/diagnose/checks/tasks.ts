@@ -12,7 +12,7 @@ import { plural } from '../../../../core/text.ts';
 import { formatDuration } from '../../../../core/units.ts';
 import { path } from '../../../../pve/request.ts';
 import { parseUpid } from '../../../../pve/upid.ts';
-import { type Check, type Patient, shared } from './check.ts';
+import { type Check, sharedRead, type Target } from './check.ts';
 import { type Draft, selectorOf } from './finding.ts';
 
 /** These fail whenever a browser tab closes. */
@@ -56,7 +56,7 @@ function isMoot({ type, vmid, guest }: FailedTask): boolean {
  * Newest first. Every node is read, since a guest may have moved between tries. One guest's own node is read whole,
  * since a backup job's task names no guest.
  */
-const recentTasks = shared(async (context, { live: { inventory }, guest: only }): Promise<ListedTask[]> => {
+const recentTasks = sharedRead(async (context, { live: { inventory }, guest: only }): Promise<ListedTask[]> => {
   const scope = { inventory, guests: [], where: parseWhere('age<3d') };
   if (!only) return readTaskRows(context, scope);
   const others = { ...inventory, nodes: inventory.nodes.filter(({ node }) => node !== only.node) };
@@ -68,9 +68,9 @@ const recentTasks = shared(async (context, { live: { inventory }, guest: only })
 });
 
 /** The work whose latest try failed, newest first. */
-export const liveFailures = shared(async (context, patient): Promise<FailedTask[]> => {
-  const { live, guest: only } = patient;
-  const rows = (await recentTasks(context, patient)).filter(({ vmid }) => !only || vmid === only.vmid);
+export const liveFailures = sharedRead(async (context, target): Promise<FailedTask[]> => {
+  const { live, guest: only } = target;
+  const rows = (await recentTasks(context, target)).filter(({ vmid }) => !only || vmid === only.vmid);
   const jobLines = await readJobLines(context, rows);
   const workOf = (task: ListedTask): string =>
     [task.type, task.vmid ?? [task.node, idOf(task), jobLines.get(task)]].join(' ');
@@ -111,10 +111,10 @@ function jobsInDoubt(rows: readonly ListedTask[], { vmid, node }: ListedGuest): 
 }
 
 /** A job over several guests names none in its task; only its log tells which of them failed. */
-async function failedInJob(context: Context, patient: Patient): Promise<Draft[]> {
-  const { guest } = patient;
+async function failedInJob(context: Context, target: Target): Promise<Draft[]> {
+  const { guest } = target;
   if (!guest) return [];
-  const jobs = jobsInDoubt(await recentTasks(context, patient), guest);
+  const jobs = jobsInDoubt(await recentTasks(context, target), guest);
   const ending = new RegExp(`Finished Backup of VM ${guest.vmid} |Backup of VM ${guest.vmid} failed`);
   const readEnding = async (task: ListedTask): Promise<{ task: ListedTask; line?: string }> => {
     const log = await orWarn(context, "a backup job's outcome", readTaskLog(context, task.upid));
@@ -141,8 +141,8 @@ async function failedInJob(context: Context, patient: Patient): Promise<Draft[]>
 
 export const tasks: Check = {
   name: 'tasks',
-  async run(context, patient) {
-    const failures = await liveFailures(context, patient);
+  async run(context, target) {
+    const failures = await liveFailures(context, target);
     const newestOfEachType = failures.filter((task) => task === failures.find(({ type }) => type === task.type));
     const describe = async (newest: FailedTask): Promise<Draft> => {
       const alike = failures.filter(({ type }) => type === newest.type);
@@ -160,6 +160,6 @@ export const tasks: Check = {
         fix: { tool: 'pve_logs', args: { handle: newest.upid } },
       };
     };
-    return [...(await Promise.all(newestOfEachType.map(describe))), ...(await failedInJob(context, patient))];
+    return [...(await Promise.all(newestOfEachType.map(describe))), ...(await failedInJob(context, target))];
   },
 };

@@ -8,7 +8,7 @@ import type { StoredCluster } from './config-file.ts';
 import type { Setup } from './context.ts';
 
 /** A host whose certificate has been accepted. */
-export interface Contact {
+export interface TrustedHost {
   host: Host;
   certificate: Certificate;
   trust: Trust;
@@ -37,7 +37,7 @@ function withPortHint(host: Host, failure: Failure): Failure {
   return new Failure(failure.code, failure.message + hint);
 }
 
-async function decideTrust({ options, dialogue }: Setup, contact: Omit<Contact, 'trust'>): Promise<Trust> {
+async function decideTrust({ options, dialogue }: Setup, contact: Omit<TrustedHost, 'trust'>): Promise<Trust> {
   const { host, certificate, known } = contact;
   const { fingerprint, subject, issuer, doubt } = certificate;
   const pinned: Trust = { kind: 'pins', pins: [fingerprint] };
@@ -65,7 +65,7 @@ async function decideTrust({ options, dialogue }: Setup, contact: Omit<Contact, 
 }
 
 /** Nothing is sent to the host before this returns. */
-export async function makeContact(setup: Setup): Promise<Contact> {
+export async function trustHost(setup: Setup): Promise<TrustedHost> {
   const stored = setup.file.clusters();
   const host = await askHost(setup, stored);
   const candidates = stored.filter(({ name }) => name === (setup.options.name ?? name));

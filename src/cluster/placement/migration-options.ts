@@ -1,4 +1,4 @@
-export interface Journey {
+export interface MigrationOptions {
   target: string;
   mode: 'live' | 'restart' | 'offline';
   /** Where its local disks go. By default, to the storages of the same names. */

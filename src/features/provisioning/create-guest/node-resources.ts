@@ -9,7 +9,7 @@ import {
   takesDisks,
 } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
-import { quote, some } from '../../../core/text.ts';
+import { joinFirst, quote } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
 import { disksOf, numbered } from '../../../pve/guest-config.ts';
 import { type GuestAddress, path } from '../../../pve/request.ts';
@@ -21,15 +21,19 @@ type GuestType = GuestAddress['type'];
 const bridgeRows = z.array(z.object({ iface: text, type: text }));
 
 /** What a node offers a new guest, as far as the login may see. */
-export interface Site {
+export interface NodeResources {
   node: string;
   storages: Storage[];
   bridges: z.infer<typeof bridgeRows>;
 }
 
 /** The first of the nodes that has the storage, if one is wanted. */
-export async function chooseSite(context: Context, nodes: readonly string[], storage?: string): Promise<Site> {
-  let first: Omit<Site, 'bridges'> | undefined;
+export async function chooseNodeResources(
+  context: Context,
+  nodes: readonly string[],
+  storage?: string,
+): Promise<NodeResources> {
+  let first: Omit<NodeResources, 'bridges'> | undefined;
   for (const node of nodes) {
     const site = { node, storages: await readStorages(context, node) };
     const suits = !storage || storageNamed(site.storages, storage)?.active;
@@ -41,13 +45,18 @@ export async function chooseSite(context: Context, nodes: readonly string[], sto
   return { ...first, bridges };
 }
 
-export function defaultBridge({ bridges }: Site): string {
+export function defaultBridge({ bridges }: NodeResources): string {
   const names = bridges.map(({ iface }) => iface).sort();
   return names.includes('vmbr0') ? 'vmbr0' : (names[0] ?? 'vmbr0');
 }
 
 /** One with room; then thin block storage, which has snapshots and linked clones; then a local one; then the emptiest. */
-export async function defaultStorage(context: Context, site: Site, type: GuestType, bytes: number): Promise<string> {
+export async function defaultStorage(
+  context: Context,
+  site: NodeResources,
+  type: GuestType,
+  bytes: number,
+): Promise<string> {
   const merit = ({ avail = 0, type: kind, shared }: Storage): number =>
     4 * Number(avail >= bytes) + 2 * Number(/^(lvmthin|zfspool|rbd)$/.test(kind)) + Number(!shared);
   const ranked = site.storages
@@ -66,7 +75,7 @@ export async function defaultStorage(context: Context, site: Site, type: GuestTy
   throw new Failure('invalid_input', `no storage on ${site.node} takes ${type} disks. Choose another node.`);
 }
 
-export function checkRoom(context: Context, { node, storages }: Site, storage: string, bytes: number): void {
+export function checkRoom(context: Context, { node, storages }: NodeResources, storage: string, bytes: number): void {
   const { type, avail = Infinity } = storageNamed(storages, storage) ?? {};
   if (bytes <= avail) return;
   const shortage = `the disk needs ${formatSize(bytes)}, but ${storage} on ${node} has ${formatSize(avail)} free.`;
@@ -76,9 +85,9 @@ export function checkRoom(context: Context, { node, storages }: Site, storage: s
 }
 
 /** Refuses the storages and bridges in the settings that the node lacks or the login may not use. */
-export async function checkSite(
+export async function checkNodeResources(
   context: Context,
-  site: Site,
+  site: NodeResources,
   type: GuestType,
   settings: Record<string, string>,
 ): Promise<void> {
@@ -97,7 +106,7 @@ export async function checkSite(
       ['SDN.Use'],
     );
     if (listed) continue;
-    const known = some(site.bridges.map(({ iface }) => iface)) || 'none that this login may use';
+    const known = joinFirst(site.bridges.map(({ iface }) => iface)) || 'none that this login may use';
     throw new Failure('invalid_input', `${site.node} has no bridge ${quote(bridge)}. It has ${known}.`);
   }
 }

@@ -8,7 +8,7 @@ import type { Redactor } from '../guard/redaction.ts';
 import { JobFailure, Unconfirmed } from '../jobs/call-errors.ts';
 import { withWarnings } from '../jobs/operation.ts';
 import type { Answer, Call, Tool } from '../toolkit/definition.ts';
-import type { ClusterAccess, Visit } from './cluster-access.ts';
+import type { CallBase, ClusterAccess } from './cluster-access.ts';
 import { ENTRIES } from './entries.ts';
 import type { ToolEntry } from './entry.ts';
 import { parseInput } from './input.ts';
@@ -16,7 +16,7 @@ import { type Progress, risingProgress } from './progress.ts';
 import { failureReply, type Reply, replyOf } from './reply.ts';
 
 /** How to reach the caller while a call runs. */
-export interface Line {
+export interface CallChannel {
   /** Ends the wait, not the work. */
   signal: AbortSignal;
   onProgress?: (progress: Progress) => void;
@@ -29,7 +29,7 @@ export interface Line {
 export type CallObserver = (tool: string, signal: AbortSignal) => (reply: Reply) => void;
 
 /** What the callers who have one policy share. */
-export interface Rights {
+export interface CallerAccess {
   /** At least one. */
   clusters: readonly ClusterAccess[];
   /** Whether the server has several clusters, however many of them these callers may use. */
@@ -40,26 +40,26 @@ export interface Rights {
 }
 
 /** One caller's tools, and the one pipeline that every call takes. */
-export class Desk {
+export class Dispatcher {
   readonly offered: readonly ToolEntry[];
 
   constructor(
     readonly caller: string,
-    private readonly rights: Rights,
+    private readonly callerAccess: CallerAccess,
     private readonly observe?: CallObserver,
   ) {
-    this.offered = rights.offered;
+    this.offered = callerAccess.offered;
   }
 
   /** What the caller's tools take as `cluster`. None on a server that has only one. */
   get clusterChoices(): string[] {
-    const { several, offered, clusters } = this.rights;
+    const { several, offered, clusters } = this.callerAccess;
     return several && offered.length > 0 ? clusters.map(({ name }) => name) : [];
   }
 
   /** On any of the caller's clusters. */
   allows(effect: Effect): boolean {
-    return this.rights.clusters.some(({ guard }) => !guard.objection([effect]));
+    return this.callerAccess.clusters.some(({ guard }) => !guard.objection([effect]));
   }
 
   /** Also finds a tool that is not offered, so that a call of it can be told why. */
@@ -68,21 +68,21 @@ export class Desk {
   }
 
   /** Never throws: a failure is a reply. */
-  async call(entry: ToolEntry, args: Record<string, unknown>, line: Line): Promise<Reply> {
+  async call(entry: ToolEntry, args: Record<string, unknown>, line: CallChannel): Promise<Reply> {
     const onReply = this.observe?.(entry.name, line.signal);
     const reply = await this.#answer(entry, args, line);
     onReply?.(reply);
     return reply;
   }
 
-  async #answer(entry: ToolEntry, args: Record<string, unknown>, line: Line): Promise<Reply> {
+  async #answer(entry: ToolEntry, args: Record<string, unknown>, line: CallChannel): Promise<Reply> {
     const tool = await entry.load().catch(notLoaded);
     if (tool instanceof Failure) return failureReply(tool, (text) => text);
     const { signal, person, onProgress, forDisplay } = line;
-    const { clock, redactor, clusters } = this.rights;
+    const { clock, redactor, clusters } = this.callerAccess;
     const clean = (text: string): string => redactor.text(stripTerminalEscapes(text));
     const warnings = new Set<string>();
-    const visit: Visit = {
+    const base: CallBase = {
       caller: this.caller,
       signal,
       person,
@@ -106,13 +106,13 @@ export class Desk {
       const parsed = parseInput(tool.input, args);
       const { cluster: named, ...rest } = isRecord(parsed) ? parsed : {};
       input = rest;
-      if (this.rights.several && named === undefined && tool.everywhere) {
-        const [first, ...others] = clusters.filter((each) => each.offers(tool.name)).map((each) => each.callFor(visit));
+      if (this.callerAccess.several && named === undefined && tool.everywhere) {
+        const [first, ...others] = clusters.filter((each) => each.offers(tool.name)).map((each) => each.callFor(base));
         if (first) return reply(await runEverywhere(tool, tool.everywhere, input, [first, ...others]));
       }
       cluster = clusters.find(({ name }) => name === named) ?? cluster;
       if (!cluster?.offers(tool.name)) throw notOffered(entry, cluster);
-      return reply(await tool.run(input, cluster.callFor(visit)));
+      return reply(await tool.run(input, cluster.callFor(base)));
     } catch (error) {
       if (error instanceof Unconfirmed) {
         const { pending, question, result } = error;

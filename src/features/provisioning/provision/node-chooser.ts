@@ -5,7 +5,7 @@ import { readStorages, type Storage, storageNamed } from '../../../cluster/stora
 import { attempt, Failure } from '../../../core/errors.ts';
 import { formatSize } from '../../../core/units.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
-import type { Draft, Order, Origin } from './origin.ts';
+import type { Draft, GuestOrder, Origin } from './origin.ts';
 
 interface Need {
   /** What is drawn on: a node's memory, or a storage. */
@@ -27,7 +27,7 @@ function memoryOf({ config }: Draft): number {
 }
 
 /** Places the guests of one plan, counting what the earlier ones will take. */
-export class Spread {
+export class NodeChooser {
   /** Nodes that turned out unable to take these guests. */
   readonly refusals = new Map<string, Failure>();
   readonly #placed: Draft[] = [];
@@ -43,7 +43,7 @@ export class Spread {
   ) {}
 
   /** Drafts a guest on the wanted node, or else on one with room that has the fewest of these guests. */
-  async place(order: Pick<Order, 'name' | 'ip'>, wanted: string | undefined): Promise<Draft> {
+  async place(order: Pick<GuestOrder, 'name' | 'ip'>, wanted: string | undefined): Promise<Draft> {
     const options: Option[] = [];
     const refusedBefore = this.refusals.size;
     for (const node of this.#ranked(wanted, this.context.choices?.[`node of ${order.name}`])) {
@@ -81,7 +81,7 @@ export class Spread {
       .sort((a, b) => favours(shown, a, b) || crowd(a) - crowd(b) || favours(origin.home, a, b));
   }
 
-  async #consider(order: Omit<Order, 'acceptId'>): Promise<Option> {
+  async #consider(order: Omit<GuestOrder, 'acceptId'>): Promise<Option> {
     const { context, inventory } = this;
     const { node } = order;
     // Only the warnings of the option that is taken concern the caller.

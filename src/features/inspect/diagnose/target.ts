@@ -10,9 +10,9 @@ import {
   readInventory,
   whyDead,
 } from '../../../cluster/inventory.ts';
-import type { Patient } from './checks/check.ts';
+import type { Target } from './checks/check.ts';
 
-export interface Complaint {
+export interface TargetQuery {
   vmid?: string;
   node?: string;
 }
@@ -28,7 +28,7 @@ async function findPatient(context: Context, inventory: Inventory, reference: st
   return { ...listed, name, state, lock, template, figures: guest };
 }
 
-export async function admit(context: Context, { vmid, node }: Complaint): Promise<Patient> {
+export async function readTarget(context: Context, { vmid, node }: TargetQuery): Promise<Target> {
   const deadline = sweepDeadline(context);
   // Asking each node once spares every check the wait for a hung one.
   const inventory = await readInventory(context, { exactStates: true, probe: () => true });
@@ -47,12 +47,12 @@ export async function admit(context: Context, { vmid, node }: Complaint): Promis
 }
 
 /** The nodes in question that answer. */
-export function liveNodes({ live }: Patient): Inventory['nodes'] {
+export function liveNodes({ live }: Target): Inventory['nodes'] {
   return live.inventory.nodes.filter(({ node }) => node === (live.node ?? node));
 }
 
 /** The nodes in question that cannot be asked, each with the reason. */
-export function deadNodes({ inventory, live }: Patient): { node: string; why: string }[] {
+export function deadNodes({ inventory, live }: Target): { node: string; why: string }[] {
   return inventory.nodes.flatMap(({ node }) => {
     const why = whyDead(inventory, node);
     return why && node === (live.node ?? node) ? { node, why } : [];

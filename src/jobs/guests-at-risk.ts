@@ -3,7 +3,7 @@ import type { Context } from '../cluster/context.ts';
 import { label, readConfig } from '../cluster/guest.ts';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
-import { some } from '../core/text.ts';
+import { joinFirst } from '../core/text.ts';
 import { formatDuration, formatSize } from '../core/units.ts';
 import type { GuestFacts } from '../guard/guest-facts.ts';
 import type { Judgement } from '../guard/judgement.ts';
@@ -13,7 +13,7 @@ import { disksOf } from '../pve/guest-config.ts';
 const DETAILED_GUESTS = 20;
 
 /** A guest that a plan endangers. */
-export interface Stake {
+export interface GuestAtRisk {
   guest: GuestFacts;
   /** The first request that endangers it. */
   judgement: Judgement;
@@ -23,7 +23,7 @@ export interface Stake {
   text?: string;
 }
 
-async function describe(context: Context, { guest, judgement, backups }: Stake): Promise<string> {
+async function describe(context: Context, { guest, judgement, backups }: GuestAtRisk): Promise<string> {
   if (!guest.address || !backups) return `${label(guest)} no longer exists, or is hidden from this login`;
   const { newest, gaps } = backups;
   if (newest && newest.volid === judgement.deletedVolume?.volume)
@@ -39,31 +39,31 @@ async function describe(context: Context, { guest, judgement, backups }: Stake):
     : newest || gaps[0]
       ? `its last backup is unknown: ${gaps[0] ?? `${newest?.volid} has no date.`}`
       : 'it has NO backup';
-  return `${label(guest)} on ${guest.address.node} has ${listed ? `the disks ${some(listed) || '(none)'}` : 'unknown disks'}; ${backup}`;
+  return `${label(guest)} on ${guest.address.node} has ${listed ? `the disks ${joinFirst(listed) || '(none)'}` : 'unknown disks'}; ${backup}`;
 }
 
-export async function readStakes(
+export async function readGuestsAtRisk(
   context: Context,
   { guests, judgements }: { guests: readonly GuestFacts[]; judgements: readonly Judgement[] },
-): Promise<Stake[]> {
+): Promise<GuestAtRisk[]> {
   const unclaimed = new Map(guests.map((guest) => [guest.vmid, guest]));
   const endangered = judgements
     .filter(({ effects }) => effects.has('destroy'))
     .flatMap((judgement) =>
-      [...(judgement.newcomer?.overwrites ? [judgement.newcomer.vmid] : judgement.guests)].flatMap((vmid) => {
+      [...(judgement.newGuest?.overwrites ? [judgement.newGuest.vmid] : judgement.guests)].flatMap((vmid) => {
         const guest = unclaimed.get(vmid);
         return guest && unclaimed.delete(vmid) ? { guest, judgement } : [];
       }),
     );
   const addresses = endangered.flatMap(({ guest }) => guest.address ?? []);
   const found = addresses.length > 0 ? await attempt(findNewestBackups(context, addresses)) : undefined;
-  const stakes = endangered.map(
-    (stake): Stake => ({
+  const guestsAtRisk = endangered.map(
+    (stake): GuestAtRisk => ({
       ...stake,
       backups:
         stake.guest.address && (found instanceof Failure ? { gaps: [found.message] } : found?.get(stake.guest.vmid)),
     }),
   );
-  const texts = await mapLimited(stakes.slice(0, DETAILED_GUESTS), 4, (stake) => describe(context, stake));
-  return stakes.map((stake, index) => ({ ...stake, text: texts[index] }));
+  const texts = await mapLimited(guestsAtRisk.slice(0, DETAILED_GUESTS), 4, (stake) => describe(context, stake));
+  return guestsAtRisk.map((stake, index) => ({ ...stake, text: texts[index] }));
 }

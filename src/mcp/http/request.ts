@@ -8,7 +8,7 @@ import type { Refusal } from './refusal.ts';
 const LINGER_MS = 5000;
 
 /** One HTTP request, between Node's objects and the web-standard ones of the SDK. */
-export class Visit {
+export class HttpRequest {
   readonly began = performance.now();
   readonly path: string;
   readonly from?: string;

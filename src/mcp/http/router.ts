@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { codeOf } from '../../core/errors.ts';
 import type { Settings } from '../../core/settings/index.ts';
-import type { CallObserver } from '../../service/desk.ts';
+import type { CallObserver } from '../../service/dispatcher.ts';
 import type { Reply } from '../../service/reply.ts';
 import type { Service } from '../../service/service.ts';
 import { createServer } from '../server.ts';
@@ -13,8 +13,8 @@ import type { Limits } from './limits.ts';
 import { Metrics } from './metrics.ts';
 import { checkHost, checkOrigin, preflight } from './origins.ts';
 import { Refusal } from './refusal.ts';
+import type { HttpRequest } from './request.ts';
 import type { Sessions } from './sessions.ts';
-import type { Visit } from './visit.ts';
 
 const METADATA = '/.well-known/oauth-protected-resource';
 
@@ -29,7 +29,7 @@ const METHODS = new Map([
 /** Whoever reaches a demo on loopback. */
 const ANYONE: Caller = { name: 'demo' };
 
-export interface SiteSetting {
+export interface RouterSetting {
   service: Service;
   http: Settings['http'];
   callers: Callers;
@@ -41,14 +41,14 @@ export interface SiteSetting {
 }
 
 /** What each path answers, and to whom. */
-export class Site {
+export class Router {
   readonly metrics = new Metrics();
   stopping = false;
   readonly #bodies: Bodies;
   readonly #endpoint: Endpoint;
   readonly #issuer?: Issuer;
 
-  constructor(private readonly setting: SiteSetting) {
+  constructor(private readonly setting: RouterSetting) {
     const { oauth } = setting.http;
     this.#issuer = oauth && new Issuer(oauth, oauth.audience ?? setting.url.href);
     this.#bodies = new Bodies(setting.limits);
@@ -56,17 +56,17 @@ export class Site {
   }
 
   /** One of a few fixed names, so that a client's text reaches neither the log nor the metrics. */
-  routeOf({ path }: Visit): string {
+  routeOf({ path }: HttpRequest): string {
     const route = path.startsWith(`${METADATA}/`) ? METADATA : path.replace(/\/$/, '');
     if (METHODS.has(route)) return route;
     return route === this.setting.url.pathname ? '/mcp' : 'other';
   }
 
   /** Throws a `Refusal` for what is turned away. */
-  async answer(visit: Visit): Promise<Response> {
+  async answer(incoming: HttpRequest): Promise<Response> {
     const { http, url, hostNames, sessions } = this.setting;
-    const { request, response } = visit;
-    const route = this.routeOf(visit);
+    const { request, response } = incoming;
+    const route = this.routeOf(incoming);
     // Probes come under any name, and learn nothing.
     if (route !== '/healthz') checkHost(request, hostNames);
     for (const [name, value] of Object.entries(checkOrigin(request, [url.origin, ...http.origins])))
@@ -76,13 +76,13 @@ export class Site {
       throw new Refusal('unknown_path', `There is nothing here. MCP is served at ${url.href}.`);
     if (request.method === 'OPTIONS') return preflight(request);
 
-    const caller = route === '/mcp' || route === '/metrics' ? await this.#identify(visit) : undefined;
+    const caller = route === '/mcp' || route === '/metrics' ? await this.#identify(incoming) : undefined;
     if (!methods.includes(request.method ?? ''))
       throw new Refusal('bad_method', `${route} takes ${methods.join(' and ')}.`, { allow: methods.join(', ') });
-    if (caller && request.method === 'POST') return this.#post(visit, caller);
+    if (caller && request.method === 'POST') return this.#post(incoming, caller);
     this.#refuseIfStopping();
     if (caller && request.method === 'DELETE') {
-      this.#endpoint.endSession(visit.web, caller.name);
+      this.#endpoint.endSession(incoming.web, caller.name);
       return new Response(null);
     }
     if (route === '/metrics') {
@@ -92,11 +92,13 @@ export class Site {
     return Response.json(route === METADATA ? this.#resourceMetadata() : { status: 'ok' });
   }
 
-  async #identify(visit: Visit): Promise<Caller> {
+  async #identify(incoming: HttpRequest): Promise<Caller> {
     const { callers } = this.setting;
     try {
-      const caller = callers.none ? ANYONE : await callers.identify(visit.request.headers.authorization, this.#issuer);
-      visit.caller = caller.name;
+      const caller = callers.none
+        ? ANYONE
+        : await callers.identify(incoming.request.headers.authorization, this.#issuer);
+      incoming.caller = caller.name;
       return caller;
     } catch (error) {
       if (!(error instanceof Refusal) || error.status !== 401) throw error;
@@ -104,22 +106,22 @@ export class Site {
     }
   }
 
-  async #post(visit: Visit, { name, rights }: Caller): Promise<Response> {
-    const body = await this.#bodies.read(visit.request, visit.response);
-    visit.calls = requestsIn(body).map(({ id, method }) => ({ id, method }));
+  async #post(incoming: HttpRequest, { name, rights }: Caller): Promise<Response> {
+    const body = await this.#bodies.read(incoming.request, incoming.response);
+    incoming.calls = requestsIn(body).map(({ id, method }) => ({ id, method }));
     // Answers and cancellations still pass: they end calls that the stop waits for.
-    if (visit.calls.length > 0) this.#refuseIfStopping();
-    const newServer = () => createServer(this.setting.service.desk(name, rights, this.#meter(visit)));
-    return this.#endpoint.post({ caller: name, request: visit.web, body, newServer });
+    if (incoming.calls.length > 0) this.#refuseIfStopping();
+    const newServer = () => createServer(this.setting.service.dispatcher(name, rights, this.#meter(incoming)));
+    return this.#endpoint.post({ caller: name, request: incoming.web, body, newServer });
   }
 
-  #meter(visit: Visit): CallObserver {
+  #meter(incoming: HttpRequest): CallObserver {
     return (tool, signal) => {
       const began = performance.now();
-      visit.tool = tool;
+      incoming.tool = tool;
       return (reply) => {
-        visit.outcome = signal.aborted ? 'cancelled' : outcomeOf(reply);
-        this.metrics.call(tool, visit.outcome, (performance.now() - began) / 1000);
+        incoming.outcome = signal.aborted ? 'cancelled' : outcomeOf(reply);
+        this.metrics.call(tool, incoming.outcome, (performance.now() - began) / 1000);
       };
     };
   }
