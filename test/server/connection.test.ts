@@ -108,6 +108,9 @@ test.each(['drop-request', 'drop-reply', 'cut-body', 'stall', { status: 596, rea
       '/access/permissions',
       '/cluster/resources',
       '/cluster/resources',
+      '/nodes/ash/version',
+      '/nodes/elm/version',
+      '/nodes/oak/version',
     ]);
   },
 );
