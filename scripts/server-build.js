@@ -1,7 +1,7 @@
 import { BUNDLING } from './bundling.js';
 import { precomputeEntries } from './precompute-entries.js';
 
-/** esbuild's options for dist/. test/server/bundle.test.ts holds what they may put in the server's start-up. */
+/** esbuild's options for dist/. test/project/bundle.test.ts holds what they may put in the server's start-up. */
 export const SERVER_BUILD = {
   ...BUNDLING,
   metafile: true,

@@ -151,7 +151,7 @@ test.each([
   ['auto', -32601, /^needs_confirmation:/],
   ['human', -32601, /^denied: .*cannot ask/],
   ['auto', -32603, /^denied: the person did not confirm/],
-])('C9: under %s, a client that answers the question with %i', async (PVE_CONFIRM, code, outcome) => {
+])('under %s, a client that answers the question with %i', async (PVE_CONFIRM, code, outcome) => {
   const { call, writes } = await startLab({
     env: { PVE_CONFIRM },
     person: () => Promise.reject(new ProtocolError(code, 'no')),

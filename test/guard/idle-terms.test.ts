@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { startBench } from '../setup/bench.ts';
+import { startBench } from '../cli/setup/bench.ts';
 import { type Env, envFor, scratchFolder, startLab, tokenEnv } from '../support/lab.ts';
 
 /** web-a and db-a are tagged prod. db-a and dns-a are in the pool prod, and lab is empty. */
