@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { type Limiter, limiter } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
-import type { Reader } from '../guard/reader.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { ApiFailure } from '../pve/errors.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Reader } from '../guard/reader.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { text } from '../pve/values.ts';
 
 /** The major versions of Proxmox VE that are supported. */

@@ -4,6 +4,7 @@ import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
 import { joinFirst, plural } from '../core/text.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { asPlanned, covers, isForNewGuest, type PlannedRequest, plannedRequest } from './contract.ts';
 import {
@@ -21,7 +22,6 @@ import type { Judgement } from './judgement.ts';
 import { nameLosses, readLosses, wasShown } from './losses.ts';
 import { checkPolicySelectors } from './policy-check.ts';
 import { addIndirectReach } from './reach.ts';
-import type { Reader } from './reader.ts';
 import { RecentReads } from './recent-reads.ts';
 import { judgeTaskStop, type Requester } from './task-stop.ts';
 import { addHoldersOfAttached, type Doubt, refuseFreeingSharedDisks } from './volume-use.ts';

@@ -14,8 +14,8 @@ import {
   withAncestors,
 } from '../core/selector.ts';
 import { quote } from '../core/text.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { text } from '../pve/values.ts';
-import type { Reader } from './reader.ts';
 import { hiddenPools } from './visibility.ts';
 
 const MAX_VMID = 999_999_999;

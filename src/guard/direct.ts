@@ -2,6 +2,7 @@ import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
 import type { Host } from '../core/hosts.ts';
 import type { Connection, SshSettings } from '../core/settings/index.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { canonical } from '../pve/canonical.ts';
 import { type Certificate, readCertificate } from '../pve/certificate.ts';
 import { Client } from '../pve/client.ts';
@@ -9,7 +10,6 @@ import { type Administrator, personalTicket } from '../pve/personal-login.ts';
 import type { ApiRequest } from '../pve/request.ts';
 import { judge, onlyReads } from './effects.ts';
 import { NodeAccess } from './node-access.ts';
-import type { Reader } from './reader.ts';
 
 // What `setup` and `doctor` may send. No tool reaches this file: they are run by a person, before any policy applies.
 

@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { quote } from '../core/text.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { path } from '../pve/request.ts';
 import type { Judgement } from './judgement.ts';
 import { Parameters } from './parameters.ts';
-import type { Reader } from './reader.ts';
 import type { Rule } from './rule.ts';
 
 const FIREWALL = '(/cluster|/nodes/{node}|/cluster/sdn/vnets/{vnet})/firewall';

@@ -2,11 +2,11 @@ import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import type { Selectable } from '../core/selector.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { disksOf, type GuestConfig, guestConfig, macsOf } from '../pve/guest-config.ts';
 import { parseProperties } from '../pve/property-string.ts';
 import { type GuestAddress, guestPath } from '../pve/request.ts';
 import { isTrue, maybe, numeric, splitList, text } from '../pve/values.ts';
-import type { Reader } from './reader.ts';
 
 /** Ids and names are recycled. These tell one guest from its successor. */
 export const identity = z.object({

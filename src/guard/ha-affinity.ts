@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { type GuestAddress, guestPath } from '../pve/request.ts';
 import { flag, maybe, splitList, text } from '../pve/values.ts';
-import type { Reader } from './reader.ts';
 
 const resourceRows = z.array(z.object({ sid: text, group: maybe(text), state: maybe(text), failback: maybe(flag) }));
 const ruleRows = z.array(

@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { joinFirst } from '../core/text.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { path } from '../pve/request.ts';
 import { maybe, splitList, text } from '../pve/values.ts';
 import { type Placed, readPlaces } from './guest-facts.ts';
 import { HaAffinity, isHaManaged, vmidOfResource } from './ha-affinity.ts';
 import type { Judgement } from './judgement.ts';
-import type { Reader } from './reader.ts';
 
 /** What the requests of one plan are held against. */
 export interface View {

@@ -2,11 +2,11 @@ import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
 import type { Selectable } from '../core/selector.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { ownersOf } from '../pve/volume-id.ts';
 import type { Bounds } from './bounds.ts';
 import { type GuestFacts, type Placed, readFacts, readPlaces } from './guest-facts.ts';
 import type { Judgement, NewGuest } from './judgement.ts';
-import type { Reader } from './reader.ts';
 import { refuseVolumeInUse } from './volume-use.ts';
 
 export interface Inspection {

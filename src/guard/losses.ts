@@ -2,12 +2,12 @@ import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { digestOf } from '../core/json.ts';
 import { joinFirst, plural } from '../core/text.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { parseDisk } from '../pve/guest-config.ts';
 import { type GuestAddress, guestPath, path } from '../pve/request.ts';
 import { flag, maybe, numeric, text } from '../pve/values.ts';
 import { ownersOf, volumeKey } from '../pve/volume-id.ts';
 import type { Judgement } from './judgement.ts';
-import type { Reader } from './reader.ts';
 
 const snapshotRows = z.array(
   z.object({ name: text, snaptime: maybe(numeric), description: maybe(text), vmstate: maybe(flag) }),

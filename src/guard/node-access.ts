@@ -4,11 +4,11 @@ import type { Clock } from '../core/clock.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import type { SshSettings } from '../core/settings/index.ts';
 import { didYouMean, joinFirst, quote } from '../core/text.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { runSsh, type SshRun } from '../pve/ssh.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import type { Finished, SshRequest } from '../pve/ssh-request.ts';
 import { maybe, text } from '../pve/values.ts';
-import type { Reader } from './reader.ts';
 
 export const SSH_IS_OFF =
   'node SSH is off. Its administrator can set PVE_SSH_ENABLED=true, or for a cluster in the config file its ssh_enabled.';

@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { type Selectable, withAncestors } from '../core/selector.ts';
 import { canBeMisspelt, describeUnmatched, findUnmatched, type SelectorFacts, wasMeant } from '../core/unmatched.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { maybe, numeric, splitList, text } from '../pve/values.ts';
 import type { Bounds, Limit } from './bounds.ts';
 import { denied, type Inspection } from './inspection.ts';
-import type { Reader } from './reader.ts';
 import { hiddenPools, seesAllGuests } from './visibility.ts';
 
 const resources = z.array(

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { joinFirst } from '../core/text.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { API_KIND, path } from '../pve/request.ts';
 import { maybe, numeric, text } from '../pve/values.ts';
 import { nameFirewallRule } from './firewall-rules.ts';
@@ -8,7 +9,6 @@ import type { Placed } from './guest-facts.ts';
 import { isHaManaged } from './ha-affinity.ts';
 import { addHaReach, nameGuests, type View, viewOf } from './ha-reach.ts';
 import type { BulkEffect, Judgement } from './judgement.ts';
-import type { Reader } from './reader.ts';
 import { seesAllGuests } from './visibility.ts';
 
 const NODE_READ_MS = 4500;

@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import type { Clock } from '../core/clock.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import type { Params } from '../pve/request.ts';
-import type { Reader } from './reader.ts';
 
 const KEPT_MS = 30_000;
 

@@ -3,6 +3,7 @@ import { Failure } from '../core/errors.ts';
 import { isRecord } from '../core/json.ts';
 import type { Effect, Policy } from '../core/policy.ts';
 import { quote } from '../core/text.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { canonical } from '../pve/canonical.ts';
 import type { Client } from '../pve/client.ts';
 import type { VmConsole } from '../pve/console-connection.ts';
@@ -22,7 +23,6 @@ import { checkGuests, type Inspection } from './inspection.ts';
 import type { Author, Journal } from './journal.ts';
 import type { Judgement } from './judgement.ts';
 import type { NodeAccess } from './node-access.ts';
-import type { Reader } from './reader.ts';
 import { REDACTED, redactFields } from './redaction.ts';
 
 /** What the settings let this server do just now. */

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { text } from '../pve/values.ts';
-import type { Reader } from './reader.ts';
 
 /** A privilege's value says whether it propagates. */
 const permissions = z.record(z.string(), z.record(z.string(), z.unknown()));

@@ -2,12 +2,12 @@ import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { Reading } from '../core/reading.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { type Disk, disksOf, type GuestConfig, guestConfig } from '../pve/guest-config.ts';
 import { type GuestAddress, guestPath, path } from '../pve/request.ts';
 import type { StorageDefinition } from '../pve/storage-definition.ts';
 import { text } from '../pve/values.ts';
 import { ownersOf, volumeKey } from '../pve/volume-id.ts';
-import type { Reader } from './reader.ts';
 import { seesAllGuests } from './visibility.ts';
 
 const SKIP_AFTER_MS = 3000;

@@ -3,13 +3,13 @@ import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { Reading } from '../core/reading.ts';
 import { clip, joinFirst, plural } from '../core/text.ts';
+import type { Reader } from '../pve/api/reader.ts';
 import { leftOutOfBackup, parseBackupConfig } from '../pve/backup-config.ts';
 import { type GuestAddress, path } from '../pve/request.ts';
 import { storageDefinitions } from '../pve/storage-definition.ts';
 import { isBackup, ownersOf } from '../pve/volume-id.ts';
 import { type Placed, readPlaces, unidentified } from './guest-facts.ts';
 import type { Judgement } from './judgement.ts';
-import type { Reader } from './reader.ts';
 import {
   type Hold,
   type Holder,

@@ -3,7 +3,7 @@ import { narrow } from '../../core/policy.ts';
 import type { ClusterSettings, Settings } from '../../core/settings/index.ts';
 import { Bounds } from '../../guard/bounds.ts';
 import { findIdleTerms } from '../../guard/policy-check.ts';
-import type { Reader } from '../../guard/reader.ts';
+import type { Reader } from '../../pve/api/reader.ts';
 import { about, type Finding } from './finding.ts';
 
 /** Holds the protections and exclusions of a cluster and its callers against its guests. */

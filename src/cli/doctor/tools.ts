@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { readVersion } from '../../cluster/version.ts';
 import { type ClusterSettings, DEFAULT_CLUSTER, type Settings } from '../../core/settings/index.ts';
 import { joinFirst } from '../../core/text.ts';
-import type { Reader } from '../../guard/reader.ts';
+import type { Reader } from '../../pve/api/reader.ts';
 import { addedBy, LEVELS, type Level, purposeOf } from '../../pve/levels.ts';
 import { grantLine } from '../../pve/privileges.ts';
 import { TOOLS } from '../../service/catalog.ts';

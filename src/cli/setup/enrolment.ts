@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, joinFirst, quote, shellWord } from '../../core/text.ts';
-import type { Reader } from '../../guard/reader.ts';
+import type { Reader } from '../../pve/api/reader.ts';
 import { type Grant, grantsFor, type Purpose, rolesFor, userFor } from '../../pve/levels.ts';
 import { type ApiRequest, path } from '../../pve/request.ts';
 import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';

@@ -5,7 +5,7 @@ import type { Clock } from '../../core/clock.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host } from '../../core/hosts.ts';
 import { certificateOf } from '../../guard/direct.ts';
-import type { Reader } from '../../guard/reader.ts';
+import type { Reader } from '../../pve/api/reader.ts';
 import { flag, maybe, text } from '../../pve/values.ts';
 import type { TrustedHost } from './trusted-host.ts';
 

@@ -1,5 +1,5 @@
 import type * as z from 'zod';
-import type { Params } from '../pve/request.ts';
+import type { Params } from '../request.ts';
 
 export interface Reader {
   /** With `withinMs`, gives up after that long, retries included. */
