@@ -26,11 +26,11 @@ function loadedWith(...entryPoints: string[]) {
 const START = ['src/cli/main.ts', 'src/cli/stdio.ts'];
 
 test.each([
-  ['the tools', /^src\/tools\/catalog/],
+  ['the tools', /^src\/(features\/|service\/catalog)/],
   ['the simulator', /^src\/sim\/|\/selfsigned\//],
   ['HTTP', /^src\/mcp\/http\/|\/jose\//],
   ['the other commands', /^src\/cli\/(setup|doctor|shell|demo|serve|sim)|\/@clack\//],
-  ['the search', /^src\/(pve|ops)\/schema\/|\/minisearch\//],
+  ['the search', /^src\/(pve|cluster)\/schema\/|\/minisearch\//],
   ['the console', /^src\/pve\/console\/|\/ws\//],
   ["the SDK's client and Ajv", /@modelcontextprotocol\/client\/|ajvProvider/],
 ])('serving on stdio starts without %s', (_, sources) => {
@@ -44,8 +44,8 @@ test('it starts with at most 560 kB of code', () => {
 });
 
 test('a search with a cached index loads neither the library that builds it nor the operations on guests', () => {
-  const { sources } = loadedWith('tool:./catalog/api-search.ts', 'src/pve/schema/search.ts');
-  expect(sources.filter((source) => /minisearch|ops\/(find-guest|inventory)/.test(source))).toEqual([]);
+  const { sources } = loadedWith('tool:../features/api/search/tool.ts', 'src/pve/schema/search.ts');
+  expect(sources.filter((source) => /minisearch|cluster\/(guests\/find-guest|inventory)/.test(source))).toEqual([]);
 });
 
 test.each(['true', 'false'])(
