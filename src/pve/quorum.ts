@@ -1,12 +1,19 @@
 import * as z from 'zod';
 import { isRecord } from '../core/json.ts';
-import { flag, maybe, text } from './values.ts';
+import { flag, lenient, maybe, text, textOr } from './values.ts';
 
 export const memberRows = z.array(
-  z.object({ type: text, name: text, online: maybe(flag), local: maybe(flag), quorate: maybe(flag) }),
+  z.object({
+    type: text,
+    name: textOr(''),
+    online: maybe(flag),
+    local: lenient(flag),
+    quorate: maybe(flag),
+    ip: lenient(text),
+  }),
 );
 
-export const nodeRows = z.array(z.object({ node: text, status: maybe(text) }));
+export const nodeRows = z.array(z.object({ node: text, status: textOr('unknown'), ssl_fingerprint: lenient(text) }));
 
 /** What one host knows of its cluster's membership. */
 export interface Membership {

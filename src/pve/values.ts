@@ -22,6 +22,17 @@ export function maybe<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | unde
     .optional();
 }
 
+/** A field that counts as absent when it is odd, so that it does not spoil the rest. Not for what policy judges by. */
+export function lenient<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined>> {
+  return z.optional(schema).catch(undefined).optional();
+}
+
+export const figure = lenient(numeric);
+
+export function textOr(fallback: string): z.ZodType<string> {
+  return text.catch(fallback);
+}
+
 export function isTrue(value: string | number | undefined): boolean {
   return /^(1|on|yes|true)$/i.test(String(value));
 }

@@ -1,0 +1,54 @@
+import * as z from 'zod';
+import { path } from '../request.ts';
+import { flag, maybe, numeric, text } from '../values.ts';
+import type { Reader } from './reader.ts';
+
+/** A branch or leaf of the CRUSH tree. */
+export interface Bucket {
+  id?: string;
+  type?: string;
+  host?: string;
+  children?: Bucket[];
+}
+
+const bucket: z.ZodType<Bucket> = z.lazy(() =>
+  z.object({ id: maybe(text), type: maybe(text), host: maybe(text), children: maybe(z.array(bucket)) }),
+);
+
+const daemonRows = z.array(z.object({ name: text, host: maybe(text) }));
+
+const poolRows = z.array(z.object({ pool_name: text, size: numeric, min_size: numeric, crush_rule_name: maybe(text) }));
+
+const safety = z.object({ safe: flag, status: maybe(text) });
+
+const check = z.object({ summary: z.object({ message: text }) });
+
+const status = z.object({ health: z.object({ status: text, checks: maybe(z.record(z.string(), check)) }) });
+
+export function getCephStatus(api: Reader, withinMs?: number): Promise<z.infer<typeof status>> {
+  return api.get('/cluster/ceph/status', status, undefined, withinMs);
+}
+
+export function getOsdTree(api: Reader, node: string): Promise<{ root: Bucket }> {
+  return api.get(path`/nodes/${node}/ceph/osd`, z.object({ root: bucket }));
+}
+
+export function getCephDaemons(api: Reader, node: string, service: string): Promise<z.infer<typeof daemonRows>> {
+  return api.get(path`/nodes/${node}/ceph/${service}`, daemonRows);
+}
+
+export function getCephPools(api: Reader, node: string): Promise<z.infer<typeof poolRows>> {
+  return api.get(path`/nodes/${node}/ceph/pool`, poolRows);
+}
+
+export function getCrushMap(api: Reader, node: string): Promise<string> {
+  return api.get(path`/nodes/${node}/ceph/crush`, z.string());
+}
+
+export function getCephSafety(
+  api: Reader,
+  node: string,
+  params: { service: string; id: string; action: 'stop' },
+): Promise<z.infer<typeof safety>> {
+  return api.get(path`/nodes/${node}/ceph/cmd-safety`, safety, params);
+}

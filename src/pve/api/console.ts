@@ -1,0 +1,18 @@
+import * as z from 'zod';
+import { type ApiRequest, type GuestAddress, guestPath } from '../request.ts';
+import { maybe, numeric, text } from '../values.ts';
+
+export const vncProxyReply = z.object({ port: numeric, ticket: text, password: maybe(text) });
+
+export function vncProxyRequest(guest: GuestAddress): ApiRequest {
+  return { method: 'POST', path: guestPath(guest, '/vncproxy'), params: { websocket: true } };
+}
+
+export function vncSocketRequest(guest: GuestAddress, params: { port: number; vncticket: string }): ApiRequest {
+  return { method: 'GET', path: guestPath(guest, '/vncwebsocket'), params };
+}
+
+/** Here and not with the agent's other endpoints, since the guard builds it, and is loaded at start-up. */
+export function execStatusRequest(guest: GuestAddress, params: { pid: number }): ApiRequest {
+  return { method: 'GET', path: guestPath(guest, '/agent/exec-status'), params };
+}

@@ -1,0 +1,16 @@
+import * as z from 'zod';
+import { maybe, numeric, text } from '../values.ts';
+import type { Reader } from './reader.ts';
+
+const voterRows = z.array(z.object({ node: text, quorum_votes: maybe(numeric) }));
+
+const qdevice = z.object({ State: maybe(text), Algorithm: maybe(text) });
+
+export function getVoters(api: Reader): Promise<z.infer<typeof voterRows>> {
+  return api.get('/cluster/config/nodes', voterRows);
+}
+
+/** Empty unless a QDevice's daemon runs on the node that answers. */
+export function getQdevice(api: Reader): Promise<z.infer<typeof qdevice>> {
+  return api.get('/cluster/config/qdevice', qdevice);
+}

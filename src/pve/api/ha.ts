@@ -1,0 +1,40 @@
+import * as z from 'zod';
+import { type ApiRequest, type GuestAddress, haId, path } from '../request.ts';
+import { flag, lenient, maybe, text, textOr } from '../values.ts';
+import type { Reader } from './reader.ts';
+
+const statusRows = z.array(z.object({ type: text, node: lenient(text), status: textOr(''), state: lenient(text) }));
+
+const resource = z.object({ state: maybe(text) });
+
+const groupRows = z.array(
+  z.object({ group: text, nodes: maybe(text), restricted: maybe(flag), nofailback: maybe(flag) }),
+);
+
+function resourcePath(guest: GuestAddress): string {
+  return path`/cluster/ha/resources/${haId(guest)}`;
+}
+
+export function getHaStatus(api: Reader, withinMs?: number): Promise<z.infer<typeof statusRows>> {
+  return api.get('/cluster/ha/status/current', statusRows, undefined, withinMs);
+}
+
+export function getHaGroups(api: Reader): Promise<z.infer<typeof groupRows>> {
+  return api.get('/cluster/ha/groups', groupRows);
+}
+
+export function getHaResource(api: Reader, guest: GuestAddress): Promise<z.infer<typeof resource>> {
+  return api.get(resourcePath(guest), resource);
+}
+
+export function createHaResourceRequest(guest: GuestAddress, params: { state?: string }): ApiRequest {
+  return { method: 'POST', path: '/cluster/ha/resources', params: { sid: haId(guest), ...params } };
+}
+
+export function updateHaResourceRequest(guest: GuestAddress, params: { state: string }): ApiRequest {
+  return { method: 'PUT', path: resourcePath(guest), params };
+}
+
+export function deleteHaResourceRequest(guest: GuestAddress): ApiRequest {
+  return { method: 'DELETE', path: resourcePath(guest) };
+}

@@ -1,0 +1,40 @@
+import * as z from 'zod';
+import { path } from '../request.ts';
+import { figure, flag, lenient, maybe, numeric, text, textOr } from '../values.ts';
+import type { Reader } from './reader.ts';
+
+const interfaceRows = z.array(
+  z.object({
+    iface: text,
+    type: textOr('unknown'),
+    active: lenient(flag),
+    cidr: lenient(text),
+    cidr6: lenient(text),
+    gateway: lenient(text),
+    bridge_ports: lenient(text),
+    ovs_ports: lenient(text),
+    slaves: lenient(text),
+    bridge_vlan_aware: lenient(flag),
+    'vlan-id': figure,
+    comments: lenient(text),
+  }),
+);
+
+const vnetRows = z.array(
+  z.object({ vnet: text, zone: maybe(text), tag: maybe(numeric), vlanaware: maybe(flag), alias: maybe(text) }),
+);
+
+export type NodeInterface = z.infer<typeof interfaceRows>[number];
+
+export function getNodeInterfaces(
+  api: Reader,
+  node: string,
+  params?: { type: 'any_bridge' },
+  withinMs?: number,
+): Promise<NodeInterface[]> {
+  return api.get(path`/nodes/${node}/network`, interfaceRows, params, withinMs);
+}
+
+export function getVnets(api: Reader, withinMs?: number): Promise<z.infer<typeof vnetRows>> {
+  return api.get('/cluster/sdn/vnets', vnetRows, undefined, withinMs);
+}

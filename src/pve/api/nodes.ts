@@ -1,0 +1,59 @@
+import * as z from 'zod';
+import { type ApiRequest, path } from '../request.ts';
+import { figure, flag, lenient, maybe, numeric, text, textOr } from '../values.ts';
+import type { Reader } from './reader.ts';
+
+const status = z.object({
+  uptime: figure,
+  loadavg: lenient(z.array(numeric)),
+  wait: figure,
+  swap: lenient(z.object({ used: numeric, total: numeric })),
+  cpuinfo: lenient(z.object({ model: maybe(text), flags: lenient(text) })),
+  kversion: lenient(text),
+});
+
+const time = z.object({ timezone: lenient(text), time: figure, localtime: figure });
+
+const updateRows = z.array(z.object({ Package: text, OldVersion: maybe(text), Version: text, Origin: maybe(text) }));
+
+const certificateRows = z.array(z.object({ filename: maybe(text), notafter: maybe(numeric) }));
+
+const replicationRows = z.array(
+  z.object({
+    id: textOr(''),
+    guest: figure,
+    target: lenient(text),
+    disable: lenient(flag),
+    fail_count: figure,
+    last_sync: figure,
+    error: lenient(text),
+  }),
+);
+
+export function getNodeStatus(api: Reader, node: string, withinMs?: number): Promise<z.infer<typeof status>> {
+  return api.get(path`/nodes/${node}/status`, status, undefined, withinMs);
+}
+
+export function getNodeTime(api: Reader, node: string, withinMs?: number): Promise<z.infer<typeof time>> {
+  return api.get(path`/nodes/${node}/time`, time, undefined, withinMs);
+}
+
+export function getUpdates(api: Reader, node: string): Promise<z.infer<typeof updateRows>> {
+  return api.get(path`/nodes/${node}/apt/update`, updateRows);
+}
+
+export function getCertificates(api: Reader, node: string): Promise<z.infer<typeof certificateRows>> {
+  return api.get(path`/nodes/${node}/certificates/info`, certificateRows);
+}
+
+export function getReplicationJobs(
+  api: Reader,
+  node: string,
+  params?: { guest?: number },
+): Promise<z.infer<typeof replicationRows>> {
+  return api.get(path`/nodes/${node}/replication`, replicationRows, params);
+}
+
+export function nodePowerRequest(node: string, params: { command: 'reboot' | 'shutdown' }): ApiRequest {
+  return { method: 'POST', path: path`/nodes/${node}/status`, params };
+}

@@ -1,0 +1,18 @@
+import * as z from 'zod';
+import { lenient, text } from '../values.ts';
+import type { Reader } from './reader.ts';
+
+/** By path and privilege. A privilege is granted by being present; its value only says whether it propagates. */
+export type Granted = Record<string, Record<string, unknown>>;
+
+const granted = z.record(z.string(), z.record(z.string(), z.unknown()));
+
+const aclRows = z.array(z.object({ path: text, roleid: text, ugid: lenient(text), type: lenient(text) }));
+
+export function getPermissions(api: Reader, params?: { path: string }): Promise<Granted> {
+  return api.get('/access/permissions', granted, params);
+}
+
+export function getAcl(api: Reader): Promise<z.infer<typeof aclRows>> {
+  return api.get('/access/acl', aclRows);
+}

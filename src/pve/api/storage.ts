@@ -1,0 +1,97 @@
+import * as z from 'zod';
+import { path } from '../request.ts';
+import { figure, flag, lenient, maybe, splitList, text, textOr } from '../values.ts';
+import type { Reader } from './reader.ts';
+
+/** The settings that say where a storage keeps its volumes, by its type. */
+const LOCATED_BY: Partial<Record<string, readonly string[]>> = {
+  dir: ['path'],
+  btrfs: ['path'],
+  lvm: ['vgname'],
+  lvmthin: ['vgname'],
+  zfspool: ['pool'],
+  zfs: ['portal', 'pool'],
+  rbd: ['pool', 'namespace', 'monhost'],
+  nfs: ['server', 'export'],
+  cifs: ['server', 'share', 'subdir'],
+};
+
+const storageDefinitions = z.array(
+  z
+    .looseObject({
+      storage: text,
+      type: text,
+      content: maybe(text),
+      shared: maybe(flag),
+      disable: maybe(flag),
+      nodes: maybe(text),
+    })
+    .transform(({ storage, type, content, shared = false, disable = false, nodes, ...settings }) => {
+      const place = (LOCATED_BY[type] ?? []).map((key) => settings[key]);
+      return {
+        storage,
+        type,
+        content: splitList(content).sort(),
+        shared,
+        disabled: disable,
+        /** The nodes that it is restricted to. */
+        only: nodes ? splitList(nodes) : undefined,
+        /** Equal for storages that are one place under several names. */
+        location: place[0] === undefined ? storage : JSON.stringify([type, ...place]),
+      };
+    }),
+);
+
+export type StorageDefinition = z.infer<typeof storageDefinitions>[number];
+
+const contentRows = z.array(
+  z.object({
+    volid: text,
+    content: textOr(''),
+    format: lenient(text),
+    size: figure,
+    used: figure,
+    ctime: figure,
+    vmid: figure,
+    notes: lenient(text),
+    protected: lenient(flag),
+    verification: lenient(z.object({ state: maybe(text) })),
+  }),
+);
+
+const backupDefaults = z.object({ storage: maybe(text), 'prune-backups': maybe(text), compress: lenient(text) });
+
+export type ListedVolume = z.infer<typeof contentRows>[number];
+
+export function getStorageDefinitions(api: Reader): Promise<StorageDefinition[]> {
+  return api.get('/storage', storageDefinitions);
+}
+
+export function getStorageContent(
+  api: Reader,
+  node: string,
+  storage: string,
+  params?: { content?: string; vmid?: number },
+  withinMs?: number,
+): Promise<ListedVolume[]> {
+  return api.get(path`/nodes/${node}/storage/${storage}/content`, contentRows, params, withinMs);
+}
+
+/** What a backup to that storage would be made with. */
+export function getBackupDefaults(
+  api: Reader,
+  node: string,
+  params: { storage?: string },
+): Promise<z.infer<typeof backupDefaults>> {
+  return api.get(path`/nodes/${node}/vzdump/defaults`, backupDefaults, params);
+}
+
+/** The text of the guest's config in a backup. */
+export function getBackupConfig(
+  api: Reader,
+  node: string,
+  params: { volume: string },
+  withinMs?: number,
+): Promise<string> {
+  return api.get(path`/nodes/${node}/vzdump/extractconfig`, z.string(), params, withinMs);
+}
