@@ -17,6 +17,8 @@ export class Failure extends Error {
   constructor(
     readonly code: ErrorCode,
     message: string,
+    /** Replaces the message in the shell, where its advice would only suit a model. */
+    readonly shellMessage?: string,
   ) {
     super(message);
   }
@@ -24,11 +26,6 @@ export class Failure extends Error {
   override toString(): string {
     return `${this.code}: ${this.message}`;
   }
-}
-
-/** The code of a failure, from its text. */
-export function codeOf(text: string): ErrorCode {
-  return ERROR_CODES.find((code) => text.startsWith(`${code}:`)) ?? 'failed';
 }
 
 export function messageOf(error: unknown): string {

@@ -48,10 +48,11 @@ export function stillHolds(confirmed: Shown, fresh: Shown): boolean {
   return confirmed.plan === fresh.plan && fresh.warnings.every((warning) => confirmed.warnings.includes(warning));
 }
 
-function declined(): Failure {
+export function declined(): Failure {
   return new Failure(
     'denied',
     'the person did not confirm, so nothing was changed. Do not repeat the call unless they ask for it.',
+    'not confirmed, so nothing was changed.',
   );
 }
 
@@ -108,9 +109,11 @@ export class Confirmations {
     if (answer === 'later') return this.#issue('person', call, showing);
     if (this.policy.confirm === 'human') {
       const setting = this.policy.origins.find(({ confirm }) => confirm === 'human')?.setting ?? 'PVE_CONFIRM';
+      const need = `this change needs a person to confirm it (${setting.replace(/^\w+/, '$&=human')})`;
       throw new Failure(
         'denied',
-        `this change needs a person to confirm it (${setting.replace(/^\w+/, '$&=human')}), and this client cannot ask one. Use a client with MCP elicitation.`,
+        `${need}, and this client cannot ask one. Use a client with MCP elicitation.`,
+        `${need}. Run it at a terminal, without --yes.`,
       );
     }
     return confirm === undefined ? this.#issue('caller', call, showing) : this.#spend(confirm, 'caller', call);

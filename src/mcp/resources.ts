@@ -67,7 +67,7 @@ export function serveResources(
       ? await call('pve_guest', { vmid, ...(cluster && { cluster }) }, context)
       : await call(RESOURCES.find((resource) => resource.uri === uri)?.tool ?? '', {}, context);
     if (reply?.result) return { contents: [{ uri, mimeType: TEXT, text: reply.text }] };
-    if (reply && !/^(not_found|ambiguous|invalid_input):/.test(reply.text))
+    if (reply && !['not_found', 'ambiguous', 'invalid_input'].includes(reply.failure?.code ?? ''))
       throw new ProtocolError(ProtocolErrorCode.InternalError, reply.text);
     throw new ProtocolError(ProtocolErrorCode.InvalidParams, reply?.text ?? `There is no resource ${quote(uri)}.`, {
       uri,

@@ -1,8 +1,9 @@
 import * as z from 'zod';
-import type { Failure } from '../core/errors.ts';
+import { Failure } from '../core/errors.ts';
 import { isRecord, mapStringsExcept } from '../core/json.ts';
 import { clip, plural } from '../core/text.ts';
 import { callResult, type Result, stepLine, withWarnings } from '../jobs/operation.ts';
+import { type Block, hint, statusWord, textOf } from '../toolkit/blocks.ts';
 import type { Answer } from '../toolkit/definition.ts';
 import { defineView, MAX_CHARACTERS, type Shrunk, type View } from '../toolkit/view.ts';
 
@@ -11,10 +12,16 @@ const MAX_WARNINGS = 10;
 /** For a result that the dashboard reads. At three bytes a character, it stays under the 10 MiB that clients accept. */
 const MAX_DISPLAY_CHARACTERS = 3_000_000;
 
-/** What MCP and the command line send on. A failure has text only. */
+/** The answer to a call, for MCP or the shell. All of it has been redacted and cut to size. */
 export interface Reply {
+  /** What an MCP client gets. */
   text: string;
   result?: Result;
+  /** The parts of `text`, where there is a result. */
+  blocks?: Block[];
+  /** The one warning of the result that says how it was cut to size. */
+  cutWarning?: string;
+  failure?: Failure;
   /** Base64. It is not part of the result, and does not count towards its size. */
   png?: string;
   /** Numbers for the dashboard to draw. Like `png`, it is not part of the result. */
@@ -23,7 +30,7 @@ export interface Reply {
   askPerson?: string;
 }
 
-type Rendered = Required<Pick<Reply, 'text' | 'result'>>;
+type Rendered = Reply & { result: Result };
 
 const planSteps = z.array(
   z.object({
@@ -39,10 +46,6 @@ const plan = z.object({ plan: planSteps });
 
 type Plan = z.infer<typeof plan>;
 
-function planText(headline: string, result: Plan): string {
-  return [headline, ...result.plan.map(stepLine)].join('\n');
-}
-
 function shrinkPlan<Fields extends Plan>(result: Fields, room: number): Shrunk<Fields> {
   const { length } = result.plan;
   const note =
@@ -53,32 +56,41 @@ function shrinkPlan<Fields extends Plan>(result: Fields, room: number): Shrunk<F
 /** Outcomes that look the same for every tool. */
 const COMMON_VIEWS: Partial<Record<Result['status'], View>> = {
   running: defineView(z.object({ handle: z.string(), progress: z.string() }), {
-    text: ({ handle, progress }) => `${progress}. The work goes on; call pve_wait with handle ${handle}`,
+    blocks: ({ handle, progress }) => [hint(`${progress}. The work goes on; call pve_wait with handle ${handle}`)],
   }),
   interrupted: defineView(z.object({ handle: z.string(), steps: z.array(z.string()) }), {
-    text: ({ handle, steps }) =>
-      `job ${handle} stopped before its last step. Finished: ${steps.join('; ') || 'nothing'}. Repeat the original call to resume it.`,
-  }),
-  planned: defineView(plan, { text: (result) => planText('nothing was changed', result), shrink: shrinkPlan }),
-  needs_confirmation: defineView(plan.extend({ confirm: z.string(), question: z.string() }), {
-    text: (result) =>
-      planText(
-        `${result.question}\nNothing was changed. Show this plan and its warnings to the user; if they agree, repeat the call with confirm "${result.confirm}"`,
-        result,
+    blocks: ({ handle, steps }) => [
+      hint(
+        `job ${handle} stopped before its last step. Finished: ${steps.join('; ') || 'nothing'}. Repeat the original call to resume it.`,
       ),
+    ],
+  }),
+  planned: defineView(plan, {
+    blocks: (result) => ['nothing was changed', ...result.plan.map(stepLine)],
+    shrink: shrinkPlan,
+  }),
+  needs_confirmation: defineView(plan.extend({ confirm: z.string(), question: z.string() }), {
+    blocks: (result) => [
+      { kind: 'question', text: result.question },
+      hint(
+        `Nothing was changed. Show this plan and its warnings to the user; if they agree, repeat the call with confirm "${result.confirm}"`,
+      ),
+      ...result.plan.map(stepLine),
+    ],
     shrink: shrinkPlan,
   }),
 };
 
-function render(result: Result, view: View, ofChange: boolean): Rendered {
+function render(kept: Result, view: View, ofChange: boolean, cutWarning?: string): Rendered {
+  const result = withWarnings(kept, cutWarning ? [cutWarning] : []);
   const { status, change, warnings = [] } = result;
-  const outcome = status === 'done' && !ofChange ? '' : `${status}: `;
-  const lines = [
-    outcome + view.text(result),
+  const blocks = [
+    ...(status === 'done' && !ofChange ? [] : [statusWord(status)]),
+    ...view.blocks(result),
     ...(change ? [`change ${change}`] : []),
-    ...warnings.map((warning) => `warning: ${warning}`),
+    ...warnings.map((text): Block => ({ kind: 'warning', text })),
   ];
-  return { result, text: lines.join('\n') };
+  return { result, blocks, text: textOf(blocks), cutWarning };
 }
 
 function fits({ text, result }: Rendered, limit: number): boolean {
@@ -128,18 +140,21 @@ function fitted(answer: Answer, clean: (text: string) => string, ofChange: boole
   const view = COMMON_VIEWS[whole.status] ?? answer.view;
   const shrunk = (room: number): Rendered => {
     const { kept, note } = view.shrink?.(whole, room) ?? { kept: whole };
-    return render(withWarnings(kept, note ? [note] : []), view, ofChange);
+    return render(kept, view, ofChange, note);
   };
   const roomiest = shrunk(MAX_CHARACTERS);
   if (fits(roomiest, limit)) return roomiest;
   const smaller = view.shrink ? fullest(limit, shrunk) : roomiest;
   if (fits(smaller, limit)) return smaller;
   const note = 'long values were cut to fit. Ask for less at a time.';
-  return fullest(limit, (room) =>
-    render(withWarnings(callResult.parse(clipEverywhere(smaller.result, room)), [note]), view, ofChange),
-  );
+  return fullest(limit, (room) => render(callResult.parse(clipEverywhere(smaller.result, room)), view, ofChange, note));
 }
 
 export function failureReply(failure: Failure, clean: (text: string) => string): Reply {
-  return { text: clip(clean(String(failure)), MAX_CHARACTERS / 2) };
+  const shown = (text: string): string => clip(clean(text), MAX_CHARACTERS / 2);
+  const { code, message, shellMessage } = failure;
+  return {
+    text: shown(String(failure)),
+    failure: new Failure(code, shown(message), shellMessage && shown(shellMessage)),
+  };
 }

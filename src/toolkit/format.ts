@@ -2,17 +2,10 @@ import { type GuestSummary, label } from '../cluster/guest.ts';
 import type { Row } from '../cluster/survey/rows.ts';
 import { inline } from '../core/text.ts';
 import { formatDuration, formatSize } from '../core/units.ts';
+import type { Table } from './blocks.ts';
 
 export function guestLine(guest: GuestSummary): string {
   return `${label(guest)}, ${guest.type} on ${guest.node}, ${guest.state}`;
-}
-
-/** Text from a guest in a fence that it cannot close. */
-export function fenced(text: string): string {
-  let longest = 2;
-  for (const [run] of text.matchAll(/`+/g)) longest = Math.max(longest, run.length);
-  const fence = '`'.repeat(longest + 1);
-  return `${fence}\n${text.replace(/\n$/, '')}\n${fence}`;
 }
 
 const perSecond = (bytes: number): string => `${formatSize(bytes)}/s`;
@@ -48,8 +41,8 @@ export function cell(field: string, value: unknown): string {
   return typeof value === 'string' ? inline(value) : JSON.stringify(value);
 }
 
-/** Tab-separated, which costs the fewest tokens. A column that no row fills is left out. */
-export function table(rows: readonly Row[]): string {
+/** A column that no row fills is left out. */
+export function table(rows: readonly Row[]): Table {
   const keysOf = (row: Row): string[] => Object.keys(row).filter((key) => row[key] !== undefined);
   // The fullest row sets the order.
   const columns = [
@@ -60,7 +53,5 @@ export function table(rows: readonly Row[]): string {
         .flat(),
     ),
   ];
-  return [columns, ...rows.map((row) => columns.map((column) => cell(column, row[column])))]
-    .map((cells) => cells.join('\t'))
-    .join('\n');
+  return { kind: 'table', columns, rows: rows.map((row) => columns.map((column) => cell(column, row[column]))) };
 }

@@ -4,6 +4,7 @@ import { clip } from '../core/text.ts';
 import { STREAMS } from '../jobs/command-output.ts';
 import { type GuestResult, guestResult, manyResult } from '../jobs/guests/each-guest.ts';
 import type { Result } from '../jobs/operation.ts';
+import { type Block, editFirstLine, statusWord, textOf } from './blocks.ts';
 import { guestLine } from './format.ts';
 import { defineView, MAX_CHARACTERS, type View } from './view.ts';
 
@@ -46,26 +47,28 @@ function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): [T, ...T[]
 
 /** Extends the view of one guest's result to the result of a selector. Guests with the same outcome share a text. */
 export function manyView(single: View): View {
-  const textOf = (result: GuestResult): string =>
+  const blocksOf = (result: GuestResult): Block[] =>
     result.status === 'done'
-      ? single.text({ ...result, status: 'done' })
-      : `${result.status}: ${guestLine(result)}${result.error ? `: ${result.error}` : ''}`;
+      ? single.blocks({ ...result, status: 'done' })
+      : [statusWord(result.status), `${guestLine(result)}${result.error ? `: ${result.error}` : ''}`];
+  const withSubject = (result: GuestResult, subject: string): Block[] =>
+    editFirstLine(blocksOf(result), (line) => line.replace(guestLine(result), () => subject));
   const alike = (results: readonly Shown[]): [Shown, ...Shown[]][] =>
-    groupBy(results, (result) => textOf(result).replace(guestLine(result), () => `${result.type} ${result.state}`));
+    groupBy(results, (result) => textOf(withSubject(result, `${result.type} ${result.state}`)));
 
   const several = defineView(shownResults, {
-    text(fields) {
-      const texts = alike(fields.results).map((group) => {
+    blocks(fields) {
+      const outcomes = alike(fields.results).flatMap((group) => {
         const [first] = group;
         const guests = [
           ...group.map((guest) => `${label(guest)} on ${guest.node}`),
           ...group.flatMap(({ same = [] }) => same),
         ];
         return guests.length === 1
-          ? textOf(first)
-          : textOf(first).replace(guestLine(first), () => `${guests.join(', ')}; each a ${first.type}, ${first.state}`);
+          ? blocksOf(first)
+          : withSubject(first, `${guests.join(', ')}; each a ${first.type}, ${first.state}`);
       });
-      return [tallyOf(fields), ...texts].join('\n');
+      return [tallyOf(fields), ...outcomes];
     },
 
     // One guest of each outcome comes before a second of any, so that the odd one out is never what is cut.
@@ -107,7 +110,7 @@ export function manyView(single: View): View {
   return {
     fields: z.object({ ...single.fields.shape, ...manyResult.shape }),
     verbatim: STREAMS,
-    text: (result) => viewOf(result).text(result),
+    blocks: (result) => viewOf(result).blocks(result),
     shrink: (result, room) => viewOf(result).shrink?.(result, room) ?? { kept: result },
   };
 }

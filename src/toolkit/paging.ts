@@ -1,3 +1,4 @@
+import { type Block, hint } from './blocks.ts';
 import type { Shrunk } from './view.ts';
 
 interface Page {
@@ -6,10 +7,10 @@ interface Page {
   next_offset?: number;
 }
 
-export function pageLine(shown: number, { total = 0, offset = 0, next_offset }: Page): string {
-  if (shown === 0) return total === 0 ? 'total 0' : `total ${total}; offset ${offset} is past the end`;
+export function pageLine(shown: number, { total = 0, offset = 0, next_offset }: Page): Block {
+  if (shown === 0) return hint(total === 0 ? 'total 0' : `total ${total}; offset ${offset} is past the end`);
   const range = shown < total ? `, showing ${offset + 1}-${offset + shown}` : '';
-  return `total ${total}${range}${next_offset === undefined ? '' : `; next offset ${next_offset}`}`;
+  return hint(`total ${total}${range}${next_offset === undefined ? '' : `; next offset ${next_offset}`}`);
 }
 
 /** Keeps `room` of the rows under `key`, and points at the next. */

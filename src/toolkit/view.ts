@@ -1,5 +1,6 @@
 import type * as z from 'zod';
 import type { Result } from '../jobs/operation.ts';
+import type { Block } from './blocks.ts';
 
 /** For the text, and again for the structured result as JSON. */
 export const MAX_CHARACTERS = 20_000;
@@ -9,7 +10,7 @@ export interface View {
   fields: z.ZodObject;
   /** Fields, at any depth, that must be exact, and so are neither cleaned nor redacted, also in the job's record. */
   verbatim?: readonly string[];
-  text(result: Result): string;
+  blocks(result: Result): Block[];
   /** A smaller result, and a note on how to get the rest. `room` runs from 0 to `MAX_CHARACTERS`; more never gives less. */
   shrink?(result: Result, room: number): Shrunk<Result>;
 }
@@ -21,7 +22,7 @@ export interface Shrunk<Fields> {
 
 interface TypedView<Fields> {
   verbatim?: readonly string[];
-  text(fields: Fields & Result): string;
+  blocks(fields: Fields & Result): Block[];
   shrink?(fields: Fields & Result, room: number): Shrunk<Fields>;
 }
 
@@ -32,5 +33,10 @@ export function defineView<Schema extends z.ZodObject>(fields: Schema, view: Typ
     const { kept, note } = view.shrink?.(typed(result), room) ?? {};
     return { kept: { ...result, ...kept }, note };
   };
-  return { fields, verbatim: view.verbatim, text: (result) => view.text(typed(result)), shrink: view.shrink && shrink };
+  return {
+    fields,
+    verbatim: view.verbatim,
+    blocks: (result) => view.blocks(typed(result)),
+    shrink: view.shrink && shrink,
+  };
 }

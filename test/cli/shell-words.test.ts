@@ -3,7 +3,6 @@ import { expect, test } from 'vitest';
 import { parseWords } from '../../src/cli/shell/arguments.ts';
 import { allCommands, commandLine, commandNamed, dashed, wordsOf } from '../../src/cli/shell/commands.ts';
 import { commandHelp } from '../../src/cli/shell/help.ts';
-import { layOut } from '../../src/cli/shell/layout.ts';
 import { Failure } from '../../src/core/errors.ts';
 import type { JsonSchema } from '../../src/service/json-schema.ts';
 
@@ -91,15 +90,4 @@ test('any words give arguments or a clear refusal', () => {
 test('a line to paste is quoted for the shell', () => {
   const line = commandLine(commandNamed('configure')!, { vmid: 'tag:a; x', set: { description: "it's $(id)" } });
   expect(line).toBe(`pve-mcp configure 'tag:a; x' --set 'description=it'\\''s $(id)'`);
-});
-
-test('a table fits the terminal and loses nothing; fenced text is never taken for one', () => {
-  const plain = (_: string, text: string) => text;
-  const note = 'a note that is far too long for this terminal';
-  expect(layOut(`vmid\tnote\tname\n7\t${note}\tweb\n120\t-\tdb`, plain, 40)).toBe(
-    `vmid  name\n   7  web\n      note: ${note}\n 120  db`,
-  );
-  expect(layOut('stdout:\n````\na\tb\n```\n  next: pve_list {}\n````', plain, 40)).toBe(
-    'stdout:\n  a\tb\n  ```\n    next: pve_list {}',
-  );
 });

@@ -1,4 +1,4 @@
-import { codeOf, type ErrorCode } from '../../core/errors.ts';
+import type { ErrorCode } from '../../core/errors.ts';
 import type { Result } from '../../jobs/operation.ts';
 
 /** docs/shell.md lists them. */
@@ -25,10 +25,6 @@ export const NOT_THE_PROGRAMS = 255;
 
 export const AFTER_SIGNAL = 128;
 
-export function exitCodeOf(status: Result['status']): number {
-  return EXIT_CODES[status];
-}
-
-export function failureExitCode(text: string): number {
-  return EXIT_CODES[codeOf(text)];
+export function exitCodeOf(outcome: ErrorCode | Result['status']): number {
+  return EXIT_CODES[outcome];
 }

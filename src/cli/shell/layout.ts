@@ -1,11 +1,11 @@
-import { isRecord, parseJson } from '../../core/json.ts';
+import { stripTerminalEscapes } from '../../core/text.ts';
+import { type Block, blockText, kindOf, type Table, textOf } from '../../toolkit/blocks.ts';
 import type { Paint, Style } from '../common/terminal.ts';
 import { commandLine, commandNamed } from './commands.ts';
 
 const GAP = '  ';
 const LONG_TEXT = 30;
 const FIGURE = /^([+-]?\d[\d.]*[a-zA-Z%/]{0,4}|-)$/;
-const FENCE = /^`{3,}$/;
 
 const STYLES: [RegExp, Style][] = [
   [/^(done|running|online|OK)$/, 'green'],
@@ -42,8 +42,7 @@ function fitting(columns: readonly Column[], room: number): Column[] {
 }
 
 /** Nothing is cut: what does not fit beside its row stands below it. */
-function aligned(lines: readonly string[], paint: Paint, room: number): string[] {
-  const [head = [], ...body] = lines.map((line) => line.split('\t'));
+function aligned({ columns: head, rows: body }: Table, paint: Paint, room: number): string[] {
   const columns = head.map((title, index): Column => {
     const cells = body.map((row) => row[index] ?? '');
     const width = cells.reduce((most, { length }) => Math.max(most, length), title.length);
@@ -71,45 +70,27 @@ function aligned(lines: readonly string[], paint: Paint, room: number): string[]
   ];
 }
 
-type Block = { kind: 'quoted' | 'prose' | `table of ${number}`; lines: string[] };
-
-/** What stands in a fence is a guest's text, whatever it looks like. */
-function blocksOf(text: string): Block[] {
-  const blocks: Block[] = [];
-  let fence: string | undefined;
-  for (const line of text.split('\n')) {
-    if (fence ? line === fence : FENCE.test(line)) {
-      fence = fence ? undefined : line;
-      continue;
-    }
-    const cells = line.split('\t').length;
-    const kind: Block['kind'] = fence ? 'quoted' : cells > 1 ? `table of ${cells}` : 'prose';
-    const last = blocks.at(-1);
-    if (last?.kind === kind) last.lines.push(line);
-    else blocks.push({ kind, lines: [line] });
+function shown(block: Block, paint: Paint, width?: number): string {
+  if (typeof block === 'string') return block;
+  if (block.kind === 'status') return `${painted(block.word, paint)}: `;
+  if (block.kind === 'table' && width) return aligned(block, paint, width).join('\n');
+  if (block.kind === 'verbatim') return `  ${stripTerminalEscapes(block.text).replaceAll('\n', '\n  ')}`;
+  if (block.kind === 'next') {
+    const command = commandNamed(block.tool);
+    if (command) return `  next: ${paint('cyan', commandLine(command, block.args))}`;
   }
-  return blocks;
+  return blockText(block);
 }
 
-/** A finding's next call becomes a line to paste. */
-function proseLine(line: string, paint: Paint): string {
-  const [, tool = '', json = ''] = /^ {2}next: (pve_\w+) (.*)$/.exec(line) ?? [];
-  const [command, args] = [commandNamed(tool), parseJson(json)];
-  if (command && isRecord(args)) return `  next: ${paint('cyan', commandLine(command, args))}`;
-  return line.replace(/^\w+(?=: )/, (word) => painted(word, paint));
-}
-
-/** A reply's text for a person. Without a terminal's `width`, tables keep their tabs for `cut` and `awk`. */
-export function layOut(text: string, paint: Paint, width?: number): string {
-  const blocks = blocksOf(text);
-  return blocks
-    .map(({ kind, lines }) => {
-      if (kind === 'quoted') return lines.map((line) => `  ${line}`).join('\n');
-      if (kind === 'prose') return lines.map((line) => proseLine(line, paint)).join('\n');
-      return (width ? aligned(lines, paint, width) : lines).join('\n');
-    })
-    .reduce((all, block, index) => {
-      const besideTable = [index - 1, index].some((at) => blocks[at]?.kind.startsWith('table'));
-      return `${all}\n${width && besideTable ? '\n' : ''}${block}`;
-    });
+/**
+ * Renders a reply for stdout, without its warnings and its hints for a model.
+ * Without a terminal's `width`, tables keep their tabs for `cut` and `awk`.
+ */
+export function layOut(all: readonly Block[], paint: Paint, width?: number): string {
+  const blocks = all.filter((block) => kindOf(block) !== 'hint' && kindOf(block) !== 'warning');
+  const isTable = blocks.map((block) => kindOf(block) === 'table');
+  return textOf(blocks, (block, index) => {
+    const blankLine = width && index > 0 && (isTable[index - 1] || isTable[index]) ? '\n' : '';
+    return blankLine + shown(block, paint, width);
+  });
 }

@@ -2,10 +2,12 @@ import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
 import { joinFirst, shellWord } from '../../core/text.ts';
 import type { Result } from '../../jobs/operation.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import type { Reply } from '../../service/reply.ts';
+import { kindOf, textOf } from '../../toolkit/blocks.ts';
 import { painter, print, tell, warn } from '../common/terminal.ts';
 import { layOut } from './layout.ts';
 import { forPeople } from './wording.ts';
@@ -18,9 +20,10 @@ const unfinished = z.object({
 const pageOfRows = z.object({ total: z.int(), offset: z.int(), next_offset: z.int().optional() });
 const logPage = z.object({ lines: z.array(z.string()) });
 
-export function showFailure(text: string): void {
-  const paint = painter(process.stderr);
-  tell(`pve-mcp: ${forPeople(text).replace(/^\w+:/, (code) => paint('red', code))}`);
+export function showFailure(error: Error): void {
+  const { code, shellMessage } = error instanceof Failure ? error : {};
+  const prefix = code ? `${painter(process.stderr)('red', `${code}:`)} ` : '';
+  tell(`pve-mcp: ${prefix}${forPeople(shellMessage ?? error.message)}`);
 }
 
 export function showWarnings(warnings: readonly string[] = []): void {
@@ -39,15 +42,9 @@ export function showHowToGoOn(result: Result, cluster: unknown, leaving: boolean
   if (!parseUpid(handle)) tell('  to resume it:        repeat the original command');
 }
 
-/** Without the warnings at its end, which go to stderr. */
-function bodyOf({ text, result }: Reply): string {
-  const warnings = (result?.warnings ?? []).map((warning) => `\nwarning: ${warning}`).join('');
-  return warnings && text.endsWith(warnings) ? text.slice(0, -warnings.length) : text;
-}
-
-export function showUnconfirmed(reply: Reply): void {
-  // The first two lines are the question and the token, which are for an assistant.
-  tell(bodyOf(reply).replace(/^.*\n.*/, 'pve-mcp: this needs confirmation, so nothing was changed. It would:'));
+export function showUnconfirmed({ blocks = [] }: Reply): void {
+  tell('pve-mcp: this needs confirmation, so nothing was changed. It would:');
+  tell(textOf(blocks.filter((block) => kindOf(block) === 'line')));
   tell('Add --yes, or run it at a terminal.');
 }
 
@@ -74,10 +71,8 @@ function linesOf(reply: Reply, result: Result, isPage: boolean): readonly string
     const rows: unknown[] = isPage && Array.isArray(result.data) ? result.data : [result.data];
     return rows.map((row) => asJson(row, isTTY && !isPage));
   }
-  // The last line of a page counts its rows.
-  const body = isPage ? bodyOf(reply).replace(/(^|\n)[^\n]*$/, '') : bodyOf(reply);
-  const width = isTTY ? columns || 80 : undefined;
-  return logPage.safeParse(result).data?.lines ?? (body ? [layOut(body, painter(process.stdout), width)] : []);
+  const body = layOut(reply.blocks ?? [], painter(process.stdout), isTTY ? columns || 80 : undefined);
+  return logPage.safeParse(result).data?.lines ?? (body ? [body] : []);
 }
 
 export async function showResult(reply: Reply, result: Result): Promise<void> {

@@ -4,12 +4,13 @@ import { Failure } from '../../core/errors.ts';
 import type { Settings } from '../../core/settings/index.ts';
 import { StateFolder } from '../../core/state-folder.ts';
 import { quote } from '../../core/text.ts';
-import type { Person } from '../../guard/confirmation.ts';
+import { declined, type Person } from '../../guard/confirmation.ts';
 import { withWarnings } from '../../jobs/operation.ts';
 import { JobRecord } from '../../jobs/record.ts';
 import type { Dispatcher } from '../../service/dispatcher.ts';
-import type { Reply } from '../../service/reply.ts';
+import { failureReply, type Reply } from '../../service/reply.ts';
 import { Service } from '../../service/service.ts';
+import { kindOf, textOf } from '../../toolkit/blocks.ts';
 import { tell } from '../common/terminal.ts';
 import { AFTER_SIGNAL } from './exit-codes.ts';
 import { ProgressBar } from './progress-bar.ts';
@@ -49,8 +50,9 @@ export class Session {
     try {
       let reply = await this.#once(name, args, person);
       if (reply.result?.status === 'needs_confirmation') {
-        const answer = this.yes ? 'yes' : await person?.ask(reply.text.replace(/^\w+: (.*)\n.*/, '$1'));
-        if (answer === 'no') return { text: 'denied: the person did not confirm, so nothing was changed.' };
+        const question = reply.blocks?.filter((block) => kindOf(block) !== 'status' && kindOf(block) !== 'hint');
+        const answer = this.yes ? 'yes' : await person?.ask(textOf(question ?? []));
+        if (answer === 'no') return failureReply(declined(), (text) => text);
         if (answer === 'yes') reply = await this.#once(name, { ...args, confirm: reply.result.confirm });
       }
       while (reply.result?.status === 'running' && args.timeout === undefined && !this.stoppedWith) {

@@ -7,7 +7,7 @@ import type { Reply } from '../../service/reply.ts';
 import { ClosedPipe, print, tell, warn } from '../common/terminal.ts';
 import { type Invocation, parseWords } from './arguments.ts';
 import { COMMAND_NAMES, type Command, commandNamed } from './commands.ts';
-import { AFTER_SIGNAL, exitCodeOf, failureExitCode, NOT_THE_PROGRAMS } from './exit-codes.ts';
+import { AFTER_SIGNAL, exitCodeOf, NOT_THE_PROGRAMS } from './exit-codes.ts';
 import { copyFile, isPageOfFile } from './file-copy.ts';
 import { commandHelp, mainHelp, OWN_NAMES } from './help.ts';
 import {
@@ -26,9 +26,9 @@ import { passThrough, programExitCode } from './streams.ts';
 /** A person wants the whole list; only a model needs it in pages. */
 const DEFAULTS: Record<string, object> = { list: { limit: 1_000_000 } };
 
-function failed(command: Command | undefined, text: string): number {
-  showFailure(text);
-  return command?.runsProgram ? NOT_THE_PROGRAMS : failureExitCode(text);
+function failed(command: Command | undefined, error: Error): number {
+  showFailure(error);
+  return command?.runsProgram ? NOT_THE_PROGRAMS : exitCodeOf(error instanceof Failure ? error.code : 'failed');
 }
 
 /** Shows a reply, and gives the exit code. */
@@ -43,7 +43,7 @@ async function conclude(
     tell(`Stopped.${command.tool.operation ? ' pve-mcp list changes shows whether anything had begun.' : ''}`);
     return session.stoppedWith;
   }
-  if (!result) return failed(command, reply.text);
+  if (!result) return failed(command, reply.failure ?? new Error(reply.text));
   const json = switches.has('json');
   if (json) await print(`${asJson(result, process.stdout.isTTY)}\n`);
   if (json && png) keepPicture(png);
@@ -61,7 +61,7 @@ async function conclude(
     const onlyStarts = status === 'running' && command.tool.operation && Number(args.timeout) === 0;
     code = session.stoppedWith ?? (onlyStarts ? 0 : runsProgram ? NOT_THE_PROGRAMS : code);
   } else if (runsProgram && status !== 'planned') {
-    return json ? programExitCode(result) : passThrough(result, record);
+    return json ? programExitCode(result) : passThrough(result, record, reply.cutWarning);
   } else if (!json && !isPageOfFile(reply)) {
     await showResult(reply, result);
   }
@@ -104,8 +104,7 @@ async function run(name: string | undefined, words: string[]): Promise<number> {
     return 0;
   } catch (error) {
     if (error instanceof ClosedPipe) return AFTER_SIGNAL + (constants.signals.SIGPIPE ?? 13);
-    if (error instanceof Failure) return failed(command, String(error));
-    if (error instanceof SettingsError) return failed(command, error.message);
+    if (error instanceof Failure || error instanceof SettingsError) return failed(command, error);
     throw error;
   }
 }

@@ -15,7 +15,6 @@ import { guestResult, manyResult } from '../../jobs/guests/each-guest.ts';
 import type { Result } from '../../jobs/operation.ts';
 import type { JobRecord } from '../../jobs/record.ts';
 import { shownResults, tallyOf } from '../../toolkit/many-view.ts';
-import { OUTPUT_CUT } from '../../toolkit/output-view.ts';
 import { print, tell, warn } from '../common/terminal.ts';
 import { AFTER_SIGNAL, NOT_THE_PROGRAMS } from './exit-codes.ts';
 import { showWarnings } from './present.ts';
@@ -80,7 +79,7 @@ export function programExitCode(result: Result): number {
 }
 
 /** Writes a finished program's streams to ours, and gives the exit code. Several guests' lines get their names. */
-export async function passThrough(result: Result, record: JobRecord | undefined): Promise<number> {
+export async function passThrough(result: Result, record: JobRecord | undefined, cutWarning?: string): Promise<number> {
   const { data: several } = shownResults.safeParse(result);
   if (several?.exits && process.stderr.isTTY) tell(tallyOf(several), 'red');
   let isSound = several ? true : await passOn(result, record);
@@ -95,7 +94,9 @@ export async function passThrough(result: Result, record: JobRecord | undefined)
     const ending = guest.status === 'done' ? exitCodeOf(outputFields.parse(guest)) : (guest.error ?? guest.status);
     if (ending !== 0) tell(`${prefix}${typeof ending === 'number' ? `exit code ${ending}` : ending}`, 'red');
   }
-  // The result was cut, but what we wrote was not.
-  showWarnings(result.warnings?.filter((warning) => !warning.startsWith(OUTPUT_CUT)));
+  // The streams came whole from the record, so the cut matters only if it left guests out.
+  const total = Object.values(several?.counts ?? {}).reduce((sum, count) => sum + count, 0);
+  const isComplete = (guests?.length ?? 0) >= total;
+  showWarnings(result.warnings?.filter((warning) => !isComplete || warning !== cutWarning));
   return isSound ? programExitCode(result) : NOT_THE_PROGRAMS;
 }

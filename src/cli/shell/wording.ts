@@ -2,13 +2,11 @@ import { allCommands, dashed } from './commands.ts';
 
 /** Advice that is meant for a model, and what a person needs instead. */
 const REWORDED: [RegExp, string][] = [
-  [/the person did not confirm, so nothing was changed\..*/, 'not confirmed, so nothing was changed.'],
-  [/, and this client cannot ask one\..*/, '. Run it at a terminal, without --yes.'],
   [/(?<=[Rr]epeat the )(original )?call/g, 'command'],
   [/command is an argv; for a shell line use \["sh","-c","…"\]/, "For a shell line, use sh -c '…'"],
   [/\["sh","-c","…"\]/, "sh -c '…'"],
   [/(?<=[Gg]ive )([a-z]+): true/g, '--$1'],
-  [/(?<=^invalid_input: )cluster(?= is required)/, '--cluster'],
+  [/^cluster(?= is required)/, '--cluster'],
 ];
 
 /** Our own prose, with commands for tools and options for parameters. What is quoted stays. */

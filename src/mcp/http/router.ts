@@ -1,5 +1,4 @@
 import type { OutgoingHttpHeaders } from 'node:http';
-import { codeOf } from '../../core/errors.ts';
 import type { Settings } from '../../core/settings/index.ts';
 import type { CallObserver } from '../../service/dispatcher.ts';
 import type { Reply } from '../../service/reply.ts';
@@ -154,8 +153,8 @@ export class Router {
   }
 }
 
-function outcomeOf({ result, askPerson, text }: Reply): string {
+function outcomeOf({ result, askPerson, failure }: Reply): string {
   if (askPerson) return 'needs_confirmation';
   if (result) return typeof result.status === 'string' ? result.status : 'done';
-  return codeOf(text);
+  return failure?.code ?? 'failed';
 }

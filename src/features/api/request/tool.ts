@@ -20,9 +20,9 @@ import {
 
 const view = defineView(rawFields, {
   verbatim: GUEST_DATA,
-  text({ data, total, ...page }) {
-    if (!Array.isArray(data) || total === undefined) return JSON.stringify(data ?? null);
-    return [...data.map((row) => JSON.stringify(row)), pageLine(data.length, { total, ...page })].join('\n');
+  blocks({ data, total, ...page }) {
+    if (!Array.isArray(data) || total === undefined) return [JSON.stringify(data ?? null)];
+    return [...data.map((row) => JSON.stringify(row)), pageLine(data.length, { total, ...page })];
   },
   shrink: (result, room) =>
     Array.isArray(result.data) ? shrinkPage(result, 'data', result.data, room) : { kept: result },

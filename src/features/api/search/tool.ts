@@ -9,8 +9,9 @@ const DEFAULT_LIMIT = 10;
 const view = defineView(
   z.object({ items: z.array(z.object({ method: z.string(), path: z.string(), summary: z.string() })) }),
   {
-    text: ({ items }) =>
+    blocks: ({ items }) => [
       items.length > 0 ? table(items) : 'no endpoint matches. Name the thing and the action, as in "list users".',
+    ],
     shrink: ({ items }, room) => ({
       kept: { items: items.slice(0, room) },
       note: room < items.length ? `only the best ${room} fit. Use more exact words.` : undefined,

@@ -30,5 +30,5 @@ export const backupTool = defineChange({
     job: z.string().trim().optional().describe('Instead, add the guests to this scheduled job'),
   },
   operation: backup,
-  view: manyView(defineView(backupFields, { text: (done) => `${guestLine(done)}: ${outcome(done)}` })),
+  view: manyView(defineView(backupFields, { blocks: (done) => [`${guestLine(done)}: ${outcome(done)}`] })),
 });

@@ -28,5 +28,5 @@ export const restoreTool = defineChange({
     start: z.boolean().optional().describe('Start it afterwards'),
   },
   operation: restore,
-  view: manyView(defineView(restoreFields, { text: (done) => `${guestLine(done)}, from ${done.backup}` })),
+  view: manyView(defineView(restoreFields, { blocks: (done) => [`${guestLine(done)}, from ${done.backup}`] })),
 });

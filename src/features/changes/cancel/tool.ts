@@ -15,7 +15,8 @@ export const cancelTool = defineChange({
   parameters: { handle: z.string().trim().describe('From a running result, or a UPID') },
   operation: cancel,
   view: defineView(cancelFields, {
-    text: ({ outcome, steps = [] }) =>
+    blocks: ({ outcome, steps = [] }) => [
       `${outcome}${steps.length > 0 ? `. It had finished: ${joinFirst(steps, 50)}` : ''}`,
+    ],
   }),
 });

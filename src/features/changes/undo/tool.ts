@@ -15,14 +15,13 @@ export const undoTool = defineChange({
   parameters: { change: z.string().trim().describe('Change id from a result') },
   operation: undo,
   view: defineView(undoFields, {
-    text: ({ undone, not_undone, results }) =>
-      [
-        undone.join('; '),
-        ...results.map(
-          ({ pending = [], ...guest }) =>
-            guestLine(guest) + (pending.length > 0 ? `; pending until a reboot: ${pending.join(', ')}` : ''),
-        ),
-        ...not_undone.map((what) => `cannot be undone: ${what}`),
-      ].join('\n'),
+    blocks: ({ undone, not_undone, results }) => [
+      undone.join('; '),
+      ...results.map(
+        ({ pending = [], ...guest }) =>
+          guestLine(guest) + (pending.length > 0 ? `; pending until a reboot: ${pending.join(', ')}` : ''),
+      ),
+      ...not_undone.map((what) => `cannot be undone: ${what}`),
+    ],
   }),
 });

@@ -8,7 +8,7 @@ import { defineView } from '../../../toolkit/view.ts';
 import { taskFields, waitForTask } from './wait-for-task.ts';
 
 const view = defineView(taskFields, {
-  text: ({ task, node, exit_status }) => `task ${task} on ${node} ended ${exit_status}`,
+  blocks: ({ task, node, exit_status }) => [`task ${task} on ${node} ended ${exit_status}`],
 });
 
 export const waitTool = defineReading({

@@ -4,7 +4,7 @@ import { defineChange } from '../../../toolkit/define-change.ts';
 import { fanOut } from '../../../toolkit/fan-out.ts';
 import { guestLine } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
-import { commandText, outputText, shrinkOutput } from '../../../toolkit/output-view.ts';
+import { commandText, outputBlocks, shrinkOutput } from '../../../toolkit/output-view.ts';
 import { manyGuests } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { exec, execFields, MAX_STDIN_BYTES } from './exec.ts';
@@ -16,8 +16,8 @@ function showArgvForm({ input }: { input?: unknown }): string {
 }
 
 const view = defineView(execFields, {
-  text: (result) =>
-    outputText(guestLine(result) + (result.snapshot ? `, after snapshot ${result.snapshot}` : ''), result),
+  blocks: (result) =>
+    outputBlocks(guestLine(result) + (result.snapshot ? `, after snapshot ${result.snapshot}` : ''), result),
   shrink: shrinkOutput,
 });
 

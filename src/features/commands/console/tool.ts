@@ -22,7 +22,8 @@ export const consoleTool = defineChange({
   },
   operation: useConsole,
   view: defineView(consoleFields, {
-    text: (shot) =>
+    blocks: (shot) => [
       `${guestLine(shot)}: its ${shot.width}×${shot.height} screen${shot.keys_sent > 0 ? `, after ${plural(shot.keys_sent, 'key')}` : ''}`,
+    ],
   }),
 });

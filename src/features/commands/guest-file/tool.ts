@@ -1,39 +1,12 @@
 import * as z from 'zod';
-import { plural, quote } from '../../../core/text.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
-import { fenced, guestLine } from '../../../toolkit/format.ts';
 import { oneGuest } from '../../../toolkit/parameters.ts';
-import { defineView } from '../../../toolkit/view.ts';
-import { fileFields, guestFile } from './guest-file.ts';
+import { guestFile } from './guest-file.ts';
 import { ENCODINGS } from './read.ts';
 import { WINDOWS_PATH } from './steps.ts';
+import { view } from './view.ts';
 
 const MAX_PATH_BYTES = 4096;
-
-const view = defineView(fileFields, {
-  verbatim: ['content'],
-  text(result) {
-    const { path, size, content, encoding, offset = 0, next_offset } = result;
-    const file = `${quote(path)}, ${size === undefined ? 'size unknown' : plural(size, 'byte')}`;
-    if (content === undefined) return `${guestLine(result)}: wrote ${file}`;
-    const facts = [
-      file,
-      offset > 0 && `from offset ${offset}`,
-      content === '' && 'nothing to read',
-      content && encoding === 'base64' && 'as base64',
-      content && encoding === 'utf8' && !content.endsWith('\n') && 'no final newline',
-      next_offset !== undefined && `for more, offset ${next_offset}`,
-    ];
-    return `${guestLine(result)}: ${facts.filter(Boolean).join(', ')}${content && `\n${fenced(content)}`}`;
-  },
-  shrink(result, room) {
-    const { content = '', encoding, offset = 0 } = result;
-    // Whole groups of base64, and whole characters.
-    const kept = content.slice(0, 4 * Math.ceil(room / 4)).replace(/[\ud800-\udbff]$/, '');
-    if (kept === content) return { kept: result };
-    return { kept: { ...result, content: kept, next_offset: offset + Buffer.byteLength(kept, encoding) } };
-  },
-});
 
 export const guestFileTool = defineChange({
   name: 'pve_guest_file',

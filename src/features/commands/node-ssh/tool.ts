@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { EFFECTS } from '../../../core/policy.ts';
 import { STREAMS } from '../../../jobs/command-output.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
-import { commandText, outputText, shrinkOutput } from '../../../toolkit/output-view.ts';
+import { commandText, outputBlocks, shrinkOutput } from '../../../toolkit/output-view.ts';
 import { plainName } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { nodeSsh, nodeSshFields } from './node-ssh.ts';
@@ -26,7 +26,7 @@ export const nodeSshTool = defineChange({
   operation: nodeSsh,
   view: defineView(nodeSshFields, {
     verbatim: STREAMS,
-    text: (result) => outputText(`node ${result.node}`, result),
+    blocks: (result) => outputBlocks(`node ${result.node}`, result),
     shrink: shrinkOutput,
   }),
 });

@@ -8,12 +8,11 @@ import { defineView } from '../../../toolkit/view.ts';
 import { configure, configureFields } from './configure.ts';
 
 const view = defineView(configureFields, {
-  text: ({ changes, pending, ...guest }) =>
-    [
-      guestLine(guest) + (changes.length === 0 ? ', already so' : ''),
-      ...changes.map(({ key, before = 'none', after = 'none' }) => `  ${key}: ${inline(before)} → ${inline(after)}`),
-      ...(pending.length > 0 ? [`  pending until a reboot: ${pending.join(', ')}`] : []),
-    ].join('\n'),
+  blocks: ({ changes, pending, ...guest }) => [
+    guestLine(guest) + (changes.length === 0 ? ', already so' : ''),
+    ...changes.map(({ key, before = 'none', after = 'none' }) => `  ${key}: ${inline(before)} → ${inline(after)}`),
+    ...(pending.length > 0 ? [`  pending until a reboot: ${pending.join(', ')}`] : []),
+  ],
 });
 
 export const configureTool = defineChange({

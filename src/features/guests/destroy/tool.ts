@@ -21,5 +21,5 @@ export const destroyTool = defineChange({
     purge: z.boolean().optional().describe('Also remove from backup jobs, replication and HA'),
   },
   operation: destroy,
-  view: manyView(defineView(guestSummary, { text: guestLine })),
+  view: manyView(defineView(guestSummary, { blocks: (guest) => [guestLine(guest)] })),
 });

@@ -9,10 +9,10 @@ const MOVED = { live: 'moved live', offline: 'moved', restart: 'restarted and mo
 
 export const migrationsView = manyView(
   defineView(migrateFields, {
-    text(guest) {
+    blocks(guest) {
       const { mode, from, taken_along: along = [] } = guest;
       const others = along.length > 0 ? `; HA took ${joinFirst(along.map(label))} along` : '';
-      return `${guestLine(guest)}, ${mode ? `${MOVED[mode]} from ${from}` : 'already there'}${others}`;
+      return [`${guestLine(guest)}, ${mode ? `${MOVED[mode]} from ${from}` : 'already there'}${others}`];
     },
   }),
 );

@@ -20,5 +20,7 @@ export const powerTool = defineChange({
     ...fanOut,
   },
   operation: power,
-  view: manyView(defineView(powerFields, { text: (guest) => guestLine(guest) + (guest.already ? ' already' : '') })),
+  view: manyView(
+    defineView(powerFields, { blocks: (guest) => [guestLine(guest) + (guest.already ? ' already' : '')] }),
+  ),
 });

@@ -25,6 +25,8 @@ export const snapshotTool = defineChange({
   },
   operation: snapshot,
   view: manyView(
-    defineView(snapshotFields, { text: (done) => `${guestLine(done)}: ${DID[done.action]} snapshot ${done.snapshot}` }),
+    defineView(snapshotFields, {
+      blocks: (done) => [`${guestLine(done)}: ${DID[done.action]} snapshot ${done.snapshot}`],
+    }),
   ),
 });

@@ -27,7 +27,8 @@ export const downloadTool = defineChange({
   redact: (args) => (isRecord(args) && typeof args.url === 'string' ? { ...args, url: publicUrl(args.url) } : args),
   operation: download,
   view: defineView(downloadFields, {
-    text: ({ image, node, size, already }) =>
+    blocks: ({ image, node, size, already }) => [
       `${image} on ${node}${size ? `, ${formatSize(size)}` : ''}${already ? ', already there' : ''}`,
+    ],
   }),
 });

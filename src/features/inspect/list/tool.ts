@@ -21,7 +21,7 @@ const page = z.object({
 });
 
 const view = defineView(page, {
-  text: ({ items, ...page }) => `${items.length > 0 ? `${table(items)}\n` : ''}${pageLine(items.length, page)}`,
+  blocks: ({ items, ...page }) => [...(items.length > 0 ? [table(items)] : []), pageLine(items.length, page)],
   shrink: (result, room) => shrinkPage(result, 'items', result.items, room),
 });
 

@@ -4,34 +4,17 @@ import { readTaskLog } from '../../../cluster/tasks.ts';
 import { Failure } from '../../../core/errors.ts';
 import { stripTerminalEscapes } from '../../../core/text.ts';
 import { parseUpid } from '../../../pve/upid.ts';
+import { verbatim } from '../../../toolkit/blocks.ts';
 import { defineReading } from '../../../toolkit/definition.ts';
-import { fenced } from '../../../toolkit/format.ts';
 import { clusterOfJob, jobsOf } from '../../../toolkit/jobs.ts';
 import { identifier, momentOf } from '../../../toolkit/parameters.ts';
-import { defineView } from '../../../toolkit/view.ts';
 import { jobLog } from './job-log.ts';
 import { LOG_SOURCES, readLog } from './logs.ts';
+import { view } from './view.ts';
 
 const DEFAULT_LIMIT = 50;
 /** Longer lines continue on the next, so that paging reaches all of them. */
 const LINE_PIECE = /.{1,2000}/gsu;
-
-const view = defineView(
-  z.object({ lines: z.array(z.string()), total: z.int(), offset: z.int(), next_offset: z.int().optional() }),
-  {
-    text({ lines, total, offset, next_offset }) {
-      if (lines.length === 0) return `no lines; total ${total}`;
-      const older = next_offset === undefined ? '' : `; for older ones, offset ${next_offset}`;
-      return `${fenced(`${lines.join('\n')}\n`)}\nlines ${total - offset - lines.length + 1}-${total - offset} of ${total}${older}`;
-    },
-    shrink: (result, room) => ({
-      kept:
-        room >= result.lines.length
-          ? result
-          : { ...result, lines: result.lines.slice(-room), next_offset: result.offset + room },
-    }),
-  },
-);
 
 export const logsTool = defineReading({
   name: 'pve_logs',

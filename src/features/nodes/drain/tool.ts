@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { editFirstLine } from '../../../toolkit/blocks.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { plainName } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
@@ -22,11 +23,12 @@ export const drainTool = defineChange({
   operation: drain,
   view: {
     ...defineView(drainFields, {
-      text(result) {
+      blocks(result) {
         const { node, empty, rebooted, results } = result;
         const state = empty === undefined ? 'may still have guests' : empty ? 'is empty' : 'is not empty';
         const headline = `${node} ${state}${rebooted ? ', has rebooted and has rejoined' : ''}`;
-        return results.length > 0 ? `${headline}: ${migrationsView.text(result)}` : `${headline}; no guest was moved`;
+        if (results.length === 0) return [`${headline}; no guest was moved`];
+        return editFirstLine(migrationsView.blocks(result), (tally) => `${headline}: ${tally}`);
       },
     }),
     shrink: (result, room) => migrationsView.shrink?.(result, room) ?? { kept: result },

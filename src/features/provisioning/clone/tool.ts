@@ -25,5 +25,7 @@ export const cloneTool = defineChange({
     pool,
   },
   operation: clone,
-  view: defineView(cloneFields, { text: (guest) => `${guestLine(guest)}, ${guest.linked ? 'linked' : 'full'} clone` }),
+  view: defineView(cloneFields, {
+    blocks: (guest) => [`${guestLine(guest)}, ${guest.linked ? 'linked' : 'full'} clone`],
+  }),
 });

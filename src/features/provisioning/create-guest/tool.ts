@@ -35,5 +35,5 @@ export const createGuestTool = defineChange({
     start: z.boolean().optional().describe('Start it'),
   },
   operation: createGuest,
-  view: defineView(guestSummary, { text: guestLine }),
+  view: defineView(guestSummary, { blocks: (guest) => [guestLine(guest)] }),
 });

@@ -1,38 +1,14 @@
 import * as z from 'zod';
-import { outputFields } from '../../../jobs/command-output.ts';
 import { manyResult } from '../../../jobs/guests/each-guest.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
-import { guestLine } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
-import { outputText, shrinkOutput } from '../../../toolkit/output-view.ts';
 import { identifier, pool, proxmoxValue } from '../../../toolkit/parameters.ts';
-import { defineView } from '../../../toolkit/view.ts';
-import { provisionedFields } from './bring-up.ts';
 import { provision } from './provision.ts';
+import { view } from './view.ts';
 
 const MAX_COUNT = 100;
 
 const word = (description: string): z.ZodOptional<z.ZodString> => z.string().trim().optional().describe(description);
-
-const REACHABILITY = { dhcp_lease: 'it got a DHCP lease', not_checked: 'reachability was not checked' };
-
-const view = defineView(provisionedFields, {
-  text(result) {
-    const { addresses, unverified, reachability, made_by } = result;
-    const notes = [
-      made_by && `already made by change ${made_by}, and not checked again`,
-      unverified && `unverified: ${unverified}`,
-      reachability && REACHABILITY[reachability],
-    ];
-    const line = `${guestLine(result)}${addresses.length > 0 ? `, at ${addresses.join(', ')}` : ''}${notes.map((note) => (note ? `; ${note}` : '')).join('')}`;
-    const { data: output } = outputFields.safeParse(result);
-    return output ? outputText(`${line}; run`, output) : line;
-  },
-  shrink(result, room) {
-    const { data: output } = outputFields.safeParse(result);
-    return output ? shrinkOutput({ ...result, ...output }, room) : { kept: result };
-  },
-});
 
 export const provisionTool = defineChange({
   name: 'pve_provision',

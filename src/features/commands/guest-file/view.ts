@@ -1,0 +1,30 @@
+import { plural, quote } from '../../../core/text.ts';
+import { verbatim } from '../../../toolkit/blocks.ts';
+import { guestLine } from '../../../toolkit/format.ts';
+import { defineView } from '../../../toolkit/view.ts';
+import { fileFields } from './guest-file.ts';
+
+export const view = defineView(fileFields, {
+  verbatim: ['content'],
+  blocks(result) {
+    const { path, size, content, encoding, offset = 0, next_offset } = result;
+    const file = `${quote(path)}, ${size === undefined ? 'size unknown' : plural(size, 'byte')}`;
+    if (content === undefined) return [`${guestLine(result)}: wrote ${file}`];
+    const facts = [
+      file,
+      offset > 0 && `from offset ${offset}`,
+      content === '' && 'nothing to read',
+      content && encoding === 'base64' && 'as base64',
+      content && encoding === 'utf8' && !content.endsWith('\n') && 'no final newline',
+      next_offset !== undefined && `for more, offset ${next_offset}`,
+    ];
+    return [`${guestLine(result)}: ${facts.filter(Boolean).join(', ')}`, ...(content ? [verbatim(content)] : [])];
+  },
+  shrink(result, room) {
+    const { content = '', encoding, offset = 0 } = result;
+    // Whole groups of base64, and whole characters.
+    const kept = content.slice(0, 4 * Math.ceil(room / 4)).replace(/[\ud800-\udbff]$/, '');
+    if (kept === content) return { kept: result };
+    return { kept: { ...result, content: kept, next_offset: offset + Buffer.byteLength(kept, encoding) } };
+  },
+});

@@ -1,0 +1,31 @@
+import { inline, plural } from '../../../core/text.ts';
+import { type Block, statusWord } from '../../../toolkit/blocks.ts';
+import { defineView } from '../../../toolkit/view.ts';
+import type { Finding } from './checks/finding.ts';
+import { diagnosis } from './diagnose.ts';
+
+function findingBlocks({ severity, subject, problem, evidence, fix, advice }: Finding): Block[] {
+  const headline = `${subject}: ${problem}`;
+  return [
+    ...(inline(headline) === headline ? [statusWord(severity), headline] : [inline(`${severity}: ${headline}`)]),
+    ...evidence.map((line) => `  - ${line}`),
+    ...(advice ? [`  ${inline(advice)}`] : []),
+    ...(fix ? [{ kind: 'next' as const, ...fix }] : []),
+  ];
+}
+
+export const view = defineView(diagnosis, {
+  blocks: ({ subject, findings, total, unchecked }) => [
+    `${subject}: ${total > 0 ? plural(total, 'finding') : `nothing found${unchecked.length > 0 ? ' in what could be checked' : ''}`}`,
+    ...findings.flatMap(findingBlocks),
+    ...unchecked.map(({ check, reason }) => `not checked (${check}): ${inline(reason)}`),
+  ],
+  shrink(result, room) {
+    const { findings, unchecked } = result;
+    if (room >= Math.max(findings.length, unchecked.length)) return { kept: result };
+    return {
+      kept: { ...result, findings: findings.slice(0, room), unchecked: unchecked.slice(0, room) },
+      note: `only the ${room} worst findings and first gaps fit. Give node or vmid for the rest.`,
+    };
+  },
+});

@@ -1,0 +1,70 @@
+import * as z from 'zod';
+import { joinFirst } from '../../../core/text.ts';
+import { formatSize } from '../../../core/units.ts';
+import type { Block } from '../../../toolkit/blocks.ts';
+import { cell, table } from '../../../toolkit/format.ts';
+import { defineView, type Shrunk } from '../../../toolkit/view.ts';
+import { type ClusterStatus, clusterStatus } from './status.ts';
+
+function counted(counts: Record<string, number>): string {
+  return Object.entries(counts)
+    .map(([state, count]) => `${count} ${state}`)
+    .join(', ');
+}
+
+function healthLine(title: string, state: string | undefined, problems: string[] = []): string {
+  return `${title}: ${state ?? 'unknown'}${problems.length > 0 ? `; ${joinFirst(problems)}` : ''}`;
+}
+
+function serverLine({ login, effects, ...limits }: ClusterStatus['server']): string {
+  const settings = Object.entries<unknown>(limits).flatMap(([key, value]) =>
+    value === undefined ? [] : `${key} ${cell(key, value)}`,
+  );
+  return [`this server (${login}) may ${effects.length > 1 ? '' : 'only '}${effects.join(', ')}`, ...settings].join(
+    '; ',
+  );
+}
+
+/** `table` cannot tell these bytes from a container's `swap`, which is in MiB. */
+function sizeOf(bytes: number | undefined): string | undefined {
+  return bytes === undefined ? undefined : formatSize(bytes);
+}
+
+function statusBlocks(status: ClusterStatus): Block[] {
+  const { cluster, version = 'of unknown version', quorate, nodes, guests, storages = [], ha, ceph, server } = status;
+  const quorum = quorate === undefined ? 'quorum unknown' : quorate ? 'quorate' : 'NO QUORUM';
+  return [
+    `${cluster ? `cluster ${cluster}, ` : ''}Proxmox VE ${version}, ${quorum}`,
+    table(nodes.map((node) => ({ ...node, swap: sizeOf(node.swap), maxswap: sizeOf(node.maxswap) }))),
+    `guests: ${counted(guests) || 'none seen'}`,
+    storages.length > 0
+      ? table(storages.map((row) => ({ ...row, avail: undefined, content: undefined })))
+      : 'storage: none seen',
+    healthLine('HA', ha && (counted(ha.services) || 'no guests'), ha?.problems),
+    healthLine('Ceph', ceph?.health, ceph?.problems),
+    serverLine(server),
+  ];
+}
+
+function shrinkStatus<Status extends ClusterStatus>(status: Status, room: number): Shrunk<Status> {
+  const { storages, ha } = status;
+  if (room >= Math.max(storages?.length ?? 0, ha?.problems.length ?? 0)) return { kept: status };
+  return {
+    kept: {
+      ...status,
+      storages: storages?.slice(0, room),
+      ha: ha && { ...ha, problems: ha.problems.slice(0, room) },
+    },
+    note: `only the ${room} fullest storages and first HA problems fit. pve_list has all storages, and guests with their HA state.`,
+  };
+}
+
+export const view = defineView(clusterStatus, { blocks: statusBlocks, shrink: shrinkStatus });
+
+export const allView = defineView(z.object({ clusters: z.array(clusterStatus) }), {
+  blocks: ({ clusters }) => clusters.flatMap((status) => ['', ...statusBlocks(status)]).slice(1),
+  shrink({ clusters }, room) {
+    const parts = clusters.map((status) => shrinkStatus(status, room));
+    return { kept: { clusters: parts.map(({ kept }) => kept) }, note: parts.find(({ note }) => note)?.note };
+  },
+});
