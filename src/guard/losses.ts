@@ -3,6 +3,7 @@ import { attempt, Failure } from '../core/errors.ts';
 import { digestOf } from '../core/json.ts';
 import { joinFirst, plural } from '../core/text.ts';
 import type { Reader } from '../pve/api/reader.ts';
+import { readStorageContent } from '../pve/api/storage-content.ts';
 import { parseDisk } from '../pve/guest-config.ts';
 import { type GuestAddress, guestPath, path } from '../pve/request.ts';
 import { flag, maybe, numeric, text } from '../pve/values.ts';
@@ -13,7 +14,6 @@ const snapshotRows = z.array(
   z.object({ name: text, snaptime: maybe(numeric), description: maybe(text), vmstate: maybe(flag) }),
 );
 const settingRows = z.array(z.object({ key: text, value: z.unknown().optional(), pending: z.unknown().optional() }));
-const volumeRows = z.array(z.object({ volid: text, ctime: maybe(numeric), protected: maybe(flag) }));
 const backupDefaults = z.object({ storage: maybe(text), 'prune-backups': maybe(text) });
 
 /** A name can be used again, so a snapshot is known by its time too. */
@@ -46,7 +46,7 @@ async function contentsOf(reader: Reader, guest: GuestAddress): Promise<string[]
 async function volumeAt(reader: Reader, { node, volume }: { node: string; volume: string }): Promise<string[]> {
   const storage = volume.slice(0, volume.indexOf(':'));
   const [vmid] = ownersOf(volume);
-  const rows = await reader.get(path`/nodes/${node}/storage/${storage}/content`, volumeRows, { vmid });
+  const rows = await readStorageContent(reader, { node, storage, vmid });
   return rows.filter(({ volid }) => volumeKey(volid) === volume).map(({ ctime }) => `volume ${volume} #${ctime}`);
 }
 
@@ -57,10 +57,7 @@ async function prunable(reader: Reader, { at, line, params, guests, anyGuest }: 
   const defaults = await reader.get(path`/nodes/${node}/vzdump/defaults`, backupDefaults, { storage: named });
   const storage = named ?? defaults.storage ?? 'local';
   const [vmid, another] = anyGuest ? [] : guests;
-  const rows = await reader.get(path`/nodes/${node}/storage/${storage}/content`, volumeRows, {
-    content: 'backup',
-    vmid: another ? undefined : vmid,
-  });
+  const rows = await readStorageContent(reader, { node, storage, content: 'backup', vmid: another ? undefined : vmid });
   const atRisk = rows.filter((row) => !row.protected && (anyGuest || ownersOf(row.volid).some((id) => guests.has(id))));
   return [
     `the retention ${params.text('prune-backups') ?? defaults['prune-backups'] ?? 'keep-all=1'} of ${storage}`,

@@ -1,4 +1,4 @@
-import { type BackupSearch, findNewestBackups } from '../cluster/backups/backups.ts';
+import { type BackupSearch, findNewestBackups } from '../cluster/backups/last-backup.ts';
 import type { Context } from '../cluster/context.ts';
 import { label, readConfig } from '../cluster/guest.ts';
 import { mapLimited } from '../core/concurrency.ts';

@@ -6,7 +6,7 @@ import { dated } from '../dated.ts';
 import { type Inventory, type ListedGuest, whyDead } from '../inventory.ts';
 import { newestFirst } from '../storage/backup-dates.ts';
 import { checkVisibility, readVolumes, type StorageScope, type Volume } from '../storage/volumes.ts';
-import { byGuestId, newestOwn } from './backups.ts';
+import { LastBackups } from './last-backup.ts';
 import { type BackupLocation, Ownership } from './ownership.ts';
 
 export interface BackupSurvey {
@@ -34,10 +34,6 @@ export async function surveyBackups(context: Context, scope: StorageScope): Prom
   };
 }
 
-export function located(volume: Volume): Volume & BackupLocation {
-  return { ...volume, node: volume.listedBy };
-}
-
 /** Warns once for each cause. */
 export function warnOfDoubts(context: Context, doubts: readonly { vmid: number; why: string }[], what: string): void {
   const byCause = new Map<string, Set<number>>();
@@ -60,14 +56,13 @@ export interface BackupAges extends Pick<BackupSurvey, 'hasUnread'> {
 
 async function surveyAges(context: Context, inventory: Inventory): Promise<BackupAges> {
   const survey = await surveyBackups(context, { inventory });
-  const backups = byGuestId(survey.rows.map(located));
-  const ownership = new Ownership(context, (node) => whyDead(inventory, node));
+  const last = new LastBackups(context, inventory, survey.rows);
   const verified = new Map<number, AgeRange>();
   const ageOf = (ctime?: number): number | undefined => dated(context, ctime).age;
   return {
     hasUnread: survey.hasUnread,
     of(guest) {
-      const [newest] = backups.get(guest.vmid) ?? [];
+      const newest = last.newestWithId(guest.vmid);
       const unverified = { atLeast: newest ? (ageOf(newest.ctime) ?? 0) : Infinity, atMost: Infinity };
       const { atLeast, atMost } = verified.get(guest.vmid) ?? unverified;
       return { atLeast: survey.isComplete(guest) ? atLeast : 0, atMost };
@@ -78,7 +73,7 @@ async function surveyAges(context: Context, inventory: Inventory): Promise<Backu
       await mapLimited(unverified, 8, async (guest) => {
         const { vmid } = guest;
         const doubtful: number[] = [];
-        const newest = (await newestOwn(ownership, guest, backups.get(vmid) ?? [])).open(({ why, ctime }) => {
+        const newest = (await last.of(guest)).open(({ why, ctime }) => {
           doubts.push({ vmid, why });
           doubtful.push(ageOf(ctime) ?? 0);
         });
@@ -91,7 +86,7 @@ async function surveyAges(context: Context, inventory: Inventory): Promise<Backu
   };
 }
 
-/** By the nodes, which an inventory shares with those that are narrowed from it. */
+/** The key is `nodes` because a filtered copy of an inventory keeps that same array. */
 const agesIn = new WeakMap<Inventory['nodes'], Promise<BackupAges>>();
 
 /** The storages are listed once for an inventory, so a selector and the list that it filters agree. */

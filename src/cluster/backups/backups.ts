@@ -3,6 +3,7 @@ import { mapLimited } from '../../core/concurrency.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { Reading } from '../../core/reading.ts';
 import { joinFirst } from '../../core/text.ts';
+import { type ContentRow, readStorageContent } from '../../pve/api/storage-content.ts';
 import { guestOfBackup } from '../../pve/backup-name.ts';
 import { type GuestAddress, path } from '../../pve/request.ts';
 import { flag, maybe, numeric, text } from '../../pve/values.ts';
@@ -15,18 +16,8 @@ import { type BackupLocation, Ownership } from './ownership.ts';
 
 export { guestOfBackup };
 
-const backupRows = z.array(
-  z.object({
-    volid: text,
-    ctime: maybe(numeric),
-    size: maybe(numeric),
-    protected: maybe(flag),
-    verification: maybe(z.object({ state: maybe(text) })),
-  }),
-);
-
 /** `ctime` is when it was made, and absent if that is not known. */
-export type Backup = z.infer<typeof backupRows>[number];
+export type Backup = ContentRow;
 
 /** A storage as one node sees it. */
 export interface BackupStorage {
@@ -45,8 +36,7 @@ export async function readBackups(
   vmid: number | undefined,
   withinMs?: number,
 ): Promise<Backup[]> {
-  const content = path`/nodes/${node}/storage/${storage}/content`;
-  const rows = await context.api.get(content, backupRows, { content: 'backup', vmid }, withinMs);
+  const rows = await readStorageContent(context.api, { node, storage, content: 'backup', vmid }, withinMs);
   return (await dateBackups(context, node, rows)).sort(newestFirst);
 }
 
@@ -62,119 +52,65 @@ export function byGuestId<Row extends Backup>(backups: readonly Row[]): Map<numb
   return groups;
 }
 
-async function whoseAreShown(context: Context, only?: number): Promise<(vmid: number) => boolean> {
-  if (only === undefined) return guestPrivileges(context).then((holds) => (vmid) => holds(vmid, 'VM.Backup'));
-  const held = await privilegesOn(context, `/vms/${only}`);
-  return () => held.has('VM.Backup');
+export interface BackupVisibility {
+  shows(storage: string, vmid: number): boolean;
+  /** Why some backups with this id may be hidden, if they may. */
+  gapsOf(vmid: number): string[];
 }
 
-/**
- * Lists each storage once, and gives for each of these ids its backups, newest first, and why there may be others.
- * Proxmox hides rows silently, so the privileges are checked too.
- */
+/** Proxmox leaves out backups without a word, so only the login's privileges tell whether a list is complete. */
+export async function readBackupVisibility(
+  context: Context,
+  storages: readonly string[],
+  only?: number,
+): Promise<BackupVisibility> {
+  const names = [...new Set(storages)].sort();
+  const [onGuest, onAll, held] = await Promise.all([
+    only === undefined ? guestPrivileges(context) : privilegesOn(context, `/vms/${only}`),
+    privilegesOn(context, '/storage'),
+    Promise.all(names.map((storage) => privilegesOn(context, `/storage/${storage}`))),
+  ]);
+  const seesAllStorages = onAll.has('Datastore.Audit') || onAll.has('Datastore.AllocateSpace');
+  const shows = (storage: string, vmid: number): boolean => {
+    const onStorage = held[names.indexOf(storage)] ?? new Set();
+    const mayBackUp = onGuest instanceof Set ? onGuest.has('VM.Backup') : onGuest(vmid, 'VM.Backup');
+    return onStorage.has('Datastore.Allocate') || (onStorage.has('Datastore.AllocateSpace') && mayBackUp);
+  };
+  const gapsOf = (vmid: number): string[] => {
+    const hidden = names.filter((storage) => !shows(storage, vmid));
+    if (seesAllStorages && hidden.length === 0) return [];
+    const where = seesAllStorages ? joinFirst(hidden) : 'some storages';
+    return [`backups on ${where} are hidden from ${context.api.login} without Datastore.AllocateSpace and VM.Backup.`];
+  };
+  return { shows, gapsOf };
+}
+
+export function describeUnlisted(storage: string, why: Failure): string {
+  return `the backups on ${storage} could not be listed: ${why.message}`;
+}
+
+/** The backups with one id on these storages, newest first. The gaps say why there may be others. */
 export async function searchBackups(
   context: Context,
   stores: readonly BackupStorage[],
-  vmids: readonly number[],
+  vmid: number,
   withinMs?: number,
-): Promise<(vmid: number) => Reading<(Backup & BackupStorage)[]>> {
-  const only = vmids.length === 1 ? vmids[0] : undefined;
-  const [mayBackUp, onAll] = await Promise.all([whoseAreShown(context, only), privilegesOn(context, '/storage')]);
-  const search = async (
-    store: BackupStorage,
-  ): Promise<{ store: BackupStorage; shows: (vmid: number) => boolean; rows: Backup[] | Failure }> => {
-    const held = await privilegesOn(context, `/storage/${store.storage}`);
-    const shows = (vmid: number): boolean =>
-      held.has('Datastore.Allocate') || (held.has('Datastore.AllocateSpace') && mayBackUp(vmid));
-    return { store, shows, rows: vmids.some(shows) ? await attempt(readBackups(context, store, only, withinMs)) : [] };
-  };
-  const searches = await Promise.all(stores.map(search));
-  const found = byGuestId(
-    searches.flatMap(({ store: { node, storage }, rows }) =>
-      rows instanceof Failure ? [] : rows.map((row) => ({ ...row, node, storage })),
-    ),
-  );
-  const failures = searches.flatMap(({ store, rows }) =>
-    rows instanceof Failure ? `the backups on ${store.storage} could not be listed: ${rows.message}` : [],
-  );
-  const seesAllStorages = onAll.has('Datastore.Audit') || onAll.has('Datastore.AllocateSpace');
-  return (vmid) => {
-    const hidden = new Set(searches.flatMap(({ store, shows }) => (shows(vmid) ? [] : store.storage)));
-    const where = seesAllStorages ? joinFirst([...hidden].sort()) : 'some storages';
-    const why = `backups on ${where} are hidden from ${context.api.login} without Datastore.AllocateSpace and VM.Backup.`;
-    return new Reading(found.get(vmid) ?? [], [...failures, ...(hidden.size > 0 || !seesAllStorages ? [why] : [])]);
-  };
-}
-
-/** Why a guest may have a newer backup than the one found. */
-export interface NewerBackup {
-  why: string;
-  /** The time of the backup in doubt, if it has one. */
-  ctime?: number;
-}
-
-/**
- * The guest's newest own backup that did not fail a verification, of these with its id, which come newest first. One
- * without a date is never the newest.
- */
-export async function newestOwn<Row extends Backup & BackupLocation>(
-  ownership: Ownership,
-  guest: GuestAddress,
-  backups: readonly Row[],
-): Promise<Reading<Row | undefined, NewerBackup>> {
-  const sound = backups.filter(({ verification }) => verification?.state !== 'failed');
-  const doubts: NewerBackup[] = [];
-  const own = (await ownership.first(guest, sound)).open(({ backup, why }) =>
-    doubts.push({ why, ctime: backup.ctime }),
-  );
-  if (!own || own.ctime !== undefined) return new Reading(own, doubts);
-  return new Reading(undefined, [...doubts, { why: `${own.volid} was renamed, and has no date in its name.` }]);
-}
-
-export interface BackupSearch {
-  newest?: { volid: string; ctime?: number };
-  /** Why there may be backups that we did not see. Without one, no `newest` means no backup. */
-  gaps: string[];
-}
-
-const nodeRows = z.array(z.object({ node: text, status: text }));
-
-/** Each guest's newest backup, by id. Looks on every node, since a guest that has moved leaves local backups behind. */
-export async function findNewestBackups(
-  caller: Context,
-  guests: readonly GuestAddress[],
-): Promise<Map<number, BackupSearch>> {
-  if (guests.length === 0) return new Map();
-  const context = watchingNodes(caller);
-  const [definitions, nodes] = await Promise.all([
-    readStorageDefinitions(context),
-    context.api.get('/nodes', nodeRows),
-  ]);
-  const offline = new Set(nodes.filter(({ status }) => status === 'offline').map((row) => row.node));
-  const names = [...new Set([...guests, ...nodes].map((row) => row.node))];
-  const stores = definitions
-    .filter(({ content, disabled }) => content.includes('backup') && !disabled)
-    .flatMap(({ storage, shared, only }) => {
-      const having = names.filter((name) => only?.includes(name) ?? true);
-      const asked = shared ? [having.find((name) => !offline.has(name)) ?? having[0] ?? []].flat() : having;
-      return asked.map((name) => ({ node: name, storage }));
-    });
-  const backupsOf = await searchBackups(
+): Promise<Reading<(Backup & BackupStorage)[]>> {
+  const visibility = await readBackupVisibility(
     context,
-    stores.filter((store) => !offline.has(store.node)),
-    guests.map(({ vmid }) => vmid),
-    guests.length === 1 ? OPTIONAL_READ_MS : SLOW_READ_MS,
+    stores.map(({ storage }) => storage),
+    vmid,
   );
-  const unseen = stores.filter((store) => offline.has(store.node)).map((store) => `${store.storage} on ${store.node}`);
-  const ownership = new Ownership(context, (node) => (offline.has(node) ? 'is offline' : undefined));
-  const search = async (guest: GuestAddress): Promise<[number, BackupSearch]> => {
-    const gaps: string[] = [];
-    const backups = backupsOf(guest.vmid).open((gap) => gaps.push(gap));
-    if (unseen.length > 0) gaps.push(`the backups on ${joinFirst(unseen)} are unknown while that node is offline.`);
-    const newest = (await newestOwn(ownership, guest, backups)).open(({ why }) =>
-      gaps.push(`a backup with the id of guest ${guest.vmid} may be its newest, but ${why}`),
+  const search = async ({ node, storage }: BackupStorage): Promise<Reading<(Backup & BackupStorage)[]>> => {
+    const rows = await attempt(readBackups(context, { node, storage }, vmid, withinMs));
+    if (rows instanceof Failure) return new Reading([], [describeUnlisted(storage, rows)]);
+    return new Reading(
+      rows.map((row) => ({ ...row, node, storage })),
+      [],
     );
-    return [guest.vmid, { newest: newest && { volid: newest.volid, ctime: newest.ctime }, gaps: [...new Set(gaps)] }];
   };
-  return new Map(await mapLimited(guests, 8, search));
+  const lists = await Promise.all(stores.filter(({ storage }) => visibility.shows(storage, vmid)).map(search));
+  return Reading.all([...lists, new Reading([], visibility.gapsOf(vmid))]).map(
+    (found) => byGuestId(found.flat()).get(vmid) ?? [],
+  );
 }

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
+import { type ContentRow, readStorageContent } from '../../pve/api/storage-content.ts';
 import { path } from '../../pve/request.ts';
 import { maybe, numeric, text } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
@@ -10,24 +11,12 @@ export const imageContent = z.enum(['iso', 'import', 'vztmpl']);
 
 export type ImageContent = z.infer<typeof imageContent>;
 
-const imageRows = z.array(z.object({ volid: text, size: maybe(numeric) }));
-
-export type ImageFile = z.infer<typeof imageRows>[number];
-
 /** Where a node keeps images of one kind. */
 export interface ImageStorage {
   node: string;
   storage: Storage;
   content: ImageContent;
-  images: ImageFile[];
-}
-
-export function readImageFiles(
-  { api }: Context,
-  { node, storage, content }: { node: string; storage: string; content: ImageContent },
-  withinMs?: number,
-): Promise<ImageFile[]> {
-  return api.get(path`/nodes/${node}/storage/${storage}/content`, imageRows, { content }, withinMs);
+  images: ContentRow[];
 }
 
 /** The wanted node, or else all that are online, the one with the most free memory first. */
@@ -42,7 +31,7 @@ export function candidateNodes(inventory: Inventory, wanted: string | undefined)
     .sort((a, b) => free(b) - free(a));
 }
 
-/** The shelves of these nodes, in their order, and in words what could not be read. */
+/** The image storages of these nodes, in the nodes' order. `gaps` say what could not be read. */
 export async function readImageStorages(
   context: Context,
   nodes: readonly string[],
@@ -56,12 +45,12 @@ export async function readImageStorages(
     gaps.push(`${where} could not be read: ${found.message}`);
     return [];
   };
-  const readShelf = async (node: string, storage: Storage, content: ImageContent): Promise<ImageStorage[]> => [
+  const readImages = async (node: string, storage: Storage, content: ImageContent): Promise<ImageStorage[]> => [
     {
       node,
       storage,
       content,
-      images: await readImageFiles(context, { node, storage: storage.storage, content }, withinMs),
+      images: await readStorageContent(context.api, { node, storage: storage.storage, content }, withinMs),
     },
   ];
   const readNode = async (node: string): Promise<ImageStorage[]> => {
@@ -70,7 +59,7 @@ export async function readImageStorages(
       .flatMap((storage) =>
         contents
           .filter((content) => storage.content.includes(content))
-          .map((content) => unlessGap(`${storage.storage} on ${node}`, readShelf(node, storage, content))),
+          .map((content) => unlessGap(`${storage.storage} on ${node}`, readImages(node, storage, content))),
       );
     return (await Promise.all(reads)).flat();
   };

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, joinFirst, quote } from '../../core/text.ts';
+import { type ContentRow, readStorageContent } from '../../pve/api/storage-content.ts';
 import { grantLine } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
 import { flag, maybe, numeric, text } from '../../pve/values.ts';
@@ -23,7 +24,7 @@ export interface DefinedStorage extends Omit<StorageDefinition, 'only'> {
   nodes: string[];
 }
 
-/** From the cluster's configuration, so it also tells what a dead node has. */
+/** Reads the cluster's configuration, so the answer includes the storages of a dead node. */
 export async function readDefinedStorages(
   context: Context,
   scope: StorageScope,
@@ -42,30 +43,21 @@ export async function readDefinedStorages(
       `there is no storage ${quote(scope.storage)}; the storages are ${joinFirst(names, 32)}.${didYouMean(scope.storage, names)}`,
     );
   }
-  const storages = rows
-    .filter(({ storage }) => !scope.storage || storage === scope.storage)
-    .map(({ only, ...storage }) => ({
-      ...storage,
-      nodes: nodesOf(scope).filter((node) => only?.includes(node) ?? true),
-    }))
-    .filter(({ nodes }) => nodes.length > 0);
-  return { storages: storages.sort((a, b) => a.storage.localeCompare(b.storage)), mayBeMore };
+  const wanted = rows.filter(({ storage }) => !scope.storage || storage === scope.storage);
+  return { storages: definedOn(nodesOf(scope), wanted), mayBeMore };
 }
 
-const contentRows = z.array(
-  z.object({
-    volid: text,
-    content: text,
-    format: maybe(text),
-    size: maybe(numeric),
-    used: maybe(numeric),
-    ctime: maybe(numeric),
-    vmid: maybe(numeric),
-    notes: maybe(text),
-    protected: maybe(flag),
-    verification: maybe(z.object({ state: maybe(text) })),
-  }),
-);
+/** The storages that are meant for any of these nodes, by name. */
+export function definedOn(nodes: readonly string[], definitions: readonly StorageDefinition[]): DefinedStorage[] {
+  return definitions
+    .map(({ only, ...storage }) => ({ ...storage, nodes: nodes.filter((node) => only?.includes(node) ?? true) }))
+    .filter((storage) => storage.nodes.length > 0)
+    .sort((a, b) => a.storage.localeCompare(b.storage));
+}
+
+export function canHold({ disabled, content }: DefinedStorage, contents: readonly string[]): boolean {
+  return !disabled && content.some((type) => contents.includes(type));
+}
 
 /** Where volumes are kept. A shared storage has no `node`. */
 export interface VolumeLocation {
@@ -74,7 +66,7 @@ export interface VolumeLocation {
 }
 
 /** A backup's `ctime` is when it was made, and absent if that is not known. */
-export type Volume = z.infer<typeof contentRows>[number] & VolumeLocation & { listedBy: string };
+export type Volume = ContentRow & VolumeLocation & { listedBy: string };
 
 export interface VolumeSurvey {
   volumes: Volume[];
@@ -86,7 +78,11 @@ export interface VolumeSurvey {
   mayBeMore: boolean;
 }
 
-/** The volumes of these content types. A shared storage is listed once, by the first of its nodes that can. */
+export function nameLocation({ storage, node }: VolumeLocation): string {
+  return node ? `${storage} on ${node}` : storage;
+}
+
+/** The volumes of these content types in scope. It warns of the storages that are hidden or cannot be listed. */
 export async function readVolumes(
   context: Context,
   scope: StorageScope,
@@ -94,19 +90,30 @@ export async function readVolumes(
   contents: readonly string[],
 ): Promise<VolumeSurvey> {
   const defined = await readDefinedStorages(context, scope);
-  const storages = defined.storages.filter(
-    ({ disabled, content }) => !disabled && content.some((type) => contents.includes(type)),
-  );
+  const storages = defined.storages.filter((storage) => canHold(storage, contents));
+  const { volumes, gaps } = await listVolumes(context, scope.inventory, storages, { contents });
+  warnOfGaps(context, gaps, (locations) => `${what} unknown in ${joinFirst(locations.map(nameLocation).sort())}`);
+  return { volumes, storages, unread: [...gaps.keys()], mayBeMore: defined.mayBeMore };
+}
+
+/** Lists a local storage on each of its nodes, and a shared one once, by the first of its nodes that can. */
+export async function listVolumes(
+  context: Context,
+  inventory: Inventory,
+  storages: readonly DefinedStorage[],
+  { contents, vmid, withinMs = SLOW_READ_MS }: { contents: readonly string[]; vmid?: number; withinMs?: number },
+): Promise<{ volumes: Volume[]; gaps: Map<VolumeLocation, Failure> }> {
   const gaps = new Map<VolumeLocation, Failure>();
 
-  const list = async (location: VolumeLocation, { content, nodes }: DefinedStorage): Promise<Volume[]> => {
+  const list = async (location: VolumeLocation, { storage, content, nodes }: DefinedStorage): Promise<Volume[]> => {
     const types = content.filter((type) => contents.includes(type));
     const filters = types.length > 1 && types.length === content.length ? [undefined] : types;
     const began = context.clock.now();
     for (const node of location.node ? [location.node] : nodes) {
-      const where = path`/nodes/${node}/storage/${location.storage}/content`;
-      const listed = await fromNode(scope.inventory, node, () =>
-        Promise.all(filters.map((type) => context.api.get(where, contentRows, { content: type }, SLOW_READ_MS))),
+      const listed = await fromNode(inventory, node, () =>
+        Promise.all(
+          filters.map((type) => readStorageContent(context.api, { node, storage, content: type, vmid }, withinMs)),
+        ),
       );
       if (!(listed instanceof Failure)) {
         gaps.delete(location);
@@ -116,7 +123,7 @@ export async function readVolumes(
       }
       gaps.set(location, listed);
       // A storage that hangs would hang on the next node too.
-      if (context.clock.now() - began >= SLOW_READ_MS) break;
+      if (context.clock.now() - began >= withinMs) break;
     }
     return [];
   };
@@ -129,9 +136,7 @@ export async function readVolumes(
       );
     }),
   );
-  const nameOf = ({ storage, node }: VolumeLocation): string => (node ? `${storage} on ${node}` : storage);
-  warnOfGaps(context, gaps, (locations) => `${what} unknown in ${joinFirst(locations.map(nameOf).sort())}`);
-  return { volumes: lists.flat(), storages, unread: [...gaps.keys()], mayBeMore: defined.mayBeMore };
+  return { volumes: lists.flat(), gaps };
 }
 
 /** Warns of the storages on which Proxmox hides this kind of volume, and tells for each guest whether its own are shown. */

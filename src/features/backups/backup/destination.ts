@@ -53,9 +53,9 @@ async function usualStorage(
 ): Promise<Storage | undefined> {
   if (usable.length < 2) return usable[0];
   const stores = usable.map(({ storage }) => ({ node: guest.node, storage }));
-  const backupsOf = await searchBackups(context, stores, [guest.vmid], OPTIONAL_READ_MS);
+  const found = await searchBackups(context, stores, guest.vmid, OPTIONAL_READ_MS);
   // Only a default depends on this, and the plan shows which storage it came to.
-  const backups = backupsOf(guest.vmid).open(() => {});
+  const backups = found.open(() => {});
   const doubtful: BackupStorage[] = [];
   const own = (await ownership.first(guest, backups)).open(({ backup }) => doubtful.push(backup));
   const last = doubtful[0] ?? own;

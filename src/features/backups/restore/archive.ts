@@ -124,7 +124,7 @@ export async function findArchive(context: Context, survey: Survey, vmid: number
   if (named) await requirePrivileges(context, [`/storage/${named}`], ['Datastore.AllocateSpace']);
   const stores = backupStores(survey).filter(({ storage }) => storage === (named ?? storage));
   const gaps: string[] = [];
-  const backups = (await searchBackups(context, stores, [vmid]))(vmid).open((gap) => gaps.push(gap));
+  const backups = (await searchBackups(context, stores, vmid)).open((gap) => gaps.push(gap));
   if (inventory.silent.size > 0)
     gaps.push(`${describeSilence(inventory)}, so backups on its own disks are out of reach.`);
 

@@ -2,18 +2,12 @@ import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
-import {
-  candidateNodes,
-  type ImageFile,
-  type ImageStorage,
-  imageContent,
-  readImageFiles,
-  readImageStorages,
-} from '../../../cluster/storage/images.ts';
+import { candidateNodes, type ImageStorage, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import type { Operation } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
+import { type ContentRow, readStorageContent } from '../../../pve/api/storage-content.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { type ApiRequest, path } from '../../../pve/request.ts';
 import { findAppliance } from './appliance.ts';
@@ -68,7 +62,7 @@ function holds({ storage: { storage }, images }: ImageStorage, file: StoredFile)
 }
 
 /** Where the file already is; or else a shared storage, which serves every node; or else the first node's emptiest. */
-async function chooseShelf(
+async function chooseImageStorage(
   context: Context,
   nodes: string[],
   file: StoredFile,
@@ -141,7 +135,7 @@ export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof dow
     const file: StoredFile = url
       ? storedFile(parseUrl(url), input.filename)
       : { content: 'vztmpl', filename: await findAppliance(context, nodes[0] ?? '', appliance) };
-    const imageStorage = await chooseShelf(context, nodes, file, input.storage);
+    const imageStorage = await chooseImageStorage(context, nodes, file, input.storage);
     const { node } = imageStorage;
     const existed = holds(imageStorage, file);
     // An appliance's name holds its version, so the same name is the same file.
@@ -168,8 +162,8 @@ export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof dow
   async apply(work, job) {
     const { node, existed } = work;
     const image = volidOf(work);
-    const find = async (): Promise<ImageFile | undefined> =>
-      (await readImageFiles(job, work)).find(({ volid }) => volid === image);
+    const find = async (): Promise<ContentRow | undefined> =>
+      (await readStorageContent(job.api, work)).find(({ volid }) => volid === image);
     const step = {
       request: () => requestOf(work, job.input()),
       at: { node },

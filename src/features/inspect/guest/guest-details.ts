@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { findNewestBackups } from '../../../cluster/backups/backups.ts';
+import { findNewestBackups } from '../../../cluster/backups/last-backup.ts';
 import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
 import { orWarn } from '../../../cluster/gaps.ts';
 import { guestSummary, type LiveGuest, readConfig, readSnapshots } from '../../../cluster/guest.ts';

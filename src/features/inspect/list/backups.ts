@@ -1,5 +1,6 @@
-import { located, surveyBackups, warnOfDoubts } from '../../../cluster/backups/ages.ts';
+import { surveyBackups, warnOfDoubts } from '../../../cluster/backups/ages.ts';
 import { byGuestId } from '../../../cluster/backups/backups.ts';
+import { located } from '../../../cluster/backups/last-backup.ts';
 import { Ownership } from '../../../cluster/backups/ownership.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { type Dated, dated } from '../../../cluster/dated.ts';

@@ -8,6 +8,7 @@ import { joinFirst } from '../../../core/text.ts';
 import { type Identity, identityOf, isSameGuest } from '../../../guard/guest-facts.ts';
 import type { JournalRecord } from '../../../guard/journal.ts';
 import { type Job, once } from '../../../jobs/job.ts';
+import { readStorageContent } from '../../../pve/api/storage-content.ts';
 import { path } from '../../../pve/request.ts';
 import { isTrue, text } from '../../../pve/values.ts';
 import { remove } from '../../guests/destroy/index.ts';
@@ -62,18 +63,12 @@ export async function describeLeftovers(
   nodes: readonly string[],
 ): Promise<string[]> {
   const content = DISK_CONTENT[type];
-  const volumes = z.array(z.object({ volid: text }));
   const search = async (node: string): Promise<string[]> => {
     const storages = (await readStorages(context, node, OPTIONAL_READ_MS)).filter((storage) =>
       takesDisks(storage, type),
     );
     const lists = storages.map(async ({ storage, shared }) => {
-      const rows = await context.api.get(
-        path`/nodes/${node}/storage/${storage}/content`,
-        volumes,
-        { content, vmid },
-        OPTIONAL_READ_MS,
-      );
+      const rows = await readStorageContent(context.api, { node, storage, content, vmid }, OPTIONAL_READ_MS);
       return rows.map(({ volid }) => (shared ? volid : `${volid} on ${node}`));
     });
     return (await Promise.all(lists)).flat();

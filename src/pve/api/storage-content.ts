@@ -1,0 +1,38 @@
+import * as z from 'zod';
+import { path } from '../request.ts';
+import { flag, maybe, numeric, text } from '../values.ts';
+import type { Reader } from './reader.ts';
+
+const contentRows = z.array(
+  z.object({
+    volid: text,
+    content: text.default(''),
+    format: maybe(text),
+    size: maybe(numeric),
+    used: maybe(numeric),
+    ctime: maybe(numeric),
+    vmid: maybe(numeric),
+    notes: maybe(text),
+    protected: maybe(flag),
+    verification: maybe(z.object({ state: maybe(text) })),
+  }),
+);
+
+export type ContentRow = z.infer<typeof contentRows>[number];
+
+/** A storage as one node sees it. `content` and `vmid` narrow the list to one content type and one guest id. */
+export interface ContentQuery {
+  node: string;
+  storage: string;
+  content?: string;
+  vmid?: number;
+}
+
+/** The volumes on a storage. Proxmox silently leaves out those that the login may not use. */
+export function readStorageContent(
+  reader: Reader,
+  { node, storage, content, vmid }: ContentQuery,
+  withinMs?: number,
+): Promise<ContentRow[]> {
+  return reader.get(path`/nodes/${node}/storage/${storage}/content`, contentRows, { content, vmid }, withinMs);
+}
