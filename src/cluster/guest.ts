@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
-import { type GuestConfig, guestConfig } from '../pve/guest-config.ts';
-import { type GuestAddress, guestPath } from '../pve/request.ts';
-import { flag, maybe, numeric, text } from '../pve/values.ts';
+import { getFeature, getGuestStatus } from '../pve/api/guest-status.ts';
+import { getGuestConfig, getPending, getSnapshots, type ListedSnapshot, type StatusFields } from '../pve/api/guests.ts';
+import type { GuestConfig } from '../pve/guest-config.ts';
+import type { GuestAddress } from '../pve/request.ts';
 import type { Context } from './context.ts';
 
 /** How every result names a guest. */
@@ -24,34 +25,12 @@ export function label({ vmid, name }: { vmid: number; name?: string }): string {
   return name ? `${name} (${vmid})` : `guest ${vmid}`;
 }
 
-/** The fields that `status/current`, a node's guest list and `/cluster/resources` share. */
-export const statusFields = z.object({
-  name: maybe(text),
-  status: maybe(text),
-  qmpstatus: maybe(text),
-  lock: maybe(text),
-  template: maybe(flag),
-  tags: maybe(text),
-  uptime: maybe(numeric),
-  cpu: maybe(numeric),
-  cpus: maybe(numeric),
-  maxcpu: maybe(numeric),
-  mem: maybe(numeric),
-  maxmem: maybe(numeric),
-  disk: maybe(numeric),
-  maxdisk: maybe(numeric),
-});
-
-export type StatusFields = z.infer<typeof statusFields>;
-
 /** Proxmox calls a paused VM running, and a hibernated one stopped. */
 export function powerStateOf({ status = 'unknown', qmpstatus, lock }: StatusFields): string {
   if (status === 'stopped') return lock === 'suspended' ? 'hibernated' : 'stopped';
   const state = qmpstatus ?? status;
   return state === 'suspended' || state === 'prelaunch' ? 'paused' : state;
 }
-
-const currentStatus = statusFields.extend({ ha: maybe(z.object({ managed: maybe(flag), state: maybe(text) })) });
 
 export interface LiveGuest extends GuestSummary, StatusFields {
   /** The state that HA holds it in, if HA manages it. */
@@ -64,12 +43,7 @@ export async function readGuest(
   { vmid, node, type }: GuestAddress,
   withinMs?: number,
 ): Promise<LiveGuest> {
-  const { ha, ...status } = await api.get(
-    guestPath({ vmid, node, type }, '/status/current'),
-    currentStatus,
-    {},
-    withinMs,
-  );
+  const { ha, ...status } = await getGuestStatus(api, { vmid, node, type }, withinMs);
   return {
     ...status,
     vmid,
@@ -82,14 +56,12 @@ export async function readGuest(
 
 /** The config in effect, without pending changes; or that of a snapshot. */
 export function readConfig({ api }: Context, guest: GuestAddress, snapshot?: string): Promise<GuestConfig> {
-  return api.get(guestPath(guest, '/config'), guestConfig, snapshot ? { snapshot } : { current: true });
+  return getGuestConfig(api, guest, snapshot ? { snapshot } : { current: true });
 }
-
-const pendingRows = z.array(z.object({ key: text, pending: maybe(text), delete: maybe(text) }));
 
 /** The changes that wait for a restart, by key. */
 export async function readPending({ api }: Context, guest: GuestAddress): Promise<Record<string, string>> {
-  const rows = await api.get(guestPath(guest, '/pending'), pendingRows);
+  const rows = await getPending(api, guest);
   return Object.fromEntries(
     rows.flatMap((row) =>
       Number(row.delete) ? [[row.key, '(removed)']] : row.pending === undefined ? [] : [[row.key, row.pending]],
@@ -97,19 +69,9 @@ export async function readPending({ api }: Context, guest: GuestAddress): Promis
   );
 }
 
-const snapshotRows = z.array(
-  z.object({
-    name: text,
-    snaptime: maybe(numeric),
-    description: maybe(text),
-    parent: maybe(text),
-    vmstate: maybe(flag),
-  }),
-);
-
 /** Oldest first. */
-export async function readSnapshots({ api }: Context, guest: GuestAddress): Promise<z.infer<typeof snapshotRows>> {
-  const rows = await api.get(guestPath(guest, '/snapshot'), snapshotRows);
+export async function readSnapshots({ api }: Context, guest: GuestAddress): Promise<ListedSnapshot[]> {
+  const rows = await getSnapshots(api, guest);
   return rows.filter(({ name }) => name !== 'current').sort((a, b) => (a.snaptime ?? 0) - (b.snaptime ?? 0));
 }
 
@@ -120,7 +82,7 @@ export async function supports(
   feature: 'clone' | 'copy' | 'snapshot',
   snapname?: string,
 ): Promise<boolean> {
-  const answer = await api.get(guestPath(guest, '/feature'), z.object({ hasFeature: flag }), { feature, snapname });
+  const answer = await getFeature(api, guest, { feature, snapname });
   return answer.hasFeature;
 }
 

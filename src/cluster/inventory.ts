@@ -1,33 +1,19 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import type { Selectable } from '../core/selector.ts';
 import { didYouMean, joinFirst, quote } from '../core/text.ts';
-import { countedMembership, describeCutOff, memberRows, statedMembership } from '../pve/quorum.ts';
-import { API_KIND, path } from '../pve/request.ts';
-import { maybe, numeric, splitList, text } from '../pve/values.ts';
+import { getClusterStatus, getResources, type Resource } from '../pve/api/cluster.ts';
+import { getNodeGuests, type StatusFields } from '../pve/api/guests.ts';
+import { countedMembership, describeCutOff, statedMembership } from '../pve/quorum.ts';
+import { API_KIND } from '../pve/request.ts';
+import { splitList } from '../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
-import { powerStateOf, type StatusFields, statusFields } from './guest.ts';
+import { powerStateOf } from './guest.ts';
 import { stillAnswers } from './node-watch.ts';
 
 /** The node is alive, so each of its guests may still answer. */
 const ONLY_THE_LIST = 'does not list its guests';
 const NO_ANSWER = 'does not answer';
 const OUT_OF_SIGHT = 'cannot be seen from the node that answers, which is cut off and has no quorum';
-
-const resources = z.array(
-  statusFields.extend({
-    type: text,
-    node: maybe(text),
-    vmid: maybe(numeric),
-    pool: maybe(text),
-    storage: maybe(text),
-    hastate: maybe(text),
-  }),
-);
-
-type Resource = z.infer<typeof resources>[number];
-
-const nodeGuests = z.array(statusFields.extend({ vmid: numeric }));
 
 export interface ListedGuest extends Selectable {
   node: string;
@@ -73,7 +59,7 @@ export async function readNodeGuests(
   { exactStates = false, withinMs = OPTIONAL_READ_MS } = {},
 ): Promise<Map<number | undefined, StatusFields>> {
   const params = type === 'vm' && exactStates ? { full: true } : {};
-  const listed = await api.get(path`/nodes/${node}/${API_KIND[type]}`, nodeGuests, params, withinMs);
+  const listed = await getNodeGuests(api, node, type, params, withinMs);
   return new Map(listed.map((row) => [row.vmid, row]));
 }
 
@@ -82,7 +68,7 @@ export async function readInventory(
   context: Context,
   { ask = 'doubtful', exactStates = false, knownSilent, probe }: Freshness = {},
 ): Promise<Inventory> {
-  const all = await context.api.get('/cluster/resources', resources);
+  const all = await getResources(context.api);
   // A resumed job's own guests must not stand in the way of its fresh plan.
   const rows = all.filter(({ vmid = 0 }) => !context.resumed?.made.has(vmid));
   const pools = rows.flatMap((row) => (row.type === 'pool' && row.pool) || []);
@@ -136,7 +122,7 @@ async function readNodeStates(context: Context, rows: Resource[]): Promise<Pick<
     .sort((a, b) => a.node.localeCompare(b.node));
   const lost = nodes.filter(({ state }) => state === 'offline');
   if (lost.length === 0) return { nodes, silent: new Map() };
-  const stated = await attempt(context.api.get('/cluster/status', memberRows, {}, OPTIONAL_READ_MS));
+  const stated = await attempt(getClusterStatus(context.api, OPTIONAL_READ_MS));
   const membership =
     stated instanceof Failure
       ? countedMembership(nodes.map(({ node, state }) => ({ node, status: state })))

@@ -1,6 +1,6 @@
-import * as z from 'zod';
 import { type Limiter, limiter } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
+import { pingNode } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { ApiFailure } from '../pve/errors.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
@@ -28,7 +28,7 @@ function wentUnanswered(error: unknown): boolean {
 
 /** Tells a dead node from one on which a single thing hangs. */
 export async function stillAnswers(api: Reader, node: string, withinMs = LAST_CALL_MS): Promise<boolean> {
-  return !((await attempt(api.get(`/nodes/${node}/version`, z.unknown(), {}, withinMs))) instanceof Failure);
+  return !((await attempt(pingNode(api, node, withinMs))) instanceof Failure);
 }
 
 /**
@@ -47,7 +47,7 @@ export function watchingNodes(context: Context, usualMs = OPTIONAL_READ_MS): Con
     watches.set(node, watch);
     const limitMs = withinMs ?? usualMs;
     const isSlow = limitMs > OPTIONAL_READ_MS;
-    if (isSlow) await (watch.probe ??= attempt(get(`/nodes/${node}/version`, z.unknown(), {}, OPTIONAL_READ_MS)));
+    if (isSlow) await (watch.probe ??= attempt(pingNode({ get }, node, OPTIONAL_READ_MS)));
     return watch.limit(async () => {
       if (watch.silence) throw watch.silence;
       try {

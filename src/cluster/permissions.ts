@@ -1,14 +1,11 @@
-import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
 import { auditsAllGuests } from '../guard/visibility.ts';
+import { getPermissions } from '../pve/api/permissions.ts';
 import { grantLine, lacksPrivilege } from '../pve/privileges.ts';
 import type { Context } from './context.ts';
 
-/** A privilege is granted by being present; its value only says whether it propagates. */
-const permissions = z.record(z.string(), z.record(z.string(), z.unknown()));
-
 export async function privilegesOn({ api }: Context, aclPath: string): Promise<Set<string>> {
-  const granted = await api.get('/access/permissions', permissions, { path: aclPath });
+  const granted = await getPermissions(api, { path: aclPath });
   return new Set(Object.keys(granted[aclPath] ?? {}));
 }
 
@@ -26,7 +23,7 @@ export async function requirePrivileges(
 
 /** Tells for any number of guests, from one request, whether the login holds a privilege on them. */
 export async function guestPrivileges({ api }: Context): Promise<(vmid: number, privilege: string) => boolean> {
-  const granted = await api.get('/access/permissions', permissions);
+  const granted = await getPermissions(api);
   return (vmid, privilege) => {
     const own = granted[`/vms/${vmid}`];
     return own ? privilege in own : Number(granted['/vms']?.[privilege]) === 1;
@@ -36,7 +33,7 @@ export async function guestPrivileges({ api }: Context): Promise<(vmid: number, 
 /** Proxmox filters lists instead of refusing them. This says why one may lack guests, if it may. */
 export async function whyGuestsMayBeHidden(context: Context): Promise<string | undefined> {
   const { login } = context.api;
-  const granted = await context.api.get('/access/permissions', permissions);
+  const granted = await getPermissions(context.api);
   if (auditsAllGuests(granted)) return undefined;
   const why =
     Object.keys(granted).length > 0

@@ -1,8 +1,6 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import type { StateFolder } from '../core/state-folder.ts';
-import { path } from '../pve/request.ts';
-import { maybe, numeric, text } from '../pve/values.ts';
+import { getTaskStatus, getTasks, type TaskRow } from '../pve/api/tasks.ts';
 import type { Context } from './context.ts';
 
 /** This many waits may each poll for itself. More are a crowd. */
@@ -14,11 +12,8 @@ const LOG_TURN_MS = 1000;
 /** Room in a node's list for tasks that others run. */
 const OTHER_TASKS = 100;
 
-const taskStatus = z.object({ status: text, exitstatus: maybe(text) });
-const taskRows = z.array(z.object({ upid: text, endtime: maybe(numeric), status: maybe(text) }));
-
 /** A node's list of tasks that has not been asked for yet, so that it is fresh for all who wait for it. */
-type Round = Promise<z.infer<typeof taskRows> | Failure>;
+type Round = Promise<TaskRow[] | Failure>;
 
 /** The waits for tasks on one cluster. A crowd of them takes turns, and one request answers for a whole node. */
 export class TaskWatch {
@@ -58,7 +53,7 @@ export class TaskWatch {
     }
     // Also for a task that the list leaves out: it may be old, someone else's, or none at all.
     await this.#turn(context);
-    const task = await context.api.get(path`/nodes/${node}/tasks/${upid}/status`, taskStatus);
+    const task = await getTaskStatus(context.api, node, upid);
     return task.status === 'stopped' ? (task.exitstatus ?? 'unexpected status') : undefined;
   }
 
@@ -83,7 +78,7 @@ export class TaskWatch {
   async #list(context: Context, node: string): Round {
     await this.#turn(context).finally(() => this.#rounds.delete(node));
     const params = { source: 'all', limit: this.#waits + OTHER_TASKS };
-    return attempt(context.api.get(path`/nodes/${node}/tasks`, taskRows, params));
+    return attempt(getTasks(context.api, node, params));
   }
 
   /** A few waits go at once, but count against a crowd that is just arriving. */

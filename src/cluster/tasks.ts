@@ -1,22 +1,12 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { clip } from '../core/text.ts';
+import { getTaskLog, getTasks, type TaskRow } from '../pve/api/tasks.ts';
 import { ApiFailure, meaningOf } from '../pve/errors.ts';
-import { path } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';
-import { bytesOf, maybe, numeric, text } from '../pve/values.ts';
+import { bytesOf } from '../pve/values.ts';
 import type { Context } from './context.ts';
 import { TaskWatch } from './task-watch.ts';
 import { until, type WaitLimits } from './until.ts';
-
-const logRow = z.object({ t: maybe(text) });
-// Proxmox VE 8 answers a missing log with a bare row.
-const logRows = z.union([z.array(logRow), logRow.transform((row) => [row])]);
-const taskRows = z.array(
-  z.object({ upid: text, type: text, starttime: numeric, endtime: maybe(numeric), status: maybe(text) }),
-);
-
-export type TaskRow = z.infer<typeof taskRows>[number];
 
 /** A new task's status can be missing for a moment. */
 const APPEARS_WITHIN_MS = 3000;
@@ -30,8 +20,7 @@ function nodeOf(upid: string): string {
 
 /** The log from line `start` on, counted from 0. */
 export async function readTaskLog({ api }: Context, upid: string, start = 0): Promise<string[]> {
-  const rows = await api.get(path`/nodes/${nodeOf(upid)}/tasks/${upid}/log`, logRows, { start, limit: 0 });
-  const lines = rows.map((row) => bytesOf(row.t ?? '').toString());
+  const lines = await getTaskLog(api, nodeOf(upid), upid, { start, limit: 0 });
   if (lines.length === 1 && lines[0]?.startsWith('unable to open file - ')) {
     throw new Failure('not_found', `Proxmox has no log of task ${upid}. Check the id; old logs are rotated away.`);
   }
@@ -44,7 +33,7 @@ export function readTasks(
   { node, vmid }: { node: string; vmid?: number },
   source: 'all' | 'active',
 ): Promise<TaskRow[]> {
-  return api.get(path`/nodes/${node}/tasks`, taskRows, { vmid, source, limit: 100 });
+  return getTasks(api, node, { vmid, source, limit: 100 });
 }
 
 /** Waits for a task to end, reporting its progress. Gives its exit status, or `undefined` if patience ends first. */

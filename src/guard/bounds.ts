@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
 import type { Policy } from '../core/policy.ts';
 import {
@@ -14,13 +13,11 @@ import {
   withAncestors,
 } from '../core/selector.ts';
 import { quote } from '../core/text.ts';
+import { getPools } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
-import { text } from '../pve/values.ts';
 import { hiddenPools } from './visibility.ts';
 
 const MAX_VMID = 999_999_999;
-
-const poolRows = z.array(z.object({ poolid: text }));
 
 /** What a new guest is given so that it lands in scope. */
 export interface Placement {
@@ -99,7 +96,7 @@ export class Bounds {
     const named = this.#values('pool');
     const occupied = withAncestors(inUse);
     const isSpeltRight = named.every((pool) => occupied.includes(pool));
-    const others = isSpeltRight ? [] : await reader.get('/pools', poolRows);
+    const others = isSpeltRight ? [] : await getPools(reader);
     const hidden = await hiddenPools(reader, named);
     this.learnPools([...occupied, ...others.map(({ poolid }) => poolid)]);
     // A hidden pool may exist just as it was written, so its twin in another case is not surely the one meant.

@@ -1,8 +1,7 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { quote } from '../core/text.ts';
+import { getFirewallRule } from '../pve/api/firewall.ts';
 import type { Reader } from '../pve/api/reader.ts';
-import { path } from '../pve/request.ts';
 import type { Judgement } from './judgement.ts';
 import { Parameters } from './parameters.ts';
 import type { Rule } from './rule.ts';
@@ -15,8 +14,6 @@ const MATCHES = ['macro', 'proto', 'dport', 'sport', 'icmp-type', 'source', 'des
 /** What changes no verdict on a packet. */
 const HARMLESS = /^(digest|delete|comment|pos|log|log_.+|.+_log_level)$/;
 const LOCKOUT = 'which can lock out the API, SSH and corosync';
-
-const ruleFields = z.record(z.string(), z.union([z.string(), z.number()]));
 
 const word = (value = ''): string => (/^[\w.:/,+-]+$/.test(value) ? value : quote(value));
 
@@ -162,11 +159,9 @@ export const FIREWALL_RULES: readonly Rule[] = [
 
 /** Rules have no ids and their positions shift, so a question says which rule it is about. */
 export async function nameFirewallRule(reader: Reader, judgement: Judgement): Promise<void> {
-  const { pos, node, vnet, group } = judgement.at;
+  const { pos } = judgement.at;
   if (pos === undefined || !judgement.needsConfirmation) return;
-  const owner = node ? path`/nodes/${node}` : vnet ? path`/cluster/sdn/vnets/${vnet}` : '/cluster';
-  const list = group ? path`/groups/${group}/${pos}` : path`/rules/${pos}`;
-  const fields = await attempt(reader.get(`${owner}/firewall${list}`, ruleFields));
+  const fields = await attempt(getFirewallRule(reader, judgement.at, pos));
   if (fields instanceof Failure) {
     if (fields.code === 'unreachable') throw fields;
     judgement.notes.push(`is the rule at position ${word(pos)}, which cannot be read`);

@@ -2,11 +2,13 @@ import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import type { Selectable } from '../core/selector.ts';
+import { getClusterGuests } from '../pve/api/cluster.ts';
+import { getGuestConfig } from '../pve/api/guests.ts';
 import type { Reader } from '../pve/api/reader.ts';
-import { disksOf, type GuestConfig, guestConfig, macsOf } from '../pve/guest-config.ts';
+import { disksOf, type GuestConfig, macsOf } from '../pve/guest-config.ts';
 import { parseProperties } from '../pve/property-string.ts';
-import { type GuestAddress, guestPath } from '../pve/request.ts';
-import { isTrue, maybe, numeric, splitList, text } from '../pve/values.ts';
+import type { GuestAddress } from '../pve/request.ts';
+import { isTrue, splitList } from '../pve/values.ts';
 
 /** Ids and names are recycled. These tell one guest from its successor. */
 export const identity = z.object({
@@ -33,18 +35,6 @@ export function isSameGuest(a: Identity, b: Identity): boolean {
   return a[marks].some((mark) => b[marks].includes(mark)) || a[marks].length + b[marks].length === 0;
 }
 
-const guestRows = z.array(
-  z.object({
-    vmid: numeric,
-    node: text,
-    type: text,
-    name: maybe(text),
-    pool: maybe(text),
-    tags: maybe(text),
-    hastate: maybe(text),
-  }),
-);
-
 export interface Placed extends GuestAddress {
   /** Only for showing: it can be 10 s old. */
   name?: string;
@@ -56,8 +46,8 @@ export interface Placed extends GuestAddress {
 
 /** Which guests exist and where. Unlike its names and states, this part of `/cluster/resources` is current. */
 export async function readPlaces(reader: Reader): Promise<Placed[]> {
-  const rows = await reader.get('/cluster/resources', guestRows, { type: 'vm' });
-  return rows.map(({ hastate, ...row }) => ({
+  const rows = await getClusterGuests(reader);
+  return rows.map(({ hastate, template: _, ...row }) => ({
     ...row,
     ha: hastate,
     type: row.type === 'lxc' ? 'container' : 'vm',
@@ -85,7 +75,7 @@ export async function readFacts(
     if (!place) return { vmid, poolUnknown: true };
     const { node, type, pool, tags } = place;
     const known = { vmid, type, pool, tags, address: { vmid, node, type } };
-    const config = await attempt(reader.get(guestPath(place, '/config'), guestConfig, { current: true }));
+    const config = await attempt(getGuestConfig(reader, place, { current: true }));
     if (config instanceof Failure) return { ...known, unanswered: config.code === 'unreachable' ? config : undefined };
     return {
       ...known,

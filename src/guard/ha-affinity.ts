@@ -1,26 +1,12 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
+import { getVersion } from '../pve/api/cluster.ts';
+import { getMigrationCheck } from '../pve/api/guests.ts';
+import { getHaResources, getHaRules, type HaResource, type ListedHaRule } from '../pve/api/ha-rules.ts';
 import type { Reader } from '../pve/api/reader.ts';
-import { type GuestAddress, guestPath } from '../pve/request.ts';
-import { flag, maybe, splitList, text } from '../pve/values.ts';
+import type { GuestAddress } from '../pve/request.ts';
+import { splitList } from '../pve/values.ts';
 
-const resourceRows = z.array(z.object({ sid: text, group: maybe(text), state: maybe(text), failback: maybe(flag) }));
-const ruleRows = z.array(
-  z.object({
-    rule: text,
-    type: text,
-    resources: maybe(text),
-    nodes: maybe(text),
-    affinity: maybe(text),
-    strict: maybe(flag),
-    disable: maybe(flag),
-    errors: z.unknown().optional(),
-  }),
-);
-const preconditions = z.object({ 'dependent-ha-resources': z.array(text) });
-
-export type HaResource = z.infer<typeof resourceRows>[number];
-export type HaRule = z.infer<typeof ruleRows>[number] & { vmids: number[] };
+export type HaRule = ListedHaRule & { vmids: number[] };
 
 /** From `vm:120`. */
 export function vmidOfResource(sid: string): number {
@@ -36,11 +22,9 @@ export class HaAffinity {
 
   /** The guests that HA manages. */
   resources(): Promise<Map<number, HaResource>> {
-    this.#resources ??= this.reader
-      .get('/cluster/ha/resources', resourceRows)
-      .then(
-        (rows) => new Map(rows.filter(({ state }) => state !== 'ignored').map((row) => [vmidOfResource(row.sid), row])),
-      );
+    this.#resources ??= getHaResources(this.reader).then(
+      (rows) => new Map(rows.filter(({ state }) => state !== 'ignored').map((row) => [vmidOfResource(row.sid), row])),
+    );
     return this.#resources;
   }
 
@@ -56,13 +40,13 @@ export class HaAffinity {
     if (!(byRules instanceof Failure)) return byRules;
     if (byRules.code !== 'forbidden') throw byRules;
     // Proxmox tells this to whoever may migrate the guest.
-    const verdict = await attempt(this.reader.get(guestPath(guest, '/migrate'), preconditions));
-    return verdict instanceof Failure ? byRules : verdict['dependent-ha-resources'].map(vmidOfResource);
+    const verdict = await attempt(getMigrationCheck(this.reader, guest));
+    return verdict instanceof Failure ? byRules : (verdict['dependent-ha-resources']?.map(vmidOfResource) ?? byRules);
   }
 
   async #readRules(): Promise<HaRule[]> {
-    const { version } = await this.reader.get('/version', z.object({ version: text }));
-    const rows = Number.parseInt(version, 10) >= 9 ? await this.reader.get('/cluster/ha/rules', ruleRows) : [];
+    const { version } = await getVersion(this.reader);
+    const rows = Number.parseInt(version, 10) >= 9 ? await getHaRules(this.reader) : [];
     // HA drops the rules that contradict others, and lists them with `errors`.
     return rows
       .filter(({ disable, errors }) => !disable && !errors)

@@ -1,9 +1,8 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { joinFirst } from '../core/text.ts';
+import { getHaRule } from '../pve/api/ha-rules.ts';
 import type { Reader } from '../pve/api/reader.ts';
-import { path } from '../pve/request.ts';
-import { maybe, splitList, text } from '../pve/values.ts';
+import { splitList } from '../pve/values.ts';
 import { type Placed, readPlaces } from './guest-facts.ts';
 import { HaAffinity, isHaManaged, vmidOfResource } from './ha-affinity.ts';
 import type { Judgement } from './judgement.ts';
@@ -77,7 +76,7 @@ async function addRegrouped(view: View, judgement: Judgement): Promise<void> {
 async function readGoverned({ reader, ha }: View, { at: { rule, group } }: Judgement): Promise<number[]> {
   if (group) return [...(await ha.resources())].flatMap(([vmid, resource]) => (resource.group === group ? vmid : []));
   if (!rule) return [];
-  const { resources } = await reader.get(path`/cluster/ha/rules/${rule}`, z.object({ resources: maybe(text) }));
+  const { resources } = await getHaRule(reader, rule);
   return splitList(resources).map(vmidOfResource);
 }
 

@@ -1,7 +1,7 @@
-import * as z from 'zod';
 import { Failure } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
 import type { Selectable } from '../core/selector.ts';
+import { getNextId } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { ownersOf } from '../pve/volume-id.ts';
 import type { Bounds } from './bounds.ts';
@@ -109,8 +109,7 @@ export async function checkBounds(
     for (const vmid of reachedBy(judgement)) check(vmid, sources.has(vmid) && !changedBy(judgement).includes(vmid));
     if (newGuest && !replaces(newGuest)) {
       // A forced restore must not take a guest that is merely hidden from us for a free id.
-      if (newGuest.overwrites && bounds.setting)
-        await reader.get('/cluster/nextid', z.unknown(), { vmid: newGuest.vmid });
+      if (newGuest.overwrites && bounds.setting) await getNextId(reader, { vmid: newGuest.vmid });
       const isInDoubt = newGuest.pool
         ? await bounds.readPools(
             reader,

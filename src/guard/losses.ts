@@ -1,24 +1,18 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { digestOf } from '../core/json.ts';
 import { joinFirst, plural } from '../core/text.ts';
+import { getPending, getSnapshots } from '../pve/api/guests.ts';
 import type { Reader } from '../pve/api/reader.ts';
+import { getBackupDefaults } from '../pve/api/storage.ts';
 import { readStorageContent } from '../pve/api/storage-content.ts';
 import { parseDisk } from '../pve/guest-config.ts';
-import { type GuestAddress, guestPath, path } from '../pve/request.ts';
-import { flag, maybe, numeric, text } from '../pve/values.ts';
+import type { GuestAddress } from '../pve/request.ts';
 import { ownersOf, volumeKey } from '../pve/volume-id.ts';
 import type { Judgement } from './judgement.ts';
 
-const snapshotRows = z.array(
-  z.object({ name: text, snaptime: maybe(numeric), description: maybe(text), vmstate: maybe(flag) }),
-);
-const settingRows = z.array(z.object({ key: text, value: z.unknown().optional(), pending: z.unknown().optional() }));
-const backupDefaults = z.object({ storage: maybe(text), 'prune-backups': maybe(text) });
-
 /** A name can be used again, so a snapshot is known by its time too. */
 async function snapshotsOf(reader: Reader, guest: GuestAddress, only?: string): Promise<string[]> {
-  const rows = await reader.get(guestPath(guest, '/snapshot'), snapshotRows);
+  const rows = await getSnapshots(reader, guest);
   return rows
     .filter(({ name }) => name !== 'current' && name === (only ?? name))
     .map(({ name, ...marks }) => `snapshot ${name} of guest ${guest.vmid} #${digestOf(marks)}`);
@@ -33,7 +27,7 @@ function holdingOf(key: string, setting: unknown): string[] {
 
 /** A container has no UUID, so names and sizes count too. So do pending values, which a stop puts into the config. */
 async function holdingsOf(reader: Reader, guest: GuestAddress, keys?: readonly string[]): Promise<string[]> {
-  const rows = await reader.get(guestPath(guest, '/pending'), settingRows);
+  const rows = await getPending(reader, guest);
   return rows
     .filter(({ key }) => keys?.includes(key) ?? true)
     .flatMap(({ key, value, pending }) => [value, pending].flatMap((setting) => holdingOf(key, setting)));
@@ -54,7 +48,7 @@ async function volumeAt(reader: Reader, { node, volume }: { node: string; volume
 async function prunable(reader: Reader, { at, line, params, guests, anyGuest }: Judgement): Promise<string[]> {
   const { node = '' } = at;
   const named = params.text('storage') ?? /\/storage\/([^/]+)/.exec(line)?.[1];
-  const defaults = await reader.get(path`/nodes/${node}/vzdump/defaults`, backupDefaults, { storage: named });
+  const defaults = await getBackupDefaults(reader, node, { storage: named });
   const storage = named ?? defaults.storage ?? 'local';
   const [vmid, another] = anyGuest ? [] : guests;
   const rows = await readStorageContent(reader, { node, storage, content: 'backup', vmid: another ? undefined : vmid });

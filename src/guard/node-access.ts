@@ -1,23 +1,20 @@
 import { isIP } from 'node:net';
-import * as z from 'zod';
 import type { Clock } from '../core/clock.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import type { SshSettings } from '../core/settings/index.ts';
 import { didYouMean, joinFirst, quote } from '../core/text.ts';
+import { getClusterStatus } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { runSsh, type SshRun } from '../pve/ssh.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import type { Finished, SshRequest } from '../pve/ssh-request.ts';
-import { maybe, text } from '../pve/values.ts';
 
 export const SSH_IS_OFF =
   'node SSH is off. Its administrator can set PVE_SSH_ENABLED=true, or for a cluster in the config file its ssh_enabled.';
 
-const members = z.array(z.object({ type: text, name: maybe(text), ip: maybe(text) }));
-
 async function clusterAddress(reader: Reader, node: string): Promise<string> {
   const remedy = `PVE_NODE_HOSTS=${node}:ADDRESS gives it without asking Proxmox.`;
-  const rows = await attempt(reader.get('/cluster/status', members));
+  const rows = await attempt(getClusterStatus(reader));
   if (rows instanceof Failure)
     throw new Failure(rows.code, `the address of node ${node} is unknown. ${remedy} Asking failed: ${rows.message}`);
   const nodes = rows.filter(({ type }) => type === 'node');

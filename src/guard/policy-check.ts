@@ -1,15 +1,11 @@
-import * as z from 'zod';
 import { type Selectable, withAncestors } from '../core/selector.ts';
 import { canBeMisspelt, describeUnmatched, findUnmatched, type SelectorFacts, wasMeant } from '../core/unmatched.ts';
+import { getResources } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
-import { maybe, numeric, splitList, text } from '../pve/values.ts';
+import { splitList } from '../pve/values.ts';
 import type { Bounds, Limit } from './bounds.ts';
 import { denied, type Inspection } from './inspection.ts';
 import { hiddenPools, seesAllGuests } from './visibility.ts';
-
-const resources = z.array(
-  z.object({ type: text, vmid: maybe(numeric), name: maybe(text), tags: maybe(text), pool: maybe(text) }),
-);
 
 /** A protection or exclusion in the policy that matches nothing. */
 export interface IdleTerm {
@@ -26,7 +22,7 @@ function termsToCheck({ kind, selector }: Limit): Limit['selector']['alternative
 }
 
 async function readEstate(reader: Reader): Promise<SelectorFacts> {
-  const rows = await reader.get('/cluster/resources', resources);
+  const rows = await getResources(reader);
   return {
     guests: rows.flatMap(({ vmid, name, tags, pool }) => (vmid ? { vmid, name, tags: splitList(tags), pool } : [])),
     names: { pool: withAncestors(rows.flatMap(({ pool }) => pool ?? [])) },

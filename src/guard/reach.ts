@@ -1,9 +1,7 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
 import { joinFirst } from '../core/text.ts';
+import { getNodeGuests, type NodeGuest } from '../pve/api/guests.ts';
 import type { Reader } from '../pve/api/reader.ts';
-import { API_KIND, path } from '../pve/request.ts';
-import { maybe, numeric, text } from '../pve/values.ts';
 import { nameFirewallRule } from './firewall-rules.ts';
 import type { Placed } from './guest-facts.ts';
 import { isHaManaged } from './ha-affinity.ts';
@@ -13,16 +11,14 @@ import { seesAllGuests } from './visibility.ts';
 
 const NODE_READ_MS = 4500;
 
-const guestRows = z.array(z.object({ vmid: numeric, name: maybe(text), status: maybe(text) }));
-
 /** The nodes are asked, since the cluster's list is up to 10 s behind. A guest on a silent node may be running. */
 async function readRunning(reader: Reader, guests: Placed[]): Promise<{ running: Placed[]; silent: string[] }> {
-  const listOf = ({ node, type }: Placed): string => path`/nodes/${node}/${API_KIND[type]}`;
-  const read = async (list: string): Promise<[string, z.infer<typeof guestRows> | Failure]> => [
+  const listOf = ({ node, type }: Placed): string => `${node}/${type}`;
+  const read = async ([list, { node, type }]: [string, Placed]): Promise<[string, NodeGuest[] | Failure]> => [
     list,
-    await attempt(reader.get(list, guestRows, {}, NODE_READ_MS)),
+    await attempt(getNodeGuests(reader, node, type, {}, NODE_READ_MS)),
   ];
-  const lists = new Map(await Promise.all([...new Set(guests.map(listOf))].map(read)));
+  const lists = new Map(await Promise.all([...new Map(guests.map((guest) => [listOf(guest), guest]))].map(read)));
   const silent = new Set<string>();
   const running = guests.flatMap((guest) => {
     const rows = lists.get(listOf(guest));

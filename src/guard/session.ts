@@ -3,18 +3,19 @@ import { Failure } from '../core/errors.ts';
 import { isRecord } from '../core/json.ts';
 import type { Effect, Policy } from '../core/policy.ts';
 import { quote } from '../core/text.ts';
+import { execStatusRequest, vncProxyRequest } from '../pve/api/console.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { canonical } from '../pve/canonical.ts';
 import type { Client } from '../pve/client.ts';
 import type { VmConsole } from '../pve/console-connection.ts';
 import { ApiFailure } from '../pve/errors.ts';
-import { type ApiRequest, type GuestAddress, guestPath, wireParams } from '../pve/request.ts';
+import { type ApiRequest, type GuestAddress, wireParams } from '../pve/request.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import { type Finished, isSsh, refuseLongLine, type SshRequest } from '../pve/ssh-request.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { type Approved, admit, approve, type JobApproval } from './approval.ts';
 import type { Bounds } from './bounds.ts';
-import { consoleRequest, enterConsole } from './console.ts';
+import { enterConsole } from './console.ts';
 import type { Drains } from './drains.ts';
 import { judge, onlyReads } from './effects.ts';
 import { redactCommand } from './encoded-secrets.ts';
@@ -250,10 +251,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     async collect(guest, pid) {
       allow(['exec'], "collect a command's result");
       if (!job) throw new Failure('denied', "only a command's own job may collect its result.");
-      return client.send(
-        { method: 'GET', path: guestPath(guest, '/agent/exec-status'), params: { pid } },
-        { repeatable: false, signal },
-      );
+      return client.send(execStatusRequest(guest, { pid }), { repeatable: false, signal });
     },
     checkGuests: (vmids, how) => checkGuests(inspection, vmids, how),
     async approve(requests, contingent = []) {
@@ -269,7 +267,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
       for (const { destination } of approved.judgements) drains.requireOpen(destination);
       return approved;
     },
-    openConsole: async (guest) => enterConsole(client, guest, await change(...examine(consoleRequest(guest)))),
+    openConsole: async (guest) => enterConsole(client, guest, await change(...examine(vncProxyRequest(guest)))),
     withoutCredentials: (text) => journal.redactor.credentials(text),
     schemaFile: () => client.schemaFile(),
     sharingReads: () => openSession(setting, { signal, caller, sharesReads: true }),

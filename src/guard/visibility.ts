@@ -1,11 +1,7 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../core/errors.ts';
+import { getNextId } from '../pve/api/cluster.ts';
+import { type Granted, getAcl, getPermissions } from '../pve/api/permissions.ts';
 import type { Reader } from '../pve/api/reader.ts';
-import { text } from '../pve/values.ts';
-
-/** A privilege's value says whether it propagates. */
-const permissions = z.record(z.string(), z.record(z.string(), z.unknown()));
-const aclRows = z.array(z.object({ path: text, roleid: text }));
 
 /** Those of the pools that may exist, or hold guests, unseen. Proxmox hides both unless the login may audit the pool. */
 export async function hiddenPools(reader: Reader, pools: readonly string[]): Promise<string[]> {
@@ -13,14 +9,13 @@ export async function hiddenPools(reader: Reader, pools: readonly string[]): Pro
   for (const pool of pools) {
     const path = `/pool/${pool}`;
     // It must reach nested pools, which match too.
-    if (!Number((await reader.get('/access/permissions', permissions, { path }))[path]?.['Pool.Audit']))
-      hidden.push(pool);
+    if (!Number((await getPermissions(reader, { path }))[path]?.['Pool.Audit'])) hidden.push(pool);
   }
   return hidden;
 }
 
 /** From the login's permissions on all paths. */
-export function auditsAllGuests(granted: z.infer<typeof permissions>): boolean {
+export function auditsAllGuests(granted: Granted): boolean {
   const propagates = Number((granted['/vms'] ?? granted['/'])?.['VM.Audit']) === 1;
   return propagates && !Object.entries(granted).some(([at, held]) => at.startsWith('/vms/') && !('VM.Audit' in held));
 }
@@ -30,24 +25,20 @@ export function auditsAllGuests(granted: z.infer<typeof permissions>): boolean {
  * the ACL shows it, and that only with Sys.Audit on /access.
  */
 export async function readBarredPaths(reader: Reader): Promise<string[]> {
-  const acl = await reader.get('/access/acl', aclRows);
+  const acl = await getAcl(reader);
   const paths = acl.flatMap(({ path, roleid }) =>
     roleid === 'NoAccess' && /^\/(vms\/|pool(\/|$))/.test(path) ? path : [],
   );
-  const granted = paths.length > 0 ? await reader.get('/access/permissions', permissions) : {};
+  const granted = paths.length > 0 ? await getPermissions(reader) : {};
   const barred: string[] = [];
   for (const path of new Set(paths.filter((each) => !(each in granted)))) {
     const vmid = /^\/vms\/(\d+)$/.exec(path)?.[1];
     // An entry can wait for an id that no guest has.
-    if (!vmid || (await attempt(reader.get('/cluster/nextid', z.unknown(), { vmid }))) instanceof Failure)
-      barred.push(path);
+    if (!vmid || (await attempt(getNextId(reader, { vmid }))) instanceof Failure) barred.push(path);
   }
   return barred;
 }
 
 export async function seesAllGuests(reader: Reader): Promise<boolean> {
-  return (
-    auditsAllGuests(await reader.get('/access/permissions', permissions)) &&
-    (await readBarredPaths(reader)).length === 0
-  );
+  return auditsAllGuests(await getPermissions(reader)) && (await readBarredPaths(reader)).length === 0;
 }

@@ -1,12 +1,12 @@
-import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { Reading } from '../core/reading.ts';
+import { getNodes, pingNode } from '../pve/api/cluster.ts';
+import { getGuestConfig, getSnapshots } from '../pve/api/guests.ts';
 import type { Reader } from '../pve/api/reader.ts';
-import { type Disk, disksOf, type GuestConfig, guestConfig } from '../pve/guest-config.ts';
-import { type GuestAddress, guestPath, path } from '../pve/request.ts';
-import type { StorageDefinition } from '../pve/storage-definition.ts';
-import { text } from '../pve/values.ts';
+import type { StorageDefinition } from '../pve/api/storage.ts';
+import { type Disk, disksOf, type GuestConfig } from '../pve/guest-config.ts';
+import type { GuestAddress } from '../pve/request.ts';
 import { ownersOf, volumeKey } from '../pve/volume-id.ts';
 import { seesAllGuests } from './visibility.ts';
 
@@ -47,8 +47,6 @@ function storageOf(volume: string): string {
   return volume.slice(0, Math.max(0, volume.indexOf(':')));
 }
 
-const snapshotRows = z.array(z.object({ name: text }));
-
 /** Gives the holds of the config in effect, then of its pending changes and of each snapshot, as each is read. */
 export async function* readHolds(
   reader: Reader,
@@ -56,10 +54,10 @@ export async function* readHolds(
   { current = true, snapshots = true, withinMs }: { current?: boolean; snapshots?: boolean; withinMs?: number },
 ): AsyncGenerator<Hold> {
   const read = async (view: { current?: true; snapshot?: string }): Promise<Hold[]> =>
-    holdsIn(await reader.get(guestPath(guest, '/config'), guestConfig, view, withinMs));
+    holdsIn(await getGuestConfig(reader, guest, view, withinMs));
   if (current) yield* await read({ current: true });
   for (const hold of await read({})) yield { ...hold, pending: true };
-  const rows = snapshots ? await reader.get(guestPath(guest, '/snapshot'), snapshotRows, {}, withinMs) : [];
+  const rows = snapshots ? await getSnapshots(reader, guest, withinMs) : [];
   for (const { name } of rows.filter((row) => row.name !== 'current'))
     for (const hold of await read({ snapshot: name })) yield { ...hold, snapshot: name };
 }
@@ -115,15 +113,13 @@ export class VolumeUse {
   }
 }
 
-const nodeRows = z.array(z.object({ node: text, status: text }));
-
 /** Reads every hold of these guests. A node that is offline costs no wait, and one that hangs costs one. */
 export async function readHolders(
   reader: Reader,
   guests: readonly GuestAddress[],
   { snapshots = true } = {},
 ): Promise<Reading<Holder[], Unread>> {
-  const nodes = guests.length > 0 ? await attempt(reader.get('/nodes', nodeRows)) : [];
+  const nodes = guests.length > 0 ? await attempt(getNodes(reader)) : [];
   const silent = new Map<string, Failure>();
   for (const { node, status } of nodes instanceof Failure ? [] : nodes)
     if (status === 'offline') silent.set(node, new Failure('unreachable', `node ${node} is offline.`));
@@ -137,7 +133,7 @@ export async function readHolders(
     };
     const why = silent.get(node) ?? (await attempt(collect()));
     if (why?.code === 'unreachable' && !silent.has(node)) {
-      const answer = await attempt(reader.get(path`/nodes/${node}/version`, z.unknown(), {}, LAST_CALL_MS));
+      const answer = await attempt(pingNode(reader, node, LAST_CALL_MS));
       if (answer instanceof Failure) silent.set(node, new Failure('unreachable', `node ${node} does not answer.`));
     }
     return new Reading(found, why ? [{ guest, why }] : []);

@@ -1,12 +1,12 @@
-import * as z from 'zod';
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { Reading } from '../core/reading.ts';
 import { clip, joinFirst, plural } from '../core/text.ts';
+import { getNextId } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
+import { getBackupConfig, getStorageDefinitions } from '../pve/api/storage.ts';
 import { leftOutOfBackup, parseBackupConfig } from '../pve/backup-config.ts';
-import { type GuestAddress, path } from '../pve/request.ts';
-import { storageDefinitions } from '../pve/storage-definition.ts';
+import type { GuestAddress } from '../pve/request.ts';
 import { isBackup, ownersOf } from '../pve/volume-id.ts';
 import { type Placed, readPlaces, unidentified } from './guest-facts.ts';
 import type { Judgement } from './judgement.ts';
@@ -39,7 +39,7 @@ function describeHold({ key, pending, snapshot }: Hold): string {
 }
 
 async function openVolumeUse(reader: Reader): Promise<VolumeUse> {
-  return new VolumeUse(await reader.get('/storage', storageDefinitions));
+  return new VolumeUse(await getStorageDefinitions(reader));
 }
 
 /** Proxmox deletes a volume from under a guest without asking. */
@@ -52,7 +52,7 @@ export async function refuseVolumeInUse(reader: Reader, at: { node: string; volu
   const [guests, use] = await Promise.all([readPlaces(reader), openVolumeUse(reader)]);
   const owners = ownersOf(volume);
   for (const vmid of owners.filter((owner) => !guests.some((guest) => guest.vmid === owner))) {
-    const isFree = !((await attempt(reader.get('/cluster/nextid', z.unknown(), { vmid }))) instanceof Failure);
+    const isFree = !((await attempt(getNextId(reader, { vmid }))) instanceof Failure);
     if (!isFree) refuse(`it belongs to guest ${vmid}, which is hidden without VM.Audit and may use it.`);
   }
   const reaching = guests.filter(({ node }) => use.reaches(node, at));
@@ -87,7 +87,7 @@ function isOwn(vmid: number, { volume, storage, role }: Hold): boolean {
 async function freeingByRestore(reader: Reader, guest: GuestAddress, volume = ''): Promise<Freeing> {
   const { vmid, node, type } = guest;
   if (type === 'container') return { guest, frees: (hold) => !hold.snapshot && isOwn(vmid, hold), keepsNone: true };
-  const file = await attempt(reader.get(path`/nodes/${node}/vzdump/extractconfig`, z.string(), { volume }));
+  const file = await attempt(getBackupConfig(reader, node, { volume }));
   const saved = file instanceof Failure ? undefined : parseBackupConfig(file);
   const isReplaced = (key: string): boolean =>
     !saved ||

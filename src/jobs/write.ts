@@ -1,8 +1,9 @@
 import * as z from 'zod';
-import { judgeTask, readTasks, succeeded, type TaskRow, taskExit } from '../cluster/tasks.ts';
+import { judgeTask, readTasks, succeeded, taskExit } from '../cluster/tasks.ts';
 import { until } from '../cluster/until.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { originOf } from '../guard/task-stop.ts';
+import type { TaskRow } from '../pve/api/tasks.ts';
 import { ApiFailure, mayHaveHappened, TRANSIENT_LOCK } from '../pve/errors.ts';
 import type { ApiRequest, GuestAddress } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';

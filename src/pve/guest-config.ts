@@ -5,16 +5,6 @@ import { isTrue, splitList } from './values.ts';
 
 export type GuestConfig = Record<string, string | number>;
 
-/** A container's raw `lxc` entries come as pairs; they are kept as lines. */
-export const guestConfig: z.ZodType<GuestConfig> = z.record(
-  z.string(),
-  z.union([
-    z.string(),
-    z.number(),
-    z.array(z.array(z.string())).transform((pairs) => pairs.map((pair) => pair.join(': ')).join('\n')),
-  ]),
-);
-
 export const NAME_KEY = { vm: 'name', container: 'hostname' } as const;
 
 export function nameIn(config: GuestConfig): string | undefined {

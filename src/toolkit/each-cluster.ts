@@ -1,5 +1,6 @@
 import { waitAtMost } from '../core/clock.ts';
 import { attempt, Failure } from '../core/errors.ts';
+import { getVersion } from '../pve/api/cluster.ts';
 import type { Call } from './definition.ts';
 
 /** A cluster that is slower is asked whether it is there at all, and has `SIGN_OF_LIFE_MS` to say so. */
@@ -15,7 +16,7 @@ async function unlessSilent<T>({ clock, signal, api }: Call, reading: Promise<T 
   await waitAtMost(clock, PATIENCE_MS, done, signal);
   if (isOver) return done;
   let isAlive = false;
-  const probe = attempt(api.send({ method: 'GET', path: '/version' })).then((reply) => {
+  const probe = attempt(getVersion(api)).then((reply) => {
     isAlive = !(reply instanceof Failure && reply.code === 'unreachable');
   });
   await waitAtMost(clock, SIGN_OF_LIFE_MS, Promise.race([done, probe]), signal);

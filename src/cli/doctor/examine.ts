@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import type { Clock } from '../../core/clock.ts';
 import { attempt, Failure, messageOf } from '../../core/errors.ts';
 import {
@@ -11,8 +10,8 @@ import {
 import { newId, StateFolder } from '../../core/state-folder.ts';
 import { plural, quote } from '../../core/text.ts';
 import { connectToRead, type DirectConnection, trySsh } from '../../guard/direct.ts';
+import { getNodes } from '../../pve/api/cluster.ts';
 import { parseApidoc } from '../../pve/schema/parse.ts';
-import { text } from '../../pve/values.ts';
 import { Service } from '../../service/service.ts';
 import { UsageError } from '../common/flags.ts';
 import { about, type Finding } from './finding.ts';
@@ -60,7 +59,7 @@ async function examineSsh(
 ): Promise<Finding[]> {
   if (!ssh) return [about('ssh').skipped('off; only pve_node_ssh and commands in containers need it')];
   if (!policy.allowWrites || around.paused) return [about('ssh').skipped('unused while no changes are allowed')];
-  const nodes = await attempt(line.get('/nodes', z.array(z.object({ node: text, status: text }))));
+  const nodes = await attempt(getNodes(line));
   if (nodes instanceof Failure) return [about('ssh').failed('the nodes cannot be listed', nodes.message)];
   return Promise.all(
     nodes

@@ -1,7 +1,7 @@
-import * as z from 'zod';
 import { readVersion } from '../../cluster/version.ts';
 import { type ClusterSettings, DEFAULT_CLUSTER, type Settings } from '../../core/settings/index.ts';
 import { joinFirst } from '../../core/text.ts';
+import { getPermissions } from '../../pve/api/permissions.ts';
 import type { Reader } from '../../pve/api/reader.ts';
 import { addedBy, LEVELS, type Level, purposeOf } from '../../pve/levels.ts';
 import { grantLine } from '../../pve/privileges.ts';
@@ -121,10 +121,7 @@ export async function toolReport(settings: Settings, cluster: ClusterSettings, a
   const service = new Service({ ...settings, clusters: [cluster], callers: [] });
   const offered = service.dispatcher().offered.map(({ name }) => name);
   await service.close();
-  const [granted, { major }] = await Promise.all([
-    api.get('/access/permissions', z.record(z.string(), z.record(z.string(), z.unknown()))),
-    readVersion(api),
-  ]);
+  const [granted, { major }] = await Promise.all([getPermissions(api), readVersion(api)]);
   return [...new Map(TOOLS.map((tool) => [tool.name, tool]))].map(([name, tool]) => {
     const rights = byPrivileges(name, granted, cluster, major);
     return { name, ...(offered.includes(name) ? rights : bySettings(tool, cluster, rights)) };

@@ -1,10 +1,21 @@
-import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, joinFirst, quote, shellWord } from '../../core/text.ts';
+import {
+  createPoolRequest,
+  createRoleRequest,
+  createTokenRequest,
+  createUserRequest,
+  getRoles,
+  getUsers,
+  updateAclRequest,
+  updateRoleRequest,
+} from '../../pve/api/access.ts';
+import { getClusterGuests, getPools } from '../../pve/api/cluster.ts';
+import { getAcl } from '../../pve/api/permissions.ts';
 import type { Reader } from '../../pve/api/reader.ts';
 import { type Grant, grantsFor, type Purpose, rolesFor, userFor } from '../../pve/levels.ts';
-import { type ApiRequest, path } from '../../pve/request.ts';
-import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
+import type { ApiRequest } from '../../pve/request.ts';
+import { splitList } from '../../pve/values.ts';
 
 const COMMENT = 'Made by pve-mcp setup';
 
@@ -23,30 +34,17 @@ export interface Existing {
   templates: { vmid: number; pool?: string }[];
 }
 
-const roleRows = z.array(z.object({ roleid: text, privs: maybe(text) }));
-const userRows = z.array(
-  z.object({
-    userid: text,
-    enable: maybe(flag),
-    expire: maybe(numeric),
-    tokens: maybe(z.array(z.object({ tokenid: text }))),
-  }),
-);
-const aclRows = z.array(z.object({ path: text, roleid: text, ugid: text, type: text }));
-const poolRows = z.array(z.object({ poolid: text }));
-const guestRows = z.array(z.object({ vmid: numeric, template: maybe(flag), pool: maybe(text) }));
-
 export async function readPools(api: Reader): Promise<string[]> {
-  return (await api.get('/pools', poolRows)).map(({ poolid }) => poolid);
+  return (await getPools(api)).map(({ poolid }) => poolid);
 }
 
 export async function readExisting(api: Reader, purpose: Purpose, now: number): Promise<Existing> {
   const [roles, users, acl, pools, guests] = await Promise.all([
-    api.get('/access/roles', roleRows),
-    api.get('/access/users', userRows, { full: true }),
-    api.get('/access/acl', aclRows),
+    getRoles(api),
+    getUsers(api, { full: true }),
+    getAcl(api),
     purpose.pool ? readPools(api) : [],
-    purpose.pool ? api.get('/cluster/resources', guestRows, { type: 'vm' }) : [],
+    purpose.pool ? getClusterGuests(api) : [],
   ]);
   const userid = userFor(purpose);
   const user = users.find((row) => row.userid === userid);
@@ -72,8 +70,7 @@ function step(words: string[], request: ApiRequest): Step {
 
 function poolSteps({ level, pool }: Purpose, pools: string[]): Step[] {
   if (!pool || pools.includes(pool)) return [];
-  if (level === 'provision')
-    return [step(['pool', 'add', pool], { method: 'POST', path: '/pools', params: { poolid: pool } })];
+  if (level === 'provision') return [step(['pool', 'add', pool], createPoolRequest({ poolid: pool }))];
   const known = pools.length > 0 ? `The pools are ${joinFirst(pools)}.` : 'The cluster has none.';
   throw new Failure('not_found', `there is no pool ${quote(pool)}. ${known}${didYouMean(pool, pools)}`);
 }
@@ -83,9 +80,8 @@ function roleSteps(roleid: string, wanted: string[], { roles }: Existing): Step[
   // Early releases of 8 lack some privileges, and refuse a role that names one.
   const known = roles.get('Administrator') ?? wanted;
   const privs = wanted.filter((name) => known.includes(name) && !held?.includes(name)).join(',');
-  if (!held)
-    return [step(['role', 'add', roleid], { method: 'POST', path: '/access/roles', params: { roleid, privs } })];
-  const request = { method: 'PUT', path: path`/access/roles/${roleid}`, params: { append: 1, privs } } as const;
+  if (!held) return [step(['role', 'add', roleid], createRoleRequest({ roleid, privs }))];
+  const request = updateRoleRequest(roleid, { append: 1, privs });
   return privs ? [step(['role', 'modify', roleid], request)] : [];
 }
 
@@ -103,19 +99,17 @@ export function planRights(purpose: Purpose, major: number, existing: Existing):
   const grants = grantsFor(purpose, templates);
   const missingFrom = (others: Grant[]) => (grant: Grant) =>
     !others.some((other) => other.path === grant.path && other.role === grant.role);
-  const addUser = { method: 'POST', path: '/access/users', params: { userid, comment: COMMENT } } as const;
+  const addUser = createUserRequest({ userid, comment: COMMENT });
   return {
     steps: [
       ...poolSteps(purpose, existing.pools),
       ...Object.entries(roles).flatMap(([role, privileges]) => roleSteps(role, privileges, existing)),
       ...(existing.user ? [] : [step(['user', 'add', userid], addUser)]),
-      ...grants.filter(missingFrom(existing.grants)).map((grant) =>
-        step(['acl', 'modify', grant.path], {
-          method: 'PUT',
-          path: '/access/acl',
-          params: { path: grant.path, users: userid, roles: grant.role },
-        }),
-      ),
+      ...grants
+        .filter(missingFrom(existing.grants))
+        .map((grant) =>
+          step(['acl', 'modify', grant.path], updateAclRequest({ path: grant.path, users: userid, roles: grant.role })),
+        ),
     ],
     surplus: [
       ...Object.entries(roles).flatMap(([role, privileges]) => {
@@ -129,11 +123,10 @@ export function planRights(purpose: Purpose, major: number, existing: Existing):
 
 /** The token has the rights of its user, who has no password and exists for nothing else. */
 export function tokenStep(userid: string, name: string): Step {
-  return step(['user', 'token', 'add', userid, name], {
-    method: 'POST',
-    path: path`/access/users/${userid}/token/${name}`,
-    params: { privsep: 0, comment: COMMENT },
-  });
+  return step(
+    ['user', 'token', 'add', userid, name],
+    createTokenRequest(userid, name, { privsep: 0, comment: COMMENT }),
+  );
 }
 
 export function revokeLine(tokenId: string): string {

@@ -1,16 +1,12 @@
 import { isIP } from 'node:net';
-import * as z from 'zod';
 import { OLDEST_MAJOR, readVersion } from '../../cluster/version.ts';
 import type { Clock } from '../../core/clock.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host } from '../../core/hosts.ts';
 import { certificateOf } from '../../guard/direct.ts';
+import { getClusterStatus, getNodes } from '../../pve/api/cluster.ts';
 import type { Reader } from '../../pve/api/reader.ts';
-import { flag, maybe, text } from '../../pve/values.ts';
 import type { TrustedHost } from './trusted-host.ts';
-
-const nodeRows = z.array(z.object({ node: text, ssl_fingerprint: maybe(text) }));
-const memberRows = z.array(z.object({ type: text, name: text, ip: maybe(text), local: maybe(flag) }));
 
 /** How to reach a cluster, as it describes itself over a trusted connection. */
 export interface Survey {
@@ -35,8 +31,8 @@ export async function surveyCluster(api: Reader, contact: TrustedHost, clock: Cl
   const { host, certificate, trust, known } = contact;
   const [{ version, major }, nodes, status] = await Promise.all([
     readVersion(api),
-    api.get('/nodes', nodeRows),
-    attempt(api.get('/cluster/status', memberRows)),
+    getNodes(api),
+    attempt(getClusterStatus(api)),
   ]);
   if (!(major >= OLDEST_MAJOR))
     throw new Failure('failed', `${formatHost(host)} runs version ${version}, and pve-mcp needs Proxmox VE 8 or 9.`);

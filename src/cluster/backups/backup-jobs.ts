@@ -1,31 +1,11 @@
-import * as z from 'zod';
 import type { Verdict } from '../../core/selector.ts';
 import { firstLine, joinFirst } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
-import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
+import { getBackupJobs, type ListedBackupJob } from '../../pve/api/backups.ts';
+import { splitList } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { orWarn, warnIfHidden } from '../gaps.ts';
 import type { ListedGuest } from '../inventory.ts';
-
-const jobs = z.array(
-  z.object({
-    id: text,
-    enabled: maybe(flag),
-    schedule: maybe(text),
-    'next-run': maybe(numeric),
-    storage: maybe(text),
-    node: maybe(text),
-    mode: maybe(text),
-    vmid: maybe(text),
-    pool: maybe(text),
-    all: maybe(flag),
-    exclude: maybe(text),
-    comment: maybe(text),
-    'prune-backups': maybe(z.union([text, z.record(z.string(), text)])),
-  }),
-);
-
-type Definition = z.infer<typeof jobs>[number];
 
 export type BackupJobRow = {
   id: string;
@@ -45,14 +25,14 @@ export interface BackupJob {
   covers: (guest: ListedGuest) => Verdict;
 }
 
-function describeCover({ pool, vmid, all, exclude }: Definition): string {
+function describeCover({ pool, vmid, all, exclude }: ListedBackupJob): string {
   if (pool) return `pool ${pool}`;
   if (vmid) return joinFirst(splitList(vmid), 50);
   if (!all) return 'none';
   return exclude ? `all except ${joinFirst(splitList(exclude), 50)}` : 'all';
 }
 
-async function toJob(context: Context, job: Definition): Promise<BackupJob> {
+async function toJob(context: Context, job: ListedBackupJob): Promise<BackupJob> {
   const { id, enabled = true, schedule, storage, node, mode, pool, 'next-run': next, 'prune-backups': keep } = job;
   const poolIsHidden =
     !!pool && (await warnIfHidden(context, `the guests of backup job ${id}`, `/pool/${pool}`, ['Pool.Audit']));
@@ -84,7 +64,7 @@ async function toJob(context: Context, job: Definition): Promise<BackupJob> {
 }
 
 export async function readBackupJobs(context: Context): Promise<BackupJob[]> {
-  const defined = await context.api.get('/cluster/backup', jobs);
+  const defined = await getBackupJobs(context.api);
   return Promise.all(defined.sort((a, b) => a.id.localeCompare(b.id)).map((job) => toJob(context, job)));
 }
 

@@ -1,18 +1,12 @@
-import * as z from 'zod';
-import { mapLimited } from '../../core/concurrency.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { Reading } from '../../core/reading.ts';
 import { joinFirst } from '../../core/text.ts';
+import type { Storage } from '../../pve/api/node-storage.ts';
 import { type ContentRow, readStorageContent } from '../../pve/api/storage-content.ts';
 import { guestOfBackup } from '../../pve/backup-name.ts';
-import { type GuestAddress, path } from '../../pve/request.ts';
-import { flag, maybe, numeric, text } from '../../pve/values.ts';
-import { type Context, OPTIONAL_READ_MS } from '../context.ts';
-import { SLOW_READ_MS, watchingNodes } from '../node-watch.ts';
+import type { Context } from '../context.ts';
 import { guestPrivileges, privilegesOn } from '../permissions.ts';
 import { dateBackups, newestFirst } from '../storage/backup-dates.ts';
-import { readStorageDefinitions, type Storage } from '../storage/storage.ts';
-import { type BackupLocation, Ownership } from './ownership.ts';
 
 export { guestOfBackup };
 

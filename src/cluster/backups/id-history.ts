@@ -1,8 +1,8 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { Reading } from '../../core/reading.ts';
-import { type GuestAddress, path } from '../../pve/request.ts';
-import { maybe, numeric, text } from '../../pve/values.ts';
+import { getNodes, type ListedNode } from '../../pve/api/cluster.ts';
+import { getTasks, type TaskRow } from '../../pve/api/tasks.ts';
+import type { GuestAddress } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import { privilegesOn } from '../permissions.ts';
 import { succeeded } from '../tasks.ts';
@@ -14,11 +14,6 @@ const FEW_TASKS = 100;
 
 const TASK_PREFIX = { vm: 'qm', container: 'vz' } as const;
 
-const nodeRows = z.array(z.object({ node: text, status: text }));
-const taskRows = z.array(z.object({ upid: text, id: maybe(text), starttime: numeric, status: maybe(text) }));
-
-type Task = z.infer<typeof taskRows>[number];
-
 /** A task after which an id may be another guest's. */
 export interface Replacement {
   kind: 'destroy' | 'restore';
@@ -28,8 +23,8 @@ export interface Replacement {
 
 /** What the nodes' task lists tell of guests' ids. Each list is read once, however many guests are asked about. */
 export class IdHistory {
-  readonly #lists = new Map<string, Promise<Task[] | Failure>>();
-  #nodes?: Promise<z.infer<typeof nodeRows> | Failure>;
+  readonly #lists = new Map<string, Promise<TaskRow[] | Failure>>();
+  #nodes?: Promise<ListedNode[] | Failure>;
 
   constructor(private readonly context: Context) {}
 
@@ -63,16 +58,14 @@ export class IdHistory {
     return isWhole;
   }
 
-  async #onEachNode(typefilter?: string): Promise<Reading<Map<string, Task[]>>> {
+  async #onEachNode(typefilter?: string): Promise<Reading<Map<string, TaskRow[]>>> {
     const { api } = this.context;
-    const nodes = await (this.#nodes ??= attempt(api.get('/nodes', nodeRows)));
+    const nodes = await (this.#nodes ??= attempt(getNodes(api)));
     if (nodes instanceof Failure) return new Reading(new Map(), [nodes.message]);
-    const lists = new Map<string, Task[]>();
+    const lists = new Map<string, TaskRow[]>();
     const ask = async (node: string): Promise<void> => {
       const key = `${node} ${typefilter}`;
-      const asked =
-        this.#lists.get(key) ??
-        attempt(api.get(path`/nodes/${node}/tasks`, taskRows, { typefilter, limit: ALL_TASKS }));
+      const asked = this.#lists.get(key) ?? attempt(getTasks(api, node, { typefilter, limit: ALL_TASKS }));
       this.#lists.set(key, asked);
       const tasks = await asked;
       if (!(tasks instanceof Failure)) lists.set(node, tasks);

@@ -1,12 +1,12 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { Reading } from '../../core/reading.ts';
 import { identityOf } from '../../guard/guest-facts.ts';
+import { getBackupConfig } from '../../pve/api/storage.ts';
 import { parseBackupConfig } from '../../pve/backup-config.ts';
 import { guestOfBackup } from '../../pve/backup-name.ts';
 import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
 import { parseProperties } from '../../pve/property-string.ts';
-import { type GuestAddress, path } from '../../pve/request.ts';
+import type { GuestAddress } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import { readConfig } from '../guest.ts';
 import { SLOW_READ_MS, watchingNodes } from '../node-watch.ts';
@@ -67,8 +67,7 @@ export async function readBackupConfig(
   { node, volid }: BackupLocation,
   withinMs?: number,
 ): Promise<GuestConfig> {
-  const where = path`/nodes/${node}/vzdump/extractconfig`;
-  return parseBackupConfig(await api.get(where, z.string(), { volume: volid }, withinMs));
+  return parseBackupConfig(await getBackupConfig(api, node, { volume: volid }, withinMs));
 }
 
 /** The one answer to "is this backup this guest's?", for the time of one call. */

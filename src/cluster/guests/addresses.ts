@@ -1,20 +1,6 @@
-import * as z from 'zod';
-import { type GuestAddress, guestPath } from '../../pve/request.ts';
-import { maybe, text } from '../../pve/values.ts';
+import { getGuestInterfaces } from '../../pve/api/agent.ts';
+import type { GuestAddress } from '../../pve/request.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
-import { askAgent } from './agent.ts';
-
-const interfaces = z.array(
-  z.object({
-    name: text,
-    'hardware-address': maybe(text),
-    'ip-addresses': maybe(z.array(z.object({ 'ip-address': maybe(text) }))),
-    // Older container endpoints have only these.
-    hwaddr: maybe(text),
-    inet: maybe(text),
-    inet6: maybe(text),
-  }),
-);
 
 const USELESS = /^(127\.|169\.254\.|::1$|fe[89ab].:)/i;
 const INNER_BRIDGE = /^(docker|br-|virbr|veth|cni|flannel|cali|lxc|lxd|podman)/;
@@ -33,11 +19,8 @@ export async function readRankedAddresses(
   guest: GuestAddress,
   macs: readonly string[],
 ): Promise<{ address: string; nic?: string }[]> {
-  const rows =
-    guest.type === 'vm'
-      ? await askAgent(context, guest, 'network-get-interfaces', interfaces, OPTIONAL_READ_MS)
-      : await context.api.get(guestPath(guest, '/interfaces'), interfaces.nullable(), {}, OPTIONAL_READ_MS);
-  const ranked = (rows ?? []).flatMap((row) => {
+  const rows = await getGuestInterfaces(context.api, guest, OPTIONAL_READ_MS);
+  const ranked = rows.flatMap((row) => {
     const nic = macs.find((mac) => mac === (row['hardware-address'] ?? row.hwaddr)?.toLowerCase());
     const rank = nic ? 0 : INNER_BRIDGE.test(row.name) ? 4 : 2;
     const listed = row['ip-addresses']?.map((entry) => entry['ip-address']) ?? [row.inet, row.inet6];

@@ -1,7 +1,7 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { isSelector } from '../../core/selector.ts';
 import { didYouMean, joinFirst, quote } from '../../core/text.ts';
+import { getNextId } from '../../pve/api/cluster.ts';
 import { hasReason } from '../../pve/errors.ts';
 import { lacksPrivilege } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
@@ -147,7 +147,7 @@ export async function nothingFound(context: Context, inventory: Inventory, messa
 
 /** Knows of every guest, also those that the login may not see. It reserves nothing. */
 export async function isFreeId({ api }: Context, vmid: number): Promise<boolean> {
-  const answer = await attempt(api.get('/cluster/nextid', z.unknown(), { vmid }));
+  const answer = await attempt(getNextId(api, { vmid }));
   if (hasReason(answer, /already exists/)) return false;
   if (answer instanceof Failure) throw answer;
   return true;

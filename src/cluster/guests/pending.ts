@@ -1,14 +1,14 @@
 import * as z from 'zod';
 import type { JournalRecord } from '../../guard/journal.ts';
+import { getCloudInit } from '../../pve/api/guest-status.ts';
 import { CLOUD_INIT_KEY, whyIgnored } from '../../pve/cloud-init.ts';
 import { type GuestConfig, hasCloudInit } from '../../pve/guest-config.ts';
-import { API_KIND, guestPath } from '../../pve/request.ts';
-import { maybe, splitList, text } from '../../pve/values.ts';
+import { API_KIND } from '../../pve/request.ts';
+import { splitList } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { type LiveGuest, readPending } from '../guest.ts';
 import { isSameSetting } from './setting-values.ts';
 
-const cloudInitRows = z.array(z.object({ key: text, pending: maybe(text), delete: maybe(text) }));
 const params = z.object({ delete: z.string().optional() }).loose();
 const settingsNote = z.object({
   vmid: z.number(),
@@ -64,7 +64,7 @@ export async function readAllPending(
   if (guest.state === 'stopped' || (guest.type === 'vm' && !hasCloudInit(config))) return readPending(context, guest);
   const [pending, rows] = await Promise.all([
     readPending(context, guest),
-    guest.type === 'vm' ? context.api.get(guestPath(guest, '/cloudinit'), cloudInitRows) : [],
+    guest.type === 'vm' ? getCloudInit(context.api, guest) : [],
   ]);
   // Both passwords are masked alike, so only the presence of `pending` tells.
   const listed = rows.filter((row) => row.pending !== undefined || Number(row.delete)).map(({ key }) => key);

@@ -2,27 +2,20 @@ import * as z from 'zod';
 import { mapLimited } from '../../core/concurrency.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { joinFirst } from '../../core/text.ts';
+import {
+  type Bucket,
+  getCephDaemons,
+  getCephPools,
+  getCephSafety,
+  getCephStatus,
+  getCrushMap,
+  getOsdTree,
+} from '../../pve/api/ceph.ts';
 import { hasReason } from '../../pve/errors.ts';
-import { path } from '../../pve/request.ts';
-import { flag, maybe, numeric, text } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { orWarn } from '../gaps.ts';
 
 const LOST_REDUNDANCY = /^(MON_DOWN|OSD_(HOST_)?DOWN|PG_DEGRADED|PG_AVAILABILITY):/;
-
-interface Bucket {
-  id?: string;
-  type?: string;
-  host?: string;
-  children?: Bucket[];
-}
-
-const bucket: z.ZodType<Bucket> = z.lazy(() =>
-  z.object({ id: maybe(text), type: maybe(text), host: maybe(text), children: maybe(z.array(bucket)) }),
-);
-const daemonRows = z.array(z.object({ name: text, host: maybe(text) }));
-const poolRows = z.array(z.object({ pool_name: text, size: numeric, min_size: numeric, crush_rule_name: maybe(text) }));
-const safety = z.object({ safe: flag, status: maybe(text) });
 
 interface Daemon {
   service: string;
@@ -45,11 +38,11 @@ function osdsOn(node: string, { id, type, host, children = [] }: Bucket): string
 }
 
 async function readDaemons({ api }: Context, node: string): Promise<Daemon[]> {
-  const tree = await attempt(api.get(path`/nodes/${node}/ceph/osd`, z.object({ root: bucket })));
+  const tree = await attempt(getOsdTree(api, node));
   if (hasReason(tree, /not installed|not initialized/)) return [];
   if (tree instanceof Failure) throw tree;
   const named = ['mon', 'mds'].map(async (service) => {
-    const rows = await api.get(path`/nodes/${node}/ceph/${service}`, daemonRows);
+    const rows = await getCephDaemons(api, node, service);
     return rows.flatMap(({ name, host = name }) => (host === node ? { service, id: name } : []));
   });
   const osds = [...new Set(osdsOn(node, tree.root))].map((id) => ({ service: 'osd', id }));
@@ -65,10 +58,7 @@ export function rulesSharingHosts(map: string): string[] {
 
 /** Ceph is asked about one OSD at a time, which proves nothing where a host can hold several copies. */
 async function warnOfSharedHosts(context: Context, node: string, osds: number): Promise<void> {
-  const [pools, map] = await Promise.all([
-    context.api.get(path`/nodes/${node}/ceph/pool`, poolRows),
-    context.api.get(path`/nodes/${node}/ceph/crush`, z.string()),
-  ]);
+  const [pools, map] = await Promise.all([getCephPools(context.api, node), getCrushMap(context.api, node)]);
   const rules = rulesSharingHosts(map);
   const exposed = pools.filter(
     (pool) => rules.includes(pool.crush_rule_name ?? '') && pool.size - osds < pool.min_size,
@@ -83,7 +73,7 @@ async function warnOfSharedHosts(context: Context, node: string, osds: number): 
 async function readObjections(context: Context, node: string): Promise<string[]> {
   const daemons = await readDaemons(context, node);
   const verdicts = await mapLimited(daemons, 4, async (daemon) => {
-    const { safe, status } = await context.api.get(path`/nodes/${node}/ceph/cmd-safety`, safety, {
+    const { safe, status } = await getCephSafety(context.api, node, {
       ...daemon,
       action: 'stop',
     });
@@ -108,11 +98,8 @@ export async function requireCephToSpare(context: Context, node: string): Promis
 /** `health` is `none` where Ceph is not set up. */
 export const cephHealth = z.object({ health: z.string(), problems: z.array(z.string()) });
 
-const cephCheck = z.object({ summary: z.object({ message: text }) });
-const cephStatus = z.object({ health: z.object({ status: text, checks: maybe(z.record(z.string(), cephCheck)) }) });
-
 export async function readCeph({ api }: Context): Promise<z.infer<typeof cephHealth>> {
-  const status = await attempt(api.get('/cluster/ceph/status', cephStatus, {}, OPTIONAL_READ_MS));
+  const status = await attempt(getCephStatus(api, OPTIONAL_READ_MS));
   if (hasReason(status, /not installed|not initialized/)) return { health: 'none', problems: [] };
   if (status instanceof Failure) throw status;
   const checks = Object.entries(status.health.checks ?? {});

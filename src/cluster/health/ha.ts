@@ -1,17 +1,14 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { tally } from '../../core/text.ts';
-import { haId, path } from '../../pve/request.ts';
-import { maybe, text } from '../../pve/values.ts';
+import { getHaResource, getHaStatus } from '../../pve/api/ha.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { type Inventory, isOffline, type ListedGuest } from '../inventory.ts';
 
 export const haHealth = z.object({ services: z.record(z.string(), z.int()), problems: z.array(z.string()) });
 
-const haRows = z.array(z.object({ type: text, status: text, state: maybe(text) }));
-
 export async function readHa({ api }: Context): Promise<z.infer<typeof haHealth>> {
-  const rows = await api.get('/cluster/ha/status/current', haRows, {}, OPTIONAL_READ_MS);
+  const rows = await getHaStatus(api, OPTIONAL_READ_MS);
   const troubled = rows.filter(({ type, state = '', status }) =>
     type === 'service'
       ? /^(error|fence|recovery|freeze)$/.test(state)
@@ -32,9 +29,7 @@ export function awaitsRecovery({ ha }: ListedGuest): boolean {
 export async function willHaStart(context: Context, inventory: Inventory, guest: ListedGuest): Promise<boolean> {
   const { ha = '', node } = guest;
   if (!awaitsRecovery(guest) || !(isOffline(inventory, node) || /^(fence|recovery)$/.test(ha))) return false;
-  const resource = await attempt(
-    context.api.get(path`/cluster/ha/resources/${haId(guest)}`, z.object({ state: maybe(text) })),
-  );
+  const resource = await attempt(getHaResource(context.api, guest));
   // The requested state takes Sys.Audit. Without it, only a guest that HA holds stopped is known to stay so.
   if (resource instanceof Failure) return !/^(stopped|request_stop)$/.test(ha);
   return /^(started|enabled)$/.test(resource.state ?? 'started');

@@ -1,16 +1,8 @@
-import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { joinFirst } from '../../core/text.ts';
-import { memberRows } from '../../pve/quorum.ts';
-import { flag, maybe, numeric, text } from '../../pve/values.ts';
+import { getClusterStatus } from '../../pve/api/cluster.ts';
+import { getQdevice, getVoters } from '../../pve/api/corosync.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
-
-const statusRows = z.array(
-  z.object({ type: text, name: text, online: maybe(flag), local: maybe(flag), quorate: maybe(flag) }),
-);
-const voterRows = z.array(z.object({ node: text, quorum_votes: maybe(numeric) }));
-/** Empty unless a QDevice's daemon runs on the node that answers. */
-const qdevice = z.object({ State: maybe(text), Algorithm: maybe(text) });
 
 export interface Membership {
   /** False for a node on its own, which needs no quorum. */
@@ -22,7 +14,7 @@ export interface Membership {
 }
 
 export async function readMembership({ api }: Context, withinMs?: number): Promise<Membership> {
-  const rows = await api.get('/cluster/status', statusRows, {}, withinMs);
+  const rows = await getClusterStatus(api, withinMs);
   const cluster = rows.find(({ type }) => type === 'cluster');
   const nodes = rows.filter(({ type }) => type === 'node');
   return {
@@ -39,10 +31,7 @@ export async function requireQuorumWithout(context: Context, node: string): Prom
   if (!membership.clustered) return membership;
   if (!membership.quorate)
     throw new Failure('conflict', `the cluster has no quorum, so ${node} is not rebooted. Bring its nodes back first.`);
-  const [members, device] = await Promise.all([
-    context.api.get('/cluster/config/nodes', voterRows),
-    context.api.get('/cluster/config/qdevice', qdevice),
-  ]);
+  const [members, device] = await Promise.all([getVoters(context.api), getQdevice(context.api)]);
   const voters = members.map(({ node: name, quorum_votes: votes = 1 }) => ({
     name,
     votes,
@@ -71,8 +60,6 @@ export async function requireQuorumWithout(context: Context, node: string): Prom
 
 /** A node that is in no cluster has no name for it, and needs no one's vote. */
 export async function readQuorum({ api }: Context): Promise<{ cluster?: string; quorate: boolean }> {
-  const row = (await api.get('/cluster/status', memberRows, {}, OPTIONAL_READ_MS)).find(
-    ({ type }) => type === 'cluster',
-  );
+  const row = (await getClusterStatus(api, OPTIONAL_READ_MS)).find(({ type }) => type === 'cluster');
   return row ? { cluster: row.name, quorate: row.quorate ?? false } : { quorate: true };
 }

@@ -1,13 +1,10 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
+import { getNodeInterfaces } from '../../pve/api/network.ts';
 import { type GuestConfig, numbered } from '../../pve/guest-config.ts';
 import { grantLine } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
-import { text } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { privilegesOn } from '../permissions.ts';
-
-const rows = z.array(z.object({ iface: text }));
 
 export interface Findings {
   obstacles: string[];
@@ -45,12 +42,7 @@ export class Bridges {
 
   #on(node: string): Promise<string[] | Failure> {
     const read = async (): Promise<string[]> => {
-      const listed = await this.context.api.get(
-        path`/nodes/${node}/network`,
-        rows,
-        { type: 'any_bridge' },
-        OPTIONAL_READ_MS,
-      );
+      const listed = await getNodeInterfaces(this.context.api, node, { type: 'any_bridge' }, OPTIONAL_READ_MS);
       return listed.map(({ iface }) => iface);
     };
     const names = this.#listed.get(node) ?? attempt(read());

@@ -1,12 +1,11 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { joinFirst } from '../../core/text.ts';
+import type { Storage } from '../../pve/api/node-storage.ts';
+import { getReplicationJobs } from '../../pve/api/nodes.ts';
 import { type Disk, disksOf, type GuestConfig } from '../../pve/guest-config.ts';
-import { path } from '../../pve/request.ts';
-import { maybe, numeric, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { type LiveGuest, label, readConfig, readSnapshots } from '../guest.ts';
-import { type Storage, storageNamed } from '../storage/storage.ts';
+import { storageNamed } from '../storage/storage.ts';
 import type { MigrationOptions } from './migration-options.ts';
 import { type Preconditions, readPreconditions } from './preconditions.ts';
 
@@ -28,10 +27,8 @@ export interface MigrationFacts {
   preconditions: Preconditions;
 }
 
-const replications = z.array(z.object({ guest: maybe(numeric), target: maybe(text) }));
-
 async function readReplicas({ api }: Context, { node, vmid }: LiveGuest): Promise<string[]> {
-  const jobs = await attempt(api.get(path`/nodes/${node}/replication`, replications));
+  const jobs = await attempt(getReplicationJobs(api, node));
   return jobs instanceof Failure ? [] : jobs.flatMap(({ guest, target }) => (guest === vmid && target ? target : []));
 }
 

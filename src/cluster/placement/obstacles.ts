@@ -1,11 +1,12 @@
 import { joinFirst } from '../../core/text.ts';
 import { formatSize } from '../../core/units.ts';
 import { isHaManaged } from '../../guard/ha-affinity.ts';
+import type { Storage } from '../../pve/api/node-storage.ts';
 import { type Disk, type GuestConfig, hostDevicesOf, numbered } from '../../pve/guest-config.ts';
 import { parseProperties } from '../../pve/property-string.ts';
 import { isTrue } from '../../pve/values.ts';
 import { isLinkedVolume } from '../../pve/volume-id.ts';
-import { type Storage, storageNamed, takesDisks } from '../storage/storage.ts';
+import { storageNamed, takesDisks } from '../storage/storage.ts';
 import type { MigrationFacts } from './migration-facts.ts';
 
 /** A node that a guest might go to. */

@@ -1,29 +1,11 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { isRecord } from '../../core/json.ts';
 import { isHaManaged } from '../../guard/ha-affinity.ts';
+import { getMigrationCheck, type MigrationCheck } from '../../pve/api/guests.ts';
 import { ApiFailure } from '../../pve/errors.ts';
-import { guestPath } from '../../pve/request.ts';
-import { flag, maybe, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import type { LiveGuest } from '../guest.ts';
 import { readVersion } from '../version.ts';
-
-const nodes = maybe(z.array(text));
-const reasonsByNode = maybe(z.record(z.string(), z.record(z.string(), z.unknown())));
-/** Containers spell with hyphens what VMs spell with underscores. */
-const reply = z.object({
-  allowed_nodes: nodes,
-  'allowed-nodes': nodes,
-  not_allowed_nodes: reasonsByNode,
-  'not-allowed-nodes': reasonsByNode,
-  local_disks: maybe(z.array(z.object({ volid: text, cdrom: maybe(flag) }))),
-  local_resources: maybe(z.array(text)),
-  'mapped-resources': maybe(z.array(text)),
-  'mapped-resource-info': maybe(z.record(z.string(), z.object({ 'live-migration': maybe(flag) }))),
-});
-
-type Reply = z.infer<typeof reply>;
 
 /** Proxmox's own verdict on a guest's migration. */
 export interface Preconditions {
@@ -51,9 +33,9 @@ function itemsOf(reasons: unknown): string[] {
 }
 
 /** A container's verdict holds only HA's rules, and early releases of Proxmox VE 9 do not give it. */
-async function ask({ api }: Context, guest: LiveGuest): Promise<Reply> {
+async function ask({ api }: Context, guest: LiveGuest): Promise<MigrationCheck> {
   if (guest.type === 'container' && !(isHaManaged(guest) && (await readVersion(api)).major >= 9)) return {};
-  const answer = await attempt(api.get(guestPath(guest, '/migrate'), reply));
+  const answer = await attempt(getMigrationCheck(api, guest));
   if (!(answer instanceof Failure)) return answer;
   if (guest.type === 'container' && answer instanceof ApiFailure && answer.status === 501) return {};
   throw answer;

@@ -1,17 +1,17 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { joinFirst } from '../../core/text.ts';
+import { getNodeStatus } from '../../pve/api/nodes.ts';
 import { parseProperties } from '../../pve/property-string.ts';
-import { path } from '../../pve/request.ts';
-import { maybe, splitList, text } from '../../pve/values.ts';
+import { splitList } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { label } from '../guest.ts';
 import type { Findings } from './bridges.ts';
 import type { MigrationFacts } from './migration-facts.ts';
 
-const status = z.object({ cpuinfo: z.object({ model: text, flags: maybe(text) }) });
-
-type Processor = z.infer<typeof status>['cpuinfo'];
+interface Processor {
+  model: string;
+  flags?: string;
+}
 
 /**
  * Compares the nodes' processors for a running VM that uses all of its node's CPU features. Proxmox does not, and the
@@ -42,8 +42,11 @@ export class Processors {
   }
 
   #of(node: string): Promise<Processor | Failure> {
-    const read = async (): Promise<Processor> =>
-      (await this.context.api.get(path`/nodes/${node}/status`, status, {}, OPTIONAL_READ_MS)).cpuinfo;
+    const read = async (): Promise<Processor> => {
+      const { model, flags } = (await getNodeStatus(this.context.api, node, OPTIONAL_READ_MS)).cpuinfo ?? {};
+      if (model === undefined) throw new Failure('failed', `${node} does not tell its processor.`);
+      return { model, flags };
+    };
     const processor = this.#read.get(node) ?? attempt(read());
     this.#read.set(node, processor);
     return processor;

@@ -1,10 +1,11 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatSize } from '../../core/units.ts';
 import { HaAffinity, isHaManaged } from '../../guard/ha-affinity.ts';
+import type { Storage } from '../../pve/api/node-storage.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { type LiveGuest, label } from '../guest.ts';
 import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
-import { readStorages, type Storage, storageNamed } from '../storage/storage.ts';
+import { readStorages, storageNamed } from '../storage/storage.ts';
 import { Bridges, type Findings } from './bridges.ts';
 import { readMaintenance } from './maintenance.ts';
 import type { MigrationFacts } from './migration-facts.ts';

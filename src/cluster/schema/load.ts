@@ -1,10 +1,9 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import type { StateFolder } from '../../core/state-folder.ts';
+import { getVersion } from '../../pve/api/cluster.ts';
 import type { Schema } from '../../pve/schema/model.ts';
 import { parseApidoc } from '../../pve/schema/parse.ts';
 import type { SearchIndex } from '../../pve/schema/search.ts';
-import { maybe, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { cached } from './cache.ts';
 
@@ -12,8 +11,6 @@ import { cached } from './cache.ts';
 const RECHECK_MS = 5 * 60_000;
 const RETRY_MS = 60_000;
 const IMPORT_MS = 60_000;
-
-const versionReply = z.object({ version: text, repoid: maybe(text) });
 
 /** What is known of the version that Proxmox runs. Each part is loaded when it is first needed. */
 interface Known {
@@ -34,7 +31,7 @@ function stillValid({ state, clock }: Context): Known | undefined {
 
 async function refresh(context: Context): Promise<Known> {
   // Each call asks for itself, so that one caller's cancellation fails no other.
-  const reply = await attempt(context.api.get('/version', versionReply));
+  const reply = await attempt(getVersion(context.api));
   const meanwhile = stillValid(context);
   if (meanwhile) return meanwhile;
   const earlier = memory.get(context.state);

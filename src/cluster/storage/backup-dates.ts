@@ -1,9 +1,7 @@
-import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import { fromLocalTime } from '../../core/time-zone.ts';
+import { getNodeTime } from '../../pve/api/nodes.ts';
 import { hasStandardName, isRenamed, localTimeIn } from '../../pve/backup-name.ts';
-import { path } from '../../pve/request.ts';
-import { text } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 
 interface Dated {
@@ -30,9 +28,7 @@ function offsetNear(local: number, rows: readonly Dated[]): number | undefined {
 /** The backups that `node` listed, each with the time at which it was made as its `ctime`, or with none. */
 export async function dateBackups<Row extends Dated>(context: Context, node: string, rows: Row[]): Promise<Row[]> {
   const needsZone = rows.some(({ volid }) => isRenamed(volid) && localTimeIn(volid));
-  const clock = needsZone
-    ? await attempt(context.api.get(path`/nodes/${node}/time`, z.object({ timezone: text }), {}, OPTIONAL_READ_MS))
-    : undefined;
+  const clock = needsZone ? await attempt(getNodeTime(context.api, node, OPTIONAL_READ_MS)) : undefined;
   const zone = clock instanceof Failure ? undefined : clock?.timezone;
   const timeOf = (local: number): number => {
     const exact = zone ? fromLocalTime(local, zone) : undefined;

@@ -1,11 +1,10 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
+import type { Storage } from '../../pve/api/node-storage.ts';
 import { type ContentRow, readStorageContent } from '../../pve/api/storage-content.ts';
-import { path } from '../../pve/request.ts';
-import { maybe, numeric, text } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
-import { readStorages, type Storage } from './storage.ts';
+import { readStorages } from './storage.ts';
 
 export const imageContent = z.enum(['iso', 'import', 'vztmpl']);
 

@@ -1,31 +1,14 @@
-import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { joinFirst, quote } from '../../core/text.ts';
+import { getNodeStorages, type Storage } from '../../pve/api/node-storage.ts';
+import { getStorageDefinitions, type StorageDefinition } from '../../pve/api/storage.ts';
 import { path } from '../../pve/request.ts';
-import { type StorageDefinition, storageDefinitions } from '../../pve/storage-definition.ts';
-import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { requirePrivileges } from '../permissions.ts';
 
-const storages = z.array(
-  z.object({
-    storage: text,
-    type: text,
-    content: text.transform(splitList),
-    shared: maybe(flag),
-    active: maybe(flag),
-    enabled: maybe(flag),
-    avail: maybe(numeric),
-    used: maybe(numeric),
-    total: maybe(numeric),
-  }),
-);
-
-export type Storage = z.infer<typeof storages>[number];
-
 /** The storages enabled on a node, as far as the login may use or see them. */
 export async function readStorages({ api }: Context, node: string, withinMs?: number): Promise<Storage[]> {
-  const rows = await api.get(path`/nodes/${node}/storage`, storages, {}, withinMs);
+  const rows = await getNodeStorages(api, node, withinMs);
   return rows.filter((row) => row.enabled !== false).sort((a, b) => a.storage.localeCompare(b.storage));
 }
 
@@ -37,7 +20,7 @@ export type { StorageDefinition };
 
 /** The cluster's storage configuration, which needs no node to answer. */
 export function readStorageDefinitions({ api }: Context): Promise<StorageDefinition[]> {
-  return api.get('/storage', storageDefinitions);
+  return getStorageDefinitions(api);
 }
 
 export const DISK_CONTENT = { vm: 'images', container: 'rootdir' } as const;
@@ -64,3 +47,5 @@ export async function checkStorage(
       : 'No storage there would work; choose another node.';
   throw new Failure('invalid_input', `storage ${quote(name)} ${why} on ${node}. ${instead}`);
 }
+
+export type { Storage };

@@ -1,31 +1,9 @@
-import * as z from 'zod';
 import { firstLine } from '../../core/text.ts';
-import { path } from '../../pve/request.ts';
-import { flag, maybe, numeric, splitList, text } from '../../pve/values.ts';
+import { getNodeInterfaces, getVnets } from '../../pve/api/network.ts';
+import { splitList } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { askNodes, orWarn, warnIfHidden } from '../gaps.ts';
 import type { Scope } from './scope.ts';
-
-const interfaces = z.array(
-  z.object({
-    iface: text,
-    type: text,
-    active: maybe(flag),
-    cidr: maybe(text),
-    cidr6: maybe(text),
-    gateway: maybe(text),
-    bridge_ports: maybe(text),
-    ovs_ports: maybe(text),
-    slaves: maybe(text),
-    bridge_vlan_aware: maybe(flag),
-    'vlan-id': maybe(numeric),
-    comments: maybe(text),
-  }),
-);
-
-const vnets = z.array(
-  z.object({ vnet: text, zone: maybe(text), tag: maybe(numeric), vlanaware: maybe(flag), alias: maybe(text) }),
-);
 
 /** An interface of a node, or an SDN vnet, which has a `zone` and no `node`. */
 export type NetworkRow = {
@@ -49,8 +27,8 @@ function ifAny(items: string[]): string[] | undefined {
 export async function readNetworkRows(context: Context, scope: Scope): Promise<NetworkRow[]> {
   const { api } = context;
   const [onNodes, virtual = []] = await Promise.all([
-    askNodes(context, scope, 'networks', (node) => api.get(path`/nodes/${node}/network`, interfaces)),
-    orWarn(context, 'SDN vnets', api.get('/cluster/sdn/vnets', vnets, {}, OPTIONAL_READ_MS)),
+    askNodes(context, scope, 'networks', (node) => getNodeInterfaces(api, node)),
+    orWarn(context, 'SDN vnets', getVnets(api, OPTIONAL_READ_MS)),
     warnIfHidden(context, 'bridges and vnets', '/sdn/zones', ['SDN.Audit']),
   ]);
   const rows: NetworkRow[] = [

@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import { joinFirst } from '../../core/text.ts';
 import { percent } from '../../core/units.ts';
+import type { Storage } from '../../pve/api/node-storage.ts';
 import type { Context } from '../context.ts';
 import { askNodes } from '../gaps.ts';
-import { readStorages, type Storage } from '../storage/storage.ts';
+import { readStorages } from '../storage/storage.ts';
 import { type DefinedStorage, readDefinedStorages, type StorageScope } from '../storage/volumes.ts';
 import { byField } from './rows.ts';
 

@@ -1,10 +1,10 @@
-import * as z from 'zod';
 import { firstLine } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
+import { getTasks, type TaskRow } from '../../pve/api/tasks.ts';
 import { grantLine } from '../../pve/privileges.ts';
-import { type Params, path } from '../../pve/request.ts';
+import type { Params } from '../../pve/request.ts';
 import { parseUpid } from '../../pve/upid.ts';
-import { bytesOf, maybe, numeric, text } from '../../pve/values.ts';
+import { bytesOf } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { type Dated, dated } from '../dated.ts';
 import { askNodes } from '../gaps.ts';
@@ -16,12 +16,6 @@ import { type Scope, selectedBy } from './scope.ts';
 
 /** For each node. A query that names a period gets more. */
 const MOST_TASKS = { newest: 1000, inPeriod: 20_000 };
-
-const tasks = z.array(
-  z.object({ upid: text, type: text, starttime: numeric, endtime: maybe(numeric), status: maybe(text) }),
-);
-
-type Task = z.infer<typeof tasks>[number];
 
 /** `time` and `age` are of the start; `duration` is seconds. */
 export type ListedTask = Dated & {
@@ -35,12 +29,12 @@ export type ListedTask = Dated & {
   upid: string;
 };
 
-function resultOf({ status = 'RUNNING' }: Task): ListedTask['result'] {
+function resultOf({ status = 'RUNNING' }: TaskRow): ListedTask['result'] {
   if (status === 'RUNNING') return 'running';
   return status === 'OK' ? 'ok' : succeeded(status) ? 'warning' : 'failed';
 }
 
-function rowOf(context: Context, node: string, task: Task): ListedTask {
+function rowOf(context: Context, node: string, task: TaskRow): ListedTask {
   const { upid, type, starttime, endtime, status = '' } = task;
   const { id = '', user } = parseUpid(upid) ?? {};
   const result = resultOf(task);
@@ -77,7 +71,7 @@ export async function readTaskRows(context: Context, scope: Scope): Promise<List
   const limit = filters.since === undefined ? MOST_TASKS.newest : MOST_TASKS.inPeriod;
   const read = await askNodes(context, scope, 'tasks', async (node) => {
     const [rows, held] = await Promise.all([
-      context.api.get(path`/nodes/${node}/tasks`, tasks, { ...filters, source: 'all', limit }, SLOW_READ_MS),
+      getTasks(context.api, node, { ...filters, source: 'all', limit }, SLOW_READ_MS),
       privilegesOn(context, `/nodes/${node}`),
     ]);
     if (!held.has('Sys.Audit')) {

@@ -10,10 +10,10 @@ import { attempt, Failure } from '../../core/errors.ts';
 import type { Selectable } from '../../core/selector.ts';
 import { quote } from '../../core/text.ts';
 import { type Identity, identityOf } from '../../guard/guest-facts.ts';
+import { getNextId, getPools } from '../../pve/api/cluster.ts';
 import { hasReason } from '../../pve/errors.ts';
 import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
 import type { GuestAddress } from '../../pve/request.ts';
-import { numeric } from '../../pve/values.ts';
 import { type Job, once } from '../job.ts';
 import { provenIdentity, proveOwn, taskOf } from './own-guest.ts';
 
@@ -47,7 +47,7 @@ export async function freeId(
   accept: (vmid: number) => boolean = () => true,
 ): Promise<number> {
   const { bounds } = context.api;
-  const lowest = await context.api.get('/cluster/nextid', numeric);
+  const lowest = await getNextId(context.api);
   if (bounds.firstId(lowest, facts) === lowest && accept(lowest)) return lowest;
   const listed = new Set((await readInventory(context, { ask: 'none' })).guests.map((guest) => guest.vmid));
   for (let vmid = bounds.firstId(lowest, facts); vmid !== undefined; vmid = bounds.firstId(vmid + 1, facts)) {
@@ -61,7 +61,7 @@ export async function freeId(
 
 export async function checkPool({ api }: Context, poolid: string): Promise<void> {
   // Without Pool.Audit we cannot tell, and Proxmox will.
-  const answer = await attempt(api.get('/pools', z.unknown(), { poolid }));
+  const answer = await attempt(getPools(api, { poolid }));
   if (hasReason(answer, /does not exist/))
     throw new Failure('not_found', `there is no pool ${quote(poolid)}. Give an existing pool, or omit pool.`);
 }

@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import { label, readConfig } from '../../cluster/guest.ts';
 import { readInventory } from '../../cluster/inventory.ts';
-import { readTasks, succeeded, type TaskRow } from '../../cluster/tasks.ts';
+import { readTasks, succeeded } from '../../cluster/tasks.ts';
 import { until } from '../../cluster/until.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { type Identity, identity, identityOf, readPlaces } from '../../guard/guest-facts.ts';
+import type { TaskRow } from '../../pve/api/tasks.ts';
 import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { parseUpid } from '../../pve/upid.ts';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { memberRows, nodeRows } from '../quorum.ts';
 import { path } from '../request.ts';
-import { lenient, maybe, numeric, text } from '../values.ts';
+import { flag, lenient, maybe, numeric, text } from '../values.ts';
 import { statusFields } from './guests.ts';
 import type { Reader } from './reader.ts';
 
@@ -16,6 +16,7 @@ const guestRows = z.array(
     pool: maybe(text),
     tags: maybe(text),
     hastate: maybe(text),
+    template: lenient(flag),
   }),
 );
 
@@ -54,17 +55,17 @@ export function getClusterStatus(api: Reader, withinMs?: number): Promise<z.infe
   return api.get('/cluster/status', memberRows, undefined, withinMs);
 }
 
-export function getResources(api: Reader, params?: { type?: 'vm' }): Promise<Resource[]> {
-  return api.get('/cluster/resources', resourceRows, params);
+export function getResources(api: Reader): Promise<Resource[]> {
+  return api.get('/cluster/resources', resourceRows);
 }
 
-/** The guests among the resources, for policy, which must fail on a row that it cannot place. */
+/** The guests among the resources, quicker to read. A row that cannot be placed fails the read, since policy rests on it. */
 export function getClusterGuests(api: Reader): Promise<z.infer<typeof guestRows>> {
   return api.get('/cluster/resources', guestRows, { type: 'vm' });
 }
 
 /** The lowest free id. With `vmid`, it fails unless that one is free. Like a ping, it is never answered from memory. */
-export function getNextId(api: Reader, params?: { vmid: number }): Promise<number> {
+export function getNextId(api: Reader, params?: { vmid: number | string }): Promise<number> {
   return api.get(
     '/cluster/nextid',
     z.lazy(() => numeric),

@@ -20,8 +20,9 @@ import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/gu
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
+import { vzdumpRequest } from '../../../pve/api/backups.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
-import { type ApiRequest, type GuestAddress, path } from '../../../pve/request.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { chooseDestination, describePruning, refuseAtLimit } from './destination.ts';
 import { addToSchedule, planSchedule, scheduleWork } from './schedule.ts';
 
@@ -71,11 +72,7 @@ function notesTemplate(notes = '{{guestname}}'): string {
 }
 
 function requestFor({ node, vmid }: GuestAddress, { prune, ...options }: DumpWork, notes?: string): ApiRequest {
-  return {
-    method: 'POST',
-    path: path`/nodes/${node}/vzdump`,
-    params: { vmid: String(vmid), ...options, remove: prune, 'notes-template': notesTemplate(notes) },
-  };
+  return vzdumpRequest(node, { vmid: String(vmid), ...options, remove: prune, 'notes-template': notesTemplate(notes) });
 }
 
 async function planDump(context: Context, guest: LiveGuest, input: BackupInput): Promise<Plan<DumpWork>> {

@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import {
   type Backup,
   type BackupStorage,
@@ -11,17 +10,16 @@ import { Ownership, type Verdict } from '../../../cluster/backups/ownership.ts';
 import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
 import { type GuestSummary, label } from '../../../cluster/guest.ts';
 import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
-import { readStorages, type Storage } from '../../../cluster/storage/storage.ts';
+import { readStorages } from '../../../cluster/storage/storage.ts';
 import { mapLimited } from '../../../core/concurrency.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst, plural, quote } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
+import type { Storage } from '../../../pve/api/node-storage.ts';
+import { getBackupDefaults } from '../../../pve/api/storage.ts';
 import { isRenamed } from '../../../pve/backup-name.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
-import { path } from '../../../pve/request.ts';
-import { isTrue, maybe, text } from '../../../pve/values.ts';
-
-const defaults = z.object({ 'prune-backups': maybe(text), compress: maybe(text) });
+import { isTrue } from '../../../pve/values.ts';
 
 /** Where a guest's backup goes. */
 export interface Destination {
@@ -94,7 +92,7 @@ export async function chooseDestination(
   }
   const { storage, type } = chosen;
   const [settings, backups] = await Promise.all([
-    context.api.get(path`/nodes/${node}/vzdump/defaults`, defaults, { storage }),
+    getBackupDefaults(context.api, node, { storage }),
     readBackups(context, { node, storage }, vmid),
   ]);
   const retention = retentionLimit(settings['prune-backups']) > 0 ? settings['prune-backups'] : undefined;

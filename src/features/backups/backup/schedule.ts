@@ -8,31 +8,17 @@ import { joinFirst, quote } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
-import { type ApiRequest, path } from '../../../pve/request.ts';
-import { flag, maybe, splitList, text } from '../../../pve/values.ts';
-
-const schedules = z.array(
-  z.object({
-    id: text,
-    enabled: maybe(flag),
-    all: maybe(flag),
-    vmid: maybe(text),
-    exclude: maybe(text),
-    pool: maybe(text),
-    node: maybe(text),
-    storage: maybe(text),
-  }),
-);
-
-type Schedule = z.infer<typeof schedules>[number];
+import { getBackupJobs, type ListedBackupJob, updateBackupJobRequest } from '../../../pve/api/backups.ts';
+import type { ApiRequest } from '../../../pve/request.ts';
+import { splitList } from '../../../pve/values.ts';
 
 export const scheduleWork = z.object({ job: z.string(), pool: z.string().optional(), already: z.boolean() });
 
 type ScheduleWork = z.infer<typeof scheduleWork>;
 type Member = GuestSummary & { pool?: string };
 
-async function readSchedule({ api }: Context, id: string): Promise<Schedule> {
-  const all = await api.get('/cluster/backup', schedules);
+async function readSchedule({ api }: Context, id: string): Promise<ListedBackupJob> {
+  const all = await getBackupJobs(api);
   const found = all.find((schedule) => schedule.id === id);
   if (found) return found;
   const choice = all.length > 0 ? `The jobs are ${joinFirst(all.map((schedule) => schedule.id))}.` : 'There are none.';
@@ -43,14 +29,10 @@ async function readSchedule({ api }: Context, id: string): Promise<Schedule> {
  * The request that adds the guest, unless the job covers it. It keeps to the job's own way of choosing guests, since
  * Proxmox silently drops `all`, `pool` and `exclude` from a job that is given `vmid`.
  */
-function addition(schedule: Schedule, guest: Member): ApiRequest | undefined {
+function addition(schedule: ListedBackupJob, guest: Member): ApiRequest | undefined {
   const { id, all, node, pool } = schedule;
   const own = String(guest.vmid);
-  const put = (params: ApiRequest['params']): ApiRequest => ({
-    method: 'PUT',
-    path: path`/cluster/backup/${id}`,
-    params,
-  });
+  const put = (params: ApiRequest['params']): ApiRequest => updateBackupJobRequest(id, params);
   if (node && node !== guest.node)
     throw new Failure(
       'conflict',

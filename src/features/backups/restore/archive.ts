@@ -18,9 +18,10 @@ import {
 } from '../../../cluster/inventory.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { candidateNodes } from '../../../cluster/storage/images.ts';
-import { readStorages, type Storage } from '../../../cluster/storage/storage.ts';
+import { readStorages } from '../../../cluster/storage/storage.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { quote } from '../../../core/text.ts';
+import type { Storage } from '../../../pve/api/node-storage.ts';
 import { type GuestConfig, nameIn } from '../../../pve/guest-config.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
 

@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { type LiveGuest, label, readConfig, readGuest, refuseLocked } from '../../../cluster/guest.ts';
 import { isOffline, type ListedGuest } from '../../../cluster/inventory.ts';
@@ -8,6 +7,7 @@ import { readVersion } from '../../../cluster/version.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
+import { getPermissions } from '../../../pve/api/permissions.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
 import { disksOf, type GuestConfig, hostDevicesOf, numbered } from '../../../pve/guest-config.ts';
 import type { Params } from '../../../pve/request.ts';
@@ -93,7 +93,7 @@ export async function choosePlace(
 
 /** Proxmox checks the bridges only in the task, when the id is already taken. */
 async function checkBridges(context: Context, config: GuestConfig): Promise<void> {
-  const granted = await context.api.get('/access/permissions', z.record(z.string(), z.record(z.string(), z.unknown())));
+  const granted = await getPermissions(context.api);
   // A bridge may be a VNet of such a zone, which only Proxmox can tell.
   const usesZones = Object.entries(granted).some(
     ([at, held]) => /^\/sdn\/zones\/(?!localnetwork(\/|$))/.test(at) && 'SDN.Use' in held,

@@ -2,9 +2,10 @@ import * as z from 'zod';
 import { type GuestSummary, guestSummary } from '../../../cluster/guest.ts';
 import { copyName } from '../../../cluster/guests/names.ts';
 import type { NewGuestFacts } from '../../../jobs/guests/new-guest.ts';
+import { createGuestRequest, updateConfigRequest } from '../../../pve/api/guest-changes.ts';
 import { type GuestConfig, NAME_KEY, numbered, tagsIn } from '../../../pve/guest-config.ts';
 import { formatProperties } from '../../../pve/property-string.ts';
-import { API_KIND, type ApiRequest, guestPath, path } from '../../../pve/request.ts';
+import type { ApiRequest } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
 import { destroyRequest } from '../../guests/destroy/index.ts';
 
@@ -55,21 +56,17 @@ export function factsOf(work: RestoreWork): NewGuestFacts {
 export function restoreRequest(work: RestoreWork, vmid: number): ApiRequest {
   const { backup, source, node, storage, pool, overrides } = work;
   const { name } = restoredAs(work, vmid);
-  return {
-    method: 'POST',
-    path: path`/nodes/${node}/${API_KIND[source.type]}`,
-    params: {
-      vmid,
-      ...(source.type === 'vm' ? { archive: backup } : { ostemplate: backup, restore: true }),
-      // Naming takes a privilege that restoring a guest over itself does not.
-      [NAME_KEY[source.type]]: work.replaces && name === source.name ? undefined : name,
-      ...overrides,
-      storage,
-      pool,
-      force: work.replaces && true,
-      unique: work.newMacs || undefined,
-    },
-  };
+  return createGuestRequest(node, source.type, {
+    vmid,
+    ...(source.type === 'vm' ? { archive: backup } : { ostemplate: backup, restore: true }),
+    // Naming takes a privilege that restoring a guest over itself does not.
+    [NAME_KEY[source.type]]: work.replaces && name === source.name ? undefined : name,
+    ...overrides,
+    storage,
+    pool,
+    force: work.replaces && true,
+    unique: work.newMacs || undefined,
+  });
 }
 
 /** The request that turns the restored config into the wanted one, if they differ. */
@@ -92,15 +89,12 @@ export function setUpRequest(work: RestoreWork, vmid: number, config: GuestConfi
     for (const [key, nic] of numbered(config, 'net'))
       if (!isTrue(nic.get('link_down'))) params[key] = formatProperties(nic.set('link_down', '1'));
   }
-  return Object.keys(params).length > 0 ? { method: 'PUT', path: guestPath(guest, '/config'), params } : undefined;
+  return Object.keys(params).length > 0 ? updateConfigRequest(guest, params) : undefined;
 }
 
 /** A restore need not apply every setting that it was given, and a failed one leaves an empty VM. */
 export function contingentRequests(work: RestoreWork, vmid: number): ApiRequest[] {
   const guest = restoredAs(work, vmid);
   const params = { [NAME_KEY[guest.type]]: guest.name, tags: work.tags.join(';') };
-  return [
-    { method: 'PUT', path: guestPath(guest, '/config'), params },
-    ...(work.replaces ? [] : [destroyRequest(guest, false)]),
-  ];
+  return [updateConfigRequest(guest, params), ...(work.replaces ? [] : [destroyRequest(guest, false)])];
 }

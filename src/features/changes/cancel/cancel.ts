@@ -13,7 +13,8 @@ import type { Job } from '../../../jobs/job.ts';
 import type { Operation, PlanStep } from '../../../jobs/operation.ts';
 import { JobRecord } from '../../../jobs/record.ts';
 import { openTasks, write } from '../../../jobs/write.ts';
-import { type ApiRequest, path } from '../../../pve/request.ts';
+import { stopTaskRequest } from '../../../pve/api/tasks.ts';
+import type { ApiRequest } from '../../../pve/request.ts';
 import { parseUpid } from '../../../pve/upid.ts';
 import { warnOfRemains } from './stopped-restore.ts';
 
@@ -51,7 +52,7 @@ function taskName(upid: string): string {
 }
 
 function stopRequest(upid: string): ApiRequest {
-  return { method: 'DELETE', path: path`/nodes/${parseUpid(upid)?.node ?? ''}/tasks/${upid}` };
+  return stopTaskRequest(parseUpid(upid)?.node ?? '', upid);
 }
 
 function addStop(plan: Stopping, upid: string): Stopping {

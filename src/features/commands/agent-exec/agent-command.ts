@@ -1,16 +1,16 @@
 import * as z from 'zod';
 import { type GuestSummary, label, readGuest } from '../../../cluster/guest.ts';
-import { AgentRefusal, askAgent, osInfo } from '../../../cluster/guests/agent.ts';
 import { follow } from '../../../cluster/guests/find-guest.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { formatDuration } from '../../../core/units.ts';
 import { decodeOutput, outputName, type SavedOutput, savedOutput } from '../../../jobs/command-output.ts';
 import { Interrupted, type Job } from '../../../jobs/job.ts';
+import { AgentRefusal, agentExecRequest, execReply, execStatusReply, getOsInfo } from '../../../pve/api/agent.ts';
 import { ApiFailure, hasReason, mayHaveHappened } from '../../../pve/errors.ts';
-import { type ApiRequest, type GuestAddress, guestPath } from '../../../pve/request.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import type { Finished } from '../../../pve/ssh-request.ts';
-import { bytesOf, flag, maybe, numeric, text } from '../../../pve/values.ts';
+import { bytesOf } from '../../../pve/values.ts';
 import { unixArgv } from './launcher.ts';
 import { windowsArgv } from './windows.ts';
 
@@ -41,21 +41,12 @@ interface Start {
 
 type Launched = { pid: number } | Finished;
 
-const started = z.object({ pid: numeric });
-const stage = z.union([z.literal('sent'), started]);
-const execStatus = z.object({
-  exited: flag,
-  exitcode: maybe(numeric),
-  signal: maybe(numeric),
-  'out-data': maybe(text),
-  'err-data': maybe(text),
-});
-
+const stage = z.union([z.literal('sent'), execReply]);
 export function execRequest(guest: GuestAddress, { argv, stdin }: Command, windows: boolean): ApiRequest {
   const command = windows ? windowsArgv(argv) : unixArgv(argv);
   // Proxmox takes one character for each byte.
   const input = stdin?.length ? stdin.toString('latin1') : undefined;
-  return { method: 'POST', path: guestPath(guest, '/agent/exec'), params: { command, 'input-data': input } };
+  return agentExecRequest(guest, { command, 'input-data': input });
 }
 
 /** Runs a command through the guest agent, never more than once. `command` is asked for only if it must be sent. */
@@ -116,7 +107,7 @@ function unknownOutcome(guest: GuestSummary, why: string): Failure {
 async function launch(job: Job, guest: GuestSummary, { command, windowsByConfig, note }: Start): Promise<Launched> {
   const began = job.clock.now();
   const look = async (): Promise<Launched | undefined> => {
-    const os = await attempt(askAgent(job, guest, 'get-osinfo', osInfo));
+    const os = await attempt(getOsInfo(job.api, guest));
     if (!hasReason(os, AGENT_SILENT)) {
       if (os instanceof Failure && os.code !== 'forbidden' && !(os instanceof AgentRefusal)) throw os;
       const windows = os instanceof Failure ? windowsByConfig : os.id === 'mswindows';
@@ -148,7 +139,7 @@ async function send(
 ): Promise<Launched | undefined> {
   note?.('sent');
   const reply = await attempt(job.api.send(request));
-  const { data } = started.safeParse(reply);
+  const { data } = execReply.safeParse(reply);
   if (data) {
     note?.(data);
     return data;
@@ -178,7 +169,7 @@ async function send(
 async function collect(job: Job, guest: GuestSummary, pid: number): Promise<Finished> {
   job.progress(`running the command in ${label(guest)}`);
   let place: GuestAddress = guest;
-  const look = async (): Promise<z.infer<typeof execStatus> | undefined> => {
+  const look = async (): Promise<z.infer<typeof execStatusReply> | undefined> => {
     const reply = await attempt(job.api.collect(place, pid));
     if (hasReason(reply, /^Configuration file /)) {
       place = await follow(job, place);
@@ -186,7 +177,7 @@ async function collect(job: Job, guest: GuestSummary, pid: number): Promise<Fini
     }
     if (hasReason(reply, AGENT_SILENT)) throw new Failure('unreachable', 'the guest agent stopped answering');
     if (reply instanceof Failure) throw reply;
-    const status = execStatus.parse(reply);
+    const status = execStatusReply.parse(reply);
     return status.exited ? status : undefined;
   };
   const status = await attempt(until(job, look, { outageMs: OUTAGE_MS }));

@@ -10,9 +10,9 @@ import {
 import { findGuest } from '../../../cluster/guests/find-guest.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { plural } from '../../../core/text.ts';
-import { consoleRequest } from '../../../guard/console.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { Operation } from '../../../jobs/operation.ts';
+import { vncProxyRequest } from '../../../pve/api/console.ts';
 import { type Chord, chordsOf, parseChord } from '../../../pve/console/keys.ts';
 import { halve, type Picture, toPng } from '../../../pve/console/picture.ts';
 import type { VmConsole } from '../../../pve/console-connection.ts';
@@ -109,7 +109,7 @@ export const useConsole: Operation<
     const action = `${count > 0 ? `send ${plural(count, 'key')} to ${label(guest)}, and read its` : `read ${label(guest)}'s`} screen`;
     return {
       work: { guest: summaryOf(guest), count },
-      steps: [{ vmid: guest.vmid, action, request: consoleRequest(guest) }],
+      steps: [{ vmid: guest.vmid, action, request: vncProxyRequest(guest) }],
     };
   },
 

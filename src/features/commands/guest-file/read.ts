@@ -1,11 +1,11 @@
 import { isUtf8 } from 'node:buffer';
-import * as z from 'zod';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { trimPartialCharacter } from '../../../jobs/command-output.ts';
 import type { Job } from '../../../jobs/job.ts';
+import { agentFileReadRequest, fileReadReply } from '../../../pve/api/agent.ts';
 import { hasReason } from '../../../pve/errors.ts';
-import { type ApiRequest, guestPath } from '../../../pve/request.ts';
-import { bytesOf, flag, maybe, text } from '../../../pve/values.ts';
+import type { ApiRequest } from '../../../pve/request.ts';
+import { bytesOf } from '../../../pve/values.ts';
 import { asUnreachable, failureOf, fileLabel, type GuestFile, runStep, type Step } from './steps.ts';
 
 export const ENCODINGS = ['utf8', 'base64'] as const;
@@ -40,10 +40,8 @@ export async function readPage(job: Job, file: GuestFile, offset: number): Promi
 }
 
 export function fileReadRequest({ guest, path }: GuestFile): ApiRequest {
-  return { method: 'GET', path: guestPath(guest, '/agent/file-read'), params: { file: path } };
+  return agentFileReadRequest(guest, { file: path });
 }
-
-const fileRead = z.object({ content: text, truncated: maybe(flag) });
 
 /** For a login that may read files but not run commands. The API tells no size, so all of the file is fetched. */
 export async function readPageByApi(job: Job, file: GuestFile, offset: number): Promise<Page> {
@@ -51,7 +49,7 @@ export async function readPageByApi(job: Job, file: GuestFile, offset: number): 
   if (hasReason(reply, /No such file|cannot find the (file|path)/))
     throw new Failure('not_found', `there is no file ${fileLabel(file)}.`);
   if (reply instanceof Failure) throw asUnreachable(reply);
-  const { content, truncated } = fileRead.parse(reply);
+  const { content, truncated } = fileReadReply.parse(reply);
   const all = bytesOf(content);
   if (truncated)
     job.warn('the size is unknown: without VM.GuestAgent.Unrestricted, only the first 16 MiB can be read.');

@@ -2,7 +2,15 @@ import * as z from 'zod';
 import { Failure } from '../../../core/errors.ts';
 import { quote } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
-import { type ApiRequest, type GuestAddress, guestPath, haId, path } from '../../../pve/request.ts';
+import { updatePoolRequest } from '../../../pve/api/access.ts';
+import {
+  makeTemplateRequest,
+  moveDiskRequest,
+  resizeDiskRequest,
+  updateConfigRequest,
+} from '../../../pve/api/guest-changes.ts';
+import { createHaResourceRequest, deleteHaResourceRequest, updateHaResourceRequest } from '../../../pve/api/ha.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 
 /** One write of `pve_configure`. */
 export const edit = z.discriminatedUnion('kind', [
@@ -48,47 +56,27 @@ export function requestFor(
   secret: (key: string) => string,
   digest?: string,
 ): ApiRequest {
-  const isVm = guest.type === 'vm';
   switch (step.kind) {
     case 'config': {
       const values = Object.fromEntries(Object.entries(step.set).map(([key, value]) => [key, value ?? secret(key)]));
       const params = { ...values, delete: step.unset.join(',') || undefined, digest: step.digest };
-      return { method: isVm && step.allocates ? 'POST' : 'PUT', path: guestPath(guest, '/config'), params };
+      return updateConfigRequest(guest, params, guest.type === 'vm' && step.allocates);
     }
     case 'pool': {
       const how = step.to === undefined ? { delete: true } : { 'allow-move': step.from !== undefined || undefined };
-      return {
-        method: 'PUT',
-        path: '/pools',
-        params: { poolid: step.to ?? step.from, vms: String(guest.vmid), ...how },
-      };
+      return updatePoolRequest({ poolid: step.to ?? step.from, vms: String(guest.vmid), ...how });
     }
-    case 'ha': {
-      if (step.from === undefined)
-        return { method: 'POST', path: '/cluster/ha/resources', params: { sid: haId(guest), state: step.to } };
-      const resource = path`/cluster/ha/resources/${haId(guest)}`;
+    case 'ha':
+      if (step.from === undefined) return createHaResourceRequest(guest, { state: step.to });
       return step.to === undefined
-        ? { method: 'DELETE', path: resource }
-        : { method: 'PUT', path: resource, params: { state: step.to } };
-    }
+        ? deleteHaResourceRequest(guest)
+        : updateHaResourceRequest(guest, { state: step.to });
     case 'resize':
-      return {
-        method: 'PUT',
-        path: guestPath(guest, '/resize'),
-        params: { disk: step.disk, size: exactSize(step.bytes), digest },
-      };
-    case 'move': {
-      const params = {
-        [isVm ? 'disk' : 'volume']: step.disk,
-        storage: step.storage,
-        format: step.format,
-        delete: true,
-        digest,
-      };
-      return { method: 'POST', path: guestPath(guest, isVm ? '/move_disk' : '/move_volume'), params };
-    }
+      return resizeDiskRequest(guest, { disk: step.disk, size: exactSize(step.bytes), digest });
+    case 'move':
+      return moveDiskRequest(guest, step.disk, { storage: step.storage, format: step.format, delete: true, digest });
     case 'template':
-      return { method: 'POST', path: guestPath(guest, '/template') };
+      return makeTemplateRequest(guest);
   }
 }
 

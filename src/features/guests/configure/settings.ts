@@ -1,17 +1,17 @@
-import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { findById } from '../../../cluster/guests/find-guest.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { type GuestConfig, guestConfig } from '../../../pve/guest-config.ts';
-import { type GuestAddress, guestPath, haId, path } from '../../../pve/request.ts';
-import { maybe, text } from '../../../pve/values.ts';
+import { getGuestConfig } from '../../../pve/api/guests.ts';
+import { getHaResource } from '../../../pve/api/ha.ts';
+import type { GuestConfig } from '../../../pve/guest-config.ts';
+import type { GuestAddress } from '../../../pve/request.ts';
 
 /** Settings by key, as text. `pool` and `ha` are ours: Proxmox keeps them outside the config. */
 export type Settings = Partial<Record<string, string>>;
 
 /** The state that HA is asked to hold the guest in, if it manages it. */
 async function readHaState({ api }: Context, guest: GuestAddress): Promise<string | undefined> {
-  const resource = await attempt(api.get(path`/cluster/ha/resources/${haId(guest)}`, z.object({ state: maybe(text) })));
+  const resource = await attempt(getHaResource(api, guest));
   if (!(resource instanceof Failure)) return resource.state ?? 'started';
   if (/no such resource/.test(resource.message)) return undefined;
   throw resource;
@@ -24,7 +24,7 @@ export async function readSettings(
   keys: readonly string[],
 ): Promise<{ settings: Settings; config: GuestConfig }> {
   const [config, pool, ha] = await Promise.all([
-    context.api.get(guestPath(guest, '/config'), guestConfig),
+    getGuestConfig(context.api, guest),
     keys.includes('pool') ? findById(context, guest.vmid).then(({ listed }) => listed.pool) : undefined,
     keys.includes('ha') ? readHaState(context, guest) : undefined,
   ]);

@@ -15,8 +15,10 @@ import { attempt, Failure } from '../../../core/errors.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import { write } from '../../../jobs/write.ts';
+import { destroyGuestRequest } from '../../../pve/api/guest-changes.ts';
+import { getReplicationJobs } from '../../../pve/api/nodes.ts';
 import { nameIn } from '../../../pve/guest-config.ts';
-import { type ApiRequest, type GuestAddress, guestPath, path } from '../../../pve/request.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
 import { powerStep } from '../power/index.ts';
 
@@ -28,7 +30,7 @@ export interface DestroyInput extends ManyInput {
 const destroyWork = z.object({ stop: z.boolean(), purge: z.boolean(), ha: z.boolean() });
 
 export function destroyRequest(guest: GuestAddress, purge: boolean): ApiRequest {
-  return { method: 'DELETE', path: guestPath(guest), params: { purge: purge || undefined } };
+  return destroyGuestRequest(guest, { purge: purge || undefined });
 }
 
 /** Deletes a stopped guest, and checks that it is gone. */
@@ -48,9 +50,7 @@ export async function remove(job: Job, guest: GuestSummary, purge: boolean): Pro
 }
 
 async function refuseEntangled(context: Context, guest: LiveGuest): Promise<void> {
-  const jobs = await attempt(
-    context.api.get(path`/nodes/${guest.node}/replication`, z.array(z.unknown()), { guest: guest.vmid }),
-  );
+  const jobs = await attempt(getReplicationJobs(context.api, guest.node, { guest: guest.vmid }));
   const ties = guest.ha
     ? 'is managed by HA'
     : Array.isArray(jobs) && jobs.length > 0

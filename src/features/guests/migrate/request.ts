@@ -1,7 +1,8 @@
 import { label } from '../../../cluster/guest.ts';
 import type { MigrationOptions } from '../../../cluster/placement/migration-options.ts';
 import type { Write } from '../../../jobs/write.ts';
-import { type ApiRequest, type GuestAddress, guestPath } from '../../../pve/request.ts';
+import { migrateGuestRequest } from '../../../pve/api/guest-changes.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 
 export const MIGRATION_TASKS = ['qmigrate', 'vzmigrate'];
 
@@ -14,7 +15,7 @@ export function migrateRequest(
     guest.type === 'vm'
       ? { ...live, targetstorage: storage }
       : { restart: mode === 'restart' || undefined, 'target-storage': storage };
-  return { method: 'POST', path: guestPath(guest, '/migrate'), params: { target, ...how } };
+  return migrateGuestRequest(guest, { target, ...how });
 }
 
 export function migrateWrite(guest: GuestAddress & { name?: string }, migration: MigrationOptions): Write {

@@ -17,8 +17,9 @@ import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/gu
 import { type Job, once, partOf } from '../../../jobs/job.ts';
 import type { Undo } from '../../../jobs/undo-note.ts';
 import { write } from '../../../jobs/write.ts';
+import { changePowerRequest } from '../../../pve/api/guest-changes.ts';
 import { hasReason } from '../../../pve/errors.ts';
-import { type ApiRequest, type GuestAddress, guestPath } from '../../../pve/request.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 
 export const powerAction = z.enum(['start', 'shutdown', 'stop', 'reboot', 'reset', 'suspend', 'resume']);
 
@@ -98,11 +99,7 @@ type PowerWork = z.infer<typeof powerWork>;
 
 function requestFor(guest: GuestAddress, { action, overrule }: PowerWork): ApiRequest {
   const timeout = action === 'shutdown' || action === 'reboot' ? SHUTDOWN_SECONDS : undefined;
-  return {
-    method: 'POST',
-    path: guestPath(guest, `/status/${action}`),
-    params: { timeout, 'overrule-shutdown': overrule || undefined },
-  };
+  return changePowerRequest(guest, action, { timeout, 'overrule-shutdown': overrule || undefined });
 }
 
 function isSatisfied(action: PowerAction, state: string): boolean {

@@ -15,8 +15,9 @@ import { joinFirst, quote } from '../../../core/text.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
+import { createSnapshotRequest } from '../../../pve/api/guest-changes.ts';
 import { disksOf } from '../../../pve/guest-config.ts';
-import { type ApiRequest, type GuestAddress, guestPath } from '../../../pve/request.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 
 export interface NewSnapshot {
   name: string;
@@ -35,11 +36,7 @@ export function checkSnapshotName(name: string): void {
 }
 
 function requestFor(guest: GuestAddress, { name, description, vmstate }: NewSnapshot): ApiRequest {
-  return {
-    method: 'POST',
-    path: guestPath(guest, '/snapshot'),
-    params: { snapname: name, description, vmstate: vmstate || undefined },
-  };
+  return createSnapshotRequest(guest, { snapname: name, description, vmstate: vmstate || undefined });
 }
 
 /** Finds every reason why the guest cannot get this snapshot, and gives the step that takes it. */

@@ -21,9 +21,10 @@ import { formatDuration } from '../../../core/units.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
+import { rollbackSnapshotRequest } from '../../../pve/api/guest-changes.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { disksOf, nameIn } from '../../../pve/guest-config.ts';
-import { type ApiRequest, type GuestAddress, guestPath, path } from '../../../pve/request.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 
 export type Snapshot = Awaited<ReturnType<typeof readSnapshots>>[number];
 
@@ -41,11 +42,7 @@ type RollbackWork = z.infer<typeof rollbackWork>;
 
 /** The start is part of the request, since the old config may lack the tag that keeps the guest in scope. */
 function requestFor(guest: GuestAddress, { name, start }: RollbackWork): ApiRequest {
-  return {
-    method: 'POST',
-    path: guestPath(guest, path`/snapshot/${name}/rollback`),
-    params: { start: start || undefined },
-  };
+  return rollbackSnapshotRequest(guest, name, { start: start || undefined });
 }
 
 function obstacle(guest: GuestSummary, { name, newer }: RollbackWork): Failure {

@@ -15,7 +15,8 @@ import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/gu
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
-import { type ApiRequest, type GuestAddress, guestPath, path } from '../../../pve/request.ts';
+import { deleteSnapshotRequest } from '../../../pve/api/guest-changes.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { checkSnapshotName, type NewSnapshot, planSnapshot, takeSnapshot } from './create.ts';
 import { planRollback, rollBack, rollbackWork, type Snapshot } from './rollback.ts';
 
@@ -63,7 +64,7 @@ function describe(guest: GuestSummary, name: string): string {
 }
 
 function deletion(guest: GuestAddress, name: string): ApiRequest {
-  return { method: 'DELETE', path: guestPath(guest, path`/snapshot/${name}`) };
+  return deleteSnapshotRequest(guest, name);
 }
 
 async function deleteSnapshot(job: Job, guest: GuestSummary, name: string): Promise<void> {

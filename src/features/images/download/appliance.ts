@@ -1,15 +1,11 @@
-import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
-import { path } from '../../../pve/request.ts';
-import { maybe, text } from '../../../pve/values.ts';
-
-const index = z.array(z.object({ template: text, package: text, section: maybe(text), architecture: maybe(text) }));
+import { getAppliances } from '../../../pve/api/images.ts';
 
 /** The file of the newest template with this file name, package name or start of one, such as `debian-13`. */
 export async function findAppliance({ api }: Context, node: string, name: string): Promise<string> {
-  const all = await api.get(path`/nodes/${node}/aplinfo`, index);
+  const all = await getAppliances(api, node);
   if (all.some(({ template }) => template === name)) return name;
   const usual = all.filter(({ architecture = 'amd64' }) => architecture === 'amd64');
   const starting = usual.filter((entry) => entry.package.startsWith(`${name.toLowerCase()}-`));

@@ -7,9 +7,10 @@ import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import type { Operation } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
+import { downloadApplianceRequest, downloadUrlRequest } from '../../../pve/api/images.ts';
 import { type ContentRow, readStorageContent } from '../../../pve/api/storage-content.ts';
 import { hasReason } from '../../../pve/errors.ts';
-import { type ApiRequest, path } from '../../../pve/request.ts';
+import type { ApiRequest } from '../../../pve/request.ts';
 import { findAppliance } from './appliance.ts';
 import { parseChecksum, parseUrl, publicUrl, type StoredFile, storedFile } from './source.ts';
 
@@ -49,12 +50,14 @@ function volidOf({ storage, content, filename }: Pick<DownloadWork, 'storage' | 
 
 function requestOf(work: DownloadWork, { url, checksum }: DownloadInput): ApiRequest {
   const { node, storage, content, filename, compression } = work;
-  if (!url) return { method: 'POST', path: path`/nodes/${node}/aplinfo`, params: { storage, template: filename } };
-  return {
-    method: 'POST',
-    path: path`/nodes/${node}/storage/${storage}/download-url`,
-    params: { url: parseUrl(url).href, content, filename, compression, ...(checksum && parseChecksum(checksum)) },
-  };
+  if (!url) return downloadApplianceRequest(node, { storage, template: filename });
+  return downloadUrlRequest(node, storage, {
+    url: parseUrl(url).href,
+    content,
+    filename,
+    compression,
+    ...(checksum && parseChecksum(checksum)),
+  });
 }
 
 function holds({ storage: { storage }, images }: ImageStorage, file: StoredFile): boolean {

@@ -4,16 +4,16 @@ import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
 import { orWarn } from '../../../cluster/gaps.ts';
 import { guestSummary, type LiveGuest, readConfig, readSnapshots } from '../../../cluster/guest.ts';
 import { readAddresses } from '../../../cluster/guests/addresses.ts';
-import { askAgent, osInfo } from '../../../cluster/guests/agent.ts';
 import { readFilesystems } from '../../../cluster/guests/filesystems.ts';
 import { findGuest } from '../../../cluster/guests/find-guest.ts';
 import { readAllPending } from '../../../cluster/guests/pending.ts';
 import { watchingNodes } from '../../../cluster/node-watch.ts';
 import { guestFigures, guestRow } from '../../../cluster/survey/guests.ts';
 import { formatTime } from '../../../core/units.ts';
+import { getOsInfo } from '../../../pve/api/agent.ts';
+import { getFirewallOptions } from '../../../pve/api/firewall.ts';
 import { agentEnabled, type GuestConfig, macsOf, numbered } from '../../../pve/guest-config.ts';
-import { guestPath } from '../../../pve/request.ts';
-import { isTrue, maybe, numeric } from '../../../pve/values.ts';
+import { isTrue } from '../../../pve/values.ts';
 
 /** A field that could not be read is absent, with a warning. An empty list or `none` is a fact. */
 export const guestDetails = guestSummary.extend({
@@ -30,16 +30,14 @@ export const guestDetails = guestSummary.extend({
 
 export type GuestDetails = z.infer<typeof guestDetails>;
 
-const firewallOptions = z.object({ enable: maybe(numeric) });
-
 /** Bookkeeping that tells an administrator nothing. */
 const NOISE = new Set(['digest', 'meta', 'vmgenid', 'smbios1', 'parent']);
 
 /** Rules apply only if the cluster, the guest and the NIC all have the firewall on. */
 async function readFirewall({ api }: Context, guest: LiveGuest, config: GuestConfig): Promise<string> {
-  const own = await api.get(guestPath(guest, '/firewall/options'), firewallOptions);
+  const own = await getFirewallOptions(api, guest);
   if (!own.enable) return 'off for this guest';
-  const cluster = await api.get('/cluster/firewall/options', firewallOptions);
+  const cluster = await getFirewallOptions(api);
   if (!cluster.enable) return 'off for the cluster';
   const open = numbered(config, 'net').filter(([, nic]) => !isTrue(nic.get('firewall')));
   return open.length > 0 ? `off on ${open.map(([key]) => key).join(', ')}` : 'on';
@@ -74,7 +72,7 @@ export async function readGuestDetails(caller: Context, reference: string): Prom
     // One at a time: a silent agent blocks one of the node's three API workers for each question.
     const addresses = await optional(all, readAddresses(context, guest, macsOf(config)));
     if (!addresses) return {};
-    const os = await optional('OS', askAgent(context, guest, 'get-osinfo', osInfo, OPTIONAL_READ_MS));
+    const os = await optional('OS', getOsInfo(context.api, guest, OPTIONAL_READ_MS));
     return {
       addresses,
       os: os?.['pretty-name'] ?? os?.name,

@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { askGuests, sweepDeadline, warnOfHiddenGuests } from '../../../cluster/gaps.ts';
 import { readConfig } from '../../../cluster/guest.ts';
@@ -8,12 +7,9 @@ import { checkVisibility, readVolumes, type Volume } from '../../../cluster/stor
 import { type Scope, selectedBy } from '../../../cluster/survey/scope.ts';
 import { plural } from '../../../core/text.ts';
 import { type Hold, holdsIn, mayHideGuests, readHolds, VolumeUse } from '../../../guard/volume-holders.ts';
-import { path } from '../../../pve/request.ts';
-import { numeric, text } from '../../../pve/values.ts';
+import { getReplicationJobs } from '../../../pve/api/nodes.ts';
 import { volumeKey } from '../../../pve/volume-id.ts';
 import type { Listing } from './listing.ts';
-
-const replicationJobs = z.array(z.object({ guest: numeric, target: text }));
 
 /** `node` is absent on shared storage. `orphan` is absent where it cannot be told. */
 export type DiskRow = {
@@ -88,9 +84,7 @@ async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> 
     const { node, vmid } = guest;
     const holds: Hold[] = [];
     for await (const hold of readHolds(context.api, guest, { current: false })) holds.push(hold);
-    const jobs = owners.has(vmid)
-      ? await context.api.get(path`/nodes/${node}/replication`, replicationJobs, { guest: vmid })
-      : [];
+    const jobs = owners.has(vmid) ? await getReplicationJobs(context.api, node, { guest: vmid }) : [];
     for (const { target } of jobs)
       for (const hold of [...(plain.get(guest) ?? []), ...holds]) replicas.add(guest, hold, target);
     return holds;

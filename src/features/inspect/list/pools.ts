@@ -1,18 +1,15 @@
-import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { warnIfHidden, warnOfHiddenGuests } from '../../../cluster/gaps.ts';
 import { describeSilence } from '../../../cluster/inventory.ts';
 import type { Scope } from '../../../cluster/survey/scope.ts';
 import { firstLine } from '../../../core/text.ts';
-import { maybe, text } from '../../../pve/values.ts';
+import { getPools } from '../../../pve/api/cluster.ts';
 import type { Listing } from './listing.ts';
-
-const pools = z.array(z.object({ poolid: text, comment: maybe(text) }));
 
 /** `running` and `maxmem` are absent if they are unknown for any member. */
 export async function listPools(context: Context, { inventory, guests, select }: Scope): Promise<Listing> {
   const [defined] = await Promise.all([
-    context.api.get('/pools', pools),
+    getPools(context.api),
     warnIfHidden(context, 'pools', '/pool', ['Pool.Audit']),
     warnOfHiddenGuests(context),
   ]);

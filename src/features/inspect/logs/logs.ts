@@ -1,13 +1,12 @@
-import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { fromNode, nodesOf, warnIfHidden } from '../../../cluster/gaps.ts';
-import { pagedLines } from '../../../cluster/log-lines.ts';
 import { openScope } from '../../../cluster/survey/scope.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
-import { path } from '../../../pve/request.ts';
-import { maybe, numeric, text } from '../../../pve/values.ts';
+import { getClusterLog, getFirewallLog, getJournal, getSyslog } from '../../../pve/api/logs.ts';
+import { getNodeTime } from '../../../pve/api/nodes.ts';
+import { text } from '../../../pve/values.ts';
 
 export const LOG_SOURCES = ['system', 'cluster', 'firewall'] as const;
 
@@ -26,11 +25,6 @@ const MOST_LINES = { browsing: 2000, searching: 50_000 };
 const SYSLOG_LIMIT = 500_000;
 /** In hours. */
 const WINDOWS = [1, 8, 64, 512];
-/** Cursors come before and after the lines. */
-const journalLines = z.array(text).transform((lines) => lines.filter((line) => !/^s=[0-9a-f]+;i=/.test(line)));
-const clusterRows = z.array(z.object({ time: numeric, node: text, tag: text, user: maybe(text), msg: text }));
-const nodeTime = z.object({ time: numeric, localtime: numeric });
-
 type Read = (since: number | undefined) => Promise<string[]>;
 
 /** Proxmox gives logs from the oldest line on, so the newest are found by looking back ever further. */
@@ -45,10 +39,13 @@ async function lookBack({ clock }: Context, since: number | undefined, most: num
 
 /** Only this endpoint filters by unit on both versions, and it takes times by the node's own clock. */
 async function serviceReader(context: Context, node: string, { service, since }: LogQuery): Promise<Read> {
-  const clock = await attempt(context.api.get(path`/nodes/${node}/time`, nodeTime));
-  if (clock instanceof Failure && since !== undefined)
-    context.warn(`since may be off by hours, as the time zone of ${node} is unknown: ${clock.message}`);
-  const ahead = clock instanceof Failure ? 0 : clock.localtime - clock.time;
+  const clock = await attempt(getNodeTime(context.api, node));
+  const { time, localtime } = clock instanceof Failure ? {} : clock;
+  const isKnown = time !== undefined && localtime !== undefined;
+  const why = clock instanceof Failure ? clock.message : 'Proxmox does not tell it.';
+  if (!isKnown && since !== undefined)
+    context.warn(`since may be off by hours, as the time zone of ${node} is unknown: ${why}`);
+  const ahead = isKnown ? localtime - time : 0;
   return async (start) => {
     const local =
       start === undefined
@@ -56,7 +53,7 @@ async function serviceReader(context: Context, node: string, { service, since }:
         : formatTime((start + ahead) * 1000)
             .replace('T', ' ')
             .slice(0, -1);
-    const lines = await context.api.get(path`/nodes/${node}/syslog`, pagedLines, {
+    const lines = await getSyslog(context.api, node, {
       service,
       since: local,
       limit: SYSLOG_LIMIT,
@@ -71,9 +68,7 @@ async function readNodeLog(context: Context, node: string, query: LogQuery, most
   const { api } = context;
   const { source, service, since } = query;
   if (source === 'firewall') {
-    return lookBack(context, since, most, (start) =>
-      api.get(path`/nodes/${node}/firewall/log`, pagedLines, { since: start, limit: 0 }),
-    );
+    return lookBack(context, since, most, (start) => getFirewallLog(api, node, { since: start, limit: 0 }));
   }
   if (service) {
     const lines = await lookBack(context, since, most, await serviceReader(context, node, query));
@@ -81,9 +76,8 @@ async function readNodeLog(context: Context, node: string, query: LogQuery, most
       context.warn(`${service} logged nothing, or is not a systemd unit on ${node}. For other text use grep.`);
     return lines;
   }
-  const journal = path`/nodes/${node}/journal`;
-  if (since === undefined) return api.get(journal, journalLines, { lastentries: most + 1 });
-  return lookBack(context, since, most, (start) => api.get(journal, journalLines, { since: start }));
+  if (since === undefined) return getJournal(api, node, { lastentries: most + 1 });
+  return lookBack(context, since, most, (start) => getJournal(api, node, { since: start }));
 }
 
 async function readClusterLog(
@@ -92,7 +86,7 @@ async function readClusterLog(
   most: number,
 ): Promise<string[]> {
   const [rows] = await Promise.all([
-    context.api.get('/cluster/log', clusterRows, { max: most + 1 }),
+    getClusterLog(context.api, { max: most + 1 }),
     warnIfHidden(context, "others' entries", '/', ['Sys.Syslog']),
   ]);
   return rows

@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { formatTime } from '../../../core/units.ts';
-import { maybe, numeric } from '../../../pve/values.ts';
+import { getSamples, type Sample } from '../../../pve/api/metrics.ts';
+import type { GuestAddress } from '../../../pve/request.ts';
 
 const DAY = 86_400;
 /** Proxmox's archives, the finest first, with the seconds that each covers on both versions. */
@@ -15,25 +16,6 @@ export const LONGEST_PERIOD = 365 * DAY;
 export const METRICS = ['cpu', 'mem', 'iowait', 'netin', 'netout', 'diskread', 'diskwrite'] as const;
 
 export type Metric = (typeof METRICS)[number];
-
-const figure = maybe(numeric);
-const samples = z.array(
-  z
-    .object({
-      time: numeric,
-      cpu: figure,
-      mem: figure,
-      memused: figure,
-      iowait: figure,
-      netin: figure,
-      netout: figure,
-      diskread: figure,
-      diskwrite: figure,
-    })
-    .transform((sample) => Object.assign(sample, { mem: sample.mem ?? sample.memused })),
-);
-
-type Sample = z.infer<typeof samples>[number];
 
 /** `change` is the mean's, in percent of the mean of the period before. */
 export const summary = z.object({ mean: z.number(), p95: z.number(), peak: z.number(), change: z.number().optional() });
@@ -103,12 +85,15 @@ function curveOf(rows: readonly Sample[]): TimeSeries {
   return curve;
 }
 
-/** The last `seconds` of a guest or a node, whose API path is `owner`. Gaps in the record are skipped, not read as 0. */
-export async function readHistory({ api, clock }: Context, owner: string, seconds: number): Promise<History> {
+/** The last `seconds` of a guest, or of the node of that name. Gaps in the record are skipped, not read as 0. */
+export async function readHistory(
+  { api, clock }: Context,
+  owner: GuestAddress | string,
+  seconds: number,
+): Promise<History> {
   const start = Math.floor(clock.now() / 1000) - seconds;
   const covering = (span: number): string => TIMEFRAMES.find(([, length]) => length >= span)?.[0] ?? 'year';
-  const read = (timeframe: string, cf: string): Promise<Sample[]> =>
-    api.get(`${owner}/rrddata`, samples, { timeframe, cf });
+  const read = (timeframe: string, cf: string): Promise<Sample[]> => getSamples(api, owner, { timeframe, cf });
   // The period before often lies only in a coarser archive.
   const [fine, coarse] = [covering(seconds), covering(2 * seconds)];
   const [averages, maxima, longer] = await Promise.all([

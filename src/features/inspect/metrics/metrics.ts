@@ -10,7 +10,6 @@ import { Failure } from '../../../core/errors.ts';
 import { isSelector } from '../../../core/selector.ts';
 import { joinFirst, plural, quote } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
-import { guestPath, path } from '../../../pve/request.ts';
 import { type History, LONGEST_PERIOD, type Metric, readHistory, summary, type TimeSeries } from './history.ts';
 
 /** Each costs up to three requests of up to 1,440 samples. */
@@ -97,7 +96,7 @@ async function ofGuests(
   }
   const guests = all.filter((guest) => busiest.has(guest));
   const read = await askGuests(context, { inventory, guests }, 'metrics', (guest) =>
-    readHistory(context, guestPath(guest), seconds),
+    readHistory(context, guest, seconds),
   );
   const histories = [...read].map(([guest, history]): [Row, History] => [summaryOf(guest), history]);
   return { ...ranked(context, histories, sort), total: all.length };
@@ -105,7 +104,7 @@ async function ofGuests(
 
 async function ofNodes(context: Context, { node, sort }: MetricsQuery, seconds: number): Promise<Fields> {
   const scope = await openScope(context, { node });
-  const read = (name: string): Promise<History> => readHistory(context, path`/nodes/${name}`, seconds);
+  const read = (name: string): Promise<History> => readHistory(context, name, seconds);
   if (!node) {
     const histories = [...(await askNodes(context, scope, 'metrics', read))].map(([name, history]): [Row, History] => [
       { node: name },
@@ -121,7 +120,7 @@ async function ofNodes(context: Context, { node, sort }: MetricsQuery, seconds: 
 
 async function ofGuest(context: Context, reference: string, seconds: number): Promise<Fields> {
   const { guest } = await findGuest(context, reference, { toShow: true });
-  const history = await readHistory(context, guestPath(guest), seconds);
+  const history = await readHistory(context, guest, seconds);
   return { ...summaryOf(guest), cpus: guest.cpus, maxmem: guest.maxmem, ...one(context, history) };
 }
 

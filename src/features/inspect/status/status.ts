@@ -11,8 +11,8 @@ import { readStorageRows, storageRow } from '../../../cluster/survey/storages.ts
 import { readUpdates } from '../../../cluster/survey/updates.ts';
 import { joinFirst, tally } from '../../../core/text.ts';
 import { percent } from '../../../core/units.ts';
-import { path } from '../../../pve/request.ts';
-import { maybe, numeric, text } from '../../../pve/values.ts';
+import { getVersion } from '../../../pve/api/cluster.ts';
+import { getNodeStatus } from '../../../pve/api/nodes.ts';
 
 const nodeStatus = nodeRow.extend({
   version: z.string().optional(),
@@ -49,17 +49,8 @@ export const clusterStatus = z.object({
 
 export type ClusterStatus = z.infer<typeof clusterStatus>;
 
-const version = z.object({ version: text });
-const nodeDetails = z.object({
-  loadavg: maybe(z.array(numeric)),
-  wait: maybe(numeric),
-  swap: maybe(z.object({ used: numeric, total: numeric })),
-  cpuinfo: maybe(z.object({ model: maybe(text) })),
-  kversion: maybe(text),
-});
-
 async function readNodeDetails({ api }: Context, node: string): Promise<Partial<z.infer<typeof nodeStatus>>> {
-  const { loadavg, wait, swap, cpuinfo, kversion } = await api.get(path`/nodes/${node}/status`, nodeDetails);
+  const { loadavg, wait, swap, cpuinfo, kversion } = await getNodeStatus(api, node);
   return {
     kernel: kversion?.split(' ')[1],
     cpu_model: cpuinfo?.model,
@@ -71,9 +62,7 @@ async function readNodeDetails({ api }: Context, node: string): Promise<Partial<
 }
 
 async function readNodes(context: Context, scope: Scope): Promise<ClusterStatus['nodes']> {
-  const versions = await askNodes(context, scope, 'version, load and updates', (node) =>
-    context.api.get(path`/nodes/${node}/version`, version),
-  );
+  const versions = await askNodes(context, scope, 'version, load and updates', (node) => getVersion(context.api, node));
   const answering = {
     ...scope,
     inventory: { ...scope.inventory, nodes: scope.inventory.nodes.filter(({ node }) => versions.has(node)) },
@@ -88,7 +77,7 @@ async function readNodes(context: Context, scope: Scope): Promise<ClusterStatus[
     const answer = versions.get(row.node);
     if (!answer && row.state === 'online') context.warn(staleWarning(row.node));
     return answer
-      ? { ...row, ...answer, updates: updates.get(row.node)?.length, ...details?.get(row.node) }
+      ? { ...row, version: answer.version, updates: updates.get(row.node)?.length, ...details?.get(row.node) }
       : unanswering(row);
   });
 }
@@ -110,7 +99,7 @@ export async function readStatus(caller: Context, node?: string): Promise<Cluste
   const context = watchingNodes(caller);
   const scope = await openScope(context, { node });
   const [release, quorum, nodes, storages, ha, ceph] = await Promise.all([
-    orWarn(context, 'version', context.api.get('/version', version, {}, OPTIONAL_READ_MS)),
+    orWarn(context, 'version', getVersion(context.api, undefined, OPTIONAL_READ_MS)),
     orWarn(context, 'quorum', readQuorum(context)),
     readNodes(context, scope),
     orWarn(context, 'storage', readStorageRows(context, scope)),

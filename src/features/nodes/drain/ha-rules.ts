@@ -1,9 +1,9 @@
-import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { readMaintenance } from '../../../cluster/placement/maintenance.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import type { HaAffinity } from '../../../guard/ha-affinity.ts';
-import { flag, maybe, splitList, text } from '../../../pve/values.ts';
+import { getHaGroups } from '../../../pve/api/ha.ts';
+import { splitList } from '../../../pve/values.ts';
 
 /** Where HA wants a guest. */
 export interface NodeAffinity {
@@ -30,10 +30,6 @@ export interface HaRules {
   inMaintenance: string[];
 }
 
-const groupRows = z.array(
-  z.object({ group: text, nodes: maybe(text), restricted: maybe(flag), nofailback: maybe(flag) }),
-);
-
 /** From `oak:2,elm`. */
 function prioritiesOf(nodes: string | undefined): Map<string, number> {
   return new Map(
@@ -57,7 +53,7 @@ async function read(context: Context, ha: HaAffinity): Promise<HaRules> {
   const [resources, rules, inMaintenance] = await Promise.all([ha.resources(), ha.rules(), readMaintenance(context)]);
   // Proxmox VE 9 keeps using groups until every node is upgraded.
   const usesGroups = [...resources.values()].some(({ group }) => group);
-  const groups = usesGroups ? await context.api.get('/cluster/ha/groups', groupRows) : [];
+  const groups = usesGroups ? await getHaGroups(context.api) : [];
 
   const found = { ...noHaRules(), inMaintenance };
   for (const [vmid, resource] of resources) {

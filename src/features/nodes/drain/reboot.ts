@@ -11,8 +11,8 @@ import { formatDuration } from '../../../core/units.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
+import { getNodeStatus, nodePowerRequest } from '../../../pve/api/nodes.ts';
 import { type ApiRequest, path } from '../../../pve/request.ts';
-import { numeric } from '../../../pve/values.ts';
 import { whyNotProvablyEmpty } from './hidden.ts';
 import { awaitIncoming } from './incoming.ts';
 
@@ -22,16 +22,17 @@ const RETURNS_MS = 30 * 60_000;
 /** Covers the rounding of uptimes. No node boots sooner than this after it is asked to. */
 const SOONEST_BOOT_S = 5;
 
-const nodeStatus = z.object({ uptime: numeric });
 /** The node's uptime, and our time, just before the request left. */
 const departure = z.object({ uptime: z.number(), at: z.number() });
 
 function rebootRequest(node: string): ApiRequest {
-  return { method: 'POST', path: path`/nodes/${node}/status`, params: { command: 'reboot' } };
+  return nodePowerRequest(node, { command: 'reboot' });
 }
 
 async function readUptime({ api }: Context, node: string, withinMs?: number): Promise<number> {
-  return (await api.get(path`/nodes/${node}/status`, nodeStatus, {}, withinMs)).uptime;
+  const { uptime } = await getNodeStatus(api, node, withinMs);
+  if (uptime === undefined) throw new Failure('failed', `${node} does not tell its uptime.`);
+  return uptime;
 }
 
 export async function planReboot(context: Context, node: string): Promise<PlanStep> {

@@ -23,9 +23,10 @@ import {
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Operation, Plan, PlanStep } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
+import { cloneGuestRequest, updateConfigRequest } from '../../../pve/api/guest-changes.ts';
 import { TRANSIENT_LOCK } from '../../../pve/errors.ts';
 import { NAME_KEY, staticAddressesOf, tagsIn } from '../../../pve/guest-config.ts';
-import { type ApiRequest, type GuestAddress, guestPath } from '../../../pve/request.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from '../../guests/migrate/index.ts';
 import { chooseRoute } from './route.ts';
 import { readSource, type Source } from './source.ts';
@@ -78,7 +79,7 @@ function factsOf(work: Pick<CloneWork, 'name' | 'source' | 'pool' | 'tags'>): Ne
 }
 
 function tagRequest(work: CloneWork, vmid: number): ApiRequest {
-  return { method: 'PUT', path: guestPath(birthplace(work, vmid), '/config'), params: { tags: work.tags.join(';') } };
+  return updateConfigRequest(birthplace(work, vmid), { tags: work.tags.join(';') });
 }
 
 /** Where the clone is once its task has ended. */
@@ -91,11 +92,7 @@ function cloneRequest(work: CloneWork, newid: number): ApiRequest {
   const { node } = birthplace(work, newid);
   const name = { [NAME_KEY[source.type]]: nameOf(work, newid) };
   const target = node === source.node ? undefined : node;
-  return {
-    method: 'POST',
-    path: guestPath(source, '/clone'),
-    params: { newid, ...name, full: !linked, storage, snapname, pool, target },
-  };
+  return cloneGuestRequest(source, { newid, ...name, full: !linked, storage, snapname, pool, target });
 }
 
 function journeyOf({ node, migration }: CloneWork): MigrationOptions {

@@ -3,16 +3,11 @@ import { label, supports } from '../../../cluster/guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { Bridges } from '../../../cluster/placement/bridges.ts';
 import { copiesOffline, tiesOf } from '../../../cluster/placement/obstacles.ts';
-import {
-  checkStorage,
-  DISK_CONTENT,
-  readStorages,
-  type Storage,
-  storageNamed,
-} from '../../../cluster/storage/storage.ts';
+import { checkStorage, DISK_CONTENT, readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
+import type { Storage } from '../../../pve/api/node-storage.ts';
 import type { Disk } from '../../../pve/guest-config.ts';
 import { refuseImpossibleCopy, type Source, storagesOf } from './source.ts';
 

@@ -5,8 +5,8 @@ import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts
 import { candidateNodes, type ImageContent, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
-import { type GuestAddress, path } from '../../../pve/request.ts';
-import { numeric } from '../../../pve/values.ts';
+import { getVolume } from '../../../pve/api/node-storage.ts';
+import type { GuestAddress } from '../../../pve/request.ts';
 
 export interface Image {
   volid: string;
@@ -63,7 +63,6 @@ export function checkImageKind(context: Context, { volid, content }: Image, type
 /** The size of the disk that a cloud image holds, if Proxmox tells it. */
 export async function readImageSize({ api }: Context, { volid }: Image, node: string): Promise<number | undefined> {
   const storage = volid.slice(0, volid.indexOf(':'));
-  const volume = path`/nodes/${node}/storage/${storage}/content/${volid}`;
-  const found = await attempt(api.get(volume, z.object({ size: numeric })));
+  const found = await attempt(getVolume(api, node, storage, volid));
   return found instanceof Failure ? undefined : found.size;
 }

@@ -1,30 +1,22 @@
-import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
-import {
-  checkStorage,
-  readStorages,
-  type Storage,
-  storageNamed,
-  takesDisks,
-} from '../../../cluster/storage/storage.ts';
+import { checkStorage, readStorages, storageNamed, takesDisks } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
+import { getNodeInterfaces, type NodeInterface } from '../../../pve/api/network.ts';
+import type { Storage } from '../../../pve/api/node-storage.ts';
 import { disksOf, numbered } from '../../../pve/guest-config.ts';
 import { type GuestAddress, path } from '../../../pve/request.ts';
-import { text } from '../../../pve/values.ts';
 import { isAllocation } from '../../../pve/volume-id.ts';
 
 type GuestType = GuestAddress['type'];
-
-const bridgeRows = z.array(z.object({ iface: text, type: text }));
 
 /** What a node offers a new guest, as far as the login may see. */
 export interface NodeResources {
   node: string;
   storages: Storage[];
-  bridges: z.infer<typeof bridgeRows>;
+  bridges: NodeInterface[];
 }
 
 /** The first of the nodes that has the storage, if one is wanted. */
@@ -41,7 +33,7 @@ export async function chooseNodeResources(
     if (suits) break;
   }
   if (!first) throw new Failure('unreachable', 'no node is online.');
-  const bridges = await context.api.get(path`/nodes/${first.node}/network`, bridgeRows, { type: 'any_bridge' });
+  const bridges = await getNodeInterfaces(context.api, first.node, { type: 'any_bridge' });
   return { ...first, bridges };
 }
 

@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { type GuestSummary, guestSummary } from '../../../cluster/guest.ts';
 import type { NewGuestFacts } from '../../../jobs/guests/new-guest.ts';
+import { createGuestRequest } from '../../../pve/api/guest-changes.ts';
 import { NAME_KEY } from '../../../pve/guest-config.ts';
-import { API_KIND, type ApiRequest, type GuestAddress, path } from '../../../pve/request.ts';
+import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import type { Edit } from '../../guests/configure/index.ts';
 import type { GivenConfig } from './settings.ts';
 
@@ -33,17 +34,13 @@ export function factsOf(work: Pick<CreationWork, 'type' | 'name' | 'pool' | 'tag
 export function createRequest(work: CreationWork, vmid: number, config: () => GivenConfig): ApiRequest {
   const { type, node, name, pool, tags, settings } = work;
   const values = Object.entries(settings).map(([key, value]) => [key, value ?? String(config()[key])] as const);
-  return {
-    method: 'POST',
-    path: path`/nodes/${node}/${API_KIND[type]}`,
-    params: {
-      ...Object.fromEntries(values),
-      vmid,
-      [NAME_KEY[type]]: name,
-      pool,
-      tags: pool ? undefined : tags.join(';') || undefined,
-    },
-  };
+  return createGuestRequest(node, type, {
+    ...Object.fromEntries(values),
+    vmid,
+    [NAME_KEY[type]]: name,
+    pool,
+    tags: pool ? undefined : tags.join(';') || undefined,
+  });
 }
 
 /** What follows the creation. Rights on a pool do not cover tags until the guest is in it. */

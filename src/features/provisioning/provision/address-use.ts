@@ -7,8 +7,8 @@ import { limiter, mapLimited } from '../../../core/concurrency.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
-import { agentEnabled, guestConfig, macsOf, staticAddressesOf } from '../../../pve/guest-config.ts';
-import { guestPath } from '../../../pve/request.ts';
+import { getGuestConfig } from '../../../pve/api/guests.ts';
+import { agentEnabled, macsOf, staticAddressesOf } from '../../../pve/guest-config.ts';
 import { hostOf } from './numbering.ts';
 
 /** A silent agent blocks one of a node's three API workers. */
@@ -33,7 +33,7 @@ export async function refuseAddressesInUse(
   const holders = await mapLimited(guests, 8, async (guest) => {
     const config = silent.has(guest.node)
       ? undefined
-      : await attempt(context.api.get(guestPath(guest, '/config'), guestConfig, {}, OPTIONAL_READ_MS));
+      : await attempt(getGuestConfig(context.api, guest, {}, OPTIONAL_READ_MS));
     if (!config || config instanceof Failure) {
       if (config?.code !== 'not_found') unread.push(`${guest.vmid} on ${guest.node}`);
       return [];

@@ -1,9 +1,10 @@
 import type { Context } from '../../../cluster/context.ts';
 import { freeMemoryOf, type Inventory } from '../../../cluster/inventory.ts';
 import { candidateNodes } from '../../../cluster/storage/images.ts';
-import { readStorages, type Storage, storageNamed } from '../../../cluster/storage/storage.ts';
+import { readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { formatSize } from '../../../core/units.ts';
+import type { Storage } from '../../../pve/api/node-storage.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
 import type { Draft, GuestOrder, Origin } from './origin.ts';
 

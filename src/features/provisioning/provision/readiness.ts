@@ -2,11 +2,11 @@ import { isIPv4 } from 'node:net';
 import * as z from 'zod';
 import { type GuestSummary, label, readConfig, readGuest } from '../../../cluster/guest.ts';
 import { readRankedAddresses } from '../../../cluster/guests/addresses.ts';
-import { AgentRefusal, askAgent, osInfo } from '../../../cluster/guests/agent.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { clip, joinFirst, quote } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
+import { AgentRefusal, getOsInfo } from '../../../pve/api/agent.ts';
 import { whyIgnored } from '../../../pve/cloud-init.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import {
@@ -50,7 +50,7 @@ export async function awaitAgent(job: Job, guest: GuestSummary): Promise<Finding
   if (!agentEnabled(await readConfig(job, guest))) return { gap: 'its guest agent is not enabled.' };
   job.progress(`waiting for the guest agent of ${label(guest)}`);
   const look = async (): Promise<Finding | undefined> => {
-    const os = await attempt(askAgent(job, guest, 'get-osinfo', osInfo));
+    const os = await attempt(getOsInfo(job.api, guest));
     if (!(os instanceof Failure) || os instanceof AgentRefusal) return {};
     await requireRunning(job, guest);
     if (os.code === 'forbidden') return { gap: `its guest agent may not be asked: ${os.message}` };

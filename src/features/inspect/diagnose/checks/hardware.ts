@@ -1,28 +1,18 @@
-import * as z from 'zod';
 import { SLOW_READ_MS } from '../../../../cluster/node-watch.ts';
 import { attempt, Failure } from '../../../../core/errors.ts';
 import { shellWord } from '../../../../core/text.ts';
 import { formatSize } from '../../../../core/units.ts';
+import { getDisks, getThinPools, getZfsPools } from '../../../../pve/api/disks.ts';
 import { hasReason } from '../../../../pve/errors.ts';
 import { path } from '../../../../pve/request.ts';
-import { maybe, numeric, text } from '../../../../pve/values.ts';
 import { nodeCheck } from './check.ts';
 import { percentOf, severityOfUse } from './finding.ts';
 
 /** Percent of an SSD's life that is left. */
 const WORN_OUT = 10;
 
-const zfsPools = z.array(z.object({ name: text, health: text }));
-const thinPoolRows = z.array(
-  z.object({ lv: text, vg: text, metadata_size: maybe(numeric), metadata_used: maybe(numeric) }),
-);
-/** `wearout` is `N/A` where a disk does not tell. */
-const disks = z.array(
-  z.object({ devpath: text, model: maybe(text), serial: maybe(text), health: maybe(text), wearout: maybe(text) }),
-);
-
 export const zfs = nodeCheck('zfs', 'ZFS health', async ({ api }, node) => {
-  const pools = await attempt(api.get(path`/nodes/${node}/disks/zfs`, zfsPools));
+  const pools = await attempt(getZfsPools(api, node));
   if (hasReason(pools, /not installed/)) return [];
   if (pools instanceof Failure) throw pools;
   return pools
@@ -38,7 +28,7 @@ export const zfs = nodeCheck('zfs', 'ZFS health', async ({ api }, node) => {
 
 /** A thin pool's data is the use of its storage. */
 export const thinPools = nodeCheck('thin_pools', 'thin pool metadata', async ({ api }, node) => {
-  const pools = await api.get(path`/nodes/${node}/disks/lvmthin`, thinPoolRows);
+  const pools = await getThinPools(api, node);
   return pools.flatMap(({ vg, lv, metadata_used: used = 0, metadata_size: size = 0 }) => {
     const percent = percentOf(used, size);
     const severity = severityOfUse(percent, 80, 90);
@@ -54,7 +44,7 @@ export const thinPools = nodeCheck('thin_pools', 'thin pool metadata', async ({ 
 });
 
 export const smart = nodeCheck('smart', 'SMART', async ({ api }, node) => {
-  const rows = await api.get(path`/nodes/${node}/disks/list`, disks, {}, SLOW_READ_MS);
+  const rows = await getDisks(api, node, SLOW_READ_MS);
   return rows.flatMap(({ devpath, model = 'unknown', serial = 'unknown', health = 'UNKNOWN', wearout }) => {
     const failing = !/^(PASSED|OK|UNKNOWN|SMART Disabled)$/.test(health);
     if (!failing && !(Number.parseFloat(wearout ?? '') <= WORN_OUT)) return [];

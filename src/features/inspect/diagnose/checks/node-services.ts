@@ -1,8 +1,6 @@
-import * as z from 'zod';
 import { plural, shellWord } from '../../../../core/text.ts';
 import { formatDuration, formatTime } from '../../../../core/units.ts';
-import { path } from '../../../../pve/request.ts';
-import { flag, maybe, numeric, text } from '../../../../pve/values.ts';
+import { getCertificates, getReplicationJobs } from '../../../../pve/api/nodes.ts';
 import { nodeCheck } from './check.ts';
 import { onGuests } from './finding.ts';
 
@@ -10,22 +8,9 @@ const DAY = 86_400;
 /** Proxmox renews its own certificate 14 days ahead and ACME's 30, so one that gets closer has been missed. */
 const EXPIRY_NOTICE = { 'pve-ssl.pem': 13 * DAY, other: 28 * DAY };
 
-const certificateRows = z.array(z.object({ filename: maybe(text), notafter: maybe(numeric) }));
-const replicationJobs = z.array(
-  z.object({
-    id: text,
-    guest: numeric,
-    target: maybe(text),
-    disable: maybe(flag),
-    fail_count: maybe(numeric),
-    last_sync: maybe(numeric),
-    error: maybe(text),
-  }),
-);
-
 export const certificates = nodeCheck('certificates', 'certificates', async ({ api, clock }, node, { guest }) => {
   if (guest) return [];
-  const rows = await api.get(path`/nodes/${node}/certificates/info`, certificateRows);
+  const rows = await getCertificates(api, node);
   return rows.flatMap(({ filename = '', notafter = Infinity }) => {
     const left = notafter - clock.now() / 1000;
     if (left > EXPIRY_NOTICE[filename === 'pve-ssl.pem' ? filename : 'other']) return [];
@@ -46,7 +31,7 @@ export const certificates = nodeCheck('certificates', 'certificates', async ({ a
 });
 
 export const replication = nodeCheck('replication', 'replication', async ({ api, clock }, node, { guests }) => {
-  const jobs = await api.get(path`/nodes/${node}/replication`, replicationJobs);
+  const jobs = await getReplicationJobs(api, node);
   const signs = jobs.flatMap(({ id, guest: vmid, target = 'its target', disable, fail_count, last_sync, error }) => {
     const guest = fail_count && !disable && guests.find((each) => each.vmid === vmid);
     if (!guest) return [];

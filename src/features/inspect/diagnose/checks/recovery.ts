@@ -2,9 +2,8 @@ import type { Context } from '../../../../cluster/context.ts';
 import { askNodes } from '../../../../cluster/gaps.ts';
 import { awaitsRecovery } from '../../../../cluster/health/ha.ts';
 import { isOffline, type ListedGuest } from '../../../../cluster/inventory.ts';
-import { pagedLines } from '../../../../cluster/log-lines.ts';
 import { formatTime } from '../../../../core/units.ts';
-import { path } from '../../../../pve/request.ts';
+import { getSyslog } from '../../../../pve/api/logs.ts';
 import type { Check, Target } from './check.ts';
 import { type Draft, type Evidence, onGuests } from './finding.ts';
 
@@ -15,7 +14,7 @@ const RECOVERED = /recover service '(?:vm|ct):(\d+)' from fenced node '([^']+)' 
 async function readRecoveries(context: Context, { live }: Target): Promise<Set<string>> {
   const since = formatTime(context.clock.now() - LOOK_BACK_MS).slice(0, 10);
   const logs = await askNodes(context, { inventory: live.inventory }, 'recoveries by HA', (node) =>
-    context.api.get(path`/nodes/${node}/syslog`, pagedLines, { service: 'pve-ha-crm', since, limit: 50_000 }),
+    getSyslog(context.api, node, { service: 'pve-ha-crm', since, limit: 50_000 }),
   );
   return new Set([...logs.values()].flat().flatMap((line) => RECOVERED.exec(line)?.slice(1).join(' ') ?? []));
 }

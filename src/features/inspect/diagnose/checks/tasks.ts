@@ -2,7 +2,6 @@ import type { Context } from '../../../../cluster/context.ts';
 import { orWarn } from '../../../../cluster/gaps.ts';
 import { label } from '../../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../../cluster/inventory.ts';
-import { pagedLines } from '../../../../cluster/log-lines.ts';
 import { byField } from '../../../../cluster/survey/rows.ts';
 import { type ListedTask, readTaskRows } from '../../../../cluster/survey/tasks.ts';
 import { parseWhere } from '../../../../cluster/survey/where.ts';
@@ -10,7 +9,7 @@ import { readTaskLog } from '../../../../cluster/tasks.ts';
 import { attempt, Failure } from '../../../../core/errors.ts';
 import { plural } from '../../../../core/text.ts';
 import { formatDuration } from '../../../../core/units.ts';
-import { path } from '../../../../pve/request.ts';
+import { getTaskLog } from '../../../../pve/api/tasks.ts';
 import { parseUpid } from '../../../../pve/upid.ts';
 import { type Check, sharedRead, type Target } from './check.ts';
 import { type Draft, selectorOf } from './finding.ts';
@@ -31,7 +30,7 @@ async function readJobLines({ api }: Context, rows: ListedTask[]): Promise<Map<L
   const jobs = rows.filter((task) => task.type === 'vzdump' && !idOf(task));
   const troubled = new Set(jobs.filter(({ result }) => result === 'failed').map(({ node }) => node));
   const read = async (task: ListedTask): Promise<[ListedTask, string | undefined]> => {
-    const lines = await attempt(api.get(path`/nodes/${task.node}/tasks/${task.upid}/log`, pagedLines, { limit: 1 }));
+    const lines = await attempt(getTaskLog(api, task.node, task.upid, { limit: 1 }));
     const command = lines instanceof Failure ? undefined : /starting new backup job: (.*)/.exec(lines[0] ?? '')?.[1];
     // Its options come in no fixed order.
     return [task, command?.split(' --').sort().join()];
