@@ -2,7 +2,7 @@ import { messageOf, systemCode } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
 import { readFlags, UsageError } from './common/flags.ts';
 
-/** Each command is loaded only when it runs, so that serving starts fast. Each answers its own --help. */
+/** Each command is loaded only when it runs, so that the server starts fast. Each handles its own --help. */
 const COMMANDS = new Map<string, (args: string[]) => Promise<void>>([
   ['serve', async (args) => (await import('./serve.ts')).serveCommand(args)],
   ['setup', async (args) => (await import('./setup/setup.ts')).setupCommand(args)],
@@ -11,7 +11,7 @@ const COMMANDS = new Map<string, (args: string[]) => Promise<void>>([
   ['sim', async (args) => (await import('./sim.ts')).simCommand(args)],
 ]);
 
-/** These may stand before the command too. */
+/** These flags may also come before the command's name. */
 const LEADING_FLAG = /^(--(demo|json|yes|help|cluster(=.*)?)|-[yh])$/;
 
 async function run(name: string | undefined, args: string[]): Promise<void> {
@@ -36,14 +36,14 @@ async function main(args: string[]): Promise<void> {
 let reported: unknown;
 
 function fail(error: unknown): void {
-  // A failed write arrives both from its writer and from the stream.
+  // A failed write is reported twice: to its callback and on the stream.
   if (error === reported) return;
   reported = error;
   process.stderr.write(`pve-mcp: ${messageOf(error)}\n`);
   process.exitCode = error instanceof UsageError ? 2 : 1;
 }
 
-// A reader that has gone, such as `head` or a log collector, is no reason to crash. Other write errors are.
+// A closed pipe, as after `head` or a log collector exits, must not crash the process. Other write errors do.
 process.stderr.on('error', () => {});
 process.stdout.on('error', (error) => {
   if (systemCode(error) !== 'EPIPE') fail(error);

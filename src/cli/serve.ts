@@ -51,7 +51,7 @@ export async function serveCommand(args: string[]): Promise<void> {
   try {
     const settings = simulated ? withHttpVariables(simulated.settings) : readSettings(process.env);
     const server = await serveHttp(new Service(settings), settings, { listen, log, demo: values.demo });
-    // A slip in one call must not end everyone's.
+    // A bug in one call must not end the calls of all other callers.
     process.on('unhandledRejection', (error) => log('error', 'fault', { message: String(error) }));
     onStop(async () => {
       await server.stop();

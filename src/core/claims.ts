@@ -18,7 +18,7 @@ export class Claims {
     return last !== undefined && this.#lives(last) ? last : undefined;
   }
 
-  /** Takes the claim if it is free. Gives its holder either way. */
+  /** Takes the claim if it is free. Returns its holder either way. */
   take(key: string, claimant: string): string {
     for (;;) {
       const last = this.#chain(key).at(-1);
@@ -26,7 +26,7 @@ export class Claims {
       const file = linkAfter(last ?? key);
       if (!this.state.create(file, claimant)) continue;
       if (this.#chain(key).at(-1)?.file === file) return claimant;
-      // The chain was released while we were joining it.
+      // The claim was released while we were adding our file.
       this.state.remove(file);
     }
   }
@@ -36,7 +36,7 @@ export class Claims {
     if (chain.at(-1)?.holder === claimant) for (const { file } of chain) this.state.remove(file);
   }
 
-  /** Whether a file is a link in a claim that is still held. */
+  /** Whether the file belongs to a claim that is still held. */
   isNeeded(file: string): boolean {
     const last = this.#chainFrom(file).at(-1);
     return last !== undefined && this.#lives(last.holder);

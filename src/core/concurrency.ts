@@ -1,4 +1,4 @@
-/** `leave` gives the slot up before the work ends. */
+/** The work can call `leave` to release its slot early. */
 export type Limiter = <T>(work: (leave: () => void) => Promise<T>) => Promise<T>;
 
 /** Runs at most `slots` pieces of work at once, in order of arrival. */

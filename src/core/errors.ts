@@ -41,7 +41,7 @@ export function systemCode(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
 
-/** Gives an expected failure as a value. Anything else, such as a cancellation, is still thrown. */
+/** Returns a `Failure` as a value. Any other error, such as a cancellation, is still thrown. */
 export async function attempt<T>(work: Promise<T>): Promise<T | Failure> {
   try {
     return await work;

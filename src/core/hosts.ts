@@ -11,7 +11,7 @@ export function formatHost({ name, port }: Host): string {
 
 /** Reads a name, `name:port`, an IPv6 address or a pasted URL. Throws an error that says what is wrong. */
 export function parseHost(text: string, defaultPort?: number): Host {
-  // Node's test takes milliseconds at its first use, which most starts can do without.
+  // The first call of `isIPv6` takes milliseconds, so a cheap test comes first to keep start-up fast.
   if (/^[\da-f]*:.*:/i.test(text) && isIPv6(text)) return { name: text, port: defaultPort ?? 8006 };
   const [, scheme, authority = ''] = /^(?:([a-z][a-z0-9+.-]*):\/\/)?([^/?#]*)/i.exec(text) ?? [];
   if (scheme && scheme.toLowerCase() !== 'https') throw new Error('Proxmox speaks only https://');

@@ -1,6 +1,6 @@
 import { editDistance, globMatches } from './text.ts';
 
-/** Without what people write in more than one way: case, the kind of separator, and leading zeros. */
+/** Normalizes case, separators and leading zeros, which people write in different ways. */
 function fold(text: string): string {
   return text
     .toLowerCase()
@@ -8,7 +8,7 @@ function fold(text: string): string {
     .replace(/(?<!\d)0+(?=\d)/g, '');
 }
 
-/** Without separators, except between two numbers. */
+/** Removes separators, except between two numbers. */
 function joined(text: string): string {
   return text.replace(/(?<!\d)-|-(?!\d)/g, '');
 }
@@ -19,7 +19,10 @@ function wordLength(text: string, index: number): number {
   return before.length + (/^[a-z]*/.exec(text.slice(index))?.[0].length ?? 0);
 }
 
-/** One slip of the finger. Another number, or another short word or last letter, names a sibling instead. */
+/**
+ * Whether the names differ by one typo.
+ * A different number, short word or last letter is more likely another real name.
+ */
 function isOneSlip(a: string, b: string): boolean {
   if (joined(a) === joined(b)) return true;
   if (Math.abs(a.length - b.length) > 1 || editDistance(a, b) !== 1) return false;
@@ -38,7 +41,10 @@ function isOneSlip(a: string, b: string): boolean {
   return word >= 4 && !(endsWord && /^[a-d\d]{2}$/.test(differing));
 }
 
-/** Whether `typed`, a name or a glob, is most likely a mistake for `name`. It is strict, since a yes refuses changes. */
+/**
+ * Whether `typed`, a name or a glob, is most likely a typo for `name`.
+ * The test is strict, since a match refuses changes.
+ */
 export function isNearMiss(typed: string, name: string): boolean {
   const [given, real] = [fold(typed), fold(name)];
   if (!/[*?]/.test(given)) return isOneSlip(given, real);

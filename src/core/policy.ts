@@ -21,19 +21,19 @@ export interface Origin extends Pick<Narrowing, 'allowSsh' | 'deny' | 'scope' | 
 /** What the administrator lets a caller do on a cluster. */
 export interface Policy {
   allowWrites: boolean;
-  /** What would turn writes on, while they are off. */
+  /** Names the setting that would turn writes on, for the message while they are off. */
   writesSetting: string;
   allowSsh: boolean;
   deny: readonly Effect[];
   scope?: Selector;
   protect?: Selector;
   confirm: (typeof CONFIRM_MODES)[number];
-  /** A tool is offered if each of these leaves it. */
+  /** A tool is offered only if every one of these choices allows it. */
   tools: readonly ToolChoice[];
   origins: readonly Origin[];
 }
 
-/** The limits of one place in the settings. It leaves alone what it does not mention. */
+/** The limits from one part of the settings. What it does not mention stays as it is. */
 export type Narrowing = Partial<Policy>;
 
 function both(a: Selector, b: Selector): Selector {
@@ -50,7 +50,7 @@ function either(a: Selector, b: Selector): Selector {
   return { text: `${a.text}; ${b.text}`, alternatives: [...a.alternatives, ...b.alternatives] };
 }
 
-/** Allows only what both allow. */
+/** The resulting policy allows only what both arguments allow. */
 export function narrow(policy: Policy, by: Narrowing): Policy {
   const { scope, protect } = policy;
   return {

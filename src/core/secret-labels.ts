@@ -29,7 +29,7 @@ const LINE_START =
 const BELOW =
   /(?:[|>]-?)?(?:\r?\n){1,2}(?:```\w{0,10}\r?\n)?[ \t]{0,40}(?=[^\s#-]\S{0,200}(?<!:)[ \t]{0,9}(?:[\r\n]|$))/y;
 
-/** Settings and messages, as in `passwd: files` and Proxmox's `password: value must have…`. */
+/** Values that are not secrets, as in `passwd: files` and Proxmox's `password: value must have…`. */
 const NO_VALUE =
   /(?:true|false|yes|no|on|off|none|null|unset|required|optional|string|[01]|[-|>{[…])(?=["'`,;.]?(?:[\r\n\0]|$))|(?:true|false|null)\b|(?:files|compat|sss)(?:\s|$)|(?:property|value|invalid|missing|must|not (?:set|needed|allowed|found|valid)|no such|type check|format error|see|stored|authentication|password (?:updated|unchanged)|permission|expected|unable|cannot) |(?:ssh|ecdsa)-\S{1,40} AAAA|-----BEGIN/iy;
 const PATH = /^[~.]{0,2}(?:\/[\w.@-]+)+\/?$/;
@@ -54,7 +54,7 @@ function afterOption(text: string, { name, end }: Label): Span | undefined {
   return gap ? valueAt(text, end + gap[0].length, gap[0] === '\0' ? 'argument' : 'word') : undefined;
 }
 
-/** The value, and whether it is a secret. One that is not is still passed over, which keeps the search linear. */
+/** The value after a label, and whether it is a secret. Other values are skipped too, which keeps the search linear. */
 function valueAfter(text: string, label: Label): { span: Span; isSecret: boolean } | undefined {
   const { lead, name, end, isPassword, beginsLine } = label;
   const [whole, sign = '', space] = matchAt(SEPARATOR, text, end) ?? [];
@@ -107,7 +107,7 @@ export function* labelledSecrets(text: string): Generator<Span> {
 
 const HEADING = new RegExp(`^[\\s*_\`]*(?:\\w+ )?(?:${PASSWORD}|${KEY})[\\s*_\`:]*$`, 'iu');
 
-/** The cells of a Markdown table that stand below such a name, or beside it. */
+/** The cells of a Markdown table that are below or beside a name for a secret. */
 export function* tabledSecrets(text: string): Generator<Span> {
   let columns: number[] = [];
   let previousEnd = 0;

@@ -2,7 +2,7 @@ export const REDACTED = '[redacted]';
 
 export type Span = readonly [start: number, end: number];
 
-/** Hidden already, or only says where the value comes from, as `$DB_PASSWORD` does. */
+/** A value that is already hidden, or that only refers to a secret, as `$DB_PASSWORD` does. */
 const STAND_IN = /\[redacted\]|<hidden>|\*{3,}(?![^\s'"])|\$[({]|\{\{|\$(?:[A-Z_][A-Z_\d]*|\d)(?![^\s'"\\;&|)\0])/y;
 
 /** A quote that is followed by a space ends a string, as in `read -p "Password: " pw`. */

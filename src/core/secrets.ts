@@ -31,7 +31,7 @@ function option(programs: string, flag: string): RegExp {
   );
 }
 
-/** What comes just before a secret. `-p` means a password to only some programs. */
+/** Patterns for the text just before a secret. `-p` means a password to only some programs. */
 const LEADS: RegExp[] = [
   option('mysql[a-z_]{0,12}|mariadb[a-z-]{0,12}|7z[az]?', String.raw`-p(?![\s\0])`),
   option('mongo[a-z]{0,8}|useradd|usermod|(?:docker|podman|helm|az|oc)[ \\0]login', `-p${GAP}`),
@@ -60,7 +60,7 @@ function* ledSecrets(text: string, lead: RegExp): Generator<Span> {
   }
 }
 
-/** Most text has none of these, and is spared the search. */
+/** A quick test that spares most text the full search. */
 const HINT =
   /[?&$|\0\x80-\uffff]|:\/\/|[ \t]-|pass|pw|mdp|secret|token|key|psk|credential|kennwort|contrase|senha|woord|adgangskode|salasana|heslo|env|auth|bearer|identified|net(?:\.exe)?\suser|gh[pousr]_|github_pat|k_live|xox|\bsk-|glpat|hvs\.|AKIA|AIza|eyJ/i;
 
@@ -74,10 +74,10 @@ function candidatesIn(text: string): Span[] {
   ];
 }
 
-/** Where a text holds secrets, in order and apart from each other. */
+/** The positions of the secrets in a text, sorted and not overlapping. */
 export function findSecrets(text: string): Span[] {
   if (text.length < 4 || !HINT.test(text)) return [];
-  // A backup's notes travel, and are logged, with their line breaks written as \n.
+  // A backup's notes are sent and logged with their line breaks written as \n.
   const found = [...new Set([text, text.replaceAll('\\n', '\n\n')])].flatMap(candidatesIn);
   const spans: [number, number][] = [];
   for (const [start, end] of found.sort(([a], [b]) => a - b)) {
@@ -102,7 +102,7 @@ export function redactText(text: string): string {
   return replaceSecrets(text, () => REDACTED);
 }
 
-/** The same for a command, in which one argument can mark the next as a secret. */
+/** Redacts a command, in which one argument can mark the next as a secret. */
 export function redactArgv(argv: readonly string[]): string[] {
   if (argv.length === 0) return [];
   const line = `\0${argv.map((argument) => argument.replaceAll('\0', ' ')).join('\0')}`;
@@ -111,7 +111,7 @@ export function redactArgv(argv: readonly string[]): string[] {
     .slice(1);
 }
 
-/** For a value that is about to be quoted or cut, after which its secrets could no longer be told. */
+/** Redacts a value before it is quoted or cut, since its secrets could not be recognized afterwards. */
 export function redactValue(value: unknown): unknown {
   if (typeof value === 'string') return redactText(value);
   return Array.isArray(value) && value.every((item) => typeof item === 'string') ? redactArgv(value) : value;

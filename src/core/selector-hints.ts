@@ -1,7 +1,7 @@
 import { onlyTerm, type Selectable, type Selector, type SelectorKey, selects } from './selector.ts';
 import { didYouMean, joinFirst, plural } from './text.ts';
 
-/** For the keys whose values are free text, and so can be misspelt: those that a guest has. */
+/** Reads a guest's values for the keys that take free text, and so can be misspelt. */
 const VALUES: Partial<Record<SelectorKey, (guest: Selectable) => readonly string[] | string | undefined>> = {
   name: ({ name }) => name,
   tag: ({ tags }) => tags,

@@ -16,20 +16,23 @@ export interface Selectable {
   ha?: string;
   /** The storages that hold its disks. */
   storages?: readonly string[];
-  /** Seconds since its newest backup, infinite without one. Where backups may be hidden, only `atMost` says anything. */
+  /**
+   * Seconds since its newest backup, infinite without one.
+   * If some backups may be hidden, only `atMost` is reliable.
+   */
   backupAge?: { atLeast: number; atMost: number };
   /** For each enabled backup job, whether it covers the guest. */
   backupJobs?: ReadonlyMap<string, Verdict>;
 }
 
-/** `undefined` when the facts at hand cannot tell. */
+/** `undefined` when the known facts do not decide it. */
 export type Verdict = boolean | undefined;
 
 interface Key {
   matches(guest: Selectable, value: string): Verdict;
-  /** What a value must look like, and how to say so. */
+  /** The pattern that a value must match, and its description for errors. */
   form?: [RegExp, string];
-  /** The values that are words of ours, and so are read in any case. */
+  /** The values that are our own keywords, and so are case-insensitive. */
   words?: RegExp;
 }
 
@@ -73,7 +76,7 @@ const KEYS = {
   },
   storage: { matches: (guest, value) => guest.storages?.some((storage) => globMatches(value, storage)) },
   backup_age: {
-    // An M could be meant for months.
+    // Minutes stay case-sensitive, since M could mean months.
     words: /^none$|[hdw]$/i,
     form: [/^([<>]\d{1,6}[mhdw]|none)$/, 'an age such as >48h or <7d (units m, h, d, w), or none'],
     matches: ({ backupAge }, value) => {
@@ -114,7 +117,7 @@ export interface Selector {
 
 const ALL_KEYS = Object.keys(KEYS) as SelectorKey[];
 
-/** Policy cannot rest on what changes in ordinary work. */
+/** A policy may not use keys such as `state` or `node`, which change in ordinary work. */
 export const POLICY_KEYS: readonly SelectorKey[] = ['vmid', 'name', 'tag', 'pool', 'type'];
 
 export function idRange(value: string): [number, number] {
@@ -169,13 +172,13 @@ export function valuesIn({ alternatives }: Selector, key: SelectorKey): string[]
   return [...new Set(alternatives.flat().flatMap((term) => (term.key === key ? term.values : [])))];
 }
 
-/** Proxmox tells such names apart by case, so case is forgiven only where one name fits. */
+/** These names are case-sensitive in Proxmox, so the wrong case is accepted only if exactly one name matches. */
 export function spelling(value: string, names: readonly string[]): string {
   const [fit = value, rival] = names.filter((name) => name.toLowerCase() === value.toLowerCase());
   return rival === undefined ? fit : value;
 }
 
-/** Each of the pools once, with those that they are nested in. */
+/** The pools and all their parent pools, without duplicates. */
 export function withAncestors(pools: readonly string[]): string[] {
   const lineOf = (pool: string): string[] =>
     pool.split('/').map((_, index, parts) => parts.slice(0, index + 1).join('/'));

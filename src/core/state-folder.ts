@@ -11,7 +11,7 @@ export function newId(): string {
 
 export class StateFolderFailure extends Failure {}
 
-/** For what can be done without: gives `undefined` if the folder cannot be read or written. */
+/** For optional state: returns `undefined` if the folder cannot be read or written. */
 export function unlessUnusable<T>(use: () => T): T | undefined {
   try {
     return use();
@@ -23,7 +23,7 @@ export function unlessUnusable<T>(use: () => T): T | undefined {
 
 const DRAFT = '.draft-';
 
-/** Whether a file is one that is still being written, or that a crash left half written. */
+/** Whether the file is a temporary one that is still being written, or that a crash left behind. */
 export function isDraft(name: string): boolean {
   return name.startsWith(DRAFT);
 }
@@ -59,12 +59,12 @@ export class StateFolder {
     return this.#stats(path)?.size ?? 0;
   }
 
-  /** Replaces the file in one step, so that no reader sees half of it. */
+  /** Replaces the file atomically, so that no reader sees half of it. */
   write(path: string, content: string): void {
     this.#publish(path, content, fs.renameSync);
   }
 
-  /** Creates the file with its content in one step. False if it exists. */
+  /** Creates the file with its content atomically. Returns false if it already exists. */
   create(path: string, content: string): boolean {
     let created = true;
     this.#publish(path, content, (draft, file) => {
@@ -78,7 +78,7 @@ export class StateFolder {
     return created;
   }
 
-  /** Adds a line of JSON, on a line of its own even after a torn one. `durable` also outlasts a power cut. */
+  /** Appends a line of JSON, starting a new line after an incomplete one. With `durable` it survives a power cut. */
   appendLine(path: string, value: unknown, durable = false): void {
     this.#writing(path, (file) => {
       const descriptor = fs.openSync(file, 'a+', 0o600);

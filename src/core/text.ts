@@ -59,7 +59,7 @@ export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-/** Two swapped neighbours count as one slip. */
+/** Swapping two adjacent characters counts as one edit. */
 export function editDistance(a: string, b: string): number {
   let earlier: number[] = [];
   let row = Array.from({ length: b.length + 1 }, (_, index) => index);
@@ -74,7 +74,7 @@ export function editDistance(a: string, b: string): number {
   return row[b.length] ?? 0;
 }
 
-/** The candidate that `word` is most likely a slip for, if any is close. */
+/** The candidate that `word` is most likely a typo for, if any is close. */
 export function nearest(word: string, candidates: Iterable<string>): string | undefined {
   const fold = (text: string): string => text.slice(0, 100).toLowerCase().replace(/[-_]/g, '');
   const folded = fold(word);
@@ -110,7 +110,7 @@ export function inline(text: string): string {
   return /[\t\n\v\f\r\u2028\u2029]/.test(text) ? JSON.stringify(text) : text;
 }
 
-/** The start of a note, short enough for a table. Nothing for an empty one. */
+/** The start of a note, short enough for a table. Returns `undefined` for an empty note. */
 export function firstLine(text = ''): string | undefined {
   const whole = text.trim();
   const start = /^.{0,120}/u.exec(whole)?.[0] ?? '';

@@ -5,7 +5,7 @@ function offsetAt(timeZone: string, seconds: number): number {
   return (sign === '-' ? -1 : 1) * (Number(hours) * 3600 + Number(minutes) * 60);
 }
 
-/** The moment at which a zone's clocks showed `local`, which is in seconds as if it were UTC. None for an unknown zone. */
+/** Converts a zone's local time, given in seconds as if it were UTC, to real time. `undefined` for an unknown zone. */
 export function fromLocalTime(local: number, timeZone: string): number | undefined {
   try {
     return local - offsetAt(timeZone, local - offsetAt(timeZone, local));

@@ -2,10 +2,10 @@ import { isNearMiss } from './near-miss.ts';
 import { onlyTerm, type Selectable, type Selector, type SelectorKey, selects, type Term } from './selector.ts';
 import { valuesOf } from './selector-hints.ts';
 
-/** What a selector is held against. */
+/** The facts that a selector is checked against. */
 export interface SelectorFacts {
   guests: readonly Selectable[];
-  /** What exists, whether or not a guest has it. */
+  /** The names that exist for each key, whether or not a guest has them. */
   names: Partial<Record<SelectorKey, readonly string[]>>;
 }
 
@@ -15,11 +15,11 @@ export interface Unmatched {
   value: string;
   /** As it was written, such as `!name:db_a`. */
   term: string;
-  /** It is a pool, node or the like that exists, and holds none of the guests. */
+  /** The value names a pool, node or the like that exists, but holds none of the guests. */
   exists: boolean;
-  /** Some guests could not be judged on it. */
+  /** For some guests it is unknown whether they have the value. */
   isInDoubt: boolean;
-  /** The values that it is most likely a mistake for. */
+  /** The values that the user most likely meant. */
   meant: string[];
 }
 
@@ -41,7 +41,7 @@ export function findUnmatched(
   const found = new Map<string, Unmatched>();
   for (const { key, values, negated } of terms.filter(canBeMisspelt)) {
     const existing = key === 'ha' ? HA_STATES : (names[key] ?? []);
-    // What the selector also spells out was not mistyped.
+    // A value that appears elsewhere in the selector is not suggested as a correction.
     const written = new Set(selector.alternatives.flat().flatMap((term) => (term.key === key ? term.values : [])));
     let candidates: string[] | undefined;
     for (const value of values) {

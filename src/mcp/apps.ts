@@ -7,7 +7,10 @@ const withApps = z.object({
   extensions: z.object({ 'io.modelcontextprotocol/ui': z.object({ mimeTypes: z.array(z.string()) }) }),
 });
 
-/** From 2026-07-28 on a client says so in each request, and before that only once. */
+/**
+ * From protocol 2026-07-28 on, a client declares its capabilities in each request.
+ * Older ones do so in `initialize`.
+ */
 export function showsApps({ server }: McpServer, { mcpReq }: ServerContext): boolean {
   const envelope: Record<string, unknown> = { ...mcpReq.envelope };
   const declared = withApps.safeParse(envelope[CLIENT_CAPABILITIES_META_KEY] ?? server.getClientCapabilities());

@@ -13,7 +13,7 @@ function excessOf({ bytes, deepest, values }: JsonMeter): string | undefined {
   return values > MESSAGE_LIMITS.values ? `holds more than ${MESSAGE_LIMITS.values} values` : undefined;
 }
 
-/** Passes on the lines that are within the limits. One that is not is neither kept nor parsed. */
+/** Passes on the lines that are within the limits. An oversized line is neither buffered nor parsed. */
 function sieve(refuse: (outline: string, excess: string) => void): Transform {
   let gauge = new JsonMeter();
   let parts: Buffer[] = [];
@@ -44,7 +44,7 @@ export function boundedStdio(input: Readable = process.stdin, output: Writable =
     const id = isRecord(request) && 'method' in request ? request.id : undefined;
     if (typeof id !== 'string' && typeof id !== 'number') return;
     const error = { code: ProtocolErrorCode.InvalidRequest, message: `Nothing was done: the message ${excess}.` };
-    // A client that has gone needs no answer.
+    // Sending fails only if the client has disconnected.
     transport.send({ jsonrpc: '2.0', id, error }).catch(() => {});
   });
   input.on('error', () => lines.end());

@@ -21,7 +21,7 @@ export const DASHBOARD_RESOURCE = {
   name: 'dashboard',
   title: 'Proxmox VE dashboard',
   mimeType: APP_MIME_TYPE,
-  // It names no `csp`, so the host lets it reach nothing.
+  // Without a `csp`, the host gives the page no network access.
   _meta: { ui: { prefersBorder: true } },
 } satisfies Resource;
 
@@ -43,7 +43,7 @@ const READER: McpTool = {
 
 const query = z.object({ tool: z.enum(PAGE_TOOLS), arguments: z.record(z.string(), z.unknown()).default({}) });
 
-/** Other clients are told nothing of it. */
+/** Clients that cannot show MCP Apps are not told about the dashboard. */
 export function hasDashboard(mcp: McpServer, dispatcher: Dispatcher, context: ServerContext): boolean {
   return showsApps(mcp, context) && dispatcher.offered.some(({ name }) => SHOWN.has(name));
 }
@@ -63,12 +63,12 @@ export async function readDashboard(): Promise<ReadResourceResult> {
   return { contents: [{ uri, mimeType, _meta, text }] };
 }
 
-/** What the dashboard gets of a model's call besides the result. */
+/** The data that the dashboard gets from a model's call, in addition to the result. */
 export function dashboardMeta(tool: string, { chart }: Reply): Pick<CallToolResult, '_meta'> {
   return SHOWN.has(tool) ? { _meta: { [READING_KEY]: { tool, time: Date.now(), chart } } } : {};
 }
 
-/** The dashboard's own call. It takes the caller's pipeline like any other, but may return far more. */
+/** Serves the dashboard's own calls. They take the caller's usual pipeline, with a much higher size limit. */
 export async function readForDashboard(
   dispatcher: Dispatcher,
   args: unknown,

@@ -13,7 +13,7 @@ export function definitionOf(tool: ToolEntry): McpTool {
       readOnlyHint: tool.effects.every((effect) => effect === 'read'),
       destructiveHint: tool.destructive,
       idempotentHint: tool.idempotent,
-      // Only a command can reach past the cluster.
+      // Only a command in a guest or on a node can affect anything outside the cluster.
       openWorldHint: tool.effects.includes('exec'),
     },
   };

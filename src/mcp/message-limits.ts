@@ -9,7 +9,7 @@ export const MESSAGE_LIMITS = {
 const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
 const OUTLINE_BYTES = 1024;
 
-/** Measures JSON as it arrives, so that what would be costly to parse is never parsed. */
+/** Measures JSON as it arrives, so that a message that would be costly to parse is rejected first. */
 export class JsonMeter {
   bytes = 0;
   deepest = 0;
@@ -20,7 +20,7 @@ export class JsonMeter {
   #escaped = false;
   readonly #outline: number[] = [];
 
-  /** The top level alone, with its arrays and objects emptied: enough to tell a request's id. */
+  /** The message's top level with its arrays and objects emptied, which is enough to find a request's id. */
   get outline(): string {
     return Buffer.from(this.#outline).toString();
   }

@@ -9,7 +9,9 @@ import {
 import * as z from 'zod';
 import { CONFIRMATION_LASTS_MS, type Person } from '../guard/confirmation.ts';
 
-/** A box to tick, since some clients accept an empty form unseen, and others tick a box that has no default. */
+/**
+ * The form has a checkbox, since some clients accept an empty form unseen, and others tick a box that has no default.
+ */
 const FORM = {
   type: 'object' as const,
   properties: {
@@ -27,7 +29,7 @@ function showsForms(declared: unknown): boolean {
   return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
 }
 
-/** The person behind the client, if it can ask one. */
+/** Returns a way to ask the user, if the client supports elicitation. */
 export function personBehind({ server }: McpServer, { mcpReq }: ServerContext): Person | undefined {
   const envelope: Record<string, unknown> = { ...mcpReq.envelope };
   const declaredNow = envelope[CLIENT_CAPABILITIES_META_KEY];
@@ -48,7 +50,7 @@ export function personBehind({ server }: McpServer, { mcpReq }: ServerContext): 
           ? 'yes'
           : 'no';
       } catch (error) {
-        // Silence is a no. It must not hand the decision to the model.
+        // No answer counts as no. Falling back to a confirm value would let the model decide.
         return cannotAsk.safeParse(error).success ? 'unavailable' : 'no';
       }
     },

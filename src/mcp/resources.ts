@@ -28,7 +28,7 @@ function invalid(message: string): ProtocolError {
   return new ProtocolError(ProtocolErrorCode.InvalidParams, message);
 }
 
-/** Resources, prompts and their completion. All reading is by the tools, so the same policy and limits apply. */
+/** Serves resources, prompts and completion. They read through the tools, so the same policy and limits apply. */
 export function serveResources(
   mcp: McpServer,
   dispatcher: Dispatcher,

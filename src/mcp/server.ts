@@ -21,13 +21,13 @@ function lineTo({ mcpReq }: ServerContext): CallChannel {
   const progressToken = mcpReq._meta?.progressToken;
   const onProgress: CallChannel['onProgress'] = (progress) => {
     if (progressToken === undefined) return;
-    // A caller who has gone misses nothing by missing progress.
+    // A failed progress notification is harmless, since the client has disconnected.
     mcpReq.notify({ method: 'notifications/progress', params: { progressToken, ...progress } }).catch(() => {});
   };
   return { signal: mcpReq.signal, onProgress };
 }
 
-/** The handlers are our own, not `registerTool`'s, so that repair, errors and schemas are the pipeline's alone. */
+/** We set the handlers instead of using `registerTool`, so that only our pipeline validates input and words errors. */
 export function createServer(dispatcher: Dispatcher): McpServer {
   const mcp = new McpServer({ name: 'pve-mcp', title: 'Proxmox VE', version: VERSION }, { instructions: INSTRUCTIONS });
   const { server } = mcp;
@@ -61,7 +61,7 @@ export function createServer(dispatcher: Dispatcher): McpServer {
   return mcp;
 }
 
-/** Serves both protocol eras, on stdio unless another transport is given. */
+/** Serves protocol versions with and without sessions, on stdio unless another transport is given. */
 export function serve(dispatcher: Dispatcher, transport?: Transport): { close(): Promise<void> } {
   return serveStdio(() => createServer(dispatcher), { transport: transport ?? boundedStdio() });
 }

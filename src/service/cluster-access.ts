@@ -14,7 +14,7 @@ import { chosenNames } from './offer.ts';
 /** The parts of a call that are the same on any cluster. */
 export type CallBase = Pick<Call, 'caller' | 'signal' | 'person' | 'forDisplay' | 'began' | 'warn' | 'progress'>;
 
-/** One cluster under one policy: its guard, its jobs, and the tools that the policy leaves. */
+/** One cluster under one policy: its guard, its jobs, and the tools that the policy allows. */
 export class ClusterAccess {
   readonly name: string;
   readonly guard: Guard;

@@ -17,20 +17,20 @@ import { failureReply, type Reply, replyOf } from './reply.ts';
 
 /** How to reach the caller while a call runs. */
 export interface CallChannel {
-  /** Ends the wait, not the work. */
+  /** Aborting stops the wait, but the work continues. */
   signal: AbortSignal;
   onProgress?: (progress: Progress) => void;
   person?: Person;
-  /** The dashboard or a shell asks, not a model, so far more fits in the reply. */
+  /** The reply is for the dashboard or the shell, so the size limit for models does not apply. */
   forDisplay?: boolean;
 }
 
-/** Is told that a call begins, and gives what is to be told its reply. */
+/** Called when a call begins. The function that it returns is called with the reply. */
 export type CallObserver = (tool: string, signal: AbortSignal) => (reply: Reply) => void;
 
-/** What the callers who have one policy share. */
+/** Shared by all callers who have the same policy. */
 export interface CallerAccess {
-  /** At least one. */
+  /** There is at least one cluster. */
   clusters: readonly ClusterAccess[];
   /** Whether the server has several clusters, however many of them these callers may use. */
   several: boolean;
@@ -51,23 +51,23 @@ export class Dispatcher {
     this.offered = callerAccess.offered;
   }
 
-  /** What the caller's tools take as `cluster`. None on a server that has only one. */
+  /** The values that the caller may give as `cluster`. Empty on a server that has only one. */
   get clusterChoices(): string[] {
     const { several, offered, clusters } = this.callerAccess;
     return several && offered.length > 0 ? clusters.map(({ name }) => name) : [];
   }
 
-  /** On any of the caller's clusters. */
+  /** Whether the effect is allowed on any of the caller's clusters. */
   allows(effect: Effect): boolean {
     return this.callerAccess.clusters.some(({ guard }) => !guard.objection([effect]));
   }
 
-  /** Also finds a tool that is not offered, so that a call of it can be told why. */
+  /** Also finds a tool that is not offered, so that calling it returns the reason. */
   toolNamed(name: string): ToolEntry | undefined {
     return [...this.offered, ...ENTRIES].find((tool) => tool.name === name);
   }
 
-  /** Never throws: a failure is a reply. */
+  /** Never throws. A failure is returned as a reply. */
   async call(entry: ToolEntry, args: Record<string, unknown>, line: CallChannel): Promise<Reply> {
     const onReply = this.observe?.(entry.name, line.signal);
     const reply = await this.#answer(entry, args, line);

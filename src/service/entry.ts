@@ -1,12 +1,12 @@
 import type { Tool } from '../toolkit/definition.ts';
 import { advertisedInput, advertisedOutput, type ObjectSchema } from './json-schema.ts';
 
-/** What it takes to offer and list a tool. All but `load` is plain data, which the build works out beforehand. */
+/** What is needed to offer and list a tool. Everything but `load` is plain data, which the build precomputes. */
 export interface ToolEntry
   extends Pick<Tool, 'name' | 'title' | 'description' | 'effects' | 'overSsh' | 'destructive' | 'idempotent'> {
   inputSchema: ObjectSchema;
   outputSchema: ObjectSchema;
-  /** If, of several clusters, a call need not name one: what that means, and what the answer then holds. */
+  /** Present if a call may omit `cluster` on a server with several: what omitting it means, and the result's schema. */
   everywhere?: { without: string; outputSchema: ObjectSchema };
   load(): Promise<Tool>;
 }

@@ -7,9 +7,9 @@ import { fullSchema, type JsonSchema } from './json-schema.ts';
 /** Keys that MCP hosts add to the arguments on their own. */
 const HOST_KEYS = new Set(['toolCallId', 'sessionId']);
 
-/** Proxmox takes half of this in a whole request. */
+/** This is twice the size that Proxmox accepts for a whole request. */
 const MAX_ARGUMENT_CHARACTERS = 1_000_000;
-/** These are passed on unread, and have limits of their own. */
+/** These parameters are passed on as they are, and have their own size limits. */
 const BULK_DATA = new Set(['content', 'input_data']);
 
 const EXPECTED: Record<string, string> = {
@@ -22,7 +22,7 @@ const EXPECTED: Record<string, string> = {
 /** Converts a value to the advertised type where the meaning is certain, and otherwise leaves it to be refused. */
 function repair(value: unknown, schema: JsonSchema): unknown {
   if (schema.type === 'string') {
-    // Other numbers may have lost digits on the way.
+    // Other numbers may have lost digits when the JSON was parsed.
     if (typeof value === 'boolean' || (typeof value === 'number' && Number.isSafeInteger(value))) return String(value);
     return (
       (typeof value === 'string' &&
@@ -47,7 +47,7 @@ function repair(value: unknown, schema: JsonSchema): unknown {
 
 function isEmpty(value: unknown, schema: JsonSchema): boolean {
   if (value === null || value === undefined) return true;
-  // A parameter says with `min(0)` that empty text means something.
+  // A parameter with `min(0)` declares that empty text is a real value.
   if (value === '') return schema.minLength !== 0;
   if (value === 0) return (schema.minimum ?? 0) > 0;
   return (Array.isArray(value) || isRecord(value)) && Object.keys(value).length === 0;
@@ -61,7 +61,7 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
   return issue.code === 'too_small' ? `must be at least ${issue.minimum}` : undefined;
 }
 
-/** Never the value itself, which may be a secret in the wrong place. */
+/** Names the value's type but never the value, which may be a misplaced secret. */
 function kindOf(value: unknown): string {
   if (value === null || typeof value === 'number' || typeof value === 'boolean') return String(value);
   return Array.isArray(value) ? 'an array' : typeof value === 'string' ? 'text' : 'an object';
@@ -76,7 +76,7 @@ function refuseHuge(name: string, value: unknown): void {
     );
 }
 
-/** What is left of an emoji that was cut in two. No URL, file or command can hold it. */
+/** Rejects a lone surrogate, such as half of an emoji. No URL, file or command can hold one. */
 function refuseHalfCharacters(name: string, value: unknown): void {
   mapStrings(value, (text) => {
     if (!/[\ud800-\udfff]/u.test(text)) return text;

@@ -20,7 +20,7 @@ export interface ObjectSchema extends JsonSchema {
 
 const derived = new WeakMap<z.ZodObject, ObjectSchema>();
 
-/** With bounds, for repairing input and for the reference. */
+/** The schema with its bounds, for repairing input and for the tool reference. */
 export function fullSchema(schema: z.ZodObject): ObjectSchema {
   const full = derived.get(schema) ?? (z.toJSONSchema(schema, { io: 'input' }) as ObjectSchema);
   derived.set(schema, full);
@@ -34,7 +34,10 @@ function mapProperties(
   return Object.fromEntries(Object.entries(properties).map(([name, property]) => [name, change(property)]));
 }
 
-/** Bounds are enforced, and explained when passed, but not advertised: models pay for each token on every turn. */
+/**
+ * Leaves out bounds, because models pay for each token on every turn.
+ * They are still enforced, and errors explain them.
+ */
 export function advertisedInput(schema: z.ZodObject): ObjectSchema {
   const lean = ({ type, description, enum: choices, items }: JsonSchema): JsonSchema => ({
     type,

@@ -4,7 +4,10 @@ import { didYouMean, globMatches, quote } from '../core/text.ts';
 import { ENTRIES } from './entries.ts';
 import type { ToolEntry } from './entry.ts';
 
-/** The names that a choice leaves. A pattern that matches nothing is a slip that could leave a tool on offer. */
+/**
+ * The names of the chosen tools.
+ * A pattern that matches nothing is an error, since a typo could leave a tool enabled.
+ */
 export function chosenNames({ setting, patterns }: ToolChoice): Set<string> {
   const names = ENTRIES.map(({ name }) => name);
   const matching = (pattern: string): string[] => {
@@ -19,7 +22,7 @@ export function chosenNames({ setting, patterns }: ToolChoice): Set<string> {
   return new Set((wanted.length > 0 ? wanted.flatMap(matching) : names).filter((name) => !removed.includes(name)));
 }
 
-/** The usable tools. Of a tool's two forms it takes the one that can do more, which comes later. */
+/** The usable tools. If both forms of a tool are usable, the changing one wins, as it is listed later. */
 export function offer(isUsable: (tool: ToolEntry) => boolean): ToolEntry[] {
   return [...new Map(ENTRIES.filter(isUsable).map((tool) => [tool.name, tool])).values()];
 }

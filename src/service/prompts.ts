@@ -3,11 +3,11 @@ export interface Prompt {
   name: string;
   title: string;
   description: string;
-  /** All are required. One named `cluster`, `vmid` or `node` is completed. */
+  /** All arguments are required. Those named `cluster`, `vmid` or `node` have completion. */
   arguments: Record<string, string>;
-  /** It changes something by a tool that is also offered for reading only. */
+  /** The prompt makes changes through a tool that also has a read-only form, so the tool's name does not show this. */
   needsAdmin?: true;
-  /** The arguments arrive quoted, so that they read as values. It is offered if every tool that it names is. */
+  /** The arguments arrive quoted, so that they read as values. A prompt is offered if every tool in its text is. */
   text(args: Record<string, string>): string;
 }
 
@@ -77,7 +77,7 @@ export function toolsNamedBy(prompt: Prompt): string[] {
   return prompt.text({}).match(/pve_\w+/g) ?? [];
 }
 
-/** The prompt for a caller who must name one of `clusters`: an id or a node's name can be on several. */
+/** Adds a `cluster` argument where there are several, because an id or a node name can exist on more than one. */
 export function onOneOf(clusters: readonly string[], prompt: Prompt): Prompt {
   if (clusters.length === 0) return prompt;
   return {

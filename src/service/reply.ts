@@ -9,7 +9,10 @@ import { defineView, MAX_CHARACTERS, type Shrunk, type View } from '../toolkit/v
 
 const MAX_WARNINGS = 10;
 
-/** For a result that the dashboard reads. At three bytes a character, it stays under the 10 MiB that clients accept. */
+/**
+ * The limit for the dashboard and the shell.
+ * At three bytes a character, it stays under the 10 MiB that clients accept.
+ */
 const MAX_DISPLAY_CHARACTERS = 3_000_000;
 
 /** The answer to a call, for MCP or the shell. All of it has been redacted and cut to size. */
@@ -97,7 +100,7 @@ function fits({ text, result }: Rendered, limit: number): boolean {
   return text.length <= limit && JSON.stringify(result).length <= limit;
 }
 
-/** The last resort, for any shape: shorter strings, fewer items. */
+/** The last resort for a result of any shape: shortens its strings and drops items. */
 function clipEverywhere(value: unknown, room: number): unknown {
   if (typeof value === 'string') return clip(value, Math.max(200, room));
   if (Array.isArray(value)) return value.slice(0, Math.ceil(room / 10)).map((item) => clipEverywhere(item, room));
@@ -106,7 +109,7 @@ function clipEverywhere(value: unknown, room: number): unknown {
   return Object.fromEntries(fields.map(([key, field]) => [key.slice(0, 200), clipEverywhere(field, room)]));
 }
 
-/** The fullest reply that fits, found by bisection. */
+/** The largest reply that fits, found by bisection. */
 function fullest(limit: number, withRoom: (room: number) => Rendered): Rendered {
   let [low, high] = [1, MAX_CHARACTERS];
   while (low < high) {
@@ -134,7 +137,7 @@ export function replyOf(
   return { ...fitted({ result, view }, clean, ofChange, limit), png: typeof png === 'string' ? png : undefined, chart };
 }
 
-/** Cleans every string, then cuts the result to size. In that order, so that a cut cannot split a secret. */
+/** Cleans every string before cutting the result to size, so that a cut cannot split a secret. */
 function fitted(answer: Answer, clean: (text: string) => string, ofChange: boolean, limit: number): Reply {
   const whole = limitWarnings(callResult.parse(mapStringsExcept(answer.result, clean, answer.view.verbatim)));
   const view = COMMON_VIEWS[whole.status] ?? answer.view;

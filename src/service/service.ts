@@ -11,7 +11,7 @@ import { withCluster } from './with-cluster.ts';
 
 export interface ServiceOptions {
   clock?: Clock;
-  /** Gets each journal record as a line. By default, stderr does. */
+  /** Receives each journal record as a line. By default the lines go to stderr. */
   echo?: (line: string) => void;
 }
 
@@ -32,7 +32,7 @@ export class Service {
     this.#gateways = clusters.map(
       (settings) =>
         new Gateway(settings, {
-          // An object of its own, since what is remembered of a cluster is kept by it.
+          // Each cluster gets its own instance, because per-cluster caches are keyed by it.
           state: new StateFolder(stateDir),
           clock,
           echo,
@@ -40,11 +40,11 @@ export class Service {
           cluster: clusters.length > 1 ? settings.name : undefined,
         }),
     );
-    // Now, so that a slip in a list of tools stops the start.
+    // Rights are resolved now, so that a typo in a list of tools stops the server from starting.
     for (const caller of [undefined, ...callers]) this.#rightsOf(caller);
   }
 
-  /** Where the caller `name` makes calls: with the rights of one of the settings' callers, or else the server's own. */
+  /** The dispatcher for the caller `name`, with the rights of `caller`, or else the server's own. */
   dispatcher(name = LOCAL_CALLER, caller?: CallerSettings, observe?: CallObserver): Dispatcher {
     return new Dispatcher(name, this.#rightsOf(caller), observe);
   }

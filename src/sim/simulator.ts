@@ -53,7 +53,7 @@ export async function startSimulator(options: SimOptions = {}): Promise<Simulato
   return simulator;
 }
 
-/** A simulated cluster, and the levers that tests pull. */
+/** A simulated cluster, with the controls that tests use. */
 export class Simulator {
   port = 0;
   latencyMs: number;
@@ -75,9 +75,9 @@ export class Simulator {
   /** Served on version 9, as `{ rule, type, resources, nodes, strict, affinity }`. */
   readonly haRules: GuestConfig[];
   readonly backupJobs: Map<string, GuestConfig>;
-  /** What downloading each URL gives. Any other succeeds. */
+  /** The result of downloading each URL. Any other URL succeeds. */
   readonly urls: Map<string, SimUrl>;
-  /** Ceph's complaints by code, such as `OSD_DOWN`. */
+  /** Ceph's health checks by code, such as `OSD_DOWN`. */
   readonly cephChecks: Record<string, CephCheck>;
   readonly vnets: Cluster['vnets'];
   /** Oldest first. */
@@ -190,7 +190,7 @@ export class Simulator {
     return addGuest(this.cluster, spec);
   }
 
-  /** Its last status report stays behind, as after a real destroy. */
+  /** The guest's last status report remains, as it does after a real destroy. */
   removeGuest(vmid: number): void {
     this.cluster.status.catchUp(this.cluster.now());
     this.guests.delete(this.guest(vmid).vmid);
@@ -236,7 +236,7 @@ export class Simulator {
     setNodeOnline(this.cluster, node, online);
   }
 
-  /** Gives a port on which this node takes requests, as oak does on `port`. */
+  /** Returns a port on which this node takes requests, as oak does on `port`. */
   addHost(node: string): Promise<number> {
     return this.server.listenAs(this.node(node).name);
   }
@@ -250,7 +250,7 @@ export class Simulator {
     this.cluster.quorate = quorate;
   }
 
-  /** A rival takes the lock for `ms`. An id without a guest is locked as a VM on the entry node. */
+  /** Another client takes the lock for `ms`. An id without a guest is locked as a VM on the entry node. */
   holdLock(what: { guest: number } | { storage: string; node?: string }, ms: number): void {
     const { cluster } = this;
     const lock =
@@ -266,7 +266,7 @@ export class Simulator {
     this.server.accept(stream, node && this.node(node).name);
   }
 
-  /** Gives how many there were. */
+  /** Returns how many connections were closed. */
   closeIdleConnections(): number {
     return this.server.closeIdleConnections();
   }

@@ -3,11 +3,11 @@ import { attempt, Failure } from '../core/errors.ts';
 import { getVersion } from '../pve/api/cluster.ts';
 import type { Call } from './definition.ts';
 
-/** A cluster that is slower is asked whether it is there at all, and has `SIGN_OF_LIFE_MS` to say so. */
+/** After this time a slow cluster is probed, and has `PROBE_TIMEOUT_MS` to respond. */
 const PATIENCE_MS = 2000;
 const SIGN_OF_LIFE_MS = 8000;
 
-/** Big lists take their time, so a cluster is given up only if it does not even tell its version. */
+/** Large lists are slow, so a cluster is given up only if it does not even answer a request for its version. */
 async function unlessSilent<T>({ clock, signal, api }: Call, reading: Promise<T | Failure>): Promise<T | Failure> {
   let isOver = false;
   const done = reading.finally(() => {
@@ -25,7 +25,7 @@ async function unlessSilent<T>({ clock, signal, api }: Call, reading: Promise<T 
     : new Failure('unreachable', 'it does not answer. Name it in cluster to wait longer.');
 }
 
-/** What each cluster answers, by its name. One that fails is a warning, unless all do. */
+/** Each cluster's answer, by its name. A cluster that fails becomes a warning, unless all fail. */
 export async function eachCluster<T>(calls: Call[], read: (call: Call) => Promise<T>): Promise<Map<string, T>> {
   const outcomes = await Promise.all(
     calls.map(async (call) => {
@@ -40,7 +40,7 @@ export async function eachCluster<T>(calls: Call[], read: (call: Call) => Promis
     if (answer instanceof Failure) failures.push({ call, name, failure: answer });
     else answers.set(name, answer);
   }
-  // A node or storage that was asked for is in one cluster, and rightly missing from the others.
+  // A requested node or storage exists in only one cluster, so not_found from the others is expected.
   const troubles = failures.filter(({ failure }) => failure.code !== 'not_found');
   const { failure: first } = troubles[0] ?? failures[0] ?? {};
   if (first && answers.size === 0) {

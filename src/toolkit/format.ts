@@ -10,7 +10,7 @@ export function guestLine(guest: GuestSummary): string {
 
 const perSecond = (bytes: number): string => `${formatSize(bytes)}/s`;
 
-/** Results hold plain numbers; text shows these fields with units. No config key belongs here: those keep Proxmox's. */
+/** The fields that text shows with units. Config keys do not belong here, because they keep Proxmox's own units. */
 const UNITS: Record<string, (value: number) => string> = {
   mem: formatSize,
   maxmem: formatSize,
@@ -44,7 +44,7 @@ export function cell(field: string, value: unknown): string {
 /** A column that no row fills is left out. */
 export function table(rows: readonly Row[]): Table {
   const keysOf = (row: Row): string[] => Object.keys(row).filter((key) => row[key] !== undefined);
-  // The fullest row sets the order.
+  // The row with the most fields sets the order of the columns.
   const columns = [
     ...new Set(
       rows

@@ -2,12 +2,12 @@ import { Failure } from '../core/errors.ts';
 import { Jobs } from '../jobs/jobs.ts';
 import type { Call } from './definition.ts';
 
-/** The tool brings the code for jobs, so that a server that only reads never loads it. */
+/** Tools import the job code themselves, so that a read-only server never loads it. */
 export function jobsOf(call: Call): Jobs {
   return call.jobs((setting) => new Jobs(setting));
 }
 
-/** The cluster of a job. Anything else, such as a UPID, does not tell which cluster it is of. */
+/** Finds the cluster of a job. Other handles, such as a UPID, do not identify a cluster. */
 export function clusterOfJob(calls: Call[], handle = ''): Call {
   const [first] = calls;
   const owner = calls.find((call) => jobsOf(call).find(handle, call)) ?? (calls.length === 1 ? first : undefined);

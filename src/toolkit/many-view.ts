@@ -8,10 +8,10 @@ import { type Block, editFirstLine, statusWord, textOf } from './blocks.ts';
 import { guestLine } from './format.ts';
 import { defineView, MAX_CHARACTERS, type View } from './view.ts';
 
-/** `same` lists the ids of guests that did not fit, and whose outcome is this one's. */
+/** `same` lists the ids of guests that had this outcome too, but did not fit in the result. */
 export const shownResults = manyResult.extend({
   results: z.array(guestResult.extend({ same: z.array(z.int()).optional() })),
-  /** Of all guests, shown or not. It is absent unless a command ended badly. */
+  /** Counts all guests, shown or not. Absent unless a command exited non-zero or was killed. */
   exits: z.object({ nonzero: z.int(), killed: z.int() }).optional(),
 });
 
@@ -24,7 +24,7 @@ function exitsOf(results: readonly Shown[]): Several['exits'] {
   return nonzero + killed > 0 ? { nonzero, killed } : undefined;
 }
 
-/** A guest is done once its command has run, however that ended. So the count of bad endings stands beside it. */
+/** A guest counts as done even if its command failed, so failed commands are counted separately. */
 export function tallyOf({ counts, results, exits = exitsOf(results) }: Several): string {
   const listed = (numbers: Record<string, number>): string =>
     Object.entries(numbers)
@@ -71,7 +71,7 @@ export function manyView(single: View): View {
       return [tallyOf(fields), ...outcomes];
     },
 
-    // One guest of each outcome comes before a second of any, so that the odd one out is never what is cut.
+    // One guest of each outcome is kept before a second of any, so that a rare outcome is never cut.
     shrink({ counts, results, change }, room) {
       const notes = new Set<string | undefined>();
       const each = Math.min(2 * room, MAX_CHARACTERS);

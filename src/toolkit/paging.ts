@@ -13,7 +13,7 @@ export function pageLine(shown: number, { total = 0, offset = 0, next_offset }: 
   return hint(`total ${total}${range}${next_offset === undefined ? '' : `; next offset ${next_offset}`}`);
 }
 
-/** Keeps `room` of the rows under `key`, and points at the next. */
+/** Keeps the first `room` rows under `key`, and sets `next_offset` to the row after them. */
 export function shrinkPage<Fields extends Page>(
   result: Fields,
   key: keyof Fields,

@@ -2,7 +2,7 @@ import type * as z from 'zod';
 import type { Result } from '../jobs/operation.ts';
 import type { Block } from './blocks.ts';
 
-/** For the text, and again for the structured result as JSON. */
+/** The limit for the text, and separately for the structured result as JSON. */
 export const MAX_CHARACTERS = 20_000;
 
 /** How a tool's finished result is shown. */
@@ -11,7 +11,10 @@ export interface View {
   /** Fields, at any depth, that must be exact, and so are neither cleaned nor redacted, also in the job's record. */
   verbatim?: readonly string[];
   blocks(result: Result): Block[];
-  /** A smaller result, and a note on how to get the rest. `room` runs from 0 to `MAX_CHARACTERS`; more never gives less. */
+  /**
+   * Returns a smaller result and a note on how to get the rest.
+   * A larger `room`, up to `MAX_CHARACTERS`, never keeps less.
+   */
   shrink?(result: Result, room: number): Shrunk<Result>;
 }
 
@@ -27,7 +30,7 @@ interface TypedView<Fields> {
 }
 
 export function defineView<Schema extends z.ZodObject>(fields: Schema, view: TypedView<z.output<Schema>>): View {
-  // A result can come from a job's record on disk.
+  // The result is parsed because it can come from a job's record on disk.
   const typed = (result: Result): z.output<Schema> & Result => ({ ...result, ...fields.parse(result) });
   const shrink = (result: Result, room: number): Shrunk<Result> => {
     const { kept, note } = view.shrink?.(typed(result), room) ?? {};

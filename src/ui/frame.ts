@@ -16,7 +16,7 @@ const PAGES: Record<PageTool, Render> = {
   pve_guest: guestPage,
 };
 
-/** A page under its heading. What it opens takes its place until the person goes back, and finds it as it was. */
+/** Shows a page under its heading. A page that is opened from it replaces it, and going back restores it unchanged. */
 export class Frame {
   readonly element: HTMLElement;
   readonly #query: Query;
@@ -63,7 +63,7 @@ export class Frame {
     this.#showTime();
   }
 
-  /** If it fails, what was read before stays, with its time. */
+  /** If the refresh fails, the earlier data stays on screen with its time. */
   refresh(): void {
     const { read } = this.#context;
     if (!read || this.#isBusy) return;

@@ -13,12 +13,12 @@ import { type Chore, choresFor, conclude, expectHonest } from './workload.ts';
 const SEED = Number(process.env.PVE_TEST_SEED ?? 2026);
 const KILLS = 20;
 const LIMITS = 12;
-/** About what the four calls take together. */
+/** Roughly the number of requests that the four calls send together. */
 const REQUESTS = 70;
 
 type Server = Awaited<ReturnType<typeof spawnServer>>;
 
-/** The real binary, while the lab's own server is the next process to use the folder. */
+/** Spawns the real binary. The lab's own server acts as the next process to use the state folder. */
 function spawnFor({ sim, stateDir }: Lab) {
   return spawnServer(envFor(sim, stateDir));
 }
@@ -41,7 +41,7 @@ function atRequest({ sim }: Lab, skip: number, act: () => void) {
   };
 }
 
-/** Reads the journal through the tool, and brings each job that it has newly begun to its end. */
+/** Reads the journal through the tool, and finishes each job that is new in it. */
 async function recover(lab: Lab, chores: Chore[], known: Set<string>) {
   const { items } = await lab.ok('pve_list', { kind: 'changes', limit: 20 });
   for (const chore of chores) {

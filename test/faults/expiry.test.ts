@@ -11,7 +11,7 @@ import { allStored, filesIn } from '../support/state-files.ts';
 const MINUTE = 60_000;
 const DAY = 86_400_000;
 
-/** Makes every file and folder older, since their ages are real time. */
+/** Backdates every file and folder, since their ages are measured in real time. */
 function age(folder: string, ms: number) {
   for (const name of fs.readdirSync(folder, { recursive: true, encoding: 'utf8' })) {
     const then = new Date(fs.statSync(join(folder, name)).mtimeMs - ms);
@@ -44,14 +44,14 @@ test('months of work leave a folder that has stopped growing, but for the whole 
   for (let day = 0; day < 90; day += 5) {
     changes.push((await ok('pve_agent_exec', { vmid: 120, command: ['uname'] })).change);
     await ok('pve_destroy', { vmid: 130, stop: true });
-    // What a kill or a power cut leaves.
+    // These are the files that a kill or a power cut leaves behind.
     for (const left of ['processes/', 'claims/', 'claims/.draft-', 'recent/.draft-', '.draft-', 'schema/.draft-'])
       put(stateDir, `${left}${day}`);
     fs.mkdirSync(join(stateDir, 'jobs', jobId(day)));
     sizes.push(outsideJournal() + jobsIn(stateDir).length);
     age(stateDir, 5 * DAY);
   }
-  // The server's own heartbeat comes and goes with the ageing.
+  // The server's own heartbeat file may or may not have been removed as too old.
   expect(Math.max(...sizes)).toBeLessThanOrEqual((sizes[1] ?? 0) + 1);
   expect(await error('pve_wait', { handle: changes[0] })).toMatch(/^not_found: .*kept for up to a week/);
   expect(await ok('pve_wait', { handle: changes.at(-2) })).toMatchObject({ stdout: 'Linux\n' });
@@ -99,7 +99,7 @@ test("a claim that was taken over keeps its dead holder's link", async () => {
 test('beyond 1 GiB the oldest finished jobs go, but none of the last 15 minutes', async () => {
   const folder = scratchFolder();
   const addJob = (number: number, minutes: number, file = 'ending.json') => {
-    // Sparse, so that it takes no room.
+    // The file is sparse, so that it takes no disk space.
     fs.truncateSync(put(folder, `jobs/${jobId(number)}/${file}`), 300 * 1024 ** 2);
     age(join(folder, 'jobs', jobId(number)), minutes * MINUTE);
   };

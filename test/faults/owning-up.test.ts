@@ -5,7 +5,7 @@ import { type Lab, startLab } from '../support/lab.ts';
 const NO_ROUTE = { status: 595, reason: 'No route to host' };
 const FILE = { vmid: 120, path: '/etc/motd', action: 'write', content: 'hello' };
 
-/** Arms `then` when the first request that matches arrives. */
+/** Adds the fault `then` when the first matching request arrives. */
 function after({ sim }: Lab, trigger: Omit<SimFault, 'before'>, then: SimFault) {
   sim.fault({ ...trigger, before: () => sim.fault(then) });
 }

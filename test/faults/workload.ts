@@ -8,7 +8,7 @@ export interface Chore {
   effects(): number;
 }
 
-/** One of each way in which a job keeps track: a new id, a task, a write without one, and a command. */
+/** One call for each way in which a job tracks its work: a new id, a task, a write without a task, and a command. */
 export function choresFor({ sim }: Lab, mark: string): Chore[] {
   const diskGib = () => Number(/size=(\d+)G/.exec(String(sim.guest(210).config.rootfs))?.[1]);
   const [guests, gib] = [sim.guests.size, diskGib()];
@@ -28,7 +28,7 @@ export function choresFor({ sim }: Lab, mark: string): Chore[] {
   ];
 }
 
-/** A last answer must fit what happened: once if done, and never without the change being named. */
+/** A final answer must match what happened: exactly one effect if done, and no effect without a change id. */
 export function expectHonest(chore: Chore, { failed, text }: { failed: boolean; text: string }) {
   if (failed) expect(chore.effects(), text).toBeLessThanOrEqual(/\nchange \w{10}/.test(text) ? 1 : 0);
   else expect([text.split(':')[0], chore.effects()], text).toEqual(['done', 1]);

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { onTestFinished } from 'vitest';
 
-/** One more host of a simulated cluster: a loopback relay that can die, or fall silent with its connections open. */
+/** Another host for a simulated cluster: a loopback relay that can die, or stop answering with its connections open. */
 export async function hostBefore(sim: { port: number }) {
   const sockets = new Set<Socket>();
   const unanswered = new Set<Socket>();
@@ -32,12 +32,12 @@ export async function hostBefore(sim: { port: number }) {
   const host = {
     address: `127.0.0.1:${(server.address() as AddressInfo).port}`,
     connections: 0,
-    /** Requests that wait on it in vain, for the virtual clock. */
+    /** Counts the requests that will get no answer, for the virtual clock. */
     held: () => unanswered.size,
     silent() {
       isSilent = true;
     },
-    /** Holds back all that is sent to it until `pause` ends. */
+    /** Delays everything that is sent to the relay until `pause` ends. */
     slow(pause: () => Promise<void>) {
       lag = pause;
     },

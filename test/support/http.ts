@@ -21,7 +21,7 @@ export const ERAS = ['legacy', 'modern'] as const;
 export const PATIENTLY = { timeout: 60_000 };
 export const YES: ElicitResult = { action: 'accept', content: { confirm: true } };
 
-/** `http` has PVE_HTTP_TOKEN. */
+/** The caller `http` uses this as PVE_HTTP_TOKEN. */
 export const tokenOf = (caller: string) => `token-for-tests-of-${caller}`;
 
 /** A config file's table for a caller who logs in with `tokenOf(name)`. */
@@ -61,7 +61,7 @@ export async function spawnServe(env: Env, ...args: string[]) {
     stdio: ['ignore', 'ignore', 'pipe'],
   });
   const ended = once(child, 'close');
-  /** Gives the exit code. */
+  /** Sends the signal and returns the exit code. */
   const signal = async (name: NodeJS.Signals) => {
     child.kill(name);
     return (await ended)[0];
@@ -129,7 +129,7 @@ interface Raw {
   body?: object | string;
 }
 
-/** One request as given, also with headers that fetch would replace. The response's body is still unread. */
+/** Sends a request exactly as given, including headers that fetch would replace. The response's body is left unread. */
 export async function begin(url: string | URL, { token, session, body, method, headers }: Raw = {}) {
   const outgoing = request(url, {
     agent: false,

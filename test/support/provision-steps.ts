@@ -10,7 +10,7 @@ export const STEP_REQUESTS: StepRequest[] = [
   ['POST', /start$/, 0],
 ];
 
-/** What it then asks the guest, before it sends the script. */
+/** The readiness checks that a provision then makes in the guest, before it sends the script. */
 export const READINESS_REQUESTS: StepRequest[] = [
   ['GET', /get-osinfo$/, 0],
   ['POST', /agent\/exec$/, 0],

@@ -16,7 +16,7 @@ printf '%s\\0' "$@" >"$(mktemp "$here/calls/pct-$(date +%s%N)-XXXX")"
 shift 3
 exec "$@"`;
 
-/** Stand-ins for `ssh` and `pct`, first on PATH. Commands "on a node" and "in a container" run on this machine. */
+/** Puts fake `ssh` and `pct` programs first on PATH. Commands "on a node" and "in a container" run on this machine. */
 export function standInSsh() {
   const here = scratchFolder();
   for (const folder of ['bin', 'calls']) mkdirSync(join(here, folder));

@@ -73,7 +73,7 @@ export class VirtualClock {
     for (let quiet = 0; this.#waiting > 0; ) {
       await (this.#timers.length > 0 ? nextTurn() : realPause(1));
       quiet = this.#inFlight <= this.held() ? quiet + 1 : 0;
-      // A few turns, for a closed socket to be noticed at its other end.
+      // Wait a few turns first, so that a closed socket is noticed at its other end.
       const timer = quiet > 3 && this.#waiting > 0 ? this.#timers.shift() : undefined;
       if (!timer) continue;
       this.#now = timer.at;

@@ -10,7 +10,7 @@ const HELP = { help: { type: 'boolean', short: 'h' } } as const;
 /** The command line is wrong, so nothing was done. */
 export class UsageError extends Error {}
 
-/** The flags of a command that is not a tool. Each takes --help. */
+/** Parses the flags of a command that is not a tool. Every such command accepts --help. */
 export function readFlags<const Known extends Options>(command: string, args: string[], known: Known): Flags<Known> {
   const options = { ...known, ...HELP };
   try {

@@ -8,7 +8,7 @@ import { onStop } from './stop.ts';
 
 type Simulator = Awaited<ReturnType<typeof startSimulator>>;
 
-/** They leave out the clusters of the config file, and keep the simulator's jobs out of the real journal. */
+/** These variables disable the config file's clusters, and keep the simulator's jobs out of the real journal. */
 function variablesFor({ port, fingerprint, admin }: Simulator, stateDir: string): Record<string, string> {
   return {
     PVE_HOST: `127.0.0.1:${port}`,
@@ -21,7 +21,7 @@ function variablesFor({ port, fingerprint, admin }: Simulator, stateDir: string)
   };
 }
 
-/** Removed when the process ends. */
+/** The folder is removed when the process exits. */
 function temporaryFolder(): string {
   const folder = mkdtempSync(join(tmpdir(), 'pve-mcp-demo-'));
   process.once('exit', () => rmSync(folder, { recursive: true, force: true }));

@@ -1,7 +1,7 @@
 /** Long enough for a request in flight to be answered and recorded. */
 const GRACE_MS = 5000;
 
-/** Tidies up and exits on a signal. Gives a function that does the same. */
+/** Runs `tidy` and exits when a signal arrives. Returns a function that stops the process in the same way. */
 export function onStop(tidy: () => Promise<void>, graceMs = GRACE_MS): () => void {
   let stopping = false;
   const stop = (): void => {

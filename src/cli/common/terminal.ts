@@ -4,7 +4,7 @@ import { systemCode } from '../../core/errors.ts';
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 export type Paint = (style: Style, text: string) => string;
 
-/** Whoever read our output has seen enough. */
+/** The program that read our stdout, such as `head`, has closed the pipe. */
 export class ClosedPipe extends Error {}
 
 export function isSmartTerminal(stream: NodeJS.WriteStream): boolean {
@@ -25,7 +25,7 @@ export function print(data: string | Buffer): Promise<void> {
   });
 }
 
-/** A line for the person, which stays out of pipes. */
+/** Messages for the user go to stderr, so that they stay out of pipes. */
 export function tell(line: string, style?: Style): void {
   process.stderr.write(`${style ? painter(process.stderr)(style, line) : line}\n`);
 }

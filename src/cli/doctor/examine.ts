@@ -21,7 +21,7 @@ import { judgeTools, type ToolVerdict, toolReport } from './tools.ts';
 
 export interface ClusterReport {
   name: string;
-  /** One of its hosts works, and the login may do something there. */
+  /** At least one of the cluster's hosts works, and the login has some privilege there. */
   usable: boolean;
   findings: Finding[];
   tools: ToolVerdict[];
@@ -29,7 +29,7 @@ export interface ClusterReport {
 
 export interface Report {
   usable: boolean;
-  /** About this computer. */
+  /** Findings about this computer, as opposed to a cluster. */
   findings: Finding[];
   clusters: ClusterReport[];
 }
@@ -107,7 +107,7 @@ async function examineCluster(cluster: ClusterSettings, around: GatewaySetting):
   }
 }
 
-/** A change is refused unless it can be journalled. */
+/** The state folder must be writable, because a change is refused unless it can be journalled. */
 function examineState(state: StateFolder): Finding {
   const verdict = about('state');
   const trial = `doctor-${newId()}`;
@@ -125,7 +125,7 @@ function examineState(state: StateFolder): Finding {
 async function usableSettings(env: Environment): Promise<Settings | SettingsError> {
   try {
     const settings = readSettings(env);
-    // What else would stop the server's start.
+    // Creating the service finds the remaining settings errors that would stop the server from starting.
     await new Service(settings).close();
     return settings;
   } catch (error) {

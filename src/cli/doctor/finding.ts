@@ -1,10 +1,10 @@
 export interface Finding {
   check: 'settings' | 'state' | 'reach' | 'tls' | 'login' | 'version' | 'schema' | 'ssh' | 'policy' | 'tools';
-  /** The host or node that it is about. */
+  /** The host or node that the finding is about. */
   at?: string;
   status: 'ok' | 'skipped' | 'warning' | 'failed';
   detail: string;
-  /** Every warning and failure has one. */
+  /** Every warning and failure comes with a fix. */
   fix?: string;
 }
 

@@ -12,7 +12,7 @@ import { about, type Finding } from './finding.ts';
 const DAY_MS = 86_400_000;
 const EXPIRY_NOTICE_DAYS = 30;
 
-/** Setup can mend a cluster of the config file, but not the one that the environment gives. */
+/** Setup can repair a cluster in the config file, but not one that is configured by environment variables. */
 function setupLine({ name }: ClusterSettings, host: Host): string | undefined {
   return name === DEFAULT_CLUSTER ? undefined : `pve-mcp setup --name ${name} --host ${shellWord(formatHost(host))}`;
 }

@@ -6,7 +6,7 @@ import { findIdleTerms } from '../../guard/policy-check.ts';
 import type { Reader } from '../../pve/api/reader.ts';
 import { about, type Finding } from './finding.ts';
 
-/** Holds the protections and exclusions of a cluster and its callers against its guests. */
+/** Checks the protections and exclusions of a cluster and its callers against the guests that exist. */
 export async function examinePolicy(
   reader: Reader,
   cluster: ClusterSettings,

@@ -21,13 +21,13 @@ const LOGIN_TRIES = 3;
 export interface Access {
   name: string;
   survey: Survey;
-  /** Absent where the stored limits are to stay as they are. */
+  /** Absent when the stored limits should not change. */
   purpose?: Purpose;
   tokenId: string;
   /** Absent while the token is yet to be made. */
   secret?: string;
   steps: Step[];
-  /** Takes the steps, and gives the token's secret. */
+  /** Runs the steps and returns the token's secret. */
   apply(): Promise<string>;
 }
 
@@ -46,7 +46,7 @@ export class Connections {
     return this.#keep(connectToRead({ hosts: [host], trust, credentials, timeoutMs: TIMEOUT_MS }, this.setup.clock));
   }
 
-  /** What was mistyped may be typed again. What a flag gave would only fail again. */
+  /** Asks again after a mistyped login. A login from flags is not retried, since it would fail again. */
   async asAdministrator(triesLeft = LOGIN_TRIES): Promise<DirectConnection> {
     const { options, dialogue, clock } = this.setup;
     const person = await askAdministrator(this.setup);
@@ -57,7 +57,7 @@ export class Connections {
     return this.asAdministrator(triesLeft - 1);
   }
 
-  /** Only a rejection is a no: a token is not given up for a fault of the network. */
+  /** Returns false only if Proxmox rejects the token, so that a network error does not make setup discard it. */
   async accepts(token: Token): Promise<boolean> {
     const outcome = await attempt(readVersion(this.asToken(token)));
     if (outcome instanceof ApiFailure && outcome.status === 401) return false;
@@ -75,7 +75,7 @@ export class Connections {
   }
 }
 
-/** Goes on with a token that exists, and changes nothing on the cluster. */
+/** Uses an existing token, and changes nothing on the cluster. */
 export async function withToken(setup: Setup, lines: Connections, token: Token, purpose?: Purpose): Promise<Access> {
   const survey = await surveyCluster(lines.asToken(token), lines.contact, setup.clock);
   const name = await askName(setup, lines.contact, survey.name);
@@ -116,7 +116,7 @@ export function defaultTokenName(): string {
   return /^[a-z]./.test(computer) ? computer : `pc-${computer}`;
 }
 
-/** One of the user's tokens whose secret is here already, and works. */
+/** Finds a working token of this user whose secret is already stored on this computer. */
 async function keptToken(setup: Setup, lines: Connections, name: string, ids: string[]): Promise<Token | undefined> {
   const inUse = lines.contact.known?.token;
   const kept = [
@@ -128,7 +128,7 @@ async function keptToken(setup: Setup, lines: Connections, name: string, ids: st
   return undefined;
 }
 
-/** A token whose secret is not here may be in use elsewhere, so it is never replaced. */
+/** A token whose secret is not stored here may be in use elsewhere, so it is never replaced. */
 function freeTokenName({ options, dialogue }: Setup, userid: string, { user }: Existing): string {
   const wanted = options.tokenName ?? defaultTokenName();
   const taken = user?.tokens ?? [];

@@ -18,12 +18,12 @@ export interface Launch {
 
 export interface ClientConfiguration {
   title: string;
-  /** What to do with the text. */
+  /** Tells the user where to put the text. */
   where: string;
   text: string;
 }
 
-/** Homebrew keeps Node in a folder that an upgrade removes, and links to it from one that stays. */
+/** Homebrew keeps Node in a versioned folder that an upgrade removes, so this prefers its stable link. */
 export function lastingNodePath(): string {
   const links = ['/opt/homebrew/bin/node', '/usr/local/bin/node'];
   return links.find((link) => existsSync(link) && realpathSync(link) === process.execPath) ?? process.execPath;
@@ -34,7 +34,7 @@ function json(value: object): string {
 }
 
 function claudeCode(launch: Launch, platform: string): Omit<ClientConfiguration, 'title'> {
-  // cmd and PowerShell share no way to quote.
+  // cmd and PowerShell have no quoting in common.
   if (platform === 'win32')
     return {
       where: "add to %USERPROFILE%\\.claude.json, or a project's .mcp.json",

@@ -14,12 +14,12 @@ export interface Token {
   secret: string;
 }
 
-/** What the file says of a cluster, as far as it can be understood: setup is also how a broken entry is mended. */
+/** A cluster's entry in the file. It is read leniently, because setup is also how a broken entry is repaired. */
 export interface StoredCluster {
   name: string;
   hosts: Host[];
   pins: string[];
-  /** The PEM of the CA file that it trusts. */
+  /** The PEM text of the CA file that the entry trusts. */
   ca?: string;
   tokenId?: string;
   token?: Token;
@@ -52,7 +52,7 @@ function storedCluster(name: string, source: Source): StoredCluster {
   };
 }
 
-/** In one step, so that no reader sees half of it. A link stays a link. */
+/** Replaces the file atomically, so that no reader sees half of it. A symbolic link is kept. */
 function replaceFile(path: string, content: string, mode: number): void {
   const target = fs.existsSync(path) ? fs.realpathSync(path) : path;
   const old = fs.statSync(target, { throwIfNoEntry: false });
@@ -75,12 +75,12 @@ export class ConfigFile {
     return [...parseConfig(this.#text(), this.path).clusters].map(([name, source]) => storedCluster(name, source));
   }
 
-  /** Whether the edits would change it. Throws if they cannot be made. */
+  /** Whether the edits would change the file. Throws if they cannot be applied. */
   wouldChange(name: string, edits: Edits): boolean {
     return this.#edited(name, edits) !== this.#text();
   }
 
-  /** The edits as a person reads them. */
+  /** Describes the edits for the user. */
   describe(name: string, edits: Edits): string[] {
     const exists = this.clusters().some((cluster) => cluster.name === name);
     const lines = Object.entries(edits).flatMap(([key, value]) => {
@@ -95,7 +95,7 @@ export class ConfigFile {
     if (this.wouldChange(name, edits)) replaceFile(this.path, this.#edited(name, edits), mode & 0o777);
   }
 
-  /** From the file's folder. Each token has its own, so that none is written over by another's. */
+  /** The path is relative to the config file's folder. Each token has its own file, so that none is overwritten. */
   secretFile(name: string, tokenId: string): string {
     return `tokens/${name}-${tokenId.replace(/[^\w.@+-]/g, '_')}`;
   }
@@ -114,7 +114,7 @@ export class ConfigFile {
     replaceFile(this.secretPath(name, id), `${secret}\n`, 0o600);
   }
 
-  /** Proxmox shows a secret once, so this is made sure of before there is one. */
+  /** Proxmox shows a token's secret only once, so this is checked before the token is created. */
   ensureWritable(): void {
     const folder = dirname(this.path);
     try {

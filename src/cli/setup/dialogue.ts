@@ -2,11 +2,11 @@ import { stripTerminalEscapes } from '../../core/text.ts';
 
 export interface Question<T> {
   message: string;
-  /** The flag that answers it in a script. */
+  /** The flag that answers the question in a script. */
   flag: string;
-  /** Offered to a person. */
+  /** The default that an interactive prompt offers. */
   suggestion?: string;
-  /** Also taken where nobody can be asked. */
+  /** A default that also applies in a script, where nobody can be asked. */
   fallback?: string;
   secret?: boolean;
   /** Throws an error that says what is wrong with an answer. */
@@ -25,11 +25,11 @@ export interface Choice<T extends string> {
 export interface Dialogue {
   ask<T>(question: Question<T>): Promise<T>;
   choose<T extends string>(choice: Choice<T>): Promise<T>;
-  /** Returns only after a yes. */
+  /** Returns only if the user agrees. */
   agree(question: { message: string; flag: string; suggestion: boolean }): Promise<void>;
   say(text: string): void;
   warn(text: string): void;
-  /** Text to copy, which gets no decoration. */
+  /** Prints text that the user will copy, without decoration. */
   print(text: string): void;
 }
 

@@ -85,7 +85,7 @@ function roleSteps(roleid: string, wanted: string[], { roles }: Existing): Step[
   return privs ? [step(['role', 'modify', roleid], request)] : [];
 }
 
-/** The steps that the purpose's user still needs. They only add: what an administrator gave it besides is `surplus`. */
+/** The steps that the user still needs for this purpose. They only add rights; extra rights are listed in `surplus`. */
 export function planRights(purpose: Purpose, major: number, existing: Existing): { steps: Step[]; surplus: string[] } {
   const userid = userFor(purpose);
   if (existing.user?.active === false) {
@@ -121,7 +121,7 @@ export function planRights(purpose: Purpose, major: number, existing: Existing):
   };
 }
 
-/** The token has the rights of its user, who has no password and exists for nothing else. */
+/** The token inherits the rights of its user, which has no password and exists only for this token. */
 export function tokenStep(userid: string, name: string): Step {
   return step(
     ['user', 'token', 'add', userid, name],

@@ -13,7 +13,7 @@ function scopeOf(pool: string | undefined): string | undefined {
   return pool && `pool:${pool}`;
 }
 
-/** A scope that a person wrote is a limit that they meant, so only setup's own is replaced. */
+/** Replaces only a scope that setup wrote. One that the user wrote is a deliberate limit. */
 function policyEdits({ dialogue, file }: Setup, { name, purpose }: Access): Edits {
   if (!purpose) return {};
   const writes = { allow_writes: purpose.level !== 'read' };
@@ -25,7 +25,7 @@ function policyEdits({ dialogue, file }: Setup, { name, purpose }: Access): Edit
   return writes;
 }
 
-/** Whether the entry has this very token already, wherever it keeps the secret. */
+/** Whether the entry already uses this token, wherever the secret is stored. */
 export function isInUse({ known }: TrustedHost, { tokenId, secret }: Access): boolean {
   return known?.token?.id === tokenId && known.token.secret === secret;
 }

@@ -3,7 +3,7 @@ import { messageOf } from '../../core/errors.ts';
 import { stripTerminalEscapes } from '../../core/text.ts';
 import type { Dialogue } from './dialogue.ts';
 
-/** Every question comes before the first change. */
+/** Cancelling is safe, because all questions are asked before the first change. */
 function stop(): never {
   throw new Error('setup was stopped, and changed nothing.');
 }
@@ -13,7 +13,7 @@ async function answer<T>(prompt: Promise<T | typeof prompts.CANCEL_SYMBOL>): Pro
   return prompts.isCancel(value) ? stop() : value;
 }
 
-/** Asks on stderr, so that stdout holds only what is to be copied. */
+/** Prompts on stderr, so that stdout holds only the text to copy. */
 export function prompting(): Dialogue {
   const to = { output: process.stderr };
   prompts.intro('pve-mcp setup', to);

@@ -77,7 +77,10 @@ export async function askPurpose({ options, dialogue }: Setup, before?: Purpose)
   return { level, pool };
 }
 
-/** The name that the cluster has in the file, or else its own. Another cluster's entry is never taken over unasked. */
+/**
+ * Defaults to the cluster's name in the file, or else its name in Proxmox.
+ * Never replaces another cluster's entry without asking.
+ */
 export async function askName({ options, dialogue, file }: Setup, contact: TrustedHost, own?: string): Promise<string> {
   const stored = file.clusters();
   const other = contact.known ? undefined : stored.find(({ name }) => name === options.name);

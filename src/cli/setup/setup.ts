@@ -46,7 +46,7 @@ async function tokenToKeep({ options, dialogue }: Setup, lines: Connections): Pr
   return undefined;
 }
 
-/** `undefined` if only the commands were wanted. */
+/** Returns `undefined` if the user only wanted the commands printed. */
 async function chooseAccess(setup: Setup, lines: Connections): Promise<Access | undefined> {
   const { options, dialogue } = setup;
   const stored = options.method ? undefined : await tokenToKeep(setup, lines);
@@ -71,7 +71,7 @@ async function chooseAccess(setup: Setup, lines: Connections): Promise<Access | 
   return method === 'keep' && stored ? withToken(setup, lines, stored) : withNewToken(setup, lines);
 }
 
-/** Shows the plan, and carries it out once that is agreed. */
+/** Shows the plan, and applies it once the user agrees. */
 async function carryOut(setup: Setup, { contact }: Connections, access: Access): Promise<string | undefined> {
   const { options, dialogue, file } = setup;
   const { name, survey, tokenId, steps } = access;
@@ -102,7 +102,7 @@ async function carryOut(setup: Setup, { contact }: Connections, access: Access):
   return secret;
 }
 
-/** Reads back what was written, as the server will. */
+/** Loads the written config as the server will, to verify it. */
 async function tryOut({ dialogue, env, file }: Setup, lines: Connections, name: string, token: Token): Promise<void> {
   try {
     const settings = readSettings({ ...env, PVE_CONFIG: file.path });
@@ -117,7 +117,7 @@ async function tryOut({ dialogue, env, file }: Setup, lines: Connections, name: 
   if (env.PVE_HOST) dialogue.warn('PVE_HOST is set in this shell, where it adds another cluster, named default.');
 }
 
-/** A client starts the server without this shell's variables. It must still share the journal and the pause file. */
+/** A client starts the server without this shell's variables, yet both must use the same journal and pause file. */
 function variablesFor({ env, file }: Setup): Record<string, string> {
   const stateDirIn = (variables: Environment): string => readSettings({ ...variables, PVE_CONFIG: file.path }).stateDir;
   const stateDir = stateDirIn(env);

@@ -10,7 +10,7 @@ import type { TrustedHost } from './trusted-host.ts';
 
 /** How to reach a cluster, as it describes itself over a trusted connection. */
 export interface Survey {
-  /** A standalone node gives its own. Absent if the login may not see it. */
+  /** For a standalone node, the node's name. Absent if the login may not see it. */
   name?: string;
   version: string;
   major: number;
@@ -21,7 +21,7 @@ export interface Survey {
   leftOut: string[];
 }
 
-/** What the host shows, if it answers. */
+/** The certificate that the host presents, if it answers. */
 async function shownBy(host: Host, clock: Clock, ca?: string): Promise<{ fingerprint?: string; vouched?: boolean }> {
   const certificate = await attempt(certificateOf(host, clock, ca));
   return certificate instanceof Failure ? {} : { fingerprint: certificate.fingerprint, vouched: !certificate.doubt };
@@ -40,7 +40,7 @@ export async function surveyCluster(api: Reader, contact: TrustedHost, clock: Cl
   const entry = members.find(({ local }) => local);
   const reported = new Map(nodes.map(({ node, ssl_fingerprint }) => [node, ssl_fingerprint?.toUpperCase()]));
 
-  // Through a proxy, a tunnel or NAT, the nodes' own addresses mean nothing here, or mean other machines.
+  // Behind a proxy, a tunnel or NAT, the nodes' own addresses are unreachable from here or belong to other machines.
   const onItsNetwork = entry?.ip === certificate.address;
   const others = members.filter((member) => member.type === 'node' && member !== entry);
   const peers = await Promise.all(
@@ -54,7 +54,7 @@ export async function surveyCluster(api: Reader, contact: TrustedHost, clock: Cl
   const listed = known?.hosts ?? [];
   const everyHost = [...listed, host, ...peers.flatMap(({ address }) => address ?? [])];
 
-  // An old pin stays only while it can be what one of the other listed hosts shows, such as a proxy's.
+  // An old pin is kept only while another listed host, such as a proxy, might still present that certificate.
   const current = [certificate.fingerprint, ...[...reported.values()].flatMap((pin) => pin ?? [])];
   const old = known?.pins.filter((pin) => !current.includes(pin)) ?? [];
   const elsewhere = old.length > 0 ? listed.filter((other) => formatHost(other) !== formatHost(host)) : [];

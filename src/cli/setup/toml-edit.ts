@@ -15,7 +15,7 @@ interface Statement {
 
 function tryParse(text: string): Table | undefined {
   try {
-    // Through JSON, so that tables and dates compare by value.
+    // The round trip through JSON makes tables and dates compare by value.
     return JSON.parse(JSON.stringify(parse(text))) as Table;
   } catch {
     return undefined;

@@ -31,7 +31,7 @@ async function askHost({ options, dialogue, env }: Setup, stored: StoredCluster[
   );
 }
 
-/** A URL without a port means 443, but whoever types one mostly means Proxmox's own port. */
+/** A URL without a port means 443, but most users who type one mean Proxmox's port. */
 function withPortHint(host: Host, failure: Failure): Failure {
   const hint = host.port === 443 ? ` Try --host ${formatHost({ ...host, port: 8006 })}` : '';
   return new Failure(failure.code, failure.message + hint);

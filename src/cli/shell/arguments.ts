@@ -4,7 +4,7 @@ import { isRecord, parseJson } from '../../core/json.ts';
 import { didYouMean, quote } from '../../core/text.ts';
 import { COMMA_LIST, type Command, dashed } from './commands.ts';
 
-/** What the shell adds to a tool's own parameters. */
+/** The flags that the shell adds to a tool's own parameters. */
 export const SWITCHES = {
   json: { help: 'Print the result as JSON', applies: () => true },
   yes: { short: 'y', help: 'Confirm without asking', applies: ({ tool }) => tool.operation !== undefined },
@@ -16,7 +16,7 @@ export const SWITCHES = {
 export type Switch = keyof typeof SWITCHES;
 
 export interface Invocation {
-  /** Still text where the tool wants a number or a boolean: the pipeline converts and checks it. */
+  /** Numbers and booleans are still text here. The pipeline converts and checks them. */
   args: Record<string, unknown>;
   switches: Set<Switch>;
 }
@@ -29,7 +29,7 @@ function misuse({ name }: Command, problem: string): Failure {
   return new Failure('invalid_input', `${problem} See pve-mcp ${name} --help.`);
 }
 
-/** By parameter. `cluster` is one only where the settings name several. */
+/** The type of each parameter. Tools have a `cluster` parameter only when several clusters are configured. */
 function typesOf({ parameters }: Command): Map<string, string | undefined> {
   return new Map([
     ['cluster', 'string'],
@@ -65,7 +65,7 @@ function entriesOf(command: Command, name: string, text: string): [string, unkno
   return [[key, value]];
 }
 
-/** The value of a parameter from each time that it was given. */
+/** Combines the values of a parameter that was given one or more times. */
 function combined(command: Command, name: string, texts: string[]): unknown {
   const type = typesOf(command).get(name);
   if (type === 'array') return texts.flatMap(itemsOf);
@@ -85,7 +85,7 @@ function byPlace(command: Command, free: readonly string[], words: readonly stri
     throw misuse(command, `${quote(words[free.length])} is one word too many. Quote a value that has spaces.`);
   return free.slice(0, words.length).map((name, index) => {
     if (name !== rest) return [name, words[index]];
-    // A shell line is joined as ssh joins it.
+    // The words of a shell line are joined with spaces, as ssh does.
     return [name, parameters[name]?.type === 'array' ? words.slice(index) : words.slice(index).join(' ')];
   });
 }
@@ -101,7 +101,7 @@ export function parseWords(command: Command, words: string[]): Invocation {
 
   for (const token of tokensOf(command, words)) {
     if (token.kind === 'positional') placed.push(token.value);
-    // `make -n` and `rsync --dry-run` must not lose their option to us, nor ours go to them.
+    // An option after the program's name, as in `make -n`, could be the program's or ours, so it is never guessed.
     else if (command.runsProgram && free().includes('command') && placed.length >= free().length)
       throw misuse(command, `it is unclear whose ${words[token.index]} this is. Put -- before the command to run.`);
     if (token.kind !== 'option') continue;
@@ -112,7 +112,7 @@ export function parseWords(command: Command, words: string[]): Invocation {
       if (value !== undefined) throw misuse(command, `${rawName} takes no value.`);
       switches.add(token.name);
     } else if (types.get(name) === 'boolean') {
-      // Empty would count as absent, and so turn --dry-run= into the real thing.
+      // An empty value would count as absent, so --dry-run= would make the real change.
       if (value === '') throw misuse(command, `${rawName}= needs true or false.`);
       add(name, value ?? 'true');
     } else if (types.has(name)) {

@@ -10,11 +10,11 @@ export interface Command {
   tool: Tool;
   parameters: Record<string, JsonSchema>;
   required: readonly string[];
-  /** The parameters that may be given by their place. */
+  /** The parameters that may be given by position. */
   places: readonly string[];
-  /** The last of them, if it takes all remaining words. */
+  /** The last positional parameter, if it takes all remaining words. */
   rest?: string;
-  /** It stands in for a program elsewhere, whose streams and exit code become ours. */
+  /** The command runs a remote program, whose streams and exit code become ours. */
   runsProgram: boolean;
 }
 
@@ -31,7 +31,7 @@ function commandOf(tool: Tool): Command {
   return { name: dashed(tool.name), tool, parameters, required, places, rest, runsProgram: rest === 'command' };
 }
 
-/** Of a tool's two forms, the later one has all the parameters. */
+/** A tool with a read-only and a changing form is listed twice. The later, changing form has all the parameters. */
 const BY_NAME = new Map(TOOLS.map((tool) => [dashed(tool.name), tool]));
 
 export const COMMAND_NAMES: readonly string[] = [...BY_NAME.keys()];
@@ -40,7 +40,7 @@ export function allCommands(): Command[] {
   return [...BY_NAME.values()].map(commandOf);
 }
 
-/** Also by the tool's own name. */
+/** Also accepts the tool's name, such as `pve_list`. */
 export function commandNamed(name: string): Command | undefined {
   const tool = BY_NAME.get(dashed(name));
   return tool && commandOf(tool);
@@ -61,7 +61,7 @@ function optionWords(name: string, value: unknown): string[] {
   return isPlain ? parts.map(textOf).flatMap(given) : given(JSON.stringify(value));
 }
 
-/** The words that make this call. */
+/** The command-line words that call the tool with these arguments. */
 export function wordsOf({ name, places, rest }: Command, args: Record<string, unknown>): string[] {
   const gap = places.findIndex((place) => place === rest || /^(-|undefined$)/.test(String(args[place])));
   const placed = gap < 0 ? places : places.slice(0, gap);

@@ -1,7 +1,7 @@
 import type { ErrorCode } from '../../core/errors.ts';
 import type { Result } from '../../jobs/operation.ts';
 
-/** docs/shell.md lists them. */
+/** These codes are documented in docs/shell.md. */
 const EXIT_CODES: Record<ErrorCode | Result['status'], number> = {
   done: 0,
   planned: 0,
@@ -20,7 +20,7 @@ const EXIT_CODES: Record<ErrorCode | Result['status'], number> = {
   running: 124,
 };
 
-/** As with ssh: where the exit code is a program's, our own failures need one that programs leave alone. */
+/** When the exit code is a remote program's, our own failures use one that programs rarely do, as ssh does. */
 export const NOT_THE_PROGRAMS = 255;
 
 export const AFTER_SIGNAL = 128;

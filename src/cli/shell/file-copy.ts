@@ -9,7 +9,7 @@ export function isPageOfFile({ result }: Reply): boolean {
   return fileFields.safeParse(result).data?.content !== undefined;
 }
 
-/** Prints a file from its first page on. Gives the last reply, which is not a page if the copy is incomplete. */
+/** Prints a file page by page. Returns the last reply, which is not a page if the copy is incomplete. */
 export async function copyFile(session: Session, args: Record<string, unknown>, first: Reply): Promise<Reply> {
   const { vmid, path, size } = fileFields.parse(first.result);
   const held: Buffer[] | undefined = /^base64$/i.test(String(args.encoding)) ? [] : undefined;
@@ -27,7 +27,7 @@ export async function copyFile(session: Session, args: Record<string, unknown>, 
       return reply;
     }
     if (size && !process.stdout.isTTY) session.bar.show(`reading ${path}: ${Math.round((100 * offset) / size)}%`);
-    // By id, in case the name passes to another guest meanwhile.
+    // Later pages are read by id, in case another guest takes the name meanwhile.
     reply = await session.call('pve_guest_file', { cluster: args.cluster, vmid, path, offset });
   }
 }

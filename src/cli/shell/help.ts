@@ -20,7 +20,7 @@ const OWN_COMMANDS: Entry[] = [
 
 export const OWN_NAMES: readonly string[] = OWN_COMMANDS.flatMap(([line]) => line.split(' ').slice(1));
 
-/** Where a shell differs from an MCP call. */
+/** Help text for what works differently in the shell than in an MCP call. */
 const IN_A_SHELL: Record<string, string> = {
   timeout: 'Seconds to wait; by default, until the work ends',
   confirm: 'The value that an earlier, unconfirmed run gave',

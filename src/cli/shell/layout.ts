@@ -30,7 +30,7 @@ function widthOf(columns: readonly Column[], gap: string): number {
   return columns.reduce((sum, { width }) => sum + gap.length + width, -gap.length);
 }
 
-/** The columns that fit side by side. Long texts give way first, then the last columns. */
+/** The columns that fit side by side. Columns of long text are dropped first, then the last columns. */
 function fitting(columns: readonly Column[], room: number): Column[] {
   const kept = [...columns];
   while (kept.length > 1 && widthOf(kept, ' ') > room) {
@@ -41,7 +41,7 @@ function fitting(columns: readonly Column[], room: number): Column[] {
   return kept;
 }
 
-/** Nothing is cut: what does not fit beside its row stands below it. */
+/** Nothing is cut off: a cell that does not fit in its row is printed below the row. */
 function aligned({ columns: head, rows: body }: Table, paint: Paint, room: number): string[] {
   const columns = head.map((title, index): Column => {
     const cells = body.map((row) => row[index] ?? '');

@@ -30,7 +30,10 @@ export function showWarnings(warnings: readonly string[] = []): void {
   for (const warning of warnings) warn(forPeople(warning));
 }
 
-/** The work is not over, and this process will not do the rest. `leaving`: it is we who stop, not the job that had. */
+/**
+ * Tells the user how to continue unfinished work.
+ * `leaving` is true if we stopped waiting, false if the job stopped.
+ */
 export function showHowToGoOn(result: Result, cluster: unknown, leaving: boolean): void {
   const { handle, progress, steps = [] } = unfinished.parse(result);
   const target = `${shellWord(handle)}${typeof cluster === 'string' ? ` --cluster ${shellWord(cluster)}` : ''}`;
@@ -58,13 +61,13 @@ function printLines(lines: readonly string[]): Promise<void> {
   return print(lines.map((line) => `${line}\n`).join(''));
 }
 
-/** JSON escapes all that can drive a terminal except the C1 controls, so those are escaped here. */
+/** JSON escapes every terminal control character except the C1 controls, so those are escaped here. */
 export function asJson(value: unknown, indented: boolean): string {
   const json = JSON.stringify(value, undefined, indented ? 2 : 0);
   return json.replace(/[\x80-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
 }
 
-/** Raw data and logs go out bare, for `jq` and `grep`. */
+/** Raw data and logs are printed without decoration, for `jq` and `grep`. */
 function linesOf(reply: Reply, result: Result, isPage: boolean): readonly string[] {
   const { isTTY, columns } = process.stdout;
   if ('data' in result) {

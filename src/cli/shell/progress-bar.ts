@@ -19,7 +19,7 @@ export class ProgressBar {
     if (isSmartTerminal(process.stderr)) this.#timer ??= setInterval(() => this.#draw(), FRAME_MS).unref();
   }
 
-  /** Frees the line, until the next `show`. */
+  /** Erases the line until the next `show`. */
   clear(): void {
     clearInterval(this.#timer);
     if (this.#frame > 0) process.stderr.write(ERASE_LINE);

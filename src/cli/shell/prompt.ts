@@ -3,7 +3,9 @@ import { createInterface } from 'node:readline';
 import { ReadStream } from 'node:tty';
 import { painter, tell } from '../common/terminal.ts';
 
-/** stdin may carry a command's input, and a pipe is nobody's answer. */
+/**
+ * The answer is read from the terminal, because stdin may carry a command's input and piped text is no confirmation.
+ */
 function openKeyboard(): ReadStream | undefined {
   try {
     return new ReadStream(openSync(process.platform === 'win32' ? '\\\\.\\CONIN$' : '/dev/tty', 'r'));

@@ -16,7 +16,7 @@ import { AFTER_SIGNAL } from './exit-codes.ts';
 import { ProgressBar } from './progress-bar.ts';
 import { askAtTerminal } from './prompt.ts';
 
-/** The longest wait of one call. */
+/** The longest time that one call waits. */
 const TURN_SECONDS = 3600;
 
 type Arguments = Record<string, unknown>;
@@ -37,15 +37,15 @@ export class Session {
     private readonly yes: boolean,
   ) {
     this.#service = new Service(settings, { echo: () => {} });
-    // The same caller as on stdio, so that a person can follow or undo what their assistant began.
+    // The shell is the same caller as stdio, so that users can follow or undo what their assistant started.
     this.#dispatcher = this.#service.dispatcher();
-    // Once, so that a second signal ends the process at once.
+    // The handler runs only once, so that a second signal ends the process immediately.
     for (const name of ['SIGINT', 'SIGTERM'] as const) process.once(name, () => void this.#stop(name));
   }
 
-  /** Has the change confirmed where it must be, and waits to its end unless `timeout` is given. */
+  /** Asks for confirmation if the change needs it, and waits for the change to finish unless `timeout` is given. */
   async call(name: string, args: Arguments): Promise<Reply> {
-    // --yes answers as a model does, with the confirm value. So PVE_CONFIRM=human refuses it.
+    // --yes confirms as a model does, with the confirm value, so PVE_CONFIRM=human refuses it.
     const person = this.yes || args.confirm !== undefined ? undefined : { ask: (text: string) => this.#ask(text) };
     try {
       let reply = await this.#once(name, args, person);
@@ -66,7 +66,7 @@ export class Session {
     }
   }
 
-  /** The record of a job that a call has answered for. */
+  /** Opens the record of the job that a result names. */
   record(id: string | undefined): JobRecord | undefined {
     return JobRecord.open(new StateFolder(this.settings.stateDir), id ?? '');
   }
@@ -91,7 +91,7 @@ export class Session {
     return this.#dispatcher.call(tool, { ...limits, ...given }, line);
   }
 
-  /** A script may name the only cluster, though tools then have no such parameter. */
+  /** A script may pass --cluster when there is only one, although tools then have no such parameter. */
   #clusterArgument(named: unknown): unknown {
     const [only, another] = this.settings.clusters;
     if (another) return named;
@@ -104,7 +104,7 @@ export class Session {
     return askAtTerminal(question, this.#asking.signal);
   }
 
-  /** Closing comes first, so that a job's waiter answers `interrupted`, with the handle. */
+  /** The service is closed first, so that a waiting call returns `interrupted` with the job's handle. */
   async #stop(signal: 'SIGINT' | 'SIGTERM'): Promise<void> {
     this.stoppedWith = AFTER_SIGNAL + constants.signals[signal];
     this.bar.clear();

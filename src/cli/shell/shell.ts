@@ -31,7 +31,7 @@ function failed(command: Command | undefined, error: Error): number {
   return command?.runsProgram ? NOT_THE_PROGRAMS : exitCodeOf(error instanceof Failure ? error.code : 'failed');
 }
 
-/** Shows a reply, and gives the exit code. */
+/** Shows a reply and returns the exit code. */
 async function conclude(
   session: Session,
   command: Command,
@@ -50,7 +50,7 @@ async function conclude(
 
   const { status } = result;
   const record = session.record(result.change);
-  // pve_wait answers for the tool that began the job.
+  // pve_wait returns the result of the tool that started the job.
   const { runsProgram } = commandNamed(record?.header.tool ?? '') ?? command;
   let code = exitCodeOf(status);
   if (status === 'running' || status === 'interrupted' || status === 'needs_confirmation') {

@@ -26,7 +26,7 @@ async function readStdin(whenSilent: string): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-/** The arguments that stdin stands for: a program's input, or the content of a file. */
+/** The arguments that are read from stdin: a program's input, or the content of a file. */
 export async function argumentsFromStdin(command: Command, { args, switches }: Invocation): Promise<object> {
   if ('content' in command.parameters && /^write$/i.test(String(args.action)) && args.content === undefined) {
     const bytes = await readStdin(

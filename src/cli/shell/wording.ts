@@ -1,6 +1,6 @@
 import { allCommands, dashed } from './commands.ts';
 
-/** Advice that is meant for a model, and what a person needs instead. */
+/** Phrases that are meant for a model, and their equivalents in the shell. */
 const REWORDED: [RegExp, string][] = [
   [/(?<=[Rr]epeat the )(original )?call/g, 'command'],
   [/command is an argv; for a shell line use \["sh","-c","…"\]/, "For a shell line, use sh -c '…'"],
@@ -9,7 +9,7 @@ const REWORDED: [RegExp, string][] = [
   [/^cluster(?= is required)/, '--cluster'],
 ];
 
-/** Our own prose, with commands for tools and options for parameters. What is quoted stays. */
+/** Rewrites our messages with command names for tools and options for parameters. Quoted text is left alone. */
 export function forPeople(text: string): string {
   const commands = allCommands();
   const inShell = (name: string): string => {

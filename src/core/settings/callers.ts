@@ -4,21 +4,21 @@ import { readNarrowing } from './policy.ts';
 import { need, SettingsError, type Source } from './source.ts';
 import { list, matching } from './values.ts';
 
-/** Whoever started the process. */
+/** The caller on stdio and in the shell. */
 export const LOCAL_CALLER = 'local';
-/** Whoever has `PVE_HTTP_TOKEN`. */
+/** The caller who logs in with `PVE_HTTP_TOKEN`. */
 export const TOKEN_CALLER = 'http';
 
 export const CALLER_KEYS = ['token_sha256', 'subject', 'group', 'clusters'] as const;
 
-/** One `[callers.NAME]`: who it is, and how its rights fall short of the server's. */
+/** One `[callers.NAME]` table: how the caller logs in, and the limits on its rights. */
 export interface CallerSettings {
   name: string;
   /** In lower-case hex. */
   tokenSha256?: string;
   subject?: string;
   group?: string;
-  /** All, if absent. */
+  /** Absent means all clusters. */
   clusters?: readonly string[];
   policy: Narrowing;
 }

@@ -32,7 +32,7 @@ export const CONNECTION_KEYS = [
 
 type ConnectionSource = Source<(typeof CONNECTION_KEYS)[number]>;
 
-/** An id, or as much of a pasted `Authorization: PVEAPIToken=ID=SECRET` as is there. */
+/** Matches a token id, alone or within any part of a pasted `Authorization: PVEAPIToken=ID=SECRET`. */
 const TOKEN = /^(?:authorization:\s*)?(?:PVEAPIToken[= ])?([!-~]+@[\w.-]+![\w.-]+)(?:=([!-~]+))?$/i;
 
 function parseToken(text: string): { id?: string; secret?: string } {
@@ -74,7 +74,7 @@ function readCredentials(source: ConnectionSource): Credentials {
   return { kind: 'password', id, secret };
 }
 
-/** As Proxmox, OpenSSL and browsers show them: with or without a label, colons or spaces. */
+/** Reads fingerprints as Proxmox, OpenSSL and browsers show them: with or without a label, colons or spaces. */
 export function parsePins(text: string): string[] {
   const digits = text.replace(/(sha-?256 ?(fingerprint)?|fingerprint) ?[=:]/gi, ',').replaceAll(':', '');
   return list(digits.replace(/\b([0-9a-f]{2}) (?=[0-9a-f]{2}\b)/gi, '$1')).map((hex) => {

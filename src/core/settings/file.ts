@@ -8,14 +8,17 @@ import { KEYS } from './keys.ts';
 import { configPath } from './places.ts';
 import { type Environment, environmentSource, readTextFile, SettingsError, Source, tidy } from './source.ts';
 
-/** A file without the key `format` has this one. */
+/** The format of a file that has no `format` key. */
 const CONFIG_FORMAT = 1;
 
-/** Of a cluster or a caller. */
+/** The name of a cluster or a caller. */
 export const TABLE_NAME = /^[A-Za-z0-9][\w-]{0,62}$/;
 
 const SECRETS = new Set(['token_secret', 'password', 'http_token']);
-/** An empty one of these forbids nothing. Any other, such as `scope`, could be meant to allow nothing. */
+/**
+ * For these keys an empty value clearly forbids nothing.
+ * For others, such as `scope`, it might mean "allow nothing".
+ */
 const MAY_BE_EMPTY = new Set(['deny', 'protect', 'node_hosts']);
 const HOMES = { top: 'above the first table', clusters: 'under [clusters.NAME]', callers: 'under [callers.NAME]' };
 
@@ -90,7 +93,7 @@ function tablesOf(group: unknown, part: 'clusters' | 'callers', path: string): M
       if (!isRecord(table)) throw misshapen;
       if (!TABLE_NAME.test(name))
         throw new SettingsError(`${path} has ${quote(name)} among its ${part}. A name is letters, digits, - and _`);
-      // A call's `cluster` is read in any case.
+      // A call's `cluster` is case-insensitive, so names must differ in more than case.
       const twin = names.find((other) => other !== name && other.toLowerCase() === name.toLowerCase());
       if (twin) throw new SettingsError(`[${part}.${name}] and [${part}.${twin}] differ only in case. Rename one`);
       return [name, sourceOf(table, part, `[${part}.${name}]`, path)];
@@ -116,7 +119,7 @@ function readText(path: string, isNamed: boolean): string {
     return readTextFile(path);
   } catch (error) {
     if (!isNamed && ['ENOENT', 'ENOTDIR'].includes(systemCode(error) ?? '')) return '';
-    // Going on without its policy would give more rights than its author meant to.
+    // Starting without the file's policy would grant more rights than its author intended.
     throw new SettingsError(`${isNamed ? 'PVE_CONFIG' : path} cannot be used: ${messageOf(error)}`);
   }
 }

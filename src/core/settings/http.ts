@@ -18,7 +18,7 @@ export const HTTP_KEYS = [
 type HttpSource = Source<(typeof HTTP_KEYS)[number]>;
 
 export interface OAuthSettings {
-  /** Exactly as its tokens give it. */
+  /** Must equal the `iss` claim of the issuer's tokens. */
   issuer: string;
   /** By default, the server's URL. */
   audience?: string;
@@ -28,11 +28,11 @@ export interface OAuthSettings {
 }
 
 export interface HttpSettings {
-  /** Of one caller, who has the server's full rights. */
+  /** The bearer token of a single caller who has the server's full rights. */
   token?: string;
-  /** Of `/mcp`, as clients reach it. */
+  /** The URL of `/mcp`, as clients reach it. */
   url?: string;
-  /** Of the web pages that may call. */
+  /** The origins of the web pages that may call the server. */
   origins: string[];
   /** In PEM. */
   tls?: { cert: string; key: string };
@@ -43,7 +43,7 @@ export function isLoopback(name: string): boolean {
   return ['localhost', '::1', '[::1]'].includes(name) || (isIPv4(name) && name.startsWith('127.'));
 }
 
-/** Whether nobody on the network can read or change what is fetched from it. */
+/** Whether traffic to this URL is safe from others on the network. */
 export function isPrivateChannel({ protocol, hostname }: URL): boolean {
   return protocol === 'https:' || (protocol === 'http:' && isLoopback(hostname));
 }

@@ -27,12 +27,12 @@ export interface ClusterSettings {
 }
 
 export interface Settings {
-  /** At least one. */
+  /** There is at least one cluster. */
   clusters: ClusterSettings[];
   callers: CallerSettings[];
   http: HttpSettings;
   stateDir: string;
-  /** What the administrator should hear at the start. */
+  /** Warnings to show the administrator at start-up. */
   warnings: string[];
 }
 
@@ -67,7 +67,7 @@ function readClusters(environment: Source, file: ConfigFile, warnings: string[])
   return listed;
 }
 
-/** From the environment and the config file. Throws a `SettingsError` that names what cannot be understood. */
+/** Reads the environment and the config file. Throws a `SettingsError` that names any invalid setting. */
 export function readSettings(env: Environment): Settings {
   const warnings = checkSpelling(env);
   const environment = environmentSource(env);

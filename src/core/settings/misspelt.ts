@@ -5,7 +5,7 @@ import { type Environment, SettingsError } from './source.ts';
 
 const VARIABLES = ['config', ...KEYS.top, ...KEYS.clusters];
 
-/** Ignoring one of these could leave more allowed than was meant. */
+/** Ignoring a misspelling of one of these could allow more than was intended. */
 const LIMITING: readonly string[] = ['config', ...POLICY_SETTINGS];
 
 /** Words that show which setting was meant, however the rest is spelt. */
@@ -20,12 +20,12 @@ const TELLING_WORDS: [RegExp, string][] = [
   [/^(enable|disable|allow|no)?_?ssh_?(enabled?|disabled?)?$/, 'ssh_enabled'],
 ];
 
-/** Stops at a variable that is nearly a policy setting, and gives a warning for one that is nearly another. */
+/** Throws for a variable that looks like a misspelt policy setting, and returns warnings for other misspellings. */
 export function checkSpelling(env: Environment): string[] {
   return Object.entries(env).flatMap(([name, value]) => {
     const key = /^\s*pve[_-](.*)$/is.exec(name)?.[1]?.toLowerCase();
     if (key === undefined || !value?.trim()) return [];
-    // Windows does not tell the cases of a variable's name apart.
+    // Variable names are case-insensitive on Windows.
     const spelt = process.platform === 'win32' ? name.toUpperCase() : name;
     if (VARIABLES.includes(key) && spelt === `PVE_${key.toUpperCase()}`) return [];
     const meant = nearest(key.trim(), VARIABLES) ?? TELLING_WORDS.find(([word]) => word.test(key))?.[1];

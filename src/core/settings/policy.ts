@@ -8,7 +8,7 @@ export const POLICY_SETTINGS = ['allow_writes', 'deny', 'scope', 'protect', 'con
 type PolicySource = Source<(typeof POLICY_SETTINGS)[number]>;
 
 function selector(text: string): Selector {
-  // A line break is a space, so a list with one guest to a line would protect none.
+  // A line break would act as a space, meaning "and", so a list with one guest per line would protect none.
   if (/[^\s,;]\s*\n\s*[^\s,;]/.test(text))
     throw new Error('a line break could mean "and" or "or". Put a space for "and", or ; for "or"');
   return parseSelector(text, POLICY_KEYS);
@@ -36,7 +36,7 @@ export function readNarrowing(source: PolicySource): Narrowing & Pick<Policy, 'w
   return { ...limits, origins: origins.flatMap((origin) => origin || []) };
 }
 
-/** A cluster's own policy, in which what is not mentioned is off. */
+/** Reads a cluster's own policy. Anything that it does not enable is off. */
 export function readPolicy(source: PolicySource): Policy {
   const {
     allowWrites = false,

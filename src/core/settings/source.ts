@@ -14,9 +14,9 @@ const PLACEHOLDER = /^\$\{[^}]*\}$/;
 export interface Place {
   /** The setting as its author wrote it, for messages. */
   nameOf(key: string): string;
-  /** Its text; throws if it has no usable form. */
+  /** The setting's value as text. Throws if the value cannot be used as text. */
   textOf(key: string): string | undefined;
-  /** Where a relative path in it starts. */
+  /** The folder against which a relative path in the setting is resolved. */
   folderOf(key: string): string;
 }
 
@@ -32,7 +32,7 @@ export class Source<Key extends string = string> {
     return this.read(key, String) !== undefined;
   }
 
-  /** Blank is unset. A value that `parse` throws on stops the start, and is not echoed. */
+  /** A blank value counts as unset. If `parse` throws, the server does not start, and the error omits the value. */
   read<T>(key: Key, parse: (text: string) => T): T | undefined {
     return this.#naming(key, () => {
       const text = tidy(this.place.textOf(key) ?? '');
@@ -40,7 +40,7 @@ export class Source<Key extends string = string> {
       try {
         return text ? parse(text) : undefined;
       } catch (error) {
-        // Docker and systemd keep what follows a value on its line.
+        // In Docker and systemd environment files, a comment after a value becomes part of the value.
         throw /\s#/.test(text) ? new Error(`${messageOf(error)}. A comment needs a line of its own`) : error;
       }
     });
@@ -57,7 +57,7 @@ export class Source<Key extends string = string> {
     throw new SettingsError(`${this.name(key)} cannot be used: expected the path of a file that exists`);
   }
 
-  /** Takes each setting from here if it is set here in either form, and otherwise from `fallback`. */
+  /** Takes each setting from this source if it or its `_file` form is set here, and otherwise from `fallback`. */
   over(fallback: Source<Key>): Source<Key> {
     const placeOf = (key: string): Place => {
       const plain = key.replace(/_file$/, '');
@@ -71,7 +71,7 @@ export class Source<Key extends string = string> {
     });
   }
 
-  /** From the setting or its `_file` form. `verbatim` keeps spaces and quotes, which can be part of a password. */
+  /** Reads the setting or its `_file` form. `verbatim` keeps spaces and quotes, which can be part of a password. */
   secret(key: Key, { verbatim = false } = {}): string | undefined {
     const fileKey = `${key}_file` as Key;
     const file = this.existingFile(fileKey);
@@ -99,7 +99,7 @@ export function environmentSource(env: Environment): Source {
   return new Source({ nameOf, textOf, folderOf: () => '.' });
 }
 
-/** Without what comes along when a value is pasted: spaces, invisible marks and quotes. */
+/** Removes the spaces, invisible characters and quotes that come with a pasted value. */
 export function tidy(text: string): string {
   const visible = text
     .replace(/[\u200b\u200e\u200f\u2060]/g, '')

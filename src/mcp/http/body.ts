@@ -4,13 +4,13 @@ import { JsonMeter } from '../message-limits.ts';
 import type { Limits } from './limits.ts';
 import { Refusal } from './refusal.ts';
 
-/** Reads request bodies within the limits on each, and on all that are held at once. */
+/** Reads request bodies, limiting the size of each and the total that is held in memory. */
 export class Bodies {
   #held = 0;
 
   constructor(private readonly limits: Limits) {}
 
-  /** The body counts as held until `response` is over. */
+  /** The body counts towards the total until `response` ends. */
   async read(request: IncomingMessage, response: ServerResponse): Promise<unknown> {
     const { heldBytes, smallBodyBytes } = this.limits;
     this.#checkSize(Number(request.headers['content-length']));

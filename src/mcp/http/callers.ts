@@ -5,9 +5,9 @@ import type { Issuer } from './issuer.ts';
 import { Refusal } from './refusal.ts';
 
 export interface Caller {
-  /** Owns sessions, handles and confirmations, and stands in the journal. */
+  /** The owner of sessions, handles and confirmations, and the name in the journal. */
   name: string;
-  /** Absent for the server's full rights. */
+  /** Absent if the caller has the server's full rights. */
   rights?: CallerSettings;
 }
 
@@ -15,11 +15,11 @@ function sha256(text: string): Buffer {
   return createHash('sha256').update(text).digest();
 }
 
-/** Tells who sent a request from its bearer token. */
+/** Identifies the sender of a request by its bearer token. */
 export class Callers {
   readonly #static: { hash: Buffer; caller: Caller }[];
   readonly #all: readonly CallerSettings[];
-  /** Whether nobody could log in. */
+  /** True if no way to log in is configured. */
   readonly none: boolean;
 
   constructor({ callers, http }: Pick<Settings, 'callers' | 'http'>) {
@@ -53,7 +53,7 @@ export class Callers {
     const person = this.#all.find((rights) => rights.subject === subject);
     if (person) return { name: person.name, rights: person };
     const team = this.#all.find(({ group }) => group !== undefined && groups.includes(group));
-    // Members share the group's rights, and nothing else.
+    // Members share the group's rights, but each is a separate caller.
     if (team) return { name: `${team.name}:${subject}`, rights: team };
     throw new Refusal(
       'unknown_caller',

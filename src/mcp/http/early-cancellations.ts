@@ -1,13 +1,13 @@
 import type { RequestId } from '@modelcontextprotocol/server';
 import { digestOf } from '../../core/json.ts';
 
-/** A call may take two minutes to arrive. */
+/** The body of a call may take up to two minutes to arrive. */
 const KEPT_MS = 150_000;
 const MOST_PER_CALLER = 1000;
 
 /** Cancellations that named no call in flight. Each POST has its own connection, so one can overtake its call. */
 export class EarlyCancellations {
-  /** By caller, so that one cannot crowd out another's. The oldest come first. */
+  /** Kept per caller, so that one caller cannot evict another's entries. The oldest come first. */
   readonly #times = new Map<string, Map<string, number>>();
 
   add(caller: string, session: string, id: RequestId): void {
@@ -22,7 +22,7 @@ export class EarlyCancellations {
     }
   }
 
-  /** Whether this call has been cancelled. It is said once. */
+  /** Whether this call has been cancelled. The entry is removed, so only the first check returns true. */
   take(caller: string, session: string, id: RequestId): boolean {
     const own = this.#times.get(caller);
     if (!own) return false;

@@ -37,10 +37,10 @@ function whenOver({ signal }: Request, tidy: () => void): void {
   else signal.addEventListener('abort', tidy, { once: true });
 }
 
-/** `/mcp`, in both protocol eras. */
+/** Serves `/mcp`, for protocol versions with and without sessions. */
 export class Endpoint {
   readonly #callsBy = new Map<string, number>();
-  /** By session. */
+  /** The open exchanges of each session. */
   readonly #exchanges = new Map<string, Set<Exchange>>();
   readonly #early = new EarlyCancellations();
 
@@ -88,7 +88,7 @@ export class Endpoint {
     whenOver(request, () => count(-length));
   }
 
-  /** A POST's messages without the calls that it, or an earlier POST, has cancelled. Those are never begun. */
+  /** Removes the calls that this POST or an earlier one has cancelled, so that they never start. */
   #withoutCancelled({ caller, body }: Post, session: string, open: readonly Exchange[]): unknown[] {
     const messages = messagesIn(body);
     const cancelled = new Set(messages.flatMap((message) => cancelledBy(message) ?? []));
@@ -124,7 +124,7 @@ export class Endpoint {
       if (open.size === 0) this.#exchanges.delete(id);
     });
 
-    // A client reads the answer to a call as a stream, also one that ends with no message.
+    // A client expects a stream in answer to a call, even if the stream ends without a message.
     if (requestsIn(wanted).length === 0 && requestsIn(body).length > 0)
       return new Response('', { headers: { 'content-type': 'text/event-stream' } });
     const response = await exchange.handleRequest(request, { parsedBody: Array.isArray(body) ? wanted : body });

@@ -25,7 +25,7 @@ export function cancelledBy(message: unknown): RequestId | undefined {
  * come in later POSTs, and are handed to it.
  */
 export class Exchange extends WebStandardStreamableHTTPServerTransport {
-  /** Every server numbers its questions from 0. Unshifted, a late yes to one question would answer another. */
+  /** Every server numbers its requests from 0. Without this offset, a late yes to one question could answer another. */
   readonly #shift = randomInt(1, 2 ** 30);
   readonly #unanswered = new Set<RequestId>();
   #opened?: () => void;
@@ -50,7 +50,7 @@ export class Exchange extends WebStandardStreamableHTTPServerTransport {
     return this.#unanswered.has(request);
   }
 
-  /** Takes a later message of the session, if it concerns this exchange. */
+  /** Handles a later message of the session, if it concerns this exchange. */
   overhear(message: JSONRPCMessage): void {
     if (!('method' in message)) {
       if (typeof message.id === 'number') this.onmessage?.({ ...message, id: message.id - this.#shift });
@@ -82,7 +82,7 @@ export class Exchange extends WebStandardStreamableHTTPServerTransport {
 
   /** A cancelled request gets no response, so nothing else would end its stream. */
   #closeIfDone(): void {
-    // Not at once: a cancelled call first withdraws its question.
+    // Closing is deferred, because a cancelled call first withdraws its question.
     if (this.#unanswered.size === 0) setImmediate(() => void this.close());
   }
 }

@@ -14,7 +14,10 @@ import { isPrivateChannel, type OAuthSettings } from '../../core/settings/http.t
 import { quote } from '../../core/text.ts';
 import { Refusal } from './refusal.ts';
 
-/** Public-key algorithms alone: with a shared-secret one, the issuer's public key would sign. */
+/**
+ * Only public-key algorithms are accepted.
+ * With a shared-secret one, anyone could sign with the issuer's public key.
+ */
 const ALGORITHMS = [
   ...['RS', 'PS', 'ES'].flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`)),
   'EdDSA',
@@ -22,7 +25,9 @@ const ALGORITHMS = [
 ];
 const CLOCK_SKEW_S = 5;
 const FETCH_MS = 5000;
-/** After a failure, so that callers neither wait on a dead issuer nor crowd one that is coming back. */
+/**
+ * The pause after a failed fetch, so that callers neither wait on a dead issuer nor overload one that is recovering.
+ */
 const REST_MS = 2000;
 
 const metadata = z.object({ issuer: z.string(), jwks_uri: z.url() });
@@ -61,7 +66,7 @@ export class Issuer {
     return { subject: claims.sub, groups: [groups].flat().filter((group) => typeof group === 'string') };
   }
 
-  /** Not having the keys says nothing about the token. A 401 would send its holder to log in again for nothing. */
+  /** Failing to fetch the keys does not make the token invalid. A 401 would make the user log in again for nothing. */
   readonly #keyFor: JWTVerifyGetKey = async (header, token) => {
     try {
       this.#keys ??= this.#discover().catch((error: unknown) => {
@@ -114,7 +119,7 @@ export class Issuer {
     try {
       return await ask();
     } catch (error) {
-      // All that fetch itself says is "fetch failed".
+      // fetch's own message is only "fetch failed". The reason is in `cause`.
       const cause = (error instanceof Error && error.cause) || error;
       this.#failed = { at: Date.now(), error: new Error(messageOf(cause) || systemCode(cause)) };
       throw this.#failed.error;
@@ -139,7 +144,7 @@ async function verifyWithAnyKey(token: string, keyFor: JWTVerifyGetKey, checks: 
   }
 }
 
-/** In our own words, since the library's can quote the token. */
+/** Describes the error in our own words, since the library's message can quote the token. */
 function faultOf(error: unknown, issuer: string, audience: string): string {
   if (error instanceof errors.JWTExpired) return 'The token has expired.';
   if (!(error instanceof errors.JWTClaimValidationFailed))

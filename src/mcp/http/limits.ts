@@ -3,10 +3,10 @@ import { MESSAGE_LIMITS } from '../message-limits.ts';
 const KIB = 1024;
 const MIB = 1024 * KIB;
 
-/** docs/http.md lists these, and a test holds it to them. */
+/** docs/http.md lists these limits, and a test checks that it matches. */
 export const LIMITS = {
   bodyBytes: MESSAGE_LIMITS.bytes,
-  /** Of all requests in flight together. */
+  /** The total for all requests in flight. */
   heldBytes: 64 * MIB,
   /** A body up to this size is taken even when large ones have used up `heldBytes`. */
   smallBodyBytes: 256 * KIB,
@@ -18,12 +18,12 @@ export const LIMITS = {
   sessions: 10_000,
   sessionsPerCaller: 1000,
   sessionIdleMs: 8 * 60 * 60_000,
-  /** A session that has been idle for this long gives way to a new one at a limit. */
+  /** When a session limit is reached, a session that has been idle this long is dropped for a new one. */
   sessionSpareMs: 10 * 60_000,
-  /** What a session remembers of its client. */
+  /** The size of the `initialize` parameters that a session stores. */
   openingBytes: 4 * KIB,
   uploadMs: 120_000,
-  /** How long a stopping server lets calls go on. */
+  /** How long a stopping server waits for calls to finish. */
   drainMs: 15_000,
 };
 

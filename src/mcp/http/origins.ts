@@ -3,7 +3,7 @@ import { isIP } from 'node:net';
 import { quote } from '../../core/text.ts';
 import { Refusal } from './refusal.ts';
 
-/** Turns away a name that a web page could have pointed at this server. An address cannot be pointed elsewhere. */
+/** Rejects unknown host names, to prevent DNS rebinding. An IP address cannot be rebound. */
 export function checkHost({ headers: { host = '' } }: IncomingMessage, names: readonly string[]): void {
   const [, bracketed, plain] = /^(?:\[(.+)\]|([\w.-]+))(?::\d+)?$/.exec(host.toLowerCase()) ?? [];
   const name = bracketed ?? plain ?? '';
@@ -11,7 +11,7 @@ export function checkHost({ headers: { host = '' } }: IncomingMessage, names: re
   throw new Refusal('bad_host', `This server is not ${quote(host)}. If it is, name it in PVE_HTTP_URL.`);
 }
 
-/** Gives the headers that let a page of an allowed origin read the response. */
+/** Returns the CORS headers that let a page of an allowed origin read the response. */
 export function checkOrigin(
   { headers: { origin, host } }: IncomingMessage,
   allowed: readonly string[],
@@ -29,7 +29,7 @@ export function checkOrigin(
   };
 }
 
-/** The answer to a browser that asks before it calls. */
+/** Answers a browser's CORS preflight request. */
 export function preflight({ headers }: IncomingMessage): Response {
   return new Response(null, {
     status: 204,

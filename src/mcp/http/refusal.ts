@@ -28,7 +28,7 @@ export type Reason = keyof typeof ANSWERS;
 
 const RPC_CODES: Partial<Record<Reason, number>> = { bad_json: -32_700, unknown_session: -32_001 };
 
-/** A request that is turned away. The message is for the client and the log, so it never holds a token. */
+/** A rejected request. The message goes to the client and the log, so it never holds a token. */
 export class Refusal extends Error {
   readonly status: number;
   readonly headers: OutgoingHttpHeaders;
@@ -44,7 +44,7 @@ export class Refusal extends Error {
     this.headers = { ...usual, ...headers };
   }
 
-  /** As a JSON-RPC error. */
+  /** Formats the refusal as a JSON-RPC error. */
   asJson(id: string | number | null = null): string {
     return JSON.stringify({
       jsonrpc: '2.0',

@@ -4,10 +4,13 @@ import { finished } from 'node:stream';
 import type { RequestId } from '@modelcontextprotocol/server';
 import type { Refusal } from './refusal.ts';
 
-/** How long the rest of a refused body is read and dropped. Closing on a client that still sends loses it the answer. */
+/**
+ * How long the rest of a refused body is read and dropped.
+ * A client that is cut off while sending misses the response.
+ */
 const LINGER_MS = 5000;
 
-/** One HTTP request, between Node's objects and the web-standard ones of the SDK. */
+/** Adapts one HTTP request between Node's objects and the web-standard ones that the SDK uses. */
 export class HttpRequest {
   readonly began = performance.now();
   readonly path: string;
@@ -30,10 +33,10 @@ export class HttpRequest {
     response.once('close', () => this.#over.abort());
   }
 
-  /** Without the body, which is read apart. Its signal aborts when the response is over. */
+  /** The request without its body, which is read separately. Its signal aborts when the response ends. */
   get web(): Request {
     const { method, headers } = this.request;
-    // Kept, because a Request that is collected no longer passes the abort on.
+    // The Request is stored, because it stops forwarding the abort once it is garbage-collected.
     this.#web ??= new Request('http://localhost/mcp', {
       method,
       headers: Object.entries(headers).map(([name, value]): [string, string] => [name, String(value)]),

@@ -17,7 +17,7 @@ import type { Sessions } from './sessions.ts';
 
 const METADATA = '/.well-known/oauth-protected-resource';
 
-/** No stream is offered by GET, since the server sends nothing unasked. */
+/** GET offers no stream, since the server sends no unsolicited messages. */
 const METHODS = new Map([
   ['/mcp', ['POST', 'DELETE']],
   ['/healthz', ['GET', 'HEAD']],
@@ -25,7 +25,7 @@ const METHODS = new Map([
   [METADATA, ['GET']],
 ]);
 
-/** Whoever reaches a demo on loopback. */
+/** The caller for all requests to a demo on loopback. */
 const ANYONE: Caller = { name: 'demo' };
 
 export interface RouterSetting {
@@ -34,12 +34,12 @@ export interface RouterSetting {
   callers: Callers;
   sessions: Sessions;
   limits: Limits;
-  /** Of `/mcp`, as clients reach it. */
+  /** The URL of `/mcp`, as clients reach it. */
   url: URL;
   hostNames: string[];
 }
 
-/** What each path answers, and to whom. */
+/** Routes each request, and checks that its sender may use the path. */
 export class Router {
   readonly metrics = new Metrics();
   stopping = false;
@@ -61,12 +61,12 @@ export class Router {
     return route === this.setting.url.pathname ? '/mcp' : 'other';
   }
 
-  /** Throws a `Refusal` for what is turned away. */
+  /** Throws a `Refusal` if the request is rejected. */
   async answer(incoming: HttpRequest): Promise<Response> {
     const { http, url, hostNames, sessions } = this.setting;
     const { request, response } = incoming;
     const route = this.routeOf(incoming);
-    // Probes come under any name, and learn nothing.
+    // Health checks may use any host name, and their response reveals nothing.
     if (route !== '/healthz') checkHost(request, hostNames);
     for (const [name, value] of Object.entries(checkOrigin(request, [url.origin, ...http.origins])))
       response.setHeader(name, value);
@@ -108,7 +108,7 @@ export class Router {
   async #post(incoming: HttpRequest, { name, rights }: Caller): Promise<Response> {
     const body = await this.#bodies.read(incoming.request, incoming.response);
     incoming.calls = requestsIn(body).map(({ id, method }) => ({ id, method }));
-    // Answers and cancellations still pass: they end calls that the stop waits for.
+    // Answers and cancellations are still accepted, because they end the calls that shutdown is waiting for.
     if (incoming.calls.length > 0) this.#refuseIfStopping();
     const newServer = () => createServer(this.setting.service.dispatcher(name, rights, this.#meter(incoming)));
     return this.#endpoint.post({ caller: name, request: incoming.web, body, newServer });

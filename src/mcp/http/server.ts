@@ -21,7 +21,7 @@ import { Sessions } from './sessions.ts';
 const SWEEP_EVERY_MS = 10 * 60_000;
 /** Above the minute for which load balancers keep an idle connection, so that they close it first. */
 const KEEP_ALIVE_MS = 75_000;
-/** For a request to Proxmox that is in flight at the stop to be answered and recorded. */
+/** How long shutdown waits for a request to Proxmox to be answered and recorded. */
 const SETTLE_MS = 5000;
 const FLUSH_MS = 500;
 
@@ -36,9 +36,9 @@ export interface HttpOptions {
 }
 
 export interface HttpServer {
-  /** Of `/mcp`, where it listens. */
+  /** The URL of `/mcp` on the listening address. */
   url: string;
-  /** Lets calls end, and closes the service too. */
+  /** Waits for calls to finish, then closes the service. */
   stop(): Promise<void>;
 }
 
@@ -59,7 +59,7 @@ export async function serveHttp(service: Service, settings: Settings, options: H
     const incoming = new HttpRequest(request, response);
     visits.add(incoming);
     response.once('close', () => {
-      // After the call has noticed, so that its outcome is known.
+      // Deferred until the call has seen the response end, so that its outcome is known.
       setImmediate(() => {
         record(incoming, router, log);
         visits.delete(incoming);
@@ -95,7 +95,7 @@ export async function serveHttp(service: Service, settings: Settings, options: H
     clearInterval(sweeper);
     listener.close();
     await quiet(limits.drainMs);
-    // Whoever waits for one of its jobs is now told `interrupted`, with the handle.
+    // Calls that still wait for a job now return `interrupted` with its handle.
     await Promise.race([service.close(), pause(SETTLE_MS, undefined, { ref: false })]);
     await quiet(FLUSH_MS);
     const message = 'The server stopped during this call. Repeat it: a job that it began is joined or resumed.';
@@ -159,11 +159,11 @@ async function bind(listener: Server, listen: Host): Promise<Host> {
 function record(incoming: HttpRequest, router: Router, log: Log): void {
   const { request, response, refusal, caller, tool, outcome } = incoming;
   const path = router.routeOf(incoming);
-  // As nginx does for a client that left before the answer.
+  // nginx also uses 499 for a client that disconnected before the response.
   const status = response.headersSent ? response.statusCode : 499;
   router.metrics.request(path, status, refusal?.reason);
   if (!refusal && (path === '/healthz' || path === '/metrics')) return;
-  // Every client with a session asks once for the stream that is not offered.
+  // Every client with a session tries GET once, so that refusal is not worth a warning.
   log(refusal && refusal.reason !== 'bad_method' ? 'warn' : 'info', 'http', {
     from: incoming.from,
     caller,

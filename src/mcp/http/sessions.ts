@@ -18,7 +18,7 @@ const record = z.object({
 
 interface Session extends z.infer<typeof record> {
   touched: number;
-  /** False while the state folder cannot be written: the session then lives in this process alone. */
+  /** False while the state folder cannot be written. The session then exists only in this process. */
   saved: boolean;
 }
 
@@ -27,7 +27,7 @@ interface Session extends z.infer<typeof record> {
  * folder, so a restarted process or another replica can go on with it.
  */
 export class Sessions {
-  /** Those that this process has served, by file, the longest unused first. */
+  /** The sessions that this process has served, by file name, least recently used first. */
   readonly #known = new Map<string, Session>();
 
   constructor(
@@ -39,7 +39,7 @@ export class Sessions {
     return this.#known.size;
   }
 
-  /** Gives the new session's id. */
+  /** Returns the new session's id. */
   open(
     caller: string,
     { protocolVersion, capabilities, clientInfo: { name, version } }: InitializeRequestParams,
@@ -58,7 +58,7 @@ export class Sessions {
     return id;
   }
 
-  /** The parameters with which the session was opened. Another caller's session is as good as none. */
+  /** Returns the session's `initialize` parameters. Another caller's session is treated as unknown. */
   resume(id: string, caller: string): unknown {
     const file = fileOf(id);
     const known = this.#known.get(file);
@@ -73,13 +73,13 @@ export class Sessions {
     this.#forget(fileOf(id));
   }
 
-  /** Forgets what has expired, and what another replica has ended. */
+  /** Forgets expired sessions, and those that another replica has ended. */
   sweep(): void {
     const files = this.state.list(FOLDER).map((name) => `${FOLDER}/${name}`);
     for (const file of new Set([...files, ...this.#known.keys()])) if (this.#isOver(file)) this.#forget(file);
   }
 
-  /** Many clients close without a DELETE, and what they leave behind must not lock their caller out for hours. */
+  /** Many clients close without a DELETE, and their abandoned sessions must not lock the caller out for hours. */
   #makeRoom(files: string[], limit: string): void {
     const spare = files.find((file) => this.#idleMs(file) > this.limits.sessionSpareMs);
     if (!spare) throw new Refusal('too_many_sessions', `${limit}, all in recent use. End one with DELETE, or wait.`);
@@ -97,7 +97,7 @@ export class Sessions {
 
   #touch(file: string, { format, caller, opening }: z.infer<typeof record>): void {
     let saved = false;
-    // A full disk must not stop anyone from looking at the cluster.
+    // A full disk must not prevent reading from the cluster.
     unlessUnusable(() => {
       this.state.write(file, JSON.stringify({ format, caller, opening }));
       saved = true;
@@ -112,7 +112,7 @@ export class Sessions {
   }
 }
 
-/** By its hash, so that a client's text never becomes a path. */
+/** The file is named by the id's hash, so that a client's text never becomes a path. */
 function fileOf(id: string): string {
   return `${FOLDER}/${digestOf(id)}`;
 }

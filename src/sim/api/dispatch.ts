@@ -8,7 +8,7 @@ import { parseParams } from './params.ts';
 import { Page, type Route } from './route.ts';
 
 const UNAUTHORIZED_DELAY_MS = 3000;
-/** Writes that leave the cluster's file system alone. */
+/** Writes that work without quorum, because they do not touch the cluster's file system. */
 const WITHOUT_QUORUM = /^\/access\/ticket$|\/agent\/|\/vncproxy$|\/tasks\//;
 
 type PathValues = Record<string, string>;

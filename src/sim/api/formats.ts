@@ -1,6 +1,6 @@
 import { splitList } from '../model/property-string.ts';
 
-/** Returns Proxmox's complaint about a value, if it has one. */
+/** Returns Proxmox's error message for an invalid value. */
 type Check = (value: string) => string | undefined;
 
 const DNS_LABEL = '[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?';

@@ -8,7 +8,7 @@ const UNKNOWN = 'property is not defined in schema and the schema does not allow
 
 interface Rules {
   format?: Format;
-  /** The keys of a property string. A bare value belongs to the first. */
+  /** The keys of a property string. A value without a key belongs to the first. */
   keys?: readonly string[];
   enum?: readonly string[];
   pattern?: string;

@@ -4,11 +4,11 @@ import type { Version } from '../model/roles.ts';
 import type { TaskSpec } from '../model/tasks.ts';
 import { nodeParam, type Params, type Parsed, required, vmidParam } from './params.ts';
 
-/** Any one of `anyOf` on `path`, which may name parameters. */
+/** Requires any one of `anyOf` on `path`, which may contain parameters. */
 export interface Privilege {
   path: string;
   anyOf: string[];
-  /** Where version 8 asks for something else. */
+  /** The privileges on version 8, if they differ. */
   anyOfIn8?: string[];
 }
 
@@ -31,7 +31,7 @@ interface Definition<P extends Params> {
   /** `{node}` and `{vmid}` are added from the path. */
   params?: P;
   permission: Permission;
-  /** Default: all. */
+  /** By default the route exists on all versions. */
   versions?: Version[];
   /** Returns the reply's `data`, or a `Page`. */
   handle(call: Call<Parsed<P>>): unknown;
@@ -57,7 +57,7 @@ export function route<P extends Params = Record<never, never>>(definition: Defin
     ...(path.includes('{vmid}') && { vmid: required(vmidParam) }),
     ...definition.params,
   };
-  // The dispatcher has checked the values against these very parameters.
+  // The dispatcher has already checked the values against `params`.
   return { versions: [8, 9], ...definition, params, handle: (call) => definition.handle(call as Call<Parsed<P>>) };
 }
 

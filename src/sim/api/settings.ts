@@ -6,7 +6,7 @@ import { type Params, text } from './params.ts';
 /** The parameters with which most settings are edited. */
 export const EDITING = { delete: text({ format: 'pve-configid-list' }), digest: text({ maxLength: 64 }) };
 
-/** Those of `keys` that the request gives, as a config file holds them. */
+/** The request's values for `keys`, in the form that a config file holds. */
 export function givenSettings(keys: Params, params: Record<string, unknown>): GuestConfig {
   const given = Object.entries(params).filter(([key, value]) => Object.hasOwn(keys, key) && value !== undefined);
   return Object.fromEntries(given.map(([key, value]) => [key, typeof value === 'string' ? value : Number(value)]));

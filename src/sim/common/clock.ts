@@ -31,7 +31,7 @@ export interface SimTimings {
   ha: number;
   /** To take, delete or roll back a snapshot. */
   snapshot: number;
-  /** How long a rebooting node is away. */
+  /** How long a rebooting node is offline. */
   nodeReboot: number;
   /** To back up or restore one guest. */
   backup: number;

@@ -1,5 +1,5 @@
 interface ErrorDetail {
-  /** The complaint about each parameter, for a 400. */
+  /** The error message for each parameter, in a 400 response. */
   errors?: Record<string, string>;
   /** Errors of the HTTP layer have no JSON body. */
   body?: 'empty' | 'text';
@@ -34,7 +34,7 @@ export function messageOf(error: unknown): string {
   return `simulator error: ${error instanceof Error ? error.message : String(error)}`;
 }
 
-/** Proxmox puts its own words before a plain failure, but passes a 400 or 403 on as it is. */
+/** Proxmox adds a prefix to a plain failure, but passes a 400 or 403 on unchanged. */
 export function withPrefix<T>(prefix: string, work: () => T): T {
   try {
     return work();

@@ -10,7 +10,7 @@ const MODIFIERS = new Map([
   [0xffe9, 'alt'],
 ]);
 
-/** A text-mode screen in a colour of the guest's own, with a bar that grows by each key. */
+/** A text-mode screen in a colour that depends on the guest, with a bar that grows with each key press. */
 function plainScreen({ vmid, typed }: SimGuest): SimScreen {
   return {
     width: 720,
@@ -43,7 +43,7 @@ function shorts(...values: number[]): Buffer {
   return Buffer.from(values.flatMap((value) => [(value >> 8) & 255, value & 255]));
 }
 
-/** The conversation, as a routine that yields how many bytes it needs next. */
+/** The server side of the VNC protocol, as a generator that yields how many bytes it needs next. */
 function* converse(guest: SimGuest, password: string, send: (bytes: Buffer) => void): Generator<number, void, Buffer> {
   const screen = (): SimScreen => guest.screen ?? plainScreen(guest);
   send(Buffer.from('RFB 003.008\n'));
@@ -103,7 +103,7 @@ function pixelsOf(screen: SimScreen, format: Buffer): Buffer {
   return format[2] ? pixels.swap32() : pixels;
 }
 
-/** Plays a VM's VNC server on a connection. */
+/** Emulates a VM's VNC server on a connection. */
 export function serveVnc(guest: SimGuest, password: string, connection: Duplex): void {
   const conversation = converse(guest, password, (bytes) => connection.write(bytes));
   let wanted = conversation.next();

@@ -12,7 +12,7 @@ const upgrader = new WebSocketServer({
   handleProtocols: (offered) => offered.has('binary') && 'binary',
 });
 
-/** Completes the upgrade. As on Proxmox, a VM that does not run shows only by the connection closing. */
+/** Completes the upgrade. As on Proxmox, the only sign of a stopped VM is that the connection closes. */
 export function attachConsole(grant: ConsoleGrant, incoming: IncomingMessage, socket: Duplex, head: Buffer): void {
   const { guest, password } = grant;
   grant.used = true;

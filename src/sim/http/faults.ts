@@ -5,19 +5,19 @@ export interface SimRequest {
   /** Decoded, without `/api2/json` or the query. */
   path: string;
   params: RawParams;
-  /** The node that took it, if it came to a host that was added. */
+  /** The node that received the request, if it came through `addHost`. */
   host?: string;
   principal?: string;
   /** Absent until a reply is sent. */
   status?: number;
-  /** The API carried it out, whatever became of the reply. */
+  /** The API carried the request out, even if the reply was lost. */
   accepted?: true;
-  /** The task that it started. */
+  /** The task that the request started. */
   task?: string;
   at: number;
 }
 
-/** `drop-request` and `stall` do no work. `drop-reply`, `stall-reply` and `cut-body` do it first. */
+/** `drop-request` and `stall` skip the request's work. `drop-reply`, `stall-reply` and `cut-body` do the work first. */
 export type FaultEffect =
   | 'drop-request'
   | 'drop-reply'
@@ -29,12 +29,12 @@ export type FaultEffect =
 export interface SimFault {
   method?: string;
   path: RegExp;
-  /** How many matching requests meet it. Default 1. */
+  /** How many matching requests the fault affects. Default 1. */
   times?: number;
-  /** How many matching requests pass first. */
+  /** How many matching requests pass before the fault applies. */
   skip?: number;
   before?: (request: SimRequest) => void;
-  /** A function decides for each request that meets the fault. */
+  /** A function chooses the effect for each affected request. */
   effect?: FaultEffect | ((request: SimRequest) => FaultEffect | undefined);
 }
 
@@ -45,7 +45,7 @@ export class Faults {
     this.armed.push({ fault, skip: fault.skip ?? 0, times: fault.times ?? 1 });
   }
 
-  /** Springs the oldest fault that is due for this request. */
+  /** Triggers the oldest fault that is due for this request. */
   spring(request: SimRequest): FaultEffect | undefined {
     for (const entry of this.armed) {
       const { method = request.method, path, before, effect } = entry.fault;

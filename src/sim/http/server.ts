@@ -22,11 +22,11 @@ const IDLE_MS = 5000;
 
 export interface Backend {
   now(): number;
-  /** The time that a request spends on its way. */
+  /** Waits for the simulated network latency. */
   travel(): Promise<void>;
   /** The API viewer's script, unless the node lacks its documentation. */
   schemaScript(): string | undefined;
-  /** May wait on the simulated clock, and on nothing else: `held` relies on that. */
+  /** May wait only on the simulated clock, because `held` relies on that. */
   answer(request: SimRequest, headers: IncomingMessage['headers']): Promise<object>;
 }
 
@@ -41,7 +41,7 @@ export class ApiServer {
   private readonly backend: Backend;
   private readonly server: Server;
   private readonly listeners: Listener[] = [];
-  /** The node behind each further port or stream. */
+  /** The node behind each additional port or stream. */
   private readonly portHosts = new Map<number | undefined, string>();
   private readonly streamHosts = new WeakMap<Duplex, string>();
   private readonly sockets = new Set<Duplex>();
@@ -60,7 +60,7 @@ export class ApiServer {
     this.server.on('connection', (socket: Duplex) => this.track(socket));
   }
 
-  /** A request that needs no simulated time is answered within the turn in which it arrives, so it is never seen here. */
+  /** Counts the waiting requests. One that needs no simulated time is answered in the same turn, so it never counts. */
   get held(): number {
     return [...this.unanswered].filter(({ socket }) => socket?.readable).length;
   }
@@ -69,7 +69,7 @@ export class ApiServer {
     return listenOn(this.server, port);
   }
 
-  /** Opens one more port, whose requests `host` takes. */
+  /** Opens another port, on which `host` receives the requests. */
   async listenAs(host: string): Promise<number> {
     const listener = createListener({ noDelay: true }, (socket) => this.server.emit('connection', socket));
     this.listeners.push(listener);
@@ -85,7 +85,7 @@ export class ApiServer {
     this.server.emit('secureConnection', stream);
   }
 
-  /** Gives how many there were. */
+  /** Returns how many connections were closed. */
   closeIdleConnections(): number {
     const open = [...this.sockets].filter(({ destroyed }) => !destroyed);
     this.server.closeIdleConnections();

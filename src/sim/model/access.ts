@@ -28,7 +28,7 @@ export type Grants = Map<string, 0 | 1>;
 
 const KNOWN_NAMES = new Set([...rolesOf(8).keys(), ...rolesOf(9).keys()]);
 
-/** A name that only the other version knows is allowed and grants nothing, so one ACL serves both. */
+/** A name that only the other version knows is allowed but grants nothing, so that one ACL works on both versions. */
 export function checkAcl(acl: Acl): Acl {
   const unknown = Object.values(acl)
     .flat()
@@ -77,7 +77,7 @@ export class Access {
     return this.builtInRoles.get(role) ?? this.customRoles.get(role);
   }
 
-  /** Neither it nor its owner is disabled or expired. */
+  /** Whether the user or token, and a token's owner, are enabled and not expired. */
   isActive(principal: string, now: number): boolean {
     return [this.users.get(ownerOf(principal)), this.tokens.get(principal)].every((entry) => {
       const { enable = 1, expire = 0 } = entry?.details ?? {};
@@ -135,7 +135,7 @@ export class Caller {
     this.id = id;
   }
 
-  /** No token counts, not even root's. */
+  /** True only for root's own login. Root's tokens do not count. */
   get isRoot(): boolean {
     return this.id === ROOT;
   }
@@ -152,7 +152,7 @@ export class Caller {
     return this.can(path, ...privilegesToModify(path));
   }
 
-  /** What it takes to change who may use `path`. */
+  /** Checks the privileges that are needed to change the ACL of `path`. */
   needToModify(path: string): void {
     this.need(path, ...privilegesToModify(path));
   }

@@ -94,14 +94,14 @@ export function addBackup(cluster: Cluster, guest: SimGuest, spec: BackupSpec): 
   return `${storage.id}:${file.name}`;
 }
 
-/** Only such a file is dated by its name, counted against a retention, and pruned. */
+/** Only a backup with a standard name is dated by that name, counted for retention, and pruned. */
 export function isStandardArchive({ name }: SimFile): boolean {
   return /^backup\/((vm|ct)\/|vzdump-(qemu|lxc)-\d+-\d{4}(_\d\d){2}-\d\d(_\d\d){2}\.(vma|tar)(\.(zst|gz|lzo))?$)/.test(
     name,
   );
 }
 
-/** As `mv` on the node does. Under a name that is not standard, the file is listed with the time of this change. */
+/** Acts like `mv` on the node. A file with a non-standard name is listed with the time of the rename. */
 export function renameBackup(cluster: Cluster, volid: string, fileName: string): string {
   const storage = cluster.storage(storageIdOf(volid));
   const file = storage.files.find(({ name }) => `${storage.id}:${name}` === volid);

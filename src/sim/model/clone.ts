@@ -17,7 +17,7 @@ export interface DiskCopy {
   format?: string;
 }
 
-/** The source's config without what a clone drops, with new identities, and as yet without its volumes. */
+/** The source's config without the keys that a clone drops, with new identities, and with no volumes yet. */
 export function clonedConfig(cluster: Cluster, source: SimGuest, from: GuestConfig, copies: DiskCopy[]): GuestConfig {
   const dropped = new Set(['template', 'parent', 'lock', ...copies.map(({ disk }) => disk.key)]);
   const config = Object.fromEntries(
@@ -29,7 +29,7 @@ export function clonedConfig(cluster: Cluster, source: SimGuest, from: GuestConf
   return config;
 }
 
-/** Takes the id. The new guest has the source's system, and so its habits and programs. */
+/** Reserves the id. The new guest copies the source's system, including its behaviour and programs. */
 export function registerClone(cluster: Cluster, source: SimGuest, vmid: number, config: GuestConfig): SimGuest {
   const guest = { ...newGuest(vmid, source.kind, source.node, config, cluster.now()), ...systemOf(source) };
   cluster.guests.set(vmid, guest);
@@ -86,7 +86,7 @@ function copyData(source: SimGuest, disk: Disk, ms: number, worker: Worker): Pro
   return logTransfer(worker, disk.size, ms, isRunning(source) ? `drive-${disk.key}` : undefined);
 }
 
-/** Takes `ms` to copy a disk. `job` names the mirror of a running one. */
+/** Logs the progress of a disk copy that takes `ms`. `job` names the mirror job of a running guest's disk. */
 export async function logTransfer(waiter: Waiter, size: number, ms: number, job?: string): Promise<void> {
   for (let step = 0; step <= PROGRESS_STEPS; step++) {
     if (step) await waiter.sleep(ms / PROGRESS_STEPS);

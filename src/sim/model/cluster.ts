@@ -119,7 +119,7 @@ export class Cluster {
     return this.findGuest(ref) ?? fail(`Configuration file '${configFile(kind, node, vmid)}' does not exist`);
   }
 
-  /** As `guest`, in the words of the calls that first ask whether the VM runs. */
+  /** Like `guest`, but with the error messages of the endpoints that first check whether the VM is running. */
   probeVm(ref: GuestRef): SimGuest {
     return this.findGuest(ref) ?? fail(`unable to find configuration file for VM ${ref.vmid} on node '${ref.node}'`);
   }

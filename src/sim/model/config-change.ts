@@ -72,7 +72,7 @@ function commit(guest: SimGuest, key: string, change: Change, destroyVolume: boo
   keepAsUnused(guest, replaced.volid, replaced.size);
 }
 
-/** Another guest's volume is just let go. */
+/** A volume that another guest owns is dropped, and does not become an unused disk. */
 export function keepAsUnused(guest: SimGuest, volid: string, size: number): void {
   if (ownerOfVolume(volid) !== guest.vmid) return;
   let index = 0;

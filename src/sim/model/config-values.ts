@@ -12,7 +12,7 @@ import { checkEnabled, holdsFiles, type SimStorage } from './storage.ts';
 import { DISK_KEY, type Disk, newVolumeId, ownerOfVolume, parseDisk, printDisk } from './volumes.ts';
 
 const SSH_KEY = /^(?:.*\s)?(?:ssh|ecdsa|sk)-\S+ AAAA[A-Za-z0-9+/]+=*(?:\s.*)?$/;
-/** These have their own size, whatever is asked for. */
+/** These disks have a fixed size, whatever size is requested. */
 const FIXED_SIZES: Record<string, number> = { efidisk0: 4 * MIB, tpmstate0: 4 * MIB };
 
 export function checkSshKeys(keys: Change | undefined, encoded: boolean): void {
@@ -60,7 +60,7 @@ export async function storedValue(
 function attach(cluster: Cluster, guest: SimGuest, { volid, role, options }: Disk, storage: SimStorage): string {
   const { name, size } = findVolume(cluster, volid, guest.node) ?? fail(`volume ${volid} does not exist`);
   if (ownerOfVolume(volid) === guest.vmid) {
-    // From now on its owner's config vouches for it.
+    // From now on the volume is listed through its owner's config.
     dropFile(storage, name, guest.node);
     guest.detachedSizes[volid] = size;
   }

@@ -1,6 +1,6 @@
 import type { SimGuest } from './guest.ts';
 
-/** What `vncproxy` opens: one connection, by one user, within seconds. */
+/** What `vncproxy` grants: one connection by one user, valid for a few seconds. */
 export class ConsoleGrant {
   used = false;
 
@@ -12,7 +12,7 @@ export class ConsoleGrant {
     readonly expires: number,
   ) {}
 
-  /** As the reply to a request that is no upgrade. */
+  /** The reply to a request that is not a WebSocket upgrade. */
   toJSON(): object {
     return { port: String(this.port) };
   }

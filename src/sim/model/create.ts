@@ -20,14 +20,14 @@ export interface Making {
   cluster: Cluster;
   caller: Caller;
   worker: Worker;
-  /** It already holds the id, with the lock `create`. */
+  /** The new guest, which already holds the id and has the lock `create`. */
   guest: SimGuest;
   /** The config keys of the request. */
   given: GuestConfig;
   storage: string | undefined;
 }
 
-/** Builds the config aside, since Proxmox writes it only when every disk is there. */
+/** Builds the config separately, since Proxmox writes it only once all disks exist. */
 async function buildConfig(
   { cluster, guest, worker }: Making,
   wanted: GuestConfig,
@@ -55,7 +55,7 @@ function defaultBootOrder(config: GuestConfig): string {
 
 export async function createVm(making: Making): Promise<void> {
   const { cluster, guest, given } = making;
-  // Its disks are blank, unless one is imported.
+  // The new VM's disks are blank unless one is imported, so it has no agent.
   guest.agent.installed = false;
   guest.os = String(given.ostype).startsWith('w') ? 'windows' : 'linux';
   const config = await buildConfig(making, given);

@@ -28,7 +28,7 @@ export interface GuestSpec {
   config?: Record<string, string | number | undefined>;
 }
 
-/** Adds a guest as if it had long been there: booted, and known to `/cluster/resources`. */
+/** Adds a guest as if it had existed for a long time: booted, and listed in `/cluster/resources`. */
 export function addGuest(cluster: Cluster, spec: GuestSpec): SimGuest {
   const { vmid, node, kind = 'qemu', state = 'stopped', pool, ha, os = 'linux' } = spec;
   if (cluster.guests.has(vmid)) throw new Error(`guest ${vmid} already exists`);

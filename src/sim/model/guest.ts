@@ -15,7 +15,7 @@ export interface SimSnapshot {
   time: number;
   parent?: string;
   config: GuestConfig;
-  /** It holds the memory too, so a rollback leaves the VM running. */
+  /** The snapshot includes the memory, so a rollback leaves the VM running. */
   vmstate?: boolean;
   files?: Map<string, Buffer>;
 }
@@ -49,13 +49,13 @@ export interface Outcome {
 export interface SimAgent {
   installed: boolean;
   execDisabled: boolean;
-  /** Answers nothing until the VM is started again. */
+  /** The agent answers nothing until the VM is started again. */
   deaf: boolean;
   /** The two releases word some errors differently. */
   version?: '7.2' | '10.0';
 }
 
-/** What lasts only until the guest is next started. */
+/** State that is reset when the guest is next started. */
 export interface Boot {
   at: number;
   /** A reset boots the system again without restarting the process, whose age is the uptime. */
@@ -97,7 +97,7 @@ export interface SimGuest {
   files: Map<string, Buffer>;
   /** Volumes that its config names, but that were deleted from their storage. */
   lostVolumes: string[];
-  /** Its metrics begin here. */
+  /** The guest's metrics begin at this time. */
   createdAt: number;
   /** Fractions of its cores and memory, from the time `since` on. */
   load?: { cpu?: number; memory?: number; since?: number };
@@ -120,9 +120,9 @@ export interface SimGuest {
   /** The keys that reached its console, such as `a` and `ctrl-c`. */
   typed: string[];
   screen?: SimScreen;
-  /** Takes console connections instead of the emulated VNC server. */
+  /** Replaces the emulated VNC server for console connections. */
   vnc?: (connection: Duplex, password: string) => void;
-  /** Answers calls such as `exec` instead of the emulated agent, with the reply's `data` or a `PveError`. */
+  /** Replaces the emulated agent for calls such as `exec`. Returns the reply's `data` or throws a `PveError`. */
   agentApi?: (endpoint: string, params: unknown) => Promise<unknown>;
   /** Sizes of detached volumes, which `unusedN` does not state. */
   detachedSizes: Record<string, number>;

@@ -9,7 +9,7 @@ import type { TaskSpec } from './tasks.ts';
 
 export type HaRequest =
   | { action: 'start' }
-  /** Without a timeout, a hard stop. */
+  /** Without a timeout, this is a hard stop. */
   | { action: 'stop'; timeout?: number }
   | { action: 'migrate'; target: string };
 
@@ -21,7 +21,7 @@ export function isHaManaged(guest: SimGuest): boolean {
   return Boolean(guest.ha) && guest.haSettings.state !== 'ignored';
 }
 
-/** A guest that a test put under HA is wanted as it is. */
+/** For a guest that a test put under HA, the requested state defaults to its current state. */
 export function haSettingsOf(guest: SimGuest): GuestConfig {
   return { state: isRunning(guest) ? 'started' : 'stopped', ...guest.haSettings };
 }
@@ -34,7 +34,7 @@ export function haState(guest: SimGuest): string {
   return isRunning(guest) ? 'started' : 'stopped';
 }
 
-/** Returns the UPID of a task that only files the request. The HA manager acts later, in a task of root's. */
+/** Returns the UPID of a task that only queues the request. The HA manager acts later, in a task that root owns. */
 export function fileHaRequest(
   cluster: Cluster,
   guest: SimGuest,

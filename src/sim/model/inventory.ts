@@ -22,7 +22,7 @@ export function contentOf(volid: string): string {
   return /^[^:]+:(iso|vztmpl|backup|import|snippets)\//.exec(volid)?.[1] ?? 'images';
 }
 
-/** A guest's own volumes are read off its configs, so a test that edits a config need not edit the storage too. */
+/** A guest's own volumes are derived from its configs, so a test that edits a config need not edit the storage too. */
 export function ownVolumes(guest: SimGuest): Volume[] {
   const { vmid, kind, node, config, snapshots, detachedSizes, lostVolumes, boot } = guest;
   const volumes = new Map<string, Volume>();
@@ -79,7 +79,7 @@ export function freeVolume(cluster: Cluster, { volid, storage, name }: Volume, n
   if (seen && ownVolumes(owner).some((volume) => volume.volid === volid)) owner.lostVolumes.push(volid);
 }
 
-/** `vmid` is the guest for which the volume is wanted: its own need no privilege. */
+/** `vmid` is the guest that will use the volume. Its own volumes need no privilege. */
 export function checkVolumeAccess(caller: Caller, volid: string, vmid?: number): void {
   if (!/^[a-z][\w.-]*:/i.test(volid)) {
     if (!caller.isRoot) fail('Only root can pass arbitrary filesystem paths.');

@@ -94,7 +94,7 @@ export async function migrate(
   log(`migration finished successfully (duration ${duration()})`);
 }
 
-/** Gives the reason if the guest did not start on the target. A VM then stays; a container has already moved. */
+/** Returns the reason if the guest did not start on the target. A VM then stays; a container has already moved. */
 async function transfer(
   cluster: Cluster,
   guest: SimGuest,

@@ -18,7 +18,10 @@ function countVotes(cluster: Cluster): void {
   cluster.quorate = voters.reduce((lead, { online, votes }) => lead + (online ? votes : -votes), 0) > 0;
 }
 
-/** The node stops its guests and leaves. After a reboot it starts those that are `onboot`, and HA restarts its own. */
+/**
+ * The node stops its guests and goes offline.
+ * After a reboot it starts the `onboot` guests, and HA restarts its own.
+ */
 export async function powerCycle(cluster: Cluster, node: string, returns: boolean): Promise<void> {
   await cluster.sleep(cluster.timings.shutdown);
   const guests = cluster.guestsInOrder().filter((guest) => guest.node === node && !isTemplate(guest));

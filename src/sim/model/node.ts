@@ -16,12 +16,12 @@ export interface SimDisk {
   size: number;
   /** What SMART says: `PASSED` or `FAILED`. */
   health: string;
-  /** Percent of its life that is left. */
+  /** The percentage of the disk's life that is left. */
   wearout: number;
   used: string;
 }
 
-/** Healthy as made. Tests change the fields to plant faults. */
+/** A new node is healthy. Tests change these fields to cause faults. */
 export interface SimNode {
   name: string;
   id: number;
@@ -44,12 +44,12 @@ export interface SimNode {
   rootUsed: number;
   /** The fraction of its thin pools' metadata that is used. */
   thinMetadataUse: number;
-  /** Of its ZFS pools: `ONLINE`, `DEGRADED` and so on. */
+  /** The health of its ZFS pools: `ONLINE`, `DEGRADED` and so on. */
   zfsHealth: string;
   /** Its pvestatd has been silent for so long that the cluster has no figures for it. */
   unreported?: boolean;
   disks: SimDisk[];
-  /** As the API reports it. The certificate that TLS uses stays valid. */
+  /** The expiry that the API reports. The certificate that TLS uses stays valid. */
   certificateExpiresAt: number;
   /** As `GET /nodes` reports it. Default: that of the certificate that TLS uses. */
   fingerprint?: string;

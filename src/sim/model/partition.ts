@@ -1,10 +1,10 @@
 import type { Cluster } from './cluster.ts';
 import { REPORT_LIFETIME_MS, type Report } from './status-cycle.ts';
 
-/** Nodes that run and answer, but have lost the network to all others, and what each side then knows. */
+/** Tracks nodes that still run and answer but have lost the network to all others, and what each side then knows. */
 export class Partition {
   private readonly cluster: Cluster;
-  /** For each node that is cut off, the last reports that crossed. */
+  /** For each node that is cut off, the last guest reports that got through before the cut. */
   private readonly cuts = new Map<string, Map<number, Report | undefined>>();
 
   constructor(cluster: Cluster) {

@@ -8,7 +8,7 @@ import { powerOn } from './power.ts';
 import type { Worker } from './tasks.ts';
 import { disksOf, hasFeature, volumesOf } from './volumes.ts';
 
-/** What belongs to the guest of today, and is neither saved nor rolled back. */
+/** Config keys that a snapshot neither saves nor rolls back. */
 const OF_THE_PRESENT = /^(description|lock|parent|unused\d+)$/;
 
 export function snapshotOf(guest: SimGuest, name: string): SimSnapshot {
@@ -107,7 +107,7 @@ export async function rollBack(cluster: Cluster, guest: SimGuest, worker: Worker
   if (snapshot.vmstate) powerOn(cluster, guest);
 }
 
-/** A disk that `change` leaves without a mention becomes an unused one. */
+/** A disk that the config no longer names after `change` becomes an unused disk. */
 function keepingVolumes(guest: SimGuest, change: () => void): void {
   const before = ownVolumes(guest);
   change();

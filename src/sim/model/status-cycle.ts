@@ -30,7 +30,7 @@ export function reportOn(guest: SimGuest, at: number): Report {
  * so the state that it finds is the state at the cycle that it missed.
  */
 export class StatusCycle {
-  /** By id alone, and outliving the guest: that is why a recycled id shows its predecessor. */
+  /** Reports are keyed by id and outlive their guest, which is why a reused id shows the earlier guest. */
   private readonly reports = new Map<number, Report>();
   private readonly reporting: () => SimGuest[];
   private lastRun: number;

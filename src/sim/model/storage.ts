@@ -31,7 +31,7 @@ export interface SimFile {
 export interface CephPool {
   size: number;
   minSize: number;
-  /** No two copies share one of these. */
+  /** No two copies are placed in the same failure domain. */
   failureDomain: 'host' | 'osd';
 }
 
@@ -106,7 +106,7 @@ export function usedOn(storage: SimStorage, node: string): number {
   return storage.usedBytesOn[node] ?? storage.usedBytes;
 }
 
-/** Volumes are taken to be thin, so only a storage with nothing left refuses one. */
+/** Volumes count as thin-provisioned, so only a completely full storage refuses one. */
 export function checkRoom(storage: SimStorage, node: string): void {
   if (usedOn(storage, node) >= storage.totalBytes) fail('No space left on device');
 }

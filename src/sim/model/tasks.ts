@@ -19,7 +19,7 @@ export interface SimTask {
 
 export interface SimTaskFault {
   type: string;
-  /** How many tasks meet it. Default 1. */
+  /** How many tasks the fault affects. Default 1. */
   times?: number;
   /** The task fails with this exit status, without its effect. */
   error?: string;
@@ -42,7 +42,7 @@ export interface PastTask {
   log?: string[];
 }
 
-/** A task's view of itself. Its `sleep` throws when the task is stopped. */
+/** What a running task uses to log and wait. Its `sleep` throws when the task is stopped. */
 export interface Worker {
   log(line: string): void;
   sleep(ms: number): Promise<void>;
@@ -97,7 +97,9 @@ export class Tasks {
     await this.running.get(task)?.ended;
   }
 
-  /** Gives `null` if the task succeeds within `seconds`, throws if it fails by then, and otherwise gives its UPID. */
+  /**
+   * Returns `null` if the task succeeds within `seconds`, throws if it fails by then, and otherwise returns its UPID.
+   */
   async awaitBriefly(task: SimTask, seconds: number | undefined, failurePrefix: string): Promise<string | null> {
     if (seconds) await Promise.race([this.ended(task), this.host.sleep(seconds * 1000)]);
     if (task.exitStatus === undefined) return task.upid;

@@ -21,7 +21,7 @@ export class Tickets {
     return this.stamp(`PVE:${user}:`, '::', user);
   }
 
-  /** Good only as the `tfa-challenge` of a second login step. */
+  /** This ticket is valid only as the `tfa-challenge` of a second login step. */
   challenge(user: string): string {
     return this.stamp(`PVE:${TFA_SUBJECT}:`, '::', user);
   }

@@ -86,7 +86,7 @@ export interface VolumeRequest {
   lostVolumes?: string[];
   cloudinit?: boolean;
   format?: string;
-  /** The volume that a linked clone stands on. */
+  /** The base volume of a linked clone. */
   base?: string;
 }
 

@@ -5,7 +5,7 @@ import { hostnameOf, LINUX } from './identity.ts';
 import { expandEscapes } from './launcher.ts';
 import { runShell, type Spawn, takeOptions } from './shell.ts';
 
-/** Just past the agent's own cap; it bounds what any emulated command makes. */
+/** Slightly above the agent's own limit. It bounds the output of every emulated command. */
 const MAX_OUTPUT_BYTES = 18 * 1024 * 1024;
 const MAX_SEQUENCE = 2_000_000;
 

@@ -4,7 +4,7 @@ import { hasParent, isDirectory, readFile } from './files.ts';
 
 export const FILE_STEPS = 'pve-mcp-file';
 
-/** The file script of pve-mcp, known by its arguments: `ACTION PATH …`. The script is never looked at. */
+/** Emulates pve-mcp's file script, which is recognized by its arguments, `ACTION PATH …`. Its text is ignored. */
 export function fileStep(guest: SimGuest, args: string[], stdin: Buffer): ProgramResult | undefined {
   const [action, path = '', first = '', second = ''] = args;
   const { files } = guest;

@@ -27,7 +27,7 @@ export function readFile(guest: SimGuest, path: string): Buffer | undefined {
   return guest.files.get(path) ?? (builtIn === undefined ? undefined : Buffer.from(builtIn));
 }
 
-/** The usual ones exist, and any that holds a file. */
+/** The usual system directories exist, and so does any directory that holds a file. */
 export function isDirectory({ os, files }: SimGuest, path: string): boolean {
   const bare = path.replace(/[/\\]$/, '');
   const inside = `${bare}${os === 'windows' ? '\\' : '/'}`;

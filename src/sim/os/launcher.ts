@@ -17,7 +17,7 @@ export function expandEscapes(text: string, dialect: 'argument' | 'format'): Buf
   return Buffer.from(bytes, 'latin1');
 }
 
-/** The command inside `/bin/sh -c SCRIPT pve-mcp ARG…`. The script is never looked at. */
+/** The command inside `/bin/sh -c SCRIPT pve-mcp ARG…`. The script's text is ignored. */
 export function unwrapUnix(argv: string[]): string[] | undefined {
   if (argv[0] !== '/bin/sh' || argv[1] !== '-c' || argv[3] !== 'pve-mcp') return undefined;
   return argv.slice(4).map((argument) => expandEscapes(argument, 'argument').toString());

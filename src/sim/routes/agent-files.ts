@@ -24,7 +24,7 @@ function cannotOpen(path: string, mode: string, why = 'No such file or directory
   return fail(`Agent error: failed to open file '${path}' (mode: '${mode}'): ${why}`);
 }
 
-/** Each MiB is encoded, and so padded, by itself. */
+/** Each MiB is encoded, and therefore padded, separately. */
 function inChunks(bytes: Buffer): string {
   return Array.from({ length: Math.ceil(bytes.length / MIB) }, (_, index) =>
     bytes.subarray(index * MIB, (index + 1) * MIB).toString('base64'),
@@ -50,7 +50,7 @@ const read = route({
     return {
       content: decode ? bytes.toString('latin1') : inChunks(bytes),
       'bytes-read': bytes.length,
-      // The end is noticed only by a read that falls short.
+      // The end of the file is noticed only when a read returns fewer bytes than requested.
       ...(bytes.length === count && { truncated: 1 }),
     };
   },

@@ -59,7 +59,7 @@ async function timeOut(cluster: Cluster, guest: SimGuest, command: string): Prom
 export async function checkIntact(cluster: Cluster, guest: SimGuest, command: string, sent: string): Promise<void> {
   const lost = Buffer.byteLength(sent) - Array.from(sent).length;
   if (lost <= 1) return;
-  // Recovery was seen only after a cut of six bytes; for the rest, assume the worst that was seen.
+  // The agent was seen to recover only after losing six bytes. For other cuts, assume the worst case that was seen.
   if (lost === 6) guest.boot.missedPings = 1;
   else guest.agent.deaf = true;
   await timeOut(cluster, guest, command);

@@ -67,7 +67,7 @@ const vzdump = route({
     checkOptions(call, options);
     checkSelects(options);
     const ids = includedGuests(cluster, options);
-    // Nothing is backed up, and nothing says so.
+    // Nothing is backed up, and Proxmox still reports success.
     if (!ids.length && !params.all) return 'OK';
     caller.need(`/storage/${storageId}`, 'Datastore.AllocateSpace');
     return cluster.tasks.start({
@@ -193,7 +193,7 @@ const jobRoutes = [
       checkJob(call, given, job);
       editSettings(job, JOB, params);
       if (job.exclude && !job.pool) job.all = 1;
-      // One way of choosing guests silently drops the others.
+      // Setting one way of selecting guests silently removes the others.
       const dropped = params.vmid
         ? ['all', 'exclude', 'pool']
         : params.all

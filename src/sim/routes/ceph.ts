@@ -54,7 +54,7 @@ function crushMap(cluster: Cluster): string {
   return `# begin crush map\n\n# rules\n${rules.join('')}\n# end crush map\n`;
 }
 
-/** Ceph judges one daemon at a time. */
+/** Whether a daemon can be stopped safely. Ceph checks one daemon at a time. */
 function maySpare({
   cluster,
   params: { service, id, action },

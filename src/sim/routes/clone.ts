@@ -111,7 +111,7 @@ function planVmClone(call: VmCloneCall): { source: SimGuest; from: GuestConfig; 
     ({ role, storage }) => role !== 'unused' && storage && !cluster.storage(storage).shared,
   );
   if (target && local) fail(`can't clone VM to node '${target}' (VM uses local storage)`);
-  // Only this node's VMs are looked at. Any other holder of the id is met later, in the task.
+  // Only this node's VMs are checked here. Any other guest with the id makes the task fail later.
   if (cluster.findGuest({ kind: 'qemu', node, vmid: newid }))
     fail(`unable to create VM ${newid}: config file already exists`);
 

@@ -14,7 +14,7 @@ export const RELEASES = {
   9: { release: '9.2', version: '9.2.11', repoid: '5e1f0a09' },
 };
 
-/** Where a guest is comes from the config store, and is current. How it is comes from the last status cycle. */
+/** A guest's node comes from the config store and is current. Its state comes from the last status cycle. */
 export function guestRow(cluster: Cluster, guest: SimGuest, viewer = guest.node): object {
   const { vmid, kind, node } = guest;
   const row = { id: `${kind}/${vmid}`, type: kind, vmid, node, status: 'unknown' };

@@ -11,7 +11,7 @@ import { DISK_KEY, type Disk, ownerOfVolume, parseDisk } from '../model/volumes.
 /** Key patterns, each with the `VM.` privileges of which one is needed. */
 type Rights = [keys: RegExp, ...anyOf: string[]][];
 
-/** A key that is not here is root's alone. */
+/** Only root may change a key that is not listed here. */
 const VM_RIGHTS: Rights = [
   [/^(cores|cpu|cpulimit|cpuunits|numa\d*|smp|sockets|vcpus)$/, 'Config.CPU'],
   [/^(memory|balloon|shares|allow-ksm)$/, 'Config.Memory'],
@@ -37,7 +37,7 @@ const CONTAINER_RIGHTS: Rights = [
   [/^/, 'Config.Options'],
 ];
 
-/** `pool` is where a guest that is being made will go: rights on it count too. */
+/** `pool` is the pool that a new guest will join. Rights on that pool count too. */
 export function checkMayChange(caller: Caller, guest: SimGuest, key: string, change: Change, pool?: string): void {
   if (DISK_KEY.test(key) && change !== null) checkDiskSource(caller, guest, parseDisk(key, change));
   if (caller.isRoot) return;
@@ -59,7 +59,7 @@ export function checkMayChange(caller: Caller, guest: SimGuest, key: string, cha
   }
 }
 
-/** Whether the caller may take the data from where the line says, and put it there. */
+/** Checks that the caller may read the disk line's source and write to its storage. */
 function checkDiskSource(caller: Caller, { kind, vmid }: SimGuest, { key, volid, storage, role, options }: Disk): void {
   const from = options['import-from'];
   const reject = (why: string) => rejectParams({ [key]: why });

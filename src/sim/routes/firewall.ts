@@ -59,7 +59,7 @@ function optionRoutes(
   ];
 }
 
-/** Firewall files go by id alone, so neither the node nor the kind in the path is checked. */
+/** Firewall files are named by id alone, so neither the node nor the guest type in the path is checked. */
 function firewallOf({ cluster, vmid }: Call): Firewall {
   return cluster.guests.get(vmid) ?? { firewall: {}, firewallRules: [] };
 }

@@ -44,7 +44,7 @@ function freeOrphans(cluster: Cluster, { vmid, node }: SimGuest): void {
   }
 }
 
-/** A job that is left without guests goes too. */
+/** A job that is left without guests is removed too. */
 function dropFromBackupJobs({ backupJobs }: Cluster, vmid: number): void {
   for (const [id, job] of backupJobs) {
     for (const key of ['vmid', 'exclude'].filter((name) => name in job)) {

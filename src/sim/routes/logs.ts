@@ -42,7 +42,7 @@ function between(at: number, since = 0, until = Number.POSITIVE_INFINITY): boole
   return toSeconds(at) >= since && toSeconds(at) <= until;
 }
 
-/** Oldest first, so the default page is not the newest. */
+/** Lines are ordered oldest first, so the default page is not the newest. */
 function page(lines: string[], { start = 0, limit = DEFAULT_LIMIT }: { start?: number; limit?: number }): Page {
   const rows = (lines.length ? lines : ['no content']).map((t, index) => ({ n: index + 1, t }));
   return new Page(rows.slice(start, limit ? start + limit : undefined), rows.length);

@@ -42,7 +42,7 @@ function checkStorageMap(
   return storageMap;
 }
 
-/** HA is told only the target. */
+/** For an HA guest, only the target is passed on and the other options are lost. */
 function begin(call: Call, guest: SimGuest, options: MigrationOptions): string {
   const { cluster, caller, node, vmid } = call;
   const { kind } = guest;
@@ -161,7 +161,7 @@ const vmPreconditions = route({
   },
 });
 
-/** It checks only HA's rules. */
+/** For a container, only HA's rules are checked. */
 const containerPreconditions = route({
   method: 'GET',
   path: '/nodes/{node}/lxc/{vmid}/migrate',

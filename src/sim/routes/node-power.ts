@@ -12,7 +12,7 @@ import { volumesOf } from '../model/volumes.ts';
 
 const COMMON = { vms: text({ format: 'pve-vmid-list' }), 'max-workers': integer({ minimum: 1, since: 9 }) };
 
-/** Starts a task of `type` that hands each chosen guest to `each`. It ends `OK` whatever becomes of them. */
+/** Starts a task of `type` that calls `each` for every chosen guest. The task ends `OK` even if they fail. */
 function forEachGuest(
   { cluster, caller, node, params }: Call<{ vms?: string }>,
   type: string,
@@ -37,7 +37,7 @@ function forEachGuest(
         if (task && type === 'startall' && task.exitStatus !== 'OK') {
           worker.log(`Starting ${label(guest.kind)} ${guest.vmid} failed: ${task.exitStatus}`);
         }
-        // Where an interrupt takes effect.
+        // This is the point at which stopping the task takes effect.
         await worker.sleep(0);
       }
     },

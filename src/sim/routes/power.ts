@@ -35,7 +35,7 @@ function action(kind: GuestKind, name: string, admitted: (keyof typeof PARAMS)[]
   });
 }
 
-/** Files the request if HA manages the guest. */
+/** Queues the request with HA if HA manages the guest. */
 function viaHa({ cluster, caller, node }: Call, { kind, vmid }: GuestRef, request: HaRequest): string | undefined {
   const guest = cluster.guests.get(vmid);
   return guest?.kind === kind && isHaManaged(guest)
@@ -116,7 +116,7 @@ const resetVm: Handler = (call, ref) => {
   runningVm(call, ref);
   return startTask(call, 'qmreset', (worker) =>
     whileRunning(cluster, ref, worker, params, (guest) => {
-      // The process lives on, and with it the uptime that Proxmox reports.
+      // The process keeps running, so the uptime that Proxmox reports continues.
       const { state, boot } = guest;
       powerOn(cluster, guest);
       guest.state = state;

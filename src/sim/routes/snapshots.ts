@@ -13,7 +13,7 @@ const RESERVED = { qemu: /^(current|[pP][eE][nN][dD][iI][nN][gG])$/, lxc: /^(cur
 function routesFor(kind: GuestKind): Route[] {
   const path = `/nodes/{node}/${kind}/{vmid}/snapshot`;
 
-  /** The file lock is held only to take the config lock, so a rival fails at once instead of waiting. */
+  /** The file lock is held only to take the config lock, so a concurrent task fails at once instead of waiting. */
   function inTask(call: Call, action: string, work: (guest: SimGuest, worker: Worker) => Promise<void>): string {
     const { cluster, node, vmid } = call;
     const ref = { kind, node, vmid };

@@ -17,7 +17,7 @@ function identity({ upid, node, type, id, user, startedAt }: SimTask): object {
   return { upid, node, type, id, user, starttime: toSeconds(startedAt) };
 }
 
-/** A token is split from its owner everywhere but in a node's list of active tasks. */
+/** The token's name is listed apart from its user everywhere except in a node's list of active tasks. */
 function owner(task: SimTask): object {
   const [user, tokenid] = task.user.split('!');
   return { user, tokenid };
@@ -37,7 +37,7 @@ function statusClass({ exitStatus }: SimTask): string {
   return exitStatus.startsWith('WARNINGS') ? 'warning' : 'error';
 }
 
-/** The task, if this node has it. Someone else's needs `privilege` on the node. */
+/** Finds the task on this node. Another user's task needs `privilege` on the node. */
 function lookUp({ cluster, caller, node, params }: Call<{ upid: string }>, privilege: string): SimTask | undefined {
   const user = UPID.exec(params.upid)?.[1] ?? rejectParams({ upid: 'unable to parse worker upid' });
   if (!caller.owns(user)) caller.need(`/nodes/${node}`, privilege);

@@ -120,7 +120,7 @@ function aclOf({ cluster: { access } }: Call, id: string): Acl {
   return access.tokens.get(id)?.acl ?? fail(`ACL update failed: no such token '${token}' for user '${user}'`);
 }
 
-/** Without `Permissions.Modify`, one can pass on only what one has. */
+/** Without `Permissions.Modify`, a caller can grant only privileges that it has. */
 function checkMayGrant({ cluster, caller }: Call, path: string, role: string, verb: string): void {
   const privileges = cluster.access.privilegesOf(role) ?? fail(`ACL update failed: role '${role}' does not exist`);
   if (caller.can(path, 'Permissions.Modify')) return;

@@ -18,7 +18,7 @@ import { MAY_SEE } from './storage.ts';
 const PATH = '/nodes/{node}/storage/{storage}/content';
 const NAMING = { storage: storageParam, volume: required(text()) };
 
-/** Rows that fail this are left out without a word: an auditor sees no backups. */
+/** Rows that fail this check are silently left out, so an auditor sees no backups. */
 function maySee(caller: Caller, volid: string): boolean {
   try {
     checkVolumeAccess(caller, volid);
@@ -111,7 +111,7 @@ const erase = route({
       type: 'imgdel',
       id: owner ? `${owner}@${storage.id}` : storage.id,
       user: caller.id,
-      // Whether a guest still uses the volume is not asked.
+      // Proxmox does not check whether a guest still uses the volume.
       async run(worker) {
         await cluster.allocate(storage, node, worker);
         const volume = findVolume(cluster, volid, node);

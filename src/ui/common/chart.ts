@@ -23,7 +23,7 @@ function ceilingOf(most: number, inBytes: boolean): number {
   return unit * (inBytes && round === 1000 ? 1024 : round);
 }
 
-/** The pen lifts at a gap, and `h0` leaves a dot where a sample stands alone. */
+/** The line breaks at a gap, and `h0` draws a dot for an isolated sample. */
 function pathOf({ time, values }: Line, x: (time: number) => number, y: (value: number) => number): string {
   return values
     .map((value, index) => {

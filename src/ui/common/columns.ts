@@ -13,7 +13,7 @@ export interface Column {
   cell(row: Row): Child;
 }
 
-/** A figure, and the one that it is shown as a share of. */
+/** Maps a field to the total that it is shown as a share of. */
 const WHOLES = new Map([
   ['mem', 'maxmem'],
   ['disk', 'maxdisk'],
@@ -46,9 +46,9 @@ function cellOf(field: string, row: Row): Child {
   return h('span', { class: 'text', title: text.length > 24 && text }, text);
 }
 
-/** One for each field that a row fills, but for those that another column shows. */
+/** One column for each field that any row has, except fields that another column already shows. */
 export function columnsOf(rows: readonly Row[]): Column[] {
-  // The fullest row sets the order.
+  // The row with the most fields sets the order of the columns.
   const shapes = new Map(rows.map((row) => [Object.keys(row).join(), Object.keys(row)]));
   const fields = new Set([...shapes.values()].sort((a, b) => b.length - a.length).flat());
   for (const [part, whole] of WHOLES) if (fields.has(part)) fields.delete(whole);

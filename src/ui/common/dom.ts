@@ -2,7 +2,7 @@ export type Child = Node | string | false | undefined | readonly Child[];
 
 export type Attributes = Record<string, string | number | boolean | undefined | ((event: never) => void)>;
 
-/** Strings become text nodes. Nothing in the dashboard parses markup, so a guest's text can never be any. */
+/** Strings become text nodes. The dashboard never parses markup, so a guest's text cannot inject any. */
 function nodesOf(child: Child): (Node | string)[] {
   if (!child) return [];
   return typeof child === 'string' || child instanceof Node ? [child] : child.flatMap(nodesOf);

@@ -1,6 +1,6 @@
 const SIZE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
 
-/** Stands where a value is absent. It never means zero. */
+/** Shown in place of a missing value. It never means zero. */
 export const ABSENT = '–';
 
 export function count(value: number): string {
@@ -25,7 +25,7 @@ export function size(bytes: number): string {
   return `${scaled(bytes, power)} ${SIZE_UNITS[power]}`;
 }
 
-/** Names the unit once if both have the same. */
+/** Shows the unit only once if both sizes have the same one. */
 export function sizeOf(part: number, whole: number): string {
   const power = powerOf(whole);
   return `${powerOf(part) === power || part === 0 ? scaled(part, power) : size(part)} / ${size(whole)}`;
@@ -46,7 +46,7 @@ export function rate(bytes: number): string {
   return `${size(bytes)}/s`;
 }
 
-/** In the browser's time zone. The year is given unless it is this one. */
+/** Formats a time in the browser's time zone, leaving out the current year. */
 export function moment(ms: number, parts: 'day' | 'time' | 'both' = 'both'): string {
   const date = new Date(ms);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : 'numeric';

@@ -3,7 +3,7 @@ import { ABSENT, percent, sizeOf } from './format.ts';
 
 const ARC = 'M 10.4 56 A 32 32 0 1 1 65.6 56';
 
-/** In percent, if both are known. */
+/** The share in percent, if both numbers are known. */
 export function shareOf(part: unknown, whole: unknown): number | undefined {
   return typeof part === 'number' && typeof whole === 'number' && whole > 0 ? (100 * part) / whole : undefined;
 }
@@ -16,7 +16,7 @@ function meter(name: string, share: number): Record<string, string | number> {
   return { role: 'meter', 'aria-label': name, 'aria-valuenow': Number(share.toFixed(1)) };
 }
 
-/** Only what is full reads 100%, and only what is empty 0%. */
+/** Never rounds up to 100% or down to 0%. */
 function whole(share: number): string {
   if (share > 0 && share < 1) return '<1%';
   return `${share > 99 && share < 100 ? 99 : Math.round(share)}%`;

@@ -26,12 +26,12 @@ export function tags(names: readonly unknown[]): HTMLElement {
   );
 }
 
-/** Attributes that let a click anywhere in an element stand for one on its button. */
+/** Attributes that make a click anywhere in an element act as a click on its button. */
 export function opening(open: (() => void) | undefined, kind = ''): Attributes {
   const click = ({ detail, currentTarget }: MouseEvent): void => {
     // Selecting text ends in a click too.
     if (detail > 0 && getSelection()?.toString()) return;
-    // The focus comes back here.
+    // Focusing the button makes the focus return to it when the user goes back.
     if (currentTarget instanceof Element) currentTarget.querySelector('button')?.focus();
     open?.();
   };
@@ -59,7 +59,7 @@ export function warningList(warnings: readonly string[]): Child {
 
 export function failure(error: unknown, retry?: () => void): HTMLElement {
   const click = (): void => {
-    // The button is about to go, and would take the focus out of the page.
+    // The button is about to be removed, which would move the focus out of the page.
     notice.closest('main')?.focus({ preventScroll: true });
     retry?.();
   };

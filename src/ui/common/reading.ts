@@ -8,7 +8,7 @@ export interface Query {
   args: Row;
 }
 
-/** A tool's answer, with the question. */
+/** A tool's result, together with the call that asked for it. */
 export interface Reading extends Query {
   result: Row;
   warnings: string[];
@@ -37,7 +37,7 @@ const toolReply = z.object({
 
 const warned = z.object({ warnings: z.array(z.string()).default([]) });
 
-/** Throws the text of a failure. `hostSays` names the tool for a host that drops `_meta`. */
+/** Throws if the reply is a failure. `hostSays` names the tool for a host that drops `_meta`. */
 export function readingOf(reply: unknown, args: Row, hostSays?: string): Reading {
   const { isError, content, structuredContent, _meta } = toolReply.parse(reply);
   if (isError) throw new Error(content.flatMap(({ text }) => text ?? []).join('\n') || 'The call failed.');

@@ -3,7 +3,7 @@ import type { Row } from './reading.ts';
 
 const collator = new Intl.Collator('en', { numeric: true });
 
-/** A template is stopped too, but nobody who asks for the stopped guests means it. */
+/** Templates get their own state, since a filter for stopped guests should not include them. */
 export function stateOf({ template, state }: Row): string | undefined {
   return template === true ? 'template' : typeof state === 'string' ? state : undefined;
 }

@@ -7,7 +7,7 @@ import { filtered, sorted, stateOf } from './rows.ts';
 
 const PAGE_ROWS = 10;
 
-/** What the person chose. It outlives the table, so that a refresh keeps it. */
+/** The user's choices. They are stored outside the table, so that a refresh keeps them. */
 export interface TableState {
   filter: string;
   state: string;
@@ -77,7 +77,7 @@ export function table({ name, rows, chosen, sort: givenSort = '', opener }: Tabl
     return h('th', { scope: 'col', class: kind, 'data-field': field }, h('button', { click }, title));
   });
 
-  /** Says whether the page changed. */
+  /** Returns whether the page changed. */
   function turn(pages: number): boolean {
     const [before, last] = [chosen.page, Math.max(0, Math.ceil(matching.length / PAGE_ROWS) - 1)];
     chosen.page = Math.max(0, Math.min(last, before + pages));
@@ -109,7 +109,7 @@ export function table({ name, rows, chosen, sort: givenSort = '', opener }: Tabl
     const handles = (): HTMLElement[] => [...body.querySelectorAll('button')];
     const at = handles().findIndex((handle) => handle === event.target);
     const last = handles().length - 1;
-    // Each gives the pages to turn, and the row to land on.
+    // For each key, how many pages to move and which row to focus.
     const moves: Record<string, [pages: number, row: number]> = {
       ArrowDown: at < last ? [0, at + 1] : [1, 0],
       ArrowUp: at > 0 ? [0, at - 1] : [-1, PAGE_ROWS],

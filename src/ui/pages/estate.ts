@@ -76,7 +76,7 @@ export function nodeCards(nodes: readonly NodeRow[], opener: (node: Row) => (() 
   return h('div', { class: 'nodes' }, cards);
 }
 
-/** In the server's order, the fullest first, but behind those that cannot be reached. */
+/** Unreachable storages come first. The rest keep the server's order, which is fullest first. */
 export function storageGauges(storages: readonly z.infer<typeof storageRow>[]): Child {
   if (storages.length === 0) return quiet('No storage seen.');
   const isTroubled = ({ state }: { state: string }): number => Number(state === 'inactive' || state === 'unknown');

@@ -7,7 +7,7 @@ import { table } from '../common/table.ts';
 import { nodeCards, nodeRow, storageGauges, storageRow } from './estate.ts';
 import { openerOf, type Page, type PageContext } from './page.ts';
 
-/** Asked for at once. The server sends fewer if they do not fit. */
+/** The number of rows to request in one call. The server sends fewer if they do not fit. */
 const ROWS_A_CALL = 20_000;
 /** Extra `fields` cost Proxmox a request for each row. */
 const MOST_ROWS_WITH_FIELDS = 400;
@@ -45,7 +45,7 @@ export async function readAll(read: Read, args: Row): Promise<Listed> {
   return listed;
 }
 
-/** It is meant for the model. The table says itself how much it holds. */
+/** Advice on paging is meant for the model. The table shows its own row count. */
 function withoutPagingAdvice(warnings: readonly string[]): string[] {
   return warnings.filter((warning) => !/^only \d+ rows fit\./.test(warning));
 }
@@ -70,7 +70,7 @@ export function listing({ items, total, warnings, time }: Listed, args: Row, con
   ];
 }
 
-/** The model got one page. If there are more rows, all are read; failing that, its page is shown. */
+/** The model got only one page, so this reads all rows. If that fails, the model's page is shown. */
 export function listPage({ args, result, warnings }: Reading, context: PageContext): Page {
   const given = { ...page.parse(result), warnings: withoutPagingAdvice(warnings) };
   const body = h('div', { class: 'stack' });

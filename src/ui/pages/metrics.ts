@@ -9,7 +9,7 @@ import { openerOf, type Page, type PageContext } from './page.ts';
 
 const PERIODS = ['1h', '24h', '7d', '30d', '365d'];
 
-/** What one subject's charts hold. */
+/** The charts for one guest or node, with the metrics of each. */
 const CHARTS = Object.entries({
   CPU: ['cpu', 'iowait'],
   Memory: ['mem'],
@@ -79,7 +79,7 @@ function summaryTable(metrics: Record<string, Row>): Child {
   return rows.length > 0 ? h('div', { class: 'card scroll' }, summary) : quiet('No figures.');
 }
 
-/** Draws `given`, or reads, and reads again for each period that is chosen. */
+/** Draws `given` or else fetches the metrics, and fetches them again when the user picks another period. */
 function overPeriods(args: Row, context: PageContext, draw: (reading: Reading) => Child, given?: Reading): Child {
   const { read } = context;
   if (!read) return given && section('Load', draw(given));

@@ -14,11 +14,11 @@ const JOB_ENDS_MS = 120 * MINUTE;
 
 export class NeverEnds extends Error {}
 
-/** What may befall a call besides the cluster's faults. */
+/** What can happen to a call, besides the cluster's faults. */
 export type Course =
   /** Its host may resend it, cancel it or restart the server. */
   | 'alone'
-  /** As `alone`, but never sent twice: a twin that gets its own yes long after is another call. */
+  /** Like `alone`, but never sent twice, since a duplicate that is confirmed much later counts as another call. */
   | 'against a rival'
   /** Its host may resend or cancel it. */
   | 'beside others'
@@ -26,9 +26,9 @@ export type Course =
   | 'killed and resent'
   | 'killed';
 
-/** An MCP host and its model: it does what each answer asks for. */
+/** Acts as an MCP host and its model, and follows the instructions in each answer. */
 export class Caller {
-  /** Is given each question's steps, and resolves when the answer is yes. */
+  /** Called with each question's steps. It resolves when the answer is yes. */
   onQuestion: (steps: string[]) => Promise<void> = () => Promise.resolve();
   #killing?: Promise<void>;
 
@@ -51,7 +51,7 @@ export class Caller {
     return waits && this.dice.chance(0.5) ? { ...args, timeout: this.dice.pick(timeouts) } : args;
   }
 
-  /** Goes on until an answer is final. Without one, the server was killed, and `handle` is any that it had given. */
+  /** Continues until an answer is final. If the server is killed first, returns only the last `handle`, if any. */
   async pursue(
     { tool, repeat }: Intent,
     given: Fields,
@@ -122,7 +122,7 @@ export class Caller {
     return undefined;
   }
 
-  /** The kill comes at a write or soon after it. Gives what calls it off. */
+  /** Schedules a kill at a write or soon after it. Returns a function that cancels the kill. */
   #planKill() {
     const { clock, dice } = this;
     let writesLeft = dice.pick([1, 1, 2]);

@@ -1,4 +1,4 @@
-/** Choices that repeat for one seed. */
+/** Random choices that are the same for the same seed. */
 export class Dice {
   #state: number;
 
@@ -26,7 +26,7 @@ export class Dice {
     return choices[this.between(0, choices.length - 1)] as T;
   }
 
-  /** Dice of their own for one purpose, so that its draws do not shift another's. */
+  /** A separate generator for one purpose, so that its draws do not shift those of another. */
   split() {
     return new Dice(this.between(0, 2 ** 31));
   }

@@ -26,17 +26,17 @@ const UPSETS = [
   'storage lock taken',
 ] as const;
 
-/** Only for a server that has several hosts. They befall the one in use. */
+/** Faults for a server that has several hosts. They hit the host in use. */
 const HOST_UPSETS = ['host died', 'host cut off'] as const;
 
 type Upset = (typeof UPSETS | typeof HOST_UPSETS)[number];
 
 export const FAULT_KINDS = [...Object.keys(WIRE_FAULTS), ...UPSETS, ...HOST_UPSETS, 'task failed'];
 
-/** In the log of each task that met a fault. */
+/** This marker is in the log of each task that a fault affected. */
 export const SABOTAGE = 'sabotaged';
 
-/** A guest that a rival made, as it was then. */
+/** A guest that another client created, as it was at that time. */
 export interface RivalGuest {
   record: ReturnType<Simulator['state']>['guests'][number];
   /** How many requests had been accepted or refused by then. */
@@ -45,13 +45,13 @@ export interface RivalGuest {
 
 /** Decides, request by request, what goes wrong. */
 export class Faults {
-  /** Those made since this was last replaced. */
+  /** The guests that another client created since this map was last replaced. */
   rivalGuests = new Map<number, RivalGuest>();
   takesIds = true;
   /** How many guests have a rival's lock in their config. */
   configLocks = 0;
   isPaused = false;
-  /** Is called as each write arrives. */
+  /** Called as each write arrives. */
   onWrite = () => {};
   readonly #strength: number;
   readonly #upsets: readonly Upset[];
@@ -99,7 +99,7 @@ export class Faults {
     this.note(`  ! ${kind}: ${detail}`);
   }
 
-  /** Mostly short; sometimes beyond the server's patience of 2 minutes, and rarely beyond that of 10. */
+  /** Outages are mostly short. Some exceed the server's 2-minute limit, and a few its 10-minute limit. */
   #span() {
     const { dice } = this;
     return 1000 * (dice.chance(0.95) ? dice.between(1, 25) : dice.chance(0.9) ? 140 : 650);
@@ -115,7 +115,7 @@ export class Faults {
     if (detail) this.#count(kind, detail);
   }
 
-  /** Says what it did, if it could do anything. */
+  /** Causes the fault and describes it. Returns `undefined` if the fault does not apply. */
   #cause(kind: Upset, request: SimRequest): string | undefined {
     const { sim, dice } = this;
     const node = /^\/nodes\/(\w+)/.exec(request.path)?.[1] ?? dice.pick(NODES);
@@ -163,7 +163,7 @@ export class Faults {
     }
   }
 
-  /** One node at a time, so that the others keep their quorum. */
+  /** Only one node is offline at a time, so that the others keep their quorum. */
   #takeAway(node: string, ms: number, set: (isAway: boolean) => void) {
     if (this.#isNodeAway) return undefined;
     const turn = (isAway: boolean) => {
@@ -192,7 +192,7 @@ export class Faults {
     this.note(`  ! the next ${type}: ${JSON.stringify(fault)}`);
   }
 
-  /** The id that is being asked about if it is free, as just after a deletion, or else the next free one. */
+  /** Takes the requested id if it is free, as just after a deletion, and otherwise the next free one. */
   #takeId(wanted: number, node: string) {
     const { sim } = this;
     if (!this.takesIds) return undefined;

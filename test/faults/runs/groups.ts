@@ -26,7 +26,7 @@ const onDifferentGuests: GroupMaker = (scenes) => {
     busy.push(...intent.targets, ...(intent.source ? [intent.source] : []));
     return intent;
   });
-  // An id that one call frees and another takes could not be told apart afterwards.
+  // If one call freed an id and another took it, the two guests could not be told apart afterwards.
   const freesId = intents.some(
     ({ tool, targets }) => tool === 'pve_destroy' && targets.some((id) => id < FIRST_OLD_ID),
   );
@@ -53,7 +53,7 @@ const twoResizes: GroupMaker = ([scene]) => {
   const sizeIn = ({ params }: SimRequest) => Number.parseInt(String(params.size), 10);
   const hasWorked = ({ accepted, task }: SimRequest) =>
     accepted && (!task || sim.tasks.some(({ upid, exitStatus }) => upid === task && exitStatus === 'OK'));
-  /** Sizes are sent as absolute ones, so a request is known by how much it adds to those before it. */
+  /** Sizes are sent as absolute values, so a request is identified by how much it adds to the earlier ones. */
   const growthBy = (request: SimRequest) => {
     const earlier = sim.requests.slice(first, sim.requests.indexOf(request));
     return (

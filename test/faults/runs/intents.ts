@@ -23,11 +23,11 @@ export interface Intent {
   holds?(said: Fields, since: Baseline): boolean;
   /** The path of a write that `done` claims for each guest. Absent where the call asks only for a state. */
   work?: RegExp;
-  /** Tells its writes from those of a call that changes the same guests at the same time. */
+  /** Distinguishes this call's writes from those of a concurrent call on the same guests. */
   sent?(request: SimRequest): boolean;
   /** `pve_undo` can revert all of it. */
   reversible?: boolean;
-  /** What the same call does when it comes again, unless it joins the unfinished one. */
+  /** What repeating the call does, unless it joins the unfinished job. */
   repeat?: 'makes another' | 'starts afresh';
 }
 
@@ -40,7 +40,7 @@ export interface Scene {
   favoursTags?: boolean;
   /** Guests that other calls are using. Absent for a call that runs alone. */
   busy?: number[];
-  /** The call before, if it is done and can be reverted. */
+  /** The previous call, if it is done and can be reverted. */
   last?: { change: string; before: SimState; touched: number[] };
 }
 
@@ -57,7 +57,7 @@ export function ours({ sim, busy = [] }: Pick<Scene, 'sim' | 'busy'>) {
   );
 }
 
-/** The guests that an intent means now, which may not be those that it was made for. */
+/** The guests that an intent selects now, which may differ from those that it was made for. */
 export function targetsOf(
   sim: Simulator,
   { tool, args, selector, targets }: Pick<Intent, 'tool' | 'args' | 'selector' | 'targets'>,
@@ -88,7 +88,7 @@ function forGuests(
     const first = dice.pick(candidates);
     if (!first) return undefined;
     const { single, onlyVms, args, ...intent } = make(scene, first);
-    // One at a time, so that a kill finds guests that have not been begun.
+    // Guests are handled one at a time, so that a kill leaves some of them unstarted.
     const pace =
       scene.favoursTags && ['pve_power', 'pve_agent_exec'].includes(intent.tool) && dice.chance(0.6)
         ? { parallel: 1 }
@@ -134,7 +134,7 @@ const power = forGuests(any, ({ dice }, first) => {
 });
 
 export function cloneOf({ dice, mark, busy }: Scene, source: SimGuest): Intent {
-  // Beside other calls, only its name tells whose a new guest is.
+  // With concurrent calls, only the name shows which call made a new guest.
   const name = busy || dice.chance(0.5) ? `${nameOf(source).slice(0, 5)}-${mark}` : undefined;
   const target = dice.pick([undefined, undefined, dice.pick(NODES)]);
   const newid = dice.chance(0.2) ? dice.between(500, 5000) : undefined;
@@ -411,11 +411,11 @@ const SIDE_BY_SIDE = [
 
 export const MAKERS = {
   any: [...SIDE_BY_SIDE, drain, look],
-  /** They keep to guests that are known beforehand. */
+  /** Calls that change only guests that are known beforehand. */
   sideBySide: SIDE_BY_SIDE,
-  /** They ask a question. */
+  /** Calls that ask for confirmation. */
   losing: [destroy, destroy, fromSnapshot, overwrite, prune],
-  /** Old work could pass for theirs, or they have several steps. */
+  /** Calls that could mistake old work for their own, or that have several steps. */
   killed: [...SIDE_BY_SIDE, drain, power, power, backup, backup, destroy, destroy, exec],
   undo: [undo],
 };

@@ -11,7 +11,7 @@ function claimsIn({ data }: Answer) {
   return (data?.results ?? (data ? [data] : [])).filter(({ vmid, status = 'done' }) => vmid && status === 'done');
 }
 
-/** Judged at the moment of the reply, before anything else can happen. */
+/** Checks an answer's claims at the moment of the reply, before anything else can happen. */
 export function untruths({ sim, before, killed }: Round, { intent }: Call, answer: Answer) {
   const { data } = answer;
   if (!data) return [];
@@ -36,10 +36,10 @@ export function untruths({ sim, before, killed }: Round, { intent }: Call, answe
   return claims.length < owed ? [...found, `done names ${claims.length} of ${owed} guests`] : found;
 }
 
-/** Each guest that is called done has a write of this call behind it, and a named backup is that write's. */
+/** Each guest that is reported done needs a write from this call, and a named backup must come from that write. */
 function borrowedWork(round: Round, call: Call, answer: Answer) {
   const { work, targets } = call.intent;
-  // The caller was told to repeat the call for that job's result, which is all that was still owed.
+  // The caller was told to repeat the call only to collect that job's result.
   const isOwedResult =
     round.toResume !== undefined && round.toResume === answer.data?.change && writesOf(round).length === 0;
   if (!work || isOwedResult) return [];
@@ -80,7 +80,7 @@ function concealments(round: Round, call: Call, { text, data }: Answer) {
   const { intent } = call;
   const share = shareOf(round, call);
   const writes = effective(round, share.writes);
-  // A task can end OK without its effect, and a file's draft is no change to the file.
+  // A task can end OK without its effect, and writing a temporary file does not change the target file.
   const leavesNoMark = ({ path }: SimRequest) =>
     /\/(reboot|reset|rollback)$/.test(path) || (intent.tool.endsWith('exec') && path.endsWith('/exec'));
   const changed = new Set([
@@ -89,7 +89,7 @@ function concealments(round: Round, call: Call, { text, data }: Answer) {
   ]);
   for (const write of writes) if (/\/(vzdump|download-url)$/.test(write.path)) changed.add(subjectOf(write) ?? 0);
   if (changed.size === 0) return [];
-  // An interrupted job that the repeated call closes is told of in a note, under its change id.
+  // When the repeated call closes an interrupted job, a note reports that job under its change id.
   const closed = /job [0-9a-z]{10}, unfinished .* was closed.*/.exec(text)?.[0];
   if (!closed && !/\bchange [0-9a-z]{10}\b/.test(text))
     return ['the cluster changed, but the answer gives no change id'];
@@ -108,14 +108,14 @@ function concealments(round: Round, call: Call, { text, data }: Answer) {
   });
 }
 
-/** An error's reassurances must be true as well. */
+/** When an error says that something did not happen, that must be true as well. */
 function falseDenials(round: Round, call: Call, answer: Answer) {
   const { sim, before } = round;
   const { intent, mark } = call;
   if (answer.data?.status === 'done') return [];
   const failed = answer.data?.results?.filter(({ error }) => error) ?? [{ error: answer.text, vmid: undefined }];
   return failed.flatMap(({ error = '', vmid }) => {
-    // The error of a whole call speaks for all its guests only if there is one.
+    // An error for the whole call describes a guest only if the call has exactly one.
     if (vmid === undefined && Math.max(intent.targets.length, intent.makes ?? 0) > 1) return [];
     const guests = [...sim.guests.values()].filter((guest) => guest.vmid === (vmid ?? guest.vmid));
     const changed = shareOf(round, call).touched.filter((id) => id === (vmid ?? id));

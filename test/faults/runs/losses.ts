@@ -6,9 +6,9 @@ import { effective, type Round, writesOf } from './round.ts';
 export interface Possession {
   kind: 'guest' | 'disk' | 'snapshot' | 'backup';
   vmid: number;
-  /** As a question would give it. */
+  /** The name that a confirmation question would use. */
   name: string;
-  /** Tells it from one that is made later under the same name. */
+  /** Distinguishes it from something that is created later under the same name. */
   identity: string;
 }
 

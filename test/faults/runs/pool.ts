@@ -38,7 +38,7 @@ function planting({ file, replace, by }: Plant): Plugin {
   };
 }
 
-/** In one file, no import waits for the disk while the virtual clock runs on. */
+/** The code is bundled into one file, so that no import waits for the disk while the virtual clock runs on. */
 async function bundle(outfile: string, plants: Plant[] = []) {
   await build({
     entryPoints: [join(import.meta.dirname, 'worker.ts')],
@@ -54,7 +54,7 @@ async function bundle(outfile: string, plants: Plant[] = []) {
   });
 }
 
-/** `undefined` if the process ends instead. */
+/** Resolves to `undefined` if the worker exits without answering. */
 function ask(worker: ChildProcess, order: Order) {
   return new Promise<Verdict | undefined>((resolve) => {
     const hung = setTimeout(() => worker.kill('SIGKILL'), HUNG_MS);
@@ -73,7 +73,7 @@ export async function runSeeds(
   seeds: number[],
   { processes = 1, withStory = false, plants, onVerdict, until }: Options = {},
 ) {
-  // In memory where possible: syncing to a disk would take most of the time.
+  // Use memory where possible, since syncing to a disk would take most of the time.
   const scratch = mkdtempSync(join(existsSync('/dev/shm') ? '/dev/shm' : tmpdir(), 'pve-mcp-faults-'));
   const program = join(scratch, 'worker.mjs');
   const waiting = seeds.toReversed();

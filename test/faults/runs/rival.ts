@@ -12,7 +12,7 @@ interface Opening {
 }
 
 interface Move {
-  /** Whether it bears on what the call would do. */
+  /** Whether the move affects what the call would do. */
   fits(opening: Opening): boolean;
   make(opening: Opening): void;
 }
@@ -86,7 +86,7 @@ export type RivalMove = keyof typeof MOVES;
 
 export const RIVAL_MOVES = Object.keys(MOVES) as RivalMove[];
 
-/** Someone else changes what a call is about. Gives the move, if any of them fits. */
+/** Another client changes something that the call depends on. Returns the move, if any of them applies. */
 export function makeRivalMove(sim: Simulator, dice: Dice, intent: Intent, moves: readonly RivalMove[]) {
   const guest = sim.guests.get(dice.pick(intent.targets));
   if (!guest) return undefined;

@@ -16,7 +16,7 @@ export interface Answer {
 export interface Call {
   intent: Intent;
   mark: string;
-  /** Its last. Absent if the server was killed first. */
+  /** The call's last answer. Absent if the server was killed first. */
   answer?: Answer;
 }
 
@@ -27,7 +27,7 @@ export interface ShownPlan {
   at: number;
 }
 
-/** A question that was answered yes, and all that there was to lose when it was asked. */
+/** A question that was answered yes, and everything that could be lost when it was asked. */
 export interface Question extends ShownPlan {
   possessions: Possession[];
 }
@@ -45,7 +45,7 @@ export interface Round {
   /** The journal's records of this round, from disk. */
   journal: Fields[];
   plans: ShownPlan[];
-  /** Absent when the server is set to ask none. */
+  /** Absent when confirmations are turned off. */
   questions?: Question[];
   /** The round in which the same call was killed long ago, and the guests that it had made. */
   killed?: Round & { made: number[] };

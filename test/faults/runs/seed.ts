@@ -14,9 +14,9 @@ import { makeRepeatable, Network } from './surroundings.ts';
 export interface Verdict {
   seed: number;
   violations: string[];
-  /** Of every request, fault and answer: equal digests mean equal runs. */
+  /** A digest of every request, fault and answer. Equal digests mean equal runs. */
   digest: string;
-  /** Only after a violation, or if asked for. */
+  /** Present only after a violation, or on request. */
   story?: string;
   counts: Counts;
 }

@@ -24,7 +24,7 @@ export interface Stage {
   faults: Faults;
   server: Server;
   story: Story;
-  /** Whether the server asks before it loses anything. */
+  /** Whether the server asks for confirmation before it destroys anything. */
   asks: boolean;
 }
 
@@ -162,7 +162,7 @@ export class Sequence {
     this.#caller.onQuestion = async (steps) => {
       const question = { steps, at: sim.requests.length, possessions: possessionsIn(sim) };
       const isFirst = round.questions?.push(question) === 1;
-      // Beside other calls, or after writes, one question does not tell all that may be sent.
+      // With concurrent calls, or after writes, one question does not list everything that may be sent.
       if (round.plans.length > 0 || (calls.length === 1 && writesOf(round).length === 0)) round.plans.push(question);
       story.count('totals', 'questions');
       if (isFirst && moves.length > 0) await this.#changeBeforeYes(round, moves);
@@ -208,7 +208,7 @@ export class Sequence {
     return true;
   }
 
-  /** Gives the handle of a job that was killed after its call had answered. */
+  /** Returns the handle of a job that was killed after its call had answered. */
   async #pursue(round: Round, call: Call, course: Course, given?: Fields) {
     const { intent } = call;
     const { answer, handle } = await this.#caller.pursue(intent, given ?? this.#caller.argumentsFor(intent), course);

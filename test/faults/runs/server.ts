@@ -65,13 +65,13 @@ export class Server {
     return this.#stop();
   }
 
-  /** From this moment on, nothing that it does reaches the cluster or the next server's state folder. */
+  /** After this, nothing that the server does reaches the cluster or the next server's state folder. */
   async kill() {
     const { network } = this.setting;
     const old = this.#stateDir;
     this.#kills++;
     renameSync(old, this.#stateDir);
-    // The heartbeat names this process, which lives on.
+    // The heartbeat files name the test's process, which is still alive, so they are removed.
     rmSync(join(this.#stateDir, 'processes'), { recursive: true, force: true });
     network.setUnplugged(true);
     await this.#stop();

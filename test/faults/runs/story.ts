@@ -8,7 +8,7 @@ export function noCounts(): Counts {
   return { totals: {}, calls: {}, outcomes: {}, faults: {}, situations: {} };
 }
 
-/** All that happens in a sequence, in order and in figures. */
+/** A log of everything that happens in a sequence, with counts. */
 export class Story {
   readonly counts = noCounts();
   readonly lines: string[] = [];

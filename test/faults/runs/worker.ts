@@ -7,7 +7,7 @@ export interface Order {
 }
 
 process.on('message', ({ seed, scratch, withStory }: Order) => {
-  // Most errors here are expected, and their stacks cost time. A replay has them.
+  // Most errors here are expected, and capturing their stacks is slow. A replay captures them.
   Error.stackTraceLimit = withStory ? 20 : 0;
   void runSequence(seed, scratch, withStory).then((verdict) => process.send?.(verdict));
 });
