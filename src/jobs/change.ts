@@ -11,7 +11,7 @@ import type { Guard } from '../guard/guard.ts';
 import { describePruning, lossKindOf } from '../guard/losses.ts';
 import { Unconfirmed } from './call-errors.ts';
 import { readGuestsAtRisk } from './guests-at-risk.ts';
-import { type AnyOperation, type PlanStep, type Result, withWarnings } from './operation.ts';
+import { type BoundOperation, type PlanStep, type Result, withWarnings } from './operation.ts';
 import { headlineOf, type Proposal, questionOf } from './question.ts';
 
 /** How often a person is asked again because the plan changed while they read it. */
@@ -22,7 +22,8 @@ const CHANGED = 'the plan has changed since it was confirmed, so this is a new q
 /** A changing call. */
 export interface Change {
   tool: string;
-  operation: AnyOperation;
+  operation: BoundOperation;
+  /** The arguments, by which an identical call is recognised. */
   input: unknown;
   /** The arguments as the journal may show them. */
   redactedInput: unknown;
@@ -57,9 +58,9 @@ export async function judgeSteps(
   };
 }
 
-export async function planAndJudge({ operation, input }: Change, context: Context): Promise<ApprovedPlan> {
+export async function planAndJudge({ operation }: Change, context: Context): Promise<ApprovedPlan> {
   const warnings: string[] = [];
-  const { work, steps } = await operation.plan(input, { ...context, warn: (warning) => warnings.push(warning) });
+  const { work, steps } = await operation.plan({ ...context, warn: (warning) => warnings.push(warning) });
   return judgeSteps(context, { work, steps, warnings });
 }
 

@@ -3,6 +3,7 @@ import * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
 import { CUT_MARK, clip, withoutEscapeSequences } from '../core/text.ts';
 import type { Finished } from '../pve/ssh-request.ts';
+import { type FileSlot, fileSlot } from './slot.ts';
 
 /** No result has room for more. The job keeps the rest. */
 const SHOWN_CHARACTERS = 20_000;
@@ -11,7 +12,7 @@ const SHOWN_CHARACTERS = 20_000;
 const stream = z.object({ text: z.string(), raw: z.string().optional(), binary: z.boolean(), cut: z.boolean() });
 
 /** A finished command, as it is saved with its job. */
-export const savedOutput = z.object({
+const savedOutput = z.object({
   exitCode: z.int().optional(),
   signal: z.int().optional(),
   stdout: stream,
@@ -35,8 +36,9 @@ export type OutputFields = z.infer<typeof outputFields>;
 export type Stream = z.infer<typeof stream>;
 export type SavedOutput = z.infer<typeof savedOutput>;
 
-export function outputName(of: number | 'node'): string {
-  return `output-${of}`;
+/** `of` is a guest's id, or `node`. */
+export function outputFile(of: number | string): FileSlot<SavedOutput> {
+  return fileSlot(`output-${of}`, savedOutput);
 }
 
 export function stdinOf(text: string | undefined): Buffer | undefined {

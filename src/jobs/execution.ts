@@ -12,16 +12,16 @@ import type { Author } from '../guard/journal.ts';
 import { canonical } from '../pve/canonical.ts';
 import { cancelledFailure, WIND_DOWN_MS } from './cancellation.ts';
 import { FinalFailure, Interrupted, type Job } from './job.ts';
-import { type AnyOperation, callResult, withWarnings } from './operation.ts';
+import { type BoundOperation, callResult, type ReplayableOperation, withWarnings } from './operation.ts';
 import { type Ending, type Entry, type JobRecord, RESEND_MS, WORK } from './record.ts';
 
 const TURN_POLL_MS = 100;
-/** The step that keeps a permit's omission for a process that only follows the job to its end. */
+/** Stores a permit's omission, so that a process without the permit can still report it. */
 const OMISSION = 'omission';
 
 export interface JobSetting {
   record: JobRecord;
-  operation: AnyOperation;
+  operation: ReplayableOperation;
   guard: Guard;
   context: Omit<Context, 'api' | 'warn' | 'progress'>;
   /** Names and ids, which a job keeps through an interruption. */
@@ -33,7 +33,8 @@ export interface JobSetting {
 
 /** What lets a job write. */
 export interface Permit {
-  input: unknown;
+  /** The operation with the arguments of the call that waits for the job. */
+  operation: BoundOperation;
   jobApproval: Omit<JobApproval, 'made' | 'altered'>;
   idleSince?: number;
   /** What the call asks for and this job will not do, which keeps the result from being `done`. */
@@ -54,7 +55,7 @@ export class Execution {
   /** Whether a run without a permit has come to a step that needs the call's arguments. */
   wantsInput = false;
   readonly #record: JobRecord;
-  /** Its ending as it is to be stored, for as long as the disk has refused it. */
+  /** The redacted ending, until it has been written to disk. */
   #unsaved?: unknown;
   readonly #reserved = new Set<string>();
   #cancelSeenAt?: number;
@@ -74,7 +75,7 @@ export class Execution {
     const omission = record.values.get(OMISSION);
     let ending: Ending;
     try {
-      const fields = await operation.apply(operation.work.parse(record.values.get(WORK)), this.#job(permit));
+      const fields = await (permit?.operation ?? operation).apply(record.values.get(WORK), this.#job(permit));
       const result = callResult.parse({ status: 'done', ...fields, change: record.wrote ? record.id : undefined });
       if (this.#isCancelled())
         record.warnings.add(
@@ -91,7 +92,7 @@ export class Execution {
       const error = endsCancelled ? cancelledFailure(record, thrown) : thrown;
       if (error instanceof Interrupted) return error;
       if (context.signal.aborted) return new Interrupted();
-      // An observer's own trouble in reaching Proxmox is not the job's outcome.
+      // That `pve_wait` cannot reach Proxmox says nothing about how the job ended.
       const mayPass = error instanceof Failure && error.code === 'unreachable' && !(error instanceof FinalFailure);
       if (!permit && mayPass) return new Interrupted(error.message);
       const { code, message } = toFailure(error);
@@ -128,7 +129,7 @@ export class Execution {
   /** False while the job has an ending that only this process knows. */
   saveEnding(): boolean {
     unlessUnusable(() => {
-      if (this.#unsaved) this.#record.save('ending', this.#unsaved);
+      if (this.#unsaved) this.#record.saveEnding(this.#unsaved);
       this.#unsaved = undefined;
     });
     return !this.#unsaved;
@@ -224,11 +225,17 @@ export class Execution {
     return { release: () => this.#despiteDisk(() => turns.release(key, record.id)) };
   }
 
-  #job(permit?: Permit): Job {
+  /** It has no arguments. The operation in a permit adds those of its call. */
+  #job(permit?: Permit): Job<never> {
     const { record, context, reservations, guard } = this.setting;
     const redact = (text: string): string => guard.redactor.text(text);
     const isRecent = context.clock.now() - record.activeAt <= RESEND_MS;
     let hasIntended = false;
+    const lastTurns = new Map<string, Promise<unknown>>();
+    const interrupt = (): never => {
+      this.wantsInput = true;
+      throw new Interrupted();
+    };
     return {
       ...context,
       id: record.id,
@@ -239,16 +246,15 @@ export class Execution {
         has: (place) => context.recent.has(place),
         mark: (place) => this.#despiteDisk(() => context.recent.mark(place)),
       },
-      input: () => {
-        if (permit) return permit.input;
-        this.wantsInput = true;
-        throw new Interrupted();
+      input: interrupt,
+      stopIfObserving: () => {
+        if (!permit) interrupt();
       },
-      recall: (key, schema) =>
-        record.values.get(key) === undefined ? undefined : schema.parse(record.values.get(key)),
-      remember: (step, value) => this.#note({ step, value }),
-      intend: (step, value) => {
-        this.#asOwner(() => record.add({ step, value, active: context.clock.now() }, true));
+      recall: (slot) => record.recall(slot),
+      remember: ({ name }, value) => this.#note({ step: name, value }),
+      forget: ({ name }) => this.#note({ step: name }),
+      intend: ({ name }, value) => {
+        this.#asOwner(() => record.add({ step: name, value, active: context.clock.now() }, true));
         hasIntended = true;
       },
       wrote: () => {
@@ -266,6 +272,11 @@ export class Execution {
       progress: (doing, percent) => this.progress(doing, percent),
       stillWaiting: (subject) => this.#stillWaiting(subject, isRecent),
       exclusively: (what) => this.#exclusively(what),
+      inTurn: (keys, work) => {
+        const turn = Promise.allSettled(keys.flatMap((key) => lastTurns.get(key) ?? [])).then(work);
+        for (const key of keys) lastTurns.set(key, turn);
+        return turn;
+      },
       claim: (what) => {
         const key = `${guard.hosts.toSorted().join()} ${what}`;
         const holder = reservations.take(key, record.id);
@@ -273,8 +284,8 @@ export class Execution {
         this.#reserved.add(key);
         return undefined;
       },
-      save: (name, value) => this.#despiteDisk(() => record.save(name, value)),
-      load: (name, schema) => record.load(name, schema),
+      save: (slot, value) => this.#despiteDisk(() => record.save(slot, value)),
+      load: (slot) => record.load(slot),
     };
   }
 }

@@ -1,71 +1,76 @@
-import type * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
 import { Failure } from '../core/errors.ts';
 import type { Identity } from '../guard/guest-facts.ts';
 import type { ApiRequest } from '../pve/request.ts';
+import { type FileSlot, type Slot, slotIn } from './slot.ts';
 import type { Undo } from './undo-note.ts';
 
 /** The job cannot go on for now, but is not over; the message, if any, says why. Not a `Failure`, so that no handler mistakes it for one. */
 export class Interrupted extends Error {}
 
-/** Follows from what the job has stored, so every replay would end in it again. */
+/** A failure that follows from what the job has stored, so every replay would end in it again. */
 export class FinalFailure extends Failure {}
 
 /**
  * What `apply` works with. After a crash another process runs `apply` again from the top, so whatever was chosen
- * or sent is remembered under a key, and looked up before it is done again.
+ * or sent is remembered in a slot, and looked up before it is done again.
  */
 export interface Job<Input = unknown> extends Context {
   readonly id: string;
-  /** The call's arguments. They are never stored, so this interrupts a replay by `pve_wait`: ask before each write. */
+  /** The call's arguments. They are never stored, so this interrupts a replay by `pve_wait`: ask as late as possible. */
   input(): Input;
-  recall<T>(key: string, schema: z.ZodType<T>): T | undefined;
-  /** `undefined` forgets. */
-  remember(key: string, value: unknown): void;
-  /** Like `remember`, but on disk before it returns: for what precedes a write. */
-  intend(key: string, value: unknown): void;
+  /** Interrupts a replay by `pve_wait`, which may follow the job but neither write nor decide its outcome. */
+  stopIfObserving(): void;
+  recall<T>(slot: Slot<T>): T | undefined;
+  remember<T>(slot: Slot<T>, value: NoInfer<T>): void;
+  forget(slot: Slot<unknown>): void;
+  /** Like `remember`, but on disk before it returns. A request that must not be repeated uses `atMostOnce` instead. */
+  intend<T>(slot: Slot<T>, value: NoInfer<T>): void;
   /** Notes that a write has left and may have had an effect. */
   wrote(): void;
   /** Notes a finished step, in words for the caller. */
   did(text: string): void;
-  /** How the approval knows a request. */
+  /** The kind under which the approval lists this request. */
   kindOf(request: ApiRequest): string;
   /** Notes that a request of this kind has had its effect, so that a resumed job does not ask for it again. */
   finished(kind: string): void;
-  /** Journals a task as this job's, which no reply has shown. */
+  /** Journals a task as this job's when the reply that would have named it was lost. */
   adopt(upid: string): void;
   /** Set if the job was resumed so late that what it finished before is not the answer to this call. */
   readonly idleSince?: number;
   /** Keeps other running jobs from something until `release` is called. Waits for its turn. */
   exclusively(what: string): Promise<{ release(): void }>;
+  /** Runs `work` after all earlier work of this job that named one of the same keys. */
+  inTurn<T>(keys: readonly string[], work: () => Promise<T>): Promise<T>;
   /** Notes that the job has provably made this guest, which it may then set up or remove. */
   made(vmid: number, identity?: Identity): void;
   /** Journals how to revert a step. A later note under the same key replaces it. */
   undoable(key: string, undo: Undo): void;
   /** Reserves a name or id among all jobs until this one ends. Gives the rival job's id if it is taken. */
   claim(what: string): string | undefined;
-  save(name: string, value: unknown): void;
-  load<T>(name: string, schema: z.ZodType<T>): T | undefined;
+  save<T>(slot: FileSlot<T>, value: NoInfer<T>): void;
+  load<T>(slot: FileSlot<T>): T | undefined;
   /** Removes credentials from text that is about to be saved. */
   redact(text: string): string;
 }
 
 /** Does `work` unless an earlier run of the job has. */
-export async function once<T>(job: Job, key: string, schema: z.ZodType<T>, work: () => Promise<T>): Promise<T> {
-  const earlier = job.recall(key, schema);
+export async function once<T>(job: Job, slot: Slot<T>, work: () => Promise<NoInfer<T>>): Promise<T> {
+  const earlier = job.recall(slot);
   if (earlier !== undefined) return earlier;
   const value = await work();
-  job.remember(key, value);
+  job.remember(slot, value);
   return value;
 }
 
-/** The same job, with keys that cannot collide with those of its other parts. */
+/** The same job, with slots that cannot collide with those of its other parts. */
 export function partOf<Input>(job: Job<Input>, part: string): Job<Input> {
   return {
     ...job,
-    recall: (key, schema) => job.recall(`${part}/${key}`, schema),
-    remember: (key, value) => job.remember(`${part}/${key}`, value),
-    intend: (key, value) => job.intend(`${part}/${key}`, value),
+    recall: (slot) => job.recall(slotIn(part, slot)),
+    remember: (slot, value) => job.remember(slotIn(part, slot), value),
+    forget: (slot) => job.forget(slotIn(part, slot)),
+    intend: (slot, value) => job.intend(slotIn(part, slot), value),
     undoable: (key, undo) => job.undoable(`${part}/${key}`, undo),
   };
 }

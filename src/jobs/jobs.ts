@@ -14,7 +14,7 @@ import { whatChanged } from './execution.ts';
 import { Sweeper } from './expiry.ts';
 import { overlappingHostLists } from './host-lists.ts';
 import { Interrupted } from './job.ts';
-import { type AnyOperation, type Result, withWarnings } from './operation.ts';
+import { type RepeatMeaning, type ReplayableOperation, type Result, withWarnings } from './operation.ts';
 import { type Ending, JobRecord } from './record.ts';
 import { Rejection, type Request, Run } from './run.ts';
 import { interrupted, resultOf, running, type Waiter, watch } from './waiting.ts';
@@ -98,7 +98,7 @@ export class Jobs {
     for (;;) {
       const record = JobRecord.create(state, newId(), { tool, ...who, created: clock.now() });
       this.#own(record.id);
-      const [key, holder] = this.#claimCall(callKey, operation.repeat?.(input) ?? 'resend', record.id);
+      const [key, holder] = this.#claimCall(callKey, operation.repeat(), record.id);
       if (holder === record.id) return this.#begin(record, call, key);
       this.#drop(record.id);
       const earlier = JobRecord.open(state, holder);
@@ -136,7 +136,7 @@ export class Jobs {
   }
 
   /** Waits for a job and changes nothing, even if it takes the job over from a process that died. */
-  async observe(record: JobRecord, operation: AnyOperation, waiter: Waiter): Promise<Result> {
+  async observe(record: JobRecord, operation: ReplayableOperation, waiter: Waiter): Promise<Result> {
     this.#retireEnded();
     const result = await this.#follow(record.id, operation, waiter).catch((error: unknown) => {
       if (!(error instanceof StateFolderFailure)) throw error;
@@ -158,7 +158,7 @@ export class Jobs {
   }
 
   /** The key under which the call is known, and the job that it is: `id`, or one to join. */
-  #claimCall(call: string, repeat: 'resend' | 'another' | 'goal', id: string): [key: string, job: string] {
+  #claimCall(call: string, repeat: RepeatMeaning, id: string): [key: string, job: string] {
     const keys = repeat === 'another' ? Array.from({ length: SIBLINGS }, (_, index) => `${call}/${index}`) : [call];
     for (const key of repeat === 'resend' ? [] : keys) {
       const holder = this.#calls.holder(key);
@@ -188,7 +188,7 @@ export class Jobs {
    */
   async #follow(
     id: string,
-    operation: AnyOperation,
+    operation: ReplayableOperation,
     given: Waiter,
     call?: WaitingCall,
   ): Promise<Result | 'over' | undefined> {
@@ -247,7 +247,7 @@ export class Jobs {
     }
   }
 
-  #run(record: JobRecord, operation: AnyOperation, first?: Request): Run {
+  #run(record: JobRecord, operation: ReplayableOperation, first?: Request): Run {
     const { guard, clock, recent, state } = this.setting;
     const run = new Run({
       record,

@@ -34,20 +34,20 @@ export interface Plan<Work> {
   work: Work;
 }
 
+export type RepeatMeaning = 'resend' | 'another' | 'goal';
+
 /** A change: `plan` only reads and finds every reason to refuse; `apply` does it, and may be replayed. */
 export interface Operation<Input, Work, Fields> {
   work: z.ZodType<Work>;
-  plan(input: Input, context: Context): Promise<Plan<Work>>;
-  apply(work: Work, job: Job<Input>): Promise<Fields>;
+  plan: (input: Input, context: Context) => Promise<Plan<Work>>;
+  apply: (work: Work, job: Job<Input>) => Promise<Fields>;
   /**
    * What an identical call means while this one is unfinished. By default it is a resend, and joins. `another` asks for
    * one more, so it only resumes a job without a process. `goal` asks for a state, so it rather plans afresh than resumes.
    */
-  repeat?(input: Input): 'resend' | 'another' | 'goal';
+  repeat?: (input: Input) => RepeatMeaning;
   /** The result as it may be stored, where it holds a credential that the caller asked for. */
-  withoutSecrets?(result: Result): Result;
-  /** Fields of the result that are stored unredacted. A tool's view sets them. */
-  verbatim?: readonly string[];
+  withoutSecrets?: (result: Result) => Result;
 }
 
 /** What a call answers: the outcome, and the tool's own fields. */
@@ -64,7 +64,35 @@ export function withWarnings(result: Result, more: Iterable<string>): Result {
   return warnings.length > 0 ? { ...result, warnings } : result;
 }
 
-export type AnyOperation = Operation<unknown, unknown, object>;
+/** An operation as the job machinery holds it, whatever its types. Without a call's arguments it can only follow a job. */
+export interface ReplayableOperation {
+  apply: (storedWork: unknown, job: Job<never>) => Promise<object>;
+  withoutSecrets?: (result: Result) => Result;
+  /** Fields of the result that are stored unredacted. A tool's view sets them. */
+  verbatim?: readonly string[];
+}
+
+/** An operation together with the arguments of one call. */
+export interface BoundOperation extends ReplayableOperation {
+  plan: (context: Context) => Promise<Plan<unknown>>;
+  repeat: () => RepeatMeaning;
+}
+
+export function replayable<Input, Work>(operation: Operation<Input, Work, object>): ReplayableOperation {
+  return {
+    apply: (stored, job) => operation.apply(operation.work.parse(stored), job),
+    withoutSecrets: operation.withoutSecrets,
+  };
+}
+
+export function bindInput<Input, Work>(operation: Operation<Input, Work, object>, input: Input): BoundOperation {
+  return {
+    plan: (context) => operation.plan(input, context),
+    repeat: () => operation.repeat?.(input) ?? 'resend',
+    apply: (stored, job) => operation.apply(operation.work.parse(stored), { ...job, input: () => input }),
+    withoutSecrets: operation.withoutSecrets,
+  };
+}
 
 export function stepLine({ action, before, after, at_stake }: PlanStep): string {
   const values = before === undefined ? '' : `: ${inline(clip(before, 400))} → ${inline(clip(after ?? '', 400))}`;

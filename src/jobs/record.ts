@@ -4,6 +4,7 @@ import { isRecord, parseJson } from '../core/json.ts';
 import { type StateFolder, unlessUnusable } from '../core/state-folder.ts';
 import { type Identity, identity } from '../guard/guest-facts.ts';
 import { callResult } from './operation.ts';
+import { type FileSlot, fileSlot, type Slot } from './slot.ts';
 
 const FORMAT = 2;
 
@@ -51,6 +52,8 @@ const ending = z.union([
   z.object({ result: callResult }),
   z.object({ error: z.object({ code: z.enum(ERROR_CODES), message: z.string() }) }),
 ]);
+
+const ENDING = fileSlot('ending', ending);
 
 export type Header = z.infer<typeof header>;
 export type Entry = z.infer<typeof entry>;
@@ -133,7 +136,7 @@ export class JobRecord {
     };
   }
 
-  /** Lines that a full disk refused go first: a replay that met an intent without the choices before it would choose anew. */
+  /** Lines that a full disk refused are written first. Otherwise a replay could find an intent without the choices that led to it. */
   add(line: Entry, durable = false): void {
     this.#take(line);
     this.#unwritten.push(line);
@@ -148,10 +151,19 @@ export class JobRecord {
   }
 
   ending(): Ending | undefined {
-    return this.load('ending', ending);
+    return this.load(ENDING);
   }
 
-  /** Any process may leave this marker. The job's own looks for it before each request. */
+  saveEnding(redacted: unknown): void {
+    this.save<unknown>(ENDING, redacted);
+  }
+
+  recall<T>({ name, schema }: Slot<T>): T | undefined {
+    const value = this.values.get(name);
+    return value === undefined ? undefined : schema.parse(value);
+  }
+
+  /** Any process may leave this marker. The one that runs the job checks for it before each request. */
   cancel(): void {
     this.state.write(`jobs/${this.id}/cancelled`, '');
   }
@@ -177,22 +189,22 @@ export class JobRecord {
   }
 
   /** Keeps something too large for the record, such as a command's output. */
-  save(name: string, value: unknown): void {
-    this.state.write(`jobs/${this.id}/${name}.json`, JSON.stringify(value));
+  save<T>({ file }: FileSlot<T>, value: NoInfer<T>): void {
+    this.state.write(`jobs/${this.id}/${file}.json`, JSON.stringify(value));
   }
 
-  load<T>(name: string, schema: z.ZodType<T>): T | undefined {
-    return schema.safeParse(parseJson(this.state.read(`jobs/${this.id}/${name}.json`) ?? '')).data;
+  load<T>({ file, schema }: FileSlot<T>): T | undefined {
+    return schema.safeParse(parseJson(this.state.read(`jobs/${this.id}/${file}.json`) ?? '')).data;
   }
 
   savedNames(): string[] {
     return this.state.list(`jobs/${this.id}`).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
   }
 
-  #take({ step, value, doing, did, warning, wrote, made, identity: marks, ...course }: Entry): void {
-    this.phase = course.phase ?? this.phase;
-    this.activeAt = course.active ?? this.activeAt;
-    if (course.finished) this.finishedRequests.add(course.finished);
+  #take({ step, value, doing, did, warning, wrote, made, identity: marks, ...rest }: Entry): void {
+    this.phase = rest.phase ?? this.phase;
+    this.activeAt = rest.active ?? this.activeAt;
+    if (rest.finished) this.finishedRequests.add(rest.finished);
     if (made) this.made.set(made, marks ?? this.made.get(made));
     if (step !== undefined) this.values.set(step, value);
     if (doing) this.doing = doing;

@@ -134,7 +134,7 @@ export class Run {
     if (Object.keys(choices).length > 0) record.add({ step: CHOICES, value: choices });
     record.add({ step: APPROVAL, value: judged.approval });
     record.add({ step: WORK, value: judged.work, active: context.clock.now() });
-    return { input: change.input, jobApproval: { approval: judged.approval } };
+    return { operation: change.operation, jobApproval: { approval: judged.approval } };
   }
 
   async #planRest({ change, isResend, wasInvited }: Request, context: Context): Promise<Permit> {
@@ -149,7 +149,7 @@ export class Run {
     );
     context.signal.throwIfAborted();
     this.isOutdated = isOutdated;
-    return { ...rest, input: change.input, idleSince: isLate ? record.activeAt : undefined };
+    return { ...rest, operation: change.operation, idleSince: isLate ? record.activeAt : undefined };
   }
 
   /** A caller who has been given the handle learns of the refusal through `pve_wait`. */

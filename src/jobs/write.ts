@@ -7,14 +7,16 @@ import type { TaskRow } from '../pve/api/tasks.ts';
 import { ApiFailure, mayHaveHappened, TRANSIENT_LOCK } from '../pve/errors.ts';
 import type { ApiRequest, GuestAddress } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';
+import { atMostOnce, type RequestSlot, requestSlot, type Send } from './at-most-once.ts';
 import { Interrupted, type Job } from './job.ts';
 import { RESEND_MS } from './record.ts';
+import { type Slot, slot } from './slot.ts';
 
 /** How long to look for the traces of a request whose reply was lost. */
 const TRACE_MS = 15_000;
 /** How long to retry against a lock while no task that we can see explains it. */
-const LOCK_PATIENCE_MS = 120_000;
-/** A task that began this long after a request left, by clocks that may differ, is not surely that request's. */
+const UNEXPLAINED_LOCK_MS = 120_000;
+/** A task that began this long after a request left may be someone else's. The margin allows for clocks that differ. */
 const LATEST_START_MS = 30 * 60_000;
 const LONGEST_LOCK_WAIT_MS = 60 * 60_000;
 
@@ -30,15 +32,15 @@ export interface Write {
   types?: readonly string[];
   /** Whether its effect is there. With `types`, this tells its task from alike ones that run beside it. */
   tookEffect?(): Promise<boolean>;
-  /** Whether a finished task of one of its `types` was asked for what it asked for, where the task's log tells. */
+  /** Whether a finished task of one of its `types` is this request's, for tasks whose log shows their arguments. */
   isItsTask?(upid: string): Promise<boolean>;
-  /** After a crash left no trace of it: whether nothing at all suggests that it arrived. */
+  /** Asked when a crash has left no trace of it. True if nothing else suggests that it arrived. */
   mayResend?(): Promise<boolean>;
   /** Whether a refusal passes by itself. By default, file and storage locks do. */
   isTransient?(reason: string): boolean;
 }
 
-/** The newest tasks before the request left. Its own task is none of them, whatever the clocks say. */
+/** The newest tasks before the request left. They rule out old tasks without comparing our clock with the node's. */
 const baseline = z.object({
   since: z.number(),
   seen: z.array(z.string()),
@@ -47,13 +49,22 @@ const baseline = z.object({
   /** It has been looked for as long as it could take to arrive. */
   awaited: z.boolean().optional(),
 });
-const stage = z.union([
+const receipt = z.union([
   z.object({ done: z.literal(true), upid: z.string().optional() }),
   z.object({ upid: z.string() }),
-  baseline,
 ]);
 
 type Baseline = z.infer<typeof baseline>;
+type Receipt = z.infer<typeof receipt>;
+
+function stageOf(name: string): RequestSlot<Baseline, Receipt> {
+  return requestSlot(name, baseline, receipt);
+}
+
+/** Stored because a replay that finishes the write cannot build its request again. */
+function kindSlot(name: string): Slot<string> {
+  return slot(`${name}/kind`, z.string());
+}
 
 /** The task, if it had one. `reply` is known only to the run that got it. */
 export interface Written {
@@ -63,7 +74,7 @@ export interface Written {
 
 interface Traces {
   found?: Written;
-  /** Tasks that could be its own, but did not bring its effect. */
+  /** Tasks that look like the request's, but did not have its effect. */
   suspects: string[];
   /** One of them may be its own after all. */
   isDoubtful?: boolean;
@@ -75,20 +86,31 @@ export function openTasks(remembered: ReadonlyMap<string, unknown>): string[] {
   return [...new Set([...remembered.values()].flatMap((value) => started.safeParse(value).data?.upid ?? []))];
 }
 
-/** Sends the request, at most once with effect, and waits until any task of it has succeeded. */
-export async function write(job: Job, key: string, step: Write): Promise<Written> {
+/** Whether the write of this name has left, or may have. */
+export function wasSent(job: Job, name: string): boolean {
+  return job.recall(stageOf(name)) !== undefined;
+}
+
+/** The task that the write of this name has started, if one is known. */
+export function taskOfWrite(job: Job, name: string): string | undefined {
+  const stage = job.recall(stageOf(name));
+  return stage && 'upid' in stage ? stage.upid : undefined;
+}
+
+/** Sends an API request so that it takes effect at most once, and waits for its task. `name` is unique within `job`. */
+export async function write(job: Job, name: string, step: Write): Promise<Written> {
   const began = job.clock.now();
   let lastExplained = began;
   for (let tries = 1; ; tries++) {
-    const outcome = await attempt(tryInTurn(job, key, step));
+    const outcome = await attempt(tryInTurn(job, name, step));
     if (!(outcome instanceof Failure)) return outcome;
     const reason = outcome instanceof ApiFailure ? outcome.reason : '';
     if (!(step.isTransient?.(reason) ?? TRANSIENT_LOCK.test(reason))) throw outcome;
-    job.remember(key, undefined);
+    job.forget(stageOf(name));
     const rivals = step.at && (await attempt(readTasks(job, step.at, 'active')));
     const now = job.clock.now();
     if (Array.isArray(rivals) && rivals.length > 0) lastExplained = now;
-    if (now - lastExplained > LOCK_PATIENCE_MS || now - began > LONGEST_LOCK_WAIT_MS) throw outcome;
+    if (now - lastExplained > UNEXPLAINED_LOCK_MS || now - began > LONGEST_LOCK_WAIT_MS) throw outcome;
     job.progress(`${step.doing}: waiting for a lock`);
     // Random, so that those who collided do not collide again.
     await job.clock.sleep(Math.min(5000, 250 * 2 ** tries) * (0.5 + Math.random()), job.signal);
@@ -96,33 +118,33 @@ export async function write(job: Job, key: string, step: Write): Promise<Written
 }
 
 /**
- * A lost reply is traced by a task's type or by an effect, and another job's write to the guest could bring either. So
- * jobs take turns: until the task is known, or without task types, until the write is over.
+ * A lost reply is traced by a task's type or by an effect, and another job's write to the same guest could produce
+ * either. So jobs take turns: until the task is known or, without task types, until the write is over.
  */
-async function tryInTurn(job: Job, key: string, step: Write): Promise<Written> {
-  const earlier = job.recall(key, stage);
+async function tryInTurn(job: Job, name: string, step: Write): Promise<Written> {
+  const earlier = job.recall(stageOf(name));
   if (earlier && 'done' in earlier) return { upid: earlier.upid };
   const { at, types } = step;
   const needsTurn = at?.vmid !== undefined && (types === undefined) !== (step.tookEffect === undefined);
-  if (!earlier) job.input();
+  if (!earlier) job.stopIfObserving();
   const turn =
     needsTurn && !(earlier && 'upid' in earlier) ? await job.exclusively(`${at.vmid} ${types?.[0]}`) : undefined;
   try {
-    const written = !earlier
-      ? await send(job, key, step)
-      : 'upid' in earlier
-        ? earlier
-        : await resume(job, key, step, earlier);
+    const written = await atMostOnce(job, stageOf(name), {
+      begin: (send) => sendAndTrace(job, name, step, send),
+      recover: (before, send) => recover(job, name, step, before, send),
+    });
     if (types) turn?.release();
-    return await complete(job, key, step, written);
+    return await complete(job, name, step, written);
   } finally {
     turn?.release();
   }
 }
 
-async function complete(job: Job, key: string, step: Write, written: Written): Promise<Written> {
+async function complete(job: Job, name: string, step: Write, written: Written): Promise<Written> {
   const { upid } = written;
-  if (upid) job.remember(key, { upid });
+  // A task that the reply named was stored when the reply came.
+  if (upid && written.reply === undefined) job.remember(stageOf(name), { upid });
   job.wrote();
   const exit = upid && (await attempt(taskExit(job, upid, step.doing)));
   if (step.at?.vmid !== undefined) job.recent.mark(step.at);
@@ -133,38 +155,44 @@ async function complete(job: Job, key: string, step: Write, written: Written): P
       : new Interrupted(why);
   }
   if (upid) await judgeTask(job, upid, step.doing, exit);
-  job.remember(key, { done: true, upid });
-  const kind = job.recall(`${key}/kind`, z.string());
+  job.remember(stageOf(name), { done: true, upid });
+  const kind = job.recall(kindSlot(name));
   if (kind) job.finished(kind);
   job.did(step.did);
   return written;
 }
 
-async function send(job: Job, key: string, step: Write): Promise<Written> {
-  job.input();
+function upidIn(reply: unknown): { upid: string } | undefined {
+  return typeof reply === 'string' && parseUpid(reply) ? { upid: reply } : undefined;
+}
+
+async function sendAndTrace(job: Job, name: string, step: Write, send: Send<Baseline, Receipt>): Promise<Written> {
   const request = typeof step.request === 'function' ? await step.request() : step.request;
   const tasks = step.types && step.at ? await readTasks(job, step.at, 'all') : [];
   const before = { ...baselineOf(tasks), at: job.clock.now() };
-  job.remember(`${key}/kind`, job.kindOf(request));
-  // In this order, since a cancelled job stops at the intent, and is not to be reported as doing this.
-  job.intend(key, before);
-  job.progress(step.doing);
-  const reply = await attempt(job.api.send(request));
-  if (!(reply instanceof Failure))
-    return { reply, upid: typeof reply === 'string' && parseUpid(reply) ? reply : undefined };
-  if (!mayHaveHappened(reply)) {
-    job.remember(key, undefined);
-    throw reply;
-  }
-  job.wrote();
+  job.remember(kindSlot(name), job.kindOf(request));
+  const reply = await send({
+    intent: before,
+    announce: () => job.progress(step.doing),
+    deliver: () => job.api.send(request),
+    receiptOf: upidIn,
+    mayHaveHappened,
+  });
+  if (!(reply instanceof Failure)) return { reply, ...upidIn(reply) };
+  if (!mayHaveHappened(reply)) throw reply;
   const traced = await attempt(trace(job, step, before));
   if (!(traced instanceof Failure) && traced.found) return traced.found;
   throw unknownOutcome(step, reply.message, traced);
 }
 
 /** The process died between noting its intent and noting the reply. */
-async function resume(job: Job, key: string, step: Write, before: Baseline): Promise<Written> {
-  job.wrote();
+async function recover(
+  job: Job,
+  name: string,
+  step: Write,
+  before: Baseline,
+  send: Send<Baseline, Receipt>,
+): Promise<Written> {
   const isOld = job.clock.now() - (before.at ?? Infinity) > RESEND_MS;
   const traced = await attempt(trace(job, step, { ...before, awaited: before.awaited ?? isOld }));
   if (!(traced instanceof Failure) && traced.found) return traced.found;
@@ -174,8 +202,9 @@ async function resume(job: Job, key: string, step: Write, before: Baseline): Pro
       ? traced
       : canTell && !traced.isDoubtful && (await attempt(step.mayResend?.() ?? Promise.resolve(true)));
   if (mayResend === true) {
-    job.remember(key, { ...before, awaited: true });
-    return send(job, key, step);
+    job.remember(stageOf(name), { ...before, awaited: true });
+    job.stopIfObserving();
+    return sendAndTrace(job, name, step, send);
   }
   if (mayResend instanceof Failure && mayResend.code === 'unreachable')
     throw new Interrupted(`${step.doing} may have begun, which cannot be checked now: ${mayResend.message}`);

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Effect } from '../core/policy.ts';
 import { redactFields } from '../guard/redaction.ts';
 import { plannedTooLong, preview, readBy } from '../jobs/change.ts';
-import type { AnyOperation, Operation } from '../jobs/operation.ts';
+import { bindInput, type Operation, replayable } from '../jobs/operation.ts';
 import type { Call, Description, Input, Tool } from './definition.ts';
 import { jobsOf } from './jobs.ts';
 import { confirm, dryRun, timeout, waiterFor } from './parameters.ts';
@@ -15,7 +15,11 @@ interface Changing<Shape extends z.ZodRawShape, Work> extends Description {
   confirms?: false;
   parameters: Shape;
   redact?: Tool['redact'];
-  operation: Operation<NoInfer<Input<Shape>>, Work, object>;
+  reverser?: Tool['reverser'];
+  /** A function, if the operation must look other tools up. */
+  operation:
+    | Operation<NoInfer<Input<Shape>>, Work, object>
+    | ((tools: Pick<Call, 'changingTool'>) => Operation<NoInfer<Input<Shape>>, Work, object>);
   /** Answers a call that turns out only to read, for which no job is needed. */
   readInstead?(input: Input<Shape>, call: Call): Promise<object> | undefined;
 }
@@ -23,10 +27,12 @@ interface Changing<Shape extends z.ZodRawShape, Work> extends Description {
 /** Adds `timeout`, `dry_run` and `confirm`, and runs the operation as a job. */
 export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Changing<Shape, Work>): Tool {
   const { name, view, redact = (args: unknown): unknown => redactFields(args, name) } = definition;
-  const operation = { ...(definition.operation as AnyOperation), verbatim: view.verbatim };
+  const { operation } = definition;
+  const operationFor = (call: Call): Operation<Input<Shape>, Work, object> =>
+    typeof operation === 'function' ? operation(call) : operation;
   return {
     ...definition,
-    operation,
+    operation: (call) => ({ ...replayable(operationFor(call)), verbatim: view.verbatim }),
     redact,
     input: z.strictObject({
       ...definition.parameters,
@@ -39,10 +45,11 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
         dry_run,
         timeout: seconds,
         confirm: token,
-        ...input
+        ...rest
       } = parsed as { dry_run?: boolean; timeout?: number; confirm?: string };
+      const input = rest as Input<Shape>;
       const waiter = { ...waiterFor(call, seconds, true), isLast: call.forDisplay };
-      const reading = definition.readInstead?.(input as Input<Shape>, call);
+      const reading = definition.readInstead?.(input, call);
       if (reading) {
         const fields = await (seconds ? readBy(call, waiter.deadline, () => reading) : reading);
         if (!fields) throw plannedTooLong();
@@ -50,7 +57,7 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
       }
       const change = {
         tool: name,
-        operation,
+        operation: { ...bindInput(operationFor(call), input), verbatim: view.verbatim },
         input,
         redactedInput: redact(input),
         confirm: token,

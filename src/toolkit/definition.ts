@@ -4,7 +4,8 @@ import type { Effect } from '../core/policy.ts';
 import type { Person } from '../guard/confirmation.ts';
 import { redactFields } from '../guard/redaction.ts';
 import type { Jobs, JobsSetting } from '../jobs/jobs.ts';
-import type { AnyOperation, Result } from '../jobs/operation.ts';
+import type { ReplayableOperation, Result } from '../jobs/operation.ts';
+import type { Reverser } from '../jobs/reverser.ts';
 import type { View } from './view.ts';
 
 /** One call, as a tool sees it. Its `api` only reads: changes go through `jobs`. */
@@ -55,7 +56,10 @@ export interface Tool extends Description {
   destructive: boolean;
   idempotent: boolean;
   input: z.ZodObject;
-  operation?: AnyOperation;
+  /** Present if the tool changes things. `pve_wait` follows its jobs with this. */
+  operation?: (call: Call) => ReplayableOperation;
+  /** How it reverts the steps whose undo notes name it. */
+  reverser?: Reverser;
   everywhere?: Everywhere<unknown>;
   /** Arguments as the journal may show them. */
   redact(args: unknown): unknown;

@@ -3,15 +3,9 @@ import * as z from 'zod';
 import { label } from '../../cluster/guest.ts';
 import { stripTerminalEscapes } from '../../core/text.ts';
 import { REDACTED } from '../../guard/redaction.ts';
-import {
-  exactBytes,
-  type OutputFields,
-  outputFields,
-  outputName,
-  type Stream,
-  savedOutput,
-} from '../../jobs/command-output.ts';
-import { guestResult, manyResult } from '../../jobs/guests/each-guest.ts';
+import { exactBytes, type OutputFields, outputFields, outputFile, type Stream } from '../../jobs/command-output.ts';
+import { resultFile } from '../../jobs/fan-out.ts';
+import { GUESTS, manyResult } from '../../jobs/guests/each-guest.ts';
 import type { Result } from '../../jobs/operation.ts';
 import type { JobRecord } from '../../jobs/record.ts';
 import { shownResults, tallyOf } from '../../toolkit/many-view.ts';
@@ -31,7 +25,7 @@ export function fitFor(name: StreamName, bytes: Buffer): Buffer | undefined {
 
 /** The job has all that was kept. The result, which has less, serves if the job's disk was full. */
 function streamOf(output: z.infer<typeof ofOneProgram>, name: StreamName, record: JobRecord | undefined): Stream {
-  const saved = record?.load(outputName(output.vmid ?? 'node'), savedOutput)?.[name];
+  const saved = record?.load(outputFile(output.vmid ?? 'node'))?.[name];
   if (saved) return saved;
   if (output.truncated) warn(`${name} may be cut in the middle, since the job's own copy is missing.`);
   return { text: output[name], binary: output[`${name}_encoding`] !== undefined, cut: output.truncated };
@@ -86,7 +80,7 @@ export async function passThrough(result: Result, record: JobRecord | undefined,
   // Guests that did not fit in the result are in the job's record.
   const guests = several?.results.flatMap((shown) => [
     shown,
-    ...(shown.same ?? []).flatMap((vmid) => record?.load(`guest-${vmid}`, guestResult) ?? []),
+    ...(shown.same ?? []).flatMap((vmid) => record?.load(resultFile(GUESTS, String(vmid))) ?? []),
   ]);
   for (const guest of guests ?? []) {
     const prefix = `${guest.name || label(guest)}: `;

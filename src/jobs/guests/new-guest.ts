@@ -15,13 +15,21 @@ import { hasReason } from '../../pve/errors.ts';
 import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { type Job, once } from '../job.ts';
-import { provenIdentity, proveOwn, taskOf } from './own-guest.ts';
+import { flagSlot, type Slot, slot } from '../slot.ts';
+import type { Written } from '../write.ts';
+import { provenIdentity, proveOwn } from './own-guest.ts';
 
 const MAX_LOST_RACES = 50;
 
+const RESERVED_NAME = slot('name', z.string());
+
+function triedId(race: number): Slot<number> {
+  return slot(`id/${race}`, z.number());
+}
+
 /** Keeps other jobs from the name, then checks once more that no guest has it. */
 export async function reserveName(job: Job, name: string, use?: NameUse): Promise<void> {
-  await once(job, 'name', z.string(), async () => {
+  await once(job, RESERVED_NAME, async () => {
     const rival = job.claim(`name ${name.toLowerCase()}`);
     if (rival)
       throw new Failure(
@@ -110,7 +118,7 @@ async function readIdentity(job: Job, guest: GuestAddress): Promise<Identity | u
   return config instanceof Failure ? undefined : identityOf(config);
 }
 
-/** Journals that the job made this guest, with the marks that tell it from a successor. */
+/** Journals that the job made this guest, with the identity that tells it from a later guest with its id. */
 export async function noteCreation(job: Job, guest: GuestAddress): Promise<void> {
   const identity = provenIdentity(job, guest.vmid) ?? (await readIdentity(job, guest));
   if (identity) job.made(guest.vmid, identity);
@@ -150,30 +158,31 @@ async function confirmOwn(job: Job, { facts, restoredFrom }: NewGuest, vmid: num
 
 /**
  * Runs `create` with the wanted id, or with free ones until it wins one. A lost id is someone else's,
- * so nothing is cleaned up. `create` gives what its `write` gave, whose task dates the guest.
+ * so nothing is cleaned up. `create` returns its write, whose task tells when the guest was made.
  */
 export async function withNewId(
   job: Job,
   newGuest: NewGuest,
-  create: (vmid: number, lost: RegExp) => Promise<unknown>,
+  create: (vmid: number, lost: RegExp) => Promise<Written>,
 ): Promise<number> {
   const { wanted, facts } = newGuest;
   const lost = new Set<number>();
   for (let race = 0; race < MAX_LOST_RACES; race++) {
-    const vmid = await once(job, `id/${race}`, z.number(), async () => {
+    const vmid = await once(job, triedId(race), async () => {
       if (wanted === undefined) return freeId(job, facts, (id) => !lost.has(id) && !job.claim(`id ${id}`));
       if (job.claim(`id ${wanted}`)) throw idTaken(wanted);
       return wanted;
     });
-    if (!job.recall(`lost/${vmid}`, z.boolean())) {
+    const wasLost = flagSlot(`lost/${vmid}`);
+    if (!job.recall(wasLost)) {
       const outcome = await attempt(create(vmid, lostRace(vmid)));
       if (!(outcome instanceof Failure)) {
-        await confirmOwn(job, newGuest, vmid, taskOf(outcome));
+        await confirmOwn(job, newGuest, vmid, outcome.upid);
         return vmid;
       }
       if (!hasReason(outcome, lostRace(vmid))) throw outcome;
       if (wanted !== undefined) throw idTaken(wanted);
-      job.remember(`lost/${vmid}`, true);
+      job.remember(wasLost, true);
     }
     lost.add(vmid);
   }
@@ -185,6 +194,6 @@ export async function withNewId(
 
 /** The id that `withNewId` tried last in this job, if it got that far. */
 export function lastTriedId(job: Job): number | undefined {
-  const tried = Array.from({ length: MAX_LOST_RACES }, (_, race) => job.recall(`id/${race}`, z.number()));
+  const tried = Array.from({ length: MAX_LOST_RACES }, (_, race) => job.recall(triedId(race)));
   return tried.findLast((vmid) => vmid !== undefined);
 }

@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import { label, readConfig } from '../../cluster/guest.ts';
 import { readInventory } from '../../cluster/inventory.ts';
 import { readTasks, succeeded } from '../../cluster/tasks.ts';
@@ -10,6 +9,7 @@ import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import type { Job } from '../job.ts';
+import { type Slot, slot } from '../slot.ts';
 
 /** Another node learns of a new config a moment later. */
 const APPEARS_WITHIN_MS = 5000;
@@ -46,7 +46,7 @@ async function destroyedSince(job: Job, { vmid, node }: GuestAddress, upid = '')
   )?.upid;
 }
 
-/** It is nearly always on its task's node, which saves asking the cluster. */
+/** Looks on the task's node first, where the guest nearly always is, to save a read of the cluster. */
 async function locate(job: Job, { vmid, type, upid = '' }: Expected): Promise<[GuestAddress, GuestConfig] | string> {
   const node = parseUpid(upid)?.node;
   const likely = node && type ? { vmid, node, type } : undefined;
@@ -70,13 +70,17 @@ async function identify(job: Job, expected: Expected): Promise<Identity | string
   return destroyer ? `task ${destroyer} has destroyed it since, so ${holder} was left alone.` : identityOf(config);
 }
 
-/** The marks of a guest that `proveOwn` has accepted. */
+function identitySlot(vmid: number): Slot<Identity> {
+  return slot(`own/${vmid}`, identity);
+}
+
+/** The identity of a guest that `proveOwn` has accepted. */
 export function provenIdentity(job: Job, vmid: number): Identity | undefined {
-  return job.recall(`own/${vmid}`, identity);
+  return job.recall(identitySlot(vmid));
 }
 
 /**
- * Takes the guest for the job's own, which exempts it from policy, or else gives the reason for doubt. Ids are
+ * Checks that the job made this guest, which exempts it from policy. Otherwise gives the reason for doubt. Ids are
  * recycled, and a job can resume long after its task has ended.
  */
 export async function proveOwn(job: Job, expected: Expected): Promise<string | undefined> {
@@ -87,16 +91,9 @@ export async function proveOwn(job: Job, expected: Expected): Promise<string | u
     doubt = found;
     return undefined;
   };
-  const marks = provenIdentity(job, expected.vmid) ?? (await until(job, look, { forMs: APPEARS_WITHIN_MS }));
-  if (!marks) return doubt ?? `guest ${expected.vmid} could not be read.`;
-  job.remember(`own/${expected.vmid}`, marks);
-  job.made(expected.vmid, marks);
+  const proven = provenIdentity(job, expected.vmid) ?? (await until(job, look, { forMs: APPEARS_WITHIN_MS }));
+  if (!proven) return doubt ?? `guest ${expected.vmid} could not be read.`;
+  job.remember(identitySlot(expected.vmid), proven);
+  job.made(expected.vmid, proven);
   return undefined;
-}
-
-const written = z.object({ upid: z.string() });
-
-/** The task in what `write` gives or remembers. */
-export function taskOf(outcome: unknown): string | undefined {
-  return written.safeParse(outcome).data?.upid;
 }

@@ -19,12 +19,15 @@ import { joinFirst, plural } from '../../../core/text.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
+import { slot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { vzdumpRequest } from '../../../pve/api/backups.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { chooseDestination, describePruning, refuseAtLimit } from './destination.ts';
 import { addToSchedule, planSchedule, scheduleWork } from './schedule.ts';
+
+const EARLIER_BACKUPS = slot('before', z.array(z.string()));
 
 export const backupMode = z.enum(['snapshot', 'suspend', 'stop']);
 
@@ -111,7 +114,7 @@ function wasAskedFor(log: readonly string[], { storage, mode, prune }: DumpWork)
 
 async function dump(job: Job<BackupInput>, guest: GuestSummary, work: DumpWork): Promise<BackupFields> {
   const store = { node: guest.node, storage: work.storage };
-  const before = await once(job, 'before', z.array(z.string()), async () =>
+  const before = await once(job, EARLIER_BACKUPS, async () =>
     (await readBackups(job, store, guest.vmid)).map(({ volid }) => volid),
   );
   const { upid } = await write(job, 'backup', {

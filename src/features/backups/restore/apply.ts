@@ -3,15 +3,22 @@ import { type GuestSummary, guestSummary, label, readConfig, readGuest, summaryO
 import { isFreeId } from '../../../cluster/guests/find-guest.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { noteCreation, reserveName, withNewId } from '../../../jobs/guests/new-guest.ts';
-import { proveOwn, taskOf } from '../../../jobs/guests/own-guest.ts';
+import { proveOwn } from '../../../jobs/guests/own-guest.ts';
 import { Interrupted, type Job, once, partOf } from '../../../jobs/job.ts';
-import { type Write, write } from '../../../jobs/write.ts';
+import { flagSlot } from '../../../jobs/slot.ts';
+import { taskOfWrite, type Write, write } from '../../../jobs/write.ts';
 import { ApiFailure } from '../../../pve/errors.ts';
 import { disksOf, type GuestConfig, nameIn } from '../../../pve/guest-config.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
-import { remove } from '../../guests/destroy/index.ts';
+import { removalWasSent, remove } from '../../guests/destroy/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
 import { factsOf, type RestoreWork, restoredAs, restoreRequest, setUpRequest } from './work.ts';
+
+const HAS_REMAINS = flagSlot('remains');
+const IS_RENAMED = flagSlot('old name');
+const NOTED = flagSlot('noted');
+const VERIFIED = flagSlot('verified');
+const READY = flagSlot('ready');
 
 export const restoreFields = guestSummary.extend({ backup: z.string() });
 
@@ -27,7 +34,7 @@ function restoreStep(work: RestoreWork, guest: GuestSummary): Write {
 
 /** The task of the write `key` if that is what failed, as opposed to Proxmox refusing the request. */
 function failedTask(job: Job, key: string, failure: Failure): string | undefined {
-  return failure instanceof ApiFailure ? taskOf(job.recall(key, z.unknown())) : undefined;
+  return failure instanceof ApiFailure ? taskOfWrite(job, key) : undefined;
 }
 
 /** A locked one is somebody's restore or clone under way. */
@@ -38,8 +45,7 @@ function isEmptyShell(config: GuestConfig): boolean {
 /** Proxmox takes the id before it starts the task, and a failed task leaves an empty VM there. */
 async function removeRemains(job: Job, guest: GuestSummary, upid: string): Promise<string> {
   const { vmid, type, node } = guest;
-  const hasRemains =
-    type === 'vm' && (await once(job, 'remains', z.boolean(), async () => !(await isFreeId(job, vmid))));
+  const hasRemains = type === 'vm' && (await once(job, HAS_REMAINS, async () => !(await isFreeId(job, vmid))));
   if (!hasRemains) return 'No guest was made.';
   const doubt = await attempt(proveOwn(job, { vmid, type, upid, fits: isEmptyShell }));
   if (doubt)
@@ -47,7 +53,7 @@ async function removeRemains(job: Job, guest: GuestSummary, upid: string): Promi
   const left = `The incomplete VM ${vmid} is left on ${node}; delete it with pve_destroy.`;
   const part = partOf(job, 'remains');
   const removed = await attempt(remove(part, guest, false)).catch((error: unknown) => {
-    const wasNeverSent = error instanceof Interrupted && !part.recall('destroy', z.unknown());
+    const wasNeverSent = error instanceof Interrupted && !removalWasSent(part);
     throw wasNeverSent ? new Interrupted(left) : error;
   });
   return removed instanceof Failure
@@ -85,7 +91,7 @@ function isGuestLock(reason: string): boolean {
 
 async function restoreOver(job: Job, work: RestoreWork, vmid: number): Promise<number> {
   const guest = restoredAs(work, vmid);
-  await once(job, 'old name', z.boolean(), async () => {
+  await once(job, IS_RENAMED, async () => {
     const isRenamed = work.name?.toLowerCase() !== (await readGuest(job, guest)).name?.toLowerCase();
     if (work.name !== undefined && isRenamed)
       await reserveName(job, work.name, { except: vmid, remedy: 'Give name to restore it under another.' });
@@ -141,9 +147,9 @@ export async function applyRestore(job: Job, work: RestoreWork): Promise<z.infer
   const vmid = await (replaces && newid ? restoreOver(job, work, newid) : restoreAsNew(job, work));
   const guest = restoredAs(work, vmid);
   job.recent.mark(guest);
-  if (!replaces) await once(job, 'noted', z.boolean(), () => noteCreation(job, guest).then(() => true));
-  await once(job, 'verified', z.boolean(), () => verify(job, guest));
-  await once(job, 'ready', z.boolean(), () => setUp(job, work, guest));
+  if (!replaces) await once(job, NOTED, () => noteCreation(job, guest).then(() => true));
+  await once(job, VERIFIED, () => verify(job, guest));
+  await once(job, READY, () => setUp(job, work, guest));
   const started = work.start
     ? await attempt(powerStep(guest, 'start', replaces?.ha).run(job))
     : await readGuest(job, guest);

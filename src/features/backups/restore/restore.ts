@@ -8,7 +8,8 @@ import { checkNode, guestsNamed } from '../../../cluster/inventory.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { isSelector } from '../../../core/selector.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
-import { fanOut, planSkip, refusal, skippedOf, summarise } from '../../../jobs/guests/each-guest.ts';
+import { summarise } from '../../../jobs/fan-out.ts';
+import { fanOutGuests, GUESTS, planSkip, refusal, skippedOf } from '../../../jobs/guests/each-guest.ts';
 import type { Operation, Plan } from '../../../jobs/operation.ts';
 import { nameIn } from '../../../pve/guest-config.ts';
 import { applyRestore } from './apply.ts';
@@ -132,10 +133,15 @@ export const restore: Operation<RestoreInput, z.infer<typeof anyWork>, object> =
   async apply(work, job) {
     if (!Array.isArray(work)) return applyRestore(job, work);
     const matched = work.flatMap(({ guest, work: one }) => (one ? { guest, one } : []));
-    const results = await fanOut(job, matched, { parallel: PARALLEL, perishes: true }, async ({ one }, part) => {
-      if ('code' in one) throw new Failure(one.code, one.message);
-      return applyRestore(part, one);
-    });
-    return summarise([...results, ...skippedOf(work)]);
+    const results = await fanOutGuests(
+      job,
+      matched,
+      { parallel: PARALLEL, resultsExpire: true },
+      async ({ one }, part) => {
+        if ('code' in one) throw new Failure(one.code, one.message);
+        return applyRestore(part, one);
+      },
+    );
+    return summarise(GUESTS, [...results, ...skippedOf(work)]);
   },
 };

@@ -12,11 +12,14 @@ import { WIND_DOWN_MS } from '../../../jobs/cancellation.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { Operation, PlanStep } from '../../../jobs/operation.ts';
 import { JobRecord } from '../../../jobs/record.ts';
-import { openTasks, write } from '../../../jobs/write.ts';
+import { flagSlot } from '../../../jobs/slot.ts';
+import { openTasks, wasSent, write } from '../../../jobs/write.ts';
 import { stopTaskRequest } from '../../../pve/api/tasks.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { parseUpid } from '../../../pve/upid.ts';
 import { warnOfRemains } from './stopped-restore.ts';
+
+const MARKED = flagSlot('marked');
 
 export const cancelFields = z.object({
   /** False if the work ended by itself. */
@@ -85,7 +88,7 @@ async function planTask(context: Context, upid: string): Promise<Stopping> {
 
 async function stopTask(job: Job, upid: string): Promise<CancelFields> {
   const task = taskName(upid);
-  const before = job.recall(upid, z.unknown()) ? undefined : await exitOf(job, upid);
+  const before = wasSent(job, upid) ? undefined : await exitOf(job, upid);
   if (before !== undefined) return { cancelled: false, outcome: `${task} had already ended: ${before}` };
   const tookEffect = async (): Promise<boolean> => (await exitOf(job, upid)) !== undefined;
   await write(job, upid, {
@@ -154,15 +157,15 @@ function warnOfWhatGoesOn(job: Job, history: JournalRecord[]): void {
 async function cancelJob(job: Job, { handle, spared, shown }: CancelWork): Promise<CancelFields> {
   const open = (): JobRecord => JobRecord.open(job.state, handle) ?? openJob(job, handle).record;
   const name = `job ${handle} (${open().header.tool})`;
-  if (!job.recall('marked', z.boolean())) {
+  if (!job.recall(MARKED)) {
     const earlier = open();
     const ending = earlier.ending();
     if (ending) {
       const how = earlier.isCancelled() ? 'cancelled' : 'result' in ending ? ending.result.status : ending.error.code;
       return { cancelled: false, outcome: `${name} had already ended: ${how}`, steps: [...earlier.finishedSteps] };
     }
-    job.input();
-    job.intend('marked', true);
+    job.stopIfObserving();
+    job.intend(MARKED, true);
   }
   open().cancel();
   job.wrote();

@@ -29,7 +29,7 @@ export const waitTool = defineReading({
         'failed',
         `job ${handle} is a call of ${record.header.tool}, which this version lacks. Use a newer pve-mcp.`,
       );
-    return { view: tool.view, result: await jobsOf(call).observe(record, tool.operation, waiter) };
+    return { view: tool.view, result: await jobsOf(call).observe(record, tool.operation(call), waiter) };
   },
   view,
 });

@@ -4,7 +4,8 @@ import { follow } from '../../../cluster/guests/find-guest.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { formatDuration } from '../../../core/units.ts';
-import { decodeOutput, outputName, type SavedOutput, savedOutput } from '../../../jobs/command-output.ts';
+import { atMostOnce, requestSlot } from '../../../jobs/at-most-once.ts';
+import { decodeOutput, outputFile, type SavedOutput } from '../../../jobs/command-output.ts';
 import { Interrupted, type Job } from '../../../jobs/job.ts';
 import { AgentRefusal, agentExecRequest, execReply, execStatusReply, getOsInfo } from '../../../pve/api/agent.ts';
 import { ApiFailure, hasReason, mayHaveHappened } from '../../../pve/errors.ts';
@@ -17,7 +18,7 @@ import { windowsArgv } from './windows.ts';
 /** A guest up for less than this may still be booting. */
 export const BOOT_SECONDS = 300;
 /** Any guest gets this long, since a reboot from inside does not reset its uptime. */
-const AGENT_PATIENCE_MS = 30_000;
+const AGENT_WAIT_MS = 30_000;
 
 /** How long a command's result is polled for in vain before that is left to a later `pve_wait`. */
 const OUTAGE_MS = 10 * 60_000;
@@ -31,17 +32,17 @@ export interface Command {
   stdin?: Buffer;
 }
 
-/** How a command is started: what to send, once the agent has said which system it runs on, and what to note of that. */
+/** How to start a command. What is sent depends on the system that the agent reports. */
 interface Start {
   command: (windows: boolean) => Command;
   windowsByConfig: boolean;
-  /** `sent` comes before the request. Then follows the process, `lost`, or `refused` if nothing ran. */
-  note?: (stage: 'sent' | 'lost' | 'refused' | { pid: number }) => void;
+  /** Gives the reply, or the failure. */
+  post: (request: ApiRequest) => Promise<unknown>;
 }
 
 type Launched = { pid: number } | Finished;
 
-const stage = z.union([z.literal('sent'), execReply]);
+const EXEC = requestSlot('exec', z.literal('sent'), execReply);
 export function execRequest(guest: GuestAddress, { argv, stdin }: Command, windows: boolean): ApiRequest {
   const command = windows ? windowsArgv(argv) : unixArgv(argv);
   // Proxmox takes one character for each byte.
@@ -56,29 +57,27 @@ export async function runThroughAgent(
   windowsByConfig: boolean,
   command: () => Command,
 ): Promise<SavedOutput> {
-  const saved = job.load(outputName(guest.vmid), savedOutput);
+  const saved = job.load(outputFile(guest.vmid));
   if (saved) return saved;
-  const earlier = job.recall('exec', stage);
-  if (earlier === 'sent') {
-    job.wrote();
-    throw unknownOutcome(guest, 'the server stopped while sending it');
-  }
-  const note: Start['note'] = (reached) => {
-    if (reached === 'sent') {
-      job.intend('exec', reached);
-      job.undoable('exec', { cannot: `the command that was run in ${label(guest)}` });
-    } else if (reached === 'refused') {
-      job.remember('exec', undefined);
-    } else {
-      if (reached !== 'lost') job.remember('exec', reached);
-      job.wrote();
-    }
-  };
-  const start = (given: Command): Promise<Launched> =>
-    launch(job, guest, { command: () => given, windowsByConfig, note });
-  const launched = earlier ?? (await start(command()));
+  const launched = await atMostOnce(job, EXEC, {
+    begin(send) {
+      const given = command();
+      const post: Start['post'] = (request) =>
+        send({
+          intent: 'sent',
+          announce: () => job.undoable('exec', { cannot: `the command that was run in ${label(guest)}` }),
+          deliver: () => job.api.send(request),
+          receiptOf: (reply) => execReply.safeParse(reply).data,
+          mayHaveHappened: mayHaveRun,
+        });
+      return launch(job, guest, { command: () => given, windowsByConfig, post });
+    },
+    recover() {
+      throw unknownOutcome(guest, 'the server stopped while sending it');
+    },
+  });
   const output = decodeOutput(await finish(job, guest, launched), (said) => job.api.withoutCredentials(said));
-  job.save(outputName(guest.vmid), output);
+  job.save(outputFile(guest.vmid), output);
   job.did(`ran the command in ${label(guest)}`);
   return output;
 }
@@ -90,7 +89,8 @@ export async function repeatableInAgent(
   windowsByConfig: boolean,
   command: Start['command'],
 ): Promise<Finished> {
-  return finish(job, guest, await launch(job, guest, { command, windowsByConfig }));
+  const post: Start['post'] = (request) => attempt(job.api.send(request));
+  return finish(job, guest, await launch(job, guest, { command, windowsByConfig, post }));
 }
 
 async function finish(job: Job, guest: GuestSummary, launched: Launched): Promise<Finished> {
@@ -104,14 +104,14 @@ function unknownOutcome(guest: GuestSummary, why: string): Failure {
   );
 }
 
-async function launch(job: Job, guest: GuestSummary, { command, windowsByConfig, note }: Start): Promise<Launched> {
+async function launch(job: Job, guest: GuestSummary, { command, windowsByConfig, post }: Start): Promise<Launched> {
   const began = job.clock.now();
   const look = async (): Promise<Launched | undefined> => {
     const os = await attempt(getOsInfo(job.api, guest));
     if (!hasReason(os, AGENT_SILENT)) {
       if (os instanceof Failure && os.code !== 'forbidden' && !(os instanceof AgentRefusal)) throw os;
       const windows = os instanceof Failure ? windowsByConfig : os.id === 'mswindows';
-      const sent = await send(job, guest, execRequest(guest, command(windows), windows), note);
+      const sent = judgeReply(guest, await post(execRequest(guest, command(windows), windows)));
       if (sent) return sent;
     }
     job.progress(`waiting for the guest agent of ${label(guest)}; the command has not started`);
@@ -121,7 +121,7 @@ async function launch(job: Job, guest: GuestSummary, { command, windowsByConfig,
         'conflict',
         `${label(guest)} became ${state} before the command could start. Start it with pve_power.`,
       );
-    if (uptime < BOOT_SECONDS || job.clock.now() - began < AGENT_PATIENCE_MS) return undefined;
+    if (uptime < BOOT_SECONDS || job.clock.now() - began < AGENT_WAIT_MS) return undefined;
     throw new Failure(
       'unreachable',
       `the guest agent of ${label(guest)} is enabled but not answering, though the VM has been up for ${formatDuration(uptime)}. The command did not run. Install and start qemu-guest-agent in the guest.`,
@@ -130,28 +130,20 @@ async function launch(job: Job, guest: GuestSummary, { command, windowsByConfig,
   return until(job, look, { outageMs: 0 });
 }
 
+function mayHaveRun(failure: Failure): boolean {
+  return mayHaveHappened(failure) || hasReason(failure, CUT_OFF);
+}
+
 /** `undefined` if the agent missed Proxmox's ping, which comes before anything is sent to it. */
-async function send(
-  job: Job,
-  guest: GuestSummary,
-  request: ApiRequest,
-  note: Start['note'],
-): Promise<Launched | undefined> {
-  note?.('sent');
-  const reply = await attempt(job.api.send(request));
+function judgeReply(guest: GuestSummary, reply: unknown): Launched | undefined {
   const { data } = execReply.safeParse(reply);
-  if (data) {
-    note?.(data);
-    return data;
-  }
-  if (!(reply instanceof Failure) || mayHaveHappened(reply) || hasReason(reply, CUT_OFF)) {
-    note?.('lost');
+  if (data) return data;
+  if (!(reply instanceof Failure) || mayHaveRun(reply)) {
     throw unknownOutcome(
       guest,
       `no process id came back (${reply instanceof ApiFailure ? reply.reason : 'an unexpected reply'})`,
     );
   }
-  note?.('refused');
   if (hasReason(reply, AGENT_SILENT)) return undefined;
   if (hasReason(reply, /Failed to execute (child process|helper program)/)) {
     return { exitCode: 127, stdout: Buffer.alloc(0), stderr: Buffer.from(`${reply.reason}\n`) };

@@ -8,8 +8,9 @@ import {
   summaryOf,
 } from '../../../cluster/guest.ts';
 import { findGuest } from '../../../cluster/guests/find-guest.ts';
-import { attempt, Failure } from '../../../core/errors.ts';
+import { Failure } from '../../../core/errors.ts';
 import { plural } from '../../../core/text.ts';
+import { atMostOnce, requestSlot, type Send } from '../../../jobs/at-most-once.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { Operation } from '../../../jobs/operation.ts';
 import { vncProxyRequest } from '../../../pve/api/console.ts';
@@ -35,6 +36,8 @@ export const consoleFields = guestSummary.extend({ width: z.int(), height: z.int
 
 const consoleWork = z.object({ guest: guestSummary, count: z.number() });
 
+const TYPING = requestSlot('typing', z.literal(true), z.never());
+
 function chordsFor({ text = '', keys = [] }: ConsoleInput): Chord[] {
   return [...chordsOf(text), ...keys.map(parseChord)];
 }
@@ -55,19 +58,33 @@ function typingUnknown(guest: GuestSummary, why: string): Failure {
   );
 }
 
-async function typeAndLook(job: Job, guest: GuestSummary, screen: VmConsole, chords: Chord[]): Promise<Picture> {
+async function typeAndLook(
+  job: Job,
+  guest: GuestSummary,
+  screen: VmConsole,
+  chords: Chord[],
+  send: Send<true, never>,
+): Promise<Picture> {
   if (chords.length === 0) return screen.capture();
-  job.intend('typing', true);
-  job.wrote();
-  job.undoable('typing', { cannot: `what was typed into ${label(guest)}` });
-  job.progress(`typing into ${label(guest)}`);
-  for (const chord of chords) {
-    screen.press(chord);
-    await job.clock.sleep(KEY_MS, job.signal);
-  }
-  await job.clock.sleep(SETTLE_MS, job.signal);
-  // The screen comes back on the same connection, so it proves that the keys arrived.
-  const picture = await attempt(screen.capture());
+  const picture = await send({
+    intent: true,
+    announce() {
+      // The first key can have its effect long before the last is sent.
+      job.wrote();
+      job.undoable('typing', { cannot: `what was typed into ${label(guest)}` });
+      job.progress(`typing into ${label(guest)}`);
+    },
+    async deliver() {
+      for (const chord of chords) {
+        screen.press(chord);
+        await job.clock.sleep(KEY_MS, job.signal);
+      }
+      await job.clock.sleep(SETTLE_MS, job.signal);
+      // The screen comes back on the same connection, so it proves that the keys arrived.
+      return screen.capture();
+    },
+    mayHaveHappened: () => true,
+  });
   if (picture instanceof Failure) throw typingUnknown(guest, picture.message);
   job.did(`sent ${plural(chords.length, 'key')} to ${label(guest)}`);
   return picture;
@@ -113,15 +130,20 @@ export const useConsole: Operation<
     };
   },
 
-  async apply({ guest, count }, job) {
-    if (job.recall('typing', z.boolean())) throw typingUnknown(guest, 'the server stopped while typing.');
-    const chords = chordsFor(job.input());
-    const screen = await job.api.openConsole(guest);
-    try {
-      const { png, width, height } = fittingPng(job, await typeAndLook(job, guest, screen, chords));
-      return { ...guest, width, height, keys_sent: count, png: png.toString('base64') };
-    } finally {
-      screen.close();
-    }
-  },
+  apply: ({ guest, count }, job) =>
+    atMostOnce(job, TYPING, {
+      async begin(send) {
+        const chords = chordsFor(job.input());
+        const screen = await job.api.openConsole(guest);
+        try {
+          const { png, width, height } = fittingPng(job, await typeAndLook(job, guest, screen, chords, send));
+          return { ...guest, width, height, keys_sent: count, png: png.toString('base64') };
+        } finally {
+          screen.close();
+        }
+      },
+      recover() {
+        throw typingUnknown(guest, 'the server stopped while typing.');
+      },
+    }),
 };

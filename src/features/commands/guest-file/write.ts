@@ -3,9 +3,16 @@ import * as z from 'zod';
 import { label } from '../../../cluster/guest.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import type { Job } from '../../../jobs/job.ts';
+import { flagSlot, slot } from '../../../jobs/slot.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { MAX_STDIN_BYTES } from '../agent-exec/index.ts';
 import { asUnreachable, fileLabel, type GuestFile, runStep } from './steps.ts';
+
+const STORED_BYTES = slot('stored', z.int());
+// Drafting and committing are safe to repeat. These tell a replay that a failure may follow an earlier attempt.
+const DRAFTING = flagSlot('drafting');
+const COMMITTING = flagSlot('commit');
+const COMMITTED = flagSlot('committed');
 
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;
 
@@ -20,14 +27,14 @@ async function fillDraft(job: Job, file: GuestFile, content: Buffer): Promise<vo
   // The parts' own progress would hide that of the whole.
   const quiet = { ...job, progress: () => {} };
   for (;;) {
-    const stored = job.recall('stored', z.int());
+    const stored = job.recall(STORED_BYTES);
     if (stored === content.length) return;
     const offset = stored ?? 0;
     job.progress(`writing ${fileLabel(file)}`, (100 * offset) / (content.length || 1));
     const stdin = content.subarray(offset, offset + partBytes);
     const put = await attempt(runStep(quiet, file, { action: 'put', args: [job.id, offset], stdin }));
     if (!(put instanceof Failure)) {
-      job.remember('stored', offset + stdin.length);
+      job.remember(STORED_BYTES, offset + stdin.length);
       job.wrote();
     } else if (hasReason(put, /data too large/) && partBytes > SMALL_PART_BYTES) {
       partBytes = SMALL_PART_BYTES;
@@ -47,24 +54,24 @@ async function discard(job: Job, file: GuestFile): Promise<string> {
 
 /** Replaces a file in one step, or not at all. `content` is asked for only if there is still something to send. */
 export async function writeFile(job: Job, file: GuestFile, content: () => Buffer): Promise<void> {
-  if (job.recall('committed', z.boolean())) return;
+  if (job.recall(COMMITTED)) return;
   const bytes = content();
-  const resumed = job.recall('drafting', z.boolean());
-  job.intend('drafting', true);
+  const resumed = job.recall(DRAFTING);
+  job.intend(DRAFTING, true);
   const filled = await attempt(fillDraft(job, file, bytes)).catch((interruption: unknown) => {
     // A part may have arrived, and no other step will say so if the job was cancelled.
     job.wrote();
     throw interruption;
   });
   if (filled instanceof Failure) {
-    const noDraft = !resumed && !job.recall('stored', z.int()) && BEFORE_ANY_DRAFT.includes(filled.code);
+    const noDraft = !resumed && !job.recall(STORED_BYTES) && BEFORE_ANY_DRAFT.includes(filled.code);
     if (!noDraft) job.wrote();
     const { code, message } = asUnreachable(filled);
     throw new Failure(code, `${message} The file is unchanged.${noDraft ? '' : await discard(job, file)}`);
   }
 
-  const wasSent = job.recall('commit', z.boolean());
-  job.intend('commit', true);
+  const wasSent = job.recall(COMMITTING);
+  job.intend(COMMITTING, true);
   job.undoable('file', { cannot: `the write to ${fileLabel(file)}: its old content is not kept` });
   // On stdin, since arguments are journalled, and a hash gives a short secret away.
   const stdin = Buffer.from(`${createHash('sha256').update(bytes).digest('hex')}\n`);
@@ -79,7 +86,7 @@ export async function writeFile(job: Job, file: GuestFile, content: () => Buffer
       `${committed.message} ${state}${await discard(job, file)}`,
     );
   }
-  job.remember('committed', true);
+  job.remember(COMMITTED, true);
   job.did(`wrote ${fileLabel(file)}`);
   if (committed.stdout.includes('linked')) job.warn('the old file had other hard links, which keep the old content.');
 }

@@ -1,4 +1,4 @@
-export { applyEdit, configureOne, configureWork, planSteps } from './configure.ts';
+export { applyEdit, configureWork, planSteps } from './configure.ts';
 export { type Edit, keysOf, requestFor, wordsFor } from './edits.ts';
 export { planSettings, type Subject, shown, targetBytes, warnOfIgnoredSettings } from './plan.ts';
 export { readSettings } from './settings.ts';

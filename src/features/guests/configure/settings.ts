@@ -22,9 +22,10 @@ export async function readSettings(
   context: Context,
   guest: GuestAddress,
   keys: readonly string[],
+  alreadyRead?: GuestConfig,
 ): Promise<{ settings: Settings; config: GuestConfig }> {
   const [config, pool, ha] = await Promise.all([
-    getGuestConfig(context.api, guest),
+    alreadyRead ?? getGuestConfig(context.api, guest),
     keys.includes('pool') ? findById(context, guest.vmid).then(({ listed }) => listed.pool) : undefined,
     keys.includes('ha') ? readHaState(context, guest) : undefined,
   ]);

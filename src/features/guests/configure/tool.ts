@@ -6,6 +6,7 @@ import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests, proxmoxValue } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { configure, configureFields } from './configure.ts';
+import { undoConfigure } from './undo.ts';
 
 const view = defineView(configureFields, {
   blocks: ({ changes, pending, ...guest }) => [
@@ -35,5 +36,6 @@ export const configureTool = defineChange({
     template: z.boolean().optional().describe('Make it a template, for good'),
   },
   operation: configure,
+  reverser: undoConfigure,
   view: manyView(view),
 });

@@ -14,13 +14,17 @@ import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
-import { write } from '../../../jobs/write.ts';
+import { slot } from '../../../jobs/slot.ts';
+import { wasSent, write } from '../../../jobs/write.ts';
 import { destroyGuestRequest } from '../../../pve/api/guest-changes.ts';
 import { getReplicationJobs } from '../../../pve/api/nodes.ts';
 import { nameIn } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
 import { powerStep } from '../power/index.ts';
+
+const REMOVAL = 'destroy';
+const STOPPED = slot('stopped', guestSummary);
 
 export interface DestroyInput extends ManyInput {
   stop?: boolean;
@@ -33,10 +37,14 @@ export function destroyRequest(guest: GuestAddress, purge: boolean): ApiRequest 
   return destroyGuestRequest(guest, { purge: purge || undefined });
 }
 
+export function removalWasSent(job: Job): boolean {
+  return wasSent(job, REMOVAL);
+}
+
 /** Deletes a stopped guest, and checks that it is gone. */
 export async function remove(job: Job, guest: GuestSummary, purge: boolean): Promise<void> {
   const step = { request: destroyRequest(guest, purge), at: guest, types: ['qmdestroy', 'vzdestroy'] };
-  await write(job, 'destroy', { ...step, doing: `destroying ${label(guest)}`, did: `destroyed ${label(guest)}` });
+  await write(job, REMOVAL, { ...step, doing: `destroying ${label(guest)}`, did: `destroyed ${label(guest)}` });
   const isGone = async (): Promise<true | undefined> => {
     if (await isFreeId(job, guest.vmid)) return true;
     // Someone may have taken the id at once.
@@ -99,7 +107,7 @@ export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork
   },
 
   async apply(guest, { stop, purge, ha }, job) {
-    if (stop) await once(job, 'stopped', guestSummary, () => powerStep(guest, 'stop', ha).run(job));
+    if (stop) await once(job, STOPPED, () => powerStep(guest, 'stop', ha).run(job));
     await remove(job, guest, purge);
     job.undoable('destroy', { cannot: `the deletion of ${label(guest)}: only a backup can bring it back` });
     return { ...guest, state: 'destroyed' };

@@ -1,1 +1,1 @@
-export { destroyOne, destroyRequest, remove } from './destroy.ts';
+export { destroyRequest, removalWasSent, remove } from './destroy.ts';

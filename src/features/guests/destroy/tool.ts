@@ -6,6 +6,7 @@ import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { destroy } from './destroy.ts';
+import { undoCreation } from './undo.ts';
 
 export const destroyTool = defineChange({
   name: 'pve_destroy',
@@ -21,5 +22,6 @@ export const destroyTool = defineChange({
     purge: z.boolean().optional().describe('Also remove from backup jobs, replication and HA'),
   },
   operation: destroy,
+  reverser: undoCreation,
   view: manyView(defineView(guestSummary, { blocks: (guest) => [guestLine(guest)] })),
 });

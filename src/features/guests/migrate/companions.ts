@@ -5,17 +5,6 @@ import { awaitArrival, awaitHaManager } from './arrival.ts';
 
 const SETTLES_MS = 60_000;
 
-const lastTurns = new WeakMap<Job['api'], Map<number, Promise<unknown>>>();
-
-/** One request moves all guests that HA keeps together, so within a job each waits to see whether it was taken along. */
-export function inTurn<T>(job: Job, together: readonly number[], move: () => Promise<T>): Promise<T> {
-  const turns = lastTurns.get(job.api) ?? new Map<number, Promise<unknown>>();
-  lastTurns.set(job.api, turns);
-  const turn = Promise.allSettled(together.flatMap((vmid) => turns.get(vmid) ?? [])).then(move);
-  for (const vmid of together) turns.set(vmid, turn);
-  return turn;
-}
-
 /** Waits for the guests that HA takes along, and gives those that arrived. `request` is the task that asked HA. */
 export async function awaitCompanions(
   job: Job,

@@ -3,7 +3,6 @@ export {
   applyMigration,
   type MigrateFields,
   type MigrationWork,
-  migrateOne,
   migrationWork,
   planMigration,
 } from './migrate.ts';

@@ -19,12 +19,17 @@ import { isHaManaged } from '../../../guard/ha-affinity.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
+import { flagSlot, slot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { path } from '../../../pve/request.ts';
 import { awaitArrival, awaitHaManager } from './arrival.ts';
-import { awaitCompanions, inTurn } from './companions.ts';
+import { awaitCompanions } from './companions.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from './request.ts';
+
+const HA_TASK = slot('asked HA', z.string());
+const MOVED = flagSlot('travelled');
+const AT_ITS_TURN = slot('at its turn', guestSummary);
 
 const mode = z.enum(['live', 'restart', 'offline']);
 
@@ -107,7 +112,7 @@ async function travel(job: Job, guest: GuestSummary, work: MigrationWork): Promi
   const asked = `asked HA to migrate ${label(guest)} to ${work.target}`;
   const { upid } = await write(job, 'migrate', work.ha ? { ...step, did: asked } : step);
   if (!work.ha) return true;
-  if (upid && work.along?.length) job.remember('asked HA', upid);
+  if (upid && work.along?.length) job.remember(HA_TASK, upid);
   await awaitHaManager(job, guest, work.target, upid);
   return true;
 }
@@ -124,7 +129,7 @@ function noteWayBack(job: Job, guest: GuestSummary, { target, storage, origins }
 
 async function move(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
   const { target } = work;
-  const outcome = await attempt(once(job, 'travelled', z.boolean(), () => travel(job, guest, work)));
+  const outcome = await attempt(once(job, MOVED, () => travel(job, guest, work)));
   const failure = outcome instanceof Failure ? outcome : undefined;
   // Proxmox reports problems when something fails after the point of no return.
   const mayHaveMoved = !failure || hasReason(failure, /migration problems/);
@@ -156,36 +161,47 @@ async function move(job: Job, guest: GuestSummary, work: MigrationWork): Promise
 export async function applyMigration(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
   const { target, along = [] } = work;
   if (along.length === 0) return move(job, guest, work);
-  return inTurn(job, [guest.vmid, ...along.map(({ vmid }) => vmid)], async () => {
-    const now = await once(job, 'at its turn', guestSummary, async () => summaryOf(await follow(job, guest)));
-    // It needs no undo of its own: HA takes it along on the way back too.
-    if (now.node === target && now.state === guest.state) return { ...now, from: guest.node, mode: work.mode };
-    const moved = await move(job, guest, work);
-    return { ...moved, taken_along: await awaitCompanions(job, along, target, job.recall('asked HA', z.string())) };
-  });
+  // One request moves all guests that HA keeps together, so each waits to see whether it was taken along.
+  return job.inTurn(
+    [guest, ...along].map(({ vmid }) => `migration ${vmid}`),
+    async () => {
+      const now = await once(job, AT_ITS_TURN, async () => summaryOf(await follow(job, guest)));
+      // It needs no undo of its own: HA takes it along on the way back too.
+      if (now.node === target && now.state === guest.state) return { ...now, from: guest.node, mode: work.mode };
+      const moved = await move(job, guest, work);
+      return { ...moved, taken_along: await awaitCompanions(job, along, target, job.recall(HA_TASK)) };
+    },
+  );
 }
 
-/** The guests of one call share an inventory, and so their bookings. */
-const targetsByInventory = new WeakMap<Inventory, Targets>();
+type MigrateInput = ManyInput & Pick<TargetOptions, 'target' | 'storage'>;
 
-export const migrateOne: GuestOperation<
-  ManyInput & Pick<TargetOptions, 'target' | 'storage'>,
-  MigrationWork | undefined,
-  MigrateFields
-> = {
-  work: migrationWork.optional(),
+function migrating(
+  targetsFor: (context: Context, inventory: Inventory) => Targets,
+): GuestOperation<MigrateInput, MigrationWork | undefined, MigrateFields> {
+  return {
+    work: migrationWork.optional(),
 
-  async plan({ guest, inventory }, { target, storage }, context) {
-    if (guest.node === target) {
+    async plan({ guest, inventory }, { target, storage }, context) {
+      if (guest.node !== target)
+        return planMigration(context, guest, { target, storage }, targetsFor(context, inventory));
       if (storage) context.warn(`the disks of ${label(guest)} stay where they are. pve_configure moves them.`);
       return { work: undefined, steps: [{ vmid: guest.vmid, action: `leave ${label(guest)} on ${target}` }] };
-    }
-    const targets = targetsByInventory.get(inventory) ?? new Targets(context, inventory);
-    targetsByInventory.set(inventory, targets);
-    return planMigration(context, guest, { target, storage }, targets);
+    },
+
+    apply: async (guest, work, job) => (work ? applyMigration(job, guest, work) : { ...guest, already: true }),
+  };
+}
+
+export const migrateOne = migrating((context, inventory) => new Targets(context, inventory));
+
+const each = eachGuest(migrateOne);
+
+export const migrate: typeof each = {
+  ...each,
+  plan(input, context) {
+    // The guests of one plan share their targets, so that each counts the memory that the others have booked.
+    let targets: Targets | undefined;
+    return eachGuest(migrating((_, inventory) => (targets ??= new Targets(context, inventory)))).plan(input, context);
   },
-
-  apply: async (guest, work, job) => (work ? applyMigration(job, guest, work) : { ...guest, already: true }),
 };
-
-export const migrate = eachGuest(migrateOne);

@@ -1,6 +1,7 @@
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { identifier, manyGuests } from '../../../toolkit/parameters.ts';
 import { migrate } from './migrate.ts';
+import { undoMigration } from './undo.ts';
 import { migrationsView } from './view.ts';
 
 export const migrateTool = defineChange({
@@ -17,5 +18,6 @@ export const migrateTool = defineChange({
     storage: identifier('For local disks on the target (the same names)'),
   },
   operation: migrate,
+  reverser: undoMigration,
   view: migrationsView,
 });

@@ -1,1 +1,1 @@
-export { powerOne, powerStep } from './power.ts';
+export { powerStep } from './power.ts';

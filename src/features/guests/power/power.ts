@@ -15,11 +15,14 @@ import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once, partOf } from '../../../jobs/job.ts';
+import { slot } from '../../../jobs/slot.ts';
 import type { Undo } from '../../../jobs/undo-note.ts';
 import { write } from '../../../jobs/write.ts';
 import { changePowerRequest } from '../../../pve/api/guest-changes.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
+
+const DONE_BY_OTHERS = slot('others', guestSummary.nullable());
 
 export const powerAction = z.enum(['start', 'shutdown', 'stop', 'reboot', 'reset', 'suspend', 'resume']);
 
@@ -142,8 +145,7 @@ async function awaitOthers(job: Job, guest: GuestSummary, { action, after }: Pow
 async function applyPower(job: Job, guest: GuestSummary, work: PowerWork): Promise<z.infer<typeof powerFields>> {
   const { action } = work;
   const { goal, types, doing, did } = TRANSITIONS[action];
-  const overtakenBy =
-    work.after.length > 0 && (await once(job, 'others', guestSummary.nullable(), () => awaitOthers(job, guest, work)));
+  const overtakenBy = work.after.length > 0 && (await once(job, DONE_BY_OTHERS, () => awaitOthers(job, guest, work)));
   if (overtakenBy) return { ...overtakenBy, already: true };
 
   const step = {

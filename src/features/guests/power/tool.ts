@@ -5,6 +5,7 @@ import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { power, powerAction, powerFields } from './power.ts';
+import { undoPower } from './undo.ts';
 
 export const powerTool = defineChange({
   name: 'pve_power',
@@ -20,6 +21,7 @@ export const powerTool = defineChange({
     ...fanOut,
   },
   operation: power,
+  reverser: undoPower,
   view: manyView(
     defineView(powerFields, { blocks: (guest) => [guestLine(guest) + (guest.already ? ' already' : '')] }),
   ),

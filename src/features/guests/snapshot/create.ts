@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import {
   type GuestSummary,
@@ -14,10 +13,13 @@ import { Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
+import { flagSlot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { createSnapshotRequest } from '../../../pve/api/guest-changes.ts';
 import { disksOf } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
+
+const VERIFIED = flagSlot('snapshot/verified');
 
 export interface NewSnapshot {
   name: string;
@@ -75,7 +77,7 @@ export async function takeSnapshot(
 ): Promise<void> {
   const find = async (): Promise<{ snaptime?: number } | undefined> =>
     (await readSnapshots(job, guest)).find((snapshot) => snapshot.name === name);
-  await once(job, 'snapshot/verified', z.boolean(), async () => {
+  await once(job, VERIFIED, async () => {
     await write(job, 'snapshot', {
       request: () => requestFor(guest, { name, vmstate, description: description() }),
       at: guest,

@@ -1,2 +1,1 @@
 export { planSnapshot, takeSnapshot } from './create.ts';
-export { snapshotOne } from './snapshot.ts';

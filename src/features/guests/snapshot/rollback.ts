@@ -20,11 +20,14 @@ import { joinFirst } from '../../../core/text.ts';
 import { formatDuration } from '../../../core/units.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
+import { flagSlot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { rollbackSnapshotRequest } from '../../../pve/api/guest-changes.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { disksOf, nameIn } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
+
+const VERIFIED = flagSlot('verified');
 
 export type Snapshot = Awaited<ReturnType<typeof readSnapshots>>[number];
 
@@ -141,7 +144,7 @@ export async function rollBack(job: Job, guest: GuestSummary, work: RollbackWork
   if (work.newer.length > 0 && hasReason(written, /not most recent snapshot/)) throw obstacle(guest, work);
   if (written instanceof Failure) throw written;
   job.undoable('rollback', { cannot: `the rollback of ${label(guest)}: what it wrote after snapshot ${name} is lost` });
-  await once(job, 'verified', z.boolean(), async () => {
+  await once(job, VERIFIED, async () => {
     if ((await readConfig(job, guest)).parent === name) return true;
     throw new Failure('failed', `Proxmox reported success, but ${label(guest)} is not at snapshot ${name}.`);
   });

@@ -14,6 +14,7 @@ import { joinFirst, quote } from '../../../core/text.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
+import { flagSlot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { deleteSnapshotRequest } from '../../../pve/api/guest-changes.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
@@ -70,7 +71,7 @@ function deletion(guest: GuestAddress, name: string): ApiRequest {
 async function deleteSnapshot(job: Job, guest: GuestSummary, name: string): Promise<void> {
   const what = describe(guest, name);
   const isGone = async (): Promise<boolean> => (await readSnapshots(job, guest)).every((left) => left.name !== name);
-  await once(job, `deleted/${name}`, z.boolean(), async () => {
+  await once(job, flagSlot(`deleted/${name}`), async () => {
     await write(job, `delete/${name}`, {
       request: deletion(guest, name),
       at: guest,

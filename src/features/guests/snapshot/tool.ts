@@ -5,6 +5,7 @@ import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { snapshot, snapshotAction, snapshotFields } from './snapshot.ts';
+import { undoSnapshot } from './undo.ts';
 
 const DID: Record<string, string> = { create: 'took', rollback: 'rolled back to', delete: 'deleted' };
 
@@ -24,6 +25,7 @@ export const snapshotTool = defineChange({
     vmstate: z.boolean().optional().describe("create: also save a running VM's memory"),
   },
   operation: snapshot,
+  reverser: undoSnapshot,
   view: manyView(
     defineView(snapshotFields, {
       blocks: (done) => [`${guestLine(done)}: ${DID[done.action]} snapshot ${done.snapshot}`],

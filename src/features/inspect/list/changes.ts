@@ -44,8 +44,9 @@ export async function listChanges(context: Context, { select, node }: ListQuery)
       Object.assign(row, { outcome: record.status, error: record.error && clip(record.error, 200) });
     } else if (row && record.event === 'undo') {
       const note = undoNote.safeParse(record.undo).data;
-      if (note && 'by' in note)
-        Object.assign(row, { undoable: true, guests: [...new Set([...(row.guests ?? []), note.vmid])] });
+      if (!note || !('by' in note)) continue;
+      row.undoable = true;
+      if (note.vmid !== undefined) row.guests = [...new Set([...(row.guests ?? []), note.vmid])];
     }
   }
   const guests = select || node ? (await openScope(context, { select, node })).guests : undefined;

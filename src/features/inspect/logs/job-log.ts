@@ -1,6 +1,7 @@
 import { label } from '../../../cluster/guest.ts';
-import { savedOutput } from '../../../jobs/command-output.ts';
-import { guestResult } from '../../../jobs/guests/each-guest.ts';
+import { outputFile } from '../../../jobs/command-output.ts';
+import { resultFile } from '../../../jobs/fan-out.ts';
+import { GUESTS } from '../../../jobs/guests/each-guest.ts';
 import type { JobRecord } from '../../../jobs/record.ts';
 
 function linesOf(text: string, prefix: string): string[] {
@@ -15,18 +16,19 @@ function linesOf(text: string, prefix: string): string[] {
 /** All that a job has kept, as lines: its commands' output if it has any, otherwise its steps; then its failures. */
 export function jobLog(record: JobRecord): string[] {
   const names = record.savedNames().sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
-  const outputs = names.filter((name) => name.startsWith('output-'));
-  const output = outputs.flatMap((name) => {
-    const saved = record.load(name, savedOutput);
-    const guest = outputs.length > 1 ? `${name.slice('output-'.length)}: ` : '';
+  const keysOf = (prefix: string): string[] =>
+    names.flatMap((name) => (name.startsWith(prefix) ? name.slice(prefix.length) : []));
+  const outputs = keysOf('output-');
+  const output = outputs.flatMap((key) => {
+    const saved = record.load(outputFile(key));
+    const guest = outputs.length > 1 ? `${key}: ` : '';
     const exit = guest && saved?.exitCode ? [`${guest}exit_code ${saved.exitCode}`] : [];
     return saved
       ? [...linesOf(saved.stdout.text, guest), ...linesOf(saved.stderr.text, `${guest}stderr: `), ...exit]
       : [];
   });
-  const failures = names
-    .filter((name) => name.startsWith('guest-'))
-    .flatMap((name) => record.load(name, guestResult) ?? [])
+  const failures = keysOf('guest-')
+    .flatMap((key) => record.load(resultFile(GUESTS, key)) ?? [])
     .flatMap((guest) => linesOf(guest.error ?? '', `${label(guest)}: `));
   const ending = record.ending();
   const error = ending && 'error' in ending ? linesOf(`${ending.error.code}: ${ending.error.message}`, '') : [];

@@ -5,22 +5,26 @@ import { type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
 import { until } from '../../../cluster/until.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
+import { summarise } from '../../../jobs/fan-out.ts';
 import {
   DEFAULT_PARALLEL,
-  fanOut,
+  fanOutGuests,
+  GUESTS,
   type GuestResult,
   guestResult,
   manyResult,
-  summarise,
 } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Operation } from '../../../jobs/operation.ts';
+import { fileSlot, slot } from '../../../jobs/slot.ts';
 import { applyMigration, isMoving, type MigrateFields } from '../../guests/migrate/index.ts';
 import { whyNotProvablyEmpty } from './hidden.ts';
 import { awaitIncoming } from './incoming.ts';
 import { planDrain } from './plan.ts';
 import { rebootNode } from './reboot.ts';
 import { type DrainInput, type DrainWork, drainWork } from './work.ts';
+
+const AT_ITS_TURN = slot('before', guestSummary);
 
 /** How long to wait for a migration that HA or someone else began. */
 const OTHER_MIGRATION_MS = 60 * 60_000;
@@ -51,7 +55,7 @@ async function whenSettled(job: Job, guest: GuestSummary): Promise<GuestSummary>
 
 async function moveOne({ guest, move, follows }: Item, job: Job): Promise<MigrateFields> {
   if ('code' in move) throw new Failure(move.code, move.message);
-  const now = await once(job, 'before', guestSummary, () => whenSettled(job, guest));
+  const now = await once(job, AT_ITS_TURN, () => whenSettled(job, guest));
   const tookAlong = follows !== undefined && now.node === move.target;
   if (now.node !== guest.node && !tookAlong) return { ...now, already: true };
   if (now.state !== guest.state) {
@@ -66,7 +70,7 @@ async function moveOne({ guest, move, follows }: Item, job: Job): Promise<Migrat
 
 function moveAll(job: Job, items: Item[]): Promise<GuestResult[]> {
   const underWay = new Map<number | undefined, Promise<unknown>>();
-  return fanOut(job, items, { parallel: DEFAULT_PARALLEL }, (item, part) => {
+  return fanOutGuests(job, items, { parallel: DEFAULT_PARALLEL }, (item, part) => {
     const moved = Promise.allSettled([underWay.get(item.follows)]).then(() => moveOne(item, part));
     underWay.set(item.guest.vmid, moved);
     return moved;
@@ -83,6 +87,7 @@ function warnOfNeighbours(job: Job, { apart, node }: DrainWork, guests: ListedGu
 }
 
 const census = z.object({ results: z.array(guestResult), empty: z.boolean().optional() });
+const CENSUS = fileSlot('census', census);
 
 /** Where every guest is in the end. Some may have come back, and others may have arrived. */
 async function takeCensus(job: Job, work: DrainWork, moved: GuestResult[]): Promise<z.infer<typeof census>> {
@@ -127,20 +132,20 @@ async function applyDrain(work: DrainWork, job: Job): Promise<Drained> {
   const { node } = work;
   const moved = await moveAll(job, work.items);
   // Once the reboot may have left, a replay must not depend on a cluster that cannot answer.
-  const { results, empty } = job.load('census', census) ?? (await takeCensus(job, work, moved));
-  const summary = summarise(results);
+  const { results, empty } = job.load(CENSUS) ?? (await takeCensus(job, work, moved));
+  const summary = summarise(GUESTS, results);
   const drained = empty === true && summary.status === 'done';
   const fields = { ...summary, node, empty, status: drained ? 'done' : 'partial' } as const;
   if (!work.reboot) return fields;
 
-  if (drained) job.save('census', { results, empty });
+  if (drained) job.save(CENSUS, { results, empty });
   const refusal = drained ? await rebootNode(job, node) : new Failure('conflict', 'it was not drained in full.');
   if (!refusal) return { ...fields, rebooted: true };
   const why = `${node} was not rebooted: ${refusal.message}`;
   if (results.length === 0) throw new Failure(refusal.code, why);
   job.warn(why);
   const last = drained ? await takeCensus(job, { ...work, failback: false }, moved) : { results, empty };
-  return { ...summarise(last.results), node, empty: last.empty, status: 'partial', rebooted: false };
+  return { ...summarise(GUESTS, last.results), node, empty: last.empty, status: 'partial', rebooted: false };
 }
 
 export const drain: Operation<DrainInput, DrainWork, Drained> = {

@@ -10,6 +10,7 @@ import { joinFirst } from '../../../core/text.ts';
 import { formatDuration } from '../../../core/units.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
+import { slot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { getNodeStatus, nodePowerRequest } from '../../../pve/api/nodes.ts';
 import { type ApiRequest, path } from '../../../pve/request.ts';
@@ -24,6 +25,7 @@ const SOONEST_BOOT_S = 5;
 
 /** The node's uptime, and our time, just before the request left. */
 const departure = z.object({ uptime: z.number(), at: z.number() });
+const DEPARTURE = slot('departure', departure);
 
 function rebootRequest(node: string): ApiRequest {
   return nodePowerRequest(node, { command: 'reboot' });
@@ -65,7 +67,7 @@ async function clearToReboot(job: Job, node: string): Promise<ApiRequest> {
   await requireEmpty(job, node);
   await requireQuorumWithout(job, node);
   await requireCephToSpare(job, node);
-  job.remember('departure', { uptime: await readUptime(job, node), at: job.clock.now() });
+  job.remember(DEPARTURE, { uptime: await readUptime(job, node), at: job.clock.now() });
   return rebootRequest(node);
 }
 
@@ -115,7 +117,7 @@ export async function rebootNode(job: Job, node: string): Promise<Failure | unde
   );
   if (sent instanceof Failure && sent.code !== 'outcome_unknown') return sent;
   job.undoable('reboot', { cannot: `the reboot of ${node}` });
-  await awaitReturn(job, node, departure.parse(job.recall('departure', departure)));
+  await awaitReturn(job, node, departure.parse(job.recall(DEPARTURE)));
   job.did(`saw ${node} rejoin`);
   return undefined;
 }

@@ -22,6 +22,7 @@ import {
 } from '../../../jobs/guests/new-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Operation, Plan, PlanStep } from '../../../jobs/operation.ts';
+import { flagSlot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { cloneGuestRequest, updateConfigRequest } from '../../../pve/api/guest-changes.ts';
 import { TRANSIENT_LOCK } from '../../../pve/errors.ts';
@@ -30,6 +31,8 @@ import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from '../../guests/migrate/index.ts';
 import { chooseRoute } from './route.ts';
 import { readSource, type Source } from './source.ts';
+
+const NOTED = flagSlot('noted');
 
 export interface CloneInput {
   vmid: string;
@@ -196,7 +199,7 @@ export async function beginClone(job: Job, work: CloneWork): Promise<GuestAddres
       mayResend: () => isFreeId(job, newid),
     });
   });
-  await once(job, 'noted', z.boolean(), () => noteCreation(job, birthplace(work, vmid)).then(() => true));
+  await once(job, NOTED, () => noteCreation(job, birthplace(work, vmid)).then(() => true));
   return birthplace(work, vmid);
 }
 

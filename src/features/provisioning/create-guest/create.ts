@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import { type GuestSummary, guestSummary, label, readConfig, readGuest, summaryOf } from '../../../cluster/guest.ts';
 import { isFreeId } from '../../../cluster/guests/find-guest.ts';
 import { isSameSetting } from '../../../cluster/guests/setting-values.ts';
@@ -6,6 +5,7 @@ import { Failure } from '../../../core/errors.ts';
 import { confirmArrival, hasArrived, noteCreation, reserveName, withNewId } from '../../../jobs/guests/new-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Operation } from '../../../jobs/operation.ts';
+import { flagSlot, slot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { TRANSIENT_LOCK } from '../../../pve/errors.ts';
 import { parseDisk } from '../../../pve/guest-config.ts';
@@ -14,6 +14,9 @@ import { powerStep } from '../../guests/power/index.ts';
 import { type CreateInput, planCreation } from './plan.ts';
 import type { GivenConfig } from './settings.ts';
 import { type CreationWork, createRequest, creationWork, factsOf, finishingEdits, summaryOfNew } from './work.ts';
+
+const ARRIVED = flagSlot('born');
+const FINISHED_GUEST = slot('guest', guestSummary);
 
 async function finish(job: Job, guest: GuestSummary, edit: Edit): Promise<boolean> {
   const tookEffect = async (): Promise<boolean> => {
@@ -46,7 +49,7 @@ export async function beginCreation(job: Job, work: CreationWork, config: () => 
     });
   });
   const guest = summaryOfNew(work, vmid);
-  await once(job, 'born', z.boolean(), async () => {
+  await once(job, ARRIVED, async () => {
     await confirmArrival(job, guest);
     await noteCreation(job, guest);
     return true;
@@ -58,8 +61,8 @@ export async function beginCreation(job: Job, work: CreationWork, config: () => 
 export async function finishCreation(job: Job, work: CreationWork, vmid: number): Promise<GuestSummary> {
   const guest = summaryOfNew(work, vmid);
   for (const edit of finishingEdits(work))
-    await once(job, `finished/${edit.kind}`, z.boolean(), () => finish(job, guest, edit));
-  return once(job, 'guest', guestSummary, async () =>
+    await once(job, flagSlot(`finished/${edit.kind}`), () => finish(job, guest, edit));
+  return once(job, FINISHED_GUEST, async () =>
     work.start ? powerStep(guest, 'start').run(job) : summaryOf(await readGuest(job, guest)),
   );
 }

@@ -3,11 +3,12 @@ import { type GuestSummary, guestSummary, readConfig, summaryOf } from '../../..
 import type { Limiter } from '../../../core/concurrency.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
-import { type Identity, identity, identityOf, isSameGuest } from '../../../guard/guest-facts.ts';
+import { type Identity, identityOf, isSameGuest } from '../../../guard/guest-facts.ts';
 import { outputFields, showOutput } from '../../../jobs/command-output.ts';
 import { noteCreation } from '../../../jobs/guests/new-guest.ts';
 import { provenIdentity } from '../../../jobs/guests/own-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
+import { slot } from '../../../jobs/slot.ts';
 import { runInGuest } from '../../commands/agent-exec/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
 import { beginClone, finishClone } from '../clone/index.ts';
@@ -16,8 +17,21 @@ import { existingFields } from './earlier.ts';
 import { type Failed, handleFailure, stepFailure } from './failure.ts';
 import { setUpClone } from './from-template.ts';
 import { asTexts, type ProvisionInput, scriptOf, settingsFor } from './input.ts';
-import { awaitAddresses, awaitAgent, awaitCloudInit, type Finding, finding } from './readiness.ts';
+import { awaitAddresses, awaitAgent, awaitCloudInit, type Finding } from './readiness.ts';
+import {
+  ADDRESSES,
+  AGENT,
+  CLOUD_INIT,
+  CONFIGURED,
+  CREATED,
+  IDENTITY,
+  PLACED,
+  STARTED,
+  type StepSlot,
+} from './slots.ts';
 import type { Item, ProvisionWork, Step } from './work.ts';
+
+const FAILURE = slot('setback', stepFailure);
 
 export const provisionedFields = guestSummary.extend({
   addresses: z.array(z.string()),
@@ -39,7 +53,7 @@ export interface SharedProgress {
   stepDone(): void;
 }
 
-/** Takes one guest from nothing to running, or retreats. */
+/** Takes one guest from nothing to running. If a step fails, it cleans up where that is safe. */
 export class BringUp {
   #step: Step = 'create';
   /** A read that fails says nothing about the guest. */
@@ -61,21 +75,21 @@ export class BringUp {
   async run(): Promise<Provisioned | Failed> {
     const { job } = this;
     // Once it has failed, a replay goes on with the cleaning up, never with the guest.
-    const earlier = job.recall('setback', stepFailure);
+    const earlier = job.recall(FAILURE);
     if (earlier) return handleFailure(job, this.shared.work, this.item, earlier);
     const outcome = await attempt(this.#advance());
     if (!(outcome instanceof Failure)) return outcome;
-    // An observer's own trouble in reaching Proxmox must not doom the guest.
-    if (outcome.code === 'unreachable') job.input();
+    // That `pve_wait` cannot reach Proxmox must not count as the guest's failure.
+    if (outcome.code === 'unreachable') job.stopIfObserving();
     const { code, message } = outcome;
     const failure = { step: this.#step, code, message: job.redact(message), inRead: this.#failedReads.has(outcome) };
-    job.remember('setback', failure);
+    job.remember(FAILURE, failure);
     return handleFailure(job, this.shared.work, this.item, failure);
   }
 
-  async #do<T>(step: Step, schema: z.ZodType<T>, work: () => Promise<T>): Promise<T> {
-    this.#step = step;
-    const value = await once(this.job, `step/${step}`, schema, work);
+  async #do<T>(result: StepSlot<T>, work: () => Promise<NoInfer<T>>): Promise<T> {
+    this.#step = result.step;
+    const value = await once(this.job, result, work);
     this.shared.stepDone();
     return value;
   }
@@ -84,26 +98,25 @@ export class BringUp {
     const { job, item } = this;
     const { recipe } = item;
     const wanted = (): GivenConfig => settingsFor(job.input(), item.guest.type, item.ip);
-    const born = await this.#do('create', guestSummary, async () => ({
+    const created = await this.#do(CREATED, async () => ({
       ...item.guest,
       ...(await (recipe.by === 'clone' ? beginClone(job, recipe.work) : beginCreation(job, recipe.work, wanted))),
     }));
-    const marks = await once(
+    const first = await once(
       job,
-      'marks',
-      identity,
-      async () => provenIdentity(job, born.vmid) ?? identityOf(await readConfig(job, born)),
+      IDENTITY,
+      async () => provenIdentity(job, created.vmid) ?? identityOf(await readConfig(job, created)),
     );
-    const guest = await this.#do('place', guestSummary, async () =>
-      recipe.by === 'clone' ? summaryOf(await finishClone(job, recipe.work, born.vmid)) : born,
+    const guest = await this.#do(PLACED, async () =>
+      recipe.by === 'clone' ? summaryOf(await finishClone(job, recipe.work, created.vmid)) : created,
     );
-    return this.#do('configure', guestSummary, async () => {
+    return this.#do(CONFIGURED, async () => {
       if (recipe.by === 'create') await finishCreation(job, recipe.work, guest.vmid);
       else await setUpClone(job, guest, wanted, recipe.grow);
-      // Moving it and setting it up can change the marks that it is known by.
+      // Moving it and setting it up can change its identity.
       const now = identityOf(await readConfig(job, guest));
       const asked = (): Identity => identityOf(asTexts(wanted()));
-      if (isSameGuest(marks, now) || isSameGuest(asked(), now)) job.remember('marks', now);
+      if (isSameGuest(first, now) || isSameGuest(asked(), now)) job.remember(IDENTITY, now);
       await noteCreation(job, guest);
       return guest;
     });
@@ -113,18 +126,16 @@ export class BringUp {
     const { job, shared } = this;
     const { statics } = this.item;
     const built = await shared.building(() => this.#build());
-    const guest = await this.#do('start', guestSummary, () => powerStep(built, 'start').run(job));
-    const agent = await this.#do('agent', finding, () => awaitAgent(job, guest));
+    const guest = await this.#do(STARTED, () => powerStep(built, 'start').run(job));
+    const agent = await this.#do(AGENT, () => awaitAgent(job, guest));
     if (agent.gap && shared.work.runs) throw new Failure('failed', `run cannot be honoured, since ${agent.gap}`);
     const ifReachable = (look: () => Promise<Finding>) => async (): Promise<Finding> => (agent.gap ? {} : look());
     const setup = await this.#do(
-      'cloud-init',
-      finding,
+      CLOUD_INIT,
       ifReachable(() => awaitCloudInit(job, guest, shared.work.execRefusal)),
     );
     const network = await this.#do(
-      'address',
-      finding,
+      ADDRESSES,
       ifReachable(() => awaitAddresses(job, guest, statics)),
     );
     const gaps = [agent, setup, network].flatMap(({ gap }) => gap ?? []);

@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
 import { type GuestSummary, guestSummary, label, readConfig, refuseLocked, summaryOf } from '../../../cluster/guest.ts';
 import { follow } from '../../../cluster/guests/find-guest.ts';
@@ -8,11 +7,15 @@ import { joinFirst } from '../../../core/text.ts';
 import { type Identity, identityOf, isSameGuest } from '../../../guard/guest-facts.ts';
 import type { JournalRecord } from '../../../guard/journal.ts';
 import { type Job, once } from '../../../jobs/job.ts';
+import { slot } from '../../../jobs/slot.ts';
 import { readStorageContent } from '../../../pve/api/storage-content.ts';
-import { path } from '../../../pve/request.ts';
-import { isTrue, text } from '../../../pve/values.ts';
-import { remove } from '../../guests/destroy/index.ts';
+import { isTrue } from '../../../pve/values.ts';
+import { removalWasSent, remove } from '../../guests/destroy/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
+import { CONFIGURED } from './slots.ts';
+
+const TO_REMOVE = slot('doomed', guestSummary);
+const STOPPED = slot('stopped', guestSummary);
 
 /** Another call that has acted on the guest since this job began, as by running a command in it. */
 function findOtherUse({ journal, id }: Job, vmid: number, marks: Identity): JournalRecord | undefined {
@@ -39,7 +42,7 @@ async function checkRemovable(job: Job, made: GuestSummary, marks: Identity): Pr
   const other = findOtherUse(job, made.vmid, marks);
   if (other) throw new Failure('conflict', `${other.tool} has used it meanwhile, in change ${other.change}.`);
   // Until it is set up, the job itself still changes its disks.
-  const added = job.recall('step/configure', guestSummary) && present.volumes.find((id) => !marks.volumes.includes(id));
+  const added = job.recall(CONFIGURED) && present.volumes.find((id) => !marks.volumes.includes(id));
   if (added) throw new Failure('conflict', `someone has given it the disk ${added} meanwhile.`);
   return summaryOf(now);
 }
@@ -47,10 +50,10 @@ async function checkRemovable(job: Job, made: GuestSummary, marks: Identity): Pr
 /** Stops and deletes a guest that the job made. */
 export async function removeOwnGuest(job: Job, made: GuestSummary, marks: Identity): Promise<void> {
   // A replay can come much later, so it checks again unless the deletion has been sent.
-  const isSent = job.recall('destroy', z.unknown()) !== undefined;
-  const guest = (isSent && job.recall('doomed', guestSummary)) || (await checkRemovable(job, made, marks));
-  job.remember('doomed', guest);
-  if (guest.state !== 'stopped') await once(job, 'stopped', guestSummary, () => powerStep(guest, 'stop').run(job));
+  const isSent = removalWasSent(job);
+  const guest = (isSent && job.recall(TO_REMOVE)) || (await checkRemovable(job, made, marks));
+  job.remember(TO_REMOVE, guest);
+  if (guest.state !== 'stopped') await once(job, STOPPED, () => powerStep(guest, 'stop').run(job));
   await remove(job, guest, false);
   // This replaces the note by which undo would delete it.
   job.undoable(`creation/${guest.vmid}`, { cannot: `the creation of ${label(guest)}, which was removed at once` });

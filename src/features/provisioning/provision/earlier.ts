@@ -8,11 +8,14 @@ import { refuseNameInUse } from '../../../cluster/guests/names.ts';
 import type { Inventory } from '../../../cluster/inventory.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { digestOf } from '../../../core/json.ts';
-import { type Identity, identity, identityOf, isSameGuest } from '../../../guard/guest-facts.ts';
-import { type GuestResult, guestResult } from '../../../jobs/guests/each-guest.ts';
+import { type Identity, identityOf, isSameGuest } from '../../../guard/guest-facts.ts';
+import { resultFile } from '../../../jobs/fan-out.ts';
+import { GUESTS, type GuestResult } from '../../../jobs/guests/each-guest.ts';
 import { JobRecord } from '../../../jobs/record.ts';
+import { slotIn } from '../../../jobs/slot.ts';
 import { macsOf } from '../../../pve/guest-config.ts';
 import type { ProvisionInput } from './input.ts';
+import { IDENTITY } from './slots.ts';
 import { type Existing, provisionWork } from './work.ts';
 
 export const OTHER_NAME = 'Choose another name.';
@@ -48,8 +51,8 @@ function readMade({ journal, state, caller, api }: Context, name: string): Made[
     const record = JobRecord.open(state, change);
     const { items = [], fingerprint } = provisionWork.safeParse(record?.values.get('work')).data ?? {};
     return items.flatMap(({ guest }) => {
-      const result = record?.load(`guest-${guest.vmid}`, guestResult);
-      const marks = identity.safeParse(record?.values.get(`${guest.vmid}/marks`)).data;
+      const result = record?.load(resultFile(GUESTS, GUESTS.key(guest)));
+      const marks = IDENTITY.schema.safeParse(record?.values.get(slotIn(GUESTS.key(guest), IDENTITY).name)).data;
       // Volume names come back with a recycled id, so they alone prove nothing.
       return result && marks && (marks.uuid || marks.macs.length > 0) ? { change, fingerprint, result, marks } : [];
     });

@@ -1,12 +1,11 @@
 import * as z from 'zod';
-import { type GuestSummary, guestSummary, label } from '../../../cluster/guest.ts';
+import { type GuestSummary, label } from '../../../cluster/guest.ts';
 import { follow, isFreeId } from '../../../cluster/guests/find-guest.ts';
 import { attempt, ERROR_CODES, Failure } from '../../../core/errors.ts';
-import { identity } from '../../../guard/guest-facts.ts';
 import { lastTriedId } from '../../../jobs/guests/new-guest.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { describeLeftovers, removeOwnGuest } from './clean-up.ts';
-import { finding } from './readiness.ts';
+import { ADDRESSES, CREATED, IDENTITY } from './slots.ts';
 import { type Item, type ProvisionWork, STEPS, type Step } from './work.ts';
 
 export const stepFailure = z.object({
@@ -27,7 +26,7 @@ interface Fate {
   words: string;
 }
 
-/** What has its id is not provably ours, so it is only reported. */
+/** A guest that has the planned id may be someone else's, so it is reported and never removed. */
 async function fateOfUnmade(job: Job, planned: GuestSummary, { code }: StepFailure): Promise<Fate> {
   const vmid = lastTriedId(job) ?? planned.vmid;
   if (code !== 'outcome_unknown' && (await attempt(isFreeId(job, vmid))) === true)
@@ -50,7 +49,7 @@ async function fateOfMade(job: Job, made: GuestSummary, failure: StepFailure, ke
     if (step === 'run' && code === 'outcome_unknown') return 'the script may have run in it.';
     if (keep) return 'keep_on_failure was given.';
     if (!isUnderstood(failure)) return 'this error does not show that anything is wrong with it.';
-    const marks = job.recall('marks', identity);
+    const marks = job.recall(IDENTITY);
     if (!marks) return 'its config could not be read.';
     const refusal = await attempt(removeOwnGuest(job, made, marks));
     return refusal ? `it could not be removed: ${refusal.message}` : undefined;
@@ -73,7 +72,7 @@ async function fateOfMade(job: Job, made: GuestSummary, failure: StepFailure, ke
 export async function handleFailure(job: Job, work: ProvisionWork, item: Item, failure: StepFailure): Promise<Failed> {
   const { keep, items, existing } = work;
   const { step, code, message } = failure;
-  const made = job.recall('step/create', guestSummary);
+  const made = job.recall(CREATED);
   const { guest, words } = await (made ? fateOfMade(job, made, failure, keep) : fateOfUnmade(job, item.guest, failure));
   const said = [words];
   if (guest.state === 'destroyed' || guest.state === 'absent') {
@@ -85,7 +84,7 @@ export async function handleFailure(job: Job, work: ProvisionWork, item: Item, f
         `Repeating the call makes only what is missing. For other settings, omit count and give name ${guest.name}${ip ? ` and ip ${ip}` : ''}.`,
       );
   }
-  const addresses = (guest.state === 'running' && job.recall('step/address', finding)?.addresses) || [];
+  const addresses = (guest.state === 'running' && job.recall(ADDRESSES)?.addresses) || [];
   return {
     ...guest,
     status: 'failed',

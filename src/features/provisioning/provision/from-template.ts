@@ -8,6 +8,7 @@ import { joinFirst } from '../../../core/text.ts';
 import { REDACTED } from '../../../guard/redaction.ts';
 import { requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
+import { slot } from '../../../jobs/slot.ts';
 import { CLOUD_INIT_KEY } from '../../../pve/cloud-init.ts';
 import {
   type Disk,
@@ -41,6 +42,8 @@ import { asTexts, type ProvisionInput, settingsFor, tagsOf } from './input.ts';
 import { isReachable } from './numbering.ts';
 import type { Origin } from './origin.ts';
 import type { BuildPlan } from './work.ts';
+
+const EDITS = slot('edits', configureWork);
 
 type Growth = Extract<BuildPlan, { by: 'clone' }>['grow'];
 
@@ -210,7 +213,7 @@ export async function setUpClone(
   wanted: () => GivenConfig,
   grow: Growth,
 ): Promise<void> {
-  const work = await once(job, 'edits', configureWork, async () => {
+  const work = await once(job, EDITS, async () => {
     const subject = { guest, ...(await readSettings(job, guest, [])) };
     const edits = await editsFor(job, subject, wanted(), grow);
     return { edits, before: Object.fromEntries(edits.flatMap(keysOf).map((key) => [key, subject.settings[key]])) };

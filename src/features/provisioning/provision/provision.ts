@@ -1,17 +1,20 @@
-import * as z from 'zod';
 import { label } from '../../../cluster/guest.ts';
 import { limiter, mapLimited } from '../../../core/concurrency.ts';
 import { joinFirst } from '../../../core/text.ts';
-import { DEFAULT_PARALLEL, fanOut, type GuestResult, summarise } from '../../../jobs/guests/each-guest.ts';
+import { summarise } from '../../../jobs/fan-out.ts';
+import { DEFAULT_PARALLEL, fanOutGuests, GUESTS, type GuestResult } from '../../../jobs/guests/each-guest.ts';
 import { reserveName } from '../../../jobs/guests/new-guest.ts';
 import { type Job, once, partOf } from '../../../jobs/job.ts';
 import type { Operation } from '../../../jobs/operation.ts';
+import { flagSlot } from '../../../jobs/slot.ts';
 import { reserveAddresses } from './address-use.ts';
 import { BringUp } from './bring-up.ts';
 import { OTHER_NAME, reportExisting } from './earlier.ts';
 import type { ProvisionInput } from './input.ts';
 import { planProvision } from './plan.ts';
 import { type Item, type ProvisionWork, provisionWork, STEPS } from './work.ts';
+
+const RESERVED = flagSlot('reserved');
 
 /** How many guests are under way at once. */
 const IN_FLIGHT = 12;
@@ -40,7 +43,7 @@ export const provision: Operation<ProvisionInput, ProvisionWork, object> = {
 
   async apply(work, job) {
     const { items } = work;
-    await once(job, 'reserved', z.boolean(), async () => {
+    await once(job, RESERVED, async () => {
       for (const { guest } of items)
         await reserveName(partOf(job, String(guest.vmid)), guest.name, { remedy: OTHER_NAME });
       await reserveAddresses(
@@ -54,11 +57,11 @@ export const provision: Operation<ProvisionInput, ProvisionWork, object> = {
     // Guests finish at about the same time, so their steps tell more than their number.
     const progress = (doing: string): void => job.progress(doing, (100 * stepsDone) / (STEPS.length * items.length));
     const claimFor = idSharing(job, items);
-    const results = await fanOut({ ...job, progress }, items, { parallel: IN_FLIGHT }, (item, part) =>
+    const results = await fanOutGuests({ ...job, progress }, items, { parallel: IN_FLIGHT }, (item, part) =>
       new BringUp({ ...part, claim: claimFor(item) }, item, shared).run(),
     );
     warnOfShortfalls(job, results);
     const earlier = await mapLimited(work.existing, 8, (each) => reportExisting(job, each));
-    return summarise([...results, ...earlier]);
+    return summarise(GUESTS, [...results, ...earlier]);
   },
 };

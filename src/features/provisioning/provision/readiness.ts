@@ -63,7 +63,7 @@ export async function awaitAgent(job: Job, guest: GuestSummary): Promise<Finding
 
 async function ask(job: Job, guest: GuestSummary, command: Command): Promise<{ code?: number; said: string }> {
   // Only a call that may change things may start a command.
-  job.input();
+  job.stopIfObserving();
   const { exitCode, stdout, stderr } = await repeatableInAgent(job, guest, false, () => command);
   return { code: exitCode, said: `${stdout.toString()}${stderr.toString()}`.trim() };
 }

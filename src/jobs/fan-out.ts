@@ -1,0 +1,145 @@
+import * as z from 'zod';
+import { mapLimited } from '../core/concurrency.ts';
+import { attempt, ERROR_CODES, type ErrorCode, Failure } from '../core/errors.ts';
+import { joinFirst } from '../core/text.ts';
+import { FinalFailure, Interrupted, type Job, partOf } from './job.ts';
+import { NoLongerPlanned } from './resume.ts';
+import { type FileSlot, fileSlot, flagSlot, slot } from './slot.ts';
+
+/** What a subject's result has besides its summary and the tool's own fields. */
+export const outcomeShape = { status: z.enum(['failed', 'skipped', 'done']), error: z.string().optional() };
+export const counts = z.object({ done: z.int(), failed: z.int(), skipped: z.int() });
+
+export type SubjectResult<Summary> = Summary & z.infer<z.ZodObject<typeof outcomeShape>> & Record<string, unknown>;
+
+/** A kind of thing that a job can work on several of, such as guests or nodes. */
+export interface SubjectKind<Summary> {
+  /** The word for one of them, in messages and in the names of the job's files. */
+  noun: string;
+  /** The summary with `outcomeShape`. It must be loose, so that a replay keeps the tool's own fields. */
+  result: z.ZodType<SubjectResult<Summary>>;
+  /** Unique within a job, and safe in a file name. */
+  key(subject: Summary): string;
+  label(subject: Summary): string;
+}
+
+export interface FanOutItem<Input, Summary, Fields> {
+  subject: Summary;
+  /** `part` has slots of its own, so items cannot disturb each other's steps. */
+  apply(part: Job<Input>): Promise<Fields>;
+}
+
+export interface FanOutOptions<Fields> {
+  parallel: number;
+  stopOnFailure?: boolean;
+  /** Whether an item that is done still counts as a failure for `stopOnFailure`. */
+  tripsStop?(fields: Fields): boolean;
+}
+
+export interface Results<Summary> {
+  status: 'done' | 'partial';
+  counts: z.infer<typeof counts>;
+  results: SubjectResult<Summary>[];
+}
+
+/** The item has noted the intent of a write. */
+const BEGUN = flagSlot('begun');
+const FINISHED_STEPS = slot('did', z.array(z.string()));
+
+export function resultFile<Summary>(kind: SubjectKind<Summary>, key: string): FileSlot<SubjectResult<Summary>> {
+  return fileSlot(`${kind.noun}-${key}`, kind.result);
+}
+
+/** Applies the items, a few at a time. A failure, thrown or given as `status`, is the result of that item alone. */
+export async function fanOut<Input, Summary extends object, Fields extends Summary>(
+  job: Job<Input>,
+  kind: SubjectKind<Summary>,
+  items: readonly FanOutItem<Input, Summary, Fields>[],
+  options: FanOutOptions<Fields>,
+): Promise<SubjectResult<Summary>[]> {
+  type Item = (typeof items)[number];
+  let [finished, isStopped, isInterrupted] = [0, false, false];
+  const lastActivity = new Map<Item, string>();
+  const unfinished = new Set<Item>();
+
+  const applyOne = async (item: Item, part: Job<Input>): Promise<SubjectResult<Summary>> => {
+    const intend: Job['intend'] = (target, value) => {
+      if (!part.recall(BEGUN)) part.remember(BEGUN, true);
+      part.intend(target, value);
+    };
+    const progress = (doing: string): void => {
+      lastActivity.set(item, doing);
+      job.progress(`${finished} of ${items.length} ${kind.noun}s; ${doing}`, (100 * finished) / items.length);
+    };
+    const finishedSteps = (): string[] => part.recall(FINISHED_STEPS) ?? [];
+    const did = (text: string): void => {
+      part.remember(FINISHED_STEPS, [...new Set([...finishedSteps(), job.redact(text)])]);
+      part.did(text);
+    };
+    const outcome = await attempt(item.apply({ ...part, progress, intend, did }));
+    if (outcome instanceof NoLongerPlanned && finishedSteps().length === 0)
+      return { ...item.subject, status: 'skipped', error: job.redact(outcome.message) };
+    if (outcome instanceof Failure) {
+      // That `pve_wait` cannot reach Proxmox says nothing about how the item's write ended.
+      if (outcome.code === 'unreachable' && part.recall(BEGUN)) job.stopIfObserving();
+      // An item can fail after its change, as when the check of it gets no answer.
+      const done = finishedSteps().length > 0 ? `\nalready done: ${joinFirst(finishedSteps())}` : '';
+      return { ...item.subject, status: 'failed', error: job.redact(String(outcome)) + done };
+    }
+    return { status: 'done', ...outcome, tripped: options.tripsStop?.(outcome) };
+  };
+
+  const resultOf = async (item: Item): Promise<SubjectResult<Summary>> => {
+    const key = kind.key(item.subject);
+    const [part, file] = [partOf(job, key), resultFile(kind, key)];
+    // A replay keeps a finished item's result, since its subject may have changed since.
+    let result = job.load(file);
+    if (!result) {
+      // An item whose write has left is followed to its end, even when the rest are skipped.
+      const hasBegun = part.recall(BEGUN);
+      if (isInterrupted && !hasBegun) throw new Interrupted();
+      if (isStopped && !hasBegun) return { ...item.subject, status: 'skipped' };
+      result = await applyOne(item, part).catch((error: unknown) => {
+        isInterrupted = true;
+        if (part.recall(BEGUN)) unfinished.add(item);
+        throw error;
+      });
+      job.save(file, result);
+    }
+    const shown = { ...result };
+    delete shown.tripped;
+    isStopped ||= (options.stopOnFailure ?? false) && (shown.status === 'failed' || result.tripped === true);
+    if (shown.status === 'failed' && part.recall(BEGUN)) unfinished.add(item);
+    finished++;
+    return shown;
+  };
+
+  return mapLimited(items, options.parallel, resultOf).catch((error: unknown) => {
+    if (!(error instanceof Interrupted) || unfinished.size === 0) throw error;
+    // A cancelled job ends here without results, so this message is all that tells of these items.
+    const work = joinFirst([...unfinished].map((item) => lastActivity.get(item) ?? kind.label(item.subject)));
+    throw new Interrupted(`${error.message} Begun and not finished: ${work}.`.trim());
+  });
+}
+
+/** Counts the results and puts the failures first. Throws if some failed and none is done. */
+export function summarise<Summary>(kind: SubjectKind<Summary>, unsorted: SubjectResult<Summary>[]): Results<Summary> {
+  const having = (status: string): SubjectResult<Summary>[] => unsorted.filter((result) => result.status === status);
+  const [failed, skipped, done] = [having('failed'), having('skipped'), having('done')];
+  if (done.length === 0 && failed.length > 0) {
+    const reasons = failed.slice(0, 10).map((result) => `\n${kind.label(result)}: ${result.error}`);
+    const codes = failed.flatMap(({ error }): ErrorCode[] =>
+      ERROR_CODES.filter((code) => error?.startsWith(`${code}:`)),
+    );
+    const code = codes.includes('outcome_unknown') ? 'outcome_unknown' : (codes[0] ?? 'failed');
+    throw new FinalFailure(
+      code,
+      `no ${kind.noun} succeeded: ${failed.length} failed, ${skipped.length} skipped.${reasons.join('')}`,
+    );
+  }
+  return {
+    status: done.length === unsorted.length ? 'done' : 'partial',
+    counts: { done: done.length, failed: failed.length, skipped: skipped.length },
+    results: [...failed, ...skipped, ...done],
+  };
+}
