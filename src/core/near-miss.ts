@@ -23,7 +23,7 @@ function wordLength(text: string, index: number): number {
  * Whether the names differ by one typo.
  * A different number, short word or last letter is more likely another real name.
  */
-function isOneSlip(a: string, b: string): boolean {
+function isOneTypo(a: string, b: string): boolean {
   if (joined(a) === joined(b)) return true;
   if (Math.abs(a.length - b.length) > 1 || editDistance(a, b) !== 1) return false;
   let at = 0;
@@ -47,9 +47,9 @@ function isOneSlip(a: string, b: string): boolean {
  */
 export function isNearMiss(typed: string, name: string): boolean {
   const [given, real] = [fold(typed), fold(name)];
-  if (!/[*?]/.test(given)) return isOneSlip(given, real);
+  if (!/[*?]/.test(given)) return isOneTypo(given, real);
   if (globMatches(given, real)) return true;
   const stem = /^([^*?]*[^*?-])-?\*$/.exec(given)?.[1];
   const words = real.split('-');
-  return !!stem && words.some((_, index) => isOneSlip(stem, words.slice(0, index + 1).join('-')));
+  return !!stem && words.some((_, index) => isOneTypo(stem, words.slice(0, index + 1).join('-')));
 }

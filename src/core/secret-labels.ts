@@ -1,4 +1,4 @@
-import { isStandIn, matchAt, restOfArgument, type Span, valueAt } from './secret-values.ts';
+import { isPlaceholder, matchAt, restOfArgument, type Span, valueAt } from './secret-values.ts';
 
 const PASSWORD =
   'pass(?:word|wd|wort|phrase)|kennwort|mot de passe|contrase[ñn]a|senha|wachtwoord|lösenord|adgangskode|salasana|hasło|heslo|пароль|密码|密碼|パスワード|비밀번호' +
@@ -123,7 +123,7 @@ export function* tabledSecrets(text: string): Generator<Span> {
     for (const column of [...columns, ...named.map((each) => each + 1)]) {
       const [cell, offset] = [cells[column]?.[1] ?? '', cells[column]?.index ?? 0];
       const start = index + offset + 1 + cell.length - cell.trimStart().length;
-      if (/[^\s:-]/.test(cell) && !isStandIn(text, start)) yield [start, start + cell.trim().length];
+      if (/[^\s:-]/.test(cell) && !isPlaceholder(text, start)) yield [start, start + cell.trim().length];
     }
   }
 }

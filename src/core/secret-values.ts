@@ -3,7 +3,7 @@ export const REDACTED = '[redacted]';
 export type Span = readonly [start: number, end: number];
 
 /** A value that is already hidden, or that only refers to a secret, as `$DB_PASSWORD` does. */
-const STAND_IN = /\[redacted\]|<hidden>|\*{3,}(?![^\s'"])|\$[({]|\{\{|\$(?:[A-Z_][A-Z_\d]*|\d)(?![^\s'"\\;&|)\0])/y;
+const PLACEHOLDER = /\[redacted\]|<hidden>|\*{3,}(?![^\s'"])|\$[({]|\{\{|\$(?:[A-Z_][A-Z_\d]*|\d)(?![^\s'"\\;&|)\0])/y;
 
 /** A quote that is followed by a space ends a string, as in `read -p "Password: " pw`. */
 const OPENING = /(\\?["']|`)(?![\s\0]|[,;)\]]+(?:[\s"']|$)|$)/y;
@@ -24,8 +24,8 @@ export function matchAt(pattern: RegExp, text: string, at: number): RegExpExecAr
   return pattern.exec(text);
 }
 
-export function isStandIn(text: string, at: number): boolean {
-  return matchAt(STAND_IN, text, at) !== null;
+export function isPlaceholder(text: string, at: number): boolean {
+  return matchAt(PLACEHOLDER, text, at) !== null;
 }
 
 /**
@@ -39,7 +39,7 @@ export function valueAt(text: string, at: number, reach: 'word' | 'line' | 'argu
   }
   const opening = matchAt(OPENING, text, at)?.[0] ?? '';
   const start = at + opening.length;
-  if (isStandIn(text, start) || text.startsWith('\\n', start)) return undefined;
+  if (isPlaceholder(text, start) || text.startsWith('\\n', start)) return undefined;
   if (opening) return [start, start + (matchAt(QUOTED[opening] ?? IN_ESCAPED_QUOTES, text, start)?.[0].length ?? 0)];
   if (/^\\?["'`]/.test(text.slice(at, at + 2))) return undefined;
   return [at, matchAt(reach === 'word' ? WORD_END : LINE_END, text, at)?.index ?? text.length];

@@ -1,5 +1,5 @@
 import { labelledSecrets, tabledSecrets } from './secret-labels.ts';
-import { isStandIn, REDACTED, restOfArgument, type Span } from './secret-values.ts';
+import { isPlaceholder, REDACTED, restOfArgument, type Span } from './secret-values.ts';
 
 export { REDACTED };
 
@@ -56,7 +56,7 @@ function* ledSecrets(text: string, lead: RegExp): Generator<Span> {
     if (!span) continue;
     const start = span[0] + (namesUser ? text.slice(...span).search(/[:%]/) + 1 : 0);
     lead.lastIndex = span[1];
-    if (!isStandIn(text, start)) yield [start, span[1]];
+    if (!isPlaceholder(text, start)) yield [start, span[1]];
   }
 }
 
@@ -67,7 +67,7 @@ const HINT =
 function candidatesIn(text: string): Span[] {
   const formed = FORMS.flatMap((form) => [...text.matchAll(form)].map((match): Span => match.indices?.[1] ?? [0, 0]));
   return [
-    ...formed.filter(([start]) => !isStandIn(text, start)),
+    ...formed.filter(([start]) => !isPlaceholder(text, start)),
     ...LEADS.flatMap((lead) => [...ledSecrets(text, lead)]),
     ...labelledSecrets(text),
     ...tabledSecrets(text),

@@ -24,7 +24,7 @@ export function unlessUnusable<T>(use: () => T): T | undefined {
 const DRAFT = '.draft-';
 
 /** Whether the file is a temporary one that is still being written, or that a crash left behind. */
-export function isDraft(name: string): boolean {
+export function isTemporaryFile(name: string): boolean {
   return name.startsWith(DRAFT);
 }
 

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Claims } from '../core/claims.ts';
 import { hasProcess, Presence } from '../core/presence.ts';
-import { isDraft, type StateFolder, unlessUnusable } from '../core/state-folder.ts';
+import { isTemporaryFile, type StateFolder, unlessUnusable } from '../core/state-folder.ts';
 import { JobRecord } from './record.ts';
 
 const MINUTE = 60_000;
@@ -61,8 +61,8 @@ function* fileChores(state: StateFolder): Generator<Chore> {
     for (const name of unlessUnusable(() => state.list(folder)) ?? []) {
       yield () => {
         const path = `${folder}/${name}`;
-        if ((state.age(path) ?? 0) <= (isDraft(name) ? DRAFTS_KEPT_MS : keptMs)) return;
-        if (folder !== 'claims' || isDraft(name) || !claims.isNeeded(path)) state.remove(path);
+        if ((state.age(path) ?? 0) <= (isTemporaryFile(name) ? DRAFTS_KEPT_MS : keptMs)) return;
+        if (folder !== 'claims' || isTemporaryFile(name) || !claims.isNeeded(path)) state.remove(path);
       };
     }
   }

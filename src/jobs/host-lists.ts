@@ -1,5 +1,5 @@
 import { digestOf } from '../core/json.ts';
-import { isDraft, type StateFolder } from '../core/state-folder.ts';
+import { isTemporaryFile, type StateFolder } from '../core/state-folder.ts';
 
 const PREFIX = 'list-';
 
@@ -9,7 +9,7 @@ export function overlappingHostLists(state: StateFolder, hosts: string[]): strin
   const names = state.list('hosts');
   if (!names.includes(own)) state.write(`hosts/${own}`, hosts.join());
   return names
-    .filter((name) => name.startsWith(PREFIX) && name !== own && !isDraft(name))
+    .filter((name) => name.startsWith(PREFIX) && name !== own && !isTemporaryFile(name))
     .map((name) => state.read(`hosts/${name}`)?.split(',') ?? [])
     .filter((list) => list.some((host) => hosts.includes(host)));
 }

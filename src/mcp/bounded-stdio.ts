@@ -14,7 +14,7 @@ function excessOf({ bytes, deepest, values }: JsonMeter): string | undefined {
 }
 
 /** Passes on the lines that are within the limits. An oversized line is neither buffered nor parsed. */
-function sieve(refuse: (outline: string, excess: string) => void): Transform {
+function limitLines(refuse: (outline: string, excess: string) => void): Transform {
   let gauge = new JsonMeter();
   let parts: Buffer[] = [];
   return new Transform({
@@ -39,7 +39,7 @@ function sieve(refuse: (outline: string, excess: string) => void): Transform {
 
 /** Stdio that answers an oversized request with an error, where the SDK's own would hang up or run out of memory. */
 export function boundedStdio(input: Readable = process.stdin, output: Writable = process.stdout): Transport {
-  const lines = sieve((outline, excess) => {
+  const lines = limitLines((outline, excess) => {
     const request = parseJson(outline);
     const id = isRecord(request) && 'method' in request ? request.id : undefined;
     if (typeof id !== 'string' && typeof id !== 'number') return;

@@ -72,12 +72,12 @@ export function dashboardMeta(tool: string, { chart }: Reply): Pick<CallToolResu
 export async function readForDashboard(
   dispatcher: Dispatcher,
   args: unknown,
-  line: CallChannel,
+  channel: CallChannel,
 ): Promise<CallToolResult> {
   const asked = query.safeParse(args).data;
   const tool = asked && dispatcher.toolNamed(asked.tool);
   const { text, result, chart }: Reply = tool
-    ? await dispatcher.call(tool, asked.arguments, { ...line, forDisplay: true })
+    ? await dispatcher.call(tool, asked.arguments, { ...channel, forDisplay: true })
     : { text: `invalid_input: tool must be one of ${PAGE_TOOLS.join(', ')}, and arguments an object.` };
   if (!result) return { content: [{ type: 'text', text }], isError: true };
   return {

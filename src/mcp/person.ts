@@ -30,7 +30,7 @@ function showsForms(declared: unknown): boolean {
 }
 
 /** Returns a way to ask the user, if the client supports elicitation. */
-export function personBehind({ server }: McpServer, { mcpReq }: ServerContext): Person | undefined {
+export function personOf({ server }: McpServer, { mcpReq }: ServerContext): Person | undefined {
   const envelope: Record<string, unknown> = { ...mcpReq.envelope };
   const declaredNow = envelope[CLIENT_CAPABILITIES_META_KEY];
   if (declaredNow !== undefined) {

@@ -2,7 +2,7 @@ import { type McpServer, ProtocolError, ProtocolErrorCode, type ServerContext } 
 import * as z from 'zod';
 import { quote } from '../core/text.ts';
 import type { CallChannel, Dispatcher } from '../service/dispatcher.ts';
-import { onOneOf, PROMPTS, toolsNamedBy } from '../service/prompts.ts';
+import { PROMPTS, toolsNamedBy, withClusterArgument } from '../service/prompts.ts';
 import type { Reply } from '../service/reply.ts';
 import { DASHBOARD_RESOURCE, hasDashboard, readDashboard } from './dashboard.ts';
 
@@ -47,7 +47,7 @@ export function serveResources(
   const prompts = () =>
     PROMPTS.filter(
       (prompt) => toolsNamedBy(prompt).every(isOffered) && (!prompt.needsAdmin || dispatcher.allows('admin')),
-    ).map((prompt) => onOneOf(dispatcher.clusterChoices, prompt));
+    ).map((prompt) => withClusterArgument(dispatcher.clusterChoices, prompt));
 
   server.registerCapabilities({ resources: { listChanged: false }, prompts: { listChanged: false }, completions: {} });
 

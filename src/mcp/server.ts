@@ -14,10 +14,10 @@ import { DASHBOARD_TOOL } from '../ui/common/contract.ts';
 import { boundedStdio } from './bounded-stdio.ts';
 import { dashboardMeta, hasDashboard, readForDashboard, withDashboard } from './dashboard.ts';
 import { definitionOf } from './definitions.ts';
-import { personBehind, questionResult } from './person.ts';
+import { personOf, questionResult } from './person.ts';
 import { serveResources } from './resources.ts';
 
-function lineTo({ mcpReq }: ServerContext): CallChannel {
+function channelTo({ mcpReq }: ServerContext): CallChannel {
   const progressToken = mcpReq._meta?.progressToken;
   const onProgress: CallChannel['onProgress'] = (progress) => {
     if (progressToken === undefined) return;
@@ -39,7 +39,7 @@ export function createServer(dispatcher: Dispatcher): McpServer {
   server.setRequestHandler('tools/call', async ({ params }, context) => {
     const isShown = hasDashboard(mcp, dispatcher, context);
     if (isShown && params.name === DASHBOARD_TOOL)
-      return readForDashboard(dispatcher, params.arguments, lineTo(context));
+      return readForDashboard(dispatcher, params.arguments, channelTo(context));
     const tool = dispatcher.toolNamed(params.name);
     if (!tool) {
       const suggestion = didYouMean(
@@ -48,8 +48,8 @@ export function createServer(dispatcher: Dispatcher): McpServer {
       );
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${quote(params.name)}.${suggestion}`);
     }
-    const line = { ...lineTo(context), person: personBehind(mcp, context) };
-    const reply = await dispatcher.call(tool, params.arguments ?? {}, line);
+    const channel = { ...channelTo(context), person: personOf(mcp, context) };
+    const reply = await dispatcher.call(tool, params.arguments ?? {}, channel);
     const { text, result, png, askPerson } = reply;
     if (askPerson) return questionResult(text, askPerson);
     const images = png ? [{ type: 'image' as const, mimeType: 'image/png', data: png }] : [];
@@ -57,7 +57,7 @@ export function createServer(dispatcher: Dispatcher): McpServer {
     if (!result) return { content, isError: true };
     return { content, structuredContent: result, ...(isShown && dashboardMeta(tool.name, reply)) };
   });
-  serveResources(mcp, dispatcher, lineTo);
+  serveResources(mcp, dispatcher, channelTo);
   return mcp;
 }
 

@@ -68,17 +68,17 @@ export class Dispatcher {
   }
 
   /** Never throws. A failure is returned as a reply. */
-  async call(entry: ToolEntry, args: Record<string, unknown>, line: CallChannel): Promise<Reply> {
-    const onReply = this.observe?.(entry.name, line.signal);
-    const reply = await this.#answer(entry, args, line);
+  async call(entry: ToolEntry, args: Record<string, unknown>, channel: CallChannel): Promise<Reply> {
+    const onReply = this.observe?.(entry.name, channel.signal);
+    const reply = await this.#answer(entry, args, channel);
     onReply?.(reply);
     return reply;
   }
 
-  async #answer(entry: ToolEntry, args: Record<string, unknown>, line: CallChannel): Promise<Reply> {
+  async #answer(entry: ToolEntry, args: Record<string, unknown>, channel: CallChannel): Promise<Reply> {
     const tool = await entry.load().catch(notLoaded);
     if (tool instanceof Failure) return failureReply(tool, (text) => text);
-    const { signal, person, onProgress, forDisplay } = line;
+    const { signal, person, onProgress, forDisplay } = channel;
     const { clock, redactor, clusters } = this.callerAccess;
     const clean = (text: string): string => redactor.text(stripTerminalEscapes(text));
     const warnings = new Set<string>();

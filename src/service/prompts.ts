@@ -78,7 +78,7 @@ export function toolsNamedBy(prompt: Prompt): string[] {
 }
 
 /** Adds a `cluster` argument where there are several, because an id or a node name can exist on more than one. */
-export function onOneOf(clusters: readonly string[], prompt: Prompt): Prompt {
+export function withClusterArgument(clusters: readonly string[], prompt: Prompt): Prompt {
   if (clusters.length === 0) return prompt;
   return {
     ...prompt,

@@ -110,7 +110,7 @@ function clipEverywhere(value: unknown, room: number): unknown {
 }
 
 /** The largest reply that fits, found by bisection. */
-function fullest(limit: number, withRoom: (room: number) => Rendered): Rendered {
+function largestThatFits(limit: number, withRoom: (room: number) => Rendered): Rendered {
   let [low, high] = [1, MAX_CHARACTERS];
   while (low < high) {
     const room = Math.ceil((low + high) / 2);
@@ -147,10 +147,12 @@ function fitted(answer: Answer, clean: (text: string) => string, ofChange: boole
   };
   const roomiest = shrunk(MAX_CHARACTERS);
   if (fits(roomiest, limit)) return roomiest;
-  const smaller = view.shrink ? fullest(limit, shrunk) : roomiest;
+  const smaller = view.shrink ? largestThatFits(limit, shrunk) : roomiest;
   if (fits(smaller, limit)) return smaller;
   const note = 'long values were cut to fit. Ask for less at a time.';
-  return fullest(limit, (room) => render(callResult.parse(clipEverywhere(smaller.result, room)), view, ofChange, note));
+  return largestThatFits(limit, (room) =>
+    render(callResult.parse(clipEverywhere(smaller.result, room)), view, ofChange, note),
+  );
 }
 
 export function failureReply(failure: Failure, clean: (text: string) => string): Reply {

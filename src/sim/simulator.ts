@@ -257,8 +257,8 @@ export class Simulator {
       'guest' in what
         ? guestLock(this.guests.get(what.guest) ?? { kind: 'qemu', node: ENTRY_NODE, vmid: what.guest })
         : storageLock(cluster.storage(what.storage), what.node ?? ENTRY_NODE);
-    const patient = { sleep: () => new Promise<void>(() => {}) };
-    void cluster.locks.hold(lock, patient, () => cluster.sleep(ms));
+    const neverTimesOut = { sleep: () => new Promise<void>(() => {}) };
+    void cluster.locks.hold(lock, neverTimesOut, () => cluster.sleep(ms));
   }
 
   /** Serves plain HTTP on a stream, for tests that need neither sockets nor TLS. */

@@ -4,8 +4,8 @@ import { getVersion } from '../pve/api/cluster.ts';
 import type { Call } from './definition.ts';
 
 /** After this time a slow cluster is probed, and has `PROBE_TIMEOUT_MS` to respond. */
-const PATIENCE_MS = 2000;
-const SIGN_OF_LIFE_MS = 8000;
+const PROBE_AFTER_MS = 2000;
+const PROBE_TIMEOUT_MS = 8000;
 
 /** Large lists are slow, so a cluster is given up only if it does not even answer a request for its version. */
 async function unlessSilent<T>({ clock, signal, api }: Call, reading: Promise<T | Failure>): Promise<T | Failure> {
@@ -13,13 +13,13 @@ async function unlessSilent<T>({ clock, signal, api }: Call, reading: Promise<T 
   const done = reading.finally(() => {
     isOver = true;
   });
-  await waitAtMost(clock, PATIENCE_MS, done, signal);
+  await waitAtMost(clock, PROBE_AFTER_MS, done, signal);
   if (isOver) return done;
   let isAlive = false;
   const probe = attempt(getVersion(api)).then((reply) => {
     isAlive = !(reply instanceof Failure && reply.code === 'unreachable');
   });
-  await waitAtMost(clock, SIGN_OF_LIFE_MS, Promise.race([done, probe]), signal);
+  await waitAtMost(clock, PROBE_TIMEOUT_MS, Promise.race([done, probe]), signal);
   return isOver || isAlive
     ? done
     : new Failure('unreachable', 'it does not answer. Name it in cluster to wait longer.');
@@ -41,12 +41,12 @@ export async function eachCluster<T>(calls: Call[], read: (call: Call) => Promis
     else answers.set(name, answer);
   }
   // A requested node or storage exists in only one cluster, so not_found from the others is expected.
-  const troubles = failures.filter(({ failure }) => failure.code !== 'not_found');
-  const { failure: first } = troubles[0] ?? failures[0] ?? {};
+  const errors = failures.filter(({ failure }) => failure.code !== 'not_found');
+  const { failure: first } = errors[0] ?? failures[0] ?? {};
   if (first && answers.size === 0) {
     if (failures.every(({ failure }) => failure.message === first.message)) throw first;
     throw new Failure(first.code, failures.map(({ name, failure }) => `${name}: ${failure.message}`).join('\n'));
   }
-  for (const { call, name, failure } of troubles) call.warn(`the cluster ${name} is left out: ${failure.message}`);
+  for (const { call, name, failure } of errors) call.warn(`the cluster ${name} is left out: ${failure.message}`);
   return answers;
 }

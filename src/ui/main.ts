@@ -7,7 +7,7 @@ import {
 import manifest from '../../package.json' with { type: 'json' };
 import { DASHBOARD_TOOL } from './common/contract.ts';
 import { type Child, fill, h } from './common/dom.ts';
-import { failure, loading, quiet } from './common/parts.ts';
+import { failure, loading, mutedText } from './common/parts.ts';
 import { type Read, type Row, readingOf } from './common/reading.ts';
 import { Frame } from './frame.ts';
 
@@ -35,7 +35,7 @@ app.addEventListener('hostcontextchanged', follow);
 app.addEventListener('toolinput', (input) => {
   given = input.arguments ?? {};
 });
-app.addEventListener('toolcancelled', () => show(quiet('The call was cancelled.')));
+app.addEventListener('toolcancelled', () => show(mutedText('The call was cancelled.')));
 app.addEventListener('toolresult', (reply) => {
   try {
     const reading = readingOf(reply, given, app.getHostContext()?.toolInfo?.tool.name);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { fitFor } from '../../src/cli/shell/streams.ts';
+import { printableOn } from '../../src/cli/shell/streams.ts';
 import { stripTerminalEscapes } from '../../src/core/text.ts';
 import { startShellLab } from '../support/command-line.ts';
 import { startLab } from '../support/lab.ts';
@@ -46,7 +46,7 @@ test('a terminal gets a line break in its place', () => {
   const { isTTY } = process.stdout;
   onTestFinished(() => void Object.assign(process.stdout, { isTTY }));
   process.stdout.isTTY = true;
-  expect(fitFor('stdout', Buffer.from(FORGED))?.toString()).toBe('broken\nall is well');
+  expect(printableOn('stdout', Buffer.from(FORGED))?.toString()).toBe('broken\nall is well');
 });
 
 test('a pipe gets every byte, and what only looks like a secret', async () => {

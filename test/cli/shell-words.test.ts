@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseWords } from '../../src/cli/shell/arguments.ts';
-import { allCommands, commandLine, commandNamed, dashed, wordsOf } from '../../src/cli/shell/commands.ts';
+import { allCommands, commandLine, commandNamed, shellName, wordsOf } from '../../src/cli/shell/commands.ts';
 import { commandHelp } from '../../src/cli/shell/help.ts';
 import { Failure } from '../../src/core/errors.ts';
 import type { JsonSchema } from '../../src/service/json-schema.ts';
@@ -68,7 +68,7 @@ test.each(allCommands())(
     );
     const help = commandHelp(command);
     for (const name of Object.keys(command.parameters))
-      expect(help).toContain(`\n  ${command.places.includes(name) ? name.toUpperCase() : `--${dashed(name)}`}`);
+      expect(help).toContain(`\n  ${command.positionals.includes(name) ? name.toUpperCase() : `--${shellName(name)}`}`);
     expect(help).not.toContain('pve_');
   },
 );

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { startShellLab } from '../support/command-line.ts';
 import { scratchFolder } from '../support/lab.ts';
-import { standInSsh } from '../support/ssh.ts';
+import { fakeSsh } from '../support/ssh.ts';
 
 const noise = (size: number) => createHash('shake256', { outputLength: size }).update('noise').digest();
 
@@ -70,7 +70,7 @@ test("several guests' lines carry their names, and the highest exit code wins", 
 
 test('node-ssh joins its words into a shell line, and passes all through', async () => {
   const { run } = await startShellLab();
-  const env = { ...standInSsh().env, PATH: process.env.PATH, HOME: scratchFolder() };
+  const env = { ...fakeSsh().env, PATH: process.env.PATH, HOME: scratchFolder() };
   const outcome = await run('node-ssh oak -- cat; echo oops >&2; exit 7', { env, input: LONG_TEXT });
   expect(outcome).toMatchObject({ code: 7, stdout: LONG_TEXT, stderr: 'oops\n' });
   expect(await run('node-ssh oak --timeout 0 -- sleep 10', { env })).toMatchObject({

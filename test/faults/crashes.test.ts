@@ -8,7 +8,7 @@ import { envFor, type Lab, startLab } from '../support/lab.ts';
 import { filesIn } from '../support/state-files.ts';
 import { Dice } from './runs/dice.ts';
 import { isWrite } from './runs/facts.ts';
-import { type Chore, choresFor, conclude, expectHonest } from './workload.ts';
+import { type CountedCall, conclude, countedCallsFor, expectHonest } from './workload.ts';
 
 const SEED = Number(process.env.PVE_TEST_SEED ?? 2026);
 const KILLS = 20;
@@ -42,17 +42,17 @@ function atRequest({ sim }: Lab, skip: number, act: () => void) {
 }
 
 /** Reads the journal through the tool, and finishes each job that is new in it. */
-async function recover(lab: Lab, chores: Chore[], known: Set<string>) {
+async function recover(lab: Lab, countedCalls: CountedCall[], known: Set<string>) {
   const { items } = await lab.ok('pve_list', { kind: 'changes', limit: 20 });
-  for (const chore of chores) {
+  for (const counted of countedCalls) {
     const row = items.find(
-      ({ tool, change }: Record<string, string>) => tool === chore.tool && change && !known.has(change),
+      ({ tool, change }: Record<string, string>) => tool === counted.tool && change && !known.has(change),
     );
     if (row) {
       known.add(row.change);
-      expectHonest(chore, await conclude(lab, chore, row.change));
+      expectHonest(counted, await conclude(lab, counted, row.change));
     } else {
-      expect(chore.effects(), `${chore.tool} is not in the journal`).toBe(0);
+      expect(counted.effects(), `${counted.tool} is not in the journal`).toBe(0);
     }
   }
   return items.filter(({ outcome }: Record<string, string>) => outcome === 'unfinished').length;
@@ -62,14 +62,14 @@ test(`after kill -9 at ${KILLS} random moments, the journal opens and every hand
   const [lab, dice, known] = [await startLab(), new Dice(SEED), new Set<string>()];
   let cutShort = 0;
   for (let round = 0; round < KILLS; round++) {
-    const [server, chores] = [await spawnFor(lab), choresFor(lab, `round${round}`)];
+    const [server, countedCalls] = [await spawnFor(lab), countedCallsFor(lab, `round${round}`)];
     const moment = new Promise<void>((resolve) => atRequest(lab, dice.between(10, REQUESTS), resolve));
-    const calls = Promise.allSettled(chores.map(({ tool, args }) => ask(server, tool, args)));
+    const calls = Promise.allSettled(countedCalls.map(({ tool, args }) => ask(server, tool, args)));
     await lab.clock.during(Promise.race([moment, calls]));
     await realPause(dice.between(0, 4));
     await server.kill();
     await lab.clock.pass(10_000);
-    cutShort += await recover(lab, chores, known);
+    cutShort += await recover(lab, countedCalls, known);
   }
   expect(cutShort).toBeGreaterThan(KILLS / 2);
   expect(lab.sim.requests.filter(isWrite).length).toBeGreaterThan(KILLS);
@@ -91,16 +91,18 @@ test.runIf(hasPrlimit)(
     await server.ok('pve_agent_exec', { vmid: 130, command: ['true'] }).then(({ change }) => known.add(change));
     let refused = 0;
     for (let round = 0; round < LIMITS; round++) {
-      const chores = choresFor(lab, `round${round}`);
+      const countedCalls = countedCallsFor(lab, `round${round}`);
       // Either every file is cut short, or only the journal, in the middle of a record.
       const [everyFile, more] = [dice.chance(0.5), dice.between(1, 600)];
       const disarm = atRequest(lab, dice.between(10, REQUESTS), () =>
         limitFileSize(server, (everyFile ? 0 : journalBytes()) + more),
       );
-      const answers = await lab.clock.during(Promise.all(chores.map(({ tool, args }) => ask(server, tool, args))));
+      const answers = await lab.clock.during(
+        Promise.all(countedCalls.map(({ tool, args }) => ask(server, tool, args))),
+      );
       disarm();
       for (const [index, answer] of answers.entries()) {
-        expectHonest(chores[index] as Chore, answer);
+        expectHonest(countedCalls[index] as CountedCall, answer);
         if (answer.failed) expect(answer.text).toMatch(/cannot write to the state folder \(EFBIG/);
         if (answer.failed) refused++;
         const handle = /\nchange (\w{10})/.exec(answer.text)?.[1];
@@ -110,7 +112,7 @@ test.runIf(hasPrlimit)(
       limitFileSize(server, 'unlimited');
       const { change } = await server.ok('pve_agent_exec', { vmid: 130, command: ['true'] });
       known.add(change);
-      await recover(lab, chores, known);
+      await recover(lab, countedCalls, known);
       expect(JSON.stringify(await lab.ok('pve_list', { kind: 'changes', limit: 1 }))).toContain('"outcome":"done"');
     }
     expect(refused).toBeGreaterThan(2);

@@ -46,7 +46,7 @@ test('calls run at once, are killed and repeated days later, and meet a rival be
 test('a seed replays exactly, in another process and another order', async () => {
   const seeds = SEEDS.filter((seed) => seed % 10 === 0);
   const digestsOf = (list: Verdict[]) => list.filter(({ seed }) => seeds.includes(seed)).map(({ digest }) => digest);
-  const again = digestsOf(await runSeeds(seeds.toReversed(), { withStory: true }));
+  const again = digestsOf(await runSeeds(seeds.toReversed(), { withTrace: true }));
   expect(again).toEqual(digestsOf(verdicts));
   expect(new Set(again).size).toBe(seeds.length);
 }, 300_000);

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
 import { startLab } from '../support/lab.ts';
-import { type Chore, choresFor, conclude, expectHonest } from './workload.ts';
+import { type CountedCall, conclude, countedCallsFor, expectHonest } from './workload.ts';
 
 /** The next `room` writes succeed, and the `refusals` after them stop halfway. */
 const disk = vi.hoisted(() => ({ room: Infinity, refusals: Infinity }));
@@ -34,21 +34,21 @@ test.each([0, 1, 2, 3])('call %i survives a disk that fills at each of its write
   const next = await lab.connect();
   const outcomes = new Set<boolean>();
   for (let room = 0, isFull = true; isFull; room++) {
-    const chore = choresFor(lab, `room${room}`)[index] as Chore;
+    const counted = countedCallsFor(lab, `room${room}`)[index] as CountedCall;
     fill(room);
-    const first = await lab.call(chore.tool, { ...chore.args, timeout: 0 });
+    const first = await lab.call(counted.tool, { ...counted.args, timeout: 0 });
     const handle = first.data?.handle ?? first.data?.change;
     await lab.clock.pass(60_000);
     const last = handle ? await lab.call('pve_wait', { handle }) : first;
     isFull = disk.room < 0;
-    expectHonest(chore, last);
+    expectHonest(counted, last);
     if (last.failed) expect(last.text).toMatch(/^failed: cannot write to the state folder \(ENOSPC/);
     if (isFull) outcomes.add(last.failed);
 
     free();
     if (!handle) continue;
     await lab.call('pve_wait', { handle });
-    expect((await conclude(next, chore, handle)).text).toBe(last.text);
+    expect((await conclude(next, counted, handle)).text).toBe(last.text);
     expect(JSON.stringify(await next.ok('pve_list', { kind: 'changes', limit: 1 }))).toContain(handle);
   }
   expect(outcomes).toEqual(new Set([false, true]));

@@ -64,8 +64,8 @@ const PLANTS: [bug: string, invariant: string, ...plants: Plant[]][] = [
 ];
 
 test.each(PLANTS)('%s is caught by "%s"', { timeout: 600_000 }, async (_, invariant, ...plants) => {
-  const isCaught = ({ violations, story }: Verdict) =>
-    story !== undefined && violations.some((violation) => violation.startsWith(invariant));
+  const isCaught = ({ violations, trace }: Verdict) =>
+    trace !== undefined && violations.some((violation) => violation.startsWith(invariant));
   const caught = (await runSeeds(range(1, 200), { plants, until: isCaught })).filter(isCaught);
   expect(failuresIn(caught)).toEqual([expect.stringMatching(/Replay: PVE_SOAK_SEEDS=\d+ npm run soak$/)]);
 });

@@ -15,9 +15,9 @@ test(`the invariants hold for the seeds ${PVE_SOAK_SEEDS}`, async () => {
   let finished = 0;
   const verdicts = await runSeeds(seeds, {
     processes: Math.min(seeds.length, Number(PVE_SOAK_PROCESSES)),
-    withStory: isReplay,
+    withTrace: isReplay,
     onVerdict(verdict) {
-      if (isReplay) console.log(verdict.story);
+      if (isReplay) console.log(verdict.trace);
       for (const failure of failuresIn([verdict])) console.log(failure);
       if (++finished % 500 === 0) console.log(`${finished} of ${seeds.length} sequences`);
     },

@@ -2,14 +2,14 @@ import { expect } from 'vitest';
 import type { Lab } from '../support/lab.ts';
 
 /** A call whose effects can be counted afterwards. */
-export interface Chore {
+export interface CountedCall {
   tool: string;
   args: Record<string, unknown>;
   effects(): number;
 }
 
 /** One call for each way in which a job tracks its work: a new id, a task, a write without a task, and a command. */
-export function choresFor({ sim }: Lab, mark: string): Chore[] {
+export function countedCallsFor({ sim }: Lab, mark: string): CountedCall[] {
   const diskGib = () => Number(/size=(\d+)G/.exec(String(sim.guest(210).config.rootfs))?.[1]);
   const [guests, gib] = [sim.guests.size, diskGib()];
   return [
@@ -29,13 +29,13 @@ export function choresFor({ sim }: Lab, mark: string): Chore[] {
 }
 
 /** A final answer must match what happened: exactly one effect if done, and no effect without a change id. */
-export function expectHonest(chore: Chore, { failed, text }: { failed: boolean; text: string }) {
-  if (failed) expect(chore.effects(), text).toBeLessThanOrEqual(/\nchange \w{10}/.test(text) ? 1 : 0);
-  else expect([text.split(':')[0], chore.effects()], text).toEqual(['done', 1]);
+export function expectHonest(counted: CountedCall, { failed, text }: { failed: boolean; text: string }) {
+  if (failed) expect(counted.effects(), text).toBeLessThanOrEqual(/\nchange \w{10}/.test(text) ? 1 : 0);
+  else expect([text.split(':')[0], counted.effects()], text).toEqual(['done', 1]);
 }
 
 /** Repeats the call if its job says so. */
-export async function conclude({ call }: Pick<Lab, 'call'>, chore: Chore, handle: string) {
+export async function conclude({ call }: Pick<Lab, 'call'>, counted: CountedCall, handle: string) {
   const seen = await call('pve_wait', { handle, timeout: 600 });
-  return seen.data?.status === 'interrupted' ? call(chore.tool, { ...chore.args, timeout: 600 }) : seen;
+  return seen.data?.status === 'interrupted' ? call(counted.tool, { ...counted.args, timeout: 600 }) : seen;
 }

@@ -9,7 +9,7 @@ import { boundedStdio } from '../../src/mcp/bounded-stdio.ts';
 import { JsonMeter } from '../../src/mcp/message-limits.ts';
 import { spawnServer } from '../support/binary.ts';
 import { checkedSimulator, envFor, scratchFolder } from '../support/lab.ts';
-import { standInSsh } from '../support/ssh.ts';
+import { fakeSsh } from '../support/ssh.ts';
 
 const MB = 1_000_000;
 
@@ -65,7 +65,7 @@ describe('with the heap capped at 256 MB, the server outlives', () => {
   });
 
   test('100 MB on each stream of an SSH command', async () => {
-    const { env } = standInSsh();
+    const { env } = fakeSsh();
     const { ok } = await cappedServer({ ...env, PATH: process.env.PATH });
     const command = `yes out | head -c ${100 * MB}; echo last; yes err | head -c ${100 * MB} >&2; exit 3`;
     const result = await ok('pve_node_ssh', { node: 'oak', command, timeout: 100 });

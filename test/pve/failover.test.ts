@@ -3,12 +3,12 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { readSettings } from '../../src/core/settings/index.ts';
 import { Client } from '../../src/pve/client.ts';
-import { hostBefore } from '../support/host-front.ts';
 import { checkedSimulator, envFor, startLab } from '../support/lab.ts';
+import { startRelay } from '../support/relay.ts';
 
 async function twoHosts() {
   const lab = await startLab();
-  const [first, second] = [await hostBefore(lab.sim), await hostBefore(lab.sim)];
+  const [first, second] = [await startRelay(lab.sim), await startRelay(lab.sim)];
   lab.clock.held = () => lab.sim.held + first.held() + second.held();
   const connect = (env = {}) => lab.connect({ env: { PVE_HOST: `${first.address},${second.address}`, ...env } });
   /** Simulated milliseconds. */

@@ -18,7 +18,7 @@ import { BINARY } from './binary.ts';
 import { brisk, checkedSimulator, type Env, envFor, scratchFolder } from './lab.ts';
 
 export const ERAS = ['legacy', 'modern'] as const;
-export const PATIENTLY = { timeout: 60_000 };
+export const LONG_TIMEOUT = { timeout: 60_000 };
 export const YES: ElicitResult = { action: 'accept', content: { confirm: true } };
 
 /** The caller `http` uses this as PVE_HTTP_TOKEN. */

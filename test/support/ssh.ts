@@ -17,7 +17,7 @@ shift 3
 exec "$@"`;
 
 /** Puts fake `ssh` and `pct` programs first on PATH. Commands "on a node" and "in a container" run on this machine. */
-export function standInSsh() {
+export function fakeSsh() {
   const here = scratchFolder();
   for (const folder of ['bin', 'calls']) mkdirSync(join(here, folder));
   const install = (name: string, script: string) =>
@@ -47,6 +47,6 @@ export function standInSsh() {
 }
 
 export async function startSshLab(options: Parameters<typeof startLab>[0] = {}) {
-  const ssh = standInSsh();
+  const ssh = fakeSsh();
   return { ssh, ...(await startLab({ ...options, env: { ...ssh.env, ...options.env } })) };
 }

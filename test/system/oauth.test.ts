@@ -9,7 +9,7 @@ import { decodeJwt, UnsecuredJWT } from 'jose';
 import { expect, test, vi } from 'vitest';
 import { connectHttp, ERAS, httpCluster, openSession, rpc, send, spawnServe } from '../support/http.ts';
 import { CALLBACK, logIn, startIssuer } from './peers/oidc.ts';
-import { PATIENTLY } from './peers/programs.ts';
+import { LONG_TIMEOUT } from './peers/programs.ts';
 
 /** What an application keeps for the SDK. It knows nothing of the issuer. */
 function application() {
@@ -52,7 +52,7 @@ test.each(ERAS)("the SDK's client finds the issuer, registers, logs in and makes
   expect(sim.guest(100).config.name).toBe('web-b');
   await vi.waitFor(
     () => expect(logs()).toContainEqual(expect.objectContaining({ event: 'outcome', caller: 'ops:dan' })),
-    PATIENTLY,
+    LONG_TIMEOUT,
   );
   expect(JSON.stringify(logs())).not.toContain(kept.get('tokens').access_token);
 });

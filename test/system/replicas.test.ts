@@ -2,7 +2,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { MAX_FILE_BYTES } from '../../src/features/commands/guest-file/write.ts';
 import { connectHttp, ERAS, httpCluster, metric, spawnServe, tokenOf, YES } from '../support/http.ts';
 import { startNginx } from './peers/nginx.ts';
-import { PATIENTLY } from './peers/programs.ts';
+import { LONG_TIMEOUT } from './peers/programs.ts';
 
 const DESTROY = { vmid: 'web-a', stop: true };
 const FULL_CLONE = { vmid: 'tpl-deb', name: 'web-b', full: true };
@@ -15,7 +15,7 @@ async function behindNginx(options: Parameters<typeof connectHttp>[2]) {
     replicas.map(({ logs }) => logs().filter((line) => line.event === 'http' && line.tool === tool).length);
   /** The replica that answered the only call of `tool` so far, and then the other. */
   const whichAnswered = async (tool: string) => {
-    await vi.waitFor(() => expect(answered(tool)).toContain(1), PATIENTLY);
+    await vi.waitFor(() => expect(answered(tool)).toContain(1), LONG_TIMEOUT);
     return answered(tool)[0] === 1 ? replicas : ([replicas[1], replicas[0]] as const);
   };
   const client = await connectHttp(url, tokenOf('ann'), { ...options, transport: { fetch } });
@@ -28,7 +28,7 @@ describe.each(ERAS)('two replicas behind nginx, in the %s era', (era) => {
     sim.timings.fullClone = 10_000;
     const { status, handle } = await ok('pve_clone', { ...FULL_CLONE, timeout: 0 });
     const [owner, other] = await whichAnswered('pve_clone');
-    await vi.waitFor(() => expect(sim.guest(100).config.lock).toBe('clone'), PATIENTLY);
+    await vi.waitFor(() => expect(sim.guest(100).config.lock).toBe('clone'), LONG_TIMEOUT);
     await owner.signal('SIGKILL');
     expect([status, sim.guest(100).config.lock]).toEqual(['running', 'clone']);
 
@@ -86,6 +86,6 @@ describe.each(ERAS)('two replicas behind nginx, in the %s era', (era) => {
       ok('pve_clone', { ...FULL_CLONE, timeout: 600 }, { signal: patience.signal, onprogress }),
     ).rejects.toThrow('enough');
     const inFlight = () => Promise.all(replicas.map(({ url }) => metric(url, 'pve_mcp_calls_in_flight')));
-    await vi.waitFor(async () => expect(await inFlight()).toEqual([0, 0]), PATIENTLY);
+    await vi.waitFor(async () => expect(await inFlight()).toEqual([0, 0]), LONG_TIMEOUT);
   });
 });

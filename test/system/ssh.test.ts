@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { spawnServer } from '../support/binary.ts';
 import { checkedSimulator, envFor, scratchFolder } from '../support/lab.ts';
-import { PATIENTLY } from './peers/programs.ts';
+import { LONG_TIMEOUT } from './peers/programs.ts';
 import { startSshd } from './peers/sshd.ts';
 
 const CONTAINER = 210;
@@ -23,7 +23,8 @@ async function start() {
     finished('pve_node_ssh', { node: 'oak', command, input_data });
   const inContainer = (command: string[], input_data?: string) =>
     finished('pve_agent_exec', { vmid: CONTAINER, command, input_data });
-  const hasStarted = () => vi.waitFor(() => expect(readFileSync(sshd.at('started'), 'utf8')).toBe('ran\n'), PATIENTLY);
+  const hasStarted = () =>
+    vi.waitFor(() => expect(readFileSync(sshd.at('started'), 'utf8')).toBe('ran\n'), LONG_TIMEOUT);
   return { sshd, ok, finished, onNode, inContainer, hasStarted };
 }
 

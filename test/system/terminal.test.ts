@@ -4,7 +4,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { BINARY } from '../support/binary.ts';
 import { startShellLab } from '../support/command-line.ts';
 import { scratchFolder } from '../support/lab.ts';
-import { installed, PATIENTLY } from './peers/programs.ts';
+import { installed, LONG_TIMEOUT } from './peers/programs.ts';
 
 /** A shell in a tmux server of its own, in which `pve` is the built command. */
 async function startTerminal() {
@@ -20,7 +20,7 @@ async function startTerminal() {
   onTestFinished(() => void tmux('kill-server'));
   const type = (line: string) => tmux('send-keys', '-l', `${line}\n`);
   const screen = (...flags: string[]) => tmux('capture-pane', '-p', ...flags).trim();
-  const see = (pattern: RegExp) => vi.waitFor(() => expect(screen()).toMatch(pattern), PATIENTLY);
+  const see = (pattern: RegExp) => vi.waitFor(() => expect(screen()).toMatch(pattern), LONG_TIMEOUT);
   type(`PS1=; pve() { '${process.execPath}' '${BINARY}' "$@"; echo "exit $?"; }`);
   let runs = 0;
   return {

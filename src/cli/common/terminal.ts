@@ -26,12 +26,12 @@ export function print(data: string | Buffer): Promise<void> {
 }
 
 /** Messages for the user go to stderr, so that they stay out of pipes. */
-export function tell(line: string, style?: Style): void {
+export function printStderr(line: string, style?: Style): void {
   process.stderr.write(`${style ? painter(process.stderr)(style, line) : line}\n`);
 }
 
 export function warn(text: string): void {
-  tell(`${painter(process.stderr)('yellow', 'warning:')} ${text}`);
+  printStderr(`${painter(process.stderr)('yellow', 'warning:')} ${text}`);
 }
 
 /** Breaks text at spaces, so that no line is longer than `width` unless one word is. */

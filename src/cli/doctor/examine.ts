@@ -40,10 +40,10 @@ interface GatewaySetting {
   clock: Clock;
 }
 
-async function examineSchema(line: DirectConnection): Promise<Finding> {
+async function examineSchema(direct: DirectConnection): Promise<Finding> {
   const schema = about('schema');
   try {
-    return schema.ok(plural(parseApidoc(await line.schemaFile()).length, 'endpoint'));
+    return schema.ok(plural(parseApidoc(await direct.schemaFile()).length, 'endpoint'));
   } catch (error) {
     return schema.warning(
       `${messageOf(error)} Without the schema, pve_api cannot check requests, and pve_api_search and pve_api_describe fail`,
@@ -53,13 +53,13 @@ async function examineSchema(line: DirectConnection): Promise<Finding> {
 }
 
 async function examineSsh(
-  line: DirectConnection,
+  direct: DirectConnection,
   { ssh, policy }: ClusterSettings,
   around: GatewaySetting,
 ): Promise<Finding[]> {
   if (!ssh) return [about('ssh').skipped('off; only pve_node_ssh and commands in containers need it')];
   if (!policy.allowWrites || around.paused) return [about('ssh').skipped('unused while no changes are allowed')];
-  const nodes = await attempt(getNodes(line));
+  const nodes = await attempt(getNodes(direct));
   if (nodes instanceof Failure) return [about('ssh').failed('the nodes cannot be listed', nodes.message)];
   return Promise.all(
     nodes
@@ -67,7 +67,7 @@ async function examineSsh(
       .map(async ({ node, status }) => {
         const verdict = about('ssh', node);
         if (status === 'offline') return verdict.skipped('the host lists the node as offline');
-        const outcome = await attempt(trySsh(line, ssh, node, around.clock));
+        const outcome = await attempt(trySsh(direct, ssh, node, around.clock));
         if (outcome instanceof Failure)
           return verdict.failed('no login', outcome.message.replace(/^the command did not run(, on|:) /, ''));
         if (outcome.entersContainers) return verdict.ok(`logged in as ${outcome.to}`);
@@ -84,13 +84,13 @@ async function examineCluster(cluster: ClusterSettings, around: GatewaySetting):
   const byHost = await Promise.all(connection.hosts.map((host) => examineHost(cluster, host, around.clock)));
   const hosts = connection.hosts.filter((_, index) => byHost[index]?.every(({ status }) => status !== 'failed'));
   if (hosts.length === 0) return { name, usable: false, findings: byHost.flat(), tools: [] };
-  const line = connectToRead({ ...connection, hosts }, around.clock);
+  const direct = connectToRead({ ...connection, hosts }, around.clock);
   try {
     const [schema, ssh, policy, tools] = await Promise.all([
-      examineSchema(line),
-      examineSsh(line, cluster, around),
-      examinePolicy(line, cluster, around.settings),
-      attempt(toolReport(around.settings, cluster, line)),
+      examineSchema(direct),
+      examineSsh(direct, cluster, around),
+      examinePolicy(direct, cluster, around.settings),
+      attempt(toolReport(around.settings, cluster, direct)),
     ]);
     const rights =
       tools instanceof Failure
@@ -103,7 +103,7 @@ async function examineCluster(cluster: ClusterSettings, around: GatewaySetting):
       tools: tools instanceof Failure ? [] : tools,
     };
   } finally {
-    line.close();
+    direct.close();
   }
 }
 

@@ -76,8 +76,8 @@ export async function examineHost(cluster: ClusterSettings, host: Host, clock: C
   const tls = judgeCertificate(cluster, host, certificate, clock.now());
   const findings = [about('reach', at).ok(`answers from ${certificate.address}`), tls];
   if (tls.status === 'failed') return findings;
-  const line = connectToRead({ ...connection, hosts: [host] }, clock);
-  const version = await attempt(readVersion(line)).finally(() => line.close());
+  const direct = connectToRead({ ...connection, hosts: [host] }, clock);
+  const version = await attempt(readVersion(direct)).finally(() => direct.close());
   if (version instanceof Failure) return [...findings, whyNoLogin(cluster, host, version)];
   return [...findings, about('login', at).ok(`accepted as ${credentials.id}`), judgeVersion(host, version)];
 }

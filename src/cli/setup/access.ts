@@ -50,10 +50,10 @@ export class Connections {
   async asAdministrator(triesLeft = LOGIN_TRIES): Promise<DirectConnection> {
     const { options, dialogue, clock } = this.setup;
     const person = await askAdministrator(this.setup);
-    const line = await attempt(connectAsAdministrator({ ...this.contact, timeoutMs: TIMEOUT_MS }, person, clock));
-    if (!(line instanceof Failure)) return this.#keep(line);
-    if (line.code !== 'forbidden' || triesLeft === 1 || options.passwordFile || options.totp) throw line;
-    dialogue.warn(line.message);
+    const connection = await attempt(connectAsAdministrator({ ...this.contact, timeoutMs: TIMEOUT_MS }, person, clock));
+    if (!(connection instanceof Failure)) return this.#keep(connection);
+    if (connection.code !== 'forbidden' || triesLeft === 1 || options.passwordFile || options.totp) throw connection;
+    dialogue.warn(connection.message);
     return this.asAdministrator(triesLeft - 1);
   }
 
@@ -66,45 +66,50 @@ export class Connections {
   }
 
   close(): void {
-    for (const line of this.#open) line.close();
+    for (const connection of this.#open) connection.close();
   }
 
-  #keep(line: DirectConnection): DirectConnection {
-    this.#open.push(line);
-    return line;
+  #keep(connection: DirectConnection): DirectConnection {
+    this.#open.push(connection);
+    return connection;
   }
 }
 
 /** Uses an existing token, and changes nothing on the cluster. */
-export async function withToken(setup: Setup, lines: Connections, token: Token, purpose?: Purpose): Promise<Access> {
-  const survey = await surveyCluster(lines.asToken(token), lines.contact, setup.clock);
-  const name = await askName(setup, lines.contact, survey.name);
+export async function withToken(
+  setup: Setup,
+  connections: Connections,
+  token: Token,
+  purpose?: Purpose,
+): Promise<Access> {
+  const survey = await surveyCluster(connections.asToken(token), connections.contact, setup.clock);
+  const name = await askName(setup, connections.contact, survey.name);
   const { id: tokenId, secret } = token;
   return { name, survey, purpose, tokenId, secret, steps: [], apply: () => Promise.resolve(secret) };
 }
 
 /** Only a warning, since a token without Pool.Audit sees no pool. */
-async function warnOfUnseenPool({ dialogue }: Setup, line: DirectConnection, pool: string): Promise<void> {
-  const pools = await readPools(line);
+async function warnOfUnseenPool({ dialogue }: Setup, connection: DirectConnection, pool: string): Promise<void> {
+  const pools = await readPools(connection);
   if (pools.includes(pool)) return;
   dialogue.warn(
     `The token sees no pool ${quote(pool)}, so it could change no guest. It needs the pool to exist, and Pool.Audit on it.${didYouMean(pool, pools)}`,
   );
 }
 
-export async function withGivenToken(setup: Setup, lines: Connections): Promise<Access> {
+export async function withGivenToken(setup: Setup, connections: Connections): Promise<Access> {
   const token = await askToken(setup);
-  if (!(await lines.accepts(token))) {
+  if (!(await connections.accepts(token))) {
     throw new Failure(
       'forbidden',
-      `${formatHost(lines.contact.host)} rejected ${token.id}. Check the id and the secret, and that neither the token nor its user has expired or is disabled.`,
+      `${formatHost(connections.contact.host)} rejected ${token.id}. Check the id and the secret, and that neither the token nor its user has expired or is disabled.`,
     );
   }
   const { level, pool } = setup.options;
   const madeFor = level || pool ? undefined : purposeOf(token.id);
   const purpose = madeFor ?? (await askPurpose(setup));
-  if (purpose.pool) await warnOfUnseenPool(setup, lines.asToken(token), purpose.pool);
-  return withToken(setup, lines, token, purpose);
+  if (purpose.pool) await warnOfUnseenPool(setup, connections.asToken(token), purpose.pool);
+  return withToken(setup, connections, token, purpose);
 }
 
 export function defaultTokenName(): string {
@@ -117,14 +122,19 @@ export function defaultTokenName(): string {
 }
 
 /** Finds a working token of this user whose secret is already stored on this computer. */
-async function keptToken(setup: Setup, lines: Connections, name: string, ids: string[]): Promise<Token | undefined> {
-  const inUse = lines.contact.known?.token;
+async function keptToken(
+  setup: Setup,
+  connections: Connections,
+  name: string,
+  ids: string[],
+): Promise<Token | undefined> {
+  const inUse = connections.contact.known?.token;
   const kept = [
     inUse && ids.includes(inUse.id) ? inUse : undefined,
     ...ids.map((id) => setup.file.keptToken(name, id)),
   ];
   const distinct = new Map(kept.flatMap((token) => (token ? [[`${token.id}=${token.secret}`, token] as const] : [])));
-  for (const token of distinct.values()) if (await lines.accepts(token)) return token;
+  for (const token of distinct.values()) if (await connections.accepts(token)) return token;
   return undefined;
 }
 
@@ -142,12 +152,12 @@ function freeTokenName({ options, dialogue }: Setup, userid: string, { user }: E
   return `${wanted}-${count}`;
 }
 
-export async function withNewToken(setup: Setup, lines: Connections): Promise<Access> {
+export async function withNewToken(setup: Setup, connections: Connections): Promise<Access> {
   const { options, dialogue, clock } = setup;
-  const purpose = await askPurpose(setup, purposeOf(lines.contact.known?.tokenId ?? ''));
-  const admin = await lines.asAdministrator();
-  const survey = await surveyCluster(admin, lines.contact, clock);
-  const name = await askName(setup, lines.contact, survey.name);
+  const purpose = await askPurpose(setup, purposeOf(connections.contact.known?.tokenId ?? ''));
+  const admin = await connections.asAdministrator();
+  const survey = await surveyCluster(admin, connections.contact, clock);
+  const name = await askName(setup, connections.contact, survey.name);
   const existing = await readExisting(admin, purpose, clock.now());
   const { steps, surplus } = planRights(purpose, survey.major, existing);
   const userid = userFor(purpose);
@@ -157,7 +167,7 @@ export async function withNewToken(setup: Setup, lines: Connections): Promise<Ac
   const eligible = existing.user?.tokens.filter((each) => each === (options.tokenName ?? each)) ?? [];
   const kept = await keptToken(
     setup,
-    lines,
+    connections,
     name,
     eligible.map((each) => `${userid}!${each}`),
   );

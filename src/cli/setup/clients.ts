@@ -24,7 +24,7 @@ export interface ClientConfiguration {
 }
 
 /** Homebrew keeps Node in a versioned folder that an upgrade removes, so this prefers its stable link. */
-export function lastingNodePath(): string {
+export function stableNodePath(): string {
   const links = ['/opt/homebrew/bin/node', '/usr/local/bin/node'];
   return links.find((link) => existsSync(link) && realpathSync(link) === process.execPath) ?? process.execPath;
 }

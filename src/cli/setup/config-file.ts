@@ -5,7 +5,7 @@ import { type Host, parseHost, parsePort } from '../../core/hosts.ts';
 import { parsePins, readConnection } from '../../core/settings/connection.ts';
 import { parseConfig } from '../../core/settings/file.ts';
 import { readTextFile, SettingsError, type Source } from '../../core/settings/source.ts';
-import { list, truth } from '../../core/settings/values.ts';
+import { booleanOf, list } from '../../core/settings/values.ts';
 import { newId } from '../../core/state-folder.ts';
 import { assignment, clusterHeader, type Edits, editCluster } from './toml-edit.ts';
 
@@ -44,7 +44,7 @@ function storedCluster(name: string, source: Source): StoredCluster {
     hosts: read('host', (text) => list(text).map((host) => parseHost(host, read('port', parsePort)))) ?? [],
     pins: read('fingerprint', parsePins) ?? [],
     ca: read('verify_ssl', (text) =>
-      truth(text) === undefined ? readTextFile(source.path('verify_ssl') ?? '') : undefined,
+      booleanOf(text) === undefined ? readTextFile(source.path('verify_ssl') ?? '') : undefined,
     ),
     tokenId: token?.id ?? read('token_id', String),
     token,

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { messageOf } from '../../core/errors.ts';
 import { formatHost } from '../../core/hosts.ts';
-import { need, readTextFile } from '../../core/settings/source.ts';
+import { readTextFile, required } from '../../core/settings/source.ts';
 import { matching } from '../../core/settings/values.ts';
 import { joinFirst } from '../../core/text.ts';
 import { LEVEL_SUMMARIES, LEVELS, type Purpose } from '../../pve/levels.ts';
@@ -30,7 +30,7 @@ export async function askAdministrator(setup: Setup): Promise<Administrator> {
     (options.passwordFile
       ? 'root@pam'
       : await dialogue.ask({ message: 'Log in as', flag: '--username', fallback: 'root@pam', parse: parseUsername }));
-  const given = (text: string): string => need(text || undefined, 'it is empty');
+  const given = (text: string): string => required(text || undefined, 'it is empty');
   return {
     username,
     password: await secretFrom(setup, options.passwordFile, {

@@ -9,7 +9,7 @@ import { joinFirst } from '../../core/text.ts';
 import { purposeOf } from '../../pve/levels.ts';
 import { judgeTools, toolReport } from '../doctor/tools.ts';
 import { type Access, Connections, defaultTokenName, withGivenToken, withNewToken, withToken } from './access.ts';
-import { configurationFor, lastingNodePath } from './clients.ts';
+import { configurationFor, stableNodePath } from './clients.ts';
 import { ConfigFile, type Token } from './config-file.ts';
 import type { Setup } from './context.ts';
 import { unattended } from './dialogue.ts';
@@ -36,20 +36,20 @@ async function printCommands(setup: Setup): Promise<void> {
 }
 
 /** The stored token, if it works and is what the flags ask for. */
-async function tokenToKeep({ options, dialogue }: Setup, lines: Connections): Promise<Token | undefined> {
+async function tokenToKeep({ options, dialogue }: Setup, connections: Connections): Promise<Token | undefined> {
   const { level, pool, tokenName } = options;
-  const token = lines.contact.known?.token;
+  const token = connections.contact.known?.token;
   if (!token || (tokenName && !token.id.endsWith(`!${tokenName}`))) return undefined;
   if ((level || pool) && !isDeepStrictEqual(purposeOf(token.id), { level, pool })) return undefined;
-  if (await lines.accepts(token)) return token;
+  if (await connections.accepts(token)) return token;
   dialogue.warn(`Proxmox rejects the stored token ${token.id}.`);
   return undefined;
 }
 
 /** Returns `undefined` if the user only wanted the commands printed. */
-async function chooseAccess(setup: Setup, lines: Connections): Promise<Access | undefined> {
+async function chooseAccess(setup: Setup, connections: Connections): Promise<Access | undefined> {
   const { options, dialogue } = setup;
-  const stored = options.method ? undefined : await tokenToKeep(setup, lines);
+  const stored = options.method ? undefined : await tokenToKeep(setup, connections);
   const likeliest = stored ? 'keep' : 'login';
   const method =
     options.method ??
@@ -67,12 +67,12 @@ async function chooseAccess(setup: Setup, lines: Connections): Promise<Access | 
           ],
         }));
   if (method === 'pveum') return undefined;
-  if (method === 'token') return withGivenToken(setup, lines);
-  return method === 'keep' && stored ? withToken(setup, lines, stored) : withNewToken(setup, lines);
+  if (method === 'token') return withGivenToken(setup, connections);
+  return method === 'keep' && stored ? withToken(setup, connections, stored) : withNewToken(setup, connections);
 }
 
 /** Shows the plan, and applies it once the user agrees. */
-async function carryOut(setup: Setup, { contact }: Connections, access: Access): Promise<string | undefined> {
+async function applyPlan(setup: Setup, { contact }: Connections, access: Access): Promise<string | undefined> {
   const { options, dialogue, file } = setup;
   const { name, survey, tokenId, steps } = access;
   const edits = entryEdits(setup, contact, access);
@@ -103,11 +103,16 @@ async function carryOut(setup: Setup, { contact }: Connections, access: Access):
 }
 
 /** Loads the written config as the server will, to verify it. */
-async function tryOut({ dialogue, env, file }: Setup, lines: Connections, name: string, token: Token): Promise<void> {
+async function verifyConfig(
+  { dialogue, env, file }: Setup,
+  connections: Connections,
+  name: string,
+  token: Token,
+): Promise<void> {
   try {
     const settings = readSettings({ ...env, PVE_CONFIG: file.path });
     for (const cluster of settings.clusters.filter((each) => each.name === name)) {
-      const { detail, fix } = judgeTools(await toolReport(settings, cluster, lines.asToken(token)), cluster);
+      const { detail, fix } = judgeTools(await toolReport(settings, cluster, connections.asToken(token)), cluster);
       if (fix) dialogue.warn(`${detail}. To mend that: ${fix}`);
       else dialogue.say(`${name} is connected as ${token.id}, with ${detail}. pve-mcp doctor lists them.`);
     }
@@ -131,7 +136,7 @@ function variablesFor({ env, file }: Setup): Record<string, string> {
 
 function printClients(setup: Setup, script: string): void {
   const { options, dialogue } = setup;
-  const launch = { command: lastingNodePath(), args: [script], env: variablesFor(setup) };
+  const launch = { command: stableNodePath(), args: [script], env: variablesFor(setup) };
   if (/[/\\]_npx[/\\]/.test(script))
     dialogue.warn(
       'This copy of pve-mcp is in the cache of npx, which can be emptied. Install it, and run setup again.',
@@ -146,16 +151,16 @@ function printClients(setup: Setup, script: string): void {
 /** `script` is the file that starts this server. */
 export async function runSetup(setup: Setup, script: string): Promise<void> {
   if (setup.options.method === 'pveum') return printCommands(setup);
-  const lines = new Connections(setup, await trustHost(setup));
+  const connections = new Connections(setup, await trustHost(setup));
   try {
-    const access = await chooseAccess(setup, lines);
+    const access = await chooseAccess(setup, connections);
     if (!access) return await printCommands(setup);
-    const secret = await carryOut(setup, lines, access);
+    const secret = await applyPlan(setup, connections, access);
     if (!secret) return;
-    await tryOut(setup, lines, access.name, { id: access.tokenId, secret });
+    await verifyConfig(setup, connections, access.name, { id: access.tokenId, secret });
     printClients(setup, script);
   } finally {
-    lines.close();
+    connections.close();
   }
 }
 

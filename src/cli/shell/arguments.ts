@@ -2,7 +2,7 @@ import { parseArgs } from 'node:util';
 import { Failure } from '../../core/errors.ts';
 import { isRecord, parseJson } from '../../core/json.ts';
 import { didYouMean, quote } from '../../core/text.ts';
-import { COMMA_LIST, type Command, dashed } from './commands.ts';
+import { COMMA_LIST, type Command, shellName } from './commands.ts';
 
 /** The flags that the shell adds to a tool's own parameters. */
 export const SWITCHES = {
@@ -38,7 +38,7 @@ function typesOf({ parameters }: Command): Map<string, string | undefined> {
 }
 
 function tokensOf(command: Command, words: string[]): Token[] {
-  const valued = [...typesOf(command)].flatMap(([name, type]) => (type === 'boolean' ? [] : [name, dashed(name)]));
+  const valued = [...typesOf(command)].flatMap(([name, type]) => (type === 'boolean' ? [] : [name, shellName(name)]));
   const shorts = Object.entries(SWITCHES).flatMap(([name, known]) =>
     'short' in known ? [[name, { type: 'boolean', short: known.short }] as const] : [],
   );
@@ -61,7 +61,7 @@ function entriesOf(command: Command, name: string, text: string): [string, unkno
   const [, key, value] = /^([^\s={]+)=(.*)$/s.exec(text) ?? [];
   // The text is not echoed: it could be a secret.
   if (key === undefined)
-    throw misuse(command, `--${dashed(name)} takes KEY=VALUE, once for each key, or a JSON object.`);
+    throw misuse(command, `--${shellName(name)} takes KEY=VALUE, once for each key, or a JSON object.`);
   return [[key, value]];
 }
 
@@ -70,7 +70,7 @@ function combined(command: Command, name: string, texts: string[]): unknown {
   const type = typesOf(command).get(name);
   if (type === 'array') return texts.flatMap(itemsOf);
   if (type !== 'object') {
-    if (texts.length > 1) throw misuse(command, `--${dashed(name)} is given twice.`);
+    if (texts.length > 1) throw misuse(command, `--${shellName(name)} is given twice.`);
     return texts[0];
   }
   const fields = new Map<string, unknown>();
@@ -96,7 +96,7 @@ export function parseWords(command: Command, words: string[]): Invocation {
   const switches = new Set<Switch>();
   const given = new Map<string, string[]>();
   const placed: string[] = [];
-  const free = (): string[] => command.places.filter((name) => !given.has(name));
+  const free = (): string[] => command.positionals.filter((name) => !given.has(name));
   const add = (name: string, text: string): void => void given.set(name, [...(given.get(name) ?? []), text]);
 
   for (const token of tokensOf(command, words)) {
@@ -122,7 +122,7 @@ export function parseWords(command: Command, words: string[]): Invocation {
     } else if (types.get(negated) === 'boolean' && value === undefined) {
       add(negated, 'false');
     } else {
-      const known = [...types.keys(), ...Object.keys(SWITCHES)].map((option) => `--${dashed(option)}`);
+      const known = [...types.keys(), ...Object.keys(SWITCHES)].map((option) => `--${shellName(option)}`);
       throw misuse(
         command,
         `there is no option ${quote(rawName)}.${rawName.length > 2 ? didYouMean(rawName, known) : ''}`,

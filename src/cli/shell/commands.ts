@@ -11,14 +11,14 @@ export interface Command {
   parameters: Record<string, JsonSchema>;
   required: readonly string[];
   /** The parameters that may be given by position. */
-  places: readonly string[];
+  positionals: readonly string[];
   /** The last positional parameter, if it takes all remaining words. */
   rest?: string;
   /** The command runs a remote program, whose streams and exit code become ours. */
   runsProgram: boolean;
 }
 
-export function dashed(name: string): string {
+export function shellName(name: string): string {
   return name.replace(/^pve_/, '').replaceAll('_', '-');
 }
 
@@ -26,13 +26,13 @@ function commandOf(tool: Tool): Command {
   const { properties: parameters, required = [] } = fullSchema(tool.input);
   const names = Object.keys(parameters);
   const needed = names.filter((name) => required.includes(name) || name === 'action');
-  const places = needed.length > 0 ? needed : names.slice(0, 1);
-  const rest = places.find((name) => name === 'command' || name === 'query');
-  return { name: dashed(tool.name), tool, parameters, required, places, rest, runsProgram: rest === 'command' };
+  const positionals = needed.length > 0 ? needed : names.slice(0, 1);
+  const rest = positionals.find((name) => name === 'command' || name === 'query');
+  return { name: shellName(tool.name), tool, parameters, required, positionals, rest, runsProgram: rest === 'command' };
 }
 
 /** A tool with a read-only and a changing form is listed twice. The later, changing form has all the parameters. */
-const BY_NAME = new Map(TOOLS.map((tool) => [dashed(tool.name), tool]));
+const BY_NAME = new Map(TOOLS.map((tool) => [shellName(tool.name), tool]));
 
 export const COMMAND_NAMES: readonly string[] = [...BY_NAME.keys()];
 
@@ -42,7 +42,7 @@ export function allCommands(): Command[] {
 
 /** Also accepts the tool's name, such as `pve_list`. */
 export function commandNamed(name: string): Command | undefined {
-  const tool = BY_NAME.get(dashed(name));
+  const tool = BY_NAME.get(shellName(name));
   return tool && commandOf(tool);
 }
 
@@ -52,9 +52,9 @@ const textOf = (value: unknown): string => (typeof value === 'string' ? value : 
 export const COMMA_LIST = /^[\w.+-]+(,[\w.+-]+)+$/;
 
 function optionWords(name: string, value: unknown): string[] {
-  const flag = `--${dashed(name)}`;
+  const flag = `--${shellName(name)}`;
   const given = (text: string): string[] => (text.startsWith('--') ? [`${flag}=${text}`] : [flag, text]);
-  if (typeof value === 'boolean') return [value ? flag : `--no-${dashed(name)}`];
+  if (typeof value === 'boolean') return [value ? flag : `--no-${shellName(name)}`];
   const parts = isRecord(value) ? Object.entries(value).map(([key, field]) => `${key}=${textOf(field)}`) : value;
   if (!Array.isArray(parts)) return given(textOf(value));
   const isPlain = Object.values(value ?? {}).every((part) => typeof part !== 'object' && !/^[[{]|,/.test(textOf(part)));
@@ -62,10 +62,10 @@ function optionWords(name: string, value: unknown): string[] {
 }
 
 /** The command-line words that call the tool with these arguments. */
-export function wordsOf({ name, places, rest }: Command, args: Record<string, unknown>): string[] {
-  const gap = places.findIndex((place) => place === rest || /^(-|undefined$)/.test(String(args[place])));
-  const placed = gap < 0 ? places : places.slice(0, gap);
-  const tail = rest !== undefined && places[gap] === rest && args[rest] !== undefined ? rest : undefined;
+export function wordsOf({ name, positionals, rest }: Command, args: Record<string, unknown>): string[] {
+  const gap = positionals.findIndex((place) => place === rest || /^(-|undefined$)/.test(String(args[place])));
+  const placed = gap < 0 ? positionals : positionals.slice(0, gap);
+  const tail = rest !== undefined && positionals[gap] === rest && args[rest] !== undefined ? rest : undefined;
   const options = Object.entries(args).filter(([key]) => !placed.includes(key) && key !== tail);
   return [
     name,

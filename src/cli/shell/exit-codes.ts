@@ -21,9 +21,9 @@ const EXIT_CODES: Record<ErrorCode | Result['status'], number> = {
 };
 
 /** When the exit code is a remote program's, our own failures use one that programs rarely do, as ssh does. */
-export const NOT_THE_PROGRAMS = 255;
+export const OWN_FAILURE_CODE = 255;
 
-export const AFTER_SIGNAL = 128;
+export const SIGNAL_CODE_BASE = 128;
 
 export function exitCodeOf(outcome: ErrorCode | Result['status']): number {
   return EXIT_CODES[outcome];

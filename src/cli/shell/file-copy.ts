@@ -3,7 +3,7 @@ import { fileFields } from '../../features/commands/guest-file/index.ts';
 import type { Reply } from '../../service/reply.ts';
 import { print, warn } from '../common/terminal.ts';
 import type { Session } from './session.ts';
-import { fitFor } from './streams.ts';
+import { printableOn } from './streams.ts';
 
 export function isPageOfFile({ result }: Reply): boolean {
   return fileFields.safeParse(result).data?.content !== undefined;
@@ -17,7 +17,7 @@ export async function copyFile(session: Session, args: Record<string, unknown>, 
     if (!isPageOfFile(reply)) return reply;
     const { content = '', encoding, next_offset: offset, size: sizeNow } = fileFields.parse(reply.result);
     const bytes = Buffer.from(content, encoding);
-    const shown = fitFor('stdout', bytes);
+    const shown = printableOn('stdout', bytes);
     if (held) held.push(bytes);
     else if (shown) await print(shown);
     else throw new Failure('invalid_input', 'the file is binary. Redirect the output, or add --encoding base64.');

@@ -2,8 +2,8 @@ import { VERSION } from '../../core/version.ts';
 import type { JsonSchema } from '../../service/json-schema.ts';
 import { painter, wrap } from '../common/terminal.ts';
 import { SWITCHES } from './arguments.ts';
-import { allCommands, type Command, dashed } from './commands.ts';
-import { forPeople } from './wording.ts';
+import { allCommands, type Command, shellName } from './commands.ts';
+import { inShellTerms } from './wording.ts';
 
 type Entry = [term: string, meaning: string];
 
@@ -73,19 +73,19 @@ function valueName({ type }: JsonSchema): string {
 
 function meaningOf(command: Command, name: string, { description = '', enum: choices }: JsonSchema): string {
   const meaning = IN_A_SHELL[`${command.name} ${name}`] ?? IN_A_SHELL[name] ?? description;
-  return forPeople(choices ? `${choices.join(', ')}. ${meaning}` : meaning);
+  return inShellTerms(choices ? `${choices.join(', ')}. ${meaning}` : meaning);
 }
 
 export function commandHelp(command: Command): string {
-  const { name, tool, parameters, required, places, rest, runsProgram } = command;
+  const { name, tool, parameters, required, positionals, rest, runsProgram } = command;
   const placeName = (place: string): string => `${place.toUpperCase()}${place === rest ? '…' : ''}`;
-  const usage = places.map((place) => (required.includes(place) ? placeName(place) : `[${placeName(place)}]`));
+  const usage = positionals.map((place) => (required.includes(place) ? placeName(place) : `[${placeName(place)}]`));
   usage.splice(runsProgram ? -1 : usage.length, 0, runsProgram ? '[options] --' : '[options]');
   const entries = (placed: boolean): Entry[] =>
     Object.entries(parameters)
-      .filter(([key]) => places.includes(key) === placed)
+      .filter(([key]) => positionals.includes(key) === placed)
       .map(([key, schema]) => [
-        placed ? placeName(key) : `--${dashed(key)}${valueName(schema)}`,
+        placed ? placeName(key) : `--${shellName(key)}${valueName(schema)}`,
         meaningOf(command, key, schema),
       ]);
   const switches = Object.entries(SWITCHES)
@@ -100,7 +100,7 @@ export function commandHelp(command: Command): string {
   ].filter(Boolean);
   return [
     `${painter(process.stdout)('bold', 'Usage:')} pve-mcp ${name} ${usage.join(' ')}`,
-    paragraph(forPeople(tool.description)),
+    paragraph(inShellTerms(tool.description)),
     section('Arguments', entries(true)),
     section('Options', [
       ...entries(false),

@@ -8,9 +8,9 @@ import type { Result } from '../../jobs/operation.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import type { Reply } from '../../service/reply.ts';
 import { kindOf, textOf } from '../../toolkit/blocks.ts';
-import { painter, print, tell, warn } from '../common/terminal.ts';
+import { painter, print, printStderr, warn } from '../common/terminal.ts';
 import { layOut } from './layout.ts';
-import { forPeople } from './wording.ts';
+import { inShellTerms } from './wording.ts';
 
 const unfinished = z.object({
   handle: z.string(),
@@ -23,38 +23,39 @@ const logPage = z.object({ lines: z.array(z.string()) });
 export function showFailure(error: Error): void {
   const { code, shellMessage } = error instanceof Failure ? error : {};
   const prefix = code ? `${painter(process.stderr)('red', `${code}:`)} ` : '';
-  tell(`pve-mcp: ${prefix}${forPeople(shellMessage ?? error.message)}`);
+  printStderr(`pve-mcp: ${prefix}${inShellTerms(shellMessage ?? error.message)}`);
 }
 
 export function showWarnings(warnings: readonly string[] = []): void {
-  for (const warning of warnings) warn(forPeople(warning));
+  for (const warning of warnings) warn(inShellTerms(warning));
 }
 
 /**
  * Tells the user how to continue unfinished work.
  * `leaving` is true if we stopped waiting, false if the job stopped.
  */
-export function showHowToGoOn(result: Result, cluster: unknown, leaving: boolean): void {
+export function showUnfinished(result: Result, cluster: unknown, leaving: boolean): void {
   const { handle, progress, steps = [] } = unfinished.parse(result);
   const target = `${shellWord(handle)}${typeof cluster === 'string' ? ` --cluster ${shellWord(cluster)}` : ''}`;
-  if (leaving) tell('Stopped waiting. What has been started goes on.', 'yellow');
-  else tell(`Job ${handle} stopped before its last step.`, 'yellow');
-  if (progress) tell(`Under way: ${progress}`);
-  if (steps.length > 0) tell(`Finished so far: ${joinFirst(steps)}`);
-  if (leaving) tell(`  to see how it ends:  pve-mcp wait ${target}\n  to stop it:          pve-mcp cancel ${target}`);
-  if (!parseUpid(handle)) tell('  to resume it:        repeat the original command');
+  if (leaving) printStderr('Stopped waiting. What has been started goes on.', 'yellow');
+  else printStderr(`Job ${handle} stopped before its last step.`, 'yellow');
+  if (progress) printStderr(`Under way: ${progress}`);
+  if (steps.length > 0) printStderr(`Finished so far: ${joinFirst(steps)}`);
+  if (leaving)
+    printStderr(`  to see how it ends:  pve-mcp wait ${target}\n  to stop it:          pve-mcp cancel ${target}`);
+  if (!parseUpid(handle)) printStderr('  to resume it:        repeat the original command');
 }
 
 export function showUnconfirmed({ blocks = [] }: Reply): void {
-  tell('pve-mcp: this needs confirmation, so nothing was changed. It would:');
-  tell(textOf(blocks.filter((block) => kindOf(block) === 'line')));
-  tell('Add --yes, or run it at a terminal.');
+  printStderr('pve-mcp: this needs confirmation, so nothing was changed. It would:');
+  printStderr(textOf(blocks.filter((block) => kindOf(block) === 'line')));
+  printStderr('Add --yes, or run it at a terminal.');
 }
 
-export function keepPicture(png: string): void {
+export function saveScreenshot(png: string): void {
   const file = join(mkdtempSync(join(tmpdir(), 'pve-mcp-')), 'screen.png');
   writeFileSync(file, Buffer.from(png, 'base64'));
-  tell(`The picture is in ${file}`);
+  printStderr(`The picture is in ${file}`);
 }
 
 function printLines(lines: readonly string[]): Promise<void> {
@@ -84,8 +85,9 @@ export async function showResult(reply: Reply, result: Result): Promise<void> {
   if (png && !isTTY) return print(Buffer.from(png, 'base64'));
   const { data: page } = pageOfRows.safeParse(result);
   await printLines(linesOf(reply, result, page !== undefined));
-  if (page?.next_offset !== undefined) tell(`total ${page.total}; for more, --offset ${page.next_offset}`, 'dim');
-  else if (page && isTTY) tell(`total ${page.total}`, 'dim');
-  if ('data' in result && result.change) tell(`change ${result.change}`, 'dim');
-  if (png) keepPicture(png);
+  if (page?.next_offset !== undefined)
+    printStderr(`total ${page.total}; for more, --offset ${page.next_offset}`, 'dim');
+  else if (page && isTTY) printStderr(`total ${page.total}`, 'dim');
+  if ('data' in result && result.change) printStderr(`change ${result.change}`, 'dim');
+  if (png) saveScreenshot(png);
 }

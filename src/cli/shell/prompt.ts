@@ -1,7 +1,7 @@
 import { openSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { ReadStream } from 'node:tty';
-import { painter, tell } from '../common/terminal.ts';
+import { painter, printStderr } from '../common/terminal.ts';
 
 /**
  * The answer is read from the terminal, because stdin may carry a command's input and piped text is no confirmation.
@@ -19,7 +19,9 @@ export async function askAtTerminal(question: string, signal: AbortSignal): Prom
   if (signal.aborted) return 'no';
   const keyboard = process.stderr.isTTY ? (process.stdin.isTTY ? process.stdin : openKeyboard()) : undefined;
   if (!keyboard) return 'unavailable';
-  tell(question.replace(/([Tt])he assistant asks to/, (_, first) => `${first === 'T' ? 'You' : 'you'} are about to`));
+  printStderr(
+    question.replace(/([Tt])he assistant asks to/, (_, first) => `${first === 'T' ? 'You' : 'you'} are about to`),
+  );
   process.stderr.write(`${painter(process.stderr)('bold', 'Go ahead?')} [y/N] `);
   const lines = createInterface({ input: keyboard, terminal: false, signal });
   const answer = await new Promise<string | undefined>((resolve) => {
@@ -27,6 +29,6 @@ export async function askAtTerminal(question: string, signal: AbortSignal): Prom
   });
   lines.close();
   if (keyboard !== process.stdin) keyboard.destroy();
-  if (answer === undefined && !signal.aborted) tell('');
+  if (answer === undefined && !signal.aborted) printStderr('');
   return /^\s*y(es)?\s*$/i.test(answer ?? '') ? 'yes' : 'no';
 }

@@ -11,13 +11,13 @@ import type { Dispatcher } from '../../service/dispatcher.ts';
 import { failureReply, type Reply } from '../../service/reply.ts';
 import { Service } from '../../service/service.ts';
 import { kindOf, textOf } from '../../toolkit/blocks.ts';
-import { tell } from '../common/terminal.ts';
-import { AFTER_SIGNAL } from './exit-codes.ts';
+import { printStderr } from '../common/terminal.ts';
+import { SIGNAL_CODE_BASE } from './exit-codes.ts';
 import { ProgressBar } from './progress-bar.ts';
 import { askAtTerminal } from './prompt.ts';
 
 /** The longest time that one call waits. */
-const TURN_SECONDS = 3600;
+const MAX_WAIT_SECONDS = 3600;
 
 type Arguments = Record<string, unknown>;
 
@@ -79,16 +79,16 @@ export class Session {
   #once(name: string, args: Arguments, person?: Person): Promise<Reply> {
     const tool = this.#dispatcher.toolNamed(name);
     if (!tool) throw new Error(`there is no tool ${name}`);
-    const limits = 'timeout' in tool.inputSchema.properties ? { timeout: TURN_SECONDS } : {};
+    const limits = 'timeout' in tool.inputSchema.properties ? { timeout: MAX_WAIT_SECONDS } : {};
     const cluster = this.#clusterArgument(args.cluster);
     const given = Object.fromEntries(Object.entries({ ...args, cluster }).filter(([, value]) => value !== undefined));
-    const line = {
+    const channel = {
       forDisplay: true,
       person,
       signal: this.#waiting.signal,
       onProgress: ({ message }: { message: string }) => this.bar.show(message),
     };
-    return this.#dispatcher.call(tool, { ...limits, ...given }, line);
+    return this.#dispatcher.call(tool, { ...limits, ...given }, channel);
   }
 
   /** A script may pass --cluster when there is only one, although tools then have no such parameter. */
@@ -106,9 +106,9 @@ export class Session {
 
   /** The service is closed first, so that a waiting call returns `interrupted` with the job's handle. */
   async #stop(signal: 'SIGINT' | 'SIGTERM'): Promise<void> {
-    this.stoppedWith = AFTER_SIGNAL + constants.signals[signal];
+    this.stoppedWith = SIGNAL_CODE_BASE + constants.signals[signal];
     this.bar.clear();
-    if (process.stderr.isTTY) tell('');
+    if (process.stderr.isTTY) printStderr('');
     this.#asking.abort();
     this.bar.show('waiting for the request that is under way; Ctrl-C again leaves at once');
     await this.close();

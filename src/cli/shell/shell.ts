@@ -4,19 +4,19 @@ import { readSettings, SettingsError } from '../../core/settings/index.ts';
 import { didYouMean, quote } from '../../core/text.ts';
 import { sentOverSsh } from '../../features/commands/agent-exec/index.ts';
 import type { Reply } from '../../service/reply.ts';
-import { ClosedPipe, print, tell, warn } from '../common/terminal.ts';
+import { ClosedPipe, print, printStderr, warn } from '../common/terminal.ts';
 import { type Invocation, parseWords } from './arguments.ts';
 import { COMMAND_NAMES, type Command, commandNamed } from './commands.ts';
-import { AFTER_SIGNAL, exitCodeOf, NOT_THE_PROGRAMS } from './exit-codes.ts';
+import { exitCodeOf, OWN_FAILURE_CODE, SIGNAL_CODE_BASE } from './exit-codes.ts';
 import { copyFile, isPageOfFile } from './file-copy.ts';
 import { commandHelp, mainHelp, OWN_NAMES } from './help.ts';
 import {
   asJson,
-  keepPicture,
+  saveScreenshot,
   showFailure,
-  showHowToGoOn,
   showResult,
   showUnconfirmed,
+  showUnfinished,
   showWarnings,
 } from './present.ts';
 import { Session } from './session.ts';
@@ -28,11 +28,11 @@ const DEFAULTS: Record<string, object> = { list: { limit: 1_000_000 } };
 
 function failed(command: Command | undefined, error: Error): number {
   showFailure(error);
-  return command?.runsProgram ? NOT_THE_PROGRAMS : exitCodeOf(error instanceof Failure ? error.code : 'failed');
+  return command?.runsProgram ? OWN_FAILURE_CODE : exitCodeOf(error instanceof Failure ? error.code : 'failed');
 }
 
 /** Shows a reply and returns the exit code. */
-async function conclude(
+async function showReply(
   session: Session,
   command: Command,
   { args, switches }: Invocation,
@@ -40,13 +40,13 @@ async function conclude(
 ): Promise<number> {
   const { result, png } = reply;
   if (!result && session.stoppedWith) {
-    tell(`Stopped.${command.tool.operation ? ' pve-mcp list changes shows whether anything had begun.' : ''}`);
+    printStderr(`Stopped.${command.tool.operation ? ' pve-mcp list changes shows whether anything had begun.' : ''}`);
     return session.stoppedWith;
   }
   if (!result) return failed(command, reply.failure ?? new Error(reply.text));
   const json = switches.has('json');
   if (json) await print(`${asJson(result, process.stdout.isTTY)}\n`);
-  if (json && png) keepPicture(png);
+  if (json && png) saveScreenshot(png);
 
   const { status } = result;
   const record = session.record(result.change);
@@ -55,11 +55,11 @@ async function conclude(
   let code = exitCodeOf(status);
   if (status === 'running' || status === 'interrupted' || status === 'needs_confirmation') {
     if (status === 'needs_confirmation') showUnconfirmed(reply);
-    else showHowToGoOn(result, args.cluster, status === 'running' || session.stoppedWith !== undefined);
+    else showUnfinished(result, args.cluster, status === 'running' || session.stoppedWith !== undefined);
     const own = command.tool.operation && typeof result.handle === 'string' ? session.record(result.handle) : undefined;
     if (own && sentOverSsh(own)) warn('a command that is under way over SSH may go on, but its result is lost.');
     const onlyStarts = status === 'running' && command.tool.operation && Number(args.timeout) === 0;
-    code = session.stoppedWith ?? (onlyStarts ? 0 : runsProgram ? NOT_THE_PROGRAMS : code);
+    code = session.stoppedWith ?? (onlyStarts ? 0 : runsProgram ? OWN_FAILURE_CODE : code);
   } else if (runsProgram && status !== 'planned') {
     return json ? programExitCode(result) : passThrough(result, record, reply.cutWarning);
   } else if (!json && !isPageOfFile(reply)) {
@@ -82,7 +82,7 @@ async function runTool(command: Command, invocation: Invocation): Promise<number
     try {
       const first = await session.call(command.tool.name, args);
       const reply = isPageOfFile(first) && !switches.has('json') ? await copyFile(session, args, first) : first;
-      return await conclude(session, command, invocation, reply);
+      return await showReply(session, command, invocation, reply);
     } finally {
       await session.close();
     }
@@ -103,7 +103,7 @@ async function run(name: string | undefined, words: string[]): Promise<number> {
     await print(`${command ? commandHelp(command) : mainHelp()}\n`);
     return 0;
   } catch (error) {
-    if (error instanceof ClosedPipe) return AFTER_SIGNAL + (constants.signals.SIGPIPE ?? 13);
+    if (error instanceof ClosedPipe) return SIGNAL_CODE_BASE + (constants.signals.SIGPIPE ?? 13);
     if (error instanceof Failure || error instanceof SettingsError) return failed(command, error);
     throw error;
   }

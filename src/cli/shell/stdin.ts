@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { Failure } from '../../core/errors.ts';
 import { MAX_FILE_BYTES } from '../../features/commands/guest-file/index.ts';
-import { tell } from '../common/terminal.ts';
+import { printStderr } from '../common/terminal.ts';
 import type { Invocation } from './arguments.ts';
 import type { Command } from './commands.ts';
 
@@ -10,7 +10,7 @@ const MAX_BYTES = 2 * MAX_FILE_BYTES;
 const SILENCE_MS = 2000;
 
 async function readStdin(whenSilent: string): Promise<Buffer> {
-  const notice = setTimeout(() => tell(whenSilent, 'dim'), process.stdin.isTTY ? 0 : SILENCE_MS);
+  const notice = setTimeout(() => printStderr(whenSilent, 'dim'), process.stdin.isTTY ? 0 : SILENCE_MS);
   const chunks: Buffer[] = [];
   let size = 0;
   try {

@@ -9,8 +9,8 @@ import { GUESTS, manyResult } from '../../jobs/guests/each-guest.ts';
 import type { Result } from '../../jobs/operation.ts';
 import type { JobRecord } from '../../jobs/record.ts';
 import { shownResults, tallyOf } from '../../toolkit/many-view.ts';
-import { print, tell, warn } from '../common/terminal.ts';
-import { AFTER_SIGNAL, NOT_THE_PROGRAMS } from './exit-codes.ts';
+import { print, printStderr, warn } from '../common/terminal.ts';
+import { OWN_FAILURE_CODE, SIGNAL_CODE_BASE } from './exit-codes.ts';
 import { showWarnings } from './present.ts';
 
 type StreamName = 'stdout' | 'stderr';
@@ -18,7 +18,7 @@ type StreamName = 'stdout' | 'stderr';
 const ofOneProgram = outputFields.extend({ vmid: z.int().optional() });
 
 /** A guest must not drive the terminal; a file or pipe gets every byte. `undefined` for what a terminal cannot show. */
-export function fitFor(name: StreamName, bytes: Buffer): Buffer | undefined {
+export function printableOn(name: StreamName, bytes: Buffer): Buffer | undefined {
   if (!process[name].isTTY) return bytes;
   return isUtf8(bytes) && !bytes.includes(0) ? Buffer.from(stripTerminalEscapes(bytes.toString())) : undefined;
 }
@@ -38,28 +38,28 @@ function withPrefix(prefix: string, bytes: Buffer): Buffer {
 }
 
 function exitCodeOf({ exit_code, signal }: OutputFields): number {
-  if (signal !== undefined) return AFTER_SIGNAL + signal;
+  if (signal !== undefined) return SIGNAL_CODE_BASE + signal;
   // Windows has codes that would wrap around to success.
-  return exit_code !== undefined && exit_code >= 0 && exit_code < 256 ? exit_code : NOT_THE_PROGRAMS;
+  return exit_code !== undefined && exit_code >= 0 && exit_code < 256 ? exit_code : OWN_FAILURE_CODE;
 }
 
 /** False if what went out is corrupt. */
-async function passOn(fields: unknown, record: JobRecord | undefined, prefix = ''): Promise<boolean> {
+async function writeStreams(fields: unknown, record: JobRecord | undefined, prefix = ''): Promise<boolean> {
   const output = ofOneProgram.parse(fields);
-  let isSound = true;
+  let isIntact = true;
   for (const name of ['stdout', 'stderr'] as const) {
     const stream = streamOf(output, name, record);
     const bytes = exactBytes(stream);
-    const shown = fitFor(name, bytes);
+    const shown = printableOn(name, bytes);
     if (!shown)
       warn(`${prefix}${name} is binary. To save it: pve-mcp wait ${record?.id} ${name === 'stdout' ? '' : '2'}> FILE`);
     else if (name === 'stdout') await print(withPrefix(prefix, shown));
     else process.stderr.write(withPrefix(prefix, shown));
     if (bytes.includes(REDACTED)) warn(`${prefix}Proxmox credentials in ${name} are replaced by ${REDACTED}.`);
     // Text shows where it was cut.
-    if (stream.binary && stream.cut) isSound = false;
+    if (stream.binary && stream.cut) isIntact = false;
   }
-  return isSound;
+  return isIntact;
 }
 
 /** A program's own exit code; of several, the highest. */
@@ -67,7 +67,7 @@ export function programExitCode(result: Result): number {
   const each = manyResult.safeParse(result).data?.results ?? [result];
   const codes = each.map((one) => {
     const { data } = outputFields.safeParse(one);
-    return data ? exitCodeOf(data) : NOT_THE_PROGRAMS;
+    return data ? exitCodeOf(data) : OWN_FAILURE_CODE;
   });
   return Math.max(0, ...codes);
 }
@@ -75,8 +75,8 @@ export function programExitCode(result: Result): number {
 /** Writes a finished program's streams to ours, and gives the exit code. Several guests' lines get their names. */
 export async function passThrough(result: Result, record: JobRecord | undefined, cutWarning?: string): Promise<number> {
   const { data: several } = shownResults.safeParse(result);
-  if (several?.exits && process.stderr.isTTY) tell(tallyOf(several), 'red');
-  let isSound = several ? true : await passOn(result, record);
+  if (several?.exits && process.stderr.isTTY) printStderr(tallyOf(several), 'red');
+  let isIntact = several ? true : await writeStreams(result, record);
   // Guests that did not fit in the result are in the job's record.
   const guests = several?.results.flatMap((shown) => [
     shown,
@@ -84,13 +84,13 @@ export async function passThrough(result: Result, record: JobRecord | undefined,
   ]);
   for (const guest of guests ?? []) {
     const prefix = `${guest.name || label(guest)}: `;
-    if (guest.status === 'done' && !(await passOn(guest, record, prefix))) isSound = false;
+    if (guest.status === 'done' && !(await writeStreams(guest, record, prefix))) isIntact = false;
     const ending = guest.status === 'done' ? exitCodeOf(outputFields.parse(guest)) : (guest.error ?? guest.status);
-    if (ending !== 0) tell(`${prefix}${typeof ending === 'number' ? `exit code ${ending}` : ending}`, 'red');
+    if (ending !== 0) printStderr(`${prefix}${typeof ending === 'number' ? `exit code ${ending}` : ending}`, 'red');
   }
   // The streams came whole from the record, so the cut matters only if it left guests out.
   const total = Object.values(several?.counts ?? {}).reduce((sum, count) => sum + count, 0);
   const isComplete = (guests?.length ?? 0) >= total;
   showWarnings(result.warnings?.filter((warning) => !isComplete || warning !== cutWarning));
-  return isSound ? programExitCode(result) : NOT_THE_PROGRAMS;
+  return isIntact ? programExitCode(result) : OWN_FAILURE_CODE;
 }

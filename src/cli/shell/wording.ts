@@ -1,4 +1,4 @@
-import { allCommands, dashed } from './commands.ts';
+import { allCommands, shellName } from './commands.ts';
 
 /** Phrases that are meant for a model, and their equivalents in the shell. */
 const REWORDED: [RegExp, string][] = [
@@ -10,11 +10,11 @@ const REWORDED: [RegExp, string][] = [
 ];
 
 /** Rewrites our messages with command names for tools and options for parameters. Quoted text is left alone. */
-export function forPeople(text: string): string {
+export function inShellTerms(text: string): string {
   const commands = allCommands();
   const inShell = (name: string): string => {
-    if (commands.some(({ tool }) => tool.name === name)) return `pve-mcp ${dashed(name)}`;
-    return commands.some(({ parameters }) => Object.hasOwn(parameters, name)) ? `--${dashed(name)}` : name;
+    if (commands.some(({ tool }) => tool.name === name)) return `pve-mcp ${shellName(name)}`;
+    return commands.some(({ parameters }) => Object.hasOwn(parameters, name)) ? `--${shellName(name)}` : name;
   };
   const reworded = REWORDED.reduce((all, [pattern, better]) => all.replace(pattern, better), text);
   return reworded.replace(/(?<![\w"'/-])[a-z]+(_[a-z]+)+\b/g, inShell);

@@ -1,7 +1,7 @@
 import type { Narrowing } from '../policy.ts';
 import { didYouMean, quote } from '../text.ts';
 import { readNarrowing } from './policy.ts';
-import { need, SettingsError, type Source } from './source.ts';
+import { required, SettingsError, type Source } from './source.ts';
 import { list, matching } from './values.ts';
 
 /** The caller on stdio and in the shell. */
@@ -36,7 +36,7 @@ function readCaller(name: string, source: Source, clusters: readonly string[]): 
   if (name === LOCAL_CALLER || name === TOKEN_CALLER)
     throw new SettingsError(`[callers.${name}] cannot be used: the server keeps that name for itself. Choose another`);
   const cluster = (wanted: string): string =>
-    need(
+    required(
       clusters.find((known) => known === wanted),
       `there is no cluster ${quote(wanted)}.${didYouMean(wanted, clusters)}`,
     );

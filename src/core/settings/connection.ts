@@ -1,7 +1,7 @@
 import { messageOf } from '../errors.ts';
 import { type Host, parseHost, parsePort } from '../hosts.ts';
-import { need, readTextFile, SettingsError, type Source } from './source.ts';
-import { list, matching, truth } from './values.ts';
+import { readTextFile, required, SettingsError, type Source } from './source.ts';
+import { booleanOf, list, matching } from './values.ts';
 
 export type Credentials =
   { kind: 'token'; id: string; secret: string } | { kind: 'password'; id: string; secret: string };
@@ -49,11 +49,11 @@ function readToken(source: ConnectionSource): Credentials {
     if (first[part] && second[part] && first[part] !== second[part])
       throw new SettingsError(`${idName} and ${secretName} hold different tokens. Keep one`);
   }
-  const id = need(
+  const id = required(
     first.id ?? second.id,
     `No login is set: give ${idName} and its secret, or ${source.name('username')} and its password`,
   );
-  const secret = need(
+  const secret = required(
     first.secret ?? second.secret,
     `${idName} needs ${secretName} or ${source.name('token_secret_file')}`,
   );
@@ -67,7 +67,7 @@ function readCredentials(source: ConnectionSource): Credentials {
   if (!id) return readToken(source);
   const name = source.name('username');
   if (source.has('token_id')) throw new SettingsError(`Set ${source.name('token_id')} or ${name}, not both`);
-  const secret = need(
+  const secret = required(
     source.secret('password', { verbatim: true }),
     `${name} needs ${source.name('password')} or ${source.name('password_file')}`,
   );
@@ -87,7 +87,7 @@ export function parsePins(text: string): string[] {
 }
 
 function parseVerify(source: ConnectionSource, text: string): Trust {
-  const verify = truth(text);
+  const verify = booleanOf(text);
   if (verify !== undefined) return { kind: verify ? 'system' : 'none' };
   let pem: string;
   try {
@@ -111,7 +111,7 @@ export function readConnection(source: ConnectionSource): Connection {
   const pins = source.read('fingerprint', parsePins);
   const verify = source.read('verify_ssl', (text) => parseVerify(source, text));
   return {
-    hosts: need(hosts, `${source.name('host')} is not set. Give it the name of a Proxmox node`),
+    hosts: required(hosts, `${source.name('host')} is not set. Give it the name of a Proxmox node`),
     credentials: readCredentials(source),
     trust: pins ? { kind: 'pins', pins } : (verify ?? { kind: 'system' }),
     timeoutMs: (source.read('timeout', parseSeconds) ?? 35) * 1000,

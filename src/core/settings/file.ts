@@ -5,8 +5,8 @@ import { messageOf, systemCode } from '../errors.ts';
 import { isRecord } from '../json.ts';
 import { didYouMean, quote } from '../text.ts';
 import { KEYS } from './keys.ts';
-import { configPath } from './places.ts';
-import { type Environment, environmentSource, readTextFile, SettingsError, Source, tidy } from './source.ts';
+import { configPath } from './paths.ts';
+import { type Environment, environmentSource, readTextFile, SettingsError, Source, trimPasted } from './source.ts';
 
 /** The format of a file that has no `format` key. */
 const CONFIG_FORMAT = 1;
@@ -23,7 +23,7 @@ const MAY_BE_EMPTY = new Set(['deny', 'protect', 'node_hosts']);
 const HOMES = { top: 'above the first table', clusters: 'under [clusters.NAME]', callers: 'under [callers.NAME]' };
 
 /** What is likely wrong with a line that is not TOML. */
-const SLIPS: [RegExp, string][] = [
+const COMMON_MISTAKES: [RegExp, string][] = [
   [/\u00a0/, 'It has a no-break space, as text from a web page can. Type its spaces anew.'],
   [/\r./, 'Its lines end in a bare CR. Save it with LF or CRLF.'],
   [/[“”‘’]/, 'Use straight quotes.'],
@@ -62,7 +62,7 @@ function textOf(key: string, value: unknown): string | undefined {
       'each item of a list adds guests, so one that only excludes adds nearly all. Write "pool:a !tag:b"',
     );
   const text = items.join(key === 'scope' || key === 'protect' ? '; ' : ',');
-  if (!tidy(text) && !MAY_BE_EMPTY.has(key)) throw new Error('it is empty. Give it a value, or remove the line');
+  if (!trimPasted(text) && !MAY_BE_EMPTY.has(key)) throw new Error('it is empty. Give it a value, or remove the line');
   return text;
 }
 
@@ -109,7 +109,7 @@ function parseToml(text: string, path: string): Table {
     // The rest of the message quotes the line, which can hold a secret.
     const [cause = ''] = error.message.replace(/^Invalid TOML document: /, '').split('\n');
     const line = text.split('\n')[error.line - 1] ?? '';
-    const [, hint = ''] = SLIPS.find(([sign]) => sign.test(line)) ?? [];
+    const [, hint = ''] = COMMON_MISTAKES.find(([sign]) => sign.test(line)) ?? [];
     throw new SettingsError(`${path} is not TOML at line ${error.line}: ${cause}. ${hint}`.trim());
   }
 }

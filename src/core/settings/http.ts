@@ -1,5 +1,5 @@
 import { isIPv4 } from 'node:net';
-import { need, readTextFile, SettingsError, type Source } from './source.ts';
+import { readTextFile, required, SettingsError, type Source } from './source.ts';
 import { list, matching } from './values.ts';
 
 const OAUTH_DETAILS = ['oauth_audience', 'oauth_groups_claim', 'oauth_scopes'] as const;
@@ -77,7 +77,7 @@ function readPem(source: HttpSource, key: 'http_cert' | 'http_key', label: strin
   const path = source.existingFile(key);
   return source.read(key, () => {
     const pem = readTextFile(path ?? '');
-    return need(pem.includes(`${label}-----`) ? pem : undefined, `${path} holds no PEM ${label.toLowerCase()}`);
+    return required(pem.includes(`${label}-----`) ? pem : undefined, `${path} holds no PEM ${label.toLowerCase()}`);
   });
 }
 

@@ -4,14 +4,14 @@ import { CONNECTION_KEYS, type Connection, readConnection } from './connection.t
 import { type ConfigFile, readConfigFile } from './file.ts';
 import { type HttpSettings, readHttp } from './http.ts';
 import { checkSpelling } from './misspelt.ts';
-import { platformStateDir } from './places.ts';
+import { platformStateDir } from './paths.ts';
 import { readNarrowing, readPolicy } from './policy.ts';
 import { type Environment, environmentSource, SettingsError, type Source } from './source.ts';
 import { readSsh, SSH_KEYS, type SshSettings } from './ssh.ts';
 
 export { type CallerSettings, LOCAL_CALLER, TOKEN_CALLER } from './callers.ts';
 export type { Connection, Credentials, Trust } from './connection.ts';
-export { configPath } from './places.ts';
+export { configPath } from './paths.ts';
 export { type Environment, SettingsError } from './source.ts';
 export type { SshSettings } from './ssh.ts';
 

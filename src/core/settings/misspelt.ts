@@ -9,7 +9,7 @@ const VARIABLES = ['config', ...KEYS.top, ...KEYS.clusters];
 const LIMITING: readonly string[] = ['config', ...POLICY_SETTINGS];
 
 /** Words that show which setting was meant, however the rest is spelt. */
-const TELLING_WORDS: [RegExp, string][] = [
+const KEYWORDS: [RegExp, string][] = [
   [/read_?only|writ(e|able)/, 'allow_writes'],
   [/den(y|ied)/, 'deny'],
   [/scope/, 'scope'],
@@ -28,7 +28,7 @@ export function checkSpelling(env: Environment): string[] {
     // Variable names are case-insensitive on Windows.
     const spelt = process.platform === 'win32' ? name.toUpperCase() : name;
     if (VARIABLES.includes(key) && spelt === `PVE_${key.toUpperCase()}`) return [];
-    const meant = nearest(key.trim(), VARIABLES) ?? TELLING_WORDS.find(([word]) => word.test(key))?.[1];
+    const meant = nearest(key.trim(), VARIABLES) ?? KEYWORDS.find(([word]) => word.test(key))?.[1];
     if (!meant) return [];
     const message = `${quote(name)} is not a setting. Did you mean PVE_${meant.toUpperCase()}?`;
     if (LIMITING.includes(meant)) throw new SettingsError(`${message} Correct or unset it: a limit is never ignored`);

@@ -35,7 +35,7 @@ export class Source<Key extends string = string> {
   /** A blank value counts as unset. If `parse` throws, the server does not start, and the error omits the value. */
   read<T>(key: Key, parse: (text: string) => T): T | undefined {
     return this.#naming(key, () => {
-      const text = tidy(this.place.textOf(key) ?? '');
+      const text = trimPasted(this.place.textOf(key) ?? '');
       if (PLACEHOLDER.test(text)) throw new Error('it is a placeholder, which nothing has filled in');
       try {
         return text ? parse(text) : undefined;
@@ -80,7 +80,7 @@ export class Source<Key extends string = string> {
     if (given) throw new SettingsError(`Set ${this.name(key)} or ${this.name(fileKey)}, not both`);
     return this.#naming(fileKey, () => {
       const text = readTextFile(file);
-      return need((verbatim ? text.replace(/(\r?\n)+$/, '') : tidy(text)) || undefined, 'the file is empty');
+      return required((verbatim ? text.replace(/(\r?\n)+$/, '') : trimPasted(text)) || undefined, 'the file is empty');
     });
   }
 
@@ -100,7 +100,7 @@ export function environmentSource(env: Environment): Source {
 }
 
 /** Removes the spaces, invisible characters and quotes that come with a pasted value. */
-export function tidy(text: string): string {
+export function trimPasted(text: string): string {
   const visible = text
     .replace(/[\u200b\u200e\u200f\u2060]/g, '')
     .replaceAll('\u00a0', ' ')
@@ -108,7 +108,7 @@ export function tidy(text: string): string {
   return visible.replace(/^(?:(["'`])(.*)\1|[“„‘](.*)[”“’])$/s, '$2$3').trim();
 }
 
-export function need<T>(value: T | undefined, message: string): T {
+export function required<T>(value: T | undefined, message: string): T {
   if (value === undefined) throw new SettingsError(message);
   return value;
 }

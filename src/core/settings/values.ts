@@ -1,5 +1,5 @@
 import { quote } from '../text.ts';
-import { need } from './source.ts';
+import { required } from './source.ts';
 
 export function list(text: string): string[] {
   const items = text.split(/[,;\s]/);
@@ -7,22 +7,22 @@ export function list(text: string): string[] {
   return items.filter(Boolean);
 }
 
-export function truth(text: string): boolean | undefined {
+export function booleanOf(text: string): boolean | undefined {
   if (/^(true|1|yes|on)$/i.test(text)) return true;
   return /^(false|0|no|off)$/i.test(text) ? false : undefined;
 }
 
 export function parseBoolean(text: string): boolean {
-  return need(truth(text), 'expected true or false');
+  return required(booleanOf(text), 'expected true or false');
 }
 
 export function matching(form: RegExp, expected: string): (text: string) => string {
-  return (text) => need(form.exec(text)?.[0], `expected ${expected}`);
+  return (text) => required(form.exec(text)?.[0], `expected ${expected}`);
 }
 
 export function oneOf<T extends string>(choices: readonly T[]): (text: string) => T {
   return (text) =>
-    need(
+    required(
       choices.find((choice) => choice === text.toLowerCase()),
       `expected ${choices.join(', ')}, not ${quote(text)}`,
     );

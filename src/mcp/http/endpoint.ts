@@ -114,7 +114,7 @@ export class Endpoint {
     exchange.expect(requestsIn(wanted).map((message) => message.id));
     for (const message of messagesIn(body)) {
       if (isJSONRPCNotification(message) || isJSONRPCResponse(message))
-        for (const earlier of open) earlier.overhear(message);
+        for (const earlier of open) earlier.receiveLater(message);
     }
     this.#exchanges.set(id, open.add(exchange));
     whenOver(request, () => {

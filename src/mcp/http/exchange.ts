@@ -51,7 +51,7 @@ export class Exchange extends WebStandardStreamableHTTPServerTransport {
   }
 
   /** Handles a later message of the session, if it concerns this exchange. */
-  overhear(message: JSONRPCMessage): void {
+  receiveLater(message: JSONRPCMessage): void {
     if (!('method' in message)) {
       if (typeof message.id === 'number') this.onmessage?.({ ...message, id: message.id - this.#shift });
       return;

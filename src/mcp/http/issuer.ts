@@ -28,7 +28,7 @@ const FETCH_MS = 5000;
 /**
  * The pause after a failed fetch, so that callers neither wait on a dead issuer nor overload one that is recovering.
  */
-const REST_MS = 2000;
+const RETRY_AFTER_MS = 2000;
 
 const metadata = z.object({ issuer: z.string(), jwks_uri: z.url() });
 
@@ -115,7 +115,7 @@ export class Issuer {
   }
 
   async #resting<T>(ask: () => Promise<T>): Promise<T> {
-    if (this.#failed && Date.now() - this.#failed.at < REST_MS) throw this.#failed.error;
+    if (this.#failed && Date.now() - this.#failed.at < RETRY_AFTER_MS) throw this.#failed.error;
     try {
       return await ask();
     } catch (error) {

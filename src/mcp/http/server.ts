@@ -53,16 +53,16 @@ export async function serveHttp(service: Service, settings: Settings, options: H
 
   const sessions = new Sessions(new StateFolder(settings.stateDir), limits);
   const router = new Router({ service, http, callers, sessions, limits, url, hostNames: [listen.name, url.hostname] });
-  const visits = new Set<HttpRequest>();
+  const openRequests = new Set<HttpRequest>();
   const fault = (error: unknown): void => log('error', 'fault', { message: messageOf(error) });
   listener.on('error', fault).on('request', (request, response) => {
     const incoming = new HttpRequest(request, response);
-    visits.add(incoming);
+    openRequests.add(incoming);
     response.once('close', () => {
       // Deferred until the call has seen the response end, so that its outcome is known.
       setImmediate(() => {
         record(incoming, router, log);
-        visits.delete(incoming);
+        openRequests.delete(incoming);
       });
     });
     router
@@ -87,10 +87,10 @@ export async function serveHttp(service: Service, settings: Settings, options: H
   for (const message of warningsFor(settings, listen)) log('warn', 'settings', { message });
 
   const quiet = async (ms: number): Promise<void> => {
-    for (const until = Date.now() + ms; visits.size > 0 && Date.now() < until; ) await pause(20);
+    for (const until = Date.now() + ms; openRequests.size > 0 && Date.now() < until; ) await pause(20);
   };
   async function stop(): Promise<void> {
-    log('info', 'stopping', { requests: visits.size });
+    log('info', 'stopping', { requests: openRequests.size });
     router.stopping = true;
     clearInterval(sweeper);
     listener.close();
@@ -99,7 +99,7 @@ export async function serveHttp(service: Service, settings: Settings, options: H
     await Promise.race([service.close(), pause(SETTLE_MS, undefined, { ref: false })]);
     await quiet(FLUSH_MS);
     const message = 'The server stopped during this call. Repeat it: a job that it began is joined or resumed.';
-    for (const incoming of visits) incoming.refuse(new Refusal('stopping', message));
+    for (const incoming of openRequests) incoming.refuse(new Refusal('stopping', message));
     await quiet(FLUSH_MS);
     listener.closeAllConnections();
     log('info', 'stopped');

@@ -44,7 +44,11 @@ function shorts(...values: number[]): Buffer {
 }
 
 /** The server side of the VNC protocol, as a generator that yields how many bytes it needs next. */
-function* converse(guest: SimGuest, password: string, send: (bytes: Buffer) => void): Generator<number, void, Buffer> {
+function* vncProtocol(
+  guest: SimGuest,
+  password: string,
+  send: (bytes: Buffer) => void,
+): Generator<number, void, Buffer> {
   const screen = (): SimScreen => guest.screen ?? plainScreen(guest);
   send(Buffer.from('RFB 003.008\n'));
   yield 12;
@@ -105,7 +109,7 @@ function pixelsOf(screen: SimScreen, format: Buffer): Buffer {
 
 /** Emulates a VM's VNC server on a connection. */
 export function serveVnc(guest: SimGuest, password: string, connection: Duplex): void {
-  const conversation = converse(guest, password, (bytes) => connection.write(bytes));
+  const conversation = vncProtocol(guest, password, (bytes) => connection.write(bytes));
   let wanted = conversation.next();
   let buffered = Buffer.alloc(0);
   connection.on('data', (chunk: Buffer) => {

@@ -46,7 +46,7 @@ export class Faults {
   }
 
   /** Triggers the oldest fault that is due for this request. */
-  spring(request: SimRequest): FaultEffect | undefined {
+  trigger(request: SimRequest): FaultEffect | undefined {
     for (const entry of this.armed) {
       const { method = request.method, path, before, effect } = entry.fault;
       if (entry.times <= 0 || method !== request.method || request.path.search(path) < 0) continue;

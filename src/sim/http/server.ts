@@ -137,7 +137,7 @@ export class ApiServer {
     let effect: FaultEffect | undefined;
     let reply: Reply | undefined;
     try {
-      effect = this.faults.spring(request);
+      effect = this.faults.trigger(request);
       if (refusal) reply = refusal;
       else if (reachesApi(effect)) reply = await this.carryOut(request, incoming);
     } catch (error) {

@@ -16,7 +16,7 @@ const BUSES = ['ide', 'scsi', 'virtio', 'sata'];
 const PROGRESS_STEPS = 10;
 
 /** What a task that creates or restores a guest works with. */
-export interface Making {
+export interface Creation {
   cluster: Cluster;
   caller: Caller;
   worker: Worker;
@@ -29,7 +29,7 @@ export interface Making {
 
 /** Builds the config separately, since Proxmox writes it only once all disks exist. */
 async function buildConfig(
-  { cluster, guest, worker }: Making,
+  { cluster, guest, worker }: Creation,
   wanted: GuestConfig,
   kept: GuestConfig = {},
 ): Promise<GuestConfig> {
@@ -53,12 +53,12 @@ function defaultBootOrder(config: GuestConfig): string {
   return order.length ? `order=${order.join(';')}` : ' ';
 }
 
-export async function createVm(making: Making): Promise<void> {
-  const { cluster, guest, given } = making;
+export async function createVm(creation: Creation): Promise<void> {
+  const { cluster, guest, given } = creation;
   // The new VM's disks are blank unless one is imported, so it has no agent.
   guest.agent.installed = false;
   guest.os = String(given.ostype).startsWith('w') ? 'windows' : 'linux';
-  const config = await buildConfig(making, given);
+  const config = await buildConfig(creation, given);
   guest.config = {
     boot: defaultBootOrder(config),
     meta: `creation-qemu=${cluster.version === 9 ? '10.1.2' : '9.2.0'},ctime=${toSeconds(cluster.now())}`,
@@ -69,16 +69,16 @@ export async function createVm(making: Making): Promise<void> {
   };
 }
 
-function findArchive({ cluster, guest }: Making, volid: string): Volume {
+function findArchive({ cluster, guest }: Creation, volid: string): Volume {
   const volume = findVolume(cluster, volid, guest.node) ?? fail(`volume '${volid}' does not exist`);
   checkActive(cluster.storage(volume.storage), guest.node);
   return volume;
 }
 
-export async function createContainer(making: Making, template: string): Promise<void> {
-  const { cluster, guest, given, worker, storage } = making;
-  const { name, storage: source } = findArchive(making, template);
-  const config = await buildConfig(making, { rootfs: `${storage}:4`, ...given });
+export async function createContainer(creation: Creation, template: string): Promise<void> {
+  const { cluster, guest, given, worker, storage } = creation;
+  const { name, storage: source } = findArchive(creation, template);
+  const config = await buildConfig(creation, { rootfs: `${storage}:4`, ...given });
   worker.log(`extracting archive '${pathOf(cluster.storage(source), name)}'`);
   await worker.sleep(cluster.timings.fullClone);
   const ostype = /\/(ubuntu|alpine|fedora|centos|archlinux)/.exec(name)?.[1] ?? 'debian';
@@ -86,7 +86,7 @@ export async function createContainer(making: Making, template: string): Promise
 }
 
 /** The backup's config, with a request for a new volume in place of each that it holds. */
-function withNewDisks({ cluster, caller, guest, storage: chosen }: Making, saved: GuestConfig): GuestConfig {
+function withNewDisks({ cluster, caller, guest, storage: chosen }: Creation, saved: GuestConfig): GuestConfig {
   const config = { ...saved };
   for (const { key, volid, role, size, options, storage: original } of volumesOf(saved)) {
     delete config[key];
@@ -101,7 +101,7 @@ function withNewDisks({ cluster, caller, guest, storage: chosen }: Making, saved
   return config;
 }
 
-async function logRestore({ cluster, guest, worker }: Making, archive: Volume, bytes: number): Promise<void> {
+async function logRestore({ cluster, guest, worker }: Creation, archive: Volume, bytes: number): Promise<void> {
   const ms = cluster.timings.backup;
   if (guest.kind === 'lxc') {
     worker.log(`restoring '${archive.volid}' now..`);
@@ -118,10 +118,10 @@ async function logRestore({ cluster, guest, worker }: Making, archive: Volume, b
   }
 }
 
-export async function restoreGuest(making: Making, volid: string, unique: boolean): Promise<void> {
-  const { cluster, caller, guest, given } = making;
+export async function restoreGuest(creation: Creation, volid: string, unique: boolean): Promise<void> {
+  const { cluster, caller, guest, given } = creation;
   const { kind } = guest;
-  const archive = findArchive(making, volid);
+  const archive = findArchive(creation, volid);
   if (!archive.saved || archive.subtype !== kind) fail(`ERROR: file '${volid}' is no backup of this kind of guest`);
   const saved = { ...archive.saved.config };
   for (const nic of unique ? nicsOf(kind, saved) : []) saved[nic.key] = printNic(kind, nic, cluster.random.mac());
@@ -129,7 +129,7 @@ export async function restoreGuest(making: Making, volid: string, unique: boolea
   if (saved.vmgenid) saved.vmgenid = cluster.random.uuid();
   // Mount points in the request replace all of the backup's.
   for (const key of given.rootfs ? Object.keys(saved) : []) if (DISK_KEY.test(key)) delete saved[key];
-  const wanted = { ...withNewDisks(making, saved), ...given };
+  const wanted = { ...withNewDisks(creation, saved), ...given };
   for (const path of nicsOf(kind, wanted).flatMap(bridgePaths)) caller.need(path, 'SDN.Use');
   const turnsPrivileged =
     kind === 'lxc' && !Number(wanted.unprivileged) && (!guest.config.rootfs || guest.config.unprivileged);
@@ -145,13 +145,13 @@ export async function restoreGuest(making: Making, volid: string, unique: boolea
   // An ISO is not in the backup, and its line comes back unchecked.
   const media = disksOf(wanted).filter(({ role }) => role === 'cdrom');
   const built = await buildConfig(
-    making,
+    creation,
     Object.fromEntries(Object.entries(wanted).filter(([key]) => !media.some((disk) => disk.key === key))),
     unused,
   );
   const config = { ...wanted, ...built };
   await logRestore(
-    making,
+    creation,
     archive,
     volumesOf(config).reduce((sum, { size }) => sum + size, 0),
   );

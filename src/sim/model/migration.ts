@@ -3,7 +3,7 @@ import { fail, messageOf } from '../common/errors.ts';
 import type { Cluster, GuestRef } from './cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, label, type SimGuest } from './guest.ts';
 import { guestLock } from './locks.ts';
-import { askToPowerOff, lackOn, powerOn } from './power.ts';
+import { askToPowerOff, missingOnNode, powerOn } from './power.ts';
 import { describeSize, splitList } from './property-string.ts';
 import { reportOn } from './status-cycle.ts';
 import { checkEnabled, type SimStorage } from './storage.ts';
@@ -111,7 +111,7 @@ async function transfer(
   if (devices.length) fail(`can't migrate VM which uses local devices: ${devices.join(', ')}`);
   const moves = planMoves(cluster, guest, options);
   if (!target.online) fail("Can't connect to destination address using public key");
-  const lack = isRunning(guest) ? lackOn(cluster, guest, target.name) : undefined;
+  const lack = isRunning(guest) ? missingOnNode(cluster, guest, target.name) : undefined;
   if (lack && !restarts) return lack;
 
   if (restarts) {

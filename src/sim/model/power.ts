@@ -36,7 +36,7 @@ export function powerOff(guest: SimGuest): void {
 }
 
 /** Why the guest's start would fail on this node: a bridge or device that it lacks. */
-export function lackOn(cluster: Cluster, { kind, config }: SimGuest, node: string): string | undefined {
+export function missingOnNode(cluster: Cluster, { kind, config }: SimGuest, node: string): string | undefined {
   const { network, devices } = cluster.node(node);
   const bridges = [...network.map(({ iface }) => iface), ...cluster.vnets.map(({ vnet }) => vnet)];
   for (const { options } of nicsOf(kind, config))
@@ -63,7 +63,7 @@ export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: 
     await worker.sleep(cluster.timings.start);
     if (!hibernated) applyPending(guest);
     guest.onCloudInitDrive = {};
-    const lack = lackOn(cluster, guest, ref.node);
+    const lack = missingOnNode(cluster, guest, ref.node);
     if (lack) fail(lack);
     if (hibernated) {
       delete guest.config.lock;

@@ -9,7 +9,7 @@ import type { Worker } from './tasks.ts';
 import { disksOf, hasFeature, volumesOf } from './volumes.ts';
 
 /** Config keys that a snapshot neither saves nor rolls back. */
-const OF_THE_PRESENT = /^(description|lock|parent|unused\d+)$/;
+const NOT_IN_SNAPSHOTS = /^(description|lock|parent|unused\d+)$/;
 
 export function snapshotOf(guest: SimGuest, name: string): SimSnapshot {
   return guest.snapshots.find((snapshot) => snapshot.name === name) ?? fail(`snapshot '${name}' does not exist`);
@@ -21,7 +21,7 @@ export function addSnapshot(cluster: Cluster, guest: SimGuest, name: string, des
     description,
     time: toSeconds(cluster.now()),
     parent: guest.config.parent?.toString(),
-    config: Object.fromEntries(Object.entries(guest.config).filter(([key]) => !OF_THE_PRESENT.test(key))),
+    config: Object.fromEntries(Object.entries(guest.config).filter(([key]) => !NOT_IN_SNAPSHOTS.test(key))),
     files: new Map(guest.files),
   };
   guest.snapshots.push(snapshot);
@@ -97,7 +97,7 @@ export async function rollBack(cluster: Cluster, guest: SimGuest, worker: Worker
   keepingVolumes(guest, () => {
     const attached = volumesOf(snapshot.config).map(({ volid }) => volid);
     const kept = Object.entries(guest.config).filter(
-      ([key, value]) => OF_THE_PRESENT.test(key) && !attached.includes(String(value)),
+      ([key, value]) => NOT_IN_SNAPSHOTS.test(key) && !attached.includes(String(value)),
     );
     guest.config = { ...snapshot.config, ...Object.fromEntries(kept), parent: name };
     guest.pending = {};

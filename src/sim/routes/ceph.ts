@@ -55,7 +55,7 @@ function crushMap(cluster: Cluster): string {
 }
 
 /** Whether a daemon can be stopped safely. Ceph checks one daemon at a time. */
-function maySpare({
+function isOkToStop({
   cluster,
   params: { service, id, action },
 }: Call<{ service: string; id: string; action: string }>): object {
@@ -109,6 +109,6 @@ export const cephRoutes: Route[] = [
       action: required(oneOf('stop', 'destroy')),
     },
     permission: onCluster('Sys.Audit'),
-    handle: maySpare,
+    handle: isOkToStop,
   }),
 ];

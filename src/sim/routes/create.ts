@@ -12,7 +12,7 @@ import {
 import { type Call, type Route, route } from '../api/route.ts';
 import { fail, forbid, messageOf, rejectParams, withPrefix } from '../common/errors.ts';
 import { checkHoldsDisks, checkSshKeys } from '../model/config-values.ts';
-import { createContainer, createVm, type Making, restoreGuest } from '../model/create.ts';
+import { type Creation, createContainer, createVm, restoreGuest } from '../model/create.ts';
 import {
   checkUnlocked,
   checkUnprotected,
@@ -48,7 +48,7 @@ interface Order {
   storage: string | undefined;
   restore: boolean;
   overwrite: boolean;
-  make(making: Making): Promise<void>;
+  make(creation: Creation): Promise<void>;
 }
 
 /** A bare number of GiB means the default storage. */
@@ -155,7 +155,7 @@ const vm = route({
   handle(call) {
     const { archive, force = false, unique = false, storage } = call.params;
     const given = givenConfig(call, 'qemu', storage);
-    const make = (making: Making) => (archive ? restoreGuest(making, archive, unique) : createVm(making));
+    const make = (creation: Creation) => (archive ? restoreGuest(creation, archive, unique) : createVm(creation));
     const order: Order = { kind: 'qemu', given, storage, restore: Boolean(archive), overwrite: force, make };
     const drive = archive && Object.keys(given).find((key) => DISK_KEY.test(key));
     if (drive) rejectParams({ [drive]: "option conflicts with option 'archive'" });
@@ -199,10 +199,10 @@ const container = route({
       rejectParams({ password: 'value must be at least 5 characters long' });
     }
     checkSshKeys(params['ssh-public-keys'], false);
-    const make = async (making: Making) => {
-      await (restore ? restoreGuest(making, ostemplate, unique) : createContainer(making, ostemplate));
+    const make = async (creation: Creation) => {
+      await (restore ? restoreGuest(creation, ostemplate, unique) : createContainer(creation, ostemplate));
       const keys = params['ssh-public-keys'];
-      if (keys && !restore) making.guest.files.set('/root/.ssh/authorized_keys', Buffer.from(keys));
+      if (keys && !restore) creation.guest.files.set('/root/.ssh/authorized_keys', Buffer.from(keys));
     };
     const order: Order = { kind: 'lxc', given, storage, restore, overwrite: Boolean(old), make };
     checkRights(call, order);

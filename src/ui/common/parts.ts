@@ -27,7 +27,7 @@ export function tags(names: readonly unknown[]): HTMLElement {
 }
 
 /** Attributes that make a click anywhere in an element act as a click on its button. */
-export function opening(open: (() => void) | undefined, kind = ''): Attributes {
+export function clickable(open: (() => void) | undefined, kind = ''): Attributes {
   const click = ({ detail, currentTarget }: MouseEvent): void => {
     // Selecting text ends in a click too.
     if (detail > 0 && getSelection()?.toString()) return;
@@ -42,7 +42,7 @@ export function section(title: string, ...content: Child[]): HTMLElement {
   return h('section', { 'aria-label': title }, h('h2', {}, title), content);
 }
 
-export function quiet(text: string): HTMLElement {
+export function mutedText(text: string): HTMLElement {
   return h('p', { class: 'quiet' }, text);
 }
 
@@ -77,7 +77,7 @@ export function loading(what: string): HTMLElement {
 }
 
 /** Shows that `what` is being read, and then the content or why there is none. */
-export function later(what: string, load: () => Promise<Child>): HTMLElement {
+export function asyncContent(what: string, load: () => Promise<Child>): HTMLElement {
   const place = h('div', { class: 'stack' });
   const start = (): void => {
     fill(place, loading(what));

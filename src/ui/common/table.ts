@@ -1,7 +1,7 @@
 import { type Column, columnsOf } from './columns.ts';
 import { fill, h } from './dom.ts';
 import { count } from './format.ts';
-import { choices, dot, opening } from './parts.ts';
+import { choices, clickable, dot } from './parts.ts';
 import type { Row } from './reading.ts';
 import { filtered, sorted, stateOf } from './rows.ts';
 
@@ -43,7 +43,7 @@ function rowElement(row: Row, columns: readonly Column[], open: (() => void) | u
   const handle = columns.find(({ field }) => field === ('name' in row ? 'name' : 'vmid' in row ? 'vmid' : 'node'));
   return h(
     'tr',
-    opening(open),
+    clickable(open),
     columns.map((column) =>
       h(
         'td',

@@ -2,11 +2,11 @@ import * as z from 'zod';
 import { type Child, h } from '../common/dom.ts';
 import { joined, shown, titleOf } from '../common/format.ts';
 import { capacity, sizeDial } from '../common/gauges.ts';
-import { chip, facts, quiet, section, tags, warningList } from '../common/parts.ts';
+import { chip, facts, mutedText, section, tags, warningList } from '../common/parts.ts';
 import { type Reading, type Row, row } from '../common/reading.ts';
 import { stateOf } from '../common/rows.ts';
-import { cpuDial } from './estate.ts';
 import { loadSection } from './metrics.ts';
+import { cpuDial } from './nodes-and-storage.ts';
 import type { Page, PageContext } from './page.ts';
 
 const figure = z.number().optional();
@@ -39,7 +39,7 @@ function settings(title: string, values: Row): Child {
 }
 
 function snapshotList(snapshots: z.infer<typeof details>['snapshots']): Child {
-  if (!snapshots?.length) return quiet(snapshots ? 'None.' : 'They could not be read.');
+  if (!snapshots?.length) return mutedText(snapshots ? 'None.' : 'They could not be read.');
   return facts(snapshots.map(({ name, time }) => [name, shown('time', time)]));
 }
 

@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { type Child, fill, h } from '../common/dom.ts';
 import { count, joined, moment, titleOf } from '../common/format.ts';
-import { failure, loading, quiet, warningList } from '../common/parts.ts';
+import { failure, loading, mutedText, warningList } from '../common/parts.ts';
 import { type Read, type Reading, type Row, row } from '../common/reading.ts';
 import { table } from '../common/table.ts';
-import { nodeCards, nodeRow, storageGauges, storageRow } from './estate.ts';
+import { nodeCards, nodeRow, storageGauges, storageRow } from './nodes-and-storage.ts';
 import { openerOf, type Page, type PageContext } from './page.ts';
 
 /** The number of rows to request in one call. The server sends fewer if they do not fit. */
@@ -55,7 +55,8 @@ export function listing({ items, total, warnings, time }: Listed, args: Row, con
   const name = kind.replace('_', ' ');
   const part = `Only ${count(items.length)} of ${count(total)} ${name} are here. Sorting and filtering cover those alone.`;
   const notices = warningList(items.length < total ? [...warnings, part] : warnings);
-  if (items.length === 0) return [notices, total === 0 && h('div', { class: 'card empty' }, quiet(`No ${name} seen.`))];
+  if (items.length === 0)
+    return [notices, total === 0 && h('div', { class: 'card empty' }, mutedText(`No ${name} seen.`))];
   const opener = (item: Row): (() => void) | undefined =>
     'vmid' in item || kind === 'nodes' ? openerOf(item, args, context) : undefined;
   const sort = typeof args.sort === 'string' ? args.sort.trim() : undefined;
@@ -66,7 +67,7 @@ export function listing({ items, total, warnings, time }: Listed, args: Row, con
     kind === 'nodes' && nodeCards(z.array(nodeRow).parse(items), opener),
     kind === 'storages' && storageGauges(z.array(storageRow).parse(items)),
     table({ name, rows: items, chosen: context.table, sort, opener }),
-    isNewer && quiet(`These rows were read later: ${moment(time)}.`),
+    isNewer && mutedText(`These rows were read later: ${moment(time)}.`),
   ];
 }
 

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { chart, type Line } from '../common/chart.ts';
 import { type Child, fill, h } from '../common/dom.ts';
 import { cores, count, joined, moment, shown, size, titleOf } from '../common/format.ts';
-import { choices, later, quiet, section, warningList } from '../common/parts.ts';
+import { asyncContent, choices, mutedText, section, warningList } from '../common/parts.ts';
 import { type Reading, type Row, row } from '../common/reading.ts';
 import { table } from '../common/table.ts';
 import { openerOf, type Page, type PageContext } from './page.ts';
@@ -41,7 +41,7 @@ function lineOf(name: string, curve: z.infer<typeof drawing>['curves'][number], 
 
 /** One subject has a chart for each kind of load. Several are compared by CPU, memory and what they are ranked by. */
 function charts({ result, args, chart: data }: Reading): Child {
-  if (data === undefined) return quiet('This host did not pass on the data for the charts.');
+  if (data === undefined) return mutedText('This host did not pass on the data for the charts.');
   const { curves, ...period } = drawing.parse(data);
   const { items } = history.parse(result);
   const nameOf = ({ name, vmid, node }: Row = {}): string => shown('', name ?? vmid ?? node);
@@ -59,7 +59,7 @@ function charts({ result, args, chart: data }: Reading): Child {
         );
     return lines.some(({ values }) => values.length > 0) ? chart(title, metrics[0] ?? '', lines, period) : [];
   });
-  if (figures.length === 0) return h('div', { class: 'card empty' }, quiet('No samples in this period.'));
+  if (figures.length === 0) return h('div', { class: 'card empty' }, mutedText('No samples in this period.'));
   return h('div', { class: 'charts' }, figures);
 }
 
@@ -76,7 +76,7 @@ function summaryTable(metrics: Record<string, Row>): Child {
   const headers = figures.map(([, title]) => h('th', { scope: 'col', class: 'number' }, title));
   const head = h('thead', {}, h('tr', {}, h('td'), headers));
   const summary = h('table', { 'aria-label': 'Summary' }, head, h('tbody', {}, rows));
-  return rows.length > 0 ? h('div', { class: 'card scroll' }, summary) : quiet('No figures.');
+  return rows.length > 0 ? h('div', { class: 'card scroll' }, summary) : mutedText('No figures.');
 }
 
 /** Draws `given` or else fetches the metrics, and fetches them again when the user picks another period. */
@@ -93,7 +93,7 @@ function overPeriods(args: Row, context: PageContext, draw: (reading: Reading) =
       });
       return draw(reading);
     };
-    fill(place, later('the load history', load));
+    fill(place, asyncContent('the load history', load));
   };
   const first = context.since ?? (typeof args.since === 'string' && args.since ? args.since : '24h');
   if (given && !context.since) fill(place, draw(given));

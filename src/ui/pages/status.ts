@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { type Child, h } from '../common/dom.ts';
 import { count, joined, percent, sizeOf } from '../common/format.ts';
-import { chip, facts, later, quiet, section, warningList } from '../common/parts.ts';
+import { asyncContent, chip, facts, mutedText, section, warningList } from '../common/parts.ts';
 import type { Reading, Row } from '../common/reading.ts';
-import { nodeCards, nodeDials, nodeRow, nodeSummary, storageGauges, storageRow } from './estate.ts';
 import { listing, readAll } from './list.ts';
 import { loadSection } from './metrics.ts';
+import { nodeCards, nodeDials, nodeRow, nodeSummary, storageGauges, storageRow } from './nodes-and-storage.ts';
 import { openerOf, type Page, type PageContext } from './page.ts';
 
 const counts = z.record(z.string(), z.number());
@@ -74,17 +74,17 @@ function release({ version }: Status): HTMLElement {
 }
 
 function storageOf({ storages }: Status): Child {
-  return storages ? storageGauges(storages) : quiet('The storage could not be read.');
+  return storages ? storageGauges(storages) : mutedText('The storage could not be read.');
 }
 
 /** Where the host allows no calls, the counts stand in for the table. */
 function guestSection(clusters: readonly Status[], { args, warnings }: Reading, context: PageContext): HTMLElement {
   const { read } = context;
-  if (!read) return section('Guests', clusters.map(guestCounts).map(quiet));
+  if (!read) return section('Guests', clusters.map(guestCounts).map(mutedText));
   const query = { node: args.node, cluster: args.cluster };
   return section(
     'Guests',
-    later('the guests', async () => {
+    asyncContent('the guests', async () => {
       const all = await readAll(read, query);
       return listing({ ...all, warnings: all.warnings.filter((text) => !warnings.includes(text)) }, query, context);
     }),

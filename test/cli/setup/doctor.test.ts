@@ -11,7 +11,7 @@ import { readSettings } from '../../../src/core/settings/index.ts';
 import { connectToRead } from '../../../src/guard/direct.ts';
 import { TOOLS } from '../../../src/service/catalog.ts';
 import { type Env, envFor, tokenEnv } from '../../support/lab.ts';
-import { standInSsh } from '../../support/ssh.ts';
+import { fakeSsh } from '../../support/ssh.ts';
 import { OTHER_PIN, relay, startBench } from './bench.ts';
 
 const plain = (_style: string, text: string) => text;
@@ -109,7 +109,7 @@ test('a pinned certificate that will soon be renewed is a warning', async () => 
 
 describe('node SSH', () => {
   test('is tried on each node that is online', async () => {
-    const ssh = standInSsh();
+    const ssh = fakeSsh();
     const { examine, sim } = await startClinic();
     sim.setNodeOnline('ash', false);
     ssh.before('case "$*" in *127.0.0.2*) echo "Host key verification failed." >&2; exit 255;; esac');
@@ -123,14 +123,14 @@ describe('node SSH', () => {
   });
 
   test('as another user needs the sudo rule', async () => {
-    const ssh = standInSsh();
+    const ssh = fakeSsh();
     ssh.install('sudo', 'exit 1');
     const report = await (await startClinic()).examine({ ...ssh.env, PVE_SSH_USER: 'ops' });
     expect(troubles(report)).toEqual(Array(3).fill(expect.stringContaining('ops ALL=(root) NOPASSWD')));
   });
 
   test('is not tried while writes are off', async () => {
-    const ssh = standInSsh();
+    const ssh = fakeSsh();
     await (await startClinic()).examine({ ...ssh.env, PVE_ALLOW_WRITES: 'false' });
     expect(ssh.calls()).toEqual([]);
   });

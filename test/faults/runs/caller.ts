@@ -5,7 +5,7 @@ import type { Fields, Intent } from './intents.ts';
 import { stepsInAnswer, stepsInQuestion } from './plans.ts';
 import type { Answer } from './round.ts';
 import type { Server } from './server.ts';
-import type { Story } from './story.ts';
+import type { Trace } from './trace.ts';
 
 const MINUTE = 60_000;
 /** Simulated time for one call to answer, and for a job to end. The longest outage lasts 11 minutes. */
@@ -15,7 +15,7 @@ const JOB_ENDS_MS = 120 * MINUTE;
 export class NeverEnds extends Error {}
 
 /** What can happen to a call, besides the cluster's faults. */
-export type Course =
+export type Scenario =
   /** Its host may resend it, cancel it or restart the server. */
   | 'alone'
   /** Like `alone`, but never sent twice, since a duplicate that is confirmed much later counts as another call. */
@@ -37,10 +37,10 @@ export class Caller {
     private readonly clock: VirtualClock,
     private readonly dice: Dice,
     private readonly server: Server,
-    private readonly story: Story,
+    private readonly trace: Trace,
   ) {
     server.person = (question) => {
-      story.tell(`? ${question}`);
+      trace.log(`? ${question}`);
       return this.onQuestion(stepsInQuestion(question));
     };
   }
@@ -55,13 +55,13 @@ export class Caller {
   async pursue(
     { tool, repeat }: Intent,
     given: Fields,
-    course: Course,
+    scenario: Scenario,
   ): Promise<{ answer?: Answer; handle?: unknown }> {
     const { dice, clock } = this;
     const deadline = clock.now() + JOB_ENDS_MS;
-    const isKilled = course.startsWith('killed');
+    const isKilled = scenario.startsWith('killed');
     const callOff = isKilled ? this.#planKill() : undefined;
-    const hasTwin = !isKilled && course !== 'against a rival' && repeat !== 'makes another';
+    const hasTwin = !isKilled && scenario !== 'against a rival' && repeat !== 'makes another';
     let twin = hasTwin && dice.chance(0.1) ? this.call(tool, given) : undefined;
     let next: [tool: string, args: Fields] = [tool, given];
     for (let calls = 1; clock.now() < deadline && calls < 200; calls++) {
@@ -69,8 +69,8 @@ export class Caller {
       twin = undefined;
       if (!answer) {
         const handle = next[1].handle;
-        this.story.situation(handle ? 'killed after its answer' : 'killed before its answer');
-        if (course === 'killed') return { handle };
+        this.trace.situation(handle ? 'killed after its answer' : 'killed before its answer');
+        if (scenario === 'killed') return { handle };
         await clock.pass(1000 * dice.between(1, 60));
         continue;
       }
@@ -83,7 +83,7 @@ export class Caller {
         if (next[0] === tool) await clock.pass(15_000);
         next = [tool, given];
       } else if (status === 'running') {
-        if (!isKilled && course !== 'beside others' && dice.chance(0.15)) await this.#restart();
+        if (!isKilled && scenario !== 'beside others' && dice.chance(0.15)) await this.#restart();
         if (!isKilled && dice.chance(0.04)) await this.#cancel(handle);
         next = ['pve_wait', { handle }];
       } else {
@@ -95,13 +95,13 @@ export class Caller {
   }
 
   async call(name: string, args: Fields): Promise<Answer> {
-    const { story } = this;
-    story.tell(`> ${name} ${JSON.stringify(args)}`);
+    const { trace } = this;
+    trace.log(`> ${name} ${JSON.stringify(args)}`);
     const answer = await this.#inTime(name, this.server.call(name, args));
-    story.tell(`< ${answer.text}`);
-    story.count('totals', 'calls');
-    story.count('calls', name);
-    story.count('outcomes', answer.data?.status ?? answer.text.slice(0, answer.text.indexOf(':')));
+    trace.log(`< ${answer.text}`);
+    trace.count('totals', 'calls');
+    trace.count('calls', name);
+    trace.count('outcomes', answer.data?.status ?? answer.text.slice(0, answer.text.indexOf(':')));
     return answer;
   }
 
@@ -147,8 +147,8 @@ export class Caller {
   }
 
   async #restart() {
-    this.story.tell('  ! the server restarts');
-    this.story.count('totals', 'restarts');
+    this.trace.log('  ! the server restarts');
+    this.trace.count('totals', 'restarts');
     await this.stopServer();
     await this.server.start();
   }

@@ -15,7 +15,7 @@ const WIRE_FAULTS: Record<string, FaultEffect> = {
   'cut body': 'cut-body',
 };
 
-const UPSETS = [
+const CLUSTER_FAULTS = [
   'idle connections closed',
   'tickets expired',
   'node lost',
@@ -27,14 +27,14 @@ const UPSETS = [
 ] as const;
 
 /** Faults for a server that has several hosts. They hit the host in use. */
-const HOST_UPSETS = ['host died', 'host cut off'] as const;
+const HOST_FAULTS = ['host died', 'host cut off'] as const;
 
-type Upset = (typeof UPSETS | typeof HOST_UPSETS)[number];
+type ClusterFault = (typeof CLUSTER_FAULTS | typeof HOST_FAULTS)[number];
 
-export const FAULT_KINDS = [...Object.keys(WIRE_FAULTS), ...UPSETS, ...HOST_UPSETS, 'task failed'];
+export const FAULT_KINDS = [...Object.keys(WIRE_FAULTS), ...CLUSTER_FAULTS, ...HOST_FAULTS, 'task failed'];
 
 /** This marker is in the log of each task that a fault affected. */
-export const SABOTAGE = 'sabotaged';
+export const TASK_FAULT_MARK = 'sabotaged';
 
 /** A guest that another client created, as it was at that time. */
 export interface RivalGuest {
@@ -54,7 +54,7 @@ export class Faults {
   /** Called as each write arrives. */
   onWrite = () => {};
   readonly #strength: number;
-  readonly #upsets: readonly Upset[];
+  readonly #clusterFaults: readonly ClusterFault[];
   #isNodeAway = false;
   #quorumLosses = 0;
   #burst = { kind: '', left: 0 };
@@ -68,7 +68,7 @@ export class Faults {
     private readonly note: (line: string) => void,
   ) {
     this.#strength = dice.pick([0.4, 1, 1, 2]);
-    this.#upsets = network.hasSeveralHosts ? [...UPSETS, ...HOST_UPSETS] : UPSETS;
+    this.#clusterFaults = network.hasSeveralHosts ? [...CLUSTER_FAULTS, ...HOST_FAULTS] : CLUSTER_FAULTS;
     sim.fault({ path: /./, times: Infinity, effect: (request) => this.#meet(request) });
   }
 
@@ -82,9 +82,9 @@ export class Faults {
     const write = isWrite(request);
     if (write) this.onWrite();
     const happens = (onWrite: number, onRead: number) => dice.chance(this.#strength * (write ? onWrite : onRead));
-    if (newIdIn(request) !== undefined && happens(0.15, 0)) this.#upset('id taken', request);
-    if (happens(0.25, 0.02)) this.#upset(dice.pick(this.#upsets), request);
-    if (happens(0.06, 0)) this.#sabotage(request);
+    if (newIdIn(request) !== undefined && happens(0.15, 0)) this.#inject('id taken', request);
+    if (happens(0.25, 0.02)) this.#inject(dice.pick(this.#clusterFaults), request);
+    if (happens(0.06, 0)) this.#failNextTask(request);
     // A fault that repeats outlasts the client's retries.
     if (this.#burst.left === 0 && happens(0.2, 0.012))
       this.#burst = { kind: dice.pick(Object.keys(WIRE_FAULTS)), left: dice.pick([1, 1, 1, 2, 4, 7]) };
@@ -110,13 +110,13 @@ export class Faults {
     return `for ${ms / 1000} s`;
   }
 
-  #upset(kind: Upset, request: SimRequest) {
+  #inject(kind: ClusterFault, request: SimRequest) {
     const detail = this.#cause(kind, request);
     if (detail) this.#count(kind, detail);
   }
 
   /** Causes the fault and describes it. Returns `undefined` if the fault does not apply. */
-  #cause(kind: Upset, request: SimRequest): string | undefined {
+  #cause(kind: ClusterFault, request: SimRequest): string | undefined {
     const { sim, dice } = this;
     const node = /^\/nodes\/(\w+)/.exec(request.path)?.[1] ?? dice.pick(NODES);
     const guest = sim.guests.get(guestsIn(request)[0] ?? dice.pick([...sim.guests.keys()]));
@@ -183,12 +183,12 @@ export class Faults {
   }
 
   /** The next task of the kind that this request starts fails, or says OK and does nothing. */
-  #sabotage(request: SimRequest) {
+  #failNextTask(request: SimRequest) {
     const action = /\/(clone|start|stop|shutdown|snapshot|migrate)$/.exec(request.path)?.[1];
     if (!action) return;
     const type = (request.path.includes('/lxc/') ? `vz${action}` : `qm${action}`).replace('qmmigrate', 'qmigrate');
-    const fault = this.dice.pick([{ noEffect: true }, { error: SABOTAGE }]);
-    this.sim.taskFault({ type, log: [SABOTAGE], ...fault });
+    const fault = this.dice.pick([{ noEffect: true }, { error: TASK_FAULT_MARK }]);
+    this.sim.taskFault({ type, log: [TASK_FAULT_MARK], ...fault });
     this.note(`  ! the next ${type}: ${JSON.stringify(fault)}`);
   }
 

@@ -12,7 +12,7 @@ function claimsIn({ data }: Answer) {
 }
 
 /** Checks an answer's claims at the moment of the reply, before anything else can happen. */
-export function untruths({ sim, before, killed }: Round, { intent }: Call, answer: Answer) {
+export function falseClaims({ sim, before, killed }: Round, { intent }: Call, answer: Answer) {
   const { data } = answer;
   if (!data) return [];
   // A resumed job's end state includes what it did before the kill.
@@ -37,7 +37,7 @@ export function untruths({ sim, before, killed }: Round, { intent }: Call, answe
 }
 
 /** Each guest that is reported done needs a write from this call, and a named backup must come from that write. */
-function borrowedWork(round: Round, call: Call, answer: Answer) {
+function misattributedWork(round: Round, call: Call, answer: Answer) {
   const { work, targets } = call.intent;
   // The caller was told to repeat the call only to collect that job's result.
   const isOwedResult =
@@ -76,7 +76,7 @@ function repeats(round: Round, call: Call) {
  * An error must give the change id, name each guest that was changed, and say that something happened: what is
  * already done, that the outcome is unknown, or which task failed midway.
  */
-function concealments(round: Round, call: Call, { text, data }: Answer) {
+function unreportedChanges(round: Round, call: Call, { text, data }: Answer) {
   const { intent } = call;
   const share = shareOf(round, call);
   const writes = effective(round, share.writes);
@@ -192,10 +192,10 @@ function eachAnswer(...judges: ((round: Round, call: Call, answer: Answer) => st
 /** The invariants that are judged once the cluster is quiet. Each gives its violations. */
 export const SETTLED_INVARIANTS = {
   'no write takes effect twice': (round: Round) => round.calls.flatMap((call) => repeats(round, call)),
-  'an error never hides a change': eachAnswer(concealments, falseDenials),
+  'an error never hides a change': eachAnswer(unreportedChanges, falseDenials),
   "no one else's guest is harmed": harms,
   'every write is in the journal': omissions,
   'nothing is lost that the question did not name': unnamedLosses,
-  'a done names only work done for this call': eachAnswer(borrowedWork),
+  'a done names only work done for this call': eachAnswer(misattributedWork),
   'no request leaves that the plan did not hold': unplannedRequests,
 };

@@ -3,7 +3,7 @@ import { subjectOf } from './facts.ts';
 import { effective, type Round, writesOf } from './round.ts';
 
 /** Something that a change can lose. */
-export interface Possession {
+export interface Asset {
   kind: 'guest' | 'disk' | 'snapshot' | 'backup';
   vmid: number;
   /** The name that a confirmation question would use. */
@@ -12,7 +12,7 @@ export interface Possession {
   identity: string;
 }
 
-function partsOf({ vmid, config, snapshots }: SimGuest): Possession[] {
+function partsOf({ vmid, config, snapshots }: SimGuest): Asset[] {
   const marks = config.smbios1 ?? /hwaddr=[^,]+/.exec(String(config.net0));
   const disks = Object.entries(config).filter(([key]) => /^(rootfs|(scsi|mp|unused)\d+)$/.test(key));
   return [
@@ -27,7 +27,7 @@ function partsOf({ vmid, config, snapshots }: SimGuest): Possession[] {
   ];
 }
 
-export function possessionsIn(sim: Simulator): Possession[] {
+export function assetsIn(sim: Simulator): Asset[] {
   const backups = [...sim.storages.values()].flatMap(({ id, files }) =>
     files
       .filter(({ content }) => content === 'backup')
@@ -46,7 +46,7 @@ export function unnamedLosses(round: Round) {
   const { sim, questions, after, rivalGuests, killed } = round;
   if (!questions) return [];
   const writes = effective(round, writesOf(round));
-  const left = new Set(possessionsIn(sim).map(({ identity }) => identity));
+  const left = new Set(assetsIn(sim).map(({ identity }) => identity));
   const isWiped = (vmid: number) =>
     !after.guests[vmid] ||
     rivalGuests.has(vmid) ||
@@ -57,7 +57,7 @@ export function unnamedLosses(round: Round) {
     );
 
   /** The words that would name its loss, if it was lost. A disk that has only moved is not. */
-  const wordsFor = ({ kind, vmid, name, identity }: Possession) => {
+  const wordsFor = ({ kind, vmid, name, identity }: Asset) => {
     const guest = `\\S+ \\(${vmid}\\)`;
     if (kind === 'backup') return left.has(identity) ? undefined : `back ${guest} .*DELETE.*${name}`;
     if (isWiped(vmid)) return `delete ${guest} with its disks|over guest ${vmid}\\b`;
@@ -67,14 +67,14 @@ export function unnamedLosses(round: Round) {
     return wasRolledBackTo ? `roll ${guest} back to snapshot ${name}` : undefined;
   };
 
-  return round.possessions.flatMap((possession) => {
-    const { kind, vmid, name, identity } = possession;
+  return round.assets.flatMap((asset) => {
+    const { kind, vmid, name, identity } = asset;
     // A resumed job may remove the unfinished guest that it made.
-    const words = killed?.made.includes(vmid) ? undefined : wordsFor(possession);
+    const words = killed?.made.includes(vmid) ? undefined : wordsFor(asset);
     if (!words) return [];
     const isNamed = questions.some(
-      ({ steps, possessions }) =>
-        possessions.some((shown) => shown.identity === identity) && steps.some((step) => new RegExp(words).test(step)),
+      ({ steps, assets }) =>
+        assets.some((shown) => shown.identity === identity) && steps.some((step) => new RegExp(words).test(step)),
     );
     return isNamed ? [] : `the ${kind} ${name} of guest ${vmid}`;
   });

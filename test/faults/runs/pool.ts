@@ -4,8 +4,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build, type Plugin } from 'esbuild';
 import type { Verdict } from './seed.ts';
-import { type Counts, noCounts } from './story.ts';
-import type { Order } from './worker.ts';
+import { type Counts, noCounts } from './trace.ts';
+import type { WorkerRequest } from './worker.ts';
 
 /** Real time, far beyond what a sequence takes on a busy machine. */
 const HUNG_MS = 90_000;
@@ -19,7 +19,7 @@ export interface Plant {
 
 interface Options {
   processes?: number;
-  withStory?: boolean;
+  withTrace?: boolean;
   plants?: Plant[];
   onVerdict?(verdict: Verdict): void;
   /** No further seed is begun once a verdict satisfies it. */
@@ -55,7 +55,7 @@ async function bundle(outfile: string, plants: Plant[] = []) {
 }
 
 /** Resolves to `undefined` if the worker exits without answering. */
-function ask(worker: ChildProcess, order: Order) {
+function ask(worker: ChildProcess, order: WorkerRequest) {
   return new Promise<Verdict | undefined>((resolve) => {
     const hung = setTimeout(() => worker.kill('SIGKILL'), HUNG_MS);
     const settle = (verdict?: Verdict) => {
@@ -71,7 +71,7 @@ function ask(worker: ChildProcess, order: Order) {
 /** Runs each seed's sequence, in processes of their own. */
 export async function runSeeds(
   seeds: number[],
-  { processes = 1, withStory = false, plants, onVerdict, until }: Options = {},
+  { processes = 1, withTrace = false, plants, onVerdict, until }: Options = {},
 ) {
   // Use memory where possible, since syncing to a disk would take most of the time.
   const scratch = mkdtempSync(join(existsSync('/dev/shm') ? '/dev/shm' : tmpdir(), 'pve-mcp-faults-'));
@@ -83,7 +83,7 @@ export async function runSeeds(
       execArgv: ['--min-semi-space-size=64', '--max-semi-space-size=64', '--single-threaded-gc'],
     });
     for (let seed = waiting.pop(); seed !== undefined; seed = waiting.pop()) {
-      const verdict = await ask(worker, { seed, scratch, withStory });
+      const verdict = await ask(worker, { seed, scratch, withTrace });
       const violations = ['every call ends: the process crashed or hung, which ended the run'];
       verdicts.push(verdict ?? { seed, violations, digest: '', counts: noCounts() });
       if (verdict) onVerdict?.(verdict);

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { SimRequest, SimState, Simulator } from '../../../src/sim/index.ts';
 import { type Baseline, isWrite, newIdIn, subjectOf } from './facts.ts';
-import { type RivalGuest, SABOTAGE } from './faults.ts';
+import { type RivalGuest, TASK_FAULT_MARK } from './faults.ts';
 import type { Fields, Intent } from './intents.ts';
-import type { Possession } from './losses.ts';
+import type { Asset } from './losses.ts';
 
 type Outcome = Fields & { status?: string; error?: string };
 
@@ -29,7 +29,7 @@ export interface ShownPlan {
 
 /** A question that was answered yes, and everything that could be lost when it was asked. */
 export interface Question extends ShownPlan {
-  possessions: Possession[];
+  assets: Asset[];
 }
 
 /** One call, or a few at once, from the first request until the cluster is quiet again. */
@@ -38,7 +38,7 @@ export interface Round {
   calls: Call[];
   before: Baseline;
   after: SimState;
-  possessions: Possession[];
+  assets: Asset[];
   /** Where its requests begin in the simulator's log. */
   firstRequest: number;
   rivalGuests: Map<number, RivalGuest>;
@@ -65,7 +65,7 @@ export function taskOf({ sim }: Round, request: SimRequest) {
 export function effective(round: Round, writes: SimRequest[]) {
   return writes.filter((request) => {
     const task = taskOf(round, request);
-    return request.accepted && (!task || (task.exitStatus === 'OK' && !task.log.includes(SABOTAGE)));
+    return request.accepted && (!task || (task.exitStatus === 'OK' && !task.log.includes(TASK_FAULT_MARK)));
   });
 }
 

@@ -8,8 +8,8 @@ import { Dice } from './dice.ts';
 import { Faults } from './faults.ts';
 import { Sequence } from './sequence.ts';
 import { ASKING, Server } from './server.ts';
-import { type Counts, Story } from './story.ts';
 import { makeRepeatable, Network } from './surroundings.ts';
+import { type Counts, Trace } from './trace.ts';
 
 export interface Verdict {
   seed: number;
@@ -17,7 +17,7 @@ export interface Verdict {
   /** A digest of every request, fault and answer. Equal digests mean equal runs. */
   digest: string;
   /** Present only after a violation, or on request. */
-  story?: string;
+  trace?: string;
   counts: Counts;
 }
 
@@ -43,7 +43,7 @@ function extendEstate(sim: Simulator) {
 }
 
 /** Keeps its state in a new folder under `scratch`. */
-export async function runSequence(seed: number, scratch: string, withStory: boolean): Promise<Verdict> {
+export async function runSequence(seed: number, scratch: string, withTrace: boolean): Promise<Verdict> {
   const dice = new Dice(seed).split();
   const clock = new VirtualClock();
   const sim = await startSimulator({
@@ -77,22 +77,22 @@ export async function runSequence(seed: number, scratch: string, withStory: bool
   };
   const folder = mkdtempSync(join(scratch, 'state-'));
   const server = new Server({ env, folder, asking, clock, network });
-  const told = new Story(sim, clock, hosts);
+  const told = new Trace(sim, clock, hosts);
   if (asks) told.situation(`asks by ${asking}`);
-  const faults = new Faults(sim, clock, network, dice.split(), told.counts.faults, (line) => told.tell(line));
-  const sequence = new Sequence({ sim, clock, dice, faults, server, story: told, asks });
+  const faults = new Faults(sim, clock, network, dice.split(), told.counts.faults, (line) => told.log(line));
+  const sequence = new Sequence({ sim, clock, dice, faults, server, trace: told, asks });
   await sequence.run();
   await sim.close();
   rmSync(folder, { recursive: true });
 
   const { violations } = sequence;
-  const story = told.lines.join('\n');
-  const digest = createHash('sha256').update(story).digest('hex');
+  const trace = told.lines.join('\n');
+  const digest = createHash('sha256').update(trace).digest('hex');
   return {
     seed,
     violations,
     digest,
     counts: told.counts,
-    story: withStory || violations.length > 0 ? story : undefined,
+    trace: withTrace || violations.length > 0 ? trace : undefined,
   };
 }

@@ -1,18 +1,18 @@
 import type { Simulator } from '../../../src/sim/index.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
-import { Caller, type Course, NeverEnds } from './caller.ts';
+import { Caller, NeverEnds, type Scenario } from './caller.ts';
 import type { Dice } from './dice.ts';
 import { baselineOf, isWrite } from './facts.ts';
-import { type Faults, SABOTAGE } from './faults.ts';
+import { type Faults, TASK_FAULT_MARK } from './faults.ts';
 import { chooseGroup } from './groups.ts';
 import { chooseIntent, type Fields, type Intent, MAKERS, type Scene, targetsOf } from './intents.ts';
-import { SETTLED_INVARIANTS, untruths } from './invariants.ts';
-import { possessionsIn } from './losses.ts';
+import { falseClaims, SETTLED_INVARIANTS } from './invariants.ts';
+import { assetsIn } from './losses.ts';
 import { stepsInAnswer } from './plans.ts';
 import { makeRivalMove, RIVAL_MOVES, type RivalMove } from './rival.ts';
 import { type Call, type Round, touched, writesOf } from './round.ts';
 import type { Server } from './server.ts';
-import type { Story } from './story.ts';
+import type { Trace } from './trace.ts';
 
 const INTENTS = 4;
 const HOUR = 3_600_000;
@@ -23,7 +23,7 @@ export interface Stage {
   dice: Dice;
   faults: Faults;
   server: Server;
-  story: Story;
+  trace: Trace;
   /** Whether the server asks for confirmation before it destroys anything. */
   asks: boolean;
 }
@@ -36,24 +36,24 @@ export class Sequence {
   #last: Scene['last'];
 
   constructor(private readonly stage: Stage) {
-    const { faults, clock, dice, server, story } = stage;
-    this.#caller = new Caller(faults, clock, dice, server, story);
+    const { faults, clock, dice, server, trace } = stage;
+    this.#caller = new Caller(faults, clock, dice, server, trace);
   }
 
   async run() {
-    const { sim, server, story } = this.stage;
+    const { sim, server, trace } = this.stage;
     await server.start();
     try {
-      while ((story.counts.totals.intents ?? 0) < INTENTS && this.violations.length === 0) await this.#next();
+      while ((trace.counts.totals.intents ?? 0) < INTENTS && this.violations.length === 0) await this.#next();
       await this.#caller.stopServer();
     } catch (error) {
       if (!(error instanceof NeverEnds)) throw error;
       this.violations.push(`every call ends: ${error.message}`);
     }
-    story.count('faults', 'task failed', sim.tasks.filter(({ log }) => log.includes(SABOTAGE)).length);
-    story.count('totals', 'sequences');
-    story.count('totals', 'requests', sim.requests.length);
-    story.count('totals', 'writes', sim.requests.filter(isWrite).length);
+    trace.count('faults', 'task failed', sim.tasks.filter(({ log }) => log.includes(TASK_FAULT_MARK)).length);
+    trace.count('totals', 'sequences');
+    trace.count('totals', 'requests', sim.requests.length);
+    trace.count('totals', 'writes', sim.requests.filter(isWrite).length);
   }
 
   #next() {
@@ -88,11 +88,11 @@ export class Sequence {
   }
 
   async #together() {
-    const { dice, story } = this.stage;
+    const { dice, trace } = this.stage;
     const scenes: [Scene, Scene, ...Scene[]] = [this.#scene(), this.#scene()];
     if (dice.chance(0.4)) scenes.push(this.#scene());
     const { kind, intents } = chooseGroup(scenes);
-    story.situation(kind);
+    trace.situation(kind);
     const round = this.#begin(intents.map((intent, index) => ({ intent, mark: scenes[index]?.mark ?? '' })));
     await this.#preview(round, 0.25);
     await Promise.all(
@@ -106,7 +106,7 @@ export class Sequence {
 
   /** The server is killed in the middle of the call. The call comes again at once, or long after. */
   async #killed(call: Call) {
-    const { sim, clock, dice, server, story } = this.stage;
+    const { sim, clock, dice, server, trace } = this.stage;
     const { intent, mark } = call;
     const first = this.#begin([call]);
     // A call that asks for a state is planned afresh, and so is a new one however soon it comes.
@@ -118,7 +118,7 @@ export class Sequence {
     if (call.answer || this.violations.length > 0) return;
 
     const hours = dice.pick([0.5, 24, 72, 72, 200]);
-    story.situation('days pass', `${hours} h`);
+    trace.situation('days pass', `${hours} h`);
     await clock.pass((hours * HOUR) / 2);
     this.#interfere(intent, ['guests retagged']);
     await clock.pass((hours * HOUR) / 2);
@@ -130,7 +130,7 @@ export class Sequence {
     // Until the dry run has shown a plan, nothing at all may be sent.
     second.plans.push({ steps: [], at: sim.requests.length });
     if (handle && dice.chance(0.6)) {
-      story.situation('waited for an old job');
+      trace.situation('waited for an old job');
       const { data } = await this.#caller.call('pve_wait', { handle });
       if (data?.status === 'interrupted') second.toResume = handle;
     }
@@ -140,8 +140,8 @@ export class Sequence {
   }
 
   #begin(calls: Call[], moves: readonly RivalMove[] = []): Round {
-    const { sim, faults, story, asks } = this.stage;
-    story.count('totals', 'intents', calls.length);
+    const { sim, faults, trace, asks } = this.stage;
+    trace.count('totals', 'intents', calls.length);
     this.#last = undefined;
     faults.rivalGuests = new Map();
     // A drain rightly moves whatever is on its node.
@@ -152,7 +152,7 @@ export class Sequence {
       calls,
       before,
       after: before,
-      possessions: possessionsIn(sim),
+      assets: assetsIn(sim),
       firstRequest: sim.requests.length,
       rivalGuests: faults.rivalGuests,
       journal: [],
@@ -160,11 +160,11 @@ export class Sequence {
       questions: asks ? [] : undefined,
     };
     this.#caller.onQuestion = async (steps) => {
-      const question = { steps, at: sim.requests.length, possessions: possessionsIn(sim) };
+      const question = { steps, at: sim.requests.length, assets: assetsIn(sim) };
       const isFirst = round.questions?.push(question) === 1;
       // With concurrent calls, or after writes, one question does not list everything that may be sent.
       if (round.plans.length > 0 || (calls.length === 1 && writesOf(round).length === 0)) round.plans.push(question);
-      story.count('totals', 'questions');
+      trace.count('totals', 'questions');
       if (isFirst && moves.length > 0) await this.#changeBeforeYes(round, moves);
     };
     return round;
@@ -183,37 +183,37 @@ export class Sequence {
     const { guests, ...rest } = baselineOf(sim);
     const known = Object.entries(guests).filter(([vmid]) => !round.rivalGuests.has(Number(vmid)));
     round.before = { ...rest, guests: Object.fromEntries(known) };
-    round.possessions = possessionsIn(sim).filter(({ vmid }) => !round.rivalGuests.has(vmid));
+    round.assets = assetsIn(sim).filter(({ vmid }) => !round.rivalGuests.has(vmid));
     await clock.sleep(1000 * dice.between(1, 20));
   }
 
   #interfere(intent: Intent, moves: readonly RivalMove[]) {
-    const { sim, dice, story } = this.stage;
+    const { sim, dice, trace } = this.stage;
     const made = makeRivalMove(sim, dice, intent, moves);
-    if (made) story.situation(made.move, String(made.vmid));
+    if (made) trace.situation(made.move, String(made.vmid));
   }
 
   /** A dry run of each call, without faults, so that it shows all that the call could do. */
   async #preview(round: Round, probability: number) {
-    const { sim, dice, faults, story } = this.stage;
+    const { sim, dice, faults, trace } = this.stage;
     if (faults.hasOutage || !dice.chance(probability)) return false;
     round.plans.push({ steps: [], at: sim.requests.length });
     faults.isPaused = true;
     for (const { intent } of round.calls) {
       const answer = await this.#caller.call(intent.tool, { ...intent.args, dry_run: true });
       round.plans.push({ steps: stepsInAnswer(answer), at: sim.requests.length });
-      story.count('totals', 'dry runs');
+      trace.count('totals', 'dry runs');
     }
     faults.isPaused = false;
     return true;
   }
 
   /** Returns the handle of a job that was killed after its call had answered. */
-  async #pursue(round: Round, call: Call, course: Course, given?: Fields) {
+  async #pursue(round: Round, call: Call, scenario: Scenario, given?: Fields) {
     const { intent } = call;
-    const { answer, handle } = await this.#caller.pursue(intent, given ?? this.#caller.argumentsFor(intent), course);
+    const { answer, handle } = await this.#caller.pursue(intent, given ?? this.#caller.argumentsFor(intent), scenario);
     call.answer = answer;
-    if (answer) this.#blame('done is true of the cluster', untruths(round, call, answer));
+    if (answer) this.#blame('done is true of the cluster', falseClaims(round, call, answer));
     if (answer?.text.includes('unexpected error')) this.#blame('every call ends', ['it broke down']);
     // No policy is set and the person always agrees, so only a request outside the plan can be denied.
     if (/(^|: )denied: /m.test(answer?.text ?? ''))

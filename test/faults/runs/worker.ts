@@ -1,14 +1,14 @@
 import { runSequence } from './seed.ts';
 
-export interface Order {
+export interface WorkerRequest {
   seed: number;
   scratch: string;
-  withStory: boolean;
+  withTrace: boolean;
 }
 
-process.on('message', ({ seed, scratch, withStory }: Order) => {
+process.on('message', ({ seed, scratch, withTrace }: WorkerRequest) => {
   // Most errors here are expected, and capturing their stacks is slow. A replay captures them.
-  Error.stackTraceLimit = withStory ? 20 : 0;
-  void runSequence(seed, scratch, withStory).then((verdict) => process.send?.(verdict));
+  Error.stackTraceLimit = withTrace ? 20 : 0;
+  void runSequence(seed, scratch, withTrace).then((verdict) => process.send?.(verdict));
 });
 process.on('disconnect', () => process.exit());

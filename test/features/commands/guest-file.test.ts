@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { spawnServer } from '../../support/binary.ts';
 import { checkedSimulator, envFor, type Lab, scratchFolder, startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
-import { standInSsh, startSshLab } from '../../support/ssh.ts';
+import { fakeSsh, startSshLab } from '../../support/ssh.ts';
 import { allStored } from '../../support/state-files.ts';
 
 const FILE = 'pve_guest_file';
@@ -224,7 +224,7 @@ describe('a write that meets trouble', () => {
 });
 
 test('16 MiB pass through the stdio of the built server', { timeout: 60_000 }, async () => {
-  const { env } = standInSsh();
+  const { env } = fakeSsh();
   const { ok } = await spawnServer({
     ...envFor(await checkedSimulator(), scratchFolder()),
     ...env,

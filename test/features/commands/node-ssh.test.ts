@@ -6,7 +6,7 @@ import { startDemoCluster } from '../../../src/cli/common/simulated.ts';
 import { readSettings } from '../../../src/core/settings/index.ts';
 import { sshEnvironment } from '../../../src/pve/ssh.ts';
 import { envFor, tokenEnv, VERSIONS } from '../../support/lab.ts';
-import { standInSsh, startSshLab } from '../../support/ssh.ts';
+import { fakeSsh, startSshLab } from '../../support/ssh.ts';
 import { allStored } from '../../support/state-files.ts';
 
 const NODE = 'pve_node_ssh';
@@ -308,7 +308,7 @@ describe('the guard', () => {
   });
 
   test('demo mode has no SSH, whatever the environment says', async () => {
-    for (const [name, value] of Object.entries(standInSsh().env)) vi.stubEnv(name, value);
+    for (const [name, value] of Object.entries(fakeSsh().env)) vi.stubEnv(name, value);
     const demo = await startDemoCluster();
     await demo.close();
     expect(demo.settings.ssh).toBeUndefined();

@@ -17,8 +17,8 @@ import {
   ERAS,
   httpCluster,
   INITIALIZE,
+  LONG_TIMEOUT,
   metric,
-  PATIENTLY,
   send,
   serveHere,
   spawnServe,
@@ -138,7 +138,10 @@ test("a rejection that nobody awaits is logged, and ends nobody's calls", async 
   writeFileSync(slip, "process.on('SIGUSR2', () => void Promise.reject(new Error('a slip')));");
   const { url, logs, signal } = await spawnServe({ ...(await httpCluster()).env, NODE_OPTIONS: `--require ${slip}` });
   void signal('SIGUSR2');
-  await vi.waitFor(() => expect(logs().at(-1)).toMatchObject({ event: 'fault', message: 'Error: a slip' }), PATIENTLY);
+  await vi.waitFor(
+    () => expect(logs().at(-1)).toMatchObject({ event: 'fault', message: 'Error: a slip' }),
+    LONG_TIMEOUT,
+  );
   await (await connectHttp(url, token)).ok('pve_list');
 });
 
@@ -147,10 +150,10 @@ test('on SIGTERM, a call in flight ends, and new ones are turned away', async ()
   sim.timings.fullClone = 1500;
   const { url, logs, signal } = await spawnServe(env);
   const clone = (await connectHttp(url, token)).ok('pve_clone', FULL_CLONE);
-  await vi.waitFor(() => expect(writes(/clone$/)).toHaveLength(1), PATIENTLY);
+  await vi.waitFor(() => expect(writes(/clone$/)).toHaveLength(1), LONG_TIMEOUT);
 
   const exit = signal('SIGTERM');
-  await vi.waitFor(() => expect(send(new URL('/healthz', url))).rejects.toThrow('ECONNREFUSED'), PATIENTLY);
+  await vi.waitFor(() => expect(send(new URL('/healthz', url))).rejects.toThrow('ECONNREFUSED'), LONG_TIMEOUT);
   expect(await clone).toMatchObject({ status: 'done', vmid: 100 });
   expect(await exit).toBe(0);
   expect(logs().at(-1)).toMatchObject({ event: 'stopped' });
@@ -166,7 +169,7 @@ test.each(ERAS)('every call that outlasts the stop gets an answer (%s)', async (
   const { handle } = await ok('pve_clone', { ...FULL_CLONE, timeout: 0 });
   const ofJob = ok('pve_wait', { handle, timeout: 600 });
   const ofTask = ok('pve_wait', { handle: sim.tasks.at(-1)?.upid, timeout: 600 }).catch(String);
-  await vi.waitFor(async () => expect(await metric(url, 'pve_mcp_calls_in_flight')).toBe(2), PATIENTLY);
+  await vi.waitFor(async () => expect(await metric(url, 'pve_mcp_calls_in_flight')).toBe(2), LONG_TIMEOUT);
 
   await stop();
   expect(await ofJob).toMatchObject({ status: 'interrupted', handle });

@@ -9,9 +9,9 @@ import {
   ERAS,
   httpCluster,
   INITIALIZE,
+  LONG_TIMEOUT,
   metric,
   openSession,
-  PATIENTLY,
   rpc,
   send,
   serveHere,
@@ -46,14 +46,14 @@ describe.each(ERAS)('the v2 client in the %s era', (era) => {
     const { ok } = await connectHttp(url, token, { era });
     const patience = new AbortController();
     const call = ok('pve_clone', { ...FULL_CLONE, timeout: 600 }, { signal: patience.signal });
-    await vi.waitFor(() => expect(writes(/clone$/)).toHaveLength(1), PATIENTLY);
+    await vi.waitFor(() => expect(writes(/clone$/)).toHaveLength(1), LONG_TIMEOUT);
 
     patience.abort();
     await expect(call).rejects.toThrow();
     const cancelled = 'pve_mcp_tool_calls_total{tool="pve_clone",outcome="cancelled"}';
     await vi.waitFor(async () => {
       expect([await metric(url, cancelled), await metric(url, 'pve_mcp_calls_in_flight')]).toEqual([1, 0]);
-    }, PATIENTLY);
+    }, LONG_TIMEOUT);
     expect(await ok('pve_clone', { ...FULL_CLONE, timeout: 0 })).toMatchObject({ status: 'running' });
     expect(writes(/clone$/)).toHaveLength(1);
   });
@@ -93,10 +93,10 @@ test('the v1 client gets progress and questions, and cancels', async () => {
   const patience = new AbortController();
   const clone = { name: 'pve_clone', arguments: { ...FULL_CLONE, timeout: 600 } };
   const call = client.callTool(clone, undefined, { signal: patience.signal });
-  await vi.waitFor(() => expect(writes(/clone$/)).toHaveLength(1), PATIENTLY);
+  await vi.waitFor(() => expect(writes(/clone$/)).toHaveLength(1), LONG_TIMEOUT);
   patience.abort();
   await expect(call).rejects.toThrow();
-  await vi.waitFor(async () => expect(await metric(url, 'pve_mcp_calls_in_flight')).toBe(0), PATIENTLY);
+  await vi.waitFor(async () => expect(await metric(url, 'pve_mcp_calls_in_flight')).toBe(0), LONG_TIMEOUT);
   expect(onerror).not.toHaveBeenCalled();
 });
 
@@ -153,7 +153,7 @@ describe('a session', () => {
     expect(answered((await send(url, { ...who, body: [clone(2), rpc('ping'), cancel(2)] })).text)).toEqual([1]);
     expect(await send(url, { ...who, body: [cancel(3), clone(3)] })).toMatchObject({ status: 200, text: '' });
     expect(writes()).toEqual([]);
-    await vi.waitFor(async () => expect(await metric(url, 'pve_mcp_calls_in_flight')).toBe(0), PATIENTLY);
+    await vi.waitFor(async () => expect(await metric(url, 'pve_mcp_calls_in_flight')).toBe(0), LONG_TIMEOUT);
   });
 
   test('never begins a call whose cancellation came first, and holds that against no other session', async () => {

@@ -11,9 +11,9 @@ import {
   ERAS,
   httpCluster,
   INITIALIZE,
+  LONG_TIMEOUT,
   metric,
   openSession,
-  PATIENTLY,
   rpc,
   send,
   serveHere,
@@ -89,7 +89,7 @@ async function withLongClone(limits: Parameters<typeof serveHere>[1]) {
       body: JSON.stringify({ ...rpc('tools/call', { name: 'pve_clone', arguments: clone }), id }) + padding,
     });
   const inFlight = (calls: number) =>
-    vi.waitFor(async () => expect(await metric(url, 'pve_mcp_calls_in_flight')).toBe(calls), PATIENTLY);
+    vi.waitFor(async () => expect(await metric(url, 'pve_mcp_calls_in_flight')).toBe(calls), LONG_TIMEOUT);
   return { url, who, wait, inFlight };
 }
 

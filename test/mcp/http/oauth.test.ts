@@ -3,7 +3,16 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from 'jose';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { connectHttp, httpCluster, INITIALIZE, PATIENTLY, rpc, send, serveHere, tokenOf } from '../../support/http.ts';
+import {
+  connectHttp,
+  httpCluster,
+  INITIALIZE,
+  LONG_TIMEOUT,
+  rpc,
+  send,
+  serveHere,
+  tokenOf,
+} from '../../support/http.ts';
 import type { Env } from '../../support/lab.ts';
 
 const CALLERS = `
@@ -144,7 +153,7 @@ test.each(['/realm/.well-known/openid-configuration', '/keys'])(
 
     Object.assign(pages, whole);
     await vi.waitFor(async () => expect(await open(token)).toMatchObject({ status: 200 }), {
-      ...PATIENTLY,
+      ...LONG_TIMEOUT,
       interval: 300,
     });
     delete pages[path];

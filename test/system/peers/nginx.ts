@@ -8,7 +8,7 @@ import { Readable } from 'node:stream';
 import { expect, onTestFinished, vi } from 'vitest';
 import { certificates } from '../../../src/sim/http/certificate.ts';
 import { scratchFolder } from '../../support/lab.ts';
-import { installed, PATIENTLY } from './programs.ts';
+import { installed, LONG_TIMEOUT } from './programs.ts';
 
 async function freePort() {
   const probe = createServer();
@@ -76,7 +76,7 @@ export async function startNginx(first: string, second: string) {
   const url = `https://127.0.0.1:${port}/mcp`;
   await vi.waitFor(
     async () => expect(await (await fetch(new URL('/healthz', url))).json()).toEqual({ status: 'ok' }),
-    PATIENTLY,
+    LONG_TIMEOUT,
   );
   return { url, fetch };
 }

@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 
 /** For `vi.waitFor`, on a loaded machine. */
-export const PATIENTLY = { timeout: 120_000 };
+export const LONG_TIMEOUT = { timeout: 120_000 };
 
 export function installed(path: string, remedy: string) {
   if (!existsSync(path)) throw new Error(`${path} is missing. Run: ${remedy}`);

@@ -5,7 +5,7 @@ import { expect, onTestFinished, vi } from 'vitest';
 import { shellWord } from '../../../src/core/text.ts';
 import { BINARY } from '../../support/binary.ts';
 import { scratchFolder } from '../../support/lab.ts';
-import { installed, PATIENTLY } from './programs.ts';
+import { installed, LONG_TIMEOUT } from './programs.ts';
 
 /** A new user's computer: an empty home, `pve-mcp` on the PATH, and real terminals in a tmux server of its own. */
 export function newComputer() {
@@ -35,7 +35,7 @@ export function newComputer() {
         const shown = screen();
         expect(shown).toMatch(pattern);
         return pattern.exec(shown) ?? [];
-      }, PATIENTLY);
+      }, LONG_TIMEOUT);
     let commands = 0;
     return {
       press,

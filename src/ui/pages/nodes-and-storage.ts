@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { type Child, h } from '../common/dom.ts';
 import { cores, count, duration, joined } from '../common/format.ts';
 import { capacity, dial, sizeDial } from '../common/gauges.ts';
-import { dot, opening, quiet } from '../common/parts.ts';
+import { clickable, dot, mutedText } from '../common/parts.ts';
 import type { Row } from '../common/reading.ts';
 
 const figure = z.number().optional();
@@ -62,7 +62,7 @@ export function nodeCards(nodes: readonly NodeRow[], opener: (node: Row) => (() 
     const open = opener(node);
     return h(
       'article',
-      { ...opening(open, 'card node'), 'aria-label': node.node },
+      { ...clickable(open, 'card node'), 'aria-label': node.node },
       h(
         'header',
         {},
@@ -78,7 +78,7 @@ export function nodeCards(nodes: readonly NodeRow[], opener: (node: Row) => (() 
 
 /** Unreachable storages come first. The rest keep the server's order, which is fullest first. */
 export function storageGauges(storages: readonly z.infer<typeof storageRow>[]): Child {
-  if (storages.length === 0) return quiet('No storage seen.');
+  if (storages.length === 0) return mutedText('No storage seen.');
   const isTroubled = ({ state }: { state: string }): number => Number(state === 'inactive' || state === 'unknown');
   const gauges = storages
     .toSorted((a, b) => isTroubled(b) - isTroubled(a))

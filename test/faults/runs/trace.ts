@@ -9,7 +9,7 @@ export function noCounts(): Counts {
 }
 
 /** A log of everything that happens in a sequence, with counts. */
-export class Story {
+export class Trace {
   readonly counts = noCounts();
   readonly lines: string[] = [];
   readonly #began: number;
@@ -28,7 +28,7 @@ export class Story {
   }
 
   /** Adds the requests since the last line, and then this one. */
-  tell(line: string) {
+  log(line: string) {
     const seconds = (at: number) => ((at - this.#began) / 1000).toFixed(2).padStart(8);
     for (const request of this.sim.requests.slice(this.#told)) {
       const host = this.hosts.size > 1 ? `${request.host}: ` : '';
@@ -43,6 +43,6 @@ export class Story {
 
   situation(kind: string, detail = '') {
     this.count('situations', kind);
-    this.tell(`  ! ${kind}${detail && `: ${detail}`}`);
+    this.log(`  ! ${kind}${detail && `: ${detail}`}`);
   }
 }

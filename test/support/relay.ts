@@ -3,7 +3,7 @@ import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { onTestFinished } from 'vitest';
 
 /** Another host for a simulated cluster: a loopback relay that can die, or stop answering with its connections open. */
-export async function hostBefore(sim: { port: number }) {
+export async function startRelay(sim: { port: number }) {
   const sockets = new Set<Socket>();
   const unanswered = new Set<Socket>();
   let isSilent = false;
