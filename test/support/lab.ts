@@ -8,6 +8,7 @@ import { readSettings } from '../../src/core/settings/index.ts';
 import { serve } from '../../src/mcp/server.ts';
 import { Service } from '../../src/service/service.ts';
 import { type SimOptions, type Simulator, startSimulator } from '../../src/sim/index.ts';
+import { connectInMemory } from './in-memory.ts';
 import { schemaViolations } from './official-schema.ts';
 import { referenceDir } from './reference.ts';
 import { VirtualClock } from './virtual-clock.ts';
@@ -150,11 +151,18 @@ export async function startServer(clock: VirtualClock, env: Env, { era = 'legacy
   };
 }
 
-/** A simulated cluster and a server on one virtual clock, with an MCP client connected. */
-export async function startLab({ env, era, person, ...simOptions }: SimOptions & ServerOptions = {}) {
+/** A simulated cluster and a server on one virtual clock, with an MCP client connected. `tls` joins them by real sockets. */
+export async function startLab({
+  env,
+  era,
+  person,
+  tls,
+  ...simOptions
+}: SimOptions & ServerOptions & { tls?: boolean } = {}) {
   const clock = new VirtualClock();
   const sim = await checkedSimulator({ clock, ...simOptions });
   clock.held = () => sim.held;
+  if (!tls) connectInMemory(sim);
   const stateDir = scratchFolder();
   /** Another server on the same cluster and state folder. */
   const connect = (options: ServerOptions = {}) =>

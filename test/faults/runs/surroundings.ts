@@ -3,53 +3,16 @@ import { syncBuiltinESMExports } from 'node:module';
 import { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import type { Simulator } from '../../../src/sim/index.ts';
+import { type MemorySocket, socketPair } from '../../support/socket-pair.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
 import type { Dice } from './dice.ts';
 
 /** A close takes this long to be noticed, so that a request can race it. */
 const CLOSE_TRAVELS_MS = 100;
 
-/** One end of a connection in memory, with as much of a socket as Node's HTTP asks for. */
-class End extends Duplex {
-  peer!: End;
-  isSilent = false;
-
-  constructor(private readonly clock: VirtualClock) {
-    super({ allowHalfOpen: false });
-  }
-
-  override _read() {}
-
-  override _write(chunk: Buffer, _encoding: string, done: (error?: Error) => void) {
-    if (this.peer.destroyed) return done(Object.assign(new Error('reset by peer'), { code: 'ECONNRESET' }));
-    process.nextTick(() => {
-      if (!this.peer.destroyed && !this.isSilent) this.peer.push(chunk);
-      done();
-    });
-  }
-
-  override _final(done: () => void) {
-    done();
-    this.destroy();
-  }
-
-  override _destroy(error: Error | null, done: (error: Error | null) => void) {
-    if (!this.peer.destroyed) void this.clock.sleep(CLOSE_TRAVELS_MS).then(() => this.peer.push(null));
-    done(error);
-  }
-}
-
-const SOCKET_SETTERS = ['setTimeout', 'setNoDelay', 'setKeepAlive', 'ref', 'unref'];
-for (const name of SOCKET_SETTERS)
-  Object.assign(End.prototype, {
-    [name]() {
-      return this;
-    },
-  });
-
 /** The connections between the server and the simulator's hosts. Both sides still speak HTTP. */
 export class Network {
-  readonly #open = new Map<End, string>();
+  readonly #open = new Map<MemorySocket, string>();
   readonly #outages = new Map<string, 'refuses' | 'silent'>();
   /** Nothing leaves a server that was killed. */
   #isUnplugged = false;
@@ -68,8 +31,7 @@ export class Network {
   connect(port: number) {
     const node = this.hosts.get(port);
     if (!node) throw new Error(`no host has the port ${port}`);
-    const [near, far] = [new End(this.clock), new End(this.clock)];
-    [near.peer, far.peer] = [far, near];
+    const [near, far] = socketPair(() => this.clock.sleep(CLOSE_TRAVELS_MS));
     const outage = this.#isUnplugged ? 'refuses' : this.#outages.get(node);
     if (outage === 'refuses') near.destroy(Object.assign(new Error('refused'), { code: 'ECONNREFUSED' }));
     if (!outage) {

@@ -1,0 +1,31 @@
+import { syncBuiltinESMExports } from 'node:module';
+import tls from 'node:tls';
+import type { Simulator } from '../../src/sim/index.ts';
+import { socketPair } from './socket-pair.ts';
+
+const simulators = new Map<number | undefined, Simulator>();
+const connectReally = tls.connect;
+
+function connect(options: tls.ConnectionOptions) {
+  const sim = simulators.get(options.port);
+  // Only a pin can be checked without a handshake. The client loads no authority then.
+  const isPinned = Array.isArray(options.ca) && options.ca.length === 0;
+  if (!sim || !isPinned) return connectReally(options);
+  const [near, far] = socketPair(() => Promise.resolve());
+  sim.accept(far);
+  process.nextTick(() => near.emit('secureConnect'));
+  return Object.assign(near, { getPeerCertificate: () => ({ fingerprint256: sim.fingerprint }) });
+}
+
+Object.assign(tls, { connect });
+syncBuiltinESMExports();
+
+/** Lets servers in this process speak HTTP to the simulator through memory, which saves the cost of TLS. */
+export function connectInMemory(sim: Simulator) {
+  const close = sim.close.bind(sim);
+  simulators.set(sim.port, sim);
+  sim.close = () => {
+    if (simulators.get(sim.port) === sim) simulators.delete(sim.port);
+    return close();
+  };
+}
