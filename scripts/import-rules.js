@@ -20,8 +20,9 @@ const ADDRESSES = { 'node:net': ['BlockList', 'isIP', 'isIPv4', 'isIPv6'] };
 const SDK = ['server', 'server/stdio', 'client'].map((part) => `@modelcontextprotocol/${part}`);
 
 /**
- * What each folder may import: `layers` of the source, `restricted` modules in them, whole `packages`, and single
- * `names` of others. Types may come from any module of an allowed layer, and from the layers in `types`.
+ * What each folder may import: `layers` of the source, `restricted` modules in them, other `modules`,
+ * whole `packages`, and single `names` of others.
+ * Types may come from any module of an allowed layer, and from the layers in `types`.
  */
 const ALLOWED = {
   cli: {
@@ -34,7 +35,7 @@ const ALLOWED = {
     packages: [...SDK, 'jose'],
     names: { 'node:http': ['createServer'], 'node:https': ['createServer'] },
   },
-  mcp: { layers: from('mcp'), packages: [...SDK, 'node:fs/promises'] },
+  mcp: { layers: from('mcp'), modules: ['ui/common/contract.ts'], packages: [...SDK, 'node:fs/promises'] },
   service: { layers: from('service'), restricted: [GUARD_MAKERS] },
   features: { layers: from('features') },
   toolkit: { layers: from('toolkit') },
@@ -53,15 +54,15 @@ const ALLOWED = {
 
 const featureOf = (file) => /^features\/[^/]+\/[^/]+/.exec(file)?.[0];
 
-function objectToModule(file, target, { layers, types = [], restricted = [] }, isType) {
+function objectToModule(file, target, { layers, modules = [], types = [], restricted = [] }, isType) {
   const [layer] = target.split('/');
-  if (target === '../package.json') return undefined;
+  if (target === '../package.json' || modules.includes(target)) return undefined;
   if (![...layers, ...(isType ? types : [])].includes(layer)) return `It may import only from ${layers.join(', ')}.`;
   const feature = featureOf(target);
   const entry = file === 'service/catalog.ts' ? 'tool.ts' : 'index.ts';
   if (feature && feature !== featureOf(file) && target !== `${feature}/${entry}`)
     return `Use that feature through its ${entry}.`;
-  const kind = [SENDERS, UNGUARDED, GUARD_MAKERS].find((modules) => modules.test(target));
+  const kind = [SENDERS, UNGUARDED, GUARD_MAKERS].find((pattern) => pattern.test(target));
   return kind && !isType && !restricted.includes(kind) ? 'Requests leave through the guard alone.' : undefined;
 }
 

@@ -7,10 +7,10 @@ import { waitAtMost } from '../../../core/clock.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { CHECKS } from './checks/all.ts';
-import type { Check, Target } from './checks/check.ts';
+import { type Check, deadNodes, type Target } from './checks/check.ts';
 import { type Draft, finding, SEVERITIES } from './checks/finding.ts';
 import { present, type ToolContext } from './present.ts';
-import { deadNodes, readTarget, type TargetQuery } from './target.ts';
+import { readTarget, type TargetQuery } from './target.ts';
 
 /** Hosts drop a call at 60 s. */
 const LIMIT_MS = 38_000;

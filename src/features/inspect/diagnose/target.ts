@@ -45,16 +45,3 @@ export async function readTarget(context: Context, { vmid, node }: TargetQuery):
   };
   return { inventory, live, guests, guest, deadline };
 }
-
-/** The nodes in question that answer. */
-export function liveNodes({ live }: Target): Inventory['nodes'] {
-  return live.inventory.nodes.filter(({ node }) => node === (live.node ?? node));
-}
-
-/** The nodes in question that cannot be asked, each with the reason. */
-export function deadNodes({ inventory, live }: Target): { node: string; why: string }[] {
-  return inventory.nodes.flatMap(({ node }) => {
-    const why = whyDead(inventory, node);
-    return why && node === (live.node ?? node) ? { node, why } : [];
-  });
-}

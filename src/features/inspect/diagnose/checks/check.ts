@@ -1,6 +1,6 @@
 import type { Context } from '../../../../cluster/context.ts';
 import { askNodes } from '../../../../cluster/gaps.ts';
-import type { Inventory, ListedGuest } from '../../../../cluster/inventory.ts';
+import { type Inventory, type ListedGuest, whyDead } from '../../../../cluster/inventory.ts';
 import type { Scope } from '../../../../cluster/survey/scope.ts';
 import type { Draft } from './finding.ts';
 
@@ -72,4 +72,17 @@ export function nodeCheck(
 export function atMost<T>(context: Context, most: number, guests: T[], instead = 'Give node or vmid.'): T[] {
   if (guests.length > most) context.warn(`only the first ${most} of ${guests.length} guests were read. ${instead}`);
   return guests.slice(0, most);
+}
+
+/** The nodes in question that answer. */
+export function liveNodes({ live }: Target): Inventory['nodes'] {
+  return live.inventory.nodes.filter(({ node }) => node === (live.node ?? node));
+}
+
+/** The nodes in question that cannot be asked, each with the reason. */
+export function deadNodes({ inventory, live }: Target): { node: string; why: string }[] {
+  return inventory.nodes.flatMap(({ node }) => {
+    const why = whyDead(inventory, node);
+    return why && node === (live.node ?? node) ? { node, why } : [];
+  });
 }

@@ -5,8 +5,7 @@ import { readQuorum } from '../../../../cluster/health/quorum.ts';
 import { isOffline, isOutOfSight } from '../../../../cluster/inventory.ts';
 import { joinFirst } from '../../../../core/text.ts';
 import { haId } from '../../../../pve/request.ts';
-import { deadNodes, liveNodes } from '../target.ts';
-import type { Check, Target } from './check.ts';
+import { type Check, deadNodes, liveNodes, type Target } from './check.ts';
 import { type Draft, type Evidence, onGuests } from './finding.ts';
 import { storagesInQuestion } from './storage.ts';
 

@@ -2,8 +2,7 @@ import type { ListedGuest } from '../../../../cluster/inventory.ts';
 import { joinFirst } from '../../../../core/text.ts';
 import { formatSize } from '../../../../core/units.ts';
 import type { StatusFields } from '../../../../pve/api/guests.ts';
-import { liveNodes } from '../target.ts';
-import type { Check } from './check.ts';
+import { type Check, liveNodes } from './check.ts';
 import { type Draft, onGuests, percentOf, severityOfUse } from './finding.ts';
 
 const GUEST_PERCENT = 95;

@@ -3,8 +3,7 @@ import { type StorageRow, surveyStorages } from '../../../../cluster/survey/stor
 import { joinFirst } from '../../../../core/text.ts';
 import { formatSize } from '../../../../core/units.ts';
 import { disksOf } from '../../../../pve/guest-config.ts';
-import { liveNodes } from '../target.ts';
-import { type Check, sharedRead, type Target } from './check.ts';
+import { type Check, liveNodes, sharedRead, type Target } from './check.ts';
 import { type Draft, percentOf, severityOfUse } from './finding.ts';
 
 /** For one guest, those that hold its disks. */
