@@ -8,6 +8,7 @@ const common = {
   setupFiles: 'test/support/seed.ts',
   testTimeout: 120_000,
   hookTimeout: 60_000,
+  tags: [{ name: 'slow', description: 'Starts processes, sweeps many cases, or takes more than a second.' }],
   // Syncing state folders to a disk would take much of the time.
   env: existsSync('/dev/shm') ? { PVE_TEST_SCRATCH: '/dev/shm' } : {},
 };
@@ -16,6 +17,7 @@ export default defineConfig({
   test: {
     globalSetup: 'test/support/global-setup.ts',
     maxWorkers: '100%',
+    coverage: { include: ['src/**/*.ts'], exclude: ['src/ui/**'], reporter: ['text-summary', 'html', 'lcovonly'] },
     projects: [
       {
         test: {

@@ -49,7 +49,7 @@ test.each([90, 400, 1400, 2100, 3400, 6000, 11_100, 30_000])('the end of %i ms o
   expect(clock.now() - endsAt).toBeLessThanOrEqual(allowed);
 });
 
-test('50 waits make at most 10 requests in any second, and each still ends in time', async () => {
+test('50 waits make at most 10 requests in any second, and each still ends in time', { tags: 'slow' }, async () => {
   const lab = await startLab({ latencyMs: LATENCY_MS, extraGuests: 50 });
   const tasks = await slowTasks(lab, 50, 90_000);
   const delays = await Promise.all(tasks.map((task) => delayAfter(lab, task)));

@@ -178,7 +178,7 @@ describe('a text', () => {
     expect(messages.filter((text) => redactText(text) !== text)).toEqual([]);
   });
 
-  test('of any repeated piece is searched in time, which only a linear search is', () => {
+  test('of any repeated piece is searched in time, which only a linear search is', { tags: 'slow' }, () => {
     const pieces = [...SHAPES, ...INNOCENT].flatMap((text) => [text.split('§')[0] ?? '', text.slice(0, 9)]);
     const odd = ['password', 'password=$(', 'token: "', ' ', '\n', '|', '\\', 'eyJ', 'a', '://', 'pw=/a', '\0'];
     for (const piece of new Set([...odd, ...pieces].filter(Boolean))) {

@@ -115,7 +115,7 @@ test('beyond 1 GiB the oldest finished jobs go, but none of the last 15 minutes'
   expect(await sweepAgain()).toEqual([6, 7, 8, 9, 10]);
 });
 
-test('beyond 10,000 jobs the oldest go, a few in each turn of the event loop', async () => {
+test('beyond 10,000 jobs the oldest go, a few in each turn of the event loop', { tags: 'slow' }, async () => {
   const folder = scratchFolder();
   for (let number = 0; number < 10_400; number++)
     put(folder, `jobs/${jobId(number)}/ending.json`, (number < 400 ? 60 : 30) * MINUTE);

@@ -181,7 +181,7 @@ test.each([
   { PVE_SCOPE: 'tag:lab; name:lab-*' },
   { PVE_PROTECT: 'tag:prod' },
   { PVE_PROTECT: 'vmid:100-199' },
-])('%o keeps web-a out of reach, but not out of sight', async (env) => {
+])('%o keeps web-a out of reach, but not out of sight', { tags: 'slow' }, async (env) => {
   const { refusesAll, ok } = await guardedLab(env);
   await refusesAll([...ON_120, ...ADMINS]);
   expect(await ok('pve_guest', { vmid: 120 })).toMatchObject({ name: 'web-a' });

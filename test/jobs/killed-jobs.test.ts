@@ -1,3 +1,4 @@
+// @module-tag slow
 import { expect, test } from 'vitest';
 import type { Simulator } from '../../src/sim/index.ts';
 import { spawnServer } from '../support/binary.ts';

@@ -27,7 +27,9 @@ test('identical outputs are shown once', async () => {
   expect(text).toContain('fleet-1001 (1001), vm on oak, running: exit_code 0\nstdout:\n```\nodd $& one\n```');
 });
 
-test('when results do not fit, the odd one out is kept whole, and every guest is accounted for', async () => {
+test('when results do not fit, the odd one out is kept whole, and every guest is accounted for', {
+  tags: 'slow',
+}, async () => {
   const lab = await startLab({ env });
   addFleet(lab, 60, (vmid) => (vmid === 1058 ? 'odd ' : 'usual ').repeat(300));
   const { counts, results, warnings, change } = await lab.ok('pve_agent_exec', {

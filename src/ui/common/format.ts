@@ -42,7 +42,7 @@ export function duration(seconds: number): string {
   return `${Math.round(seconds / 86_400)} d`;
 }
 
-export function rate(bytes: number): string {
+function rate(bytes: number): string {
   return `${size(bytes)}/s`;
 }
 

@@ -252,7 +252,7 @@ test('an exchange with the agent that breaks off may have run the command', asyn
   expect(sim.guest(120).executed).toHaveLength(1);
 });
 
-test('the result outlasts a long silence of the agent, and a migration', async () => {
+test('the result outlasts a long silence of the agent, and a migration', { tags: 'slow' }, async () => {
   const { ok, sim } = await startLab();
   const { handle } = await ok('pve_agent_exec', { vmid: 120, command: ['sleep', '30'], timeout: 0 });
   sim.guest(120).agent.deaf = true;

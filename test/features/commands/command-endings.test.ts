@@ -37,7 +37,7 @@ test('kills and failures are counted apart from exits', async () => {
   );
 });
 
-test('guests that do not fit in the result are counted too', async () => {
+test('guests that do not fit in the result are counted too', { tags: 'slow' }, async () => {
   const lab = await startLab({ env });
   addFleet(lab, 150, (index) => ({ exitCode: index % 3, stdout: `${index} `.repeat(100) }));
   const reply = await lab.call('pve_agent_exec', FLEET);

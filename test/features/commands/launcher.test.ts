@@ -26,7 +26,7 @@ function guestWith(shell: string) {
 
 for (const shell of ['dash', 'bash', 'busybox']) {
   describe.skipIf(!installed(shell) && !process.env.CI)(`the launcher in real ${shell}`, () => {
-    test('passes any arguments as data, in ASCII', () => {
+    test('passes any arguments as data, in ASCII', { tags: 'slow' }, () => {
       const run = guestWith(shell);
       const awkward = fc.constantFrom(
         '\\',

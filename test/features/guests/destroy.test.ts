@@ -42,7 +42,7 @@ test('does not stop a guest that it could not delete', async () => {
   expect(writes()).toEqual([]);
 });
 
-test('a lost reply is traced, and an empty success is not believed', async () => {
+test('a lost reply is traced, and an empty success is not believed', { tags: 'slow' }, async () => {
   const { ok, error, sim, writes } = await startLab({ env });
   sim.fault({ method: 'DELETE', path: /9100$/, effect: 'drop-reply' });
   expect(await ok('pve_destroy', { vmid: 9100 })).toMatchObject({ status: 'done' });

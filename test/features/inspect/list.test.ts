@@ -87,7 +87,7 @@ test('adds config keys and addresses, and names the guests that gave none', asyn
   expect(warnings).toEqual([expect.stringMatching(/1 guest \(130\).*agent is not running/)]);
 });
 
-test('2,000 guests are cut to size, and paging reaches each once', async () => {
+test('2,000 guests are cut to size, and paging reaches each once', { tags: 'slow' }, async () => {
   const { ok, sim } = await startLab({ extraGuests: 1995 });
   let page = await ok('pve_list', { limit: 5000 });
   expect(page).toMatchObject({

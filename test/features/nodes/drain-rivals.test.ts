@@ -68,7 +68,7 @@ test.each([
   ['pve_migrate', { vmid: 130 }],
   ['pve_create_guest', { type: 'vm', name: 'new' }],
   ['pve_provision', { from: 'tpl-deb', name: 'new', count: 3 }],
-])('%s %j chooses another node', async (tool, args) => {
+])('%s %j chooses another node', { tags: 'slow' }, async (tool, args) => {
   const lab = await draining();
   expect((await lab.ok(tool, { ...args, ...LONG })).status).toBe('done');
   expect(await lab.ok('pve_wait', { handle: lab.handle, ...LONG })).toMatchObject({ status: 'done', empty: true });

@@ -129,7 +129,7 @@ test('targets confine the moves, and their memory is not booked twice', async ()
   expect(idsOn(lab, 'oak')).toEqual([120, 130, 131, 9000, 9100]);
 });
 
-test('many guests need confirmation, and move four at a time', async () => {
+test('many guests need confirmation, and move four at a time', { tags: 'slow' }, async () => {
   const lab = await startLab();
   for (let vmid = 131; vmid <= 141; vmid++) addOnAsh(lab, vmid);
   let most = 0;
@@ -305,7 +305,7 @@ describe('reboot', () => {
     expect(lab.writes(/status/)).toEqual([]);
   });
 
-  test('is withheld for a newcomer, which only the next call moves', async () => {
+  test('is withheld for a newcomer, which only the next call moves', { tags: 'slow' }, async () => {
     const lab = await unasked();
     meanwhile(lab, () => addOnAsh(lab, 131));
     const result = await lab.ok('pve_drain', REBOOT);
@@ -325,7 +325,7 @@ describe('reboot', () => {
     expect(lab.writes(/status/)).toEqual([]);
   });
 
-  test('two calls at once reboot one node', async () => {
+  test('two calls at once reboot one node', { tags: 'slow' }, async () => {
     const { call, sim, writes } = await unasked();
     for (const vmid of [130, 210]) sim.removeGuest(vmid);
     const replies = await Promise.all(['ash', 'elm'].map((node) => call('pve_drain', { ...REBOOT, node })));
@@ -335,7 +335,7 @@ describe('reboot', () => {
     expect(writes()).toHaveLength(1);
   });
 
-  test('outlasts the silence of our own API host', async () => {
+  test('outlasts the silence of our own API host', { tags: 'slow' }, async () => {
     const { ok, sim, clock, writes } = await unasked();
     sim.timings.nodeReboot = 200_000;
     sim.fault({ method: 'POST', path: /oak\/status$/, effect: 'drop-reply' });
@@ -361,7 +361,7 @@ describe('reboot', () => {
     expect(writes(/status/)).toHaveLength(1);
   });
 
-  test('fails when the node stays down', async () => {
+  test('fails when the node stays down', { tags: 'slow' }, async () => {
     const { error, sim } = await unasked();
     sim.timings.nodeReboot = 7_200_000;
     expect(await error('pve_drain', REBOOT)).toMatch(/^failed: ash has not rejoined/);

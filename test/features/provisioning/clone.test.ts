@@ -225,7 +225,7 @@ describe('races', () => {
     expect(writes()).toHaveLength(1);
   });
 
-  test.each(['tpl-ct', 'web-a'])('parallel clones of %s take turns at its lock', async (vmid) => {
+  test.each(['tpl-ct', 'web-a'])('parallel clones of %s take turns at its lock', { tags: 'slow' }, async (vmid) => {
     const { ok, sim } = await startLab();
     const before = sim.guests.size;
     const clones = await Promise.all(

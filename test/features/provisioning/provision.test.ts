@@ -14,7 +14,7 @@ const KEYS = ['ssh-ed25519 AAAAC3Nza+C1lZDI1/NTE5AAAAIA== ops: desk key', 'ssh-r
 const commandsIn = ({ sim }: Lab, vmid: number) => sim.guest(vmid).executed.map(({ argv }) => argv.join(' '));
 
 describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
-  test('ten guests in one call, with rising progress, and each answers a command', async () => {
+  test('ten guests in one call, with rising progress, and each answers a command', { tags: 'slow' }, async () => {
     const { ok, sim, writes } = await startLab({ version });
     const seen: number[] = [];
     const args = { ...WEB, name: 'app', count: 10, ip: '192.0.2.101/24', gateway: '192.0.2.1', tags: ['app'] };
@@ -204,7 +204,7 @@ test('a template without a drive or an ipconfig gets what it is told to, and DHC
   expect(sim.guest(101).config).toMatchObject({ ciuser: 'ops', ipconfig0: 'ip=dhcp' });
 });
 
-test('a plan shows distinct ids, and eleven guests need confirmation', async () => {
+test('a plan shows distinct ids, and eleven guests need confirmation', { tags: 'slow' }, async () => {
   const { ok, confirmed, writes } = await startLab();
   const args = { ...WEB, count: 11, node: 'oak' };
   const { plan } = await ok(TOOL, { ...args, dry_run: true });
@@ -266,7 +266,7 @@ describe('waiting', () => {
     );
   });
 
-  test('a guest without an agent is running but unverified, and cannot honour run', async () => {
+  test('a guest without an agent is running but unverified, and cannot honour run', { tags: 'slow' }, async () => {
     const { call, error, sim } = await startLab();
     sim.guest(9000).agent.installed = false;
     const { data, text } = await call(TOOL, WEB);
