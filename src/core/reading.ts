@@ -1,5 +1,5 @@
 /**
- * What a reader found, together with what it could not read. There is no way to the first that passes the second by,
+ * What a reader found, together with what it could not read. Code cannot get at the result without handling the gaps,
  * so "none was found" cannot be taken for "there is none".
  */
 export class Reading<Found, Gap = string> {

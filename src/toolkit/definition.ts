@@ -16,9 +16,9 @@ export interface Call extends Context {
   /** The jobs of this cluster and policy. `create` is called the first time. */
   jobs(create: (setting: JobsSetting) => Jobs): Jobs;
   readonly person?: Person;
-  /** The reply is not for a model, so far more fits in it. */
+  /** The reply is for the dashboard or the shell, so the size limit for models does not apply. */
   readonly forDisplay?: boolean;
-  /** Of a tool's two forms, the one that can change things. */
+  /** The form of the named tool that makes changes, as opposed to its read-only form. */
   changingTool(name: string): Promise<Tool | undefined>;
   offers(name: string): boolean;
 }
@@ -32,18 +32,18 @@ export interface Description {
   name: `pve_${string}`;
   title: string;
   description: string;
-  /** It is offered only with node SSH enabled. */
+  /** The tool is offered only when node SSH is enabled. */
   overSsh?: boolean;
-  /** It reads the outcome of a change, so its text begins with the status as a change's does. */
+  /** The tool returns the outcome of a change, so its text begins with the status as a change's does. */
   givesOutcome?: boolean;
   view: View;
 }
 
-/** How a tool answers, on a server with several clusters, a call that names none. */
+/** How a tool answers a call without `cluster` on a server that has several. */
 type Everywhere<Arguments> = {
-  /** Describes `cluster`, by what its absence means. */
+  /** Says in the description of `cluster` what omitting it means. */
   without: string;
-  /** If the answer has other fields than that of one cluster. */
+  /** Needed if the result has other fields than the result for one cluster. */
   view?: View;
 } & (
   | { read(input: Arguments, calls: [Call, ...Call[]]): Promise<object> }
@@ -51,7 +51,7 @@ type Everywhere<Arguments> = {
 );
 
 export interface Tool extends Description {
-  /** What the tool is of no use without. It decides whether the tool is offered; the guard judges each request. */
+  /** The effects that the tool always needs. They decide whether it is offered; the guard still checks each request. */
   effects: readonly Effect[];
   destructive: boolean;
   idempotent: boolean;
@@ -61,9 +61,9 @@ export interface Tool extends Description {
   /** How it reverts the steps whose undo notes name it. */
   reverser?: Reverser;
   everywhere?: Everywhere<unknown>;
-  /** Arguments as the journal may show them. */
+  /** Returns the arguments without secrets, for the journal. */
   redact(args: unknown): unknown;
-  /** Takes what `input` has parsed. */
+  /** Takes arguments that have been parsed with `input`. */
   run(input: unknown, call: Call): Promise<Answer>;
 }
 
@@ -73,7 +73,7 @@ interface Reading<Shape extends z.ZodRawShape> extends Description {
   parameters: Shape;
   redact?: Tool['redact'];
   everywhere?: Everywhere<NoInfer<Input<Shape>>>;
-  /** Gives the fields of the result, or a whole answer in another tool's view. */
+  /** Returns the fields of the result, or a whole answer with another tool's view. */
   read(input: Input<Shape>, call: Call): Promise<{ fields: object } | Answer>;
 }
 

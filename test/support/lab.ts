@@ -23,7 +23,7 @@ export function scratchFolder() {
   return folder;
 }
 
-/** A simulator whose every received request is held against the official schema when the test ends. */
+/** A simulator whose requests are all checked against the official schema when the test ends. */
 export async function checkedSimulator(options: SimOptions = {}) {
   const sim = await startSimulator(options);
   onTestFinished(async () => {
@@ -51,7 +51,7 @@ export function envFor(sim: Simulator, stateDir: string): Record<string, string>
     PVE_TOKEN_SECRET: sim.admin.tokenSecret,
     PVE_ALLOW_WRITES: 'true',
     PVE_STATE_DIR: stateDir,
-    // Never the clusters of whoever runs the tests.
+    // Tests must never load the config file of whoever runs them.
     PVE_CONFIG: devNull,
   };
 }
@@ -119,7 +119,7 @@ export async function startServer(clock: VirtualClock, env: Env, { era = 'legacy
     const text = reply.content.flatMap((part) => (part.type === 'text' ? part.text : [])).join('\n');
     expect(text.length).toBeLessThanOrEqual(20_000);
     expect(JSON.stringify(reply.structuredContent ?? '').length).toBeLessThanOrEqual(20_000);
-    // Through JSON, as on the wire.
+    // The round trip through JSON matches what a real transport does.
     return { text, failed: reply.isError ?? false, data: JSON.parse(JSON.stringify(reply.structuredContent ?? null)) };
   }
 

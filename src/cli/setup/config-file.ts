@@ -80,7 +80,6 @@ export class ConfigFile {
     return this.#edited(name, edits) !== this.#text();
   }
 
-  /** Describes the edits for the user. */
   describe(name: string, edits: Edits): string[] {
     const exists = this.clusters().some((cluster) => cluster.name === name);
     const lines = Object.entries(edits).flatMap(([key, value]) => {

@@ -4,7 +4,6 @@ import type { ConfigFile } from './config-file.ts';
 import type { Dialogue } from './dialogue.ts';
 import type { Options } from './options.ts';
 
-/** What one run of setup works with. */
 export interface Setup {
   options: Options;
   dialogue: Dialogue;

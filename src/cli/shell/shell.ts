@@ -31,7 +31,6 @@ function failed(command: Command | undefined, error: Error): number {
   return command?.runsProgram ? OWN_FAILURE_CODE : exitCodeOf(error instanceof Failure ? error.code : 'failed');
 }
 
-/** Shows a reply and returns the exit code. */
 async function showReply(
   session: Session,
   command: Command,

@@ -17,13 +17,13 @@ type StreamName = 'stdout' | 'stderr';
 
 const ofOneProgram = outputFields.extend({ vmid: z.int().optional() });
 
-/** A guest must not drive the terminal; a file or pipe gets every byte. `undefined` for what a terminal cannot show. */
+/** Strips escapes for a terminal, and returns `undefined` if the bytes are binary. A file or pipe gets every byte. */
 export function printableOn(name: StreamName, bytes: Buffer): Buffer | undefined {
   if (!process[name].isTTY) return bytes;
   return isUtf8(bytes) && !bytes.includes(0) ? Buffer.from(stripTerminalEscapes(bytes.toString())) : undefined;
 }
 
-/** The job has all that was kept. The result, which has less, serves if the job's disk was full. */
+/** Prefers the job's saved output. The result holds less, and is used if the output could not be saved. */
 function streamOf(output: z.infer<typeof ofOneProgram>, name: StreamName, record: JobRecord | undefined): Stream {
   const saved = record?.load(outputFile(output.vmid ?? 'node'))?.[name];
   if (saved) return saved;
@@ -43,7 +43,7 @@ function exitCodeOf({ exit_code, signal }: OutputFields): number {
   return exit_code !== undefined && exit_code >= 0 && exit_code < 256 ? exit_code : OWN_FAILURE_CODE;
 }
 
-/** False if what went out is corrupt. */
+/** Writes one program's streams. Returns false if binary output was cut, and so is corrupt. */
 async function writeStreams(fields: unknown, record: JobRecord | undefined, prefix = ''): Promise<boolean> {
   const output = ofOneProgram.parse(fields);
   let isIntact = true;
@@ -56,13 +56,13 @@ async function writeStreams(fields: unknown, record: JobRecord | undefined, pref
     else if (name === 'stdout') await print(withPrefix(prefix, shown));
     else process.stderr.write(withPrefix(prefix, shown));
     if (bytes.includes(REDACTED)) warn(`${prefix}Proxmox credentials in ${name} are replaced by ${REDACTED}.`);
-    // Text shows where it was cut.
+    // Cut text carries a visible mark, but cut binary data does not.
     if (stream.binary && stream.cut) isIntact = false;
   }
   return isIntact;
 }
 
-/** A program's own exit code; of several, the highest. */
+/** The program's exit code. With several guests, the highest one. */
 export function programExitCode(result: Result): number {
   const each = manyResult.safeParse(result).data?.results ?? [result];
   const codes = each.map((one) => {
@@ -72,7 +72,10 @@ export function programExitCode(result: Result): number {
   return Math.max(0, ...codes);
 }
 
-/** Writes a finished program's streams to ours, and gives the exit code. Several guests' lines get their names. */
+/**
+ * Writes a finished program's streams to ours and returns its exit code.
+ * With several guests, lines begin with the name.
+ */
 export async function passThrough(result: Result, record: JobRecord | undefined, cutWarning?: string): Promise<number> {
   const { data: several } = shownResults.safeParse(result);
   if (several?.exits && process.stderr.isTTY) printStderr(tallyOf(several), 'red');

@@ -4,7 +4,6 @@ import { HTTP_KEYS } from './http.ts';
 import { POLICY_SETTINGS } from './policy.ts';
 import { SSH_KEYS } from './ssh.ts';
 
-/** The keys that each part of the config file takes. */
 export const KEYS: Record<'top' | 'clusters' | 'callers', readonly string[]> = {
   top: ['state_dir', ...HTTP_KEYS],
   clusters: [...CONNECTION_KEYS, ...POLICY_SETTINGS, ...SSH_KEYS],

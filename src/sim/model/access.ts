@@ -41,7 +41,6 @@ export function ownerOf(principal: string): string {
   return principal.split('!')[0] ?? principal;
 }
 
-/** Users, tokens and what they may do. */
 export class Access {
   readonly users = new Map<string, SimUser>();
   readonly tokens = new Map<string, SimToken>();

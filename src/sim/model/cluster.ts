@@ -37,7 +37,6 @@ export interface GuestRef {
   vmid: number;
 }
 
-/** All simulated state. */
 export class Cluster {
   readonly version: Version;
   readonly random: Random;

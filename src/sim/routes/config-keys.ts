@@ -86,5 +86,4 @@ const CONTAINER: Params = {
   tty: integer({ minimum: 0, maximum: 6 }),
 };
 
-/** The keys that a guest's config can be given. */
 export const CONFIG_KEYS: Record<GuestKind, Params> = { qemu: VM, lxc: CONTAINER };

@@ -14,7 +14,7 @@ const CLOSE_TRAVELS_MS = 100;
 export class Network {
   readonly #open = new Map<MemorySocket, string>();
   readonly #outages = new Map<string, 'refuses' | 'silent'>();
-  /** Nothing leaves a server that was killed. */
+  /** A server that was killed can send nothing. */
   #isUnplugged = false;
 
   constructor(
