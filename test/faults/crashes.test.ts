@@ -6,8 +6,8 @@ import { expect, test } from 'vitest';
 import { spawnServer } from '../support/binary.ts';
 import { envFor, type Lab, startLab } from '../support/lab.ts';
 import { filesIn } from '../support/state-files.ts';
-import { Dice } from './runs/dice.ts';
 import { isWrite } from './runs/facts.ts';
+import { Random } from './runs/random.ts';
 import { type CountedCall, conclude, countedCallsFor, expectHonest } from './workload.ts';
 
 const SEED = Number(process.env.PVE_TEST_SEED ?? 2026);
@@ -59,14 +59,14 @@ async function recover(lab: Lab, countedCalls: CountedCall[], known: Set<string>
 }
 
 test(`after kill -9 at ${KILLS} random moments, the journal opens and every handle resolves`, async () => {
-  const [lab, dice, known] = [await startLab(), new Dice(SEED), new Set<string>()];
+  const [lab, random, known] = [await startLab(), new Random(SEED), new Set<string>()];
   let cutShort = 0;
   for (let round = 0; round < KILLS; round++) {
     const [server, countedCalls] = [await spawnFor(lab), countedCallsFor(lab, `round${round}`)];
-    const moment = new Promise<void>((resolve) => atRequest(lab, dice.between(10, REQUESTS), resolve));
+    const moment = new Promise<void>((resolve) => atRequest(lab, random.between(10, REQUESTS), resolve));
     const calls = Promise.allSettled(countedCalls.map(({ tool, args }) => ask(server, tool, args)));
     await lab.clock.during(Promise.race([moment, calls]));
-    await realPause(dice.between(0, 4));
+    await realPause(random.between(0, 4));
     await server.kill();
     await lab.clock.pass(10_000);
     cutShort += await recover(lab, countedCalls, known);
@@ -85,7 +85,7 @@ function limitFileSize({ pid }: Server, bytes: number | 'unlimited') {
 test.runIf(hasPrlimit)(
   'when files cannot grow, the real server answers honestly, and works again once they can',
   async () => {
-    const [lab, dice, known] = [await startLab(), new Dice(SEED), new Set<string>()];
+    const [lab, random, known] = [await startLab(), new Random(SEED), new Set<string>()];
     const server = await spawnFor(lab);
     const journalBytes = () => Math.max(...filesIn(join(lab.stateDir, 'journal')).map((file) => statSync(file).size));
     await server.ok('pve_agent_exec', { vmid: 130, command: ['true'] }).then(({ change }) => known.add(change));
@@ -93,8 +93,8 @@ test.runIf(hasPrlimit)(
     for (let round = 0; round < LIMITS; round++) {
       const countedCalls = countedCallsFor(lab, `round${round}`);
       // Either every file is cut short, or only the journal, in the middle of a record.
-      const [everyFile, more] = [dice.chance(0.5), dice.between(1, 600)];
-      const disarm = atRequest(lab, dice.between(10, REQUESTS), () =>
+      const [everyFile, more] = [random.chance(0.5), random.between(1, 600)];
+      const disarm = atRequest(lab, random.between(10, REQUESTS), () =>
         limitFileSize(server, (everyFile ? 0 : journalBytes()) + more),
       );
       const answers = await lab.clock.during(

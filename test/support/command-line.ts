@@ -5,7 +5,7 @@ import { buffer, text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 import type { SimOptions } from '../../src/sim/index.ts';
 import { BINARY } from './binary.ts';
-import { brisk, checkedSimulator, type Env, envFor, scratchFolder } from './lab.ts';
+import { checkedSimulator, type Env, envFor, scratchFolder, withShortTasks } from './lab.ts';
 
 export function startCommand(words: string[], env: Env = {}) {
   const child = spawn(process.execPath, [BINARY, ...words], { env: { PVE_CONFIG: devNull, ...env } });
@@ -22,7 +22,7 @@ export async function outcomeOf(child: ReturnType<typeof startCommand>, input: s
 
 /** A simulator with short tasks, and the built command pointed at it. A line is split at its spaces. */
 export async function startShellLab(options?: SimOptions) {
-  const sim = brisk(await checkedSimulator(options));
+  const sim = withShortTasks(await checkedSimulator(options));
   const env = envFor(sim, scratchFolder());
   const start = (line: string | string[], more: Env = {}) =>
     startCommand(typeof line === 'string' ? line.split(' ') : line, { ...env, ...more });

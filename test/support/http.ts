@@ -15,7 +15,7 @@ import { jsonLog } from '../../src/mcp/http/log.ts';
 import { serveHttp } from '../../src/mcp/http/server.ts';
 import { Service } from '../../src/service/service.ts';
 import { BINARY } from './binary.ts';
-import { brisk, checkedSimulator, type Env, envFor, scratchFolder } from './lab.ts';
+import { checkedSimulator, type Env, envFor, scratchFolder, withShortTasks } from './lab.ts';
 
 export const ERAS = ['legacy', 'modern'] as const;
 export const LONG_TIMEOUT = { timeout: 60_000 };
@@ -32,7 +32,7 @@ export function callerTable(name: string, ...lines: string[]) {
 
 /** A simulator in real time with short tasks, and the settings of a server in front of it. */
 export async function httpCluster(config = callerTable('ann') + callerTable('bob')) {
-  const sim = brisk(await checkedSimulator(), 10);
+  const sim = withShortTasks(await checkedSimulator(), 10);
   const PVE_CONFIG = join(scratchFolder(), 'config.toml');
   writeFileSync(PVE_CONFIG, config);
   const stateDir = scratchFolder();

@@ -38,7 +38,7 @@ export async function checkedSimulator(options: SimOptions = {}) {
 }
 
 /** Shortens the tasks of a simulator that runs in real time. */
-export function brisk(sim: Simulator, ms = 20) {
+export function withShortTasks(sim: Simulator, ms = 20) {
   Object.assign(sim.timings, Object.fromEntries(Object.keys(sim.timings).map((key) => [key, ms])));
   return sim;
 }

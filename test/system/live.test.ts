@@ -2,13 +2,21 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import type { SimOptions } from '../../src/sim/index.ts';
-import { brisk, checkedSimulator, type Env, envFor, scratchFolder, tokenEnv, VERSIONS } from '../support/lab.ts';
+import {
+  checkedSimulator,
+  type Env,
+  envFor,
+  scratchFolder,
+  tokenEnv,
+  VERSIONS,
+  withShortTasks,
+} from '../support/lab.ts';
 import { run } from './peers/programs.ts';
 
 const SCRIPT = 'scripts/live/main.js';
 
 async function cluster(options?: SimOptions) {
-  const sim = brisk(await checkedSimulator(options));
+  const sim = withShortTasks(await checkedSimulator(options));
   sim.addGuest({ vmid: 300, name: 'pve-mcp-live-bystander', node: 'oak' }).pool = 'lab';
   const env = { ...envFor(sim, scratchFolder()), PVE_LIVE_TEMPLATE: 'tpl-deb', PVE_LIVE_POOL: 'lab' };
   const live = (more: Env = {}) => run(process.execPath, [SCRIPT], { ...env, ...more });

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startSimulator, type TokenCredentials } from '../../src/sim/index.ts';
-import { brisk, scratchFolder, VERSIONS } from '../support/lab.ts';
+import { scratchFolder, VERSIONS, withShortTasks } from '../support/lab.ts';
 import { installed, run } from './peers/programs.ts';
 
 function tokenLogin({ tokenId, tokenSecret }: TokenCredentials) {
@@ -14,7 +14,7 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
   test.each(['token', 'password'])('proxmoxer logs in by %s, clones, waits and reads errors', async (way) => {
     const python = installed('/usr/bin/python3', 'apt-get install python3-proxmoxer python3-requests');
     // Not checkedSimulator: one request breaks the schema on purpose.
-    const sim = brisk(await startSimulator({ version }));
+    const sim = withShortTasks(await startSimulator({ version }));
     onTestFinished(() => sim.close());
     const ca = join(scratchFolder(), 'ca.pem');
     writeFileSync(ca, sim.caPem);

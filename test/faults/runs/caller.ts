@@ -1,8 +1,8 @@
 import type { VirtualClock } from '../../support/virtual-clock.ts';
-import type { Dice } from './dice.ts';
 import type { Faults } from './faults.ts';
 import type { Fields, Intent } from './intents.ts';
 import { stepsInAnswer, stepsInQuestion } from './plans.ts';
+import type { Random } from './random.ts';
 import type { Answer } from './round.ts';
 import type { Server } from './server.ts';
 import type { Trace } from './trace.ts';
@@ -35,7 +35,7 @@ export class Caller {
   constructor(
     private readonly faults: Faults,
     private readonly clock: VirtualClock,
-    private readonly dice: Dice,
+    private readonly random: Random,
     private readonly server: Server,
     private readonly trace: Trace,
   ) {
@@ -48,7 +48,7 @@ export class Caller {
   /** The arguments as this host sends them. */
   argumentsFor({ tool, args }: Intent, timeouts = [0, 2]) {
     const waits = !['pve_list', 'pve_guest'].includes(tool);
-    return waits && this.dice.chance(0.5) ? { ...args, timeout: this.dice.pick(timeouts) } : args;
+    return waits && this.random.chance(0.5) ? { ...args, timeout: this.random.pick(timeouts) } : args;
   }
 
   /** Continues until an answer is final. If the server is killed first, returns only the last `handle`, if any. */
@@ -57,12 +57,12 @@ export class Caller {
     given: Fields,
     scenario: Scenario,
   ): Promise<{ answer?: Answer; handle?: unknown }> {
-    const { dice, clock } = this;
+    const { random, clock } = this;
     const deadline = clock.now() + JOB_ENDS_MS;
     const isKilled = scenario.startsWith('killed');
     const callOff = isKilled ? this.#planKill() : undefined;
     const hasTwin = !isKilled && scenario !== 'against a rival' && repeat !== 'makes another';
-    let twin = hasTwin && dice.chance(0.1) ? this.call(tool, given) : undefined;
+    let twin = hasTwin && random.chance(0.1) ? this.call(tool, given) : undefined;
     let next: [tool: string, args: Fields] = [tool, given];
     for (let calls = 1; clock.now() < deadline && calls < 200; calls++) {
       const [answer] = await Promise.all([this.#callUnlessKilled(...next), twin]);
@@ -71,7 +71,7 @@ export class Caller {
         const handle = next[1].handle;
         this.trace.situation(handle ? 'killed after its answer' : 'killed before its answer');
         if (scenario === 'killed') return { handle };
-        await clock.pass(1000 * dice.between(1, 60));
+        await clock.pass(1000 * random.between(1, 60));
         continue;
       }
       const { status, confirm, handle } = answer.data ?? {};
@@ -83,8 +83,8 @@ export class Caller {
         if (next[0] === tool) await clock.pass(15_000);
         next = [tool, given];
       } else if (status === 'running') {
-        if (!isKilled && scenario !== 'beside others' && dice.chance(0.15)) await this.#restart();
-        if (!isKilled && dice.chance(0.04)) await this.#cancel(handle);
+        if (!isKilled && scenario !== 'beside others' && random.chance(0.15)) await this.#restart();
+        if (!isKilled && random.chance(0.04)) await this.#cancel(handle);
         next = ['pve_wait', { handle }];
       } else {
         callOff?.();
@@ -124,9 +124,9 @@ export class Caller {
 
   /** Schedules a kill at a write or soon after it. Returns a function that cancels the kill. */
   #planKill() {
-    const { clock, dice } = this;
-    let writesLeft = dice.pick([1, 1, 2]);
-    const delay = dice.pick([0, 10, 150, 300, 600, 1500]);
+    const { clock, random } = this;
+    let writesLeft = random.pick([1, 1, 2]);
+    const delay = random.pick([0, 10, 150, 300, 600, 1500]);
     let isOff = false;
     const kill = () => {
       if (!isOff) this.#killing = this.server.kill();

@@ -1,8 +1,8 @@
 import type { FaultEffect, SimRequest, Simulator } from '../../../src/sim/index.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
-import type { Dice } from './dice.ts';
 import { guestsIn, isWrite, NODES, newIdIn, type Tally } from './facts.ts';
-import type { Network } from './surroundings.ts';
+import type { Network } from './network.ts';
+import type { Random } from './random.ts';
 
 const WIRE_FAULTS: Record<string, FaultEffect> = {
   'dropped request': 'drop-request',
@@ -63,11 +63,11 @@ export class Faults {
     private readonly sim: Simulator,
     private readonly clock: VirtualClock,
     private readonly network: Network,
-    private readonly dice: Dice,
+    private readonly random: Random,
     private readonly fired: Tally,
     private readonly note: (line: string) => void,
   ) {
-    this.#strength = dice.pick([0.4, 1, 1, 2]);
+    this.#strength = random.pick([0.4, 1, 1, 2]);
     this.#clusterFaults = network.hasSeveralHosts ? [...CLUSTER_FAULTS, ...HOST_FAULTS] : CLUSTER_FAULTS;
     sim.fault({ path: /./, times: Infinity, effect: (request) => this.#meet(request) });
   }
@@ -78,16 +78,16 @@ export class Faults {
 
   #meet(request: SimRequest) {
     if (this.isPaused) return undefined;
-    const { dice } = this;
+    const { random } = this;
     const write = isWrite(request);
     if (write) this.onWrite();
-    const happens = (onWrite: number, onRead: number) => dice.chance(this.#strength * (write ? onWrite : onRead));
+    const happens = (onWrite: number, onRead: number) => random.chance(this.#strength * (write ? onWrite : onRead));
     if (newIdIn(request) !== undefined && happens(0.15, 0)) this.#inject('id taken', request);
-    if (happens(0.25, 0.02)) this.#inject(dice.pick(this.#clusterFaults), request);
+    if (happens(0.25, 0.02)) this.#inject(random.pick(this.#clusterFaults), request);
     if (happens(0.06, 0)) this.#failNextTask(request);
     // A fault that repeats outlasts the client's retries.
     if (this.#burst.left === 0 && happens(0.2, 0.012))
-      this.#burst = { kind: dice.pick(Object.keys(WIRE_FAULTS)), left: dice.pick([1, 1, 1, 2, 4, 7]) };
+      this.#burst = { kind: random.pick(Object.keys(WIRE_FAULTS)), left: random.pick([1, 1, 1, 2, 4, 7]) };
     if (this.#burst.left === 0) return undefined;
     this.#burst.left--;
     this.#count(this.#burst.kind, `${request.method} ${request.path}`);
@@ -101,8 +101,8 @@ export class Faults {
 
   /** Outages are mostly short. Some exceed the server's 2-minute limit, and a few its 10-minute limit. */
   #span() {
-    const { dice } = this;
-    return 1000 * (dice.chance(0.95) ? dice.between(1, 25) : dice.chance(0.9) ? 140 : 650);
+    const { random } = this;
+    return 1000 * (random.chance(0.95) ? random.between(1, 25) : random.chance(0.9) ? 140 : 650);
   }
 
   #for(ms: number, end: () => void) {
@@ -117,14 +117,14 @@ export class Faults {
 
   /** Causes the fault and describes it. Returns `undefined` if the fault does not apply. */
   #cause(kind: ClusterFault, request: SimRequest): string | undefined {
-    const { sim, dice } = this;
-    const node = /^\/nodes\/(\w+)/.exec(request.path)?.[1] ?? dice.pick(NODES);
-    const guest = sim.guests.get(guestsIn(request)[0] ?? dice.pick([...sim.guests.keys()]));
+    const { sim, random } = this;
+    const node = /^\/nodes\/(\w+)/.exec(request.path)?.[1] ?? random.pick(NODES);
+    const guest = sim.guests.get(guestsIn(request)[0] ?? random.pick([...sim.guests.keys()]));
     const { host = 'oak' } = request;
     const ms = this.#span();
     switch (kind) {
       case 'idle connections closed':
-        this.#for(dice.between(1, 100), () => {
+        this.#for(random.between(1, 100), () => {
           const closed = sim.closeIdleConnections();
           if (closed > 0) this.#count(kind, String(closed));
         });
@@ -156,7 +156,7 @@ export class Faults {
           this.configLocks--;
         })}`;
       case 'storage lock taken': {
-        const storage = dice.pick(['local-lvm', 'local-lvm', 'ceph']);
+        const storage = random.pick(['local-lvm', 'local-lvm', 'ceph']);
         sim.holdLock({ storage, node }, ms);
         return `${storage} on ${node} for ${ms / 1000} s`;
       }
@@ -176,10 +176,10 @@ export class Faults {
 
   /** A server's only host goes on answering, as a proxy in front of the cluster would. */
   #setDead(node: string, isDead: boolean) {
-    const { sim, network, dice } = this;
+    const { sim, network, random } = this;
     sim.setNodeOnline(node, !isDead);
     if (!isDead) network.restore(node);
-    else if (network.hasSeveralHosts) network.cut(node, dice.pick(['refuses', 'silent']));
+    else if (network.hasSeveralHosts) network.cut(node, random.pick(['refuses', 'silent']));
   }
 
   /** The next task of the kind that this request starts fails, or says OK and does nothing. */
@@ -187,7 +187,7 @@ export class Faults {
     const action = /\/(clone|start|stop|shutdown|snapshot|migrate)$/.exec(request.path)?.[1];
     if (!action) return;
     const type = (request.path.includes('/lxc/') ? `vz${action}` : `qm${action}`).replace('qmmigrate', 'qmigrate');
-    const fault = this.dice.pick([{ noEffect: true }, { error: TASK_FAULT_MARK }]);
+    const fault = this.random.pick([{ noEffect: true }, { error: TASK_FAULT_MARK }]);
     this.sim.taskFault({ type, log: [TASK_FAULT_MARK], ...fault });
     this.note(`  ! the next ${type}: ${JSON.stringify(fault)}`);
   }
@@ -198,7 +198,7 @@ export class Faults {
     if (!this.takesIds) return undefined;
     let vmid = wanted;
     while (sim.guests.has(vmid)) vmid++;
-    sim.addGuest({ vmid, node, name: `rival-${vmid}`, state: this.dice.pick(['running', 'stopped']) });
+    sim.addGuest({ vmid, node, name: `rival-${vmid}`, state: this.random.pick(['running', 'stopped']) });
     const record = sim.state().guests[vmid] as RivalGuest['record'];
     this.rivalGuests.set(vmid, { record, since: sim.requests.length - 1 });
     return `${vmid} on ${node}`;

@@ -34,8 +34,8 @@ const onDifferentGuests: GroupMaker = (scenes) => {
 };
 
 const coldAndHotBackup: GroupMaker = ([scene]) => {
-  const { sim, dice } = scene;
-  const guest = dice.pick(ours(scene).filter(({ state, ha }) => state === 'running' && !ha));
+  const { sim, random } = scene;
+  const guest = random.pick(ours(scene).filter(({ state, ha }) => state === 'running' && !ha));
   if (!guest) return undefined;
   return ['stop', 'snapshot'].map((mode) => ({
     ...backupTo(sim, 'nas', { vmid: guest.vmid, mode }),
@@ -45,8 +45,8 @@ const coldAndHotBackup: GroupMaker = ([scene]) => {
 };
 
 const twoResizes: GroupMaker = ([scene]) => {
-  const { sim, dice } = scene;
-  const guest = dice.pick(ours(scene));
+  const { sim, random } = scene;
+  const guest = random.pick(ours(scene));
   if (!guest) return undefined;
   const { key, gib } = bootDiskOf(guest);
   const first = sim.requests.length;
@@ -89,7 +89,7 @@ const GROUPS = {
 export const GROUP_KINDS = Object.keys(GROUPS) as (keyof typeof GROUPS)[];
 
 export function chooseGroup(scenes: Parameters<GroupMaker>[0]): { kind: string; intents: Intent[] } {
-  const kind = scenes[0].dice.pick([...GROUP_KINDS, 'different guests', 'different guests'] as const);
+  const kind = scenes[0].random.pick([...GROUP_KINDS, 'different guests', 'different guests'] as const);
   const intents = GROUPS[kind](scenes);
   return intents ? { kind, intents } : chooseGroup(scenes);
 }

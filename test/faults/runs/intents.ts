@@ -1,6 +1,6 @@
 import type { SimGuest, SimRequest, SimState, Simulator } from '../../../src/sim/index.ts';
-import type { Dice } from './dice.ts';
 import { type Baseline, bootDiskOf, NODES, nameOf, settingOf, tagsOf, timesRun } from './facts.ts';
+import type { Random } from './random.ts';
 
 /** A result's fields, or those of one guest in it. */
 export type Fields = Record<string, unknown>;
@@ -33,7 +33,7 @@ export interface Intent {
 
 export interface Scene {
   sim: Simulator;
-  dice: Dice;
+  random: Random;
   /** Unique to this call: for names, and for telling its effects from others. */
   mark: string;
   /** Guests may be retagged while the call is under way. */
@@ -83,18 +83,18 @@ function forGuests(
   make: (scene: Scene, first: SimGuest) => Omit<Intent, 'targets'> & { single?: boolean; onlyVms?: boolean },
 ): Maker {
   return (scene) => {
-    const { dice } = scene;
+    const { random } = scene;
     const candidates = ours(scene).filter(fits);
-    const first = dice.pick(candidates);
+    const first = random.pick(candidates);
     if (!first) return undefined;
     const { single, onlyVms, args, ...intent } = make(scene, first);
     // Guests are handled one at a time, so that a kill leaves some of them unstarted.
     const pace =
-      scene.favoursTags && ['pve_power', 'pve_agent_exec'].includes(intent.tool) && dice.chance(0.6)
+      scene.favoursTags && ['pve_power', 'pve_agent_exec'].includes(intent.tool) && random.chance(0.6)
         ? { parallel: 1 }
         : {};
     const tag = tagsOf(first).find((name) => name === 'test' || name === 'prod');
-    if (tag && !single && !onlyVms && !scene.busy && dice.chance(scene.favoursTags ? 0.6 : 0.12)) {
+    if (tag && !single && !onlyVms && !scene.busy && random.chance(scene.favoursTags ? 0.6 : 0.12)) {
       const tagged = {
         ...intent,
         args: { vmid: `tag:${tag}`, ...args, ...pace },
@@ -104,11 +104,11 @@ function forGuests(
       const targets = targetsOf(scene.sim, tagged);
       if (targets.every((vmid) => fits(scene.sim.guest(vmid)))) return { ...tagged, targets };
     }
-    const many = !single && dice.chance(0.2);
-    const targets = [...new Set([first, ...(many ? [dice.pick(candidates), dice.pick(candidates)] : [])])].map(
+    const many = !single && random.chance(0.2);
+    const targets = [...new Set([first, ...(many ? [random.pick(candidates), random.pick(candidates)] : [])])].map(
       ({ vmid }) => vmid,
     );
-    const vmid = many ? `vmid:${targets.join()}` : dice.pick([String(first.vmid), nameOf(first)]);
+    const vmid = many ? `vmid:${targets.join()}` : random.pick([String(first.vmid), nameOf(first)]);
     return { ...intent, args: { vmid, ...args }, targets };
   };
 }
@@ -117,9 +117,9 @@ const any = () => true;
 
 const GOALS = { start: 'running', resume: 'running', stop: 'stopped', shutdown: 'stopped', suspend: 'paused' };
 
-const power = forGuests(any, ({ dice }, first) => {
+const power = forGuests(any, ({ random }, first) => {
   const possible = { stopped: ['start'], paused: ['resume', 'stop'], running: ['stop', 'shutdown', 'reboot'] };
-  const action = dice.pick([...possible[first.state], ...(isVm(first) && runs(first) ? ['reset', 'suspend'] : [])]);
+  const action = random.pick([...possible[first.state], ...(isVm(first) && runs(first) ? ['reset', 'suspend'] : [])]);
   const goal = GOALS[action as keyof typeof GOALS];
   return {
     tool: 'pve_power',
@@ -133,14 +133,14 @@ const power = forGuests(any, ({ dice }, first) => {
   };
 });
 
-export function cloneOf({ dice, mark, busy }: Scene, source: SimGuest): Intent {
+export function cloneOf({ random, mark, busy }: Scene, source: SimGuest): Intent {
   // With concurrent calls, only the name shows which call made a new guest.
-  const name = busy || dice.chance(0.5) ? `${nameOf(source).slice(0, 5)}-${mark}` : undefined;
-  const target = dice.pick([undefined, undefined, dice.pick(NODES)]);
-  const newid = dice.chance(0.2) ? dice.between(500, 5000) : undefined;
+  const name = busy || random.chance(0.5) ? `${nameOf(source).slice(0, 5)}-${mark}` : undefined;
+  const target = random.pick([undefined, undefined, random.pick(NODES)]);
+  const newid = random.chance(0.2) ? random.between(500, 5000) : undefined;
   return {
     tool: 'pve_clone',
-    args: { vmid: source.vmid, name, newid, target, full: dice.pick([undefined, true]) },
+    args: { vmid: source.vmid, name, newid, target, full: random.pick([undefined, true]) },
     targets: [],
     source: source.vmid,
     makes: 1,
@@ -156,15 +156,15 @@ export function cloneOf({ dice, mark, busy }: Scene, source: SimGuest): Intent {
 }
 
 export function cloneSource(scene: Scene) {
-  const { dice, sim } = scene;
-  return dice.pick([sim.guest(9000), sim.guest(9100), dice.pick(ours(scene)) ?? sim.guest(9000)]);
+  const { random, sim } = scene;
+  return random.pick([sim.guest(9000), sim.guest(9100), random.pick(ours(scene)) ?? sim.guest(9000)]);
 }
 
 const clone: Maker = (scene) => cloneOf(scene, cloneSource(scene));
 
-const create: Maker = ({ dice, mark }) => {
-  const [name, start] = [`blank-${mark}`, dice.chance(0.5)];
-  const kind = dice.pick([{ type: 'vm' }, { type: 'container', image: 'debian-12-standard_12.7-1_amd64.tar.zst' }]);
+const create: Maker = ({ random, mark }) => {
+  const [name, start] = [`blank-${mark}`, random.chance(0.5)];
+  const kind = random.pick([{ type: 'vm' }, { type: 'container', image: 'debian-12-standard_12.7-1_amd64.tar.zst' }]);
   return {
     tool: 'pve_create_guest',
     args: { ...kind, name, start, disk: '9G' },
@@ -176,10 +176,10 @@ const create: Maker = ({ dice, mark }) => {
   };
 };
 
-const provision: Maker = ({ dice, mark }) => {
-  const count = dice.pick([1, 1, 2]);
-  const run = dice.pick([undefined, `echo ${mark}`]);
-  const node = dice.pick(['oak', 'oak', 'elm']);
+const provision: Maker = ({ random, mark }) => {
+  const count = random.pick([1, 1, 2]);
+  const run = random.pick([undefined, `echo ${mark}`]);
+  const node = random.pick(['oak', 'oak', 'elm']);
   return {
     tool: 'pve_provision',
     args: { from: 'tpl-deb', name: `app-${mark}`, count, node, cores: 3, disk: '25G', run },
@@ -195,9 +195,9 @@ const provision: Maker = ({ dice, mark }) => {
   };
 };
 
-const settings = forGuests(any, ({ dice, mark }) => {
-  const cores = dice.between(1, 8);
-  const pool = dice.pick([undefined, undefined, 'lab']);
+const settings = forGuests(any, ({ random, mark }) => {
+  const cores = random.between(1, 8);
+  const pool = random.pick([undefined, undefined, 'lab']);
   return {
     tool: 'pve_configure',
     args: { set: { cores, tags: `+${mark}`, ...(pool && { pool }) } },
@@ -209,12 +209,12 @@ const settings = forGuests(any, ({ dice, mark }) => {
   };
 });
 
-const disks = forGuests(any, ({ dice, mark }, first) => {
+const disks = forGuests(any, ({ random, mark }, first) => {
   const { key, storage } = bootDiskOf(first);
   const count = (guest: SimGuest) => Object.keys(guest.config).filter((name) => /^(scsi|unused)\d/.test(name)).length;
   const had = count(first);
   const to = storage === 'ceph' ? 'local-lvm' : 'ceph';
-  const edit = dice.pick([
+  const edit = random.pick([
     {
       args: { set: { tags: `+${mark}` }, resize: { [key]: '+1G' } },
       work: /\/resize$/,
@@ -245,8 +245,8 @@ const snapshot = forGuests(any, ({ mark }) => ({
 
 const fromSnapshot = forGuests(
   ({ snapshots }) => snapshots.length > 0,
-  ({ dice, sim }, first) => {
-    const [name, action, ran] = [dice.pick(snapshotsOf(first)), dice.pick(['rollback', 'delete']), runs(first)];
+  ({ random, sim }, first) => {
+    const [name, action, ran] = [random.pick(snapshotsOf(first)), random.pick(['rollback', 'delete']), runs(first)];
     return {
       tool: 'pve_snapshot',
       single: true,
@@ -282,9 +282,10 @@ const prune: Maker = (scene) =>
     ({ sim }) => backupTo(sim, 'local', { prune: true }),
   )(scene);
 
-const restore: Maker = ({ sim, dice, mark }) => {
-  const [backup] = dice.pick(Object.entries(sim.state().volumes).filter(([id]) => id.startsWith('nas:backup/'))) ?? [];
-  const [name, start] = [`blank-${mark}`, dice.chance(0.3)];
+const restore: Maker = ({ sim, random, mark }) => {
+  const [backup] =
+    random.pick(Object.entries(sim.state().volumes).filter(([id]) => id.startsWith('nas:backup/'))) ?? [];
+  const [name, start] = [`blank-${mark}`, random.chance(0.3)];
   return {
     tool: 'pve_restore',
     args: { backup, name, start, isolated: true },
@@ -311,8 +312,8 @@ const overwrite: Maker = (scene) =>
     }),
   )(scene);
 
-const migrate = forGuests(any, ({ dice }, first) => {
-  const target = dice.pick(NODES.filter((node) => node !== first.node));
+const migrate = forGuests(any, ({ random }, first) => {
+  const target = random.pick(NODES.filter((node) => node !== first.node));
   return { tool: 'pve_migrate', args: { target }, reversible: true, holdsFor: ({ node }) => node === target };
 });
 
@@ -327,7 +328,7 @@ export function drainOf(sim: Simulator, node: string): Intent {
   };
 }
 
-const drain: Maker = ({ sim, dice }) => drainOf(sim, dice.pick(['elm', 'ash']));
+const drain: Maker = ({ sim, random }) => drainOf(sim, random.pick(['elm', 'ash']));
 
 const destroy = forGuests(any, () => ({
   tool: 'pve_destroy',
@@ -335,11 +336,11 @@ const destroy = forGuests(any, () => ({
   holdsFor: () => false,
 }));
 
-const exec = forGuests(hasAgent, ({ dice, mark }) => {
-  const snapshot = dice.chance(0.2);
+const exec = forGuests(hasAgent, ({ random, mark }) => {
+  const snapshot = random.chance(0.2);
   return {
     tool: 'pve_agent_exec',
-    args: { command: ['sh', '-c', `sleep ${dice.pick([0, 0, 2])}; echo ${mark}`], snapshot },
+    args: { command: ['sh', '-c', `sleep ${random.pick([0, 0, 2])}; echo ${mark}`], snapshot },
     work: /\/agent\/exec$/,
     holdsFor: (guest, said, since) =>
       timesRun(guest, mark, since) === 1 &&
@@ -365,7 +366,7 @@ const download: Maker = ({ sim, mark }) => ({
 
 /** A relative size, which grows the disk again each time it is sent. */
 const raw: Maker = (scene) => {
-  const guest = scene.dice.pick(ours(scene));
+  const guest = scene.random.pick(ours(scene));
   if (!guest) return undefined;
   const { key } = bootDiskOf(guest);
   const path = `/nodes/${guest.node}/${guest.kind}/${guest.vmid}/resize`;
@@ -395,11 +396,11 @@ const undo: Maker = ({ sim, last }) => {
 };
 
 const look: Maker = (scene) => {
-  const guest = scene.dice.pick(ours(scene));
+  const guest = scene.random.pick(ours(scene));
   const known = ours(scene).map(({ vmid }) => vmid);
   const listsAll = ({ items, warnings }: Fields) =>
     warnings !== undefined || known.every((vmid) => (items as Fields[]).some((item) => item.vmid === vmid));
-  return guest && scene.dice.chance(0.5)
+  return guest && scene.random.chance(0.5)
     ? { tool: 'pve_guest', args: { vmid: nameOf(guest) }, targets: [] }
     : { tool: 'pve_list', args: {}, targets: [], holds: listsAll };
 };
@@ -422,5 +423,5 @@ export const MAKERS = {
 
 /** A call that makes sense on the cluster as it is now. */
 export function chooseIntent(scene: Scene, makers: readonly Maker[]): Intent {
-  return scene.dice.pick(makers)(scene) ?? chooseIntent(scene, [...makers, download]);
+  return scene.random.pick(makers)(scene) ?? chooseIntent(scene, [...makers, download]);
 }

@@ -1,11 +1,11 @@
 import type { SimGuest, Simulator } from '../../../src/sim/index.ts';
-import type { Dice } from './dice.ts';
 import { nameOf, tagsOf } from './facts.ts';
 import { type Intent, ours } from './intents.ts';
+import type { Random } from './random.ts';
 
 interface Opening {
   sim: Simulator;
-  dice: Dice;
+  random: Random;
   intent: Intent;
   /** One of the call's guests. */
   guest: SimGuest;
@@ -70,13 +70,13 @@ const MOVES = {
   },
   'guests retagged': {
     fits: ({ intent }) => intent.selector !== undefined,
-    make({ sim, dice, intent: { selector, targets } }) {
+    make({ sim, random, intent: { selector, targets } }) {
       if (!selector) return;
       const { tag, fits } = selector;
       for (const guest of ours({ sim })) {
         const others = tagsOf(guest).filter((other) => other !== tag);
-        if (targets.includes(guest.vmid) && dice.chance(0.6)) setTags(guest, others);
-        else if (fits(guest) && dice.chance(0.2)) setTags(guest, [...others, tag]);
+        if (targets.includes(guest.vmid) && random.chance(0.6)) setTags(guest, others);
+        else if (fits(guest) && random.chance(0.2)) setTags(guest, [...others, tag]);
       }
     },
   },
@@ -87,11 +87,11 @@ export type RivalMove = keyof typeof MOVES;
 export const RIVAL_MOVES = Object.keys(MOVES) as RivalMove[];
 
 /** Another client changes something that the call depends on. Returns the move, if any of them applies. */
-export function makeRivalMove(sim: Simulator, dice: Dice, intent: Intent, moves: readonly RivalMove[]) {
-  const guest = sim.guests.get(dice.pick(intent.targets));
+export function makeRivalMove(sim: Simulator, random: Random, intent: Intent, moves: readonly RivalMove[]) {
+  const guest = sim.guests.get(random.pick(intent.targets));
   if (!guest) return undefined;
-  const opening = { sim, dice, intent, guest };
-  const move: RivalMove | undefined = dice.pick(moves.filter((name) => MOVES[name].fits(opening)));
+  const opening = { sim, random, intent, guest };
+  const move: RivalMove | undefined = random.pick(moves.filter((name) => MOVES[name].fits(opening)));
   if (move) MOVES[move].make(opening);
   return move && { move, vmid: guest.vmid };
 }

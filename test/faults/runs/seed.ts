@@ -4,11 +4,11 @@ import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { type Simulator, startSimulator } from '../../../src/sim/index.ts';
 import { VirtualClock } from '../../support/virtual-clock.ts';
-import { Dice } from './dice.ts';
 import { Faults } from './faults.ts';
+import { makeRepeatable, Network } from './network.ts';
+import { Random } from './random.ts';
 import { Sequence } from './sequence.ts';
 import { ASKING, Server } from './server.ts';
-import { makeRepeatable, Network } from './surroundings.ts';
 import { type Counts, Trace } from './trace.ts';
 
 export interface Verdict {
@@ -44,29 +44,29 @@ function extendEstate(sim: Simulator) {
 
 /** Keeps its state in a new folder under `scratch`. */
 export async function runSequence(seed: number, scratch: string, withTrace: boolean): Promise<Verdict> {
-  const dice = new Dice(seed).split();
+  const random = new Random(seed).split();
   const clock = new VirtualClock();
   const sim = await startSimulator({
     clock,
     seed,
-    version: dice.pick([8, 9] as const),
-    latencyMs: dice.pick([0, 20]),
+    version: random.pick([8, 9] as const),
+    latencyMs: random.pick([0, 20]),
     // Parsing the schema costs as much as the rest of a sequence.
-    schema: dice.chance(0.05) ? undefined : false,
+    schema: random.chance(0.05) ? undefined : false,
   });
   const hosts = new Map([[sim.port, 'oak']]);
-  for (const node of dice.pick([[], [], [], ['elm'], ['ash', 'elm']])) hosts.set(await sim.addHost(node), node);
+  for (const node of random.pick([[], [], [], ['elm'], ['ash', 'elm']])) hosts.set(await sim.addHost(node), node);
   const network = new Network(sim, clock, hosts);
-  makeRepeatable(network, clock, dice.split());
+  makeRepeatable(network, clock, random.split());
   extendEstate(sim);
 
   const { admin } = sim;
-  const login = dice.pick<Record<string, string>>([
+  const login = random.pick<Record<string, string>>([
     { PVE_TOKEN_ID: admin.tokenId, PVE_TOKEN_SECRET: admin.tokenSecret },
     { PVE_USERNAME: admin.username, PVE_PASSWORD: admin.password },
   ]);
-  const asks = dice.chance(0.75);
-  const asking = dice.pick([...ASKING, 'confirm'] as const);
+  const asks = random.chance(0.75);
+  const asking = random.pick([...ASKING, 'confirm'] as const);
   const env = {
     ...login,
     PVE_HOST: [...hosts.keys()].map((port) => `127.0.0.1:${port}`).join(),
@@ -79,8 +79,8 @@ export async function runSequence(seed: number, scratch: string, withTrace: bool
   const server = new Server({ env, folder, asking, clock, network });
   const told = new Trace(sim, clock, hosts);
   if (asks) told.situation(`asks by ${asking}`);
-  const faults = new Faults(sim, clock, network, dice.split(), told.counts.faults, (line) => told.log(line));
-  const sequence = new Sequence({ sim, clock, dice, faults, server, trace: told, asks });
+  const faults = new Faults(sim, clock, network, random.split(), told.counts.faults, (line) => told.log(line));
+  const sequence = new Sequence({ sim, clock, random, faults, server, trace: told, asks });
   await sequence.run();
   await sim.close();
   rmSync(folder, { recursive: true });

@@ -1,7 +1,6 @@
 import type { Simulator } from '../../../src/sim/index.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
 import { Caller, NeverEnds, type Scenario } from './caller.ts';
-import type { Dice } from './dice.ts';
 import { baselineOf, isWrite } from './facts.ts';
 import { type Faults, TASK_FAULT_MARK } from './faults.ts';
 import { chooseGroup } from './groups.ts';
@@ -9,6 +8,7 @@ import { chooseIntent, type Fields, type Intent, MAKERS, type Scene, targetsOf }
 import { falseClaims, SETTLED_INVARIANTS } from './invariants.ts';
 import { assetsIn } from './losses.ts';
 import { stepsInAnswer } from './plans.ts';
+import type { Random } from './random.ts';
 import { makeRivalMove, RIVAL_MOVES, type RivalMove } from './rival.ts';
 import { type Call, type Round, touched, writesOf } from './round.ts';
 import type { Server } from './server.ts';
@@ -20,7 +20,7 @@ const HOUR = 3_600_000;
 export interface Stage {
   sim: Simulator;
   clock: VirtualClock;
-  dice: Dice;
+  random: Random;
   faults: Faults;
   server: Server;
   trace: Trace;
@@ -36,8 +36,8 @@ export class Sequence {
   #last: Scene['last'];
 
   constructor(private readonly stage: Stage) {
-    const { faults, clock, dice, server, trace } = stage;
-    this.#caller = new Caller(faults, clock, dice, server, trace);
+    const { faults, clock, random, server, trace } = stage;
+    this.#caller = new Caller(faults, clock, random, server, trace);
   }
 
   async run() {
@@ -57,17 +57,17 @@ export class Sequence {
   }
 
   #next() {
-    const { dice, asks } = this.stage;
-    if (this.#last && dice.chance(0.35)) return this.#alone(this.#choose(MAKERS.undo));
-    if (dice.chance(0.12)) return this.#together();
-    if (dice.chance(0.25)) return this.#killed(this.#choose(MAKERS.killed, true));
-    if (asks && dice.chance(0.25)) return this.#alone(this.#choose(MAKERS.losing, true), RIVAL_MOVES);
+    const { random, asks } = this.stage;
+    if (this.#last && random.chance(0.35)) return this.#alone(this.#choose(MAKERS.undo));
+    if (random.chance(0.12)) return this.#together();
+    if (random.chance(0.25)) return this.#killed(this.#choose(MAKERS.killed, true));
+    if (asks && random.chance(0.25)) return this.#alone(this.#choose(MAKERS.losing, true), RIVAL_MOVES);
     return this.#alone(this.#choose(MAKERS.any));
   }
 
   #scene(): Scene {
-    const { sim, dice } = this.stage;
-    return { sim, dice, mark: `mark${String.fromCharCode(97 + this.#marks++)}`, last: this.#last };
+    const { sim, random } = this.stage;
+    return { sim, random, mark: `mark${String.fromCharCode(97 + this.#marks++)}`, last: this.#last };
   }
 
   #choose(makers: Parameters<typeof chooseIntent>[1], favoursTags = false): Call {
@@ -88,16 +88,16 @@ export class Sequence {
   }
 
   async #together() {
-    const { dice, trace } = this.stage;
+    const { random, trace } = this.stage;
     const scenes: [Scene, Scene, ...Scene[]] = [this.#scene(), this.#scene()];
-    if (dice.chance(0.4)) scenes.push(this.#scene());
+    if (random.chance(0.4)) scenes.push(this.#scene());
     const { kind, intents } = chooseGroup(scenes);
     trace.situation(kind);
     const round = this.#begin(intents.map((intent, index) => ({ intent, mark: scenes[index]?.mark ?? '' })));
     await this.#preview(round, 0.25);
     await Promise.all(
       round.calls.map(async (call) => {
-        await this.stage.clock.pass(dice.pick([0, 0, 50, 600]));
+        await this.stage.clock.pass(random.pick([0, 0, 50, 600]));
         await this.#pursue(round, call, 'beside others');
       }),
     );
@@ -106,18 +106,18 @@ export class Sequence {
 
   /** The server is killed in the middle of the call. The call comes again at once, or long after. */
   async #killed(call: Call) {
-    const { sim, clock, dice, server, trace } = this.stage;
+    const { sim, clock, random, server, trace } = this.stage;
     const { intent, mark } = call;
     const first = this.#begin([call]);
     // A call that asks for a state is planned afresh, and so is a new one however soon it comes.
-    const isResent = intent.repeat !== 'starts afresh' && dice.chance(0.25);
+    const isResent = intent.repeat !== 'starts afresh' && random.chance(0.25);
     await this.#preview(first, intent.makes ? 1 : 0);
     const given = this.#caller.argumentsFor(intent, [0]);
     const handle = await this.#pursue(first, call, isResent ? 'killed and resent' : 'killed', given);
     await this.#judge(first);
     if (call.answer || this.violations.length > 0) return;
 
-    const hours = dice.pick([0.5, 24, 72, 72, 200]);
+    const hours = random.pick([0.5, 24, 72, 72, 200]);
     trace.situation('days pass', `${hours} h`);
     await clock.pass((hours * HOUR) / 2);
     this.#interfere(intent, ['guests retagged']);
@@ -129,7 +129,7 @@ export class Sequence {
     second.killed = { ...first, made: touched(first).filter((vmid) => !first.before.guests[vmid]) };
     // Until the dry run has shown a plan, nothing at all may be sent.
     second.plans.push({ steps: [], at: sim.requests.length });
-    if (handle && dice.chance(0.6)) {
+    if (handle && random.chance(0.6)) {
       trace.situation('waited for an old job');
       const { data } = await this.#caller.call('pve_wait', { handle });
       if (data?.status === 'interrupted') second.toResume = handle;
@@ -172,9 +172,9 @@ export class Sequence {
 
   /** The round is then judged from the cluster as the rival left it. */
   async #changeBeforeYes(round: Round, moves: readonly RivalMove[]) {
-    const { sim, clock, dice, faults } = this.stage;
+    const { sim, clock, random, faults } = this.stage;
     // Proxmox dates snapshots and backups by the second.
-    await clock.sleep(1000 * dice.between(1, 20));
+    await clock.sleep(1000 * random.between(1, 20));
     if (faults.configLocks > 0 || writesOf(round).length > 0) return;
     for (const { intent } of round.calls) {
       this.#interfere(intent, moves);
@@ -184,19 +184,19 @@ export class Sequence {
     const known = Object.entries(guests).filter(([vmid]) => !round.rivalGuests.has(Number(vmid)));
     round.before = { ...rest, guests: Object.fromEntries(known) };
     round.assets = assetsIn(sim).filter(({ vmid }) => !round.rivalGuests.has(vmid));
-    await clock.sleep(1000 * dice.between(1, 20));
+    await clock.sleep(1000 * random.between(1, 20));
   }
 
   #interfere(intent: Intent, moves: readonly RivalMove[]) {
-    const { sim, dice, trace } = this.stage;
-    const made = makeRivalMove(sim, dice, intent, moves);
+    const { sim, random, trace } = this.stage;
+    const made = makeRivalMove(sim, random, intent, moves);
     if (made) trace.situation(made.move, String(made.vmid));
   }
 
   /** A dry run of each call, without faults, so that it shows all that the call could do. */
   async #preview(round: Round, probability: number) {
-    const { sim, dice, faults, trace } = this.stage;
-    if (faults.hasOutage || !dice.chance(probability)) return false;
+    const { sim, random, faults, trace } = this.stage;
+    if (faults.hasOutage || !random.chance(probability)) return false;
     round.plans.push({ steps: [], at: sim.requests.length });
     faults.isPaused = true;
     for (const { intent } of round.calls) {
@@ -230,11 +230,11 @@ export class Sequence {
 
   /** Waits until nothing that was set in motion can still change a guest. HA and reboots act without a task for a while. */
   async #settle() {
-    const { sim, clock, dice, faults } = this.stage;
+    const { sim, clock, random, faults } = this.stage;
     const isBusy = () => faults.configLocks > 0 || sim.tasks.some(({ exitStatus }) => !exitStatus);
     do {
       while (isBusy()) await clock.pass(2000);
-      await clock.pass(dice.pick([6000, 6000, 40_000]));
+      await clock.pass(random.pick([6000, 6000, 40_000]));
     } while (isBusy());
   }
 

@@ -7,8 +7,8 @@ import { Service } from '../../../src/service/service.ts';
 import { filesIn, journalOf } from '../../support/state-files.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
 import type { Fields } from './intents.ts';
+import type { Network } from './network.ts';
 import type { Answer } from './round.ts';
-import type { Network } from './surroundings.ts';
 
 /** How a question reaches the person: through `confirm`, or through elicitation in either era of the protocol. */
 export const ASKING = ['confirm', 'elicitation', 'input required'] as const;

@@ -5,7 +5,7 @@ import tls from 'node:tls';
 import type { Simulator } from '../../../src/sim/index.ts';
 import { type MemorySocket, socketPair } from '../../support/socket-pair.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
-import type { Dice } from './dice.ts';
+import type { Random } from './random.ts';
 
 /** A close takes this long to be noticed, so that a request can race it. */
 const CLOSE_TRAVELS_MS = 100;
@@ -68,13 +68,13 @@ export class Network {
  * Replaces all in this process that would differ between two runs: TLS sockets, whose order the kernel decides, and
  * random numbers.
  */
-export function makeRepeatable(network: Network, clock: VirtualClock, dice: Dice) {
+export function makeRepeatable(network: Network, clock: VirtualClock, random: Random) {
   const connect = ({ port }: { port: number }) => network.connect(port);
-  const randomBytes = (length: number) => Buffer.from(Array.from({ length }, () => dice.between(0, 255)));
+  const randomBytes = (length: number) => Buffer.from(Array.from({ length }, () => random.between(0, 255)));
   Object.assign(tls, { connect });
   Object.assign(crypto, { randomBytes });
   syncBuiltinESMExports();
-  Math.random = () => dice.fraction();
+  Math.random = () => random.fraction();
   // Nothing travels over a real socket, so time may jump whenever the process is idle.
   clock.held = () => Infinity;
 }

@@ -1,5 +1,5 @@
 /** Random choices that are the same for the same seed. */
-export class Dice {
+export class Random {
   #state: number;
 
   constructor(seed: number) {
@@ -28,6 +28,6 @@ export class Dice {
 
   /** A separate generator for one purpose, so that its draws do not shift those of another. */
   split() {
-    return new Dice(this.between(0, 2 ** 31));
+    return new Random(this.between(0, 2 ** 31));
   }
 }
