@@ -14,35 +14,6 @@ export const LEVEL_SUMMARIES: Record<Level, string> = {
   provision: 'also create, clone, configure, restore and delete guests',
 };
 
-/** Shows nodes, storage and networks, and no guest. */
-const SURROUNDINGS = ['Sys.Audit', 'Datastore.Audit', 'SDN.Audit', 'Mapping.Audit'];
-
-const CONFIG = ['CPU', 'Memory', 'Disk', 'CDROM', 'Network', 'HWType', 'Options', 'Cloudinit'];
-
-/** What a level adds to the one before. On 8, the one privilege for the guest agent also runs commands. */
-export function addedBy(level: Level, major: number): string[] {
-  return {
-    read: [...SURROUNDINGS, 'Sys.Syslog', 'Pool.Audit', 'VM.Audit', ...(major > 8 ? ['VM.GuestAgent.Audit'] : [])],
-    operate: [
-      ...['PowerMgmt', 'Snapshot', 'Backup', 'Migrate', 'Console'].map((name) => `VM.${name}`),
-      'Datastore.AllocateSpace',
-      major > 8 ? 'VM.GuestAgent.Unrestricted' : 'VM.Monitor',
-    ],
-    provision: [
-      'VM.Allocate',
-      'VM.Clone',
-      ...CONFIG.map((name) => `VM.Config.${name}`),
-      'SDN.Use',
-      'Datastore.AllocateTemplate',
-      'Sys.AccessNetwork',
-    ],
-  }[level];
-}
-
-function privilegesOf(level: Level, major: number): string[] {
-  return LEVELS.slice(0, LEVELS.indexOf(level) + 1).flatMap((included) => addedBy(included, major));
-}
-
 /** Each purpose has a user of its own, so that setting up one never widens a token made for another. */
 export function userFor({ level, pool }: Purpose): string {
   return `mcp-${level}${pool ? `-${pool.replaceAll('/', '+')}` : ''}@pve`;
@@ -60,7 +31,9 @@ export interface Grant {
   role: string;
 }
 
-function roleOf(level: Level): string {
+export const SURROUNDINGS_ROLE = 'McpSurroundings';
+
+export function roleOf(level: Level): string {
   return `Mcp${level.charAt(0).toUpperCase()}${level.slice(1)}`;
 }
 
@@ -69,7 +42,7 @@ export function grantsFor({ level, pool }: Purpose, templates: readonly number[]
   const role = roleOf(level);
   if (!pool) return [{ path: '/', role }];
   const grants = [
-    { path: '/', role: 'McpSurroundings' },
+    { path: '/', role: SURROUNDINGS_ROLE },
     { path: `/pool/${pool}`, role },
   ];
   if (level !== 'read') grants.push({ path: '/storage', role: 'PVEDatastoreUser' });
@@ -78,9 +51,4 @@ export function grantsFor({ level, pool }: Purpose, templates: readonly number[]
     grants.push(...templates.map((vmid) => ({ path: `/vms/${vmid}`, role: 'PVETemplateUser' })));
   }
   return grants;
-}
-
-/** The privileges of each role in those grants that is not built in. */
-export function rolesFor({ level, pool }: Purpose, major: number): Record<string, string[]> {
-  return { [roleOf(level)]: privilegesOf(level, major), ...(pool && { McpSurroundings: SURROUNDINGS }) };
 }

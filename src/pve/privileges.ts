@@ -1,6 +1,85 @@
 import { shellWord } from '../core/text.ts';
 import { grantsFor, type Purpose, purposeOf, userFor } from './levels.ts';
 
+/** Those that the tools use, in the order in which setup's roles list them. */
+export const PRIVILEGE_NAMES = [
+  'Sys.Audit',
+  'Datastore.Audit',
+  'SDN.Audit',
+  'Mapping.Audit',
+  'Sys.Syslog',
+  'Pool.Audit',
+  'VM.Audit',
+  'VM.GuestAgent.Audit',
+  'VM.PowerMgmt',
+  'VM.Snapshot',
+  'VM.Backup',
+  'VM.Migrate',
+  'VM.Console',
+  'Datastore.AllocateSpace',
+  'VM.GuestAgent.Unrestricted',
+  'VM.Monitor',
+  'VM.Allocate',
+  'VM.Clone',
+  'VM.Config.CPU',
+  'VM.Config.Memory',
+  'VM.Config.Disk',
+  'VM.Config.CDROM',
+  'VM.Config.Network',
+  'VM.Config.HWType',
+  'VM.Config.Options',
+  'VM.Config.Cloudinit',
+  'SDN.Use',
+  'Datastore.AllocateTemplate',
+  'Sys.AccessNetwork',
+  'VM.Snapshot.Rollback',
+  'VM.GuestAgent.FileRead',
+  'Datastore.Allocate',
+  'Pool.Allocate',
+  'Sys.Console',
+  'Sys.Modify',
+  'Sys.PowerMgmt',
+] as const;
+
+export type Privilege = (typeof PRIVILEGE_NAMES)[number];
+
+/** What shows an object of each kind. A node's includes the tasks of others, and the cluster's its HA and backup jobs. */
+export const AUDIT = {
+  guest: 'VM.Audit',
+  node: 'Sys.Audit',
+  cluster: 'Sys.Audit',
+  storage: 'Datastore.Audit',
+  pool: 'Pool.Audit',
+  bridge: 'SDN.Audit',
+  mapping: 'Mapping.Audit',
+} as const satisfies Record<string, Privilege>;
+
+/** What lets a guest use a storage or a bridge. It shows it too. */
+export const USE = { storage: 'Datastore.AllocateSpace', bridge: 'SDN.Use' } as const satisfies Record<
+  string,
+  Privilege
+>;
+
+/** What shows a guest's volumes in a storage's content. */
+export const TO_LIST = {
+  backups: { onStorage: USE.storage, onGuest: 'VM.Backup' },
+  disks: { onStorage: AUDIT.storage, onGuest: 'VM.Config.Disk' },
+} as const satisfies Record<string, Record<string, Privilege>>;
+
+/** Held on a storage, it shows every guest's volumes. */
+export const TO_LIST_ALL: Privilege = 'Datastore.Allocate';
+
+export const AGENT = {
+  audit: 'VM.GuestAgent.Audit',
+  readFile: 'VM.GuestAgent.FileRead',
+  run: 'VM.GuestAgent.Unrestricted',
+} as const satisfies Record<string, Privilege>;
+
+/** Proxmox VE 8 has one privilege for all that the guest agent does. */
+export function nameOn(major: number, privilege: Privilege): Privilege {
+  return major < 9 && privilege.startsWith('VM.GuestAgent.') ? 'VM.Monitor' : privilege;
+}
+
 /** The smallest built-in role that holds a privilege. */
 const ROLES: [RegExp, string][] = [
   [/^(VM|Sys|Datastore|Pool|SDN|Mapping|VM\.GuestAgent)\.Audit$/, 'PVEAuditor'],

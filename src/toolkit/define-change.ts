@@ -3,7 +3,7 @@ import type { Effect } from '../core/policy.ts';
 import { redactFields } from '../guard/redaction.ts';
 import { plannedTooLong, preview, readBy } from '../jobs/change.ts';
 import { bindInput, type Operation, replayable } from '../jobs/operation.ts';
-import type { Call, Description, Input, Tool } from './definition.ts';
+import { type Call, type Description, fullDescription, type Input, type Tool } from './definition.ts';
 import { jobsOf } from './jobs.ts';
 import { confirm, dryRun, timeout, waiterFor } from './parameters.ts';
 
@@ -32,6 +32,7 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
     typeof operation === 'function' ? operation(call) : operation;
   return {
     ...definition,
+    description: fullDescription(definition),
     operation: (call) => ({ ...replayable(operationFor(call)), verbatim: view.verbatim }),
     redact,
     input: z.strictObject({

@@ -6,6 +6,7 @@ import { redactFields } from '../guard/redaction.ts';
 import type { Jobs, JobsSetting } from '../jobs/jobs.ts';
 import type { ReplayableOperation, Result } from '../jobs/operation.ts';
 import type { Reverser } from '../jobs/reverser.ts';
+import { inWords, type Privileges } from './privileges.ts';
 import type { View } from './view.ts';
 
 /** One call, as a tool sees it. Its `api` only reads: changes go through `jobs`. */
@@ -31,7 +32,11 @@ export interface Answer {
 export interface Description {
   name: `pve_${string}`;
   title: string;
+  /** The sentence on privileges is added to it. */
   description: string;
+  privileges: Privileges;
+  /** That sentence, where naming the main use's privileges would not do. */
+  needs?: string;
   /** The tool is offered only when node SSH is enabled. */
   overSsh?: boolean;
   /** The tool returns the outcome of a change, so its text begins with the status as a change's does. */
@@ -77,10 +82,15 @@ interface Reading<Shape extends z.ZodRawShape> extends Description {
   read(input: Input<Shape>, call: Call): Promise<{ fields: object } | Answer>;
 }
 
+export function fullDescription({ description, privileges, needs }: Description): string {
+  return `${description} ${needs ?? `Needs ${inWords(privileges.main)}.`}`;
+}
+
 export function defineReading<Shape extends z.ZodRawShape>(definition: Reading<Shape>): Tool {
   return {
     redact: (args) => redactFields(args, definition.name),
     ...definition,
+    description: fullDescription(definition),
     effects: ['read'],
     destructive: false,
     idempotent: true,

@@ -3,54 +3,26 @@ import { type ClusterSettings, DEFAULT_CLUSTER, type Settings } from '../../core
 import { joinFirst } from '../../core/text.ts';
 import { getPermissions } from '../../pve/api/permissions.ts';
 import type { Reader } from '../../pve/api/reader.ts';
-import { addedBy, LEVELS, type Level, purposeOf } from '../../pve/levels.ts';
-import { grantLine } from '../../pve/privileges.ts';
+import { purposeOf } from '../../pve/levels.ts';
+import { AUDIT, grantLine, nameOn, PRIVILEGE_NAMES, type Privilege } from '../../pve/privileges.ts';
 import { TOOLS } from '../../service/catalog.ts';
+import { addedBy, SURROUNDINGS } from '../../service/levels.ts';
 import { Service } from '../../service/service.ts';
 import type { Tool } from '../../toolkit/definition.ts';
+import { listed, type Needs, type Scope } from '../../toolkit/privileges.ts';
 import { about, type Finding } from './finding.ts';
 
-const AGENT = 'VM.GuestAgent.Unrestricted';
-const BUILDING = ['VM.Allocate', 'Datastore.AllocateSpace', 'SDN.Use'];
+const GUESTS: [string, RegExp[]] = ['/vms', [/^\/pool(\/|$)/, /^\/vms\//]];
 
-/** What each tool needs for its main use, on version 9. Some of their options need more. */
-export const NEEDS: Record<string, readonly string[]> = {
-  pve_status: ['Sys.Audit'],
-  pve_list: ['VM.Audit'],
-  pve_guest: ['VM.Audit'],
-  pve_metrics: ['VM.Audit'],
-  pve_logs: ['Sys.Audit'],
-  pve_diagnose: ['Sys.Audit', 'VM.Audit'],
-  pve_wait: [],
-  pve_api_search: [],
-  pve_api_describe: [],
-  pve_api: [],
-  pve_clone: [...BUILDING, 'VM.Clone'],
-  pve_create_guest: [...BUILDING, 'VM.Config.Disk'],
-  pve_provision: [...BUILDING, 'VM.Clone', 'VM.Config.Cloudinit', 'VM.PowerMgmt'],
-  pve_configure: ['VM.Config.Options'],
-  pve_power: ['VM.PowerMgmt'],
-  pve_snapshot: ['VM.Snapshot'],
-  pve_backup: ['VM.Backup', 'Datastore.AllocateSpace'],
-  pve_restore: [...BUILDING, 'VM.Backup'],
-  pve_migrate: ['VM.Migrate'],
-  pve_drain: ['VM.Migrate', 'Sys.Audit'],
-  pve_destroy: ['VM.Allocate'],
-  pve_download: ['Datastore.AllocateTemplate', 'Sys.AccessNetwork'],
-  pve_agent_exec: [AGENT],
-  pve_guest_file: [AGENT],
-  pve_node_ssh: [],
-  pve_console: ['VM.Console'],
-  pve_cancel: [],
-  pve_undo: [],
-};
-
-/** For each family of privileges: the path that covers everything, and the paths that cover a part. */
-const PLACES: Record<string, [all: string, parts: RegExp[]]> = {
-  VM: ['/vms', [/^\/pool(\/|$)/, /^\/vms\//]],
-  Datastore: ['/storage', [/^\/storage\//]],
-  Sys: ['/nodes', [/^\/nodes\//]],
-  SDN: ['/sdn/zones', [/^\/sdn\/zones\//]],
+/** For each kind of object: the path that covers all of them, and the paths that cover a part. */
+const PLACES: Record<Scope, [all: string, parts: RegExp[]]> = {
+  source: GUESTS,
+  guest: GUESTS,
+  storage: ['/storage', [/^\/storage\//]],
+  bridge: ['/sdn/zones', [/^\/sdn\/zones\//]],
+  pool: ['/pool', [/^\/pool\//]],
+  node: ['/nodes', [/^\/nodes\//]],
+  cluster: ['/', []],
 };
 
 export interface ToolVerdict {
@@ -65,8 +37,12 @@ type Verdict = Omit<ToolVerdict, 'name'>;
 type Permissions = Record<string, Record<string, unknown>>;
 
 /** `parts` is absent if the privilege is held everywhere, and empty if nowhere. */
-function whereHeld(granted: Permissions, privilege: string): { privilege: string; all: string; parts?: string[] } {
-  const [all, patterns] = PLACES[privilege.replace(/\..*/, '')] ?? ['/', []];
+function whereHeld(
+  granted: Permissions,
+  scope: Scope,
+  privilege: Privilege,
+): { privilege: Privilege; all: string; parts?: string[] } {
+  const [all, patterns] = PLACES[scope];
   const holding = Object.keys(granted).filter((path) => privilege in (granted[path] ?? {}));
   // Proxmox lists /sdn/zones only where a grant names it.
   if (holding.includes(all in granted ? all : all.replace(/\/zones$/, ''))) return { privilege, all };
@@ -75,23 +51,28 @@ function whereHeld(granted: Permissions, privilege: string): { privilege: string
 }
 
 /** Setup gives a token that it made the rights of a level, and turns writes on. */
-function setupFix(tool: string, { name, connection }: ClusterSettings, level: Level | undefined): string | undefined {
+function setupFix(
+  { level, node = [], cluster = [] }: Needs,
+  { name, connection }: ClusterSettings,
+): string | undefined {
   const madeFor = purposeOf(connection.credentials.id);
-  if (!madeFor || name === DEFAULT_CLUSTER) return undefined;
+  if (!madeFor || !level || name === DEFAULT_CLUSTER) return undefined;
   const line = `pve-mcp setup --name ${name} --level ${level}`;
   if (!madeFor.pool) return line;
-  return tool === 'pve_download' ? `Only a token for the whole cluster may: ${line}` : `${line} --pool ${madeFor.pool}`;
+  const fitsPool = [...node, ...cluster].every((privilege) => SURROUNDINGS.includes(privilege));
+  return fitsPool ? `${line} --pool ${madeFor.pool}` : `Only a token for the whole cluster may: ${line}`;
 }
 
-function byPrivileges(tool: string, granted: Permissions, cluster: ClusterSettings, major: number): Verdict {
-  const needs = (NEEDS[tool] ?? []).map((need) =>
-    whereHeld(granted, need === AGENT && major < 9 ? 'VM.Monitor' : need),
-  );
+function byPrivileges(main: Needs, granted: Permissions, cluster: ClusterSettings, major: number): Verdict {
+  // What the tool's own level adds comes first, since it says most about the tool.
+  const order = [...(main.level ? addedBy(main.level, major) : []), ...PRIVILEGE_NAMES];
+  const needs = listed(main)
+    .map(({ scope, privilege }) => whereHeld(granted, scope, nameOn(major, privilege)))
+    .sort((a, b) => order.indexOf(a.privilege) - order.indexOf(b.privilege));
   const missing = needs.find(({ parts }) => parts?.length === 0);
   if (missing) {
     const { privilege, all } = missing;
-    const level = LEVELS.find((each) => addedBy(each, major).includes(privilege));
-    const fix = setupFix(tool, cluster, level) ?? grantLine(cluster.connection.credentials.id, all, privilege);
+    const fix = setupFix(main, cluster) ?? grantLine(cluster.connection.credentials.id, all, privilege);
     return { status: 'forbidden', detail: `lacks ${privilege}`, fix };
   }
   const parts = needs.find((need) => need.parts)?.parts;
@@ -123,7 +104,7 @@ export async function toolReport(settings: Settings, cluster: ClusterSettings, a
   await service.close();
   const [granted, { major }] = await Promise.all([getPermissions(api), readVersion(api)]);
   return [...new Map(TOOLS.map((tool) => [tool.name, tool]))].map(([name, tool]) => {
-    const rights = byPrivileges(name, granted, cluster, major);
+    const rights = byPrivileges(tool.privileges.main, granted, cluster, major);
     return { name, ...(offered.includes(name) ? rights : bySettings(tool, cluster, rights)) };
   });
 }
@@ -134,11 +115,12 @@ function isUsable({ status }: ToolVerdict): boolean {
 
 export function judgeTools(tools: ToolVerdict[], { connection }: ClusterSettings): Finding {
   const { id } = connection.credentials;
-  const needy = tools.filter(({ name, status }) => status !== 'off' && NEEDS[name]?.length);
+  const free = TOOLS.filter(({ privileges }) => listed(privileges.main).length === 0).map(({ name }): string => name);
+  const needy = tools.filter(({ name, status }) => status !== 'off' && !free.includes(name));
   if (needy.length === 0 || needy.some(isUsable))
     return about('tools').ok(`${tools.filter(isUsable).length} of ${tools.length} tools usable`);
   const separated = id.includes('!')
     ? '\nA privilege-separated token has only what both it and its user are granted.'
     : '';
-  return about('tools').failed(`${id} may see and do nothing`, grantLine(id, '/', 'VM.Audit') + separated);
+  return about('tools').failed(`${id} may see and do nothing`, grantLine(id, '/', AUDIT.guest) + separated);
 }

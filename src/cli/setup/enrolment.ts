@@ -13,9 +13,10 @@ import {
 import { getClusterGuests, getPools } from '../../pve/api/cluster.ts';
 import { getAcl } from '../../pve/api/permissions.ts';
 import type { Reader } from '../../pve/api/reader.ts';
-import { type Grant, grantsFor, type Purpose, rolesFor, userFor } from '../../pve/levels.ts';
+import { type Grant, grantsFor, type Purpose, userFor } from '../../pve/levels.ts';
 import type { ApiRequest } from '../../pve/request.ts';
 import { splitList } from '../../pve/values.ts';
+import { rolesFor } from '../../service/levels.ts';
 
 const COMMENT = 'Made by pve-mcp setup';
 

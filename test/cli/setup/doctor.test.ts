@@ -6,10 +6,8 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import type { Report } from '../../../src/cli/doctor/examine.ts';
 import { render } from '../../../src/cli/doctor/render.ts';
-import { NEEDS } from '../../../src/cli/doctor/tools.ts';
 import { readSettings } from '../../../src/core/settings/index.ts';
 import { connectToRead } from '../../../src/guard/direct.ts';
-import { TOOLS } from '../../../src/service/catalog.ts';
 import { type Env, envFor, tokenEnv } from '../../support/lab.ts';
 import { fakeSsh } from '../../support/ssh.ts';
 import { OTHER_PIN, relay, startBench } from './bench.ts';
@@ -158,10 +156,6 @@ test('a tool that is off names the setting that would turn it on', async () => {
   await bench.enrol('--level', 'operate');
   const narrowed = (await bench.doctor({ PVE_ALLOW_WRITES: 'false' })).clusters[0]?.tools;
   expect(narrowed?.find(({ name }) => name === 'pve_power')?.fix).toBe('Set PVE_ALLOW_WRITES=true.');
-});
-
-test('every tool has its needs listed', () => {
-  expect(new Set(Object.keys(NEEDS))).toEqual(new Set(TOOLS.map(({ name }) => name)));
 });
 
 test('the line that doctor uses sends no change', async () => {

@@ -2,7 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { pveumScript } from '../../../src/cli/setup/enrolment.ts';
-import { addedBy, LEVELS } from '../../../src/pve/levels.ts';
+import { LEVELS } from '../../../src/pve/levels.ts';
+import { addedBy } from '../../../src/service/levels.ts';
 import { envFor, scratchFolder, startServer, VERSIONS } from '../../support/lab.ts';
 import { startBench } from './bench.ts';
 

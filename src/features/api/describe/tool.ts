@@ -8,8 +8,8 @@ import { view } from './view.ts';
 export const apiDescribeTool = defineReading({
   name: 'pve_api_describe',
   title: 'Describe an API endpoint',
-  description:
-    "An endpoint's parameters, privileges, effects and result. Find paths with pve_api_search. Needs no privilege.",
+  description: "An endpoint's parameters, privileges, effects and result. Find paths with pve_api_search.",
+  privileges: { main: {} },
   parameters: {
     path: z.string().trim().describe('Template or real path'),
     method: z.enum(METHODS).optional().describe('Default all'),

@@ -55,15 +55,18 @@ const common = {
 /** Offered while writes are off. */
 export const apiReadTool = defineReading({
   ...common,
-  description:
-    "Read any endpoint that no other tool covers; find it with pve_api_search. Needs the endpoint's privileges.",
+  description: 'Read any endpoint that no other tool covers; find it with pve_api_search.',
+  privileges: { main: {} },
+  needs: "Needs the endpoint's privileges.",
   read: async (input, call) => ({ fields: await readRaw(call, input) }),
 });
 
 export const apiTool = defineChange({
   ...common,
   description:
-    "Call any endpoint that no other tool covers; find it with pve_api_search. Checks the call against the schema, obeys policy and waits for tasks, but cannot verify or undo. Needs the endpoint's privileges.",
+    'Call any endpoint that no other tool covers; find it with pve_api_search. Checks the call against the schema, obeys policy and waits for tasks, but cannot verify or undo.',
+  privileges: { main: {} },
+  needs: "Needs the endpoint's privileges.",
   effects: ['write'],
   destructive: true,
   idempotent: false,

@@ -22,7 +22,8 @@ const view = defineView(
 export const apiSearchTool = defineReading({
   name: 'pve_api_search',
   title: 'Find an API endpoint',
-  description: 'Find Proxmox API endpoints for what no other tool does; then use pve_api_describe. Needs no privilege.',
+  description: 'Find Proxmox API endpoints for what no other tool does; then use pve_api_describe.',
+  privileges: { main: {} },
   parameters: {
     // Fuzzy matching takes memory by the square of a word's length.
     query: z

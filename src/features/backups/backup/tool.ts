@@ -5,8 +5,10 @@ import { defineChange } from '../../../toolkit/define-change.ts';
 import { guestLine } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { identifier, manyGuests } from '../../../toolkit/parameters.ts';
+import { beyond, inWords } from '../../../toolkit/privileges.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { backup, backupFields, backupMode } from './backup.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 function outcome({ backup: volid, size, pruned, job, already }: z.infer<typeof backupFields>): string {
   if (job) return `${already ? 'already in' : 'added to'} backup job ${job}`;
@@ -16,8 +18,9 @@ function outcome({ backup: volid, size, pruned, job, already }: z.infer<typeof b
 export const backupTool = defineChange({
   name: 'pve_backup',
   title: 'Back up guests',
-  description:
-    'Back guests up now; returns the backup id for pve_restore. Keeps older backups unless prune. Needs VM.Backup, Datastore.AllocateSpace (job: Sys.Modify, Datastore.Allocate).',
+  description: 'Back guests up now; returns the backup id for pve_restore. Keeps older backups unless prune.',
+  privileges: PRIVILEGES,
+  needs: `Needs ${inWords(PRIVILEGES.main)} (job: ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.job))}).`,
   effects: ['write'],
   destructive: true,
   idempotent: false,

@@ -5,13 +5,15 @@ import { manyView } from '../../../toolkit/many-view.ts';
 import { guestReference, identifier, newid, pool } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { restoreFields } from './apply.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { restore } from './restore.ts';
 
 export const restoreTool = defineChange({
   name: 'pve_restore',
   title: 'Restore guests from backups',
   description:
-    'Restore backups (see pve_list) to a new id and name, unless overwrite. Give backup or vmid. For snapshots use pve_snapshot. Needs VM.Backup, VM.Allocate, Datastore.AllocateSpace, SDN.Use.',
+    'Restore backups (see pve_list) to a new id and name, unless overwrite. Give backup or vmid. For snapshots use pve_snapshot.',
+  privileges: PRIVILEGES,
   effects: ['write'],
   destructive: true,
   idempotent: false,

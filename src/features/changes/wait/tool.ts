@@ -4,7 +4,9 @@ import { parseUpid } from '../../../pve/upid.ts';
 import { defineReading } from '../../../toolkit/definition.ts';
 import { clusterOfJob, jobsOf } from '../../../toolkit/jobs.ts';
 import { timeout, waiterFor } from '../../../toolkit/parameters.ts';
+import { inWords } from '../../../toolkit/privileges.ts';
 import { defineView } from '../../../toolkit/view.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { taskFields, waitForTask } from './wait-for-task.ts';
 
 const view = defineView(taskFields, {
@@ -15,7 +17,9 @@ export const waitTool = defineReading({
   name: 'pve_wait',
   title: 'Wait for work',
   description:
-    "Wait for a running call or any Proxmox task; returns what the call would have. Changes nothing, safe to repeat. For a task's log use pve_logs. Others' tasks need Sys.Audit.",
+    "Wait for a running call or any Proxmox task; returns what the call would have. Changes nothing, safe to repeat. For a task's log use pve_logs.",
+  privileges: PRIVILEGES,
+  needs: `Others' tasks need ${inWords(PRIVILEGES.othersTask)}.`,
   givesOutcome: true,
   parameters: { handle: z.string().trim().describe('From a running result, or a UPID'), timeout },
   everywhere: { without: 'Needed for a UPID', choose: ({ handle }, calls) => clusterOfJob(calls, handle) },

@@ -1,6 +1,7 @@
 export { AGENT_SILENT, BOOT_SECONDS, type Command, repeatableInAgent } from './agent-command.ts';
 export { checkEntry, entryRequest } from './entry.ts';
 export { MAX_STDIN_BYTES, runInGuest } from './exec.ts';
+export { PRIVILEGES as AGENT_EXEC_PRIVILEGES } from './privileges.ts';
 export { parseScript } from './script.ts';
 export { containerRequest, runOverSsh, sentOverSsh } from './ssh-command.ts';
 export { powerShellArgv, powerShellText } from './windows.ts';

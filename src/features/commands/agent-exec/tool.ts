@@ -6,8 +6,10 @@ import { guestLine } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { commandText, outputBlocks, shrinkOutput } from '../../../toolkit/output-view.ts';
 import { manyGuests } from '../../../toolkit/parameters.ts';
+import { beyond, inWords } from '../../../toolkit/privileges.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { exec, execFields, MAX_STDIN_BYTES } from './exec.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 function showArgvForm({ input }: { input?: unknown }): string {
   const line = typeof input === 'string' && input.length < 100 ? input : 'ls -l | head';
@@ -25,7 +27,8 @@ export const agentExecTool = defineChange({
   name: 'pve_agent_exec',
   title: 'Run a command in guests',
   description:
-    'Run a command as root (Windows: SYSTEM) in running guests; returns exit_code, stdout and stderr. VMs need the QEMU guest agent, awaited during boot; containers need node SSH enabled. Use pve_guest_file for files, pve_node_ssh for hosts. Can change anything in the guest; never retried, and not killed by timeout. Needs VM.GuestAgent.Unrestricted (PVE 8: VM.Monitor).',
+    'Run a command as root (Windows: SYSTEM) in running guests; returns exit_code, stdout and stderr. VMs need the QEMU guest agent, awaited during boot; containers need node SSH enabled. Use pve_guest_file for files, pve_node_ssh for hosts. Can change anything in the guest; never retried, and not killed by timeout.',
+  privileges: PRIVILEGES,
   effects: ['exec'],
   destructive: true,
   idempotent: false,
@@ -43,7 +46,12 @@ export const agentExecTool = defineChange({
       )
       .optional()
       .describe('stdin, up to 64 KiB'),
-    snapshot: z.boolean().optional().describe('Snapshot first (VM.Snapshot); if that fails, nothing runs'),
+    snapshot: z
+      .boolean()
+      .optional()
+      .describe(
+        `Snapshot first (${inWords(beyond(PRIVILEGES.main, PRIVILEGES.snapshot))}); if that fails, nothing runs`,
+      ),
     ...fanOut,
   },
   operation: exec,

@@ -5,12 +5,14 @@ import { guestLine } from '../../../toolkit/format.ts';
 import { oneGuest } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { consoleFields, useConsole } from './console.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 export const consoleTool = defineChange({
   name: 'pve_console',
   title: "See and type at a VM's screen",
   description:
-    "Screenshot a VM's screen, typing first if asked: for installers, boot failures and VMs without an agent. Otherwise use pve_agent_exec. Keys act as at a US keyboard. Needs VM.Console.",
+    "Screenshot a VM's screen, typing first if asked: for installers, boot failures and VMs without an agent. Otherwise use pve_agent_exec. Keys act as at a US keyboard.",
+  privileges: PRIVILEGES,
   effects: ['exec'],
   destructive: true,
   idempotent: false,

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { oneGuest } from '../../../toolkit/parameters.ts';
 import { guestFile } from './guest-file.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { ENCODINGS } from './read.ts';
 import { WINDOWS_PATH } from './steps.ts';
 import { view } from './view.ts';
@@ -12,7 +13,8 @@ export const guestFileTool = defineChange({
   name: 'pve_guest_file',
   title: 'Read or write a file in a guest',
   description:
-    'Read or write a file in a running guest, exactly, as root. A write replaces it whole or not at all, keeping owner and mode; no undo. VMs need the guest agent, containers node SSH. For folders use pve_agent_exec. Needs VM.GuestAgent.Unrestricted (PVE 8: VM.Monitor).',
+    'Read or write a file in a running guest, exactly, as root. A write replaces it whole or not at all, keeping owner and mode; no undo. VMs need the guest agent, containers node SSH. For folders use pve_agent_exec.',
+  privileges: PRIVILEGES,
   effects: ['exec'],
   destructive: true,
   idempotent: true,

@@ -11,7 +11,9 @@ export const nodeSshTool = defineChange({
   name: 'pve_node_ssh',
   title: 'Run a shell line on a node',
   description:
-    'Run a bash line on a Proxmox node over SSH; returns exit_code, stdout and stderr. A last resort: prefer pve_api, and pve_agent_exec for guests. Can change anything; no undo, never retried, not killed by timeout. Has the privileges of the SSH user (root).',
+    'Run a bash line on a Proxmox node over SSH; returns exit_code, stdout and stderr. A last resort: prefer pve_api, and pve_agent_exec for guests. Can change anything; no undo, never retried, not killed by timeout.',
+  privileges: { main: {} },
+  needs: 'Has the privileges of the SSH user (root).',
   effects: EFFECTS,
   overSsh: true,
   destructive: true,

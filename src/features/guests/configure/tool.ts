@@ -4,8 +4,10 @@ import { defineChange } from '../../../toolkit/define-change.ts';
 import { guestLine } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests, proxmoxValue } from '../../../toolkit/parameters.ts';
+import { inWords } from '../../../toolkit/privileges.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { configure, configureFields } from './configure.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { undoConfigure } from './undo.ts';
 
 const view = defineView(configureFields, {
@@ -20,7 +22,9 @@ export const configureTool = defineChange({
   name: 'pve_configure',
   title: 'Change guest settings',
   description:
-    'Change guests\' settings and disks; returns changes, and what is pending until a reboot (pve_power). Merges into property strings: net0 "tag=30" keeps the MAC, "tag=" drops the tag. Needs VM.Config.*.',
+    'Change guests\' settings and disks; returns changes, and what is pending until a reboot (pve_power). Merges into property strings: net0 "tag=30" keeps the MAC, "tag=" drops the tag.',
+  privileges: PRIVILEGES,
+  needs: `Needs ${inWords(PRIVILEGES.main, PRIVILEGES.cpu, PRIVILEGES.memory)}.`,
   effects: ['write'],
   destructive: true,
   idempotent: false,

@@ -6,13 +6,15 @@ import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { destroy } from './destroy.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { undoCreation } from './undo.ts';
 
 export const destroyTool = defineChange({
   name: 'pve_destroy',
   title: 'Delete guests',
   description:
-    'Delete guests with their disks and snapshots, for good; backups stay. Needs confirmation. To only turn one off use pve_power. Needs VM.Allocate.',
+    'Delete guests with their disks and snapshots, for good; backups stay. Needs confirmation. To only turn one off use pve_power.',
+  privileges: PRIVILEGES,
   effects: ['destroy'],
   destructive: true,
   idempotent: false,

@@ -6,5 +6,6 @@ export {
   migrationWork,
   planMigration,
 } from './migrate.ts';
+export { PRIVILEGES as MIGRATE_PRIVILEGES } from './privileges.ts';
 export { migrateRequest, migrateWrite, migrationPrivileges } from './request.ts';
 export { migrationsView } from './view.ts';

@@ -1,6 +1,7 @@
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { identifier, manyGuests } from '../../../toolkit/parameters.ts';
 import { migrate } from './migrate.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { undoMigration } from './undo.ts';
 import { migrationsView } from './view.ts';
 
@@ -8,7 +9,8 @@ export const migrateTool = defineChange({
   name: 'pve_migrate',
   title: 'Move guests to another node',
   description:
-    'Move guests and their local disks to another node. Running VMs move live; running containers are restarted. To only move disks use pve_configure. Needs VM.Migrate.',
+    'Move guests and their local disks to another node. Running VMs move live; running containers are restarted. To only move disks use pve_configure.',
+  privileges: PRIVILEGES,
   effects: ['write'],
   destructive: true,
   idempotent: false,

@@ -5,13 +5,14 @@ import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { power, powerAction, powerFields } from './power.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { undoPower } from './undo.ts';
 
 export const powerTool = defineChange({
   name: 'pve_power',
   title: 'Start or stop guests',
-  description:
-    'Change the power state of guests and verify it; already so is done. Use pve_guest to only look. Needs VM.PowerMgmt.',
+  description: 'Change the power state of guests and verify it; already so is done. Use pve_guest to only look.',
+  privileges: PRIVILEGES,
   effects: ['write'],
   destructive: true,
   idempotent: false,

@@ -4,6 +4,7 @@ import { guestLine } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { snapshot, snapshotAction, snapshotFields } from './snapshot.ts';
 import { undoSnapshot } from './undo.ts';
 
@@ -13,7 +14,8 @@ export const snapshotTool = defineChange({
   name: 'pve_snapshot',
   title: 'Take, roll back to or delete snapshots',
   description:
-    'Create, roll back to or delete snapshots. rollback loses all newer data and restarts a guest that ran; it and delete need confirmation. For a copy that survives the disk use pve_backup. Needs VM.Snapshot.',
+    'Create, roll back to or delete snapshots. rollback loses all newer data and restarts a guest that ran; it and delete need confirmation. For a copy that survives the disk use pve_backup.',
+  privileges: PRIVILEGES,
   effects: ['write'],
   destructive: true,
   idempotent: false,

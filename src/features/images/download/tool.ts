@@ -5,13 +5,15 @@ import { defineChange } from '../../../toolkit/define-change.ts';
 import { identifier } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { download, downloadFields } from './download.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { publicUrl } from './source.ts';
 
 export const downloadTool = defineChange({
   name: 'pve_download',
   title: 'Download an image',
   description:
-    'Have a node download an ISO, cloud image or container template; returns image for pve_create_guest. Never overwrites. Needs Datastore.AllocateTemplate, Sys.AccessNetwork.',
+    'Have a node download an ISO, cloud image or container template; returns image for pve_create_guest. Never overwrites.',
+  privileges: PRIVILEGES,
   effects: ['write'],
   destructive: false,
   idempotent: true,

@@ -10,6 +10,7 @@ import { defineView } from '../../../toolkit/view.ts';
 import { joinListings } from './joined.ts';
 import { KIND_NAMES, type KindName, list } from './kinds.ts';
 import { type Listing, pageOf } from './listing.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 const DEFAULT_LIMIT = 50;
 
@@ -67,7 +68,9 @@ export const listTool = defineReading({
   name: 'pve_list',
   title: 'List guests, storage, backups, tasks and more',
   description:
-    'List one kind of thing, cluster-wide. guests includes templates; changes is our journal. For one guest in depth use pve_guest. Shows what privileges allow.',
+    'List one kind of thing, cluster-wide. guests includes templates; changes is our journal. For one guest in depth use pve_guest.',
+  privileges: PRIVILEGES,
+  needs: 'Shows what privileges allow.',
   parameters,
   read: async (input, call) => ({
     fields: await readPage(input, call, (kind, query) => listSharing(call, kind, query)),

@@ -8,8 +8,10 @@ import { verbatim } from '../../../toolkit/blocks.ts';
 import { defineReading } from '../../../toolkit/definition.ts';
 import { clusterOfJob, jobsOf } from '../../../toolkit/jobs.ts';
 import { identifier, momentOf } from '../../../toolkit/parameters.ts';
+import { inWords } from '../../../toolkit/privileges.ts';
 import { jobLog } from './job-log.ts';
 import { LOG_SOURCES, readLog } from './logs.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { view } from './view.ts';
 
 const DEFAULT_LIMIT = 50;
@@ -20,7 +22,9 @@ export const logsTool = defineReading({
   name: 'pve_logs',
   title: 'Read a log',
   description:
-    "Newest lines of a task's log, a command's saved output, or a node's or the cluster's log. For a task's outcome use pve_wait. Needs Sys.Syslog, or Sys.Audit for others' tasks.",
+    "Newest lines of a task's log, a command's saved output, or a node's or the cluster's log. For a task's outcome use pve_wait.",
+  privileges: PRIVILEGES,
+  needs: `Needs ${inWords(PRIVILEGES.nodeLog, PRIVILEGES.clusterLog)}, or ${inWords(PRIVILEGES.main)} for others' tasks.`,
   parameters: {
     handle: z.string().trim().optional().describe('Handle, change id or UPID'),
     node: identifier('Whose log'),

@@ -1,6 +1,7 @@
 import { type Call, defineReading } from '../../../toolkit/definition.ts';
 import { eachCluster } from '../../../toolkit/each-cluster.ts';
 import { identifier } from '../../../toolkit/parameters.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { type ClusterStatus, readStatus } from './status.ts';
 import { allView, view } from './view.ts';
 
@@ -13,7 +14,8 @@ export const statusTool = defineReading({
   name: 'pve_status',
   title: 'Show cluster or node status',
   description:
-    'Start here: version, quorum, node load, storage, HA, Ceph, updates and what this server may do. For guests use pve_list. Needs Sys.Audit.',
+    'Start here: version, quorum, node load, storage, HA, Ceph, updates and what this server may do. For guests use pve_list.',
+  privileges: PRIVILEGES,
   parameters: { node: identifier('One node in depth') },
   read: async ({ node }, call) => ({ fields: await read(call, node) }),
   everywhere: {

@@ -2,15 +2,19 @@ import * as z from 'zod';
 import { editFirstLine } from '../../../toolkit/blocks.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { plainName } from '../../../toolkit/parameters.ts';
+import { beyond, inWords } from '../../../toolkit/privileges.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { migrationsView } from '../../guests/migrate/index.ts';
 import { drain, drainFields } from './drain.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 export const drainTool = defineChange({
   name: 'pve_drain',
   title: 'Empty a node for maintenance',
   description:
-    'Move all guests and templates off a node, by capacity, storage and HA rules. VMs move live; running containers restart; any that cannot move stay running. pve_undo brings them back; for single guests use pve_migrate. Needs VM.Migrate, Sys.Audit; reboot Sys.PowerMgmt.',
+    'Move all guests and templates off a node, by capacity, storage and HA rules. VMs move live; running containers restart; any that cannot move stay running. pve_undo brings them back; for single guests use pve_migrate.',
+  privileges: PRIVILEGES,
+  needs: `Needs ${inWords(PRIVILEGES.main)}; reboot ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.reboot))}.`,
   effects: ['write'],
   destructive: true,
   idempotent: false,

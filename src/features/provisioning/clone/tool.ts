@@ -4,12 +4,14 @@ import { guestLine } from '../../../toolkit/format.ts';
 import { guestReference, identifier, newid, pool } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { clone, cloneFields } from './clone.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 export const cloneTool = defineChange({
   name: 'pve_clone',
   title: 'Clone a guest',
   description:
-    'Clone a template, VM or container into a new, stopped guest; start it with pve_power. Static IPs are copied. Needs VM.Clone, VM.Allocate, Datastore.AllocateSpace, SDN.Use.',
+    'Clone a template, VM or container into a new, stopped guest; start it with pve_power. Static IPs are copied.',
+  privileges: PRIVILEGES,
   effects: ['write'],
   destructive: false,
   idempotent: false,

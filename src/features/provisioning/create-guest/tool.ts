@@ -5,12 +5,14 @@ import { guestLine } from '../../../toolkit/format.ts';
 import { identifier, newid, pool, proxmoxValue } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { createGuest } from './create.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 export const createGuestTool = defineChange({
   name: 'pve_create_guest',
   title: 'Create a guest',
   description:
-    'Create a VM (blank, ISO or cloud image) or unprivileged container. Get images with pve_download; copy guests with pve_clone. Needs VM.Allocate, VM.Config.*, Datastore.AllocateSpace, SDN.Use.',
+    'Create a VM (blank, ISO or cloud image) or unprivileged container. Get images with pve_download; copy guests with pve_clone.',
+  privileges: PRIVILEGES,
   effects: ['write'],
   destructive: false,
   idempotent: false,

@@ -3,6 +3,9 @@ import { manyResult } from '../../../jobs/guests/each-guest.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { identifier, pool, proxmoxValue } from '../../../toolkit/parameters.ts';
+import { beyond, inWords } from '../../../toolkit/privileges.ts';
+import { CLONE_PRIVILEGES } from '../clone/index.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { provision } from './provision.ts';
 import { view } from './view.ts';
 
@@ -10,11 +13,15 @@ const MAX_COUNT = 100;
 
 const word = (description: string): z.ZodOptional<z.ZodString> => z.string().trim().optional().describe(description);
 
+const { main, cores, memory, network, commands } = PRIVILEGES;
+
 export const provisionTool = defineChange({
   name: 'pve_provision',
   title: 'Provision running guests',
   description:
-    "Make running guests from a template or image: place, set up, start, await cloud-init, return addresses. verified means that a guest booted and reports its address, not that it can be reached. A guest that fails is removed; repeating the call makes only the missing. pve_clone only copies. Needs pve_clone's privileges, VM.Config.*, VM.PowerMgmt, VM.GuestAgent.Unrestricted.",
+    'Make running guests from a template or image: place, set up, start, await cloud-init, return addresses. verified means that a guest booted and reports its address, not that it can be reached. A guest that fails is removed; repeating the call makes only the missing. pve_clone only copies.',
+  privileges: PRIVILEGES,
+  needs: `Needs pve_clone's privileges, ${inWords(beyond(CLONE_PRIVILEGES.main, cores, memory, network, main, commands))}.`,
   effects: ['write'],
   destructive: false,
   idempotent: false,

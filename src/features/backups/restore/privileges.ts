@@ -1,0 +1,25 @@
+import type { Needs, Privileges } from '../../../toolkit/privileges.ts';
+import { CONFIGURE_PRIVILEGES } from '../../guests/configure/index.ts';
+import { POWER_PRIVILEGES } from '../../guests/power/index.ts';
+
+const ANY_RESTORE = {
+  level: 'provision',
+  storage: ['Datastore.AllocateSpace'],
+  bridge: ['SDN.Use'],
+} as const satisfies Needs;
+const NEW_GUEST = { ...ANY_RESTORE, source: ['VM.Backup'] } as const satisfies Needs;
+
+export const PRIVILEGES = {
+  /** A new VM, whose name is one of its options. */
+  main: { ...NEW_GUEST, guest: ['VM.Allocate', 'VM.Config.Options', 'VM.Audit'] },
+  /** A container's name counts as a network setting. */
+  container: { ...NEW_GUEST, instead: true, guest: ['VM.Allocate', 'VM.Config.Network', 'VM.Audit'] },
+  /** From Proxmox VE 9. */
+  privilegedContainer: { cluster: ['Sys.Modify'] },
+  overwrite: { ...ANY_RESTORE, instead: true, guest: ['VM.Backup', 'VM.Audit'] },
+  /** Another name or other tags than the backup has. */
+  settings: CONFIGURE_PRIVILEGES.main,
+  /** Links that are down. */
+  network: CONFIGURE_PRIVILEGES.network,
+  start: POWER_PRIVILEGES.main,
+} as const satisfies Privileges;

@@ -1,0 +1,11 @@
+import { type Privileges, TO_SEE } from '../../../toolkit/privileges.ts';
+
+export const PRIVILEGES = {
+  main: { ...TO_SEE.nodes, ...TO_SEE.guests },
+  cluster: TO_SEE.cluster,
+  storages: TO_SEE.storages,
+  agents: TO_SEE.agents,
+  disks: TO_SEE.disks,
+  bridges: TO_SEE.bridges,
+  backups: TO_SEE.backups,
+} as const satisfies Privileges;

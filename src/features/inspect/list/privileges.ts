@@ -1,0 +1,13 @@
+import { type Privileges, TO_SEE } from '../../../toolkit/privileges.ts';
+
+export const PRIVILEGES = {
+  main: TO_SEE.guests,
+  nodes: TO_SEE.nodes,
+  storages: TO_SEE.storages,
+  disks: TO_SEE.disks,
+  backups: TO_SEE.backups,
+  backupJobs: TO_SEE.cluster,
+  pools: TO_SEE.pools,
+  networks: TO_SEE.bridges,
+  updates: TO_SEE.updates,
+} as const satisfies Privileges;

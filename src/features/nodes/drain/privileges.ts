@@ -1,0 +1,8 @@
+import type { Privileges } from '../../../toolkit/privileges.ts';
+import { MIGRATE_PRIVILEGES } from '../../guests/migrate/index.ts';
+
+export const PRIVILEGES = {
+  main: { ...MIGRATE_PRIVILEGES.main, node: ['Sys.Audit'] },
+  checks: MIGRATE_PRIVILEGES.checks,
+  reboot: { node: ['Sys.PowerMgmt', 'Sys.Audit'], cluster: ['Sys.Audit'] },
+} as const satisfies Privileges;

@@ -1,0 +1,18 @@
+import type { Privileges } from '../../../toolkit/privileges.ts';
+import { CONFIGURE_PRIVILEGES } from '../../guests/configure/index.ts';
+import { POWER_PRIVILEGES } from '../../guests/power/index.ts';
+
+export const PRIVILEGES = {
+  main: {
+    level: 'provision',
+    guest: ['VM.Allocate', 'VM.Audit', 'VM.Config.CPU', 'VM.Config.Memory', 'VM.Config.Disk', 'VM.Config.Network'],
+    storage: ['Datastore.AllocateSpace'],
+    bridge: ['SDN.Use'],
+  },
+  vm: { level: 'provision', guest: ['VM.Config.HWType', 'VM.Config.Options'] },
+  /** A container's tags, description and the like. */
+  options: CONFIGURE_PRIVILEGES.main,
+  /** An ISO, or the cloud-init drive. */
+  cdrom: { level: 'provision', guest: ['VM.Config.CDROM'] },
+  start: POWER_PRIVILEGES.main,
+} as const satisfies Privileges;

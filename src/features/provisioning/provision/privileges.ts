@@ -1,0 +1,28 @@
+import { type Privileges, TO_SEE } from '../../../toolkit/privileges.ts';
+import { AGENT_EXEC_PRIVILEGES } from '../../commands/agent-exec/index.ts';
+import { CONFIGURE_PRIVILEGES } from '../../guests/configure/index.ts';
+import { POWER_PRIVILEGES } from '../../guests/power/index.ts';
+import { CLONE_PRIVILEGES } from '../clone/index.ts';
+import { CREATE_PRIVILEGES } from '../create-guest/index.ts';
+
+export const PRIVILEGES = {
+  main: { ...CLONE_PRIVILEGES.main, guest: [...CLONE_PRIVILEGES.main.guest, ...POWER_PRIVILEGES.main.guest] },
+  /** Asks cloud-init whether it has finished, and runs `run`. */
+  commands: AGENT_EXEC_PRIVILEGES.main,
+  freeMemory: TO_SEE.nodes,
+  cores: CONFIGURE_PRIVILEGES.cpu,
+  memory: CONFIGURE_PRIVILEGES.memory,
+  network: CONFIGURE_PRIVILEGES.network,
+  disk: CONFIGURE_PRIVILEGES.disks,
+  cloudInit: CONFIGURE_PRIVILEGES.cloudInit,
+  fromImage: {
+    ...CREATE_PRIVILEGES.main,
+    instead: true,
+    guest: [
+      ...CREATE_PRIVILEGES.main.guest,
+      ...CREATE_PRIVILEGES.vm.guest,
+      ...CREATE_PRIVILEGES.cdrom.guest,
+      ...CREATE_PRIVILEGES.start.guest,
+    ],
+  },
+} as const satisfies Privileges;
