@@ -3,6 +3,7 @@ import type { StateFolder } from '../core/state-folder.ts';
 import type { Journal } from '../guard/journal.ts';
 import type { Api } from '../guard/session.ts';
 import type { RecentChanges } from './recent-changes.ts';
+import type { TaskWatch } from './task-watch.ts';
 
 /** What an operation works with. */
 export interface Context {
@@ -12,6 +13,8 @@ export interface Context {
   readonly clock: Clock;
   readonly signal: AbortSignal;
   readonly recent: RecentChanges;
+  /** One for each cluster, shared by all callers. */
+  readonly taskWatch: TaskWatch;
   /** One object for the life of the server. */
   readonly state: StateFolder;
   /** Tells the caller of something partial or surprising. */

@@ -5,7 +5,6 @@ import { ApiFailure, meaningOf } from '../pve/errors.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { bytesOf } from '../pve/values.ts';
 import type { Context } from './context.ts';
-import { TaskWatch } from './task-watch.ts';
 import { until, type WaitLimits } from './until.ts';
 
 /** A new task's status can be missing for a moment. */
@@ -44,7 +43,7 @@ export async function taskExit(
   limits: WaitLimits = { outageMs: 600_000 },
 ): Promise<string | undefined> {
   const began = context.clock.now();
-  const [watch, node] = [TaskWatch.of(context), nodeOf(upid)];
+  const [watch, node] = [context.taskWatch, nodeOf(upid)];
   const reportProgress = progressFromLog(context, upid, doing);
   context.progress(doing);
   const look = async (): Promise<string | undefined> => {
@@ -62,7 +61,7 @@ export async function taskExit(
 
 /** Reads the log less often the longer the task runs. */
 function progressFromLog(context: Context, upid: string, doing: string): () => Promise<void> {
-  const watch = TaskWatch.of(context);
+  const watch = context.taskWatch;
   const began = context.clock.now();
   let due = began + 1000;
   let linesRead = 0;

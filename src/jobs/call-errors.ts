@@ -15,5 +15,5 @@ export class Unconfirmed extends Error {
   }
 }
 
-/** The failure of a job, which its own records already tell of. */
+/** The failure of a job. The job has journalled it already. */
 export class JobFailure extends Failure {}

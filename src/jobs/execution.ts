@@ -207,7 +207,7 @@ export class Execution {
     return read();
   }
 
-  /** A wait for a state says little about an old job, whose guests may have changed for other reasons. */
+  /** A running task proves that the job is at work. Waiting for a state does not, since an old job's guests may have changed. */
   #stillWaiting(subject: 'work' | 'state', isRecent: boolean): void {
     const { record, context } = this.setting;
     if (record.phase === 'working') return;

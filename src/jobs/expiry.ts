@@ -75,9 +75,9 @@ export class Sweeper {
   constructor(private readonly state: StateFolder) {}
 
   /** Begins a sweep, unless some process has made one lately. */
-  nudge(): void {
+  sweepIfDue(): void {
     const { state } = this;
-    // A mark from the future is one from before the clock was set back.
+    // The age is negative if the clock has been set back.
     if (this.#sweep || Math.abs(unlessUnusable(() => state.age('swept')) ?? Infinity) < SWEEP_EVERY_MS) return;
     unlessUnusable(() => state.write('swept', ''));
     this.#sweep = this.#run().finally(() => {

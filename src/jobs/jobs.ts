@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { RecentChanges } from '../cluster/recent-changes.ts';
+import type { TaskWatch } from '../cluster/task-watch.ts';
 import { Claims } from '../core/claims.ts';
 import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
@@ -24,14 +25,15 @@ import { WaitingCall } from './waiting-call.ts';
 const WATCH_MS = 100;
 /** After this long without a process, a job's names and ids are free again. */
 const ABANDONED_MS = 15 * 60_000;
-/** How many identical calls that each ask for one more can be resumed. */
-const SIBLINGS = 64;
+/** Of identical calls that each make something new, such as unnamed clones, this many can be resumed. */
+const MOST_IDENTICAL_CALLS = 64;
 
 export interface JobsSetting {
   state: StateFolder;
   clock: Clock;
   guard: Guard;
   recent: RecentChanges;
+  taskWatch: TaskWatch;
   presence: Presence;
 }
 
@@ -45,7 +47,7 @@ export class Jobs {
   readonly #presence: Presence;
   /** Which process runs a job. */
   readonly #owners: Claims;
-  /** Which job a call is. */
+  /** Which job belongs to a call, by a digest of its arguments. */
   readonly #calls: Claims;
   readonly #reservations: Claims;
   readonly #turns: Claims;
@@ -69,7 +71,7 @@ export class Jobs {
   /** Plans and applies a change, unless the same call is already under way. */
   async start(change: Change, waiter: Waiter): Promise<Result> {
     // Before anything is written, since a sweep may relieve a full disk.
-    this.#sweeper.nudge();
+    this.#sweeper.sweepIfDue();
     this.#retireEnded();
     const call = new WaitingCall(change, waiter);
     const closed: string[] = [];
@@ -102,7 +104,7 @@ export class Jobs {
       if (holder === record.id) return this.#begin(record, call, key);
       this.#drop(record.id);
       const earlier = JobRecord.open(state, holder);
-      if (earlier) call.meet(earlier, this.#isOrphan(holder) ? 'orphan' : 'running');
+      if (earlier) call.attach(earlier, this.#isOrphan(holder) ? 'orphan' : 'running');
       const answer = await this.#follow(holder, operation, waiter, call);
       const job = `the identical job ${holder}, unfinished since ${formatTime(earlier?.header.created ?? 0)}`;
       if (answer === 'over') {
@@ -157,9 +159,10 @@ export class Jobs {
     await this.#sweeper.finish();
   }
 
-  /** The key under which the call is known, and the job that it is: `id`, or one to join. */
+  /** The call's key, and the job that holds it: the new job `id`, or an earlier one to join. */
   #claimCall(call: string, repeat: RepeatMeaning, id: string): [key: string, job: string] {
-    const keys = repeat === 'another' ? Array.from({ length: SIBLINGS }, (_, index) => `${call}/${index}`) : [call];
+    const keys =
+      repeat === 'another' ? Array.from({ length: MOST_IDENTICAL_CALLS }, (_, index) => `${call}/${index}`) : [call];
     for (const key of repeat === 'resend' ? [] : keys) {
       const holder = this.#calls.holder(key);
       if (holder === undefined || !this.#isOrphan(holder)) continue;
@@ -172,7 +175,7 @@ export class Jobs {
 
   async #begin(record: JobRecord, call: WaitingCall, key: string): Promise<Result> {
     const { id } = record;
-    call.meet(record, 'own');
+    call.attach(record, 'own');
     void this.#run(record, call.change.operation, call).ended.then((outcome) => {
       if (!(outcome instanceof Interrupted)) quietly(() => this.#calls.release(key, id));
     });
@@ -222,9 +225,9 @@ export class Jobs {
         }
         if (run.isOutdated && call) return 'over';
         if (!(outcome instanceof Interrupted)) return ended(record, outcome);
-        // An observer has stopped where this caller, who has the arguments, can go on.
+        // The run stopped for lack of the arguments. This call has them, so it starts another run.
         if (run.needsRequest && call && !this.#closing.signal.aborted) continue;
-        // A call that could not check an old job must not get that job's work when it is repeated.
+        // Skipped if the call could not check an old job, since its repeat would then join that job and report old work.
         if (!call || call.hasJoined || record.phase === 'working') record.noteAnswer('interrupted', clock.now());
         return interrupted(record, outcome);
       }
@@ -248,7 +251,7 @@ export class Jobs {
   }
 
   #run(record: JobRecord, operation: ReplayableOperation, first?: Request): Run {
-    const { guard, clock, recent, state } = this.setting;
+    const { guard, clock, recent, taskWatch, state } = this.setting;
     const run = new Run({
       record,
       operation,
@@ -261,6 +264,7 @@ export class Jobs {
         clock,
         signal: this.#closing.signal,
         recent,
+        taskWatch,
         state,
       },
       reservations: this.#reservations,
@@ -301,7 +305,7 @@ export class Jobs {
   }
 }
 
-/** For tidying up with nobody waiting: a claim left behind is harmless, an unhandled error is not. */
+/** For clean-up that no call waits for. A leftover claim is harmless, but an unhandled error would end the process. */
 function quietly(tidy: () => void): void {
   try {
     tidy();

@@ -60,7 +60,7 @@ function plainVerb(judgements: readonly Judgement[]): string {
   return verb ?? /\/(start|stop|reboot|reset|suspend|resume|migrate)(all)?$/.exec(lines[0] ?? '')?.[1] ?? 'change';
 }
 
-/** What is asked for in the fewest words, the guests that it befalls, and the concern that this says in full. */
+/** The request in the fewest words, the guests that it affects, and the concern that those words cover. */
 function gistOf({ approval, judgements }: Proposal): { deed: string; vmids: number[]; said: string[] } {
   const losing = judgements.filter((judgement) => lossKindOf(judgement) && countOf([judgement]) !== '0 guests');
   if (losing.length > 0) {

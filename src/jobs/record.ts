@@ -25,7 +25,7 @@ const header = z.object({
   created: z.number(),
 });
 
-/** A job that was taken over is `checking` until it finds work that still runs, or only a state to wait for. */
+/** A job that was taken over is `checking`. It becomes `working` if work still runs, or `settling` if it only waits for a state. */
 const phase = z.enum(['working', 'checking', 'settling']);
 
 const entry = z.object({
@@ -45,7 +45,7 @@ const entry = z.object({
   finished: z.string().optional(),
 });
 
-/** The last that the caller heard: nothing yet, a handle, that the call must be repeated, or that a new one took its place. */
+/** What the caller was last told: nothing yet, the handle, to repeat the call, or that a new job replaced this one. */
 const lastAnswer = z.object({ status: z.enum(['waiting', 'running', 'interrupted', 'closed']), at: z.number() });
 
 const ending = z.union([

@@ -27,7 +27,7 @@ import { APPROVAL, CHOICES, CONFIRMED_AT, type JobRecord } from './record.ts';
 /** The refusal of a step that a job's first plan had, and a fresh plan has not. */
 export class NoLongerPlanned extends Failure {}
 
-/** How a repeated call meets an interrupted job. */
+/** A call that is identical to an interrupted job's. */
 export interface Repeat {
   change: Change;
   /** The job's process died before it answered, and the host is sending that call again. */
@@ -82,7 +82,7 @@ function compare(fresh: ApprovedPlan, record: JobRecord, first: Approval): Compa
     });
   const left = planned.filter((each) => each.isLeft);
   const unfinished = new Set(left.flatMap(({ request }) => request.guests));
-  // A relative size is planned anew each time, which says nothing against the growth that was made.
+  // A relative resize is in every fresh plan, so it does not show that the finished one is stale.
   const isStale = ({ kind, guests }: PlannedRequest): boolean =>
     !kind.includes('/resize ') && (record.made.size > 0 || guests.some((vmid) => unfinished.has(vmid)));
   return {
@@ -139,7 +139,7 @@ export async function planResumption(
       throw new Interrupted(fresh.message);
     const { steps, shared, stale } = fresh instanceof Failure ? NOTHING : compare(fresh, record, first);
     const isUnrelated = !(fresh instanceof Failure) && steps.length === 0 && shared.length === 0;
-    // A setting can make a disk, which the repeat that we asked for must not make again.
+    // If we asked for the repeat, settings that were written do not outdate the job: writing one again could make a second disk.
     const isOvertaken = stale.some(({ keys }) => !wasInvited || keys.length === 0);
     const isOver = isLate && (steps.length === 0 || finishedSteps.size === 0 || isOvertaken);
     outcome.isOutdated = made.size === 0 && (isUnrelated || isOver);

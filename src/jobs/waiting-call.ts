@@ -5,11 +5,11 @@ import { type Ending, type JobRecord, RESEND_MS } from './record.ts';
 import type { Request } from './run.ts';
 import type { Waiter } from './waiting.ts';
 
-/** How often a call notes that it still waits, which dates its process's death. */
+/** How often a call notes that it still waits. If its process dies, the last note tells roughly when. */
 const STILL_WAITING_MS = 60_000;
 /** However short its timeout, a call has this long to learn what an earlier job is doing. */
 const CHECK_MS = 5000;
-/** One guest of an old job can wait for a state before another's task is seen to run. */
+/** An old job counts as over only after this long, since a task of another of its guests may yet be found running. */
 const SETTLING_MS = 2000;
 
 /** A changing call, while it waits for its own job or for an identical one. */
@@ -19,7 +19,7 @@ export class WaitingCall implements Request {
   readonly withdrawn: AbortSignal;
   isResend = false;
   wasInvited = false;
-  /** Whether the job that it follows is its answer, however that job ends. */
+  /** Whether the result of the job that it follows, whatever it is, will be this call's result. */
   hasJoined = false;
   readonly #withdrawal = new AbortController();
   #hasAnswered = false;
@@ -33,8 +33,8 @@ export class WaitingCall implements Request {
     this.withdrawn = this.#withdrawal.signal;
   }
 
-  /** Turns to a job that it has begun, or to an identical one that is unfinished. */
-  meet(record: JobRecord, how: 'own' | 'running' | 'orphan'): void {
+  /** Starts to follow the job that this call has begun, or an identical one that is unfinished. */
+  attach(record: JobRecord, how: 'own' | 'running' | 'orphan'): void {
     const now = this.waiter.clock.now();
     const { status, agoMs } = record.lastAnswer(now);
     const isExpected = how !== 'own' && status !== 'running' && agoMs <= RESEND_MS;
@@ -73,7 +73,7 @@ export class WaitingCall implements Request {
     return now >= deadline || (untilStarted && hasStarted);
   }
 
-  /** Refuses if the job's handle would not be a true answer to this call. */
+  /** Notes that the caller gets the job's handle. Refuses if the job may be an old one whose work is over. */
   takeHandle(record: JobRecord): void {
     if (!this.hasJoined)
       throw new Failure(

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { type RecentChanges, recentChanges } from '../cluster/recent-changes.ts';
+import type { TaskWatch } from '../cluster/task-watch.ts';
 import { Failure } from '../core/errors.ts';
 import { type Narrowing, narrow } from '../core/policy.ts';
 import type { Presence } from '../core/presence.ts';
@@ -27,6 +28,7 @@ export class ClusterAccess {
     private readonly gateway: Gateway,
     narrowing: Narrowing,
     private readonly presence: Presence,
+    private readonly taskWatch: TaskWatch,
   ) {
     const { state, clock } = gateway.surroundings;
     const policy = narrow(gateway.settings.policy, narrowing);
@@ -70,9 +72,11 @@ export class ClusterAccess {
           presence: this.presence,
           guard: this.guard,
           recent: this.#recent,
+          taskWatch: this.taskWatch,
         }));
       },
       recent: this.#recent,
+      taskWatch: this.taskWatch,
       changingTool: async (name) => ENTRIES.findLast((tool) => tool.name === name)?.load(),
       offers: (name) => this.offers(name),
     };

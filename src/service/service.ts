@@ -1,3 +1,4 @@
+import { TaskWatch } from '../cluster/task-watch.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
 import { Presence } from '../core/presence.ts';
 import { type CallerSettings, LOCAL_CALLER, type Settings } from '../core/settings/index.ts';
@@ -20,7 +21,7 @@ export class Service {
   readonly #clock: Clock;
   readonly #redactor = new Redactor();
   readonly #presence: Presence;
-  readonly #gateways: Gateway[];
+  readonly #clusters: { gateway: Gateway; taskWatch: TaskWatch }[];
   readonly #callerAccess = new Map<CallerSettings | undefined, CallerAccess>();
 
   constructor(
@@ -29,17 +30,17 @@ export class Service {
   ) {
     this.#clock = clock;
     this.#presence = new Presence(new StateFolder(stateDir));
-    this.#gateways = clusters.map(
-      (settings) =>
-        new Gateway(settings, {
-          // Each cluster gets its own instance, because per-cluster caches are keyed by it.
-          state: new StateFolder(stateDir),
-          clock,
-          echo,
-          redactor: this.#redactor,
-          cluster: clusters.length > 1 ? settings.name : undefined,
-        }),
-    );
+    this.#clusters = clusters.map((settings) => ({
+      taskWatch: new TaskWatch(),
+      gateway: new Gateway(settings, {
+        // Each cluster gets its own instance, because per-cluster caches are keyed by it.
+        state: new StateFolder(stateDir),
+        clock,
+        echo,
+        redactor: this.#redactor,
+        cluster: clusters.length > 1 ? settings.name : undefined,
+      }),
+    }));
     // Rights are resolved now, so that a typo in a list of tools stops the server from starting.
     for (const caller of [undefined, ...callers]) this.#rightsOf(caller);
   }
@@ -54,17 +55,17 @@ export class Service {
     const accesses = [...this.#callerAccess.values()].flatMap(({ clusters }) => clusters);
     await Promise.all(accesses.map((access) => access.closeJobs()));
     this.#presence.withdraw();
-    for (const gateway of this.#gateways) gateway.close();
+    for (const { gateway } of this.#clusters) gateway.close();
   }
 
   #rightsOf(caller?: CallerSettings): CallerAccess {
     const known = this.#callerAccess.get(caller);
     if (known) return known;
-    const clusters = this.#gateways
-      .filter(({ settings }) => caller?.clusters?.includes(settings.name) ?? true)
-      .map((gateway) => new ClusterAccess(gateway, caller?.policy ?? {}, this.#presence));
+    const clusters = this.#clusters
+      .filter(({ gateway }) => caller?.clusters?.includes(gateway.settings.name) ?? true)
+      .map(({ gateway, taskWatch }) => new ClusterAccess(gateway, caller?.policy ?? {}, this.#presence, taskWatch));
     const usable = offer((tool) => clusters.some((cluster) => !cluster.objection(tool)));
-    const several = this.#gateways.length > 1;
+    const several = this.#clusters.length > 1;
     const names = clusters.map(({ name }) => name);
     const callerAccess = {
       clusters,

@@ -30,7 +30,7 @@ function put(folder: string, path: string, ageMs = 0) {
 
 async function sweep(folder: string) {
   const sweeper = new Sweeper(new StateFolder(folder));
-  sweeper.nudge();
+  sweeper.sweepIfDue();
   await sweeper.finish();
 }
 

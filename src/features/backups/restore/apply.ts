@@ -37,7 +37,7 @@ function failedTask(job: Job, key: string, failure: Failure): string | undefined
   return failure instanceof ApiFailure ? taskOfWrite(job, key) : undefined;
 }
 
-/** A locked one is somebody's restore or clone under way. */
+/** A locked config is somebody's restore or clone under way. */
 function isEmptyShell(config: GuestConfig): boolean {
   return nameIn(config) === undefined && disksOf(config).length === 0 && config.lock === undefined;
 }
@@ -84,7 +84,7 @@ async function restoreAsNew(job: Job, work: RestoreWork): Promise<number> {
   });
 }
 
-/** Only the guest's own lock comes before the work. A storage's can fail it after the old disks are gone. */
+/** Only the guest's lock is safe to retry. A storage's lock can fail the restore after the old disks are gone. */
 function isGuestLock(reason: string): boolean {
   return /-\d+\.(conf|lock)' - got timeout/.test(reason);
 }

@@ -107,7 +107,7 @@ export async function planMigration(
   };
 }
 
-async function travel(job: Job, guest: GuestSummary, work: MigrationWork): Promise<boolean> {
+async function sendMigration(job: Job, guest: GuestSummary, work: MigrationWork): Promise<boolean> {
   const step = migrateWrite(guest, work);
   const asked = `asked HA to migrate ${label(guest)} to ${work.target}`;
   const { upid } = await write(job, 'migrate', work.ha ? { ...step, did: asked } : step);
@@ -117,7 +117,7 @@ async function travel(job: Job, guest: GuestSummary, work: MigrationWork): Promi
   return true;
 }
 
-function noteWayBack(job: Job, guest: GuestSummary, { target, storage, origins }: MigrationWork): void {
+function noteUndo(job: Job, guest: GuestSummary, { target, storage, origins }: MigrationWork): void {
   const back = storage && origins.length === 1 ? origins[0] : undefined;
   const args = { target: guest.node, storage: back };
   job.undoable('migrate', { vmid: guest.vmid, by: 'migrate', args, left: { node: target } });
@@ -129,7 +129,7 @@ function noteWayBack(job: Job, guest: GuestSummary, { target, storage, origins }
 
 async function move(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
   const { target } = work;
-  const outcome = await attempt(once(job, MOVED, () => travel(job, guest, work)));
+  const outcome = await attempt(once(job, MOVED, () => sendMigration(job, guest, work)));
   const failure = outcome instanceof Failure ? outcome : undefined;
   // Proxmox reports problems when something fails after the point of no return.
   const mayHaveMoved = !failure || hasReason(failure, /migration problems/);
@@ -142,7 +142,7 @@ async function move(job: Job, guest: GuestSummary, work: MigrationWork): Promise
   }
   const { now, arrived } = arrival;
   for (const node of [guest.node, target]) job.recent.mark({ ...guest, node });
-  if (mayHaveMoved && now?.node === target) noteWayBack(job, guest, work);
+  if (mayHaveMoved && now?.node === target) noteUndo(job, guest, work);
   if (mayHaveMoved && now && arrived) {
     const errors = failure?.message.split('\n').filter((line) => line.includes('ERROR:'));
     if (errors) job.warn(`${label(guest)} has moved, but Proxmox reported problems: ${errors.join(' ')}`);

@@ -110,7 +110,7 @@ function isSatisfied(action: PowerAction, state: string): boolean {
   return action !== 'reboot' && action !== 'reset' && [goal, ...satisfiedBy].includes(state);
 }
 
-/** `undefined` when the guest is already so. */
+/** `undefined` when the guest is already in the wanted state. */
 async function planPower(context: Context, guest: LiveGuest, asked: PowerAction): Promise<PowerWork | undefined> {
   const active = (await readTasks(context, guest, 'active')).filter(
     ({ type, endtime }) => POWER_TASKS.includes(type) && !endtime,
@@ -135,7 +135,7 @@ async function planPower(context: Context, guest: LiveGuest, asked: PowerAction)
   return { action, ha: guest.ha !== undefined, overrule, after: overrule ? [] : active.map(({ upid }) => upid) };
 }
 
-/** Waits for others' power tasks. Gives the guest if they have done our work. */
+/** Waits for others' power tasks. Gives the guest if they have left it in the wanted state. */
 async function awaitOthers(job: Job, guest: GuestSummary, { action, after }: PowerWork): Promise<GuestSummary | null> {
   for (const upid of after) await taskExit(job, upid, `waiting for another power task of ${label(guest)}`);
   const now = await follow(job, guest);

@@ -86,11 +86,11 @@ function warnOfNeighbours(job: Job, { apart, node }: DrainWork, guests: ListedGu
   }
 }
 
-const census = z.object({ results: z.array(guestResult), empty: z.boolean().optional() });
-const CENSUS = fileSlot('census', census);
+const placement = z.object({ results: z.array(guestResult), empty: z.boolean().optional() });
+const PLACEMENT = fileSlot('census', placement);
 
 /** Where every guest is in the end. Some may have come back, and others may have arrived. */
-async function takeCensus(job: Job, work: DrainWork, moved: GuestResult[]): Promise<z.infer<typeof census>> {
+async function readPlacement(job: Job, work: DrainWork, moved: GuestResult[]): Promise<z.infer<typeof placement>> {
   const { node } = work;
   if (work.failback) {
     job.progress('waiting to see whether HA moves guests back');
@@ -132,19 +132,19 @@ async function applyDrain(work: DrainWork, job: Job): Promise<Drained> {
   const { node } = work;
   const moved = await moveAll(job, work.items);
   // Once the reboot may have left, a replay must not depend on a cluster that cannot answer.
-  const { results, empty } = job.load(CENSUS) ?? (await takeCensus(job, work, moved));
+  const { results, empty } = job.load(PLACEMENT) ?? (await readPlacement(job, work, moved));
   const summary = summarise(GUESTS, results);
   const drained = empty === true && summary.status === 'done';
   const fields = { ...summary, node, empty, status: drained ? 'done' : 'partial' } as const;
   if (!work.reboot) return fields;
 
-  if (drained) job.save(CENSUS, { results, empty });
+  if (drained) job.save(PLACEMENT, { results, empty });
   const refusal = drained ? await rebootNode(job, node) : new Failure('conflict', 'it was not drained in full.');
   if (!refusal) return { ...fields, rebooted: true };
   const why = `${node} was not rebooted: ${refusal.message}`;
   if (results.length === 0) throw new Failure(refusal.code, why);
   job.warn(why);
-  const last = drained ? await takeCensus(job, { ...work, failback: false }, moved) : { results, empty };
+  const last = drained ? await readPlacement(job, { ...work, failback: false }, moved) : { results, empty };
   return { ...summarise(GUESTS, last.results), node, empty: last.empty, status: 'partial', rebooted: false };
 }
 

@@ -82,23 +82,23 @@ function factsOf(work: Pick<CloneWork, 'name' | 'source' | 'pool' | 'tags'>): Ne
 }
 
 function tagRequest(work: CloneWork, vmid: number): ApiRequest {
-  return updateConfigRequest(birthplace(work, vmid), { tags: work.tags.join(';') });
+  return updateConfigRequest(firstAddress(work, vmid), { tags: work.tags.join(';') });
 }
 
 /** Where the clone is once its task has ended. */
-function birthplace({ source, node, migration }: CloneWork, vmid: number): GuestAddress {
+function firstAddress({ source, node, migration }: CloneWork, vmid: number): GuestAddress {
   return { vmid, type: source.type, node: migration ? source.node : node };
 }
 
 function cloneRequest(work: CloneWork, newid: number): ApiRequest {
   const { source, linked, storage, snapname, pool } = work;
-  const { node } = birthplace(work, newid);
+  const { node } = firstAddress(work, newid);
   const name = { [NAME_KEY[source.type]]: nameOf(work, newid) };
   const target = node === source.node ? undefined : node;
   return cloneGuestRequest(source, { newid, ...name, full: !linked, storage, snapname, pool, target });
 }
 
-function journeyOf({ node, migration }: CloneWork): MigrationOptions {
+function migrationOf({ node, migration }: CloneWork): MigrationOptions {
   return { target: node, mode: 'offline', storage: migration?.storage };
 }
 
@@ -161,7 +161,7 @@ export async function planClone(
   await checkPrivileges(context, work, vmid);
 
   const made = label({ vmid, name: nameOf(work, vmid) });
-  const after = `${made} on ${birthplace(work, vmid).node}, stopped${newid ? '' : '; the id is not reserved'}`;
+  const after = `${made} on ${firstAddress(work, vmid).node}, stopped${newid ? '' : '; the id is not reserved'}`;
   const action = `make a ${route.linked ? 'linked' : 'full'} clone of ${label(guest)}${snapname ? ` at snapshot ${snapname}` : ''}`;
   const steps: PlanStep[] = [{ vmid, action, before: 'absent', after, request: cloneRequest(work, vmid) }];
   if (work.retag)
@@ -176,7 +176,7 @@ export async function planClone(
       action: `migrate ${made}`,
       before: guest.node,
       after: node,
-      request: migrateRequest(birthplace(work, vmid), journeyOf(work)),
+      request: migrateRequest(firstAddress(work, vmid), migrationOf(work)),
     });
   return { work, steps, vmid, source };
 }
@@ -192,15 +192,15 @@ export async function beginClone(job: Job, work: CloneWork): Promise<GuestAddres
       at: source,
       types: ['qmclone', 'vzclone'],
       doing: `cloning ${label(source)} to ${made}`,
-      did: `made ${made} on ${birthplace(work, newid).node}`,
+      did: `made ${made} on ${firstAddress(work, newid).node}`,
       isTransient: (reason) =>
         !lost.test(reason) && (TRANSIENT_LOCK.test(reason) || reason.includes('CT is locked (disk)')),
-      tookEffect: () => hasArrived(job, { ...birthplace(work, newid), name: nameOf(work, newid) }),
+      tookEffect: () => hasArrived(job, { ...firstAddress(work, newid), name: nameOf(work, newid) }),
       mayResend: () => isFreeId(job, newid),
     });
   });
-  await once(job, NOTED, () => noteCreation(job, birthplace(work, vmid)).then(() => true));
-  return birthplace(work, vmid);
+  await once(job, NOTED, () => noteCreation(job, firstAddress(work, vmid)).then(() => true));
+  return firstAddress(work, vmid);
 }
 
 /** Tags the clone, and takes it to its node. */
@@ -209,7 +209,7 @@ export async function finishClone(job: Job, work: CloneWork, vmid: number): Prom
   const made = label({ vmid, name: nameOf(work, vmid) });
   if (work.retag) {
     const isTagged = async (): Promise<boolean> =>
-      tagsIn(await readConfig(job, birthplace(work, vmid))).length === work.tags.length;
+      tagsIn(await readConfig(job, firstAddress(work, vmid))).length === work.tags.length;
     await write(job, 'tag', {
       request: tagRequest(work, vmid),
       doing: `tagging ${made}`,
@@ -218,7 +218,8 @@ export async function finishClone(job: Job, work: CloneWork, vmid: number): Prom
     });
   }
   const name = nameOf(work, vmid);
-  if (work.migration) await write(job, 'migrate', migrateWrite({ ...birthplace(work, vmid), name }, journeyOf(work)));
+  if (work.migration)
+    await write(job, 'migrate', migrateWrite({ ...firstAddress(work, vmid), name }, migrationOf(work)));
   const arrived = await confirmArrival(job, { vmid, name, node, type: source.type });
   return { ...summaryOf(arrived), linked: work.linked };
 }

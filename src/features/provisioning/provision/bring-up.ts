@@ -56,7 +56,7 @@ export interface SharedProgress {
 /** Takes one guest from nothing to running. If a step fails, it cleans up where that is safe. */
 export class BringUp {
   #step: Step = 'create';
-  /** A read that fails says nothing about the guest. */
+  /** Kept apart from other failures, since a failed read is no reason to remove the guest. */
   readonly #failedReads = new Set<unknown>();
   private readonly job: Job<ProvisionInput>;
 
@@ -74,7 +74,7 @@ export class BringUp {
 
   async run(): Promise<Provisioned | Failed> {
     const { job } = this;
-    // Once it has failed, a replay goes on with the cleaning up, never with the guest.
+    // After a failure a replay must continue the clean-up, and not try the failed step again.
     const earlier = job.recall(FAILURE);
     if (earlier) return handleFailure(job, this.shared.work, this.item, earlier);
     const outcome = await attempt(this.#advance());

@@ -18,7 +18,7 @@ const TO_REMOVE = slot('doomed', guestSummary);
 const STOPPED = slot('stopped', guestSummary);
 
 /** Another call that has acted on the guest since this job began, as by running a command in it. */
-function findOtherUse({ journal, id }: Job, vmid: number, marks: Identity): JournalRecord | undefined {
+function findOtherUse({ journal, id }: Job, vmid: number, expected: Identity): JournalRecord | undefined {
   const calls = journal.search(
     `"${vmid}"`,
     (record) => record.event === 'call' && record.change !== id && Boolean(record.identities[vmid]),
@@ -26,32 +26,32 @@ function findOtherUse({ journal, id }: Job, vmid: number, marks: Identity): Jour
   const began = calls.length > 0 ? (journal.read(id)[0]?.time ?? '') : '';
   return calls.find((record) => {
     const theirs = record.event === 'call' && record.identities[vmid];
-    return theirs && record.time >= began && isSameGuest(marks, theirs);
+    return theirs && record.time >= began && isSameGuest(expected, theirs);
   });
 }
 
 /** Refuses unless the guest is the job's own, and holds nothing of anyone else's. */
-async function checkRemovable(job: Job, made: GuestSummary, marks: Identity): Promise<GuestSummary> {
+async function checkRemovable(job: Job, made: GuestSummary, expected: Identity): Promise<GuestSummary> {
   const now = await follow(job, made);
   const config = await readConfig(job, now);
   const present = identityOf(config);
-  if (now.name !== made.name || !isSameGuest(marks, present))
+  if (now.name !== made.name || !isSameGuest(expected, present))
     throw new Failure('conflict', `guest ${made.vmid} cannot be confirmed as the one that this job made.`);
   if (isTrue(config.protection)) throw new Failure('conflict', 'it has protection on.');
   refuseLocked(now);
-  const other = findOtherUse(job, made.vmid, marks);
+  const other = findOtherUse(job, made.vmid, expected);
   if (other) throw new Failure('conflict', `${other.tool} has used it meanwhile, in change ${other.change}.`);
   // Until it is set up, the job itself still changes its disks.
-  const added = job.recall(CONFIGURED) && present.volumes.find((id) => !marks.volumes.includes(id));
+  const added = job.recall(CONFIGURED) && present.volumes.find((id) => !expected.volumes.includes(id));
   if (added) throw new Failure('conflict', `someone has given it the disk ${added} meanwhile.`);
   return summaryOf(now);
 }
 
 /** Stops and deletes a guest that the job made. */
-export async function removeOwnGuest(job: Job, made: GuestSummary, marks: Identity): Promise<void> {
+export async function removeOwnGuest(job: Job, made: GuestSummary, expected: Identity): Promise<void> {
   // A replay can come much later, so it checks again unless the deletion has been sent.
   const isSent = removalWasSent(job);
-  const guest = (isSent && job.recall(TO_REMOVE)) || (await checkRemovable(job, made, marks));
+  const guest = (isSent && job.recall(TO_REMOVE)) || (await checkRemovable(job, made, expected));
   job.remember(TO_REMOVE, guest);
   if (guest.state !== 'stopped') await once(job, STOPPED, () => powerStep(guest, 'stop').run(job));
   await remove(job, guest, false);

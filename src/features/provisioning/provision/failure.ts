@@ -21,13 +21,13 @@ type StepFailure = z.infer<typeof stepFailure>;
 export type Failed = GuestSummary & { status: 'failed'; step: Step; error: string; addresses: string[] };
 
 /** What became of a guest that failed. */
-interface Fate {
+interface Aftermath {
   guest: GuestSummary;
   words: string;
 }
 
 /** A guest that has the planned id may be someone else's, so it is reported and never removed. */
-async function fateOfUnmade(job: Job, planned: GuestSummary, { code }: StepFailure): Promise<Fate> {
+async function reportUnmade(job: Job, planned: GuestSummary, { code }: StepFailure): Promise<Aftermath> {
   const vmid = lastTriedId(job) ?? planned.vmid;
   if (code !== 'outcome_unknown' && (await attempt(isFreeId(job, vmid))) === true)
     return { guest: { ...planned, vmid, state: 'absent' }, words: 'No guest was made.' };
@@ -42,16 +42,16 @@ function isUnderstood({ code, inRead }: StepFailure): boolean {
   return code !== 'outcome_unknown' && code !== 'unreachable' && (!inRead || code === 'forbidden');
 }
 
-async function fateOfMade(job: Job, made: GuestSummary, failure: StepFailure, keep: boolean): Promise<Fate> {
+async function removeOrKeep(job: Job, made: GuestSummary, failure: StepFailure, keep: boolean): Promise<Aftermath> {
   const { step, code } = failure;
   const removeOrExplain = async (): Promise<string | undefined> => {
     // Any other failure of the script's step means that it never started.
     if (step === 'run' && code === 'outcome_unknown') return 'the script may have run in it.';
     if (keep) return 'keep_on_failure was given.';
     if (!isUnderstood(failure)) return 'this error does not show that anything is wrong with it.';
-    const marks = job.recall(IDENTITY);
-    if (!marks) return 'its config could not be read.';
-    const refusal = await attempt(removeOwnGuest(job, made, marks));
+    const identity = job.recall(IDENTITY);
+    if (!identity) return 'its config could not be read.';
+    const refusal = await attempt(removeOwnGuest(job, made, identity));
     return refusal ? `it could not be removed: ${refusal.message}` : undefined;
   };
   const whyKept = await removeOrExplain();
@@ -73,7 +73,9 @@ export async function handleFailure(job: Job, work: ProvisionWork, item: Item, f
   const { keep, items, existing } = work;
   const { step, code, message } = failure;
   const made = job.recall(CREATED);
-  const { guest, words } = await (made ? fateOfMade(job, made, failure, keep) : fateOfUnmade(job, item.guest, failure));
+  const { guest, words } = await (made
+    ? removeOrKeep(job, made, failure, keep)
+    : reportUnmade(job, item.guest, failure));
   const said = [words];
   if (guest.state === 'destroyed' || guest.state === 'absent') {
     const { recipe, ip } = item;

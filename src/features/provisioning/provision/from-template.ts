@@ -206,7 +206,7 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
   };
 }
 
-/** Merges the wishes into the clone's own config, which has its own MAC addresses and volumes. */
+/** Merges the wanted settings into the clone's own config, which has its own MAC addresses and volumes. */
 export async function setUpClone(
   job: Job,
   guest: GuestSummary,

@@ -19,7 +19,7 @@ const RESERVED = flagSlot('reserved');
 /** How many guests are under way at once. */
 const IN_FLIGHT = 12;
 
-/** A job's claims do not exclude each other, so its guests must keep off each other's ids themselves. */
+/** A claim keeps only other jobs from an id, so this keeps the guests of one job from taking the same one. */
 function idSharing(job: Job, items: readonly Item[]): (item: Item) => Job['claim'] {
   const owners = new Map(items.map((item) => [`id ${item.guest.vmid}`, item]));
   return (item) => (what) => {
