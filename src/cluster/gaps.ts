@@ -1,7 +1,7 @@
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { joinFirst, plural } from '../core/text.ts';
-import { grantLine } from '../pve/privileges.ts';
+import { grantLine, type Privilege } from '../pve/privileges.ts';
 import type { Context } from './context.ts';
 import { type Inventory, type ListedGuest, whyDead } from './inventory.ts';
 import { privilegesOn, whyGuestsMayBeHidden } from './permissions.ts';
@@ -108,7 +108,7 @@ export async function warnIfHidden(
   context: Context,
   what: string,
   aclPath: string,
-  anyOf: readonly [string, ...string[]],
+  anyOf: readonly [Privilege, ...Privilege[]],
 ): Promise<boolean> {
   const held = await privilegesOn(context, aclPath);
   if (anyOf.some((privilege) => held.has(privilege))) return false;

@@ -15,6 +15,7 @@ import {
 import { quote } from '../core/text.ts';
 import { getPools } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
+import { AUDIT } from '../pve/privileges.ts';
 import { hiddenPools } from './visibility.ts';
 
 const MAX_VMID = 999_999_999;
@@ -78,7 +79,7 @@ export class Bounds {
     }
     return (
       doubted &&
-      `whether ${nameOf(guest)} matches ${doubted.setting} cannot be established. It may be absent, still being made, on an offline node, or hidden for lack of VM.Audit or Pool.Audit.`
+      `whether ${nameOf(guest)} matches ${doubted.setting} cannot be established. It may be absent, still being made, on an offline node, or hidden for lack of ${AUDIT.guest} or ${AUDIT.pool}.`
     );
   }
 

@@ -2,6 +2,7 @@ import { attempt, Failure } from '../core/errors.ts';
 import { getNextId } from '../pve/api/cluster.ts';
 import { type Granted, getAcl, getPermissions } from '../pve/api/permissions.ts';
 import type { Reader } from '../pve/api/reader.ts';
+import { AUDIT } from '../pve/privileges.ts';
 
 /** Those of the pools that may exist, or hold guests, unseen. Proxmox hides both unless the login may audit the pool. */
 export async function hiddenPools(reader: Reader, pools: readonly string[]): Promise<string[]> {
@@ -9,15 +10,15 @@ export async function hiddenPools(reader: Reader, pools: readonly string[]): Pro
   for (const pool of pools) {
     const path = `/pool/${pool}`;
     // It must reach nested pools, which match too.
-    if (!Number((await getPermissions(reader, { path }))[path]?.['Pool.Audit'])) hidden.push(pool);
+    if (!Number((await getPermissions(reader, { path }))[path]?.[AUDIT.pool])) hidden.push(pool);
   }
   return hidden;
 }
 
 /** From the login's permissions on all paths. */
 export function auditsAllGuests(granted: Granted): boolean {
-  const propagates = Number((granted['/vms'] ?? granted['/'])?.['VM.Audit']) === 1;
-  return propagates && !Object.entries(granted).some(([at, held]) => at.startsWith('/vms/') && !('VM.Audit' in held));
+  const propagates = Number((granted['/vms'] ?? granted['/'])?.[AUDIT.guest]) === 1;
+  return propagates && !Object.entries(granted).some(([at, held]) => at.startsWith('/vms/') && !(AUDIT.guest in held));
 }
 
 /**

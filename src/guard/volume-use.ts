@@ -6,6 +6,7 @@ import { getNextId } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { getBackupConfig, getStorageDefinitions } from '../pve/api/storage.ts';
 import { leftOutOfBackup, parseBackupConfig } from '../pve/backup-config.ts';
+import { AUDIT } from '../pve/privileges.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { isBackup, ownersOf } from '../pve/volume-id.ts';
 import { type Placed, readPlaces, unidentified } from './guest-facts.ts';
@@ -53,7 +54,7 @@ export async function refuseVolumeInUse(reader: Reader, at: { node: string; volu
   const owners = ownersOf(volume);
   for (const vmid of owners.filter((owner) => !guests.some((guest) => guest.vmid === owner))) {
     const isFree = !((await attempt(getNextId(reader, { vmid }))) instanceof Failure);
-    if (!isFree) refuse(`it belongs to guest ${vmid}, which is hidden without VM.Audit and may use it.`);
+    if (!isFree) refuse(`it belongs to guest ${vmid}, which is hidden without ${AUDIT.guest} and may use it.`);
   }
   const reaching = guests.filter(({ node }) => use.reaches(node, at));
   // A snapshot loses no data with the ISO that was in its drive.

@@ -7,6 +7,7 @@ import { didYouMean, quote } from '../../core/text.ts';
 import { connectAsAdministrator, connectToRead, type DirectConnection } from '../../guard/direct.ts';
 import { ApiFailure } from '../../pve/errors.ts';
 import { type Purpose, purposeOf, userFor } from '../../pve/levels.ts';
+import { AUDIT } from '../../pve/privileges.ts';
 import type { Token } from './config-file.ts';
 import type { Setup } from './context.ts';
 import { type Existing, planRights, readExisting, readPools, revokeLine, type Step, tokenStep } from './enrolment.ts';
@@ -93,7 +94,7 @@ async function warnOfUnseenPool({ dialogue }: Setup, connection: DirectConnectio
   const pools = await readPools(connection);
   if (pools.includes(pool)) return;
   dialogue.warn(
-    `The token sees no pool ${quote(pool)}, so it could change no guest. It needs the pool to exist, and Pool.Audit on it.${didYouMean(pool, pools)}`,
+    `The token sees no pool ${quote(pool)}, so it could change no guest. It needs the pool to exist, and ${AUDIT.pool} on it.${didYouMean(pool, pools)}`,
   );
 }
 

@@ -1,6 +1,7 @@
 import { mapLimited } from '../../core/concurrency.ts';
 import type { Selectable } from '../../core/selector.ts';
 import { joinFirst, plural } from '../../core/text.ts';
+import { TO_LIST } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
 import { dated } from '../dated.ts';
 import { type Inventory, type ListedGuest, whyDead } from '../inventory.ts';
@@ -21,10 +22,7 @@ export interface BackupSurvey {
 export async function surveyBackups(context: Context, scope: StorageScope): Promise<BackupSurvey> {
   const { inventory } = scope;
   const { volumes, storages, unread, mayBeMore } = await readVolumes(context, scope, 'backups', ['backup']);
-  const shows = await checkVisibility(context, { inventory, storages }, 'backups', {
-    onStorage: 'Datastore.AllocateSpace',
-    onGuest: 'VM.Backup',
-  });
+  const shows = await checkVisibility(context, { inventory, storages }, 'backups', TO_LIST.backups);
   const names = new Map<number | undefined, string | undefined>(inventory.guests.map(({ vmid, name }) => [vmid, name]));
   return {
     rows: volumes.map((volume) => ({ ...volume, name: names.get(volume.vmid) })).sort(newestFirst),

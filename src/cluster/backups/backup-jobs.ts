@@ -2,6 +2,7 @@ import type { Verdict } from '../../core/selector.ts';
 import { firstLine, joinFirst } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
 import { getBackupJobs, type ListedBackupJob } from '../../pve/api/backups.ts';
+import { AUDIT } from '../../pve/privileges.ts';
 import { splitList } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { orWarn, warnIfHidden } from '../gaps.ts';
@@ -35,7 +36,7 @@ function describeCover({ pool, vmid, all, exclude }: ListedBackupJob): string {
 async function toJob(context: Context, job: ListedBackupJob): Promise<BackupJob> {
   const { id, enabled = true, schedule, storage, node, mode, pool, 'next-run': next, 'prune-backups': keep } = job;
   const poolIsHidden =
-    !!pool && (await warnIfHidden(context, `the guests of backup job ${id}`, `/pool/${pool}`, ['Pool.Audit']));
+    !!pool && (await warnIfHidden(context, `the guests of backup job ${id}`, `/pool/${pool}`, [AUDIT.pool]));
   const [listed, excluded] = [new Set(splitList(job.vmid).map(Number)), new Set(splitList(job.exclude).map(Number))];
   return {
     row: {

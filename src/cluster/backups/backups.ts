@@ -4,6 +4,7 @@ import { joinFirst } from '../../core/text.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
 import { type ContentRow, readStorageContent } from '../../pve/api/storage-content.ts';
 import { guestOfBackup } from '../../pve/backup-name.ts';
+import { AUDIT, TO_LIST, TO_LIST_ALL, USE } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
 import { guestPrivileges, privilegesOn } from '../permissions.ts';
 import { dateBackups, newestFirst } from '../storage/backup-dates.ts';
@@ -64,17 +65,20 @@ export async function readBackupVisibility(
     privilegesOn(context, '/storage'),
     Promise.all(names.map((storage) => privilegesOn(context, `/storage/${storage}`))),
   ]);
-  const seesAllStorages = onAll.has('Datastore.Audit') || onAll.has('Datastore.AllocateSpace');
+  const seesAllStorages = onAll.has(AUDIT.storage) || onAll.has(USE.storage);
   const shows = (storage: string, vmid: number): boolean => {
     const onStorage = held[names.indexOf(storage)] ?? new Set();
-    const mayBackUp = onGuest instanceof Set ? onGuest.has('VM.Backup') : onGuest(vmid, 'VM.Backup');
-    return onStorage.has('Datastore.Allocate') || (onStorage.has('Datastore.AllocateSpace') && mayBackUp);
+    const mayBackUp =
+      onGuest instanceof Set ? onGuest.has(TO_LIST.backups.onGuest) : onGuest(vmid, TO_LIST.backups.onGuest);
+    return onStorage.has(TO_LIST_ALL) || (onStorage.has(USE.storage) && mayBackUp);
   };
   const gapsOf = (vmid: number): string[] => {
     const hidden = names.filter((storage) => !shows(storage, vmid));
     if (seesAllStorages && hidden.length === 0) return [];
     const where = seesAllStorages ? joinFirst(hidden) : 'some storages';
-    return [`backups on ${where} are hidden from ${context.api.login} without Datastore.AllocateSpace and VM.Backup.`];
+    return [
+      `backups on ${where} are hidden from ${context.api.login} without ${USE.storage} and ${TO_LIST.backups.onGuest}.`,
+    ];
   };
   return { shows, gapsOf };
 }

@@ -2,6 +2,7 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { Reading } from '../../core/reading.ts';
 import { getNodes, type ListedNode } from '../../pve/api/cluster.ts';
 import { getTasks, type TaskRow } from '../../pve/api/tasks.ts';
+import { AUDIT } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import { privilegesOn } from '../permissions.ts';
@@ -53,7 +54,7 @@ export class IdHistory {
       // A short list on the guest's own node could be that of a node installed since.
       if (!reachesBack && (node === guest.node || tasks.length >= FEW_TASKS)) return false;
       const held = await attempt(privilegesOn(this.context, `/nodes/${node}`));
-      if (held instanceof Failure || !held.has('Sys.Audit')) return false;
+      if (held instanceof Failure || !held.has(AUDIT.node)) return false;
     }
     return isWhole;
   }

@@ -3,6 +3,7 @@ import { absentValues } from '../../core/selector-hints.ts';
 import { joinFirst, plural } from '../../core/text.ts';
 import { describeUnmatched, findUnmatched, wasMeant } from '../../core/unmatched.ts';
 import { hiddenPools, seesAllGuests } from '../../guard/visibility.ts';
+import { AUDIT } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
 import { describeSilence, type Inventory, type ListedGuest } from '../inventory.ts';
 import { withSelectorFacts } from './selector-facts.ts';
@@ -46,7 +47,7 @@ async function checkExclusions(
 function describeUndecided(inventory: Inventory, undecided: ListedGuest[], hidden: readonly string[]): string {
   const causes = [
     ...(undecided.some(({ node }) => inventory.silent.has(node)) ? [describeSilence(inventory)] : []),
-    ...(undecided.some(({ poolUnknown }) => poolUnknown) ? [`no Pool.Audit on ${joinFirst(hidden)}`] : []),
+    ...(undecided.some(({ poolUnknown }) => poolUnknown) ? [`no ${AUDIT.pool} on ${joinFirst(hidden)}`] : []),
   ];
   const why = causes.length > 0 ? ` (${causes.join('; ')})` : '';
   return `${plural(undecided.length, 'guest')} left out, since too little is known to match${why}: ${joinFirst(undecided.map(({ vmid, node }) => `${vmid} on ${node}`))}.`;

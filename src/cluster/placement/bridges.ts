@@ -1,7 +1,7 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { getNodeInterfaces } from '../../pve/api/network.ts';
 import { type GuestConfig, numbered } from '../../pve/guest-config.ts';
-import { grantLine } from '../../pve/privileges.ts';
+import { AUDIT, grantLine, USE } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { privilegesOn } from '../permissions.ts';
@@ -35,7 +35,9 @@ export class Bridges {
           `${to} has no bridge or VNet ${bridge}; add it there, or change ${key} with pve_configure`,
         );
       else
-        doubt(`checking needs SDN.Audit. To allow it: ${grantLine(this.context.api.login, '/sdn/zones', 'SDN.Audit')}`);
+        doubt(
+          `checking needs ${AUDIT.bridge}. To allow it: ${grantLine(this.context.api.login, '/sdn/zones', AUDIT.bridge)}`,
+        );
     }
     return verdict;
   }
@@ -56,6 +58,6 @@ export class Bridges {
     if (!(here instanceof Failure) && here.includes(bridge)) return true;
     const aclPaths = ['/sdn/zones', path`/sdn/zones/localnetwork/${bridge}`];
     const held = await Promise.all(aclPaths.map((aclPath) => privilegesOn(this.context, aclPath)));
-    return held.every((privileges) => privileges.has('SDN.Audit') || privileges.has('SDN.Use'));
+    return held.every((privileges) => privileges.has(AUDIT.bridge) || privileges.has(USE.bridge));
   }
 }

@@ -3,6 +3,7 @@ import { joinFirst } from '../../core/text.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
 import { getReplicationJobs } from '../../pve/api/nodes.ts';
 import { type Disk, disksOf, type GuestConfig } from '../../pve/guest-config.ts';
+import { AUDIT } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
 import { type LiveGuest, label, readConfig, readSnapshots } from '../guest.ts';
 import { storageNamed } from '../storage/storage.ts';
@@ -43,7 +44,7 @@ export async function readMigrationFacts(context: Context, guest: LiveGuest, her
   const hidden = [...new Set(disks.flatMap(({ storage }) => (storage && !storageNamed(here, storage) ? storage : [])))];
   if (hidden.length > 0) {
     context.warn(
-      `whether the disks of ${label(guest)} on ${joinFirst(hidden)} can move is left to Proxmox: checking needs Datastore.Audit.`,
+      `whether the disks of ${label(guest)} on ${joinFirst(hidden)} can move is left to Proxmox: checking needs ${AUDIT.storage}.`,
     );
   }
   const local = disks.filter(({ role, storage }) => {

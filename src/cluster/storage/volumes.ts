@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, joinFirst, quote } from '../../core/text.ts';
 import { type ContentRow, readStorageContent } from '../../pve/api/storage-content.ts';
-import { grantLine } from '../../pve/privileges.ts';
+import { AUDIT, grantLine, type Privilege, TO_LIST_ALL, USE } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
 import { flag, maybe, numeric, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
@@ -32,8 +32,8 @@ export async function readDefinedStorages(
   const [rows, mayBeMore] = await Promise.all([
     readStorageDefinitions(context),
     warnIfHidden(context, 'storages', scope.storage ? `/storage/${scope.storage}` : '/storage', [
-      'Datastore.Audit',
-      'Datastore.AllocateSpace',
+      AUDIT.storage,
+      USE.storage,
     ]),
   ]);
   const names = rows.map(({ storage }) => storage).sort();
@@ -144,14 +144,14 @@ export async function checkVisibility(
   context: Context,
   { inventory, storages }: { inventory: Inventory; storages: readonly DefinedStorage[] },
   what: string,
-  needs: { onStorage: string; onGuest: string },
+  needs: { onStorage: Privilege; onGuest: Privilege },
 ): Promise<(vmid: number) => boolean> {
   const [holds, onAllGuests, held] = await Promise.all([
     guestPrivileges(context),
     privilegesOn(context, '/vms'),
     Promise.all(storages.map(({ storage }) => privilegesOn(context, `/storage/${storage}`))),
   ]);
-  const guarded = storages.filter((_, index) => !held[index]?.has('Datastore.Allocate'));
+  const guarded = storages.filter((_, index) => !held[index]?.has(TO_LIST_ALL));
   const closed = storages.filter((storage, index) => guarded.includes(storage) && !held[index]?.has(needs.onStorage));
   const shows = (vmid: number): boolean => guarded.length === 0 || (closed.length === 0 && holds(vmid, needs.onGuest));
   const showsAllGuests =

@@ -1,5 +1,6 @@
 import { firstLine } from '../../core/text.ts';
 import { getNodeInterfaces, getVnets } from '../../pve/api/network.ts';
+import { AUDIT } from '../../pve/privileges.ts';
 import { splitList } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { askNodes, orWarn, warnIfHidden } from '../gaps.ts';
@@ -29,7 +30,7 @@ export async function readNetworkRows(context: Context, scope: Scope): Promise<N
   const [onNodes, virtual = []] = await Promise.all([
     askNodes(context, scope, 'networks', (node) => getNodeInterfaces(api, node)),
     orWarn(context, 'SDN vnets', getVnets(api, OPTIONAL_READ_MS)),
-    warnIfHidden(context, 'bridges and vnets', '/sdn/zones', ['SDN.Audit']),
+    warnIfHidden(context, 'bridges and vnets', '/sdn/zones', [AUDIT.bridge]),
   ]);
   const rows: NetworkRow[] = [
     ...[...onNodes].flatMap(([node, listed]) =>

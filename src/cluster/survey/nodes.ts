@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { percent } from '../../core/units.ts';
-import { grantLine } from '../../pve/privileges.ts';
+import { AUDIT, grantLine } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
 import { describeSilence, whyDead } from '../inventory.ts';
 import type { Scope } from './scope.ts';
@@ -33,7 +33,7 @@ export function nodeRows(context: Context, { inventory, node: only }: Scope): No
     context.warn(`node ${node} has not reported lately, so its load is unknown.`);
   if (nodes.some(({ state, figures }) => state === 'online' && figures.maxmem === undefined)) {
     context.warn(
-      `load and memory are hidden without Sys.Audit. To show them: ${grantLine(context.api.login, '/nodes', 'Sys.Audit')}`,
+      `load and memory are hidden without ${AUDIT.node}. To show them: ${grantLine(context.api.login, '/nodes', AUDIT.node)}`,
     );
   }
   return nodes.map((listed) => {

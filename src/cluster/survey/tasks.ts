@@ -1,7 +1,7 @@
 import { firstLine } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
 import { getTasks, type TaskRow } from '../../pve/api/tasks.ts';
-import { grantLine } from '../../pve/privileges.ts';
+import { AUDIT, grantLine } from '../../pve/privileges.ts';
 import type { Params } from '../../pve/request.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import { bytesOf } from '../../pve/values.ts';
@@ -74,9 +74,9 @@ export async function readTaskRows(context: Context, scope: Scope): Promise<List
       getTasks(context.api, node, { ...filters, source: 'all', limit }, SLOW_READ_MS),
       privilegesOn(context, `/nodes/${node}`),
     ]);
-    if (!held.has('Sys.Audit')) {
-      const grant = grantLine(context.api.login, '/nodes', 'Sys.Audit');
-      context.warn(`others' tasks are hidden without Sys.Audit. To show them: ${grant}`);
+    if (!held.has(AUDIT.node)) {
+      const grant = grantLine(context.api.login, '/nodes', AUDIT.node);
+      context.warn(`others' tasks are hidden without ${AUDIT.node}. To show them: ${grant}`);
     }
     if (rows.length >= limit) {
       const oldest = formatTime(1000 * (rows.at(-1)?.starttime ?? 0));

@@ -6,6 +6,7 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { type Identity, identity, identityOf, readPlaces } from '../../guard/guest-facts.ts';
 import type { TaskRow } from '../../pve/api/tasks.ts';
 import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
+import { AUDIT } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { parseUpid } from '../../pve/upid.ts';
 import type { Job } from '../job.ts';
@@ -53,7 +54,7 @@ async function locate(job: Job, { vmid, type, upid = '' }: Expected): Promise<[G
   const there = likely && (await attempt(readConfig(job, likely)));
   if (likely && there && !(there instanceof Failure)) return [likely, there];
   const guest = (await readPlaces(job.api)).find((place) => place.vmid === vmid);
-  if (!guest) return `guest ${vmid} is gone, or hidden from ${job.api.login} without VM.Audit.`;
+  if (!guest) return `guest ${vmid} is gone, or hidden from ${job.api.login} without ${AUDIT.guest}.`;
   const config = await attempt(readConfig(job, guest));
   if (config instanceof Failure && config.code === 'unreachable') throw config;
   return config instanceof Failure ? config.message : [guest, config];

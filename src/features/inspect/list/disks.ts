@@ -8,6 +8,7 @@ import { type Scope, selectedBy } from '../../../cluster/survey/scope.ts';
 import { plural } from '../../../core/text.ts';
 import { type Hold, holdsIn, mayHideGuests, readHolds, VolumeUse } from '../../../guard/volume-holders.ts';
 import { getReplicationJobs } from '../../../pve/api/nodes.ts';
+import { TO_LIST } from '../../../pve/privileges.ts';
 import { volumeKey } from '../../../pve/volume-id.ts';
 import type { Listing } from './listing.ts';
 
@@ -41,10 +42,7 @@ async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> 
     readStorageDefinitions(context),
     mayHideGuests(context.api),
     warnOfHiddenGuests(context),
-    checkVisibility(context, { inventory, storages: survey.storages }, 'disks that no config names', {
-      onStorage: 'Datastore.Audit',
-      onGuest: 'VM.Config.Disk',
-    }),
+    checkVisibility(context, { inventory, storages: survey.storages }, 'disks that no config names', TO_LIST.disks),
   ]);
   const [use, replicas] = [new VolumeUse(definitions), new VolumeUse(definitions)];
   const at = ({ volid, node }: Volume): { volume: string; node?: string } => ({ volume: volid, node });

@@ -4,13 +4,14 @@ import { describeSilence } from '../../../cluster/inventory.ts';
 import type { Scope } from '../../../cluster/survey/scope.ts';
 import { firstLine } from '../../../core/text.ts';
 import { getPools } from '../../../pve/api/cluster.ts';
+import { AUDIT } from '../../../pve/privileges.ts';
 import type { Listing } from './listing.ts';
 
 /** `running` and `maxmem` are absent if they are unknown for any member. */
 export async function listPools(context: Context, { inventory, guests, select }: Scope): Promise<Listing> {
   const [defined] = await Promise.all([
     getPools(context.api),
-    warnIfHidden(context, 'pools', '/pool', ['Pool.Audit']),
+    warnIfHidden(context, 'pools', '/pool', [AUDIT.pool]),
     warnOfHiddenGuests(context),
   ]);
   const rows = defined.map(({ poolid: pool, comment }) => {

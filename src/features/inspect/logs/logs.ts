@@ -7,6 +7,7 @@ import { formatTime } from '../../../core/units.ts';
 import { getClusterLog, getFirewallLog, getJournal, getSyslog } from '../../../pve/api/logs.ts';
 import { getNodeTime } from '../../../pve/api/nodes.ts';
 import { text } from '../../../pve/values.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 export const LOG_SOURCES = ['system', 'cluster', 'firewall'] as const;
 
@@ -87,7 +88,7 @@ async function readClusterLog(
 ): Promise<string[]> {
   const [rows] = await Promise.all([
     getClusterLog(context.api, { max: most + 1 }),
-    warnIfHidden(context, "others' entries", '/', ['Sys.Syslog']),
+    warnIfHidden(context, "others' entries", '/', PRIVILEGES.clusterLog.cluster),
   ]);
   return rows
     .filter((row) => row.time >= since && row.node === (node ?? row.node) && row.tag === (service ?? row.tag))

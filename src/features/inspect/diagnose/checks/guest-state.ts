@@ -4,6 +4,7 @@ import { readGuest } from '../../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../../cluster/inventory.ts';
 import { readTasks } from '../../../../cluster/tasks.ts';
 import type { TaskRow } from '../../../../pve/api/tasks.ts';
+import { AUDIT } from '../../../../pve/privileges.ts';
 import { parseUpid } from '../../../../pve/upid.ts';
 import { atMost, type Check, type Target, unlessPartial } from './check.ts';
 import { type Evidence, onGuests, selectorOf, type ToolCall } from './finding.ts';
@@ -61,7 +62,7 @@ export const halted: Check = {
 /** From every node, since a clone or a migration locks a guest from another. */
 async function readRunningTasks(context: Context, { live }: Target): Promise<TaskRow[]> {
   const lists = await askNodes(context, { inventory: live.inventory }, 'running tasks', async (node) => {
-    await warnIfHidden(context, "others' tasks", `/nodes/${node}`, ['Sys.Audit']);
+    await warnIfHidden(context, "others' tasks", `/nodes/${node}`, [AUDIT.node]);
     const rows = await readTasks(context, { node }, 'active');
     if (rows.length >= MOST_ACTIVE) context.warn(`${node} runs too many tasks to tell which locks are stale.`);
     return rows;

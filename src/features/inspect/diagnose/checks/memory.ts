@@ -2,6 +2,7 @@ import type { ListedGuest } from '../../../../cluster/inventory.ts';
 import { joinFirst } from '../../../../core/text.ts';
 import { formatSize } from '../../../../core/units.ts';
 import type { StatusFields } from '../../../../pve/api/guests.ts';
+import { AUDIT } from '../../../../pve/privileges.ts';
 import { type Check, liveNodes } from './check.ts';
 import { type Draft, onGuests, percentOf, severityOfUse } from './finding.ts';
 
@@ -31,7 +32,7 @@ export const memory: Check = {
     const unknown = nodes.filter(({ figures }) => !figures.maxmem).map(({ node }) => node);
     if (unknown.length > 0)
       context.warn(
-        `memory and root filesystem unknown on ${joinFirst(unknown)}: that needs Sys.Audit, and pvestatd running.`,
+        `memory and root filesystem unknown on ${joinFirst(unknown)}: that needs ${AUDIT.node}, and pvestatd running.`,
       );
     const pressed = nodes.flatMap(({ node, figures }): Draft[] => {
       const severity = severityOfUse(percentOf(figures.mem, figures.maxmem), 90, 97);

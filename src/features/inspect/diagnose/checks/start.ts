@@ -7,6 +7,7 @@ import { checkVisibility, readVolumes } from '../../../../cluster/storage/volume
 import { readNetworkRows } from '../../../../cluster/survey/networks.ts';
 import { formatSize } from '../../../../core/units.ts';
 import { type Disk, disksOf, type GuestConfig, numbered } from '../../../../pve/guest-config.ts';
+import { AUDIT, TO_LIST } from '../../../../pve/privileges.ts';
 import { volumeKey } from '../../../../pve/volume-id.ts';
 import { atMost, type Check, type Target, unlessPartial } from './check.ts';
 import type { Draft, ToolCall } from './finding.ts';
@@ -34,8 +35,7 @@ function readVolumeKeys(
   return unlessPartial(context, async (own) => {
     const scope = { inventory, node: guest.node, storage };
     const { volumes, storages } = await readVolumes(own, scope, 'volumes', ['images', 'rootdir', 'iso']);
-    const needs = { onStorage: 'Datastore.Audit', onGuest: 'VM.Config.Disk' };
-    await checkVisibility(own, { inventory: { ...inventory, guests: [guest] }, storages }, 'disks', needs);
+    await checkVisibility(own, { inventory: { ...inventory, guests: [guest] }, storages }, 'disks', TO_LIST.disks);
     return new Set(volumes.map(({ volid }) => volumeKey(volid)));
   });
 }
@@ -55,7 +55,7 @@ async function diskObstacles(context: Context, starter: Starter): Promise<Obstac
   const obstacles: Obstacle[] = [];
   for (const name of new Set(disks.flatMap(({ storage }) => storage ?? []))) {
     const [storage, onIt] = [storageNamed(here, name), disks.filter((disk) => disk.storage === name)];
-    if (!storage && (await warnIfHidden(context, `storage ${name}`, `/storage/${name}`, ['Datastore.Audit']))) continue;
+    if (!storage && (await warnIfHidden(context, `storage ${name}`, `/storage/${name}`, [AUDIT.storage]))) continue;
     if (storage?.active) {
       const present = await readVolumeKeys(context, starter, name);
       const missing = onIt.filter(({ volume }) => present?.has(volumeKey(volume)) === false);
