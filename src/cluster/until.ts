@@ -8,11 +8,11 @@ export interface WaitLimits {
   outageMs?: number;
 }
 
-/** Each divides the next, so waits of any age poll at the same moments and can share a request. */
+/** Each period divides the next, so waits of any age poll at the same moments and can share a request. */
 const PERIODS_MS = [64, 128, 256, 512, 1024] as const;
-/** For the poll itself, and for the reads that verify the result. */
+/** The time allowed for the poll itself, and for the reads that verify the result. */
 const FOLLOW_UP_MS = 80;
-/** A timer can fire just before its moment, which must not count as another one. */
+/** A timer can fire this much too early, which must not cause a second poll for the same moment. */
 const EARLY_MS = 2;
 
 /** The time until the next poll: soon enough that noticing the end adds under a tenth to the wait. */
@@ -52,5 +52,6 @@ export async function until<T>(
       context.stillWaiting?.(forMs === Infinity ? 'work' : 'state');
     }
     await clock.sleep(Math.min(pauseAt(now, now - began), Math.max(100, began + forMs - now)), signal);
+    context.api.forgetInventory();
   }
 }

@@ -22,7 +22,7 @@ import type { Judgement } from './judgement.ts';
 import { nameLosses, readLosses, wasShown } from './losses.ts';
 import { checkPolicySelectors } from './policy-check.ts';
 import { addIndirectReach } from './reach.ts';
-import { RecentReads } from './recent-reads.ts';
+import { INVENTORY, RecentReads } from './recent-reads.ts';
 import { judgeTaskStop, type Requester } from './task-stop.ts';
 import { addHoldersOfAttached, type Doubt, refuseFreeingSharedDisks } from './volume-use.ts';
 
@@ -206,11 +206,13 @@ async function refuseNewHolders(
 
 /** Judges one request of an approved plan, just before it leaves: guests and policy can have changed since. */
 export async function admit(
-  inspection: Inspection & Requester & { clock: Clock },
+  given: Inspection & Requester & { clock: Clock },
   judgement: Judgement,
   jobApproval: JobApproval,
 ): Promise<void> {
   const { approval: granted, made, altered } = jobApproval;
+  // The checks of one request share one fresh inventory.
+  const inspection = { ...given, reader: new RecentReads(given.reader, given.clock, INVENTORY) };
   await addIndirectReach(inspection.reader, [judgement]);
   const stopped = judgeTaskStop(inspection, judgement);
   const effects = effectsGiven(judgement, made);
@@ -248,5 +250,5 @@ export async function admit(
   await refuseOtherLosses(inspection, judgement, planned, places);
   if (jobApproval.holders && judgement.effects.has('destroy') && !planned.every(isForNewGuest))
     await refuseNewHolders(jobApproval.holders, judgement, await readPlaces(reader), granted);
-  jobApproval.holders ??= new RecentReads(reader, inspection.clock);
+  jobApproval.holders ??= new RecentReads(given.reader, given.clock);
 }

@@ -51,12 +51,6 @@ export class Drains {
     return job && `${node} is being drained by job ${job}, and takes no guest until that ends`;
   }
 
-  /** Those of the nodes that take guests, or all if none does, so that the refusal can say why. */
-  prefer(nodes: readonly string[]): string[] {
-    const open = nodes.filter((node) => !this.objection(node));
-    return open.length > 0 ? open : [...nodes];
-  }
-
   requireOpen(node: string | undefined): void {
     const why = node && this.objection(node);
     if (why) throw new Failure('conflict', `${why}. Choose another node, or wait for it with pve_wait.`);

@@ -47,9 +47,12 @@ export interface Placed extends GuestAddress {
 /** Which guests exist and where. Unlike its names and states, this part of `/cluster/resources` is current. */
 export async function readPlaces(reader: Reader): Promise<Placed[]> {
   const rows = await getClusterGuests(reader);
-  return rows.map(({ hastate, template: _, ...row }) => ({
-    ...row,
-    ha: hastate,
+  return rows.map((row) => ({
+    vmid: row.vmid,
+    node: row.node,
+    name: row.name,
+    pool: row.pool,
+    ha: row.hastate,
     type: row.type === 'lxc' ? 'container' : 'vm',
     tags: splitList(row.tags),
   }));

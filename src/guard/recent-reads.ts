@@ -5,21 +5,30 @@ import type { Params } from '../pve/request.ts';
 
 const KEPT_MS = 30_000;
 
-/** Answers a read from one made lately, so that a job of many steps does not read every guest for each. */
+/** The cluster's lists of guests, nodes and their HA states, which most parts of a plan and of its approval ask for. */
+export const INVENTORY = /^\/cluster\/(resources|ha\/status\/current)$/;
+
+/** Answers a repeated read of these paths from the first one. All get the same reply, so they must not change it. */
 export class RecentReads implements Reader {
   readonly #replies = new Map<string, { at: number; schema: unknown; reply: Promise<unknown> }>();
 
   constructor(
     private readonly reader: Reader,
     private readonly clock: Clock,
+    private readonly paths = /./,
   ) {}
 
   get<T>(path: string, schema: z.ZodType<T>, params?: Params, withinMs?: number): Promise<T> {
+    if (!this.paths.test(path)) return this.reader.get(path, schema, params, withinMs);
     const key = JSON.stringify([path, params]);
     const known = this.#replies.get(key);
     if (known?.schema === schema && this.clock.now() - known.at < KEPT_MS) return known.reply as Promise<T>;
     const reply = this.reader.get(path, schema, params, withinMs);
     this.#replies.set(key, { at: this.clock.now(), schema, reply });
     return reply;
+  }
+
+  forget(): void {
+    this.#replies.clear();
   }
 }

@@ -24,6 +24,7 @@ import { checkGuests, type Inspection } from './inspection.ts';
 import type { Author, Journal } from './journal.ts';
 import type { Judgement } from './judgement.ts';
 import type { NodeAccess } from './node-access.ts';
+import { INVENTORY, RecentReads } from './recent-reads.ts';
 import { REDACTED, redactFields } from './redaction.ts';
 
 /** What the settings let this server do just now. */
@@ -41,6 +42,8 @@ export interface Api extends Reader {
   readonly bounds: Bounds;
   readonly drains: Drains;
   allowance(): Allowance;
+  /** Outside a job, the inventory is read once and then remembered. Whoever has waited for something calls this. */
+  forgetInventory(): void;
   send(request: ApiRequest): Promise<unknown>;
   /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
   collect(guest: GuestAddress, pid: number): Promise<unknown>;
@@ -64,7 +67,7 @@ export interface SessionOptions {
   signal: AbortSignal;
   caller: string;
   sharesReads?: boolean;
-  /** Without one, only reads leave. Without its licence, a job can only be observed. */
+  /** Without one, only reads leave. Without its approval, a job can only be observed. */
   job?: { author: Author; jobApproval?: JobApproval };
 }
 
@@ -226,7 +229,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     return VERBATIM.test(`${request.method} ${path}`) ? reply : redactFields(reply, path);
   }
 
-  const reader: Reader = {
+  const fresh: Reader = {
     async get(path, reply, params, withinMs) {
       const parsed = reply.safeParse(await send({ method: 'GET', path, params }, withinMs));
       if (parsed.success) return parsed.data;
@@ -237,10 +240,14 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
       );
     },
   };
+  // A job writes and waits for changes, so it reads everything afresh.
+  const recent = job ? undefined : new RecentReads(fresh, setting.clock, INVENTORY);
+  const reader = recent ?? fresh;
   const inspection = { reader, bounds, allow, caller, login, journal, clock: setting.clock };
 
   return {
-    ...reader,
+    get: (...read) => reader.get(...read),
+    forgetInventory: () => recent?.forget(),
     login,
     bounds,
     drains,

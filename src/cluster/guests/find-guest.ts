@@ -95,6 +95,7 @@ export async function follow(context: Context, guest: GuestAddress): Promise<Liv
   const here = await attempt(readGuest(context, guest));
   if (!(here instanceof Failure)) return here;
   if (here.code !== 'not_found') throw here;
+  context.api.forgetInventory();
   return (await findById(context, guest.vmid)).guest;
 }
 

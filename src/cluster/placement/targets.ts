@@ -6,9 +6,11 @@ import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { type LiveGuest, label } from '../guest.ts';
 import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
 import { readStorages, storageNamed } from '../storage/storage.ts';
+import { Bookings } from './bookings.ts';
 import { Bridges, type Findings } from './bridges.ts';
 import { readMaintenance } from './maintenance.ts';
 import type { MigrationFacts } from './migration-facts.ts';
+import { NodeRanking } from './nodes.ts';
 import { type Destination, obstaclesToArriving, obstaclesToLeaving, spaceNeeded } from './obstacles.ts';
 import { Processors } from './processors.ts';
 
@@ -27,14 +29,14 @@ export interface TargetOptions {
 interface Verdict {
   node: string;
   obstacles: string[];
-  /** What it may run out of. Figures can mislead (caches, thin disks), so these are not obstacles. */
+  /** What the node may run out of. These are not obstacles, since caches and thin disks make the figures inexact. */
   shortages: string[];
   doubts?: string[];
 }
 
 interface Survey {
   storages: Storage[];
-  /** On its bridges and its processor. */
+  /** What was found about the node's bridges and processor. */
   findings: Findings[];
 }
 
@@ -46,11 +48,10 @@ export class Targets {
   readonly #bridges: Bridges;
   readonly #processors: Processors;
   readonly ha: HaAffinity;
-  /** The targets so far, by guest. */
+  /** The target that was chosen for each guest so far. */
   #chosen = new Map<number, string>();
-  #maintenance?: Promise<string[] | Failure>;
-  /** Bytes by node (memory) and by `node/storage`. */
-  #booked = new Map<string, number>();
+  /** By node (memory) and by `node/storage`. */
+  #booked = new Bookings();
 
   constructor(
     private readonly context: Context,
@@ -87,7 +88,11 @@ export class Targets {
     if (stuck.length > 0) throw new Failure('conflict', `${label(guest)} cannot migrate: ${stuck.join('. Also, ')}.`);
     const nodes = target ? [target] : (among ?? this.inventory.nodes.map(({ node }) => node));
     const companions = await this.companionsOf(guest);
-    const resting = target ? [] : await this.#inMaintenance();
+    const ranking = await NodeRanking.read(this.context, this.inventory, target);
+    if (ranking.gap)
+      this.context.warn(
+        `targets are chosen without knowing which nodes are in HA maintenance mode: ${ranking.gap.message}`,
+      );
     const surveyed = await Promise.all(
       nodes
         .filter((node) => node !== guest.node)
@@ -104,48 +109,40 @@ export class Targets {
         options.objections?.(node) ?? [],
       ].flat();
       if (objections.length > 0) return { node, obstacles: objections, shortages: [] };
-      if (resting.includes(node)) return { node, obstacles: ['it is in HA maintenance mode'], shortages: [] };
+      if (ranking.isInMaintenance(node)) return { node, obstacles: ['it is in HA maintenance mode'], shortages: [] };
       if (!(survey instanceof Failure))
         return this.#judge(facts, { node, storages: survey.storages, storage }, survey.findings);
       if (target) throw survey;
       return { node, obstacles: [survey.message.replace(/\.$/, '')], shortages: [] };
     });
     const shown = this.context.choices?.[`target of ${guest.vmid}`];
-    const rank = ({ node }: Verdict): number => (options.rank?.(node) ?? 0) + (node === shown ? 0.5 : 0);
-    const emptying = ({ node }: Verdict): number => Number(this.emptying.has(node));
-    const [best] = verdicts
-      .filter(({ obstacles, shortages }) => obstacles.length === 0 && (target || shortages.length === 0))
-      .sort(
-        (a, b) =>
-          emptying(a) - emptying(b) ||
-          rank(b) - rank(a) ||
-          (this.#freeMemory(b.node) ?? 0) - (this.#freeMemory(a.node) ?? 0),
-      );
+    const fitting = verdicts.filter(
+      ({ obstacles, shortages }) => obstacles.length === 0 && (target || shortages.length === 0),
+    );
+    const [first] = ranking.sort(
+      fitting.map(({ node }) => node),
+      [(node) => !this.emptying.has(node), (node) => options.rank?.(node) ?? 0, (node) => node === shown],
+      (node) => this.#freeMemory(node),
+    );
+    const best = fitting.find(({ node }) => node === first);
     if (!best) throw refusal(facts, verdicts, target);
     for (const shortage of best.shortages) this.context.warn(`${label(guest)} may not fit: ${shortage}.`);
     if (!target && this.#freeMemory(best.node) === undefined)
       this.context.warn(`${best.node} was chosen without knowing its free memory, which needs Sys.Audit.`);
     for (const doubt of best.doubts ?? []) this.context.warn(doubt);
-    this.#book(best.node, memoryNeeded(facts));
-    for (const [name, bytes] of spaceNeeded(facts, { storage })) this.#book(`${best.node}/${name}`, bytes);
+    this.#booked.add(best.node, memoryNeeded(facts));
+    for (const [name, bytes] of spaceNeeded(facts, { storage })) this.#booked.add(`${best.node}/${name}`, bytes);
     this.#chosen.set(guest.vmid, best.node);
     return best.node;
   }
 
   /** Gives a function that returns to the bookings of this moment. */
   checkpoint(): () => void {
-    const [booked, chosen] = [new Map(this.#booked), new Map(this.#chosen)];
+    const [booked, chosen] = [this.#booked.copy(), new Map(this.#chosen)];
     return () => {
-      this.#booked = new Map(booked);
+      this.#booked = booked.copy();
       this.#chosen = new Map(chosen);
     };
-  }
-
-  async #inMaintenance(): Promise<string[]> {
-    const nodes = await (this.#maintenance ??= attempt(readMaintenance(this.context)));
-    if (!(nodes instanceof Failure)) return nodes;
-    this.context.warn(`targets are chosen without knowing which nodes are in HA maintenance mode: ${nodes.message}`);
-    return [];
   }
 
   async #survey(facts: MigrationFacts, node: string, isWanted: boolean): Promise<Survey> {
@@ -157,7 +154,7 @@ export class Targets {
   }
 
   #judge(facts: MigrationFacts, { node, storages: listed, storage }: Destination, findings: Findings[]): Verdict {
-    const storages = listed.map((row) => ({ ...row, avail: this.#left(`${node}/${row.storage}`, row.avail) }));
+    const storages = listed.map((row) => ({ ...row, avail: this.#booked.left(`${node}/${row.storage}`, row.avail) }));
     const short = (what: string, needed: number, free = Infinity): string[] =>
       needed > free ? [`it needs ${formatSize(needed)} of ${what}, and ${node} has ${formatSize(free)} free`] : [];
     const shortages = [
@@ -174,15 +171,7 @@ export class Targets {
   }
 
   #freeMemory(node: string): number | undefined {
-    return this.#left(node, freeMemoryOf(this.inventory, node));
-  }
-
-  #left(key: string, free: number | undefined): number | undefined {
-    return free === undefined ? undefined : Math.max(0, free - (this.#booked.get(key) ?? 0));
-  }
-
-  #book(key: string, bytes: number): void {
-    this.#booked.set(key, (this.#booked.get(key) ?? 0) + bytes);
+    return this.#booked.left(node, freeMemoryOf(this.inventory, node));
   }
 }
 

@@ -18,18 +18,6 @@ export interface ImageStorage {
   images: ContentRow[];
 }
 
-/** The wanted node, or else all that are online, the one with the most free memory first. */
-export function candidateNodes(inventory: Inventory, wanted: string | undefined): string[] {
-  if (wanted) checkNode(inventory, wanted);
-  if (wanted && isOffline(inventory, wanted))
-    throw new Failure('unreachable', `the node ${wanted} is offline. Choose another, or omit node.`);
-  const free = (node: string): number => freeMemoryOf(inventory, node) ?? 0;
-  return inventory.nodes
-    .map(({ node }) => node)
-    .filter((node) => node === (wanted ?? node) && !isOffline(inventory, node))
-    .sort((a, b) => free(b) - free(a));
-}
-
 /** The image storages of these nodes, in the nodes' order. `gaps` say what could not be read. */
 export async function readImageStorages(
   context: Context,

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
 import { memberRows, nodeRows } from '../quorum.ts';
 import { path } from '../request.ts';
 import { flag, lenient, maybe, numeric, text } from '../values.ts';
@@ -6,19 +7,6 @@ import { statusFields } from './guests.ts';
 import type { Reader } from './reader.ts';
 
 const version = z.object({ version: text, repoid: lenient(text) });
-
-const guestRows = z.array(
-  z.object({
-    vmid: numeric,
-    node: text,
-    type: text,
-    name: maybe(text),
-    pool: maybe(text),
-    tags: maybe(text),
-    hastate: maybe(text),
-    template: lenient(flag),
-  }),
-);
 
 const resourceRows = z.array(
   statusFields.extend({
@@ -59,9 +47,14 @@ export function getResources(api: Reader): Promise<Resource[]> {
   return api.get('/cluster/resources', resourceRows);
 }
 
-/** The guests among the resources, quicker to read. A row that cannot be placed fails the read, since policy rests on it. */
-export function getClusterGuests(api: Reader): Promise<z.infer<typeof guestRows>> {
-  return api.get('/cluster/resources', guestRows, { type: 'vm' });
+/** The guests among the resources, for policy, which must fail on a row that it cannot place. */
+export async function getClusterGuests(api: Reader): Promise<(Resource & { vmid: number; node: string })[]> {
+  const guests = (await getResources(api)).filter(({ type }) => type === 'qemu' || type === 'lxc');
+  const placed = guests.filter(
+    (row): row is Resource & { vmid: number; node: string } => row.vmid !== undefined && row.node !== undefined,
+  );
+  if (placed.length === guests.length) return placed;
+  throw new Failure('failed', "Proxmox's answer to GET /cluster/resources has a guest without an id or a node.");
 }
 
 /** The lowest free id. With `vmid`, it fails unless that one is free. Like a ping, it is never answered from memory. */

@@ -10,6 +10,7 @@ import { Ownership, type Verdict } from '../../../cluster/backups/ownership.ts';
 import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
 import { type GuestSummary, label } from '../../../cluster/guest.ts';
 import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
+import { rankStorages } from '../../../cluster/storage/choice.ts';
 import { readStorages } from '../../../cluster/storage/storage.ts';
 import { mapLimited } from '../../../core/concurrency.ts';
 import { Failure } from '../../../core/errors.ts';
@@ -59,7 +60,7 @@ async function usualStorage(
   const last = doubtful[0] ?? own;
   const rank = ({ storage, type, shared }: Storage): number =>
     storage === last?.storage ? 3 : type === 'pbs' ? 2 : shared ? 1 : 0;
-  return usable.toSorted((a, b) => rank(b) - rank(a) || (b.avail ?? 0) - (a.avail ?? 0))[0];
+  return rankStorages(usable, rank)[0];
 }
 
 export async function chooseDestination(

@@ -17,7 +17,7 @@ import {
   whyDead,
 } from '../../../cluster/inventory.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
-import { candidateNodes } from '../../../cluster/storage/images.ts';
+import { onlineNodes } from '../../../cluster/placement/nodes.ts';
 import { readStorages } from '../../../cluster/storage/storage.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { quote } from '../../../core/text.ts';
@@ -47,7 +47,7 @@ export interface Archive extends Pick<GuestAddress, 'vmid' | 'type'>, BackupLoca
 
 export async function surveyCluster(context: Context, exactStates: boolean): Promise<Survey> {
   const inventory = await readInventory(context, { ask: 'all', exactStates });
-  const nodes = candidateNodes(inventory, undefined).filter((node) => !inventory.silent.has(node));
+  const nodes = onlineNodes(inventory).filter((node) => !inventory.silent.has(node));
   const answers = await Promise.all(nodes.map((node) => attempt(readStorages(context, node, OPTIONAL_READ_MS))));
   const storagesOn = new Map<string, Storage[]>();
   for (const [index, node] of nodes.entries()) {

@@ -2,6 +2,7 @@ import type { Context } from '../../../cluster/context.ts';
 import { type LiveGuest, label, readConfig, readGuest, refuseLocked } from '../../../cluster/guest.ts';
 import { isOffline, type ListedGuest } from '../../../cluster/inventory.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { NodeRanking } from '../../../cluster/placement/nodes.ts';
 import { checkStorage } from '../../../cluster/storage/storage.ts';
 import { readVersion } from '../../../cluster/version.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
@@ -70,16 +71,21 @@ export async function choosePlace(
   if (!wanted.storage && storage && former.length > 1)
     context.warn(`all volumes in ${volid} go to ${storage}, although they were on ${joinFirst(former)}.`);
   const shown = context.choices?.[`node for ${volid}`] ?? original?.node;
-  const candidates = context.api.drains
-    .prefer(nodes.filter((node) => node === (wanted.node ?? node)))
-    .sort((a, b) => Number(b === shown) - Number(a === shown));
+  const ranking = await NodeRanking.read(context, inventory, wanted.node);
+  const candidates = ranking.sort(
+    nodes.filter((node) => node === (wanted.node ?? node)),
+    [(node) => node === shown],
+  );
   let refusal: Failure | undefined;
   for (const node of candidates) {
     const here = { node, storages: storagesOn.get(node) ?? [] };
     const checked = await attempt(
       Promise.all((storage ? [storage] : former).map((name) => checkStorage(context, here, name, type))),
     );
-    if (!(checked instanceof Failure)) return { node, storage };
+    if (!(checked instanceof Failure)) {
+      ranking.warnOfMaintenance(node);
+      return { node, storage };
+    }
     refusal ??= checked;
   }
   throw (

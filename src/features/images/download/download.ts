@@ -2,7 +2,8 @@ import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
-import { candidateNodes, type ImageStorage, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
+import { onlineNodes } from '../../../cluster/placement/nodes.ts';
+import { type ImageStorage, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import type { Operation } from '../../../jobs/operation.ts';
@@ -134,7 +135,7 @@ export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof dow
   async plan(input, context) {
     const { url, appliance = '', checksum } = input;
     checkInput(input);
-    const nodes = candidateNodes(await readInventory(context, { ask: 'none' }), input.node);
+    const nodes = onlineNodes(await readInventory(context, { ask: 'none' }), input.node);
     const file: StoredFile = url
       ? storedFile(parseUrl(url), input.filename)
       : { content: 'vztmpl', filename: await findAppliance(context, nodes[0] ?? '', appliance) };

@@ -2,7 +2,8 @@ import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { describeSilence, type Inventory } from '../../../cluster/inventory.ts';
 import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
-import { candidateNodes, type ImageContent, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
+import { onlineNodes } from '../../../cluster/placement/nodes.ts';
+import { type ImageContent, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
 import { getVolume } from '../../../pve/api/node-storage.ts';
@@ -24,7 +25,7 @@ export async function findImage(context: Context, inventory: Inventory, name: st
   const storage = /^([a-z][\w.-]*):/i.exec(name)?.[1];
   if (storage && !(await privilegesOn(context, `/storage/${storage}`)).has('Datastore.AllocateSpace'))
     await requirePrivileges(context, [`/storage/${storage}`], ['Datastore.Audit']);
-  const nodes = candidateNodes(inventory, node);
+  const nodes = onlineNodes(inventory, node);
   const { imageStorages, gaps } = await readImageStorages(context, nodes, { contents: imageContent.options, storage });
   const files = imageStorages.flatMap((imageStorage) =>
     imageStorage.images.map(({ volid }) => ({ ...imageStorage, volid })),

@@ -1,5 +1,6 @@
 import type { Context } from '../../../cluster/context.ts';
 import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
+import { cannotOvercommit } from '../../../cluster/storage/choice.ts';
 import { checkStorage, readStorages, storageNamed, takesDisks } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
@@ -42,37 +43,12 @@ export function defaultBridge({ bridges }: NodeResources): string {
   return names.includes('vmbr0') ? 'vmbr0' : (names[0] ?? 'vmbr0');
 }
 
-/** One with room; then thin block storage, which has snapshots and linked clones; then a local one; then the emptiest. */
-export async function defaultStorage(
-  context: Context,
-  site: NodeResources,
-  type: GuestType,
-  bytes: number,
-): Promise<string> {
-  const merit = ({ avail = 0, type: kind, shared }: Storage): number =>
-    4 * Number(avail >= bytes) + 2 * Number(/^(lvmthin|zfspool|rbd)$/.test(kind)) + Number(!shared);
-  const ranked = site.storages
-    .filter((storage) => takesDisks(storage, type))
-    .sort((a, b) => merit(b) - merit(a) || (b.avail ?? 0) - (a.avail ?? 0))
-    .map(({ storage }) => storage);
-  for (const storage of ranked)
-    if ((await privilegesOn(context, `/storage/${storage}`)).has('Datastore.AllocateSpace')) return storage;
-  if (ranked[0]) return ranked[0];
-  await requirePrivileges(
-    context,
-    ['/storage'],
-    ['Datastore.AllocateSpace'],
-    `No usable storage is visible on ${site.node}. `,
-  );
-  throw new Failure('invalid_input', `no storage on ${site.node} takes ${type} disks. Choose another node.`);
-}
-
 export function checkRoom(context: Context, { node, storages }: NodeResources, storage: string, bytes: number): void {
-  const { type, avail = Infinity } = storageNamed(storages, storage) ?? {};
+  const found = storageNamed(storages, storage);
+  const avail = found?.avail ?? Infinity;
   if (bytes <= avail) return;
   const shortage = `the disk needs ${formatSize(bytes)}, but ${storage} on ${node} has ${formatSize(avail)} free.`;
-  if (type === 'lvm' || avail === 0)
-    throw new Failure('conflict', `${shortage} Give another storage, or a smaller disk.`);
+  if (cannotOvercommit(found)) throw new Failure('conflict', `${shortage} Give another storage, or a smaller disk.`);
   context.warn(`${shortage} The storage will run full if the guest fills its disk.`);
 }
 

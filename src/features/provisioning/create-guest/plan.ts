@@ -3,7 +3,8 @@ import { label } from '../../../cluster/guest.ts';
 import { isFreeId } from '../../../cluster/guests/find-guest.ts';
 import { checkGuestName, refuseNameInUse } from '../../../cluster/guests/names.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
-import { candidateNodes } from '../../../cluster/storage/images.ts';
+import { NodeRanking, onlineNodes } from '../../../cluster/placement/nodes.ts';
+import { chooseDiskStorage } from '../../../cluster/storage/choice.ts';
 import { Failure } from '../../../core/errors.ts';
 import { formatSize } from '../../../core/units.ts';
 import { REDACTED } from '../../../guard/redaction.ts';
@@ -15,7 +16,7 @@ import { splitList } from '../../../pve/values.ts';
 import { requestFor, shown, warnOfIgnoredSettings, wordsFor } from '../../guests/configure/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
 import { checkImageKind, findImage, type Image, readImageSize } from './image.ts';
-import { checkNodeResources, checkRoom, chooseNodeResources, defaultBridge, defaultStorage } from './node-resources.ts';
+import { checkNodeResources, checkRoom, chooseNodeResources, defaultBridge } from './node-resources.ts';
 import { DEFAULT_DISK_BYTES, type GivenConfig, settingsOf, sizeOf } from './settings.ts';
 import { type CreationWork, createRequest, factsOf, finishingEdits, summaryOfNew } from './work.ts';
 
@@ -87,19 +88,20 @@ export async function planCreation(
   const [memoryBytes, wantedBytes] = [sizeOf('memory', input.memory), sizeOf('disk', input.disk)];
   if (type === 'container' && !input.image)
     throw new Failure('invalid_input', 'a container needs image, a container template. pve_download fetches one.');
-  const inventory = await readInventory(context);
+  const inventory = await readInventory(context, { probe: () => !input.node });
   if (newid === undefined) refuseNameInUse(context, inventory, name);
   else if (!(await isFreeId(context, newid))) throw idTaken(newid);
 
   const image = input.image ? await findImage(context, inventory, input.image, input.node) : undefined;
   if (image) checkImageKind(context, image, type);
-  const { drains } = context.api;
+  const ranking = await NodeRanking.read(context, inventory, input.node);
   const site = await chooseNodeResources(
     context,
-    drains.prefer(image?.nodes ?? candidateNodes(inventory, input.node)),
+    ranking.sort(image?.nodes ?? onlineNodes(inventory, input.node)),
     input.storage,
   );
-  drains.requireOpen(site.node);
+  context.api.drains.requireOpen(site.node);
+  ranking.warnOfMaintenance(site.node);
   const isCloud = image?.content === 'import';
   const imageBytes = isCloud ? ((await readImageSize(context, image, site.node)) ?? 0) : undefined;
   const diskBytes = wantedBytes ?? imageBytes ?? DEFAULT_DISK_BYTES[type];
@@ -108,7 +110,7 @@ export async function planCreation(
       'invalid_input',
       `the image holds a disk of ${formatSize(imageBytes)}. Give a larger disk, or omit it.`,
     );
-  const storage = input.storage ?? (await defaultStorage(context, site, type, diskBytes));
+  const storage = input.storage ?? (await chooseDiskStorage(context, site, type, diskBytes));
   const bridge = input.bridge ?? defaultBridge(site);
   const hardware = { type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan };
   const { tags: givenTags, ...settings } = settingsOf(hardware, config);

@@ -1,6 +1,8 @@
 import type { Context } from '../../../cluster/context.ts';
 import { freeMemoryOf, type Inventory } from '../../../cluster/inventory.ts';
-import { candidateNodes } from '../../../cluster/storage/images.ts';
+import { Bookings } from '../../../cluster/placement/bookings.ts';
+import { NodeRanking, onlineNodes } from '../../../cluster/placement/nodes.ts';
+import { cannotOvercommit } from '../../../cluster/storage/choice.ts';
 import { readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { formatSize } from '../../../core/units.ts';
@@ -13,7 +15,7 @@ interface Need {
   supply: string;
   bytes: number;
   free?: number;
-  /** Disks that are thin take only what is written. */
+  /** Whether a shortage rules the node out. Thin disks take only what is written, so they may still fit. */
   isFirm: boolean;
 }
 
@@ -32,7 +34,7 @@ export class NodeChooser {
   /** Nodes that turned out unable to take these guests. */
   readonly refusals = new Map<string, Failure>();
   readonly #placed: Draft[] = [];
-  readonly #booked = new Map<string, number>();
+  readonly #booked = new Bookings();
   readonly #storages = new Map<string, Storage[]>();
 
   constructor(
@@ -47,15 +49,18 @@ export class NodeChooser {
   async place(order: Pick<GuestOrder, 'name' | 'ip'>, wanted: string | undefined): Promise<Draft> {
     const options: Option[] = [];
     const refusedBefore = this.refusals.size;
-    for (const node of this.#ranked(wanted, this.context.choices?.[`node of ${order.name}`])) {
+    const mayFit = (option: Option): boolean => !this.#shortages(option).some(({ isFirm }) => isFirm);
+    const ranking = await NodeRanking.read(this.context, this.inventory, wanted);
+    for (const node of this.#ranked(ranking, wanted, this.context.choices?.[`node of ${order.name}`])) {
+      if (ranking.isInMaintenance(node) && options.some(mayFit)) break;
       const option = await attempt(this.#consider({ ...order, node }));
       if (option instanceof Failure) this.refusals.set(node, option);
-      else if (this.#shortages(option).length === 0) return this.#take(option);
+      else if (this.#shortages(option).length === 0) return this.#take(option, ranking);
       else options.push(option);
     }
     const [nearest] = options;
     if (!nearest) throw mostTelling([...this.refusals.values()].slice(refusedBefore));
-    const bearable = wanted ? nearest : options.find((option) => !this.#shortages(option).some(({ isFirm }) => isFirm));
+    const bearable = wanted ? nearest : options.find(mayFit);
     const lack = (option: Option): string =>
       this.#shortages(option)
         .map(
@@ -69,17 +74,17 @@ export class NodeChooser {
         `no node has room for ${order.name}: ${options.map(lack).join('; ')}. Ask for less, or give node to go there anyway.`,
       );
     this.context.warn(`${order.name} may not fit: ${lack(bearable)}.`);
-    return this.#take(bearable);
+    return this.#take(bearable, ranking);
   }
 
-  #ranked(wanted: string | undefined, shown: string | undefined): string[] {
+  #ranked(ranking: NodeRanking, wanted: string | undefined, shown: string | undefined): string[] {
     const { inventory, origin } = this;
     const taken = [...this.occupied, ...this.#placed.map(({ guest }) => guest.node)];
     const crowd = (node: string): number => taken.filter((each) => each === node).length;
-    const favours = (node: string | undefined, a: string, b: string): number => Number(b === node) - Number(a === node);
-    return candidateNodes(inventory, wanted)
-      .filter((node) => !this.refusals.has(node))
-      .sort((a, b) => favours(shown, a, b) || crowd(a) - crowd(b) || favours(origin.home, a, b));
+    return ranking.sort(
+      onlineNodes(inventory, wanted).filter((node) => !this.refusals.has(node)),
+      [(node) => node === shown, (node) => -crowd(node), (node) => node === origin.home],
+    );
   }
 
   async #consider(order: Omit<GuestOrder, 'acceptId'>): Promise<Option> {
@@ -99,28 +104,29 @@ export class NodeChooser {
     };
     if (memory.free === undefined) warnings.push('free memory was not checked, which needs Sys.Audit on the nodes.');
     const disks = [...draft.space].map(([name, bytes]) => {
-      const { shared, avail, type } = storageNamed(storages, name) ?? {};
+      const storage = storageNamed(storages, name);
       return {
-        supply: shared ? name : `${name} on ${node}`,
+        supply: storage?.shared ? name : `${name} on ${node}`,
         bytes,
-        free: avail,
-        isFirm: type === 'lvm' || avail === 0,
+        free: storage?.avail,
+        isFirm: cannotOvercommit(storage),
       };
     });
     return { draft, warnings, needs: [memory, ...disks] };
   }
 
-  #left({ supply, free = Infinity }: Need): number {
-    return Math.max(0, free - (this.#booked.get(supply) ?? 0));
+  #left({ supply, free }: Need): number {
+    return this.#booked.left(supply, free) ?? Infinity;
   }
 
   #shortages({ needs }: Option): Need[] {
     return needs.filter((need) => need.bytes > this.#left(need) || need.free === 0);
   }
 
-  #take({ draft, warnings, needs }: Option): Draft {
+  #take({ draft, warnings, needs }: Option, ranking: NodeRanking): Draft {
+    ranking.warnOfMaintenance(draft.guest.node);
     for (const warning of warnings) this.context.warn(warning);
-    for (const { supply, bytes } of needs) this.#booked.set(supply, (this.#booked.get(supply) ?? 0) + bytes);
+    for (const { supply, bytes } of needs) this.#booked.add(supply, bytes);
     this.#placed.push(draft);
     return draft;
   }

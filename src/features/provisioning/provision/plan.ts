@@ -2,7 +2,7 @@ import type { Context } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
 import { checkGuestName } from '../../../cluster/guests/names.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
-import { candidateNodes } from '../../../cluster/storage/images.ts';
+import { onlineNodes } from '../../../cluster/placement/nodes.ts';
 import { readVersion } from '../../../cluster/version.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { plural, quote } from '../../../core/text.ts';
@@ -89,13 +89,13 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   const cutOff = ips.find((cidr) => input.gateway && !isReachable(input.gateway, cidr));
   if (cutOff)
     context.warn(`the gateway ${input.gateway} is outside ${cutOff}, so the guest may have no default route.`);
-  const inventory = await readInventory(context);
+  const inventory = await readInventory(context, { probe: () => !input.node });
   const fingerprint = count > 1 ? fingerprintOf(context, input) : undefined;
   const existing = await findExisting(context, inventory, input, { names, fingerprint });
   const missing = names
     .map((name, index) => ({ name, ip: ips[index], node: nodes[index % nodes.length] }))
     .filter(({ name }) => !existing.some(({ guest }) => guest.name === name));
-  for (const node of nodes) candidateNodes(inventory, node);
+  for (const node of nodes) onlineNodes(inventory, node);
   const origin = await (isImageName(from) ? imageOrigin(context, inventory, input) : templateOrigin(context, input));
   if (origin.type === 'container' && input.user)
     throw new Failure(
