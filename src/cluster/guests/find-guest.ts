@@ -3,7 +3,7 @@ import { isSelector } from '../../core/selector.ts';
 import { didYouMean, joinFirst, quote } from '../../core/text.ts';
 import { getNextId } from '../../pve/api/cluster.ts';
 import { hasReason } from '../../pve/errors.ts';
-import { lacksPrivilege } from '../../pve/privileges.ts';
+import { AUDIT, lacksPrivilege } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import { type LiveGuest, label, readGuest } from '../guest.ts';
@@ -84,7 +84,7 @@ export async function findById(context: Context, vmid: number): Promise<Found> {
   if (vmid >= 100 && vmid < 1e9 && !(await isFreeId(context, vmid))) {
     throw new Failure(
       'forbidden',
-      `guest ${vmid} exists, but ${lacksPrivilege(context.api.login, `/vms/${vmid}`, ['VM.Audit'])}`,
+      `guest ${vmid} exists, but ${lacksPrivilege(context.api.login, `/vms/${vmid}`, [AUDIT.guest])}`,
     );
   }
   throw new Failure('not_found', `there is no guest ${vmid}. pve_list shows the guests.`);

@@ -2,6 +2,7 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { formatSize } from '../../core/units.ts';
 import { HaAffinity, isHaManaged } from '../../guard/ha-affinity.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
+import { AUDIT } from '../../pve/privileges.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { type LiveGuest, label } from '../guest.ts';
 import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
@@ -128,7 +129,7 @@ export class Targets {
     if (!best) throw refusal(facts, verdicts, target);
     for (const shortage of best.shortages) this.context.warn(`${label(guest)} may not fit: ${shortage}.`);
     if (!target && this.#freeMemory(best.node) === undefined)
-      this.context.warn(`${best.node} was chosen without knowing its free memory, which needs Sys.Audit.`);
+      this.context.warn(`${best.node} was chosen without knowing its free memory, which needs ${AUDIT.node}.`);
     for (const doubt of best.doubts ?? []) this.context.warn(doubt);
     this.#booked.add(best.node, memoryNeeded(facts));
     for (const [name, bytes] of spaceNeeded(facts, { storage })) this.#booked.add(`${best.node}/${name}`, bytes);

@@ -1,4 +1,5 @@
 import { Failure } from '../../core/errors.ts';
+import { USE } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import { privilegesOn, requirePrivileges } from '../permissions.ts';
@@ -27,13 +28,8 @@ export async function chooseDiskStorage(
       4 * Number(avail >= bytes) + 2 * Number(/^(lvmthin|zfspool|rbd)$/.test(kind)) + Number(!shared),
   ).map(({ storage }) => storage);
   for (const storage of ranked)
-    if ((await privilegesOn(context, `/storage/${storage}`)).has('Datastore.AllocateSpace')) return storage;
+    if ((await privilegesOn(context, `/storage/${storage}`)).has(USE.storage)) return storage;
   if (ranked[0]) return ranked[0];
-  await requirePrivileges(
-    context,
-    ['/storage'],
-    ['Datastore.AllocateSpace'],
-    `No usable storage is visible on ${node}. `,
-  );
+  await requirePrivileges(context, ['/storage'], [USE.storage], `No usable storage is visible on ${node}. `);
   throw new Failure('invalid_input', `no storage on ${node} takes ${type} disks. Choose another node.`);
 }

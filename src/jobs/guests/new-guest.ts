@@ -13,6 +13,7 @@ import { type Identity, identityOf } from '../../guard/guest-facts.ts';
 import { getNextId, getPools } from '../../pve/api/cluster.ts';
 import { hasReason } from '../../pve/errors.ts';
 import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
+import type { Privilege } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { type Job, once } from '../job.ts';
 import { flagSlot, type Slot, slot } from '../slot.ts';
@@ -78,7 +79,7 @@ export async function checkPool({ api }: Context, poolid: string): Promise<void>
 export function requireOnNewGuest(
   context: Context,
   { vmid, pool }: { vmid: number; pool?: string },
-  needed: readonly string[],
+  needed: readonly Privilege[],
 ): Promise<void> {
   if (pool) return requirePrivileges(context, [`/pool/${pool}`, `/vms/${vmid}`], needed);
   return requirePrivileges(context, [`/vms/${vmid}`], needed, 'If its rights are on a pool, give pool. ');

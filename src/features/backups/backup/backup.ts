@@ -25,6 +25,7 @@ import { vzdumpRequest } from '../../../pve/api/backups.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { chooseDestination, describePruning, refuseAtLimit } from './destination.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { addToSchedule, planSchedule, scheduleWork } from './schedule.ts';
 
 const EARLIER_BACKUPS = slot('before', z.array(z.string()));
@@ -87,7 +88,7 @@ async function planDump(context: Context, guest: LiveGuest, input: BackupInput):
       'conflict',
       `HA manages ${label(guest)}, so Proxmox will not stop it for a backup. Use mode snapshot.`,
     );
-  await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Backup']);
+  await requirePrivileges(context, [`/vms/${guest.vmid}`], PRIVILEGES.main.guest);
   const destination = await chooseDestination(context, guest, input.storage, input.prune ?? false);
   const { storage, compress, retention, prunable } = destination;
   if (!input.prune) refuseAtLimit(guest, destination);

@@ -19,8 +19,10 @@ import { formatTime } from '../../../core/units.ts';
 import type { Storage } from '../../../pve/api/node-storage.ts';
 import { getBackupDefaults } from '../../../pve/api/storage.ts';
 import { isRenamed } from '../../../pve/backup-name.ts';
+import { USE } from '../../../pve/privileges.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
 import { isTrue } from '../../../pve/values.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 /** Where a guest's backup goes. */
 export interface Destination {
@@ -72,7 +74,7 @@ export async function chooseDestination(
   const { node, vmid } = guest;
   const offered = (await readStorages(context, node)).filter((row) => takesBackups(row) && row.active !== false);
   const held = await Promise.all(offered.map(({ storage }) => privilegesOn(context, `/storage/${storage}`)));
-  const usable = offered.filter((_, index) => held[index]?.has('Datastore.AllocateSpace'));
+  const usable = offered.filter((_, index) => held[index]?.has(USE.storage));
   const ownership = new Ownership(context, () => undefined);
   const chosen = asked
     ? usable.find(({ storage }) => storage === asked)
@@ -80,7 +82,7 @@ export async function chooseDestination(
   const others = usable.filter((row) => row !== chosen).map(({ storage }) => storage);
   if (!chosen) {
     const wanted = asked ?? offered[0]?.storage;
-    await requirePrivileges(context, [wanted ? `/storage/${wanted}` : '/storage'], ['Datastore.AllocateSpace']);
+    await requirePrivileges(context, [wanted ? `/storage/${wanted}` : '/storage'], PRIVILEGES.main.storage);
     const instead =
       others.length > 0
         ? `Give storage as one of: ${joinFirst(others)}.`

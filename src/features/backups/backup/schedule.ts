@@ -11,6 +11,7 @@ import { write } from '../../../jobs/write.ts';
 import { getBackupJobs, type ListedBackupJob, updateBackupJobRequest } from '../../../pve/api/backups.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { splitList } from '../../../pve/values.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 export const scheduleWork = z.object({ job: z.string(), pool: z.string().optional(), already: z.boolean() });
 
@@ -61,8 +62,8 @@ export async function planSchedule(
   const schedule = await readSchedule(context, id);
   const request = addition(schedule, { ...guest, pool });
   if (request) {
-    await requirePrivileges(context, ['/'], ['Sys.Modify']);
-    await requirePrivileges(context, [`/storage/${schedule.storage ?? 'local'}`], ['Datastore.Allocate']);
+    await requirePrivileges(context, ['/'], PRIVILEGES.job.cluster);
+    await requirePrivileges(context, [`/storage/${schedule.storage ?? 'local'}`], PRIVILEGES.job.storage);
   }
   if (schedule.enabled === false) context.warn(`job ${id} is disabled, so it backs nothing up until it is enabled.`);
   const action = request ? `add ${label(guest)} to backup job ${id}` : `leave ${label(guest)} in backup job ${id}`;

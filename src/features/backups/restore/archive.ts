@@ -24,6 +24,7 @@ import { quote } from '../../../core/text.ts';
 import type { Storage } from '../../../pve/api/node-storage.ts';
 import { type GuestConfig, nameIn } from '../../../pve/guest-config.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 /** What all restores of one call choose from. */
 export interface Survey {
@@ -121,8 +122,8 @@ export async function findArchive(context: Context, survey: Survey, vmid: number
   const original = inventory.guests.find((guest) => guest.vmid === vmid);
   const owner = label(original ?? { vmid });
   const named = volid?.split(':')[0];
-  await requirePrivileges(context, [`/vms/${vmid}`], ['VM.Backup']);
-  if (named) await requirePrivileges(context, [`/storage/${named}`], ['Datastore.AllocateSpace']);
+  await requirePrivileges(context, [`/vms/${vmid}`], PRIVILEGES.main.source);
+  if (named) await requirePrivileges(context, [`/storage/${named}`], PRIVILEGES.main.storage);
   const stores = backupStores(survey).filter(({ storage }) => storage === (named ?? storage));
   const gaps: string[] = [];
   const backups = (await searchBackups(context, stores, vmid)).open((gap) => gaps.push(gap));

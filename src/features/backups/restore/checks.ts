@@ -11,9 +11,11 @@ import { requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
 import { getPermissions } from '../../../pve/api/permissions.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
 import { disksOf, type GuestConfig, hostDevicesOf, numbered } from '../../../pve/guest-config.ts';
+import { USE } from '../../../pve/privileges.ts';
 import type { Params } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
 import type { Archive, Survey } from './archive.ts';
+import { PRIVILEGES } from './privileges.ts';
 import type { RestoreInput, RestoreWork } from './work.ts';
 
 /** Refuses unless the backup can take this guest's place. */
@@ -102,14 +104,16 @@ async function checkBridges(context: Context, config: GuestConfig): Promise<void
   const granted = await getPermissions(context.api);
   // A bridge may be a VNet of such a zone, which only Proxmox can tell.
   const usesZones = Object.entries(granted).some(
-    ([at, held]) => /^\/sdn\/zones\/(?!localnetwork(\/|$))/.test(at) && 'SDN.Use' in held,
+    ([at, held]) => /^\/sdn\/zones\/(?!localnetwork(\/|$))/.test(at) && USE.bridge in held,
   );
   for (const [, nic] of usesZones ? [] : numbered(config, 'net')) {
     const bridge = `/sdn/zones/localnetwork/${nic.get('bridge')}`;
     if (nic.has('bridge'))
-      await requirePrivileges(context, nic.has('tag') ? [bridge, `${bridge}/${nic.get('tag')}`] : [bridge], [
-        'SDN.Use',
-      ]);
+      await requirePrivileges(
+        context,
+        nic.has('tag') ? [bridge, `${bridge}/${nic.get('tag')}`] : [bridge],
+        PRIVILEGES.main.bridge,
+      );
   }
 }
 
@@ -124,7 +128,8 @@ async function checkContainer(context: Context, { volid, config }: Archive, work
     );
   if (isTrue(config.unprivileged) || work.replaces) return;
   const { major } = await readVersion(context.api);
-  if (major >= 9) await requirePrivileges(context, ['/'], ['Sys.Modify'], 'The container is privileged. ');
+  if (major >= 9)
+    await requirePrivileges(context, ['/'], PRIVILEGES.privilegedContainer.cluster, 'The container is privileged. ');
 }
 
 /** `settings` are the parameters of all requests that make and set up guest `vmid`. */
@@ -137,12 +142,12 @@ export async function checkPrivileges(
 ): Promise<void> {
   const sets = (keys: RegExp): boolean =>
     Object.entries(settings).some(([key, value]) => value !== undefined && keys.test(key));
+  const asNew = archive.type === 'vm' ? PRIVILEGES.main : PRIVILEGES.container;
   const needed = [
-    work.replaces ? 'VM.Backup' : 'VM.Allocate',
-    'VM.Audit',
-    ...(sets(/^(name|tags|onboot|template|delete)$/) ? ['VM.Config.Options'] : []),
-    ...(sets(/^(hostname|net\d+)$/) ? ['VM.Config.Network'] : []),
-    ...(work.start ? ['VM.PowerMgmt'] : []),
+    ...(work.replaces ? PRIVILEGES.overwrite : asNew).guest,
+    ...(sets(/^(name|tags|onboot|template|delete)$/) ? PRIVILEGES.settings.guest : []),
+    ...(sets(/^(hostname|net\d+)$/) ? PRIVILEGES.network.guest : []),
+    ...(work.start ? PRIVILEGES.start.guest : []),
   ];
   if (work.replaces) await requirePrivileges(context, [`/vms/${vmid}`], needed);
   else await requireOnNewGuest(context, { vmid, pool: work.pool }, needed);

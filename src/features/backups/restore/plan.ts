@@ -4,6 +4,7 @@ import { isFreeId } from '../../../cluster/guests/find-guest.ts';
 import { refuseNameInUse } from '../../../cluster/guests/names.ts';
 import { willHaStart } from '../../../cluster/health/ha.ts';
 import { isOffline } from '../../../cluster/inventory.ts';
+import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { Failure } from '../../../core/errors.ts';
 import { formatDuration } from '../../../core/units.ts';
 import { checkPool, freeId, idTaken } from '../../../jobs/guests/new-guest.ts';
@@ -20,6 +21,7 @@ import {
   warnOfSurprises,
 } from './checks.ts';
 import { findTwin, lossesOf } from './identity.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { recoveryConflict } from './recovery.ts';
 import {
   contingentRequests,
@@ -91,7 +93,11 @@ async function chooseWork(
   const newid = input.newid ?? (overwrite ? vmid : undefined);
   const holder = overwrite ? inventory.guests.find((guest) => guest.vmid === newid) : undefined;
   const target = holder && (await checkReplaceable(context, survey, archive, holder, input));
-  if (!target && newid !== undefined && !(await isFreeId(context, newid))) throw idTaken(newid);
+  if (!target && newid !== undefined && !(await isFreeId(context, newid))) {
+    // The guest to replace may only be hidden.
+    if (overwrite) await requirePrivileges(context, [`/vms/${newid}`], PRIVILEGES.overwrite.guest);
+    throw idTaken(newid);
+  }
   if (newid === undefined && input.name !== undefined) refuseNameInUse(context, inventory, input.name);
   const work: RestoreWork = {
     backup: volid,

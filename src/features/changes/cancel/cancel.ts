@@ -17,6 +17,7 @@ import { openTasks, wasSent, write } from '../../../jobs/write.ts';
 import { stopTaskRequest } from '../../../pve/api/tasks.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { parseUpid } from '../../../pve/upid.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { warnOfRemains } from './stopped-restore.ts';
 
 const MARKED = flagSlot('marked');
@@ -82,7 +83,7 @@ async function planTask(context: Context, upid: string): Promise<Stopping> {
     return planOf({ action: `leave ${taskName(upid)}, which has ended` });
   const { node = '', user = '' } = parseUpid(upid) ?? {};
   if (![user, user.split('!')[0]].includes(context.api.login))
-    await requirePrivileges(context, [`/nodes/${node}`], ['Sys.Modify'], `The task is ${user}'s. `);
+    await requirePrivileges(context, [`/nodes/${node}`], PRIVILEGES.othersTask.node, `The task is ${user}'s. `);
   return addStop(planOf(), upid);
 }
 

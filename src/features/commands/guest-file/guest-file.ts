@@ -2,13 +2,12 @@ import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { guestSummary, summaryOf } from '../../../cluster/guest.ts';
 import { findGuest } from '../../../cluster/guests/find-guest.ts';
-import { privilegesOn } from '../../../cluster/permissions.ts';
-import { readVersion } from '../../../cluster/version.ts';
+import { holdsAll, requirePrivileges } from '../../../cluster/permissions.ts';
 import { Failure } from '../../../core/errors.ts';
 import { plural } from '../../../core/text.ts';
 import type { Operation } from '../../../jobs/operation.ts';
-import { lacksPrivilege } from '../../../pve/privileges.ts';
 import { checkEntry, entryRequest } from '../agent-exec/index.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { ENCODINGS, type Encoding, encodePage, fileReadRequest, readPage, readPageByApi, readStep } from './read.ts';
 import { fileLabel, type GuestFile, type Step, stepCommand, WINDOWS_PATH } from './steps.ts';
 import { MAX_FILE_BYTES, writeFile } from './write.ts';
@@ -70,14 +69,11 @@ function contentOf({ action, content, encoding = 'utf8', offset }: FileInput): B
 /** Whether the login must read through the API's own call, for want of the right to run commands. */
 async function needsApiRead(context: Context, { guest, path }: GuestFile, reading: boolean): Promise<boolean> {
   const aclPath = `/vms/${guest.vmid}`;
-  const held = await privilegesOn(context, aclPath);
-  if (held.has('VM.GuestAgent.Unrestricted') || held.has('VM.Monitor')) return false;
+  if (await holdsAll(context, aclPath, PRIVILEGES.main.guest)) return false;
   const apiWouldDo = reading && !/[^\x00-\x7f]/.test(path);
-  if (apiWouldDo && held.has('VM.GuestAgent.FileRead')) return true;
-  const { major } = await readVersion(context.api);
-  const needed = major < 9 ? 'VM.Monitor' : `VM.GuestAgent.${apiWouldDo ? 'FileRead' : 'Unrestricted'}`;
   const why = reading ? '' : 'a write that cannot leave half a file takes a command in the guest, and ';
-  throw new Failure('forbidden', why + lacksPrivilege(context.api.login, aclPath, [needed]));
+  await requirePrivileges(context, [aclPath], (apiWouldDo ? PRIVILEGES.read : PRIVILEGES.main).guest, why);
+  return apiWouldDo;
 }
 
 export const guestFile: Operation<FileInput, z.infer<typeof work>, FileFields> = {

@@ -4,6 +4,7 @@ import { trimPartialCharacter } from '../../../jobs/command-output.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { agentFileReadRequest, fileReadReply } from '../../../pve/api/agent.ts';
 import { hasReason } from '../../../pve/errors.ts';
+import { AGENT } from '../../../pve/privileges.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { bytesOf } from '../../../pve/values.ts';
 import { asUnreachable, failureOf, fileLabel, type GuestFile, runStep, type Step } from './steps.ts';
@@ -51,8 +52,7 @@ export async function readPageByApi(job: Job, file: GuestFile, offset: number): 
   if (reply instanceof Failure) throw asUnreachable(reply);
   const { content, truncated } = fileReadReply.parse(reply);
   const all = bytesOf(content);
-  if (truncated)
-    job.warn('the size is unknown: without VM.GuestAgent.Unrestricted, only the first 16 MiB can be read.');
+  if (truncated) job.warn(`the size is unknown: without ${AGENT.run}, only the first 16 MiB can be read.`);
   return { bytes: all.subarray(offset, offset + PAGE_BYTES), size: truncated ? undefined : all.length };
 }
 

@@ -15,6 +15,7 @@ import { type Disk, disksOf, type GuestConfig, NAME_KEY, parseDisk } from '../..
 import { asText, isTrue } from '../../../pve/values.ts';
 import { isAllocation, ownersOf } from '../../../pve/volume-id.ts';
 import { type Edit, haStateOf } from './edits.ts';
+import { PRIVILEGES } from './privileges.ts';
 import type { Settings } from './settings.ts';
 
 export interface ConfigureInput extends ManyInput {
@@ -131,10 +132,10 @@ export async function planSettings(context: Context, subject: Subject, input: Co
   for (const [kind, to] of changed) {
     if (kind !== 'pool' && kind !== 'ha') continue;
     const from = settings[kind];
-    if (kind === 'ha') await requirePrivileges(context, ['/'], ['Sys.Console']);
+    if (kind === 'ha') await requirePrivileges(context, ['/'], PRIVILEGES.ha.cluster);
     if (kind === 'pool' && to) await checkPool(context, to);
     for (const pool of kind === 'pool' ? [from ?? [], to ?? []].flat() : [])
-      await requirePrivileges(context, [`/pool/${pool}`], ['Pool.Allocate']);
+      await requirePrivileges(context, [`/pool/${pool}`], PRIVILEGES.pool.pool);
     edits.push({ kind, from, to });
   }
   const name = wanted.get('name') ?? wanted.get('hostname');
@@ -181,7 +182,7 @@ export async function planDisks(
     const disk = diskNamed(subject, key, ['data']);
     const bytes = targetBytes(disk, size);
     if (bytes === disk.bytes) continue;
-    await requirePrivileges(context, [`/storage/${disk.storage}`], ['Datastore.AllocateSpace']);
+    await requirePrivileges(context, [`/storage/${disk.storage}`], PRIVILEGES.disks.storage);
     edits.push({ kind: 'resize', disk: key, bytes });
   }
   for (const [key, storage] of Object.entries(move)) {
@@ -200,7 +201,7 @@ export async function planDisks(
     );
     edits.push({ kind: 'move', disk: key, storage, format: formats?.[key] });
   }
-  if (edits.length > 0) await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Config.Disk']);
+  if (edits.length > 0) await requirePrivileges(context, [`/vms/${guest.vmid}`], PRIVILEGES.disks.guest);
   return edits;
 }
 
@@ -223,6 +224,6 @@ export async function planTemplate(
   if (guest.state !== 'stopped')
     throw new Failure('conflict', `${label(guest)} is ${guest.state}. Shut it down before making it a template.`);
   await refuseSnapshots(context, guest, 'it cannot become a template');
-  await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Allocate']);
+  await requirePrivileges(context, [`/vms/${guest.vmid}`], PRIVILEGES.template.guest);
   return [{ kind: 'template' }];
 }

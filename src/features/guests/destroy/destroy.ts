@@ -22,6 +22,7 @@ import { nameIn } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
 import { powerStep } from '../power/index.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 const REMOVAL = 'destroy';
 const STOPPED = slot('stopped', guestSummary);
@@ -85,7 +86,11 @@ export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork
         `${label(guest)} is ${guest.state}. Shut it down first, or give stop: true to cut its power.`,
       );
     if (!purge) await refuseEntangled(context, guest);
-    await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Allocate', ...(runs ? ['VM.PowerMgmt'] : [])]);
+    await requirePrivileges(
+      context,
+      [`/vms/${guest.vmid}`],
+      [...PRIVILEGES.main.guest, ...(runs ? PRIVILEGES.stop.guest : [])],
+    );
 
     const { vmid } = guest;
     const work = { stop: runs, purge, ha: guest.ha !== undefined };

@@ -25,6 +25,7 @@ import { hasReason } from '../../../pve/errors.ts';
 import { path } from '../../../pve/request.ts';
 import { awaitArrival, awaitHaManager } from './arrival.ts';
 import { awaitCompanions } from './companions.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from './request.ts';
 
 const HA_TASK = slot('asked HA', z.string());
@@ -78,7 +79,7 @@ export async function planMigration(
       `HA manages ${label(guest)}, and would ignore storage. Omit it, and move the disks with pve_configure.`,
     );
   }
-  if (storage) await requirePrivileges(context, [path`/storage/${storage}`], ['Datastore.AllocateSpace']);
+  if (storage) await requirePrivileges(context, [path`/storage/${storage}`], PRIVILEGES.storage.storage);
   const target = await targets.choose(facts, { ...options, storage });
   const origins = [...new Set([...facts.local.flatMap((disk) => disk.storage ?? []), ...facts.hidden])];
   const companions = await targets.companionsOf(guest);

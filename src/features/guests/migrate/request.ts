@@ -2,7 +2,9 @@ import { label } from '../../../cluster/guest.ts';
 import type { MigrationOptions } from '../../../cluster/placement/migration-options.ts';
 import type { Write } from '../../../jobs/write.ts';
 import { migrateGuestRequest } from '../../../pve/api/guest-changes.ts';
+import type { Privilege } from '../../../pve/privileges.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 export const MIGRATION_TASKS = ['qmigrate', 'vzmigrate'];
 
@@ -29,6 +31,6 @@ export function migrateWrite(guest: GuestAddress & { name?: string }, migration:
 }
 
 /** What the login needs on the guest. */
-export function migrationPrivileges({ storage }: Pick<MigrationOptions, 'storage'>): string[] {
-  return storage ? ['VM.Migrate', 'VM.Config.Disk'] : ['VM.Migrate'];
+export function migrationPrivileges({ storage }: Pick<MigrationOptions, 'storage'>): Privilege[] {
+  return [...PRIVILEGES.main.guest, ...(storage ? PRIVILEGES.storage.guest : [])];
 }

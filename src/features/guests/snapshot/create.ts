@@ -18,6 +18,7 @@ import { write } from '../../../jobs/write.ts';
 import { createSnapshotRequest } from '../../../pve/api/guest-changes.ts';
 import { disksOf } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 const VERIFIED = flagSlot('snapshot/verified');
 
@@ -53,7 +54,7 @@ export async function planSnapshot(context: Context, guest: LiveGuest, snapshot:
   const [existing, isSupported] = await Promise.all([
     readSnapshots(context, guest),
     supports(context, guest, 'snapshot'),
-    requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Snapshot']),
+    requirePrivileges(context, [`/vms/${guest.vmid}`], PRIVILEGES.main.guest),
   ]);
   if (existing.some((other) => other.name === name))
     throw new Failure('conflict', `${label(guest)} already has a snapshot ${name}. Choose another name.`);

@@ -11,7 +11,7 @@ import {
 import { follow } from '../../../cluster/guests/find-guest.ts';
 import { refuseNameInUse } from '../../../cluster/guests/names.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
-import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
+import { holdsAll, requirePrivileges } from '../../../cluster/permissions.ts';
 import { readStorages } from '../../../cluster/storage/storage.ts';
 import { judgeTask, readTasks, taskExit } from '../../../cluster/tasks.ts';
 import { until } from '../../../cluster/until.ts';
@@ -26,6 +26,7 @@ import { rollbackSnapshotRequest } from '../../../pve/api/guest-changes.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { disksOf, nameIn } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 const VERIFIED = flagSlot('verified');
 
@@ -84,11 +85,11 @@ export async function planRollback(
     newer,
   };
   const aclPath = `/vms/${guest.vmid}`;
-  const mayRollBack = (await privilegesOn(context, aclPath)).has('VM.Snapshot');
+  const mayRollBack = await holdsAll(context, aclPath, PRIVILEGES.main.guest);
   await requirePrivileges(
     context,
     [aclPath],
-    [...(mayRollBack ? [] : ['VM.Snapshot.Rollback']), ...(work.start ? ['VM.PowerMgmt'] : [])],
+    [...(mayRollBack ? [] : PRIVILEGES.rollback.guest), ...(work.start ? PRIVILEGES.restart.guest : [])],
   );
   if (newer.length > 0 && (await isOnZfs(context, guest, name))) throw obstacle(guest, work);
   const oldName = nameIn(await readConfig(context, guest, name));

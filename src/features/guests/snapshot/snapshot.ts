@@ -19,6 +19,7 @@ import { write } from '../../../jobs/write.ts';
 import { deleteSnapshotRequest } from '../../../pve/api/guest-changes.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { checkSnapshotName, type NewSnapshot, planSnapshot, takeSnapshot } from './create.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { planRollback, rollBack, rollbackWork, type Snapshot } from './rollback.ts';
 
 export const snapshotAction = z.enum(['create', 'rollback', 'delete']);
@@ -97,7 +98,7 @@ export const snapshotOne: GuestOperation<SnapshotInput, SnapshotWork, z.infer<ty
     const names = namesOf(input)
       .filter((name) => !context.resumed?.steps.has(`deleted ${describe(guest, name)}`))
       .map((name) => pick(guest, all, name).name);
-    await requirePrivileges(context, [`/vms/${guest.vmid}`], ['VM.Snapshot']);
+    await requirePrivileges(context, [`/vms/${guest.vmid}`], PRIVILEGES.main.guest);
     return {
       work: { action: 'delete', names },
       steps: names.map((name) => ({

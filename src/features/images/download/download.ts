@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
-import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
+import { holdsAll, requirePrivileges } from '../../../cluster/permissions.ts';
 import { onlineNodes } from '../../../cluster/placement/nodes.ts';
 import { type ImageStorage, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
@@ -13,6 +13,7 @@ import { type ContentRow, readStorageContent } from '../../../pve/api/storage-co
 import { hasReason } from '../../../pve/errors.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { findAppliance } from './appliance.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { parseChecksum, parseUrl, publicUrl, type StoredFile, storedFile } from './source.ts';
 
 export interface DownloadInput {
@@ -84,14 +85,10 @@ async function chooseImageStorage(
         (b.storage.avail ?? 0) - (a.storage.avail ?? 0),
     );
   for (const imageStorage of ranked)
-    if ((await privilegesOn(context, `/storage/${imageStorage.storage.storage}`)).has('Datastore.AllocateTemplate'))
+    if (await holdsAll(context, `/storage/${imageStorage.storage.storage}`, PRIVILEGES.main.storage))
       return imageStorage;
   const best = ranked[0]?.storage.storage ?? wanted;
-  await requirePrivileges(
-    context,
-    [best ? `/storage/${best}` : '/storage'],
-    ['Datastore.AllocateTemplate', 'Datastore.Audit'],
-  );
+  await requirePrivileges(context, [best ? `/storage/${best}` : '/storage'], PRIVILEGES.main.storage);
   if (gaps.length > 0) throw new Failure('unreachable', `no storage for the file was found, but ${gaps.join(' ')}`);
   const others = [...new Set(imageStorages.map(({ storage }) => storage.storage))];
   const instead =
@@ -105,9 +102,8 @@ async function chooseImageStorage(
 }
 
 async function checkNetworkAccess(context: Context, node: string): Promise<void> {
-  const onRoot = await privilegesOn(context, '/');
-  if (!(onRoot.has('Sys.Audit') && onRoot.has('Sys.Modify')))
-    await requirePrivileges(context, [`/nodes/${node}`], ['Sys.AccessNetwork']);
+  if (!(await holdsAll(context, '/', PRIVILEGES.asAdministrator.cluster)))
+    await requirePrivileges(context, [`/nodes/${node}`], PRIVILEGES.main.node);
 }
 
 function checkInput({ url, appliance, filename, checksum }: DownloadInput): void {

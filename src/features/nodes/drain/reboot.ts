@@ -16,6 +16,7 @@ import { getNodeStatus, nodePowerRequest } from '../../../pve/api/nodes.ts';
 import { type ApiRequest, path } from '../../../pve/request.ts';
 import { whyNotProvablyEmpty } from './hidden.ts';
 import { awaitIncoming } from './incoming.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 const GOES_DOWN_MS = 10 * 60_000;
 /** Large servers test their memory for many minutes. */
@@ -38,7 +39,7 @@ async function readUptime({ api }: Context, node: string, withinMs?: number): Pr
 }
 
 export async function planReboot(context: Context, node: string): Promise<PlanStep> {
-  await requirePrivileges(context, [path`/nodes/${node}`], ['Sys.PowerMgmt', 'Sys.Audit']);
+  await requirePrivileges(context, [path`/nodes/${node}`], PRIVILEGES.reboot.node);
   const { local } = await requireQuorumWithout(context, node);
   await requireCephToSpare(context, node);
   if (local === node)

@@ -29,6 +29,7 @@ import { TRANSIENT_LOCK } from '../../../pve/errors.ts';
 import { NAME_KEY, staticAddressesOf, tagsIn } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from '../../guests/migrate/index.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { chooseRoute } from './route.ts';
 import { readSource, type Source } from './source.ts';
 
@@ -108,11 +109,11 @@ async function checkPrivileges(
   vmid: number,
 ): Promise<void> {
   const needed = [
-    'VM.Allocate',
-    ...(retag ? ['VM.Config.Options'] : []),
+    ...PRIVILEGES.main.guest,
+    ...(retag ? PRIVILEGES.tags.guest : []),
     ...(migration ? migrationPrivileges(migration) : []),
   ];
-  await requirePrivileges(context, [`/vms/${source.vmid}`], ['VM.Clone']);
+  await requirePrivileges(context, [`/vms/${source.vmid}`], PRIVILEGES.main.source);
   await requireOnNewGuest(context, { vmid, pool }, needed);
 }
 

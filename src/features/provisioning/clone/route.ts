@@ -9,6 +9,7 @@ import { joinFirst } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
 import type { Storage } from '../../../pve/api/node-storage.ts';
 import type { Disk } from '../../../pve/guest-config.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { refuseImpossibleCopy, type Source, storagesOf } from './source.ts';
 
 export interface RouteOptions {
@@ -67,7 +68,7 @@ export async function chooseRoute(context: Context, source: Source, options: Rou
   if (!storage || (storageNamed(here, storage)?.active ?? false)) return { linked, storage, migration: {} };
   refuseConversion(ground, storage);
   for (const name of storagesOf(copied))
-    await requirePrivileges(context, [`/storage/${name}`], ['Datastore.AllocateSpace']);
+    await requirePrivileges(context, [`/storage/${name}`], PRIVILEGES.main.storage);
   return { linked, migration: { storage } };
 }
 

@@ -7,6 +7,7 @@ import { type ImageContent, imageContent, readImageStorages } from '../../../clu
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
 import { getVolume } from '../../../pve/api/node-storage.ts';
+import { AUDIT, USE } from '../../../pve/privileges.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
 
 export interface Image {
@@ -23,8 +24,8 @@ export async function findImage(context: Context, inventory: Inventory, name: st
   if (name.includes('://'))
     throw new Failure('invalid_input', 'image is a file on a storage, not a URL. Fetch it with pve_download first.');
   const storage = /^([a-z][\w.-]*):/i.exec(name)?.[1];
-  if (storage && !(await privilegesOn(context, `/storage/${storage}`)).has('Datastore.AllocateSpace'))
-    await requirePrivileges(context, [`/storage/${storage}`], ['Datastore.Audit']);
+  if (storage && !(await privilegesOn(context, `/storage/${storage}`)).has(USE.storage))
+    await requirePrivileges(context, [`/storage/${storage}`], [AUDIT.storage]);
   const nodes = onlineNodes(inventory, node);
   const { imageStorages, gaps } = await readImageStorages(context, nodes, { contents: imageContent.options, storage });
   const files = imageStorages.flatMap((imageStorage) =>

@@ -1,5 +1,5 @@
 import type { Context } from '../../../cluster/context.ts';
-import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';
+import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { cannotOvercommit } from '../../../cluster/storage/choice.ts';
 import { checkStorage, readStorages, storageNamed, takesDisks } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
@@ -10,6 +10,7 @@ import type { Storage } from '../../../pve/api/node-storage.ts';
 import { disksOf, numbered } from '../../../pve/guest-config.ts';
 import { type GuestAddress, path } from '../../../pve/request.ts';
 import { isAllocation } from '../../../pve/volume-id.ts';
+import { PRIVILEGES } from './privileges.ts';
 
 type GuestType = GuestAddress['type'];
 
@@ -71,7 +72,7 @@ export async function checkNodeResources(
     await requirePrivileges(
       context,
       [path`/sdn/zones/localnetwork/${bridge}` + (tag ? path`/${tag}` : '')],
-      ['SDN.Use'],
+      PRIVILEGES.main.bridge,
     );
     if (listed) continue;
     const known = joinFirst(site.bridges.map(({ iface }) => iface)) || 'none that this login may use';

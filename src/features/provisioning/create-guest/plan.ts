@@ -11,12 +11,14 @@ import { REDACTED } from '../../../guard/redaction.ts';
 import { checkPool, freeId, idTaken, requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
 import { disksOf, isWindows } from '../../../pve/guest-config.ts';
+import type { Privilege } from '../../../pve/privileges.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
 import { splitList } from '../../../pve/values.ts';
 import { requestFor, shown, warnOfIgnoredSettings, wordsFor } from '../../guests/configure/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
 import { checkImageKind, findImage, type Image, readImageSize } from './image.ts';
 import { checkNodeResources, checkRoom, chooseNodeResources, defaultBridge } from './node-resources.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { DEFAULT_DISK_BYTES, type GivenConfig, settingsOf, sizeOf } from './settings.ts';
 import { type CreationWork, createRequest, factsOf, finishingEdits, summaryOfNew } from './work.ts';
 
@@ -37,17 +39,17 @@ export interface CreateInput {
   start?: boolean;
 }
 
-function privilegesFor({ type, start }: CreationWork, settings: Record<string, string>): string[] {
-  const areas = [
-    'CPU',
-    'Memory',
-    'Disk',
-    'Network',
-    'Options',
-    ...(type === 'vm' ? ['HWType'] : []),
-    ...(disksOf(settings).some(({ role }) => role === 'cdrom' || role === 'cloudinit') ? ['CDROM'] : []),
+function privilegesFor({ type, start }: CreationWork, settings: Record<string, string>): Privilege[] {
+  const hasCdrom = disksOf(settings).some(({ role }) => role === 'cdrom' || role === 'cloudinit');
+  // These are the usual ones. Proxmox judges the rest of `config` when it is sent.
+  const hasOptions = Object.keys(settings).some((key) => /^(tags|description|onboot|protection)$/.test(key));
+  return [
+    ...PRIVILEGES.main.guest,
+    ...(type === 'vm' ? PRIVILEGES.vm.guest : []),
+    ...(hasOptions ? PRIVILEGES.options.guest : []),
+    ...(hasCdrom ? PRIVILEGES.cdrom.guest : []),
+    ...(start ? PRIVILEGES.start.guest : []),
   ];
-  return ['VM.Allocate', 'VM.Audit', ...areas.map((area) => `VM.Config.${area}`), ...(start ? ['VM.PowerMgmt'] : [])];
 }
 
 function warnOfWhatIsMissing(context: Context, image: Image | undefined, settings: Record<string, string>): void {

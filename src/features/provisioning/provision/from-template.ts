@@ -18,6 +18,7 @@ import {
   numbered,
   staticAddressesOf,
 } from '../../../pve/guest-config.ts';
+import type { Privilege } from '../../../pve/privileges.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
 import { asText } from '../../../pve/values.ts';
 import {
@@ -41,6 +42,7 @@ import {
 import { asTexts, type ProvisionInput, settingsFor, tagsOf } from './input.ts';
 import { isReachable } from './numbering.ts';
 import type { Origin } from './origin.ts';
+import { PRIVILEGES } from './privileges.ts';
 import type { BuildPlan } from './work.ts';
 
 const EDITS = slot('edits', configureWork);
@@ -48,11 +50,11 @@ const EDITS = slot('edits', configureWork);
 type Growth = Extract<BuildPlan, { by: 'clone' }>['grow'];
 
 /** For the settings that have a parameter. Proxmox judges the rest of `config` when it is sent. */
-const PRIVILEGES: [keys: RegExp, privilege: string][] = [
-  [/^(cores|sockets|cpu)$/, 'VM.Config.CPU'],
-  [/^(memory|swap|balloon)$/, 'VM.Config.Memory'],
-  [/^net\d+$/, 'VM.Config.Network'],
-  [/^((ide|sata|scsi|virtio|mp)\d+|rootfs)$/, 'VM.Config.Disk'],
+const NEEDS_BY_KEY: [keys: RegExp, needed: readonly Privilege[]][] = [
+  [/^(cores|sockets|cpu)$/, PRIVILEGES.cores.guest],
+  [/^(memory|swap|balloon)$/, PRIVILEGES.memory.guest],
+  [/^net\d+$/, PRIVILEGES.network.guest],
+  [/^((ide|sata|scsi|virtio|mp)\d+|rootfs)$/, PRIVILEGES.disk.guest],
 ];
 
 function bootDisk(config: GuestConfig): Disk | undefined {
@@ -188,11 +190,11 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
       const guest = { vmid, name, node, type, state: 'stopped' };
       const setup = edits.flatMap((edit) => planSteps(guest, edit, before, { vmid: String(vmid), set }));
       for (const { request } of setup) if (request) await checkRequest(context, request);
-      const needed = PRIVILEGES.filter(([keys]) => edits.flatMap(keysOf).some((key) => keys.test(key)));
+      const needed = NEEDS_BY_KEY.filter(([keys]) => edits.flatMap(keysOf).some((key) => keys.test(key)));
       await requireOnNewGuest(
         context,
         { vmid, pool: work.pool },
-        needed.map(([, privilege]) => privilege),
+        needed.flatMap(([, privileges]) => privileges),
       );
       await checkNodeResources(context, await chooseNodeResources(context, [node]), type, asTexts(config));
       return {

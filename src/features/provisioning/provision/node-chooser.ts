@@ -7,6 +7,7 @@ import { readStorages, storageNamed } from '../../../cluster/storage/storage.ts'
 import { attempt, Failure } from '../../../core/errors.ts';
 import { formatSize } from '../../../core/units.ts';
 import type { Storage } from '../../../pve/api/node-storage.ts';
+import { AUDIT } from '../../../pve/privileges.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
 import type { Draft, GuestOrder, Origin } from './origin.ts';
 
@@ -102,7 +103,8 @@ export class NodeChooser {
       free: freeMemoryOf(inventory, node),
       isFirm: true,
     };
-    if (memory.free === undefined) warnings.push('free memory was not checked, which needs Sys.Audit on the nodes.');
+    if (memory.free === undefined)
+      warnings.push(`free memory was not checked, which needs ${AUDIT.node} on the nodes.`);
     const disks = [...draft.space].map(([name, bytes]) => {
       const storage = storageNamed(storages, name);
       return {

@@ -3,12 +3,12 @@ import { label } from '../../../cluster/guest.ts';
 import { checkGuestName } from '../../../cluster/guests/names.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { onlineNodes } from '../../../cluster/placement/nodes.ts';
-import { readVersion } from '../../../cluster/version.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { plural, quote } from '../../../core/text.ts';
 import { requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
 import { agentEnabled, hasCloudInit, isWindows, staticAddressesOf } from '../../../pve/guest-config.ts';
+import type { Privilege } from '../../../pve/privileges.ts';
 import { splitList } from '../../../pve/values.ts';
 import { entryRequest } from '../../commands/agent-exec/index.ts';
 import { destroyRequest } from '../../guests/destroy/index.ts';
@@ -21,11 +21,16 @@ import { checkInput, type ProvisionInput, scriptOf } from './input.ts';
 import { NodeChooser } from './node-chooser.ts';
 import { hostOf, isReachable, numberAddresses, numberNames } from './numbering.ts';
 import type { Draft } from './origin.ts';
+import { PRIVILEGES } from './privileges.ts';
 import { CLOUD_INIT_STATUS } from './readiness.ts';
 import type { ProvisionWork } from './work.ts';
 
 /** Refuses unless there will be a way into the guest. Gives the privileges that this takes. */
-async function checkScriptEntry(context: Context, { guest, config }: Draft, from: string): Promise<string[]> {
+async function checkScriptEntry(
+  context: Context,
+  { guest, config }: Draft,
+  from: string,
+): Promise<readonly Privilege[]> {
   if (guest.type === 'container') {
     await context.api.locate(guest.node);
     return [];
@@ -40,8 +45,7 @@ async function checkScriptEntry(context: Context, { guest, config }: Draft, from
       'invalid_input',
       `run needs the guest agent, which ${from} does not enable. Omit run; or, if qemu-guest-agent is installed in it, give config {"agent":1}.`,
     );
-  const { major } = await readVersion(context.api);
-  return [major < 9 ? 'VM.Monitor' : 'VM.GuestAgent.Unrestricted'];
+  return PRIVILEGES.commands.guest;
 }
 
 function cloudInitStep({ guest, config }: Draft): PlanStep[] {
@@ -115,7 +119,7 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
     const draft = await spread.place({ name, ip }, node);
     const entry = run ? await checkScriptEntry(context, draft, from) : [];
     const newGuest = { vmid: draft.guest.vmid, pool: draft.recipe.work.pool };
-    await requireOnNewGuest(context, newGuest, ['VM.Audit', 'VM.PowerMgmt', ...entry]);
+    await requireOnNewGuest(context, newGuest, [...PRIVILEGES.main.guest, ...entry]);
     drafts.push(draft);
   }
   if (count > 1) for (const [node, { message }] of spread.refusals) context.warn(`${node} was left out: ${message}`);
