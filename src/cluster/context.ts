@@ -21,7 +21,7 @@ export interface Context {
   warn(text: string): void;
   /** Says what is being waited for. */
   progress(doing: string, percent?: number): void;
-  /** Is told of each poll that must be repeated: for work that runs, or for a state that may never come. */
+  /** Called after each poll that found nothing. It waits for running work, or for a state that may never come. */
   stillWaiting?(subject: 'work' | 'state'): void;
   /** The plan only takes back what an earlier change has added. */
   isUndo?: boolean;

@@ -52,7 +52,7 @@ export function nodesOf({ inventory, node: only }: { inventory: Inventory; node?
   return inventory.nodes.map(({ node }) => node).filter((node) => !only || node === only);
 }
 
-/** Reads from each node. One that is absent from the answer has been warned of. */
+/** Reads from each node. Any that fails gets a warning, and is left out of the answer. */
 export async function askNodes<T>(
   context: Context,
   scope: { inventory: Inventory; node?: string },
@@ -68,7 +68,7 @@ export async function askNodes<T>(
   return answers;
 }
 
-/** Reads about each guest in order, with progress, until time is up. One that is absent from the answer has been warned of. */
+/** Reads about each guest in order, until time is up. Any that fails gets a warning, and is left out. */
 export async function askGuests<T>(
   context: Context,
   { inventory, guests }: { inventory: Inventory; guests: readonly ListedGuest[] },
@@ -103,7 +103,7 @@ export function sweepDeadline({ clock }: Context): number {
   return clock.now() + SWEEP_MS;
 }
 
-/** Proxmox filters lists without a word. Gives true, and warns, if the login holds none of the privileges. */
+/** Proxmox filters lists silently. Gives true, and warns, if the login holds none of the privileges. */
 export async function warnIfHidden(
   context: Context,
   what: string,

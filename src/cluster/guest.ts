@@ -75,7 +75,7 @@ export async function readSnapshots({ api }: Context, guest: GuestAddress): Prom
   return rows.filter(({ name }) => name !== 'current').sort((a, b) => (a.snaptime ?? 0) - (b.snaptime ?? 0));
 }
 
-/** Asks Proxmox, which also knows the storage plugins that we do not. */
+/** Proxmox is asked whether the disks allow this, since it also knows third-party storage plugins. */
 export async function supports(
   { api }: Context,
   guest: GuestAddress,

@@ -13,7 +13,7 @@ import { stillAnswers } from './node-watch.ts';
 /** The node is alive, so each of its guests may still answer. */
 const ONLY_THE_LIST = 'does not list its guests';
 const NO_ANSWER = 'does not answer';
-const OUT_OF_SIGHT = 'cannot be seen from the node that answers, which is cut off and has no quorum';
+const CUT_OFF = 'cannot be seen from the node that answers, which is cut off and has no quorum';
 
 export interface ListedGuest extends Selectable {
   node: string;
@@ -44,7 +44,7 @@ export interface Inventory {
 interface Freshness {
   /** Which nodes to ask for their guests: those for which the cached list may be wrong, all, or none. */
   ask?: 'doubtful' | 'all' | 'none';
-  /** Tell paused VMs from running ones, for which a node must question each. */
+  /** Tells paused VMs from running ones. This is slower, since the node must query each VM. */
   exactStates?: boolean;
   /** From an earlier reading in the same call, so that a dead node is waited for once. */
   knownSilent?: Inventory['silent'];
@@ -72,7 +72,7 @@ export async function readInventory(
   // A resumed job's own guests must not stand in the way of its fresh plan.
   const rows = all.filter(({ vmid = 0 }) => !context.resumed?.made.has(vmid));
   const pools = rows.flatMap((row) => (row.type === 'pool' && row.pool) || []);
-  // So that a new guest is placed in the scope's pool as Proxmox spells it.
+  // The policy needs the pools' exact spelling to put a new guest into the pool of its scope.
   context.api.bounds.learnPools(pools);
   const { nodes, silent } = await readNodeStates(context, rows);
   for (const [node, why] of knownSilent ?? []) silent.set(node, why);
@@ -131,7 +131,7 @@ async function readNodeStates(context: Context, rows: Resource[]): Promise<Pick<
   if (view) context.warn(view);
   const isCutOff = membership.quorate === false;
   if (isCutOff) for (const node of lost) node.state = 'unknown';
-  return { nodes, silent: new Map(lost.map(({ node }) => [node, isCutOff ? OUT_OF_SIGHT : 'is offline'])) };
+  return { nodes, silent: new Map(lost.map(({ node }) => [node, isCutOff ? CUT_OFF : 'is offline'])) };
 }
 
 function toGuest(row: Resource, type: 'vm' | 'container', status: StatusFields | undefined): ListedGuest {
@@ -161,15 +161,15 @@ export function freeMemoryOf({ nodes }: Inventory, node: string): number | undef
   return mem === undefined || maxmem === undefined ? undefined : maxmem - mem;
 }
 
-/** Why asking this node anything is of no use, if it is not. */
+/** Why no request to this node can succeed, if that is so. */
 export function whyDead({ silent }: Inventory, node: string): string | undefined {
   const why = silent.get(node);
   return why === ONLY_THE_LIST ? undefined : why;
 }
 
-/** Whether the node is lost only to the one that answers, which has no quorum. */
+/** Whether the node's state is unknown because the node that answers is cut off and has no quorum. */
 export function isOutOfSight({ silent }: Inventory, node: string): boolean {
-  return silent.get(node) === OUT_OF_SIGHT;
+  return silent.get(node) === CUT_OFF;
 }
 
 /** As in "ash is offline". */

@@ -11,8 +11,8 @@ export const SLOW_READ_MS = 20_000;
 /** Half of the client's slots, so that a dead node leaves the others some. */
 const READS_PER_NODE = 4;
 
-/** What is left of five seconds after a read has gone unanswered. */
-const LAST_CALL_MS = 450;
+/** The wait for a ping after a read has timed out. Together they stay under five seconds. */
+const PING_MS = 450;
 
 interface Watch {
   limit: Limiter;
@@ -26,14 +26,14 @@ function wentUnanswered(error: unknown): boolean {
   return error instanceof ApiFailure && error.code === 'unreachable' && error.delivery !== 'refused';
 }
 
-/** Tells a dead node from one on which a single thing hangs. */
-export async function stillAnswers(api: Reader, node: string, withinMs = LAST_CALL_MS): Promise<boolean> {
+/** Pings a node, to tell a dead one from one on which only a storage or a guest hangs. */
+export async function stillAnswers(api: Reader, node: string, withinMs = PING_MS): Promise<boolean> {
   return !((await attempt(pingNode(api, node, withinMs))) instanceof Failure);
 }
 
 /**
  * A context for one reading call, in which a dead node costs `OPTIONAL_READ_MS` once: after a read of it goes
- * unanswered, the others fail at once. A read that may take longer first has the node show that it is alive.
+ * unanswered, the others fail at once. Before a read that may take longer, the node is pinged.
  */
 export function watchingNodes(context: Context, usualMs = OPTIONAL_READ_MS): Context {
   const { api } = context;

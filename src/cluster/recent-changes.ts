@@ -2,7 +2,7 @@ import type { Clock } from '../core/clock.ts';
 import type { StateFolder } from '../core/state-folder.ts';
 import type { GuestAddress } from '../pve/request.ts';
 
-/** Proxmox's status cycle of 10 s, its caches, and a margin for a busy node. */
+/** This covers Proxmox's status cycle of 10 s and its caches, with a margin for a busy node. */
 const STALE_FOR_MS = 30_000;
 
 type Place = Pick<GuestAddress, 'node' | 'type'>;

@@ -12,7 +12,7 @@ const LOG_TURN_MS = 1000;
 /** Room in a node's list for tasks that others run. */
 const OTHER_TASKS = 100;
 
-/** A node's list of tasks that has not been asked for yet, so that it is fresh for all who wait for it. */
+/** A request for a node's task list. Waits join it only before it is sent, so its answer is fresh for all of them. */
 type Round = Promise<TaskRow[] | Failure>;
 
 interface Poller {
@@ -28,7 +28,7 @@ export class TaskWatch {
   #nextTurn = 0;
   #nextLog = 0;
 
-  /** The least pause between two readings of one log that leaves every other wait its chance. */
+  /** The shortest pause between two reads of one log that still gives every other wait a turn. */
   get logPauseMs(): number {
     return this.#waits > FEW ? this.#waits * LOG_TURN_MS : 0;
   }
@@ -50,7 +50,7 @@ export class TaskWatch {
       const row = rows instanceof Failure ? undefined : rows.find((listed) => listed.upid === upid);
       if (row) return row.endtime === undefined ? undefined : (row.status ?? 'unexpected status');
     }
-    // Also for a task that the list leaves out: it may be old, someone else's, or none at all.
+    // A task that the list leaves out is asked for directly, since it may be old, another login's, or unknown.
     await this.#turn(context);
     const task = await getTaskStatus(context.api, node, upid);
     return task.status === 'stopped' ? (task.exitstatus ?? 'unexpected status') : undefined;
@@ -67,7 +67,7 @@ export class TaskWatch {
 
   #listed(context: Poller, node: string): Round {
     const joined = this.#rounds.get(node);
-    // It rejects only for its sender's own reasons, such as a cancellation, which must fail no other.
+    // A shared request rejects only for its sender's reasons, such as a cancellation, so the others send a new one.
     if (joined) return joined.catch(() => this.#listed(context, node));
     const round = this.#list(context, node);
     this.#rounds.set(node, round);
@@ -83,7 +83,7 @@ export class TaskWatch {
   /** A few waits do not pause. Their requests still count, in case many more waits are about to begin. */
   async #turn({ clock, signal }: Poller): Promise<void> {
     const now = clock.now();
-    // Bounded, also in case the clock was set back.
+    // The pause has an upper limit, in case the clock was set back.
     const pause = Math.min(Math.max(0, this.#nextTurn - now), this.#waits * TURN_MS);
     this.#nextTurn = now + pause + TURN_MS;
     if (this.#waits > FEW) await clock.sleep(pause, signal);

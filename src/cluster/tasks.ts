@@ -35,7 +35,7 @@ export function readTasks(
   return getTasks(api, node, { vmid, source, limit: 100 });
 }
 
-/** Waits for a task to end, reporting its progress. Gives its exit status, or `undefined` if patience ends first. */
+/** Waits for a task to end, reporting its progress. Gives its exit status, or `undefined` if time runs out first. */
 export async function taskExit(
   context: Context,
   upid: string,

@@ -8,9 +8,9 @@ import type { Context } from '../context.ts';
 import { privilegesOn } from '../permissions.ts';
 import { succeeded } from '../tasks.ts';
 
-/** More than a node keeps. */
+/** A limit above the number of tasks that a node keeps, so that one request gets them all. */
 const ALL_TASKS = 5000;
-/** A node drops old tasks only after several times as many. */
+/** No task was dropped from a list shorter than this, since a node keeps several times as many. */
 const FEW_TASKS = 100;
 
 const TASK_PREFIX = { vm: 'qm', container: 'vz' } as const;
@@ -38,7 +38,7 @@ export class IdHistory {
           .filter(({ id, starttime, status }) => id === String(vmid) && starttime >= since && succeeded(status))
           .map(({ upid, starttime }) => ({ kind, upid, starttime })),
       );
-    // Of two in one second, the restore is the later: it fills the id that the destroy freed.
+    // If a destroy and a restore share a second, the restore came later, since it needs the freed id.
     const both = Reading.all(await Promise.all([ofKind('restore'), ofKind('destroy')]));
     return both.map((lists) => lists.flat().sort((a, b) => b.starttime - a.starttime)[0]);
   }

@@ -59,7 +59,7 @@ function compare(a: Marks, b: Marks): 'same' | 'alike' | 'unclear' | 'different'
   return a.macs.length + b.macs.length > 0 ? 'different' : 'unclear';
 }
 
-/** A backup never changes. `recent` is one object for each cluster and caller, for the life of the server. */
+/** Marks are cached, as backups never change. The key is an object that exists once for each cluster and caller. */
 const remembered = new WeakMap<RecentChanges, Map<string, Marks>>();
 
 export async function readBackupConfig(
@@ -132,8 +132,8 @@ export class Ownership {
   }
 
   /**
-   * The first of these backups that is the guest's own. The gaps are those before it that may be, and the search ends
-   * at one that cannot be read.
+   * The first of these backups that is the guest's own. The gaps are earlier candidates whose owner is unknown. The
+   * search ends if the guest, or a second backup, cannot be read.
    */
   async first<Backup extends BackupLocation>(
     guest: GuestAddress,
@@ -168,7 +168,7 @@ export class Ownership {
   }
 
   async #marksOfBackup(backup: BackupLocation): Promise<Marks | Failure> {
-    // An undated name can be given to another file later.
+    // A backup without a date is not cached, since another file can get its name later.
     const key = backup.ctime === undefined ? undefined : JSON.stringify([backup.node, backup.volid, backup.size]);
     const known = key && this.#saved.get(key);
     if (known) return known;

@@ -66,7 +66,7 @@ export async function readAllPending(
     readPending(context, guest),
     guest.type === 'vm' ? getCloudInit(context.api, guest) : [],
   ]);
-  // Both passwords are masked alike, so only the presence of `pending` tells.
+  // Proxmox masks the old and the new password alike, so only the presence of `pending` shows a change.
   const listed = rows.filter((row) => row.pending !== undefined || Number(row.delete)).map(({ key }) => key);
   const waiting = [...listed, ...changedSinceStart(context, guest, config, own)]
     .filter((key) => isReadAtStart(guest, config, key))

@@ -15,7 +15,7 @@ export interface Selection {
   undecided: ListedGuest[];
   /** Why those were left out. */
   doubts: string[];
-  /** The values to blame when nothing matches. */
+  /** Hints at the selector's values that may explain an empty selection. */
   hints: string[];
   /** A sentence for each exclusion that is most likely mistyped, which a change must not pass over. */
   mistakes: string[];
@@ -38,7 +38,7 @@ async function checkExclusions(
     const isCertain = seesAll && !isInDoubt && !(key === 'pool' && hidden.includes(value));
     const problem = `the exclusion ${describeUnmatched(unmatched, isCertain)}`;
     context.warn(problem);
-    // What cannot be seen may bear that name, so only a guest that is at stake makes it a mistake.
+    // A hidden guest may have that name, so the term is a mistake only if it was meant for a selected guest.
     const isAtStake = guests.some((guest) => wasMeant(unmatched, guest) && selects(selector, guest));
     return meant.length > 0 && (isCertain || isAtStake) ? problem : [];
   });
@@ -53,7 +53,7 @@ function describeUndecided(inventory: Inventory, undecided: ListedGuest[], hidde
   return `${plural(undecided.length, 'guest')} left out, since too little is known to match${why}: ${joinFirst(undecided.map(({ vmid, node }) => `${vmid} on ${node}`))}.`;
 }
 
-/** Warns of the undecided, and of exclusions that match nothing. */
+/** Warns of the guests that the selector cannot be judged on, and of exclusions that match nothing. */
 export async function judgeGuests(context: Context, inventory: Inventory, selectorText: string): Promise<Selection> {
   const pools = withAncestors([...inventory.pools, ...inventory.guests.flatMap(({ pool }) => pool ?? [])]);
   const selector = respellPools(parseSelector(selectorText), pools);

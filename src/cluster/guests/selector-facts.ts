@@ -11,7 +11,7 @@ import { watchingNodes } from '../node-watch.ts';
 type Facts = (guest: ListedGuest) => Pick<Selectable, 'storages' | 'backupAge' | 'backupJobs'>;
 type FactReader = (context: Context, inventory: Inventory, undecided: ListedGuest[]) => Promise<Facts>;
 
-/** The cheapest first, since each may spare the next some guests. */
+/** The cheapest fact is read first, since it may decide some guests and so save the later reads. */
 const READERS: [SelectorKey, FactReader][] = [
   [
     'backup_job',

@@ -43,7 +43,7 @@ export function tiesOf(config: GuestConfig, disks: readonly Disk[], here: Storag
   ];
 }
 
-/** A disk that is not in use travels as it is: ZFS only to ZFS, and qcow2 only between file storages. */
+/** A disk that is not in use is copied without conversion: ZFS only to ZFS, and qcow2 only between file storages. */
 export function copiesOffline(disk: Disk, fromType = '', toType = ''): boolean {
   return (fromType === 'zfspool') === (toType === 'zfspool') && !(isImageFile(disk) && /^(lvm|rbd)/.test(toType));
 }
@@ -106,7 +106,7 @@ function diskObstacle(facts: MigrationFacts, disk: Disk, { node, storages, stora
   return `${why}; ${usable.length > 0 ? `give storage as one of: ${joinFirst(usable)}` : 'move them to shared storage with pve_configure first'}`;
 }
 
-/** All that Proxmox holds against the node, less the storages that `diskObstacle` has judged with a remedy. */
+/** Proxmox's reasons against the node. Storages are left out if `diskObstacle` has already reported them. */
 function objectionsOf({ preconditions, hidden, disks }: MigrationFacts, { node, storage }: Destination): string[] {
   const isJudged = (name: string): boolean =>
     storage !== undefined || (!hidden.includes(name) && disks.some((disk) => disk.storage === name));

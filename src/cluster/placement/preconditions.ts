@@ -15,7 +15,7 @@ export interface Preconditions {
   offlineOnly: string[];
   /** Local CD images, also those that only a snapshot has. */
   localMedia: string[];
-  /** What Proxmox holds against a node, by kind. */
+  /** Proxmox's reasons against each node, by kind. */
   against(node: string): [kind: string, items: string[]][];
 }
 

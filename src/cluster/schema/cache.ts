@@ -9,7 +9,7 @@ interface Cached {
   search: SearchIndex;
 }
 
-/** Raise one when its type, or what is put there, changes. */
+/** Raise a number when the type or the content of its cache entry changes. */
 const FORMATS = { endpoints: 1, search: 1 };
 
 function fileOf(kind: keyof Cached, version: string): string {

@@ -4,7 +4,7 @@ import { validate } from '../../pve/schema/validate.ts';
 import type { Context } from '../context.ts';
 import { loadSchema } from './load.ts';
 
-/** Holds a request against the cluster's own schema, and gives it back with its values repaired. */
+/** Validates a request against the cluster's own schema, and gives it back with its values repaired. */
 export async function checkRequest(context: Context, request: ApiRequest): Promise<ApiRequest> {
   const schema = await loadSchema(context);
   if (!(schema instanceof Failure)) return validate(schema, request);

@@ -7,7 +7,7 @@ import type { SearchIndex } from '../../pve/schema/search.ts';
 import type { Context } from '../context.ts';
 import { cached } from './cache.ts';
 
-/** How long an upgrade can go unnoticed. */
+/** The version is read again after this long, so that an upgrade of Proxmox is noticed. */
 const RECHECK_MS = 5 * 60_000;
 const RETRY_MS = 60_000;
 const IMPORT_MS = 60_000;
@@ -30,7 +30,7 @@ function stillValid({ state, clock }: Context): Known | undefined {
 }
 
 async function refresh(context: Context): Promise<Known> {
-  // Each call asks for itself, so that one caller's cancellation fails no other.
+  // Calls do not share this request, so that cancelling one cannot fail another.
   const reply = await attempt(getVersion(context.api));
   const meanwhile = stillValid(context);
   if (meanwhile) return meanwhile;

@@ -41,7 +41,7 @@ export async function dateBackups<Row extends Dated>(context: Context, node: str
   return rows.map((row) => {
     if (!isRenamed(row.volid)) return row;
     const local = localTimeIn(row.volid);
-    // No backup was made after its file was last changed.
+    // A date in the name that is after the file's last change cannot be the backup's date.
     const isPossible = local !== undefined && local < (row.ctime ?? Infinity) + DAY_SECONDS;
     return { ...row, ctime: isPossible ? timeOf(local) : undefined };
   });

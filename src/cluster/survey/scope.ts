@@ -35,7 +35,7 @@ export interface Scope extends ListQuery {
   guests: ListedGuest[];
 }
 
-/** Tells whether a row about this guest is wanted. Without a selector all are, those of no guest too. */
+/** Tells whether a row about this guest is wanted. Without a selector, every row is, even one that has no guest. */
 export function selectedBy({ select, guests }: Scope): (vmid: number | undefined) => boolean {
   const vmids = new Set<number | undefined>(guests.map(({ vmid }) => vmid));
   return (vmid) => !select || vmids.has(vmid);

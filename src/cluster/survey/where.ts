@@ -54,7 +54,7 @@ function isEqual(column: string, value: string, cell: unknown): boolean {
 }
 
 function amountOf(column: string, value: string): number | undefined {
-  // A bare 30 is too easily meant as days.
+  // A unit is required, since people who write 30 often mean days and not seconds.
   if (DURATIONS.has(column)) return parseDuration(value);
   if (TIMES.has(column)) return parseTime(value);
   if (/^\d+(\.\d+)?%?$/.test(value)) return Number.parseFloat(value);
