@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
+import { hasProcess } from '../core/heartbeat.ts';
 import { digestOf, parseJson } from '../core/json.ts';
-import { hasProcess } from '../core/presence.ts';
 import { newId, type StateFolder, unlessUnusable } from '../core/state-folder.ts';
 import type { Judgement } from './judgement.ts';
 

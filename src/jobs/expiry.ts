@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Claims } from '../core/claims.ts';
-import { hasProcess, Presence } from '../core/presence.ts';
+import { Heartbeat, hasProcess } from '../core/heartbeat.ts';
 import { isTemporaryFile, type StateFolder, unlessUnusable } from '../core/state-folder.ts';
 import { JobRecord } from './record.ts';
 
@@ -52,10 +52,10 @@ function* jobChores(state: StateFolder): Generator<Chore> {
 }
 
 function* fileChores(state: StateFolder): Generator<Chore> {
-  const presence = new Presence(state);
+  const heartbeat = new Heartbeat(state);
   const claims = new Claims(
     state,
-    (holder) => presence.isAlive(holder) || JobRecord.idleMs(state, holder) !== undefined,
+    (holder) => heartbeat.isAlive(holder) || JobRecord.idleMs(state, holder) !== undefined,
   );
   for (const [folder, keptMs] of Object.entries(FILES_KEPT_MS)) {
     for (const name of unlessUnusable(() => state.list(folder)) ?? []) {

@@ -4,8 +4,8 @@ import type { TaskWatch } from '../cluster/task-watch.ts';
 import { Claims } from '../core/claims.ts';
 import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
+import type { Heartbeat } from '../core/heartbeat.ts';
 import { digestOf } from '../core/json.ts';
-import type { Presence } from '../core/presence.ts';
 import { newId, type StateFolder, StateFolderFailure } from '../core/state-folder.ts';
 import { joinFirst, quote } from '../core/text.ts';
 import { formatTime } from '../core/units.ts';
@@ -34,7 +34,7 @@ export interface JobsSetting {
   guard: Guard;
   recent: RecentChanges;
   taskWatch: TaskWatch;
-  presence: Presence;
+  heartbeat: Heartbeat;
 }
 
 /** Starts, joins, observes and resumes jobs, for any number of processes that share a state folder. */
@@ -44,7 +44,7 @@ export class Jobs {
   readonly #ended = new Set<Run>();
   readonly #sweeper: Sweeper;
   readonly #closing = new AbortController();
-  readonly #presence: Presence;
+  readonly #heartbeat: Heartbeat;
   /** Which process runs a job. */
   readonly #owners: Claims;
   /** Which job belongs to a call, by a digest of its arguments. */
@@ -57,9 +57,9 @@ export class Jobs {
     // Every wait of every job listens to it.
     setMaxListeners(0, this.#closing.signal);
     const idleMs = (id: string): number | undefined => JobRecord.idleMs(state, id);
-    this.#presence = setting.presence;
+    this.#heartbeat = setting.heartbeat;
     this.#sweeper = new Sweeper(state);
-    this.#owners = new Claims(state, (process) => this.#presence.isAlive(process));
+    this.#owners = new Claims(state, (process) => this.#heartbeat.isAlive(process));
     this.#calls = new Claims(state, (id) => idleMs(id) !== undefined);
     this.#turns = new Claims(state, (id) => !this.#isOrphan(id));
     this.#reservations = new Claims(
@@ -235,7 +235,7 @@ export class Jobs {
       const record = JobRecord.open(this.setting.state, id);
       const ending = record?.ending();
       if (record && ending) {
-        if (takenOver) this.#owners.release(id, this.#presence.id);
+        if (takenOver) this.#owners.release(id, this.#heartbeat.id);
         return ended(record, ending);
       }
       if (takenOver && !record?.isPlanned) this.#drop(id);
@@ -269,7 +269,7 @@ export class Jobs {
       },
       reservations: this.#reservations,
       turns: this.#turns,
-      stillOurs: () => this.#owners.holder(record.id) === this.#presence.id,
+      stillOurs: () => this.#owners.holder(record.id) === this.#heartbeat.id,
     });
     this.#runs.set(record.id, run);
     void run.ended.then((outcome) => {
@@ -285,7 +285,7 @@ export class Jobs {
       if (!run.execution.saveEnding()) continue;
       this.#ended.delete(run);
       this.#runs.delete(run.record.id);
-      quietly(() => this.#owners.release(run.record.id, this.#presence.id));
+      quietly(() => this.#owners.release(run.record.id, this.#heartbeat.id));
     }
   }
 
@@ -295,13 +295,13 @@ export class Jobs {
 
   #own(id: string): boolean {
     this.#closing.signal.throwIfAborted();
-    this.#presence.announce();
-    return this.#owners.take(id, this.#presence.id) === this.#presence.id;
+    this.#heartbeat.announce();
+    return this.#owners.take(id, this.#heartbeat.id) === this.#heartbeat.id;
   }
 
   #drop(id: string): void {
     JobRecord.discard(this.setting.state, id);
-    this.#owners.release(id, this.#presence.id);
+    this.#owners.release(id, this.#heartbeat.id);
   }
 }
 

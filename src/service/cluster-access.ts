@@ -2,8 +2,8 @@ import { setMaxListeners } from 'node:events';
 import { type RecentChanges, recentChanges } from '../cluster/recent-changes.ts';
 import type { TaskWatch } from '../cluster/task-watch.ts';
 import { Failure } from '../core/errors.ts';
+import type { Heartbeat } from '../core/heartbeat.ts';
 import { type Narrowing, narrow } from '../core/policy.ts';
-import type { Presence } from '../core/presence.ts';
 import type { Gateway } from '../guard/gateway.ts';
 import { Guard } from '../guard/guard.ts';
 import type { Jobs } from '../jobs/jobs.ts';
@@ -27,7 +27,7 @@ export class ClusterAccess {
   constructor(
     private readonly gateway: Gateway,
     narrowing: Narrowing,
-    private readonly presence: Presence,
+    private readonly heartbeat: Heartbeat,
     private readonly taskWatch: TaskWatch,
   ) {
     const { state, clock } = gateway.surroundings;
@@ -69,7 +69,7 @@ export class ClusterAccess {
         return (this.#jobs ??= create({
           state,
           clock,
-          presence: this.presence,
+          heartbeat: this.heartbeat,
           guard: this.guard,
           recent: this.#recent,
           taskWatch: this.taskWatch,

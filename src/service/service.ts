@@ -1,6 +1,6 @@
 import { TaskWatch } from '../cluster/task-watch.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
-import { Presence } from '../core/presence.ts';
+import { Heartbeat } from '../core/heartbeat.ts';
 import { type CallerSettings, LOCAL_CALLER, type Settings } from '../core/settings/index.ts';
 import { StateFolder } from '../core/state-folder.ts';
 import { Gateway } from '../guard/gateway.ts';
@@ -20,7 +20,7 @@ export interface ServiceOptions {
 export class Service {
   readonly #clock: Clock;
   readonly #redactor = new Redactor();
-  readonly #presence: Presence;
+  readonly #heartbeat: Heartbeat;
   readonly #clusters: { gateway: Gateway; taskWatch: TaskWatch }[];
   readonly #callerAccess = new Map<CallerSettings | undefined, CallerAccess>();
 
@@ -29,7 +29,7 @@ export class Service {
     { clock = systemClock, echo = (line) => void process.stderr.write(`${line}\n`) }: ServiceOptions = {},
   ) {
     this.#clock = clock;
-    this.#presence = new Presence(new StateFolder(stateDir));
+    this.#heartbeat = new Heartbeat(new StateFolder(stateDir));
     this.#clusters = clusters.map((settings) => ({
       taskWatch: new TaskWatch(),
       gateway: new Gateway(settings, {
@@ -54,7 +54,7 @@ export class Service {
   async close(): Promise<void> {
     const accesses = [...this.#callerAccess.values()].flatMap(({ clusters }) => clusters);
     await Promise.all(accesses.map((access) => access.closeJobs()));
-    this.#presence.withdraw();
+    this.#heartbeat.withdraw();
     for (const { gateway } of this.#clusters) gateway.close();
   }
 
@@ -63,7 +63,7 @@ export class Service {
     if (known) return known;
     const clusters = this.#clusters
       .filter(({ gateway }) => caller?.clusters?.includes(gateway.settings.name) ?? true)
-      .map(({ gateway, taskWatch }) => new ClusterAccess(gateway, caller?.policy ?? {}, this.#presence, taskWatch));
+      .map(({ gateway, taskWatch }) => new ClusterAccess(gateway, caller?.policy ?? {}, this.#heartbeat, taskWatch));
     const usable = offer((tool) => clusters.some((cluster) => !cluster.objection(tool)));
     const several = this.#clusters.length > 1;
     const names = clusters.map(({ name }) => name);

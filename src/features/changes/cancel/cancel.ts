@@ -4,7 +4,7 @@ import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { succeeded, taskExit } from '../../../cluster/tasks.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { hasProcess } from '../../../core/presence.ts';
+import { hasProcess } from '../../../core/heartbeat.ts';
 import { quote } from '../../../core/text.ts';
 import type { JournalRecord } from '../../../guard/journal.ts';
 import { harmOfStopping } from '../../../guard/task-stop.ts';

@@ -6,12 +6,12 @@ import { parseJson } from './json.ts';
 import { newId, type StateFolder } from './state-folder.ts';
 
 const BEAT_MS = 3000;
-const SILENT_FOR_DEAD_MS = 30_000;
+const DEAD_AFTER_MS = 30_000;
 
-const heartbeat = z.object({ host: z.string(), pid: z.number().int().positive() });
+const heartbeatFile = z.object({ host: z.string(), pid: z.number().int().positive() });
 
 /** Tells the processes that share a state folder which of them are alive. */
-export class Presence {
+export class Heartbeat {
   readonly id = newId();
   #timer?: NodeJS.Timeout;
 
@@ -38,8 +38,8 @@ export class Presence {
   isAlive(id: string): boolean {
     if (id === this.id) return true;
     const file = `processes/${id}`;
-    const { data } = heartbeat.safeParse(parseJson(this.state.read(file) ?? ''));
-    if (!data || (this.state.age(file) ?? Infinity) > SILENT_FOR_DEAD_MS) return false;
+    const { data } = heartbeatFile.safeParse(parseJson(this.state.read(file) ?? ''));
+    if (!data || (this.state.age(file) ?? Infinity) > DEAD_AFTER_MS) return false;
     return data.host !== hostname() || processExists(data.pid);
   }
 
@@ -50,8 +50,8 @@ export class Presence {
 
 /** Whether a living process owns the job. */
 export function hasProcess(state: StateFolder, job: string): boolean {
-  const presence = new Presence(state);
-  return new Claims(state, (process) => presence.isAlive(process)).holder(job) !== undefined;
+  const heartbeat = new Heartbeat(state);
+  return new Claims(state, (process) => heartbeat.isAlive(process)).holder(job) !== undefined;
 }
 
 function processExists(pid: number): boolean {
