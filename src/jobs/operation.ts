@@ -89,7 +89,14 @@ export function bindInput<Input, Work>(operation: Operation<Input, Work, object>
   return {
     plan: (context) => operation.plan(input, context),
     repeat: () => operation.repeat?.(input) ?? 'resend',
-    apply: (stored, job) => operation.apply(operation.work.parse(stored), { ...job, input: () => input }),
+    apply(stored, job) {
+      // A repeated call first replays the job without a permit, and that replay must stop where it would write.
+      const permitted = (): Input => {
+        job.stopIfObserving();
+        return input;
+      };
+      return operation.apply(operation.work.parse(stored), { ...job, input: permitted });
+    },
     withoutSecrets: operation.withoutSecrets,
   };
 }
