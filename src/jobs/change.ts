@@ -88,7 +88,7 @@ async function propose(context: Context, judged: ApprovedPlan): Promise<Proposal
   return { ...judged, plan, risky, guestsAtRisk };
 }
 
-/** Runs reads that have no job to go on in. Gives nothing if `deadline` comes first. */
+/** Runs reads outside a job, so they cannot continue after the call. Gives nothing if `deadline` comes first. */
 export async function readBy<T>(
   context: Context,
   deadline: number,
@@ -148,7 +148,7 @@ function shownIn(judged: ApprovedPlan, { guestsAtRisk }: Proposal): Shown {
   };
 }
 
-/** With nobody to ask, a doubt that will pass is waited out rather than risked. */
+/** With confirmation off nobody can accept a risk, so a doubt that a later call could resolve refuses this one. */
 function refuseTemporaryDoubt({ doubts }: ApprovedPlan): void {
   const doubt = doubts.find(({ temporary }) => temporary);
   if (doubt) throw new Failure('unreachable', `${doubt.text} Nothing was changed. Repeat the call when it answers.`);

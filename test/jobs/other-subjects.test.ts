@@ -47,6 +47,7 @@ const logLevelTool = defineChange({
   name: 'pve_log_level',
   title: 'Set the log level',
   description: 'Set the log level of node firewalls.',
+  privileges: { main: { node: ['Sys.Modify', 'Sys.Audit'] } },
   effects: ['write'],
   destructive: false,
   idempotent: true,
