@@ -5,12 +5,14 @@ import type { SshSettings } from '../core/settings/index.ts';
 import { didYouMean, joinFirst, quote } from '../core/text.ts';
 import { getClusterStatus } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
-import { runSsh, type SshRun } from '../pve/ssh.ts';
+import type { runSsh, SshRun } from '../pve/ssh.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import type { Finished, SshRequest } from '../pve/ssh-request.ts';
 
 export const SSH_IS_OFF =
   'node SSH is off. Its administrator can set PVE_SSH_ENABLED=true, or for a cluster in the config file its ssh_enabled.';
+
+const LOAD_MS = 30_000;
 
 async function clusterAddress(reader: Reader, node: string): Promise<string> {
   const remedy = `PVE_NODE_HOSTS=${node}:ADDRESS gives it without asking Proxmox.`;
@@ -21,7 +23,7 @@ async function clusterAddress(reader: Reader, node: string): Promise<string> {
   const member = nodes.find(({ name }) => name === node);
   if (member?.ip && isIP(member.ip)) return member.ip;
   if (member) throw new Failure('unreachable', `the cluster knows no address of node ${node}. ${remedy}`);
-  const names = nodes.flatMap(({ name }) => name ?? []).sort();
+  const names = nodes.flatMap(({ name }) => name || []).sort();
   throw new Failure(
     'not_found',
     `there is no node ${quote(node)}; the nodes are ${joinFirst(names, 32)}.${didYouMean(node, names)}`,
@@ -30,6 +32,8 @@ async function clusterAddress(reader: Reader, node: string): Promise<string> {
 
 /** SSH to the cluster's nodes. A caller names a node, never an address. */
 export class NodeAccess {
+  #loaded?: Promise<{ runSsh: typeof runSsh }>;
+
   constructor(
     private readonly settings: SshSettings | undefined,
     private readonly clock: Clock,
@@ -38,12 +42,18 @@ export class NodeAccess {
   /** A node in `PVE_NODE_HOSTS` needs no API, so it can be reached to repair that. */
   async locate(reader: Reader, node: string): Promise<SshLogin> {
     const { user, port, knownHosts, nodeHosts } = this.#enabled();
+    await this.#load();
     const given = nodeHosts.get(node);
     return { user, knownHosts, host: given?.name ?? (await clusterAddress(reader, node)), port: given?.port ?? port };
   }
 
-  run(request: SshRequest, how: Pick<SshRun, 'login' | 'signal' | 'onStart'>): Promise<Finished> {
-    return runSsh(request, { ...how, settings: this.#enabled(), clock: this.clock });
+  async run(request: SshRequest, how: Pick<SshRun, 'login' | 'signal' | 'onStart'>): Promise<Finished> {
+    return (await this.#load()).runSsh(request, { ...how, settings: this.#enabled(), clock: this.clock });
+  }
+
+  /** Most servers never use SSH. `locate` loads it, so that a failure to do so comes before a command is journalled. */
+  #load(): Promise<{ runSsh: typeof runSsh }> {
+    return (this.#loaded ??= this.clock.limit(LOAD_MS, () => import('../pve/ssh.ts')));
   }
 
   #enabled(): SshSettings {

@@ -112,11 +112,19 @@ function refuseStandIn({ path }: ApiRequest, { params }: Judgement): void {
     );
 }
 
+/** Streamed bytes are neither judged nor redacted, so only the endpoints that carry a file may have them. */
+function refuseOtherStreams({ file, receive }: ApiRequest, { line }: Judgement): void {
+  const endpoint = line.replace(/\/nodes\/[^/]+\/storage\/[^/]+\//, '');
+  if ((file && endpoint !== 'POST upload') || (receive && endpoint !== 'GET file-restore/download'))
+    throw new Failure('denied', `${quote(line)} was not sent: it carries no file.`);
+}
+
 function examine(given: ApiRequest): [ApiRequest, Judgement] {
   const request = canonical(given);
   const judgement = judge(request);
   refuseNonAscii(request, judgement);
   refuseStandIn(request, judgement);
+  refuseOtherStreams(request, judgement);
   return [request, judgement];
 }
 

@@ -69,6 +69,7 @@ export class Client {
   /** Gives the reply's `data`, or throws an `ApiFailure`. */
   async send(request: ApiRequest, options: SendOptions): Promise<unknown> {
     const headers = await this.#loginHeaders();
+    if (request.file || request.receive) return this.#stream(request, headers, options.signal);
     try {
       return await this.#withRetries(request, headers, options);
     } catch (error) {
@@ -111,6 +112,17 @@ export class Client {
       // Whatever became of the login, the request that waited for it never left.
       throw error instanceof ApiFailure ? new ApiFailure(error.code, error.message, 'unsent', error.reason) : error;
     }
+  }
+
+  /** It is never sent again, since part of the file may be used up. Being long, it takes no slot from other requests. */
+  async #stream(request: ApiRequest, headers: Record<string, string>, signal?: AbortSignal): Promise<unknown> {
+    const { clock } = this;
+    const idleMs = this.connection.timeoutMs;
+    const { exchangeStream } = await clock.limit(idleMs, () => import('./streaming.ts'));
+    const setting = { transport: this.#hosts.current, clock, idleMs, signal };
+    const reply = await exchangeStream(request, toHttp(request, headers), setting);
+    if (reply.status === 401) this.#login.discard(headers);
+    return this.#dataOf(reply, request);
   }
 
   async #withRetries(request: ApiRequest, headers: Record<string, string>, options: SendOptions): Promise<unknown> {

@@ -4,11 +4,21 @@ export type Method = (typeof METHODS)[number];
 
 export type Params = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
 
+/** A file to send without holding it in memory. It is opened only once the request has a connection. */
+export interface UploadFile {
+  size: number;
+  open(): AsyncIterable<Uint8Array>;
+}
+
 export interface ApiRequest {
   method: Method;
   /** Below `/api2/json`, percent-encoded. */
   path: string;
   params?: Params;
+  /** Makes it an upload, under the name `params.filename`. */
+  file?: UploadFile;
+  /** Takes a reply that is a file, as it arrives. Returning early ends the transfer. */
+  receive?: (bytes: AsyncIterable<Buffer>) => Promise<void>;
 }
 
 /** A path whose values stay single segments: path`/nodes/${node}`. */

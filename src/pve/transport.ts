@@ -1,3 +1,4 @@
+import type { ClientRequest } from 'node:http';
 import { Agent, type RequestOptions, request } from 'node:https';
 import type { Duplex } from 'node:stream';
 import { messageOf, systemCode } from '../core/errors.ts';
@@ -86,25 +87,32 @@ export class Transport {
     this.#agent = new TrustingAgent(host, trust);
   }
 
+  /** Begins a request, whose body and reply are the caller's to handle. */
+  open({ method, target, headers }: HttpRequest, expired: AbortSignal): ClientRequest {
+    // As a refusal, so that it is not tried again.
+    if (this.#agent.isClosed) throw new ApiFailure('unreachable', 'this server is stopping.', 'refused');
+    const { name: host, port } = this.host;
+    const options: ConnectOptions = {
+      agent: this.#agent,
+      host,
+      port,
+      method,
+      path: target,
+      headers,
+      signal: expired,
+      expired,
+    };
+    return request(options);
+  }
+
   exchange({ method, target, headers, body }: HttpRequest, limit: AbortSignal, early?: EarlyEnds): Promise<HttpReply> {
     return new Promise((resolve, reject) => {
-      // As a refusal, so that it is not tried again.
-      if (this.#agent.isClosed) throw new ApiFailure('unreachable', 'this server is stopping.', 'refused');
       let connected = false;
       const expired = early ? firstEnd(limit, early, () => connected) : limit;
-      const fail = (error: unknown): void => reject(this.#failure(error, connected, expired.aborted));
-      const length = method === 'GET' ? {} : { 'content-length': Buffer.byteLength(body ?? '') };
-      const options: ConnectOptions = {
-        agent: this.#agent,
-        host: this.host.name,
-        port: this.host.port,
-        method,
-        path: target,
-        headers: { ...headers, ...length },
-        signal: expired,
-        expired,
-      };
-      const outgoing = request(options, (incoming) => {
+      const fail = (error: unknown): void => reject(this.failureOf(error, connected, expired.aborted));
+      const length = method === 'GET' ? undefined : { 'content-length': String(Buffer.byteLength(body ?? '')) };
+      const outgoing = this.open({ method, target, headers: { ...headers, ...length } }, expired);
+      outgoing.on('response', (incoming) => {
         const chunks: Buffer[] = [];
         let size = 0;
         incoming.on('data', (chunk: Buffer) => {
@@ -139,7 +147,7 @@ export class Transport {
     this.#agent.destroy();
   }
 
-  #failure(error: unknown, connected: boolean, timedOut: boolean): ApiFailure {
+  failureOf(error: unknown, connected: boolean, timedOut: boolean): ApiFailure {
     if (error instanceof ApiFailure) return error;
     const host = formatHost(this.host);
     const cause = timedOut ? 'timed out' : (systemCode(error) ?? messageOf(error));

@@ -47,5 +47,3 @@ export async function checkStorage(
       : 'No storage there would work; choose another node.';
   throw new Failure('invalid_input', `storage ${quote(name)} ${why} on ${node}. ${instead}`);
 }
-
-export type { Storage };

@@ -34,3 +34,13 @@ export function updateBackupJobRequest(id: string, params?: Params): ApiRequest 
 export function vzdumpRequest(node: string, params: Params & { vmid: string }): ApiRequest {
   return { method: 'POST', path: path`/nodes/${node}/vzdump`, params };
 }
+
+/** A file in a backup on a Backup Server, or a folder as a zip. `filepath` is in base64, as `file-restore/list` gives it. */
+export function backupFileRequest(
+  node: string,
+  storage: string,
+  params: { volume: string; filepath: string },
+  receive: NonNullable<ApiRequest['receive']>,
+): ApiRequest {
+  return { method: 'GET', path: path`/nodes/${node}/storage/${storage}/file-restore/download`, params, receive };
+}

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { type ApiRequest, path } from '../request.ts';
+import { type ApiRequest, path, type UploadFile } from '../request.ts';
 import { maybe, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
@@ -28,4 +28,14 @@ export function downloadUrlRequest(
   },
 ): ApiRequest {
   return { method: 'POST', path: path`/nodes/${node}/storage/${storage}/download-url`, params };
+}
+
+/** It overwrites any file of that name. The reply is a task on the node that answers, which need not be `node`. */
+export function uploadRequest(
+  node: string,
+  storage: string,
+  params: { content: string; filename: string; checksum?: string; 'checksum-algorithm'?: string },
+  file: UploadFile,
+): ApiRequest {
+  return { method: 'POST', path: path`/nodes/${node}/storage/${storage}/upload`, params, file };
 }

@@ -1,20 +1,20 @@
 import * as z from 'zod';
 import { path } from '../request.ts';
-import { flag, maybe, numeric, text } from '../values.ts';
+import { figure, flag, lenient, maybe, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
 const contentRows = z.array(
   z.object({
     volid: text,
     content: text.default(''),
-    format: maybe(text),
-    size: maybe(numeric),
-    used: maybe(numeric),
-    ctime: maybe(numeric),
-    vmid: maybe(numeric),
-    notes: maybe(text),
+    format: lenient(text),
+    size: figure,
+    used: figure,
+    ctime: figure,
+    vmid: figure,
+    notes: lenient(text),
     protected: maybe(flag),
-    verification: maybe(z.object({ state: maybe(text) })),
+    verification: lenient(z.object({ state: maybe(text) })),
   }),
 );
 

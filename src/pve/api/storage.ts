@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { path } from '../request.ts';
-import { figure, flag, lenient, maybe, splitList, text, textOr } from '../values.ts';
+import { flag, lenient, maybe, splitList, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
 /** The settings that say where a storage keeps its volumes, by its type. */
@@ -44,37 +44,10 @@ const storageDefinitions = z.array(
 
 export type StorageDefinition = z.infer<typeof storageDefinitions>[number];
 
-const contentRows = z.array(
-  z.object({
-    volid: text,
-    content: textOr(''),
-    format: lenient(text),
-    size: figure,
-    used: figure,
-    ctime: figure,
-    vmid: figure,
-    notes: lenient(text),
-    protected: lenient(flag),
-    verification: lenient(z.object({ state: maybe(text) })),
-  }),
-);
-
 const backupDefaults = z.object({ storage: maybe(text), 'prune-backups': maybe(text), compress: lenient(text) });
-
-export type ListedVolume = z.infer<typeof contentRows>[number];
 
 export function getStorageDefinitions(api: Reader): Promise<StorageDefinition[]> {
   return api.get('/storage', storageDefinitions);
-}
-
-export function getStorageContent(
-  api: Reader,
-  node: string,
-  storage: string,
-  params?: { content?: string; vmid?: number },
-  withinMs?: number,
-): Promise<ListedVolume[]> {
-  return api.get(path`/nodes/${node}/storage/${storage}/content`, contentRows, params, withinMs);
 }
 
 /** What a backup to that storage would be made with. */

@@ -1,0 +1,150 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import type { Clock } from '../core/clock.ts';
+import { messageOf } from '../core/errors.ts';
+import { ApiFailure, type HttpReply } from './errors.ts';
+import { type ApiRequest, type UploadFile, wireParams } from './request.ts';
+import type { HttpRequest, Transport } from './transport.ts';
+
+/** Proxmox reads no other text fields, and these only in this order. */
+const UPLOAD_FIELDS = ['content', 'checksum-algorithm', 'checksum'];
+/** A reply that is not a file is a task id or an error. */
+const MAX_TEXT_BYTES = 2 ** 20;
+
+interface Form {
+  headers: Record<string, string>;
+  head: string;
+  tail: string;
+}
+
+function formOf({ params }: ApiRequest, size: number): Form {
+  const { filename = '', ...fields } = wireParams(params);
+  if (!/^[^"\x00-\x1f]+$/.test(String(filename)))
+    throw new ApiFailure('invalid_input', 'filename must be given, without a " or a control character.', 'refused');
+  const unread = Object.keys(fields).find((name) => !UPLOAD_FIELDS.includes(name));
+  if (unread) throw new ApiFailure('invalid_input', `an upload has no parameter ${unread}.`, 'refused');
+  const boundary = randomUUID();
+  const opening = `--${boundary}\r\nContent-Disposition: form-data; name=`;
+  const head =
+    UPLOAD_FIELDS.map((name) => (name in fields ? `${opening}"${name}"\r\n\r\n${String(fields[name])}\r\n` : '')).join(
+      '',
+    ) + `${opening}"filename"; filename="${String(filename)}"\r\nContent-Type: application/octet-stream\r\n\r\n`;
+  const tail = `\r\n--${boundary}--\r\n`;
+  // Proxmox takes no chunked body, and would take quotes for part of the boundary.
+  const headers = {
+    'content-type': `multipart/form-data; boundary=${boundary}`,
+    'content-length': String(Buffer.byteLength(head + tail) + size),
+  };
+  return { headers, head, tail };
+}
+
+/** Proxmox would store a file that is shorter than announced, so such a one must fail before the form is closed. */
+async function* bytesOf(file: UploadFile): AsyncGenerator<Uint8Array> {
+  let read = 0;
+  try {
+    for await (const chunk of file.open()) {
+      read += chunk.length;
+      if (read > file.size) break;
+      yield chunk;
+    }
+  } catch (error) {
+    throw new ApiFailure('failed', `the file cannot be read (${messageOf(error)}), and was not stored.`, 'refused');
+  }
+  if (read !== file.size)
+    throw new ApiFailure('conflict', `the file no longer has ${file.size} bytes, and was not stored.`, 'refused');
+}
+
+export interface StreamSetting {
+  transport: Transport;
+  clock: Clock;
+  /** How long the other side may take over any one piece. The whole has no limit. */
+  idleMs: number;
+  /** Ends a file's transfer between two pieces. An upload that has left whole is waited for. */
+  signal?: AbortSignal;
+}
+
+/** Sends a request that has a `file` or a `receive`, once. A reply that went to `receive` is given as empty `data`. */
+export async function exchangeStream(
+  request: ApiRequest,
+  { method, target, headers }: HttpRequest,
+  { transport, clock, idleMs, signal }: StreamSetting,
+): Promise<HttpReply> {
+  const { file, receive } = request;
+  const form = file && formOf(request, file.size);
+  signal?.throwIfAborted();
+  const end = new AbortController();
+  const outgoing = transport.open({ method, target, headers: { ...headers, ...form?.headers } }, end.signal);
+  const answer = new Promise<IncomingMessage>((resolve, reject) =>
+    outgoing.on('response', resolve).on('error', reject),
+  );
+  let isAnswered = false;
+  let wake = (): void => {};
+  const noteAnswer = (): void => {
+    isAnswered = true;
+    wake();
+  };
+  answer.then(noteAnswer, noteAnswer);
+  let stage: 'connecting' | 'sending' | 'sent' = 'connecting';
+
+  async function inTime<T>(step: Promise<T>): Promise<T> {
+    try {
+      return await clock.limit(idleMs, (expired) => {
+        expired.addEventListener('abort', () => end.abort());
+        return step;
+      });
+    } catch (error) {
+      const failure = transport.failureOf(error, stage !== 'connecting', end.signal.aborted);
+      // Proxmox does nothing with a form that was never closed.
+      throw stage === 'sending' ? new ApiFailure(failure.code, failure.message, 'unsent', failure.reason) : failure;
+    }
+  }
+
+  function write(piece: string | Uint8Array): Promise<void> {
+    return new Promise((resolve) => {
+      wake = resolve;
+      outgoing.write(piece, () => resolve());
+    });
+  }
+
+  async function* bodyOf(incoming: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    const chunks = incoming[Symbol.asyncIterator]();
+    for (let next = await inTime(chunks.next()); !next.done; next = await inTime(chunks.next())) {
+      if (receive) signal?.throwIfAborted();
+      yield next.value;
+    }
+  }
+
+  try {
+    await inTime(once(outgoing, 'socket'));
+    stage = 'sending';
+    if (form) {
+      await inTime(write(form.head));
+      for await (const chunk of bytesOf(file)) {
+        signal?.throwIfAborted();
+        // Proxmox refuses a login before it reads the body.
+        if (isAnswered) break;
+        await inTime(write(chunk));
+      }
+    }
+    if (!isAnswered) {
+      stage = 'sent';
+      outgoing.end(form?.tail);
+    }
+    const incoming = await inTime(answer);
+    const head = { status: incoming.statusCode ?? 0, reason: incoming.statusMessage ?? '' };
+    if (receive && head.status === 200) {
+      await receive(bodyOf(incoming));
+      return { ...head, body: '{"data":null}' };
+    }
+    let body = Buffer.alloc(0);
+    for await (const chunk of bodyOf(incoming)) {
+      body = Buffer.concat([body, chunk]);
+      if (body.length > MAX_TEXT_BYTES) break;
+    }
+    return { ...head, body: body.toString() };
+  } finally {
+    // It closes the connection, unless the exchange was complete.
+    end.abort();
+  }
+}
