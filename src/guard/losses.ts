@@ -4,7 +4,7 @@ import { joinFirst, plural } from '../core/text.ts';
 import { getPending, getSnapshots } from '../pve/api/guests.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { getBackupDefaults } from '../pve/api/storage.ts';
-import { readStorageContent } from '../pve/api/storage-content.ts';
+import { getStorageContent } from '../pve/api/storage-content.ts';
 import { parseDisk } from '../pve/guest-config.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { ownersOf, volumeKey } from '../pve/volume-id.ts';
@@ -40,7 +40,7 @@ async function contentsOf(reader: Reader, guest: GuestAddress): Promise<string[]
 async function volumeAt(reader: Reader, { node, volume }: { node: string; volume: string }): Promise<string[]> {
   const storage = volume.slice(0, volume.indexOf(':'));
   const [vmid] = ownersOf(volume);
-  const rows = await readStorageContent(reader, { node, storage, vmid });
+  const rows = await getStorageContent(reader, { node, storage, vmid });
   return rows.filter(({ volid }) => volumeKey(volid) === volume).map(({ ctime }) => `volume ${volume} #${ctime}`);
 }
 
@@ -51,7 +51,7 @@ async function prunable(reader: Reader, { at, line, params, guests, anyGuest }: 
   const defaults = await getBackupDefaults(reader, node, { storage: named });
   const storage = named ?? defaults.storage ?? 'local';
   const [vmid, another] = anyGuest ? [] : guests;
-  const rows = await readStorageContent(reader, { node, storage, content: 'backup', vmid: another ? undefined : vmid });
+  const rows = await getStorageContent(reader, { node, storage, content: 'backup', vmid: another ? undefined : vmid });
   const atRisk = rows.filter((row) => !row.protected && (anyGuest || ownersOf(row.volid).some((id) => guests.has(id))));
   return [
     `the retention ${params.text('prune-backups') ?? defaults['prune-backups'] ?? 'keep-all=1'} of ${storage}`,

@@ -211,7 +211,9 @@ describe('an upload', () => {
 describe('a download', () => {
   const params = { volume: 'pbs:backup/host/oak/2026-05-01T00:00:00Z', filepath: 'L2V0Yw==' };
   const download = (receive: ApiRequest['receive']) => backupFileRequest('oak', 'pbs', params, receive);
-  const drain = async (bytes: AsyncIterable<Buffer>) => void (await buffer(bytes));
+  const drain = async (bytes: AsyncIterable<Buffer>) => {
+    await buffer(bytes);
+  };
 
   test('arrives piece by piece, may take many timeouts in all, and is journalled without its bytes', async () => {
     let reply: ServerResponse;
@@ -254,7 +256,11 @@ describe('a download', () => {
 
   test('that is left early closes its connection', async () => {
     const { send, transfers } = await startGuard((_, response) => response.write('a'));
-    await send(download(async (bytes) => void (await bytes[Symbol.asyncIterator]().next())));
+    await send(
+      download(async (bytes) => {
+        await bytes[Symbol.asyncIterator]().next();
+      }),
+    );
     await expect.poll(() => transfers[0].socket.destroyed).toBe(true);
   });
 

@@ -2,7 +2,7 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { Reading } from '../../core/reading.ts';
 import { joinFirst } from '../../core/text.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
-import { type ContentRow, readStorageContent } from '../../pve/api/storage-content.ts';
+import { type ContentRow, getStorageContent } from '../../pve/api/storage-content.ts';
 import { guestOfBackup } from '../../pve/backup-name.ts';
 import { AUDIT, TO_LIST, TO_LIST_ALL, USE } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
@@ -31,7 +31,7 @@ export async function readBackups(
   vmid: number | undefined,
   withinMs?: number,
 ): Promise<Backup[]> {
-  const rows = await readStorageContent(context.api, { node, storage, content: 'backup', vmid }, withinMs);
+  const rows = await getStorageContent(context.api, { node, storage, content: 'backup', vmid }, withinMs);
   return (await dateBackups(context, node, rows)).sort(newestFirst);
 }
 

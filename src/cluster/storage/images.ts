@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { attempt, Failure } from '../../core/errors.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
-import { type ContentRow, readStorageContent } from '../../pve/api/storage-content.ts';
+import { type ContentRow, getStorageContent } from '../../pve/api/storage-content.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
 import { readStorages } from './storage.ts';
@@ -37,7 +37,7 @@ export async function readImageStorages(
       node,
       storage,
       content,
-      images: await readStorageContent(context.api, { node, storage: storage.storage, content }, withinMs),
+      images: await getStorageContent(context.api, { node, storage: storage.storage, content }, withinMs),
     },
   ];
   const readNode = async (node: string): Promise<ImageStorage[]> => {

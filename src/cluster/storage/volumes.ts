@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, joinFirst, quote } from '../../core/text.ts';
-import { type ContentRow, readStorageContent } from '../../pve/api/storage-content.ts';
+import { type ContentRow, getStorageContent } from '../../pve/api/storage-content.ts';
 import { AUDIT, grantLine, type Privilege, TO_LIST_ALL, USE } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
 import { flag, maybe, numeric, text } from '../../pve/values.ts';
@@ -112,7 +112,7 @@ export async function listVolumes(
     for (const node of location.node ? [location.node] : nodes) {
       const listed = await fromNode(inventory, node, () =>
         Promise.all(
-          filters.map((type) => readStorageContent(context.api, { node, storage, content: type, vmid }, withinMs)),
+          filters.map((type) => getStorageContent(context.api, { node, storage, content: type, vmid }, withinMs)),
         ),
       );
       if (!(listed instanceof Failure)) {

@@ -29,7 +29,7 @@ export interface ContentQuery {
 }
 
 /** The volumes on a storage. Proxmox silently leaves out those that the login may not use. */
-export function readStorageContent(
+export function getStorageContent(
   reader: Reader,
   { node, storage, content, vmid }: ContentQuery,
   withinMs?: number,

@@ -9,7 +9,7 @@ import { joinFirst } from '../../../core/text.ts';
 import type { Operation } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
 import { downloadApplianceRequest, downloadUrlRequest } from '../../../pve/api/images.ts';
-import { type ContentRow, readStorageContent } from '../../../pve/api/storage-content.ts';
+import { type ContentRow, getStorageContent } from '../../../pve/api/storage-content.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { findAppliance } from './appliance.ts';
@@ -163,7 +163,7 @@ export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof dow
     const { node, existed } = work;
     const image = volidOf(work);
     const find = async (): Promise<ContentRow | undefined> =>
-      (await readStorageContent(job.api, work)).find(({ volid }) => volid === image);
+      (await getStorageContent(job.api, work)).find(({ volid }) => volid === image);
     const step = {
       request: () => requestOf(work, job.input()),
       at: { node },

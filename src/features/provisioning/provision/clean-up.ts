@@ -8,7 +8,7 @@ import { type Identity, identityOf, isSameGuest } from '../../../guard/guest-fac
 import type { JournalRecord } from '../../../guard/journal.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import { slot } from '../../../jobs/slot.ts';
-import { readStorageContent } from '../../../pve/api/storage-content.ts';
+import { getStorageContent } from '../../../pve/api/storage-content.ts';
 import { isTrue } from '../../../pve/values.ts';
 import { removalWasSent, remove } from '../../guests/destroy/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
@@ -71,7 +71,7 @@ export async function describeLeftovers(
       takesDisks(storage, type),
     );
     const lists = storages.map(async ({ storage, shared }) => {
-      const rows = await readStorageContent(context.api, { node, storage, content, vmid }, OPTIONAL_READ_MS);
+      const rows = await getStorageContent(context.api, { node, storage, content, vmid }, OPTIONAL_READ_MS);
       return rows.map(({ volid }) => (shared ? volid : `${volid} on ${node}`));
     });
     return (await Promise.all(lists)).flat();
