@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import { parseSize } from '../core/units.ts';
 import { parseProperties } from './property-string.ts';
 import { isTrue, splitList } from './values.ts';

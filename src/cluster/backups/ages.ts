@@ -4,11 +4,10 @@ import { joinFirst, plural } from '../../core/text.ts';
 import { TO_LIST } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
 import { dated } from '../dated.ts';
-import { type Inventory, type ListedGuest, whyDead } from '../inventory.ts';
+import type { Inventory, ListedGuest } from '../inventory.ts';
 import { newestFirst } from '../storage/backup-dates.ts';
 import { checkVisibility, readVolumes, type StorageScope, type Volume } from '../storage/volumes.ts';
 import { LastBackups } from './last-backup.ts';
-import { type BackupLocation, Ownership } from './ownership.ts';
 
 export interface BackupSurvey {
   /** The newest first, whichever guest they are of. `name` is that of the guest that has the id today. */

@@ -9,7 +9,6 @@ import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory
 import { readStorages, storageNamed } from '../storage/storage.ts';
 import { Bookings } from './bookings.ts';
 import { Bridges, type Findings } from './bridges.ts';
-import { readMaintenance } from './maintenance.ts';
 import type { MigrationFacts } from './migration-facts.ts';
 import { NodeRanking } from './nodes.ts';
 import { type Destination, obstaclesToArriving, obstaclesToLeaving, spaceNeeded } from './obstacles.ts';

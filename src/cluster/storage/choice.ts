@@ -1,9 +1,10 @@
 import { Failure } from '../../core/errors.ts';
+import type { Storage } from '../../pve/api/node-storage.ts';
 import { USE } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import { privilegesOn, requirePrivileges } from '../permissions.ts';
-import { type Storage, takesDisks } from './storage.ts';
+import { takesDisks } from './storage.ts';
 
 /** Best first: by `merit`, then by free space. */
 export function rankStorages(storages: readonly Storage[], merit: (storage: Storage) => number): Storage[] {

@@ -3,7 +3,6 @@ import { attempt, Failure } from '../../core/errors.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
 import { type ContentRow, getStorageContent } from '../../pve/api/storage-content.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
-import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
 import { readStorages } from './storage.ts';
 
 export const imageContent = z.enum(['iso', 'import', 'vztmpl']);

@@ -1,10 +1,7 @@
-import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, joinFirst, quote } from '../../core/text.ts';
 import { type ContentRow, getStorageContent } from '../../pve/api/storage-content.ts';
 import { AUDIT, grantLine, type Privilege, TO_LIST_ALL, USE } from '../../pve/privileges.ts';
-import { path } from '../../pve/request.ts';
-import { flag, maybe, numeric, text } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
 import { fromNode, nodesOf, warnIfHidden, warnOfGaps } from '../gaps.ts';
 import type { Inventory } from '../inventory.ts';

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { memberRows, nodeRows } from '../quorum.ts';
 import { path } from '../request.ts';
-import { flag, lenient, maybe, numeric, text } from '../values.ts';
+import { lenient, maybe, numeric, text } from '../values.ts';
 import { statusFields } from './guests.ts';
 import type { Reader } from './reader.ts';
 

@@ -6,7 +6,6 @@ import { joinFirst } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
 import { getClusterLog, getFirewallLog, getJournal, getSyslog } from '../../../pve/api/logs.ts';
 import { getNodeTime } from '../../../pve/api/nodes.ts';
-import { text } from '../../../pve/values.ts';
 import { PRIVILEGES } from './privileges.ts';
 
 export const LOG_SOURCES = ['system', 'cluster', 'firewall'] as const;

@@ -4,7 +4,6 @@ import { readTaskLog } from '../../../cluster/tasks.ts';
 import { Failure } from '../../../core/errors.ts';
 import { stripTerminalEscapes } from '../../../core/text.ts';
 import { parseUpid } from '../../../pve/upid.ts';
-import { verbatim } from '../../../toolkit/blocks.ts';
 import { defineReading } from '../../../toolkit/definition.ts';
 import { clusterOfJob, jobsOf } from '../../../toolkit/jobs.ts';
 import { identifier, momentOf } from '../../../toolkit/parameters.ts';

@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { describeSilence, type Inventory } from '../../../cluster/inventory.ts';
 import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts';

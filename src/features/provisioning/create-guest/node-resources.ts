@@ -1,7 +1,7 @@
 import type { Context } from '../../../cluster/context.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { cannotOvercommit } from '../../../cluster/storage/choice.ts';
-import { checkStorage, readStorages, storageNamed, takesDisks } from '../../../cluster/storage/storage.ts';
+import { checkStorage, readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
