@@ -121,7 +121,7 @@ export async function warnIfHidden(
 
 /** Gives true, and warns, if the login may not see every guest. */
 export async function warnOfHiddenGuests(context: Context): Promise<boolean> {
-  const why = await whyGuestsMayBeHidden(context);
+  const why = await whyGuestsMayBeHidden(context, { skipAcl: true });
   if (why) context.warn(why);
   return why !== undefined;
 }

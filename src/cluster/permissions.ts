@@ -1,5 +1,6 @@
 import { Failure } from '../core/errors.ts';
-import { auditsAllGuests } from '../guard/visibility.ts';
+import { joinFirst } from '../core/text.ts';
+import { auditsAllGuests, readBarredPaths } from '../guard/visibility.ts';
 import { getPermissions } from '../pve/api/permissions.ts';
 import { AUDIT, grantLine, lacksPrivilege, nameOn, type Privilege } from '../pve/privileges.ts';
 import type { Context } from './context.ts';
@@ -44,11 +45,18 @@ export async function guestPrivileges({ api }: Context): Promise<(vmid: number, 
   };
 }
 
-/** Proxmox filters lists instead of refusing them. This says why one may lack guests, if it may. */
-export async function whyGuestsMayBeHidden(context: Context): Promise<string | undefined> {
+/**
+ * Proxmox filters lists instead of refusing them. This says why one may lack guests, if it may. Finding a NoAccess entry
+ * costs a read of the ACL, which an answer that concludes nothing from a guest's absence can skip.
+ */
+export async function whyGuestsMayBeHidden(context: Context, { skipAcl = false } = {}): Promise<string | undefined> {
   const { login } = context.api;
   const granted = await getPermissions(context.api);
-  if (auditsAllGuests(granted)) return undefined;
+  if (auditsAllGuests(granted)) {
+    const barred = skipAcl ? [] : await readBarredPaths(context.api);
+    if (barred.length === 0) return undefined;
+    return `NoAccess on ${joinFirst(barred)} hides guests from ${login}. Use a login that sees them.`;
+  }
   const why =
     Object.keys(granted).length > 0
       ? `${login} sees only the guests on which it has ${AUDIT.guest}`

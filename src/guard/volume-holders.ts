@@ -140,8 +140,3 @@ export async function readHolders(
   };
   return Reading.all(await mapLimited(guests, 8, readOne)).map((lists) => lists.flat());
 }
-
-/** Whether Proxmox may be leaving guests out of this login's lists. */
-export async function mayHideGuests(reader: Reader): Promise<boolean> {
-  return !(await seesAllGuests(reader));
-}

@@ -11,11 +11,11 @@ import type { GuestAddress } from '../pve/request.ts';
 import { isBackup, ownersOf } from '../pve/volume-id.ts';
 import { type Placed, readPlaces, unidentified } from './guest-facts.ts';
 import type { Judgement } from './judgement.ts';
+import { seesAllGuests } from './visibility.ts';
 import {
   type Hold,
   type Holder,
   holdsIn,
-  mayHideGuests,
   readHolders,
   type Unread,
   type VolumeAt,
@@ -223,7 +223,7 @@ export async function refuseFreeingSharedDisks(
   const deletesDisk = judgements.some(
     ({ deletedVolume: at }) => at && !isBackup(at.volume) && ownersOf(at.volume).length > 0,
   );
-  const hidden = (sharers !== undefined || deletesDisk) && (await mayHideGuests(reader));
+  const hidden = (sharers !== undefined || deletesDisk) && !(await seesAllGuests(reader));
   return [...(unread.length > 0 ? [doubtOf(unread)] : []), ...(hidden ? [HIDDEN_GUESTS] : [])];
 }
 

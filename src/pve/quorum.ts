@@ -26,12 +26,27 @@ export interface Membership {
   unseen: string[];
 }
 
+export interface StatedMembership extends Membership {
+  quorate: boolean;
+  /** Absent for a node that is in no cluster. */
+  cluster?: string;
+  /** The node that answered. */
+  local?: string;
+}
+
 /** From `/cluster/status`. A node that is in no cluster needs no one's vote. */
-export function statedMembership(rows: z.infer<typeof memberRows>): Membership {
+export function statedMembership(rows: z.infer<typeof memberRows>): StatedMembership {
   const cluster = rows.find(({ type }) => type === 'cluster');
   const names = (isOnline: boolean): string[] =>
     rows.filter(({ type, online = false }) => type === 'node' && online === isOnline).map(({ name }) => name);
-  return { quorate: !cluster || !!cluster.quorate, isCertain: true, seen: names(true), unseen: names(false) };
+  return {
+    quorate: !cluster || !!cluster.quorate,
+    isCertain: true,
+    seen: names(true),
+    unseen: names(false),
+    cluster: cluster?.name,
+    local: rows.find(({ type, local }) => type === 'node' && local)?.name,
+  };
 }
 
 /** From the list of nodes, which every login may read. It takes each node for one vote. */

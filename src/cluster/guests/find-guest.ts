@@ -1,8 +1,6 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { isSelector } from '../../core/selector.ts';
 import { didYouMean, joinFirst, quote } from '../../core/text.ts';
-import { getNextId } from '../../pve/api/cluster.ts';
-import { hasReason } from '../../pve/errors.ts';
 import { AUDIT, lacksPrivilege } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
@@ -16,6 +14,7 @@ import {
   readNodeGuests,
   whyDead,
 } from '../inventory.ts';
+import { isFreeId } from '../new-guest.ts';
 import { whyGuestsMayBeHidden } from '../permissions.ts';
 import { judgeGuests, type Selection } from './selection.ts';
 
@@ -144,12 +143,4 @@ export async function nothingFound(context: Context, inventory: Inventory, messa
   const elsewhere = unseen ? ` It may be on a node that cannot be asked: ${describeSilence(inventory)}.` : '';
   const hidden = await whyGuestsMayBeHidden(context);
   return new Failure('not_found', `${message}${elsewhere} ${hidden ?? 'pve_list shows the guests.'}`);
-}
-
-/** Knows of every guest, also those that the login may not see. It reserves nothing. */
-export async function isFreeId({ api }: Context, vmid: number): Promise<boolean> {
-  const answer = await attempt(getNextId(api, { vmid }));
-  if (hasReason(answer, /already exists/)) return false;
-  if (answer instanceof Failure) throw answer;
-  return true;
 }

@@ -2,40 +2,24 @@ import { Failure } from '../../core/errors.ts';
 import { joinFirst } from '../../core/text.ts';
 import { getClusterStatus } from '../../pve/api/cluster.ts';
 import { getQdevice, getVoters } from '../../pve/api/corosync.ts';
+import { type StatedMembership, statedMembership } from '../../pve/quorum.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 
-export interface Membership {
-  /** False for a node on its own, which needs no quorum. */
-  clustered: boolean;
-  quorate: boolean;
-  online: string[];
-  /** The node that answered. */
-  local?: string;
-}
-
-export async function readMembership({ api }: Context, withinMs?: number): Promise<Membership> {
-  const rows = await getClusterStatus(api, withinMs);
-  const cluster = rows.find(({ type }) => type === 'cluster');
-  const nodes = rows.filter(({ type }) => type === 'node');
-  return {
-    clustered: cluster !== undefined,
-    quorate: cluster ? (cluster.quorate ?? false) : true,
-    online: nodes.filter(({ online }) => online).map(({ name }) => name),
-    local: nodes.find(({ local }) => local)?.name,
-  };
+export async function readMembership({ api }: Context, withinMs?: number): Promise<StatedMembership> {
+  return statedMembership(await getClusterStatus(api, withinMs));
 }
 
 /** Refuses unless more than half of all votes stay online without `node`. */
-export async function requireQuorumWithout(context: Context, node: string): Promise<Membership> {
+export async function requireQuorumWithout(context: Context, node: string): Promise<StatedMembership> {
   const membership = await readMembership(context);
-  if (!membership.clustered) return membership;
+  if (membership.cluster === undefined) return membership;
   if (!membership.quorate)
     throw new Failure('conflict', `the cluster has no quorum, so ${node} is not rebooted. Bring its nodes back first.`);
   const [members, device] = await Promise.all([getVoters(context.api), getQdevice(context.api)]);
   const voters = members.map(({ node: name, quorum_votes: votes = 1 }) => ({
     name,
     votes,
-    online: membership.online.includes(name),
+    online: membership.seen.includes(name),
   }));
   if (device.State !== undefined) {
     const votes = /lms/i.test(device.Algorithm ?? '') ? members.length - 1 : 1;
@@ -56,10 +40,4 @@ export async function requireQuorumWithout(context: Context, node: string): Prom
     'conflict',
     `rebooting ${node} would lose quorum: ${left} of ${all} votes would be left, and ${needed} are needed. ${remedy}, or omit reboot.`,
   );
-}
-
-/** A node that is in no cluster has no name for it, and needs no one's vote. */
-export async function readQuorum({ api }: Context): Promise<{ cluster?: string; quorate: boolean }> {
-  const row = (await getClusterStatus(api, OPTIONAL_READ_MS)).find(({ type }) => type === 'cluster');
-  return row ? { cluster: row.name, quorate: row.quorate ?? false } : { quorate: true };
 }

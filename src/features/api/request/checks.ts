@@ -1,3 +1,4 @@
+import { findArchive, surveyCluster } from '../../../cluster/backups/archive.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { refuseNameInUse } from '../../../cluster/guests/names.ts';
 import { requireCephToSpare } from '../../../cluster/health/ceph.ts';
@@ -11,7 +12,6 @@ import type { Judgement } from '../../../guard/judgement.ts';
 import { guestOfBackup } from '../../../pve/backup-name.ts';
 import { CLOUD_INIT_KEY } from '../../../pve/cloud-init.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
-import { findArchive, surveyCluster } from '../../backups/restore/index.ts';
 
 /** A command's result can be read once, by whoever knows its pid. */
 function refuseOthersCommand({ journal, caller }: Context, request: ApiRequest): void {

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type GuestSummary, guestSummary, label, readConfig, readGuest, summaryOf } from '../../../cluster/guest.ts';
-import { isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { isFreeId } from '../../../cluster/new-guest.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { noteCreation, reserveName, withNewId } from '../../../jobs/guests/new-guest.ts';
 import { proveOwn } from '../../../jobs/guests/own-guest.ts';

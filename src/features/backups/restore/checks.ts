@@ -1,20 +1,20 @@
+import type { Archive, Survey } from '../../../cluster/backups/archive.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { type LiveGuest, label, readConfig, readGuest, refuseLocked } from '../../../cluster/guest.ts';
 import { isOffline, type ListedGuest } from '../../../cluster/inventory.ts';
+import { requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { NodeRanking } from '../../../cluster/placement/nodes.ts';
 import { checkStorage } from '../../../cluster/storage/storage.ts';
 import { readVersion } from '../../../cluster/version.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
-import { requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
 import { getPermissions } from '../../../pve/api/permissions.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
 import { disksOf, type GuestConfig, hostDevicesOf, numbered } from '../../../pve/guest-config.ts';
 import { USE } from '../../../pve/privileges.ts';
 import type { Params } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
-import type { Archive, Survey } from './archive.ts';
 import { PRIVILEGES } from './privileges.ts';
 import type { RestoreInput, RestoreWork } from './work.ts';
 

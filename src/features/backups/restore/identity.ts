@@ -1,3 +1,4 @@
+import { type Archive, ownershipIn, type Survey } from '../../../cluster/backups/archive.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { label, readConfig } from '../../../cluster/guest.ts';
 import type { Inventory, ListedGuest } from '../../../cluster/inventory.ts';
@@ -10,7 +11,6 @@ import { type Disk, disksOf, type GuestConfig, macsOf, nameIn } from '../../../p
 import { parseProperties } from '../../../pve/property-string.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
 import { ownersOf } from '../../../pve/volume-id.ts';
-import { type Archive, ownershipIn, type Survey } from './archive.ts';
 import { pastRestores } from './history.ts';
 
 /** A guest that an earlier restore of ours gave the backup's MACs. One that cannot be read, or is unfinished, counts. */

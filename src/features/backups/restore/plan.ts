@@ -1,18 +1,17 @@
+import type { Archive, Survey } from '../../../cluster/backups/archive.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
-import { isFreeId } from '../../../cluster/guests/find-guest.ts';
 import { refuseNameInUse } from '../../../cluster/guests/names.ts';
 import { willHaStart } from '../../../cluster/health/ha.ts';
 import { isOffline } from '../../../cluster/inventory.ts';
+import { checkPool, freeId, idTaken, isFreeId } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { Failure } from '../../../core/errors.ts';
 import { formatDuration } from '../../../core/units.ts';
-import { checkPool, freeId, idTaken } from '../../../jobs/guests/new-guest.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
 import { macsOf, NAME_KEY, nameIn, tagsIn } from '../../../pve/guest-config.ts';
 import { isTrue } from '../../../pve/values.ts';
 import { powerStep } from '../../guests/power/index.ts';
-import type { Archive, Survey } from './archive.ts';
 import {
   checkPrivileges,
   checkReplaceable,

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { surveyBackups } from '../../../cluster/backups/ages.ts';
+import { type Archive, findArchive, ownerOf, type Survey, surveyCluster } from '../../../cluster/backups/archive.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { guestSummary, label, summaryOf } from '../../../cluster/guest.ts';
 import { findGuest, requireGuests } from '../../../cluster/guests/find-guest.ts';
@@ -13,7 +14,6 @@ import { fanOutGuests, GUESTS, planSkip, refusal, skippedOf } from '../../../job
 import type { Operation, Plan } from '../../../jobs/operation.ts';
 import { nameIn } from '../../../pve/guest-config.ts';
 import { applyRestore } from './apply.ts';
-import { type Archive, findArchive, ownerOf, type Survey, surveyCluster } from './archive.ts';
 import { planRestore } from './plan.ts';
 import { type RestoreInput, restoreWork } from './work.ts';
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { type GuestSummary, guestSummary } from '../../../cluster/guest.ts';
 import { copyName } from '../../../cluster/guests/names.ts';
-import type { NewGuestFacts } from '../../../jobs/guests/new-guest.ts';
+import type { NewGuestFacts } from '../../../cluster/new-guest.ts';
 import { createGuestRequest, updateConfigRequest } from '../../../pve/api/guest-changes.ts';
 import { type GuestConfig, NAME_KEY, numbered, tagsIn } from '../../../pve/guest-config.ts';
 import { formatProperties } from '../../../pve/property-string.ts';

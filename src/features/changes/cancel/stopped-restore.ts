@@ -1,5 +1,5 @@
 import type { Context } from '../../../cluster/context.ts';
-import { isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { isFreeId } from '../../../cluster/new-guest.ts';
 import { attempt } from '../../../core/errors.ts';
 import { overwrites } from '../../../guard/task-stop.ts';
 import { parseUpid } from '../../../pve/upid.ts';

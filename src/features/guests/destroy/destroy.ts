@@ -8,7 +8,7 @@ import {
   readConfig,
   refuseLocked,
 } from '../../../cluster/guest.ts';
-import { isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { isFreeId } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';

@@ -6,7 +6,8 @@ import { readStorageDefinitions } from '../../../cluster/storage/storage.ts';
 import { checkVisibility, readVolumes, type Volume } from '../../../cluster/storage/volumes.ts';
 import { type Scope, selectedBy } from '../../../cluster/survey/scope.ts';
 import { plural } from '../../../core/text.ts';
-import { type Hold, holdsIn, mayHideGuests, readHolds, VolumeUse } from '../../../guard/volume-holders.ts';
+import { seesAllGuests } from '../../../guard/visibility.ts';
+import { type Hold, holdsIn, readHolds, VolumeUse } from '../../../guard/volume-holders.ts';
 import { getReplicationJobs } from '../../../pve/api/nodes.ts';
 import { TO_LIST } from '../../../pve/privileges.ts';
 import { volumeKey } from '../../../pve/volume-id.ts';
@@ -40,7 +41,7 @@ async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> 
   const survey = await readVolumes(context, scope, 'disks', ['images', 'rootdir']);
   const [definitions, guestsAreHidden] = await Promise.all([
     readStorageDefinitions(context),
-    mayHideGuests(context.api),
+    seesAllGuests(context.api).then((seesAll) => !seesAll),
     warnOfHiddenGuests(context),
     checkVisibility(context, { inventory, storages: survey.storages }, 'disks that no config names', TO_LIST.disks),
   ]);

@@ -3,7 +3,7 @@ import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
 import { askNodes, orWarn, warnOfHiddenGuests } from '../../../cluster/gaps.ts';
 import { cephHealth, readCeph } from '../../../cluster/health/ceph.ts';
 import { haHealth, readHa } from '../../../cluster/health/ha.ts';
-import { readQuorum } from '../../../cluster/health/quorum.ts';
+import { readMembership } from '../../../cluster/health/quorum.ts';
 import { watchingNodes } from '../../../cluster/node-watch.ts';
 import { type NodeRow, nodeRow, nodeRows, staleWarning } from '../../../cluster/survey/nodes.ts';
 import { openScope, type Scope } from '../../../cluster/survey/scope.ts';
@@ -100,7 +100,7 @@ export async function readStatus(caller: Context, node?: string): Promise<Cluste
   const scope = await openScope(context, { node });
   const [release, quorum, nodes, storages, ha, ceph] = await Promise.all([
     orWarn(context, 'version', getVersion(context.api, undefined, OPTIONAL_READ_MS)),
-    orWarn(context, 'quorum', readQuorum(context)),
+    orWarn(context, 'quorum', readMembership(context, OPTIONAL_READ_MS)),
     readNodes(context, scope),
     orWarn(context, 'storage', readStorageRows(context, scope)),
     orWarn(context, 'HA', readHa(context)),
@@ -113,7 +113,8 @@ export async function readStatus(caller: Context, node?: string): Promise<Cluste
   if (releases.size > 1) context.warn(`the nodes run different major versions: ${joinFirst([...releases])}.`);
   const answering = new Set(nodes.filter((row) => row.version).map((row) => row.node));
   return {
-    ...quorum,
+    cluster: quorum?.cluster,
+    quorate: quorum?.quorate,
     version: node ? nodes[0]?.version : release?.version,
     nodes,
     guests: tally(

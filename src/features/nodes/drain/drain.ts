@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { type GuestSummary, guestSummary, label, summaryOf } from '../../../cluster/guest.ts';
 import { follow } from '../../../cluster/guests/find-guest.ts';
 import { type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
+import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import { until } from '../../../cluster/until.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
@@ -18,7 +19,6 @@ import { type Job, once } from '../../../jobs/job.ts';
 import type { Operation } from '../../../jobs/operation.ts';
 import { fileSlot, slot } from '../../../jobs/slot.ts';
 import { applyMigration, isMoving, type MigrateFields } from '../../guests/migrate/index.ts';
-import { whyNotProvablyEmpty } from './hidden.ts';
 import { awaitIncoming } from './incoming.ts';
 import { planDrain } from './plan.ts';
 import { rebootNode } from './reboot.ts';
@@ -122,7 +122,7 @@ async function readPlacement(job: Job, work: DrainWork, moved: GuestResult[]): P
         error: 'it arrived after the plan was made. Repeat the call to move it.',
       }),
     );
-  const empty = here.length > 0 ? false : sent.length > 0 || (await whyNotProvablyEmpty(job)) ? undefined : true;
+  const empty = here.length > 0 ? false : sent.length > 0 || (await whyGuestsMayBeHidden(job)) ? undefined : true;
   return { results: [...results, ...newcomers], empty };
 }
 

@@ -2,13 +2,13 @@ import type { Context } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
 import { requireGuests } from '../../../cluster/guests/find-guest.ts';
 import { checkNode, type Inventory, isOffline, readInventory } from '../../../cluster/inventory.ts';
+import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import { Targets } from '../../../cluster/placement/targets.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst, plural, quote } from '../../../core/text.ts';
 import { isHaManaged } from '../../../guard/ha-affinity.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
 import { type GuestSet, type HaRules, noHaRules, priorityOf, readHaRules } from './ha-rules.ts';
-import { whyNotProvablyEmpty } from './hidden.ts';
 import { type Placed, Placement } from './placement.ts';
 import { planReboot } from './reboot.ts';
 import type { DrainInput, DrainWork } from './work.ts';
@@ -68,7 +68,7 @@ export async function planDrain(input: DrainInput, context: Context): Promise<Pl
   const leaving = inventory.guests.filter((guest) => guest.node === node);
   await context.api.checkGuests(leaving.map(({ vmid }) => vmid));
   const rebootSteps = reboot ? [await planReboot(context, node)] : [];
-  const hidden = await whyNotProvablyEmpty(context);
+  const hidden = await whyGuestsMayBeHidden(context);
   if (hidden) {
     const doubt = `${node} cannot be shown to be empty: ${hidden}`;
     if (reboot) throw new Failure('forbidden', `only an empty node is rebooted, and ${doubt}`);

@@ -3,7 +3,7 @@ import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
 import { requireCephToSpare } from '../../../cluster/health/ceph.ts';
 import { readMembership, requireQuorumWithout } from '../../../cluster/health/quorum.ts';
-import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { requirePrivileges, whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
@@ -14,7 +14,6 @@ import { slot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { getNodeStatus, nodePowerRequest } from '../../../pve/api/nodes.ts';
 import { type ApiRequest, path } from '../../../pve/request.ts';
-import { whyNotProvablyEmpty } from './hidden.ts';
 import { awaitIncoming } from './incoming.ts';
 import { PRIVILEGES } from './privileges.ts';
 
@@ -63,7 +62,7 @@ async function clearToReboot(job: Job, node: string): Promise<ApiRequest> {
   // Two jobs could each count on the other's node for quorum.
   const rival = job.claim('node reboot');
   if (rival) throw new Failure('conflict', `job ${rival} is rebooting a node. Wait for it with pve_wait.`);
-  const hidden = await whyNotProvablyEmpty(job);
+  const hidden = await whyGuestsMayBeHidden(job);
   if (hidden) throw new Failure('forbidden', hidden);
   await requireEmpty(job, node);
   await requireQuorumWithout(job, node);
@@ -94,7 +93,7 @@ async function awaitReturn(job: Job, node: string, before: z.infer<typeof depart
       );
     }
     const membership = await attempt(readMembership(job, OPTIONAL_READ_MS));
-    if (!(membership instanceof Failure) && membership.quorate && membership.online.includes(node)) return true;
+    if (!(membership instanceof Failure) && membership.quorate && membership.seen.includes(node)) return true;
     lastSeen = 'it has booted, but is not a member of a cluster with quorum.';
     job.progress(`rebooting ${node}: waiting for it to rejoin`);
     return undefined;

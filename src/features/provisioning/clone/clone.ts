@@ -1,25 +1,22 @@
 import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { guestSummary, label, readConfig, summaryOf } from '../../../cluster/guest.ts';
-import { findGuest, isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { findGuest } from '../../../cluster/guests/find-guest.ts';
 import { checkGuestName, copyName, refuseNameInUse } from '../../../cluster/guests/names.ts';
 import { checkNode, isOffline, readInventory } from '../../../cluster/inventory.ts';
+import {
+  checkPool,
+  freeId,
+  idTaken,
+  isFreeId,
+  type NewGuestFacts,
+  requireOnNewGuest,
+} from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import type { MigrationOptions } from '../../../cluster/placement/migration-options.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
-import {
-  checkPool,
-  confirmArrival,
-  freeId,
-  hasArrived,
-  idTaken,
-  type NewGuestFacts,
-  noteCreation,
-  requireOnNewGuest,
-  reserveName,
-  withNewId,
-} from '../../../jobs/guests/new-guest.ts';
+import { confirmArrival, hasArrived, noteCreation, reserveName, withNewId } from '../../../jobs/guests/new-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Operation, Plan, PlanStep } from '../../../jobs/operation.ts';
 import { flagSlot } from '../../../jobs/slot.ts';

@@ -1,6 +1,6 @@
 import { type GuestSummary, guestSummary, label, readConfig, readGuest, summaryOf } from '../../../cluster/guest.ts';
-import { isFreeId } from '../../../cluster/guests/find-guest.ts';
 import { isSameSetting } from '../../../cluster/guests/setting-values.ts';
+import { isFreeId } from '../../../cluster/new-guest.ts';
 import { Failure } from '../../../core/errors.ts';
 import { confirmArrival, hasArrived, noteCreation, reserveName, withNewId } from '../../../jobs/guests/new-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';

@@ -1,14 +1,13 @@
 import type { Context } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
-import { isFreeId } from '../../../cluster/guests/find-guest.ts';
 import { checkGuestName, refuseNameInUse } from '../../../cluster/guests/names.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
+import { checkPool, freeId, idTaken, isFreeId, requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { NodeRanking, onlineNodes } from '../../../cluster/placement/nodes.ts';
 import { chooseDiskStorage } from '../../../cluster/storage/choice.ts';
 import { Failure } from '../../../core/errors.ts';
 import { formatSize } from '../../../core/units.ts';
 import { REDACTED } from '../../../guard/redaction.ts';
-import { checkPool, freeId, idTaken, requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
 import { disksOf, isWindows } from '../../../pve/guest-config.ts';
 import type { Privilege } from '../../../pve/privileges.ts';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type GuestSummary, guestSummary } from '../../../cluster/guest.ts';
-import type { NewGuestFacts } from '../../../jobs/guests/new-guest.ts';
+import type { NewGuestFacts } from '../../../cluster/new-guest.ts';
 import { createGuestRequest } from '../../../pve/api/guest-changes.ts';
 import { NAME_KEY } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { type GuestSummary, label } from '../../../cluster/guest.ts';
-import { follow, isFreeId } from '../../../cluster/guests/find-guest.ts';
+import { follow } from '../../../cluster/guests/find-guest.ts';
+import { isFreeId } from '../../../cluster/new-guest.ts';
 import { attempt, ERROR_CODES, Failure } from '../../../core/errors.ts';
 import { lastTriedId } from '../../../jobs/guests/new-guest.ts';
 import type { Job } from '../../../jobs/job.ts';

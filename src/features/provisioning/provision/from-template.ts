@@ -1,12 +1,12 @@
 import type { Context } from '../../../cluster/context.ts';
 import { type GuestSummary, label } from '../../../cluster/guest.ts';
 import { findGuest } from '../../../cluster/guests/find-guest.ts';
+import { requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { checkRequest } from '../../../cluster/schema/check.ts';
 import { readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { REDACTED } from '../../../guard/redaction.ts';
-import { requireOnNewGuest } from '../../../jobs/guests/new-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import { slot } from '../../../jobs/slot.ts';
 import { CLOUD_INIT_KEY } from '../../../pve/cloud-init.ts';

@@ -1,7 +1,8 @@
+import { OPTIONAL_READ_MS } from '../../../../cluster/context.ts';
 import { orWarn } from '../../../../cluster/gaps.ts';
 import { readCeph } from '../../../../cluster/health/ceph.ts';
 import { readHa } from '../../../../cluster/health/ha.ts';
-import { readQuorum } from '../../../../cluster/health/quorum.ts';
+import { readMembership } from '../../../../cluster/health/quorum.ts';
 import { isOffline, isOutOfSight } from '../../../../cluster/inventory.ts';
 import { joinFirst } from '../../../../core/text.ts';
 import { haId } from '../../../../pve/request.ts';
@@ -13,7 +14,7 @@ export const quorum: Check = {
   name: 'quorum',
   async run(context, { inventory }) {
     const unseen = inventory.nodes.map(({ node }) => node).filter((node) => isOutOfSight(inventory, node));
-    if (unseen.length === 0 && (await readQuorum(context)).quorate) return [];
+    if (unseen.length === 0 && (await readMembership(context, OPTIONAL_READ_MS)).quorate) return [];
     const view = unseen.length > 0 ? `; it is cut off from ${joinFirst(unseen)}, which may be running` : '';
     return [
       {

@@ -1,30 +1,18 @@
-import {
-  type Backup,
-  type BackupStorage,
-  guestOfBackup,
-  searchBackups,
-  takesBackups,
-} from '../../../cluster/backups/backups.ts';
-import { type BackupLocation, Ownership, readBackupConfig } from '../../../cluster/backups/ownership.ts';
-import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
-import { label } from '../../../cluster/guest.ts';
-import { isFreeId } from '../../../cluster/guests/find-guest.ts';
-import {
-  describeSilence,
-  type Inventory,
-  type ListedGuest,
-  readInventory,
-  whyDead,
-} from '../../../cluster/inventory.ts';
-import { requirePrivileges } from '../../../cluster/permissions.ts';
-import { onlineNodes } from '../../../cluster/placement/nodes.ts';
-import { readStorages } from '../../../cluster/storage/storage.ts';
-import { attempt, Failure } from '../../../core/errors.ts';
-import { quote } from '../../../core/text.ts';
-import type { Storage } from '../../../pve/api/node-storage.ts';
-import { type GuestConfig, nameIn } from '../../../pve/guest-config.ts';
-import type { GuestAddress } from '../../../pve/request.ts';
-import { PRIVILEGES } from './privileges.ts';
+import { attempt, Failure } from '../../core/errors.ts';
+import { quote } from '../../core/text.ts';
+import type { Storage } from '../../pve/api/node-storage.ts';
+import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
+import { TO_LIST } from '../../pve/privileges.ts';
+import type { GuestAddress } from '../../pve/request.ts';
+import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { label } from '../guest.ts';
+import { describeSilence, type Inventory, type ListedGuest, readInventory, whyDead } from '../inventory.ts';
+import { isFreeId } from '../new-guest.ts';
+import { requirePrivileges } from '../permissions.ts';
+import { onlineNodes } from '../placement/nodes.ts';
+import { readStorages } from '../storage/storage.ts';
+import { type Backup, type BackupStorage, guestOfBackup, searchBackups, takesBackups } from './backups.ts';
+import { type BackupLocation, Ownership, readBackupConfig } from './ownership.ts';
 
 /** What all restores of one call choose from. */
 export interface Survey {
@@ -122,8 +110,8 @@ export async function findArchive(context: Context, survey: Survey, vmid: number
   const original = inventory.guests.find((guest) => guest.vmid === vmid);
   const owner = label(original ?? { vmid });
   const named = volid?.split(':')[0];
-  await requirePrivileges(context, [`/vms/${vmid}`], PRIVILEGES.main.source);
-  if (named) await requirePrivileges(context, [`/storage/${named}`], PRIVILEGES.main.storage);
+  await requirePrivileges(context, [`/vms/${vmid}`], [TO_LIST.backups.onGuest]);
+  if (named) await requirePrivileges(context, [`/storage/${named}`], [TO_LIST.backups.onStorage]);
   const stores = backupStores(survey).filter(({ storage }) => storage === (named ?? storage));
   const gaps: string[] = [];
   const backups = (await searchBackups(context, stores, vmid)).open((gap) => gaps.push(gap));

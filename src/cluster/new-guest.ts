@@ -1,0 +1,60 @@
+import { attempt, Failure } from '../core/errors.ts';
+import type { Selectable } from '../core/selector.ts';
+import { quote } from '../core/text.ts';
+import { getNextId, getPools } from '../pve/api/cluster.ts';
+import { hasReason } from '../pve/errors.ts';
+import type { Privilege } from '../pve/privileges.ts';
+import type { Context } from './context.ts';
+import { readInventory } from './inventory.ts';
+import { requirePrivileges } from './permissions.ts';
+
+/** Knows of every guest, also those that the login may not see. It reserves nothing. */
+export async function isFreeId({ api }: Context, vmid: number): Promise<boolean> {
+  const answer = await attempt(getNextId(api, { vmid }));
+  if (hasReason(answer, /already exists/)) return false;
+  if (answer instanceof Failure) throw answer;
+  return true;
+}
+
+export function idTaken(vmid: number): Failure {
+  return new Failure('conflict', `the id ${vmid} is taken. Choose another newid, or omit it to get a free one.`);
+}
+
+/** What policy will know of the new guest, given its id. */
+export type NewGuestFacts = (vmid: number) => Selectable;
+
+/** The lowest free id that is within bounds and that `accept` takes. Proxmox reserves nothing, so it may soon be gone. */
+export async function freeId(
+  context: Context,
+  facts: NewGuestFacts,
+  accept: (vmid: number) => boolean = () => true,
+): Promise<number> {
+  const { bounds } = context.api;
+  const lowest = await getNextId(context.api);
+  if (bounds.firstId(lowest, facts) === lowest && accept(lowest)) return lowest;
+  const listed = new Set((await readInventory(context, { ask: 'none' })).guests.map((guest) => guest.vmid));
+  for (let vmid = bounds.firstId(lowest, facts); vmid !== undefined; vmid = bounds.firstId(vmid + 1, facts)) {
+    if (!listed.has(vmid) && accept(vmid) && (await isFreeId(context, vmid))) return vmid;
+  }
+  throw new Failure(
+    'conflict',
+    `no free id is left that ${bounds.setting} allows. Remove a guest, or have the range widened.`,
+  );
+}
+
+export async function checkPool({ api }: Context, poolid: string): Promise<void> {
+  // Without Pool.Audit we cannot tell, and Proxmox will.
+  const answer = await attempt(getPools(api, { poolid }));
+  if (hasReason(answer, /does not exist/))
+    throw new Failure('not_found', `there is no pool ${quote(poolid)}. Give an existing pool, or omit pool.`);
+}
+
+/** Rights on the pool that a guest is made in count for it. */
+export function requireOnNewGuest(
+  context: Context,
+  { vmid, pool }: { vmid: number; pool?: string },
+  needed: readonly Privilege[],
+): Promise<void> {
+  if (pool) return requirePrivileges(context, [`/pool/${pool}`, `/vms/${vmid}`], needed);
+  return requirePrivileges(context, [`/vms/${vmid}`], needed, 'If its rights are on a pool, give pool. ');
+}

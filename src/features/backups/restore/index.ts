@@ -1,1 +1,0 @@
-export { findArchive, surveyCluster } from './archive.ts';
