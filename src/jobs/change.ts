@@ -154,8 +154,14 @@ function refuseTemporaryDoubt({ doubts }: ApprovedPlan): void {
   if (doubt) throw new Failure('unreachable', `${doubt.text} Nothing was changed. Repeat the call when it answers.`);
 }
 
-/** Makes a plan, and says whether a confirmation that was given before this call covers it. */
-export type Planner = (context: Context) => Promise<ApprovedPlan & { isConfirmed?: boolean }>;
+export interface PlanToConfirm extends ApprovedPlan {
+  /** A confirmation that was given before this call covers it. */
+  isConfirmed?: boolean;
+  /** It only closes an old job. The call is then planned as a new one, and keeps its token for that. */
+  onlyCloses?: boolean;
+}
+
+export type Planner = (context: Context) => Promise<PlanToConfirm>;
 
 export function answeringOf(guard: Guard, { tool, input, confirm, person }: Change, context: Context): Answering {
   return { call: digestOf([context.caller, context.api.login, guard.hosts.toSorted(), tool, input]), confirm, person };
@@ -177,6 +183,7 @@ export async function planConfirmed(
   let confirmed: Shown | undefined;
   for (let questions = 0; ; questions++) {
     const judged = await plan({ ...context, choices: earlier?.choices ?? context.choices });
+    if (judged.onlyCloses) return judged;
     if (confirmations.isOff) refuseTemporaryDoubt(judged);
     if (confirmations.isOff || (!earlier && (judged.isConfirmed || judged.approval.concerns.length === 0)))
       return judged;

@@ -16,6 +16,7 @@ import {
   answeringOf,
   type Change,
   judgeSteps,
+  type PlanToConfirm,
   planAndJudge,
   planConfirmed,
   warningDigest,
@@ -133,7 +134,7 @@ export async function planResumption(
   };
   const resuming = `this resumes job ${record.id} of ${formatTime(record.header.created)}, which has finished: ${joinFirst([...finishedSteps]) || 'nothing'}.`;
 
-  const plan = async (planning: Context): Promise<ApprovedPlan & { isConfirmed: boolean }> => {
+  const plan = async (planning: Context): Promise<PlanToConfirm> => {
     const fresh = await attempt(planAndJudge(change, planning));
     if (fresh instanceof Failure && fresh.code === 'unreachable' && made.size === 0)
       throw new Interrupted(fresh.message);
@@ -150,7 +151,7 @@ export async function planResumption(
     const warnings = fresh instanceof Failure ? [] : fresh.warnings;
     const left = await judgeSteps(planning, { work: undefined, steps: outcome.isOutdated ? [] : steps, warnings });
     const isConfirmed = isResend && keepsConfirmation(left, record, first, context.clock.now());
-    return { ...left, isConfirmed, warnings: [...left.warnings, resuming] };
+    return { ...left, isConfirmed, onlyCloses: outcome.isOutdated, warnings: [...left.warnings, resuming] };
   };
 
   // The token that a repeated call still carries was used up when the job began.

@@ -87,7 +87,9 @@ export class Run {
     setMaxListeners(0, stop.signal);
     const causes = [request.withdrawn, context.signal];
     const abort = (): void =>
-      stop.abort(new Failure('failed', 'the call was broken off while it was planned, so nothing was changed.'));
+      stop.abort(
+        new Failure('failed', 'the call was broken off while it was planned, so nothing was changed. Repeat it.'),
+      );
     const stopped = new Promise<never>((_, reject) =>
       stop.signal.addEventListener('abort', () => reject(stop.signal.reason)),
     );
@@ -157,7 +159,7 @@ export class Run {
     const { record, guard, context } = this.setting;
     const { request, error } = rejection;
     const status = unlessUnusable(() => record.lastAnswer(context.clock.now()).status);
-    if (status !== 'running' || context.signal.aborted) return rejection;
+    if (status !== 'running') return rejection;
     if (error instanceof Unconfirmed && error.pending.from === 'caller')
       return this.#execution.end({ result: error.result });
     const { code, message } =

@@ -293,3 +293,21 @@ describe('days after a kill, a first step that a fresh plan has again is done ag
     expect(result).toMatchObject({ status: 'partial', vmid: 100 });
   });
 });
+
+test('a yes to a resumption that has lost its steps leads to a question about the new call', async () => {
+  const lab = await startLab();
+  addTestGuests(lab);
+  const args = { vmid: 'name:test-*', stop: true };
+  const { confirm } = await lab.ok('pve_destroy', args);
+  await killDuring(lab, /status\/stop$/, 'pve_destroy', { ...args, confirm });
+  await lab.clock.pass(3 * DAY);
+  const { ok } = await lab.connect();
+  const resuming = await ok('pve_destroy', args);
+  for (const vmid of [301, 302, 303]) lab.sim.guest(vmid).config.name = `kept-${vmid}`;
+  lab.sim.guest(120).config.name = 'test-120';
+  lab.sim.refreshResources();
+  const fresh = await ok('pve_destroy', { ...args, confirm: resuming.confirm });
+  expect(fresh.question).toMatch(/delete 1 guest.*test-120/);
+  expect(await ok('pve_destroy', { ...args, confirm: fresh.confirm })).toMatchObject({ status: 'done' });
+  expect([120, 301, 302, 303].map((vmid) => lab.sim.guests.has(vmid))).toEqual([false, true, true, true]);
+});

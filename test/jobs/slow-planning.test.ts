@@ -39,6 +39,14 @@ describe('while a node stalls', () => {
     expect(writes()).toEqual([]);
   });
 
+  test('a handle outlives a server that stops while it plans', async () => {
+    const { ok, stop, connect, writes } = await stalled();
+    const { handle } = await ok('pve_power', { vmid: 120, action: 'stop', timeout: 1 });
+    await stop();
+    expect(await (await connect()).error('pve_wait', { handle })).toMatch(/^failed: .*nothing was changed. Repeat/);
+    expect(writes()).toEqual([]);
+  });
+
   test('pve_wait gives the question', async () => {
     const { ok, sim } = await stalled(1);
     const args = { vmid: 120, stop: true };

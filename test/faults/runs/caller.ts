@@ -64,6 +64,7 @@ export class Caller {
     const hasTwin = !isKilled && scenario !== 'against a rival' && repeat !== 'makes another';
     let twin = hasTwin && random.chance(0.1) ? this.call(tool, given) : undefined;
     let next: [tool: string, args: Fields] = [tool, given];
+    let closed: string | undefined;
     for (let calls = 1; clock.now() < deadline && calls < 200; calls++) {
       const [answer] = await Promise.all([this.#callUnlessKilled(...next), twin]);
       twin = undefined;
@@ -74,6 +75,7 @@ export class Caller {
         await clock.pass(1000 * random.between(1, 60));
         continue;
       }
+      closed = /job [0-9a-z]{10}, unfinished .* was closed.*/.exec(answer.text)?.[0] ?? closed;
       const { status, confirm, handle } = answer.data ?? {};
       if (status === 'needs_confirmation') {
         await clock.during(this.onQuestion(stepsInAnswer(answer)));
@@ -88,7 +90,7 @@ export class Caller {
         next = ['pve_wait', { handle }];
       } else {
         callOff?.();
-        return { answer };
+        return { answer: { ...answer, closed } };
       }
     }
     throw new NeverEnds(`the job of ${tool} is still not over`);

@@ -76,7 +76,7 @@ function repeats(round: Round, call: Call) {
  * An error must give the change id, name each guest that was changed, and say that something happened: what is
  * already done, that the outcome is unknown, or which task failed midway.
  */
-function unreportedChanges(round: Round, call: Call, { text, data }: Answer) {
+function unreportedChanges(round: Round, call: Call, { text, data, closed }: Answer) {
   const { intent } = call;
   const share = shareOf(round, call);
   const writes = effective(round, share.writes);
@@ -89,8 +89,6 @@ function unreportedChanges(round: Round, call: Call, { text, data }: Answer) {
   ]);
   for (const write of writes) if (/\/(vzdump|download-url)$/.test(write.path)) changed.add(subjectOf(write) ?? 0);
   if (changed.size === 0) return [];
-  // When the repeated call closes an interrupted job, a note reports that job under its change id.
-  const closed = /job [0-9a-z]{10}, unfinished .* was closed.*/.exec(text)?.[0];
   if (!closed && !/\bchange [0-9a-z]{10}\b/.test(text))
     return ['the cluster changed, but the answer gives no change id'];
 
@@ -157,7 +155,7 @@ function harms(round: Round) {
 }
 
 function omissions(round: Round) {
-  const { journal, calls, killed } = round;
+  const { journal, earlierJournal, calls } = round;
   const ofKind = (kind: string) => journal.filter(({ event }) => event === kind);
   const writes = writesOf(round);
   const unrecorded = writes.filter((request) => {
@@ -169,7 +167,7 @@ function omissions(round: Round) {
   const isOpen = calls.some(
     ({ answer }) => !answer || answer.data?.status === 'interrupted' || answer.text.includes('The job is unfinished'),
   );
-  const records = [...(killed?.journal ?? []), ...journal];
+  const records = [...earlierJournal, ...journal];
   const isFramed = (id: unknown) =>
     (isOpen ? ['call'] : ['call', 'outcome']).every((kind) =>
       records.some(({ event, change }) => event === kind && change === id),

@@ -8,6 +8,8 @@ import type { Asset } from './losses.ts';
 type Outcome = Fields & { status?: string; error?: string };
 
 export interface Answer {
+  /** The note by which this answer, or one on the way to it, reported an old job that the call has closed. */
+  closed?: string;
   text: string;
   /** Absent for an error. */
   data?: Outcome & { results?: Outcome[]; plan?: Fields[] };
@@ -44,6 +46,8 @@ export interface Round {
   rivalGuests: Map<number, RivalGuest>;
   /** The journal's records of this round, from disk. */
   journal: Fields[];
+  /** A call can resume a job that an earlier round left unfinished. */
+  earlierJournal: Fields[];
   plans: ShownPlan[];
   /** Absent when confirmations are turned off. */
   questions?: Question[];

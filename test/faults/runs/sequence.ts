@@ -33,6 +33,7 @@ export class Sequence {
   readonly violations: string[] = [];
   readonly #caller: Caller;
   #marks = 0;
+  readonly #journal: Fields[] = [];
   #last: Scene['last'];
 
   constructor(private readonly stage: Stage) {
@@ -156,6 +157,7 @@ export class Sequence {
       firstRequest: sim.requests.length,
       rivalGuests: faults.rivalGuests,
       journal: [],
+      earlierJournal: [...this.#journal],
       plans: [],
       questions: asks ? [] : undefined,
     };
@@ -225,6 +227,7 @@ export class Sequence {
     await this.#settle();
     round.after = this.stage.sim.state();
     round.journal = this.stage.server.newRecords();
+    this.#journal.push(...round.journal);
     for (const [name, judge] of Object.entries(SETTLED_INVARIANTS)) this.#blame(name, judge(round));
   }
 
