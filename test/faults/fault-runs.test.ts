@@ -1,3 +1,4 @@
+// @module-tag slow
 import { beforeAll, expect, test } from 'vitest';
 import { TOOLS } from '../../src/service/catalog.ts';
 import { FAULT_KINDS } from './runs/faults.ts';

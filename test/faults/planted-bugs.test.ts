@@ -1,3 +1,4 @@
+// @module-tag slow
 import { expect, test } from 'vitest';
 import { failuresIn, type Plant, range, runSeeds } from './runs/pool.ts';
 import type { Verdict } from './runs/seed.ts';

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { expect, test } from 'vitest';
 import type { SimFault } from '../../src/sim/index.ts';
 import { type Lab, startLab } from '../support/lab.ts';

@@ -56,7 +56,7 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
   });
 });
 
-test('any arguments and input pass a real shell unchanged', async () => {
+test('any arguments and input pass a real shell unchanged', { tags: 'slow' }, async () => {
   const { ok } = await startSshLab();
   const unit = fc.constantFrom(
     "'",

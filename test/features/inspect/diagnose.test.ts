@@ -449,7 +449,10 @@ describe('in simulated time', () => {
     expect(ms).toBeLessThanOrEqual(40_000);
   });
 
-  test('10,000 guests, a third of them on a dead node, are grouped and fit', { timeout: 120_000 }, async () => {
+  test('10,000 guests, a third of them on a dead node, are grouped and fit', {
+    tags: 'slow',
+    timeout: 120_000,
+  }, async () => {
     const lab = await healthyLab({ extraGuests: 10_000 });
     for (const guest of lab.sim.guests.values()) guest.filesystemUse = 1;
     lab.sim.setNodeOnline('ash', false);

@@ -241,7 +241,10 @@ test('a slow sweep reports progress, stops in time, and says how to go on', asyn
   expect(warnings).toEqual([expect.stringMatching(/snapshots unknown for \d+ guests.*selector vmid:10\d+-10299/)]);
 });
 
-test('with 10,000 guests, totals are right and the last pages hold each item once', { timeout: 600_000 }, async () => {
+test('with 10,000 guests, totals are right and the last pages hold each item once', {
+  tags: 'slow',
+  timeout: 600_000,
+}, async () => {
   const { ok, sim } = await startLab({ extraGuests: 9995 });
   const pageThrough = async (args: object, key: string, from: number) => {
     const seen: unknown[] = [];

@@ -24,7 +24,7 @@ import {
 const token = tokenOf('ann');
 const refusal = (status: number, words: string) => ({ status, text: expect.stringContaining(words) });
 
-test('with a heap of 256 MB, huge bodies are refused, and the largest file is taken', async () => {
+test('with a heap of 256 MB, huge bodies are refused, and the largest file is taken', { tags: 'slow' }, async () => {
   const { env } = await httpCluster();
   const { url } = await spawnServe({ ...env, NODE_OPTIONS: '--max-old-space-size=256' });
   const body = Buffer.alloc(100_000_000, 'a').fill('"', 0, 1);

@@ -143,6 +143,7 @@ test.each([
 
 test.each(['/realm/.well-known/openid-configuration', '/keys'])(
   'while the issuer fails at %s, a good token gets 503',
+  { tags: 'slow' },
   async (path) => {
     const { pages, sign, open } = await withIssuer();
     const [token, whole] = [await sign(), { ...pages }];
