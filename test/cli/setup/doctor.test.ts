@@ -148,6 +148,22 @@ test('tools are told apart by what stands in their way', async () => {
   });
 });
 
+test('a tool is usable only with all that its main use needs', async () => {
+  const { sim, examine } = await startClinic();
+  const verdicts = async (...privileges: string[]) => {
+    const [cluster] = (await examine(tokenEnv(sim, { '/': privileges }))).clusters;
+    return Object.fromEntries(cluster?.tools.map(({ name, status, detail }) => [name, detail ?? status]) ?? []);
+  };
+  expect(await verdicts('VM.PowerMgmt')).toMatchObject({ pve_power: 'lacks VM.Audit', pve_clone: 'lacks VM.Allocate' });
+  expect(
+    await verdicts('PVETemplateUser', 'VM.Allocate', 'VM.PowerMgmt', 'Datastore.AllocateSpace', 'SDN.Use'),
+  ).toMatchObject({
+    pve_power: 'usable',
+    pve_provision: 'usable',
+    pve_restore: 'lacks VM.Config.Options',
+  });
+});
+
 test('a tool that is off names the setting that would turn it on', async () => {
   const bench = await startBench();
   await bench.enrol('--level', 'read');

@@ -1,0 +1,217 @@
+import type { Simulator } from '../../src/sim/index.ts';
+import type { Lab } from '../support/lab.ts';
+
+type Args = Record<string, unknown>;
+
+/** While a case is prepared, the login under test is an administrator. */
+type Setting = { sim: Simulator; own: Lab['ok']; another(): Promise<Lab['ok']> };
+
+export interface Case {
+  args: Args | ((setting: Setting) => Args | Promise<Args>);
+  /** The tool's other uses that the call includes. */
+  with?: string[];
+  /** Those without which a call is still done, but warns of a gap. */
+  fuller?: string[];
+  /** The guest that is copied or restored. */
+  source?: number;
+  env?: Record<string, string>;
+  /** Grants on objects that the use does not concern. */
+  acl?: Record<string, string[]>;
+  /** The privilege that a refusal may recommend in place of the missing one. */
+  recommends?: string;
+  since?: 9;
+}
+
+const othersTask = ({ sim }: Setting) => ({
+  handle: sim.addTask({ node: 'oak', type: 'vzdump', log: ['INFO: done'] }).upid,
+});
+
+async function runningTask(sim: Simulator, ok: Lab['ok']) {
+  sim.timings.backup = 3_600_000;
+  await ok('pve_backup', { vmid: 120, storage: 'nas', timeout: 5 });
+  return { handle: sim.requests.findLast(({ task }) => task)?.task };
+}
+
+const stopped =
+  (args: Args) =>
+  ({ sim }: Setting) => {
+    sim.addGuest({ vmid: 300, name: 'spare', node: 'oak' });
+    sim.addBackup({ vmid: 300, storage: 'nas', daysAgo: 1 });
+    return { vmid: 300, ...args };
+  };
+
+const rollback =
+  (state: 'running' | 'stopped') =>
+  ({ sim }: Setting) => {
+    sim.addGuest({ vmid: 300, name: 'spare', node: 'oak', state });
+    sim.addSnapshot(300, 'before');
+    return { vmid: 300, action: 'rollback', name: 'before' };
+  };
+
+const container =
+  (unprivileged?: 1) =>
+  ({ sim }: Setting) => {
+    sim.addGuest({ vmid: 300, name: 'old', node: 'oak', kind: 'lxc', config: { unprivileged } });
+    return { backup: sim.addBackup({ vmid: 300, storage: 'nas', daysAgo: 1 }) };
+  };
+
+const undoing = (tool: string, args: Args): Case => ({
+  args: async ({ own }) => ({ change: (await own(tool, args)).change }),
+});
+
+const setting = (set: Args): Case => ({ args: { vmid: 120, set } });
+const listing = (kind: string): Case => ({ args: { kind } });
+
+/** One call that shows all parts: each is tried with the others held. */
+const parts = (args: Args, names: string[]) =>
+  Object.fromEntries(
+    ['main', ...names].map((name) => [name, { args, fuller: names.filter((other) => other !== name) }]),
+  );
+
+const provisioning = (args: Args, more?: Partial<Case>): Case => ({
+  args: { from: '9000', name: 'new', ...args },
+  source: 9000,
+  fuller: ['commands', 'freeMemory'],
+  ...more,
+});
+
+const download = ({ sim }: Setting) => {
+  const url = 'https://images.example.test/a.iso';
+  sim.urls.set(url, { size: 1024 });
+  return { url };
+};
+
+const IMAGE_STORAGE = { '/storage/local': ['Datastore.Audit'] };
+const CONTAINER = { type: 'container', name: 'new', image: 'local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst' };
+
+/** For each tool, a call for each use that it declares. */
+export const CASES: Record<string, Record<string, Case>> = {
+  pve_status: parts({}, ['cluster', 'guests', 'storages', 'updates']),
+  pve_list: {
+    main: { args: {} },
+    nodes: listing('nodes'),
+    storages: listing('storages'),
+    disks: listing('disks'),
+    backups: { ...listing('backups'), fuller: ['storages'] },
+    backupJobs: listing('backup_jobs'),
+    pools: listing('pools'),
+    networks: listing('networks'),
+    updates: listing('updates'),
+  },
+  pve_guest: parts({ vmid: 120 }, ['agent', 'backups']),
+  pve_metrics: { main: { args: { vmid: 120 } }, nodes: { args: { node: 'oak' } } },
+  pve_logs: { main: { args: othersTask }, nodeLog: { args: { node: 'oak' } }, clusterLog: { args: {} } },
+  pve_diagnose: {
+    ...parts({}, ['cluster', 'storages', 'agents', 'backups']),
+    // What shows backups shows storages too, and a template has none to show.
+    storages: { args: { vmid: 9000 }, fuller: ['cluster'] },
+    disks: { args: stopped({}), with: ['storages'], fuller: ['cluster', 'bridges', 'backups'] },
+    bridges: { args: stopped({}), fuller: ['cluster', 'disks', 'backups'] },
+  },
+  pve_wait: {
+    main: { args: async ({ own }) => ({ handle: (await own('pve_power', { vmid: 120, action: 'stop' })).change }) },
+    othersTask: { args: othersTask },
+  },
+  pve_api_search: { main: { args: { query: 'disk health' } } },
+  pve_api_describe: { main: { args: { path: '/version' } } },
+  pve_api: { main: { args: { path: '/version' } } },
+  pve_clone: {
+    main: { args: { vmid: 9000 }, source: 9000 },
+    tags: { args: { vmid: 9000 }, source: 9000, env: { PVE_SCOPE: 'tag:ours' } },
+    target: { args: { vmid: 9000, target: 'elm' }, source: 9000 },
+  },
+  pve_create_guest: {
+    main: { args: CONTAINER, acl: IMAGE_STORAGE },
+    vm: { args: { type: 'vm', name: 'new' } },
+    cdrom: { args: { type: 'vm', name: 'new', image: 'local:iso/debian-12-netinst.iso' }, with: ['vm'] },
+    options: { args: { ...CONTAINER, config: { tags: 'new' } } },
+    start: { args: { ...CONTAINER, start: true } },
+  },
+  pve_provision: {
+    main: provisioning({}),
+    commands: provisioning({ run: 'hostname' }, { fuller: ['freeMemory'] }),
+    freeMemory: provisioning({}, { fuller: ['commands'] }),
+    cores: provisioning({ cores: 4 }),
+    memory: provisioning({ memory: '4G' }),
+    network: provisioning({ vlan: 30 }),
+    disk: provisioning({ disk: '40G' }),
+    cloudInit: provisioning({ user: 'admin' }),
+    fromImage: provisioning(
+      { from: 'local:import/debian-12-genericcloud-amd64.qcow2' },
+      { source: undefined, acl: IMAGE_STORAGE },
+    ),
+  },
+  pve_configure: {
+    main: setting({ description: 'ours' }),
+    cpu: setting({ cores: 4 }),
+    memory: setting({ memory: '4G' }),
+    network: setting({ net0: 'tag=30' }),
+    hardware: setting({ tablet: 0 }),
+    cdrom: setting({ ide2: 'none,media=cdrom' }),
+    cloudInit: setting({ ciuser: 'admin' }),
+    disks: { args: { vmid: 120, resize: { scsi0: '+1G' } } },
+    template: { args: stopped({ template: true }) },
+    pool: setting({ pool: 'lab' }),
+    ha: { args: { vmid: 130, set: { ha: true } } },
+  },
+  pve_power: { main: { args: { vmid: 120, action: 'shutdown' } } },
+  pve_snapshot: {
+    main: { args: { vmid: 120, action: 'create', name: 'before' } },
+    rollback: { args: rollback('stopped') },
+    // Proxmox VE 8 does not check this one, but the plan does.
+    restart: { args: rollback('running'), since: 9 },
+  },
+  pve_backup: {
+    main: { args: { vmid: 120 } },
+    job: {
+      args({ sim }) {
+        sim.backupJobs.set('nightly', { vmid: '210', schedule: '02:00', storage: 'nas' });
+        return { vmid: 120, job: 'nightly' };
+      },
+    },
+  },
+  pve_restore: {
+    main: { args: { vmid: 120 }, source: 120 },
+    overwrite: { args: stopped({ overwrite: true }) },
+    network: { args: { vmid: 120, isolated: true }, source: 120 },
+    start: { args: stopped({ start: true }), source: 300 },
+    settings: { args: stopped({ overwrite: true, name: 'renamed' }), with: ['overwrite'] },
+    container: { args: container(1), source: 300 },
+    privilegedContainer: { args: container(), with: ['container'], source: 300, since: 9 },
+  },
+  pve_migrate: {
+    ...parts({ vmid: 130 }, ['checks']),
+    storage: { args: { vmid: 120, target: 'elm', storage: 'ceph' }, fuller: ['checks'] },
+  },
+  pve_drain: {
+    ...parts({ node: 'ash' }, ['checks']),
+    reboot: { args: { node: 'ash', reboot: true }, fuller: ['checks'] },
+  },
+  pve_destroy: { main: { args: stopped({}) }, stop: { args: { vmid: 120, stop: true } } },
+  pve_download: { main: { args: download }, asAdministrator: { args: download, recommends: 'Sys.AccessNetwork' } },
+  pve_agent_exec: {
+    main: { args: { vmid: 120, command: ['id'] } },
+    snapshot: { args: { vmid: 120, command: ['id'], snapshot: true } },
+  },
+  pve_guest_file: {
+    main: { args: { vmid: 120, path: '/tmp/note', action: 'write', content: 'x' } },
+    read: { args: { vmid: 120, path: '/etc/hostname' } },
+  },
+  pve_node_ssh: { main: { args: { node: 'oak', command: 'true' } } },
+  pve_console: { main: { args: { vmid: 120 } } },
+  pve_cancel: {
+    main: { args: ({ sim, own }) => runningTask(sim, own) },
+    othersTask: { args: async ({ sim, another }) => runningTask(sim, await another()) },
+  },
+  pve_undo: {
+    main: { ...undoing('pve_power', { vmid: 120, action: 'stop' }), with: ['power'] },
+    settings: undoing('pve_configure', { vmid: 120, set: { description: 'ours' } }),
+    power: undoing('pve_power', { vmid: 120, action: 'shutdown' }),
+    node: {
+      ...undoing('pve_migrate', { vmid: 130, target: 'elm' }),
+      acl: { '/sdn': ['SDN.Audit'], '/storage': ['Datastore.Audit'], '/nodes': ['Sys.Audit'] },
+    },
+    newGuest: undoing('pve_clone', { vmid: 9000 }),
+    snapshot: undoing('pve_snapshot', { vmid: 120, action: 'create', name: 'before' }),
+  },
+};
