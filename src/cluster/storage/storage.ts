@@ -2,6 +2,7 @@ import { Failure } from '../../core/errors.ts';
 import { joinFirst, quote } from '../../core/text.ts';
 import { getNodeStorages, type Storage } from '../../pve/api/node-storage.ts';
 import { getStorageDefinitions, type StorageDefinition } from '../../pve/api/storage.ts';
+import { USE } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import { requirePrivileges } from '../permissions.ts';
@@ -36,7 +37,7 @@ export async function checkStorage(
   name: string,
   type: keyof typeof DISK_CONTENT,
 ): Promise<void> {
-  await requirePrivileges(context, [path`/storage/${name}`], ['Datastore.AllocateSpace']);
+  await requirePrivileges(context, [path`/storage/${name}`], [USE.storage]);
   const usable = storages.filter((storage) => takesDisks(storage, type)).map(({ storage }) => storage);
   if (usable.includes(name)) return;
   const found = storageNamed(storages, name);
