@@ -8,7 +8,6 @@ import type { StorageDefinition } from '../pve/api/storage.ts';
 import { type Disk, disksOf, type GuestConfig } from '../pve/guest-config.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { ownersOf, volumeKey } from '../pve/volume-id.ts';
-import { seesAllGuests } from './visibility.ts';
 
 const SKIP_AFTER_MS = 3000;
 const LAST_CALL_MS = 450;

@@ -3,7 +3,7 @@ import { joinFirst } from '../../core/text.ts';
 import { getClusterStatus } from '../../pve/api/cluster.ts';
 import { getQdevice, getVoters } from '../../pve/api/corosync.ts';
 import { type StatedMembership, statedMembership } from '../../pve/quorum.ts';
-import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import type { Context } from '../context.ts';
 
 export async function readMembership({ api }: Context, withinMs?: number): Promise<StatedMembership> {
   return statedMembership(await getClusterStatus(api, withinMs));

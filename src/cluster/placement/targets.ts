@@ -136,7 +136,7 @@ export class Targets {
     return best.node;
   }
 
-  /** Gives a function that returns to the bookings of this moment. */
+  /** Saves the bookings, and gives a function that restores them. */
   checkpoint(): () => void {
     const [booked, chosen] = [this.#booked.copy(), new Map(this.#chosen)];
     return () => {
