@@ -15,7 +15,11 @@ async function snapshotsOf(reader: Reader, guest: GuestAddress, only?: string): 
   const rows = await getSnapshots(reader, guest);
   return rows
     .filter(({ name }) => name !== 'current' && name === (only ?? name))
-    .map(({ name, ...marks }) => `snapshot ${name} of guest ${guest.vmid} #${digestOf(marks)}`);
+    .map(({ name, snaptime, description, vmstate }) => {
+      // Not its parent, which changes when an older snapshot is deleted.
+      const marks = { snaptime, description, vmstate };
+      return `snapshot ${name} of guest ${guest.vmid} #${digestOf(marks)}`;
+    });
 }
 
 function holdingOf(key: string, setting: unknown): string[] {

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { nameOn } from '../../src/pve/privileges.ts';
 import { TOOLS } from '../../src/service/catalog.ts';

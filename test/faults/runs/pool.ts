@@ -47,6 +47,8 @@ async function bundle(outfile: string, plants: Plant[] = []) {
     format: 'esm',
     platform: 'node',
     target: 'node20.19',
+    // Otherwise esbuild drops the call that sets up zod, once a module that is loaded late imports it.
+    ignoreAnnotations: true,
     plugins: plants.map(planting),
     banner: {
       js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);",
