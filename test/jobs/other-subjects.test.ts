@@ -85,7 +85,9 @@ const REFUSED = { status: 500, reason: 'disk is read-only' };
 /** Lists the tool as the catalog would. Gives the function that takes it off the list again. */
 function listTool() {
   const [entries, entry] = [ENTRIES as ToolEntry[], entryOf(logLevelTool)];
-  const unlist = () => void (entries.includes(entry) && entries.splice(entries.indexOf(entry), 1));
+  const unlist = () => {
+    if (entries.includes(entry)) entries.splice(entries.indexOf(entry), 1);
+  };
   entries.push(entry);
   onTestFinished(unlist);
   return unlist;
