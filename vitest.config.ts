@@ -8,7 +8,7 @@ const common = {
   setupFiles: 'test/support/seed.ts',
   testTimeout: 120_000,
   hookTimeout: 60_000,
-  tags: [{ name: 'slow', description: 'Starts processes, sweeps many cases, or takes more than a second.' }],
+  tags: [{ name: 'slow', description: 'Starts processes, sweeps many cases, or takes about a second or more.' }],
   // Syncing state folders to a disk would take much of the time.
   env: existsSync('/dev/shm') ? { PVE_TEST_SCRATCH: '/dev/shm' } : {},
 };

@@ -44,7 +44,7 @@ async function inventoryReads({ sim, ok }: Lab, tool: string, args: Record<strin
 }
 
 describe.each([{}, { PVE_PROTECT: 'tag:precious' }])('with the settings %j', (env) => {
-  test('a reading call, and a plan with its approval, read the inventory once', async () => {
+  test('a reading call, and a plan with its approval, read the inventory once', { tags: 'slow' }, async () => {
     const lab = await startLab({ env });
     lab.sim.addBackup({ vmid: 120, storage: 'nas' });
     const { change } = await lab.ok('pve_configure', { vmid: 210, set: { onboot: true } });

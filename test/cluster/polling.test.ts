@@ -96,7 +96,7 @@ test('a crowd outlasts cancelled waits, lost replies and a refused list', async 
   expect(new Set(await Promise.all(cancelled))).toEqual(new Set(['cancelled']));
 });
 
-test('a cancelled job that winds down does not end the others in its crowd', async () => {
+test('a cancelled job that winds down does not end the others in its crowd', { tags: 'slow' }, async () => {
   const lab = await startLab({ latencyMs: LATENCY_MS, extraGuests: 18 });
   lab.sim.timings.snapshot = 60_000;
   const handles: string[] = [];

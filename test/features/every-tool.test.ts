@@ -71,7 +71,7 @@ test('the calls below leave out only the tools that act on no guest', () => {
 describe.each(VERSIONS.flatMap((version) => (['vm', 'container'] as const).map((type) => ({ version, type }))))(
   'a day with a $type on Proxmox VE $version',
   ({ version, type }) => {
-    test("with an administrator's token, every call is done", async () => {
+    test("with an administrator's token, every call is done", { tags: 'slow' }, async () => {
       const { confirmed, sim } = await startSshLab({ version });
       for (const [tool, args] of [...readsOf(type), ...changesOf(type)]) {
         const { data, text } = await confirmed(tool, args);

@@ -148,7 +148,7 @@ test('a snapshot that is remade while an earlier step runs is kept', async () =>
   expect(sim.guest(120).snapshots).toMatchObject([{ name: 'base' }]);
 });
 
-test('a drain keeps the targets that it showed while they still fit', async () => {
+test('a drain keeps the targets that it showed while they still fit', { tags: 'slow' }, async () => {
   const { ok, sim, clock } = await startLab();
   for (let vmid = 301; vmid <= 311; vmid++) sim.addGuest({ vmid, name: `c-${vmid}`, node: 'ash', storage: 'ceph' });
   const { plan, confirm } = await ok('pve_drain', { node: 'ash' });

@@ -159,7 +159,7 @@ const ON_120 = [
   api('DELETE', '/nodes/oak/tasks/UPID:oak:00000001:00000001:00000001:qmigrate:120:a@pve:'),
 ] as Attempt[];
 
-test('with writes off, nothing but reads leave', async () => {
+test('with writes off, nothing but reads leave', { tags: 'slow' }, async () => {
   const { refusesAll, ok } = await guardedLab({ PVE_ALLOW_WRITES: 'false' });
   await refusesAll([...WRITES, ...EXECS, ...DESTROYS, ...ADMINS]);
   expect(await ok('pve_api', { method: 'POST', path: `${VM}/agent/ping` })).toMatchObject({ data: { result: {} } });
@@ -169,12 +169,16 @@ test.each([
   ['exec', EXECS, 'pve_agent_exec'],
   ['destroy', DESTROYS, 'pve_destroy'],
   ['admin', ADMINS, 'pve_node_ssh'],
-])('PVE_DENY=%s refuses that effect, and still allows a plain write', async (effect, attempts, useless) => {
-  const { refusesAll, ok, tools } = await guardedLab({ PVE_DENY: effect, PVE_SSH_ENABLED: 'true' });
-  await refusesAll(attempts);
-  expect(tools.map(({ name }) => name)).not.toContain(useless);
-  expect(await ok('pve_power', { vmid: 300, action: 'stop' })).toMatchObject({ state: 'stopped' });
-});
+])(
+  'PVE_DENY=%s refuses that effect, and still allows a plain write',
+  { tags: 'slow' },
+  async (effect, attempts, useless) => {
+    const { refusesAll, ok, tools } = await guardedLab({ PVE_DENY: effect, PVE_SSH_ENABLED: 'true' });
+    await refusesAll(attempts);
+    expect(tools.map(({ name }) => name)).not.toContain(useless);
+    expect(await ok('pve_power', { vmid: 300, action: 'stop' })).toMatchObject({ state: 'stopped' });
+  },
+);
 
 test.each([
   { PVE_SCOPE: 'pool:lab' },
@@ -277,7 +281,7 @@ test('a guest that becomes protected while a job runs is left alone', async () =
 });
 
 describe('the pause file', () => {
-  test('stops every change until it is removed', async () => {
+  test('stops every change until it is removed', { tags: 'slow' }, async () => {
     const { refusesAll, ok, stateDir } = await guardedLab({});
     writeFileSync(join(stateDir, 'pause'), '');
     await refusesAll([...WRITES, ...EXECS, ...DESTROYS, ...ADMINS]);

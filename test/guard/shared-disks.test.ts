@@ -38,17 +38,22 @@ const DELETIONS: [string, string, Record<string, unknown>, string][] = [
 ];
 
 describe.each(HOLDS)('a disk that another guest holds in %s', (_, hold, use) => {
-  test('is deleted by no call', async () => {
-    for (const [what, tool, args, volume] of DELETIONS) {
-      const lab = await labWithOwner();
-      expect((await lab.ok(tool, { ...args, dry_run: true })).warnings ?? [], what).not.toContainEqual(
-        expect.stringContaining('may use'),
-      );
-      hold(lab, volume);
-      expect((await lab.confirmed(tool, args)).text, what).toMatch(/^conflict: .*guest 130 has/);
-      expect(lab.writes()).toEqual([]);
-    }
-  }, 120_000);
+  test(
+    'is deleted by no call',
+    { tags: 'slow' },
+    async () => {
+      for (const [what, tool, args, volume] of DELETIONS) {
+        const lab = await labWithOwner();
+        expect((await lab.ok(tool, { ...args, dry_run: true })).warnings ?? [], what).not.toContainEqual(
+          expect.stringContaining('may use'),
+        );
+        hold(lab, volume);
+        expect((await lab.confirmed(tool, args)).text, what).toMatch(/^conflict: .*guest 130 has/);
+        expect(lab.writes()).toEqual([]);
+      }
+    },
+    120_000,
+  );
 
   test('is no orphan', async () => {
     const lab = await labWithOwner();

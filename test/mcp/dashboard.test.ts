@@ -35,7 +35,9 @@ describe.each([false, true])('the dashboard (modern: %s)', (modern) => {
     expect(sim.requests).toEqual([]);
   });
 
-  test('a host without Apps is told nothing of it, and the model gets the same from both', async () => {
+  test('a host without Apps is told nothing of it, and the model gets the same from both', {
+    tags: 'slow',
+  }, async () => {
     const [plain, apps] = [await start({ modern, apps: false }), await start({ modern })];
     expect(JSON.stringify([plain.tools, await plain.client.listResources()])).not.toMatch(/dashboard|ui:/);
     await expect(plain.read('pve_status')).rejects.toThrow(/no tool "pve_dashboard"/);

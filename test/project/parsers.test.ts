@@ -230,7 +230,7 @@ test("any error reply becomes a failure, and only a proxy's leaves the outcome o
   );
 });
 
-test('any arguments are accepted or explained, by every tool', () => {
+test('any arguments are accepted or explained, by every tool', { tags: 'slow' }, () => {
   for (const tool of TOOLS) {
     const name = fc.constantFrom(...Object.keys(tool.input.shape), '__proto__', 'toString');
     fc.assert(

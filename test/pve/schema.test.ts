@@ -260,7 +260,7 @@ describe.skipIf(!referenceDir).each(VERSIONS)('the official schema of %i', (vers
     return (field.type ?? 'string') === 'string' ? 'x'.repeat(field.minLength || 2) : String(field.minimum ?? 1);
   }
 
-  test('every operation is reachable, with its required parameters and with all of them', () => {
+  test('every operation is reachable, with its required parameters and with all of them', { tags: 'slow' }, () => {
     const schema = parseApidoc(apidoc(officialTree(version)));
     const names = (list: readonly { method: string; path: string }[]) => list.map((e) => e.method + e.path).sort();
     expect(names(schema)).toEqual(names(officialOperations(version)));

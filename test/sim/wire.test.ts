@@ -189,22 +189,26 @@ class Replay {
 }
 
 describe.skipIf(!referenceDir)('the wire contract', () => {
-  it.each([9, 8] as const)('replays every recording of a route that version %i has', async (version) => {
-    const all = loadRecordings();
-    const stage = await startBench({ version });
-    const replay = new Replay(stage);
-    const excused = version === 8 ? ONLY_ON_9 : {};
-    setStage(stage);
+  it.each([9, 8] as const)(
+    'replays every recording of a route that version %i has',
+    { tags: 'slow' },
+    async (version) => {
+      const all = loadRecordings();
+      const stage = await startBench({ version });
+      const replay = new Replay(stage);
+      const excused = version === 8 ? ONLY_ON_9 : {};
+      setStage(stage);
 
-    let replayed = 0;
-    for (const recording of scriptFor(version, all)) {
-      await (SCENES[recording.name] ?? SCENES[recording.name.replace('8.4: ', '')])?.(stage);
-      if (!concernsSimulator(recording) || recording.name in excused) continue;
-      await replay.check(recording);
-      replayed++;
-    }
-    expect(replayed).toBeGreaterThan(300);
-  });
+      let replayed = 0;
+      for (const recording of scriptFor(version, all)) {
+        await (SCENES[recording.name] ?? SCENES[recording.name.replace('8.4: ', '')])?.(stage);
+        if (!concernsSimulator(recording) || recording.name in excused) continue;
+        await replay.check(recording);
+        replayed++;
+      }
+      expect(replayed).toBeGreaterThan(300);
+    },
+  );
 
   it('excuses only recordings that exist, of routes that the simulator has', () => {
     const all = loadRecordings();

@@ -60,7 +60,7 @@ async function enrolled(version: 8 | 9, level: Level, pool: boolean) {
 
 describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
   describe.each([false, true])('for one pool: %s', (pool) => {
-    test.each(LEVELS)("the token for %s does that level's work and no more", async (level) => {
+    test.each(LEVELS)("the token for %s does that level's work and no more", { tags: 'slow' }, async (level) => {
       const { sim, serve, doctor, path } = await enrolled(version, level, pool);
       const includes = ([needed]: Work) => needed !== 'nobody' && LEVELS.indexOf(needed) <= LEVELS.indexOf(level);
       const allowed = [...(pool ? [] : OUTSIDE_WORK), ...GUEST_WORK].filter(includes);

@@ -28,7 +28,7 @@ function bind({ sim }: Lab, vmid: number, nodes: string, { strict = 0, failback 
 }
 
 describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
-  test('every kind of guest leaves in its state, and undo brings all back', async () => {
+  test('every kind of guest leaves in its state, and undo brings all back', { tags: 'slow' }, async () => {
     const lab = await startLab({ version });
     lab.sim.addGuest({ vmid: 211, name: 'dns-b', node: 'oak', kind: 'lxc', state: 'running' });
     lab.sim.addGuest({ vmid: 121, name: 'web-b', node: 'oak' });
@@ -47,7 +47,7 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
     expect(lab.sim.state()).toEqual(before);
   });
 
-  test('HA: strict nodes bind, priorities choose, and failback is foretold', async () => {
+  test('HA: strict nodes bind, priorities choose, and failback is foretold', { tags: 'slow' }, async () => {
     const lab = await startLab({ version });
     for (const vmid of [131, 132, 133]) addOnAsh(lab, vmid);
     addOnAsh(lab, 134, { kind: 'lxc' });

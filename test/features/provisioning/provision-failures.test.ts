@@ -110,7 +110,7 @@ describe('the server stops', () => {
     },
   );
 
-  test('among several guests', async () => {
+  test('among several guests', { tags: 'slow' }, async () => {
     const lab = await startLab();
     const args = { ...WEB, count: 6, ip: '192.0.2.50/24' };
     const { next } = await stopAt(lab, { method: 'POST', path: /start$/ }, args);

@@ -22,46 +22,50 @@ async function partly(args: object = PAIR, options = {}) {
 }
 
 describe('repeating a partial call', () => {
-  test.each(VERSIONS)('makes only the missing guest, and undo removes only that (%i)', async (version) => {
-    const { lab, first, sent } = await partly(PAIR, { version });
-    const before = lab.sim.state();
-    const { data, text } = await (await lab.connect()).call(TOOL, PAIR);
-    expect(data.status).toBe('done');
-    expect(data.results).toEqual([
-      expect.objectContaining({ vmid: 101, name: 'app-2', node: 'elm', verified: true, stdout: 'once\n' }),
-      {
-        vmid: 100,
-        name: 'app-1',
-        node: 'oak',
-        type: 'vm',
-        state: 'running',
-        status: 'done',
-        already: true,
-        made_by: first.change,
-        addresses: ['192.0.2.50'],
-      },
-    ]);
-    expect(text).toMatch(new RegExp(`app-1 .*already made by change ${first.change}`));
-    expect(lab.sim.guest(101).config.ipconfig0).toBe('ip=192.0.2.51/24');
-    expect(
-      lab
-        .writes()
-        .slice(sent)
-        .filter(({ path }) => path.includes('/100/')),
-    ).toEqual([]);
-    expect(scriptsIn(lab, 100)).toHaveLength(1);
-    await lab.confirmed('pve_undo', { change: data.change });
-    expect(lab.sim.state()).toEqual(before);
-  });
+  test.each(VERSIONS)(
+    'makes only the missing guest, and undo removes only that (%i)',
+    { tags: 'slow' },
+    async (version) => {
+      const { lab, first, sent } = await partly(PAIR, { version });
+      const before = lab.sim.state();
+      const { data, text } = await (await lab.connect()).call(TOOL, PAIR);
+      expect(data.status).toBe('done');
+      expect(data.results).toEqual([
+        expect.objectContaining({ vmid: 101, name: 'app-2', node: 'elm', verified: true, stdout: 'once\n' }),
+        {
+          vmid: 100,
+          name: 'app-1',
+          node: 'oak',
+          type: 'vm',
+          state: 'running',
+          status: 'done',
+          already: true,
+          made_by: first.change,
+          addresses: ['192.0.2.50'],
+        },
+      ]);
+      expect(text).toMatch(new RegExp(`app-1 .*already made by change ${first.change}`));
+      expect(lab.sim.guest(101).config.ipconfig0).toBe('ip=192.0.2.51/24');
+      expect(
+        lab
+          .writes()
+          .slice(sent)
+          .filter(({ path }) => path.includes('/100/')),
+      ).toEqual([]);
+      expect(scriptsIn(lab, 100)).toHaveLength(1);
+      await lab.confirmed('pve_undo', { change: data.change });
+      expect(lab.sim.state()).toEqual(before);
+    },
+  );
 
-  test('works for containers, and spreads the missing one away from the others', async () => {
+  test('works for containers, and spreads the missing one away from the others', { tags: 'slow' }, async () => {
     const args = { ...ONE, from: 'tpl-ct', count: 2 };
     const { lab } = await partly(args);
     expect((await lab.ok(TOOL, args)).results).toMatchObject([{ name: 'app-2' }, { name: 'app-1', already: true }]);
     expect(lab.sim.guest(101).node).not.toBe(lab.sim.guest(100).node);
   });
 
-  test('works again after another failure, and is a conflict once nothing is missing', async () => {
+  test('works again after another failure, and is a conflict once nothing is missing', { tags: 'slow' }, async () => {
     const { lab } = await partly();
     failStartOf(lab, 101);
     expect(await lab.ok(TOOL, PAIR)).toMatchObject({ status: 'partial', counts: { failed: 1 } });
@@ -70,7 +74,7 @@ describe('repeating a partial call', () => {
     expect([scriptsIn(lab, 100).length, scriptsIn(lab, 101).length]).toEqual([1, 1]);
   });
 
-  test('tells of an earlier guest that is stopped, or whose script failed', async () => {
+  test('tells of an earlier guest that is stopped, or whose script failed', { tags: 'slow' }, async () => {
     const args = { ...PAIR, run: 'exit 3' };
     const { lab } = await partly(args);
     await lab.ok('pve_power', { vmid: '100', action: 'stop' });
@@ -88,7 +92,7 @@ describe('repeating a partial call', () => {
     expect(lab.writes()).toHaveLength(sent);
   });
 
-  test('is a conflict for another login, and for a call that differs only in a secret', async () => {
+  test('is a conflict for another login, and for a call that differs only in a secret', { tags: 'slow' }, async () => {
     const args = { ...PAIR, config: { cipassword: 'first-secret' } };
     const { lab, sent } = await partly(args);
     const other = await lab.connect({ env: tokenEnv(lab.sim, { '/': ['Administrator'] }) });

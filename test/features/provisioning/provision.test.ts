@@ -42,7 +42,7 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
     );
   });
 
-  test('every parameter reaches a clone, and undo restores the cluster', async () => {
+  test('every parameter reaches a clone, and undo restores the cluster', { tags: 'slow' }, async () => {
     const { ok, confirmed, sim, stateDir } = await startLab({ version });
     const before = sim.state();
     const result = await ok(TOOL, {
@@ -85,7 +85,7 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
     expect(sim.state()).toEqual(before);
   });
 
-  test('a cloud image, a container image with plain keys, and a container template', async () => {
+  test('a cloud image, a container image with plain keys, and a container template', { tags: 'slow' }, async () => {
     const { ok, sim, writes } = await startLab({ version });
     const vm = await ok(TOOL, {
       ...WEB,
@@ -335,6 +335,7 @@ describe('policy', () => {
 
   test.each(['pool:lab', 'tag:mcp', 'vmid:500-599', 'pool:lab tag:mcp vmid:500-599'])(
     'new guests land in PVE_SCOPE=%s',
+    { tags: 'slow' },
     async (scope) => {
       const { ok } = await startLab({ env: { PVE_SCOPE: scope } });
       for (const [from, name] of [

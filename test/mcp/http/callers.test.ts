@@ -111,7 +111,7 @@ describe.each(ERAS)('in the %s era', (era) => {
     await vi.waitFor(() => expect(logs()).toContainEqual(expect.objectContaining(line)));
   });
 
-  test("one caller cannot use another's handle, output, confirmation or undo", async () => {
+  test("one caller cannot use another's handle, output, confirmation or undo", { tags: 'slow' }, async () => {
     const { sim, env } = await httpCluster();
     const { url } = await serveHere(env);
     const [ann, bob] = [await connectHttp(url, token, { era }), await connectHttp(url, tokenOf('bob'), { era })];
