@@ -7,7 +7,7 @@ import { Failure } from '../core/errors.ts';
 import type { Heartbeat } from '../core/heartbeat.ts';
 import { digestOf } from '../core/json.ts';
 import { newId, type StateFolder, StateFolderFailure } from '../core/state-folder.ts';
-import { joinFirst, quote } from '../core/text.ts';
+import { quote } from '../core/text.ts';
 import { formatTime } from '../core/units.ts';
 import type { Guard } from '../guard/guard.ts';
 import type { Change } from './change.ts';
@@ -19,7 +19,7 @@ import { type RepeatMeaning, type ReplayableOperation, type Result, withWarnings
 import { type Ending, JobRecord } from './record.ts';
 import { Rejection, type Request, Run } from './run.ts';
 import { interrupted, resultOf, running, type Waiter, watch } from './waiting.ts';
-import { WaitingCall } from './waiting-call.ts';
+import { describeClosing, WaitingCall } from './waiting-call.ts';
 
 /** How often the record of a job that runs elsewhere is read. */
 const WATCH_MS = 100;
@@ -110,8 +110,7 @@ export class Jobs {
       if (answer === 'over') {
         earlier?.noteAnswer('closed', clock.now());
         this.#calls.release(key, holder);
-        const steps = joinFirst([...(JobRecord.open(state, holder)?.finishedSteps ?? [])]);
-        closed.push(`${job}, was closed${steps && ` (it had finished: ${steps})`}, and this call was a new one.`);
+        closed.push(`${job}, ${describeClosing(JobRecord.open(state, holder))}`);
       } else if (answer) {
         return withWarnings(answer, [`joined ${job}. What it had done was not done again.`]);
       }

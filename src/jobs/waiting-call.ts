@@ -1,4 +1,5 @@
 import { Failure } from '../core/errors.ts';
+import { joinFirst } from '../core/text.ts';
 import type { Person } from '../guard/confirmation.ts';
 import { type Change, plannedTooLong } from './change.ts';
 import { type Ending, type JobRecord, RESEND_MS } from './record.ts';
@@ -107,4 +108,13 @@ export class WaitingCall implements Request {
       },
     };
   }
+}
+
+/** What a new call says of the old job that it has closed. */
+export function describeClosing(record: JobRecord | undefined): string {
+  const steps = joinFirst([...(record?.finishedSteps ?? [])]);
+  const ending = record?.ending();
+  const isInDoubt = record?.doing && !(ending && 'result' in ending);
+  const doubt = isInDoubt ? ` What that job was last doing may have taken effect: ${record.doing}.` : '';
+  return `was closed${steps && ` (it had finished: ${steps})`}, and this call was a new one.${doubt}`;
 }

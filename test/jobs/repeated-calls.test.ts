@@ -311,3 +311,13 @@ test('a yes to a resumption that has lost its steps leads to a question about th
   expect(await ok('pve_destroy', { ...args, confirm: fresh.confirm })).toMatchObject({ status: 'done' });
   expect([120, 301, 302, 303].map((vmid) => lab.sim.guests.has(vmid))).toEqual([false, true, true, true]);
 });
+
+test('a closed job is said to have been in the middle of something', async () => {
+  const lab = await startLab();
+  const args = { vmid: 120, path: '/etc/motd', action: 'write', content: 'hello' };
+  await killDuring(lab, /agent\/exec$/, 'pve_guest_file', args);
+  await lab.clock.pass(3 * DAY);
+  const { warnings } = await (await lab.connect()).ok('pve_guest_file', args);
+  expect(warnings).toEqual([expect.stringMatching(/was closed.* may have taken effect: .*web-a \(120\)/)]);
+  expect(lab.sim.guest(120).files.get('/etc/motd')?.toString()).toBe('hello');
+});

@@ -117,11 +117,12 @@ function falseDenials(round: Round, call: Call, answer: Answer) {
     if (vmid === undefined && Math.max(intent.targets.length, intent.makes ?? 0) > 1) return [];
     const guests = [...sim.guests.values()].filter((guest) => guest.vmid === (vmid ?? guest.vmid));
     const changed = shareOf(round, call).touched.filter((id) => id === (vmid ?? id));
+    const isWritten = changed.some((id) => sim.guests.get(id)?.files.get('/etc/motd')?.toString() === mark);
     const denials: [RegExp, boolean][] = [
       [/nothing was changed|changed nothing|was left as it is/i, changed.length > 0],
       [/No guest was made|(?<!othing )was removed[;.]/, changed.some((id) => !before.guests[id])],
       [/did not run/, guests.some((guest) => timesRun(guest, mark, before) > 0)],
-      [/file is unchanged/, changed.some((id) => sim.guests.get(id)?.files.get('/etc/motd')?.toString() === mark)],
+      [/file is unchanged/, isWritten && !answer.closed?.includes('may have taken effect')],
     ];
     return denials.flatMap(([words, isFalse]) => (isFalse && words.test(error) ? `it wrongly says ${words}` : []));
   });
