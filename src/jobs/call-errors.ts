@@ -1,6 +1,7 @@
 import { Failure } from '../core/errors.ts';
+import { inline } from '../core/text.ts';
 import type { Pending } from '../guard/confirmation.ts';
-import type { Result } from './operation.ts';
+import { type Result, withWarnings } from './operation.ts';
 
 /** Ends a call that has changed nothing, and that must come again with a confirmation. */
 export class Unconfirmed extends Error {
@@ -12,6 +13,11 @@ export class Unconfirmed extends Error {
     readonly result: Result,
   ) {
     super();
+  }
+
+  withWarnings(warnings: readonly string[]): Unconfirmed {
+    const question = [this.question, ...warnings.map((warning) => `Warning: ${inline(warning)}`)].join('\n');
+    return new Unconfirmed(this.pending, question, withWarnings(this.result, warnings));
   }
 }
 

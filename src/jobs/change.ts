@@ -188,6 +188,12 @@ export async function planConfirmed(
     if (confirmations.isOff || (!earlier && (judged.isConfirmed || judged.approval.concerns.length === 0)))
       return judged;
 
+    if (judged.approval.requests.length + judged.approval.concerns.length === 0) {
+      // The plan has lost all its steps since the question, so there is nothing left to ask about.
+      confirmations.withdraw(answering);
+      return judged;
+    }
+
     const proposal = await propose(context, judged);
     const showing = shownIn(judged, proposal);
     if (confirmed && stillHolds(confirmed, showing)) return judged;

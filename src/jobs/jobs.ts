@@ -10,6 +10,7 @@ import { newId, type StateFolder, StateFolderFailure } from '../core/state-folde
 import { quote } from '../core/text.ts';
 import { formatTime } from '../core/units.ts';
 import type { Guard } from '../guard/guard.ts';
+import { Unconfirmed } from './call-errors.ts';
 import type { Change } from './change.ts';
 import { whatChanged } from './execution.ts';
 import { Sweeper } from './expiry.ts';
@@ -80,7 +81,8 @@ export class Jobs {
     } catch (error) {
       // Often the closed job is the reason, as when it has made the guest whose name is now taken.
       if (error instanceof Failure) error.message += closed.map((note) => `\n${note}`).join('');
-      throw error;
+      // The call that brings the answer will no longer meet the closed job.
+      throw error instanceof Unconfirmed ? error.withWarnings(closed) : error;
     } finally {
       call.leave();
     }

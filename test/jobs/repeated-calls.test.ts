@@ -308,6 +308,7 @@ test('a yes to a resumption that has lost its steps leads to a question about th
   lab.sim.refreshResources();
   const fresh = await ok('pve_destroy', { ...args, confirm: resuming.confirm });
   expect(fresh.question).toMatch(/delete 1 guest.*test-120/);
+  expect(fresh.warnings).toContainEqual(expect.stringContaining('was closed'));
   expect(await ok('pve_destroy', { ...args, confirm: fresh.confirm })).toMatchObject({ status: 'done' });
   expect([120, 301, 302, 303].map((vmid) => lab.sim.guests.has(vmid))).toEqual([false, true, true, true]);
 });
@@ -320,4 +321,14 @@ test('a closed job is said to have been in the middle of something', async () =>
   const { warnings } = await (await lab.connect()).ok('pve_guest_file', args);
   expect(warnings).toEqual([expect.stringMatching(/was closed.* may have taken effect: .*web-a \(120\)/)]);
   expect(lab.sim.guest(120).files.get('/etc/motd')?.toString()).toBe('hello');
+});
+
+test('a yes to a plan that has lost all its steps leads to no second question', async () => {
+  const lab = await startLab();
+  addTestGuests(lab);
+  const args = { vmid: 'name:test-*', stop: true };
+  const { confirm } = await lab.ok('pve_destroy', args);
+  for (const vmid of [301, 302, 303]) lab.sim.guest(vmid).config.protection = 1;
+  expect(await lab.error('pve_destroy', { ...args, confirm })).toMatch(/^conflict: no guest succeeded/);
+  expect(lab.writes()).toEqual([]);
 });

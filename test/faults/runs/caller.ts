@@ -12,6 +12,8 @@ const MINUTE = 60_000;
 const CALL_ENDS_MS = 15 * MINUTE;
 const JOB_ENDS_MS = 120 * MINUTE;
 
+const CLOSED = /job [0-9a-z]{10}, unfinished .* was closed.*/;
+
 export class NeverEnds extends Error {}
 
 /** What can happen to a call, besides the cluster's faults. */
@@ -31,6 +33,7 @@ export class Caller {
   /** Called with each question's steps. It resolves when the answer is yes. */
   onQuestion: (steps: string[]) => Promise<void> = () => Promise.resolve();
   #killing?: Promise<void>;
+  #closedInQuestion?: string;
 
   constructor(
     private readonly faults: Faults,
@@ -41,6 +44,7 @@ export class Caller {
   ) {
     server.person = (question) => {
       trace.log(`? ${question}`);
+      this.#closedInQuestion = CLOSED.exec(question)?.[0] ?? this.#closedInQuestion;
       return this.onQuestion(stepsInQuestion(question));
     };
   }
@@ -65,6 +69,7 @@ export class Caller {
     let twin = hasTwin && random.chance(0.1) ? this.call(tool, given) : undefined;
     let next: [tool: string, args: Fields] = [tool, given];
     let closed: string | undefined;
+    this.#closedInQuestion = undefined;
     for (let calls = 1; clock.now() < deadline && calls < 200; calls++) {
       const [answer] = await Promise.all([this.#callUnlessKilled(...next), twin]);
       twin = undefined;
@@ -75,7 +80,7 @@ export class Caller {
         await clock.pass(1000 * random.between(1, 60));
         continue;
       }
-      closed = /job [0-9a-z]{10}, unfinished .* was closed.*/.exec(answer.text)?.[0] ?? closed;
+      closed = CLOSED.exec(answer.text)?.[0] ?? closed;
       const { status, confirm, handle } = answer.data ?? {};
       if (status === 'needs_confirmation') {
         await clock.during(this.onQuestion(stepsInAnswer(answer)));
@@ -90,7 +95,7 @@ export class Caller {
         next = ['pve_wait', { handle }];
       } else {
         callOff?.();
-        return { answer: { ...answer, closed } };
+        return { answer: { ...answer, closed: closed ?? this.#closedInQuestion } };
       }
     }
     throw new NeverEnds(`the job of ${tool} is still not over`);
