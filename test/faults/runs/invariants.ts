@@ -59,9 +59,12 @@ function misattributedWork(round: Round, call: Call, answer: Answer) {
 function repeats(round: Round, call: Call) {
   const { sim, before } = round;
   const share = shareOf(round, call);
+  // Such a task ends OK whether or not HA acts, so a new call rightly asks again for a state that never came.
+  const isFiledWithHa = ({ task }: SimRequest) => /:ha(start|stop):/.test(task ?? '');
   // The server's own commands in a guest, such as asking cloud-init, are made to be repeatable. The user's are not.
   const keys = effective(round, share.writes)
     .filter(({ path }) => !path.endsWith('/agent/exec'))
+    .filter((request) => !(call.answer?.closed && isFiledWithHa(request)))
     .map((request) => `${describeRequest(request)} ${JSON.stringify({ ...request.params, digest: undefined })}`);
   const made = share.touched.filter((vmid) => !before.guests[vmid]);
   const ranTwice = [...sim.guests.values()].filter((guest) => timesRun(guest, call.mark, before) > 1);
