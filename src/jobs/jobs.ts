@@ -221,7 +221,7 @@ export class Jobs {
           const { error } = outcome;
           // The call was to resume the job, whose finished steps its refusal must not hide.
           if (error instanceof Failure && record.wrote)
-            error.message += `\nThe job is unfinished: ${whatChanged(record)}`;
+            error.message = `${error.message.replace(/(?<=[Nn]othing )was changed/g, 'more was changed')}\nThe job is unfinished: ${whatChanged(record)}`;
           throw error;
         }
         if (run.isOutdated && call) return 'over';

@@ -80,3 +80,14 @@ test("the guard sees a guest that has entered a protected pool since its job's l
   expect(text).toMatch(/^denied: .*PVE_PROTECT/);
   expect(lab.writes().map(({ path }) => path)).toEqual(['/nodes/oak/qemu/120/status/stop']);
 });
+
+test.each([120, 'web-a'])('guest %s is followed if it moves just after the inventory was read', async (vmid) => {
+  const { ok, sim, writes } = await startLab();
+  const move = () => {
+    sim.guest(120).node = 'ash';
+    sim.refreshResources();
+  };
+  sim.fault({ path: /120\/status\/current$/, before: move });
+  expect(await ok('pve_power', { vmid, action: 'stop' })).toMatchObject({ node: 'ash', state: 'stopped' });
+  expect(writes().map(({ path }) => path)).toEqual(['/nodes/ash/qemu/120/status/stop']);
+});

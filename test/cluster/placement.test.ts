@@ -58,3 +58,10 @@ describe.each<[string, Record<string, unknown>]>([
     expect((await nodeChosen(lab, tool, args)).node).toBe('ash');
   });
 });
+
+test('a provision that may not fit anywhere still passes over a node that hangs', async () => {
+  const { ok, sim } = await startLab();
+  sim.fault({ path: /^\/nodes\/ash\//, effect: 'stall', times: Infinity });
+  const { warnings } = await ok('pve_provision', { from: '9000', name: 'big', disk: '20T', dry_run: true });
+  expect(warnings.join()).toContain('may not fit');
+});

@@ -106,7 +106,15 @@ export async function inspect(context: Context, inventory: Inventory, listed: Li
       `${label(listed)} is on node ${listed.node}, which ${silence}, so its state is unknown. Try again when the node is back.`,
     );
   }
-  return { guest: await readGuest(context, listed), listed, inventory };
+  const guest = await attempt(readGuest(context, listed));
+  if (!(guest instanceof Failure)) return { guest, listed, inventory };
+  if (guest.code !== 'not_found') throw guest;
+  // It may have moved since the inventory was read.
+  context.api.forgetInventory();
+  const fresh = await readInventory(context, { ask: 'none' });
+  const moved = fresh.guests.find(({ vmid, node }) => vmid === listed.vmid && node !== listed.node);
+  if (!moved) throw guest;
+  return { guest: await readGuest(context, moved), listed: moved, inventory: fresh };
 }
 
 /** The guests that a selector surely holds for. */

@@ -118,3 +118,14 @@ test('any URL gives a plain file name and loses its login and query; any checksu
     }),
   );
 });
+
+test('a token that may allocate space need not audit the storage', async () => {
+  const { sim, connect } = await startLab();
+  const acl = {
+    '/storage': ['Datastore.AllocateTemplate', 'Datastore.AllocateSpace'],
+    '/nodes': ['Sys.AccessNetwork'],
+  };
+  const { ok } = await connect({ env: tokenEnv(sim, acl) });
+  const { image } = await ok('pve_download', { url: 'https://images.example.test/a.iso' });
+  expect(Object.keys(sim.state().volumes)).toContain(image);
+});

@@ -189,3 +189,22 @@ test.each([{ ...VM, image: CLOUD, disk: '5G' }, CONTAINER])('undo removes %o', a
   await confirmed('pve_undo', { change });
   expect(sim.state()).toEqual(before);
 });
+
+test.each([
+  ['tags', { config: { tags: 'x' } }, {}],
+  ["the scope's tag", {}, { PVE_SCOPE: 'tag:ours' }],
+  ['a start order', { config: { startup: 'order=1' } }, {}],
+])('a container with %s is refused beforehand without the privilege for options', async (_, args, env) => {
+  const { sim, connect, writes } = await startLab();
+  const areas = ['CPU', 'Memory', 'Disk', 'Network'].map((area) => `VM.Config.${area}`);
+  const acl = {
+    '/pool/lab': ['VM.Allocate', 'VM.Audit', 'Pool.Audit', ...areas],
+    '/storage': ['PVEDatastoreUser'],
+    '/sdn': ['PVESDNUser'],
+  };
+  const { error } = await connect({ env: { ...tokenEnv(sim, acl), ...env } });
+  expect(await error('pve_create_guest', { ...CONTAINER, pool: 'lab', ...args })).toMatch(
+    /^forbidden: .*VM.Config.Options/,
+  );
+  expect(writes()).toEqual([]);
+});

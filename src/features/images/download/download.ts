@@ -11,6 +11,7 @@ import { write } from '../../../jobs/write.ts';
 import { downloadApplianceRequest, downloadUrlRequest } from '../../../pve/api/images.ts';
 import { type ContentRow, getStorageContent } from '../../../pve/api/storage-content.ts';
 import { hasReason } from '../../../pve/errors.ts';
+import { AUDIT } from '../../../pve/privileges.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { findAppliance } from './appliance.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -84,9 +85,10 @@ async function chooseImageStorage(
         nodes.indexOf(a.node) - nodes.indexOf(b.node) ||
         (b.storage.avail ?? 0) - (a.storage.avail ?? 0),
     );
+  // These storages were listed, which Proxmox also allows by other privileges than the one to audit them.
+  const toStore = PRIVILEGES.main.storage.filter((privilege) => privilege !== AUDIT.storage);
   for (const imageStorage of ranked)
-    if (await holdsAll(context, `/storage/${imageStorage.storage.storage}`, PRIVILEGES.main.storage))
-      return imageStorage;
+    if (await holdsAll(context, `/storage/${imageStorage.storage.storage}`, toStore)) return imageStorage;
   const best = ranked[0]?.storage.storage ?? wanted;
   await requirePrivileges(context, [best ? `/storage/${best}` : '/storage'], PRIVILEGES.main.storage);
   if (gaps.length > 0) throw new Failure('unreachable', `no storage for the file was found, but ${gaps.join(' ')}`);

@@ -38,10 +38,13 @@ export interface CreateInput {
   start?: boolean;
 }
 
-function privilegesFor({ type, start }: CreationWork, settings: Record<string, string>): Privilege[] {
+/** The keys of a container that Proxmox judges by another privilege than that for options. */
+const NOT_AN_OPTION =
+  /^(cores|cpulimit|cpuunits|memory|swap|rootfs|(mp|net|dev)\d+|hostname|nameserver|searchdomain|unprivileged|features|password|ssh-public-keys)$/;
+
+function privilegesFor({ type, start, tags }: CreationWork, settings: Record<string, string>): Privilege[] {
   const hasCdrom = disksOf(settings).some(({ role }) => role === 'cdrom' || role === 'cloudinit');
-  // These are the usual ones. Proxmox judges the rest of `config` when it is sent.
-  const hasOptions = Object.keys(settings).some((key) => /^(tags|description|onboot|protection)$/.test(key));
+  const hasOptions = tags.length > 0 || Object.keys(settings).some((key) => !NOT_AN_OPTION.test(key));
   return [
     ...PRIVILEGES.main.guest,
     ...(type === 'vm' ? PRIVILEGES.vm.guest : []),
