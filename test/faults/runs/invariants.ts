@@ -169,7 +169,10 @@ function omissions(round: Round) {
   });
   const changes = new Set(ofKind('request').map(({ change }) => change));
   const isOpen = calls.some(
-    ({ answer }) => !answer || answer.data?.status === 'interrupted' || answer.text.includes('The job is unfinished'),
+    ({ answer }) =>
+      !answer ||
+      answer.data?.status === 'interrupted' ||
+      /The job is unfinished|may have taken effect/.test(answer.text + answer.closed),
   );
   const records = [...earlierJournal, ...journal];
   const isFramed = (id: unknown) =>

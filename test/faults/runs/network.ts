@@ -1,6 +1,5 @@
 import crypto from 'node:crypto';
 import { syncBuiltinESMExports } from 'node:module';
-import { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import type { Simulator } from '../../../src/sim/index.ts';
 import { type MemorySocket, socketPair } from '../../support/socket-pair.ts';
