@@ -151,3 +151,9 @@ test("a guest on a dead node is restored by its name, which only its backups' no
   await clock.during(clock.sleep(600_000));
   expect((await ok('pve_restore', { vmid: 'db-a' })).plan[0].action).toContain(backup);
 });
+
+test('a clone that has just been made is proved without asking other nodes for their tasks', async () => {
+  const { ok, sim } = await startLab();
+  await ok('pve_clone', { vmid: 9000, name: 'fresh' });
+  expect(sim.requests.filter(({ path }) => /^\/nodes\/(ash|elm)\/tasks$/.test(path))).toEqual([]);
+});

@@ -32,9 +32,10 @@ async function destroyedSince(job: Job, { vmid, node }: GuestAddress, upid = '')
   const tasksOn = (at: string): Promise<TaskRow[]> => readTasks(job, { node: at, vmid }, 'all');
   const near = [...new Set([ours.node, node])];
   const tasks = (await Promise.all(near.map(tasksOn))).flat();
-  const endedAt = tasks.find((task) => task.upid === upid)?.endtime;
+  // A clone's task is listed under its source, so only its start is known here.
+  const endedAt = tasks.find((task) => task.upid === upid)?.endtime ?? ours.started;
   // Given time, the guest may have been moved to any node, and destroyed there.
-  if (endedAt === undefined || job.clock.now() - endedAt * 1000 > JUST_ENDED_MS) {
+  if (job.clock.now() - endedAt * 1000 > JUST_ENDED_MS) {
     const others = (await readInventory(job)).nodes.filter(
       (each) => each.state === 'online' && !near.includes(each.node),
     );
