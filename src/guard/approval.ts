@@ -36,7 +36,7 @@ export const approval = z.object({
   anyGuest: z.boolean(),
   /** The tags that the plan gives its new guests before it ends. */
   newTags: z.array(z.string()).optional(),
-  /** Why it needs confirmation. A job exists only once that was given. */
+  /** The reasons why the plan needs confirmation. A job exists only once it has been confirmed. */
   concerns: z.array(z.string()),
   /** The only requests that the job may send. A record of format 1 has none, and gets them from a fresh plan. */
   requests: z.array(plannedRequest).optional(),
@@ -46,7 +46,7 @@ export const approval = z.object({
 
 export type Approval = z.infer<typeof approval>;
 
-/** Removing or setting up what the job itself has just made loses nothing and enters nobody's guest. */
+/** Removing or setting up a guest that the job has just made counts as a plain write, since nobody uses it yet. */
 function effectsGiven(judgement: Judgement, made: Made): Effect[] {
   const own = judgement.address && [...judgement.guests].every((vmid) => made.has(vmid));
   const isSetUp = own && (judgement.effects.has('write') || judgement.effects.has('destroy'));
@@ -68,15 +68,15 @@ function reachesGuests({ guests, sources, newGuest, anyGuest }: Judgement): bool
 export interface Approved {
   approval: Approval & { requests: PlannedRequest[] };
   guests: GuestFacts[];
-  /** One for each request, with all that it reaches. `approval.requests` begins in the same order. */
+  /** Has one judgement per request, in the same order as the first entries of `approval.requests`. */
   judgements: readonly Judgement[];
   warnings: string[];
   doubts: Doubt[];
 }
 
 /**
- * Judges a whole plan before its first write. A refusal of any part refuses all of it. `contingent` requests are sent
- * only if need be, as a clean-up is, and policy judges them then.
+ * Judges a whole plan before its first write, and refuses all of it if any part is refused. `contingent` requests, such
+ * as a clean-up, are sent only if needed, and policy judges them then.
  */
 export async function approve(
   inspection: Inspection & Requester,
@@ -85,7 +85,7 @@ export async function approve(
 ): Promise<Approved> {
   const { reader } = inspection;
   const checked = await attempt(checkPolicySelectors(inspection));
-  // A policy that is in doubt must not keep anyone from stopping a job.
+  // A mistyped policy must not keep anyone from stopping a job.
   const onlyStops = judgements.every(({ at }) => at.upid !== undefined);
   if (checked instanceof Failure && !onlyStops) throw checked;
   const warnings = checked instanceof Failure ? [checked.message] : checked;
@@ -131,7 +131,7 @@ export async function approve(
   return { approval: granted, guests, judgements, warnings, doubts };
 }
 
-/** Without its marks, the guest that loses its data could be a successor under the same id. */
+/** A guest whose identity could not be read may be another guest that has reused the id. */
 function refuseUnidentified({ effects, address }: Judgement, guests: readonly GuestFacts[]): void {
   const silence = effects.has('destroy') && guests.find(({ vmid }) => vmid === address?.vmid)?.unanswered;
   if (address && silence) throw unidentified(address.vmid, silence);
@@ -142,17 +142,17 @@ export interface JobApproval {
   approval: Approval;
   /** Guests that the job has provably made, with their identity once that is known. */
   made: ReadonlyMap<number, Identity | undefined>;
-  /** Guests whose marks of identity the job itself may have changed. */
+  /** Guests whose identity (UUID, MAC addresses or volumes) the job itself may have changed. */
   altered: Set<number>;
-  /** Set by the job's first write. From then on time passes, in which others can attach a disk that it will free. */
+  /** Set at the job's first write. Later writes check again that no other guest has attached a disk that they free. */
   holders?: RecentReads;
-  /** For a resumed job: why a request of its first plan may no longer leave. */
+  /** The error for a request of a resumed job that was in its first plan but is not in the fresh one. */
   whyUnplanned?: Failure;
-  /** For a resumed job of format 1, whose record does not say what it meant to send to the guests that it made. */
+  /** Set for a resumed job of format 1, whose record does not list the requests for the guests that it made. */
   anyForOwnGuests?: boolean;
 }
 
-/** Whether the request can replace the marks that the guest is known by. */
+/** Whether the request can replace the UUID, MAC addresses or volumes that identify the guest. */
 function mayAlter({ params, effects }: Judgement, { uuid, macs }: Identity): boolean {
   if (effects.has('destroy') || params.touches(/^smbios1$/)) return true;
   if (uuid) return false;
@@ -189,7 +189,9 @@ async function refuseOtherLosses(
     );
 }
 
-/** A guest that the plan deletes too loses nothing by it. Doubts have been confirmed, or are a moment's outage. */
+/**
+ * Skips guests that the plan also deletes. Unreadable guests are ignored, since that risk was confirmed or is brief.
+ */
 async function refuseNewHolders(
   reader: Reader,
   judgement: Judgement,
@@ -204,7 +206,7 @@ async function refuseNewHolders(
   await refuseFreeingSharedDisks(reader, others, [judgement]);
 }
 
-/** Judges one request of an approved plan, just before it leaves: guests and policy can have changed since. */
+/** Judges one request of an approved plan just before it is sent, since guests and policy may have changed. */
 export async function admit(
   given: Inspection & Requester & { clock: Clock },
   judgement: Judgement,

@@ -20,7 +20,7 @@ import { hiddenPools } from './visibility.ts';
 
 const MAX_VMID = 999_999_999;
 
-/** What a new guest is given so that it lands in scope. */
+/** The pool and tags that put a new guest in scope. */
 export interface Placement {
   pool?: string;
   tags: string[];
@@ -37,14 +37,14 @@ export interface Limit {
   selector: Selector;
 }
 
-/** As in `PVE_SCOPE="pool:lab"` or `scope="pool:lab" in [callers.ci]`. */
+/** Quotes a setting with its value, as in `PVE_SCOPE="pool:lab"` or `scope="pool:lab" in [callers.ci]`. */
 function cite({ setting, selector }: Limit): string {
   return setting.replace(/^\w+/, (name) => `${name}=${quote(selector.text)}`);
 }
 
-/** `scope` and `protect`: which guests may be touched. What cannot be established is refused. */
+/** Applies `scope` and `protect`, which say which guests may be touched. A guest is refused if the match is unknown. */
 export class Bounds {
-  /** As they were written. */
+  /** The limits as they were configured, before pool names are respelt. */
   readonly #written: Limit[];
   #limits: Limit[];
   #pools: string[] = [];
@@ -56,17 +56,17 @@ export class Bounds {
     this.#limits = this.#written;
   }
 
-  /** The protections first, with pools spelt as the cluster last did. */
+  /** Lists protections before scopes, with pool names spelt as in the latest read of the cluster. */
   get limits(): readonly Limit[] {
     return this.#limits;
   }
 
-  /** A setting in force, if any. */
+  /** The name of a scope or protect setting that is in force, if there is one. */
   get setting(): string | undefined {
     return (this.#limits.find(({ kind }) => kind === 'scope') ?? this.#limits[0])?.setting;
   }
 
-  /** `copying` allows a template outside the scope. */
+  /** Says why the guest may not be touched, if it may not. `copying` allows a template outside the scope. */
   objection(guest: Selectable, { copying = false } = {}): string | undefined {
     let doubted: Limit | undefined;
     for (const limit of this.#limits) {
@@ -83,15 +83,15 @@ export class Bounds {
     );
   }
 
-  /** Takes note of all the pools that the login may see, by which the case of a pool's name is forgiven. */
+  /** Records the pools that the login can see, so that a pool name in the wrong case still matches. */
   learnPools(pools: readonly string[]): void {
     this.#pools = withAncestors(pools);
     this.#limits = this.#written.map((limit) => ({ ...limit, selector: respellPools(limit.selector, this.#pools) }));
   }
 
   /**
-   * Learns the pools afresh, given those that guests are in. Gives a test for whether a guest's pool, as it is listed,
-   * leaves open what the policy says of it.
+   * Reads the pools again, given those that guests are in. Returns a test for whether the policy cannot be decided from
+   * a guest's listed pool.
    */
   async readPools(reader: Reader, inUse: readonly string[]): Promise<(pool: string | undefined) => boolean> {
     const named = this.#values('pool');
@@ -100,7 +100,7 @@ export class Bounds {
     const others = isSpeltRight ? [] : await getPools(reader);
     const hidden = await hiddenPools(reader, named);
     this.learnPools([...occupied, ...others.map(({ poolid }) => poolid)]);
-    // A hidden pool may exist just as it was written, so its twin in another case is not surely the one meant.
+    // A hidden pool may exist exactly as written, so a visible pool that differs only in case may be the wrong one.
     const twins = hidden.map((pool) => spelling(pool, this.#pools)).filter((pool) => !named.includes(pool));
     return (pool) =>
       pool === undefined ? hidden.length > 0 : withAncestors([pool]).some((name) => twins.includes(name));
@@ -115,7 +115,7 @@ export class Bounds {
     return candidates.find((vmid) => !this.objection(factsWith(vmid)));
   }
 
-  /** The least to add to a new guest so that it is within bounds. Its id is `wanted`, or any that works. */
+  /** Finds the pool and the fewest tags that put a new guest within bounds, under the id `wanted` or any id. */
   place(factsWith: (vmid: number) => Selectable, wanted: number | undefined): Placement {
     const asGiven = factsWith(wanted ?? 100);
     const firstValues = (terms: Term[], key: SelectorKey, has: (value: string) => boolean): string[] =>

@@ -15,7 +15,7 @@ const NODE_AREAS =
 const CLUSTER_AREAS =
   'acme|backup|backup-info|bulk-action|ceph|config|firewall|ha|jobs|log|mapping|metrics|nextid|notifications|options|' +
   'replication|resources|sdn|status|tasks';
-/** Everything outside guests that Proxmox VE 8 and 9 have. */
+/** Matches every path outside guests that Proxmox VE 8 and 9 have. */
 const KNOWN = `(/version|/access(/.+)?|/pools(/.+)?|/storage(/{})?|/cluster(/(${CLUSTER_AREAS})(/.+)?)?|/nodes(/{}(/(${NODE_AREAS})(/.+)?)?)?)`;
 
 function judgeBackup(judgement: Judgement): void {
@@ -27,7 +27,7 @@ function judgeBackup(judgement: Judgement): void {
     judgement.add(['admin'], "reaches the node's files or other backups");
 }
 
-/** A volume that no guest owns is the cluster's. */
+/** Changing a volume that no guest owns is an admin action. */
 function reachPathVolume(judgement: Judgement): void {
   const volume = judgement.at.volume ?? '';
   judgement.reachVolume(volume);
@@ -110,12 +110,12 @@ function grantsRights(judgement: Judgement): void {
 }
 
 function judgeAcl(judgement: Judgement): void {
-  // Removing NoAccess grants, too.
+  // Removing a NoAccess entry also grants rights.
   judgement.needsConfirmation =
     judgement.params.text('delete') !== '1' || judgement.params.list('roles').includes('NoAccess');
 }
 
-/** Everything outside a guest's own path. The first match wins. */
+/** The rules for every request outside a guest's own path. The first match wins. */
 export const CLUSTER_RULES: readonly Rule[] = [
   ['run anything on a node', `(GET|POST) ${NODE}/(execute|termproxy|vncshell|spiceshell|vncwebsocket)`, EFFECTS],
   ['read files from a backup', `GET ${NODE}/storage/{}/file-restore/.+`, ['exec'], judgeFileRestore],

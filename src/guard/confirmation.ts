@@ -10,7 +10,7 @@ export const CONFIRMATION_LASTS_MS = 10 * 60_000;
 
 /** The human behind an MCP client that can ask one. */
 export interface Person {
-  /** `later`: the question goes back as the call's result, and the call comes again with `answered`. */
+  /** `later` means that the question is returned as the call's result, and the call is repeated with `answered`. */
   ask(question: string): Promise<'yes' | 'no' | 'later' | 'unavailable'>;
   answered?: { token: string; yes: boolean };
 }
@@ -35,7 +35,9 @@ export interface Answering {
   confirm?: string;
 }
 
-/** Not confirmed yet. `token` must come back with the same call: from the person's client, or as `confirm`. */
+/**
+ * A confirmation that is still open. The call must be repeated with `token`, by the person's client or as `confirm`.
+ */
 export interface Pending {
   token: string;
   from: 'person' | 'caller';
@@ -72,7 +74,7 @@ export class Confirmations {
     return this.policy.confirm === 'off';
   }
 
-  /** What the call's token was given for, if it has a good one. Refuses if the person said no. */
+  /** Returns what was shown for the call's token, if the token is valid. Throws if the person said no. */
   recall(answering: Answering): Shown | undefined {
     const person = this.#personOf(answering);
     if (person?.answered && !person.answered.yes) {
@@ -85,7 +87,7 @@ export class Confirmations {
     return found instanceof Failure ? undefined : found;
   }
 
-  /** Uses up the answer that came with the call, since it was for another plan. Gives the call without it. */
+  /** Uses up the answer that came with the call, since it was for another plan. Returns the call without it. */
   withdraw(answering: Answering): Answering {
     const { call, confirm } = answering;
     const person = this.#personOf(answering);
@@ -149,7 +151,7 @@ export class Confirmations {
   }
 }
 
-/** By its hash, so that the folder gives no token away, and a caller's text never becomes a path. */
+/** The file is named by a hash, so that the folder reveals no token and a caller's text never becomes a path. */
 function fileOf(token: string, from: Pending['from']): string {
   return `confirmations/${digestOf([from, token])}`;
 }

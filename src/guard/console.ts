@@ -4,7 +4,7 @@ import type { Client } from '../pve/client.ts';
 import type { VmConsole } from '../pve/console-connection.ts';
 import type { GuestAddress } from '../pve/request.ts';
 
-/** Follows the reply to `vncProxyRequest`, whose ticket and password go no further than here. */
+/** Opens the console with the reply to `vncProxyRequest`. Its ticket and password never leave this function. */
 export function enterConsole(client: Client, guest: GuestAddress, reply: unknown): Promise<VmConsole> {
   const { data } = vncProxyReply.safeParse(reply);
   if (!data) throw new Failure('failed', 'Proxmox gave no ticket for the console.');

@@ -21,7 +21,7 @@ const TARGET_PARAMETERS =
 
 const NEW_GUEST = /^\w+ \/(qemu|lxc)\/new\b/;
 
-/** A guest is known by its id, on whichever node it is by now. */
+/** Builds `PlannedRequest.kind`. It leaves out a guest's node, since the guest may migrate after the plan. */
 export function kindOf({ line, address, params, effects, newGuest }: Judgement, made: Made): string {
   const isOwn = address !== undefined && made.has(address.vmid);
   const path = address ? line.replace(/\/nodes\/[^/]+\/(\w+)\/\d+/, `/$1/${isOwn ? 'new' : address.vmid}`) : line;
@@ -30,7 +30,7 @@ export function kindOf({ line, address, params, effects, newGuest }: Judgement, 
   if (line.endsWith('/clone')) names.push('snapname');
   if (/^POST \/nodes\/[^/]+\/status$/.test(line)) names.push('command');
   const values = names.sort().flatMap((name) => (params.text(name) ? `${name}=${params.text(name)}` : []));
-  // What the job has made holds nobody's data, so only reaching past it counts.
+  // A guest that the job has made holds nobody's data, so only the `admin` effect counts for it.
   const reach = [...effects].filter((effect) => !isOwn || effect === 'admin').sort();
   return [path, ...values, `[${reach.join()}]`].join(' ');
 }
@@ -48,7 +48,7 @@ export function asPlanned(judgement: Judgement, made: Made, losses: string[] = [
   };
 }
 
-/** Whether `request` is of the planned kind, and reaches no more than was planned. Its losses are judged apart. */
+/** Whether `request` is of the planned kind and reaches no more than was planned. Losses are checked separately. */
 export function covers(planned: PlannedRequest, request: PlannedRequest): boolean {
   return (
     planned.kind === request.kind &&

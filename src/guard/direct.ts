@@ -11,17 +11,17 @@ import type { ApiRequest } from '../pve/request.ts';
 import { judge, onlyReads } from './effects.ts';
 import { NodeAccess } from './node-access.ts';
 
-// What `setup` and `doctor` may send. No tool reaches this file: they are run by a person, before any policy applies.
+// The connections of `setup` and `doctor`. A person runs those before any policy applies, and no tool uses them.
 
 const HANDSHAKE_MS = 8000;
 const SSH_SECONDS = 60;
 
-/** All that setup changes. */
+/** Matches the only changes that setup may send. */
 const ENROLMENT =
   /^(POST \/(pools|access\/roles|access\/users)|PUT \/access\/(acl|roles\/[^/]+)|POST \/access\/users\/[^/]+\/token\/[^/]+)$/;
 
 export interface DirectConnection extends Reader {
-  /** Sends a read, or on an administrator's line one of setup's changes. */
+  /** Sends a read. An administrator's connection may also send setup's changes. */
   send(request: ApiRequest): Promise<unknown>;
   schemaFile(): Promise<string>;
   close(): void;
@@ -57,7 +57,7 @@ export function connectToRead(connection: Connection, clock: Clock): DirectConne
   return openConnection(connection, clock);
 }
 
-/** The password is used once. From then on its ticket stands in for it, as Proxmox allows. */
+/** The password is used once. After that the ticket is sent in its place, which Proxmox allows. */
 export async function connectAsAdministrator(
   to: { host: Host } & Pick<Connection, 'trust' | 'timeoutMs'>,
   person: Administrator,

@@ -18,10 +18,9 @@ const departure = mark.extend({ job: z.string(), vmid: z.number().optional(), at
 type Mark = z.infer<typeof mark>;
 
 /**
- * Keeps guests off the nodes that are being drained, among all processes that share a state folder.
- *
- * A drain marks its node and later looks for guests under way. A request marks its guests as under way and then looks
- * for a drain. So whichever comes second sees the other. A mark counts only while a process runs its job.
+ * Keeps guests off the nodes that are being drained, across all processes that share a state folder. A drain marks its
+ * node and then looks for guests on their way there. A request marks its guests and then looks for a drain. So
+ * whichever comes second sees the other. A mark counts only while a process runs its job.
  */
 export class Drains {
   constructor(
@@ -56,7 +55,7 @@ export class Drains {
     if (why) throw new Failure('conflict', `${why}. Choose another node, or wait for it with pve_wait.`);
   }
 
-  /** For a request that is about to leave. */
+  /** Marks the guests that a request is about to send to a node, and refuses if that node is being drained. */
   admit({ destination: node, newGuest, guests, anyGuest }: Judgement, job: string): void {
     if (!node) return;
     const { state, hosts, clock } = this;
@@ -79,7 +78,7 @@ export class Drains {
       .filter((each) => this.#isOurs(each) && (clock.now() - each.at < HA_DELAY_MS || hasProcess(state, each.job)));
   }
 
-  /** A folder that takes no mark takes no job's intent either, so nothing is sent unguarded. */
+  /** If the mark cannot be written, the job cannot record its intent either, so no request is sent without a mark. */
   async #marked<T>(content: Mark, work: () => Promise<T>): Promise<T> {
     const file = `${FOLDER}/${newId()}`;
     unlessUnusable(() => this.state.write(file, JSON.stringify(content)));

@@ -22,7 +22,7 @@ function compile(rule: Rule): [RegExp, Rule] {
   return [new RegExp(`^(?:${source})$`, 's'), rule];
 }
 
-/** A node's shell can do anything. The line that enters a container is ours, and reaches nothing else. */
+/** A node's shell can do anything. We build the command line for a container, so it reaches only that container. */
 function judgeSsh({ node, container }: SshRequest): Judgement {
   const rule = container === undefined ? 'run a shell command on a node' : 'run a command in a container';
   const line = `SSH /nodes/${node}${container === undefined ? '' : `/lxc/${container}`}`;
@@ -35,7 +35,7 @@ function judgeSsh({ node, container }: SshRequest): Judgement {
   return judgement;
 }
 
-/** What a request can do, by its method, path and parameters alone: never by the tool that sends it. */
+/** Works out what a request can do from its method, path and parameters, whichever tool sends it. */
 export function judge(request: ApiRequest | SshRequest): Judgement {
   if (isSsh(request)) return judgeSsh(request);
   const { method, path, params } = request;

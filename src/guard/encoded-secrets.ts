@@ -2,13 +2,13 @@ import { REDACTED, redactArgv, redactText } from '../core/secrets.ts';
 
 const OCTAL_RUN = /(?:\\0[0-3][0-7]{2}){1,1000}/g;
 
-/** Our launcher gets backslashes and all but ASCII as octal escapes. */
+/** Arguments for our launcher have backslashes and non-ASCII bytes as octal escapes. */
 function withoutOctal(argument: string): string {
   const byteOf = (digits: string): number => Number.parseInt(digits, 8);
   return argument.replace(OCTAL_RUN, (run) => Buffer.from(run.split('\\').slice(1).map(byteOf)).toString());
 }
 
-/** PowerShell takes a script as base64, and ours hold the program and its arguments as base64 again. */
+/** PowerShell takes a script as base64, and our scripts hold the program and its arguments as base64 again. */
 function encodesSecret(argument: string): boolean {
   const script = Buffer.from(argument, 'base64').toString('utf16le');
   const texts = [...script.matchAll(/'([\w+/]+=*)'/g)].map(([, text = '']) => Buffer.from(text, 'base64').toString());

@@ -11,7 +11,7 @@ const RULES = `${FIREWALL}/(rules|groups/{group})`;
 const IPSET = '/cluster/firewall/ipset/{ipset}';
 
 const MATCHES = ['macro', 'proto', 'dport', 'sport', 'icmp-type', 'source', 'dest', 'iface'];
-/** What changes no verdict on a packet. */
+/** Matches the settings that do not affect whether a packet is accepted. */
 const HARMLESS = /^(digest|delete|comment|pos|log|log_.+|.+_log_level)$/;
 const LOCKOUT = 'which can lock out the API, SSH and corosync';
 
@@ -33,7 +33,7 @@ function editedBy({ params }: Judgement): string[] {
   return [...new Set([...params.names, ...params.list('delete')])].filter((name) => !HARMLESS.test(name));
 }
 
-/** As in "DROP in (proto tcp, dport 22)". */
+/** Describes a rule as in "DROP in (proto tcp, dport 22)". */
 function describeRule(rule: Parameters): string {
   const matches = MATCHES.flatMap((name) => (rule.text(name) ? `${name} ${word(rule.text(name))}` : []));
   const [type, action] = [word(rule.text('type')), word(rule.text('action'))];
@@ -54,7 +54,7 @@ function judgeSwitch(judgement: Judgement): void {
   const isUnset = params.list('delete').includes('enable');
   const whole = !at.node && !at.vnet;
   const isOff = Number(params.text('enable')) === 0;
-  // Unset, a node's firewall is on, and the others are off.
+  // Without `enable`, a node's firewall is on, while the cluster's and a VNet's are off.
   if ((params.mayBeOn('enable') && !isOff) || (isUnset && at.node)) {
     if (whole) judgement.add(['destroy']);
     ask(judgement, `switches the firewall on for ${subject}, which can lock everyone out`);

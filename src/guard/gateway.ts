@@ -18,9 +18,9 @@ export interface GatewaySetting {
   cluster?: string;
 }
 
-/** So that the next process, such as the next shell command, does not begin with a dead host. */
+/** Stores the last host that worked, so that the next process, such as a shell command, does not try a dead one. */
 function hostMemory(state: StateFolder, hosts: string[]): HostMemory {
-  // Not before it is needed: the first hash of a process takes milliseconds.
+  // This is computed lazily, since the first hash of a process takes milliseconds.
   const file = (): string => `hosts/${digestOf(hosts)}`;
   return {
     recall: () => unlessUnusable(() => state.read(file())),

@@ -11,7 +11,7 @@ import { NodeAccess, SSH_IS_OFF } from './node-access.ts';
 import type { Redactor } from './redaction.ts';
 import { type Api, openSession, type SessionOptions } from './session.ts';
 
-/** The only way to a cluster, under one policy. */
+/** Applies one policy to a cluster. Every request of a tool goes through it. */
 export class Guard {
   readonly redactor: Redactor;
   readonly journal: Journal;

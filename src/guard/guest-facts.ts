@@ -10,7 +10,7 @@ import { parseProperties } from '../pve/property-string.ts';
 import type { GuestAddress } from '../pve/request.ts';
 import { isTrue, splitList } from '../pve/values.ts';
 
-/** Ids and names are recycled. These tell one guest from its successor. */
+/** Proxmox reuses ids and names, so these values tell a guest from a later one with its id. */
 export const identity = z.object({
   uuid: z.string().optional(),
   macs: z.array(z.string()),
@@ -28,7 +28,7 @@ export function identityOf(config: GuestConfig): Identity {
   };
 }
 
-/** By the strongest mark that both have, so that a guest stays itself when it gains a NIC or a disk. */
+/** Compares the UUIDs, else the MAC addresses, else the volumes, so that a guest may gain a NIC or a disk. */
 export function isSameGuest(a: Identity, b: Identity): boolean {
   if (a.uuid && b.uuid) return a.uuid === b.uuid;
   const marks = a.macs.length > 0 && b.macs.length > 0 ? 'macs' : 'volumes';
@@ -36,7 +36,7 @@ export function isSameGuest(a: Identity, b: Identity): boolean {
 }
 
 export interface Placed extends GuestAddress {
-  /** Only for showing: it can be 10 s old. */
+  /** This is only for display, since it can be 10 s old. */
   name?: string;
   /** Its state in HA, if HA knows it. */
   ha?: string;
@@ -62,7 +62,7 @@ export async function readPlaces(reader: Reader): Promise<Placed[]> {
 export interface GuestFacts extends Selectable {
   address?: GuestAddress;
   identity?: Identity;
-  /** Why its config could not be read, if that was only for want of an answer. */
+  /** The error from reading its config, if Proxmox did not answer. */
   unanswered?: Failure;
 }
 
@@ -82,7 +82,7 @@ export async function readFacts(
     if (config instanceof Failure) return { ...known, unanswered: config.code === 'unreachable' ? config : undefined };
     return {
       ...known,
-      // While a clone or restore fills the config in, what it lacks means nothing.
+      // While a clone or restore is writing the config, missing settings may still be added.
       ...(/^(clone|create)$/.test(String(config.lock)) && config.name === undefined && config.hostname === undefined
         ? { tags: undefined, poolUnknown: true }
         : {

@@ -8,10 +8,10 @@ const AGENT_INFORMATION =
   'ping|info|fsfreeze-status|network-get-interfaces|get-(fsinfo|host-name|memory-block-info|memory-blocks|osinfo|time|timezone|users|vcpus)';
 const AGENT_CONTROL = 'fsfreeze-(freeze|thaw)|fstrim|shutdown|suspend-(disk|hybrid|ram)';
 
-/** Settings that run code on the node, or hand a guest the node's devices. */
+/** Matches the settings that run code on the node, or give a guest the node's devices. */
 const HOST_ACCESS =
   /^(args|hookscript|lock|(dev|hostpci|parallel|virtiofs)\d+|lxc)=|^serial\d+=(?!socket$)|^usb\d+=(?!(host=)?spice(,usb3=\w+)?$)|^features=.*(mknod|mount|force_rw_sys)/s;
-/** Settings that let their author in at the next boot. */
+/** Matches the settings that give whoever sets them access to the guest at its next boot. */
 const ENTRY = /^(cipassword|sshkeys|cicustom|entrypoint|env)$/;
 
 function judgeSettings(judgement: Judgement): void {
@@ -113,7 +113,7 @@ function judgeMonitor(judgement: Judgement): void {
     judgement.add(['admin'], "can open the node's files");
 }
 
-/** Requests under a guest's own path, and those that make one. */
+/** The rules for requests under a guest's own path, and for those that create a guest. */
 export const GUEST_RULES: readonly Rule[] = [
   ["ask a guest's agent", `(GET|POST) ${GUEST}/agent/(${AGENT_INFORMATION})`, ['read']],
   ["send a command to a guest's agent", `POST ${GUEST}/agent`, ['read'], judgeAgentCommand],

@@ -8,12 +8,12 @@ import { splitList } from '../pve/values.ts';
 
 export type HaRule = ListedHaRule & { vmids: number[] };
 
-/** From `vm:120`. */
+/** Takes the id from an HA resource id such as `vm:120`. */
 export function vmidOfResource(sid: string): number {
   return Number(sid.split(':').at(-1));
 }
 
-/** HA's resources and rules, read at most once. Make a new one for each look at the cluster. */
+/** Reads HA's resources and rules at most once. Make a new instance to read them again. */
 export class HaAffinity {
   #resources?: Promise<Map<number, HaResource>>;
   #rules?: Promise<HaRule[]>;
@@ -34,12 +34,12 @@ export class HaAffinity {
     return this.#rules;
   }
 
-  /** The other guests that HA keeps on one node with this one while it manages it, or why that is unknown. */
+  /** Returns the other guests that HA keeps on the same node as this one, or the error that prevents finding out. */
   async keptWith(guest: GuestAddress): Promise<number[] | Failure> {
     const byRules = await attempt(this.#byRules(guest.vmid));
     if (!(byRules instanceof Failure)) return byRules;
     if (byRules.code !== 'forbidden') throw byRules;
-    // Proxmox tells this to whoever may migrate the guest.
+    // The migration check lists them too, and only needs the privilege to migrate the guest.
     const verdict = await attempt(getMigrationCheck(this.reader, guest));
     return verdict instanceof Failure ? byRules : (verdict['dependent-ha-resources']?.map(vmidOfResource) ?? byRules);
   }

@@ -7,7 +7,7 @@ import { type Placed, readPlaces } from './guest-facts.ts';
 import { HaAffinity, isHaManaged, vmidOfResource } from './ha-affinity.ts';
 import type { Judgement } from './judgement.ts';
 
-/** What the requests of one plan are held against. */
+/** The state of the cluster that all requests of one plan are checked against. Each part is read once. */
 export interface View {
   reader: Reader;
   ha: HaAffinity;
@@ -61,7 +61,7 @@ async function addTakenAlong(view: View, judgement: Judgement): Promise<void> {
   await addMoved(view, judgement, along, (names) => `makes HA take ${names} along`);
 }
 
-/** A guest that joins HA, or gets other nodes, draws its companions after it. */
+/** When a guest joins HA or its allowed nodes change, HA may move the guests that it keeps with it. */
 async function addRegrouped(view: View, judgement: Judgement): Promise<void> {
   const { guests, params, line } = judgement;
   if (params.text('state') === 'ignored') return;
@@ -101,7 +101,7 @@ export async function addHaReach(view: View, judgement: Judgement): Promise<void
   else if (/^(POST|PUT|DELETE) \/cluster\/ha\/(rules|groups)/.test(line)) await addGoverned(view, judgement);
 }
 
-/** For a result that has no other way to name them: the notes on the guests that HA moves because of a request. */
+/** Returns notes on the guests that HA moves because of a request, for a result that would not name them otherwise. */
 export async function takenAlongBy(reader: Reader, judgement: Judgement): Promise<string[]> {
   const before = judgement.notes.length;
   await addHaReach(viewOf(reader), judgement);

@@ -1,6 +1,6 @@
 import { findSecrets, REDACTED, redactText } from '../core/secrets.ts';
 
-/** The lines of a text as they are shown, each with what it stands for. A key's many lines are shown as one. */
+/** Pairs each redacted line with its real text. A secret of several lines, such as a key, is shown as one line. */
 function shownLines(text: string): { shown: string; real: string }[] {
   const lines = [{ shown: '', real: '' }];
   const append = (shown: string, real: string): void => {
@@ -19,8 +19,8 @@ function shownLines(text: string): { shown: string; real: string }[] {
 }
 
 /**
- * An edit of what was shown of `current`, with the secrets put back into the lines that were left as they were.
- * `undefined` if it is not certain which secret each stand-in means.
+ * Puts the secrets of `current` back into the unchanged lines of `edited`, which is an edit of its redacted form.
+ * Returns `undefined` if it is not certain which secret a placeholder stands for.
  */
 export function restoreSecrets(edited: string, current: string): string | undefined {
   const old = shownLines(current).map(({ shown, real }) => ({ shown: shown.trimEnd(), real }));
@@ -30,13 +30,13 @@ export function restoreSecrets(edited: string, current: string): string | undefi
     const was = old.flatMap((line, index) => (line.shown === shown ? index : []));
     const is = bare.flatMap((line, index) => (line === shown ? index : []));
     const [first = 0, last = 0, now = 0] = [was[0], was.at(-1), is[0]];
-    // Lines that look alike can be told apart only while all between them stays in place.
+    // Identical redacted lines can be told apart only if the lines between them are unchanged.
     const isInPlace = old.slice(first, last + 1).every((line, offset) => line.shown === bare[now + offset]);
     if (was.length !== is.length || !isInPlace) return undefined;
     for (const index of was) lines[now + index - first] = old[index]?.real ?? '';
   }
   const restored = lines.join('\n');
-  // Without the line that marks it as one, a secret would be shown at the next read.
+  // If the edit removed the text that marks a value as secret, the next read would show it.
   const shownOf = (text: string): string => redactText(text).replace(/\s/g, '');
   return shownOf(restored) === shownOf(edited) ? restored : undefined;
 }

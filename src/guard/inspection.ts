@@ -14,7 +14,9 @@ export interface Inspection {
   bounds: Bounds;
   /** Throws if policy refuses any of the effects. */
   allow(effects: Iterable<Effect>, what: string): void;
-  /** Why a guest is left alone, if a term of the policy that seems mistyped would cover it. Known once a plan is judged. */
+  /**
+   * Says why a guest is refused if a seemingly mistyped policy term would cover it. It is set when a plan is judged.
+   */
   suspicion?: (guest: Selectable) => string | undefined;
 }
 
@@ -66,7 +68,7 @@ async function refuseBorrowedDisks(
   }
 }
 
-/** Holds requests against the bounds. Gives the facts of the existing guests that they reach. */
+/** Checks requests against scope and protect, and returns the facts of the existing guests that they reach. */
 export async function checkBounds(
   inspection: Inspection,
   judgements: readonly Judgement[],
@@ -80,7 +82,7 @@ export async function checkBounds(
     ...guests,
     ...(newGuest && replaces(newGuest) ? [newGuest.vmid] : []),
   ];
-  // A backup or disk that a new guest is made from is its former owner's, even under the same id.
+  // A backup or disk that a new guest is made from belongs to its former owner, even if the id is the same.
   const reachedBy = (judgement: Judgement): number[] =>
     [...changedBy(judgement), ...judgement.sources].filter((vmid) => judgement.newGuest || !made.has(vmid));
   const facts = await factsOf(inspection, [...new Set(judgements.flatMap(reachedBy))], places);
@@ -108,7 +110,7 @@ export async function checkBounds(
       throw denied(`${bounds.setting} must judge every guest that moves, and ${unknownReach}`);
     for (const vmid of reachedBy(judgement)) check(vmid, sources.has(vmid) && !changedBy(judgement).includes(vmid));
     if (newGuest && !replaces(newGuest)) {
-      // A forced restore must not take a guest that is merely hidden from us for a free id.
+      // A forced restore must not mistake the id of a hidden guest for a free one.
       if (newGuest.overwrites && bounds.setting) await getNextId(reader, { vmid: newGuest.vmid });
       const isInDoubt = newGuest.pool
         ? await bounds.readPools(

@@ -4,7 +4,7 @@ import { StateFolderFailure } from '../core/state-folder.ts';
 
 const PIECE_BYTES = 64 * 1024;
 
-/** A file from its end to its start, in runs of whole lines. */
+/** Reads a file from its end to its start, in chunks of whole lines. */
 function* runsBackwards(descriptor: number): Generator<Buffer> {
   let unfinished: Buffer[] = [];
   for (let end = fstatSync(descriptor).size; end > 0; end -= PIECE_BYTES) {
@@ -21,7 +21,7 @@ function* runsBackwards(descriptor: number): Generator<Buffer> {
   yield Buffer.concat(unfinished);
 }
 
-/** The lines that hold `mention`, the last first. Only a piece of the file is in memory at a time. */
+/** Yields the lines that contain `mention`, last first. Only one chunk of the file is in memory at a time. */
 export function* linesBackwards(file: string, mention: string): Generator<string> {
   let descriptor: number | undefined;
   try {

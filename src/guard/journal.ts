@@ -11,7 +11,7 @@ import type { Redactor } from './redaction.ts';
 
 const FORMAT = 1;
 const LONGEST_VALUE = 16_000;
-/** How much of the journal `newest` gives. */
+/** `newest` returns at most this many characters of the journal. */
 const NEWEST_CHARACTERS = 8_000_000;
 
 const journalEvent = z.discriminatedUnion('event', [
@@ -33,14 +33,14 @@ const journalEvent = z.discriminatedUnion('event', [
     event: z.literal('reply'),
     path: z.string(),
     task: z.string().optional(),
-    /** Of a command that the guest agent has started. */
+    /** The process id of a command that the guest agent has started. */
     pid: z.number().optional(),
     error: z.string().optional(),
   }),
   z.object({
     event: z.literal('ssh'),
     node: z.string(),
-    /** As `user@address`. */
+    /** The login, as `user@address`. */
     to: z.string(),
     container: z.number().optional(),
     argv: z.array(z.string()),
@@ -53,7 +53,7 @@ const journalEvent = z.discriminatedUnion('event', [
     code: z.number().optional(),
     error: z.string().optional(),
   }),
-  /** A later one with the same key replaces an earlier. */
+  /** A later undo record replaces an earlier one with the same key. */
   z.object({ event: z.literal('undo'), key: z.string(), undo: z.unknown() }),
   z.object({
     event: z.literal('outcome'),
@@ -89,7 +89,7 @@ function newestFirst(a: JournalRecord, b: JournalRecord): number {
   return Number(a.time < b.time) - Number(a.time > b.time);
 }
 
-/** What was changed or refused. No two processes write to one file. docs/security.md gives the format. */
+/** Records what was changed or refused. No two processes write to one file. docs/security.md gives the format. */
 export class Journal {
   readonly #id = newId();
   readonly redactor: Redactor;
@@ -100,21 +100,21 @@ export class Journal {
     this.#began = formatTime(setting.clock.now());
   }
 
-  /** Throws unless the record is on disk. For what is about to be done. */
+  /** Records what is about to be done, and throws unless the record is on disk. */
   intend(by: Author, event: JournalEvent): void {
     const record = this.#record(by, event);
     this.setting.state.appendLine(this.#file(), record, true);
     this.setting.echo(JSON.stringify(record));
   }
 
-  /** For what has happened, and stays so whether or not it can be written down. */
+  /** Records what has already happened, so it does not throw if the disk refuses the record. */
   note(by: Author, event: JournalEvent): void {
     const record = this.#record(by, event);
     this.setting.echo(JSON.stringify(record));
     try {
       this.setting.state.appendLine(this.#file(), record);
     } catch {
-      // It has gone to the echo, and the next intent will be refused.
+      // The record has been echoed, and the next `intend` will fail on the same error.
     }
   }
 
@@ -157,14 +157,14 @@ export class Journal {
     return { records: kept.map(({ record }) => record).reverse(), cutAt };
   }
 
-  /** A new one each day, so that old ones can be archived while a server runs. */
+  /** Each day gets a new file, so that old ones can be archived while a server runs. */
   #file(): string {
     const now = formatTime(this.setting.clock.now());
     if (!this.#began.startsWith(now.slice(0, 10))) this.#began = now;
     return `journal/${this.#began.replaceAll(':', '')}-${this.#id}.jsonl`;
   }
 
-  /** The one that was begun last comes first. */
+  /** Lists the files, newest first. */
   #files(): string[] {
     const { state } = this.setting;
     const names = state.list('journal').filter((name) => name.endsWith('.jsonl'));
@@ -196,7 +196,7 @@ export class Journal {
       change,
       ...event,
     };
-    // An undo is kept whole, since it is written back.
+    // An undo note is not clipped, since its values are written back to Proxmox.
     return mapStrings(record, (text) => clip(redactor.text(text), event.event === 'undo' ? Infinity : LONGEST_VALUE));
   }
 }

@@ -3,7 +3,7 @@ import type { GuestAddress } from '../pve/request.ts';
 import { ownersOf } from '../pve/volume-id.ts';
 import type { Parameters } from './parameters.ts';
 
-/** A guest that a request would make. What is absent is not known beforehand. */
+/** A guest that a request would create. An absent field is not known beforehand. */
 export interface NewGuest {
   vmid: number;
   type: GuestAddress['type'];
@@ -17,7 +17,7 @@ export interface NewGuest {
   overwrites?: boolean;
 }
 
-/** What befalls all guests of a node, or without one, of the cluster. */
+/** What a request does to all guests of `node`, or of the cluster if that is absent. */
 export interface BulkEffect {
   verb: 'stops' | 'suspends' | 'moves';
   node?: string;
@@ -30,9 +30,9 @@ export class Judgement {
   readonly effects = new Set<Effect>();
   /** Guests that are changed or entered, or whose disks or backups are reached. */
   readonly guests = new Set<number>();
-  /** Guests that are only copied from, which a template outside the scope may be. */
+  /** Guests that are only copied from. These may be templates outside the scope. */
   readonly sources = new Set<number>();
-  /** What makes it more than its rule's plain case, in words. */
+  /** Phrases that say what the request does beyond its rule's description. */
   readonly notes: string[] = [];
   /** It names no guests, or names them in a way that we cannot follow, so it may reach any. */
   anyGuest = false;
@@ -40,7 +40,7 @@ export class Judgement {
   needsConfirmation = false;
   /** It needs no confirmation, whatever its effects. */
   unasked = false;
-  /** What it changes, of the facts that policy goes by. */
+  /** The new values of the guest's name, tags or pool, which policy selects by. */
   membership?: { name?: string; tags?: string[]; pool?: string };
   newGuest?: NewGuest;
   /** The keys of the path's guest whose volumes are deleted. */
@@ -59,7 +59,7 @@ export class Judgement {
   constructor(
     /** What the request does, in plain words. */
     readonly rule: string,
-    /** As `METHOD /decoded/path`, or `SSH /nodes/NODE` with any container's path. */
+    /** Has the form `METHOD /decoded/path`, `SSH /nodes/NODE` or `SSH /nodes/NODE/lxc/VMID`. */
     readonly line: string,
     readonly params: Parameters,
     /** The named parts of the path. */
@@ -72,7 +72,7 @@ export class Judgement {
     if (note) this.notes.push(note);
   }
 
-  /** Takes ids as lists and HA give them: `120` or `vm:120`. An empty list means all. */
+  /** Adds guests by ids such as `120` or HA's `vm:120`. An empty list means all guests. */
   reach(ids: readonly string[]): void {
     if (ids.length === 0) this.anyGuest = true;
     for (const id of ids) {

@@ -16,7 +16,7 @@ async function snapshotsOf(reader: Reader, guest: GuestAddress, only?: string): 
   return rows
     .filter(({ name }) => name !== 'current' && name === (only ?? name))
     .map(({ name, snaptime, description, vmstate }) => {
-      // Not its parent, which changes when an older snapshot is deleted.
+      // The parent is left out, since it changes when an older snapshot is deleted.
       const marks = { snaptime, description, vmstate };
       return `snapshot ${name} of guest ${guest.vmid} #${digestOf(marks)}`;
     });
@@ -29,7 +29,7 @@ function holdingOf(key: string, setting: unknown): string[] {
   return disk?.role === 'data' || disk?.role === 'unused' ? [`disk ${disk.volume} #${disk.bytes ?? ''}`] : [];
 }
 
-/** A container has no UUID, so names and sizes count too. So do pending values, which a stop puts into the config. */
+/** A container has no UUID, so names and sizes count too. Pending values count because a stop applies them. */
 async function holdingsOf(reader: Reader, guest: GuestAddress, keys?: readonly string[]): Promise<string[]> {
   const rows = await getPending(reader, guest);
   return rows
@@ -48,7 +48,7 @@ async function volumeAt(reader: Reader, { node, volume }: { node: string; volume
   return rows.filter(({ volid }) => volumeKey(volid) === volume).map(({ ctime }) => `volume ${volume} #${ctime}`);
 }
 
-/** The retention and the backups that it is applied to. Together they decide which ones go. */
+/** Lists the retention and the backups that it applies to, which together decide what is deleted. */
 async function prunable(reader: Reader, { at, line, params, guests, anyGuest }: Judgement): Promise<string[]> {
   const { node = '' } = at;
   const named = params.text('storage') ?? /\/storage\/([^/]+)/.exec(line)?.[1];
@@ -88,7 +88,7 @@ async function read(reader: Reader, judgement: Judgement, places: readonly Guest
   return snapshotsOf(reader, guest, /\/snapshot\/([^/]+)/.exec(line)?.[1]);
 }
 
-/** What a request would delete or overwrite, as it is now. What follows a `#` only tells it from a namesake. */
+/** Lists what a request would delete or overwrite now. Text after a `#` only tells apart things of the same name. */
 export async function readLosses(
   reader: Reader,
   judgement: Judgement,
@@ -108,12 +108,12 @@ export function wasShown(loss: string, shown: readonly string[]): boolean {
   return shown.some((earlier) => earlier === loss || (loss.endsWith('#') && earlier.startsWith(loss)));
 }
 
-/** The losses in words. */
+/** Drops the part after `#`, which is not for display. */
 export function nameLosses(losses: readonly string[]): string[] {
   return losses.map((loss) => loss.replace(/ #.*/, ''));
 }
 
-/** From the losses of a request that prunes. */
+/** Describes the result of `readLosses` for a request that prunes backups. */
 export function describePruning(losses: readonly string[]): string {
   const backups = losses.flatMap((loss) => /^backup .*?:backup\/(.+)/.exec(loss)?.[1] ?? []);
   const retention = losses.find((loss) => loss.startsWith('the retention')) ?? 'a retention that cannot be read';

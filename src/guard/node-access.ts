@@ -39,7 +39,7 @@ export class NodeAccess {
     private readonly clock: Clock,
   ) {}
 
-  /** A node in `PVE_NODE_HOSTS` needs no API, so it can be reached to repair that. */
+  /** A node in `PVE_NODE_HOSTS` is found without the API, so SSH still works when the API is down. */
   async locate(reader: Reader, node: string): Promise<SshLogin> {
     const { user, port, knownHosts, nodeHosts } = this.#enabled();
     await this.#load();
@@ -51,7 +51,7 @@ export class NodeAccess {
     return (await this.#load()).runSsh(request, { ...how, settings: this.#enabled(), clock: this.clock });
   }
 
-  /** Most servers never use SSH. `locate` loads it, so that a failure to do so comes before a command is journalled. */
+  /** Most servers never use SSH. `locate` loads the module, so that loading fails before a command is journalled. */
   #load(): Promise<{ runSsh: typeof runSsh }> {
     return (this.#loaded ??= this.clock.limit(LOAD_MS, () => import('../pve/ssh.ts')));
   }

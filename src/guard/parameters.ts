@@ -3,7 +3,7 @@ import { parseProperties } from '../pve/property-string.ts';
 import { type Params, wireParams } from '../pve/request.ts';
 import { splitList } from '../pve/values.ts';
 
-/** A request's parameters, read in every spelling that Proxmox accepts, and towards caution where it might not. */
+/** Reads a request's parameters in every spelling that Proxmox accepts. An unclear value gets the riskier reading. */
 export class Parameters {
   readonly #values: Map<string, string>;
 
@@ -23,17 +23,17 @@ export class Parameters {
     return splitList(this.text(name));
   }
 
-  /** Present, and not plainly off. */
+  /** Whether the parameter is present and is not `0`. */
   mayBeOn(name: string): boolean {
     return (this.text(name) ?? '0') !== '0';
   }
 
-  /** Present, and not plainly on. */
+  /** Whether the parameter is present and is not `1`. */
   mayBeOff(name: string): boolean {
     return (this.text(name) ?? '1') !== '1';
   }
 
-  /** Set or deleted. */
+  /** Whether a matching setting is set or deleted. */
   touches(pattern: RegExp): boolean {
     return [...this.names, ...this.list('delete')].some((name) => pattern.test(name));
   }
@@ -44,7 +44,7 @@ export class Parameters {
     const imported: string[] = [];
     for (const [name, value] of this.#values) {
       if (!DISK_KEY.test(name) && name !== 'cdrom' && name !== 'vmstate') continue;
-      // Part by part, since a map would let a later duplicate hide an earlier one.
+      // Each part is parsed separately, since a map would let a later duplicate hide an earlier one.
       for (const [key, volume] of value.split(',').flatMap((part) => [...parseProperties(part.trim())])) {
         if (key === 'import-from') imported.push(volume);
         else if (key === '' || key === 'file' || key === 'volume') attached.push(volume);

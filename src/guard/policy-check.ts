@@ -12,11 +12,11 @@ export interface IdleTerm {
   setting: string;
   problem: string;
   remedy: string;
-  /** Which changes it refuses: all for a near miss, but only those of the guests meant while others may be hidden. */
+  /** Which changes it refuses. A likely typo refuses all, or only those to the guests meant if others may be hidden. */
   refuses: 'none' | 'all' | ((guest: Selectable) => boolean);
 }
 
-/** Those whose mistakes would allow more than was meant. */
+/** Picks the terms in which a typo would allow more than was meant. */
 function termsToCheck({ kind, selector }: Limit): Limit['selector']['alternatives'][number] {
   return selector.alternatives.flat().filter((term) => canBeMisspelt(term) && (kind === 'protect' || term.negated));
 }
@@ -56,7 +56,7 @@ export async function findIdleTerms(reader: Reader, bounds: Bounds): Promise<Idl
   return idle;
 }
 
-/** Holds the policy's selectors against the cluster. Gives warnings for a plan, or refuses it. */
+/** Checks the policy's selectors against the cluster. Returns warnings for a plan, or refuses it. */
 export async function checkPolicySelectors(inspection: Inspection): Promise<string[]> {
   const idle = await findIdleTerms(inspection.reader, inspection.bounds);
   const mistake = idle.find(({ refuses }) => refuses === 'all');

@@ -29,7 +29,7 @@ async function readRunning(reader: Reader, guests: Placed[]): Promise<{ running:
   return { running, silent: [...silent] };
 }
 
-/** Names the guests that a request befalls because of where they are. `moved` are elsewhere by then. */
+/** Adds the guests that a request affects because of their node. Earlier requests have moved those in `moved` away. */
 async function addSwept(
   view: View,
   judgement: Judgement,

@@ -8,7 +8,7 @@ const KEPT_MS = 30_000;
 /** The cluster's lists of guests, nodes and their HA states, which most parts of a plan and of its approval ask for. */
 export const INVENTORY = /^\/cluster\/(resources|ha\/status\/current)$/;
 
-/** Answers a repeated read of these paths from the first one. All get the same reply, so they must not change it. */
+/** Caches reads of the given paths for a short time. Callers share one reply, so they must not change it. */
 export class RecentReads implements Reader {
   readonly #replies = new Map<string, { at: number; schema: unknown; reply: Promise<unknown> }>();
 

@@ -4,11 +4,11 @@ import { redactCommand, redactConfigFile } from './encoded-secrets.ts';
 
 export { REDACTED };
 
-/** Proxmox's own credentials, wherever they turn up: token headers, tickets, subscription keys. */
+/** Matches Proxmox's own credentials in any text: token headers, tickets and subscription keys. */
 const PROXMOX_CREDENTIAL =
   /(?<=P(?:VE|BS)APIToken[= ][^\s=:]{1,200}[=:])[\w-]+|\bPVE(?:VNC|SPICE|TUNNEL|SHELL)?:(?:[^\s:]{1,600}:)?[0-9A-F]{8}::[\w+/=%]+|\bpve\d+[cbsp]-[0-9a-f]{10}\b/g;
 
-/** Each hourly login adds about four, and every text is searched for all of them. */
+/** Each hourly login adds about four temporary secrets, and every text is searched for all of them. */
 const MOST_PASSING = 200;
 
 /** Removes secrets from any text that is shown, journalled or stored. */
@@ -25,12 +25,12 @@ export class Redactor {
     for (const old of [...this.#passing].slice(0, -MOST_PASSING)) this.#passing.delete(old);
   }
 
-  /** Without credentials, and without all else that has the shape of a secret. */
+  /** Removes credentials and everything else that looks like a secret. */
   text(text: string): string {
     return redactText(this.credentials(text));
   }
 
-  /** Without our credentials and Proxmox's only, for a command's output. */
+  /** Removes only our credentials and Proxmox's. This is for a command's output. */
   credentials(text: string): string {
     let clean = text;
     for (const secrets of [this.#lasting, this.#passing]) {
@@ -43,7 +43,7 @@ export class Redactor {
 const ALWAYS_SECRET =
   /^((confirmation-|ci|bind_)?password|otp|totp|tfa|tfa-challenge|(vnc)?ticket|CSRFPreventionToken|token|secret|client-key|keyring|encryption-key|eab-hmac-key|target-endpoint|input[-_]data|env|lxc\.environment[.\w]*|recovery|otel-headers|corosync_authkey)$/;
 
-/** Names that are innocent elsewhere. */
+/** These names hold a secret only under the given paths. */
 const SECRET_AT: [path: RegExp, names: RegExp][] = [
   [/^\/cluster\/sdn\/|\/subscription$|\/certificates\/custom$/, /^(key|signature)$/],
   [/^\/access\/users/, /^(keys|value)$/],
@@ -54,7 +54,7 @@ const SECRET_AT: [path: RegExp, names: RegExp][] = [
   [/\/sendkey$|^pve_console$/, /^(key|keys|text)$/],
 ];
 
-/** Where downloads are asked for and logged. A signed URL can keep its secret under any name. */
+/** Matches the paths that request or log a download. A signed URL can have its secret in any query parameter. */
 const DOWNLOADS = /\/(download-url|query-url-metadata|tasks\/[^/]+:download:[^/]+\/(log|status))$/;
 
 function withoutQueries(text: string): string {

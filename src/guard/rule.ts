@@ -2,8 +2,8 @@ import type { Effect } from '../core/policy.ts';
 import type { Judgement } from './judgement.ts';
 
 /**
- * What it does in plain words, a pattern for `METHOD /decoded/path`, its effects, and what its parameters add.
- * In a pattern, `{}` is one segment and `{name}` is one that is remembered.
+ * A rule has a description, a pattern for `METHOD /decoded/path`, its effects, and a function that adds what the
+ * parameters imply. In a pattern, `{}` matches one segment, and `{name}` also captures it.
  */
 export type Rule = readonly [
   words: string,

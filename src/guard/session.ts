@@ -35,14 +35,14 @@ export interface Allowance {
   readonly paused: boolean;
 }
 
-/** The cluster as one call sees it. Every request passes the guard, and every reply loses its secrets. */
+/** The cluster as one call sees it. The guard checks every request and redacts every reply. */
 export interface Api extends Reader {
   /** The user or token that Proxmox knows us as. */
   readonly login: string;
   readonly bounds: Bounds;
   readonly drains: Drains;
   allowance(): Allowance;
-  /** Outside a job, the inventory is read once and then remembered. Whoever has waited for something calls this. */
+  /** Outside a job, the inventory is read once and cached. Call this after waiting for something. */
   forgetInventory(): void;
   send(request: ApiRequest): Promise<unknown>;
   /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
@@ -57,9 +57,11 @@ export interface Api extends Reader {
   approve(requests: readonly (ApiRequest | SshRequest)[], contingent?: readonly ApiRequest[]): Promise<Approved>;
   openConsole(guest: GuestAddress): Promise<VmConsole>;
   schemaFile(): Promise<string>;
-  /** For a command's output, which loses only our credentials and Proxmox's. */
+  /** Removes only our credentials and Proxmox's. This is for a command's output. */
   withoutCredentials(text: string): string;
-  /** For reads that only show things: each may join an identical one that is under way. It cannot change anything. */
+  /**
+   * Returns a read-only `Api` whose reads may share the reply of an identical one in flight. Use it only for display.
+   */
   sharingReads(): Api;
 }
 
@@ -67,7 +69,7 @@ export interface SessionOptions {
   signal: AbortSignal;
   caller: string;
   sharesReads?: boolean;
-  /** Without one, only reads leave. Without its approval, a job can only be observed. */
+  /** Without a job, only reads are sent. Without its approval, a job can only be observed. */
   job?: { author: Author; jobApproval?: JobApproval };
 }
 
@@ -82,11 +84,16 @@ export interface SessionSetting extends Pick<Inspection, 'bounds' | 'allow'> {
   allowance: () => Allowance;
 }
 
-/** Replies that are the guest's own data, hold nothing secret and are large, or carry a credential that was asked for. */
+/**
+ * These replies are not redacted. They are the guest's own data, are large and hold no secret, or carry a credential
+ * that was asked for.
+ */
 const VERBATIM =
   /^GET .*\/agent\/(exec-status|file-read)$|^GET (\/cluster\/resources|\/nodes\/[^/]+(\/(qemu|lxc)\/\d+)?\/rrddata)$|^(POST|PUT) \/access\/(users\/[^/]+\/token\/[^/]+|tfa\/[^/]+)$/;
 
-/** Proxmox cuts a byte off such a request for each extra byte of UTF-8, which can leave the agent deaf until a reboot. */
+/**
+ * Proxmox cuts a byte off an agent request for each extra byte of UTF-8. The agent may then not answer until a reboot.
+ */
 function refuseNonAscii({ path }: ApiRequest, { params }: Judgement): void {
   const odd =
     path.includes('/agent') &&
@@ -100,7 +107,7 @@ function refuseNonAscii({ path }: ApiRequest, { params }: Judgement): void {
 
 const NOTES = ['description', 'notes', 'comment', 'comments'];
 
-/** Writing back what was read would replace a hidden value with its stand-in. */
+/** Writing back what was read would replace a hidden value with its placeholder. */
 function refuseStandIn({ path }: ApiRequest, { params }: Judgement): void {
   const name = path.includes('/agent/')
     ? undefined
@@ -211,7 +218,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     return sharesReads ? client.sharedReads.join(JSON.stringify([request, withinMs]), signal, ask) : ask();
   }
 
-  /** Notes are written whole, so an edit of them must carry the secrets that its author was not shown. */
+  /** Notes are written whole, so an edit must get back the secrets that were redacted when they were read. */
   async function withHiddenLines(given: ApiRequest): Promise<ApiRequest> {
     const name = NOTES.find((each) => String(given.params?.[each]).includes(REDACTED));
     if (!name || (given.method !== 'PUT' && !given.path.endsWith('/config'))) return given;
@@ -219,7 +226,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     const current = onlyReads(effects) ? await read(reading) : undefined;
     const notes = isRecord(current) ? current[name] : undefined;
     const restored = typeof notes === 'string' ? restoreSecrets(String(given.params?.[name]), notes) : undefined;
-    // Notes that were only read are refused below, like any other stand-in.
+    // Unchanged notes keep their placeholder, so `refuseStandIn` refuses them.
     if (restored === notes) return given;
     if (restored !== undefined) return { ...given, params: { ...given.params, [name]: restored } };
     throw new Failure(

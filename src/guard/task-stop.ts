@@ -20,7 +20,7 @@ export function originOf(journal: History, upid: string): JournalRecord | undefi
   return journal.search(upid, (record) => record.event === 'reply' && record.task === upid)[0];
 }
 
-/** Whether a restore's task replaces a guest. Only the journal tells, so of others' restores it is unknown. */
+/** Whether a restore's task replaces a guest. Only the journal records this, so it is unknown for others' restores. */
 export function overwrites(journal: History, upid: string): boolean | undefined {
   const origin = originOf(journal, upid);
   const sent = (origin?.change ? journal.read(origin.change) : []).flatMap((record) =>
@@ -30,7 +30,7 @@ export function overwrites(journal: History, upid: string): boolean | undefined 
   return restore && isTrue(String(restore.force));
 }
 
-/** What stopping a task would destroy, if anything. It completes "this". */
+/** Says what stopping a task would destroy, if anything, in a phrase that follows the word "this". */
 export function harmOfStopping(journal: History, upid: string): string | undefined {
   const { type = '', id } = parseUpid(upid) ?? {};
   if (/^(qm|vz)rollback$/.test(type))

@@ -4,18 +4,18 @@ import { type Granted, getAcl, getPermissions } from '../pve/api/permissions.ts'
 import type { Reader } from '../pve/api/reader.ts';
 import { AUDIT } from '../pve/privileges.ts';
 
-/** Those of the pools that may exist, or hold guests, unseen. Proxmox hides both unless the login may audit the pool. */
+/** Returns the pools that the login may not audit. Proxmox hides such a pool, and which guests are in it. */
 export async function hiddenPools(reader: Reader, pools: readonly string[]): Promise<string[]> {
   const hidden: string[] = [];
   for (const pool of pools) {
     const path = `/pool/${pool}`;
-    // It must reach nested pools, which match too.
+    // The privilege must propagate, since nested pools match too.
     if (!Number((await getPermissions(reader, { path }))[path]?.[AUDIT.pool])) hidden.push(pool);
   }
   return hidden;
 }
 
-/** From the login's permissions on all paths. */
+/** Whether the login may audit every guest, given its permissions on all paths. */
 export function auditsAllGuests(granted: Granted): boolean {
   const propagates = Number((granted['/vms'] ?? granted['/'])?.[AUDIT.guest]) === 1;
   return propagates && !Object.entries(granted).some(([at, held]) => at.startsWith('/vms/') && !(AUDIT.guest in held));
@@ -34,7 +34,7 @@ export async function readBarredPaths(reader: Reader): Promise<string[]> {
   const barred: string[] = [];
   for (const path of new Set(paths.filter((each) => !(each in granted)))) {
     const vmid = /^\/vms\/(\d+)$/.exec(path)?.[1];
-    // An entry can wait for an id that no guest has.
+    // An ACL entry can name an id that no guest has.
     if (!vmid || (await attempt(getNextId(reader, { vmid }))) instanceof Failure) barred.push(path);
   }
   return barred;

@@ -46,7 +46,7 @@ function storageOf(volume: string): string {
   return volume.slice(0, Math.max(0, volume.indexOf(':')));
 }
 
-/** Gives the holds of the config in effect, then of its pending changes and of each snapshot, as each is read. */
+/** Yields the holds of the current config, then those of its pending changes and of each snapshot. */
 export async function* readHolds(
   reader: Reader,
   guest: GuestAddress,
@@ -77,7 +77,7 @@ export class VolumeUse {
     for (const key of keys) this.#holders.set(key, [...(this.#holders.get(key) ?? []), { guest, hold }]);
   }
 
-  /** Of the holds added so far. Those by volume id come first, in the order of adding. */
+  /** Searches the holds added so far. Those that name the volume by id come first, in the order they were added. */
   holdersOf(at: VolumeAt): Holder[] {
     const asPath = `${this.#placeOf(at) ?? ''} ${at.volume.split(/[:/]/).at(-1)}`;
     return [this.#keyOf(at), asPath].flatMap((key) => this.#holders.get(key) ?? []);
@@ -112,7 +112,7 @@ export class VolumeUse {
   }
 }
 
-/** Reads every hold of these guests. A node that is offline costs no wait, and one that hangs costs one. */
+/** Reads every hold of these guests. It does not wait for an offline node, and waits only once for one that hangs. */
 export async function readHolders(
   reader: Reader,
   guests: readonly GuestAddress[],

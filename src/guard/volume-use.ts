@@ -26,7 +26,7 @@ import {
 export interface Doubt {
   /** A sentence of at most 120 characters, which leads the question. */
   text: string;
-  /** The cause passes by itself, as a node's silence does and a missing privilege does not. */
+  /** Whether the cause may go away by itself, as an unreachable node may and a missing privilege does not. */
   temporary: boolean;
 }
 
@@ -43,7 +43,7 @@ async function openVolumeUse(reader: Reader): Promise<VolumeUse> {
   return new VolumeUse(await getStorageDefinitions(reader));
 }
 
-/** Proxmox deletes a volume from under a guest without asking. */
+/** Proxmox deletes a volume even if a guest uses it. */
 export async function refuseVolumeInUse(reader: Reader, at: { node: string; volume: string }): Promise<void> {
   const { volume } = at;
   if (isBackup(volume)) return;
@@ -57,7 +57,7 @@ export async function refuseVolumeInUse(reader: Reader, at: { node: string; volu
     if (!isFree) refuse(`it belongs to guest ${vmid}, which is hidden without ${AUDIT.guest} and may use it.`);
   }
   const reaching = guests.filter(({ node }) => use.reaches(node, at));
-  // A snapshot loses no data with the ISO that was in its drive.
+  // Snapshots do not count for an ISO, since a snapshot loses no data when its ISO is deleted.
   const holders = (await readHolders(reader, reaching, { snapshots: owners.length > 0 })).open(({ guest, why }) =>
     refuse(`whether guest ${guest.vmid} uses it cannot be read. ${why.message}`),
   );
@@ -74,9 +74,12 @@ interface Freeing {
   frees(hold: Hold): boolean;
   /** The guest keeps no disk, so it is not harmed by what the plan's other requests delete. */
   keepsNone?: boolean;
-  /** So go the volumes that have its id in their name, but are not in its config. */
+  /** Volumes that have the guest's id in their name but are not in its config are deleted too. */
   unreferenced?: boolean;
-  /** Unless it deletes them: a rollback rewrites them, a migration takes the local ones off their node, and a new owner or a template renames them. */
+  /**
+   * Set if the volumes are not deleted. A rollback rewrites them, a migration takes the local ones off their node, and
+   * a new owner or a template renames them.
+   */
   how?: 'roll back' | 'take away' | 'rename';
 }
 
@@ -214,7 +217,7 @@ export async function refuseFreeingSharedDisks(
       `this would ${freeing.how ?? 'delete'} ${hold.volume} of guest ${freeing.guest.vmid}, which guest ${guest.vmid} has as ${describeHold(hold)}. ${remedy}.`,
     );
   }
-  // A migration or a new name keeps the data, so a doubt about it hides no loss.
+  // A migration or a rename keeps the data, so an unreadable guest cannot lose any.
   if (freeings.length > 0 && freeings.every(({ how }) => how === 'take away' || how === 'rename')) return [];
   for (const { guest, why } of unread)
     if (why.code === 'unreachable' && freeings.some((freeing) => freeing.guest.vmid === guest.vmid))
@@ -241,7 +244,7 @@ export async function addHoldersOfAttached(
     reader,
     places.filter(({ vmid }) => vmid === judgement.address?.vmid),
   );
-  // What the guest may have unseen is taken for new to it.
+  // A volume that could not be read in the guest's config counts as newly attached.
   const had = own.open(() => {}).map(({ hold }) => hold.volume);
   const volumes = disks.filter((volume) => !had.includes(volume)).map((volume) => ({ volume, node }));
   if (volumes.length === 0) return;

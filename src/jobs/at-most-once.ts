@@ -3,7 +3,7 @@ import { attempt, Failure } from '../core/errors.ts';
 import type { Job } from './job.ts';
 import type { Slot } from './slot.ts';
 
-/** Holds the intent from just before a request leaves, and then its receipt, such as the id of its task or process. */
+/** Holds the intent from just before a request is sent, and then its receipt, such as the id of its task or process. */
 export interface RequestSlot<Intent, Receipt> extends Slot<Intent | Receipt> {
   isIntent(value: Intent | Receipt): value is Intent;
 }
@@ -41,7 +41,7 @@ interface Step<Intent, Receipt, Outcome> {
   recover(intent: Intent, send: Send<Intent, Receipt>): Promise<Outcome>;
 }
 
-/** A step whose request must not take effect twice. Gives the receipt instead if an earlier run has stored one. */
+/** Runs a step whose request must not take effect twice. If an earlier run stored a receipt, it returns that. */
 export async function atMostOnce<Intent, Receipt, Outcome>(
   job: Job,
   slot: RequestSlot<Intent, Receipt>,

@@ -7,9 +7,9 @@ import { type Result, withWarnings } from './operation.ts';
 export class Unconfirmed extends Error {
   constructor(
     readonly pending: Pending,
-    /** For the person. */
+    /** The text that the person is asked. */
     readonly question: string,
-    /** For a caller who confirms by repeating the call. */
+    /** The result for a caller who confirms by repeating the call. */
     readonly result: Result,
   ) {
     super();

@@ -19,7 +19,7 @@ const MOST_QUESTIONS = 3;
 
 const CHANGED = 'the plan has changed since it was confirmed, so this is a new question.';
 
-/** A changing call. */
+/** A call that changes something. */
 export interface Change {
   tool: string;
   operation: BoundOperation;
@@ -71,7 +71,7 @@ async function propose(context: Context, judged: ApprovedPlan): Promise<Proposal
   const plan = judged.steps.map(({ vmid, action, before, after, request }) => {
     const judgement = request && judgements.next().value;
     const losses = (request && requests.next().value?.losses) ?? [];
-    // What only the cluster could tell the guard, such as the guests that a reboot stops.
+    // These notes come from reading the cluster, such as which guests a reboot stops.
     const notes = (request && judgement?.notes.slice(judge(request).notes.length)) ?? [];
     const texts = guestsAtRisk.flatMap((stake) => (stake.judgement === judgement && stake.text) || []);
     if (judgement && lossKindOf(judgement) === 'prune') texts.push(describePruning(losses));
@@ -88,7 +88,7 @@ async function propose(context: Context, judged: ApprovedPlan): Promise<Proposal
   return { ...judged, plan, risky, guestsAtRisk };
 }
 
-/** Runs reads outside a job, so they cannot continue after the call. Gives nothing if `deadline` comes first. */
+/** Runs reads outside a job and stops them at `deadline`, in which case it returns `undefined`. */
 export async function readBy<T>(
   context: Context,
   deadline: number,
@@ -110,7 +110,7 @@ export async function readBy<T>(
   return found;
 }
 
-/** A dry run: the plan as the guard would approve it. */
+/** Answers a dry run with the plan as the guard would approve it. */
 export async function preview(change: Change, context: Context, deadline: number): Promise<Result> {
   const proposal = await readBy(context, deadline, async (bounded) =>
     propose(bounded, await planAndJudge(change, bounded)),
@@ -127,7 +127,7 @@ export function plannedTooLong(): Failure {
   );
 }
 
-/** Figures, such as free space, change by the minute without making it another warning. */
+/** Numbers are left out, since figures such as free space keep changing while the warning stays the same. */
 export function warningDigest(warning: string): string {
   return digestOf(warning.replace(/\b\d[\d.,]*([KMGTsmhdw%]\b)?/g, '0'));
 }

@@ -5,7 +5,7 @@ import { CUT_MARK, clip, withoutEscapeSequences } from '../core/text.ts';
 import type { Finished } from '../pve/ssh-request.ts';
 import { type FileSlot, fileSlot } from './slot.ts';
 
-/** No result has room for more. The job keeps the rest. */
+/** No result has room for more output. The rest is stored with the job. */
 const SHOWN_CHARACTERS = 20_000;
 
 /** `raw` is the text with its terminal escapes, if it had any. */
@@ -29,7 +29,7 @@ export const outputFields = z.object({
   truncated: z.boolean(),
 });
 
-/** They were cleaned when they were decoded. The caller asked for the rest as it is, secrets included. */
+/** These fields are not redacted again. Decoding removed credentials, and the caller asked for the rest unchanged. */
 export const STREAMS = ['stdout', 'stderr'] as const;
 
 export type OutputFields = z.infer<typeof outputFields>;
@@ -69,7 +69,7 @@ export function decodeStream(data: Buffer, redact: (text: string) => string): St
   return { text, raw: raw !== text && redact(bare) === bare ? raw : undefined, binary, cut: tail !== undefined };
 }
 
-/** What the command wrote, but for credentials and a middle that was not kept. */
+/** Returns what the command wrote, except for credentials and any middle part that was dropped. */
 export function exactBytes({ text, raw = text, binary }: Stream): Buffer {
   return binary ? Buffer.concat(text.split(CUT_MARK).map((part) => Buffer.from(part, 'base64'))) : Buffer.from(raw);
 }
@@ -78,7 +78,7 @@ export function decodeOutput({ stdout, stderr, ...ending }: Finished, redact: (t
   return { ...ending, stdout: decodeStream(stdout, redact), stderr: decodeStream(stderr, redact) };
 }
 
-/** The fields of a result. Warns if the job does not have all of the output either. */
+/** Builds the output fields of a result. Warns if the stored output is incomplete too. */
 export function showOutput(context: Context, { exitCode, signal, stdout, stderr }: SavedOutput): OutputFields {
   if (stdout.cut || stderr.cut) {
     context.warn(

@@ -24,9 +24,9 @@ export interface JobSetting {
   operation: ReplayableOperation;
   guard: Guard;
   context: Omit<Context, 'api' | 'warn' | 'progress'>;
-  /** Names and ids, which a job keeps through an interruption. */
+  /** Claims on names and ids, which a job keeps through an interruption. */
   reservations: Claims;
-  /** What a job keeps only while a process runs it. */
+  /** Claims that a job keeps only while a process runs it. */
   turns: Claims;
   stillOurs(): boolean;
 }
@@ -50,7 +50,7 @@ export class Execution {
   readonly watchers = new Set<() => void>();
   readonly author: Author;
   percent?: number;
-  /** Whether a write has left in this process, or work of the job was seen running. */
+  /** Whether this process has sent a write, or has seen work of the job running. */
   hasStarted = false;
   /** Whether a run without a permit has come to a step that needs the call's arguments. */
   wantsInput = false;
@@ -92,7 +92,7 @@ export class Execution {
       const error = endsCancelled ? cancelledFailure(record, thrown) : thrown;
       if (error instanceof Interrupted) return error;
       if (context.signal.aborted) return new Interrupted();
-      // That `pve_wait` cannot reach Proxmox says nothing about how the job ended.
+      // If `pve_wait` cannot reach Proxmox, the job's outcome is still open.
       const mayPass = error instanceof Failure && error.code === 'unreachable' && !(error instanceof FinalFailure);
       if (!permit && mayPass) return new Interrupted(error.message);
       const { code, message } = toFailure(error);
@@ -126,7 +126,7 @@ export class Execution {
     return ending;
   }
 
-  /** False while the job has an ending that only this process knows. */
+  /** Tries to store the ending. Returns false while only this process knows it. */
   saveEnding(): boolean {
     unlessUnusable(() => {
       if (this.#unsaved) this.#record.saveEnding(this.#unsaved);
@@ -156,7 +156,7 @@ export class Execution {
     this.#notify();
   }
 
-  /** Once a write has left, a full disk must not keep its outcome from the caller. */
+  /** Once a write has been sent, a full disk must not keep its outcome from the caller. */
   #despiteDisk(write: () => void): void {
     try {
       write();
@@ -225,7 +225,7 @@ export class Execution {
     return { release: () => this.#despiteDisk(() => turns.release(key, record.id)) };
   }
 
-  /** It has no arguments. The operation in a permit adds those of its call. */
+  /** The job has no arguments of its own. A permit's operation supplies those of its call. */
   #job(permit?: Permit): Job<never> {
     const { record, context, reservations, guard } = this.setting;
     const redact = (text: string): string => guard.redactor.text(text);

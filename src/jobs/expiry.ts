@@ -9,7 +9,7 @@ const HOUR = 60 * MINUTE;
 const DAY = 24 * HOUR;
 
 const SWEEP_EVERY_MS = 10 * MINUTE;
-/** A sweep lets calls through after this many files or jobs. */
+/** A sweep yields to the event loop after this many files or jobs. */
 const SLICE = 50;
 
 const JOBS_KEPT_MS = 7 * DAY;
@@ -32,7 +32,7 @@ const DRAFTS_KEPT_MS = HOUR;
 
 type Chore = () => void;
 
-/** Finished jobs go oldest first when there are too many. One that a process still runs never goes. */
+/** When there are too many finished jobs, the oldest are removed. A job that a process still runs is always kept. */
 function* jobChores(state: StateFolder): Generator<Chore> {
   const jobs: { id: string; age: number; bytes: number }[] = [];
   for (const id of unlessUnusable(() => state.list('jobs')) ?? [])
@@ -68,7 +68,7 @@ function* fileChores(state: StateFolder): Generator<Chore> {
   }
 }
 
-/** Keeps the state folder bounded. It never fails a call: least of all on a full disk, which it may relieve. */
+/** Removes old files from the state folder. It never fails a call, even on a full disk, where it may free space. */
 export class Sweeper {
   #sweep?: Promise<void>;
 

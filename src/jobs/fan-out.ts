@@ -42,7 +42,7 @@ export interface Results<Summary> {
   results: SubjectResult<Summary>[];
 }
 
-/** The item has noted the intent of a write. */
+/** Set once the item has recorded the intent of a write. */
 const BEGUN = flagSlot('begun');
 const FINISHED_STEPS = slot('did', z.array(z.string()));
 
@@ -80,9 +80,9 @@ export async function fanOut<Input, Summary extends object, Fields extends Summa
     if (outcome instanceof NoLongerPlanned && finishedSteps().length === 0)
       return { ...item.subject, status: 'skipped', error: job.redact(outcome.message) };
     if (outcome instanceof Failure) {
-      // That `pve_wait` cannot reach Proxmox says nothing about how the item's write ended.
+      // If `pve_wait` cannot reach Proxmox, the outcome of the item's write is still open.
       if (outcome.code === 'unreachable' && part.recall(BEGUN)) job.stopIfObserving();
-      // An item can fail after its change, as when the check of it gets no answer.
+      // An item can fail after its change took effect, such as when the read that checks it gets no answer.
       const done = finishedSteps().length > 0 ? `\nalready done: ${joinFirst(finishedSteps())}` : '';
       return { ...item.subject, status: 'failed', error: job.redact(String(outcome)) + done };
     }
@@ -95,7 +95,7 @@ export async function fanOut<Input, Summary extends object, Fields extends Summa
     // A replay keeps a finished item's result, since its subject may have changed since.
     let result = job.load(file);
     if (!result) {
-      // An item whose write has left is followed to its end, even when the rest are skipped.
+      // An item whose write has been sent is followed to its end, even when the rest are skipped.
       const hasBegun = part.recall(BEGUN);
       if (isInterrupted && !hasBegun) throw new Interrupted();
       if (isStopped && !hasBegun) return { ...item.subject, status: 'skipped' };

@@ -9,7 +9,7 @@ import type { GuestFacts } from '../guard/guest-facts.ts';
 import type { Judgement } from '../guard/judgement.ts';
 import { disksOf } from '../pve/guest-config.ts';
 
-/** A person cannot take in more. */
+/** Only this many guests are described, since a person would not read more. */
 const DETAILED_GUESTS = 20;
 
 /** A guest that a plan endangers. */
@@ -19,7 +19,7 @@ export interface GuestAtRisk {
   judgement: Judgement;
   /** Absent for a guest that is gone or hidden. */
   backups?: BackupSearch;
-  /** Its disks and last backup in words, for the first few. */
+  /** A description of its disks and last backup. Only the first `DETAILED_GUESTS` have one. */
   text?: string;
 }
 

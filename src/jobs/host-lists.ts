@@ -3,7 +3,7 @@ import { isTemporaryFile, type StateFolder } from '../core/state-folder.ts';
 
 const PREFIX = 'list-';
 
-/** Notes `hosts`, and gives the other lists under which jobs have begun that share a host with it. */
+/** Records `hosts`, and returns the host lists of earlier jobs that differ from it but share a host with it. */
 export function overlappingHostLists(state: StateFolder, hosts: string[]): string[][] {
   const own = `${PREFIX}${digestOf(hosts)}`;
   const names = state.list('hosts');

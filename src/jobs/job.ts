@@ -5,7 +5,9 @@ import type { ApiRequest } from '../pve/request.ts';
 import { type FileSlot, type Slot, slotIn } from './slot.ts';
 import type { Undo } from './undo-note.ts';
 
-/** The job cannot go on for now, but is not over; the message, if any, says why. Not a `Failure`, so that no handler mistakes it for one. */
+/**
+ * The job cannot continue for now, but is not over. This is not a `Failure`, so that no error handler treats it as one.
+ */
 export class Interrupted extends Error {}
 
 /** A failure that follows from what the job has stored, so every replay would end in it again. */
@@ -24,9 +26,9 @@ export interface Job<Input = unknown> extends Context {
   recall<T>(slot: Slot<T>): T | undefined;
   remember<T>(slot: Slot<T>, value: NoInfer<T>): void;
   forget(slot: Slot<unknown>): void;
-  /** Like `remember`, but on disk before it returns. A request that must not be repeated uses `atMostOnce` instead. */
+  /** Works like `remember`, but syncs to disk first. A request that must not be repeated uses `atMostOnce` instead. */
   intend<T>(slot: Slot<T>, value: NoInfer<T>): void;
-  /** Notes that a write has left and may have had an effect. */
+  /** Notes that a write has been sent and may have had an effect. */
   wrote(): void;
   /** Notes a finished step, in words for the caller. */
   did(text: string): void;
@@ -38,7 +40,7 @@ export interface Job<Input = unknown> extends Context {
   adopt(upid: string): void;
   /** Set if the job was resumed so late that what it finished before is not the answer to this call. */
   readonly idleSince?: number;
-  /** Keeps other running jobs from something until `release` is called. Waits for its turn. */
+  /** Takes a lock that is shared with other running jobs, waiting if necessary, until `release` is called. */
   exclusively(what: string): Promise<{ release(): void }>;
   /** Runs `work` after all earlier work of this job that named one of the same keys. */
   inTurn<T>(keys: readonly string[], work: () => Promise<T>): Promise<T>;
@@ -46,7 +48,7 @@ export interface Job<Input = unknown> extends Context {
   made(vmid: number, identity?: Identity): void;
   /** Journals how to revert a step. A later note under the same key replaces it. */
   undoable(key: string, undo: Undo): void;
-  /** Reserves a name or id among all jobs until this one ends. Gives the rival job's id if it is taken. */
+  /** Reserves a name or id among all jobs until this one ends. Returns the other job's id if it is taken. */
   claim(what: string): string | undefined;
   save<T>(slot: FileSlot<T>, value: NoInfer<T>): void;
   load<T>(slot: FileSlot<T>): T | undefined;

@@ -41,7 +41,7 @@ export interface JobsSetting {
 /** Starts, joins, observes and resumes jobs, for any number of processes that share a state folder. */
 export class Jobs {
   readonly #runs = new Map<string, Run>();
-  /** Runs that are over. They stay, and answer for their jobs, until the disk has taken their endings. */
+  /** Runs that are over. They are kept, and report their jobs' results, until their endings are on disk. */
   readonly #ended = new Set<Run>();
   readonly #sweeper: Sweeper;
   readonly #closing = new AbortController();
@@ -71,7 +71,7 @@ export class Jobs {
 
   /** Plans and applies a change, unless the same call is already under way. */
   async start(change: Change, waiter: Waiter): Promise<Result> {
-    // Before anything is written, since a sweep may relieve a full disk.
+    // This comes before any write, since a sweep may free space on a full disk.
     this.#sweeper.sweepIfDue();
     this.#retireEnded();
     const call = new WaitingCall(change, waiter);
@@ -81,7 +81,7 @@ export class Jobs {
     } catch (error) {
       // Often the closed job is the reason, as when it has made the guest whose name is now taken.
       if (error instanceof Failure) error.message += closed.map((note) => `\n${note}`).join('');
-      // The call that brings the answer will no longer meet the closed job.
+      // The repeated call that brings the confirmation will not find the closed job, so the note is added now.
       throw error instanceof Unconfirmed ? error.withWarnings(closed) : error;
     } finally {
       call.leave();
@@ -187,8 +187,8 @@ export class Jobs {
   }
 
   /**
-   * Without `call`, it only observes. `over`: the job's work had ended before the call came, so it is no answer to it.
-   * `undefined` if the job vanishes, as it does when its plan is refused.
+   * Without `call`, this only observes. It returns `over` if the job's work had ended before the call came, so that its
+   * result does not answer the call. It returns `undefined` if the job is removed, as it is when its plan is refused.
    */
   async #follow(
     id: string,
@@ -219,7 +219,7 @@ export class Jobs {
         if (outcome instanceof Rejection) {
           if (outcome.request !== call) continue;
           const { error } = outcome;
-          // The call was to resume the job, whose finished steps its refusal must not hide.
+          // The call tried to resume the job, so its refusal must still name the steps that the job finished.
           if (error instanceof Failure && record.wrote)
             error.message = `${error.message.replace(/(?<=[Nn]othing )was changed/g, 'more was changed')}\nThe job is unfinished: ${whatChanged(record)}`;
           throw error;
@@ -306,11 +306,11 @@ export class Jobs {
   }
 }
 
-/** For clean-up that no call waits for. A leftover claim is harmless, but an unhandled error would end the process. */
+/** Runs clean-up that no call waits for. A leftover claim is harmless, but an unhandled error would end the process. */
 function quietly(tidy: () => void): void {
   try {
     tidy();
   } catch {
-    // It expires with the other old files.
+    // The sweeper removes the leftover later.
   }
 }

@@ -30,23 +30,24 @@ export interface ApiStep extends PlanStep {
 
 export interface Plan<Work> {
   steps: PlanStep[];
-  /** All that `apply` needs to follow the job. It is stored, so it holds nothing that the caller typed in confidence. */
+  /** All that `apply` needs to follow the job. It is stored, so it must hold none of the caller's secrets. */
   work: Work;
 }
 
 export type RepeatMeaning = 'resend' | 'another' | 'goal';
 
-/** A change: `plan` only reads and finds every reason to refuse; `apply` does it, and may be replayed. */
+/** A change has two parts. `plan` only reads, and finds every reason to refuse. `apply` writes, and may be replayed. */
 export interface Operation<Input, Work, Fields> {
   work: z.ZodType<Work>;
   plan: (input: Input, context: Context) => Promise<Plan<Work>>;
   apply: (work: Work, job: Job<Input>) => Promise<Fields>;
   /**
-   * What an identical call means while this one is unfinished. By default it is a resend, and joins. `another` asks for
-   * one more, so it only resumes a job without a process. `goal` asks for a state, so it rather plans afresh than resumes.
+   * Says what an identical call means while this one is unfinished. By default it is a resend, and joins the job.
+   * `another` asks for one more, so it only resumes a job that no process runs. `goal` asks for a state, so it plans
+   * afresh instead of resuming.
    */
   repeat?: (input: Input) => RepeatMeaning;
-  /** The result as it may be stored, where it holds a credential that the caller asked for. */
+  /** Removes a credential that the caller asked for from the result before it is stored. */
   withoutSecrets?: (result: Result) => Result;
 }
 

@@ -7,14 +7,14 @@ import { isBackup } from '../pve/volume-id.ts';
 import type { GuestAtRisk } from './guests-at-risk.ts';
 import { type PlanStep, stepLine } from './operation.ts';
 
-/** Hosts cut a question to about four rows. */
+/** MCP hosts cut a question to about four rows. */
 const HEADLINE_CHARACTERS = 200;
 const SHOWN_STEPS = 40;
 const SHOWN_WARNINGS = 20;
 
 /** All that a question is made from. */
 export interface Proposal extends Pick<Approved, 'approval' | 'guests' | 'judgements' | 'doubts'> {
-  /** As they are shown. */
+  /** The steps as they are shown. */
   plan: PlanStep[];
   /** The steps of `plan` that need the confirmation. */
   risky: ReadonlySet<PlanStep>;
@@ -22,7 +22,7 @@ export interface Proposal extends Pick<Approved, 'approval' | 'guests' | 'judgem
   warnings: string[];
 }
 
-/** Each gets the guests as in "3 guests", and the requests of its kind. */
+/** Each function gets a count such as "3 guests", and the requests of its kind. */
 const LOSS_VERBS: Record<LossKind, (guests: string, requests: Judgement[]) => string> = {
   guest: (guests) => `delete ${guests} with all disks`,
   overwrite: (guests) => `overwrite ${guests} with a backup`,
@@ -60,7 +60,7 @@ function plainVerb(judgements: readonly Judgement[]): string {
   return verb ?? /\/(start|stop|reboot|reset|suspend|resume|migrate)(all)?$/.exec(lines[0] ?? '')?.[1] ?? 'change';
 }
 
-/** The request in the fewest words, the guests that it affects, and the concern that those words cover. */
+/** Sums the request up in a few words, with the guests that it affects and the concerns that those words cover. */
 function gistOf({ approval, judgements }: Proposal): { deed: string; vmids: number[]; said: string[] } {
   const losing = judgements.filter((judgement) => lossKindOf(judgement) && countOf([judgement]) !== '0 guests');
   if (losing.length > 0) {
@@ -99,7 +99,7 @@ function backupTally(guestsAtRisk: readonly GuestAtRisk[]): string {
   return guestsAtRisk.length > 0 ? ` (${parts.join(', ')})` : '';
 }
 
-/** The question's first line: any doubt, the verb, how many, how many have no backup, then the names that fit. */
+/** Builds the question's first line: any doubt, the action, the number of guests, how many lack a backup, and names. */
 export function headlineOf(proposal: Proposal, cluster?: string): string {
   const { guests, judgements, guestsAtRisk, doubts } = proposal;
   const { deed, vmids } = gistOf(proposal);
@@ -122,7 +122,7 @@ export function questionOf(proposal: Proposal, cluster?: string): string {
   const headline = headlineOf(proposal, cluster);
   const { said } = gistOf(proposal);
   const concerns = approval.concerns.filter((concern) => headline.endsWith('…') || !said.includes(concern));
-  // If not all fit, those that lose something are the ones to show.
+  // If not all steps fit, those that need confirmation are shown first.
   const loses = (step: PlanStep): boolean => risky.has(step);
   const steps = plan.length > SHOWN_STEPS ? [...plan.filter(loses), ...plan.filter((step) => !loses(step))] : plan;
   const [moreSteps, moreWarnings] = [plan.length - SHOWN_STEPS, warnings.length - SHOWN_WARNINGS];

@@ -8,10 +8,10 @@ import { type FileSlot, fileSlot, type Slot } from './slot.ts';
 
 const FORMAT = 2;
 
-/** How long after a job was last heard of an identical call may still be the same call, sent again. */
+/** An identical call within this time of a job's last activity may be the same call, sent again. */
 export const RESEND_MS = 10 * 60_000;
 
-/** The steps that hold the plan: what `apply` follows, what the guard allowed, what was chosen, and when it was confirmed. */
+/** These record entries hold the plan: its work, what the guard allowed, what was chosen, and when it was confirmed. */
 export const [WORK, APPROVAL, CHOICES, CONFIRMED_AT] = ['work', 'approval', 'choices', 'confirmed'];
 
 const header = z.object({
@@ -25,7 +25,7 @@ const header = z.object({
   created: z.number(),
 });
 
-/** A job that was taken over is `checking`. It becomes `working` if work still runs, or `settling` if it only waits for a state. */
+/** A job that was taken over is `checking`. It becomes `working` if a task runs, or `settling` if it awaits a state. */
 const phase = z.enum(['working', 'checking', 'settling']);
 
 const entry = z.object({
@@ -39,7 +39,7 @@ const entry = z.object({
   made: z.number().optional(),
   identity: identity.optional(),
   phase: phase.optional(),
-  /** A time at which its work was going on. Looking at a job that lies idle writes none. */
+  /** A time at which the job was at work. Observing an idle job does not write one. */
   active: z.number().optional(),
   /** The kind of a planned request that has had its effect. */
   finished: z.string().optional(),
@@ -79,7 +79,7 @@ export class JobRecord {
   phase: z.infer<typeof phase> = 'working';
   activeAt: number;
   doing = '';
-  /** A write has left, and may have had an effect. */
+  /** Whether a write has been sent, and may have had an effect. */
   wrote = false;
   readonly #unwritten: Entry[] = [];
 
@@ -109,7 +109,9 @@ export class JobRecord {
     return record;
   }
 
-  /** How long an unfinished job's record has lain untouched. `undefined` if it is finished, cancelled or gone. */
+  /**
+   * Returns the time since an unfinished job's record was written, or `undefined` if it is finished, cancelled or gone.
+   */
   static idleMs(state: StateFolder, id: string): number | undefined {
     const isOver = ['ending.json', 'cancelled'].some((file) => state.age(`jobs/${id}/${file}`) !== undefined);
     return isOver ? undefined : state.age(`jobs/${id}/record.jsonl`);
@@ -122,7 +124,7 @@ export class JobRecord {
 
   static discard(state: StateFolder, id: string): void {
     if (!isJobId(id)) return;
-    // The record first: without its ending, it would pass for unfinished.
+    // The record is removed first, since without its ending it would look unfinished.
     state.remove(`jobs/${id}/record.jsonl`);
     state.remove(`jobs/${id}`);
   }

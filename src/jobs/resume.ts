@@ -51,7 +51,7 @@ interface Comparison {
   steps: ApprovedPlan['steps'];
   /** The guests that both plans have. */
   shared: number[];
-  /** The fresh plan's other requests for the guests of those steps: it wants them done again, or done otherwise. */
+  /** The fresh plan's other requests for the guests of those steps. They repeat or alter what the job has done. */
   stale: PlannedRequest[];
 }
 
@@ -67,7 +67,7 @@ function compare(fresh: ApprovedPlan, record: JobRecord, first: Approval): Compa
     return then !== undefined && (!then || !now || isSameGuest(then, now) || wasOverwritten(vmid));
   };
   const isLeft = (request: PlannedRequest, { newGuest }: Judgement): boolean => {
-    // Requests for new guests are of one kind, so one that is finished says nothing of the others.
+    // Requests for new guests share one kind, so a finished one does not mean that the others are finished.
     const isShared = isForNewGuest(request) || (newGuest && !newGuest.overwrites);
     return (
       request.guests.every(isSame) &&
@@ -93,7 +93,9 @@ function compare(fresh: ApprovedPlan, record: JobRecord, first: Approval): Compa
   };
 }
 
-/** A host's resend keeps the confirmation that it came with, for as long as that lasts and nothing more is at stake. */
+/**
+ * A call that the MCP host resends keeps its confirmation until that expires, unless there is a new loss or warning.
+ */
 function keepsConfirmation(left: ApprovedPlan, record: JobRecord, first: Approval, now: number): boolean {
   const confirmedAt = z.number().safeParse(record.values.get(CONFIRMED_AT)).data ?? -Infinity;
   const losses = first.requests?.flatMap((request) => request.losses) ?? [];
@@ -106,8 +108,8 @@ function keepsConfirmation(left: ApprovedPlan, record: JobRecord, first: Approva
 }
 
 /**
- * Plans an interrupted job's call afresh, and has what the two plans share confirmed. `isLate`: the job has lain idle
- * for so long that this call is no resend of the one that began it.
+ * Plans an interrupted job's call again, and gets confirmation for the steps that both plans share. `isLate` means that
+ * the job has been idle too long for this call to be a resend of the one that began it.
  */
 export async function planResumption(
   guard: Guard,
@@ -140,7 +142,7 @@ export async function planResumption(
       throw new Interrupted(fresh.message);
     const { steps, shared, stale } = fresh instanceof Failure ? NOTHING : compare(fresh, record, first);
     const isUnrelated = !(fresh instanceof Failure) && steps.length === 0 && shared.length === 0;
-    // If we asked for the repeat, settings that were written do not outdate the job: writing one again could make a second disk.
+    // If we asked for the repeat, written settings do not outdate the job, since writing one again could add a disk.
     const isOvertaken = stale.some(({ keys }) => !wasInvited || keys.length === 0);
     const isOver = isLate && (steps.length === 0 || finishedSteps.size === 0 || isOvertaken);
     outcome.isOutdated = made.size === 0 && (isUnrelated || isOver);
@@ -154,7 +156,7 @@ export async function planResumption(
     return { ...left, isConfirmed, onlyCloses: outcome.isOutdated, warnings: [...left.warnings, resuming] };
   };
 
-  // The token that a repeated call still carries was used up when the job began.
+  // A repeated call may still carry the token that was used up when the job began.
   const answering = answeringOf(guard, change, context);
   const unspent = guard.confirmations.recall(answering) ? answering : guard.confirmations.withdraw(answering);
   const left = await planConfirmed(guard, unspent, context, plan);
@@ -166,7 +168,7 @@ export async function planResumption(
       `job ${record.id} did its first steps by ${formatTime(record.activeAt)}, and a fresh plan would do them again or otherwise. They were not repeated; make a new call for that.`,
   ];
   if (!isOutdated) for (const warning of left.warnings.slice(0, -1)) context.warn(warning);
-  // Setting up or removing a guest that the job has made is in no fresh plan.
+  // A fresh plan never has the requests that set up or remove a guest that the job has already made.
   const own = first.requests?.filter(isForNewGuest) ?? [];
   const why = refusal && `a fresh plan for the rest of job ${record.id} was refused: ${refusal.message}`;
   return {

@@ -9,7 +9,7 @@ import { Interrupted } from './job.ts';
 import { APPROVAL, CHOICES, CONFIRMED_AT, type Ending, type JobRecord, RESEND_MS, WORK } from './record.ts';
 import { planResumption, type Repeat } from './resume.ts';
 
-/** A changing call that waits for a job, and has the arguments that the job needs. */
+/** A call that waits for a job, and has the arguments that the job needs in order to write. */
 export interface Request extends Repeat {
   /** Aborts if the call is withdrawn before it has been given the job's handle. */
   withdrawn: AbortSignal;
@@ -32,12 +32,12 @@ export interface RunSetting extends JobSetting {
   untouchedMs: number;
 }
 
-/** One process's turn at a job: it plans and applies a new one, or checks one that it has taken over and resumes it. */
+/** One process's run of a job. It plans and applies a new job, or checks and resumes one that it has taken over. */
 export class Run {
   /** Never rejects. */
   readonly ended: Promise<Outcome>;
   readonly record: JobRecord;
-  /** Whether it only stopped for want of the call's arguments. */
+  /** Whether it stopped only because it lacks the call's arguments. */
   needsRequest = false;
   /** Whether the job was only closed, and the call that was offered is a new one. */
   isOutdated = false;
@@ -54,7 +54,7 @@ export class Run {
     return this.#execution;
   }
 
-  /** Lets a repeated call resume the job if it has steps left. The first offer stands. */
+  /** Lets a repeated call resume the job if it has steps left. Only the first offer counts. */
   offer(request: Request): void {
     this.#offered ??= request;
   }
@@ -80,7 +80,7 @@ export class Run {
     return this.setting.context.signal.aborted ? checked : permit;
   }
 
-  /** Planning only reads, so it is left at once when its call is withdrawn or the server stops. */
+  /** Planning only reads, so it is abandoned at once when its call is withdrawn or the server stops. */
   async #planning(request: Request, plan: (context: Context) => Promise<Permit>): Promise<Permit | Rejection> {
     const { context, guard } = this.setting;
     const stop = new AbortController();

@@ -25,7 +25,7 @@ export function fileSlot<T>(file: string, schema: z.ZodType<T>): FileSlot<T> {
   return { file, schema };
 }
 
-/** The slot as the record knows it when one part of a job, such as one guest's, uses it. */
+/** Prefixes a slot's name with one part of a job, such as one guest's. */
 export function slotIn<T>(part: string, { name, schema }: Slot<T>): Slot<T> {
   return slot(`${part}/${name}`, schema);
 }

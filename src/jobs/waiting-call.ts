@@ -10,10 +10,12 @@ import type { Waiter } from './waiting.ts';
 const STILL_WAITING_MS = 60_000;
 /** However short its timeout, a call has this long to learn what an earlier job is doing. */
 const CHECK_MS = 5000;
-/** An old job counts as over only after this long, since a task of another of its guests may yet be found running. */
+/**
+ * An old job counts as over only after this long, since a task may still be found running for another of its guests.
+ */
 const SETTLING_MS = 2000;
 
-/** A changing call, while it waits for its own job or for an identical one. */
+/** A call that waits for its own job or for an identical one. */
 export class WaitingCall implements Request {
   readonly change: Change;
   readonly waiter: Waiter;
@@ -56,7 +58,10 @@ export class WaitingCall implements Request {
     return now - this.#settlingSince >= SETTLING_MS;
   }
 
-  /** Recent work whose outcome is unknown may still be running, and must not be begun a second time unannounced. */
+  /**
+   * Whether the ending is this call's result. Recent work with an unknown outcome may still be running, so it is
+   * reported and not begun again.
+   */
   isAnsweredBy(record: JobRecord, ending: Ending): boolean {
     const isUnknown = 'error' in ending && ending.error.code === 'outcome_unknown';
     const isRecent = this.waiter.clock.now() - record.activeAt <= RESEND_MS;

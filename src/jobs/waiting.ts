@@ -11,13 +11,13 @@ const HEARTBEAT_MS = 2000;
 /** A call that waits for a job. */
 export interface Waiter extends Context {
   deadline: number;
-  /** Answer as soon as the first write has left. */
+  /** Whether to answer as soon as the first write has been sent. */
   untilStarted: boolean;
   /** The process ends with the answer, as a shell command's does, so planning cannot go on after it. */
   isLast?: boolean;
 }
 
-/** Passes a run's progress on until it ends, or gives `undefined` once `isDue`. */
+/** Reports a run's progress until it ends. Returns `undefined` as soon as `isDue` is true. */
 export async function watch(run: Run, waiter: Waiter, isDue: () => boolean): Promise<Outcome | undefined> {
   const { record, execution } = run;
   let over = false;

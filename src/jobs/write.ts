@@ -22,7 +22,7 @@ const LONGEST_LOCK_WAIT_MS = 60 * 60_000;
 
 /** One write, and how to tell what became of it. With neither `types` nor `tookEffect`, a lost reply stays unknown. */
 export interface Write {
-  /** A function, if it needs the call's arguments. */
+  /** This is a function if the request needs the call's arguments. */
   request: ApiRequest | (() => ApiRequest | Promise<ApiRequest>);
   doing: string;
   did: string;
@@ -30,23 +30,23 @@ export interface Write {
   at?: GuestAddress | { node: string; vmid?: undefined };
   /** The types that its task may have. */
   types?: readonly string[];
-  /** Whether its effect is there. With `types`, this tells its task from alike ones that run beside it. */
+  /** Whether its effect is visible. With `types`, this tells its task from similar ones that run at the same time. */
   tookEffect?(): Promise<boolean>;
   /** Whether a finished task of one of its `types` is this request's, for tasks whose log shows their arguments. */
   isItsTask?(upid: string): Promise<boolean>;
-  /** Asked when a crash has left no trace of it. True if nothing else suggests that it arrived. */
+  /** Called when no trace of the request is found after a crash. True if nothing else suggests that it arrived. */
   mayResend?(): Promise<boolean>;
-  /** Whether a refusal passes by itself. By default, file and storage locks do. */
+  /** Whether a refusal is temporary. By default, those for file and storage locks are. */
   isTransient?(reason: string): boolean;
 }
 
-/** The newest tasks before the request left. They rule out old tasks without comparing our clock with the node's. */
+/** The newest tasks before the request was sent. They rule out old tasks without comparing clocks with the node. */
 const baseline = z.object({
   since: z.number(),
   seen: z.array(z.string()),
-  /** When it left, by our clock. */
+  /** When the request was sent, by our clock. */
   at: z.number().optional(),
-  /** It has been looked for as long as it could take to arrive. */
+  /** Set once the request has been looked for as long as it could take to arrive. */
   awaited: z.boolean().optional(),
 });
 const receipt = z.union([
@@ -61,7 +61,7 @@ function stageOf(name: string): RequestSlot<Baseline, Receipt> {
   return requestSlot(name, baseline, receipt);
 }
 
-/** Stored because a replay that finishes the write cannot build its request again. */
+/** The kind is stored, since a replay that finishes the write cannot build its request again. */
 function kindSlot(name: string): Slot<string> {
   return slot(`${name}/kind`, z.string());
 }
@@ -86,7 +86,7 @@ export function openTasks(remembered: ReadonlyMap<string, unknown>): string[] {
   return [...new Set([...remembered.values()].flatMap((value) => started.safeParse(value).data?.upid ?? []))];
 }
 
-/** Whether the write of this name has left, or may have. */
+/** Whether the write of this name has been sent, or may have been. */
 export function wasSent(job: Job, name: string): boolean {
   return job.recall(stageOf(name)) !== undefined;
 }
@@ -112,7 +112,7 @@ export async function write(job: Job, name: string, step: Write): Promise<Writte
     if (Array.isArray(rivals) && rivals.length > 0) lastExplained = now;
     if (now - lastExplained > UNEXPLAINED_LOCK_MS || now - began > LONGEST_LOCK_WAIT_MS) throw outcome;
     job.progress(`${step.doing}: waiting for a lock`);
-    // Random, so that those who collided do not collide again.
+    // The wait is random, so that jobs that collided do not collide again.
     await job.clock.sleep(Math.min(5000, 250 * 2 ** tries) * (0.5 + Math.random()), job.signal);
   }
 }
@@ -185,7 +185,7 @@ async function sendAndTrace(job: Job, name: string, step: Write, send: Send<Base
   throw unknownOutcome(step, reply.message, traced);
 }
 
-/** The process died between noting its intent and noting the reply. */
+/** Continues a write whose process died between recording the intent and recording the reply. */
 async function recover(
   job: Job,
   name: string,
@@ -249,7 +249,7 @@ async function trace(job: Job, { at, types, doing, ...step }: Write, before: Bas
   };
   const look = async (): Promise<Written | undefined> => {
     if (!types || !at) return (await step.tookEffect?.()) ? {} : undefined;
-    // Oldest first: the task that HA starts in answer to ours is root's, and so can pass for ours.
+    // The oldest is tried first, since the task that HA starts for our request belongs to root and could pass for ours.
     const tasks = (await readTasks(job, at, 'all')).reverse().sort((a, b) => a.starttime - b.starttime);
     for (const task of tasks) {
       const { upid, type, starttime } = task;

@@ -33,7 +33,7 @@ export interface GuestOperation<Input, Work, Fields extends GuestSummary>
   extends Pick<Operation<Input, Work, Fields>, 'work' | 'repeat'> {
   plan: (found: Found, input: Input, context: Context) => Promise<Plan<Work>>;
   apply: (guest: GuestSummary, work: Work, job: Job<Input>) => Promise<Fields>;
-  /** Whether a guest that is done still trips `stop_on_failure`. */
+  /** Whether a guest that is done still counts as a failure for `stop_on_failure`. */
   tripsStop?(fields: Fields): boolean;
 }
 
@@ -47,7 +47,7 @@ const batch = z.object({
       guest: guestSummary,
       work: z.unknown().optional(),
       refusal: refusal.optional(),
-      /** Why the selector could not be judged on it. */
+      /** Why it is unknown whether the selector matches the guest. */
       undecided: z.string().optional(),
     }),
   ),
@@ -106,7 +106,9 @@ export function eachGuest<Input extends ManyInput, Work, Fields extends GuestSum
   };
 }
 
-/** The result is replaced on disk, since a later process would not know that the job had been idle. */
+/**
+ * Reports an old result as skipped. It is replaced on disk, since a later process would not know that the job was idle.
+ */
 function skipIfOld(job: Job, guest: GuestSummary): void {
   if (job.idleSince === undefined) return;
   const file = resultFile(GUESTS, GUESTS.key(guest));
@@ -117,7 +119,9 @@ function skipIfOld(job: Job, guest: GuestSummary): void {
 }
 
 interface GuestOptions<Fields> extends FanOutOptions<Fields> {
-  /** A result holds only for its moment, as a backup's or a command's does, so a late resumption does not count it. */
+  /**
+   * Set if a result goes out of date, as a backup's or a command's does. A late resumption then reports it as skipped.
+   */
   resultsExpire?: boolean;
 }
 

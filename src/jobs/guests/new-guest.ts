@@ -23,7 +23,7 @@ function triedId(race: number): Slot<number> {
   return slot(`id/${race}`, z.number());
 }
 
-/** Keeps other jobs from the name, then checks once more that no guest has it. */
+/** Reserves the name against other jobs, then checks once more that no guest has it. */
 export async function reserveName(job: Job, name: string, use?: NameUse): Promise<void> {
   await once(job, RESERVED_NAME, async () => {
     const rival = job.claim(`name ${name.toLowerCase()}`);
@@ -37,7 +37,7 @@ export async function reserveName(job: Job, name: string, use?: NameUse): Promis
   });
 }
 
-/** True once the new guest is there, whole, under its name. */
+/** Whether the new guest exists under its name, and is no longer being created or cloned. */
 export async function hasArrived(context: Context, expected: GuestAddress & { name?: string }): Promise<boolean> {
   return (await readArrival(context, expected)) !== undefined;
 }
@@ -52,7 +52,7 @@ async function readArrival(
   return guest.name === expected.name ? guest : undefined;
 }
 
-/** Another node learns of a new config a moment later. */
+/** Waits for the guest to appear, since other nodes learn of a new config a moment later. */
 export async function confirmArrival(job: Job, expected: GuestAddress & { name?: string }): Promise<LiveGuest> {
   job.recent.mark(expected);
   const arrived = await until(job, () => readArrival(job, expected), { forMs: 5000 });
@@ -83,7 +83,7 @@ export async function noteCreation(job: Job, guest: GuestAddress): Promise<void>
   );
 }
 
-/** The ways in which Proxmox tells the loser that someone else has the id. */
+/** Matches the errors with which Proxmox says that someone else has just taken the id. */
 function lostRace(vmid: number): RegExp {
   return new RegExp(
     `\\b${vmid}(: config file| ) ?already exists|/${vmid}\\.conf' failed: File exists|-${vmid}\\.(conf|lock)' - got timeout`,
@@ -110,8 +110,8 @@ async function confirmOwn(job: Job, { facts, restoredFrom }: NewGuest, vmid: num
 }
 
 /**
- * Runs `create` with the wanted id, or with free ones until it wins one. A lost id is someone else's,
- * so nothing is cleaned up. `create` returns its write, whose task tells when the guest was made.
+ * Runs `create` with the wanted id, or with free ids until one succeeds. An id that was taken meanwhile is someone
+ * else's, so nothing is cleaned up. `create` returns its write, whose task tells when the guest was made.
  */
 export async function withNewId(
   job: Job,

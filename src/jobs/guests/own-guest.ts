@@ -16,7 +16,7 @@ import { type Slot, slot } from '../slot.ts';
 const APPEARS_WITHIN_MS = 5000;
 const JUST_ENDED_MS = 10_000;
 
-/** What a job's task must have left under an id. */
+/** Describes the guest that a job's task should have created. */
 export interface Expected {
   vmid: number;
   type?: GuestAddress['type'];
