@@ -6,7 +6,7 @@ import type { Context } from './context.ts';
 import { type Inventory, type ListedGuest, whyDead } from './inventory.ts';
 import { privilegesOn, whyGuestsMayBeHidden } from './permissions.ts';
 
-/** Leaves time for the rest of a call before the 60 s at which hosts drop it. */
+/** This leaves time for the rest of a call before the 60 s at which MCP hosts drop it. */
 const SWEEP_MS = 30_000;
 
 /** Gives what was read, or warns that it is unknown. */
@@ -98,7 +98,7 @@ export async function askGuests<T>(
   return answers;
 }
 
-/** For several sweeps that share one allowance of time. */
+/** Returns a deadline that several calls of `askGuests` can share. */
 export function sweepDeadline({ clock }: Context): number {
   return clock.now() + SWEEP_MS;
 }

@@ -37,7 +37,7 @@ export interface LiveGuest extends GuestSummary, StatusFields {
   ha?: string;
 }
 
-/** The guest as it is now, for deciding and verifying. */
+/** Reads the guest's status from its node, since the cluster's cached list can be out of date. */
 export async function readGuest(
   { api }: Context,
   { vmid, node, type }: GuestAddress,
@@ -69,7 +69,7 @@ export async function readPending({ api }: Context, guest: GuestAddress): Promis
   );
 }
 
-/** Oldest first. */
+/** Reads a guest's snapshots, oldest first. */
 export async function readSnapshots({ api }: Context, guest: GuestAddress): Promise<ListedSnapshot[]> {
   const rows = await getSnapshots(api, guest);
   return rows.filter(({ name }) => name !== 'current').sort((a, b) => (a.snaptime ?? 0) - (b.snaptime ?? 0));

@@ -8,7 +8,7 @@ import type { Context } from './context.ts';
 import { readInventory } from './inventory.ts';
 import { requirePrivileges } from './permissions.ts';
 
-/** Knows of every guest, also those that the login may not see. It reserves nothing. */
+/** Whether no guest has the id, even one that the login may not see. It does not reserve the id. */
 export async function isFreeId({ api }: Context, vmid: number): Promise<boolean> {
   const answer = await attempt(getNextId(api, { vmid }));
   if (hasReason(answer, /already exists/)) return false;
@@ -43,13 +43,13 @@ export async function freeId(
 }
 
 export async function checkPool({ api }: Context, poolid: string): Promise<void> {
-  // Without Pool.Audit we cannot tell, and Proxmox will.
+  // Without Pool.Audit this check cannot tell, but Proxmox will still refuse a missing pool.
   const answer = await attempt(getPools(api, { poolid }));
   if (hasReason(answer, /does not exist/))
     throw new Failure('not_found', `there is no pool ${quote(poolid)}. Give an existing pool, or omit pool.`);
 }
 
-/** Rights on the pool that a guest is made in count for it. */
+/** Requires privileges on a new guest. Those on the pool that it is created in count too. */
 export function requireOnNewGuest(
   context: Context,
   { vmid, pool }: { vmid: number; pool?: string },

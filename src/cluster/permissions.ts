@@ -11,7 +11,7 @@ export async function privilegesOn({ api }: Context, aclPath: string): Promise<S
   return new Set(Object.keys(granted[aclPath] ?? {}));
 }
 
-/** By its name in either version, so that the version need not be read. */
+/** Accepts the privilege's name in Proxmox VE 8 or 9, so that the version need not be read. */
 function isAmong(held: Set<string>, privilege: Privilege): boolean {
   return held.has(privilege) || held.has(nameOn(OLDEST_MAJOR, privilege));
 }

@@ -7,7 +7,7 @@ const STALE_FOR_MS = 30_000;
 
 type Place = Pick<GuestAddress, 'node' | 'type'>;
 
-/** Where we changed guests so lately that `/cluster/resources` may not show it yet. Shared between processes. */
+/** Records where we changed guests too recently for `/cluster/resources` to show it. All processes share it. */
 export interface RecentChanges {
   mark(place: Place): void;
   has(place: Place): boolean;

@@ -3,9 +3,9 @@ import { attempt, Failure } from '../core/errors.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { getTaskStatus, getTasks, type TaskRow } from '../pve/api/tasks.ts';
 
-/** Up to this many waits each poll for themselves. More share their requests. */
+/** Up to this many waits poll separately. With more, they share their requests. */
 const FEW = 4;
-/** Shared requests leave this far apart, which is under 10 a second. */
+/** Shared requests are sent this far apart, which is under 10 a second. */
 const TURN_MS = 105;
 /** With many waits, one log is read for progress this often. */
 const LOG_TURN_MS = 1000;

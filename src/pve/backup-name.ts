@@ -17,7 +17,7 @@ export function hasStandardName(volid: string): boolean {
   return STANDARD.test(volid);
 }
 
-/** Proxmox never prunes such a file, and gives the time of its renaming or copying as its `ctime`. */
+/** Whether a backup file was renamed. Proxmox never prunes one, and its `ctime` is when it was renamed or copied. */
 export function isRenamed(volid: string): boolean {
   return ARCHIVE.test(volid) && !hasStandardName(volid);
 }
@@ -29,6 +29,6 @@ export function localTimeIn(volid: string): number | undefined {
   const [, year, month, day, hour = '00', minute = '00', second = '00'] = match;
   const written = `${year}-${month}-${day}T${hour}:${minute}:${second}`;
   const time = new Date(`${written}Z`);
-  // The parser would take 30 February for a day in March.
+  // `Date` would read 30 February as a day in March.
   return time.toJSON()?.startsWith(written) ? time.getTime() / 1000 : undefined;
 }

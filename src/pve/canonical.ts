@@ -15,13 +15,13 @@ export function segmentsOf(path: string): string[] {
     return refuse(path, 'has a % that encodes nothing. Write a percent sign as %25.');
   }
   const segments = decoded.split('/').filter(Boolean);
-  // A proxy would resolve dots, and Perl's patterns overlook a final newline.
+  // A proxy would resolve dot segments, and Perl's patterns ignore a final newline.
   if (segments.some((segment) => /^\.\.?$|[\x00-\x1f\x7f\ud800-\udfff]/u.test(segment)))
     refuse(path, 'has a dot segment or a control character.');
   return segments;
 }
 
-/** The one spelling of a request that is both judged and sent. */
+/** Normalises a request, so that the guard judges exactly what is sent. */
 export function canonical(request: ApiRequest): ApiRequest {
   const odd = Object.keys(request.params ?? {}).find((name) => !/^[\w.-]+$/.test(name));
   if (odd !== undefined) throw new Failure('invalid_input', `${quote(odd)} cannot be the name of a parameter.`);

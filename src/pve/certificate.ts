@@ -10,7 +10,7 @@ export interface Certificate {
   subject: string;
   issuer: string;
   expiresAt: number;
-  /** Why the certificate authorities do not vouch for it under this name, as an OpenSSL or Node code. */
+  /** The OpenSSL or Node error code, if the certificate authorities do not verify it for this host name. */
   doubt?: string;
   /** The IP address that answered. */
   address: string;
@@ -23,7 +23,7 @@ const REMEDIES: [cause: RegExp, remedy: string][] = [
   [/^ECONNRESET/, 'It hung up. Check the port, and ALLOW_FROM in /etc/default/pveproxy on the node.'],
 ];
 
-/** For the `reason` of a failure to connect. */
+/** Suggests a remedy, given the `reason` of a failure to connect. */
 export function connectionRemedy(cause: string): string {
   return (
     REMEDIES.find(([pattern]) => pattern.test(cause))?.[1] ??
@@ -31,7 +31,10 @@ export function connectionRemedy(cause: string): string {
   );
 }
 
-/** Shakes hands and hangs up: nothing is sent, so nothing need be trusted. `ca` replaces the system's authorities. */
+/**
+ * Reads the certificate in a TLS handshake and sends nothing else, so it need not be trusted. `ca` replaces the
+ * system's authorities.
+ */
 export async function readCertificate(host: Host, ca: string | undefined, expired: AbortSignal): Promise<Certificate> {
   const socket = connectUnjudged(host, ca);
   try {

@@ -16,13 +16,15 @@ import type { HttpRequest, Transport } from './transport.ts';
 
 const MAX_IN_FLIGHT = 8;
 const RETRY_PAUSES_MS = [200, 1000];
-/** On top of one timeout. With the default, an answer still comes before the 60 s at which hosts drop a call. */
+/**
+ * Retries get this long beyond one timeout. By default the total stays under the 60 s at which MCP hosts drop a call.
+ */
 const RETRY_ALLOWANCE_MS = 10_000;
 
 export interface SendOptions {
   /** The request has no effect, so it may be sent again after a lost reply. */
   repeatable: boolean;
-  /** Gives up after this long, retries included. For reads that an answer can do without. */
+  /** Gives up after this long, retries included. Use it for optional reads. */
   withinMs?: number;
   /** Stops further attempts. One that is under way runs to its end, so that its outcome is known. */
   signal?: AbortSignal;
@@ -90,7 +92,7 @@ export class Client {
     );
   }
 
-  /** Must follow its `vncproxy` at once, since only the host that answered that is waiting for it. */
+  /** Call this right after `vncproxy`, since only the host that answered that request waits for the connection. */
   async openConsole(request: ApiRequest, password: string): Promise<VmConsole> {
     const { target, headers } = toHttp(request, await this.#loginHeaders());
     const way = this.#hosts.current.upgrade(target);
@@ -109,12 +111,15 @@ export class Client {
     try {
       return await this.#login.headers();
     } catch (error) {
-      // Whatever became of the login, the request that waited for it never left.
+      // Whatever happened to the login, the request that waited for it was never sent.
       throw error instanceof ApiFailure ? new ApiFailure(error.code, error.message, 'unsent', error.reason) : error;
     }
   }
 
-  /** It is never sent again, since part of the file may be used up. Being long, it takes no slot from other requests. */
+  /**
+   * A stream is never retried, since part of the file may be consumed. It takes long, so it is exempt from the limit on
+   * requests in flight.
+   */
   async #stream(request: ApiRequest, headers: Record<string, string>, signal?: AbortSignal): Promise<unknown> {
     const { clock } = this;
     const idleMs = this.connection.timeoutMs;
@@ -133,7 +138,7 @@ export class Client {
     for (;;) {
       let tried = this.#hosts.current;
       try {
-        // A write that waits on a host that was left takes no turn from those for the new one.
+        // A write that still waits on the previous host gives up its slot, so that requests to the new host can run.
         const data = await this.#limit(async (leave) => {
           options.signal?.throwIfAborted();
           const began = this.clock.now();
@@ -164,7 +169,7 @@ export class Client {
     }
   }
 
-  /** Leaves a host that failed the request for being cut off, or else says so in the failure. */
+  /** Switches hosts if the request failed because its host has lost quorum, or else says so in the failure. */
   async #lookForCutOff(
     failure: ApiFailure,
     { path }: ApiRequest,
@@ -173,12 +178,12 @@ export class Client {
   ): Promise<void> {
     const lacksQuorum = failure.reason.includes('no quorum');
     const node = failure.status === 595 || failure.status === 596 ? /^\/nodes\/([^/]+)/.exec(path)?.[1] : undefined;
-    // A silent guest agent gives 596 on a healthy cluster.
+    // An unresponsive guest agent gives 596 on a healthy cluster too.
     if (!lacksQuorum && (!node || (failure.status === 596 && path.includes('/agent/')))) return;
     const membership = await this.#hosts.seekQuorum(tried, node ? `no way to ${node}` : 'no quorum', headers);
     const { current } = this.#hosts;
     const view = membership && describeCutOff(membership);
-    // Proxmox may have done part of a write before it missed the quorum, so that is not sent again.
+    // Proxmox may have done part of a write before it noticed the lost quorum, so the write is not sent again.
     if (current !== tried && lacksQuorum)
       failure.message = `${formatHost(tried.host)} has no quorum, and refused the request. ${formatHost(current.host)} is used from now on. Repeat the call.`;
     else if (current === tried && view) failure.message += ` ${view}`;

@@ -6,7 +6,7 @@ import type { Chord } from './console/keys.ts';
 import type { Picture } from './console/picture.ts';
 import { RfbClient } from './console/rfb.ts';
 
-/** Proxmox's limit for one frame is 128 KiB; ours is only against a runaway. */
+/** Proxmox sends frames of at most 128 KiB. This limit only protects against a faulty peer. */
 const MAX_FRAME_BYTES = 16 * 1024 * 1024;
 
 export interface VmConsole {

@@ -3,7 +3,7 @@ import { type ErrorCode, Failure } from '../core/errors.ts';
 import { parseJson } from '../core/json.ts';
 import { lacksPrivilege } from './privileges.ts';
 
-/** Whether a failed request may have had an effect: it never arrived, it was answered with a no, or we cannot know. */
+/** Whether a failed request may have had an effect: it was never sent, it was refused, or we cannot know. */
 export type Delivery = 'unsent' | 'refused' | 'unknown';
 
 export class ApiFailure extends Failure {
@@ -27,13 +27,13 @@ export function mayHaveHappened(error: unknown): error is ApiFailure {
   return error instanceof ApiFailure && error.delivery === 'unknown';
 }
 
-/** File and cluster locks that pass by themselves. The refused work has left nothing behind. */
+/** Matches timeouts on file and cluster locks. They are temporary, and the refused request has changed nothing. */
 export const TRANSIENT_LOCK = /can't lock file '[^']*' - got timeout|got lock request timeout/;
 
 const ROOT_ONLY =
   'Only root@pam may do this: no token qualifies, and no role helps. Log in with PVE_USERNAME and PVE_PASSWORD.';
 
-/** Proxmox answers most refusals with status 500, so its words decide. The first match wins. */
+/** Proxmox answers most refusals with status 500, so the message decides the code. The first match wins. */
 const MEANINGS: [RegExp, ErrorCode, string?][] = [
   [/only root|only allowed for root@pam/i, 'forbidden', ROOT_ONLY],
   [/no quorum/, 'failed', 'Nothing can change until most nodes of the cluster are online again.'],

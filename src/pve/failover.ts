@@ -7,14 +7,14 @@ import { ApiFailure, type HttpReply } from './errors.ts';
 import { countedMembership, type Membership, memberRows, nodeRows, signOfCutOff, statedMembership } from './quorum.ts';
 import { type HttpRequest, Transport } from './transport.ts';
 
-/** A request that takes longer puts its host in doubt. If a probe takes as long again, the others are probed too. */
+/** A host is probed when a request takes longer than this. If the probe takes as long, the others are probed too. */
 const DOUBT_MS = 1500;
 const DOUBT_AGAIN_MS = 5000;
 /** Proxmox holds back its answer to a request without a login for 3 s. */
 const PROBE_MS = 5000;
-/** For a host to say whether it has quorum. */
+/** How long a host may take to say whether it has quorum. */
 const MEMBERSHIP_MS = 3000;
-/** While a node is down, every list has the same sign of trouble. It is looked into this often. */
+/** While a node is down, every list suggests lost quorum in the same way, so that is checked only this often. */
 const SAME_SIGN_MS = 5000;
 
 type Headers = HttpRequest['headers'];
@@ -25,7 +25,7 @@ export interface HostMemory {
   keep(host: string): void;
 }
 
-/** What a proxy in front of a dead node says. */
+/** A reverse proxy answers with these statuses when the node behind it is down. */
 function isBadGateway({ status }: HttpReply): boolean {
   return status >= 502 && status <= 504;
 }
@@ -35,25 +35,25 @@ function dataOf({ body }: HttpReply): unknown {
   return isRecord(parsed) ? parsed.data : undefined;
 }
 
-/** The first sentence, which has the host and the cause. */
+/** Keeps the error's first sentence, which has the host and the cause. */
 function troubleOf(error: unknown): string {
   return messageOf(error).replace(/\.( .*)?$/s, '');
 }
 
 /**
- * A cluster's hosts, of which one is in use. It is left only for one that answers a probe when it does not, or has
- * quorum when it has not. A slow or failed request proves little, since a healthy host also passes requests on to nodes
- * that are dead.
+ * Holds a cluster's hosts, of which one is in use. It switches only to a host that answers a probe or has quorum when
+ * the current one does not. A slow or failed request is not enough, since a healthy host also forwards requests to dead
+ * nodes.
  */
 export class Hosts {
   readonly #transports: Transport[];
-  /** Each gives up a request that waits on the host in use. */
+  /** Each function aborts a request that waits on the current host. */
   readonly #waiting = new Set<() => void>();
   #current?: Transport;
   #review?: Promise<void>;
-  /** Why the last review found no host, as the end of a message. */
+  /** Why the last probes found no other host. It is appended to error messages. */
   #otherTroubles = '';
-  /** The latest look into each sign that the host in use has lost quorum. */
+  /** The latest quorum check for each sign that the current host has lost quorum. */
   readonly #inquiries = new Map<string, { at: number; membership: Promise<Membership | undefined> }>();
 
   constructor(
@@ -72,7 +72,7 @@ export class Hosts {
     return this.#current;
   }
 
-  /** Sends once. By the time that it fails, `current` is a host that answers, if any does. */
+  /** Sends a request once. If it fails, `current` has been switched to a host that answers, if there is one. */
   async exchange(
     request: HttpRequest,
     limitMs: number,
@@ -93,7 +93,7 @@ export class Hosts {
     let failure: unknown;
     try {
       const reply = await this.clock.limit(limitMs, (expired) => {
-        // A write that has left is waited for to the end, since only its reply can tell what became of it.
+        // A write that has been sent is never aborted, since only its reply tells whether it took effect.
         const limits = { connecting: deserted.signal, replying: repeatable ? deserted.signal : undefined };
         expired.addEventListener('abort', () => {
           isSuspect = false;
@@ -114,8 +114,8 @@ export class Hosts {
   }
 
   /**
-   * Looks into a sign that `doubted` has lost quorum, and gives what it knows of its cluster. By then, `current` is a
-   * host that has quorum, if any has.
+   * Checks whether a host has lost quorum, and returns its view of the cluster. Afterwards `current` is a host with
+   * quorum, if there is one.
    */
   async seekQuorum(doubted: Transport, sign: string, headers: Headers): Promise<Membership | undefined> {
     if (doubted !== this.current) return undefined;
@@ -138,7 +138,7 @@ export class Hosts {
     }
   }
 
-  /** Requests that doubt the host at the same time share one review. */
+  /** Concurrent requests share one round of probes. */
   async #reviewed(doubted: Transport, { headers }: HttpRequest): Promise<void> {
     if (doubted !== this.current) return;
     this.#review ??= this.#replaceIfDead(doubted, headers).finally(() => {
@@ -167,7 +167,7 @@ export class Hosts {
     const own = probe(doubted, DOUBT_MS + PROBE_MS);
     const inTime = await Promise.race([own, this.clock.sleep(DOUBT_MS, found.signal)]).catch(() => undefined);
     let troubles = '';
-    // It stays in the race with its head start, so a slow network does not make us go round the hosts.
+    // The current host's earlier probe can still win, so that a slow network does not cause constant switching.
     const chosen =
       inTime ??
       (await Promise.any([own, ...others.map((transport) => probe(transport, PROBE_MS))]).catch(

@@ -14,7 +14,7 @@ export const LEVEL_SUMMARIES: Record<Level, string> = {
   provision: 'also create, clone, configure, restore and delete guests',
 };
 
-/** Each purpose has a user of its own, so that setting up one never widens a token made for another. */
+/** Each purpose has its own user, so that setting up one token never adds rights to another. */
 export function userFor({ level, pool }: Purpose): string {
   return `mcp-${level}${pool ? `-${pool.replaceAll('/', '+')}` : ''}@pve`;
 }
@@ -37,7 +37,9 @@ export function roleOf(level: Level): string {
   return `Mcp${level.charAt(0).toUpperCase()}${level.slice(1)}`;
 }
 
-/** `templates` are those outside the pool. They are named one by one: VM.Clone on all guests would copy any disk. */
+/**
+ * `templates` are those outside the pool. Each gets its own grant, since VM.Clone on all guests could copy any disk.
+ */
 export function grantsFor({ level, pool }: Purpose, templates: readonly number[] = []): Grant[] {
   const role = roleOf(level);
   if (!pool) return [{ path: '/', role }];

@@ -9,7 +9,7 @@ type Headers = Record<string, string>;
 
 export interface Login {
   headers(): Promise<Headers>;
-  /** Proxmox refused these headers. True if new ones may do better. */
+  /** Call this when Proxmox has refused the headers. Returns true if a new login may succeed. */
   discard(headers: Headers): boolean;
 }
 

@@ -16,7 +16,7 @@ const ticketReply = z.object({ data: z.object({ ticket: z.string(), NeedTFA: may
 export interface Administrator {
   username: string;
   password: string;
-  /** Asked only if the account has a second factor: a TOTP code or a recovery key. */
+  /** Asks for a TOTP code or a recovery key. It is called only if the account has a second factor. */
   secondFactor(): Promise<string>;
 }
 

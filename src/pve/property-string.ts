@@ -13,7 +13,7 @@ export function parseProperties(text: string, defaultKey = ''): Map<string, stri
   return properties;
 }
 
-/** The inverse, with the value under '' bare and first. */
+/** Reverses `parseProperties`. The value under the key '' is written first, without a key. */
 export function formatProperties(properties: ReadonlyMap<string, string>): string {
   const keyed = [...properties].flatMap(([key, value]) => (key ? `${key}=${value}` : []));
   return [properties.get('') ?? [], keyed].flat().join(',');

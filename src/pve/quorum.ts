@@ -17,9 +17,9 @@ export const nodeRows = z.array(z.object({ node: text, status: textOr('unknown')
 
 /** What one host knows of its cluster's membership. */
 export interface Membership {
-  /** Absent when the host sees exactly half of the nodes, and the login may not read the votes. */
+  /** This is absent when the host sees exactly half of the nodes, and the login may not read the votes. */
   quorate?: boolean;
-  /** Whether `quorate` is Proxmox's word, and not our count of nodes. */
+  /** Whether `quorate` comes from Proxmox, and not from our own count of nodes. */
   isCertain: boolean;
   /** The nodes that it has contact with, itself included. */
   seen: string[];
@@ -28,13 +28,13 @@ export interface Membership {
 
 export interface StatedMembership extends Membership {
   quorate: boolean;
-  /** Absent for a node that is in no cluster. */
+  /** The cluster's name, which is absent for a standalone node. */
   cluster?: string;
   /** The node that answered. */
   local?: string;
 }
 
-/** From `/cluster/status`. A node that is in no cluster needs no one's vote. */
+/** Takes the membership from `/cluster/status`. A standalone node always has quorum. */
 export function statedMembership(rows: z.infer<typeof memberRows>): StatedMembership {
   const cluster = rows.find(({ type }) => type === 'cluster');
   const names = (isOnline: boolean): string[] =>
@@ -49,7 +49,7 @@ export function statedMembership(rows: z.infer<typeof memberRows>): StatedMember
   };
 }
 
-/** From the list of nodes, which every login may read. It takes each node for one vote. */
+/** Estimates the membership from `/nodes`, which every login may read. It assumes one vote for each node. */
 export function countedMembership(rows: z.infer<typeof nodeRows>): Membership {
   const seen = rows.filter(({ status }) => status !== 'offline').map(({ node }) => node);
   const unseen = rows.filter(({ status }) => status === 'offline').map(({ node }) => node);
@@ -57,14 +57,14 @@ export function countedMembership(rows: z.infer<typeof nodeRows>): Membership {
   return { quorate: isTie ? undefined : seen.length >= unseen.length, isCertain: false, seen, unseen };
 }
 
-/** Says whose view an answer is, unless that host has quorum. */
+/** Returns a warning that the answer comes from a node that is cut off, unless that node has quorum. */
 export function describeCutOff({ quorate, isCertain, seen, unseen }: Membership): string | undefined {
   if (quorate || unseen.length === 0) return undefined;
   const verdict = isCertain ? 'has no quorum' : quorate === false ? 'seems to have no quorum' : 'may have no quorum';
   return `This is the view of a node that is cut off from ${unseen.toSorted().join(', ')}, and ${verdict}: it sees only ${seen.toSorted().join(', ')}. The others and their guests may be running.`;
 }
 
-/** The nodes that a list calls offline, or else those of which it knows nothing, if they are most. */
+/** Returns the offline nodes. If there are none, it returns the nodes of unknown state, if those are the majority. */
 function lostNodes(rows: Record<string, unknown>[]): unknown[] {
   const offline = rows.filter(({ type, status }) => type === 'node' && status === 'offline');
   if (offline.length > 0) return offline.map(({ node }) => node);
@@ -73,7 +73,7 @@ function lostNodes(rows: Record<string, unknown>[]): unknown[] {
   return unheard.size > heard.size ? [...unheard] : [];
 }
 
-/** What in a reply suggests that its host has lost quorum. A healthy cluster's replies have nothing. */
+/** Returns anything in a reply that suggests that its host has lost quorum. A healthy cluster gives `undefined`. */
 export function signOfCutOff(path: string, data: unknown): string | undefined {
   if (!/^\/(nodes|cluster\/(resources|status|ha\/status\/current))$/.test(path) || !Array.isArray(data))
     return undefined;

@@ -12,7 +12,7 @@ export interface UploadFile {
 
 export interface ApiRequest {
   method: Method;
-  /** Below `/api2/json`, percent-encoded. */
+  /** The percent-encoded path below `/api2/json`. */
   path: string;
   params?: Params;
   /** Makes it an upload, under the name `params.filename`. */
@@ -21,7 +21,7 @@ export interface ApiRequest {
   receive?: (bytes: AsyncIterable<Buffer>) => Promise<void>;
 }
 
-/** A path whose values stay single segments: path`/nodes/${node}`. */
+/** A template tag that percent-encodes each value, as in path`/nodes/${node}`. */
 export function path(literals: TemplateStringsArray, ...values: (string | number)[]): string {
   return String.raw({ raw: literals }, ...values.map((value) => encodeURIComponent(value)));
 }
@@ -38,7 +38,7 @@ export function guestPath({ node, type, vmid }: GuestAddress, rest = ''): string
   return path`/nodes/${node}/${API_KIND[type]}/${vmid}` + rest;
 }
 
-/** What HA calls a guest. */
+/** Builds a guest's HA resource id, such as `vm:120`. */
 export function haId({ type, vmid }: GuestAddress): string {
   return `${type === 'vm' ? 'vm' : 'ct'}:${vmid}`;
 }

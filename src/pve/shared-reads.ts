@@ -1,6 +1,6 @@
 interface Flight {
   reply: Promise<unknown>;
-  /** That of the call which sent the request. */
+  /** The signal of the call that sent the request. */
   signal: AbortSignal;
 }
 
@@ -8,11 +8,11 @@ interface Flight {
 export class SharedReads {
   readonly #flights = new Map<string, Flight>();
 
-  /** All who share get the same reply, so they must not change it. */
+  /** Callers share one reply, so they must not change it. */
   async join(key: string, signal: AbortSignal, send: () => Promise<unknown>): Promise<unknown> {
     const joined = this.#flights.get(key);
     if (joined) {
-      // One caller's cancellation fails no other.
+      // If the sender was cancelled, the other callers send the request again.
       return joined.reply.catch(() => (joined.signal.aborted ? this.join(key, signal, send) : joined.reply));
     }
     const flight: Flight = {
@@ -25,7 +25,7 @@ export class SharedReads {
     return flight.reply;
   }
 
-  /** The cluster may have changed since the reads that are under way left, so no one else may join them. */
+  /** Keeps new callers from joining the reads in flight, since the cluster may have changed after those were sent. */
   outdate(): void {
     this.#flights.clear();
   }

@@ -80,7 +80,7 @@ export function connectionLost(request: Target, why: string): Failure {
   );
 }
 
-/** Explains an end without any sign of the command. After an unexplained 255, that sign may merely have been lost. */
+/** Explains an exit without the start marker. After an unexplained code 255, the marker may only have been lost. */
 export function whyNotStarted(request: SshRequest, login: SshLogin, exitCode: number, stderr: Buffer): Failure {
   const notRun = `the command did not run, on SSH to node ${request.node} (${login.host}):`;
   const [, code, explain] = REFUSALS.find(([said]) => said.test(stderr.toString())) ?? [];

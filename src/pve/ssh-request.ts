@@ -1,7 +1,7 @@
 import { Failure } from '../core/errors.ts';
 import { shellWord } from '../core/text.ts';
 
-/** Linux's limit for the one argument in which a node's shell gets the line, less our own words. */
+/** The node's shell gets the line as one argument. This is Linux's limit for that, less room for our wrapper. */
 const MAX_LINE_BYTES = 130_000;
 
 /** A program to run over SSH: on a node, or in one of its containers. */
@@ -24,13 +24,14 @@ export function isSsh(request: object): request is SshRequest {
 }
 
 /**
- * ssh exits with 255 when it fails, and so may the command, or `pct`. This frame prints a mark, its `$0`, on both
- * streams before the command, which also sets off banners and login scripts; and another after a 255 of the command's own.
+ * ssh exits with 255 when it fails, but so may the command or `pct`. To tell them apart, this wrapper prints a marker
+ * (its `$0`) on both streams before the command, and another if the command itself exits with 255. The first marker
+ * also separates the output from banners and login scripts.
  */
 const FRAME =
   'echo "$0"; echo "$0" >&2; exec 3>&2 2>/dev/null; (exec "$@" 2>&3 3>&-); s=$?; [ $s != 255 ] || echo "$0:255" >&3; exit $s';
 
-/** What the login shell of `user` is given. It expands nothing of the request. */
+/** Builds the line for the login shell of `user`. All of the request is quoted, so the shell expands none of it. */
 export function remoteLine({ container, argv }: SshRequest, user: string, mark: string): string {
   const enter =
     container === undefined ? [] : [...(user === 'root' ? [] : ['sudo', '-n']), 'pct', 'exec', `${container}`, '--'];
@@ -51,7 +52,7 @@ function after(stream: Buffer, line: string): Buffer | undefined {
   return at < 0 ? undefined : stream.subarray(at + line.length);
 }
 
-/** The command's own output, and what the frame's marks prove. */
+/** Strips the wrapper's markers from the output, and reports which of them were found. */
 export function unframe(
   stdout: Buffer,
   stderr: Buffer,

@@ -6,7 +6,7 @@ import { newId } from '../core/state-folder.ts';
 import { connectionLost, type SshLogin, whyNoSsh, whyNotStarted } from './ssh-errors.ts';
 import { type Finished, remoteLine, type SshRequest, unframe } from './ssh-request.ts';
 
-/** Of each stream, this much is held at either end: twice what a job keeps, which leaves room for banners. */
+/** This much of each stream is held at either end. It is twice what a job keeps, which leaves room for banners. */
 const HELD_BYTES = 512 * 1024;
 const LONGEST_HOURS = 24;
 
@@ -14,7 +14,7 @@ const LONGEST_HOURS = 24;
 const OPTIONS = [
   'BatchMode=yes',
   'StrictHostKeyChecking=yes',
-  // Or ssh adds to known_hosts whatever further keys a node announces.
+  // Otherwise ssh adds to known_hosts any further keys that a node announces.
   'UpdateHostKeys=no',
   'ConnectTimeout=15',
   'ServerAliveInterval=15',
@@ -55,7 +55,7 @@ export function sshEnvironment(env: Environment, platform: string): Environment 
   // SendEnv or a ProxyCommand could pass our secrets on.
   const kept = Object.entries(env).filter(([name]) => !/^PVE_/i.test(name));
   const value = (wanted: string): string | undefined => kept.find(([name]) => name.toLowerCase() === wanted)?.[1];
-  // Some MCP hosts leave it out, and Windows' OpenSSH then exits with 255 in silence.
+  // Some MCP hosts do not pass ProgramData on, and Windows' OpenSSH then exits with 255 and no message.
   if (platform === 'win32' && !value('programdata'))
     kept.push(['ProgramData', `${value('systemdrive') ?? 'C:'}\\ProgramData`]);
   return Object.fromEntries(kept);

@@ -31,7 +31,7 @@ function formOf({ params }: ApiRequest, size: number): Form {
       '',
     ) + `${opening}"filename"; filename="${String(filename)}"\r\nContent-Type: application/octet-stream\r\n\r\n`;
   const tail = `\r\n--${boundary}--\r\n`;
-  // Proxmox takes no chunked body, and would take quotes for part of the boundary.
+  // Proxmox rejects a chunked body, and would read quotes as part of the boundary.
   const headers = {
     'content-type': `multipart/form-data; boundary=${boundary}`,
     'content-length': String(Buffer.byteLength(head + tail) + size),
@@ -39,7 +39,7 @@ function formOf({ params }: ApiRequest, size: number): Form {
   return { headers, head, tail };
 }
 
-/** Proxmox would store a file that is shorter than announced, so such a one must fail before the form is closed. */
+/** Proxmox would store a file that is shorter than announced, so a size mismatch must fail before the form ends. */
 async function* bytesOf(file: UploadFile): AsyncGenerator<Uint8Array> {
   let read = 0;
   try {
@@ -58,9 +58,9 @@ async function* bytesOf(file: UploadFile): AsyncGenerator<Uint8Array> {
 export interface StreamSetting {
   transport: Transport;
   clock: Clock;
-  /** How long the other side may take over any one piece. The whole has no limit. */
+  /** How long the other side may take over one chunk. The whole transfer has no time limit. */
   idleMs: number;
-  /** Ends a file's transfer between two pieces. An upload that has left whole is waited for. */
+  /** Stops a transfer between two chunks. Once an upload is completely sent, its reply is still awaited. */
   signal?: AbortSignal;
 }
 
@@ -144,7 +144,7 @@ export async function exchangeStream(
     }
     return { ...head, body: body.toString() };
   } finally {
-    // It closes the connection, unless the exchange was complete.
+    // This closes the connection, unless the exchange was complete.
     end.abort();
   }
 }

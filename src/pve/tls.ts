@@ -4,7 +4,7 @@ import { formatHost, type Host } from '../core/hosts.ts';
 import type { Trust } from '../core/settings/index.ts';
 import { ApiFailure } from './errors.ts';
 
-/** Trying again would meet the same certificate. */
+/** This failure is not retried on the same host, which would show the same certificate. */
 export class UntrustedCertificate extends ApiFailure {}
 
 function objection(socket: TLSSocket, trust: Trust): string | undefined {
@@ -25,18 +25,18 @@ function objection(socket: TLSSocket, trust: Trust): string | undefined {
   );
 }
 
-/** Node's own take tens of milliseconds to load, so they are loaded only where they decide. */
+/** Node's built-in authorities take tens of milliseconds to load, so they are loaded only when they are used. */
 function authoritiesFor(trust: Trust): string[] | undefined {
   if (trust.kind === 'pins' || trust.kind === 'none') return [];
   return trust.kind === 'ca' ? [trust.pem] : undefined;
 }
 
-/** Node still verifies, but acting on its verdict is left to the caller, who can then show the certificate. */
+/** Connects without rejecting a bad certificate, so that the caller can check `authorized` and show the certificate. */
 export function connectUnjudged({ name, port }: Host, ca: string | string[] | undefined): TLSSocket {
   return connect({ host: name, port, servername: isIP(name) ? undefined : name, ca, rejectUnauthorized: false });
 }
 
-/** Gives a connection only once its certificate is trusted, so that not a byte reaches an impostor. */
+/** Resolves only once the certificate is trusted, so that nothing is sent to an untrusted host. */
 export function connectTrusted(host: Host, trust: Trust, expired: AbortSignal): Promise<TLSSocket> {
   return new Promise((resolve, reject) => {
     const socket = connectUnjudged(host, authoritiesFor(trust));

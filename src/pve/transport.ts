@@ -7,18 +7,18 @@ import type { Trust } from '../core/settings/index.ts';
 import { ApiFailure, type HttpReply } from './errors.ts';
 import { connectTrusted } from './tls.ts';
 
-/** Proxmox closes a connection that idles for 5 s. Leaving first keeps a write from racing that close. */
+/** Proxmox closes a connection that idles for 5 s. Closing it earlier keeps a write from racing with that. */
 const IDLE_MS = 3000;
 const MIB = 2 ** 20;
 
-/** Parsed and checked, a reply takes about ten times its size. Only a large one is worth loading `v8` for. */
+/** A parsed reply takes about ten times its size in memory. `node:v8` is loaded only for a large one. */
 function refuseOversized(bytes: number, method: string): ApiFailure | undefined {
   if (bytes <= 8 * MIB) return undefined;
   const heap = process.getBuiltinModule('node:v8').getHeapStatistics().heap_size_limit;
   const most = Math.min(64, Math.floor(heap / 16 / MIB));
   if (bytes <= most * MIB) return undefined;
   const message = `Proxmox's reply is larger than ${most} MiB, and was dropped. Ask for less at a time.`;
-  // Reading again would bring the same.
+  // A read counts as refused, since a retry would get the same reply.
   return new ApiFailure('failed', message, method === 'GET' ? 'refused' : 'unknown');
 }
 
@@ -29,7 +29,7 @@ export interface HttpRequest {
   body?: string;
 }
 
-/** Reasons to give a request up early, before and after it has a connection. */
+/** Signals that abort a request early. `connecting` applies only until it has a connection. */
 interface EarlyEnds {
   connecting?: AbortSignal;
   replying?: AbortSignal;
@@ -41,7 +41,7 @@ interface ConnectOptions extends RequestOptions {
 
 class TrustingAgent extends Agent {
   isClosed = false;
-  /** An agent knows only of the sockets that it has been handed. */
+  /** The agent does not track sockets that are still connecting, so `destroy` aborts these itself. */
   readonly #connecting = new Set<AbortController>();
 
   constructor(
@@ -89,7 +89,7 @@ export class Transport {
 
   /** Begins a request, whose body and reply are the caller's to handle. */
   open({ method, target, headers }: HttpRequest, expired: AbortSignal): ClientRequest {
-    // As a refusal, so that it is not tried again.
+    // This counts as a refusal, so that it is not retried.
     if (this.#agent.isClosed) throw new ApiFailure('unreachable', 'this server is stopping.', 'refused');
     const { name: host, port } = this.host;
     const options: ConnectOptions = {
@@ -138,7 +138,7 @@ export class Transport {
     });
   }
 
-  /** For a websocket to the same host, under the same trust. */
+  /** Returns the URL and agent for a websocket to the same host, with the same certificate check. */
   upgrade(target: string): { url: string; agent: Agent } {
     return { url: `wss://${formatHost(this.host)}${target}`, agent: this.#agent };
   }

@@ -4,7 +4,7 @@ export interface Upid {
   /** Seconds since the epoch, by the node's clock. */
   started: number;
   type: string;
-  /** Usually a guest's id; a clone's is its source. May be empty. */
+  /** This is usually a guest's id, and for a clone the source's. It may be empty. */
   id: string;
   user: string;
 }

@@ -22,7 +22,9 @@ export function maybe<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | unde
     .optional();
 }
 
-/** A field that counts as absent when it is odd, so that it does not spoil the rest. Not for what policy judges by. */
+/**
+ * A field that counts as absent when it is malformed, so that the rest still parses. Never use it for policy's inputs.
+ */
 export function lenient<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined>> {
   return z.optional(schema).catch(undefined).optional();
 }

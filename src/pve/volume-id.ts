@@ -4,7 +4,7 @@ const BASE = /^(\d+\/)?base(vol)?-\d+-[^/]+\/(?=.)/;
 const OWNER =
   /^(\d+)\/|(?:^|\/)(?:vm|base|subvol|basevol)-(\d+)-|vzdump-(?:qemu|lxc|openvz)-(\d+)-|backup\/(?:vm|ct)\/(\d+)\//g;
 
-/** `name` may lack its storage, as it may in a path. */
+/** `volume` may lack its storage, as it may in a path. */
 function splitVolume(volume: string, storage = ''): { storage: string; name: string } {
   const [, prefix = storage, name = volume] = /^([a-z][\w.-]*):(.+)$/is.exec(volume) ?? [];
   return { storage: prefix, name };
@@ -17,13 +17,13 @@ export function ownersOf(volume: string): number[] {
   return [...new Set([...name.matchAll(OWNER)].map((match) => Number(match.slice(1).find(Boolean))))];
 }
 
-/** One spelling for each volume: with its storage, without its template. */
+/** Normalises a volume id, so that it has its storage and lacks the template prefix of a linked clone. */
 export function volumeKey(volume: string, onStorage?: string): string {
   const { storage, name } = splitVolume(volume, onStorage);
   return `${storage}:${name.replace(BASE, '')}`;
 }
 
-/** A linked clone's disk that still depends on its template's. LVM-thin clones do not. */
+/** Whether this is a linked clone's disk that still depends on its template's. LVM-thin clones do not. */
 export function isLinkedVolume(volume: string): boolean {
   return BASE.test(splitVolume(volume).name);
 }
@@ -32,7 +32,7 @@ export function isBackup(volume: string): boolean {
   return splitVolume(volume).name.startsWith('backup/');
 }
 
-/** As in `local-lvm:32`, which asks for a new disk. */
+/** Whether the value asks for a new disk, as `local-lvm:32` does. */
 export function isAllocation(volume: string): boolean {
   return /^[^:/]+:(\d+(\.\d+)?|cloudinit)$/.test(volume);
 }

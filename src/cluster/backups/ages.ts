@@ -10,11 +10,13 @@ import { checkVisibility, readVolumes, type StorageScope, type Volume } from '..
 import { LastBackups } from './last-backup.ts';
 
 export interface BackupSurvey {
-  /** The newest first, whichever guest they are of. `name` is that of the guest that has the id today. */
+  /**
+   * The backups, newest first. `name` is that of the guest that has the id today, which may not be the one backed up.
+   */
   rows: (Volume & { name?: string })[];
   /** Whether every storage that the guest's node can reach showed all backups with the guest's id. */
   isComplete(guest: Pick<ListedGuest, 'vmid' | 'node'>): boolean;
-  /** Some storage could not be listed, though perhaps none that a given guest's node can reach. */
+  /** Whether any storage could not be listed, even one that a given guest's node cannot reach. */
   hasUnread: boolean;
 }
 

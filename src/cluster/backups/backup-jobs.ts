@@ -69,7 +69,7 @@ export async function readBackupJobs(context: Context): Promise<BackupJob[]> {
   return Promise.all(defined.sort((a, b) => a.id.localeCompare(b.id)).map((job) => toJob(context, job)));
 }
 
-/** Warns and gives `undefined` if the jobs cannot be read. */
+/** Reads the enabled backup jobs. Warns and returns `undefined` if they cannot be read. */
 export async function readEnabledJobs(context: Context): Promise<BackupJob[] | undefined> {
   return (await orWarn(context, 'backup jobs', readBackupJobs(context)))?.filter(({ row }) => row.enabled);
 }

@@ -43,7 +43,7 @@ export class IdHistory {
     return both.map((lists) => lists.flat().sort((a, b) => b.starttime - a.starttime)[0]);
   }
 
-  /** Whether every node shows this login all of its tasks since then, so that none found means none happened. */
+  /** Whether every node shows this login all of its tasks since then. Only then does a missing task prove anything. */
   async isWholeSince(guest: GuestAddress, since: number): Promise<boolean> {
     let isWhole = true;
     const lists = (await this.#onEachNode()).open(() => {

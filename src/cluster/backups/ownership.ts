@@ -25,7 +25,7 @@ export interface BackupLocation {
   size?: number;
 }
 
-/** `name` is the one in the backup. `why` is a clause that reads the same for any guest with the same trouble. */
+/** `name` is the guest's name in the backup. `why` does not name the guest, so that warnings can be grouped by it. */
 export type Verdict =
   { whose: 'own' } | { whose: 'other'; name?: string } | { whose: 'unknown'; why: string; unread?: 'guest' | 'backup' };
 
@@ -49,7 +49,7 @@ function marksOfFinished(config: GuestConfig): Marks {
   return marksOf(config);
 }
 
-/** MACs can be given to a successor, and they and the name can be changed, so only a UUID settles it. */
+/** A later guest can be given the same MACs, and MACs and names can be changed, so only a UUID is proof. */
 function compare(a: Marks, b: Marks): 'same' | 'alike' | 'unclear' | 'different' {
   if (a.created && b.created && a.created !== b.created) return 'different';
   if (a.uuid && b.uuid) return a.uuid === b.uuid ? 'same' : 'different';
@@ -70,7 +70,7 @@ export async function readBackupConfig(
   return parseBackupConfig(await getBackupConfig(api, node, { volume: volid }, withinMs));
 }
 
-/** The one answer to "is this backup this guest's?", for the time of one call. */
+/** Decides whether a backup belongs to a guest. It caches what it reads, so make one for each call. */
 export class Ownership {
   readonly #context: Context;
   readonly #history: IdHistory;
@@ -114,7 +114,7 @@ export class Ownership {
       const why = 'its id was destroyed after the backup, and not all tasks since can be read.';
       return isSure ? other : { whose: 'unknown', why };
     }
-    // A successor is often given its predecessor's name or MAC, but seldom both.
+    // A new guest is often given the name or the MAC of the one it replaces, but seldom both.
     const isOnlyHalfAlike = now.name !== saved.name || (now.macs.length === 0) !== (saved.macs.length === 0);
     if (likeness === 'alike' && (!isOnlyHalfAlike || last?.kind === 'restore')) return { whose: 'own' };
     if (last?.kind === 'restore') {

@@ -13,7 +13,7 @@ export async function readAddresses(context: Context, guest: GuestAddress, macs:
   return [...new Set((await readRankedAddresses(context, guest, macs)).map(({ address }) => address))];
 }
 
-/** The same, each saying which of those NICs it is on, if any. */
+/** Works like `readAddresses`, and adds the MAC of the NIC that each address is on, if it is one of `macs`. */
 export async function readRankedAddresses(
   context: Context,
   guest: GuestAddress,

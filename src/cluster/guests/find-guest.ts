@@ -24,10 +24,10 @@ export interface Found {
   inventory: Inventory;
 }
 
-/** A node that is slower to list its guests is judged by the cached list. */
+/** If a node takes longer than this to list its guests, the cached list is used for it. */
 const NAMESAKE_MS = 900;
 
-/** Whether another guest got this one's name too lately for the cached list to show it. */
+/** Whether another guest was given the same name too recently for the cached list to show it. */
 async function hasNewNamesake(context: Context, { guests, silent }: Inventory, guest: ListedGuest): Promise<boolean> {
   const others = guests.filter(({ vmid, node }) => vmid !== guest.vmid && !silent.has(node));
   const places = new Map(others.map((other) => [`${other.type} ${other.node}`, other]));
@@ -39,7 +39,7 @@ async function hasNewNamesake(context: Context, { guests, silent }: Inventory, g
     .some(([vmid, { name }]) => vmid !== guest.vmid && name?.toLowerCase() === guest.name?.toLowerCase());
 }
 
-/** Finds one guest by id or name, and reads its present state. `toShow` spares the nodes the search for a namesake. */
+/** Finds one guest by id or name, and reads its state. `toShow` skips asking the nodes for a guest of the same name. */
 export async function findGuest(context: Context, reference: string, { toShow = false } = {}): Promise<Found> {
   if (isSelector(reference) || reference.includes(',')) {
     const form = isSelector(reference)
@@ -117,14 +117,17 @@ export async function inspect(context: Context, inventory: Inventory, listed: Li
   return { guest: await readGuest(context, moved), listed: moved, inventory: fresh };
 }
 
-/** The guests that a selector surely holds for. */
+/** Returns the guests that certainly match a selector. */
 export async function selectGuests(context: Context, inventory: Inventory, selector: string): Promise<ListedGuest[]> {
   const { guests, hints } = await judgeGuests(context, inventory, selector);
   for (const hint of hints) context.warn(hint);
   return guests;
 }
 
-/** For a change, which has no use for an empty selection or a mistyped exclusion. `source` is the selector as an error names it. */
+/**
+ * Selects guests for a change, and refuses an empty selection or a mistyped exclusion. `source` is how errors name the
+ * selector.
+ */
 export async function requireGuests(
   context: Context,
   inventory: Inventory,
@@ -145,7 +148,7 @@ export async function requireGuests(
   );
 }
 
-/** Not finding is proof of absence only where we can see. */
+/** Builds a `not_found` error that also says where a guest could be hidden or out of reach. */
 export async function nothingFound(context: Context, inventory: Inventory, message: string): Promise<Failure> {
   const unseen = inventory.guests.some((guest) => inventory.silent.has(guest.node));
   const elsewhere = unseen ? ` It may be on a node that cannot be asked: ${describeSilence(inventory)}.` : '';

@@ -9,11 +9,11 @@ import { describeSilence, type Inventory, type ListedGuest } from '../inventory.
 import { withSelectorFacts } from './selector-facts.ts';
 
 export interface Selection {
-  /** Those that the selector surely holds for. */
+  /** The guests that certainly match. */
   guests: ListedGuest[];
-  /** Those that it cannot be judged on. */
+  /** The guests for which the match is unknown. */
   undecided: ListedGuest[];
-  /** Why those were left out. */
+  /** Why the undecided guests were left out. */
   doubts: string[];
   /** Hints at the selector's values that may explain an empty selection. */
   hints: string[];
@@ -21,7 +21,7 @@ export interface Selection {
   mistakes: string[];
 }
 
-/** Warns of each exclusion that matches nothing, and gives those that are near misses. */
+/** Warns of each exclusion that matches nothing, and returns those that look like typos. */
 async function checkExclusions(
   context: Context,
   selector: Selector,
@@ -53,7 +53,7 @@ function describeUndecided(inventory: Inventory, undecided: ListedGuest[], hidde
   return `${plural(undecided.length, 'guest')} left out, since too little is known to match${why}: ${joinFirst(undecided.map(({ vmid, node }) => `${vmid} on ${node}`))}.`;
 }
 
-/** Warns of the guests that the selector cannot be judged on, and of exclusions that match nothing. */
+/** Applies a selector. Warns of guests for which the match is unknown, and of exclusions that match nothing. */
 export async function judgeGuests(context: Context, inventory: Inventory, selectorText: string): Promise<Selection> {
   const pools = withAncestors([...inventory.pools, ...inventory.guests.flatMap(({ pool }) => pool ?? [])]);
   const selector = respellPools(parseSelector(selectorText), pools);

@@ -48,7 +48,7 @@ const READERS: [SelectorKey, FactReader][] = [
   ],
 ];
 
-/** The guests, with those costly facts that the selector asks about and cannot be decided without. */
+/** Adds the facts that are expensive to read to the guests, but only where the selector needs them to decide. */
 export async function withSelectorFacts(
   caller: Context,
   inventory: Inventory,

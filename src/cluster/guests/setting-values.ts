@@ -9,7 +9,7 @@ import { isAllocation } from '../../pve/volume-id.ts';
 
 type GuestType = GuestAddress['type'];
 
-/** The settings that are property strings, each with the keys that its bare value also goes by. */
+/** The settings that are property strings, each with the names of its default key. */
 const PROPERTY_STRINGS: [key: RegExp, bare: string[]][] = [
   [DISK_KEY, ['file', 'volume']],
   [/^agent$/, ['enabled']],
@@ -26,7 +26,7 @@ const PROPERTY_STRINGS: [key: RegExp, bare: string[]][] = [
 
 const NIC_MODEL = /^(virtio|e1000(e|-\w+)?|i8255\w+|ne2k_(isa|pci)|pcnet|rtl8139|vmxnet3)$/;
 
-/** One spelling for each property: the bare value under '', and a VM NIC's `virtio=MAC` as model and address. */
+/** Normalises a property string. The default key becomes '', and a VM NIC's `virtio=MAC` becomes model and address. */
 function normalise(text: string, bare: string[]): Map<string, string> {
   const properties = new Map<string, string>();
   for (const [key, value] of parseProperties(text)) {

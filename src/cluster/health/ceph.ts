@@ -84,7 +84,7 @@ async function readObjections(context: Context, node: string): Promise<string[]>
   return verdicts.flat();
 }
 
-/** Losing a monitor or a copy that Ceph cannot spare freezes the disks of guests on every node. */
+/** Refuses a reboot that Ceph cannot tolerate, since that would freeze the disks of guests on every node. */
 export async function requireCephToSpare(context: Context, node: string): Promise<void> {
   await requireHealth(context);
   const objections = await orWarn(context, `whether Ceph can spare ${node}`, readObjections(context, node));

@@ -30,7 +30,7 @@ export async function willHaStart(context: Context, inventory: Inventory, guest:
   const { ha = '', node } = guest;
   if (!awaitsRecovery(guest) || !(isOffline(inventory, node) || /^(fence|recovery)$/.test(ha))) return false;
   const resource = await attempt(getHaResource(context.api, guest));
-  // The requested state takes Sys.Audit. Without it, only a guest that HA holds stopped is known to stay so.
+  // Reading the requested state needs Sys.Audit. Without it, only a guest that HA has stopped is known to stay so.
   if (resource instanceof Failure) return !/^(stopped|request_stop)$/.test(ha);
   return /^(started|enabled)$/.test(resource.state ?? 'started');
 }

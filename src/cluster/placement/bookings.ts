@@ -1,4 +1,6 @@
-/** The memory and disk space that the earlier guests of one plan will take, in bytes by any name for each supply. */
+/**
+ * Counts the bytes of memory and disk space that the earlier guests of one plan will take. The caller chooses the keys.
+ */
 export class Bookings {
   constructor(private readonly booked = new Map<string, number>()) {}
 

@@ -8,7 +8,7 @@ import { privilegesOn } from '../permissions.ts';
 
 export interface Findings {
   obstacles: string[];
-  /** What could not be checked, to be warned of if the guest does go there. */
+  /** What could not be checked. These become warnings if the guest does go there. */
   doubts: string[];
 }
 

@@ -19,7 +19,7 @@ export interface Destination {
 
 const isImageFile = ({ volume }: Disk): boolean => /\.(qcow2|vmdk)$/.test(volume);
 
-/** Devices of the kernel itself, which every node has. */
+/** Matches the kernel's own devices, which every node has. */
 const EVERYWHERE = /^\/dev\/(net\/tun|fuse)$/;
 
 function containerDevicesOf(config: GuestConfig): string[] {

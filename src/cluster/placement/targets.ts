@@ -15,7 +15,7 @@ import { type Destination, obstaclesToArriving, obstaclesToLeaving, spaceNeeded 
 import { Processors } from './processors.ts';
 
 export interface TargetOptions {
-  /** Obeyed even if it is short of room. */
+  /** This node is used even if it is short of memory or space. */
   target?: string;
   /** The nodes to choose from when there is no `target`. By default, all. */
   among?: readonly string[];
@@ -50,7 +50,7 @@ export class Targets {
   readonly ha: HaAffinity;
   /** The target that was chosen for each guest so far. */
   #chosen = new Map<number, string>();
-  /** By node (memory) and by `node/storage`. */
+  /** The keys are `node` for memory and `node/storage` for disk space. */
   #booked = new Bookings();
 
   constructor(
@@ -64,7 +64,7 @@ export class Targets {
     this.ha = new HaAffinity(context.api);
   }
 
-  /** The guests that HA keeps with this one. If they cannot be learnt, the guard says so or refuses. */
+  /** The guests that HA keeps with this one. If they cannot be read, the guard warns or refuses later. */
   async companionsOf(guest: Pick<LiveGuest, 'vmid' | 'node' | 'type' | 'ha'>): Promise<number[]> {
     const companions = isHaManaged(guest) ? await this.ha.keptWith(guest) : [];
     return companions instanceof Failure ? [] : companions;
@@ -98,7 +98,7 @@ export class Targets {
         .filter((node) => node !== guest.node)
         .map(async (node) => ({ node, survey: await attempt(this.#survey(facts, node, target !== undefined)) })),
     );
-    // From here on nothing waits, so that guests planned side by side see each other's bookings.
+    // There is no `await` from here on, so that guests planned concurrently see each other's bookings.
     const { drains } = this.context.api;
     for (const node of drains.nodes()) this.emptying.add(node);
     const [shared] = companions.flatMap((vmid) => this.#chosen.get(vmid) ?? []);

@@ -76,7 +76,7 @@ export async function requireSchema(context: Context): Promise<Schema> {
   return required(await loadSchema(context));
 }
 
-/** Once it is cached, neither the schema nor the library that builds it is loaded. */
+/** Returns the search index. Once that is cached, neither the schema nor the library that builds it is loaded. */
 export async function requireSearchIndex(context: Context): Promise<SearchIndex> {
   const known = stillValid(context) ?? (await refresh(context));
   const build = async (): Promise<SearchIndex> => {

@@ -11,12 +11,12 @@ interface Dated {
 
 const DAY_SECONDS = 86_400;
 
-/** Those without a date come last. */
+/** Sorts backups newest first, and those without a date last. */
 export function newestFirst(a: Dated, b: Dated): number {
   return (b.ctime ?? 0) - (a.ctime ?? 0);
 }
 
-/** Proxmox dates a standard name in the node's zone, so the nearest one shows that zone's offset. */
+/** Proxmox reads a standard name's time in the node's zone, so the nearest such backup gives that zone's offset. */
 function offsetNear(local: number, rows: readonly Dated[]): number | undefined {
   const known = rows.flatMap(({ volid, ctime }) => {
     const named = hasStandardName(volid) ? localTimeIn(volid) : undefined;

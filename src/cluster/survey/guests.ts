@@ -18,7 +18,7 @@ export const guestFigures = z.object({
   lock: z.string().optional(),
 });
 
-/** A plain literal: spreading into it takes ten times as long, and lists have thousands. */
+/** The row is a plain literal, since spreading takes ten times as long and lists have thousands of rows. */
 export function guestRow(guest: ListedGuest): GuestSummary & z.infer<typeof guestFigures> {
   const { vmid, name, node, type, state } = guest;
   const { cpus, maxcpu, cpu, mem, maxmem, maxdisk, uptime } = guest.figures;

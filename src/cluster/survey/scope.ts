@@ -24,14 +24,14 @@ export interface ListQuery {
   select?: string;
   node?: string;
   storage?: string;
-  /** Applied to the rows afterwards. A kind may use it to fetch less. */
+  /** The conditions are applied to the rows afterwards, but a list may use them to fetch less. */
   where?: readonly Condition[];
 }
 
 /** The part of the cluster that a list is about. */
 export interface Scope extends ListQuery {
   inventory: Inventory;
-  /** Those on `node` that `select` holds for. */
+  /** The guests on `node` that match `select`. */
   guests: ListedGuest[];
 }
 

@@ -9,7 +9,7 @@ import type { Scope } from './scope.ts';
 /** Proxmox does not tell a snapshot's size. */
 export type SnapshotRow = Dated & { vmid: number; name?: string; node: string; snapshot: string; description?: string };
 
-/** The oldest first. */
+/** Lists the snapshots of the guests in scope, oldest first. */
 export async function readSnapshotRows(context: Context, scope: Scope, deadline?: number): Promise<SnapshotRow[]> {
   await warnOfHiddenGuests(context);
   const read = await askGuests(context, scope, 'snapshots', (guest) => readSnapshots(context, guest), deadline);

@@ -50,7 +50,7 @@ function rowsOf(defined: DefinedStorage, reports: Map<string, Storage[]>): Stora
   return active ? [{ ...active, node: undefined }, ...perNode.filter(({ state }) => state === 'inactive')] : perNode;
 }
 
-/** The fullest first. */
+/** Lists the storages in scope, fullest first. */
 export async function surveyStorages(context: Context, scope: StorageScope): Promise<StorageRow[]> {
   const [{ storages }, reports] = await Promise.all([
     readDefinedStorages(context, scope),
@@ -59,7 +59,7 @@ export async function surveyStorages(context: Context, scope: StorageScope): Pro
   return storages.flatMap((defined) => rowsOf(defined, reports)).sort(byField('usage', true));
 }
 
-/** Also warns of those that are inactive. */
+/** Works like `surveyStorages`, and warns of inactive storages. */
 export async function readStorageRows(context: Context, scope: StorageScope): Promise<StorageRow[]> {
   const rows = await surveyStorages(context, scope);
   const inactive = rows.filter(({ state }) => state === 'inactive').map(({ storage, node }) => `${storage} on ${node}`);

@@ -14,7 +14,7 @@ import { succeeded } from '../tasks.ts';
 import { byField } from './rows.ts';
 import { type Scope, selectedBy } from './scope.ts';
 
-/** For each node. A query that names a period gets more. */
+/** How many tasks are read from each node. A query that names a period gets more. */
 const MOST_TASKS = { newest: 1000, inPeriod: 20_000 };
 
 /** `time` and `age` are of the start; `duration` is seconds. */
@@ -65,7 +65,7 @@ function filtersOf({ clock }: Context, { where = [], select, guests }: Scope): P
   };
 }
 
-/** The newest first. Some may not meet `where`. */
+/** Lists the tasks in scope, newest first. The caller must still apply `where`. */
 export async function readTaskRows(context: Context, scope: Scope): Promise<ListedTask[]> {
   const filters = filtersOf(context, scope);
   const limit = filters.since === undefined ? MOST_TASKS.newest : MOST_TASKS.inPeriod;

@@ -5,7 +5,7 @@ import type { Scope } from './scope.ts';
 
 export type UpdateRow = { node: string; package: string; installed?: string; available: string; origin?: string };
 
-/** By node, as of its last refresh of the package index. A node that could not tell is absent. */
+/** Lists each node's updates as of its last refresh of the package index. A node that fails is left out. */
 export function readUpdates(context: Context, scope: Scope): Promise<Map<string, UpdateRow[]>> {
   return askNodes(context, scope, 'updates', async (node) => {
     const rows = await getUpdates(context.api, node);

@@ -41,7 +41,7 @@ export const execStatusReply = z.object({
 
 export const fileReadReply = z.object({ content: text, truncated: maybe(flag) });
 
-/** The agent is there, but will not run this command. */
+/** The agent answered, but refused the command. */
 export class AgentRefusal extends Failure {}
 
 /** Runs one of the agent's information commands. Its refusals arrive with status 200. */
@@ -75,7 +75,7 @@ export function getFilesystems(
   return askAgent(api, guest, 'get-fsinfo', filesystemRows, withinMs);
 }
 
-/** A container needs no agent for this. */
+/** Lists a guest's network interfaces. A container needs no agent for this. */
 export async function getGuestInterfaces(
   api: Reader,
   guest: GuestAddress,

@@ -35,7 +35,10 @@ export function vzdumpRequest(node: string, params: Params & { vmid: string }): 
   return { method: 'POST', path: path`/nodes/${node}/vzdump`, params };
 }
 
-/** A file in a backup on a Backup Server, or a folder as a zip. `filepath` is in base64, as `file-restore/list` gives it. */
+/**
+ * Downloads a file from a Backup Server backup, or a folder as a zip. `filepath` is in base64, as `file-restore/list`
+ * gives it.
+ */
 export function backupFileRequest(
   node: string,
   storage: string,

@@ -25,12 +25,12 @@ export type Resource = z.infer<typeof resourceRows>[number];
 
 export type ListedNode = z.infer<typeof nodeRows>[number];
 
-/** That of the node which answers, unless `node` is given. */
+/** Reads the version of `node`, or by default of the node that answers. */
 export function getVersion(api: Reader, node?: string, withinMs?: number): Promise<z.infer<typeof version>> {
   return api.get(node === undefined ? '/version' : path`/nodes/${node}/version`, version, undefined, withinMs);
 }
 
-/** Any answer will do. Its schema is new each time, so that no earlier answer stands in for it. */
+/** Checks that a node answers. The schema is a new object each time, so that `RecentReads` never reuses a reply. */
 export function pingNode(api: Reader, node: string, withinMs?: number): Promise<unknown> {
   return api.get(path`/nodes/${node}/version`, z.unknown(), undefined, withinMs);
 }
@@ -47,7 +47,7 @@ export function getResources(api: Reader): Promise<Resource[]> {
   return api.get('/cluster/resources', resourceRows);
 }
 
-/** The guests among the resources, for policy, which must fail on a row that it cannot place. */
+/** Lists the guests for policy checks, so a row without an id or a node is an error. */
 export async function getClusterGuests(api: Reader): Promise<(Resource & { vmid: number; node: string })[]> {
   const guests = (await getResources(api)).filter(({ type }) => type === 'qemu' || type === 'lxc');
   const placed = guests.filter(
@@ -57,7 +57,10 @@ export async function getClusterGuests(api: Reader): Promise<(Resource & { vmid:
   throw new Failure('failed', "Proxmox's answer to GET /cluster/resources has a guest without an id or a node.");
 }
 
-/** The lowest free id. With `vmid`, it fails unless that one is free. Like a ping, it is never answered from memory. */
+/**
+ * Returns the lowest free id. With `vmid`, it fails unless that id is free. The new schema object keeps `RecentReads`
+ * from reusing a reply.
+ */
 export function getNextId(api: Reader, params?: { vmid: number | string }): Promise<number> {
   return api.get(
     '/cluster/nextid',

@@ -12,7 +12,7 @@ export function vncSocketRequest(guest: GuestAddress, params: { port: number; vn
   return { method: 'GET', path: guestPath(guest, '/vncwebsocket'), params };
 }
 
-/** Here and not with the agent's other endpoints, since the guard builds it, and is loaded at start-up. */
+/** This is not in agent.ts, since the guard uses it and is loaded at start-up. */
 export function execStatusRequest(guest: GuestAddress, params: { pid: number }): ApiRequest {
   return { method: 'GET', path: guestPath(guest, '/agent/exec-status'), params };
 }

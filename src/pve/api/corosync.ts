@@ -10,7 +10,7 @@ export function getVoters(api: Reader): Promise<z.infer<typeof voterRows>> {
   return api.get('/cluster/config/nodes', voterRows);
 }
 
-/** Empty unless a QDevice's daemon runs on the node that answers. */
+/** The reply is empty unless a QDevice's daemon runs on the node that answers. */
 export function getQdevice(api: Reader): Promise<z.infer<typeof qdevice>> {
   return api.get('/cluster/config/qdevice', qdevice);
 }

@@ -9,7 +9,7 @@ const thinPoolRows = z.array(
   z.object({ lv: text, vg: text, metadata_size: maybe(numeric), metadata_used: maybe(numeric) }),
 );
 
-/** `wearout` is `N/A` where a disk does not tell. */
+/** `wearout` is `N/A` for a disk that does not report it. */
 const diskRows = z.array(
   z.object({ devpath: text, model: maybe(text), serial: maybe(text), health: maybe(text), wearout: maybe(text) }),
 );

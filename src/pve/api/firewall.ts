@@ -15,7 +15,7 @@ export function getFirewallRule(
   return api.get(`${owner}/firewall${group ? path`/groups/${group}/${pos}` : path`/rules/${pos}`}`, rule);
 }
 
-/** A guest's, or else the cluster's. */
+/** Reads the firewall options of a guest, or without one, of the cluster. */
 export function getFirewallOptions(api: Reader, guest?: GuestAddress): Promise<{ enable?: number }> {
   return api.get(`${guest ? guestPath(guest) : '/cluster'}/firewall/options`, z.object({ enable: maybe(numeric) }));
 }

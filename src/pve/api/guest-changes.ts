@@ -1,6 +1,6 @@
 import { API_KIND, type ApiRequest, type GuestAddress, guestPath, type Params, path } from '../request.ts';
 
-/** Also restores a backup. `params` has the new guest's settings. */
+/** Creates a guest or restores a backup. `params` has the new guest's settings. */
 export function createGuestRequest(
   node: string,
   type: GuestAddress['type'],

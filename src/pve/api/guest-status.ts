@@ -20,7 +20,7 @@ export function getFeature(
   return api.get(guestPath(guest, '/feature'), feature, params);
 }
 
-/** What a VM's cloud-init drive has, and will have once it is made again. */
+/** Reads the current and pending values of a VM's cloud-init drive. */
 export function getCloudInit(api: Reader, guest: GuestAddress): Promise<z.infer<typeof pendingRows>> {
   return api.get(guestPath(guest, '/cloudinit'), pendingRows);
 }

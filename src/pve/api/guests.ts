@@ -45,7 +45,7 @@ const snapshotRows = z.array(
 const names = maybe(z.array(text));
 const reasonsByNode = maybe(z.record(z.string(), z.record(z.string(), z.unknown())));
 
-/** Containers spell with hyphens what VMs spell with underscores. An odd field could be a blocker, so none is dropped. */
+/** Containers use hyphens where VMs use underscores. A malformed field could hide an obstacle, so it fails the read. */
 const migrationCheck = z.object({
   allowed_nodes: names,
   'allowed-nodes': names,
@@ -76,7 +76,7 @@ export function getNodeGuests(
   return api.get(path`/nodes/${node}/${API_KIND[type]}`, guestRows, params, withinMs);
 }
 
-/** Without `current`, pending values stand in for those in force. */
+/** Without `current`, Proxmox returns pending values in place of those in force. */
 export function getGuestConfig(
   api: Reader,
   guest: GuestAddress,
@@ -90,7 +90,7 @@ export function getPending(api: Reader, guest: GuestAddress): Promise<z.infer<ty
   return api.get(guestPath(guest, '/pending'), pendingRows);
 }
 
-/** The list includes a row named `current`, which is no snapshot. */
+/** The list includes a row named `current`, which is not a snapshot. */
 export function getSnapshots(api: Reader, guest: GuestAddress, withinMs?: number): Promise<ListedSnapshot[]> {
   return api.get(guestPath(guest, '/snapshot'), snapshotRows, undefined, withinMs);
 }

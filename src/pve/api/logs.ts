@@ -9,7 +9,7 @@ export const logLine = z.object({ t: maybe(text) }).transform(({ t = '' }) => by
 
 const pagedLines = z.array(logLine).transform((lines) => lines.filter((line) => !FILLER.test(line)));
 
-/** Cursors come before and after the lines. */
+/** Proxmox puts a journal cursor before and after the lines. */
 const journalLines = z.array(text).transform((lines) => lines.filter((line) => !/^s=[0-9a-f]+;i=/.test(line)));
 
 const clusterRows = z.array(z.object({ time: numeric, node: text, tag: text, user: maybe(text), msg: text }));

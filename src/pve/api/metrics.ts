@@ -21,7 +21,7 @@ const samples = z.array(
 
 export type Sample = z.infer<typeof samples>[number];
 
-/** The record of a guest, or of the node of that name. */
+/** Reads the RRD samples of a guest, or of the node of that name. */
 export function getSamples(
   api: Reader,
   owner: GuestAddress | string,

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { lenient, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
-/** By path and privilege. A privilege is granted by being present; its value only says whether it propagates. */
+/** Permissions by path and privilege. A privilege is granted if present; its value only says whether it propagates. */
 export type Granted = Record<string, Record<string, unknown>>;
 
 const granted = z.record(z.string(), z.record(z.string(), z.unknown()));

@@ -36,7 +36,7 @@ const storageDefinitions = z.array(
         disabled: disable,
         /** The nodes that it is restricted to. */
         only: nodes ? splitList(nodes) : undefined,
-        /** Equal for storages that are one place under several names. */
+        /** This is the same for storages that are different names for one place. */
         location: place[0] === undefined ? storage : JSON.stringify([type, ...place]),
       };
     }),
@@ -50,7 +50,7 @@ export function getStorageDefinitions(api: Reader): Promise<StorageDefinition[]>
   return api.get('/storage', storageDefinitions);
 }
 
-/** What a backup to that storage would be made with. */
+/** Reads the settings that a backup to that storage would use by default. */
 export function getBackupDefaults(
   api: Reader,
   node: string,

@@ -15,7 +15,7 @@ const taskRows = z.array(
       status: maybe(text),
       id: lenient(text),
     })
-    // Proxmox itself takes these two from the task's id.
+    // Proxmox itself derives the type and the start time from the UPID.
     .transform((row) =>
       Object.assign(row, {
         type: row.type ?? parseUpid(row.upid)?.type ?? '',

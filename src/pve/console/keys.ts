@@ -6,7 +6,7 @@ export type Chord = number[];
 
 const SHIFT = 0xffe1;
 
-/** Common names, and QEMU's. */
+/** Maps common key names and QEMU's to keysyms. */
 const NAMED = new Map(
   Object.entries({
     'enter ret return': 0xff0d,
@@ -35,16 +35,16 @@ const NAMED = new Map(
   }).flatMap(([names, keysym]) => names.split(' ').map((name): [string, number] => [name, keysym])),
 );
 
-/** QEMU presses the key that bears a symbol, so one in the upper row needs Shift, as on a US keyboard. */
+/** QEMU presses only the key that has the symbol, so a shifted symbol of the US layout needs Shift too. */
 function withShift(keysym: number): Chord {
   return keysym < 0x80 && /[A-Z~!@#$%^&*()_+{}|:"<>?]/.test(String.fromCharCode(keysym)) ? [SHIFT, keysym] : [keysym];
 }
 
-/** As in `enter` or `ctrl-alt-delete`. */
+/** Parses a key or a combination, such as `enter` or `ctrl-alt-delete`. */
 export function parseChord(text: string): Chord {
   const parts = text.trim().split(/(?<=[^-+])[-+](?=.)/);
   const keysyms = parts.flatMap((part) => {
-    // In ctrl-C the capital is only spelling.
+    // In a combination such as ctrl-C, a capital letter does not mean Shift.
     const name = parts.length > 1 || part.length > 1 ? part.toLowerCase() : part;
     const keysym = /^[!-~]$/.test(name) ? name.charCodeAt(0) : NAMED.get(name);
     if (keysym !== undefined) return withShift(keysym);

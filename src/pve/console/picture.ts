@@ -34,7 +34,7 @@ export function toPng({ width, height, rgb }: Picture): Buffer {
   ]);
 }
 
-/** Half as wide and high, each pixel the mean of four. */
+/** Scales a picture to half its width and height by averaging four pixels into one. */
 export function halve({ width, height, rgb }: Picture): Picture {
   const half = { width: width >> 1, height: height >> 1, rgb: Buffer.alloc((width >> 1) * (height >> 1) * 3) };
   for (let at = 0; at < half.rgb.length; at++) {

@@ -2,7 +2,7 @@ import { createCipheriv } from 'node:crypto';
 import { ByteReader } from './byte-reader.ts';
 import type { Picture } from './picture.ts';
 
-// The little of RFC 6143 that a screenshot and a keyboard need. No maintained Node library speaks it.
+// This is the part of RFC 6143 (VNC) that screenshots and key presses need. No maintained Node library has it.
 
 const NO_SECURITY = 1;
 const VNC_AUTHENTICATION = 2;
@@ -12,10 +12,10 @@ const MAX_PIXELS = 4096 * 4096;
 const MAX_TEXT_BYTES = 1024 * 1024;
 const MAX_MESSAGES = 200;
 
-/** 32 bits, little-endian, true colour: the bytes of a pixel are red, green, blue and one to skip. */
+/** Asks for 32-bit little-endian true colour, in which a pixel's bytes are red, green, blue and padding. */
 const SET_PIXEL_FORMAT = Buffer.from([0, 0, 0, 0, 32, 24, 0, 1, 0, 255, 0, 255, 0, 255, 0, 8, 16, 0, 0, 0]);
 
-/** DES, with the first eight bytes of the password as the key, each mirrored. */
+/** VNC encrypts the challenge with DES. The key is the password's first eight bytes, each with its bits reversed. */
 function answerChallenge(challenge: Buffer, password: string): Buffer {
   const mirror = (byte: number): number =>
     Number.parseInt(byte.toString(2).padStart(8, '0').split('').reverse().join(''), 2);
@@ -51,7 +51,7 @@ export class RfbClient {
     if (security === VNC_AUTHENTICATION) this.send(answerChallenge(await reader.read(16), password));
     if ((await reader.number(4)) !== 0) throw new Error('it refused the one-time password');
 
-    // Shared, so that a person who is watching stays connected.
+    // The session is shared, so that a person who is watching stays connected.
     this.send(Buffer.from([1]));
     this.#resize(await reader.number(2), await reader.number(2));
     await reader.read(16);

@@ -13,7 +13,7 @@ export interface Field {
   maximum?: number;
   minLength?: number;
   maxLength?: number;
-  /** A Perl pattern: shown, never evaluated. */
+  /** A Perl pattern. It is only displayed, never evaluated. */
   pattern?: string;
   /** The name of a format that only Proxmox can check, such as `pve-node`. */
   format?: string;
@@ -41,7 +41,7 @@ export interface Endpoint {
   /** The name of Proxmox's handler, such as `create_rule`. */
   name: string;
   description: string;
-  /** Those in the path too. `net[n]` stands for `net0`, `net1` and so on. */
+  /** Includes the path's parameters. `net[n]` stands for `net0`, `net1` and so on. */
   parameters: Fields;
   /** Parameters that are not listed are refused. */
   closed: boolean;
@@ -54,7 +54,7 @@ export interface Endpoint {
 
 export type Schema = readonly Endpoint[];
 
-/** Own keys only, since `constructor` is no parameter. */
+/** Looks only at own keys, so that a name such as `constructor` is not taken for a parameter. */
 export function fieldNamed(fields: Fields, name: string): Field | undefined {
   const key = [name, name.replace(/(?<!\d)(0|[1-9]\d*)$/, '[n]')].find((key) => Object.hasOwn(fields, key));
   return key === undefined ? undefined : fields[key];

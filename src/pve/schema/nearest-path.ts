@@ -5,7 +5,7 @@ import { partsOf, placeholderOf, spansSlashes } from './template.ts';
 
 const MAX_SEGMENTS = 16;
 
-/** What each kind of mistake costs. A path that costs more than `limit` is no help. */
+/** The cost of each kind of mistake. A path that costs more than `limit` is not suggested. */
 const COST = { slip: 0.4, extra: 1, missing: 0.9, wrongWord: 1.7, oddValue: 1.2, otherMethod: 0.3, limit: 3 };
 
 const GUEST_WORDS: Record<string, RegExp> = { qemu: /^(vms?|kvm|guests?)$/i, lxc: /^(cts?|containers?)$/i };
@@ -18,11 +18,11 @@ interface Guess {
 function pairingCost(part: string, segment: string, fixedWords: ReadonlySet<string>): number {
   if (part === segment) return 0;
   if (part === '{vmid}') return /^\d+$/.test(segment) ? 0 : COST.oddValue;
-  // A word of the API's own is seldom a value, and a small cost lets a misspelt word win over a value.
+  // A fixed word of the API is seldom a value. Other values cost a little, so that a misspelt word can win.
   if (placeholderOf(part)) return fixedWords.has(segment) ? COST.oddValue : COST.slip / 2;
   if (Object.hasOwn(GUEST_WORDS, part) && GUEST_WORDS[part]?.test(segment)) return COST.slip;
   if (/^\d+$/.test(segment) || nearest(segment, [part]) === undefined) return COST.wrongWord;
-  // Among words that are all close, such as start and stop, the one that begins alike.
+  // Among similar words, such as start and stop, the one with the longest common prefix wins.
   const alike = Array.from(part).findIndex((letter, index) => letter !== segment[index]?.toLowerCase());
   return COST.slip + COST.slip / (1 + (alike < 0 ? part.length : alike));
 }

@@ -7,7 +7,7 @@ import { privilegesInWords } from './privileges.ts';
 const DECLARATION = /\b(?:const|let|var)\s{1,9}(?:apiSchema|pveapi)\s{0,9}=\s{0,9}\[/;
 const TEMPLATE = /^(\/([\w.-]{1,64}|\{[\w-]{1,64}\})){1,16}$/;
 
-// All far above what Proxmox has, so that a hostile file costs little.
+// These limits are far above what Proxmox needs. They bound the cost of a hostile file.
 const MAX_FIELD_DEPTH = 5;
 const MAX_ENTRIES = 10_000;
 const MAX_TEXT = 6000;
@@ -82,7 +82,9 @@ function fieldOf(spec: unknown, depth: number): Field {
   };
 }
 
-/** A result's fields are only ever named, and whole configs recur among them. */
+/**
+ * Keeps only the names and types of a result's fields, since only names are shown and many results are whole configs.
+ */
 function outlineOf({ type, items, fields }: Field): Field {
   const named = fields && Object.entries(fields).map(([name, { type }]): [string, Field] => [name, { type }]);
   return { type, items: items && outlineOf(items), fields: named && Object.fromEntries(named) };

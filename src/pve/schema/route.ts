@@ -6,10 +6,10 @@ import type { Endpoint, Schema } from './model.ts';
 import { nearestPath } from './nearest-path.ts';
 import { partsOf, placeholderOf, spansSlashes } from './template.ts';
 
-/** A path, understood. */
+/** A path that has been matched to a template of the schema. */
 export interface Route {
   template: string;
-  /** One for each method. */
+  /** Has one endpoint for each method. */
   endpoints: Endpoint[];
   /** What the path gives for each placeholder. */
   values: Record<string, string>;
@@ -29,7 +29,7 @@ function valuesIn(template: string, segments: readonly string[]): Route['values'
   return Object.fromEntries(values);
 }
 
-/** Fails with the nearest right path. `method` only helps to choose that. */
+/** Matches a path, or throws an error that suggests the nearest one. `method` only helps to choose that. */
 export function routeOf(schema: Schema, path: string, method?: Method): Route {
   const segments = segmentsOf(path);
   const [match] = [...new Set(schema.map((endpoint) => endpoint.path))]
@@ -47,7 +47,7 @@ export function routeOf(schema: Schema, path: string, method?: Method): Route {
   );
 }
 
-/** Fails with the methods that the path does take. */
+/** Returns the route's endpoint for a method, or throws an error that lists the methods that it takes. */
 export function endpointAt(schema: Schema, { template, endpoints }: Route, method: Method): Endpoint {
   const endpoint = endpoints.find((candidate) => candidate.method === method);
   if (endpoint) return endpoint;

@@ -17,7 +17,7 @@ export interface SearchIndex {
   endpoints: IndexedEndpoint[];
   pathTerms: string[];
   terms: string[];
-  /** For each term, `endpoint:score,…`. As text, since a search parses only a few of them. */
+  /** Has `endpoint:score,…` for each term. They stay text, since a search parses only a few of them. */
   hits: string[];
 }
 
@@ -32,7 +32,7 @@ const WEIGHT = {
   unasked: 0.9,
 };
 
-/** What a query's verb makes of each method. */
+/** The weight of each method, by the method that the query's verb suggests. */
 const METHOD_WEIGHT: Record<Method, Record<Method, number>> = {
   GET: { GET: 1, POST: 0.55, PUT: 0.55, DELETE: 0.45 },
   POST: { GET: 0.6, POST: 1, PUT: 0.8, DELETE: 0.45 },
@@ -40,7 +40,7 @@ const METHOD_WEIGHT: Record<Method, Record<Method, number>> = {
   DELETE: { GET: 0.5, POST: 0.65, PUT: 0.65, DELETE: 1 },
 };
 
-/** How much of `term`'s score goes to a word that no endpoint has, and that may be its beginning or a slip for it. */
+/** The share of `term`'s score for a word that no endpoint has, and that may be a prefix or a misspelling of it. */
 function likeness(word: string, term: string): number {
   const longer = term.length - word.length;
   if (term.startsWith(word)) return (WEIGHT.beginning * term.length) / (term.length + 0.3 * longer);
@@ -76,7 +76,7 @@ function scoresOf(index: SearchIndex, { terms, synonyms, general }: Concept): Ma
   return scores;
 }
 
-/** Proxmox runs words together, as in `wipedisk` and `fstrim`: a word that begins or ends one also stands for it. */
+/** Proxmox joins words, as in `wipedisk` and `fstrim`, so a word also matches the terms that begin or end with it. */
 function withCompounds(concept: Concept, pathTerms: readonly string[]): Concept {
   const words = concept.general || concept.synonyms.length > 0 ? [] : concept.terms.filter((term) => term.length > 3);
   const compounds = pathTerms.filter((term) => words.some((word) => term.startsWith(word) || term.endsWith(word)));
@@ -91,7 +91,7 @@ export function search(index: SearchIndex, text: string): IndexedEndpoint[] {
   const asked = new Set(concepts.flatMap(({ terms, synonyms }) => [...terms, ...synonyms]));
   const isUnasked = (part: string[]): boolean => !part.some((term) => asked.has(term));
   const ranked = index.endpoints.flatMap((endpoint, id) => {
-    // The root keeps one rare word from outweighing all the others.
+    // The square root keeps one rare word from outweighing all the others.
     const matched = scores.reduce((sum, byId) => sum + Math.sqrt(byId.get(id) ?? 0), 0);
     if (matched === 0) return [];
     const score =
@@ -99,7 +99,7 @@ export function search(index: SearchIndex, text: string): IndexedEndpoint[] {
       (method ? METHOD_WEIGHT[method][endpoint.method] : 1) *
       (endpoint.directory ? WEIGHT.directory : 1) *
       (asked.has('list') && !endpoint.lists ? WEIGHT.notAList : 1) *
-      // A path that goes on into things nobody asked about is less likely the one.
+      // Each part of the path that the query does not mention lowers the score.
       WEIGHT.unasked ** endpoint.parts.filter(isUnasked).length;
     return [{ endpoint, score }];
   });

@@ -2,7 +2,7 @@ export function partsOf(template: string): string[] {
   return template.split('/').slice(1);
 }
 
-/** `node` for `{node}`. */
+/** Returns `node` for `{node}`, and `undefined` for a fixed part. */
 export function placeholderOf(part: string): string | undefined {
   return /^\{([\w-]+)\}$/.exec(part)?.[1];
 }

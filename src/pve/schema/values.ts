@@ -6,7 +6,7 @@ type Value = NonNullable<Params[string]>;
 
 const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
-/** Mends what can mean only one thing. */
+/** Corrects a value where the meaning is clear, such as `yes` for a boolean or an array for a list. */
 export function repaired(value: Value, field: Field): Value {
   if (typeof value === 'object')
     return field.type === 'string' && field.format?.endsWith('-list') ? value.join(',') : value;
@@ -15,7 +15,7 @@ export function repaired(value: Value, field: Field): Value {
   return /^(0|false|no|off)$/i.test(String(value)) ? 0 : value;
 }
 
-/** `from 1 to 8`, `at least 1` or `at most 8`. */
+/** Describes a range as `from 1 to 8`, `at least 1` or `at most 8`. */
 export function rangeInWords(least: number | undefined, most: number | undefined): string {
   if (least === undefined) return most === undefined ? '' : `at most ${most}`;
   return most === undefined ? `at least ${least}` : `from ${least} to ${most}`;

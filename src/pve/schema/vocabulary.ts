@@ -20,7 +20,7 @@ export const METHOD_WORDS: Record<Method, string> = {
   DELETE: 'delete remove destroy drop revoke purge clean cleanup prune cancel abort kill discard forget uninstall',
 };
 
-/** Administrators' words, then Proxmox's. A hyphen joins the words of a phrase. */
+/** Each line maps administrators' words to Proxmox's. A hyphen joins the words of a phrase. */
 export const SYNONYMS = `
   vm virtual-machine kvm: qemu vm
   ct container: lxc container

@@ -8,7 +8,7 @@ export function wordsOf(text: string): string[] {
 const stems = new Map<string, string>();
 const MAX_STEMS = 10_000;
 
-/** Crude, but the same on both sides: migrate, migrating and migration all give `migrat`. */
+/** A crude stemmer is enough, since index and query share it. Migrate, migrating and migration all give `migrat`. */
 function stemOf(word: string): string {
   let stem = stems.get(word);
   if (stem === undefined) {
