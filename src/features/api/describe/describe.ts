@@ -9,7 +9,7 @@ import { endpointAt, type Route, routeOf } from '../../../pve/schema/route.ts';
 import { placeholderOf } from '../../../pve/schema/template.ts';
 import { unknownParameter } from '../../../pve/schema/validate.ts';
 
-/** Characters for the descriptions of all parameters in one answer, and the bounds of each one's share. */
+/** The characters that all parameter descriptions of one answer may take, and the least and most for each. */
 const PROSE = { total: 6000, least: 60, most: 400 };
 
 const SAMPLES: Record<string, string> = { '{vmid}': '100', '{volume}': 'local:vm-100-disk-0', '{sid}': 'vm:100' };
@@ -37,7 +37,7 @@ export const endpointDescription = z.object({
 export type Parameter = z.infer<typeof parameter>;
 export type EndpointDescription = z.infer<typeof endpointDescription>;
 
-/** `room` is for the description; without it, everything is given. */
+/** `room` limits the description's length. Without it, the parameter is given in full. */
 function parameterOf(name: string, field: Field, room?: number): Parameter {
   const full = room === undefined;
   const keys = full ? (field.keys ?? field.items?.keys) : undefined;
@@ -97,7 +97,7 @@ function oneInFull(endpoints: readonly Endpoint[], route: Route, name: string): 
   throw new Failure('invalid_input', `for ${route.template}, ${unknownParameter(name, all)}`);
 }
 
-/** Without `method`, every method of the path. `path` is a template or has values in it. */
+/** Describes one method of a path, or by default all. `path` is a template or has values in it. */
 export function describeEndpoints(
   schema: Schema,
   path: string,

@@ -3,7 +3,7 @@ import { opening } from '../../../pve/schema/prose.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { type EndpointDescription, endpointDescription, type Parameter } from './describe.ts';
 
-/** A shorter description says nothing. */
+/** A description shorter than this is useless, so it is dropped. */
 const LEAST_PROSE = 30;
 
 function parameterLines(parameter: Parameter, indent = ''): string[] {
@@ -28,7 +28,7 @@ function endpointLines(endpoint: EndpointDescription): string[] {
   ].flatMap((line) => line || []);
 }
 
-/** Descriptions go first, then types; every name stays. */
+/** Descriptions are shortened first, then types. Every name is kept. */
 function shortened(parameter: Parameter, room: number): Parameter {
   const { name, type, required, description, keys } = parameter;
   const shortKeys = keys?.map((key) => shortened(key, room));

@@ -28,7 +28,7 @@ function refuseOthersCommand({ journal, caller }: Context, request: ApiRequest):
     );
 }
 
-/** The guard judges a backup by the guest that has its id today, which may not be the one that it holds. */
+/** The guard judges a backup by the guest that has its id today, but the backup may be of an earlier guest. */
 async function refuseEarlierGuestsBackup(context: Context, { params = {} }: ApiRequest): Promise<void> {
   const volid = String(params.archive ?? params.ostemplate ?? params.volume ?? '');
   const owner = context.api.bounds.setting && guestOfBackup(volid);
@@ -51,7 +51,7 @@ async function checkSettings(context: Context, { line, address, membership, para
     );
 }
 
-/** What would refuse a drain's reboot is part of the question here, since this is the way to go ahead all the same. */
+/** The checks that refuse a drain's reboot only warn here, since `pve_api` is the way to override them. */
 async function warnOfNodePower(context: Context, { line, at: { node } }: Judgement): Promise<void> {
   if (!node || !/^POST \/nodes\/[^/]+\/status$/.test(line)) return;
   for (const check of [requireQuorumWithout, requireCephToSpare]) {
@@ -62,7 +62,7 @@ async function warnOfNodePower(context: Context, { line, at: { node } }: Judgeme
   }
 }
 
-/** What the named tools would refuse or warn of, for a request that is sent as it is. */
+/** Applies the refusals and warnings of the specific tools to a raw request. */
 export async function checkRawChange(context: Context, request: ApiRequest): Promise<void> {
   const judgement = judge(request);
   refuseOthersCommand(context, request);

@@ -36,7 +36,7 @@ export const rawFields = z.object({
 
 type RawFields = z.infer<typeof rawFields>;
 
-/** Takes a path as people paste it: with `/api2/json`, and with a query, whose values count like any parameter's. */
+/** Accepts a path as people paste it, with `/api2/json` or a query. The query's values become parameters. */
 export function requestOf({ path, method = 'GET', params = {} }: RawInput): ApiRequest {
   if (/^[a-z]+:\/\//i.test(path.trim()))
     throw new Failure('invalid_input', 'path is a URL. Give only the part after /api2/json, such as /nodes.');
@@ -56,7 +56,7 @@ export function requestOf({ path, method = 'GET', params = {} }: RawInput): ApiR
   return { ...request, path: request.path.replace(/^\/api2\/(json|extjs)(?=\/|$)/, '') || '/' };
 }
 
-/** The arguments without secrets, which depend on the path and may sit in its query. */
+/** Redacts the arguments. Which values are secret depends on the path, and they may be in its query. */
 export function redactRawInput(input: RawInput): object {
   try {
     const { method, path, params } = requestOf(input);
@@ -131,7 +131,7 @@ export const changeRaw: Operation<RawInput, z.infer<typeof rawWork>, RawFields> 
       at: judge({ method, path }).address,
       doing: what,
       did: what,
-      // What a task that we do not know has done before it met a lock is unknown too.
+      // An unknown task may have changed something before it hit a lock, so it is never retried.
       isTransient: () => false,
     });
     if (parseUpid(upid ?? '')?.type.startsWith('ha'))

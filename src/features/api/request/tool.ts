@@ -52,7 +52,7 @@ const common = {
   view,
 } as const;
 
-/** Offered while writes are off. */
+/** The read-only form of `pve_api`, which is offered while writes are off. */
 export const apiReadTool = defineReading({
   ...common,
   description: 'Read any endpoint that no other tool covers; find it with pve_api_search.',

@@ -25,7 +25,7 @@ export const apiSearchTool = defineReading({
   description: 'Find Proxmox API endpoints for what no other tool does; then use pve_api_describe.',
   privileges: { main: {} },
   parameters: {
-    // Fuzzy matching takes memory by the square of a word's length.
+    // The length is limited, since fuzzy matching takes memory quadratic in a word's length.
     query: z
       .string()
       .trim()

@@ -62,7 +62,7 @@ type DumpWork = z.infer<typeof dumpWork>;
 const MAX_NOTES = 1024;
 const DOWNTIME = { snapshot: '', suspend: '; it is paused meanwhile', stop: '; it is shut down, then started again' };
 
-/** Proxmox takes notes as a template of one line, with escapes but none for its variables. */
+/** Proxmox takes notes as a one-line template. It has escapes for newlines and backslashes, but none for `{{…}}`. */
 function notesTemplate(notes = '{{guestname}}'): string {
   const template = notes.replaceAll('\\', '\\\\').replace(/\r?\n/g, '\\n');
   if (/\{\{(?!(cluster|guestname|node|vmid)\}\})[^\s{}]+\}\}/.test(template))
@@ -155,7 +155,7 @@ async function dump(job: Job<BackupInput>, guest: GuestSummary, work: DumpWork):
   return { ...(await settle(job, guest)), backup: made.volid, size: made.size, pruned };
 }
 
-/** The guest once a backup's stop or pause is over. */
+/** Waits until a backup's stop or pause is over, and returns the guest. */
 async function settle(job: Job, guest: GuestSummary): Promise<GuestSummary> {
   let now = guest;
   const look = async (): Promise<true | undefined> => {
@@ -193,7 +193,7 @@ export const backup: typeof each = {
         'invalid_input',
         `a scheduled job has its own settings. Omit ${joinFirst(extra)}, or omit job to back up now.`,
       );
-    // Each guest's edit builds on the one before.
+    // Guests are added one at a time, since each edit of the job builds on the one before.
     return each.plan({ ...input, parallel: 1 }, context);
   },
 };

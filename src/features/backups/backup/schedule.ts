@@ -71,7 +71,7 @@ export async function planSchedule(
 }
 
 export async function addToSchedule(job: Job, guest: GuestSummary, { job: id, pool }: ScheduleWork): Promise<void> {
-  // A job has no digest, so of two edits at once the later would drop the earlier one's guest.
+  // A backup job has no digest, so one of two concurrent edits would drop the other's guest.
   const rival = job.claim(`backup job ${id}`);
   if (rival)
     throw new Failure('conflict', `change ${rival} is editing backup job ${id}. Repeat the call when it has ended.`);

@@ -32,12 +32,12 @@ function restoreStep(work: RestoreWork, guest: GuestSummary): Write {
   };
 }
 
-/** The task of the write `key` if that is what failed, as opposed to Proxmox refusing the request. */
+/** Returns the task of the write `key` if that failed, and `undefined` if Proxmox refused the request. */
 function failedTask(job: Job, key: string, failure: Failure): string | undefined {
   return failure instanceof ApiFailure ? taskOfWrite(job, key) : undefined;
 }
 
-/** A locked config is somebody's restore or clone under way. */
+/** A locked config belongs to a restore or clone that is still running. */
 function isEmptyShell(config: GuestConfig): boolean {
   return nameIn(config) === undefined && disksOf(config).length === 0 && config.lock === undefined;
 }

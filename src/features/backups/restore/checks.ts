@@ -50,7 +50,7 @@ export async function checkReplaceable(
   return guest;
 }
 
-/** The node to restore on, with the storage to ask for. Without one, a VM's disks go back where they were. */
+/** Chooses the node and storage to restore to. Without a storage, a VM's disks go back where they were. */
 export async function choosePlace(
   context: Context,
   { inventory, storagesOn }: Survey,
@@ -67,7 +67,7 @@ export async function choosePlace(
   const disks = disksOf(config).filter(
     ({ key, role }) => (role === 'data' || role === 'cloudinit') && !skipped.includes(key),
   );
-  // Proxmox would put a container on `local`.
+  // Without a storage, Proxmox would put a container on `local`.
   const storage = wanted.storage ?? disks.find(({ key }) => key === 'rootfs')?.storage;
   const former = [...new Set(disks.flatMap((disk) => disk.storage ?? []))];
   if (!wanted.storage && storage && former.length > 1)
@@ -102,7 +102,7 @@ export async function choosePlace(
 /** Proxmox checks the bridges only in the task, when the id is already taken. */
 async function checkBridges(context: Context, config: GuestConfig): Promise<void> {
   const granted = await getPermissions(context.api);
-  // A bridge may be a VNet of such a zone, which only Proxmox can tell.
+  // If the login may use an SDN zone, a bridge may be one of its VNets, so the check is left to Proxmox.
   const usesZones = Object.entries(granted).some(
     ([at, held]) => /^\/sdn\/zones\/(?!localnetwork(\/|$))/.test(at) && USE.bridge in held,
   );
@@ -160,7 +160,7 @@ function sharedWithHost(config: GuestConfig): string[] {
   return [...hostDevicesOf(config), ...hostPaths];
 }
 
-/** A drill that ran with them could write to the original's data, or take a device away from it. */
+/** An isolated copy that starts with host paths or devices could write to the original's data, or take its device. */
 export function refuseStartWithHostAccess({ volid, config }: Archive, { isolated, start }: RestoreInput): void {
   const keys = isolated && start ? sharedWithHost(config) : [];
   if (keys.length > 0)
@@ -170,7 +170,7 @@ export function refuseStartWithHostAccess({ volid, config }: Archive, { isolated
     );
 }
 
-/** What the restored guest lacks, or shares with its original. */
+/** Warns of what the restored guest lacks, or shares with its original. */
 export function warnOfSurprises(context: Context, { volid, config, original }: Archive, work: RestoreWork): void {
   const warn = (items: string[], words: (list: string) => string): void => {
     if (items.length > 0) context.warn(words(joinFirst(items)));

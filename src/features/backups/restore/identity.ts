@@ -13,7 +13,7 @@ import type { GuestAddress } from '../../../pve/request.ts';
 import { ownersOf } from '../../../pve/volume-id.ts';
 import { pastRestores } from './history.ts';
 
-/** A guest that an earlier restore of ours gave the backup's MACs. One that cannot be read, or is unfinished, counts. */
+/** Finds a guest that an earlier restore of ours gave the backup's MACs. An unreadable or unfinished one counts too. */
 export async function findTwin(
   context: Context,
   { guests }: Inventory,
@@ -38,8 +38,8 @@ function listed(disks: Disk[]): string {
 }
 
 /**
- * What overwriting `target` costs that the backup does not bring back; each completes "The assistant asks to".
- * Proxmox deletes all of a container's volumes, but of a VM's only those whose slot the backup fills.
+ * Lists what overwriting `target` loses that the backup does not bring back. Each entry completes "The assistant asks
+ * to". Proxmox deletes all of a container's volumes, but of a VM's only those whose slot the backup fills.
  */
 export async function lossesOf(
   context: Context,

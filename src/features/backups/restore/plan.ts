@@ -35,7 +35,9 @@ import {
 const OFFLINE_RISKS =
   'there will be two copies when that node returns, and newer data than the backup has may still be on shared disks';
 
-/** Brings a new guest within bounds. The guard cannot see into a backup, so the request states what policy asks about. */
+/**
+ * Brings a new guest within bounds. The guard cannot read a backup, so the request sets the values that policy checks.
+ */
 function placed({ api: { bounds } }: Context, asked: RestoreWork): RestoreWork {
   const { pool, tags: added } = bounds.place(factsOf(asked), asked.newid);
   const work = { ...asked, pool, tags: [...asked.tags, ...added] };
@@ -50,7 +52,10 @@ function placed({ api: { bounds } }: Context, asked: RestoreWork): RestoreWork {
   return { ...work, overrides: { ...work.overrides, ...overrides } };
 }
 
-/** The network is to know a guest as before if it replaces its original, or is the first to stand in for it. */
+/**
+ * A guest keeps the backup's MACs only if it replaces its original, or is the first copy of one that is gone or
+ * offline.
+ */
 async function needsNewMacs(
   context: Context,
   { inventory }: Survey,

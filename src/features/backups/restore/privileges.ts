@@ -10,16 +10,16 @@ const ANY_RESTORE = {
 const NEW_GUEST = { ...ANY_RESTORE, source: ['VM.Backup'] } as const satisfies Needs;
 
 export const PRIVILEGES = {
-  /** A new VM, whose name is one of its options. */
+  /** Restores a new VM, whose name counts as an option. */
   main: { ...NEW_GUEST, guest: ['VM.Allocate', 'VM.Config.Options', 'VM.Audit'] },
   /** A container's name counts as a network setting. */
   container: { ...NEW_GUEST, instead: true, guest: ['VM.Allocate', 'VM.Config.Network', 'VM.Audit'] },
-  /** From Proxmox VE 9. */
+  /** Proxmox VE 9 and later require this. */
   privilegedContainer: { cluster: ['Sys.Modify'] },
   overwrite: { ...ANY_RESTORE, instead: true, guest: ['VM.Backup', 'VM.Audit'] },
-  /** Another name or other tags than the backup has. */
+  /** This is for a name or tags that differ from the backup's. */
   settings: CONFIGURE_PRIVILEGES.main,
-  /** Links that are down. */
+  /** This is for setting the links of an isolated copy down. */
   network: CONFIGURE_PRIVILEGES.network,
   start: POWER_PRIVILEGES.main,
 } as const satisfies Privileges;

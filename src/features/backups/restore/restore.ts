@@ -38,7 +38,9 @@ function checkInput({ backup, vmid, newid, name, overwrite, isolated }: RestoreI
   if (name !== undefined) checkGuestName(name);
 }
 
-/** The ids, now free or of a guest whose name cannot be read, that have backups with this name in their notes. */
+/**
+ * Finds the ids whose backups have this name in their notes, among ids that are free or whose guest's name is unknown.
+ */
 async function idsNotedAs(context: Context, { inventory }: Survey, name: string): Promise<number[]> {
   const { rows } = await surveyBackups(context, { inventory });
   const noted = rows.filter(
@@ -69,7 +71,7 @@ async function newestOf(context: Context, survey: Survey, reference: string): Pr
   if (ids.length > 1)
     throw new Failure('ambiguous', `the backups of guests ${joinFirst(ids)} are noted as ${quote(reference)}. ${next}`);
   const archive = ids[0] === undefined ? undefined : await archiveOf(ids[0]);
-  // Notes are free text, and the id may have had another guest since.
+  // The name is checked, since notes are free text and another guest may have had the id since.
   if (archive && nameIn(archive.config)?.toLowerCase() === name) return archive;
   throw new Failure(
     'not_found',

@@ -35,7 +35,7 @@ export const restoreWork = z.object({
   tags: z.array(z.string()),
   /** Set if it replaces the guest `newid`. */
   replaces: z.object({ ha: z.boolean() }).optional(),
-  /** What the request sets over the backup's config. */
+  /** The settings with which the request overrides the backup's config. */
   overrides: z.record(z.string(), z.union([z.string(), z.boolean()])),
   newMacs: z.boolean(),
   isolated: z.boolean(),
@@ -59,7 +59,7 @@ export function restoreRequest(work: RestoreWork, vmid: number): ApiRequest {
   return createGuestRequest(node, source.type, {
     vmid,
     ...(source.type === 'vm' ? { archive: backup } : { ostemplate: backup, restore: true }),
-    // Naming takes a privilege that restoring a guest over itself does not.
+    // Setting the name needs a privilege that restoring a guest over itself does not.
     [NAME_KEY[source.type]]: work.replaces && name === source.name ? undefined : name,
     ...overrides,
     storage,
@@ -80,7 +80,7 @@ export function setUpRequest(work: RestoreWork, vmid: number, config: GuestConfi
       .map((tag) => tag.toLowerCase())
       .sort()
       .join(';');
-  // Stating "no tags" in the restore leaves a blank key.
+  // A restore with empty tags leaves a blank key in the config.
   const isBlank = work.overrides.tags === '' && 'tags' in config;
   if (isBlank || sorted(tagsIn(config)) !== sorted(work.tags))
     Object.assign(params, work.tags.length > 0 ? { tags: work.tags.join(';') } : { delete: 'tags' });
@@ -92,7 +92,7 @@ export function setUpRequest(work: RestoreWork, vmid: number, config: GuestConfi
   return Object.keys(params).length > 0 ? updateConfigRequest(guest, params) : undefined;
 }
 
-/** A restore need not apply every setting that it was given, and a failed one leaves an empty VM. */
+/** Lists the requests that may follow, since a restore can ignore settings and a failed one leaves an empty VM. */
 export function contingentRequests(work: RestoreWork, vmid: number): ApiRequest[] {
   const guest = restoredAs(work, vmid);
   const params = { [NAME_KEY[guest.type]]: guest.name, tags: work.tags.join(';') };

@@ -133,7 +133,7 @@ async function planJob(context: Context, handle: string): Promise<Stopping> {
   if (record.ending()) return planOf({ action: `leave ${job}, which has ended` });
   const plan = planOf({ action: `cancel ${job}, so that it sends nothing more`, cancels: handle });
   for (const upid of openTasks(record.values)) {
-    // A task whose node is silent counts as running.
+    // A task whose node does not answer counts as running.
     if (typeof (await attempt(exitOf(context, upid))) === 'string') continue;
     // A clone's task is filed under its source, which policy may let us copy and nothing else.
     const isClone = /^(qm|vz)clone$/.test(parseUpid(upid)?.type ?? '');
@@ -174,7 +174,7 @@ async function cancelJob(job: Job, { handle, spared, shown }: CancelWork): Promi
   job.undoable('cancel', { cannot: `the cancelling of ${name}; repeat its call instead` });
   for (const upid of spared) job.warn(`${taskName(upid)} runs to its end, since policy does not allow stopping it.`);
 
-  // A write that was on its way adds a task, so we stay until the job's own process has wound it down.
+  // A write in flight can still start a task, so this waits until the job's own process has stopped.
   const handled = new Set(spared);
   const failures: Failure[] = [];
   const stop = async (upid: string): Promise<unknown> => {

@@ -13,7 +13,7 @@ import type { Call } from '../../../toolkit/definition.ts';
 export const undoFields = z.object({
   undone: z.array(z.string()),
   not_undone: z.array(z.string()),
-  /** Of guests. Other subjects show in `undone` alone. */
+  /** Only guests have results. Other subjects appear only in `undone`. */
   results: z.array(undoneGuest),
 });
 

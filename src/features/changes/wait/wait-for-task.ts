@@ -6,7 +6,7 @@ import { parseUpid } from '../../../pve/upid.ts';
 
 export const taskFields = z.object({ task: z.string(), node: z.string(), exit_status: z.string() });
 
-/** Waits for any task, ours or not. Only its own verdict is known, not what it was meant to achieve. */
+/** Waits for any task, ours or not. Only its exit status is checked, not what it was meant to achieve. */
 export async function waitForTask(waiter: Waiter, upid: string): Promise<Result> {
   const { type = '', id = '', node = '' } = parseUpid(upid) ?? {};
   const task = `${type} ${id}`.trim();

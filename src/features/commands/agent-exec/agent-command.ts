@@ -17,14 +17,14 @@ import { windowsArgv } from './windows.ts';
 
 /** A guest up for less than this may still be booting. */
 export const BOOT_SECONDS = 300;
-/** Any guest gets this long, since a reboot from inside does not reset its uptime. */
+/** Every guest's agent gets this long to answer, since a reboot from inside does not reset the uptime. */
 const AGENT_WAIT_MS = 30_000;
 
-/** How long a command's result is polled for in vain before that is left to a later `pve_wait`. */
+/** If polling for a result fails for this long, it is left to a later `pve_wait`. */
 const OUTAGE_MS = 10 * 60_000;
 
 export const AGENT_SILENT = /guest agent is not running|command '[\w-]+' failed - /;
-/** The exchange with the agent broke off after the command had gone to it. */
+/** Matches an exchange with the agent that broke off after the command had been sent to it. */
 const CUT_OFF = /command 'guest-exec' failed - (?!unable to connect)/;
 
 export interface Command {
@@ -50,7 +50,7 @@ export function execRequest(guest: GuestAddress, { argv, stdin }: Command, windo
   return agentExecRequest(guest, { command, 'input-data': input });
 }
 
-/** Runs a command through the guest agent, never more than once. `command` is asked for only if it must be sent. */
+/** Runs a command through the guest agent at most once. `command` is called only if it must be sent. */
 export async function runThroughAgent(
   job: Job,
   guest: GuestSummary,
@@ -134,7 +134,7 @@ function mayHaveRun(failure: Failure): boolean {
   return mayHaveHappened(failure) || hasReason(failure, CUT_OFF);
 }
 
-/** `undefined` if the agent missed Proxmox's ping, which comes before anything is sent to it. */
+/** Returns `undefined` if the agent missed Proxmox's ping, which comes before the command is sent. */
 function judgeReply(guest: GuestSummary, reply: unknown): Launched | undefined {
   const { data } = execReply.safeParse(reply);
   if (data) return data;
@@ -157,7 +157,9 @@ function judgeReply(guest: GuestSummary, reply: unknown): Launched | undefined {
   throw reply;
 }
 
-/** The agent gives a finished status once. After a lost reply, the next poll tells whether that was the one. */
+/**
+ * The agent reports a finished status only once. After a lost reply, the next poll shows whether that status was in it.
+ */
 async function collect(job: Job, guest: GuestSummary, pid: number): Promise<Finished> {
   job.progress(`running the command in ${label(guest)}`);
   let place: GuestAddress = guest;

@@ -7,7 +7,10 @@ import type { SshRequest } from '../../../pve/ssh-request.ts';
 import { type Command, execRequest } from './agent-command.ts';
 import { containerRequest } from './ssh-command.ts';
 
-/** Refuses unless there is a way into the guest: its agent, or for a container its node. `windows` goes by the config. */
+/**
+ * Refuses unless commands can run in the guest: through its agent, or for a container over SSH. `windows` comes from
+ * the config.
+ */
 export async function checkEntry(context: Context, guest: LiveGuest): Promise<{ windows: boolean }> {
   refuseTemplate(guest);
   const config = guest.type === 'vm' ? await readConfig(context, guest) : undefined;

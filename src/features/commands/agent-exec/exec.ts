@@ -26,7 +26,7 @@ function commandOf({ command, input_data }: ExecInput): Command {
   return { argv: command, stdin: stdinOf(input_data) };
 }
 
-/** Runs a command in a guest of either type, never more than once. `command` is asked for only if it must be sent. */
+/** Runs a command in a VM or container at most once. `command` is called only if it must be sent. */
 export function runInGuest(
   job: Job,
   guest: GuestSummary,
@@ -38,10 +38,10 @@ export function runInGuest(
   return runOverSsh(job, target, `in ${label(guest)}`, () => containerRequest(guest, command()));
 }
 
-/** Named for the change, so that one rollback with the same selector serves all its guests. */
+/** The snapshot is named after the change, so that one rollback with the same selector covers all its guests. */
 async function takeSafetySnapshot(job: Job, guest: GuestSummary): Promise<string> {
   const name = `before-${job.id}`;
-  // Undoing the command must not delete the one thing that can undo it.
+  // `pve_undo` must not delete the snapshot, which is the only way to revert the command.
   const undoable = (key: string): void =>
     job.undoable(key, { cannot: `to return ${label(guest)} to before it, roll back to ${name} with pve_snapshot` });
   const failure = await attempt(

@@ -17,7 +17,7 @@ exec 3>&1
 _s=$({ { { (exec "$@" 2>&1 >&5 3>&- 4>&- 5>&-); echo $? >&4; } 2>/dev/null | keep >&2 2>/dev/null; } 5>&1 | keep >&3 2>/dev/null; } 4>&1)
 exit "${'${_s:-137}'}"`;
 
-/** Linux's limit for one argument, and well inside Proxmox's for a request. */
+/** This is just under Linux's limit for one argument, and well under Proxmox's for a request. */
 const MAX_ENCODED_BYTES = 131_000;
 
 function encodeArgument(argument: string): string {

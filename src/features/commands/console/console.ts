@@ -21,9 +21,9 @@ import { parseProperties } from '../../../pve/property-string.ts';
 
 /** Firmware and installers drop keys that come faster. */
 const KEY_MS = 50;
-/** For the guest to draw its answer. */
+/** The guest gets this long to redraw its screen after the last key. */
 const SETTLE_MS = 1000;
-/** As base64, this stays under the megabyte at which hosts refuse an image. */
+/** As base64, this stays under the megabyte at which MCP hosts refuse an image. */
 const MAX_PNG_BYTES = 700_000;
 
 export interface ConsoleInput {

@@ -66,7 +66,7 @@ function contentOf({ action, content, encoding = 'utf8', offset }: FileInput): B
   );
 }
 
-/** Whether the login must read through the API's own call, for want of the right to run commands. */
+/** Whether the login must use the API's `file-read`, because it may not run commands. */
 async function needsApiRead(context: Context, { guest, path }: GuestFile, reading: boolean): Promise<boolean> {
   const aclPath = `/vms/${guest.vmid}`;
   if (await holdsAll(context, aclPath, PRIVILEGES.main.guest)) return false;

@@ -12,12 +12,12 @@ import { asUnreachable, failureOf, fileLabel, type GuestFile, runStep, type Step
 export const ENCODINGS = ['utf8', 'base64'] as const;
 export type Encoding = (typeof ENCODINGS)[number];
 
-/** No result has room for more. */
+/** No result has room for a larger page. */
 const PAGE_BYTES = 20_000;
 
 export interface Page {
   bytes: Buffer;
-  /** Of the whole file. */
+  /** The size of the whole file. */
   size?: number;
 }
 
@@ -44,7 +44,7 @@ export function fileReadRequest({ guest, path }: GuestFile): ApiRequest {
   return agentFileReadRequest(guest, { file: path });
 }
 
-/** For a login that may read files but not run commands. The API tells no size, so all of the file is fetched. */
+/** Reads a page for a login that may not run commands. The API reports no size, so the whole file is fetched. */
 export async function readPageByApi(job: Job, file: GuestFile, offset: number): Promise<Page> {
   const reply = await attempt(job.api.send(fileReadRequest(file)));
   if (hasReason(reply, /No such file|cannot find the (file|path)/))
@@ -56,7 +56,7 @@ export async function readPageByApi(job: Job, file: GuestFile, offset: number): 
   return { bytes: all.subarray(offset, offset + PAGE_BYTES), size: truncated ? undefined : all.length };
 }
 
-/** Text ends at a whole character. What is not text is base64, whatever was asked for. */
+/** Text is cut at a whole character. Binary content is always base64, whatever encoding was asked for. */
 export function encodePage(
   { bytes, size }: Page,
   offset: number,

@@ -24,7 +24,7 @@ export const WINDOWS_PATH = /^([a-z]:[\\/]|\\\\)/i;
 export interface GuestFile {
   guest: GuestSummary;
   path: string;
-  /** By its config, for an agent that will not say. */
+  /** This comes from the config, and is used if the agent does not report its OS. */
   windows: boolean;
 }
 
@@ -86,7 +86,10 @@ export function failureOf(file: GuestFile, { action }: Step, { exitCode, stderr 
   );
 }
 
-/** Runs a step, again if its result is lost. After a loss, any failure but the guest's own answer is `outcome_unknown`. */
+/**
+ * Runs a step, and repeats it if its result is lost. After a loss, any failure but the script's own is
+ * `outcome_unknown`.
+ */
 export async function runStep(job: Job, file: GuestFile, step: Step): Promise<Finished> {
   for (let tries = 1; ; tries++) {
     const finished = await attempt(runOnce(job, file, step));
@@ -105,7 +108,7 @@ export async function runStep(job: Job, file: GuestFile, step: Step): Promise<Fi
   }
 }
 
-/** For a step whose unknown outcome cannot have changed the file. */
+/** Turns `outcome_unknown` into `unreachable`, for a step that cannot have changed the file. */
 export function asUnreachable(failure: Failure): Failure {
   return failure.code === 'outcome_unknown' ? new Failure('unreachable', failure.message) : failure;
 }

@@ -22,7 +22,7 @@ export const view = defineView(fileFields, {
   },
   shrink(result, room) {
     const { content = '', encoding, offset = 0 } = result;
-    // Whole groups of base64, and whole characters.
+    // The cut must not split a base64 group or a surrogate pair.
     const kept = content.slice(0, 4 * Math.ceil(room / 4)).replace(/[\ud800-\udbff]$/, '');
     if (kept === content) return { kept: result };
     return { kept: { ...result, content: kept, next_offset: offset + Buffer.byteLength(kept, encoding) } };

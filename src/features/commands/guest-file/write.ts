@@ -16,10 +16,10 @@ const COMMITTED = flagSlot('committed');
 
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;
 
-/** Early releases of Proxmox VE 8 take 64 KiB in a request, and JSON needs up to six bytes for one. */
+/** Early releases of Proxmox VE 8 take 64 KiB in a request, and JSON needs up to six bytes for each byte. */
 const SMALL_PART_BYTES = 8192;
 
-/** Failures that the guest gives before it has made a draft, or that mean that it was never asked. */
+/** With these codes, the step either failed before it made a draft or was never sent. */
 const BEFORE_ANY_DRAFT = ['invalid_input', 'not_found', 'forbidden', 'denied', 'conflict', 'unreachable'];
 
 async function fillDraft(job: Job, file: GuestFile, content: Buffer): Promise<void> {
@@ -44,7 +44,7 @@ async function fillDraft(job: Job, file: GuestFile, content: Buffer): Promise<vo
   }
 }
 
-/** Removes the draft, and says what is left. */
+/** Removes the draft. If that fails, it returns a sentence that says so. */
 async function discard(job: Job, file: GuestFile): Promise<string> {
   const discarded = await attempt(runStep(job, file, { action: 'discard', args: [job.id] }));
   return discarded instanceof Failure
@@ -52,7 +52,7 @@ async function discard(job: Job, file: GuestFile): Promise<string> {
     : '';
 }
 
-/** Replaces a file in one step, or not at all. `content` is asked for only if there is still something to send. */
+/** Replaces a file atomically. `content` is called only if there is still something to send. */
 export async function writeFile(job: Job, file: GuestFile, content: () => Buffer): Promise<void> {
   if (job.recall(COMMITTED)) return;
   const bytes = content();
@@ -73,7 +73,7 @@ export async function writeFile(job: Job, file: GuestFile, content: () => Buffer
   const wasSent = job.recall(COMMITTING);
   job.intend(COMMITTING, true);
   job.undoable('file', { cannot: `the write to ${fileLabel(file)}: its old content is not kept` });
-  // On stdin, since arguments are journalled, and a hash gives a short secret away.
+  // The hash goes on stdin, since arguments are journalled and a hash can reveal a short secret.
   const stdin = Buffer.from(`${createHash('sha256').update(bytes).digest('hex')}\n`);
   const committed = await attempt(runStep(job, file, { action: 'commit', args: [job.id], stdin }));
   if (committed instanceof Failure) {

@@ -20,7 +20,7 @@ function requestOf({ node, command, input_data }: NodeSshInput): SshRequest {
   return { node, argv: [...shell, '-c', '--', script], stdin: stdinOf(input_data) };
 }
 
-/** Whoever confirms a line must know if its hidden part could be a command. */
+/** Whoever confirms a command line must know if its redacted part could itself run a command. */
 function cautionFor(command: string): string {
   const mayRun = findSecrets(command).some((span) => /[;&|`<>\n]|\$\(/.test(command.slice(...span)));
   return mayRun ? '. Caution: a hidden part holds shell operators, so it may run more than is shown' : '';
@@ -34,7 +34,7 @@ export const nodeSsh: Operation<NodeSshInput, { node: string }, z.infer<typeof n
     const { user, host } = await api.locate(node);
     const request = requestOf(input);
     const fed = request.stdin ? `, with ${plural(request.stdin.length, 'byte')} of input_data` : '';
-    // Uncut, since a person may be asked to confirm it.
+    // The command is not shortened, since a person may be asked to confirm it.
     const action = `run ${JSON.stringify(redactText(command))} as ${user} on node ${node} (${host})${fed}${cautionFor(command)}`;
     return { work: { node }, steps: [{ action, request }] };
   },

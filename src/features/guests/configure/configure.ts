@@ -50,7 +50,7 @@ export function planSteps(guest: GuestSummary, step: Edit, before: Settings, inp
   if (step.kind === 'pool' || step.kind === 'ha') return [{ ...line(step.kind, step.to), request }];
   if (step.kind !== 'config') return [{ vmid, action: `${label(guest)}: ${wordsFor(step)}`, request }];
   const lines = keysOf(step).map((key) => line(key, step.set[key] === null ? shown(key, secret(key)) : step.set[key]));
-  // The request goes with the line that loses data, where what is at stake will be shown.
+  // The request is attached to the line that loses data, since `at_stake` is shown on that line.
   const carrier = Math.max(
     0,
     lines.findIndex(({ action }) => action.startsWith('delete')),
@@ -101,7 +101,7 @@ export async function applyEdit(
   if (step.kind === 'config') return;
   const hasChanged = async (): Promise<true | undefined> => {
     const now = await read();
-    // Someone may have built on it already.
+    // Someone may have changed it again already.
     return isApplied(step, before, now) || driftOf(step, before, now) ? true : undefined;
   };
   if (await until(job, hasChanged, { forMs: step.kind === 'template' ? 120_000 : 5000 })) return;
@@ -150,7 +150,7 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
     const steps = edits.flatMap((step) => planSteps(guest, step, before, input));
     const configWrite = edits[0]?.kind === 'config' && steps.find(({ request }) => request)?.request;
     if (configWrite) await checkRequest(context, configWrite);
-    // Nobody has seen the secret here, and no undo can bring it back.
+    // The caller was never shown the secret, and no undo can bring it back.
     const notes = shown('description', asText(set?.description));
     const losesSecret = !context.isUndo && 'description' in before && dropsSecret(before.description, notes);
     const loss = `delete a secret that is hidden in the notes of ${label(guest)}, which cannot be undone`;
@@ -180,10 +180,10 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
 
     const keys = [...new Set(applied.flatMap(keysOf))];
     const read = await attempt(readSettings(job, guest, keys));
-    // The step that failed may yet have had its effect, which matters more than this read.
+    // The failed step may still have had its effect, so its error matters more than this read's.
     if (read instanceof Failure) throw failure ?? read;
     const { config } = read;
-    // The result and the undo are about what this call wrote, not what someone has written over it.
+    // The result and the undo note describe what this call wrote, even if someone has overwritten it.
     const ours = overwritten(applied, before, read.settings);
     const settings = { ...read.settings, ...ours };
     for (const key of Object.keys(ours))

@@ -43,7 +43,7 @@ export function wordsFor(step: Edit): string {
   return step.kind === 'template' ? 'convert to a template' : `change ${keysOf(step).join(', ')}`;
 }
 
-/** Always absolute, so that sending it twice cannot grow a disk twice. */
+/** The size is always absolute, so that sending it twice cannot grow a disk twice. */
 export function exactSize(bytes: number): string {
   const power = [4, 3, 2, 1].find((candidate) => bytes % 1024 ** candidate === 0) ?? 0;
   return `${bytes / 1024 ** power}${['', 'K', 'M', 'G', 'T'][power]}`;
@@ -80,7 +80,7 @@ export function requestFor(
   }
 }
 
-/** The task types by which a lost reply can be traced. The others are told by their effect. */
+/** The task types by which a lost reply can be traced. Edits without any are traced by their effect. */
 export function taskTypesOf(guest: GuestAddress, step: Edit): string[] | undefined {
   if (step.kind === 'resize') return ['resize'];
   if (step.kind === 'move') return ['qmmove', 'move_volume'];
@@ -95,7 +95,7 @@ export function newNameIn(guest: { name?: string }, step: Edit | undefined): str
 
 export function haStateOf(given: string, guestState: string): string | undefined {
   if (/^(0|false|none|off|)$/.test(given)) return undefined;
-  // Joining HA must not start or stop the guest unasked.
+  // Joining HA must not start or stop the guest as a side effect.
   if (/^(1|true|on)$/.test(given)) return guestState === 'stopped' ? 'stopped' : 'started';
   if (/^(started|stopped|disabled|ignored)$/.test(given)) return given;
   throw new Failure('invalid_input', `ha is true, false, started, stopped, disabled or ignored, not ${quote(given)}.`);

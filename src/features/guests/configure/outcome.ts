@@ -7,14 +7,14 @@ import type { Settings } from './settings.ts';
 
 type ConfigEdit = Extract<Edit, { kind: 'config' }>;
 
-/** Of a secret, only its presence can be seen. */
+/** For a secret, only its presence can be checked. */
 function holds({ set }: ConfigEdit, key: string, now: string | undefined): boolean {
   const sent = set[key];
   if (sent === undefined) return now === undefined;
   return now !== undefined && (sent === null || isStoredAs(key, sent, now));
 }
 
-/** Whether the guest has what this very edit writes, and not merely something new. */
+/** Whether the guest has the values that this edit writes, and not just any new ones. */
 export function isApplied(step: Edit, before: Settings, now: Settings): boolean {
   switch (step.kind) {
     case 'config':
@@ -33,7 +33,7 @@ export function isApplied(step: Edit, before: Settings, now: Settings): boolean 
   }
 }
 
-/** How the thing that an edit builds on differs from what the plan saw, if it does. A config write has its digest. */
+/** Says how the disk, pool or HA state differs from what the plan saw. A config write is protected by its digest. */
 export function driftOf(step: Edit, before: Settings, now: Settings): string | undefined {
   if (step.kind === 'config' || step.kind === 'template') return undefined;
   if (!('disk' in step))

@@ -24,9 +24,9 @@ export interface ConfigureInput extends ManyInput {
   resize?: Record<string, string>;
   move?: Record<string, string>;
   template?: boolean;
-  /** For undo: values are written whole, not merged. */
+  /** An undo sets this so that values are written whole, not merged. */
   exact?: boolean;
-  /** For undo: the file formats that moved disks had. */
+  /** An undo sets this to the file formats that the moved disks had. */
   formats?: Record<string, string>;
 }
 
@@ -219,7 +219,7 @@ export async function planTemplate(
   { guest, config }: Subject,
   { template }: ConfigureInput,
 ): Promise<Edit[]> {
-  // Hosts fill an unused boolean with false, so that asks for nothing.
+  // MCP hosts fill an unused boolean with false, so false means no change.
   if (!template || isTrue(config.template)) return [];
   if (guest.state !== 'stopped')
     throw new Failure('conflict', `${label(guest)} is ${guest.state}. Shut it down before making it a template.`);

@@ -68,7 +68,7 @@ export function undoNotes({ guest, identity, edits, before, after }: Applied): [
   }
 
   const keys = [...Object.keys(set), ...unset, ...Object.keys(move)];
-  // A secret that the undo would remove may be changed unseen, which only the config's digest tells.
+  // A redacted secret that the undo would remove may have changed, which only the config's digest shows.
   if (keys.some((key) => dropsSecret(after[key], set[key]))) keys.push('digest');
   const settings = Object.fromEntries(keys.map((key) => [key, after[key] ?? null]));
   const back: Undo = {

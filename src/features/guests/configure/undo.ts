@@ -13,7 +13,7 @@ export const undoConfigure = guestReverser({
   operation: configureOne,
   args: z.object({ set: texts, unset: z.array(z.string()), move: texts, formats: texts, exact: z.boolean() }).partial(),
   left: z.object({
-    /** Config keys, and `pool` and `ha`. Null is absent. */
+    /** The values by config key, and of `pool` and `ha`. Null means unset. */
     settings: z.record(z.string(), z.string().nullable()),
     /** Volumes that the change left as unused disks. */
     detached: z.array(z.string()).optional(),
@@ -22,7 +22,7 @@ export const undoConfigure = guestReverser({
     const { settings } = await readSettings(context, guest, Object.keys(left.settings), config);
     const [key] =
       Object.entries(left.settings).find(
-        // An older journal may hold a secret that is hidden today.
+        // An older journal may hold a value that is redacted today.
         ([name, value]) => !isSameSetting(name, value === null ? undefined : shown(name, value), settings[name]),
       ) ?? [];
     if (key === 'digest') return 'its config has changed, and a secret hidden in it may have too';

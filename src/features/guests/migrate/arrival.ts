@@ -10,7 +10,7 @@ import { MIGRATION_TASKS } from './request.ts';
 /** The HA manager works in rounds of 10 s, and runs only a few migrations at once. */
 const HA_IDLE_MS = 120_000;
 
-/** Where the guest is now. Between two nodes it can be on neither for a moment. */
+/** Finds the guest. During a migration it can be on neither node for a moment. */
 async function locate(job: Job, guest: GuestSummary): Promise<LiveGuest | undefined> {
   const now = await attempt(follow(job, guest));
   if (!(now instanceof Failure)) return now;

@@ -58,7 +58,7 @@ export type MigrateFields = z.infer<typeof migrateFields>;
 
 const MODE_WORDS = { live: 'live', offline: 'while stopped', restart: 'by shutting it down and starting it again' };
 
-/** Finds every reason why the guest cannot move, and books it a place with `targets`. */
+/** Checks that the guest can move, and reserves room for it in `targets`. */
 export async function planMigration(
   context: Context,
   guest: LiveGuest,
@@ -132,7 +132,7 @@ async function move(job: Job, guest: GuestSummary, work: MigrationWork): Promise
   const { target } = work;
   const outcome = await attempt(once(job, MOVED, () => sendMigration(job, guest, work)));
   const failure = outcome instanceof Failure ? outcome : undefined;
-  // Proxmox reports problems when something fails after the point of no return.
+  // Proxmox says "migration problems" when something fails after the guest has moved.
   const mayHaveMoved = !failure || hasReason(failure, /migration problems/);
   if (failure && !mayHaveMoved && !hasReason(failure, /migration aborted|interrupt/)) throw failure;
 

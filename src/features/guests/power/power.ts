@@ -94,7 +94,7 @@ const powerWork = z.object({
   action: powerAction,
   ha: z.boolean(),
   overrule: z.boolean(),
-  /** Power tasks that were under way. The state means nothing until they end. */
+  /** Power tasks that were running. The guest's state is not reliable until they end. */
   after: z.array(z.string()),
 });
 
@@ -110,7 +110,7 @@ function isSatisfied(action: PowerAction, state: string): boolean {
   return action !== 'reboot' && action !== 'reset' && [goal, ...satisfiedBy].includes(state);
 }
 
-/** `undefined` when the guest is already in the wanted state. */
+/** Returns `undefined` if the guest is already in the wanted state. */
 async function planPower(context: Context, guest: LiveGuest, asked: PowerAction): Promise<PowerWork | undefined> {
   const active = (await readTasks(context, guest, 'active')).filter(
     ({ type, endtime }) => POWER_TASKS.includes(type) && !endtime,

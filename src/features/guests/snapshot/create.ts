@@ -69,7 +69,9 @@ export async function planSnapshot(context: Context, guest: LiveGuest, snapshot:
   return { vmid: guest.vmid, action, request: requestFor(guest, snapshot) };
 }
 
-/** Takes a planned snapshot, checks that it exists, and notes how to undo it. `description` is asked only to send. */
+/**
+ * Takes a planned snapshot, checks that it exists, and notes how to undo it. `description` is called only when sending.
+ */
 export async function takeSnapshot(
   job: Job,
   guest: GuestSummary,

@@ -5,6 +5,6 @@ export const PRIVILEGES = {
   main: { level: 'operate', guest: ['VM.Snapshot', 'VM.Audit'] },
   /** For a login that may roll back, but not make or delete snapshots. */
   rollback: { instead: true, guest: ['VM.Snapshot.Rollback', 'VM.Audit'] },
-  /** A rollback starts a guest again that ran. */
+  /** A rollback restarts a guest that was running. */
   restart: POWER_PRIVILEGES.main,
 } as const satisfies Privileges;

@@ -35,7 +35,7 @@ export type Snapshot = Awaited<ReturnType<typeof readSnapshots>>[number];
 export const rollbackWork = z.object({
   action: z.literal('rollback'),
   name: z.string(),
-  /** Whether it is to run afterwards, and whether that takes a start: saved memory resumes by itself. */
+  /** `runs` says whether it runs afterwards, and `start` whether that needs a start. Saved memory resumes by itself. */
   runs: z.boolean(),
   start: z.boolean(),
   ha: z.boolean(),
@@ -72,7 +72,7 @@ export async function planRollback(
   all: readonly Snapshot[],
 ): Promise<Plan<RollbackWork>> {
   const ran = guest.state !== 'stopped';
-  // Times are whole seconds, so a child can have its parent's.
+  // Times are whole seconds, so a child can have the same time as its parent.
   const newer = all
     .filter((other) => (other.snaptime ?? 0) > snaptime || other.parent === name)
     .map((other) => other.name);

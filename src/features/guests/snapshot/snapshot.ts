@@ -126,7 +126,7 @@ const each = eachGuest(snapshotOne);
 export const snapshot: typeof each = {
   ...each,
   plan(input, context) {
-    // Bad input refuses the call, not each guest.
+    // Bad input must refuse the whole call, and not fail once for each guest.
     namesOf(input);
     return each.plan(input, context);
   },

@@ -7,7 +7,7 @@ export interface StoredFile {
   filename: string;
   content: ImageContent;
   compression?: string;
-  /** Its name said `.img`, which tells nothing of the format. */
+  /** Set if the name ended in `.img`, which does not tell the format. */
   assumedQcow2?: boolean;
 }
 
@@ -40,7 +40,7 @@ export function parseUrl(text: string): URL {
   throw new Failure('invalid_input', 'url must be an http or https URL. Percent-encode any password in it.');
 }
 
-/** Without its login and its query, where signed URLs keep their secret. */
+/** Strips a URL's credentials and its query, where signed URLs keep their secret. */
 export function publicUrl(text: string): string {
   const url = webUrl(text);
   return url ? url.origin + url.pathname : REDACTED;

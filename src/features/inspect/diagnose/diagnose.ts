@@ -12,13 +12,13 @@ import { type Draft, finding, SEVERITIES } from './checks/finding.ts';
 import { present, type ToolContext } from './present.ts';
 import { readTarget, type TargetQuery } from './target.ts';
 
-/** Hosts drop a call at 60 s. */
+/** This leaves a margin before the 60 s at which MCP hosts drop a call. */
 const LIMIT_MS = 38_000;
 const OUT_OF_TIME = `it did not finish within ${LIMIT_MS / 1000} s. Give node or vmid.`;
 
 export const diagnosis = z.object({
   subject: z.string(),
-  /** The worst first. */
+  /** The findings, worst first. */
   findings: z.array(finding),
   total: z.int(),
   /** What could not be checked, or only in part. */
@@ -29,19 +29,19 @@ export type Diagnosis = z.infer<typeof diagnosis>;
 
 interface Outcome {
   check: string;
-  /** Absent until the check has ended. */
+  /** This is absent until the check has ended. */
   drafts?: Draft[];
   gaps: string[];
 }
 
-/** Runs the checks side by side, and gives what they have when all have ended or time is up. */
+/** Runs the checks concurrently, and returns their results when all have ended or time is up. */
 async function examine(context: Context, target: Target, endsAt: number): Promise<Outcome[]> {
   const { clock, signal } = context;
   const outcomes: Outcome[] = [];
   const run = async (check: Check): Promise<void> => {
     const outcome: Outcome = { check: check.name, gaps: [] };
     outcomes.push(outcome);
-    // A sweep's own percentage is not that of the diagnosis.
+    // One check's percentage is dropped, since it is not that of the whole diagnosis.
     const own: Context = {
       ...context,
       warn: (gap) => outcome.gaps.push(gap),
@@ -55,7 +55,7 @@ async function examine(context: Context, target: Target, endsAt: number): Promis
   return outcomes.map((outcome) => (outcome.drafts ? outcome : { ...outcome, gaps: [...outcome.gaps, OUT_OF_TIME] }));
 }
 
-/** A check that was given up on sends nothing more. */
+/** Makes reads fail after the deadline, so that an abandoned check sends nothing more. */
 function endingAt(context: Context, endsAt: number): Context {
   const { api, clock } = context;
   const get: typeof api.get = (...request) =>

@@ -30,7 +30,7 @@ export const guestDetails = guestSummary.extend({
 
 export type GuestDetails = z.infer<typeof guestDetails>;
 
-/** Bookkeeping that tells an administrator nothing. */
+/** These config keys are internal bookkeeping, so they are not shown. */
 const NOISE = new Set(['digest', 'meta', 'vmgenid', 'smbios1', 'parent']);
 
 /** Rules apply only if the cluster, the guest and the NIC all have the firewall on. */
@@ -69,7 +69,7 @@ export async function readGuestDetails(caller: Context, reference: string): Prom
       context.warn(`${all} unknown: the guest agent is not enabled.`);
       return {};
     }
-    // One at a time: a silent agent blocks one of the node's three API workers for each question.
+    // The agent is queried serially, since each unanswered query blocks one of the node's three API workers.
     const addresses = await optional(all, readAddresses(context, guest, macsOf(config)));
     if (!addresses) return {};
     const os = await optional('OS', getOsInfo(context.api, guest, OPTIONAL_READ_MS));

@@ -13,7 +13,7 @@ import { parseSelector, selects } from '../../../core/selector.ts';
 import { firstLine } from '../../../core/text.ts';
 import type { Listing } from './listing.ts';
 
-/** Each costs a request that unpacks the start of an archive. */
+/** Checking a backup's owner costs a request that unpacks the start of its archive. */
 const MOST_TO_SIFT = 200;
 
 /** `node` is absent on shared storage. */
@@ -27,7 +27,7 @@ export type BackupRow = Dated & {
   protected?: boolean;
   verified?: string;
   notes?: string;
-  /** Set unless it is known to be of the guest that has its id today, or no guest has. */
+  /** This is absent if the backup is of the guest that has its id today, or if no guest has the id. */
   owner?: 'earlier guest' | 'unknown';
 };
 
@@ -36,7 +36,7 @@ export async function listBackups(context: Context, scope: Scope): Promise<Listi
   const { rows: volumes } = await surveyBackups(context, scope);
   const guests = new Map<number | undefined, ListedGuest>(inventory.guests.map((guest) => [guest.vmid, guest]));
   const isSelected = selectedBy(scope);
-  // The backups of a destroyed guest are wanted most of all, and only an id can name it.
+  // A destroyed guest's backups matter most, and only its id can select them.
   const selector = scope.select ? parseSelector(scope.select) : undefined;
   const byIdAlone = selector?.alternatives.flat().every(({ key }) => key === 'vmid') ? selector : undefined;
   const namesGone = (vmid = 0): boolean => !guests.has(vmid) && !!byIdAlone && !!selects(byIdAlone, { vmid });

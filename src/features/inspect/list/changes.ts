@@ -21,7 +21,7 @@ function rowOf(record: JournalRecord & { args?: unknown }): ChangeRow {
   };
 }
 
-/** Another caller's arguments are theirs, and an error can quote their command's output. */
+/** Another caller's arguments are private, and an error can quote the output of their command. */
 function withoutDetails(row: ChangeRow): ChangeRow {
   return { ...row, args: undefined, error: undefined, undoable: row.undoable === undefined ? undefined : false };
 }

@@ -21,7 +21,7 @@ async function readFields(context: Context, guest: ListedGuest, fields: readonly
   into.addresses = await readAddresses(context, guest, macsOf(config));
 }
 
-/** Shown when a selector asked for it and it is known. */
+/** The age is shown only if a selector asked for it and it is known. */
 function backupAgeOf({ backupAge }: ListedGuest): number | 'none' | undefined {
   if (backupAge?.atLeast === Infinity) return 'none';
   return Number.isFinite(backupAge?.atMost) ? backupAge?.atMost : undefined;

@@ -21,7 +21,7 @@ export function checkUnit(condition: Condition, columns: readonly string[]): voi
   throw new Failure('invalid_input', `where ${written(condition)}: ${column} ${why}`);
 }
 
-/** Tells "there is none" from "it is called something else", for an `=` that none of the column's cells passes. */
+/** Lists a column's values when an `=` matches no row, so that a misspelt value is not taken for an empty result. */
 export function whyNoRow(condition: Condition, cells: readonly unknown[]): string | undefined {
   if (condition.operator !== '=' || cells.length === 0 || cells.some((cell) => holds(condition, cell)))
     return undefined;

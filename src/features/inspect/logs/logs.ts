@@ -21,9 +21,9 @@ export interface LogQuery {
 }
 
 const MOST_LINES = { browsing: 2000, searching: 50_000 };
-/** The system log has no way to ask for all lines. */
+/** The syslog endpoint cannot be asked for all lines, so this is a high limit instead. */
 const SYSLOG_LIMIT = 500_000;
-/** In hours. */
+/** The periods that `lookBack` tries, in hours. */
 const WINDOWS = [1, 8, 64, 512];
 type Read = (since: number | undefined) => Promise<string[]>;
 

@@ -5,7 +5,7 @@ import { getSamples, type Sample } from '../../../pve/api/metrics.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
 
 const DAY = 86_400;
-/** Proxmox's archives, the finest first, with the seconds that each covers on both versions. */
+/** Proxmox's RRD archives, finest first, with the seconds that each covers on Proxmox VE 8 and 9. */
 const TIMEFRAMES = Object.entries({ hour: 3600, day: DAY, week: 7 * DAY, month: 30 * DAY, year: 360 * DAY });
 const SERIES_POINTS = 12;
 const CURVE_POINTS = 180;
@@ -17,10 +17,10 @@ export const METRICS = ['cpu', 'mem', 'iowait', 'netin', 'netout', 'diskread', '
 
 export type Metric = (typeof METRICS)[number];
 
-/** `change` is the mean's, in percent of the mean of the period before. */
+/** `change` is the change in the mean since the period before, in percent. */
 export const summary = z.object({ mean: z.number(), p95: z.number(), peak: z.number(), change: z.number().optional() });
 
-/** For drawing. `time` is in seconds since the epoch, and each metric has a value or `null` for each. */
+/** The data of a chart. `time` is in seconds since the epoch, and each metric has a value or `null` for each time. */
 export type TimeSeries = { time: number[] } & Partial<Record<Metric, (number | null)[]>>;
 
 export interface History {
@@ -49,7 +49,7 @@ function inUnit(metric: Metric, value: number): number {
   return scaleOf(metric) === 100 ? Math.round(value * 1000) / 10 : Math.round(value);
 }
 
-/** At most `points` means, each dated by its first sample. */
+/** Reduces the samples to at most `points` means, each dated by its first sample. */
 function thin(rows: readonly Sample[], points: number): ({ time: number } & Partial<Record<Metric, number>>)[] {
   const size = Math.ceil(rows.length / points);
   return rows.flatMap(({ time }, index) => {
@@ -76,7 +76,7 @@ function curveOf(rows: readonly Sample[]): TimeSeries {
   const points = thin(rows, CURVE_POINTS);
   const curve: TimeSeries = { time: points.map(({ time }) => time) };
   for (const metric of METRICS) {
-    // Finer than the figures, so that an idle guest's line is not a staircase.
+    // These are more precise than the summary, so that an idle guest's line stays smooth.
     const values = points.map(({ [metric]: mean }) =>
       mean === undefined ? null : Number((mean * scaleOf(metric)).toPrecision(4)),
     );
@@ -94,7 +94,7 @@ export async function readHistory(
   const start = Math.floor(clock.now() / 1000) - seconds;
   const covering = (span: number): string => TIMEFRAMES.find(([, length]) => length >= span)?.[0] ?? 'year';
   const read = (timeframe: string, cf: string): Promise<Sample[]> => getSamples(api, owner, { timeframe, cf });
-  // The period before often lies only in a coarser archive.
+  // The preceding period is often only in a coarser archive.
   const [fine, coarse] = [covering(seconds), covering(2 * seconds)];
   const [averages, maxima, longer] = await Promise.all([
     read(fine, 'AVERAGE'),

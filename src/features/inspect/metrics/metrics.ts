@@ -12,7 +12,7 @@ import { joinFirst, plural, quote } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
 import { type History, LONGEST_PERIOD, type Metric, readHistory, summary, type TimeSeries } from './history.ts';
 
-/** Each costs up to three requests of up to 1,440 samples. */
+/** Each guest costs up to three requests of up to 1,440 samples. */
 const MOST_GUESTS = 200;
 const MOST_ROWS = 25;
 const MOST_CURVES = 6;

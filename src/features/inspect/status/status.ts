@@ -31,7 +31,7 @@ export const clusterStatus = z.object({
   version: z.string().optional(),
   quorate: z.boolean().optional(),
   nodes: z.array(nodeStatus),
-  /** By state; templates apart. */
+  /** The number of guests in each state. Templates are counted separately. */
   guests: z.record(z.string(), z.int()),
   storages: z.array(storageRow).optional(),
   ha: haHealth.optional(),

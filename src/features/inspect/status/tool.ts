@@ -5,7 +5,7 @@ import { PRIVILEGES } from './privileges.ts';
 import { type ClusterStatus, readStatus } from './status.ts';
 import { allView, view } from './view.ts';
 
-/** Among several, a cluster goes by the name that calls give it. */
+/** With several clusters, each is shown under its configured name. */
 async function read(call: Call, node?: string): Promise<ClusterStatus> {
   return { ...(await readStatus(call, node)), ...(call.cluster && { cluster: call.cluster }) };
 }

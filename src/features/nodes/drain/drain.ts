@@ -28,7 +28,7 @@ const AT_ITS_TURN = slot('before', guestSummary);
 
 /** How long to wait for a migration that HA or someone else began. */
 const OTHER_MIGRATION_MS = 60 * 60_000;
-/** Three rounds of the HA manager. */
+/** This is three rounds of the HA manager. */
 const FAILBACK_MS = 30_000;
 
 /** `empty` is absent where it cannot be known. */
@@ -40,7 +40,7 @@ export const drainFields = manyResult.extend({
 
 type Item = DrainWork['items'][number];
 
-/** The guest when its turn comes, which can be long after the plan. */
+/** Reads the guest again, and waits for any other migration of it, since the plan may be old by now. */
 async function whenSettled(job: Job, guest: GuestSummary): Promise<GuestSummary> {
   const look = async (): Promise<GuestSummary | undefined> => {
     const now = await follow(job, guest);
@@ -131,7 +131,7 @@ type Drained = z.infer<typeof drainFields> & { status: 'done' | 'partial' };
 async function applyDrain(work: DrainWork, job: Job): Promise<Drained> {
   const { node } = work;
   const moved = await moveAll(job, work.items);
-  // Once the reboot may have left, a replay must not depend on a cluster that cannot answer.
+  // Once the reboot may have been sent, a replay must not depend on a cluster that cannot answer.
   const { results, empty } = job.load(PLACEMENT) ?? (await readPlacement(job, work, moved));
   const summary = summarise(GUESTS, results);
   const drained = empty === true && summary.status === 'done';

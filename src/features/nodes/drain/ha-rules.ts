@@ -5,11 +5,11 @@ import type { HaAffinity } from '../../../guard/ha-affinity.ts';
 import { getHaGroups } from '../../../pve/api/ha.ts';
 import { splitList } from '../../../pve/values.ts';
 
-/** Where HA wants a guest. */
+/** The nodes that HA prefers or requires for a guest. */
 export interface NodeAffinity {
-  /** As in "HA group fast". */
+  /** Names the group or rule, as in "HA group fast". */
   source: string;
-  /** Higher wins. */
+  /** The priority of each node. Higher is preferred. */
   priorities: Map<string, number>;
   /** It may run on no other node. */
   strict: boolean;
@@ -17,7 +17,7 @@ export interface NodeAffinity {
   failback: boolean;
 }
 
-/** Guests that belong each on a node of its own. */
+/** Guests that must each be on a different node. */
 export interface GuestSet {
   source: string;
   vmids: number[];
@@ -30,7 +30,7 @@ export interface HaRules {
   inMaintenance: string[];
 }
 
-/** From `oak:2,elm`. */
+/** Parses a list such as `oak:2,elm`. */
 function prioritiesOf(nodes: string | undefined): Map<string, number> {
   return new Map(
     splitList(nodes).map((entry) => {

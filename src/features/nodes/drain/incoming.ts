@@ -16,7 +16,7 @@ export interface Incoming {
 }
 
 async function readIncoming(job: Job, node: string): Promise<Incoming> {
-  // Before the list, so that a guest cannot arrive, and its job end, between the two.
+  // This is read before the guest list, or a guest could arrive and its job end between the two reads.
   const underWay = job.api.drains.underWay();
   const { guests } = await readInventory(job, { ask: 'none' });
   const listed = (vmid?: number): ListedGuest | undefined => guests.find((guest) => guest.vmid === vmid);

@@ -16,7 +16,7 @@ export interface Placed {
   follows?: number;
 }
 
-/** Guests that go to one node or stay, all of them. */
+/** Guests that must all go to one node, or all stay. */
 type Party = ListedGuest[];
 
 const stuckIn = (placed: Placed[]): Placed[] => placed.filter(({ move }) => move instanceof Failure);
@@ -33,7 +33,7 @@ export class Placement {
     private readonly among: readonly string[] | undefined,
   ) {}
 
-  /** Guests that rules bind choose first, and the large before the small. */
+  /** Guests with rules are placed first, and large guests before small ones. */
   async placeAll(leaving: readonly ListedGuest[]): Promise<Placed[]> {
     const { affinities, apart } = this.rules;
     await mapLimited(leaving, 8, async (guest) => {
@@ -54,7 +54,9 @@ export class Placement {
     return [...first, ...(await mapLimited(free, 8, (guest) => this.#place(guest)))];
   }
 
-  /** An early choice can take the only node that a later guest could use, so those left over get a turn at choosing first. */
+  /**
+   * An early guest can take the only node that a later one could use, so a second try places the stuck guests first.
+   */
   async #placeBound(parties: Party[]): Promise<Placed[]> {
     const toStart = this.targets.checkpoint();
     const first = await this.#placeInTurn(parties);

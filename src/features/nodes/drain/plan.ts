@@ -59,7 +59,7 @@ function stepsOf({ guest, move }: Placed): PlanStep[] {
 
 export async function planDrain(input: DrainInput, context: Context): Promise<Plan<DrainWork>> {
   const { node, targets, apart: selectors = [], reboot = false } = input;
-  // At once, since a quicker plan loses its mark while it awaits approval.
+  // This is read first, since another drain's plan removes its mark while it waits for approval.
   const emptying = new Set(context.api.drains.nodes());
   const exactStates = selectors.some((selector) => selector.includes('state'));
   const inventory = await readInventory(context, { ask: 'all', exactStates });

@@ -20,10 +20,10 @@ import { PRIVILEGES } from './privileges.ts';
 const GOES_DOWN_MS = 10 * 60_000;
 /** Large servers test their memory for many minutes. */
 const RETURNS_MS = 30 * 60_000;
-/** Covers the rounding of uptimes. No node boots sooner than this after it is asked to. */
+/** This covers the rounding of uptimes. No node boots sooner than this after it is asked to. */
 const SOONEST_BOOT_S = 5;
 
-/** The node's uptime, and our time, just before the request left. */
+/** The node's uptime, and our time, just before the request was sent. */
 const departure = z.object({ uptime: z.number(), at: z.number() });
 const DEPARTURE = slot('departure', departure);
 
@@ -57,7 +57,7 @@ async function requireEmpty(job: Job, node: string): Promise<void> {
     throw new Failure('conflict', `the migration of ${joinFirst(moving)} has not ended, and may be bound for ${node}.`);
 }
 
-/** The plan's checks may be hours old. */
+/** Repeats the plan's checks, which may be hours old, and returns the reboot request. */
 async function clearToReboot(job: Job, node: string): Promise<ApiRequest> {
   // Two jobs could each count on the other's node for quorum.
   const rival = job.claim('node reboot');
@@ -71,7 +71,10 @@ async function clearToReboot(job: Job, node: string): Promise<ApiRequest> {
   return rebootRequest(node);
 }
 
-/** Only a new boot counts: the node answers for a while after the request, and may be down and up between two looks. */
+/**
+ * Waits for a new boot by the uptime, since the node answers for a while after the request and may reboot between two
+ * polls.
+ */
 async function awaitReturn(job: Job, node: string, before: z.infer<typeof departure>): Promise<void> {
   const began = job.clock.now();
   let lastSeen = '';
@@ -107,7 +110,7 @@ async function awaitReturn(job: Job, node: string, before: z.infer<typeof depart
 
 /** Reboots the node and waits until it has rejoined. Gives the reason if no reboot was sent. */
 export async function rebootNode(job: Job, node: string): Promise<Failure | undefined> {
-  // With no way to trace it, `write` never sends it again. The uptime tells what became of it.
+  // This write cannot be traced, so it is never sent again. The uptime shows whether it took effect.
   const sent = await attempt(
     write(job, 'reboot', {
       request: () => clearToReboot(job, node),

@@ -41,7 +41,7 @@ export interface CloneInput {
   full?: boolean;
   snapname?: string;
   pool?: string;
-  /** Added to the source's. */
+  /** These are added to the source's tags. */
   tags?: string[];
 }
 
@@ -179,7 +179,7 @@ export async function planClone(
   return { work, steps, vmid, source };
 }
 
-/** Makes the clone. From here on it is provably the job's. */
+/** Makes the clone, and proves that it is the job's own. */
 export async function beginClone(job: Job, work: CloneWork): Promise<GuestAddress> {
   const { source } = work;
   if (work.name !== undefined && work.newid === undefined) await reserveName(job, work.name);

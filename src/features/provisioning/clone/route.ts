@@ -51,7 +51,8 @@ export async function chooseRoute(context: Context, source: Source, options: Rou
     await checkStorage(context, { node: ground.targetNode, storages: ground.there }, name, guest.type);
   if (target) await checkBridges(context, source, target);
 
-  // A VM goes straight to another node only if all that it has is shared; a container, if all that it gets is.
+  // Proxmox clones a VM directly to another node only if its old and new storages are all shared. For a container, only
+  // the new ones must be.
   const involved = guest.type === 'vm' ? [...storagesOf(disks), ...destinations] : destinations;
   const local = target ? [...new Set(involved)].filter((name) => !storageNamed(here, name)?.shared) : [];
   const linked = await chooseLinked(context, source, options, local);

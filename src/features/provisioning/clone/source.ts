@@ -9,7 +9,7 @@ export interface Source {
   guest: LiveGuest;
   snapname?: string;
   config: GuestConfig;
-  /** Without unused disks, which a clone does not get. */
+  /** Unused disks are left out, since a clone does not get them. */
   disks: Disk[];
 }
 

@@ -25,14 +25,14 @@ async function finish(job: Job, guest: GuestSummary, edit: Edit): Promise<boolea
     return edit.kind === 'config' && isSameSetting('tags', edit.set.tags ?? '', String(config.tags ?? ''));
   };
   const words = `${wordsFor(edit)} of ${label(guest)}`;
-  // The image may turn out to be as large already.
+  // The imported disk may already be large enough.
   if (await tookEffect()) return true;
   await write(job, edit.kind, { request: requestFor(guest, edit, String), doing: words, did: words, tookEffect });
   if (await tookEffect()) return true;
   throw new Failure('failed', `Proxmox reported success, but did not ${words}. Use pve_configure.`);
 }
 
-/** Makes the guest of a plan. `config` is asked for only to send its secrets. */
+/** Creates the guest of a plan. `config` is called only to get its secrets for the request. */
 export async function beginCreation(job: Job, work: CreationWork, config: () => GivenConfig): Promise<GuestSummary> {
   if (work.newid === undefined) await reserveName(job, work.name);
   const vmid = await withNewId(job, { wanted: work.newid, facts: factsOf(work) }, (newid, lost) => {

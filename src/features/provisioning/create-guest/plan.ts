@@ -38,7 +38,7 @@ export interface CreateInput {
   start?: boolean;
 }
 
-/** The keys of a container that Proxmox judges by another privilege than that for options. */
+/** Matches the container settings that need another privilege than VM.Config.Options. */
 const NOT_AN_OPTION =
   /^(cores|cpulimit|cpuunits|memory|swap|rootfs|(mp|net|dev)\d+|hostname|nameserver|searchdomain|unprivileged|features|password|ssh-public-keys)$/;
 

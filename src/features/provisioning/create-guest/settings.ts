@@ -65,7 +65,7 @@ function defaultsOf({ type, image, cores, memoryBytes, diskBytes, storage, bridg
       rootfs: blank,
       net0: `name=eth0,${nic},ip=dhcp`,
       unprivileged: 1,
-      // Without it, a recent systemd does not come up.
+      // A recent systemd does not start without nesting.
       features: 'nesting=1',
     };
   }

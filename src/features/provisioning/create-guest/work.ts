@@ -43,7 +43,7 @@ export function createRequest(work: CreationWork, vmid: number, config: () => Gi
   });
 }
 
-/** What follows the creation. Rights on a pool do not cover tags until the guest is in it. */
+/** Lists the edits that follow the creation. Rights on a pool do not cover tags until the guest is in it. */
 export function finishingEdits({ pool, tags, growTo }: CreationWork): Edit[] {
   const tagging: Edit = { kind: 'config', set: { tags: tags.join(';') }, unset: [], allocates: false };
   return [

@@ -11,7 +11,7 @@ import { getGuestConfig } from '../../../pve/api/guests.ts';
 import { agentEnabled, macsOf, staticAddressesOf } from '../../../pve/guest-config.ts';
 import { hostOf } from './numbering.ts';
 
-/** A silent agent blocks one of a node's three API workers. */
+/** An agent that does not answer blocks one of a node's three API workers. */
 const AGENTS_AT_ONCE = 2;
 
 /**
@@ -55,7 +55,7 @@ export async function refuseAddressesInUse(
   if (hidden) context.warn(`the static addresses may be in use by hidden guests: ${hidden}`);
 }
 
-/** Keeps other jobs from the addresses, then checks once more that no guest's config has them. */
+/** Reserves the addresses against other jobs, then checks once more that no guest's config has them. */
 export async function reserveAddresses(job: Job, wanted: readonly string[]): Promise<void> {
   for (const address of wanted) {
     const rival = job.claim(`address ${address}`);

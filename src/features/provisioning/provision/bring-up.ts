@@ -48,15 +48,15 @@ type Provisioned = z.infer<typeof provisionedFields>;
 /** What the guests of one job share. */
 export interface SharedProgress {
   work: ProvisionWork;
-  /** Bounds the copying of disks, which contends for storage. Waiting for a boot does not. */
+  /** Limits how many guests copy disks at once, since that loads the storage. Waiting for a boot is not limited. */
   building: Limiter;
   stepDone(): void;
 }
 
-/** Takes one guest from nothing to running. If a step fails, it cleans up where that is safe. */
+/** Creates, configures and starts one guest. If a step fails, it cleans up where that is safe. */
 export class BringUp {
   #step: Step = 'create';
-  /** Kept apart from other failures, since a failed read is no reason to remove the guest. */
+  /** These are tracked separately, since a failed read is no reason to remove the guest. */
   readonly #failedReads = new Set<unknown>();
   private readonly job: Job<ProvisionInput>;
 

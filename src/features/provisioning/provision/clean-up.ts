@@ -59,7 +59,9 @@ export async function removeOwnGuest(job: Job, made: GuestSummary, expected: Ide
   job.undoable(`creation/${guest.vmid}`, { cannot: `the creation of ${label(guest)}, which was removed at once` });
 }
 
-/** In words, the disks that still carry a vanished guest's id. A failed copy can leave them, but so can an earlier guest. */
+/**
+ * Describes the disks that still have a removed guest's id. A failed copy can leave them, but so can an earlier guest.
+ */
 export async function describeLeftovers(
   context: Context,
   { vmid, type }: GuestSummary,

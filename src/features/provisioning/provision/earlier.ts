@@ -53,7 +53,7 @@ function readMade({ journal, state, caller, api }: Context, name: string): Made[
     return items.flatMap(({ guest }) => {
       const result = record?.load(resultFile(GUESTS, GUESTS.key(guest)));
       const marks = IDENTITY.schema.safeParse(record?.values.get(slotIn(GUESTS.key(guest), IDENTITY).name)).data;
-      // Volume names come back with a recycled id, so they alone prove nothing.
+      // Volume names repeat when an id is reused, so they alone prove nothing.
       return result && marks && (marks.uuid || marks.macs.length > 0) ? { change, fingerprint, result, marks } : [];
     });
   });
@@ -108,7 +108,7 @@ export async function findExisting(
 
 export const existingFields = z.object({ already: z.boolean(), made_by: z.string() });
 
-/** Only reads, and claims no check of the earlier call. */
+/** Reports a guest that an earlier call made. It only reads, and does not claim to have verified the guest again. */
 export async function reportExisting(context: Context, existing: Existing): Promise<GuestResult> {
   const { guest, change, marks, flaw } = existing;
   const look = async (): Promise<GuestResult> => {

@@ -13,7 +13,7 @@ export const stepFailure = z.object({
   step: z.enum(STEPS),
   code: z.enum(ERROR_CODES),
   message: z.string(),
-  /** It was a read that failed. */
+  /** Whether it was a read that failed. */
   inRead: z.boolean().optional(),
 });
 
@@ -38,7 +38,7 @@ async function reportUnmade(job: Job, planned: GuestSummary, { code }: StepFailu
   };
 }
 
-/** A refusal, a failed task or a failed check is understood. A lost answer or a failed read leaves the matter open. */
+/** A refusal, a failed task or a failed check is a definite failure. A lost reply or a failed read is not. */
 function isUnderstood({ code, inRead }: StepFailure): boolean {
   return code !== 'outcome_unknown' && code !== 'unreachable' && (!inRead || code === 'forbidden');
 }

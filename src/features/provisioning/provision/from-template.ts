@@ -49,7 +49,7 @@ const EDITS = slot('edits', configureWork);
 
 type Growth = Extract<BuildPlan, { by: 'clone' }>['grow'];
 
-/** For the settings that have a parameter. Proxmox judges the rest of `config` when it is sent. */
+/** These cover the settings that have a parameter. Proxmox checks the rest of `config` when it is sent. */
 const NEEDS_BY_KEY: [keys: RegExp, needed: readonly Privilege[]][] = [
   [/^(cores|sockets|cpu)$/, PRIVILEGES.cores.guest],
   [/^(memory|swap|balloon)$/, PRIVILEGES.memory.guest],

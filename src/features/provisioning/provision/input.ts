@@ -39,13 +39,13 @@ export function scriptOf({ run = '' }: ProvisionInput): Command {
   return { argv: [...shell, '-c', script] };
 }
 
-/** Refuses what is wrong whatever the guests are made from. */
+/** Refuses the input that is invalid for both templates and images. */
 export function checkInput(input: ProvisionInput): void {
   const { config = {}, count = 1 } = input;
   for (const key of Object.keys(config)) refuseNonSetting(key);
   sizeOf('memory', input.memory);
   scriptOf(input);
-  // What is refused is not quoted, since it may be a private key.
+  // The refused text is not quoted, since it may be a private key.
   if (!keysOf(input).every((key) => PUBLIC_KEY.test(key)))
     throw new Failure('invalid_input', 'each of ssh_keys must be a public key, as in "ssh-ed25519 AAAA… comment".');
   const odd = tagsOf(input).find((tag) => !/^\w[\w+.-]*$/.test(tag));

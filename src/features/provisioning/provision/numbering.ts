@@ -34,7 +34,7 @@ function formatAddress({ bits, value }: Address): string {
     Array.from({ length: count }, (_, index) => BigInt.asUintN(width, value >> BigInt(width * (count - 1 - index))));
   if (bits === 32) return split(4, 8).join('.');
   const groups = split(8, 16).map((group) => group.toString(16));
-  // A URL's host is the short form.
+  // `URL` shortens an IPv6 address to its canonical form.
   return new URL(`http://[${groups.join(':')}]`).hostname.slice(1, -1);
 }
 
@@ -72,7 +72,9 @@ function rangeFrom(cidr: string, count: number): string[] {
   );
 }
 
-/** A lone address and a link-local gateway are routed by the link, not by the subnet. */
+/**
+ * Whether the gateway is in the subnet. A /32 or /128 address and a link-local gateway are routed by link, and pass.
+ */
 export function isReachable(gateway: string, cidr: string): boolean {
   const [host = '', prefix] = cidr.split('/');
   const [own, router] = [parseAddress(host), parseAddress(gateway)];

@@ -25,7 +25,7 @@ import { PRIVILEGES } from './privileges.ts';
 import { CLOUD_INIT_STATUS } from './readiness.ts';
 import type { ProvisionWork } from './work.ts';
 
-/** Refuses unless there will be a way into the guest. Gives the privileges that this takes. */
+/** Refuses unless the script can be run in the guest. Returns the privileges that this needs. */
 async function checkScriptEntry(
   context: Context,
   { guest, config }: Draft,

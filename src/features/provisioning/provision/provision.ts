@@ -19,7 +19,7 @@ const RESERVED = flagSlot('reserved');
 /** How many guests are under way at once. */
 const IN_FLIGHT = 12;
 
-/** A claim keeps only other jobs from an id, so this keeps the guests of one job from taking the same one. */
+/** A claim only excludes other jobs, so this keeps the guests of one job from taking the same id. */
 function idSharing(job: Job, items: readonly Item[]): (item: Item) => Job['claim'] {
   const owners = new Map(items.map((item) => [`id ${item.guest.vmid}`, item]));
   return (item) => (what) => {
@@ -54,7 +54,7 @@ export const provision: Operation<ProvisionInput, ProvisionWork, object> = {
     });
     let stepsDone = 0;
     const shared = { work, building: limiter(DEFAULT_PARALLEL), stepDone: () => stepsDone++ };
-    // Guests finish at about the same time, so their steps tell more than their number.
+    // Progress counts steps, since the guests all finish at about the same time.
     const progress = (doing: string): void => job.progress(doing, (100 * stepsDone) / (STEPS.length * items.length));
     const claimFor = idSharing(job, items);
     const results = await fanOutGuests({ ...job, progress }, items, { parallel: IN_FLIGHT }, (item, part) =>

@@ -26,7 +26,7 @@ const ADDRESS_SECONDS = 120;
 /** How long a guest that has an IPv6 address gets for an IPv4 lease. */
 const LEASE_MS = 20_000;
 
-/** Polled, since `--wait` can hang for ever, and its answer would be lost in a reboot. */
+/** The status is polled, since `--wait` can hang for ever, and its answer would be lost in a reboot. */
 export const CLOUD_INIT_STATUS: Command = { argv: ['cloud-init', 'status'] };
 
 /** What one wait found. `gap` says what could not be confirmed, and why. */
@@ -68,12 +68,12 @@ async function ask(job: Job, guest: GuestSummary, command: Command): Promise<{ c
   return { code: exitCode, said: `${stdout.toString()}${stderr.toString()}`.trim() };
 }
 
-/** `undefined` while it is at work. */
+/** Returns `undefined` while cloud-init is still running. */
 async function judgeCloudInit(job: Job, guest: GuestSummary, mayBeBooting: boolean): Promise<Finding | undefined> {
   const answer = await attempt(ask(job, guest, CLOUD_INIT_STATUS));
   if (answer instanceof Failure) {
     await requireRunning(job, guest);
-    // It may be rebooting the guest.
+    // Cloud-init may be rebooting the guest.
     if (answer.code === 'outcome_unknown' || answer.code === 'unreachable') return undefined;
     return { gap: `cloud-init was not checked: ${answer.message}` };
   }
@@ -100,7 +100,7 @@ export async function awaitCloudInit(job: Job, guest: GuestSummary, execRefusal:
   const began = job.clock.now();
   const quiet = { ...job, progress: () => {} };
   job.progress(`waiting for cloud-init in ${label(guest)}`);
-  // Each look is a journalled command, so these come more seldom than other polls.
+  // Each poll is a journalled command, so it is less frequent than other polls.
   for (let pauseMs = 1000; job.clock.now() - began < CLOUD_INIT_MINUTES * 60_000; pauseMs *= 1.5) {
     const found = await judgeCloudInit(quiet, guest, job.clock.now() - began < BOOT_SECONDS * 1000);
     if (found) return found;

@@ -19,7 +19,7 @@ const recipe = z.discriminatedUnion('by', [
 ]);
 
 const item = z.object({
-  /** With the id that the plan showed. It gets another if that is taken by then. */
+  /** This has the id that the plan showed. The guest gets another if that is taken by then. */
   guest: guestSummary.required({ name: true }),
   recipe,
   ip: z.string().optional(),
@@ -39,7 +39,7 @@ const existing = z.object({
 export const provisionWork = z.object({
   items: z.array(item),
   existing: z.array(existing).default([]),
-  /** By which a repeat of a call for several guests knows it. */
+  /** A hash of the arguments, by which a repeated call for several guests recognises this one. */
   fingerprint: z.string().optional(),
   /** Why policy keeps us from asking cloud-init, if it does. */
   execRefusal: z.string().optional(),

@@ -13,13 +13,16 @@ import { onGuests, percentOf, SEVERITIES, severityOfUse } from './finding.ts';
 
 const MOST_VMS = 200;
 const MOST_SILENT_PER_NODE = 3;
-/** Silent agents must leave the other checks most of the client's slots. */
+/** Agents that do not answer must leave most of the client's slots to the other checks. */
 const AGENTS_AT_ONCE = 3;
 const BOOT_SECONDS = 300;
 
 type Filesystems = Awaited<ReturnType<typeof readFilesystems>>;
 
-/** A silent agent blocks one of its node's three API workers for 3 s, so a node gets one question at a time, and few such. */
+/**
+ * An agent that does not answer blocks one of its node's three API workers for 3 s. So each node gets one query at a
+ * time, and none after a few have gone unanswered.
+ */
 const agentAnswers = sharedRead((context, { inventory, live, deadline, guest: only }) => {
   const running = live.guests.filter(({ type, state }) => type === 'vm' && state === 'running');
   const lanes = new Map<string, { inTurn: Limiter; silent: number }>();

@@ -4,9 +4,9 @@ import { formatDuration } from '../../../../core/units.ts';
 import type { Check } from './check.ts';
 import { type Draft, onGuests, selectorOf } from './finding.ts';
 
-/** A weekly job, and a day to run it. */
+/** This allows for a weekly job, and a day to run it. */
 const RECENT_DAYS = 8;
-/** Backing up more at once is a load that someone should plan. */
+/** Backing up more guests at once is not suggested, since someone should plan that load. */
 const MOST_TO_BACK_UP = 10;
 
 export const backups: Check = {

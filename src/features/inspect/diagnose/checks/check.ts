@@ -18,7 +18,7 @@ export interface Target {
   deadline: number;
 }
 
-/** One rule. What it warns of through its context is reported as not checked. */
+/** One diagnostic check. Its warnings are reported as things that were not checked. */
 export interface Check {
   name: string;
   run(context: Context, target: Target): Draft[] | Promise<Draft[]>;
@@ -26,7 +26,7 @@ export interface Check {
 
 type Read<T> = (context: Context, target: Target) => Promise<T>;
 
-/** A read that several checks need. It is made once for a diagnosis, and each of them hears of its gaps. */
+/** Wraps a read that several checks need. It runs once per diagnosis, and each check gets its warnings. */
 export function sharedRead<T>(read: Read<T>): Read<T> {
   const made = new WeakMap<Target, { value: Promise<T>; gaps: string[] }>();
   return async (context, target) => {
@@ -42,7 +42,7 @@ export function sharedRead<T>(read: Read<T>): Read<T> {
   };
 }
 
-/** What was read, unless it has gaps: only a whole list shows that something is absent. */
+/** Returns `undefined` if the read warns, since only a complete list proves that something is absent. */
 export async function unlessPartial<T>(
   context: Context,
   read: (context: Context) => Promise<T>,
@@ -53,7 +53,7 @@ export async function unlessPartial<T>(
   return gaps.length > 0 ? undefined : value;
 }
 
-/** A check that each live node in question answers by itself. */
+/** Builds a check that runs separately on each live node in question. */
 export function nodeCheck(
   name: string,
   what: string,
@@ -68,7 +68,7 @@ export function nodeCheck(
   };
 }
 
-/** The first of the guests, where each costs requests. Warns of the rest. */
+/** Limits the guests of a check that makes requests for each, and warns of the rest. */
 export function atMost<T>(context: Context, most: number, guests: T[], instead = 'Give node or vmid.'): T[] {
   if (guests.length > most) context.warn(`only the first ${most} of ${guests.length} guests were read. ${instead}`);
   return guests.slice(0, most);

@@ -45,7 +45,7 @@ function unreportingNodes(target: Target): Draft[] {
 export const nodes: Check = {
   name: 'nodes',
   run: (_, target) => [
-    // The check of quorum names those that only a cut-off node has lost.
+    // The quorum check reports the nodes that only a cut-off node cannot see.
     ...deadNodes(target)
       .filter(({ node }) => !isOutOfSight(target.inventory, node))
       .map(({ node, why }): Draft => {
@@ -96,7 +96,7 @@ export const ha: Check = {
     const inState = (states: RegExp): Evidence[] =>
       live.guests.flatMap((guest) => (states.test(guest.ha ?? '') ? { guest, seen: `HA state ${guest.ha}` } : []));
     const status = only && !only.ha ? undefined : await orWarn(context, 'the HA managers', readHa(context));
-    // The managers of dead nodes are silent for a reason that is already a finding.
+    // The HA managers of dead nodes are skipped, since those nodes are already a finding.
     const managers = (status?.problems ?? []).filter((line) => {
       const [type, node = ''] = line.split(' ');
       return type === 'lrm' ? liveNodes(target).some((listed) => listed.node === node) : type !== 'service';

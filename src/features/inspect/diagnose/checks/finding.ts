@@ -3,7 +3,7 @@ import { label } from '../../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../../cluster/inventory.ts';
 import { joinFirst, plural } from '../../../../core/text.ts';
 
-/** The worst first. */
+/** The severities, worst first. */
 export const SEVERITIES = ['critical', 'warning', 'info'] as const;
 
 export type Severity = (typeof SEVERITIES)[number];
@@ -26,10 +26,10 @@ export const finding = z.object({
 
 export type Finding = z.infer<typeof finding>;
 
-/** A finding as a check gives it, before it is cut to size and held against the policy. */
+/** A finding as a check returns it, before it is shortened and its fix is checked against the policy. */
 export interface Draft extends Omit<Finding, 'check' | 'vmids'> {
   guests?: readonly ListedGuest[];
-  /** The fix changes `guests`. Otherwise it only looks further. */
+  /** Whether the fix changes `guests`. Otherwise it only reads. */
   fixChanges?: boolean;
 }
 

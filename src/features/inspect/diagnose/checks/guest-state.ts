@@ -10,7 +10,7 @@ import { atMost, type Check, type Target, unlessPartial } from './check.ts';
 import { type Evidence, onGuests, selectorOf, type ToolCall } from './finding.ts';
 import { CONSOLE_TASK } from './tasks.ts';
 
-/** As many as `readTasks` gives. */
+/** This matches the limit in `readTasks`. */
 const MOST_ACTIVE = 100;
 
 function inState(guests: readonly ListedGuest[], states: RegExp): Evidence[] {
@@ -36,7 +36,10 @@ export const ioErrors: Check = {
     })),
 };
 
-/** A VM that runs for Proxmox, but whose CPUs stand still. A backup or a migration pauses it for a moment. */
+/**
+ * Finds VMs that Proxmox calls running, but whose CPUs are stopped. Locked ones are skipped, since a backup or a
+ * migration pauses a VM briefly.
+ */
 export const halted: Check = {
   name: 'halted',
   run(_, { live }) {
@@ -59,7 +62,7 @@ export const halted: Check = {
   },
 };
 
-/** From every node, since a clone or a migration locks a guest from another. */
+/** Reads every node, since a clone or a migration can lock a guest from another node. */
 async function readRunningTasks(context: Context, { live }: Target): Promise<TaskRow[]> {
   const lists = await askNodes(context, { inventory: live.inventory }, 'running tasks', async (node) => {
     await warnIfHidden(context, "others' tasks", `/nodes/${node}`, [AUDIT.node]);
@@ -90,7 +93,7 @@ export const locks: Check = {
       100,
       locked.filter((guest) => !running.some((task) => mayHoldLock(task, guest))),
     );
-    // The work may have ended, and taken its lock along, since the guests were listed.
+    // The task may have ended and released its lock since the guests were listed.
     const now = await askGuests(
       context,
       { inventory, guests },

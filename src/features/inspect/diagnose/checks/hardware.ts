@@ -8,7 +8,7 @@ import { path } from '../../../../pve/request.ts';
 import { nodeCheck } from './check.ts';
 import { percentOf, severityOfUse } from './finding.ts';
 
-/** Percent of an SSD's life that is left. */
+/** An SSD counts as worn out when this percentage of its life is left. */
 const WORN_OUT = 10;
 
 export const zfs = nodeCheck('zfs', 'ZFS health', async ({ api }, node) => {
@@ -26,7 +26,7 @@ export const zfs = nodeCheck('zfs', 'ZFS health', async ({ api }, node) => {
     }));
 });
 
-/** A thin pool's data is the use of its storage. */
+/** Checks only the metadata, since the storage check covers a thin pool's data. */
 export const thinPools = nodeCheck('thin_pools', 'thin pool metadata', async ({ api }, node) => {
   const pools = await getThinPools(api, node);
   return pools.flatMap(({ vg, lv, metadata_used: used = 0, metadata_size: size = 0 }) => {

@@ -5,7 +5,7 @@ import { nodeCheck } from './check.ts';
 import { onGuests } from './finding.ts';
 
 const DAY = 86_400;
-/** Proxmox renews its own certificate 14 days ahead and ACME's 30, so one that gets closer has been missed. */
+/** Proxmox renews its own certificate 14 days before expiry and ACME's 30, so less time means a missed renewal. */
 const EXPIRY_NOTICE = { 'pve-ssl.pem': 13 * DAY, other: 28 * DAY };
 
 export const certificates = nodeCheck('certificates', 'certificates', async ({ api, clock }, node, { guest }) => {

@@ -10,7 +10,7 @@ import { type Draft, type Evidence, onGuests } from './finding.ts';
 const LOOK_BACK_MS = 7 * 86_400_000;
 const RECOVERED = /recover service '(?:vm|ct):(\d+)' from fenced node '([^']+)' to node/;
 
-/** The guests that HA took off each node. Only the log of whichever node was its master tells. */
+/** Finds the guests that HA recovered from each node. Only the log of the HA master at that time records this. */
 async function readRecoveries(context: Context, { live }: Target): Promise<Set<string>> {
   const since = formatTime(context.clock.now() - LOOK_BACK_MS).slice(0, 10);
   const logs = await askNodes(context, { inventory: live.inventory }, 'recoveries by HA', (node) =>

@@ -17,7 +17,7 @@ const MOST_GUESTS = 10;
 
 interface Obstacle {
   seen: string;
-  /** A change that loses nothing. */
+  /** A call that removes the obstacle and loses no data. */
   fix?: ToolCall;
 }
 
@@ -42,7 +42,7 @@ function readVolumeKeys(
 
 async function diskObstacles(context: Context, starter: Starter): Promise<Obstacle[]> {
   const { vmid, node } = starter.guest;
-  // Proxmox makes a missing cloud-init drive anew.
+  // Proxmox recreates a missing cloud-init drive.
   const disks = disksOf(starter.config).filter(({ role }) => role === 'data' || role === 'cdrom');
   const here = await readStorages(context, node);
   const blocked = ({ key, volume, role }: Disk, why: string): Obstacle => ({
@@ -147,7 +147,7 @@ export const start: Check = {
     const { inventory, live, guest: only, deadline } = target;
     const stopped = live.guests.filter(({ state, template }) => !template && /^(stopped|hibernated)$/.test(state));
     if (stopped.length === 0) return [];
-    // Of many guests, most that are stopped are meant to be.
+    // Without a named guest, only failed starts and HA errors are examined, since most stopped guests are meant to be.
     const failures = only ? [] : await liveFailures(context, target);
     const tried = new Set(failures.filter(({ type }) => START_TASK.test(type)).map(({ vmid }) => vmid));
     const guests = atMost(

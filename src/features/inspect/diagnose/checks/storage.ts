@@ -6,7 +6,7 @@ import { disksOf } from '../../../../pve/guest-config.ts';
 import { type Check, liveNodes, sharedRead, type Target } from './check.ts';
 import { type Draft, percentOf, severityOfUse } from './finding.ts';
 
-/** For one guest, those that hold its disks. */
+/** Reads the storages in scope. For one guest, those are the ones that hold its disks. */
 export const storagesInQuestion = sharedRead(async (context, { live, guest }): Promise<StorageRow[]> => {
   if (!guest) return surveyStorages(context, live);
   if (live.guests.length === 0) return [];

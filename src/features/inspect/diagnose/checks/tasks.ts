@@ -45,15 +45,15 @@ async function readJobLines({ api }: Context, rows: ListedTask[]): Promise<Map<L
   );
 }
 
-/** The guest has got to where the task should have taken it, or is gone. */
+/** Whether a failure no longer matters, because the guest is gone or has reached the task's goal. */
 function isMoot({ type, vmid, guest }: FailedTask): boolean {
   if (!guest) return vmid !== undefined && !/(create|restore)$/.test(type);
   return START_TASK.test(type) ? guest.state === 'running' : STOP_TASK.test(type) && guest.state === 'stopped';
 }
 
 /**
- * Newest first. Every node is read, since a guest may have moved between tries. One guest's own node is read whole,
- * since a backup job's task names no guest.
+ * Reads recent tasks, newest first, from every node, since a guest may have moved between tries. For one guest, all
+ * tasks of its own node are read, since a backup job's task names no guest.
  */
 const recentTasks = sharedRead(async (context, { live: { inventory }, guest: only }): Promise<ListedTask[]> => {
   const scope = { inventory, guests: [], where: parseWhere('age<3d') };
@@ -100,10 +100,10 @@ function subjectOf({ guest, vmid, node }: FailedTask): string {
   return vmid === undefined ? `node ${node}` : label(guest ?? { vmid });
 }
 
-/** The backup jobs since the guest's last backup alone, newest first, as far back as the oldest that failed. */
+/** Lists the backup jobs since the guest's last single backup, newest first, back to the oldest that failed. */
 function jobsInDoubt(rows: readonly ListedTask[], { vmid, node }: ListedGuest): ListedTask[] {
   const backups = rows.filter((task) => task.node === node && task.type === 'vzdump' && task.result !== 'running');
-  // A backup of it alone is among `liveFailures`.
+  // `liveFailures` covers a backup of this guest alone.
   const alone = backups.findIndex((task) => task.vmid === vmid);
   const jobs = backups.slice(0, alone < 0 ? undefined : alone).filter((task) => !idOf(task));
   return jobs.slice(0, jobs.findLastIndex(({ result }) => result === 'failed') + 1).slice(0, MOST_JOB_LOGS);
@@ -119,7 +119,7 @@ async function failedInJob(context: Context, target: Target): Promise<Draft[]> {
     const log = await orWarn(context, "a backup job's outcome", readTaskLog(context, task.upid));
     return { task, line: log?.find((line) => ending.test(line)) };
   };
-  // A few at a time, since the logs are long and the newest often settles it.
+  // The logs are read a few at a time, since they are long and the newest is often enough.
   for (let at = 0; at < jobs.length; at += LOGS_AT_ONCE) {
     const latest = (await Promise.all(jobs.slice(at, at + LOGS_AT_ONCE).map(readEnding))).find(({ line }) => line);
     if (!latest?.line) continue;
