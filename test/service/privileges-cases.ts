@@ -204,14 +204,14 @@ export const CASES: Record<string, Record<string, Case>> = {
     othersTask: { args: async ({ sim, another }) => runningTask(sim, await another()) },
   },
   pve_undo: {
-    main: { ...undoing('pve_power', { vmid: 120, action: 'stop' }), with: ['power'] },
-    settings: undoing('pve_configure', { vmid: 120, set: { description: 'ours' } }),
-    power: undoing('pve_power', { vmid: 120, action: 'shutdown' }),
-    node: {
+    main: { ...undoing('pve_power', { vmid: 120, action: 'stop' }), with: ['pve_power'] },
+    pve_configure: undoing('pve_configure', { vmid: 120, set: { description: 'ours' } }),
+    pve_power: undoing('pve_power', { vmid: 120, action: 'shutdown' }),
+    pve_migrate: {
       ...undoing('pve_migrate', { vmid: 130, target: 'elm' }),
       acl: { '/sdn': ['SDN.Audit'], '/storage': ['Datastore.Audit'], '/nodes': ['Sys.Audit'] },
     },
-    newGuest: undoing('pve_clone', { vmid: 9000 }),
-    snapshot: undoing('pve_snapshot', { vmid: 120, action: 'create', name: 'before' }),
+    pve_destroy: undoing('pve_clone', { vmid: 9000 }),
+    pve_snapshot: undoing('pve_snapshot', { vmid: 120, action: 'create', name: 'before' }),
   },
 };

@@ -15,7 +15,13 @@ const TOKEN = 'ops@pve!exact';
 const COMPLETE = 'ops@pve!complete';
 const PRIVILEGE = /\b(VM|Sys|Datastore|SDN|Pool)\.[A-Z][\w.]*\w/g;
 
-const tools = [...new Map(TOOLS.map((tool) => [tool.name, tool])).values()];
+/** Each tool that reverts steps adds its main use to those of pve_undo. */
+const reverseSteps = Object.fromEntries(
+  TOOLS.filter(({ reverser }) => reverser).map(({ name, privileges }) => [name, privileges.main]),
+);
+const tools = [...new Map(TOOLS.map((tool) => [tool.name, tool])).values()].map((tool) =>
+  tool.name === 'pve_undo' ? { ...tool, privileges: { ...tool.privileges, ...reverseSteps } } : tool,
+);
 
 /** Every kind of object has an entry, so that none inherits what is held on another. */
 function aclOf(held: Held, version: number, source?: number) {
