@@ -25,6 +25,8 @@ export interface Context {
   stillWaiting?(subject: 'work' | 'state'): void;
   /** The plan only takes back what an earlier change has added. */
   isUndo?: boolean;
+  /** Set by `watchingNodes`, so that nested readers share one watch. */
+  readonly watchesNodes?: true;
   /** What an earlier plan for this call chose and showed. A fresh plan chooses the same where it can. */
   readonly choices?: Readonly<Record<string, string>>;
   /** For the fresh plan of an interrupted job: the guests that it has made, and the steps that it has finished. */

@@ -20,8 +20,6 @@ interface Watch {
   silence?: Failure;
 }
 
-const watched = new WeakSet<Reader>();
-
 function wentUnanswered(error: unknown): boolean {
   return error instanceof ApiFailure && error.code === 'unreachable' && error.delivery !== 'refused';
 }
@@ -36,8 +34,8 @@ export async function stillAnswers(api: Reader, node: string, withinMs = PING_MS
  * unanswered, the others fail at once. Before a read that may take longer, the node is pinged.
  */
 export function watchingNodes(context: Context, usualMs = OPTIONAL_READ_MS): Context {
+  if (context.watchesNodes) return context;
   const { api } = context;
-  if (watched.has(api)) return context;
   const watches = new Map<string, Watch>();
 
   const get: Reader['get'] = async (path, reply, params, withinMs) => {
@@ -65,7 +63,5 @@ export function watchingNodes(context: Context, usualMs = OPTIONAL_READ_MS): Con
     });
   };
 
-  const watching = { ...api, get };
-  watched.add(watching);
-  return { ...context, api: watching };
+  return { ...context, api: { ...api, get }, watchesNodes: true };
 }
