@@ -7,7 +7,7 @@ import { privilegesOn, requirePrivileges } from '../permissions.ts';
 import { takesDisks } from './storage.ts';
 
 /** Best first: by `merit`, then by free space. */
-export function rankStorages(storages: readonly Storage[], merit: (storage: Storage) => number): Storage[] {
+export function rankStorages<T extends { avail?: number }>(storages: readonly T[], merit: (each: T) => number): T[] {
   return storages.toSorted((a, b) => merit(b) - merit(a) || (b.avail ?? 0) - (a.avail ?? 0));
 }
 

@@ -3,6 +3,7 @@ import type { Context } from '../../../cluster/context.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { holdsAll, requirePrivileges } from '../../../cluster/permissions.ts';
 import { onlineNodes } from '../../../cluster/placement/nodes.ts';
+import { rankStorages } from '../../../cluster/storage/choice.ts';
 import { type ImageStorage, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
@@ -75,16 +76,11 @@ async function chooseImageStorage(
   wanted?: string,
 ): Promise<ImageStorage> {
   const { imageStorages, gaps } = await readImageStorages(context, nodes, { contents: [file.content] });
-  const merit = (imageStorage: ImageStorage): number =>
-    2 * Number(holds(imageStorage, file)) + Number(imageStorage.storage.shared ?? false);
-  const ranked = imageStorages
-    .filter(({ storage }) => storage.storage === (wanted ?? storage.storage))
-    .sort(
-      (a, b) =>
-        merit(b) - merit(a) ||
-        nodes.indexOf(a.node) - nodes.indexOf(b.node) ||
-        (b.storage.avail ?? 0) - (a.storage.avail ?? 0),
-    );
+  const candidates = imageStorages.filter(({ storage }) => storage.storage === (wanted ?? storage.storage));
+  const ranked = rankStorages(
+    candidates.map((each) => ({ ...each, avail: each.storage.avail })),
+    (each) => 2 * Number(holds(each, file)) + Number(!!each.storage.shared) - nodes.indexOf(each.node) / nodes.length,
+  );
   // These storages were listed, which Proxmox also allows by other privileges than the one to audit them.
   const toStore = PRIVILEGES.main.storage.filter((privilege) => privilege !== AUDIT.storage);
   for (const imageStorage of ranked)
