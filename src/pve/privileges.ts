@@ -66,8 +66,10 @@ export const TO_LIST = {
   disks: { onStorage: AUDIT.storage, onGuest: 'VM.Config.Disk' },
 } as const satisfies Record<string, Record<string, Privilege>>;
 
-/** Held on a storage, it shows every guest's volumes. */
-export const TO_LIST_ALL: Privilege = 'Datastore.Allocate';
+/** Whether a storage lists a guest's volumes, given what is held on it and whether `onGuest` is held on the guest. */
+export function listsVolumes(held: ReadonlySet<string> | undefined, onStorage: Privilege, onGuest: boolean): boolean {
+  return !!held && (held.has('Datastore.Allocate') || (held.has(onStorage) && onGuest));
+}
 
 export const AGENT = {
   audit: 'VM.GuestAgent.Audit',

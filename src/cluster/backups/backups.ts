@@ -4,7 +4,7 @@ import { joinFirst } from '../../core/text.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
 import { type ContentRow, getStorageContent } from '../../pve/api/storage-content.ts';
 import { guestOfBackup } from '../../pve/backup-name.ts';
-import { AUDIT, TO_LIST, TO_LIST_ALL, USE } from '../../pve/privileges.ts';
+import { AUDIT, listsVolumes, TO_LIST, USE } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
 import { guestPrivileges, privilegesOn } from '../permissions.ts';
 import { dateBackups, newestFirst } from '../storage/backup-dates.ts';
@@ -67,10 +67,9 @@ export async function readBackupVisibility(
   ]);
   const seesAllStorages = onAll.has(AUDIT.storage) || onAll.has(USE.storage);
   const shows = (storage: string, vmid: number): boolean => {
-    const onStorage = held[names.indexOf(storage)] ?? new Set();
     const mayBackUp =
       onGuest instanceof Set ? onGuest.has(TO_LIST.backups.onGuest) : onGuest(vmid, TO_LIST.backups.onGuest);
-    return onStorage.has(TO_LIST_ALL) || (onStorage.has(USE.storage) && mayBackUp);
+    return listsVolumes(held[names.indexOf(storage)], TO_LIST.backups.onStorage, mayBackUp);
   };
   const gapsOf = (vmid: number): string[] => {
     const hidden = names.filter((storage) => !shows(storage, vmid));

@@ -1,7 +1,7 @@
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, joinFirst, quote } from '../../core/text.ts';
 import { type ContentRow, getStorageContent } from '../../pve/api/storage-content.ts';
-import { AUDIT, grantLine, type Privilege, TO_LIST_ALL, USE } from '../../pve/privileges.ts';
+import { AUDIT, grantLine, listsVolumes, type Privilege, USE } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
 import { fromNode, nodesOf, warnIfHidden, warnOfGaps } from '../gaps.ts';
 import type { Inventory } from '../inventory.ts';
@@ -148,21 +148,20 @@ export async function checkVisibility(
     privilegesOn(context, '/vms'),
     Promise.all(storages.map(({ storage }) => privilegesOn(context, `/storage/${storage}`))),
   ]);
-  const guarded = storages.filter((_, index) => !held[index]?.has(TO_LIST_ALL));
-  const closed = storages.filter((storage, index) => guarded.includes(storage) && !held[index]?.has(needs.onStorage));
-  const shows = (vmid: number): boolean => guarded.length === 0 || (closed.length === 0 && holds(vmid, needs.onGuest));
+  const hidingIf = (onGuest: boolean): DefinedStorage[] =>
+    storages.filter((_, index) => !listsVolumes(held[index], needs.onStorage, onGuest));
   const showsAllGuests =
     onAllGuests.has(needs.onGuest) && inventory.guests.every(({ vmid }) => holds(vmid, needs.onGuest));
-  const hiding = showsAllGuests ? closed : guarded;
+  const hiding = hidingIf(showsAllGuests);
   if (hiding.length > 0) {
     const { login } = context.api;
     const grants = [
-      ...(closed.length > 0 ? [grantLine(login, '/storage', needs.onStorage)] : []),
+      ...(hidingIf(true).length > 0 ? [grantLine(login, '/storage', needs.onStorage)] : []),
       ...(showsAllGuests ? [] : [grantLine(login, '/vms', needs.onGuest)]),
     ];
     context.warn(
       `${what} on ${joinFirst(hiding.map(({ storage }) => storage))} are hidden from ${login} without ${needs.onStorage} and ${needs.onGuest}. To show them: ${grants.join('; ')}`,
     );
   }
-  return shows;
+  return (vmid) => hidingIf(holds(vmid, needs.onGuest)).length === 0;
 }
