@@ -40,6 +40,10 @@ export class NodeRanking {
     return this.inMaintenance.includes(node);
   }
 
+  isLastResort(node: string): boolean {
+    return this.inventory.silent.has(node) || this.isInMaintenance(node);
+  }
+
   /**
    * The nodes, best first: by whether they should take guests at all, then by each preference in turn, then by free
    * memory. None is left out, so that the caller can say why even the best will not do.

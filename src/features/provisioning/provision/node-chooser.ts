@@ -53,7 +53,7 @@ export class NodeChooser {
     const mayFit = (option: Option): boolean => !this.#shortages(option).some(({ isFirm }) => isFirm);
     const ranking = await NodeRanking.read(this.context, this.inventory, wanted);
     for (const node of this.#ranked(ranking, wanted, this.context.choices?.[`node of ${order.name}`])) {
-      if ((ranking.isInMaintenance(node) || this.inventory.silent.has(node)) && options.some(mayFit)) break;
+      if (ranking.isLastResort(node) && options.some(mayFit)) break;
       const option = await attempt(this.#consider({ ...order, node }));
       if (option instanceof Failure) this.refusals.set(node, option);
       else if (this.#shortages(option).length === 0) return this.#take(option, ranking);
