@@ -1,7 +1,6 @@
 import { Failure } from '../core/errors.ts';
-import { inline } from '../core/text.ts';
 import type { Pending } from '../guard/confirmation.ts';
-import { type Result, withWarnings } from './operation.ts';
+import { type Result, warningLine, withWarnings } from './operation.ts';
 
 /** Ends a call that has changed nothing, and that must come again with a confirmation. */
 export class Unconfirmed extends Error {
@@ -16,7 +15,7 @@ export class Unconfirmed extends Error {
   }
 
   withWarnings(warnings: readonly string[]): Unconfirmed {
-    const question = [this.question, ...warnings.map((warning) => `Warning: ${inline(warning)}`)].join('\n');
+    const question = [this.question, ...warnings.map(warningLine)].join('\n');
     return new Unconfirmed(this.pending, question, withWarnings(this.result, warnings));
   }
 }

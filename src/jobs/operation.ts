@@ -102,6 +102,8 @@ export function bindInput<Input, Work>(operation: Operation<Input, Work, object>
   };
 }
 
+export const warningLine = (warning: string): string => `Warning: ${inline(warning)}`;
+
 export function stepLine({ action, before, after, at_stake }: PlanStep): string {
   const values = before === undefined ? '' : `: ${inline(clip(before, 400))} → ${inline(clip(after ?? '', 400))}`;
   return `- ${inline(action)}${values}${at_stake ? `\n  ${inline(at_stake)}` : ''}`;

@@ -5,7 +5,7 @@ import type { Judgement } from '../guard/judgement.ts';
 import { type LossKind, lossKindOf } from '../guard/losses.ts';
 import { isBackup } from '../pve/volume-id.ts';
 import type { GuestAtRisk } from './guests-at-risk.ts';
-import { type PlanStep, stepLine } from './operation.ts';
+import { type PlanStep, stepLine, warningLine } from './operation.ts';
 
 /** MCP hosts cut a question to about four rows. */
 const HEADLINE_CHARACTERS = 200;
@@ -128,7 +128,7 @@ export function questionOf(proposal: Proposal, cluster?: string): string {
   const [moreSteps, moreWarnings] = [plan.length - SHOWN_STEPS, warnings.length - SHOWN_WARNINGS];
   return [
     headline,
-    ...warnings.slice(0, SHOWN_WARNINGS).map((warning) => `Warning: ${inline(clip(warning, 600))}`),
+    ...warnings.slice(0, SHOWN_WARNINGS).map((warning) => warningLine(clip(warning, 600))),
     ...(moreWarnings > 0 ? [`And ${plural(moreWarnings, 'more warning')}.`] : []),
     ...(concerns.length > 0 ? [`In full, to ${inline(concerns.join('; and to '))}.`] : []),
     ...steps.slice(0, SHOWN_STEPS).map(stepLine),
