@@ -7,6 +7,8 @@ import { type Call, type Description, fullDescription, type Input, type Tool } f
 import { jobsOf } from './jobs.ts';
 import { confirm, dryRun, timeout, waiterFor } from './parameters.ts';
 
+type Common = Partial<Input<{ dry_run: typeof dryRun; timeout: typeof timeout; confirm: typeof confirm }>>;
+
 interface Changing<Shape extends z.ZodRawShape, Work> extends Description {
   effects: readonly Effect[];
   destructive: boolean;
@@ -42,12 +44,7 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
       ...(definition.confirms !== false && { confirm }),
     }),
     async run(parsed, call) {
-      const {
-        dry_run,
-        timeout: seconds,
-        confirm: token,
-        ...rest
-      } = parsed as { dry_run?: boolean; timeout?: number; confirm?: string };
+      const { dry_run, timeout: seconds, confirm: token, ...rest } = parsed as Common;
       const input = rest as Input<Shape>;
       const waiter = { ...waiterFor(call, seconds, true), isLast: call.forDisplay };
       const reading = definition.readInstead?.(input, call);
