@@ -1,6 +1,7 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
+import { guestOfBackup } from '../../pve/backup-name.ts';
 import { type GuestConfig, nameIn } from '../../pve/guest-config.ts';
 import { TO_LIST } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
@@ -11,7 +12,7 @@ import { isFreeId } from '../new-guest.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { onlineNodes } from '../placement/nodes.ts';
 import { readStorages } from '../storage/storage.ts';
-import { type Backup, type BackupStorage, guestOfBackup, searchBackups, takesBackups } from './backups.ts';
+import { type Backup, type BackupStorage, searchBackups, takesBackups } from './backups.ts';
 import { type BackupLocation, Ownership, readBackupConfig } from './ownership.ts';
 
 /** What all restores of one call choose from. */

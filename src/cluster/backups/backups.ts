@@ -9,8 +9,6 @@ import type { Context } from '../context.ts';
 import { guestPrivileges, privilegesOn } from '../permissions.ts';
 import { dateBackups, newestFirst } from '../storage/backup-dates.ts';
 
-export { guestOfBackup };
-
 /** `ctime` is when it was made, and absent if that is not known. */
 export type Backup = ContentRow;
 

@@ -1,12 +1,12 @@
 import { mapLimited } from '../../core/concurrency.ts';
 import { Reading } from '../../core/reading.ts';
 import { joinFirst } from '../../core/text.ts';
+import { getStorageDefinitions } from '../../pve/api/storage.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { nodesOf } from '../gaps.ts';
 import { type Inventory, isOffline, readInventory, whyDead } from '../inventory.ts';
 import { SLOW_READ_MS, watchingNodes } from '../node-watch.ts';
-import { readStorageDefinitions } from '../storage/storage.ts';
 import { canHold, definedOn, listVolumes, nameLocation, type Volume, type VolumeLocation } from '../storage/volumes.ts';
 import { byGuestId, describeUnlisted, readBackupVisibility } from './backups.ts';
 import { type BackupLocation, Ownership } from './ownership.ts';
@@ -65,7 +65,7 @@ export async function findNewestBackups(
   const vmid = guests.length === 1 ? guests[0]?.vmid : undefined;
   const [inventory, definitions] = await Promise.all([
     readInventory(context, { ask: 'none' }),
-    readStorageDefinitions(context),
+    getStorageDefinitions(context.api),
   ]);
   // The guests' own nodes come first, since they are the likeliest to answer.
   const nodes = new Set([...guests.map(({ node }) => node), ...nodesOf({ inventory })]);

@@ -1,7 +1,6 @@
 import { Failure } from '../../core/errors.ts';
 import { joinFirst, quote } from '../../core/text.ts';
 import { getNodeStorages, type Storage } from '../../pve/api/node-storage.ts';
-import { getStorageDefinitions, type StorageDefinition } from '../../pve/api/storage.ts';
 import { USE } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
@@ -15,13 +14,6 @@ export async function readStorages({ api }: Context, node: string, withinMs?: nu
 
 export function storageNamed(storages: readonly Storage[], name: string | undefined): Storage | undefined {
   return storages.find(({ storage }) => storage === name);
-}
-
-export type { StorageDefinition };
-
-/** The cluster's storage configuration, which needs no node to answer. */
-export function readStorageDefinitions({ api }: Context): Promise<StorageDefinition[]> {
-  return getStorageDefinitions(api);
 }
 
 export const DISK_CONTENT = { vm: 'images', container: 'rootdir' } as const;

@@ -1,5 +1,6 @@
 import { Failure } from '../../core/errors.ts';
 import { didYouMean, joinFirst, quote } from '../../core/text.ts';
+import { getStorageDefinitions, type StorageDefinition } from '../../pve/api/storage.ts';
 import { type ContentRow, getStorageContent } from '../../pve/api/storage-content.ts';
 import { AUDIT, grantLine, listsVolumes, type Privilege, USE } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
@@ -8,7 +9,6 @@ import type { Inventory } from '../inventory.ts';
 import { SLOW_READ_MS } from '../node-watch.ts';
 import { guestPrivileges, privilegesOn } from '../permissions.ts';
 import { dateBackups } from './backup-dates.ts';
-import { readStorageDefinitions, type StorageDefinition } from './storage.ts';
 
 export interface StorageScope {
   inventory: Inventory;
@@ -27,7 +27,7 @@ export async function readDefinedStorages(
   scope: StorageScope,
 ): Promise<{ storages: DefinedStorage[]; mayBeMore: boolean }> {
   const [rows, mayBeMore] = await Promise.all([
-    readStorageDefinitions(context),
+    getStorageDefinitions(context.api),
     warnIfHidden(context, 'storages', scope.storage ? `/storage/${scope.storage}` : '/storage', [
       AUDIT.storage,
       USE.storage,

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { guestOfBackup } from '../../../src/cluster/backups/backups.ts';
 import { parseBackupConfig } from '../../../src/pve/backup-config.ts';
+import { guestOfBackup } from '../../../src/pve/backup-name.ts';
 import { startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
 
 const RESTORE = /\/(qemu|lxc)$/;

@@ -1,7 +1,6 @@
 import {
   type Backup,
   type BackupStorage,
-  guestOfBackup,
   readBackups,
   searchBackups,
   takesBackups,
@@ -18,7 +17,7 @@ import { joinFirst, plural, quote } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
 import type { Storage } from '../../../pve/api/node-storage.ts';
 import { getBackupDefaults } from '../../../pve/api/storage.ts';
-import { isRenamed } from '../../../pve/backup-name.ts';
+import { guestOfBackup, isRenamed } from '../../../pve/backup-name.ts';
 import { USE } from '../../../pve/privileges.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
 import { isTrue } from '../../../pve/values.ts';

@@ -1,6 +1,6 @@
-import { guestOfBackup } from '../../../cluster/backups/backups.ts';
 import { isRecord } from '../../../core/json.ts';
 import type { JournalRecord } from '../../../guard/journal.ts';
+import { guestOfBackup } from '../../../pve/backup-name.ts';
 import { isTrue } from '../../../pve/values.ts';
 
 export interface PastRestore {

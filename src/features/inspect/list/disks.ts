@@ -2,13 +2,13 @@ import type { Context } from '../../../cluster/context.ts';
 import { askGuests, sweepDeadline, warnOfHiddenGuests } from '../../../cluster/gaps.ts';
 import { readConfig } from '../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../cluster/inventory.ts';
-import { readStorageDefinitions } from '../../../cluster/storage/storage.ts';
 import { checkVisibility, readVolumes, type Volume } from '../../../cluster/storage/volumes.ts';
 import { type Scope, selectedBy } from '../../../cluster/survey/scope.ts';
 import { plural } from '../../../core/text.ts';
 import { seesAllGuests } from '../../../guard/visibility.ts';
 import { type Hold, holdsIn, readHolds, VolumeUse } from '../../../guard/volume-holders.ts';
 import { getReplicationJobs } from '../../../pve/api/nodes.ts';
+import { getStorageDefinitions } from '../../../pve/api/storage.ts';
 import { TO_LIST } from '../../../pve/privileges.ts';
 import { volumeKey } from '../../../pve/volume-id.ts';
 import type { Listing } from './listing.ts';
@@ -40,7 +40,7 @@ async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> 
   const deadline = sweepDeadline(context);
   const survey = await readVolumes(context, scope, 'disks', ['images', 'rootdir']);
   const [definitions, guestsAreHidden] = await Promise.all([
-    readStorageDefinitions(context),
+    getStorageDefinitions(context.api),
     seesAllGuests(context.api).then((seesAll) => !seesAll),
     warnOfHiddenGuests(context),
     checkVisibility(context, { inventory, storages: survey.storages }, 'disks that no config names', TO_LIST.disks),
