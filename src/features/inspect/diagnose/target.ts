@@ -18,7 +18,7 @@ export interface TargetQuery {
 }
 
 /** Unlike other tools, this one also has an answer for a guest whose node is dead. */
-async function findPatient(context: Context, inventory: Inventory, reference: string): Promise<ListedGuest> {
+async function findSubject(context: Context, inventory: Inventory, reference: string): Promise<ListedGuest> {
   const [hint, rival] = /^\d+$/.test(reference)
     ? inventory.guests.filter(({ vmid }) => vmid === Number(reference))
     : guestsNamed(inventory, reference);
@@ -34,7 +34,7 @@ export async function readTarget(context: Context, { vmid, node }: TargetQuery):
   const inventory = await readInventory(context, { exactStates: true, probe: () => true });
   if (node) checkNode(inventory, node);
   const here = inventory.guests.filter((guest) => guest.node === (node ?? guest.node));
-  const guest = vmid === undefined ? undefined : await findPatient(context, inventory, vmid);
+  const guest = vmid === undefined ? undefined : await findSubject(context, inventory, vmid);
   if (guest && node && guest.node !== node) context.warn(`${label(guest)} is on ${guest.node}, not on ${node}.`);
   const guests = guest ? [guest] : here;
   const isLive = (each: { node: string }): boolean => !whyDead(inventory, each.node);
