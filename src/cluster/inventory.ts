@@ -1,6 +1,6 @@
 import { attempt, Failure } from '../core/errors.ts';
 import type { Selectable } from '../core/selector.ts';
-import { didYouMean, joinFirst, quote } from '../core/text.ts';
+import { noSuch } from '../core/text.ts';
 import { getClusterStatus, getResources, type Resource } from '../pve/api/cluster.ts';
 import { getNodeGuests, type StatusFields } from '../pve/api/guests.ts';
 import { countedMembership, describeCutOff, statedMembership } from '../pve/quorum.ts';
@@ -183,9 +183,5 @@ export function guestsNamed({ guests }: Inventory, name: string): ListedGuest[] 
 
 export function checkNode({ nodes }: Inventory, node: string): void {
   const names = nodes.map((listed) => listed.node);
-  if (names.includes(node)) return;
-  throw new Failure(
-    'not_found',
-    `there is no node ${quote(node)}; the nodes are ${joinFirst(names, 32)}.${didYouMean(node, names)}`,
-  );
+  if (!names.includes(node)) throw new Failure('not_found', noSuch('node', node, names));
 }

@@ -92,6 +92,10 @@ export function didYouMean(word: string, candidates: Iterable<string>): string {
   return match === undefined ? '' : ` Did you mean ${match}?`;
 }
 
+export function noSuch(kind: string, name: string, names: readonly string[]): string {
+  return `there is no ${kind} ${quote(name)}; the ${kind}s are ${joinFirst(names, 32)}.${didYouMean(name, names)}`;
+}
+
 /** Matches `*` and `?` without regard to case, in time bounded by the product of the lengths. */
 export function globMatches(glob: string, text: string): boolean {
   const [pattern, subject] = [glob.toLowerCase(), text.toLowerCase()];

@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import type { Clock } from '../core/clock.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import type { SshSettings } from '../core/settings/index.ts';
-import { didYouMean, joinFirst, quote } from '../core/text.ts';
+import { noSuch } from '../core/text.ts';
 import { getClusterStatus } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import type { runSsh, SshRun } from '../pve/ssh.ts';
@@ -24,10 +24,7 @@ async function clusterAddress(reader: Reader, node: string): Promise<string> {
   if (member?.ip && isIP(member.ip)) return member.ip;
   if (member) throw new Failure('unreachable', `the cluster knows no address of node ${node}. ${remedy}`);
   const names = nodes.flatMap(({ name }) => name || []).sort();
-  throw new Failure(
-    'not_found',
-    `there is no node ${quote(node)}; the nodes are ${joinFirst(names, 32)}.${didYouMean(node, names)}`,
-  );
+  throw new Failure('not_found', noSuch('node', node, names));
 }
 
 /** SSH to the cluster's nodes. A caller names a node, never an address. */

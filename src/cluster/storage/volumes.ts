@@ -1,5 +1,5 @@
 import { Failure } from '../../core/errors.ts';
-import { didYouMean, joinFirst, quote } from '../../core/text.ts';
+import { joinFirst, noSuch } from '../../core/text.ts';
 import { getStorageDefinitions, type StorageDefinition } from '../../pve/api/storage.ts';
 import { type ContentRow, getStorageContent } from '../../pve/api/storage-content.ts';
 import { AUDIT, grantLine, listsVolumes, type Privilege, USE } from '../../pve/privileges.ts';
@@ -35,10 +35,7 @@ export async function readDefinedStorages(
   ]);
   const names = rows.map(({ storage }) => storage).sort();
   if (scope.storage && !names.includes(scope.storage) && !mayBeMore) {
-    throw new Failure(
-      'not_found',
-      `there is no storage ${quote(scope.storage)}; the storages are ${joinFirst(names, 32)}.${didYouMean(scope.storage, names)}`,
-    );
+    throw new Failure('not_found', noSuch('storage', scope.storage, names));
   }
   const wanted = rows.filter(({ storage }) => !scope.storage || storage === scope.storage);
   return { storages: definedOn(nodesOf(scope), wanted), mayBeMore };
