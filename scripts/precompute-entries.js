@@ -31,7 +31,9 @@ async function entriesModule(folder) {
   for (const entry of ENTRIES) {
     const place = places.get(await entry.load());
     if (!place) throw new Error(`no tool.ts in src/features exports ${entry.name}`);
-    lines.push(`{ ...${JSON.stringify(entry)}, load: async () => (await import('tool:${place.file}')).${place.name} }`);
+    // V8 parses JSON faster than the same data as code.
+    const data = `JSON.parse(${JSON.stringify(JSON.stringify(entry))})`;
+    lines.push(`{ ...${data}, load: async () => (await import('${place.file}')).${place.name} }`);
   }
   return `export const ENTRIES = [${lines.join(',\n')}];`;
 }
@@ -42,17 +44,6 @@ export const precomputeEntries = {
   setup(bundler) {
     bundler.onLoad({ filter: /src[\\/]service[\\/]entries\.ts$/ }, async ({ path }) => ({
       contents: await entriesModule(dirname(path)),
-    }));
-    bundler.onResolve({ filter: /^tool:/ }, ({ path, resolveDir }) => ({
-      namespace: 'tool',
-      path: path.slice('tool:'.length),
-      pluginData: resolveDir,
-    }));
-    // esbuild makes a file for each set of parts that share code. With every tool importing all of the service, the
-    // start loads that as one file, not as a dozen.
-    bundler.onLoad({ filter: /./, namespace: 'tool' }, ({ path, pluginData: resolveDir }) => ({
-      contents: `import './service.ts'; export * from '${path}';`,
-      resolveDir,
     }));
   },
 };

@@ -5,7 +5,7 @@ import { mapStrings, parseJson } from '../core/json.ts';
 import { newId, type StateFolder } from '../core/state-folder.ts';
 import { clip } from '../core/text.ts';
 import { formatTime } from '../core/units.ts';
-import { approval } from './approval.ts';
+import { identity } from './guest-facts.ts';
 import { linesBackwards } from './journal-file.ts';
 import type { Redactor } from './redaction.ts';
 
@@ -14,55 +14,58 @@ const LONGEST_VALUE = 16_000;
 /** `newest` returns at most this many characters of the journal. */
 const NEWEST_CHARACTERS = 8_000_000;
 
-const journalEvent = z.discriminatedUnion('event', [
-  z.object({
-    event: z.literal('call'),
-    args: z.unknown(),
-    guests: z.array(z.number()),
-    concerns: z.array(z.string()),
-    identities: approval.shape.guests,
-  }),
-  z.object({
-    event: z.literal('request'),
-    method: z.string(),
-    path: z.string(),
-    params: z.unknown(),
-    effects: z.array(z.string()),
-  }),
-  z.object({
-    event: z.literal('reply'),
-    path: z.string(),
-    task: z.string().optional(),
-    /** The process id of a command that the guest agent has started. */
-    pid: z.number().optional(),
-    error: z.string().optional(),
-  }),
-  z.object({
-    event: z.literal('ssh'),
-    node: z.string(),
-    /** The login, as `user@address`. */
-    to: z.string(),
-    container: z.number().optional(),
-    argv: z.array(z.string()),
-    effects: z.array(z.string()),
-  }),
-  z.object({
-    event: z.literal('exit'),
-    node: z.string(),
-    container: z.number().optional(),
-    code: z.number().optional(),
-    error: z.string().optional(),
-  }),
-  /** A later undo record replaces an earlier one with the same key. */
-  z.object({ event: z.literal('undo'), key: z.string(), undo: z.unknown() }),
-  z.object({
-    event: z.literal('outcome'),
-    status: z.string(),
-    steps: z.array(z.string()),
-    error: z.string().optional(),
-  }),
-  z.object({ event: z.literal('refusal'), args: z.unknown(), error: z.string() }),
-]);
+// The schemas are built at the first read, since building them takes milliseconds of the server's start.
+const journalEvent = z.lazy(() =>
+  z.discriminatedUnion('event', [
+    z.object({
+      event: z.literal('call'),
+      args: z.unknown(),
+      guests: z.array(z.number()),
+      concerns: z.array(z.string()),
+      identities: z.record(z.string(), identity.nullable()),
+    }),
+    z.object({
+      event: z.literal('request'),
+      method: z.string(),
+      path: z.string(),
+      params: z.unknown(),
+      effects: z.array(z.string()),
+    }),
+    z.object({
+      event: z.literal('reply'),
+      path: z.string(),
+      task: z.string().optional(),
+      /** The process id of a command that the guest agent has started. */
+      pid: z.number().optional(),
+      error: z.string().optional(),
+    }),
+    z.object({
+      event: z.literal('ssh'),
+      node: z.string(),
+      /** The login, as `user@address`. */
+      to: z.string(),
+      container: z.number().optional(),
+      argv: z.array(z.string()),
+      effects: z.array(z.string()),
+    }),
+    z.object({
+      event: z.literal('exit'),
+      node: z.string(),
+      container: z.number().optional(),
+      code: z.number().optional(),
+      error: z.string().optional(),
+    }),
+    /** A later undo record replaces an earlier one with the same key. */
+    z.object({ event: z.literal('undo'), key: z.string(), undo: z.unknown() }),
+    z.object({
+      event: z.literal('outcome'),
+      status: z.string(),
+      steps: z.array(z.string()),
+      error: z.string().optional(),
+    }),
+    z.object({ event: z.literal('refusal'), args: z.unknown(), error: z.string() }),
+  ]),
+);
 
 const author = z.object({ caller: z.string(), tool: z.string(), change: z.string().optional() });
 const journalRecord = z.intersection(

@@ -13,14 +13,14 @@ import { type ApiRequest, type GuestAddress, wireParams } from '../pve/request.t
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import { type Finished, isSsh, refuseLongLine, type SshRequest } from '../pve/ssh-request.ts';
 import { parseUpid } from '../pve/upid.ts';
-import { type Approved, admit, approve, type JobApproval } from './approval.ts';
+import type { Approved, JobApproval } from './approval.ts';
 import type { Bounds } from './bounds.ts';
 import { enterConsole } from './console.ts';
 import type { Drains } from './drains.ts';
 import { judge, onlyReads } from './effects.ts';
 import { redactCommand } from './encoded-secrets.ts';
 import { restoreSecrets } from './hidden-lines.ts';
-import { checkGuests, type Inspection } from './inspection.ts';
+import type { Inspection } from './inspection.ts';
 import type { Author, Journal } from './journal.ts';
 import type { Judgement } from './judgement.ts';
 import type { NodeAccess } from './node-access.ts';
@@ -147,6 +147,11 @@ function withoutSecrets(error: unknown, secrets: unknown[]): unknown {
   return new ApiFailure(error.code, hide(error.message), error.delivery, hide(error.reason), error.status);
 }
 
+/** Only changes need it, so it stays out of the server's start. */
+function loadApproval(): Promise<typeof import('./approval.ts')> {
+  return import('./approval.ts');
+}
+
 export function openSession(setting: SessionSetting, { signal, caller, sharesReads, job }: SessionOptions): Api {
   const { client, nodes, drains, journal, bounds, allow, login, allowance } = setting;
 
@@ -155,6 +160,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
       allow(judgement.effects, judgement.rule);
       throw new Failure('denied', `${what} was not sent: this call may only read.`);
     }
+    const { admit } = await loadApproval();
     await admit(inspection, judgement, job.jobApproval);
     if (job.author.change) drains.admit(judgement, job.author.change);
     return job.author;
@@ -275,8 +281,9 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
       if (!job) throw new Failure('denied', "only a command's own job may collect its result.");
       return client.send(execStatusRequest(guest, { pid }), { repeatable: false, signal });
     },
-    checkGuests: (vmids, how) => checkGuests(inspection, vmids, how),
+    checkGuests: async (vmids, how) => (await import('./inspection.ts')).checkGuests(inspection, vmids, how),
     async approve(requests, contingent = []) {
+      const { approve } = await loadApproval();
       const approved = await approve(
         inspection,
         await Promise.all(

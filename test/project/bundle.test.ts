@@ -23,10 +23,11 @@ function loadedWith(...entryPoints: string[]) {
   };
 }
 
-const START = ['src/cli/main.ts', 'src/cli/stdio.ts'];
+const START = ['src/cli/main.ts', 'part:src/cli/stdio.ts'];
 
 test.each([
   ['the tools', /^src\/(features\/|service\/catalog)/],
+  ['what only changes need', /^src\/guard\/(approval|losses|volume-use)|^src\/jobs\/jobs/],
   ['the simulator', /^src\/sim\/|\/selfsigned\//],
   ['HTTP', /^src\/mcp\/http\/|\/jose\//],
   ['the other commands', /^src\/cli\/(setup|doctor|shell|demo|serve|sim)|\/@clack\//],
@@ -44,7 +45,7 @@ test('it starts with at most 560 kB of code', () => {
 });
 
 test('a search with a cached index loads neither the library that builds it nor the operations on guests', () => {
-  const { sources } = loadedWith('tool:../features/api/search/tool.ts', 'src/pve/schema/search.ts');
+  const { sources } = loadedWith('part:src/features/api/search/tool.ts', 'part:src/pve/schema/search.ts');
   expect(sources.filter((source) => /minisearch|cluster\/(guests\/find-guest|inventory)/.test(source))).toEqual([]);
 });
 
