@@ -133,8 +133,8 @@ export async function approve(
 
 /** A guest whose identity could not be read may be another guest that has reused the id. */
 function refuseUnidentified({ effects, address }: Judgement, guests: readonly GuestFacts[]): void {
-  const silence = effects.has('destroy') && guests.find(({ vmid }) => vmid === address?.vmid)?.unanswered;
-  if (address && silence) throw unidentified(address.vmid, silence);
+  const unanswered = effects.has('destroy') && guests.find(({ vmid }) => vmid === address?.vmid)?.unanswered;
+  if (address && unanswered) throw unidentified(address.vmid, unanswered);
 }
 
 /** What a running job may do. */
@@ -198,11 +198,11 @@ async function refuseNewHolders(
   places: Placed[],
   granted: Approval,
 ): Promise<void> {
-  const isDoomed = (vmid: number): boolean =>
+  const isToBeDeleted = (vmid: number): boolean =>
     !!granted.requests?.some(
       ({ kind }) => kind.startsWith(`DELETE /qemu/${vmid} `) || kind.startsWith(`DELETE /lxc/${vmid} `),
     );
-  const others = places.filter(({ vmid }) => judgement.guests.has(vmid) || !isDoomed(vmid));
+  const others = places.filter(({ vmid }) => judgement.guests.has(vmid) || !isToBeDeleted(vmid));
   await refuseFreeingSharedDisks(reader, others, [judgement]);
 }
 

@@ -77,7 +77,7 @@ function judgeHaMove(judgement: Judgement): void {
   judgement.migrateTo(judgement.params.text('node'));
 }
 
-const SWEEPS: Record<string, BulkEffect['verb']> = {
+const BULK_VERBS: Record<string, BulkEffect['verb']> = {
   stop: 'stops',
   shutdown: 'stops',
   suspend: 'suspends',
@@ -87,7 +87,7 @@ const SWEEPS: Record<string, BulkEffect['verb']> = {
 /** Without a list, Proxmox takes all guests. */
 function judgeBulk(judgement: Judgement): void {
   const { params, at } = judgement;
-  const verb = SWEEPS[at.action ?? at.bulk ?? ''];
+  const verb = BULK_VERBS[at.action ?? at.bulk ?? ''];
   judgement.reach(params.list('vms'));
   if (verb === 'moves') judgement.migrateTo(params.text('target'));
   if (!verb || params.list('vms').length > 0) return;

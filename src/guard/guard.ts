@@ -56,7 +56,7 @@ export class Guard {
       : undefined;
   }
 
-  open(pass: SessionOptions): Api {
+  open(options: SessionOptions): Api {
     const allow = (given: Iterable<Effect>, what: string): void => {
       const effects = [...given];
       const paused = !onlyReads(effects) && this.#paused();
@@ -84,7 +84,7 @@ export class Guard {
           paused: this.#paused(),
         }),
       },
-      pass,
+      options,
     );
   }
 

@@ -49,7 +49,7 @@ function judgeConfig(judgement: Judgement): void {
   if (params.names.some((name) => ENTRY.test(name))) judgement.add(['exec'], 'sets a login or what runs at boot');
 }
 
-function newcomerFrom(judgement: Judgement, idParam: string): NonNullable<Judgement['newGuest']> {
+function newGuestFrom(judgement: Judgement, idParam: string): NonNullable<Judgement['newGuest']> {
   const { params, at } = judgement;
   const id = params.text(idParam) ?? '';
   if (!/^\d{1,9}$/.test(id)) judgement.anyGuest = true;
@@ -72,7 +72,7 @@ function judgeCreation(judgement: Judgement): void {
     judgement.add(['destroy'], 'unpacks its files over what an existing volume or path holds');
   judgement.destination = judgement.at.node;
   judgement.newGuest = {
-    ...newcomerFrom(judgement, 'vmid'),
+    ...newGuestFrom(judgement, 'vmid'),
     tags: given('tags') ? params.list('tags') : undefined,
     template: given('template') ? params.mayBeOn('template') : undefined,
     overwrites: params.mayBeOn('force'),
@@ -85,7 +85,7 @@ function judgeClone(judgement: Judgement): void {
   judgement.guests.delete(source);
   judgement.sources.add(source);
   judgement.destination = judgement.params.text('target') ?? judgement.at.node;
-  judgement.newGuest = { ...newcomerFrom(judgement, 'newid'), template: false, cloneOf: source };
+  judgement.newGuest = { ...newGuestFrom(judgement, 'newid'), template: false, cloneOf: source };
 }
 
 function reachTarget(judgement: Judgement): void {

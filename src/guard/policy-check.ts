@@ -21,7 +21,7 @@ function termsToCheck({ kind, selector }: Limit): Limit['selector']['alternative
   return selector.alternatives.flat().filter((term) => canBeMisspelt(term) && (kind === 'protect' || term.negated));
 }
 
-async function readEstate(reader: Reader): Promise<SelectorFacts> {
+async function readSelectorFacts(reader: Reader): Promise<SelectorFacts> {
   const rows = await getResources(reader);
   return {
     guests: rows.flatMap(({ vmid, name, tags, pool }) => (vmid ? { vmid, name, tags: splitList(tags), pool } : [])),
@@ -31,13 +31,13 @@ async function readEstate(reader: Reader): Promise<SelectorFacts> {
 
 export async function findIdleTerms(reader: Reader, bounds: Bounds): Promise<IdleTerm[]> {
   if (bounds.limits.every((limit) => termsToCheck(limit).length === 0)) return [];
-  const estate = await readEstate(reader);
-  bounds.learnPools(estate.names.pool ?? []);
+  const facts = await readSelectorFacts(reader);
+  bounds.learnPools(facts.names.pool ?? []);
   let seesAll: boolean | undefined;
   const idle: IdleTerm[] = [];
   for (const limit of bounds.limits) {
     const { setting, selector } = limit;
-    for (const unmatched of findUnmatched(selector, termsToCheck(limit), estate)) {
+    for (const unmatched of findUnmatched(selector, termsToCheck(limit), facts)) {
       const { key, value, meant, isInDoubt } = unmatched;
       seesAll ??= await seesAllGuests(reader);
       const isAbsent = key === 'pool' ? (await hiddenPools(reader, [value])).length === 0 : seesAll && !isInDoubt;

@@ -30,7 +30,7 @@ async function readRunning(reader: Reader, guests: Placed[]): Promise<{ running:
 }
 
 /** Adds the guests that a request affects because of their node. Earlier requests have moved those in `moved` away. */
-async function addSwept(
+async function addBulkGuests(
   view: View,
   judgement: Judgement,
   sweep: BulkEffect,
@@ -59,7 +59,7 @@ export async function addIndirectReach(reader: Reader, judgements: readonly Judg
   const view = viewOf(reader);
   const moved = new Set<number>();
   for (const judgement of judgements) {
-    if (judgement.sweep) await addSwept(view, judgement, judgement.sweep, moved);
+    if (judgement.sweep) await addBulkGuests(view, judgement, judgement.sweep, moved);
     await addHaReach(view, judgement);
     await nameFirewallRule(reader, judgement);
     if (judgement.migrates) for (const vmid of judgement.guests) moved.add(vmid);

@@ -153,10 +153,10 @@ async function findSharers(
   places: readonly Placed[],
   freeings: readonly Freeing[],
 ): Promise<Reading<(Holder & { freeing: Freeing })[], Unread> | undefined> {
-  const losers = [...new Set(freeings.map(({ guest }) => guest))];
-  const [use, ofLosers] = await Promise.all([openVolumeUse(reader), readHolders(reader, losers)]);
+  const affected = [...new Set(freeings.map(({ guest }) => guest))];
+  const [use, ofAffected] = await Promise.all([openVolumeUse(reader), readHolders(reader, affected)]);
   const unread: Unread[] = [];
-  const own = ofLosers.open((gap) => unread.push(gap));
+  const own = ofAffected.open((gap) => unread.push(gap));
   const freedBy = (freeing: Freeing): VolumeAt[] =>
     own
       .flatMap(({ guest, hold }) =>
@@ -179,18 +179,18 @@ async function findSharers(
   );
   const others = await readHolders(
     reader,
-    places.filter((guest) => nodes.includes(guest.node) && !losers.includes(guest)),
+    places.filter((guest) => nodes.includes(guest.node) && !affected.includes(guest)),
   );
   const emptied = new Set(freeings.flatMap(({ guest, keepsNone }) => (keepsNone ? guest : [])));
   return others.flatMap((holders) => {
     for (const { guest, hold } of [...own, ...holders]) if (!emptied.has(guest)) use.add(guest, hold);
     const sharers = freeings.flatMap((freeing) => {
-      const loser = freeing.guest;
-      const named = (freeing.unreferenced ? use.namedAfter(loser.vmid) : []).filter(({ guest, hold }) =>
-        use.reaches(loser.node, { volume: hold.volume, node: guest.node }),
+      const owner = freeing.guest;
+      const named = (freeing.unreferenced ? use.namedAfter(owner.vmid) : []).filter(({ guest, hold }) =>
+        use.reaches(owner.node, { volume: hold.volume, node: guest.node }),
       );
       return [...freedBy(freeing).flatMap((at) => use.holdersOf(at)), ...named]
-        .filter(({ guest }) => guest !== loser)
+        .filter(({ guest }) => guest !== owner)
         .map((holder) => ({ ...holder, freeing }));
     });
     return new Reading(sharers, unread);

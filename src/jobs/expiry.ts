@@ -30,10 +30,10 @@ const FILES_KEPT_MS = {
 };
 const DRAFTS_KEPT_MS = HOUR;
 
-type Chore = () => void;
+type SweepStep = () => void;
 
 /** When there are too many finished jobs, the oldest are removed. A job that a process still runs is always kept. */
-function* jobChores(state: StateFolder): Generator<Chore> {
+function* jobSteps(state: StateFolder): Generator<SweepStep> {
   const jobs: { id: string; age: number; bytes: number }[] = [];
   for (const id of unlessUnusable(() => state.list('jobs')) ?? [])
     yield () => jobs.push({ id, ...JobRecord.footprint(state, id) });
@@ -51,7 +51,7 @@ function* jobChores(state: StateFolder): Generator<Chore> {
   }
 }
 
-function* fileChores(state: StateFolder): Generator<Chore> {
+function* fileSteps(state: StateFolder): Generator<SweepStep> {
   const heartbeat = new Heartbeat(state);
   const claims = new Claims(
     state,
@@ -92,9 +92,9 @@ export class Sweeper {
 
   async #run(): Promise<void> {
     let done = 0;
-    for (const chores of [jobChores, fileChores]) {
-      for (const chore of chores(this.state)) {
-        unlessUnusable(chore);
+    for (const steps of [jobSteps, fileSteps]) {
+      for (const step of steps(this.state)) {
+        unlessUnusable(step);
         if (++done % SLICE === 0) await nextTurn();
       }
     }

@@ -58,12 +58,12 @@ export async function readGuestsAtRisk(
   const addresses = endangered.flatMap(({ guest }) => guest.address ?? []);
   const found = addresses.length > 0 ? await attempt(findNewestBackups(context, addresses)) : undefined;
   const guestsAtRisk = endangered.map(
-    (stake): GuestAtRisk => ({
-      ...stake,
+    (entry): GuestAtRisk => ({
+      ...entry,
       backups:
-        stake.guest.address && (found instanceof Failure ? { gaps: [found.message] } : found?.get(stake.guest.vmid)),
+        entry.guest.address && (found instanceof Failure ? { gaps: [found.message] } : found?.get(entry.guest.vmid)),
     }),
   );
-  const texts = await mapLimited(guestsAtRisk.slice(0, DETAILED_GUESTS), 4, (stake) => describe(context, stake));
-  return guestsAtRisk.map((stake, index) => ({ ...stake, text: texts[index] }));
+  const texts = await mapLimited(guestsAtRisk.slice(0, DETAILED_GUESTS), 4, (entry) => describe(context, entry));
+  return guestsAtRisk.map((entry, index) => ({ ...entry, text: texts[index] }));
 }

@@ -162,8 +162,8 @@ export class Client {
         const isNewHost = tried !== this.#hosts.current;
         const pause = isNewHost && hops-- > 0 ? 0 : (pauses.shift() ?? Infinity);
         budgetMs -= pause;
-        const isHopeless = error instanceof UntrustedCertificate && !isNewHost;
-        if (budgetMs <= 0 || isHopeless || !maySendAgain(error, options.repeatable)) throw error;
+        const isPermanent = error instanceof UntrustedCertificate && !isNewHost;
+        if (budgetMs <= 0 || isPermanent || !maySendAgain(error, options.repeatable)) throw error;
         await this.clock.sleep(pause, options.signal);
       }
     }

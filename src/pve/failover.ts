@@ -8,8 +8,8 @@ import { countedMembership, type Membership, memberRows, nodeRows, signOfCutOff,
 import { type HttpRequest, Transport } from './transport.ts';
 
 /** A host is probed when a request takes longer than this. If the probe takes as long, the others are probed too. */
-const DOUBT_MS = 1500;
-const DOUBT_AGAIN_MS = 5000;
+const PROBE_AFTER_MS = 1500;
+const PROBE_AGAIN_MS = 5000;
 /** Proxmox holds back its answer to a request without a login for 3 s. */
 const PROBE_MS = 5000;
 /** How long a host may take to say whether it has quorum. */
@@ -36,7 +36,7 @@ function dataOf({ body }: HttpReply): unknown {
 }
 
 /** Keeps the error's first sentence, which has the host and the cause. */
-function troubleOf(error: unknown): string {
+function causeOf(error: unknown): string {
   return messageOf(error).replace(/\.( .*)?$/s, '');
 }
 
@@ -52,9 +52,9 @@ export class Hosts {
   #current?: Transport;
   #review?: Promise<void>;
   /** Why the last probes found no other host. It is appended to error messages. */
-  #otherTroubles = '';
+  #otherHostErrors = '';
   /** The latest quorum check for each sign that the current host has lost quorum. */
-  readonly #inquiries = new Map<string, { at: number; membership: Promise<Membership | undefined> }>();
+  readonly #quorumChecks = new Map<string, { at: number; membership: Promise<Membership | undefined> }>();
 
   constructor(
     { hosts, trust }: Connection,
@@ -77,24 +77,24 @@ export class Hosts {
     request: HttpRequest,
     limitMs: number,
     repeatable: boolean,
-    onDeserted?: () => void,
+    onHostSwitched?: () => void,
   ): Promise<HttpReply> {
     const transport = this.current;
     if (this.#transports.length === 1)
       return this.clock.limit(limitMs, (expired) => transport.exchange(request, expired));
-    const [deserted, over] = [new AbortController(), new AbortController()];
-    const desert = (): void => {
-      deserted.abort();
-      onDeserted?.();
+    const [switched, over] = [new AbortController(), new AbortController()];
+    const abandon = (): void => {
+      switched.abort();
+      onHostSwitched?.();
     };
-    this.#waiting.add(desert);
+    this.#waiting.add(abandon);
     this.#watch(transport, request, over.signal).catch(() => {});
     let isSuspect = true;
     let failure: unknown;
     try {
       const reply = await this.clock.limit(limitMs, (expired) => {
         // A write that has been sent is never aborted, since only its reply tells whether it took effect.
-        const limits = { connecting: deserted.signal, replying: repeatable ? deserted.signal : undefined };
+        const limits = { connecting: switched.signal, replying: repeatable ? switched.signal : undefined };
         expired.addEventListener('abort', () => {
           isSuspect = false;
         });
@@ -107,9 +107,9 @@ export class Hosts {
       throw error;
     } finally {
       over.abort();
-      this.#waiting.delete(desert);
+      this.#waiting.delete(abandon);
       if (isSuspect) await this.#reviewed(transport, request);
-      if (failure instanceof ApiFailure && failure.code === 'unreachable') failure.message += this.#otherTroubles;
+      if (failure instanceof ApiFailure && failure.code === 'unreachable') failure.message += this.#otherHostErrors;
     }
   }
 
@@ -117,13 +117,13 @@ export class Hosts {
    * Checks whether a host has lost quorum, and returns its view of the cluster. Afterwards `current` is a host with
    * quorum, if there is one.
    */
-  async seekQuorum(doubted: Transport, sign: string, headers: Headers): Promise<Membership | undefined> {
-    if (doubted !== this.current) return undefined;
+  async seekQuorum(suspect: Transport, sign: string, headers: Headers): Promise<Membership | undefined> {
+    if (suspect !== this.current) return undefined;
     const now = this.clock.now();
-    const last = this.#inquiries.get(sign);
+    const last = this.#quorumChecks.get(sign);
     if (last && now - last.at < SAME_SIGN_MS) return last.membership;
-    const membership = this.#replaceIfCutOff(doubted, headers);
-    this.#inquiries.set(sign, { at: now, membership });
+    const membership = this.#replaceIfCutOff(suspect, headers);
+    this.#quorumChecks.set(sign, { at: now, membership });
     return membership;
   }
 
@@ -132,68 +132,68 @@ export class Hosts {
   }
 
   async #watch(transport: Transport, request: HttpRequest, over: AbortSignal): Promise<void> {
-    for (let pause = DOUBT_MS; transport === this.current; pause = DOUBT_AGAIN_MS) {
+    for (let pause = PROBE_AFTER_MS; transport === this.current; pause = PROBE_AGAIN_MS) {
       await this.clock.sleep(pause, over);
       await this.#reviewed(transport, request);
     }
   }
 
   /** Concurrent requests share one round of probes. */
-  async #reviewed(doubted: Transport, { headers }: HttpRequest): Promise<void> {
-    if (doubted !== this.current) return;
-    this.#review ??= this.#replaceIfDead(doubted, headers).finally(() => {
+  async #reviewed(suspect: Transport, { headers }: HttpRequest): Promise<void> {
+    if (suspect !== this.current) return;
+    this.#review ??= this.#replaceIfDead(suspect, headers).finally(() => {
       this.#review = undefined;
     });
     await this.#review;
   }
 
-  async #replaceIfDead(doubted: Transport, headers: Headers): Promise<void> {
+  async #replaceIfDead(suspect: Transport, headers: Headers): Promise<void> {
     const found = new AbortController();
     let sign: string | undefined;
     const probe = async (transport: Transport, limitMs: number): Promise<Transport> => {
       // A request can also hang because its host is cut off from the node, which the list of nodes shows.
-      const path = transport === doubted ? '/nodes' : '/version';
+      const path = transport === suspect ? '/nodes' : '/version';
       const request = { method: 'GET', target: `/api2/json${path}`, headers };
       const limits = { connecting: found.signal, replying: found.signal };
       const reply = await this.clock.limit(limitMs, (expired) => transport.exchange(request, expired, limits));
       const { status } = reply;
       sign ??= signOfCutOff(path, dataOf(reply));
       // A host that rejects the login may belong to another cluster.
-      const mayReject = transport === doubted || !(headers.authorization ?? headers.cookie);
+      const mayReject = transport === suspect || !(headers.authorization ?? headers.cookie);
       if (status === 200 || (status === 401 && mayReject)) return transport;
       throw new Error(`${formatHost(transport.host)} ${status === 401 ? 'rejects the login' : `answers ${status}`}`);
     };
-    const others = this.#transports.filter((transport) => transport !== doubted);
-    const own = probe(doubted, DOUBT_MS + PROBE_MS);
-    const inTime = await Promise.race([own, this.clock.sleep(DOUBT_MS, found.signal)]).catch(() => undefined);
-    let troubles = '';
+    const others = this.#transports.filter((transport) => transport !== suspect);
+    const own = probe(suspect, PROBE_AFTER_MS + PROBE_MS);
+    const inTime = await Promise.race([own, this.clock.sleep(PROBE_AFTER_MS, found.signal)]).catch(() => undefined);
+    let causes = '';
     // The current host's earlier probe can still win, so that a slow network does not cause constant switching.
     const chosen =
       inTime ??
       (await Promise.any([own, ...others.map((transport) => probe(transport, PROBE_MS))]).catch(
         ({ errors }: AggregateError) => {
-          troubles = ` No other host can take over: ${errors.slice(1).map(troubleOf).join('; ')}.`;
-          return doubted;
+          causes = ` No other host can take over: ${errors.slice(1).map(causeOf).join('; ')}.`;
+          return suspect;
         },
       ));
     found.abort();
-    this.#otherTroubles = troubles;
-    if (chosen !== doubted) this.#use(chosen);
-    else if (sign) await this.seekQuorum(doubted, sign, headers);
+    this.#otherHostErrors = causes;
+    if (chosen !== suspect) this.#use(chosen);
+    else if (sign) await this.seekQuorum(suspect, sign, headers);
   }
 
-  async #replaceIfCutOff(doubted: Transport, headers: Headers): Promise<Membership | undefined> {
+  async #replaceIfCutOff(suspect: Transport, headers: Headers): Promise<Membership | undefined> {
     const found = new AbortController();
-    const own = await this.#readMembership(doubted, headers, found.signal).catch(() => undefined);
+    const own = await this.#readMembership(suspect, headers, found.signal).catch(() => undefined);
     if (!own || own.quorate) return own;
     const ifQuorate = async (transport: Transport): Promise<Transport> => {
       if ((await this.#readMembership(transport, headers, found.signal)).quorate) return transport;
       throw new Error('no quorum');
     };
-    const others = this.#transports.filter((transport) => transport !== doubted);
+    const others = this.#transports.filter((transport) => transport !== suspect);
     const chosen = await Promise.any(others.map(ifQuorate)).catch(() => undefined);
     found.abort();
-    if (chosen && doubted === this.current) this.#use(chosen);
+    if (chosen && suspect === this.current) this.#use(chosen);
     return own;
   }
 
@@ -212,8 +212,8 @@ export class Hosts {
 
   #use(chosen: Transport): void {
     this.#current = chosen;
-    this.#inquiries.clear();
+    this.#quorumChecks.clear();
     this.memory?.keep(formatHost(chosen.host));
-    for (const desert of this.#waiting) desert();
+    for (const abandon of this.#waiting) abandon();
   }
 }

@@ -10,7 +10,7 @@ export interface SshLogin {
   knownHosts?: string;
 }
 
-function firstVisit({ user, host, port, knownHosts }: SshLogin): string {
+function manualLoginCommand({ user, host, port, knownHosts }: SshLogin): string {
   const options = [
     ...(port ? ['-p', `${port}`] : []),
     ...(knownHosts ? ['-o', `UserKnownHostsFile=${knownHosts}`] : []),
@@ -30,7 +30,7 @@ const REFUSALS: [RegExp, ErrorCode, (login: SshLogin) => string][] = [
     /Host key verification failed/,
     'denied',
     (login) =>
-      `its host key is unknown. An administrator must check its fingerprint and accept it once: ${firstVisit(login)}`,
+      `its host key is unknown. An administrator must check its fingerprint and accept it once: ${manualLoginCommand(login)}`,
   ],
   [
     /Permission denied \(|Too many authentication failures/,
@@ -68,7 +68,7 @@ function placeOf({ node, container }: Target): string {
   return container === undefined ? `on node ${node}` : `in container ${container}`;
 }
 
-function saying(stderr: Buffer): string {
+function quoteStderr(stderr: Buffer): string {
   const said = stderr.toString().replace(/@{5,}/g, '').replace(/\s+/g, ' ').trim();
   return said ? ` It said: ${JSON.stringify(clip(said, 900))}` : '';
 }
@@ -84,11 +84,11 @@ export function connectionLost(request: Target, why: string): Failure {
 export function whyNotStarted(request: SshRequest, login: SshLogin, exitCode: number, stderr: Buffer): Failure {
   const notRun = `the command did not run, on SSH to node ${request.node} (${login.host}):`;
   const [, code, explain] = REFUSALS.find(([said]) => said.test(stderr.toString())) ?? [];
-  if (code && explain) return new Failure(code, `${notRun} ${explain(login)}${saying(stderr)}`);
+  if (code && explain) return new Failure(code, `${notRun} ${explain(login)}${quoteStderr(stderr)}`);
   if (exitCode !== 255)
-    return new Failure('failed', `${notRun} starting it ended with code ${exitCode}.${saying(stderr)}`);
+    return new Failure('failed', `${notRun} starting it ended with code ${exitCode}.${quoteStderr(stderr)}`);
   const lost = connectionLost(request, 'the SSH connection dropped');
-  return new Failure(lost.code, lost.message + saying(stderr));
+  return new Failure(lost.code, lost.message + quoteStderr(stderr));
 }
 
 export function whyNoSsh(error: unknown): Failure {

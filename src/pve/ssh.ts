@@ -30,7 +30,7 @@ const OPTIONS = [
 ];
 
 /** The head and tail of a stream, in bounded memory. */
-class Ends {
+class HeadAndTail {
   #head = Buffer.alloc(0);
   #tail: Buffer[] = [];
   #tailBytes = 0;
@@ -108,7 +108,7 @@ export function runSsh(request: SshRequest, { settings, login, clock, signal, on
   return clock.limit(LONGEST_HOURS * 3_600_000, async (expired) => {
     const mark = `pve-mcp-${newId()}`;
     const child = await start(sshArguments(login, settings.key, remoteLine(request, login.user, mark)));
-    const [out, err] = [new Ends(), new Ends()];
+    const [out, err] = [new HeadAndTail(), new HeadAndTail()];
     let announced = false;
     child.stdout.on('data', (chunk: Buffer) => out.add(chunk));
     child.stderr.on('data', (chunk: Buffer) => {

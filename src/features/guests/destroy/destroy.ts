@@ -58,7 +58,7 @@ export async function remove(job: Job, guest: GuestSummary, purge: boolean): Pro
     throw new Failure('failed', `Proxmox reported success, but ${label(guest)} still exists.`);
 }
 
-async function refuseEntangled(context: Context, guest: LiveGuest): Promise<void> {
+async function refuseHaOrReplication(context: Context, guest: LiveGuest): Promise<void> {
   const jobs = await attempt(getReplicationJobs(context.api, guest.node, { guest: guest.vmid }));
   const ties = guest.ha
     ? 'is managed by HA'
@@ -85,7 +85,7 @@ export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork
         'conflict',
         `${label(guest)} is ${guest.state}. Shut it down first, or give stop: true to cut its power.`,
       );
-    if (!purge) await refuseEntangled(context, guest);
+    if (!purge) await refuseHaOrReplication(context, guest);
     await requirePrivileges(
       context,
       [`/vms/${guest.vmid}`],

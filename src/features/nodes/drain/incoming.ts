@@ -5,7 +5,7 @@ import { joinFirst } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { isMoving } from '../../guests/migrate/index.ts';
 
-const PATIENCE_MS = 5 * 60_000;
+const MAX_WAIT_MS = 5 * 60_000;
 
 export interface Incoming {
   guests: ListedGuest[];
@@ -36,7 +36,7 @@ export async function awaitIncoming(job: Job, node: string): Promise<Incoming> {
     const incoming = await readIncoming(job, node);
     const awaited = [...incoming.sent, ...incoming.possible];
     const isSettled = awaited.length === 0 || incoming.guests.some((guest) => guest.node === node);
-    if (isSettled || job.clock.now() - began >= PATIENCE_MS) return incoming;
+    if (isSettled || job.clock.now() - began >= MAX_WAIT_MS) return incoming;
     job.progress(`waiting for ${joinFirst(awaited)}, which may be bound for ${node}`);
     return undefined;
   });

@@ -17,7 +17,7 @@ export interface Placed {
 }
 
 /** Guests that must all go to one node, or all stay. */
-type Party = ListedGuest[];
+type Group = ListedGuest[];
 
 const stuckIn = (placed: Placed[]): Placed[] => placed.filter(({ move }) => move instanceof Failure);
 
@@ -42,14 +42,14 @@ export class Placement {
     });
     const bound = new Set([...affinities.keys(), ...this.#companions.keys(), ...apart.flatMap(({ vmids }) => vmids)]);
     const bySize = leaving.toSorted((a, b) => (b.figures.maxmem ?? 0) - (a.figures.maxmem ?? 0));
-    const parties = bySize
+    const groups = bySize
       .filter(({ vmid }) => bound.has(vmid))
       .flatMap((guest) => {
         const companions = new Set([guest.vmid, ...(this.#companions.get(guest.vmid) ?? [])]);
-        const party = bySize.filter(({ vmid }) => companions.has(vmid));
-        return party[0] === guest ? [party] : [];
+        const group = bySize.filter(({ vmid }) => companions.has(vmid));
+        return group[0] === guest ? [group] : [];
       });
-    const first = await this.#placeBound(parties);
+    const first = await this.#placeBound(groups);
     const free = bySize.filter(({ vmid }) => !bound.has(vmid));
     return [...first, ...(await mapLimited(free, 8, (guest) => this.#place(guest)))];
   }
@@ -57,28 +57,28 @@ export class Placement {
   /**
    * An early guest can take the only node that a later one could use, so a second try places the stuck guests first.
    */
-  async #placeBound(parties: Party[]): Promise<Placed[]> {
+  async #placeBound(groups: Group[]): Promise<Placed[]> {
     const toStart = this.targets.checkpoint();
-    const first = await this.#placeInTurn(parties);
+    const first = await this.#placeInTurn(groups);
     const stuck = new Set(stuckIn(first).map(({ guest }) => guest.vmid));
     if (stuck.size === 0 || stuck.size === first.length) return first;
     const toFirst = this.targets.checkpoint();
     toStart();
-    const urgency = (party: Party): number => Number(party.some(({ vmid }) => stuck.has(vmid)));
-    const second = await this.#placeInTurn(parties.toSorted((a, b) => urgency(b) - urgency(a)));
+    const urgency = (group: Group): number => Number(group.some(({ vmid }) => stuck.has(vmid)));
+    const second = await this.#placeInTurn(groups.toSorted((a, b) => urgency(b) - urgency(a)));
     if (stuckIn(second).length < stuck.size) return second;
     toFirst();
     return first;
   }
 
-  async #placeInTurn(parties: Party[]): Promise<Placed[]> {
+  async #placeInTurn(groups: Group[]): Promise<Placed[]> {
     const placed: Placed[] = [];
-    for (const party of parties) placed.push(...(await this.#placeParty(party)));
+    for (const group of groups) placed.push(...(await this.#placeGroup(group)));
     return placed;
   }
 
   /** Tries the first guest's nodes in turn, until one takes the others too. */
-  async #placeParty([head, ...rest]: Party): Promise<Placed[]> {
+  async #placeGroup([head, ...rest]: Group): Promise<Placed[]> {
     if (!head) return [];
     const toStart = this.targets.checkpoint();
     const tried = new Map<string, string>();

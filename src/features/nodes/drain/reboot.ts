@@ -58,7 +58,7 @@ async function requireEmpty(job: Job, node: string): Promise<void> {
 }
 
 /** Repeats the plan's checks, which may be hours old, and returns the reboot request. */
-async function clearToReboot(job: Job, node: string): Promise<ApiRequest> {
+async function recheckAndBuildReboot(job: Job, node: string): Promise<ApiRequest> {
   // Two jobs could each count on the other's node for quorum.
   const rival = job.claim('node reboot');
   if (rival) throw new Failure('conflict', `job ${rival} is rebooting a node. Wait for it with pve_wait.`);
@@ -113,7 +113,7 @@ export async function rebootNode(job: Job, node: string): Promise<Failure | unde
   // This write cannot be traced, so it is never sent again. The uptime shows whether it took effect.
   const sent = await attempt(
     write(job, 'reboot', {
-      request: () => clearToReboot(job, node),
+      request: () => recheckAndBuildReboot(job, node),
       doing: `rebooting ${node}`,
       did: `asked ${node} to reboot`,
     }),

@@ -28,7 +28,7 @@ export interface Route {
   migration?: { storage?: string };
 }
 
-interface Ground {
+interface RouteFacts {
   source: Source;
   /** The disks that get a volume of their own. */
   copied: Disk[];
@@ -45,10 +45,10 @@ export async function chooseRoute(context: Context, source: Source, options: Rou
     readStorages(context, guest.node),
     target ? readStorages(context, target) : undefined,
   ]);
-  const ground = { source, copied, here, there: elsewhere ?? here, targetNode: target ?? guest.node };
+  const facts = { source, copied, here, there: elsewhere ?? here, targetNode: target ?? guest.node };
   const destinations = storage ? [storage] : storagesOf(copied);
   for (const name of destinations)
-    await checkStorage(context, { node: ground.targetNode, storages: ground.there }, name, guest.type);
+    await checkStorage(context, { node: facts.targetNode, storages: facts.there }, name, guest.type);
   if (target) await checkBridges(context, source, target);
 
   // Proxmox clones a VM directly to another node only if its old and new storages are all shared. For a container, only
@@ -58,16 +58,16 @@ export async function chooseRoute(context: Context, source: Source, options: Rou
   const linked = await chooseLinked(context, source, options, local);
   if (!linked) {
     await refuseImpossibleCopy(context, source);
-    refuseLackOfSpace(ground, storage);
+    refuseLackOfSpace(facts, storage);
   }
   if (local.length === 0) return { linked, storage: linked ? undefined : storage };
 
-  refuseUnmovable(ground);
+  refuseUnmovable(facts);
   context.warn(
     `${joinFirst(local)} is not shared, so the clone is made in full on ${guest.node} and then migrated to ${target}.`,
   );
   if (!storage || (storageNamed(here, storage)?.active ?? false)) return { linked, storage, migration: {} };
-  refuseConversion(ground, storage);
+  refuseConversion(facts, storage);
   for (const name of storagesOf(copied))
     await requirePrivileges(context, [`/storage/${name}`], PRIVILEGES.main.storage);
   return { linked, migration: { storage } };
@@ -107,7 +107,7 @@ async function chooseLinked(
 }
 
 /** Thin storage takes only what is written, which we cannot know; thick LVM takes it all. */
-function refuseLackOfSpace({ copied, there, targetNode }: Ground, wanted: string | undefined): void {
+function refuseLackOfSpace({ copied, there, targetNode }: RouteFacts, wanted: string | undefined): void {
   for (const { storage, type, avail = Infinity } of there) {
     const bytes = copied
       .filter((disk) => (wanted ?? disk.storage) === storage)
@@ -121,7 +121,7 @@ function refuseLackOfSpace({ copied, there, targetNode }: Ground, wanted: string
   }
 }
 
-function refuseUnmovable({ source: { guest, config, disks }, here, targetNode }: Ground): void {
+function refuseUnmovable({ source: { guest, config, disks }, here, targetNode }: RouteFacts): void {
   const ties = tiesOf(config, disks, here);
   if (ties.length === 0) return;
   throw new Failure(
@@ -130,7 +130,7 @@ function refuseUnmovable({ source: { guest, config, disks }, here, targetNode }:
   );
 }
 
-function refuseConversion({ source, copied, here, there, targetNode }: Ground, storage: string): void {
+function refuseConversion({ source, copied, here, there, targetNode }: RouteFacts, storage: string): void {
   const to = storageNamed(there, storage)?.type ?? '';
   const stuck = copied.find((disk) => {
     const from = storageNamed(here, disk.storage);

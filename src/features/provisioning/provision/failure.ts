@@ -22,13 +22,13 @@ type StepFailure = z.infer<typeof stepFailure>;
 export type Failed = GuestSummary & { status: 'failed'; step: Step; error: string; addresses: string[] };
 
 /** What became of a guest that failed. */
-interface Aftermath {
+interface CleanUpResult {
   guest: GuestSummary;
   words: string;
 }
 
 /** A guest that has the planned id may be someone else's, so it is reported and never removed. */
-async function reportUnmade(job: Job, planned: GuestSummary, { code }: StepFailure): Promise<Aftermath> {
+async function reportUnmade(job: Job, planned: GuestSummary, { code }: StepFailure): Promise<CleanUpResult> {
   const vmid = lastTriedId(job) ?? planned.vmid;
   if (code !== 'outcome_unknown' && (await attempt(isFreeId(job, vmid))) === true)
     return { guest: { ...planned, vmid, state: 'absent' }, words: 'No guest was made.' };
@@ -43,7 +43,7 @@ function isUnderstood({ code, inRead }: StepFailure): boolean {
   return code !== 'outcome_unknown' && code !== 'unreachable' && (!inRead || code === 'forbidden');
 }
 
-async function removeOrKeep(job: Job, made: GuestSummary, failure: StepFailure, keep: boolean): Promise<Aftermath> {
+async function removeOrKeep(job: Job, made: GuestSummary, failure: StepFailure, keep: boolean): Promise<CleanUpResult> {
   const { step, code } = failure;
   const removeOrExplain = async (): Promise<string | undefined> => {
     // Any other failure of the script's step means that it never started.

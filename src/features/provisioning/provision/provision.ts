@@ -32,9 +32,9 @@ function idSharing(job: Job, items: readonly Item[]): (item: Item) => Job['claim
 function warnOfShortfalls(job: Job, results: readonly GuestResult[]): void {
   const unverified = results.filter(({ verified }) => verified === false);
   if (unverified.length > 0) job.warn(`running but unverified: ${joinFirst(unverified.map(label))}.`);
-  const unhappy = results.filter(({ stdout, exit_code }) => stdout !== undefined && exit_code !== 0);
-  if (unhappy.length > 0)
-    job.warn(`run did not exit 0 in ${joinFirst(unhappy.map(label))}. No guest is removed for that.`);
+  const failedRuns = results.filter(({ stdout, exit_code }) => stdout !== undefined && exit_code !== 0);
+  if (failedRuns.length > 0)
+    job.warn(`run did not exit 0 in ${joinFirst(failedRuns.map(label))}. No guest is removed for that.`);
 }
 
 export const provision: Operation<ProvisionInput, ProvisionWork, object> = {

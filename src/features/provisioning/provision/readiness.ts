@@ -134,8 +134,8 @@ export async function awaitAddresses(job: Job, guest: GuestSummary, statics: rea
     const found = await attempt(readRankedAddresses(job, guest, macs));
     if (!(found instanceof Failure)) {
       addresses = [...new Set(found.map(({ address }) => address))];
-      const patient = job.clock.now() - began < LEASE_MS;
-      const served = found.filter(({ address, nic }) => nic && (isIPv4(address) || !patient));
+      const awaitsIpv4 = job.clock.now() - began < LEASE_MS;
+      const served = found.filter(({ address, nic }) => nic && (isIPv4(address) || !awaitsIpv4));
       waiting = dhcp.filter(({ mac }) => !served.some(({ nic }) => nic === mac));
       const leases = dhcp.filter(({ mac }) => found.some(({ address, nic }) => nic === mac && isIPv4(address)));
       if (waiting.length === 0 && (statics.length > 0 ? missing().length === 0 : served.length > 0))

@@ -26,13 +26,13 @@ type Filesystems = Awaited<ReturnType<typeof readFilesystems>>;
 const agentAnswers = sharedRead((context, { inventory, live, deadline, guest: only }) => {
   const running = live.guests.filter(({ type, state }) => type === 'vm' && state === 'running');
   const lanes = new Map<string, { inTurn: Limiter; silent: number }>();
-  const sparingly = limiter(AGENTS_AT_ONCE);
+  const limitAgents = limiter(AGENTS_AT_ONCE);
 
   const ask = async (guest: ListedGuest): Promise<Filesystems | 'silent' | 'no agent'> => {
     const lane = lanes.get(guest.node) ?? { inTurn: limiter(1), silent: 0 };
     lanes.set(guest.node, lane);
     return lane.inTurn(() =>
-      sparingly(async () => {
+      limitAgents(async () => {
         if (lane.silent >= MOST_SILENT_PER_NODE || context.clock.now() >= deadline)
           throw new Failure('failed', 'not asked, since silent agents slow their node down. Give vmid.');
         if (!agentEnabled(await readConfig(context, guest))) return 'no agent';

@@ -50,7 +50,7 @@ export const nodes: Check = {
       .filter(({ node }) => !isOutOfSight(target.inventory, node))
       .map(({ node, why }): Draft => {
         const offline = isOffline(target.inventory, node);
-        const witness = target.live.inventory.nodes[0]?.node;
+        const liveNode = target.live.inventory.nodes[0]?.node;
         return {
           severity: 'critical',
           subject: `node ${node}`,
@@ -60,7 +60,7 @@ export const nodes: Check = {
               ? 'it has left the cluster membership'
               : 'it is still a member, but its API is silent, so what is listed of its guests is stale',
           ],
-          fix: offline && witness ? { tool: 'pve_logs', args: { node: witness, service: 'corosync' } } : undefined,
+          fix: offline && liveNode ? { tool: 'pve_logs', args: { node: liveNode, service: 'corosync' } } : undefined,
           advice: offline
             ? 'Check its power and network from its console.'
             : 'Its guests may still run. On the node: systemctl status pveproxy pvedaemon pvestatd',

@@ -21,7 +21,7 @@ interface Obstacle {
   fix?: ToolCall;
 }
 
-interface Starter extends Target {
+interface StartTarget extends Target {
   guest: ListedGuest;
   config: GuestConfig;
 }
@@ -29,7 +29,7 @@ interface Starter extends Target {
 /** The volumes on a storage, unless some may be hidden. */
 function readVolumeKeys(
   context: Context,
-  { inventory, guest }: Starter,
+  { inventory, guest }: StartTarget,
   storage: string,
 ): Promise<Set<string> | undefined> {
   return unlessPartial(context, async (own) => {
@@ -40,10 +40,10 @@ function readVolumeKeys(
   });
 }
 
-async function diskObstacles(context: Context, starter: Starter): Promise<Obstacle[]> {
-  const { vmid, node } = starter.guest;
+async function diskObstacles(context: Context, startTarget: StartTarget): Promise<Obstacle[]> {
+  const { vmid, node } = startTarget.guest;
   // Proxmox recreates a missing cloud-init drive.
-  const disks = disksOf(starter.config).filter(({ role }) => role === 'data' || role === 'cdrom');
+  const disks = disksOf(startTarget.config).filter(({ role }) => role === 'data' || role === 'cdrom');
   const here = await readStorages(context, node);
   const blocked = ({ key, volume, role }: Disk, why: string): Obstacle => ({
     seen: `${key}: ${volume} ${why}`,
@@ -57,7 +57,7 @@ async function diskObstacles(context: Context, starter: Starter): Promise<Obstac
     const [storage, onIt] = [storageNamed(here, name), disks.filter((disk) => disk.storage === name)];
     if (!storage && (await warnIfHidden(context, `storage ${name}`, `/storage/${name}`, [AUDIT.storage]))) continue;
     if (storage?.active) {
-      const present = await readVolumeKeys(context, starter, name);
+      const present = await readVolumeKeys(context, startTarget, name);
       const missing = onIt.filter(({ volume }) => present?.has(volumeKey(volume)) === false);
       obstacles.push(...missing.map((disk) => blocked(disk, `does not exist on ${node}`)));
     } else {
@@ -68,7 +68,10 @@ async function diskObstacles(context: Context, starter: Starter): Promise<Obstac
   return obstacles;
 }
 
-async function bridgeObstacles(context: Context, { inventory, guest: { node }, config }: Starter): Promise<Obstacle[]> {
+async function bridgeObstacles(
+  context: Context,
+  { inventory, guest: { node }, config }: StartTarget,
+): Promise<Obstacle[]> {
   const networks = await unlessPartial(context, (own) => readNetworkRows(own, { inventory, node, guests: [] }));
   return numbered(config, 'net').flatMap(([key, nic]) => {
     const bridge = nic.get('bridge');
@@ -77,7 +80,7 @@ async function bridgeObstacles(context: Context, { inventory, guest: { node }, c
   });
 }
 
-function sizeObstacles({ inventory, config, guest: { node, type, figures } }: Starter): Obstacle[] {
+function sizeObstacles({ inventory, config, guest: { node, type, figures } }: StartTarget): Obstacle[] {
   if (type !== 'vm') return [];
   const { maxmem = 0, cpus = figures.maxcpu ?? 0 } = figures;
   const host = inventory.nodes.find((listed) => listed.node === node)?.figures;
@@ -100,17 +103,17 @@ function sizeObstacles({ inventory, config, guest: { node, type, figures } }: St
 async function findObstacles(context: Context, target: Target, guest: ListedGuest): Promise<Obstacle[]> {
   const [config, pending] = await Promise.all([readConfig(context, guest), readPending(context, guest)]);
   // A start applies what is pending.
-  const starter = { ...target, guest, config: { ...config, ...pending } };
+  const startTarget = { ...target, guest, config: { ...config, ...pending } };
   const [disks = [], bridges = []] = await Promise.all([
-    orWarn(context, 'disks', diskObstacles(context, starter)),
-    orWarn(context, 'bridges', bridgeObstacles(context, starter)),
+    orWarn(context, 'disks', diskObstacles(context, startTarget)),
+    orWarn(context, 'bridges', bridgeObstacles(context, startTarget)),
   ]);
   return [
     ...(guest.lock && guest.lock !== 'suspended' ? [{ seen: `it is locked (${guest.lock})` }] : []),
     ...(guest.ha === 'error' ? [{ seen: 'HA holds it in the state error' }] : []),
     ...disks,
     ...bridges,
-    ...sizeObstacles(starter),
+    ...sizeObstacles(startTarget),
   ];
 }
 
