@@ -13,15 +13,15 @@ export interface Context {
   readonly clock: Clock;
   readonly signal: AbortSignal;
   readonly recent: RecentChanges;
-  /** One for each cluster, shared by all callers. */
+  /** All callers of one cluster share this. */
   readonly taskWatch: TaskWatch;
-  /** One object for the life of the server. */
+  /** This is the same object for the life of the server, so it can be the key of a cache. */
   readonly state: StateFolder;
   /** Tells the caller of something partial or surprising. */
   warn(text: string): void;
   /** Says what is being waited for. */
   progress(doing: string, percent?: number): void;
-  /** Called after each poll that found nothing. It waits for running work, or for a state that may never come. */
+  /** Call this after each poll that found nothing. `subject` is running work, or a state that may never come. */
   stillWaiting?(subject: 'work' | 'state'): void;
   /** The plan only takes back what an earlier change has added. */
   isUndo?: boolean;
@@ -33,5 +33,5 @@ export interface Context {
   readonly resumed?: { made: ReadonlySet<number>; steps: ReadonlySet<string> };
 }
 
-/** The longest that one dead node may hold up an answer. */
+/** The timeout for an optional read, which bounds how long one dead node can delay an answer. */
 export const OPTIONAL_READ_MS = 4500;

@@ -21,7 +21,7 @@ export interface ListedGuest extends Selectable {
   state: string;
   tags: string[];
   lock?: string;
-  /** Empty when the guest's node is silent: its last figures would mislead. */
+  /** This is empty when the guest's node does not answer, since its last figures would mislead. */
   figures: StatusFields;
 }
 
@@ -36,7 +36,7 @@ export interface Inventory {
   nodes: ListedNode[];
   /** Nodes whose guests' names and states are not known, each with the reason. */
   silent: Map<string, string>;
-  /** The names of those that the login may see. */
+  /** The names of the pools, and below of the storages, that the login may see. */
   pools: string[];
   storages: string[];
 }
@@ -46,9 +46,9 @@ interface Freshness {
   ask?: 'doubtful' | 'all' | 'none';
   /** Tells paused VMs from running ones. This is slower, since the node must query each VM. */
   exactStates?: boolean;
-  /** From an earlier reading in the same call, so that a dead node is waited for once. */
+  /** The result of an earlier read in the same call, so that a dead node is waited for only once. */
   knownSilent?: Inventory['silent'];
-  /** Which nodes must show that they answer. The cluster goes on listing a hung one as online, with its last figures. */
+  /** Chooses the nodes to ping. The cluster still lists a hung node as online, with its last figures. */
   probe?: (node: string) => boolean;
 }
 
@@ -114,7 +114,7 @@ export async function readInventory(
   };
 }
 
-/** A host without quorum lists the nodes that it has lost as offline, though they may be well. */
+/** A host without quorum lists the nodes that it cannot reach as offline, though they may be running. */
 async function readNodeStates(context: Context, rows: Resource[]): Promise<Pick<Inventory, 'nodes' | 'silent'>> {
   const nodes = rows
     .filter((row) => row.type === 'node')
@@ -155,7 +155,7 @@ export function isOffline({ nodes }: Inventory, node: string): boolean {
   return nodes.some((listed) => listed.node === node && listed.state === 'offline');
 }
 
-/** Unknown without Sys.Audit on the node. */
+/** Returns a node's free memory, which is unknown without Sys.Audit on the node. */
 export function freeMemoryOf({ nodes }: Inventory, node: string): number | undefined {
   const { mem, maxmem } = nodes.find((listed) => listed.node === node)?.figures ?? {};
   return mem === undefined || maxmem === undefined ? undefined : maxmem - mem;
@@ -172,7 +172,7 @@ export function isOutOfSight({ silent }: Inventory, node: string): boolean {
   return silent.get(node) === CUT_OFF;
 }
 
-/** As in "ash is offline". */
+/** Lists the nodes that do not answer, as in "node ash is offline". */
 export function describeSilence({ silent }: Inventory): string {
   return [...silent].map(([node, why]) => `node ${node} ${why}`).join(', ');
 }

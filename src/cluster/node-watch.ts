@@ -5,10 +5,10 @@ import type { Reader } from '../pve/api/reader.ts';
 import { ApiFailure } from '../pve/errors.ts';
 import { type Context, OPTIONAL_READ_MS } from './context.ts';
 
-/** For a read that is slow on a healthy node too, such as listing a backup server. */
+/** The timeout for a read that is slow on a healthy node too, such as listing a backup server. */
 export const SLOW_READ_MS = 20_000;
 
-/** Half of the client's slots, so that a dead node leaves the others some. */
+/** This is half of the client's slots, so that a dead node cannot block the reads of other nodes. */
 const READS_PER_NODE = 4;
 
 /** The wait for a ping after a read has timed out. Together they stay under five seconds. */
@@ -30,7 +30,7 @@ export async function stillAnswers(api: Reader, node: string, withinMs = PING_MS
 }
 
 /**
- * A context for one reading call, in which a dead node costs `OPTIONAL_READ_MS` once: after a read of it goes
+ * Wraps a context so that a dead node delays a call only once, by `OPTIONAL_READ_MS`. After one read of the node goes
  * unanswered, the others fail at once. Before a read that may take longer, the node is pinged.
  */
 export function watchingNodes(context: Context, usualMs = OPTIONAL_READ_MS): Context {

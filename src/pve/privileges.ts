@@ -1,7 +1,7 @@
 import { shellWord } from '../core/text.ts';
 import { grantsFor, type Purpose, purposeOf, userFor } from './levels.ts';
 
-/** Those that the tools use, in the order in which setup's roles list them. */
+/** The privileges that the tools use, in the order in which setup's roles list them. */
 export const PRIVILEGE_NAMES = [
   'Sys.Audit',
   'Datastore.Audit',
@@ -43,7 +43,10 @@ export const PRIVILEGE_NAMES = [
 
 export type Privilege = (typeof PRIVILEGE_NAMES)[number];
 
-/** What shows an object of each kind. A node's includes the tasks of others, and the cluster's its HA and backup jobs. */
+/**
+ * The privilege needed to see each kind of object. A node's also shows others' tasks, and the cluster's shows HA and
+ * backup jobs.
+ */
 export const AUDIT = {
   guest: 'VM.Audit',
   node: 'Sys.Audit',
@@ -54,13 +57,13 @@ export const AUDIT = {
   mapping: 'Mapping.Audit',
 } as const satisfies Record<string, Privilege>;
 
-/** What lets a guest use a storage or a bridge. It shows it too. */
+/** The privilege needed to give a guest a storage or a bridge. It also makes that object visible. */
 export const USE = { storage: 'Datastore.AllocateSpace', bridge: 'SDN.Use' } as const satisfies Record<
   string,
   Privilege
 >;
 
-/** What shows a guest's volumes in a storage's content. */
+/** The privileges needed to see a guest's volumes in a storage's content. */
 export const TO_LIST = {
   backups: { onStorage: USE.storage, onGuest: 'VM.Backup' },
   disks: { onStorage: AUDIT.storage, onGuest: 'VM.Config.Disk' },
@@ -96,7 +99,7 @@ const ROLES: [RegExp, string][] = [
   [/^Sys\.(Console|Syslog)$/, 'PVESysAdmin'],
 ];
 
-/** A grant replaces what is inherited on its path, so one that is to add must repeat that. */
+/** A grant replaces the roles inherited on its path, so it must repeat them in order to keep them. */
 function inheritedRoles(purpose: Purpose, aclPath: string): string[] {
   const above = grantsFor(purpose).filter(({ path }) => path === '/' || `${aclPath}/`.startsWith(`${path}/`));
   const [nearest] = above.sort((a, b) => b.path.length - a.path.length);

@@ -18,7 +18,7 @@ import { type BackupLocation, Ownership, readBackupConfig } from './ownership.ts
 /** What all restores of one call choose from. */
 export interface Survey {
   inventory: Inventory;
-  /** Of the nodes that answer, those with the most free memory first. */
+  /** The storages of each node that answers, with the nodes in order of most free memory. */
   storagesOn: Map<string, Storage[]>;
 }
 

@@ -51,7 +51,7 @@ export interface BackupVisibility {
   gapsOf(vmid: number): string[];
 }
 
-/** Proxmox leaves out backups without a word, so only the login's privileges tell whether a list is complete. */
+/** Proxmox silently leaves out backups, so only the login's privileges tell whether a list is complete. */
 export async function readBackupVisibility(
   context: Context,
   storages: readonly string[],

@@ -51,7 +51,7 @@ export class LastBackups {
 
 export interface BackupSearch {
   newest?: { volid: string; ctime?: number };
-  /** Why there may be backups that we did not see. Without one, no `newest` means no backup. */
+  /** Why there may be backups that we did not see. If there are no gaps and no `newest`, there is no backup. */
   gaps: string[];
 }
 

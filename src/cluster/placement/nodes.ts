@@ -15,7 +15,7 @@ export function onlineNodes(inventory: Inventory, wanted?: string): string[] {
     .sort((a, b) => free(b) - free(a));
 }
 
-/** How much a tool likes a node. Higher is better. */
+/** Scores a node for a tool. Higher is better. */
 export type Preference = (node: string) => number | boolean;
 
 /** Which nodes may take a guest, and which are best. Every tool that chooses a node for a guest asks this. */
@@ -28,7 +28,7 @@ export class NodeRanking {
     readonly gap?: Failure,
   ) {}
 
-  /** A node that the caller has named is obeyed even in HA maintenance mode, so that is not read then. */
+  /** Skips reading HA maintenance mode if the caller has named a node, since that node is used anyway. */
   static async read(context: Context, inventory: Inventory, named?: string): Promise<NodeRanking> {
     const nodes = named || inventory.nodes.length < 2 ? [] : await attempt(readMaintenance(context));
     return nodes instanceof Failure
@@ -68,7 +68,7 @@ export class NodeRanking {
     return nodes.toSorted(compare);
   }
 
-  /** For a new guest, which goes to such a node only if no other can take it. */
+  /** Warns if a new guest goes to a node in maintenance mode, which happens only if no other can take it. */
   warnOfMaintenance(node: string): void {
     if (this.isInMaintenance(node))
       this.context.warn(`${node} is in HA maintenance mode, and was chosen because no other node can take the guest.`);

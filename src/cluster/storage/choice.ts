@@ -6,7 +6,7 @@ import type { Context } from '../context.ts';
 import { privilegesOn, requirePrivileges } from '../permissions.ts';
 import { takesDisks } from './storage.ts';
 
-/** Best first: by `merit`, then by free space. */
+/** Sorts storages by `merit`, then by free space, best first. */
 export function rankStorages<T extends { avail?: number }>(storages: readonly T[], merit: (each: T) => number): T[] {
   return storages.toSorted((a, b) => merit(b) - merit(a) || (b.avail ?? 0) - (a.avail ?? 0));
 }
@@ -16,7 +16,10 @@ export function cannotOvercommit(storage: Storage | undefined): boolean {
   return storage?.type === 'lvm' || storage?.avail === 0;
 }
 
-/** One with room; then thin block storage, which has snapshots and linked clones; then a local one; then the emptiest. */
+/**
+ * Prefers a storage with room, then thin block storage (for its snapshots and linked clones), then a local one, then
+ * the one with the most free space.
+ */
 export async function chooseDiskStorage(
   context: Context,
   { node, storages }: { node: string; storages: readonly Storage[] },

@@ -27,13 +27,13 @@ import { PRIVILEGES } from './privileges.ts';
 export interface Destination {
   storage: string;
   compress?: string;
-  /** Absent if everything is kept. */
+  /** This is absent if the storage keeps all backups. */
   retention?: string;
   /** The backups there that the retention may remove. Proxmox goes by id and type, so some may be an earlier guest's. */
   prunable: Backup[];
-  /** Whose those are that pruning puts at risk. */
+  /** The owner of each backup that pruning puts at risk. */
   owners: Verdict['whose'][];
-  /** Other storages that would take it. */
+  /** The other storages that could take the backup. */
   others: string[];
 }
 
@@ -44,7 +44,7 @@ function retentionLimit(retention = ''): number {
   return [...counts.values()].reduce((sum, count) => sum + (Number(count) || 0), 0);
 }
 
-/** Where its last backup is; for a first one, the storage most likely to outlive the node. */
+/** Picks the storage of the guest's last backup, or for a first one, the storage most likely to survive the node. */
 async function usualStorage(
   context: Context,
   ownership: Ownership,
@@ -54,7 +54,7 @@ async function usualStorage(
   if (usable.length < 2) return usable[0];
   const stores = usable.map(({ storage }) => ({ node: guest.node, storage }));
   const found = await searchBackups(context, stores, guest.vmid, OPTIONAL_READ_MS);
-  // Only a default depends on this, and the plan shows which storage it came to.
+  // Gaps are ignored, since only a default depends on this and the plan shows the chosen storage.
   const backups = found.open(() => {});
   const doubtful: BackupStorage[] = [];
   const own = (await ownership.first(guest, backups)).open(({ backup }) => doubtful.push(backup));
@@ -121,7 +121,7 @@ function keptLast(retention = ''): number {
   return Number(parseProperties(retention).get('keep-last')) || 0;
 }
 
-/** Oldest first. The new backup takes one of the places. */
+/** Returns the backups that pruning may delete, oldest first. The new backup counts towards `keep-last`. */
 function atRisk<Row>(retention: string | undefined, prunable: Row[]): Row[] {
   return prunable.slice(Math.max(0, keptLast(retention) - 1)).toReversed();
 }
@@ -136,7 +136,9 @@ function describeOwners(owners: Destination['owners']): string {
   return parts.length > 0 ? ` (${parts.join(' and ')} of an EARLIER guest with this id)` : '';
 }
 
-/** What pruning after one more backup deletes. Periods go by the node's calendar, so only `keep-last` is exact. */
+/**
+ * Describes what pruning after one more backup deletes. Periods use the node's calendar, so only `keep-last` is exact.
+ */
 export function describePruning({ retention, prunable, owners }: Destination): string {
   const dates = atRisk(retention, prunable).map(({ ctime, volid }) => (ctime ? formatTime(ctime * 1000) : volid));
   if (dates.length === 0) return 'which deletes none';

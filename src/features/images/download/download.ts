@@ -34,7 +34,7 @@ export const downloadFields = z.object({
   already: z.boolean().optional(),
 });
 
-/** The URL is not here: it may hold a credential. */
+/** The URL is not stored, since it may hold a credential. */
 const downloadWork = z.object({
   node: z.string(),
   storage: z.string(),
@@ -68,7 +68,7 @@ function holds({ storage: { storage }, images }: ImageStorage, file: StoredFile)
   return images.some(({ volid }) => volid === volidOf({ ...file, storage }));
 }
 
-/** Where the file already is; or else a shared storage, which serves every node; or else the first node's emptiest. */
+/** Prefers a storage that has the file, then a shared one, then the first node's storage with the most free space. */
 async function chooseImageStorage(
   context: Context,
   nodes: string[],
@@ -81,7 +81,7 @@ async function chooseImageStorage(
     candidates.map((each) => ({ ...each, avail: each.storage.avail })),
     (each) => 2 * Number(holds(each, file)) + Number(!!each.storage.shared) - nodes.indexOf(each.node) / nodes.length,
   );
-  // These storages were listed, which Proxmox also allows by other privileges than the one to audit them.
+  // The audit privilege is not required here, since Proxmox has already listed these storages.
   const toStore = PRIVILEGES.main.storage.filter((privilege) => privilege !== AUDIT.storage);
   for (const imageStorage of ranked)
     if (await holdsAll(context, `/storage/${imageStorage.storage.storage}`, toStore)) return imageStorage;
@@ -168,7 +168,7 @@ export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof dow
       types: ['download'],
       doing: `${existed ? 'verifying' : 'downloading'} ${image}`,
       did: `${existed ? 'verified' : 'downloaded'} ${image} on ${node}`,
-      // Another download's success must not pass for our verification.
+      // Another download's success must not be mistaken for our verification.
       tookEffect: async () => !existed && (await find()) !== undefined,
     };
     const outcome = work.sends && (await attempt(write(job, 'download', step)));

@@ -30,7 +30,7 @@ async function findSubject(context: Context, inventory: Inventory, reference: st
 
 export async function readTarget(context: Context, { vmid, node }: TargetQuery): Promise<Target> {
   const deadline = sweepDeadline(context);
-  // Asking each node once spares every check the wait for a hung one.
+  // Each node is pinged once here, so that no check has to wait for a hung one.
   const inventory = await readInventory(context, { exactStates: true, probe: () => true });
   if (node) checkNode(inventory, node);
   const here = inventory.guests.filter((guest) => guest.node === (node ?? guest.node));

@@ -77,7 +77,7 @@ async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> 
   const others = suspects().filter(({ vmid }) => !inScope.has(vmid));
   for (const [guest, holds] of await sweep(others, readPlain)) plain.set(guest, holds);
 
-  // The guest in a volume's name most often has it, in a snapshot. That spares reading all others' snapshots.
+  // A volume is most often in a snapshot of the guest that it is named after, so those snapshots are read first.
   const owners = new Set(loose().map(({ vmid }) => vmid));
   const readRest = async (guest: ListedGuest): Promise<Hold[]> => {
     const { node, vmid } = guest;
@@ -121,7 +121,7 @@ async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> 
       orphan: guest ? false : isOrphan(volume),
     });
   }
-  // What a storage hides, a config may still show.
+  // A config can still name a volume that the storage's list hides.
   for (const [guest, holds] of plain) {
     const { vmid, name } = guest;
     for (const { volume: volid, bytes, key, storage, role } of inScope.has(vmid) ? holds : []) {

@@ -12,7 +12,7 @@ import { parseProperties } from '../../../pve/property-string.ts';
 import type { Draft, GuestOrder, Origin } from './origin.ts';
 
 interface Need {
-  /** What is drawn on: a node's memory, or a storage. */
+  /** Names the resource: a node's memory, or a storage. */
   supply: string;
   bytes: number;
   free?: number;
@@ -134,7 +134,7 @@ export class NodeChooser {
   }
 }
 
-/** A node that merely lacks the image says least about what is wrong. */
+/** Prefers any other refusal to `not_found`, which only means that a node lacks the image. */
 function mostTelling(refusals: readonly Failure[]): Failure {
   return (
     refusals.find(({ code }) => code !== 'not_found') ?? refusals[0] ?? new Failure('unreachable', 'no node is online.')
