@@ -36,7 +36,7 @@ export interface Inventory {
   nodes: ListedNode[];
   /** Nodes whose guests' names and states are not known, each with the reason. */
   silent: Map<string, string>;
-  /** The names of the pools, and below of the storages, that the login may see. */
+  /** `pools` and `storages` name those that the login may see. */
   pools: string[];
   storages: string[];
 }

@@ -108,7 +108,7 @@ function refuseNonAscii({ path }: ApiRequest, { params }: Judgement): void {
 const NOTES = ['description', 'notes', 'comment', 'comments'];
 
 /** Writing back what was read would replace a hidden value with its placeholder. */
-function refuseStandIn({ path }: ApiRequest, { params }: Judgement): void {
+function refusePlaceholder({ path }: ApiRequest, { params }: Judgement): void {
   const name = path.includes('/agent/')
     ? undefined
     : params.names.find((candidate) => params.text(candidate)?.includes(REDACTED));
@@ -130,7 +130,7 @@ function examine(given: ApiRequest): [ApiRequest, Judgement] {
   const request = canonical(given);
   const judgement = judge(request);
   refuseNonAscii(request, judgement);
-  refuseStandIn(request, judgement);
+  refusePlaceholder(request, judgement);
   refuseOtherStreams(request, judgement);
   return [request, judgement];
 }
@@ -232,7 +232,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     const current = onlyReads(effects) ? await read(reading) : undefined;
     const notes = isRecord(current) ? current[name] : undefined;
     const restored = typeof notes === 'string' ? restoreSecrets(String(given.params?.[name]), notes) : undefined;
-    // Unchanged notes keep their placeholder, so `refuseStandIn` refuses them.
+    // Unchanged notes keep their placeholder, so `refusePlaceholder` refuses them.
     if (restored === notes) return given;
     if (restored !== undefined) return { ...given, params: { ...given.params, [name]: restored } };
     throw new Failure(

@@ -61,32 +61,32 @@ function plainVerb(judgements: readonly Judgement[]): string {
 }
 
 /** Sums the request up in a few words, with the guests that it affects and the concerns that those words cover. */
-function gistOf({ approval, judgements }: Proposal): { deed: string; vmids: number[]; said: string[] } {
+function summariseRequest({ approval, judgements }: Proposal): { action: string; vmids: number[]; said: string[] } {
   const losing = judgements.filter((judgement) => lossKindOf(judgement) && countOf([judgement]) !== '0 guests');
   if (losing.length > 0) {
-    const deeds = Object.entries(LOSS_VERBS).flatMap(([kind, verb]) => {
+    const actions = Object.entries(LOSS_VERBS).flatMap(([kind, verb]) => {
       const requests = losing.filter((judgement) => lossKindOf(judgement) === kind);
       return requests.length > 0 ? verb(countOf(requests), requests) : [];
     });
-    return { deed: deeds.join(', and '), vmids: guestsOf(losing), said: losing.map(({ rule }) => rule) };
+    return { action: actions.join(', and '), vmids: guestsOf(losing), said: losing.map(({ rule }) => rule) };
   }
   const power = judgements.find(({ line }) => /^POST \/nodes\/[^/]+\/status$/.test(line));
   if (power) {
-    const deed = `${power.params.text('command') === 'reboot' ? 'reboot' : 'shut down'} node ${power.at.node}`;
+    const action = `${power.params.text('command') === 'reboot' ? 'reboot' : 'shut down'} node ${power.at.node}`;
     const moves = judgements.filter((judgement) => judgement !== power);
     const [how, requests] = moves.length > 0 ? ['after moving', moves] : ['which stops', [power]];
     const vmids = guestsOf(requests);
     const unseen = power.notes.some((note) => note.includes('cannot see')) ? ', with guests that are hidden' : '';
     return {
-      deed: deed + unseen + (vmids.length > 0 ? `, ${how} ${countOf(requests)}` : ''),
+      action: action + unseen + (vmids.length > 0 ? `, ${how} ${countOf(requests)}` : ''),
       vmids,
       said: [power.rule],
     };
   }
   const [concern] = approval.concerns;
-  if (concern && !/^change (up to )?\d+ guests$/.test(concern)) return { deed: concern, vmids: [], said: [concern] };
-  const deed = `${plainVerb(judgements)} ${countOf(judgements)}`;
-  return { deed, vmids: guestsOf(judgements), said: concern && !deed.includes('ALL') ? [concern] : [] };
+  if (concern && !/^change (up to )?\d+ guests$/.test(concern)) return { action: concern, vmids: [], said: [concern] };
+  const action = `${plainVerb(judgements)} ${countOf(judgements)}`;
+  return { action, vmids: guestsOf(judgements), said: concern && !action.includes('ALL') ? [concern] : [] };
 }
 
 function backupTally(guestsAtRisk: readonly GuestAtRisk[]): string {
@@ -102,8 +102,8 @@ function backupTally(guestsAtRisk: readonly GuestAtRisk[]): string {
 /** Builds the question's first line: any doubt, the action, the number of guests, how many lack a backup, and names. */
 export function headlineOf(proposal: Proposal, cluster?: string): string {
   const { guests, judgements, guestsAtRisk, doubts } = proposal;
-  const { deed, vmids } = gistOf(proposal);
-  const asks = `${cluster ? `On the cluster ${cluster}, the` : 'The'} assistant asks to ${deed}${backupTally(guestsAtRisk)}`;
+  const { action, vmids } = summariseRequest(proposal);
+  const asks = `${cluster ? `On the cluster ${cluster}, the` : 'The'} assistant asks to ${action}${backupTally(guestsAtRisk)}`;
   const room = HEADLINE_CHARACTERS - asks.length - 2;
   const doubt = doubts[0]?.text;
   const start = doubt ? `${doubt.length > room ? `${doubt.slice(0, Math.max(60, room - 1))}…` : doubt} ${asks}` : asks;
@@ -120,7 +120,7 @@ export function headlineOf(proposal: Proposal, cluster?: string): string {
 export function questionOf(proposal: Proposal, cluster?: string): string {
   const { approval, guests, plan, risky, warnings } = proposal;
   const headline = headlineOf(proposal, cluster);
-  const { said } = gistOf(proposal);
+  const { said } = summariseRequest(proposal);
   const concerns = approval.concerns.filter((concern) => headline.endsWith('…') || !said.includes(concern));
   // If not all steps fit, those that need confirmation are shown first.
   const loses = (step: PlanStep): boolean => risky.has(step);

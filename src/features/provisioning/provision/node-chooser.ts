@@ -60,8 +60,8 @@ export class NodeChooser {
       else options.push(option);
     }
     const [nearest] = options;
-    if (!nearest) throw mostTelling([...this.refusals.values()].slice(refusedBefore));
-    const bearable = wanted ? nearest : options.find(mayFit);
+    if (!nearest) throw mostSpecific([...this.refusals.values()].slice(refusedBefore));
+    const fallback = wanted ? nearest : options.find(mayFit);
     const lack = (option: Option): string =>
       this.#shortages(option)
         .map(
@@ -69,13 +69,13 @@ export class NodeChooser {
             `it needs ${formatSize(need.bytes)} of ${need.supply}, which has ${formatSize(this.#left(need))} left`,
         )
         .join('; ');
-    if (!bearable)
+    if (!fallback)
       throw new Failure(
         'conflict',
         `no node has room for ${order.name}: ${options.map(lack).join('; ')}. Ask for less, or give node to go there anyway.`,
       );
-    this.context.warn(`${order.name} may not fit: ${lack(bearable)}.`);
-    return this.#take(bearable, ranking);
+    this.context.warn(`${order.name} may not fit: ${lack(fallback)}.`);
+    return this.#take(fallback, ranking);
   }
 
   #ranked(ranking: NodeRanking, wanted: string | undefined, shown: string | undefined): string[] {
@@ -135,7 +135,7 @@ export class NodeChooser {
 }
 
 /** Prefers any other refusal to `not_found`, which only means that a node lacks the image. */
-function mostTelling(refusals: readonly Failure[]): Failure {
+function mostSpecific(refusals: readonly Failure[]): Failure {
   return (
     refusals.find(({ code }) => code !== 'not_found') ?? refusals[0] ?? new Failure('unreachable', 'no node is online.')
   );
