@@ -172,6 +172,11 @@ export function valuesIn({ alternatives }: Selector, key: SelectorKey): string[]
   return [...new Set(alternatives.flat().flatMap((term) => (term.key === key ? term.values : [])))];
 }
 
+/** A paused guest is listed as running, so such a selector needs each guest's exact state. */
+export function selectsByState(text: string): boolean {
+  return isSelector(text) && valuesIn(parseSelector(text), 'state').length > 0;
+}
+
 /** These names are case-sensitive in Proxmox, so the wrong case is accepted only if exactly one name matches. */
 export function spelling(value: string, names: readonly string[]): string {
   const [fit = value, rival] = names.filter((name) => name.toLowerCase() === value.toLowerCase());

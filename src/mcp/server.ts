@@ -6,6 +6,7 @@ import {
   type Transport,
 } from '@modelcontextprotocol/server';
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
+import * as z from 'zod';
 import { didYouMean, quote } from '../core/text.ts';
 import { VERSION } from '../core/version.ts';
 import type { CallChannel, Dispatcher } from '../service/dispatcher.ts';
@@ -16,6 +17,9 @@ import { dashboardMeta, hasDashboard, readForDashboard, withDashboard } from './
 import { definitionOf } from './definitions.ts';
 import { personOf, questionResult } from './person.ts';
 import { serveResources } from './resources.ts';
+
+// Most schemas check one small message, for which compiling a parser costs more than it saves.
+z.config({ jitless: true });
 
 function channelTo({ mcpReq }: ServerContext): CallChannel {
   const progressToken = mcpReq._meta?.progressToken;

@@ -59,3 +59,10 @@ test('works on a bounded number at once, and reports how far it is', async () =>
   expect(new Set(starts).size).toBe(3);
   expect(messages).toContainEqual(expect.stringMatching(/^4 of 6 guests/));
 });
+
+test.each(['state:running', 'State:running', 'STATE : running'])('%s does not reach a paused VM', async (term) => {
+  const { sim, ok } = await startLab({ env });
+  sim.guest(120).state = 'paused';
+  await ok('pve_power', { vmid: `vmid:120,130 ${term}`, action: 'stop' });
+  expect([sim.guest(120).state, sim.guest(130).state]).toEqual(['paused', 'stopped']);
+});

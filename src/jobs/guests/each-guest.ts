@@ -5,7 +5,7 @@ import { type Found, findGuest, inspect, requireGuests } from '../../cluster/gue
 import { type Inventory, type ListedGuest, readInventory } from '../../cluster/inventory.ts';
 import { mapLimited } from '../../core/concurrency.ts';
 import { attempt, ERROR_CODES, Failure } from '../../core/errors.ts';
-import { isSelector } from '../../core/selector.ts';
+import { isSelector, selectsByState } from '../../core/selector.ts';
 import { plural } from '../../core/text.ts';
 import { formatTime } from '../../core/units.ts';
 import {
@@ -163,7 +163,7 @@ export function skippedOf(items: readonly Pick<Item, 'guest' | 'undecided'>[]): 
 }
 
 async function planSelection(context: Context, selector: string, planFor: Planner): Promise<Planned[]> {
-  const inventory = await readInventory(context, { ask: 'all', exactStates: selector.includes('state') });
+  const inventory = await readInventory(context, { ask: 'all', exactStates: selectsByState(selector) });
   const { guests, undecided } = await requireGuests(context, inventory, selector);
   await context.api.checkGuests(guests.map(({ vmid }) => vmid));
   context.progress(`planning for ${plural(guests.length, 'guest')}`);

@@ -7,7 +7,7 @@ import { findGuest, requireGuests } from '../../../cluster/guests/find-guest.ts'
 import { checkGuestName } from '../../../cluster/guests/names.ts';
 import { checkNode, guestsNamed } from '../../../cluster/inventory.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { isSelector } from '../../../core/selector.ts';
+import { isSelector, selectsByState } from '../../../core/selector.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
 import { summarise } from '../../../jobs/fan-out.ts';
 import { fanOutGuests, GUESTS, planSkip, refusal, skippedOf } from '../../../jobs/guests/each-guest.ts';
@@ -118,7 +118,7 @@ export const restore: Operation<RestoreInput, z.infer<typeof anyWork>, object> =
     checkInput(input);
     const { backup, vmid: reference = '', node } = input;
     const owner = backup === undefined ? undefined : ownerOf(backup);
-    const survey = await surveyCluster(context, reference.includes('state:'));
+    const survey = await surveyCluster(context, selectsByState(reference));
     if (node !== undefined) {
       checkNode(survey.inventory, node);
       const silence = survey.inventory.silent.get(node);

@@ -5,6 +5,7 @@ import { checkNode, type Inventory, isOffline, readInventory } from '../../../cl
 import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import { Targets } from '../../../cluster/placement/targets.ts';
 import { Failure } from '../../../core/errors.ts';
+import { selectsByState } from '../../../core/selector.ts';
 import { joinFirst, plural, quote } from '../../../core/text.ts';
 import { isHaManaged } from '../../../guard/ha-affinity.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
@@ -61,7 +62,7 @@ export async function planDrain(input: DrainInput, context: Context): Promise<Pl
   const { node, targets, apart: selectors = [], reboot = false } = input;
   // This is read first, since another drain's plan removes its mark while it waits for approval.
   const emptying = new Set(context.api.drains.nodes());
-  const exactStates = selectors.some((selector) => selector.includes('state'));
+  const exactStates = selectors.some(selectsByState);
   const inventory = await readInventory(context, { ask: 'all', exactStates });
   checkNodes(inventory, input);
   const apart = await Promise.all(selectors.map((selector) => selectApart(context, inventory, selector)));
