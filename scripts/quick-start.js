@@ -1,24 +1,23 @@
 import { join, relative, resolve, sep } from 'node:path';
 
-/** These parts do not use the service, and start sooner without it. */
-const STANDALONE = /[\\/]cli[\\/]sim\.ts$/;
+/** A command loads the service anyway, and a tool or one of its parts the pipeline too. */
+const loadedBefore = (part) => (part.startsWith('src/cli/') ? ['service'] : ['service', 'pipeline']);
 
 /**
  * An esbuild plugin. esbuild makes a file for each set of lazily loaded parts that share code. With every part
- * importing all of the service, the start loads that as one file, not as a dozen.
+ * importing all that is loaded before it, that is one file, not a dozen.
  */
-export const serviceInOneFile = {
-  name: 'service-in-one-file',
+export const fewerChunks = {
+  name: 'fewer-chunks',
   setup(bundler) {
     bundler.onResolve({ filter: /\.ts$/ }, ({ kind, path, resolveDir }) => {
-      const file = join(resolveDir, path);
-      if (kind !== 'dynamic-import' || STANDALONE.test(file)) return undefined;
-      return { namespace: 'part', path: relative('.', file).replaceAll(sep, '/') };
+      if (kind !== 'dynamic-import') return undefined;
+      return { namespace: 'part', path: relative('.', join(resolveDir, path)).replaceAll(sep, '/') };
     });
-    bundler.onLoad({ filter: /./, namespace: 'part' }, ({ path }) => ({
-      contents: `import './src/service/service.ts'; export * from './${path}';`,
-      resolveDir: resolve('.'),
-    }));
+    bundler.onLoad({ filter: /./, namespace: 'part' }, ({ path }) => {
+      const imports = loadedBefore(path).map((name) => `import './src/service/${name}.ts';`);
+      return { contents: `${imports.join('')} export * from './${path}';`, resolveDir: resolve('.') };
+    });
   },
 };
 

@@ -1,6 +1,6 @@
 import { BUNDLING } from './bundling.js';
 import { precomputeEntries } from './precompute-entries.js';
-import { requireBuiltins, serviceInOneFile } from './quick-start.js';
+import { fewerChunks, requireBuiltins } from './quick-start.js';
 
 /** esbuild's options for dist/. test/project/bundle.test.ts holds what they may put in the server's start-up. */
 export const SERVER_BUILD = {
@@ -10,6 +10,6 @@ export const SERVER_BUILD = {
   outdir: 'dist',
   // What is imported with `import()` stays out of the start-up.
   splitting: true,
-  plugins: [precomputeEntries, serviceInOneFile, requireBuiltins],
+  plugins: [precomputeEntries, fewerChunks, requireBuiltins],
   alias: { '@modelcontextprotocol/server/_shims': './src/mcp/sdk-shims.ts' },
 };

@@ -4,8 +4,14 @@ export const EFFECTS = ['read', 'write', 'exec', 'destroy', 'admin'] as const;
 
 export type Effect = (typeof EFFECTS)[number];
 
+export function onlyReads(effects: Iterable<Effect>): boolean {
+  return [...effects].every((effect) => effect === 'read');
+}
+
 /** The strictest first. */
 export const CONFIRM_MODES = ['human', 'auto', 'repeat', 'off'] as const;
+
+export const CONFIRMATION_LASTS_MS = 10 * 60_000;
 
 /** The names or globs of one `PVE_TOOLS`; a leading `-` removes. */
 export interface ToolChoice {

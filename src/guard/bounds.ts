@@ -16,6 +16,7 @@ import { quote } from '../core/text.ts';
 import { getPools } from '../pve/api/cluster.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { AUDIT } from '../pve/privileges.ts';
+import { boundingSetting } from './objection.ts';
 import { hiddenPools } from './visibility.ts';
 
 const MAX_VMID = 999_999_999;
@@ -61,9 +62,8 @@ export class Bounds {
     return this.#limits;
   }
 
-  /** The name of a scope or protect setting that is in force, if there is one. */
   get setting(): string | undefined {
-    return (this.#limits.find(({ kind }) => kind === 'scope') ?? this.#limits[0])?.setting;
+    return boundingSetting(this.policy);
   }
 
   /** Says why the guest may not be touched, if it may not. `copying` allows a template outside the scope. */

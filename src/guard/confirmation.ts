@@ -4,9 +4,8 @@ import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
 import { digestOf, parseJson } from '../core/json.ts';
 import type { Policy } from '../core/policy.ts';
+import { CONFIRMATION_LASTS_MS } from '../core/policy.ts';
 import type { StateFolder } from '../core/state-folder.ts';
-
-export const CONFIRMATION_LASTS_MS = 10 * 60_000;
 
 /** The human behind an MCP client that can ask one. */
 export interface Person {

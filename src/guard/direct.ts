@@ -1,6 +1,7 @@
 import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
 import type { Host } from '../core/hosts.ts';
+import { onlyReads } from '../core/policy.ts';
 import type { Connection, SshSettings } from '../core/settings/index.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { canonical } from '../pve/canonical.ts';
@@ -8,7 +9,7 @@ import { type Certificate, readCertificate } from '../pve/certificate.ts';
 import { Client } from '../pve/client.ts';
 import { type Administrator, personalTicket } from '../pve/personal-login.ts';
 import type { ApiRequest } from '../pve/request.ts';
-import { judge, onlyReads } from './effects.ts';
+import { judge } from './effects.ts';
 import { NodeAccess } from './node-access.ts';
 
 // The connections of `setup` and `doctor`. A person runs those before any policy applies, and no tool uses them.

@@ -61,7 +61,3 @@ export function classify(request: ApiRequest): { effects: readonly Effect[]; rul
   const { effects, rule } = judge(request);
   return { effects: EFFECTS.filter((effect) => effects.has(effect)), rule };
 }
-
-export function onlyReads(effects: Iterable<Effect>): boolean {
-  return [...effects].every((effect) => effect === 'read');
-}

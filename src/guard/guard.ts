@@ -1,13 +1,13 @@
 import { Failure } from '../core/errors.ts';
-import { EFFECTS, type Effect, type Policy } from '../core/policy.ts';
+import { EFFECTS, type Effect, onlyReads, type Policy } from '../core/policy.ts';
 import type { SshSettings } from '../core/settings/index.ts';
 import { Bounds } from './bounds.ts';
 import { Confirmations } from './confirmation.ts';
 import { Drains } from './drains.ts';
-import { onlyReads } from './effects.ts';
 import type { Gateway } from './gateway.ts';
 import type { Journal } from './journal.ts';
-import { NodeAccess, SSH_IS_OFF } from './node-access.ts';
+import { NodeAccess } from './node-access.ts';
+import { objectionTo } from './objection.ts';
 import type { Redactor } from './redaction.ts';
 import { type Api, openSession, type SessionOptions } from './session.ts';
 
@@ -36,32 +36,12 @@ export class Guard {
     this.#ssh = policy.allowSsh ? gateway.settings.ssh : undefined;
   }
 
-  /** Why the settings refuse these effects, if they do. */
-  objection(effects: readonly Effect[], overSsh = false): string | undefined {
-    const { allowWrites, writesSetting, origins } = this.policy;
-    if (onlyReads(effects)) return undefined;
-    if (!allowWrites) return `this server is read-only. Its administrator can set ${writesSetting}.`;
-    if (overSsh && !this.#ssh) {
-      const refuser = origins.find(({ allowSsh }) => allowSsh === false);
-      return refuser ? `node SSH is off. Its administrator can turn on ${refuser.setting}.` : SSH_IS_OFF;
-    }
-    for (const effect of effects) {
-      const deniers = origins.filter(({ deny }) => deny?.includes(effect)).map(({ setting }) => setting);
-      if (deniers.length > 0)
-        return `it has the effect ${effect}, which ${deniers.join(' and ')} ${deniers.length > 1 ? 'forbid' : 'forbids'}.`;
-    }
-    const { setting } = this.#bounds;
-    return setting && effects.includes('admin')
-      ? `it has the effect admin, which reaches past guests, so ${setting} forbids it.`
-      : undefined;
-  }
-
   open(options: SessionOptions): Api {
     const allow = (given: Iterable<Effect>, what: string): void => {
       const effects = [...given];
       const paused = !onlyReads(effects) && this.#paused();
       const why =
-        this.objection(effects) ??
+        objectionTo(effects, this.policy) ??
         (paused
           ? 'changes are paused until an administrator removes the file named pause from the state folder.'
           : undefined);
@@ -80,7 +60,7 @@ export class Guard {
         allow,
         allowance: () => ({
           policy: this.policy,
-          effects: EFFECTS.filter((effect) => !this.objection([effect])),
+          effects: EFFECTS.filter((effect) => !objectionTo([effect], this.policy)),
           paused: this.#paused(),
         }),
       },

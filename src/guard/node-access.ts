@@ -8,9 +8,7 @@ import type { Reader } from '../pve/api/reader.ts';
 import type { runSsh, SshRun } from '../pve/ssh.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import type { Finished, SshRequest } from '../pve/ssh-request.ts';
-
-export const SSH_IS_OFF =
-  'node SSH is off. Its administrator can set PVE_SSH_ENABLED=true, or for a cluster in the config file its ssh_enabled.';
+import { SSH_IS_OFF } from './objection.ts';
 
 const LOAD_MS = 30_000;
 

@@ -1,7 +1,7 @@
 import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
 import { isRecord } from '../core/json.ts';
-import type { Effect, Policy } from '../core/policy.ts';
+import { type Effect, onlyReads, type Policy } from '../core/policy.ts';
 import { quote } from '../core/text.ts';
 import { execStatusRequest, vncProxyRequest } from '../pve/api/console.ts';
 import type { Reader } from '../pve/api/reader.ts';
@@ -17,7 +17,7 @@ import type { Approved, JobApproval } from './approval.ts';
 import type { Bounds } from './bounds.ts';
 import { enterConsole } from './console.ts';
 import type { Drains } from './drains.ts';
-import { judge, onlyReads } from './effects.ts';
+import { judge } from './effects.ts';
 import { redactCommand } from './encoded-secrets.ts';
 import { restoreSecrets } from './hidden-lines.ts';
 import type { Inspection } from './inspection.ts';

@@ -7,7 +7,8 @@ import {
   type ServerContext,
 } from '@modelcontextprotocol/server';
 import * as z from 'zod';
-import { CONFIRMATION_LASTS_MS, type Person } from '../guard/confirmation.ts';
+import { CONFIRMATION_LASTS_MS } from '../core/policy.ts';
+import type { Person } from '../guard/confirmation.ts';
 
 /**
  * The form has a checkbox, since some clients accept an empty form unseen, and others tick a box that has no default.

@@ -27,7 +27,7 @@ const START = ['src/cli/main.ts', 'part:src/cli/stdio.ts'];
 
 test.each([
   ['the tools', /^src\/(features\/|service\/catalog)/],
-  ['what only changes need', /^src\/guard\/(approval|losses|volume-use)|^src\/jobs\/jobs/],
+  ['what only a call needs', /^src\/(service\/pipeline|guard\/(session|approval)|pve\/client)/],
   ['the simulator', /^src\/sim\/|\/selfsigned\//],
   ['HTTP', /^src\/mcp\/http\/|\/jose\//],
   ['the other commands', /^src\/cli\/(setup|doctor|shell|demo|serve|sim)|\/@clack\//],
@@ -40,8 +40,8 @@ test.each([
   expect(loadedWith(...START).sources.filter(isOne)).toEqual([]);
 });
 
-test('it starts with at most 560 kB of code', () => {
-  expect(loadedWith(...START).bytes).toBeLessThanOrEqual(560_000);
+test('it starts with at most 500 kB of code', () => {
+  expect(loadedWith(...START).bytes).toBeLessThanOrEqual(500_000);
 });
 
 test('a search with a cached index loads neither the library that builds it nor the operations on guests', () => {

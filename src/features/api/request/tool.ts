@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { isRecord } from '../../../core/json.ts';
-import { judge, onlyReads } from '../../../guard/effects.ts';
+import { onlyReads } from '../../../core/policy.ts';
+import { judge } from '../../../guard/effects.ts';
 import { METHODS } from '../../../pve/request.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { defineReading } from '../../../toolkit/definition.ts';
