@@ -28,12 +28,16 @@ export interface BackupSpec {
 export function addVolume(cluster: Cluster, { volid, ...spec }: VolumeSpec, defaultNode: string): SimFile {
   const storage = cluster.storage(storageIdOf(volid));
   const content = formatOf(volid) === 'subvol' ? 'rootdir' : contentOf(volid);
-  const formats: Record<string, string> = { iso: 'iso', vztmpl: `t${/\.(zst|xz)$/.exec(volid)?.[1] ?? 'gz'}` };
+  const formats: Record<string, string> = {
+    iso: 'iso',
+    snippets: 'snippet',
+    vztmpl: `t${/\.(zst|xz)$/.exec(volid)?.[1] ?? 'gz'}`,
+  };
   const file = {
     name: volid.slice(storage.id.length + 1),
     content,
     format: formats[content] ?? (volid.endsWith('.ova') ? 'ova' : formatOf(volid)),
-    size: 8 * GIB,
+    size: content === 'snippets' ? 512 : 8 * GIB,
     ctime: toSeconds(cluster.now()),
     vmid: ownerOfVolume(volid),
     ...spec,

@@ -1,4 +1,9 @@
+import { fail } from '../common/errors.ts';
+import type { Cluster } from './cluster.ts';
 import type { SimGuest } from './guest.ts';
+import { contentOf, findVolume, storageIdOf } from './inventory.ts';
+import { parseProperties } from './property-string.ts';
+import { checkActive } from './storage.ts';
 import { disksOf } from './volumes.ts';
 
 const OPTIONS = ['cicustom', 'cipassword', 'citype', 'ciuser', 'ciupgrade', 'nameserver', 'searchdomain', 'sshkeys'];
@@ -28,4 +33,17 @@ export function cloudInitRows({ config, onCloudInitDrive: made }: SimGuest): Clo
     if (!OPTIONS.includes(key)) return [];
     return [old ? { key, value: old, pending: now } : { key, value: now }];
   });
+}
+
+/** Proxmox reads the `cicustom` files whenever it makes the cloud-init drive, so a missing one fails the start. */
+export function checkSnippets(cluster: Cluster, { config }: SimGuest, node: string): void {
+  if (config.citype === 'opennebula' || !disksOf(config).some(({ role }) => role === 'cloudinit')) return;
+  const snippets = parseProperties(config.cicustom);
+  for (const volid of ['network', 'user', 'meta', 'vendor'].flatMap((kind) => snippets[kind] ?? [])) {
+    const storage = cluster.storage(storageIdOf(volid));
+    if (contentOf(volid) !== 'snippets') fail(`${volid} is not in the snippets directory`);
+    checkActive(storage, node);
+    // Activating the volume finds this out, before the file is opened.
+    if (!findVolume(cluster, volid, node)) fail(`volume '${volid}' does not exist`);
+  }
 }

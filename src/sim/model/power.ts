@@ -1,5 +1,6 @@
 import { fail } from '../common/errors.ts';
 import { ROOT } from './access.ts';
+import { checkSnippets } from './cloud-init.ts';
 import type { Cluster, GuestRef } from './cluster.ts';
 import { applyPending } from './config-change.ts';
 import { checkUnlocked, isRunning, isTemplate, label, newBoot, type SimGuest, taskType } from './guest.ts';
@@ -62,6 +63,7 @@ export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: 
     }
     await worker.sleep(cluster.timings.start);
     if (!hibernated) applyPending(guest);
+    checkSnippets(cluster, guest, ref.node);
     guest.onCloudInitDrive = {};
     const lack = missingOnNode(cluster, guest, ref.node);
     if (lack) fail(lack);

@@ -116,6 +116,7 @@ const FOLDERS: Record<string, string> = {
   vztmpl: 'template/cache',
   backup: 'dump',
   import: 'import',
+  snippets: 'snippets',
 };
 
 /** Where the node finds the volume of this name. */
