@@ -2,7 +2,8 @@ import { fail } from '../common/errors.ts';
 import type { GuestConfig, GuestSystem } from './guest.ts';
 import { GIB } from './property-string.ts';
 
-export type StorageType = 'dir' | 'nfs' | 'cifs' | 'lvm' | 'lvmthin' | 'zfspool' | 'rbd' | 'pbs';
+export type StorageType =
+  'dir' | 'nfs' | 'cifs' | 'btrfs' | 'lvm' | 'lvmthin' | 'zfspool' | 'zfs' | 'rbd' | 'iscsi' | 'iscsidirect' | 'pbs';
 
 /** A volume that belongs to no guest's config: a backup, an ISO, a container template or an orphaned disk. */
 export interface SimFile {
@@ -45,6 +46,14 @@ export interface SimStorage {
   disabled?: boolean;
   /** The volume group or ZFS pool that its definition names. Default: one of its own. */
   backing?: string;
+  /** For `lvm`: the volume id of the LUN that holds its volume group. */
+  base?: string;
+  /** The folder of a file storage, or the `mountpoint` of a ZFS pool. */
+  path?: string;
+  /** How long a file that one node has made stays invisible to the others, as with NFS's attribute cache. */
+  showsLateMs?: number;
+  /** The node that made each volume, and when. It is kept only with `showsLateMs`. */
+  origins?: Record<string, { node: string; at: number }>;
   /** Nodes on which it is enabled but cannot be reached. */
   inactiveOn: string[];
   /** The resource pools that it belongs to. */
@@ -64,11 +73,11 @@ export type StorageSpec = Pick<SimStorage, 'id' | 'type'> & Partial<SimStorage>;
 
 export function newStorage(spec: StorageSpec): SimStorage {
   return {
-    content: spec.type === 'pbs' ? ['backup'] : ['images', 'rootdir'],
+    content: spec.type === 'pbs' ? ['backup'] : /^(iscsi|zfs$)/.test(spec.type) ? ['images'] : ['images', 'rootdir'],
     inactiveOn: [],
     pools: [],
     usedBytesOn: {},
-    shared: ['nfs', 'cifs', 'rbd', 'pbs'].includes(spec.type),
+    shared: ['nfs', 'cifs', 'rbd', 'pbs', 'iscsi', 'iscsidirect', 'zfs'].includes(spec.type),
     totalBytes: 1024 * GIB,
     usedBytes: 200 * GIB,
     files: [],
@@ -78,6 +87,25 @@ export function newStorage(spec: StorageSpec): SimStorage {
 
 export function holdsFiles({ type }: SimStorage): boolean {
   return type === 'dir' || type === 'nfs' || type === 'cifs';
+}
+
+/** Its volumes are the LUNs of a target. They have no owner, and Proxmox can neither make nor free them. */
+export function holdsLuns({ type }: SimStorage): boolean {
+  return type === 'iscsi' || type === 'iscsidirect';
+}
+
+export function folderOf({ id, path }: SimStorage): string {
+  return path ?? (id === 'local' ? '/var/lib/vz' : `/mnt/pve/${id}`);
+}
+
+export function noteOrigin(storage: SimStorage, volid: string, node: string, at: number): void {
+  if (storage.showsLateMs) storage.origins = { ...storage.origins, [volid]: { node, at } };
+}
+
+/** Activating a volume fails on a node that does not see its file yet. */
+export function checkShown({ origins, showsLateMs = 0 }: SimStorage, volid: string, node: string, now: number): void {
+  const origin = origins?.[volid];
+  if (origin && origin.node !== node && now < origin.at + showsLateMs) fail(`volume '${volid}' does not exist`);
 }
 
 export function isOnNode(storage: SimStorage, node: string): boolean {
@@ -108,6 +136,7 @@ export function usedOn(storage: SimStorage, node: string): number {
 
 /** Volumes count as thin-provisioned, so only a completely full storage refuses one. */
 export function checkRoom(storage: SimStorage, node: string): void {
+  if (holdsLuns(storage)) fail("can't allocate space in iscsi storage");
   if (usedOn(storage, node) >= storage.totalBytes) fail('No space left on device');
 }
 
@@ -125,7 +154,8 @@ export function pathOf(storage: SimStorage, name: string): string {
   const parts = name.split('/');
   if (type === 'pbs') return `pbs://backup@pbs@pbs.example.test:${id}/${parts.slice(1).join('/')}`;
   if (type === 'rbd') return `rbd:${id}/${parts.at(-1)}`;
+  if (type === 'iscsi') return `/dev/disk/by-id/${name.replace(/^(\d+\.){3}/, '')}`;
   if (!holdsFiles(storage)) return `/dev/${type === 'zfspool' ? 'zvol/rpool/data' : 'pve'}/${parts.at(-1)}`;
   const folder = FOLDERS[parts[0] ?? ''] ?? `images/${parts.at(-2)}`;
-  return `${id === 'local' ? '/var/lib/vz' : `/mnt/pve/${id}`}/${folder}/${parts.at(-1)}`;
+  return `${folderOf(storage)}/${folder}/${parts.at(-1)}`;
 }

@@ -2,7 +2,16 @@ import { flag, nodeParam, storageParam, text } from '../api/params.ts';
 import { type Call, type Route, route } from '../api/route.ts';
 import { digestOf } from '../model/guest.ts';
 import { splitList } from '../model/property-string.ts';
-import { isActive, isEnabled, isOnNode, type SimStorage, usedOn } from '../model/storage.ts';
+import {
+  folderOf,
+  holdsFiles,
+  holdsLuns,
+  isActive,
+  isEnabled,
+  isOnNode,
+  type SimStorage,
+  usedOn,
+} from '../model/storage.ts';
 
 export const MAY_SEE = ['Datastore.Audit', 'Datastore.AllocateSpace'];
 
@@ -35,7 +44,14 @@ const definitions = route({
         nodes: storage.nodes?.join(','),
         'prune-backups': storage.retention,
         ...(storage.type === 'lvmthin' && { vgname: backingOf(storage), thinpool: 'data' }),
-        ...(storage.type === 'zfspool' && { pool: backingOf(storage) }),
+        ...(storage.type === 'zfspool' && { pool: backingOf(storage), mountpoint: storage.path }),
+        ...(storage.type === 'lvm' && { vgname: backingOf(storage), base: storage.base }),
+        ...(storage.type === 'zfs' && { pool: backingOf(storage), iscsiprovider: 'LIO' }),
+        ...((holdsFiles(storage) || storage.type === 'btrfs') && { path: folderOf(storage) }),
+        ...((holdsLuns(storage) || storage.type === 'zfs') && {
+          portal: 'san.example.test',
+          target: `iqn.2024-01.test.example:${backingOf(storage)}`,
+        }),
         digest: digestOf([...call.cluster.storages.keys()]),
       })),
 });

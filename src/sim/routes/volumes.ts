@@ -11,7 +11,7 @@ import {
   type Volume,
   volumesOn,
 } from '../model/inventory.ts';
-import { checkActive, holdsFiles, pathOf, type SimStorage } from '../model/storage.ts';
+import { checkActive, holdsFiles, holdsLuns, pathOf, type SimStorage } from '../model/storage.ts';
 import { baseOf, hasLinkedClones, ownerOfVolume } from '../model/volumes.ts';
 import { MAY_SEE } from './storage.ts';
 
@@ -114,6 +114,7 @@ const erase = route({
       // Proxmox does not check whether a guest still uses the volume.
       async run(worker) {
         await cluster.allocate(storage, node, worker);
+        if (holdsLuns(storage)) fail("can't free space in iscsi storage");
         const volume = findVolume(cluster, volid, node);
         if (!volume && !holdsFiles(storage)) fail(`no such volume '${volid}'`);
         if (volume?.protected) fail(`cannot remove protected volume '${volume.name}' on '${storage.id}'`);
