@@ -11,6 +11,7 @@ import { type CephCheck, Cluster, ENTRY_NODE, type SimUrl } from './model/cluste
 import { addGuest, buildEstate, type GuestSpec } from './model/estate.ts';
 import type { GuestConfig, SimGuest, SimSnapshot } from './model/guest.ts';
 import { guestLock, storageLock } from './model/locks.ts';
+import type { Mappings } from './model/mappings.ts';
 import type { SimNode } from './model/node.ts';
 import { setNodeOnline } from './model/node-power.ts';
 import type { Version } from './model/roles.ts';
@@ -80,6 +81,8 @@ export class Simulator {
   /** Ceph's health checks by code, such as `OSD_DOWN`. */
   readonly cephChecks: Record<string, CephCheck>;
   readonly vnets: Cluster['vnets'];
+  /** By kind and id: `mappings.pci.set('gpu', { map: ['node=oak,path=0000:01:00.0,id=10de:2231'] })`. */
+  readonly mappings: Mappings;
   /** Oldest first. */
   readonly tasks: readonly SimTask[];
   readonly requests: SimRequest[];
@@ -115,6 +118,7 @@ export class Simulator {
     this.backupJobs = cluster.backupJobs;
     this.urls = cluster.urls;
     this.vnets = cluster.vnets;
+    this.mappings = cluster.mappings;
     this.cephChecks = cluster.cephChecks;
     this.tasks = cluster.tasks.all;
     this.requests = this.server.requests;

@@ -5,6 +5,7 @@ import { Access } from './access.ts';
 import type { ConsoleGrant } from './console-grant.ts';
 import { configFile, type GuestConfig, type GuestKind, label, type SimGuest } from './guest.ts';
 import { Locks, storageLock, type Waiter } from './locks.ts';
+import type { Mappings } from './mappings.ts';
 import { leaseAddress } from './network.ts';
 import type { SimNode } from './node.ts';
 import { Partition } from './partition.ts';
@@ -54,6 +55,7 @@ export class Cluster {
   readonly backupJobs = new Map<string, GuestConfig>();
   readonly urls = new Map<string, SimUrl>();
   readonly vnets: { vnet: string; zone: string; tag?: number }[] = [];
+  readonly mappings: Mappings = { pci: new Map(), usb: new Map(), dir: new Map() };
   readonly cephChecks: Record<string, CephCheck> = {};
   readonly consoleGrants = new Map<string, ConsoleGrant>();
   readonly locks = new Locks();

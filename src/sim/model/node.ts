@@ -61,6 +61,8 @@ export interface SimNode {
   network: GuestConfig[];
   /** The device files that a container can be given. */
   devices: string[];
+  /** PCI addresses, USB ports or ids, and directories that the node lacks. It has any other that a VM or mapping names. */
+  absent: string[];
   cephMonitor: boolean;
   cephOsds: number[];
   /** The options of its own firewall. */
@@ -104,6 +106,7 @@ export function newNode(name: string, id: number, now: number): SimNode {
       { iface: 'vmbr0', type: 'bridge', method: 'static', autostart: 1, bridge_ports: 'eno1', ...address },
     ],
     devices: ['/dev/net/tun', '/dev/fuse'],
+    absent: [],
     cephMonitor: true,
     cephOsds: [id - 1],
     firewall: {},

@@ -6,6 +6,7 @@ import { applyPending } from './config-change.ts';
 import { checkUnlocked, isRunning, isTemplate, label, newBoot, type SimGuest, taskType } from './guest.ts';
 import { findVolume } from './inventory.ts';
 import { guestLock } from './locks.ts';
+import { deviceFault } from './mappings.ts';
 import { nicsOf } from './network.ts';
 import { parseProperties } from './property-string.ts';
 import { checkActive } from './storage.ts';
@@ -37,7 +38,8 @@ export function powerOff(guest: SimGuest): void {
 }
 
 /** Why the guest's start would fail on this node: a bridge or device that it lacks. */
-export function missingOnNode(cluster: Cluster, { kind, config }: SimGuest, node: string): string | undefined {
+export function missingOnNode(cluster: Cluster, guest: SimGuest, node: string): string | undefined {
+  const { kind, config } = guest;
   const { network, devices } = cluster.node(node);
   const bridges = [...network.map(({ iface }) => iface), ...cluster.vnets.map(({ vnet }) => vnet)];
   for (const { options } of nicsOf(kind, config))
@@ -46,7 +48,7 @@ export function missingOnNode(cluster: Cluster, { kind, config }: SimGuest, node
     const { path = '' } = parseProperties(config[key], 'path');
     if (!devices.includes(path)) return `Device ${path} does not exist`;
   }
-  return undefined;
+  return deviceFault(cluster, guest, node);
 }
 
 export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: PowerOptions = {}): Promise<void> {

@@ -4,6 +4,7 @@ import type { Change } from '../model/config-change.ts';
 import { requestedGib } from '../model/config-values.ts';
 import type { SimGuest } from '../model/guest.ts';
 import { checkVolumeAccess, contentOf } from '../model/inventory.ts';
+import { checkDeviceAccess } from '../model/mappings.ts';
 import { bridgePaths, NIC_KEY, parseNic } from '../model/network.ts';
 import { parseProperties } from '../model/property-string.ts';
 import { DISK_KEY, type Disk, ownerOfVolume, parseDisk } from '../model/volumes.ts';
@@ -16,13 +17,13 @@ const VM_RIGHTS: Rights = [
   [/^(cores|cpu|cpulimit|cpuunits|numa\d*|smp|sockets|vcpus)$/, 'Config.CPU'],
   [/^(memory|balloon|shares|allow-ksm)$/, 'Config.Memory'],
   [
-    /^(acpi|hotplug|kvm|machine|scsihw|smbios1|tablet|vga|watchdog|(audio|rng|serial|usb|hostpci|virtiofs)\d+)$/,
+    /^(acpi|hotplug|kvm|machine|scsihw|smbios1|tablet|vga|watchdog|(audio|rng|serial|usb|hostpci)\d+)$/,
     'Config.HWType',
   ],
   [/^(agent|autostart|bios|description|keyboard|localtime|migrate_\w+|name|onboot|ostype)$/, 'Config.Options'],
   [/^(protection|reboot|startdate|startup|tags|tdf|template)$/, 'Config.Options'],
   [/^(ci[a-z]+|ipconfig\d+|nameserver|searchdomain|sshkeys)$/, 'Config.Cloudinit', 'Config.Network'],
-  [/^(boot|bootdisk|vmstatestorage)$/, 'Config.Disk'],
+  [/^(boot|bootdisk|vmstatestorage|virtiofs\d)$/, 'Config.Disk'],
   [/^freeze$/, 'PowerMgmt'],
   [NIC_KEY, 'Config.Network'],
   [DISK_KEY, 'Config.Disk'],
@@ -53,6 +54,8 @@ export function checkMayChange(caller: Caller, guest: SimGuest, key: string, cha
   const privileges = (removable ? ['Config.CDROM'] : anyOf).map((name) => `VM.${name}`);
   if (!pool || !caller.can(`/pool/${pool}`, ...privileges)) caller.need(`/vms/${vmid}`, ...privileges);
 
+  for (const device of kind === 'qemu' ? [config[key], change] : [])
+    checkDeviceAccess(caller, key, device ?? undefined);
   if (kind === 'qemu' && key === 'startup') caller.need('/', 'Sys.Modify');
   for (const nic of NIC_KEY.test(key) ? [config[key], change] : []) {
     for (const path of nic ? bridgePaths(parseNic(kind, nic)) : []) caller.need(path, 'SDN.Use');
@@ -87,9 +90,8 @@ function checkVmRootOnly(key: string, change: Change): void {
   const value = String(change ?? '');
   if (DISK_KEY.test(key) && parseDisk(key, value).volid.startsWith('/'))
     fail('Only root can pass arbitrary filesystem paths.');
-  if (!value || /^socket$|spice|mapping=/.test(value)) return;
-  if (/^(serial|usb)\d+$/.test(key)) fail(`only root can set '${key}' config for real devices`);
-  if (/^hostpci\d+$/.test(key)) fail(`only root can set '${key}' config for non-mapped devices`);
+  if (/^serial\d+$/.test(key) && value && value !== 'socket')
+    fail(`only root can set '${key}' config for real devices`);
 }
 
 function checkContainerRootOnly({ config }: SimGuest, key: string, change: Change): void {

@@ -16,6 +16,7 @@ import { guestStatusRoutes } from './guest-status.ts';
 import { haRoutes } from './ha.ts';
 import { lifecycleRoutes } from './lifecycle.ts';
 import { logRoutes } from './logs.ts';
+import { mappingRoutes } from './mappings.ts';
 import { metricRoutes } from './metrics.ts';
 import { migrateRoutes } from './migrate.ts';
 import { moveDiskRoutes } from './move-disk.ts';
@@ -65,4 +66,5 @@ export const routes: readonly Route[] = [
   ...cephRoutes,
   ...metricRoutes,
   ...logRoutes,
+  ...mappingRoutes,
 ];
