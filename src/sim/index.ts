@@ -1,5 +1,6 @@
 export type { SimClock } from './common/clock.ts';
 export { PveError } from './common/errors.ts';
+export { ESTATES, type EstateName } from './estates/index.ts';
 export type { FaultEffect, SimFault, SimRequest } from './http/faults.ts';
 export type { GuestSpec } from './model/estate.ts';
 export type { SimGuest } from './model/guest.ts';

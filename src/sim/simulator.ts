@@ -2,13 +2,14 @@ import type { Duplex } from 'node:stream';
 import { Dispatcher } from './api/dispatch.ts';
 import { schemaOf, viewerScript } from './api/schema.ts';
 import { realClock, type SimClock, type SimTimings } from './common/clock.ts';
+import { buildEstate, ESTATES, type EstateName } from './estates/index.ts';
 import { type Certificates, certificates } from './http/certificate.ts';
 import type { SimFault, SimRequest } from './http/faults.ts';
 import { ApiServer } from './http/server.ts';
 import { type Acl, checkAcl, ownerOf, ROOT } from './model/access.ts';
 import { addBackup, addVolume, type BackupSpec, renameBackup, type VolumeSpec } from './model/archives.ts';
 import { type CephCheck, Cluster, ENTRY_NODE, type SimUrl } from './model/cluster.ts';
-import { addGuest, buildEstate, type GuestSpec } from './model/estate.ts';
+import { addGuest, type GuestSpec } from './model/estate.ts';
 import type { GuestConfig, SimGuest, SimSnapshot } from './model/guest.ts';
 import { guestLock, storageLock } from './model/locks.ts';
 import type { Mappings } from './model/mappings.ts';
@@ -22,7 +23,9 @@ import type { PastTask, SimTask, SimTaskFault } from './model/tasks.ts';
 import { routes } from './routes/index.ts';
 
 export interface SimOptions {
-  /** Default 9. */
+  /** The nodes, storages and guests to begin with. */
+  estate?: EstateName;
+  /** Default: that of the estate. */
   version?: Version;
   /** Default: real time. */
   clock?: SimClock;
@@ -30,7 +33,7 @@ export interface SimOptions {
   seed?: number;
   /** Default: any free port. */
   port?: number;
-  /** Guests beyond the default estate, with ids from 10000. */
+  /** Guests beyond those of the estate, with ids from 10000. */
   extraGuests?: number;
   /** Simulated time that each request takes to arrive. */
   latencyMs?: number;
@@ -63,6 +66,7 @@ export class Simulator {
   readonly fingerprint: string;
   readonly admin: TokenCredentials & UserCredentials;
   readonly timings: SimTimings;
+  readonly nodes: Map<string, SimNode>;
   readonly guests: Map<number, SimGuest>;
   readonly storages: Map<string, SimStorage>;
   readonly pools: Set<string>;
@@ -91,7 +95,8 @@ export class Simulator {
   private readonly server: ApiServer;
 
   constructor(options: SimOptions, tls: Certificates) {
-    const { version = 9, clock = realClock, seed = 1, extraGuests = 0, latencyMs = 0, schema } = options;
+    const { estate = 'default', version = ESTATES[estate].version } = options;
+    const { clock = realClock, seed = 1, extraGuests = 0, latencyMs = 0, schema } = options;
     const cluster = new Cluster(version, clock, seed);
     const dispatcher = new Dispatcher(cluster, routes);
     cluster.tls = tls;
@@ -107,6 +112,7 @@ export class Simulator {
     this.caPem = tls.caPem;
     this.fingerprint = tls.fingerprint;
     this.timings = cluster.timings;
+    this.nodes = cluster.nodes;
     this.guests = cluster.guests;
     this.storages = cluster.storages;
     this.pools = cluster.pools;
@@ -123,7 +129,7 @@ export class Simulator {
     this.tasks = cluster.tasks.all;
     this.requests = this.server.requests;
     this.admin = { ...this.addUser(ROOT, {}), ...this.addToken('admin@pve!sim', { '/': ['Administrator'] }) };
-    buildEstate(cluster, extraGuests);
+    buildEstate(cluster, estate, extraGuests);
   }
 
   /** TLS connections accepted so far. */
@@ -172,9 +178,7 @@ export class Simulator {
   }
 
   guest(vmid: number): SimGuest {
-    const guest = this.guests.get(vmid);
-    if (!guest) throw new Error(`the simulator has no guest ${vmid}`);
-    return guest;
+    return this.cluster.guestById(vmid);
   }
 
   node(name: string): SimNode {

@@ -65,6 +65,8 @@ export class Cluster {
   readonly access: Access;
   readonly status: StatusCycle;
   quorate = true;
+  /** Its one node has joined no cluster, and so has no corosync configuration. */
+  standalone = false;
   tls = { fingerprint: '', caPem: '', leafPem: '' };
 
   private readonly clock: SimClock;
@@ -108,6 +110,13 @@ export class Cluster {
 
   storage(id: string): SimStorage {
     return this.storages.get(id) ?? fail(`storage '${id}' does not exist`);
+  }
+
+  /** For code that sets the scene. A request names the guest's kind and node too. */
+  guestById(vmid: number): SimGuest {
+    const guest = this.guests.get(vmid);
+    if (!guest) throw new Error(`the simulator has no guest ${vmid}`);
+    return guest;
   }
 
   findGuest({ kind, node, vmid }: GuestRef): SimGuest | undefined {

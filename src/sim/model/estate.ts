@@ -1,14 +1,9 @@
 import { DAY } from '../common/clock.ts';
-import { addBackup, addVolume, type VolumeSpec } from './archives.ts';
 import type { Cluster } from './cluster.ts';
 import { type GuestConfig, type GuestKind, type GuestState, newGuest, type SimGuest } from './guest.ts';
 import { newNode } from './node.ts';
-import { GIB, MIB } from './property-string.ts';
 import { newStorage, type StorageSpec } from './storage.ts';
 import { asBase, newVolumeId } from './volumes.ts';
-
-const NODE_NAMES = ['oak', 'elm', 'ash'];
-const FIRST_EXTRA_VMID = 10_000;
 
 export interface GuestSpec {
   vmid: number;
@@ -81,66 +76,10 @@ function defaultConfig(cluster: Cluster, kind: GuestKind, spec: GuestSpec): Gues
   };
 }
 
-export function buildEstate(cluster: Cluster, extraGuests: number): void {
-  for (const [index, name] of NODE_NAMES.entries()) {
-    cluster.nodes.set(name, newNode(name, index + 1, cluster.now()));
-  }
-  for (const spec of defaultStorages()) cluster.storages.set(spec.id, newStorage(spec));
-  cluster.pools.add('lab');
-  for (const spec of DEFAULT_GUESTS) addGuest(cluster, spec);
-  const web = cluster.guest({ kind: 'qemu', node: 'oak', vmid: 120 });
-  for (const daysAgo of [3, 2, 1]) addBackup(cluster, web, { vmid: web.vmid, storage: 'nas', daysAgo });
-  for (const spec of DEFAULT_IMAGES) addVolume(cluster, spec, 'oak');
-  for (let index = 0; index < extraGuests; index++) {
-    const vmid = FIRST_EXTRA_VMID + index;
-    addGuest(cluster, {
-      vmid,
-      name: `guest-${vmid}`,
-      node: NODE_NAMES[index % NODE_NAMES.length] ?? 'oak',
-      kind: index % 4 === 3 ? 'lxc' : 'qemu',
-      state: index % 5 === 4 ? 'stopped' : 'running',
-    });
-  }
+export function addNodes(cluster: Cluster, names: string[]): void {
+  for (const [index, name] of names.entries()) cluster.nodes.set(name, newNode(name, index + 1, cluster.now()));
 }
 
-const DEFAULT_GUESTS: GuestSpec[] = [
-  {
-    vmid: 9000,
-    name: 'tpl-deb',
-    node: 'oak',
-    template: true,
-    config: { ide2: 'local-lvm:vm-9000-cloudinit,media=cdrom', ipconfig0: 'ip=dhcp' },
-  },
-  { vmid: 9100, name: 'tpl-ct', node: 'oak', kind: 'lxc', template: true },
-  {
-    vmid: 120,
-    name: 'web-a',
-    node: 'oak',
-    state: 'running',
-    config: { tags: 'prod;web', net0: 'virtio=02:00:00:00:01:20,bridge=vmbr0,firewall=1,mtu=1400' },
-  },
-  { vmid: 130, name: 'db-a', node: 'ash', state: 'running', storage: 'ceph', config: { tags: 'db;prod' } },
-  { vmid: 210, name: 'dns-a', node: 'elm', kind: 'lxc', state: 'running' },
-];
-
-const DEFAULT_IMAGES: VolumeSpec[] = [
-  { volid: 'local:iso/debian-12-netinst.iso', size: 632 * MIB },
-  { volid: 'local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst', size: 120 * MIB },
-  { volid: 'local:import/debian-12-genericcloud-amd64.qcow2', size: 330 * MIB, virtualSize: 3 * GIB },
-];
-
-function defaultStorages(): StorageSpec[] {
-  return [
-    {
-      id: 'local',
-      type: 'dir',
-      content: ['iso', 'vztmpl', 'backup', 'import'],
-      totalBytes: 96 * GIB,
-      usedBytes: 12 * GIB,
-    },
-    { id: 'local-lvm', type: 'lvmthin' },
-    { id: 'local-zfs', type: 'zfspool', nodes: ['oak', 'elm'] },
-    { id: 'ceph', type: 'rbd', totalBytes: 4096 * GIB },
-    { id: 'nas', type: 'nfs', content: ['images', 'rootdir', 'backup', 'iso'], totalBytes: 8192 * GIB },
-  ];
+export function addStorages(cluster: Cluster, specs: StorageSpec[]): void {
+  for (const spec of specs) cluster.storages.set(spec.id, newStorage(spec));
 }

@@ -63,6 +63,8 @@ export interface SimNode {
   devices: string[];
   /** PCI addresses, USB ports or ids, and directories that the node lacks. It has any other that a VM or mapping names. */
   absent: string[];
+  /** Without Ceph's packages, a node answers no question about Ceph, even if the cluster has it. */
+  hasCeph: boolean;
   cephMonitor: boolean;
   cephOsds: number[];
   /** The options of its own firewall. */
@@ -107,6 +109,7 @@ export function newNode(name: string, id: number, now: number): SimNode {
     ],
     devices: ['/dev/net/tun', '/dev/fuse'],
     absent: [],
+    hasCeph: true,
     cephMonitor: true,
     cephOsds: [id - 1],
     firewall: {},

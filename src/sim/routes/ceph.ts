@@ -3,19 +3,23 @@ import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { fail } from '../common/errors.ts';
 import type { Cluster } from '../model/cluster.ts';
 import type { SimNode } from '../model/node.ts';
-import type { CephPool } from '../model/storage.ts';
+import type { CephPool, SimStorage } from '../model/storage.ts';
 
 const DEFAULT_POOL: CephPool = { size: 3, minSize: 2, failureDomain: 'host' };
 
+/** Returns a storage on Ceph, unless the node that answers has no Ceph. */
+export function checkCephInstalled({ cluster, node }: Pick<Call, 'cluster' | 'node'>): SimStorage {
+  const storage = [...cluster.storages.values()].find(({ type }) => type === 'rbd');
+  return storage && cluster.node(node).hasCeph ? storage : fail('binary not installed: /usr/bin/ceph-mon');
+}
+
 function poolsOf(cluster: Cluster): (CephPool & { name: string })[] {
   const pools = [...cluster.storages.values()].filter(({ type }) => type === 'rbd');
-  if (pools.length === 0) fail('binary not installed: /usr/bin/ceph-mon');
   return pools.map(({ id, cephPool }) => ({ name: id, ...DEFAULT_POOL, ...cephPool }));
 }
 
 function nodesOf(cluster: Cluster): SimNode[] {
-  poolsOf(cluster);
-  return [...cluster.nodes.values()];
+  return [...cluster.nodes.values()].filter(({ hasCeph }) => hasCeph);
 }
 
 function listing(part: string, handle: (cluster: Cluster) => unknown): Route {
@@ -23,7 +27,10 @@ function listing(part: string, handle: (cluster: Cluster) => unknown): Route {
     method: 'GET',
     path: `/nodes/{node}/ceph/${part}`,
     permission: onCluster('Sys.Audit', 'Datastore.Audit'),
-    handle: ({ cluster }) => handle(cluster),
+    handle(call) {
+      checkCephInstalled(call);
+      return handle(call.cluster);
+    },
   });
 }
 
@@ -57,8 +64,10 @@ function crushMap(cluster: Cluster): string {
 /** Whether a daemon can be stopped safely. Ceph checks one daemon at a time. */
 function isOkToStop({
   cluster,
+  node,
   params: { service, id, action },
 }: Call<{ service: string; id: string; action: string }>): object {
+  checkCephInstalled({ cluster, node });
   const nodes = nodesOf(cluster);
   if (service === 'mon') {
     const monitors = nodes.filter(({ cephMonitor }) => cephMonitor);

@@ -141,26 +141,21 @@ const status = route({
   method: 'GET',
   path: '/cluster/status',
   permission: onCluster('Sys.Audit'),
-  handle: ({ cluster: { nodes, partition }, node: viewer }) => [
-    {
-      id: 'cluster',
-      type: 'cluster',
-      name: CLUSTER_NAME,
-      nodes: nodes.size,
-      quorate: Number(partition.isQuorate(viewer)),
-      version: 3,
-    },
-    ...[...nodes.values()].map(({ name, id, ip }) => ({
+  handle({ cluster: { nodes, partition, standalone }, node: viewer }) {
+    const members = [...nodes.values()].map(({ name, id, ip }) => ({
       id: `node/${name}`,
       type: 'node',
       name,
-      nodeid: id,
+      nodeid: standalone ? 0 : id,
       ip,
       level: '',
       local: Number(name === viewer),
       online: Number(partition.sees(viewer, name)),
-    })),
-  ],
+    }));
+    if (standalone) return members;
+    const quorate = Number(partition.isQuorate(viewer));
+    return [{ id: 'cluster', type: 'cluster', name: CLUSTER_NAME, nodes: nodes.size, quorate, version: 3 }, ...members];
+  },
 });
 
 export const clusterRoutes: Route[] = [
@@ -172,7 +167,7 @@ export const clusterRoutes: Route[] = [
     path: '/cluster/config/nodes',
     permission: onCluster('Sys.Audit'),
     handle: ({ cluster }) =>
-      [...cluster.nodes.values()].map(({ name, id, ip, votes }) => ({
+      (cluster.standalone ? [] : [...cluster.nodes.values()]).map(({ name, id, ip, votes }) => ({
         node: name,
         name,
         nodeid: String(id),

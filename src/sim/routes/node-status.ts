@@ -7,6 +7,7 @@ import { localTimeOf, type SimNode } from '../model/node.ts';
 import { GIB } from '../model/property-string.ts';
 import { isEnabled, type SimStorage, type StorageType, usedOn } from '../model/storage.ts';
 import { NODE_CPUS } from '../model/usage.ts';
+import { checkCephInstalled } from './ceph.ts';
 import { RELEASES } from './cluster.ts';
 
 const KERNELS = { 8: '6.8.12-15-pve', 9: '6.17.2-1-pve' };
@@ -214,22 +215,22 @@ const ceph = route({
   method: 'GET',
   path: '/cluster/ceph/status',
   permission: onCluster('Sys.Audit', 'Datastore.Audit'),
-  handle({ cluster }) {
-    const storage =
-      [...cluster.storages.values()].find(({ type }) => type === 'rbd') ??
-      fail('binary not installed: /usr/bin/ceph-mon');
+  handle({ cluster, node }) {
+    const storage = checkCephInstalled({ cluster, node });
     const checks = Object.entries(cluster.cephChecks);
     const worst = ['HEALTH_ERR', 'HEALTH_WARN'].find((level) => checks.some(([, { severity }]) => severity === level));
     const described = checks.map(([code, { severity, message }]): [string, object] => [
       code,
       { severity, summary: { message, count: 1 }, detail: [], muted: false },
     ]);
-    const up = [...cluster.nodes.values()].filter(({ online }) => online).map(({ name }) => name);
+    const hosts = [...cluster.nodes.values()].filter(({ hasCeph }) => hasCeph);
+    const up = hosts.filter(({ online }) => online);
+    const osdsOn = (nodes: SimNode[]): number => nodes.flatMap(({ cephOsds }) => cephOsds).length;
     const { totalBytes, usedBytes } = storage;
     return {
       health: { status: worst ?? 'HEALTH_OK', checks: Object.fromEntries(described), mutes: [] },
-      quorum_names: up,
-      osdmap: { num_osds: cluster.nodes.size, num_up_osds: up.length, num_in_osds: cluster.nodes.size },
+      quorum_names: up.filter(({ cephMonitor }) => cephMonitor).map(({ name }) => name),
+      osdmap: { num_osds: osdsOn(hosts), num_up_osds: osdsOn(up), num_in_osds: osdsOn(hosts) },
       pgmap: { num_pgs: 128, bytes_total: totalBytes, bytes_used: usedBytes, bytes_avail: totalBytes - usedBytes },
     };
   },
