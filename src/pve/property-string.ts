@@ -13,8 +13,7 @@ export function parseProperties(text: string, defaultKey = ''): Map<string, stri
   return properties;
 }
 
-/** Reverses `parseProperties`. The value under the key '' is written first, without a key. */
-export function formatProperties(properties: ReadonlyMap<string, string>): string {
-  const keyed = [...properties].flatMap(([key, value]) => (key ? `${key}=${value}` : []));
-  return [properties.get('') ?? [], keyed].flat().join(',');
+/** Reverses `parseProperties`, and keeps the order. The value under the key '' is written without a key. */
+export function formatProperties(properties: Iterable<readonly [key: string, value: string]>): string {
+  return [...properties].map(([key, value]) => (key ? `${key}=${value}` : value)).join(',');
 }

@@ -174,7 +174,7 @@ describe('merging', () => {
     ['vm', 'ide2', 'none,media=cdrom', 'local-lvm:8', 'local-lvm:8'],
     ['vm', 'hostpci0', '01:00,pcie=1', 'mapping=gpu', 'pcie=1,mapping=gpu'],
     ['vm', 'smbios1', 'base64=1,uuid=u', 'serial=ABC', 'base64=1,uuid=u,serial=QUJD'],
-    ['vm', 'agent', 'enabled=0,type=isa', '1', '1,type=isa'],
+    ['vm', 'agent', 'enabled=0,type=isa', '1', 'enabled=1,type=isa'],
     ['vm', 'description', 'a=1,b=2', 'b=3', 'b=3'],
     ['vm', 'sshkeys', undefined, 'ssh-ed25519 AA+/= me\n', 'ssh-ed25519%20AA%2B%2F%3D%20me'],
   ] as const)('%s %s: %s with %s gives %s', (type, key, before, given, after) => {
