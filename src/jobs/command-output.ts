@@ -8,8 +8,19 @@ import { type FileSlot, fileSlot } from './slot.ts';
 /** No result has room for more output. The rest is stored with the job. */
 const SHOWN_CHARACTERS = 20_000;
 
-/** `raw` is the text with its terminal escapes, if it had any. */
-const stream = z.object({ text: z.string(), raw: z.string().optional(), binary: z.boolean(), cut: z.boolean() });
+/** Data with a NUL is rarely text, so a sample of it leaves the room to its base64. */
+const SAMPLE_CHARACTERS = 1000;
+
+const stream = z.object({
+  /** Base64 if `binary`. */
+  text: z.string(),
+  /** The text with its terminal escapes, if it had any. */
+  raw: z.string().optional(),
+  /** A binary stream as far as it can be read. */
+  readable: z.string().optional(),
+  binary: z.boolean(),
+  cut: z.boolean(),
+});
 
 /** A finished command, as it is saved with its job. */
 const savedOutput = z.object({
@@ -26,11 +37,13 @@ export const outputFields = z.object({
   stderr: z.string(),
   stdout_encoding: z.enum(['base64']).optional(),
   stderr_encoding: z.enum(['base64']).optional(),
+  stdout_text: z.string().optional(),
+  stderr_text: z.string().optional(),
   truncated: z.boolean(),
 });
 
 /** These fields are not redacted again. Decoding removed credentials, and the caller asked for the rest unchanged. */
-export const STREAMS = ['stdout', 'stderr'] as const;
+export const STREAMS = ['stdout', 'stderr', 'stdout_text', 'stderr_text'] as const;
 
 export type OutputFields = z.infer<typeof outputFields>;
 export type Stream = z.infer<typeof stream>;
@@ -53,20 +66,38 @@ export function trimPartialCharacter(part: Buffer, end: 'start' | 'end'): Buffer
   return trimmed.find((bytes) => isUtf8(bytes)) ?? part;
 }
 
-/** Turns a stream into text, or into base64 if it is not text. */
+/** Reads bytes as UTF-8 without terminal escapes. Each NUL or invalid byte becomes U+FFFD. */
+export function readableText(bytes: Buffer, redact: (text: string) => string = String): string | undefined {
+  const text = redact(withoutEscapeSequences(bytes.toString()));
+  if (!text.includes('\0')) return text;
+  // NULs between its characters would hide a secret from the redaction, but not from a reader.
+  const joined = text.replaceAll('\0', '');
+  return redact(joined) === joined ? clip(text, SAMPLE_CHARACTERS).replaceAll('\0', '\ufffd') : undefined;
+}
+
+function redactBytes(bytes: Buffer, redact: (text: string) => string): Buffer {
+  const exact = redact(bytes.toString('latin1'));
+  // An escape inside a secret would hide it from the redaction.
+  const bare = withoutEscapeSequences(exact);
+  return Buffer.from(redact(bare) === bare ? exact : redact(bare), 'latin1');
+}
+
+/** Turns a stream into text. One that is not text becomes base64, with what can be read of it beside that. */
 export function decodeStream(data: Buffer, redact: (text: string) => string): Stream {
   const { head, tail } = splitKept(data);
   const parts = tail ? [trimPartialCharacter(head, 'end'), trimPartialCharacter(tail, 'start')] : [head];
-  const binary = parts.some((part) => !isUtf8(part) || part.includes(0));
-  const show = (part: Buffer): string =>
-    binary
-      ? Buffer.from(redact(part.toString('latin1')), 'latin1').toString('base64')
-      : redact(withoutEscapeSequences(part.toString()));
-  const text = (binary && tail ? [head, tail] : parts).map(show).join(CUT_MARK);
-  const raw = binary ? text : parts.map((part) => redact(part.toString())).join(CUT_MARK);
+  const cut = tail !== undefined;
+  if (parts.some((part) => !isUtf8(part) || part.includes(0))) {
+    const clean = (tail ? [head, tail] : [head]).map((part) => redactBytes(part, redact));
+    const marked = clean.flatMap((part, index) => (index > 0 ? [Buffer.from(CUT_MARK), part] : part));
+    const text = clean.map((part) => part.toString('base64')).join(CUT_MARK);
+    return { text, readable: readableText(Buffer.concat(marked), redact), binary: true, cut };
+  }
+  const text = parts.map((part) => redact(withoutEscapeSequences(part.toString()))).join(CUT_MARK);
+  const raw = parts.map((part) => redact(part.toString())).join(CUT_MARK);
   // An escape inside a secret would hide it from the redaction.
   const bare = withoutEscapeSequences(raw);
-  return { text, raw: raw !== text && redact(bare) === bare ? raw : undefined, binary, cut: tail !== undefined };
+  return { text, raw: raw !== text && redact(bare) === bare ? raw : undefined, binary: false, cut };
 }
 
 /** Returns what the command wrote, except for credentials and any middle part that was dropped. */
@@ -93,6 +124,8 @@ export function showOutput(context: Context, { exitCode, signal, stdout, stderr 
     stderr: err,
     stdout_encoding: stdout.binary ? 'base64' : undefined,
     stderr_encoding: stderr.binary ? 'base64' : undefined,
+    stdout_text: stdout.readable && clip(stdout.readable, SHOWN_CHARACTERS),
+    stderr_text: stderr.readable && clip(stderr.readable, SHOWN_CHARACTERS),
     truncated: out !== stdout.text || err !== stderr.text,
   };
 }

@@ -208,6 +208,7 @@ test("the agent's output is the same text, or base64 of the same bytes", () => {
       const bytes = Buffer.from([...noise, 0xff]);
       expect(decodeStream(bytes, String)).toEqual({
         text: bytes.toString('base64'),
+        readable: expect.stringContaining('\ufffd'),
         binary: true,
         cut: false,
       });

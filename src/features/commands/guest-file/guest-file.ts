@@ -26,6 +26,7 @@ export const fileFields = guestSummary.extend({
   size: z.int().optional(),
   content: z.string().optional(),
   encoding: z.enum(ENCODINGS).optional(),
+  content_text: z.string().optional(),
   offset: z.int().optional(),
   next_offset: z.int().optional(),
 });

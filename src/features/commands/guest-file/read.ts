@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { trimPartialCharacter } from '../../../jobs/command-output.ts';
+import { readableText, trimPartialCharacter } from '../../../jobs/command-output.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { agentFileReadRequest, fileReadReply } from '../../../pve/api/agent.ts';
 import { hasReason } from '../../../pve/errors.ts';
@@ -56,15 +56,20 @@ export async function readPageByApi(job: Job, file: GuestFile, offset: number): 
   return { bytes: all.subarray(offset, offset + PAGE_BYTES), size: truncated ? undefined : all.length };
 }
 
-/** Text is cut at a whole character. Binary content is always base64, whatever encoding was asked for. */
+/** Text is cut at a whole character. Other content is base64, and also readable text unless base64 was asked for. */
 export function encodePage(
   { bytes, size }: Page,
   offset: number,
   wanted: Encoding | undefined,
-): { content: string; encoding: Encoding; next_offset?: number } {
+): { content: string; encoding: Encoding; content_text?: string; next_offset?: number } {
   const goesOn = size === undefined ? bytes.length === PAGE_BYTES : offset + bytes.length < size;
   const whole = goesOn ? trimPartialCharacter(bytes, 'end') : bytes;
   const encoding = wanted !== 'base64' && isUtf8(whole) && !whole.includes(0) ? 'utf8' : 'base64';
   const shown = encoding === 'utf8' ? whole : bytes;
-  return { content: shown.toString(encoding), encoding, next_offset: goesOn ? offset + shown.length : undefined };
+  return {
+    content: shown.toString(encoding),
+    encoding,
+    content_text: encoding === 'base64' && wanted !== 'base64' ? readableText(shown) : undefined,
+    next_offset: goesOn ? offset + shown.length : undefined,
+  };
 }

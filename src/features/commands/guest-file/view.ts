@@ -1,13 +1,14 @@
-import { plural, quote } from '../../../core/text.ts';
+import { plural, quote, withoutBareReturns } from '../../../core/text.ts';
+import { readableText } from '../../../jobs/command-output.ts';
 import { verbatim } from '../../../toolkit/blocks.ts';
 import { guestLine } from '../../../toolkit/format.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { fileFields } from './guest-file.ts';
 
 export const view = defineView(fileFields, {
-  verbatim: ['content'],
+  verbatim: ['content', 'content_text'],
   blocks(result) {
-    const { path, size, content, encoding, offset = 0, next_offset } = result;
+    const { path, size, content, content_text, encoding, offset = 0, next_offset } = result;
     const file = `${quote(path)}, ${size === undefined ? 'size unknown' : plural(size, 'byte')}`;
     if (content === undefined) return [`${guestLine(result)}: wrote ${file}`];
     const facts = [
@@ -18,13 +19,25 @@ export const view = defineView(fileFields, {
       content && encoding === 'utf8' && !content.endsWith('\n') && 'no final newline',
       next_offset !== undefined && `for more, offset ${next_offset}`,
     ];
-    return [`${guestLine(result)}: ${facts.filter(Boolean).join(', ')}`, ...(content ? [verbatim(content)] : [])];
+    const readable = content_text
+      ? [
+          'as text, with the bytes that are not UTF-8 text replaced, so writing it back would damage them:',
+          verbatim(withoutBareReturns(content_text)),
+        ]
+      : [];
+    return [
+      `${guestLine(result)}: ${facts.filter(Boolean).join(', ')}`,
+      ...(content ? [verbatim(content)] : []),
+      ...readable,
+    ];
   },
   shrink(result, room) {
     const { content = '', encoding, offset = 0 } = result;
     // The cut must not split a base64 group or a surrogate pair.
     const kept = content.slice(0, 4 * Math.ceil(room / 4)).replace(/[\ud800-\udbff]$/, '');
     if (kept === content) return { kept: result };
-    return { kept: { ...result, content: kept, next_offset: offset + Buffer.byteLength(kept, encoding) } };
+    const bytes = Buffer.from(kept, encoding);
+    const content_text = result.content_text && readableText(bytes);
+    return { kept: { ...result, content: kept, content_text, next_offset: offset + bytes.length } };
   },
 });

@@ -1,5 +1,5 @@
 import { label } from '../../../cluster/guest.ts';
-import { outputFile } from '../../../jobs/command-output.ts';
+import { outputFile, type Stream } from '../../../jobs/command-output.ts';
 import { resultFile } from '../../../jobs/fan-out.ts';
 import { GUESTS } from '../../../jobs/guests/each-guest.ts';
 import type { JobRecord } from '../../../jobs/record.ts';
@@ -13,6 +13,10 @@ function linesOf(text: string, prefix: string): string[] {
     : [];
 }
 
+function streamLines({ text, readable = '' }: Stream, prefix: string): string[] {
+  return [...linesOf(text, prefix), ...linesOf(readable, prefix)];
+}
+
 /** All that a job has kept, as lines: its commands' output if it has any, otherwise its steps; then its failures. */
 export function jobLog(record: JobRecord): string[] {
   const names = record.savedNames().sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
@@ -24,7 +28,7 @@ export function jobLog(record: JobRecord): string[] {
     const guest = outputs.length > 1 ? `${key}: ` : '';
     const exit = guest && saved?.exitCode ? [`${guest}exit_code ${saved.exitCode}`] : [];
     return saved
-      ? [...linesOf(saved.stdout.text, guest), ...linesOf(saved.stderr.text, `${guest}stderr: `), ...exit]
+      ? [...streamLines(saved.stdout, guest), ...streamLines(saved.stderr, `${guest}stderr: `), ...exit]
       : [];
   });
   const failures = keysOf('guest-')
