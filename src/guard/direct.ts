@@ -3,6 +3,7 @@ import { Failure } from '../core/errors.ts';
 import type { Host } from '../core/hosts.ts';
 import { onlyReads } from '../core/policy.ts';
 import type { Connection, SshSettings } from '../core/settings/index.ts';
+import { proxyFor, type Route } from '../core/settings/route.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { canonical } from '../pve/canonical.ts';
 import { type Certificate, readCertificate } from '../pve/certificate.ts';
@@ -28,8 +29,8 @@ export interface DirectConnection extends Reader {
   close(): void;
 }
 
-export function certificateOf(host: Host, clock: Clock, ca?: string): Promise<Certificate> {
-  return clock.limit(HANDSHAKE_MS, (expired) => readCertificate(host, ca, expired));
+export function certificateOf(host: Host, clock: Clock, route: Route | undefined, ca?: string): Promise<Certificate> {
+  return clock.limit(HANDSHAKE_MS, (expired) => readCertificate(host, ca, expired, proxyFor(host, route)));
 }
 
 function openConnection(connection: Connection, clock: Clock, changes?: RegExp): DirectConnection {
@@ -60,14 +61,14 @@ export function connectToRead(connection: Connection, clock: Clock): DirectConne
 
 /** The password is used once. After that the ticket is sent in its place, which Proxmox allows. */
 export async function connectAsAdministrator(
-  to: { host: Host } & Pick<Connection, 'trust' | 'timeoutMs'>,
+  to: { host: Host } & Pick<Connection, 'trust' | 'timeoutMs' | 'route'>,
   person: Administrator,
   clock: Clock,
 ): Promise<DirectConnection> {
-  const { host, trust, timeoutMs } = to;
-  const secret = await personalTicket(host, trust, person, clock);
+  const { host, trust, timeoutMs, route } = to;
+  const secret = await personalTicket(to, person, clock);
   const credentials = { kind: 'password', id: person.username, secret } as const;
-  return openConnection({ hosts: [host], trust, timeoutMs, credentials }, clock, ENROLMENT);
+  return openConnection({ hosts: [host], trust, timeoutMs, credentials, route }, clock, ENROLMENT);
 }
 
 /** Logs in to a node and changes nothing. Says whether that login may also enter containers. */

@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { messageOf, systemCode } from '../core/errors.ts';
 import { formatHost, type Host } from '../core/hosts.ts';
+import type { HttpProxy } from '../core/settings/route.ts';
 import { ApiFailure } from './errors.ts';
 import { connectUnjudged } from './tls.ts';
+import { openTunnel } from './tunnel.ts';
 
 /** What a host shows in its TLS handshake. */
 export interface Certificate {
@@ -12,7 +14,7 @@ export interface Certificate {
   expiresAt: number;
   /** The OpenSSL or Node error code, if the certificate authorities do not verify it for this host name. */
   doubt?: string;
-  /** The IP address that answered. */
+  /** The IP address that answered. Empty behind a proxy, which does not tell it. */
   address: string;
 }
 
@@ -35,8 +37,13 @@ export function connectionRemedy(cause: string): string {
  * Reads the certificate in a TLS handshake and sends nothing else, so it need not be trusted. `ca` replaces the
  * system's authorities.
  */
-export async function readCertificate(host: Host, ca: string | undefined, expired: AbortSignal): Promise<Certificate> {
-  const socket = connectUnjudged(host, ca);
+export async function readCertificate(
+  host: Host,
+  ca: string | undefined,
+  expired: AbortSignal,
+  proxy?: HttpProxy,
+): Promise<Certificate> {
+  const socket = connectUnjudged(host, ca, proxy && (await openTunnel(proxy, host, expired)));
   try {
     await once(socket, 'secureConnect', { signal: expired });
     const { fingerprint256, subject, issuer, valid_to } = socket.getPeerCertificate();
@@ -46,7 +53,7 @@ export async function readCertificate(host: Host, ca: string | undefined, expire
       issuer: String(issuer?.CN ?? 'no name'),
       expiresAt: Date.parse(valid_to),
       doubt: socket.authorized ? undefined : String(socket.authorizationError),
-      address: socket.remoteAddress ?? '',
+      address: proxy ? '' : (socket.remoteAddress ?? ''),
     };
   } catch (error) {
     const cause = expired.aborted ? 'timed out' : (systemCode(error) ?? messageOf(error));

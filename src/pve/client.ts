@@ -3,12 +3,14 @@ import { limiter } from '../core/concurrency.ts';
 import { formatHost } from '../core/hosts.ts';
 import { isRecord, parseJson } from '../core/json.ts';
 import type { Connection } from '../core/settings/index.ts';
+import { secretsOf } from '../core/settings/route.ts';
 import { VERSION } from '../core/version.ts';
 import type { VmConsole } from './console-connection.ts';
-import { ApiFailure, failureOf, type HttpReply } from './errors.ts';
+import { ApiFailure, failureOf, gatewayFailure, isUnexplained } from './errors.ts';
 import { type HostMemory, Hosts } from './failover.ts';
 import { createLogin, type Login } from './login.ts';
 import { describeCutOff, signOfCutOff } from './quorum.ts';
+import { type HttpReply, isGatewayError, isMarkup } from './reply.ts';
 import { type ApiRequest, wireParams } from './request.ts';
 import { SharedReads } from './shared-reads.ts';
 import { UntrustedCertificate } from './tls.ts';
@@ -60,6 +62,7 @@ export class Client {
     onSecret: (secret: string, passing?: boolean) => void,
     memory?: HostMemory,
   ) {
+    for (const secret of secretsOf(connection.route)) onSecret(secret);
     this.#hosts = new Hosts(connection, clock, memory);
     this.#login = createLogin(connection.credentials, {
       clock,
@@ -76,7 +79,14 @@ export class Client {
       return await this.#withRetries(request, headers, options);
     } catch (error) {
       if (!(error instanceof ApiFailure && error.status === 401 && this.#login.discard(headers))) throw error;
-      return this.#withRetries(request, await this.#loginHeaders(), options);
+    }
+    const renewed = await this.#loginHeaders();
+    try {
+      return await this.#withRetries(request, renewed, options);
+    } catch (error) {
+      throw error instanceof ApiFailure && error.status === 401 && this.#login.discard(renewed)
+        ? this.#ticketRejected()
+        : error;
     }
   }
 
@@ -84,6 +94,9 @@ export class Client {
   async schemaFile(): Promise<string> {
     const request = { method: 'GET', target: '/pve-docs/api-viewer/apidoc.js', headers: {} };
     const reply = await this.#limit(() => this.#hosts.exchange(request, this.connection.timeoutMs, true));
+    // A gateway may simply not pass the documentation on, which is the same as a node without it.
+    if (reply.status === 200 ? isMarkup(reply.body) : reply.status !== 404 && isGatewayError(reply))
+      throw gatewayFailure(reply);
     if (reply.status === 200) return reply.body;
     throw new ApiFailure(
       'not_found',
@@ -94,13 +107,13 @@ export class Client {
 
   /** Call this right after `vncproxy`, since only the host that answered that request waits for the connection. */
   async openConsole(request: ApiRequest, password: string): Promise<VmConsole> {
-    const { target, headers } = toHttp(request, await this.#loginHeaders());
-    const way = this.#hosts.current.upgrade(target);
+    const login = await this.#loginHeaders();
+    const way = this.#hosts.current.upgrade(toHttp(request, login));
     const { connectConsole } = await this.clock.limit(
       this.connection.timeoutMs,
       () => import('./console-connection.ts'),
     );
-    return connectConsole({ ...way, headers, password, clock: this.clock, timeoutMs: this.connection.timeoutMs });
+    return connectConsole({ ...way, password, clock: this.clock, timeoutMs: this.connection.timeoutMs });
   }
 
   close(): void {
@@ -112,8 +125,18 @@ export class Client {
       return await this.#login.headers();
     } catch (error) {
       // Whatever happened to the login, the request that waited for it was never sent.
-      throw error instanceof ApiFailure ? new ApiFailure(error.code, error.message, 'unsent', error.reason) : error;
+      throw error instanceof ApiFailure
+        ? new ApiFailure(error.code, error.message, 'unsent', error.reason, error.status)
+        : error;
     }
+  }
+
+  #ticketRejected(): ApiFailure {
+    return new ApiFailure(
+      'forbidden',
+      `Proxmox accepted the password of ${this.connection.credentials.id}, but then rejected its ticket, so the request had no effect. Repeat the call. If this recurs, check that the nodes' clocks agree and that any gateway passes cookies on, or use an API token.`,
+      'refused',
+    );
   }
 
   /**
@@ -126,7 +149,7 @@ export class Client {
     const { exchangeStream } = await clock.limit(idleMs, () => import('./streaming.ts'));
     const setting = { transport: this.#hosts.current, clock, idleMs, signal };
     const reply = await exchangeStream(request, toHttp(request, headers), setting);
-    if (reply.status === 401) this.#login.discard(headers);
+    if (reply.status === 401 && !isGatewayError(reply) && this.#login.discard(headers)) throw this.#ticketRejected();
     return this.#dataOf(reply, request);
   }
 
@@ -172,11 +195,12 @@ export class Client {
   /** Switches hosts if the request failed because its host has lost quorum, or else says so in the failure. */
   async #lookForCutOff(
     failure: ApiFailure,
-    { path }: ApiRequest,
+    { method, path }: ApiRequest,
     tried: Transport,
     headers: Record<string, string>,
   ): Promise<void> {
-    const lacksQuorum = failure.reason.includes('no quorum');
+    // A write that is refused without words may have been refused for that, too.
+    const lacksQuorum = failure.reason.includes('no quorum') || (method !== 'GET' && isUnexplained(failure));
     const node = failure.status === 595 || failure.status === 596 ? /^\/nodes\/([^/]+)/.exec(path)?.[1] : undefined;
     // An unresponsive guest agent gives 596 on a healthy cluster too.
     if (!lacksQuorum && (!node || (failure.status === 596 && path.includes('/agent/')))) return;
@@ -193,11 +217,7 @@ export class Client {
     if (reply.status !== 200) throw failureOf(reply, request.path, this.connection.credentials.id);
     const body = parseJson(reply.body);
     if (isRecord(body) && 'data' in body) return body.data;
-    throw new ApiFailure(
-      'unreachable',
-      "the reply is not Proxmox's. Check that PVE_HOST and its port lead to the API.",
-      'unknown',
-    );
+    throw gatewayFailure(reply);
   }
 }
 

@@ -1,7 +1,9 @@
+import { STATUS_CODES } from 'node:http';
 import * as z from 'zod';
 import { type ErrorCode, Failure } from '../core/errors.ts';
 import { parseJson } from '../core/json.ts';
 import { lacksPrivilege } from './privileges.ts';
+import { type HttpReply, isGatewayError, isStockPhrase } from './reply.ts';
 
 /** Whether a failed request may have had an effect: it was never sent, it was refused, or we cannot know. */
 export type Delivery = 'unsent' | 'refused' | 'unknown';
@@ -22,6 +24,13 @@ export class ApiFailure extends Failure {
 export function hasReason(error: unknown, pattern: RegExp): error is ApiFailure {
   return error instanceof ApiFailure && pattern.test(error.reason);
 }
+
+/** Proxmox refused, but its words were lost on the way. So this may be any refusal, even a harmless one. */
+export function isUnexplained(error: unknown): boolean {
+  return error instanceof ApiFailure && error.status === 500 && error.reason === '';
+}
+
+export const REASON_LOST = "Proxmox's reason was lost on the way";
 
 export function mayHaveHappened(error: unknown): error is ApiFailure {
   return error instanceof ApiFailure && error.delivery === 'unknown';
@@ -65,43 +74,76 @@ export function meaningOf(reason: string): { code: ErrorCode; advice?: string } 
 
 const errorBody = z.object({ message: z.string().optional(), errors: z.record(z.string(), z.string()).optional() });
 
-export interface HttpReply {
-  status: number;
-  reason: string;
-  body: string;
-}
-
-function reasonOf(reply: HttpReply): string {
-  const { message = reply.reason, errors = {} } = errorBody.safeParse(parseJson(reply.body)).data ?? {};
+/** Gives an empty text if the reply has no words of Proxmox's. */
+function reasonOf({ status, reason, body }: HttpReply): string {
+  const json = errorBody.safeParse(parseJson(body)).data;
+  const phrase = isStockPhrase(reason, status) ? (json ? '' : body.slice(0, 1000)) : reason;
+  const { message = phrase, errors = {} } = json ?? {};
   const details = Object.entries(errors).map(([param, why]) => `${param}: ${why.trim()}`);
   return (details.length > 0 ? details.join('; ') : message)
     .trim()
     .replace(/\s+/g, (gap) => (gap.includes('\n') ? ' ' : gap));
 }
 
+function gatewayRemedy({ status }: HttpReply): string {
+  if (status === 200)
+    return 'It may be a login page. Check PVE_HEADERS, and that PVE_HOST and its port lead to the API.';
+  if (status < 400) return 'It redirects, as to a login page. Check PVE_HOST, and give what it wants in PVE_HEADERS.';
+  if ([401, 403, 407].includes(status))
+    return 'Check its access rules, and give the headers that it wants in PVE_HEADERS.';
+  if (status === 413) return 'Raise its limit on the size of a request.';
+  if (status === 429) return 'Wait, or raise its rate limit.';
+  return status < 500 ? 'Check that it passes this path and method on.' : 'Check that it can reach the node.';
+}
+
+/**
+ * A reply that is not Proxmox's. Its text is not repeated, since it may echo the request's headers. The failure has no
+ * `status` or `reason` and is never `forbidden`, because callers would take those for Proxmox's verdict.
+ */
+export function gatewayFailure(reply: HttpReply): ApiFailure {
+  const { status } = reply;
+  const wasStopped = status >= 300 && status < 499;
+  const answer = `${status} ${STATUS_CODES[status] ?? ''}`.trim();
+  const fate = wasStopped ? 'The request did not reach Proxmox.' : 'The request may have reached Proxmox.';
+  return new ApiFailure(
+    'unreachable',
+    `the reply (${answer}) is not Proxmox's, but that of a gateway or another server in its place. ${fate} ${gatewayRemedy(reply)}`,
+    wasStopped ? 'refused' : 'unknown',
+  );
+}
+
 /** Turns a reply other than 200 into one of our failures. */
 export function failureOf(reply: HttpReply, requestPath: string, login: string): ApiFailure {
+  if (isGatewayError(reply)) return gatewayFailure(reply);
   const { status } = reply;
   const reason = reasonOf(reply);
+  const answer = `${status} ${reason}`.trim();
   const failure = (code: ErrorCode, message: string, delivery: Delivery = 'refused'): ApiFailure =>
     new ApiFailure(code, message, delivery, reason, status);
 
   const node = /^\/nodes\/([^/]+)/.exec(requestPath)?.[1];
   const peer = node ? `node ${node}` : 'Proxmox';
   if (status === 595)
-    return failure('unreachable', `${peer} cannot be reached (595 ${reason}). Check that it is online.`, 'unsent');
-  if (status > 501) return failure('unreachable', `no answer came from ${peer} (${status} ${reason}).`, 'unknown');
+    return failure('unreachable', `${peer} cannot be reached (${answer}). Check that it is online.`, 'unsent');
+  if (status > 501) return failure('unreachable', `no answer came from ${peer} (${answer}).`, 'unknown');
   if (status === 401) {
     const settings = login.includes('!')
       ? 'PVE_TOKEN_ID and PVE_TOKEN_SECRET, and that the token has not expired'
       : 'PVE_USERNAME and PVE_PASSWORD';
-    return failure('forbidden', `Proxmox rejected the login of ${login} (${reason}). Check ${settings}.`);
+    return failure('forbidden', `Proxmox rejected the login of ${login} (${reason || status}). Check ${settings}.`);
   }
   const [, aclPath, privileges] = /^Permission check failed \((\/.*), ([\w.|,]+)\)/.exec(reason) ?? [];
   if (aclPath && privileges) return failure('forbidden', lacksPrivilege(login, aclPath, privileges.split(/[|,]/)));
 
   const byStatus = status === 400 ? 'invalid_input' : status === 403 ? 'forbidden' : 'failed';
+  if (!reason) {
+    const what = status === 403 ? `did not permit ${login} the request` : 'refused the request';
+    return failure(
+      status === 501 ? 'not_found' : byStatus,
+      `Proxmox ${what} (${status}), but ${REASON_LOST}. Older releases give it only as the HTTP reason phrase, which some reverse proxies drop. Connect to a node directly, or update to Proxmox VE 8.4.`,
+    );
+  }
   const { code, advice } = meaningOf(reason) ?? { code: byStatus };
-  const said = status === 400 || status === 500 ? reason : `${status} ${reason}`;
+  const said = status === 400 || status === 500 ? reason : answer;
   return failure(code, `Proxmox answered: ${said.replace(/\.$/, '')}.${advice ? ` ${advice}` : ''}`);
 }

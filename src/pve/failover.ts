@@ -3,8 +3,9 @@ import { messageOf } from '../core/errors.ts';
 import { formatHost } from '../core/hosts.ts';
 import { isRecord, parseJson } from '../core/json.ts';
 import type { Connection } from '../core/settings/index.ts';
-import { ApiFailure, type HttpReply } from './errors.ts';
+import { ApiFailure } from './errors.ts';
 import { countedMembership, type Membership, memberRows, nodeRows, signOfCutOff, statedMembership } from './quorum.ts';
+import { type HttpReply, isGatewayError, isMarkup } from './reply.ts';
 import { type HttpRequest, Transport } from './transport.ts';
 
 /** A host is probed when a request takes longer than this. If the probe takes as long, the others are probed too. */
@@ -28,6 +29,10 @@ export interface HostMemory {
 /** A reverse proxy answers with these statuses when the node behind it is down. */
 function isBadGateway({ status }: HttpReply): boolean {
   return status >= 502 && status <= 504;
+}
+
+function isGateways(reply: HttpReply): boolean {
+  return isGatewayError(reply) || isMarkup(reply.body);
 }
 
 function dataOf({ body }: HttpReply): unknown {
@@ -57,11 +62,11 @@ export class Hosts {
   readonly #quorumChecks = new Map<string, { at: number; membership: Promise<Membership | undefined> }>();
 
   constructor(
-    { hosts, trust }: Connection,
+    { hosts, trust, route }: Connection,
     private readonly clock: Clock,
     private readonly memory?: HostMemory,
   ) {
-    this.#transports = hosts.map((host) => new Transport(host, trust));
+    this.#transports = hosts.map((host) => new Transport(host, trust, route));
   }
 
   get current(): Transport {
@@ -100,7 +105,7 @@ export class Hosts {
         });
         return transport.exchange(request, expired, limits);
       });
-      isSuspect = isBadGateway(reply);
+      isSuspect = isBadGateway(reply) || isGateways(reply);
       return reply;
     } catch (error) {
       failure = error;
@@ -157,6 +162,7 @@ export class Hosts {
       const limits = { connecting: found.signal, replying: found.signal };
       const reply = await this.clock.limit(limitMs, (expired) => transport.exchange(request, expired, limits));
       const { status } = reply;
+      if (isGateways(reply)) throw new Error(`a gateway answers ${status} for ${formatHost(transport.host)}`);
       sign ??= signOfCutOff(path, dataOf(reply));
       // A host that rejects the login may belong to another cluster.
       const mayReject = transport === suspect || !(headers.authorization ?? headers.cookie);

@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import type { Clock } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
-import { formatHost, type Host } from '../core/hosts.ts';
+import type { Host } from '../core/hosts.ts';
 import { parseJson } from '../core/json.ts';
 import type { Trust } from '../core/settings/index.ts';
-import { failureOf } from './errors.ts';
+import type { Route } from '../core/settings/route.ts';
+import { failureOf, gatewayFailure } from './errors.ts';
+import { isGatewayError } from './reply.ts';
 import { Transport } from './transport.ts';
 import { flag, maybe } from './values.ts';
 
@@ -27,10 +29,14 @@ function factorResponse(typed: string): string {
 }
 
 /** Logs a person in, and gives the ticket. Nothing is sent twice: a code works once, and wrong ones lock the account. */
-export async function personalTicket(host: Host, trust: Trust, person: Administrator, clock: Clock): Promise<string> {
+export async function personalTicket(
+  { host, trust, route }: { host: Host; trust: Trust; route?: Route },
+  person: Administrator,
+  clock: Clock,
+): Promise<string> {
   const { username } = person;
   async function post(params: object, ifRejected: string): Promise<z.infer<typeof ticketReply>['data']> {
-    const transport = new Transport(host, trust);
+    const transport = new Transport(host, trust, route);
     const request = {
       method: 'POST',
       target: `/api2/json${PATH}`,
@@ -40,14 +46,11 @@ export async function personalTicket(host: Host, trust: Trust, person: Administr
     const reply = await clock
       .limit(TIMEOUT_MS, (expired) => transport.exchange(request, expired))
       .finally(() => transport.close());
-    if (reply.status === 401) throw new Failure('forbidden', ifRejected);
+    if (reply.status === 401 && !isGatewayError(reply)) throw new Failure('forbidden', ifRejected);
     if (reply.status !== 200) throw failureOf(reply, PATH, username);
     const { data } = ticketReply.safeParse(parseJson(reply.body));
     if (data) return data.data;
-    throw new Failure(
-      'unreachable',
-      `${formatHost(host)} does not answer as Proxmox VE does. Check the host and port.`,
-    );
+    throw gatewayFailure(reply);
   }
 
   const first = await post(

@@ -3,7 +3,9 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import type { Clock } from '../core/clock.ts';
 import { messageOf } from '../core/errors.ts';
-import { ApiFailure, type HttpReply } from './errors.ts';
+import { decodeStream } from './encoding.ts';
+import { ApiFailure } from './errors.ts';
+import type { HttpReply } from './reply.ts';
 import { type ApiRequest, type UploadFile, wireParams } from './request.ts';
 import type { HttpRequest, Transport } from './transport.ts';
 
@@ -107,8 +109,9 @@ export async function exchangeStream(
     });
   }
 
-  async function* bodyOf(incoming: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-    const chunks = incoming[Symbol.asyncIterator]();
+  async function* bodyOf(incoming: IncomingMessage): AsyncGenerator<Buffer> {
+    const decoded: AsyncIterable<Buffer> = await inTime(Promise.resolve(incoming).then(decodeStream));
+    const chunks = decoded[Symbol.asyncIterator]();
     for (let next = await inTime(chunks.next()); !next.done; next = await inTime(chunks.next())) {
       if (receive) signal?.throwIfAborted();
       yield next.value;
@@ -132,8 +135,9 @@ export async function exchangeStream(
       outgoing.end(form?.tail);
     }
     const incoming = await inTime(answer);
-    const head = { status: incoming.statusCode ?? 0, reason: incoming.statusMessage ?? '' };
-    if (receive && head.status === 200) {
+    const head = { status: incoming.statusCode ?? 0, reason: incoming.statusMessage ?? '', headers: incoming.headers };
+    // Proxmox serves no file as a web page, so that is a gateway's.
+    if (receive && head.status === 200 && !head.headers['content-type']?.startsWith('text/html')) {
       await receive(bodyOf(incoming));
       return { ...head, body: '{"data":null}' };
     }

@@ -1,8 +1,10 @@
-import { isIP } from 'node:net';
+import { isIP, type Socket } from 'node:net';
 import { connect, type TLSSocket } from 'node:tls';
 import { formatHost, type Host } from '../core/hosts.ts';
 import type { Trust } from '../core/settings/index.ts';
+import type { HttpProxy } from '../core/settings/route.ts';
 import { ApiFailure } from './errors.ts';
+import { openTunnel } from './tunnel.ts';
 
 /** This failure is not retried on the same host, which would show the same certificate. */
 export class UntrustedCertificate extends ApiFailure {}
@@ -32,14 +34,21 @@ function authoritiesFor(trust: Trust): string[] | undefined {
 }
 
 /** Connects without rejecting a bad certificate, so that the caller can check `authorized` and show the certificate. */
-export function connectUnjudged({ name, port }: Host, ca: string | string[] | undefined): TLSSocket {
-  return connect({ host: name, port, servername: isIP(name) ? undefined : name, ca, rejectUnauthorized: false });
+export function connectUnjudged({ name, port }: Host, ca: string | string[] | undefined, tunnel?: Socket): TLSSocket {
+  const way = tunnel ? { socket: tunnel } : { port };
+  return connect({ host: name, ...way, servername: isIP(name) ? undefined : name, ca, rejectUnauthorized: false });
 }
 
 /** Resolves only once the certificate is trusted, so that nothing is sent to an untrusted host. */
-export function connectTrusted(host: Host, trust: Trust, expired: AbortSignal): Promise<TLSSocket> {
+export async function connectTrusted(
+  host: Host,
+  trust: Trust,
+  expired: AbortSignal,
+  proxy?: HttpProxy,
+): Promise<TLSSocket> {
+  const tunnel = proxy && (await openTunnel(proxy, host, expired));
   return new Promise((resolve, reject) => {
-    const socket = connectUnjudged(host, authoritiesFor(trust));
+    const socket = connectUnjudged(host, authoritiesFor(trust), tunnel);
     const giveUp = (): void => void socket.destroy(new Error('no connection in time'));
     expired.addEventListener('abort', giveUp);
     socket.once('error', reject);

@@ -1,10 +1,13 @@
-import type { ClientRequest } from 'node:http';
+import type { ClientRequest, IncomingMessage } from 'node:http';
 import { Agent, type RequestOptions, request } from 'node:https';
 import type { Duplex } from 'node:stream';
 import { messageOf, systemCode } from '../core/errors.ts';
 import { formatHost, type Host } from '../core/hosts.ts';
 import type { Trust } from '../core/settings/index.ts';
-import { ApiFailure, type HttpReply } from './errors.ts';
+import { type HttpProxy, proxyFor, type Route } from '../core/settings/route.ts';
+import { decodeBody } from './encoding.ts';
+import { ApiFailure } from './errors.ts';
+import type { HttpReply } from './reply.ts';
 import { connectTrusted } from './tls.ts';
 
 /** Proxmox closes a connection that idles for 5 s. Closing it earlier keeps a write from racing with that. */
@@ -12,14 +15,32 @@ const IDLE_MS = 3000;
 const MIB = 2 ** 20;
 
 /** A parsed reply takes about ten times its size in memory. `node:v8` is loaded only for a large one. */
-function refuseOversized(bytes: number, method: string): ApiFailure | undefined {
-  if (bytes <= 8 * MIB) return undefined;
+function mostBytes(): number {
   const heap = process.getBuiltinModule('node:v8').getHeapStatistics().heap_size_limit;
-  const most = Math.min(64, Math.floor(heap / 16 / MIB));
-  if (bytes <= most * MIB) return undefined;
-  const message = `Proxmox's reply is larger than ${most} MiB, and was dropped. Ask for less at a time.`;
+  return Math.min(64, Math.floor(heap / 16 / MIB)) * MIB;
+}
+
+function dropped(message: string, method: string): ApiFailure {
   // A read counts as refused, since a retry would get the same reply.
   return new ApiFailure('failed', message, method === 'GET' ? 'refused' : 'unknown');
+}
+
+function oversized(method: string): ApiFailure {
+  return dropped(
+    `Proxmox's reply is larger than ${mostBytes() / MIB} MiB, and was dropped. Ask for less at a time.`,
+    method,
+  );
+}
+
+function replyOf(incoming: IncomingMessage, body: Buffer, method: string): HttpReply | ApiFailure {
+  const { statusCode: status = 0, statusMessage: reason = '', headers } = incoming;
+  try {
+    return { status, reason, headers, body: decodeBody(incoming, body, mostBytes).toString() };
+  } catch (error) {
+    if (systemCode(error) === 'ERR_BUFFER_TOO_LARGE') return oversized(method);
+    const message = `the compressed reply cannot be read (${messageOf(error)}). Repeat the call, and check any gateway in front of Proxmox.`;
+    return new ApiFailure('unreachable', message, 'unknown');
+  }
 }
 
 export interface HttpRequest {
@@ -47,6 +68,7 @@ class TrustingAgent extends Agent {
   constructor(
     private readonly host: Host,
     private readonly trust: Trust,
+    private readonly proxy?: HttpProxy,
   ) {
     super({ keepAlive: true, timeout: IDLE_MS });
   }
@@ -56,7 +78,7 @@ class TrustingAgent extends Agent {
     const attempt = new AbortController();
     options.expired?.addEventListener('abort', () => attempt.abort());
     this.#connecting.add(attempt);
-    connectTrusted(this.host, this.trust, attempt.signal)
+    connectTrusted(this.host, this.trust, attempt.signal, this.proxy)
       .then((socket) => done(null, socket), fail)
       .finally(() => this.#connecting.delete(attempt));
   }
@@ -83,8 +105,9 @@ export class Transport {
   constructor(
     readonly host: Host,
     trust: Trust,
+    private readonly route?: Route,
   ) {
-    this.#agent = new TrustingAgent(host, trust);
+    this.#agent = new TrustingAgent(host, trust, proxyFor(host, route));
   }
 
   /** Begins a request, whose body and reply are the caller's to handle. */
@@ -98,7 +121,7 @@ export class Transport {
       port,
       method,
       path: target,
-      headers,
+      headers: this.#withGatewayHeaders(headers),
       signal: expired,
       expired,
     };
@@ -118,17 +141,14 @@ export class Transport {
         incoming.on('data', (chunk: Buffer) => {
           chunks.push(chunk);
           size += chunk.length;
-          const refusal = refuseOversized(size, method);
-          if (refusal) incoming.destroy(refusal);
+          if (size > 8 * MIB && size > mostBytes()) incoming.destroy(oversized(method));
         });
         incoming.on('error', fail);
-        incoming.on('end', () =>
-          resolve({
-            status: incoming.statusCode ?? 0,
-            reason: incoming.statusMessage ?? '',
-            body: Buffer.concat(chunks).toString(),
-          }),
-        );
+        incoming.on('end', () => {
+          const reply = replyOf(incoming, Buffer.concat(chunks), method);
+          if (reply instanceof ApiFailure) reject(reply);
+          else resolve(reply);
+        });
       });
       outgoing.once('socket', () => {
         connected = true;
@@ -138,9 +158,19 @@ export class Transport {
     });
   }
 
-  /** Returns the URL and agent for a websocket to the same host, with the same certificate check. */
-  upgrade(target: string): { url: string; agent: Agent } {
-    return { url: `wss://${formatHost(this.host)}${target}`, agent: this.#agent };
+  /** Returns the URL, headers and agent for a websocket to the same host, with the same certificate check. */
+  upgrade({ target, headers }: HttpRequest): { url: string; headers: HttpRequest['headers']; agent: Agent } {
+    return {
+      url: `wss://${formatHost(this.host)}${target}`,
+      headers: this.#withGatewayHeaders(headers),
+      agent: this.#agent,
+    };
+  }
+
+  #withGatewayHeaders(own: HttpRequest['headers']): HttpRequest['headers'] {
+    const extra = this.route?.headers;
+    if (!extra) return own;
+    return { ...own, ...extra, ...(own.cookie && extra.cookie && { cookie: `${own.cookie}; ${extra.cookie}` }) };
   }
 
   close(): void {

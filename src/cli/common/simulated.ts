@@ -16,6 +16,7 @@ function variablesFor({ port, fingerprint, admin }: Simulator, stateDir: string)
     PVE_TOKEN_ID: admin.tokenId,
     PVE_TOKEN_SECRET: admin.tokenSecret,
     PVE_ALLOW_WRITES: 'true',
+    PVE_PROXY: 'off',
     PVE_CONFIG: devNull,
     PVE_STATE_DIR: stateDir,
   };

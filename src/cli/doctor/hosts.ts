@@ -3,10 +3,12 @@ import type { Clock } from '../../core/clock.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host } from '../../core/hosts.ts';
 import { type ClusterSettings, DEFAULT_CLUSTER } from '../../core/settings/index.ts';
+import { proxyFor } from '../../core/settings/route.ts';
 import { plural, shellWord } from '../../core/text.ts';
 import { certificateOf, connectToRead } from '../../guard/direct.ts';
 import { type Certificate, connectionRemedy } from '../../pve/certificate.ts';
 import { ApiFailure } from '../../pve/errors.ts';
+import { ProxyFailure } from '../../pve/tunnel.ts';
 import { about, type Finding } from './finding.ts';
 
 const DAY_MS = 86_400_000;
@@ -66,15 +68,21 @@ function judgeVersion(host: Host, { version, major }: { version: string; major: 
 /** Stops at the first failure, so that no login goes to a host that is not trusted. */
 export async function examineHost(cluster: ClusterSettings, host: Host, clock: Clock): Promise<Finding[]> {
   const { connection } = cluster;
-  const { trust, credentials } = connection;
+  const { trust, credentials, route } = connection;
   const at = formatHost(host);
-  const certificate = await attempt(certificateOf(host, clock, trust.kind === 'ca' ? trust.pem : undefined));
+  const certificate = await attempt(certificateOf(host, clock, route, trust.kind === 'ca' ? trust.pem : undefined));
+  if (certificate instanceof ProxyFailure)
+    return [about('reach', at).failed('the proxy gives no connection', certificate.message)];
   if (certificate instanceof Failure) {
     const cause = certificate instanceof ApiFailure ? certificate.reason : certificate.message;
     return [about('reach', at).failed(`cannot connect (${cause})`, connectionRemedy(cause))];
   }
   const tls = judgeCertificate(cluster, host, certificate, clock.now());
-  const findings = [about('reach', at).ok(`answers from ${certificate.address}`), tls];
+  const proxy = proxyFor(host, route);
+  const way = proxy
+    ? `through the proxy ${formatHost(proxy.host)}, from ${proxy.setting}`
+    : `from ${certificate.address}`;
+  const findings = [about('reach', at).ok(`answers ${way}`), tls];
   if (tls.status === 'failed') return findings;
   const direct = connectToRead({ ...connection, hosts: [host] }, clock);
   const version = await attempt(readVersion(direct)).finally(() => direct.close());

@@ -42,9 +42,11 @@ export class Connections {
   ) {}
 
   asToken(token: Token): DirectConnection {
-    const { host, trust } = this.contact;
+    const { host, trust, route } = this.contact;
     const credentials = { kind: 'token', ...token } as const;
-    return this.#keep(connectToRead({ hosts: [host], trust, credentials, timeoutMs: TIMEOUT_MS }, this.setup.clock));
+    return this.#keep(
+      connectToRead({ hosts: [host], trust, route, credentials, timeoutMs: TIMEOUT_MS }, this.setup.clock),
+    );
   }
 
   /** Asks again after a mistyped login. A login from flags is not retried, since it would fail again. */

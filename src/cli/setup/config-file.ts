@@ -24,6 +24,7 @@ export interface StoredCluster {
   tokenId?: string;
   token?: Token;
   scope?: string;
+  source: Source;
 }
 
 function ifUsable<T>(read: () => T): T | undefined {
@@ -49,6 +50,7 @@ function storedCluster(name: string, source: Source): StoredCluster {
     tokenId: token?.id ?? read('token_id', String),
     token,
     scope: read('scope', String),
+    source,
   };
 }
 
@@ -111,6 +113,17 @@ export class ConfigFile {
 
   keepToken(name: string, { id, secret }: Token): void {
     replaceFile(this.secretPath(name, id), `${secret}\n`, 0o600);
+  }
+
+  /** `file` is relative to the config file's folder. */
+  keepSecret(file: string, text: string): void {
+    replaceFile(join(dirname(this.path), file), `${text}\n`, 0o600);
+  }
+
+  /** Whether `keepSecret` would change nothing. */
+  holdsSecret(file: string, text: string): boolean {
+    const path = join(dirname(this.path), file);
+    return fs.existsSync(path) && readTextFile(path) === `${text}\n`;
   }
 
   /** Proxmox shows a token's secret only once, so this is checked before the token is created. */

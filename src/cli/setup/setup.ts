@@ -18,6 +18,7 @@ import { entryEdits, isInUse } from './entry.ts';
 import { HELP, parseOptions } from './options.ts';
 import { prompting } from './prompts.ts';
 import { askPurpose } from './questions.ts';
+import { routeToStore } from './route.ts';
 import { trustHost } from './trusted-host.ts';
 
 async function printCommands(setup: Setup): Promise<void> {
@@ -75,7 +76,8 @@ async function chooseAccess(setup: Setup, connections: Connections): Promise<Acc
 async function applyPlan(setup: Setup, { contact }: Connections, access: Access): Promise<string | undefined> {
   const { options, dialogue, file } = setup;
   const { name, survey, tokenId, steps } = access;
-  const edits = entryEdits(setup, contact, access);
+  const route = routeToStore(setup, contact.host, contact.route, name);
+  const edits = { ...entryEdits(setup, contact, access), ...route.edits };
   const storesSecret = !isInUse(contact, access);
   const block = (title: string, lines: string[]): string => [title, ...lines.map((line) => `  ${line}`)].join('\n');
   const commands = steps.map(({ line }) => line);
@@ -83,6 +85,7 @@ async function applyPlan(setup: Setup, { contact }: Connections, access: Access)
     ...(steps.length > 0 ? [block('On the cluster, it will do the same as:', commands)] : []),
     ...(file.wouldChange(name, edits) ? [block(`In ${file.path}, it will set:`, file.describe(name, edits))] : []),
     ...(storesSecret ? [`The secret goes in ${file.secretPath(name, tokenId)}, for your eyes only.`] : []),
+    ...route.secrets.map(({ what, path }) => `${what} in ${path} beside it, for your eyes only.`),
   ];
   dialogue.say(`Found ${name}, on Proxmox VE ${survey.version}.`);
   if (survey.leftOut.length > 0 && survey.hosts.length === 1)
@@ -95,6 +98,7 @@ async function applyPlan(setup: Setup, { contact }: Connections, access: Access)
   file.ensureWritable();
   const secret = await access.apply();
   if (storesSecret) file.keepToken(name, { id: tokenId, secret });
+  for (const { path, content } of route.secrets) file.keepSecret(path, content);
   file.edit(name, edits);
   const former = contact.known?.token?.id;
   if (former && former !== tokenId)

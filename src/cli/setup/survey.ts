@@ -3,6 +3,7 @@ import { OLDEST_MAJOR, readVersion } from '../../cluster/version.ts';
 import type { Clock } from '../../core/clock.ts';
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host } from '../../core/hosts.ts';
+import type { Route } from '../../core/settings/route.ts';
 import { certificateOf } from '../../guard/direct.ts';
 import { getClusterStatus, getNodes } from '../../pve/api/cluster.ts';
 import type { Reader } from '../../pve/api/reader.ts';
@@ -22,13 +23,18 @@ export interface Survey {
 }
 
 /** The certificate that the host presents, if it answers. */
-async function shownBy(host: Host, clock: Clock, ca?: string): Promise<{ fingerprint?: string; vouched?: boolean }> {
-  const certificate = await attempt(certificateOf(host, clock, ca));
+async function shownBy(
+  host: Host,
+  clock: Clock,
+  route?: Route,
+  ca?: string,
+): Promise<{ fingerprint?: string; vouched?: boolean }> {
+  const certificate = await attempt(certificateOf(host, clock, route, ca));
   return certificate instanceof Failure ? {} : { fingerprint: certificate.fingerprint, vouched: !certificate.doubt };
 }
 
 export async function surveyCluster(api: Reader, contact: TrustedHost, clock: Clock): Promise<Survey> {
-  const { host, certificate, trust, known } = contact;
+  const { host, certificate, trust, known, route } = contact;
   const [{ version, major }, nodes, status] = await Promise.all([
     readVersion(api),
     getNodes(api),
@@ -46,7 +52,7 @@ export async function surveyCluster(api: Reader, contact: TrustedHost, clock: Cl
   const peers = await Promise.all(
     others.map(async ({ name, ip = '' }) => {
       const address = { name: ip, port: host.port };
-      const shown = onItsNetwork && isIP(ip) ? await shownBy(address, clock, known?.ca) : {};
+      const shown = onItsNetwork && isIP(ip) ? await shownBy(address, clock, route, known?.ca) : {};
       const isItself = shown.fingerprint !== undefined && shown.fingerprint === reported.get(name);
       return { name, address: isItself && (trust.kind === 'pins' || shown.vouched) ? address : undefined };
     }),
@@ -58,7 +64,7 @@ export async function surveyCluster(api: Reader, contact: TrustedHost, clock: Cl
   const current = [certificate.fingerprint, ...[...reported.values()].flatMap((pin) => pin ?? [])];
   const old = known?.pins.filter((pin) => !current.includes(pin)) ?? [];
   const elsewhere = old.length > 0 ? listed.filter((other) => formatHost(other) !== formatHost(host)) : [];
-  const shownElsewhere = await Promise.all(elsewhere.map((other) => shownBy(other, clock)));
+  const shownElsewhere = await Promise.all(elsewhere.map((other) => shownBy(other, clock, route)));
   const stillShown = old.filter((pin) => shownElsewhere.some(({ fingerprint }) => fingerprint === pin));
   return {
     name: (members.find(({ type }) => type === 'cluster') ?? entry)?.name,

@@ -1,17 +1,20 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { formatHost, type Host, parseHost } from '../../core/hosts.ts';
 import type { Trust } from '../../core/settings/index.ts';
+import type { Route } from '../../core/settings/route.ts';
 import { quote } from '../../core/text.ts';
 import { certificateOf } from '../../guard/direct.ts';
 import type { Certificate } from '../../pve/certificate.ts';
 import type { StoredCluster } from './config-file.ts';
 import type { Setup } from './context.ts';
+import { chooseRoute } from './route.ts';
 
 /** A host whose certificate has been accepted. */
 export interface TrustedHost {
   host: Host;
   certificate: Certificate;
   trust: Trust;
+  route?: Route;
   /** The config file's entry for this same cluster. */
   known?: StoredCluster;
 }
@@ -70,8 +73,9 @@ export async function trustHost(setup: Setup): Promise<TrustedHost> {
   const host = await askHost(setup, stored);
   const candidates = stored.filter(({ name }) => name === (setup.options.name ?? name));
   const listing = candidates.find(({ hosts }) => hosts.map(formatHost).includes(formatHost(host)));
-  const certificate = await attempt(certificateOf(host, setup.clock, listing?.ca));
+  const route = chooseRoute(setup, host, listing ?? (setup.options.name ? candidates[0] : undefined));
+  const certificate = await attempt(certificateOf(host, setup.clock, route, listing?.ca));
   if (certificate instanceof Failure) throw withPortHint(host, certificate);
   const known = listing ?? candidates.find(({ pins }) => pins.includes(certificate.fingerprint));
-  return { host, certificate, known, trust: await decideTrust(setup, { host, certificate, known }) };
+  return { host, certificate, known, route, trust: await decideTrust(setup, { host, certificate, known }) };
 }

@@ -1,6 +1,7 @@
 import { messageOf } from '../errors.ts';
 import { type Host, parseHost, parsePort } from '../hosts.ts';
-import { readTextFile, required, SettingsError, type Source } from './source.ts';
+import { ROUTE_KEYS, type Route, readRoute } from './route.ts';
+import { type Environment, readTextFile, required, SettingsError, type Source } from './source.ts';
 import { booleanOf, list, matching } from './values.ts';
 
 export type Credentials =
@@ -14,6 +15,7 @@ export interface Connection {
   credentials: Credentials;
   trust: Trust;
   timeoutMs: number;
+  route?: Route;
 }
 
 export const CONNECTION_KEYS = [
@@ -28,6 +30,7 @@ export const CONNECTION_KEYS = [
   'verify_ssl',
   'fingerprint',
   'timeout',
+  ...ROUTE_KEYS,
 ] as const;
 
 type ConnectionSource = Source<(typeof CONNECTION_KEYS)[number]>;
@@ -105,15 +108,16 @@ function parseSeconds(text: string): number {
   return seconds;
 }
 
-export function readConnection(source: ConnectionSource): Connection {
+export function readConnection(source: ConnectionSource, env: Environment = {}): Connection {
   const port = source.read('port', parsePort);
   const hosts = source.read('host', (text) => list(text).map((host) => parseHost(host, port)));
   const pins = source.read('fingerprint', parsePins);
   const verify = source.read('verify_ssl', (text) => parseVerify(source, text));
-  return {
+  const connection: Connection = {
     hosts: required(hosts, `${source.name('host')} is not set. Give it the name of a Proxmox node`),
     credentials: readCredentials(source),
     trust: pins ? { kind: 'pins', pins } : (verify ?? { kind: 'system' }),
     timeoutMs: (source.read('timeout', parseSeconds) ?? 35) * 1000,
   };
+  return { ...connection, route: readRoute(source, env, connection.hosts, connection.credentials.kind === 'token') };
 }

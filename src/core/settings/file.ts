@@ -14,7 +14,7 @@ const CONFIG_FORMAT = 1;
 /** The name of a cluster or a caller. */
 export const TABLE_NAME = /^[A-Za-z0-9][\w-]{0,62}$/;
 
-const SECRETS = new Set(['token_secret', 'password', 'http_token']);
+const SECRETS = new Set(['token_secret', 'password', 'http_token', 'headers']);
 /**
  * For these keys an empty value clearly forbids nothing.
  * For others, such as `scope`, it might mean "allow nothing".
@@ -49,6 +49,8 @@ function isOnlyExclusion(selector: unknown): boolean {
 /** A TOML value as the text that the variable of the same name would hold. */
 function textOf(key: string, value: unknown): string | undefined {
   if (value === undefined) return undefined;
+  if (key === 'headers' && isRecord(value)) return JSON.stringify(value);
+  if (key === 'headers' && Array.isArray(value)) return value.join('\n');
   if (SECRETS.has(key) && typeof value !== 'string') throw new Error('expected text in quotes');
   const items: unknown[] =
     key === 'node_hosts' && isRecord(value)
@@ -142,8 +144,8 @@ export function parseConfig(text: string, path: string): Omit<ConfigFile, 'warni
 export function readConfigFile(env: Environment): ConfigFile {
   const path = configPath(env);
   const file = parseConfig(readText(path, environmentSource(env).has('config')), path);
-  const holdsSecret = [file.top, ...file.clusters.values()].some((source) =>
-    [...SECRETS].some((key) => source.has(key)),
+  const holdsSecret = [file.top, ...file.clusters.values()].some(
+    (source) => [...SECRETS].some((key) => source.has(key)) || source.read('proxy', (text) => text.includes('@')),
   );
   const isExposed = holdsSecret && process.platform !== 'win32' && (statSync(path).mode & 0o004) !== 0;
   return {

@@ -36,8 +36,14 @@ export interface Settings {
   warnings: string[];
 }
 
-function readCluster(name: string, source: Source, policy: Policy, warnings: string[]): ClusterSettings {
-  const connection = readConnection(source);
+function readCluster(
+  name: string,
+  source: Source,
+  policy: Policy,
+  env: Environment,
+  warnings: string[],
+): ClusterSettings {
+  const connection = readConnection(source, env);
   if (connection.trust.kind === 'none') {
     warnings.push(
       `${source.name('verify_ssl')} is false, which lets anyone on the network path take the login. Prefer ${source.name('fingerprint')}.`,
@@ -46,15 +52,16 @@ function readCluster(name: string, source: Source, policy: Policy, warnings: str
   return { name, connection, policy, ssh: policy.allowSsh ? readSsh(source) : undefined };
 }
 
-function readClusters(environment: Source, file: ConfigFile, warnings: string[]): ClusterSettings[] {
+function readClusters(env: Environment, file: ConfigFile, warnings: string[]): ClusterSettings[] {
+  const environment = environmentSource(env);
   const limits = readNarrowing(environment);
   const listed = [...file.clusters].map(([name, source]) =>
-    readCluster(name, source, narrow(readPolicy(source), limits), warnings),
+    readCluster(name, source, narrow(readPolicy(source), limits), env, warnings),
   );
   if (environment.has('host')) {
     if (listed.some(({ name }) => name.toLowerCase() === DEFAULT_CLUSTER))
       throw new SettingsError(`PVE_HOST adds the cluster named default, and ${file.path} has one too. Rename it there`);
-    return [readCluster(DEFAULT_CLUSTER, environment, readPolicy(environment), warnings), ...listed];
+    return [readCluster(DEFAULT_CLUSTER, environment, readPolicy(environment), env, warnings), ...listed];
   }
   if (listed.length === 0) {
     throw new SettingsError(
@@ -73,7 +80,7 @@ export function readSettings(env: Environment): Settings {
   const environment = environmentSource(env);
   const file = readConfigFile(env);
   warnings.push(...file.warnings);
-  const clusters = readClusters(environment, file, warnings);
+  const clusters = readClusters(env, file, warnings);
   const top = environment.over(file.top);
   return {
     clusters,
