@@ -1,6 +1,6 @@
+import { plainText, readDuration, Unclear } from './amounts.ts';
 import { Failure } from './errors.ts';
 import { didYouMean, globMatches, quote } from './text.ts';
-import { parseDuration } from './units.ts';
 
 /** What a selector can ask about a guest. What is absent is unknown, except that no `pool` or `ha` means none. */
 export interface Selectable {
@@ -34,7 +34,22 @@ interface Key {
   form?: [RegExp, string];
   /** The values that are our own keywords, and so are case-insensitive. */
   words?: RegExp;
+  /** Proxmox's and everyday words for the keywords. */
+  synonyms?: ReadonlyMap<string, string>;
 }
+
+export const TYPE_SYNONYMS = new Map([
+  ['qemu', 'vm'],
+  ['kvm', 'vm'],
+  ['lxc', 'container'],
+  ['ct', 'container'],
+]);
+
+/** The states of an HA resource, the usual ones first. */
+export const HA_STATES = [
+  ...'any none started stopped disabled ignored error fence recovery freeze migrate relocate'.split(' '),
+  ...'queued starting stopping deleting request_stop request_start request_start_balance'.split(' '),
+];
 
 const KEYS = {
   vmid: {
@@ -55,6 +70,7 @@ const KEYS = {
   },
   type: {
     words: /./,
+    synonyms: TYPE_SYNONYMS,
     form: [/^(vm|container|template)$/, 'vm, container or template'],
     matches: (guest, value) => {
       if (value !== 'template' && guest.type && value !== guest.type) return false;
@@ -64,6 +80,7 @@ const KEYS = {
   node: { matches: (guest, value) => globMatches(value, guest.node ?? '') },
   state: {
     words: /./,
+    synonyms: new Map([['started', 'running']]),
     form: [
       /^(running|stopped|paused|hibernated|io-error|unknown)$/,
       'running, stopped, paused, hibernated, io-error or unknown',
@@ -72,17 +89,25 @@ const KEYS = {
   },
   ha: {
     words: /./,
+    synonyms: new Map([
+      ['true', 'any'],
+      ['yes', 'any'],
+      ['false', 'none'],
+      ['no', 'none'],
+    ]),
+    form: [new RegExp(`^(${HA_STATES.join('|')})$`), `one of ${HA_STATES.join(', ')}`],
     matches: (guest, value) => (value === 'any' ? guest.ha !== undefined : (guest.ha ?? 'none') === value),
   },
   storage: { matches: (guest, value) => guest.storages?.some((storage) => globMatches(value, storage)) },
   backup_age: {
-    // Minutes stay case-sensitive, since M could mean months.
-    words: /^none$|[hdw]$/i,
-    form: [/^([<>]\d{1,6}[mhdw]|none)$/, 'an age such as >48h or <7d (units m, h, d, w), or none'],
+    words: /^(none|never)$/i,
+    synonyms: new Map([['never', 'none']]),
+    form: [/^([<>]=?\d+s|none)$/, 'an age such as >48h or <7d (units m, h, d, w), or none'],
     matches: ({ backupAge }, value) => {
       if (!backupAge) return undefined;
-      const limit = parseDuration(value.slice(1)) ?? Number.MAX_VALUE;
-      const older = backupAge.atLeast > limit || (backupAge.atMost > limit ? undefined : false);
+      const limit = value === 'none' ? Number.MAX_VALUE : Number(value.replace(/\D/g, ''));
+      const exceeds = (age: number): boolean => age > limit || (age === limit && /^(>=|<\d)/.test(value));
+      const older = exceeds(backupAge.atLeast) || (exceeds(backupAge.atMost) ? undefined : false);
       return value.startsWith('<') ? not(older) : older;
     },
   },
@@ -113,6 +138,8 @@ export interface Term {
 export interface Selector {
   text: string;
   alternatives: Term[][];
+  /** It was written as a plain list of guests, so each id and name is meant to be one guest. */
+  isList?: boolean;
 }
 
 const ALL_KEYS = Object.keys(KEYS) as SelectorKey[];
@@ -125,42 +152,83 @@ export function idRange(value: string): [number, number] {
   return [low, high];
 }
 
+/** Whether a guest reference may stand for several guests: it has a `key:value` term, or is a list. */
 export function isSelector(text: string): boolean {
-  return text.includes(':');
+  return /[:,;]/.test(text) || /^\d+( \d+)+$/.test(plainText(text));
 }
 
-export function parseSelector(text: string, keys: readonly SelectorKey[] = ALL_KEYS): Selector {
+type Refuse = (why: string) => never;
+
+/** An age is rewritten in seconds, so that it is parsed once. Other text is left for the key's form to refuse. */
+function inSeconds(value: string, refuse: Refuse): string {
+  const [, sign, age = ''] = /^([<>]=?)(.*)$/.exec(value) ?? [];
+  const seconds = readDuration(age);
+  if (seconds instanceof Unclear) refuse(`${quote(age)} ${seconds.why}`);
+  return seconds === undefined ? value : `${sign}${seconds}s`;
+}
+
+function parseValue(key: SelectorKey, given: string, refuse: Refuse): string {
+  const { words, synonyms, form: [form, expected] = [/^[\w.*?-]+$/, 'a name or a glob'] }: Key = KEYS[key];
+  const word = words?.test(given) ? given.toLowerCase() : given;
+  const value = synonyms?.get(word) ?? (key === 'backup_age' ? inSeconds(word, refuse) : word);
+  if (!form.test(value)) refuse(`${key} takes ${expected}, not ${quote(given)}.`);
+  if (key === 'vmid' && idRange(value)[0] > idRange(value)[1]) refuse(`the range ${value} runs backwards.`);
+  return value;
+}
+
+function parseTerm(word: string, keys: readonly SelectorKey[], refuse: Refuse): Term {
+  const [, bang, name = '', list = ''] =
+    /^(!?)([^:]+):(.*)$/.exec(word) ??
+    refuse(`${quote(word)} is not key:value. Write, for example, tag:web,db !vmid:200-299.`);
+  const key =
+    keys.find((known) => known === name.toLowerCase()) ??
+    refuse(`${quote(name)} is not a key here; the keys are ${keys.join(', ')}.${didYouMean(name, keys)}`);
+  // An age may have a decimal comma.
+  const values = list.split(key === 'backup_age' ? /(?<!\d),/ : ',').map((value) => parseValue(key, value, refuse));
+  return { key, values, negated: bang === '!' };
+}
+
+/** Spaces part the terms, except around punctuation and within an age such as `>2 days`. */
+function termsIn(text: string): string[] {
+  return (
+    text
+      .replace(/ ?([,:]) ?/g, '$1')
+      .replace(/([<>]=?) /g, '$1')
+      .replace(/(?<=\d) - (?=\d)/g, '-')
+      .match(/!?backup_age:\S*( [^\s:!]+(?!\S))*|\S+/gi) ?? []
+  );
+}
+
+/** Reads ids, ranges and names without keys, as in `web-a, 130`. */
+function parseList(text: string, refuse: Refuse): Term[][] {
+  const items = text.split(/^[\d ]+$/.test(text) ? ' ' : /[,;]/).flatMap((item) => item.trim() || []);
+  const odd = items.find((item) => !/^[\w.*?-]+$/.test(item));
+  if (odd !== undefined || items.length === 0)
+    refuse(
+      `${quote(odd ?? text)} is not key:value, an id or a name. Write, for example, tag:web,db !vmid:200-299, or web-a,130.`,
+    );
+  return items.map((item) => {
+    const key = /^\d+(-\d+)?$/.test(item) ? 'vmid' : 'name';
+    return [{ key, values: [parseValue(key, item, refuse)], negated: false }];
+  });
+}
+
+/** With `keys`, as in a policy, every term needs its key: a bare `prod` could be a name, a tag or a pool. */
+export function parseSelector(text: string, keys?: readonly SelectorKey[]): Selector {
   const refuse = (why: string): never => {
     throw new Failure('invalid_input', `selector ${quote(text)}: ${why}`);
   };
-  const parseTerm = (word: string): Term => {
-    const [, bang, name = '', list = ''] =
-      /^(!?)([^:]+):(.*)$/.exec(word) ??
-      refuse(`${quote(word)} is not key:value. Write, for example, tag:web,db !vmid:200-299.`);
-    const key =
-      keys.find((known) => known === name.toLowerCase()) ??
-      refuse(`${quote(name)} is not a key here; the keys are ${keys.join(', ')}.${didYouMean(name, keys)}`);
-    const [form, expected]: [RegExp, string] = (KEYS[key] as Key).form ?? [/^[\w.*?-]+$/, 'a name or a glob'];
-    const values = list
-      .split(',')
-      .map((value) => ((KEYS[key] as Key).words?.test(value) ? value.toLowerCase() : value));
-    for (const value of values) {
-      if (!form.test(value)) refuse(`${key} takes ${expected}, not ${quote(value)}.`);
-      if (key === 'vmid' && idRange(value)[0] > idRange(value)[1]) refuse(`the range ${value} runs backwards.`);
-    }
-    return { key, values, negated: bang === '!' };
-  };
   if (text.length > 10_000) refuse('it is longer than 10,000 characters. Use ranges, tags or globs.');
-  const alternatives = text.split(';').map((part) => {
-    const words = part
-      .replace(/\s+/g, ' ')
-      .replace(/ ?([,:]) ?/g, '$1')
-      .trim();
-    // An empty alternative would hold for every guest.
-    return words
-      ? words.split(' ').map(parseTerm)
-      : refuse('a part of it is empty. Remove the stray ";", or give a term.');
-  });
+  if (!keys && !text.includes(':')) return { text, alternatives: parseList(plainText(text), refuse), isList: true };
+  const alternatives = text
+    .split(';')
+    .map(plainText)
+    .map((part) =>
+      // An empty alternative would hold for every guest.
+      part
+        ? termsIn(part).map((word) => parseTerm(word, keys ?? ALL_KEYS, refuse))
+        : refuse('a part of it is empty. Remove the stray ";", or give a term.'),
+    );
   return { text, alternatives };
 }
 

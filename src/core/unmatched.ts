@@ -1,5 +1,13 @@
 import { isNearMiss } from './near-miss.ts';
-import { onlyTerm, type Selectable, type Selector, type SelectorKey, selects, type Term } from './selector.ts';
+import {
+  HA_STATES,
+  onlyTerm,
+  type Selectable,
+  type Selector,
+  type SelectorKey,
+  selects,
+  type Term,
+} from './selector.ts';
 import { valuesOf } from './selector-hints.ts';
 
 /** The facts that a selector is checked against. */
@@ -22,8 +30,6 @@ export interface Unmatched {
   /** The values that the user most likely meant. */
   meant: string[];
 }
-
-const HA_STATES = 'any none started stopped disabled ignored error fence recovery freeze migrate relocate'.split(' ');
 
 /** Keys whose values cannot be misspelt. */
 const FIXED_KEYS: readonly SelectorKey[] = ['type', 'state', 'backup_age'];

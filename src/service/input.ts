@@ -1,4 +1,5 @@
 import type * as z from 'zod';
+import { plainText, readNumber, readSeconds, Unclear } from '../core/amounts.ts';
 import { Failure } from '../core/errors.ts';
 import { isRecord, mapStrings, parseJson } from '../core/json.ts';
 import { didYouMean, quote } from '../core/text.ts';
@@ -11,6 +12,9 @@ const HOST_KEYS = new Set(['toolCallId', 'sessionId']);
 const MAX_ARGUMENT_CHARACTERS = 1_000_000;
 /** These parameters are passed on as they are, and have their own size limits. */
 const BULK_DATA = new Set(['content', 'input_data']);
+
+/** These parameters hold names or comma lists of them, in which an invisible character is never meant. */
+const NAMES = new Set(['vmid', 'select', 'node', 'target', 'storage', 'pool', 'bridge', 'ip', 'gateway']);
 
 const EXPECTED: Record<string, string> = {
   int: 'a whole number',
@@ -43,6 +47,25 @@ function repair(value: unknown, schema: JsonSchema): unknown {
   if (typeof value !== 'string') return value;
   if (schema.type === 'object') return isRecord(parseJson(value)) ? parseJson(value) : value;
   return /^\s*-?\d+(\.\d+)?\s*$/.test(value) ? Number(value) : value;
+}
+
+/** Reads the forms in which people type names, lists of them and numbers. */
+function fromTyped(name: string, value: unknown, schema: JsonSchema): unknown {
+  if (name === 'targets') {
+    const items: unknown = typeof value === 'string' && !value.includes('[') ? [value] : value;
+    const split = (item: unknown): unknown => (typeof item === 'string' ? plainText(item).split(/[,; ]+/) : item);
+    return Array.isArray(items) && value !== '' ? items.flatMap(split) : value;
+  }
+  if (NAMES.has(name) && schema.type === 'string') {
+    const isList = Array.isArray(value) && value.every((item) => /^(string|number)$/.test(typeof item));
+    // Joining selectors with commas would change their meaning, and blank text must stay an error.
+    const text = isList && (name === 'ip' || name === 'gateway' || !value.join().includes(':')) ? value.join() : value;
+    return typeof text === 'string' ? plainText(text) || text : value;
+  }
+  if (typeof value !== 'string' || (schema.type !== 'integer' && schema.type !== 'number')) return value;
+  const number = name === 'timeout' ? readSeconds(value) : readNumber(value);
+  if (number instanceof Unclear) throw new Failure('invalid_input', `${name} ${quote(value)} ${number.why}`);
+  return number ?? value;
 }
 
 function isEmpty(value: unknown, schema: JsonSchema): boolean {
@@ -97,7 +120,7 @@ export function parseInput(schema: z.ZodObject, given: Record<string, unknown>):
     const property = Object.hasOwn(properties, name) ? properties[name] : undefined;
     if (property) {
       if (!(BULK_DATA.has(name) && typeof raw === 'string')) refuseHuge(name, raw);
-      const value = repair(raw, property);
+      const value = repair(fromTyped(name, raw, property), property);
       if (!isEmpty(value, property)) repaired[name] = value;
     } else if (!HOST_KEYS.has(name) && problems.length < 5) {
       problems.push(

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { holdsNames, respellNames } from '../cluster/names.ts';
 import type { Effect } from '../core/policy.ts';
 import { redactFields } from '../guard/redaction.ts';
 import { plannedTooLong, preview, readBy } from '../jobs/change.ts';
@@ -45,8 +46,11 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
     }),
     async run(parsed, call) {
       const { dry_run, timeout: seconds, confirm: token, ...rest } = parsed as Common;
-      const input = rest as Input<Shape>;
       const waiter = { ...waiterFor(call, seconds, true), isLast: call.forDisplay };
+      const given = rest as Input<Shape>;
+      const respelt =
+        holdsNames(given) && (await readBy(call, waiter.deadline, (context) => respellNames(context, given)));
+      const input = respelt || given;
       const reading = definition.readInstead?.(input, call);
       if (reading) {
         const fields = await (seconds ? readBy(call, waiter.deadline, () => reading) : reading);

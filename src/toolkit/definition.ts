@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
+import { respellNames } from '../cluster/names.ts';
 import type { Effect } from '../core/policy.ts';
 import type { Person } from '../guard/confirmation.ts';
 import { redactFields } from '../guard/redaction.ts';
@@ -78,6 +79,8 @@ interface Reading<Shape extends z.ZodRawShape> extends Description {
   parameters: Shape;
   redact?: Tool['redact'];
   everywhere?: Everywhere<NoInfer<Input<Shape>>>;
+  /** The tool calls `respellNames` itself, since it reads the cluster through another `api`. */
+  respellsNames?: true;
   /** Returns the fields of the result, or a whole answer with another tool's view. */
   read(input: Input<Shape>, call: Call): Promise<{ fields: object } | Answer>;
 }
@@ -95,8 +98,9 @@ export function defineReading<Shape extends z.ZodRawShape>(definition: Reading<S
     destructive: false,
     idempotent: true,
     input: z.strictObject(definition.parameters),
-    async run(input, call) {
-      const answer = await definition.read(input as Input<Shape>, call);
+    async run(parsed, call) {
+      const input = parsed as Input<Shape>;
+      const answer = await definition.read(definition.respellsNames ? input : await respellNames(call, input), call);
       return 'fields' in answer ? { result: { status: 'done', ...answer.fields }, view: definition.view } : answer;
     },
   };

@@ -1,8 +1,7 @@
 import * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
-import { Failure } from '../core/errors.ts';
-import { quote } from '../core/text.ts';
-import { parseDuration, parseTime } from '../core/units.ts';
+import { understood } from '../core/amounts.ts';
+import { readSince } from '../core/times.ts';
 import type { Waiter } from '../jobs/waiting.ts';
 
 /** Below the 60 s at which most hosts drop a call. */
@@ -45,13 +44,9 @@ export const offset = z.int().min(0).optional().describe('Rows to skip');
 
 /** A `since` argument, in seconds since the epoch. */
 export function momentOf({ clock }: Context, since: string): number {
-  const back = parseDuration(since);
-  const moment = back === undefined ? parseTime(since) : Math.floor(clock.now() / 1000) - back;
-  if (moment !== undefined) return Math.max(0, moment);
-  throw new Failure(
-    'invalid_input',
-    `since ${quote(since)} is not a time. Write 30m, 24h, 7d or 2w, or a UTC time such as 2026-01-31T08:00.`,
-  );
+  const moment = readSince(since, Math.floor(clock.now() / 1000));
+  const otherwise = 'is not a time. Write 30m, 24h, 7d or 2w, or a UTC time such as 2026-01-31T08:00.';
+  return Math.max(0, understood('since', since, moment, otherwise));
 }
 
 /** A timeout of 0 means "once started" to a call that starts something, and "just look" to one that waits. */

@@ -39,14 +39,16 @@ async function hasNewNamesake(context: Context, { guests, silent }: Inventory, g
     .some(([vmid, { name }]) => vmid !== guest.vmid && name?.toLowerCase() === guest.name?.toLowerCase());
 }
 
+/** A range could be a guest's name, and a stray `*` must not select every guest, so both need their key. */
+function selectorHint(reference: string): string | undefined {
+  const key = /^\d+-\d+$/.test(reference) ? 'vmid' : /^[\w.*?-]+$/.test(reference) && /[*?]/.test(reference) && 'name';
+  return key ? ` Where a tool takes several guests, write ${key}:${reference}.` : undefined;
+}
+
 /** Finds one guest by id or name, and reads its state. `toShow` skips asking the nodes for a guest of the same name. */
 export async function findGuest(context: Context, reference: string, { toShow = false } = {}): Promise<Found> {
-  if (isSelector(reference) || reference.includes(',')) {
-    const form = isSelector(reference)
-      ? 'This tool takes one id or name.'
-      : 'Where a tool takes several, write a selector such as vmid:120,210.';
-    throw new Failure('invalid_input', `vmid ${quote(reference)} is not one guest. ${form}`);
-  }
+  if (isSelector(reference))
+    throw new Failure('invalid_input', `vmid ${quote(reference)} is not one guest. This tool takes one id or name.`);
   if (/^\d+$/.test(reference)) return findById(context, Number(reference));
 
   // The cached list can be wrong about a name, so its answer counts only if the guest confirms it.
@@ -69,10 +71,8 @@ export async function findGuest(context: Context, reference: string, { toShow = 
     );
   }
   if (matches[0]) return inspect(context, inventory, matches[0]);
-  const suggestion = didYouMean(
-    reference,
-    inventory.guests.flatMap(({ name }) => name ?? []),
-  );
+  const names = inventory.guests.flatMap(({ name }) => name ?? []);
+  const suggestion = selectorHint(reference) ?? didYouMean(reference, names);
   throw await nothingFound(context, inventory, `no guest is named ${quote(reference)}.${suggestion}`);
 }
 
@@ -119,8 +119,8 @@ export async function inspect(context: Context, inventory: Inventory, listed: Li
 
 /** Returns the guests that certainly match a selector. */
 export async function selectGuests(context: Context, inventory: Inventory, selector: string): Promise<ListedGuest[]> {
-  const { guests, hints } = await judgeGuests(context, inventory, selector);
-  for (const hint of hints) context.warn(hint);
+  const { guests, hints, misnamed } = await judgeGuests(context, inventory, selector);
+  for (const hint of misnamed.length > 0 ? misnamed : hints) context.warn(hint);
   return guests;
 }
 
@@ -140,6 +140,8 @@ export async function requireGuests(
       'invalid_input',
       `${selection.mistakes.join(' Also, ')} Nothing was changed. Correct it, or leave it out if it has nothing to exclude.`,
     );
+  if (selection.misnamed.length > 0)
+    throw new Failure('invalid_input', `${selection.misnamed.join(' ')} Nothing was changed. Correct the list.`);
   if (selection.guests.length > 0) return selection;
   throw await nothingFound(
     context,

@@ -1,6 +1,14 @@
-import { parseSelector, respellPools, type Selector, selects, valuesIn, withAncestors } from '../../core/selector.ts';
+import {
+  onlyTerm,
+  parseSelector,
+  respellPools,
+  type Selector,
+  selects,
+  valuesIn,
+  withAncestors,
+} from '../../core/selector.ts';
 import { absentValues } from '../../core/selector-hints.ts';
-import { joinFirst, plural } from '../../core/text.ts';
+import { didYouMean, joinFirst, plural } from '../../core/text.ts';
 import { describeUnmatched, findUnmatched, wasMeant } from '../../core/unmatched.ts';
 import { hiddenPools, seesAllGuests } from '../../guard/visibility.ts';
 import { AUDIT } from '../../pve/privileges.ts';
@@ -19,6 +27,8 @@ export interface Selection {
   hints: string[];
   /** A sentence for each exclusion that is most likely mistyped, which a change must not pass over. */
   mistakes: string[];
+  /** A sentence for each id or name of a plain list that is not exactly one guest. */
+  misnamed: string[];
 }
 
 /** Warns of each exclusion that matches nothing, and returns those that look like typos. */
@@ -41,6 +51,19 @@ async function checkExclusions(
     // A hidden guest may have that name, so the term is a mistake only if it was meant for a selected guest.
     const isAtStake = guests.some((guest) => wasMeant(unmatched, guest) && selects(selector, guest));
     return meant.length > 0 && (isCertain || isAtStake) ? problem : [];
+  });
+}
+
+function checkList({ isList, alternatives }: Selector, guests: readonly ListedGuest[]): string[] {
+  if (!isList) return [];
+  return alternatives.flat().flatMap(({ key, values: [value = ''] }) => {
+    if (key === 'vmid' ? value.includes('-') : /[*?]/.test(value)) return [];
+    const verdicts = guests.map((guest) => selects(onlyTerm(key, [value]), guest));
+    const ids = guests.filter((_, index) => verdicts[index]).map(({ vmid }) => vmid);
+    if (ids.length > 1) return `${ids.length} guests are named ${value}: ${joinFirst(ids)}. Give the id.`;
+    if (ids.length > 0 || verdicts.includes(undefined)) return [];
+    const names = key === 'name' ? guests.flatMap(({ name }) => name ?? []) : [];
+    return `${value} matches no guest that can be seen.${didYouMean(value, names)}`;
   });
 }
 
@@ -72,6 +95,8 @@ export async function judgeGuests(context: Context, inventory: Inventory, select
     undecided,
     doubts,
     hints: guests.length === 0 ? absentValues(selector, all).slice(0, 3) : [],
+    // An interrupted job may already have renamed or destroyed some of its guests.
+    misnamed: context.resumed ? [] : checkList(selector, all),
     mistakes: await checkExclusions(context, selector, { ...inventory, guests: all, pools }, hidden),
   };
 }

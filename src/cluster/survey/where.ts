@@ -1,6 +1,8 @@
+import { plainText, readDuration, readNumber, readSize, type Typed, Unclear } from '../../core/amounts.ts';
 import { Failure } from '../../core/errors.ts';
+import { TYPE_SYNONYMS } from '../../core/selector.ts';
 import { globMatches, quote } from '../../core/text.ts';
-import { parseDuration, parseSize, parseTime } from '../../core/units.ts';
+import { type Period, readTime } from '../../core/times.ts';
 
 /** A test of one column. `amount` is the value in the column's own unit, where it reads as one. */
 export interface Condition {
@@ -8,18 +10,19 @@ export interface Condition {
   operator: string;
   value: string;
   amount?: number;
+  /** For a column of times, the days, minutes or seconds that the value names. */
+  periods?: Period[];
 }
 
 const DURATIONS = new Set(['age', 'backup_age', 'duration', 'uptime']);
 const TIMES = new Set(['time', 'next_run']);
+export const BYTE_COLUMNS = new Set(['mem', 'maxmem', 'disk', 'maxdisk', 'size', 'used', 'avail', 'total']);
 /** Config keys that Proxmox keeps in MiB. */
 const MEBIBYTES = new Set(['memory', 'swap', 'balloon']);
 
 /** Proxmox's and everyday words for a column's values. */
 const SYNONYMS = new Map([
-  ['type=qemu', 'vm'],
-  ['type=lxc', 'container'],
-  ['type=ct', 'container'],
+  ...[...TYPE_SYNONYMS].map(([word, ours]) => [`type=${word}`, ours] as const),
   ['type=backup', 'vzdump'],
   ['result=error', 'failed'],
   ['result=fail', 'failed'],
@@ -37,62 +40,93 @@ function truthOf(text: string): boolean | undefined {
   return /^(true|yes|on|1)$/i.test(text) || (/^(false|no|off|0)$/i.test(text) ? false : undefined);
 }
 
-/** Whether a time lies in the day, minute or second that `value` names. */
-function isDuring(value: string, time: string): boolean {
-  const seconds = !value.includes('T') ? 86_400 : /T\d\d:\d\d:/.test(value) ? 1 : 60;
-  const since = (parseTime(time) ?? Number.NaN) - (parseTime(value) ?? Number.NaN);
-  return since >= 0 && since < seconds;
+function periodOf(text: string, now?: number): Period | undefined {
+  const period = readTime(text, now);
+  return period instanceof Unclear ? undefined : period;
+}
+
+function isDuring({ periods = [] }: Condition, cell: unknown): boolean {
+  const time = periods.length > 0 ? periodOf(textOf(cell))?.start : undefined;
+  return periods.some(({ start, seconds }) => time !== undefined && time >= start && time < start + seconds);
 }
 
 function isEqual(column: string, value: string, cell: unknown): boolean {
   if (cell === undefined) return false;
   const text = textOf(cell);
   if (globMatches(value, text) || text === String(amountOf(column, value) ?? value)) return true;
-  if (TIMES.has(column)) return isDuring(value, text);
   // Configs write flags as 0 and 1.
   return /^(true|false|0|1)$/.test(text) && truthOf(text) === truthOf(value);
 }
 
-function amountOf(column: string, value: string): number | undefined {
+function readAmount(column: string, value: string, now?: number): Typed<number> {
   // A unit is required, since people who write 30 often mean days and not seconds.
-  if (DURATIONS.has(column)) return parseDuration(value);
-  if (TIMES.has(column)) return parseTime(value);
-  if (/^\d+(\.\d+)?%?$/.test(value)) return Number.parseFloat(value);
-  const bytes = parseSize(value);
-  return bytes && MEBIBYTES.has(column) ? bytes / 2 ** 20 : bytes;
+  if (DURATIONS.has(column)) return readDuration(value);
+  if (TIMES.has(column)) {
+    const period = readTime(value, now);
+    return period instanceof Unclear ? period : period?.start;
+  }
+  const isWhole = MEBIBYTES.has(column) || BYTE_COLUMNS.has(column);
+  const number = readNumber(value.replace(/ ?%$/, ''), { fractionsAreUsual: !isWhole });
+  if (number !== undefined) return number;
+  const bytes = readSize(value);
+  return typeof bytes === 'number' && MEBIBYTES.has(column) ? bytes / 2 ** 20 : bytes;
 }
 
-/** Reads conditions such as `result=failed age<24h`, all of which must hold. */
-export function parseWhere(text: string): Condition[] {
-  const refuse = (why: string): never => {
-    throw new Failure('invalid_input', `where ${quote(text)}: ${why}`);
-  };
-  const words = text
-    .replace(/\s+/g, ' ')
-    .replace(/ ?([!<>]=|[=<>,]) ?/g, '$1')
-    .split(' ');
-  return words
-    .filter((word) => word && word.toLowerCase() !== 'and')
-    .map((word) => {
-      const [, column = '', given = '', value = ''] =
-        /^([\w-]+)([!<>]=|[=<>:])([^=<>].*)$/.exec(word) ??
-        refuse(`${quote(word)} is not a column, one of = != < > <= >=, and a value. Write, for example, age>30d.`);
-      const [operator, amount] = [given === ':' ? '=' : given, amountOf(column, value)];
-      if (/[<>]/.test(operator) && amount === undefined) {
-        const form = DURATIONS.has(column) ? '24h or 30d' : TIMES.has(column) ? '2026-01-31' : '85 or 10G';
-        refuse(`${column} is compared with a value such as ${form}, not ${quote(value)}.`);
-      }
-      return { column, operator, value: inOurWords(column, value), amount };
+function amountOf(column: string, value: string, now?: number): number | undefined {
+  const amount = readAmount(column, value, now);
+  return amount instanceof Unclear ? undefined : amount;
+}
+
+const CONDITION = /^([a-z][\w-]*)([!<>]=|[=<>:])([^=<>].*)$/i;
+
+/** Splits at spaces, but keeps the words of an amount together, as in `size>1 GB` or `time>2 days ago`. */
+function conditionsIn(text: string, now: number | undefined): string[] {
+  return plainText(text)
+    .replace(/ ?([!<>]=|==|[=<>,]) ?/g, (_, sign: string) => (sign === '==' ? '=' : sign))
+    .split(/ (?=[a-z][\w-]*[!<>=:])/i)
+    .flatMap((part) => {
+      const words = part.split(' ').filter((word) => word && word.toLowerCase() !== 'and');
+      const [, column = '', , value = ''] = CONDITION.exec(words.join(' ')) ?? [];
+      return readAmount(column.toLowerCase(), value, now) === undefined ? words : words.join(' ');
     });
 }
 
+/** Reads conditions such as `result=failed age<24h`, all of which must hold. `now` is in seconds since the epoch. */
+export function parseWhere(text: string, now?: number): Condition[] {
+  const refuse = (why: string): never => {
+    throw new Failure('invalid_input', `where ${quote(text)}: ${why}`);
+  };
+  return conditionsIn(text, now).map((word) => {
+    const [, name = '', given = '', value = ''] =
+      CONDITION.exec(word) ??
+      refuse(`${quote(word)} is not a column, one of = != < > <= >=, and a value. Write, for example, age>30d.`);
+    const [column, operator] = [name.toLowerCase(), given === ':' ? '=' : given];
+    const compares = /[<>]/.test(operator);
+    // After = and !=, a comma makes a list, unless it is part of a date.
+    const values = compares || (TIMES.has(column) && periodOf(value, now)) ? [value] : value.split(',');
+    const isAmount = compares || [DURATIONS, TIMES, MEBIBYTES, BYTE_COLUMNS].some((columns) => columns.has(column));
+    for (const one of isAmount ? values : []) {
+      const amount = readAmount(column, one, now);
+      if (amount instanceof Unclear) refuse(`${quote(one)} ${amount.why}`);
+    }
+    const amount = values.length === 1 ? amountOf(column, value, now) : undefined;
+    if (compares && amount === undefined) {
+      const form = DURATIONS.has(column) ? '24h or 30d' : TIMES.has(column) ? '2026-01-31' : '85 or 10G';
+      refuse(`${column} is compared with a value such as ${form}, not ${quote(value)}.`);
+    }
+    const periods = TIMES.has(column) ? values.flatMap((one) => periodOf(one, now) ?? []) : undefined;
+    return { column, operator, value: inOurWords(column, value), amount, periods };
+  });
+}
+
 /** A row without the column passes only `!=`. */
-export function holds({ column, operator, value, amount = Number.NaN }: Condition, cell: unknown): boolean {
+export function holds(condition: Condition, cell: unknown): boolean {
+  const { column, operator, value, amount = Number.NaN } = condition;
   if (operator === '=' || operator === '!=') {
     const equals = (part: unknown): boolean => value.split(',').some((one) => isEqual(column, one, part));
-    return [cell].flat().some(equals) === (operator === '=');
+    return (isDuring(condition, cell) || [cell].flat().some(equals)) === (operator === '=');
   }
-  if (operator === '<=' && TIMES.has(column) && isDuring(value, textOf(cell))) return true;
+  if (operator === '<=' && isDuring(condition, cell)) return true;
   const number = typeof cell === 'number' ? cell : numberIn(column, textOf(cell));
   return (
     (operator.endsWith('=') && number === amount) || (operator.startsWith('<') ? number < amount : number > amount)

@@ -60,7 +60,7 @@ test.each([
 
 test.each([
   [{ select: 'tags:web' }, /^invalid_input: .*Did you mean tag/],
-  [{ select: 'web-a' }, /^invalid_input: .*not key:value/],
+  [{ select: 'tag=web' }, /^invalid_input: .*not key:value/],
   [{ sort: 'memory' }, /^invalid_input: cannot sort by "memory"; the fields are .*mem/],
   [{ where: 'ram>1G' }, /^invalid_input: cannot filter by "ram"; the fields are/],
   [{ kind: 'snapshots', where: 'age>30' }, /^invalid_input: .*such as 24h or 30d/],

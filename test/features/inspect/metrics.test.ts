@@ -40,7 +40,7 @@ describe.each(VERSIONS)('pve_metrics on Proxmox VE %i', (version) => {
 });
 
 test.each([
-  [{ since: 'yesterday' }, /^invalid_input: since "yesterday" is not a time/],
+  [{ since: 'lately' }, /^invalid_input: since "lately" is not a time/],
   [{ since: '2030-01-01' }, /^invalid_input: since must lie between/],
   [{ vmid: 'tag:nothing' }, /^not_found: no guest matches/],
 ])('pve_metrics refuses %o', async (args, message) => {

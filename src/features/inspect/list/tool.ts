@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { respellNames } from '../../../cluster/names.ts';
 import type { ListQuery } from '../../../cluster/survey/scope.ts';
 import { parseWhere } from '../../../cluster/survey/where.ts';
 import { type Call, defineReading } from '../../../toolkit/definition.ts';
@@ -41,17 +42,18 @@ const parameters = {
   offset,
 };
 
-function listSharing(call: Call, kind: KindName, query: ListQuery): Promise<Listing> {
-  return list({ ...call, api: call.api.sharingReads() }, kind, query);
+async function listSharing(call: Call, kind: KindName, query: ListQuery): Promise<Listing> {
+  const context = { ...call, api: call.api.sharingReads() };
+  return list(context, kind, await respellNames(context, query));
 }
 
 async function readPage(
   input: z.output<z.ZodObject<typeof parameters>>,
-  context: Pick<Call, 'warn' | 'forDisplay'>,
+  context: Pick<Call, 'warn' | 'forDisplay' | 'clock'>,
   listed: (kind: KindName, query: ListQuery) => Promise<Listing>,
 ): Promise<z.infer<typeof page>> {
   const { kind = 'guests', limit = DEFAULT_LIMIT, offset = 0, fields, sort, where: filter = '', ...query } = input;
-  const where = parseWhere(filter);
+  const where = parseWhere(filter, Math.floor(context.clock.now() / 1000));
   const { items, total } = await pageOf(context, await listed(kind, { ...query, where }), {
     fields: fields?.flatMap((field) => field.split(',')),
     where,
@@ -72,6 +74,7 @@ export const listTool = defineReading({
   privileges: PRIVILEGES,
   needs: 'Shows what privileges allow.',
   parameters,
+  respellsNames: true,
   read: async (input, call) => ({
     fields: await readPage(input, call, (kind, query) => listSharing(call, kind, query)),
   }),

@@ -1,3 +1,4 @@
+import { respellNames } from '../../../cluster/names.ts';
 import { type Call, defineReading } from '../../../toolkit/definition.ts';
 import { eachCluster } from '../../../toolkit/each-cluster.ts';
 import { identifier } from '../../../toolkit/parameters.ts';
@@ -22,7 +23,9 @@ export const statusTool = defineReading({
     without: 'Default all',
     view: allView,
     read: async ({ node }, calls) => ({
-      clusters: [...(await eachCluster(calls, (call) => read(call, node))).values()],
+      clusters: [
+        ...(await eachCluster(calls, async (call) => read(call, (await respellNames(call, { node })).node))).values(),
+      ],
     }),
   },
   view,
