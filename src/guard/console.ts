@@ -5,9 +5,9 @@ import type { VmConsole } from '../pve/console-connection.ts';
 import type { GuestAddress } from '../pve/request.ts';
 
 /** Opens the console with the reply to `vncProxyRequest`. Its ticket and password never leave this function. */
-export function enterConsole(client: Client, guest: GuestAddress, reply: unknown): Promise<VmConsole> {
+export async function enterConsole(client: Client, guest: GuestAddress, reply: unknown): Promise<VmConsole> {
   const { data } = vncProxyReply.safeParse(reply);
   if (!data) throw new Failure('failed', 'Proxmox gave no ticket for the console.');
-  const { port, ticket, password = ticket } = data;
-  return client.openConsole(vncSocketRequest(guest, { port, vncticket: ticket }), password);
+  const { port, ticket, password = ticket, upid } = data;
+  return { ...(await client.openConsole(vncSocketRequest(guest, { port, vncticket: ticket }), password)), task: upid };
 }

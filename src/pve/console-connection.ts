@@ -10,6 +10,8 @@ import { RfbClient } from './console/rfb.ts';
 const MAX_FRAME_BYTES = 16 * 1024 * 1024;
 
 export interface VmConsole {
+  /** The id of Proxmox's task that serves it. */
+  task?: string;
   press(chord: Chord): void;
   capture(): Promise<Picture>;
   close(): void;

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { type ApiRequest, type GuestAddress, guestPath } from '../request.ts';
 import { maybe, numeric, text } from '../values.ts';
 
-export const vncProxyReply = z.object({ port: numeric, ticket: text, password: maybe(text) });
+export const vncProxyReply = z.object({ port: numeric, ticket: text, password: maybe(text), upid: maybe(text) });
 
 export function vncProxyRequest(guest: GuestAddress): ApiRequest {
   return { method: 'POST', path: guestPath(guest, '/vncproxy'), params: { websocket: true } };

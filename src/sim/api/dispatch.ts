@@ -57,7 +57,7 @@ export class Dispatcher {
     const node = values.node ?? host;
     if (method !== 'GET' && !WITHOUT_QUORUM.test(path) && cluster.partition.isInMinority(node))
       fail('cluster not ready - no quorum?');
-    return route.handle({ cluster, caller, params, node, vmid: Number(values.vmid ?? 0) });
+    return route.handle({ cluster, caller, params, node, host, vmid: Number(values.vmid ?? 0) });
   }
 
   private authenticate(method: string, headers: IncomingHttpHeaders): string {

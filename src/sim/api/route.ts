@@ -21,6 +21,8 @@ export interface Call<P = unknown> {
   params: P;
   /** The path's `{node}`, or the node that took the request. */
   node: string;
+  /** The node that took the request. */
+  host: string;
   /** The path's `{vmid}`, or 0. */
   vmid: number;
 }

@@ -36,6 +36,8 @@ export interface SimTimings {
   /** To back up or restore one guest. */
   backup: number;
   download: number;
+  /** From `vncproxy` until a serial display's terminal has connected to the port. */
+  terminal: number;
 }
 
 export const defaultTimings: Readonly<SimTimings> = {
@@ -55,6 +57,7 @@ export const defaultTimings: Readonly<SimTimings> = {
   nodeReboot: 60_000,
   backup: 4000,
   download: 3000,
+  terminal: 1500,
 };
 
 export const DAY = 86_400_000;

@@ -1,6 +1,7 @@
 import { createCipheriv, randomBytes } from 'node:crypto';
 import type { Duplex } from 'node:stream';
 import type { SimGuest, SimScreen } from '../model/guest.ts';
+import type { SerialTerminal } from '../model/serial-terminal.ts';
 
 const LOWER_ROW = "`1234567890-=[]\\;',./";
 const UPPER_ROW = '~!@#$%^&*()_+{}|:"<>?';
@@ -30,6 +31,13 @@ function keyPressed(keysym: number, held: Set<string>): string {
     .reduceRight((key, modifier) => `${modifier}-${key}`, name);
 }
 
+/** `vncterm` takes a symbol as it comes, and of the modifiers it knows only Control. */
+function keyAtTerminal(keysym: number, held: Set<string>): string {
+  if (keysym >= 0x80) return keyPressed(keysym, new Set());
+  const symbol = String.fromCharCode(keysym);
+  return held.has('ctrl') ? `ctrl-${symbol.toLowerCase()}` : symbol;
+}
+
 function expectedAnswer(challenge: Buffer, password: string): Buffer {
   const key = Buffer.alloc(24);
   for (let bit = 0; bit < 192; bit++) {
@@ -48,8 +56,9 @@ function* vncProtocol(
   guest: SimGuest,
   password: string,
   send: (bytes: Buffer) => void,
+  terminal?: SerialTerminal,
 ): Generator<number, void, Buffer> {
-  const screen = (): SimScreen => guest.screen ?? plainScreen(guest);
+  const screen = (): SimScreen => terminal?.screen() ?? guest.screen ?? plainScreen(guest);
   send(Buffer.from('RFB 003.008\n'));
   yield 12;
   send(Buffer.from([1, 2]));
@@ -76,6 +85,7 @@ function* vncProtocol(
       const [down, keysym] = [event.readUInt8() === 1, event.readUInt32BE(3)];
       const modifier = MODIFIERS.get(keysym);
       if (modifier) held[down ? 'add' : 'delete'](modifier);
+      else if (down && terminal) terminal.press(keyAtTerminal(keysym, held));
       else if (down) guest.typed.push(keyPressed(keysym, held));
     } else if (type === 3) {
       yield 9;
@@ -108,8 +118,8 @@ function pixelsOf(screen: SimScreen, format: Buffer): Buffer {
 }
 
 /** Emulates a VM's VNC server on a connection. */
-export function serveVnc(guest: SimGuest, password: string, connection: Duplex): void {
-  const conversation = vncProtocol(guest, password, (bytes) => connection.write(bytes));
+export function serveVnc(guest: SimGuest, password: string, connection: Duplex, terminal?: SerialTerminal): void {
+  const conversation = vncProtocol(guest, password, (bytes) => connection.write(bytes), terminal);
   let wanted = conversation.next();
   let buffered = Buffer.alloc(0);
   connection.on('data', (chunk: Buffer) => {

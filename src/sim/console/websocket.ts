@@ -14,12 +14,17 @@ const upgrader = new WebSocketServer({
 
 /** Completes the upgrade. As on Proxmox, the only sign of a stopped VM is that the connection closes. */
 export function attachConsole(grant: ConsoleGrant, incoming: IncomingMessage, socket: Duplex, head: Buffer): void {
-  const { guest, password } = grant;
+  const { guest, password, terminal } = grant;
   grant.used = true;
   upgrader.handleUpgrade(incoming, socket, head, (websocket) => {
     const connection = createWebSocketStream(websocket).on('error', () => {});
+    if (terminal)
+      websocket.on(
+        'close',
+        terminal.attach(() => connection.destroy()),
+      );
     if (guest.state === 'stopped') connection.destroy();
     else if (guest.vnc) guest.vnc(connection, password);
-    else serveVnc(guest, password, connection);
+    else serveVnc(guest, password, connection, terminal);
   });
 }

@@ -1,4 +1,5 @@
 import type { SimGuest } from './guest.ts';
+import type { SerialTerminal } from './serial-terminal.ts';
 
 /** What `vncproxy` grants: one connection by one user, valid for a few seconds. */
 export class ConsoleGrant {
@@ -10,6 +11,7 @@ export class ConsoleGrant {
     readonly port: number,
     readonly password: string,
     readonly expires: number,
+    readonly terminal?: SerialTerminal,
   ) {}
 
   /** The reply to a request that is not a WebSocket upgrade. */

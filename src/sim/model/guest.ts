@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Duplex } from 'node:stream';
 import { fail } from '../common/errors.ts';
+import type { SerialTerminal } from './serial-terminal.ts';
 
 export type GuestKind = 'qemu' | 'lxc';
 export type GuestState = 'running' | 'stopped' | 'paused';
@@ -103,6 +104,8 @@ export interface SimGuest {
   load?: { cpu?: number; memory?: number; since?: number };
   /** The fraction of its root filesystem that is used. At 1, writes fail. */
   filesystemUse: number;
+  /** What its agent reports in place of one root filesystem. `use` is the fraction that is used. */
+  mounts?: { mountpoint: string; type: string; size: number; use: number }[];
   /** While it is paused, QEMU's word for the cause, such as `io-error` or `guest-panicked`. */
   pausedAs?: string;
   ignoresShutdown: boolean;
@@ -120,6 +123,10 @@ export interface SimGuest {
   /** The keys that reached its console, such as `a` and `ctrl-c`. */
   typed: string[];
   screen?: SimScreen;
+  /** With a serial display, the terminal of each `vncproxy`, oldest first. */
+  terminals: SerialTerminal[];
+  /** Whether it echoes keys to its serial port. A password prompt does not. */
+  echoesKeys: boolean;
   /** Replaces the emulated VNC server for console connections. */
   vnc?: (connection: Duplex, password: string) => void;
   /** Replaces the emulated agent for calls such as `exec`. Returns the reply's `data` or throws a `PveError`. */
@@ -159,6 +166,8 @@ export function newGuest(vmid: number, kind: GuestKind, node: string, config: Gu
     executed: [],
     programs: {},
     typed: [],
+    terminals: [],
+    echoesKeys: true,
     detachedSizes: {},
     boot: newBoot(bootedAt),
   };

@@ -177,7 +177,14 @@ function filesystems(guest: SimGuest): object[] {
       ? { name: '\\\\?\\Volume{00000000-0000-0000-0000-000000000001}\\', mountpoint: 'C:\\', type: 'NTFS' }
       : { name: 'sda1', mountpoint: '/', type: 'ext4' };
   const disk = [{ 'bus-type': 'scsi', bus: 0, target: 0, unit: 0 }];
-  return [{ ...root, disk, 'total-bytes': size, 'used-bytes': Math.round(size * guest.filesystemUse) }];
+  const mounts = guest.mounts ?? [{ ...root, size, use: guest.filesystemUse }];
+  return mounts.map(({ size: total, use, ...mount }, index) => ({
+    name: `sda${index + 1}`,
+    ...mount,
+    disk,
+    'total-bytes': total,
+    'used-bytes': Math.round(total * use),
+  }));
 }
 
 export const agentRoutes: Route[] = [

@@ -1,8 +1,11 @@
 import { flag, integer, required, text } from '../api/params.ts';
-import { onGuest, type Route, route, startTask } from '../api/route.ts';
+import { onGuest, type Route, route } from '../api/route.ts';
 import { toSeconds } from '../common/clock.ts';
 import { fail, PveError } from '../common/errors.ts';
 import { ConsoleGrant } from '../model/console-grant.ts';
+import { parseProperties } from '../model/property-string.ts';
+import { SerialTerminal } from '../model/serial-terminal.ts';
+import type { Worker } from '../model/tasks.ts';
 
 const PATH = '/nodes/{node}/qemu/{vmid}';
 const ACCEPT_MS = 10_000;
@@ -20,17 +23,31 @@ const proxy = route({
     const signed = `PVEVNC:${toSeconds(cluster.now()).toString(16).toUpperCase()}::${cluster.random.hex(40)}+/==`;
     const ticket = password ? `${password}:${signed}` : signed;
     const port = 5900 + (cluster.consoleGrants.size % 100);
-    cluster.consoleGrants.set(
-      ticket,
-      new ConsoleGrant(guest, caller.id, port, password ?? ticket, cluster.now() + ACCEPT_MS),
-    );
+    const { type: display = '' } = parseProperties(guest.config.vga, 'type');
+    const terminal = /^serial\d$/.test(display) ? new SerialTerminal(guest) : undefined;
+    if (terminal) guest.terminals.push(terminal);
+    const expires = terminal ? Infinity : cluster.now() + ACCEPT_MS;
+    cluster.consoleGrants.set(ticket, new ConsoleGrant(guest, caller.id, port, password ?? ticket, expires, terminal));
+    const run = (worker: Worker) => terminal?.run(cluster, worker, display);
+    const abandon = (): void => {
+      if (terminal) terminal.ended = true;
+    };
+    // This request is not passed on to the VM's node, so its task runs on the node that took it.
+    const { upid } = cluster.tasks.start({
+      node: call.host,
+      type: 'vncproxy',
+      id: vmid,
+      user: caller.id,
+      run,
+      abandon,
+    });
     return {
       user: caller.id,
       ticket,
       port: String(port),
       cert: '',
       password,
-      upid: startTask(call, 'vncproxy', () => {}),
+      upid,
     };
   },
 });
@@ -45,7 +62,7 @@ const websocket = route({
     if (grant?.user !== caller.id || grant.guest.vmid !== vmid || grant.port !== params.port) {
       throw new PveError('permission denied - invalid PVEVNC ticket', 401, { body: 'empty' });
     }
-    if (grant.used || cluster.now() > grant.expires)
+    if (grant.used || grant.terminal?.ended || cluster.now() > grant.expires)
       fail(`connect to 'localhost:${grant.port}' failed: Connection refused`);
     return grant;
   },

@@ -18,6 +18,7 @@ import { type Chord, chordsOf, parseChord } from '../../../pve/console/keys.ts';
 import { halve, type Picture, toPng } from '../../../pve/console/picture.ts';
 import type { VmConsole } from '../../../pve/console-connection.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
+import { awaitTerminal } from './serial.ts';
 
 /** Firmware and installers drop keys that come faster. */
 const KEY_MS = 50;
@@ -34,7 +35,7 @@ export interface ConsoleInput {
 
 export const consoleFields = guestSummary.extend({ width: z.int(), height: z.int(), keys_sent: z.int() });
 
-const consoleWork = z.object({ guest: guestSummary, count: z.number() });
+const consoleWork = z.object({ guest: guestSummary, count: z.number(), isSerial: z.boolean().optional() });
 
 const TYPING = requestSlot('typing', z.literal(true), z.never());
 
@@ -90,6 +91,28 @@ async function typeAndLook(
   return picture;
 }
 
+/** Keys that come before the terminal has the port would be echoed into the picture, or would run after the call. */
+async function useSerial(
+  job: Job,
+  guest: GuestSummary,
+  screen: VmConsole,
+  chords: Chord[],
+  send: Send<true, never>,
+): Promise<Picture> {
+  const obstacle = await awaitTerminal(job, guest, screen);
+  if (obstacle && chords.length > 0) throw new Failure(obstacle.code, `nothing was typed: ${obstacle.message}`);
+  if (obstacle) job.warn(`the picture shows nothing of the guest: ${obstacle.message}`);
+  const before = await screen.capture();
+  if (chords.length === 0) return before;
+  const after = await typeAndLook(job, guest, screen, chords, send);
+  if (after.rgb.equals(before.rgb)) {
+    job.warn(
+      `${label(guest)} printed nothing in reply. That is normal while a password is typed. Otherwise nothing in it reads the serial port, or a console that ${job.api.login} cannot see holds the port, and the keys will arrive when that one closes. Do not send them again before you know which.`,
+    );
+  }
+  return after;
+}
+
 export const useConsole: Operation<
   ConsoleInput,
   z.infer<typeof consoleWork>,
@@ -113,30 +136,38 @@ export const useConsole: Operation<
         `${label(guest)} is ${guest.state}, so it ${isOff ? 'has no screen' : 'takes no keys'}. Start it with pve_power.`,
       );
     }
-    const vga = parseProperties(String((await readConfig(context, guest)).vga ?? ''), 'type').get('type');
+    const config = await readConfig(context, guest);
+    const vga = parseProperties(String(config.vga ?? ''), 'type').get('type') ?? '';
     if (vga === 'none')
       throw new Failure(
         'conflict',
         `${label(guest)} has no display (vga: none). Set vga to std with pve_configure, and reboot it.`,
       );
-    if (vga?.startsWith('serial'))
+    const isSerial = vga.startsWith('serial');
+    if (isSerial && config[vga] !== 'socket')
+      throw new Failure(
+        'conflict',
+        `${label(guest)} has its display on ${vga}, which is not a socket. Set ${vga} to socket or vga to std with pve_configure, and reboot it.`,
+      );
+    if (isSerial)
       context.warn(
         'its display is a serial terminal, which shows only what is printed while we are connected. Send the key enter to get a prompt.',
       );
     const action = `${count > 0 ? `send ${plural(count, 'key')} to ${label(guest)}, and read its` : `read ${label(guest)}'s`} screen`;
     return {
-      work: { guest: summaryOf(guest), count },
+      work: { guest: summaryOf(guest), count, isSerial },
       steps: [{ vmid: guest.vmid, action, request: vncProxyRequest(guest) }],
     };
   },
 
-  apply: ({ guest, count }, job) =>
+  apply: ({ guest, count, isSerial }, job) =>
     atMostOnce(job, TYPING, {
       async begin(send) {
         const chords = chordsFor(job.input());
         const screen = await job.api.openConsole(guest);
         try {
-          const { png, width, height } = fittingPng(job, await typeAndLook(job, guest, screen, chords, send));
+          const picture = await (isSerial ? useSerial : typeAndLook)(job, guest, screen, chords, send);
+          const { png, width, height } = fittingPng(job, picture);
           return { ...guest, width, height, keys_sent: count, png: png.toString('base64') };
         } finally {
           screen.close();
