@@ -25,8 +25,9 @@ const check = z.object({ summary: z.object({ message: text }) });
 
 const status = z.object({ health: z.object({ status: text, checks: maybe(z.record(z.string(), check)) }) });
 
-export function getCephStatus(api: Reader, withinMs?: number): Promise<z.infer<typeof status>> {
-  return api.get('/cluster/ceph/status', status, undefined, withinMs);
+/** Asks `node`, or by default the node that answers. Only a node with Ceph's packages can tell. */
+export function getCephStatus(api: Reader, withinMs?: number, node?: string): Promise<z.infer<typeof status>> {
+  return api.get(node ? path`/nodes/${node}/ceph/status` : '/cluster/ceph/status', status, undefined, withinMs);
 }
 
 export function getOsdTree(api: Reader, node: string): Promise<{ root: Bucket }> {

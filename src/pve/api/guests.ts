@@ -51,10 +51,21 @@ const migrationCheck = z.object({
   'allowed-nodes': names,
   not_allowed_nodes: reasonsByNode,
   'not-allowed-nodes': reasonsByNode,
-  local_disks: maybe(z.array(z.object({ volid: text, cdrom: maybe(flag) }))),
+  local_disks: maybe(
+    z.array(
+      z.object({
+        volid: text,
+        cdrom: maybe(flag),
+        size: figure,
+        is_vmstate: lenient(flag),
+        referenced_in_snapshot: lenient(z.record(z.string(), z.unknown())),
+      }),
+    ),
+  ),
   local_resources: names,
   'mapped-resources': names,
   'mapped-resource-info': maybe(z.record(z.string(), z.object({ 'live-migration': maybe(flag) }))),
+  'has-dbus-vmstate': lenient(flag),
   'dependent-ha-resources': lenient(z.array(text)),
 });
 

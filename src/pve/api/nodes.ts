@@ -24,6 +24,7 @@ const replicationRows = z.array(
     guest: figure,
     target: lenient(text),
     disable: lenient(flag),
+    remove_job: lenient(text),
     fail_count: figure,
     last_sync: figure,
     error: lenient(text),
@@ -52,6 +53,19 @@ export function getReplicationJobs(
   params?: { guest?: number },
 ): Promise<z.infer<typeof replicationRows>> {
   return api.get(path`/nodes/${node}/replication`, replicationRows, params);
+}
+
+export type ReplicationJob = z.infer<typeof replicationRows>[number];
+
+const migrationCapabilities = z.object({ 'has-dbus-vmstate': lenient(flag) });
+
+/** A node on Proxmox VE 8 answers with 501. */
+export function getMigrationCapabilities(
+  api: Reader,
+  node: string,
+  withinMs?: number,
+): Promise<z.infer<typeof migrationCapabilities>> {
+  return api.get(path`/nodes/${node}/capabilities/qemu/migration`, migrationCapabilities, undefined, withinMs);
 }
 
 export function nodePowerRequest(node: string, params: { command: 'reboot' | 'shutdown' }): ApiRequest {

@@ -25,6 +25,7 @@ const storageDefinitions = z.array(
       shared: maybe(flag),
       disable: maybe(flag),
       nodes: maybe(text),
+      'snapshot-as-volume-chain': lenient(flag),
     })
     .transform(({ storage, type, content, shared = false, disable = false, nodes, ...settings }) => {
       const place = (LOCATED_BY[type] ?? []).map((key) => settings[key]);
@@ -34,6 +35,8 @@ const storageDefinitions = z.array(
         content: splitList(content).sort(),
         shared,
         disabled: disable,
+        /** Each snapshot of a qcow2 disk is a volume of its own. */
+        chainsSnapshots: settings['snapshot-as-volume-chain'] ?? false,
         /** The nodes that it is restricted to. */
         only: nodes ? splitList(nodes) : undefined,
         /** This is the same for storages that are different names for one place. */

@@ -85,6 +85,18 @@ export function keptFrom(cluster: Cluster, guest: SimGuest): SimGuest[] {
   return cluster.guestsInOrder().filter((other) => sids.includes(sidOf(other)) && isHaManaged(other));
 }
 
+/** Whether a strict node affinity rule keeps the guest off the node. */
+export function isBarredFrom(cluster: Cluster, guest: SimGuest, node: string): boolean {
+  const sids = keptWith(cluster, guest).map(sidOf);
+  return cluster.haRules
+    .filter(({ type, strict, disable }) => type === 'node-affinity' && strict && !disable)
+    .filter(({ resources }) => splitList(resources).some((sid) => sids.includes(sid)))
+    .some(({ nodes, affinity }) => {
+      const isListed = splitList(nodes).some((entry) => entry.split(':')[0] === node);
+      return isListed === (affinity === 'negative');
+    });
+}
+
 export function actOnHaRequest(cluster: Cluster, guest: SimGuest, request: HaRequest): void {
   void cluster.sleep(cluster.timings.ha).then(() => {
     const work = guest.ha ? workFor(cluster, guest, request) : undefined;
@@ -97,7 +109,7 @@ function workFor(cluster: Cluster, guest: SimGuest, request: HaRequest): Pick<Ta
   const ref = { kind, node, vmid };
   if (request.action === 'migrate') {
     const options = { target: request.target, online: kind === 'qemu', restart: true, withLocalDisks: true };
-    if (request.target === node) return undefined;
+    if (request.target === node || cluster.node(request.target).maintenance) return undefined;
     return { type: migrationTaskType(kind), run: (worker) => migrate(cluster, ref, worker, options) };
   }
   if (isRunning(guest) === (request.action === 'start')) return undefined;

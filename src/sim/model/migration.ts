@@ -3,8 +3,10 @@ import { fail, messageOf } from '../common/errors.ts';
 import type { Cluster, GuestRef } from './cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, label, type SimGuest } from './guest.ts';
 import { guestLock } from './locks.ts';
+import { entriesOn, mappingUses } from './mappings.ts';
 import { askToPowerOff, missingOnNode, powerOn } from './power.ts';
 import { describeSize, splitList } from './property-string.ts';
+import { checkJobStays, checkLiveTarget, isReplicated, moveJobs } from './replication.ts';
 import { reportOn } from './status-cycle.ts';
 import { checkEnabled, type SimStorage } from './storage.ts';
 import type { Worker } from './tasks.ts';
@@ -32,12 +34,13 @@ export interface MigrationOptions {
   online?: boolean;
   restart?: boolean;
   withLocalDisks?: boolean;
+  force?: boolean;
   storageMap?: StorageMap;
   timeout?: number;
 }
 
 interface Move {
-  disk: Disk;
+  disk: ReturnType<typeof heldDisks>[number];
   from: SimStorage;
   to: SimStorage;
 }
@@ -48,11 +51,70 @@ export function migrationTaskType(kind: GuestKind): string {
   return kind === 'qemu' ? 'qmigrate' : 'vzmigrate';
 }
 
-/** The config keys of passed-through devices that tie a VM to its node. */
-export function localDevices({ config }: SimGuest): string[] {
-  return Object.keys(config).filter(
-    (key) => /^((hostpci|usb)\d+|ivshmem)$/.test(key) && !/mapping=|spice/.test(`${config[key]}`),
+/** The settings that tie a VM to its node. Mapped devices are not among them. */
+export function localDevices(guest: SimGuest): string[] {
+  const { config } = guest;
+  const keys = Object.keys(config);
+  const holdState = [
+    ...keys.filter((key) => key === 'amd-sev' || key === 'intel-tdx'),
+    ...(keys.some((key) => key.startsWith('virtiofs')) ? ['virtiofs'] : []),
+  ];
+  const devices = keys.filter(
+    (key) =>
+      /^((hostpci|usb|serial|parallel)\d+|ivshmem)$/.test(key) && !/mapping=|spice|^socket$/.test(`${config[key]}`),
   );
+  return [...(isRunning(guest) ? holdState : []), ...devices];
+}
+
+/** A VM's mapped devices and directories, by key. */
+export function mappedResources(
+  { mappings }: Cluster,
+  { config }: SimGuest,
+): Record<string, { name: string; 'live-migration'?: number }> {
+  return Object.fromEntries(
+    mappingUses(config).map(({ key, kind, id }) => [
+      key,
+      { name: id, ...(mappings[kind].get(id)?.['live-migration-capable'] && { 'live-migration': 1 }) },
+    ]),
+  );
+}
+
+export function missingMappings({ mappings }: Cluster, { config }: SimGuest, node: string): string[] {
+  return mappingUses(config).flatMap(({ key, kind, id }) =>
+    entriesOn(mappings[kind].get(id), node).length ? [] : key,
+  );
+}
+
+export function sharesClipboardLive(guest: SimGuest): boolean {
+  return isRunning(guest) && /clipboard=vnc/.test(`${guest.config.vga}`);
+}
+
+function checkDevices(cluster: Cluster, guest: SimGuest, target: string): void {
+  const devices = localDevices(guest);
+  if (devices.length) fail(`can't migrate VM which uses local devices: ${devices.join(', ')}`);
+  const missing = missingMappings(cluster, guest, target);
+  if (missing.length) fail(`can't migrate to '${target}': missing mapped devices ${missing.join(', ')}`);
+  const notLive = Object.entries(mappedResources(cluster, guest)).flatMap(([key, device]) =>
+    device['live-migration'] ? [] : `${key}:${device.name}`,
+  );
+  if (isRunning(guest) && notLive.length)
+    fail(`can't live migrate running VM which uses following mapped devices: ${notLive.join(', ')}`);
+  if (sharesClipboardLive(guest)) fail("VMs with 'clipboard' set to 'vnc' are not live migratable!");
+}
+
+/** The volumes of the config, then those that only snapshots hold, each with the snapshots that name it. */
+export function heldDisks({ config, snapshots }: SimGuest): (Disk & { inConfig: boolean; snapshots: string[] })[] {
+  const current = disksOf(config);
+  const all = [...current, ...snapshots.flatMap((snapshot) => disksOf(snapshot.config))];
+  return all
+    .filter((disk) => current.includes(disk) || all.find(({ volid }) => volid === disk.volid) === disk)
+    .map((disk) => ({
+      ...disk,
+      inConfig: current.includes(disk),
+      snapshots: snapshots
+        .filter((snapshot) => disksOf(snapshot.config).some(({ volid }) => volid === disk.volid))
+        .map(({ name }) => name),
+    }));
 }
 
 /** Reads one storage, `source:target` pairs, or `1` for the same names. */
@@ -107,8 +169,9 @@ async function transfer(
   checkUnlocked(guest);
   if (restarts && options.online) fail('lxc live migration is currently not implemented');
   if (restarts && !options.restart) fail('running container can only be migrated in restart mode');
-  const devices = localDevices(guest);
-  if (devices.length) fail(`can't migrate VM which uses local devices: ${devices.join(', ')}`);
+  checkJobStays(cluster, guest, target.name);
+  if (isRunning(guest) && !restarts && !options.force) checkLiveTarget(cluster, guest, target.name);
+  checkDevices(cluster, guest, target.name);
   const moves = planMoves(cluster, guest, options);
   if (!target.online) fail("Can't connect to destination address using public key");
   const lack = isRunning(guest) ? missingOnNode(cluster, guest, target.name) : undefined;
@@ -127,7 +190,8 @@ async function transfer(
     checkMovable(cluster, guest, moves, log, options);
     for (const move of moves) await allocateOnTarget(cluster, guest, move, worker, target.name);
     await copy(cluster, guest, worker, log);
-    for (const move of moves) renameVolume(guest, move, log);
+    for (const move of moves) if (move.disk.inConfig) renameVolume(guest, move, log);
+    moveJobs(cluster, guest, target.name);
     guest.node = target.name;
   } finally {
     delete guest.config.lock;
@@ -142,7 +206,7 @@ async function transfer(
 
 function planMoves(cluster: Cluster, guest: SimGuest, { target, storageMap }: MigrationOptions): Move[] {
   const content = guest.kind === 'qemu' ? 'images' : 'rootdir';
-  return disksOf(guest.config).flatMap((disk) => {
+  return heldDisks(guest).flatMap((disk) => {
     if (!disk.storage) {
       const pinned = guest.kind === 'lxc' && disk.options.shared !== '1';
       return pinned ? fail(`cannot migrate local bind mount point '${disk.key}'`) : [];
@@ -190,9 +254,11 @@ function obstacleTo(
   if (disk.role === 'cdrom') return 'local cdrom image';
   if (disk.role !== 'disk') return undefined;
   if (live && !options.withLocalDisks) return "can't live migrate attached local disks without with-local-disks option";
-  if (guest.snapshots.length) {
-    if (live) return 'online storage migration not possible if non-replicated snapshot exists';
-    if (from.type !== 'zfspool' && formatOf(disk.volid) !== 'qcow2') return 'non-migratable snapshot exists';
+  if (disk.snapshots.length) {
+    if (live && !isReplicated(cluster, guest, disk, options.target))
+      return 'online storage migration not possible if non-replicated snapshot exists';
+    const keepsThem = formatOf(disk.volid) === 'qcow2' ? !from.volumeChain : /^(zfspool|btrfs)$/.test(from.type);
+    if (!keepsThem) return 'non-migratable snapshot exists';
   }
   if (base && guest.kind === 'lxc') return `clone of '${base}'`;
   return hasLinkedClones(disk.volid, cluster.guests.values()) ? 'referenced by linked clone(s)' : undefined;

@@ -54,6 +54,8 @@ export interface SimStorage {
   showsLateMs?: number;
   /** The node that made each volume, and when. It is kept only with `showsLateMs`. */
   origins?: Record<string, { node: string; at: number }>;
+  /** Its `snapshot-as-volume-chain`. */
+  volumeChain?: boolean;
   /** Nodes on which it is enabled but cannot be reached. */
   inactiveOn: string[];
   /** The resource pools that it belongs to. */

@@ -1,18 +1,23 @@
 import { decimal, flag, integer, nodeParam, oneOf, required, text } from '../api/params.ts';
-import { type Call, onGuest, type Route, route, startTask } from '../api/route.ts';
+import { type Call, onGuest, onNode, type Route, route, startTask } from '../api/route.ts';
 import { fail, rejectParams } from '../common/errors.ts';
 import type { Cluster } from '../model/cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, type SimGuest } from '../model/guest.ts';
-import { fileHaRequest, isHaManaged, keptFrom, keptWith, sidOf } from '../model/ha.ts';
+import { fileHaRequest, isBarredFrom, isHaManaged, keptFrom, keptWith, sidOf } from '../model/ha.ts';
 import {
+  heldDisks,
   localDevices,
   type MigrationOptions,
+  mappedResources,
   migrate,
   migrationTaskType,
+  missingMappings,
   parseStorageMap,
   type StorageMap,
+  sharesClipboardLive,
 } from '../model/migration.ts';
 import { splitList } from '../model/property-string.ts';
+import { checkLiveTarget } from '../model/replication.ts';
 import { checkEnabled, isEnabled } from '../model/storage.ts';
 import { disksOf } from '../model/volumes.ts';
 
@@ -68,16 +73,17 @@ const migrateVm = route({
   permission: mayMigrate,
   handle(call) {
     const { cluster, caller, params } = call;
-    const { target, online } = params;
+    const { target, online, force } = params;
     caller.needRootFor(params, 'force', 'migration_type', 'migration_network');
     const guest = loadForMigration(call, 'qemu', target);
     checkUnlocked(guest);
     if (isRunning(guest) && !online) fail("can't migrate running VM without --online");
+    if (isRunning(guest) && !force) checkLiveTarget(cluster, guest, target);
     const storageMap = checkStorageMap(call, guest, params.targetstorage, target);
     for (const { storage, role } of storageMap.size ? [] : disksOf(guest.config)) {
       if (storage && role !== 'unused') checkEnabled(cluster.storage(storage), target);
     }
-    return begin(call, guest, { target, online, storageMap, withLocalDisks: params['with-local-disks'] });
+    return begin(call, guest, { target, online, force, storageMap, withLocalDisks: params['with-local-disks'] });
   },
 });
 
@@ -112,6 +118,8 @@ function haDependents(cluster: Cluster, guest: SimGuest): object {
 function haObjections(cluster: Cluster, guest: SimGuest, node: string): object {
   const rivals = cluster.version === 9 ? keptFrom(cluster, guest).filter((other) => other.node === node) : [];
   const blocking = rivals.map((other) => ({ sid: sidOf(other), cause: 'resource-affinity' }));
+  if (cluster.version === 9 && isHaManaged(guest) && isBarredFrom(cluster, guest, node))
+    blocking.push({ sid: sidOf(guest), cause: 'node-affinity' });
   return blocking.length > 0 ? { 'blocking-ha-resources': blocking } : {};
 }
 
@@ -124,16 +132,29 @@ const vmPreconditions = route({
     cluster.checkQuorum();
     const guest = cluster.guest({ kind: 'qemu', node, vmid });
     checkUnlocked(guest);
-    const disks = disksOf(guest.config).flatMap((disk) =>
+    const mapped = mappedResources(cluster, guest);
+    // A mapped PCI device is listed only where it cannot move. Other mapped resources always are.
+    const isListed = (key: string): boolean =>
+      !key.startsWith('hostpci') || (isRunning(guest) && !mapped[key]?.['live-migration']);
+    const disks = heldDisks(guest).flatMap((disk) =>
       disk.storage ? [{ disk, storage: cluster.storage(disk.storage) }] : [],
     );
     const others = [...cluster.nodes.keys()].filter((name) => name !== node);
     const missingOn = (name: string) =>
-      [...new Set(disks.filter(({ storage }) => !isEnabled(storage, name)).map(({ storage }) => storage.id))].sort();
+      [
+        ...new Set(
+          disks
+            .filter(({ disk, storage }) => disk.inConfig && !isEnabled(storage, name))
+            .map(({ storage }) => storage.id),
+        ),
+      ].sort();
     const objections = others.map((name): [string, object] => [
       name,
       {
         ...(missingOn(name).length > 0 && { unavailable_storages: missingOn(name) }),
+        ...(missingMappings(cluster, guest, name).length > 0 && {
+          'unavailable-resources': missingMappings(cluster, guest, name),
+        }),
         ...haObjections(cluster, guest, name),
       },
     ]);
@@ -145,17 +166,23 @@ const vmPreconditions = route({
       not_allowed_nodes: Object.fromEntries(objections),
       local_disks: disks
         .filter(({ storage }) => !storage.shared)
-        .map(({ disk: { volid, key, role, size } }) => ({
+        .map(({ disk: { volid, key, role, size, inConfig, snapshots } }) => ({
           volid,
           drivename: key,
           size: size || undefined,
           cdrom: Number(role === 'cdrom' || role === 'cloudinit'),
           is_unused: Number(role === 'unused'),
-          is_attached: Number(role !== 'unused'),
+          is_attached: Number(inConfig && role !== 'unused'),
+          referenced_in_snapshot:
+            snapshots.length > 0 ? Object.fromEntries(snapshots.map((name) => [name, 1])) : undefined,
         })),
-      local_resources: localDevices(guest),
-      'mapped-resources': [],
-      'mapped-resource-info': {},
+      local_resources: [
+        ...localDevices(guest),
+        ...Object.keys(mapped).filter(isListed),
+        ...(sharesClipboardLive(guest) ? ['clipboard=vnc'] : []),
+      ],
+      'mapped-resources': Object.keys(mapped).sort(),
+      'mapped-resource-info': mapped,
       ...(cluster.version === 9 && { 'has-dbus-vmstate': 1 }),
     };
   },
@@ -183,4 +210,18 @@ const containerPreconditions = route({
   },
 });
 
-export const migrateRoutes: Route[] = [migrateVm, migrateContainer, vmPreconditions, containerPreconditions];
+const capabilities = route({
+  method: 'GET',
+  path: '/nodes/{node}/capabilities/qemu/migration',
+  versions: [9],
+  permission: onNode('Sys.Audit'),
+  handle: () => ({ 'has-dbus-vmstate': true }),
+});
+
+export const migrateRoutes: Route[] = [
+  capabilities,
+  migrateVm,
+  migrateContainer,
+  vmPreconditions,
+  containerPreconditions,
+];

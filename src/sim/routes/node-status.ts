@@ -211,30 +211,33 @@ const replication = route({
   },
 });
 
-const ceph = route({
-  method: 'GET',
-  path: '/cluster/ceph/status',
-  permission: onCluster('Sys.Audit', 'Datastore.Audit'),
-  handle({ cluster, node }) {
-    const storage = checkCephInstalled({ cluster, node });
-    const checks = Object.entries(cluster.cephChecks);
-    const worst = ['HEALTH_ERR', 'HEALTH_WARN'].find((level) => checks.some(([, { severity }]) => severity === level));
-    const described = checks.map(([code, { severity, message }]): [string, object] => [
-      code,
-      { severity, summary: { message, count: 1 }, detail: [], muted: false },
-    ]);
-    const hosts = [...cluster.nodes.values()].filter(({ hasCeph }) => hasCeph);
-    const up = hosts.filter(({ online }) => online);
-    const osdsOn = (nodes: SimNode[]): number => nodes.flatMap(({ cephOsds }) => cephOsds).length;
-    const { totalBytes, usedBytes } = storage;
-    return {
-      health: { status: worst ?? 'HEALTH_OK', checks: Object.fromEntries(described), mutes: [] },
-      quorum_names: up.filter(({ cephMonitor }) => cephMonitor).map(({ name }) => name),
-      osdmap: { num_osds: osdsOn(hosts), num_up_osds: osdsOn(up), num_in_osds: osdsOn(hosts) },
-      pgmap: { num_pgs: 128, bytes_total: totalBytes, bytes_used: usedBytes, bytes_avail: totalBytes - usedBytes },
-    };
-  },
-});
+const cephStatus = (path: string): Route =>
+  route({
+    method: 'GET',
+    path,
+    permission: onCluster('Sys.Audit', 'Datastore.Audit'),
+    handle({ cluster, node }) {
+      const storage = checkCephInstalled({ cluster, node });
+      const checks = Object.entries(cluster.cephChecks);
+      const worst = ['HEALTH_ERR', 'HEALTH_WARN'].find((level) =>
+        checks.some(([, { severity }]) => severity === level),
+      );
+      const described = checks.map(([code, { severity, message }]): [string, object] => [
+        code,
+        { severity, summary: { message, count: 1 }, detail: [], muted: false },
+      ]);
+      const hosts = [...cluster.nodes.values()].filter(({ hasCeph }) => hasCeph);
+      const up = hosts.filter(({ online }) => online);
+      const osdsOn = (nodes: SimNode[]): number => nodes.flatMap(({ cephOsds }) => cephOsds).length;
+      const { totalBytes, usedBytes } = storage;
+      return {
+        health: { status: worst ?? 'HEALTH_OK', checks: Object.fromEntries(described), mutes: [] },
+        quorum_names: up.filter(({ cephMonitor }) => cephMonitor).map(({ name }) => name),
+        osdmap: { num_osds: osdsOn(hosts), num_up_osds: osdsOn(up), num_in_osds: osdsOn(hosts) },
+        pgmap: { num_pgs: 128, bytes_total: totalBytes, bytes_used: usedBytes, bytes_avail: totalBytes - usedBytes },
+      };
+    },
+  });
 
 export const nodeStatusRoutes: Route[] = [
   about('status', onNode('Sys.Audit'), status),
@@ -252,5 +255,6 @@ export const nodeStatusRoutes: Route[] = [
   disks,
   smart,
   replication,
-  ceph,
+  cephStatus('/cluster/ceph/status'),
+  cephStatus('/nodes/{node}/ceph/status'),
 ];

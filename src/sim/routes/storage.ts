@@ -43,6 +43,7 @@ const definitions = route({
         disable: storage.disabled ? 1 : undefined,
         nodes: storage.nodes?.join(','),
         'prune-backups': storage.retention,
+        'snapshot-as-volume-chain': storage.volumeChain ? 1 : undefined,
         ...(storage.type === 'lvmthin' && { vgname: backingOf(storage), thinpool: 'data' }),
         ...(storage.type === 'zfspool' && { pool: backingOf(storage), mountpoint: storage.path }),
         ...(storage.type === 'lvm' && { vgname: backingOf(storage), base: storage.base }),
