@@ -2,10 +2,11 @@ import { mergeSetting } from '../../../cluster/guests/setting-values.ts';
 import { Failure } from '../../../core/errors.ts';
 import { quote } from '../../../core/text.ts';
 import { parseSize } from '../../../core/units.ts';
-import { disksOf } from '../../../pve/guest-config.ts';
+import { disksOf, isWindows } from '../../../pve/guest-config.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
 import { asText, isTrue } from '../../../pve/values.ts';
 import { isAllocation, ownersOf } from '../../../pve/volume-id.ts';
+import { firmwareDisksOf } from './firmware.ts';
 import type { Image } from './image.ts';
 
 type GuestType = GuestAddress['type'];
@@ -53,7 +54,10 @@ export function sizeOf(parameter: string, text: string | undefined): number | un
   );
 }
 
-function defaultsOf({ type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan }: Hardware): GivenConfig {
+function defaultsOf(
+  { type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan }: Hardware,
+  config: GivenConfig,
+): GivenConfig {
   const nic = `bridge=${bridge},firewall=1${vlan ? `,tag=${vlan}` : ''}`;
   const blank = `${storage}:${Number((diskBytes / GIB).toFixed(6))}`;
   const memory = memoryBytes && Math.round(memoryBytes / MIB);
@@ -71,18 +75,28 @@ function defaultsOf({ type, image, cores, memoryBytes, diskBytes, storage, bridg
   }
   const isCloud = image?.content === 'import';
   const isInstaller = image?.content === 'iso';
+  const ostype = asText(config.ostype);
+  // No VirtIO SCSI driver exists for these, so they get the web wizard's IDE disk and Realtek card.
+  const isOldWindows = /^(wxp|w2k|w2k3)$/.test(ostype) && !isCloud && !('scsi0' in config || 'ide0' in config);
   return {
     cores: cores ?? 2,
     // Proxmox's own default, kvm64, is too old for current distributions; `host` would hinder migration.
     cpu: 'x86-64-v2-AES',
-    memory: memory ?? 2048,
+    memory: memory ?? (ostype === 'win11' ? 4096 : 2048),
     ostype: 'l26',
     agent: 1,
-    scsihw: 'virtio-scsi-single',
-    scsi0: `${isCloud ? `${storage}:0,import-from=${image.volid}` : blank},discard=on,iothread=1`,
-    net0: `virtio,${nic}`,
+    ...(ostype === 'win11' && { machine: 'q35', bios: 'ovmf' }),
+    ...(isOldWindows
+      ? { ide0: `${blank},discard=on`, net0: `rtl8139,${nic}` }
+      : {
+          scsihw: 'virtio-scsi-single',
+          scsi0: `${isCloud ? `${storage}:0,import-from=${image.volid}` : blank},discard=on,iothread=1`,
+          net0: `virtio,${nic}`,
+        }),
     ...(isInstaller && { ide2: `${image.volid},media=cdrom` }),
-    ...(isCloud && { ide2: `${storage}:cloudinit`, ipconfig0: 'ip=dhcp', serial0: 'socket', vga: 'serial0' }),
+    ...(isCloud && { ide2: `${storage}:cloudinit`, ipconfig0: 'ip=dhcp', serial0: 'socket' }),
+    // Windows draws nothing on a serial port.
+    ...(isCloud && !isWindows({ ostype }) && { vga: 'serial0' }),
   };
 }
 
@@ -105,19 +119,27 @@ export function refuseExistingVolumes(
 /** The defaults, with `config` merged in as `pve_configure` would. An empty value drops a default. */
 export function settingsOf(hardware: Hardware, config: GivenConfig): Record<string, string> {
   const { type } = hardware;
-  const settings = new Map(Object.entries(defaultsOf(hardware)).map(([key, value]) => [key, String(value)]));
+  const defaults = defaultsOf(hardware, config);
+  const settings = new Map(Object.entries(defaults).map(([key, value]) => [key, String(value)]));
   // Only root may give a privileged container features.
   if ('unprivileged' in config && !isTrue(String(config.unprivileged))) settings.delete('features');
-  for (const [given, raw] of Object.entries(config)) {
-    refuseNonSetting(given);
-    const key = type === 'container' && given === 'sshkeys' ? 'ssh-public-keys' : given;
-    const value = mergeSetting(type, key, settings.get(key), asText(raw));
+  const merge = (key: string, base: string | undefined, given: string): void => {
+    const value = mergeSetting(type, key, base, given);
     if (value) settings.set(key, value);
     else settings.delete(key);
+  };
+  const given = new Map(Object.entries(config).map(([key, value]) => [key, asText(value)]));
+  for (const [name, value] of given) {
+    refuseNonSetting(name);
+    const key = type === 'container' && name === 'sshkeys' ? 'ssh-public-keys' : name;
+    merge(key, settings.get(key), value);
   }
+  for (const [key, disk] of type === 'vm' ? firmwareDisksOf(settings, given, hardware.storage) : [])
+    merge(key, disk, given.get(key) ?? disk);
   refuseExistingVolumes(hardware, Object.fromEntries(settings));
   // The disk comes first, so that an installed system does not boot into its installer again.
-  const devices = hardware.image ? ['scsi0', ...(hardware.image.content === 'iso' ? ['ide2'] : [])] : ['scsi0', 'net0'];
+  const disk = 'ide0' in defaults ? 'ide0' : 'scsi0';
+  const devices = hardware.image ? [disk, ...(hardware.image.content === 'iso' ? ['ide2'] : [])] : [disk, 'net0'];
   if (type === 'vm' && !('boot' in config) && devices.every((key) => settings.has(key)))
     settings.set('boot', `order=${devices.join(';')}`);
   return Object.fromEntries(settings);
