@@ -9,6 +9,7 @@ const SETTINGS = { ipconfig0: 'ip=dhcp', ciuser: 'old', cipassword: 'old-secret'
 
 async function running(config: Record<string, string>, options = {}) {
   const lab = await startLab(options);
+  for (const file of ['u', 'n', 'v']) lab.sim.addVolume({ volid: `local:snippets/${file}.yml` });
   lab.sim.addGuest({ vmid: 300, name: 'mine', node: 'oak', config });
   await lab.ok('pve_power', { vmid: '300', action: 'start' });
   await lab.clock.during(lab.clock.sleep(5000));

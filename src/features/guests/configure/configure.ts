@@ -22,9 +22,10 @@ import { asText } from '../../../pve/values.ts';
 import { type Edit, edit, keysOf, newNameIn, requestFor, taskTypesOf, wordsFor } from './edits.ts';
 import { dropsSecret } from './hidden-notes.ts';
 import { driftOf, isApplied, mayChangeBootOrder, overwritten } from './outcome.ts';
-import { type ConfigureInput, planDisks, planSettings, planTemplate, shown } from './plan.ts';
+import { type ConfigureInput, configAfter, planDisks, planSettings, planTemplate, shown } from './plan.ts';
 import { readSettings, type Settings } from './settings.ts';
 import { undoNotes } from './undo-notes.ts';
+import { warnOfSideEffects } from './warnings.ts';
 
 export const configureFields = guestSummary.extend({
   changes: z.array(z.object({ key: z.string(), before: z.string().optional(), after: z.string().optional() })),
@@ -138,6 +139,8 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
       ...(await planDisks(context, subject, input)),
       ...(await planTemplate(context, subject, input)),
     ];
+    if (guest.type === 'vm')
+      warnOfSideEffects(context, label(guest), subject.config, configAfter(subject, edits), edits.flatMap(keysOf));
     const touched = [...edits.flatMap(keysOf), ...(mayChangeBootOrder(edits) ? ['boot'] : [])];
     const before = Object.fromEntries(touched.map((key) => [key, subject.settings[key]]));
     refuseReplacedDisks(edits, before);

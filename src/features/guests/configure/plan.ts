@@ -8,15 +8,15 @@ import { checkStorage, readStorages } from '../../../cluster/storage/storage.ts'
 import { Failure } from '../../../core/errors.ts';
 import { didYouMean, joinFirst, quote } from '../../../core/text.ts';
 import { formatSize, parseSize } from '../../../core/units.ts';
-import { redactFields } from '../../../guard/redaction.ts';
+import { REDACTED, redactFields } from '../../../guard/redaction.ts';
 import type { ManyInput } from '../../../jobs/guests/each-guest.ts';
-import { CLOUD_INIT_KEY, whyIgnored } from '../../../pve/cloud-init.ts';
 import { type Disk, disksOf, type GuestConfig, NAME_KEY, parseDisk } from '../../../pve/guest-config.ts';
 import { asText, isTrue } from '../../../pve/values.ts';
 import { isAllocation, ownersOf } from '../../../pve/volume-id.ts';
 import { type Edit, haStateOf } from './edits.ts';
 import { PRIVILEGES } from './privileges.ts';
 import type { Settings } from './settings.ts';
+import { warnOfIgnoredSettings } from './warnings.ts';
 
 export interface ConfigureInput extends ManyInput {
   set?: Record<string, string | number | boolean>;
@@ -98,14 +98,6 @@ function warnIfForeign(context: Context, { guest, config }: Subject, disk: Disk 
     );
 }
 
-/** `after` is the config as the call leaves it. */
-export function warnOfIgnoredSettings(context: Context, name: string, after: GuestConfig, keys: string[]): void {
-  for (const key of keys.filter((each) => CLOUD_INIT_KEY.test(each) && each in after)) {
-    const why = whyIgnored(after, key);
-    if (why) context.warn(`${key} has no effect in ${name}, since ${why}.`);
-  }
-}
-
 export async function planSettings(context: Context, subject: Subject, input: ConfigureInput): Promise<Edit[]> {
   const { settings, config } = subject;
   const wanted = wantedSettings(subject, input);
@@ -141,6 +133,13 @@ export async function planSettings(context: Context, subject: Subject, input: Co
   const name = wanted.get('name') ?? wanted.get('hostname');
   if (name) checkGuestName(name);
   return edits;
+}
+
+/** The config once the settings among these edits are written. */
+export function configAfter({ config }: Subject, [edit]: Edit[]): GuestConfig {
+  if (edit?.kind !== 'config') return config;
+  const merged = Object.entries({ ...config, ...edit.set }).filter(([key]) => !edit.unset.includes(key));
+  return Object.fromEntries(merged.map(([key, value]) => [key, value ?? REDACTED]));
 }
 
 function diskNamed({ guest, config }: Subject, key: string, roles: Disk['role'][]): Disk & { storage: string } {

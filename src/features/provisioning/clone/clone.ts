@@ -22,8 +22,9 @@ import type { Operation, Plan, PlanStep } from '../../../jobs/operation.ts';
 import { flagSlot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { cloneGuestRequest, updateConfigRequest } from '../../../pve/api/guest-changes.ts';
+import { appliedAddressesOf, hostNameWarning } from '../../../pve/cloud-init.ts';
 import { TRANSIENT_LOCK } from '../../../pve/errors.ts';
-import { NAME_KEY, staticAddressesOf, tagsIn } from '../../../pve/guest-config.ts';
+import { NAME_KEY, tagsIn } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from '../../guests/migrate/index.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -115,7 +116,7 @@ async function checkPrivileges(
 }
 
 function warnOfCopiedAddresses(context: Context, { config }: Source): void {
-  const addresses = staticAddressesOf(config).map(({ cidr }) => cidr);
+  const addresses = appliedAddressesOf(config).map(({ cidr }) => cidr);
   if (addresses.length > 0)
     context.warn(`the clone has its source's static address ${joinFirst(addresses)}; change it before both run.`);
 }
@@ -229,6 +230,8 @@ export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>
   async plan(input, context) {
     const { work, steps, source } = await planClone(input, context);
     warnOfCopiedAddresses(context, source);
+    const hostName = input.name && hostNameWarning(source.config);
+    if (hostName) context.warn(hostName);
     return { work, steps };
   },
 

@@ -61,7 +61,10 @@ function warnOfWhatIsMissing(context: Context, image: Image | undefined, setting
       `commands need qemu-guest-agent, which many cloud images lack${hasLogin ? '' : '; a login needs sshkeys or cipassword'}.`,
     );
   }
-  if (isWindows(settings))
+  const usesVirtio = Object.entries(settings).some(
+    ([key, value]) => /^(scsi|virtio)\d/.test(key) || (/^net\d/.test(key) && value.includes('virtio')),
+  );
+  if (isWindows(settings) && usesVirtio)
     context.warn("Windows needs the VirtIO drivers' ISO as a second CD to see its disk and network.");
 }
 
@@ -140,6 +143,6 @@ export async function planCreation(
   const vmid = newid ?? (await freeId(context, factsOf(work), acceptId));
   await requireOnNewGuest(context, { vmid, pool: work.pool }, privilegesFor(work, settings));
   warnOfWhatIsMissing(context, image, settings);
-  if (type === 'vm') warnOfIgnoredSettings(context, name, settings, Object.keys(config));
+  if (type === 'vm') warnOfIgnoredSettings(context, name, settings, ['name', ...Object.keys(config)]);
   return { work, vmid, diskBytes, storage, steps: stepsOf(work, vmid, { ...input, image: image?.volid }) };
 }

@@ -1,28 +1,22 @@
 import type { Context } from '../../../cluster/context.ts';
 import { type GuestSummary, label } from '../../../cluster/guest.ts';
 import { findGuest } from '../../../cluster/guests/find-guest.ts';
+import { mergeSetting } from '../../../cluster/guests/setting-values.ts';
 import { requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { checkRequest } from '../../../cluster/schema/check.ts';
 import { readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
-import { REDACTED } from '../../../guard/redaction.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import { slot } from '../../../jobs/slot.ts';
-import { CLOUD_INIT_KEY } from '../../../pve/cloud-init.ts';
-import {
-  type Disk,
-  disksOf,
-  type GuestConfig,
-  hasCloudInit,
-  numbered,
-  staticAddressesOf,
-} from '../../../pve/guest-config.ts';
+import { appliedAddressesOf, CLOUD_INIT_KEY, overrideOf } from '../../../pve/cloud-init.ts';
+import { type Disk, disksOf, type GuestConfig, hasCloudInit, numbered } from '../../../pve/guest-config.ts';
 import type { Privilege } from '../../../pve/privileges.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
 import { asText } from '../../../pve/values.ts';
 import {
   applyEdit,
+  configAfter,
   configureWork,
   type Edit,
   keysOf,
@@ -79,17 +73,14 @@ function growthOf({ guest, config }: Subject, size: string | undefined): Growth 
 async function editsFor(context: Context, subject: Subject, wanted: GivenConfig, grow: Growth): Promise<Edit[]> {
   const { config } = subject;
   // Cloud-init leaves a NIC without an ipconfig unconfigured.
-  const hasDrive = hasCloudInit({ ...config, ...asTexts(wanted) });
-  const needsDhcp = hasDrive && 'net0' in config && !('ipconfig0' in config);
+  const own = asText(config.cicustom);
+  const cicustom = 'cicustom' in wanted ? mergeSetting('vm', 'cicustom', own, asText(wanted.cicustom)) : own;
+  const after = { ...config, ...asTexts(wanted), cicustom };
+  const needsDhcp =
+    hasCloudInit(after) && 'net0' in config && !('ipconfig0' in config) && !overrideOf(after, 'ipconfig0');
   const set = { ...(needsDhcp && { ipconfig0: 'ip=dhcp' }), ...wanted };
   const edits = await planSettings(context, subject, { vmid: String(subject.guest.vmid), set });
   return grow ? [...edits, { kind: 'resize', ...grow }] : edits;
-}
-
-function configAfter({ config }: Subject, [edit]: Edit[]): GuestConfig {
-  if (edit?.kind !== 'config') return config;
-  const merged = Object.entries({ ...config, ...edit.set }).filter(([key]) => !edit.unset.includes(key));
-  return Object.fromEntries(merged.map(([key, value]) => [key, value ?? REDACTED]));
 }
 
 function refuseUnsettable({ guest, config: before }: Subject, wanted: GivenConfig, after: GuestConfig): void {
@@ -106,7 +97,7 @@ function refuseUnsettable({ guest, config: before }: Subject, wanted: GivenConfi
       `${label(guest)} has no cloud-init drive, so ${joinFirst(lost)} would have no effect. Omit ip, user and ssh_keys; or, if cloud-init is installed in it, add the drive with config {"${slot}":"${bootDisk(before)?.storage ?? 'STORAGE'}:cloudinit"}.`,
     );
   }
-  const inherited = staticAddressesOf(after).find(
+  const inherited = appliedAddressesOf(after).find(
     ({ key, property }) => !parseProperties(asText(wanted[key])).has(property),
   );
   if (inherited) {
@@ -131,7 +122,7 @@ function refuseSharedDisks({ guest, config }: Subject, wanted: GivenConfig): voi
 }
 
 function refuseInheritedGateway({ guest }: Subject, wanted: GivenConfig, after: GuestConfig): void {
-  for (const { key, property, cidr } of staticAddressesOf(after)) {
+  for (const { key, property, cidr } of appliedAddressesOf(after)) {
     const name = property.replace('ip', 'gw');
     const gateway = parseProperties(asText(after[key])).get(name);
     if (!gateway || parseProperties(asText(wanted[key])).has(name) || isReachable(gateway, cidr)) continue;
@@ -172,7 +163,7 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
   );
   // Each clone gets MAC addresses of its own, which the plan cannot know.
   for (const [key] of numbered(subject.config, 'net'))
-    subject.settings[key] = subject.settings[key]?.replace(/(,hwaddr)?=([\da-f]{2}:){5}[\da-f]{2}/i, '');
+    subject.settings[key] = mergeSetting(type, key, subject.settings[key], 'macaddr=,hwaddr=');
   const before = { ...subject.settings, digest: undefined };
 
   return {

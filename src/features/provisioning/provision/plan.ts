@@ -7,7 +7,8 @@ import { onlineNodes } from '../../../cluster/placement/nodes.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { plural, quote } from '../../../core/text.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
-import { agentEnabled, hasCloudInit, isWindows, staticAddressesOf } from '../../../pve/guest-config.ts';
+import { appliedAddressesOf } from '../../../pve/cloud-init.ts';
+import { agentEnabled, hasCloudInit, isWindows } from '../../../pve/guest-config.ts';
 import type { Privilege } from '../../../pve/privileges.ts';
 import { splitList } from '../../../pve/values.ts';
 import { entryRequest } from '../../commands/agent-exec/index.ts';
@@ -23,6 +24,7 @@ import { hostOf, isReachable, numberAddresses, numberNames } from './numbering.t
 import type { Draft } from './origin.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { CLOUD_INIT_STATUS } from './readiness.ts';
+import { checkOverrides } from './snippets.ts';
 import type { ProvisionWork } from './work.ts';
 
 /** Refuses unless the script can be run in the guest. Returns the privileges that this needs. */
@@ -117,6 +119,7 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   const drafts: Draft[] = [];
   for (const { name, ip, node } of missing) {
     const draft = await spread.place({ name, ip }, node);
+    checkOverrides(context, input, ip, draft);
     const entry = run ? await checkScriptEntry(context, draft, from) : [];
     const newGuest = { vmid: draft.guest.vmid, pool: draft.recipe.work.pool };
     await requireOnNewGuest(context, newGuest, [...PRIVILEGES.main.guest, ...entry]);
@@ -128,7 +131,7 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
     guest,
     recipe,
     ip: missing[index]?.ip,
-    statics: staticAddressesOf(config).map(({ cidr }) => hostOf(cidr)),
+    statics: appliedAddressesOf(config).map(({ cidr }) => hostOf(cidr)),
   }));
   await refuseAddressesInUse(
     context,
