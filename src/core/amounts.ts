@@ -73,7 +73,7 @@ export function withoutUnit(given: string, sign = ''): Unclear | undefined {
   if (amount === undefined) return undefined;
   const [small, large] =
     amount instanceof Unclear ? [text.replace(/\D/, ''), text.replace(',', '.')] : [amount, amount];
-  return new Unclear(`could mean ${sign}${small}M or ${sign}${large}G. Write it as a size with a unit.`);
+  return new Unclear(`could mean ${sign}${small}M or ${sign}${large}G. Give a unit.`);
 }
 
 const DAY = 86_400;

@@ -171,7 +171,8 @@ function parseValue(key: SelectorKey, given: string, refuse: Refuse): string {
   const { words, synonyms, form: [form, expected] = [/^[\w.*?-]+$/, 'a name or a glob'] }: Key = KEYS[key];
   const word = words?.test(given) ? given.toLowerCase() : given;
   const value = synonyms?.get(word) ?? (key === 'backup_age' ? inSeconds(word, refuse) : word);
-  if (!form.test(value)) refuse(`${key} takes ${expected}, not ${quote(given)}.`);
+  if (!form.test(value))
+    refuse(`${key} takes ${expected}, not ${quote(given)}.${key === 'ha' ? didYouMean(value, HA_STATES) : ''}`);
   if (key === 'vmid' && idRange(value)[0] > idRange(value)[1]) refuse(`the range ${value} runs backwards.`);
   return value;
 }

@@ -80,6 +80,7 @@ test.each([
   [`${LAB}allow_writes = "maybe"`, /allow_writes in \[clusters.lab\] cannot be used: expected true or false/],
   [`${LAB}port =\u00a08006`, /line 5.*no-break space/],
   [`${LAB}scope = “tag:a”`, /line 5.*straight quotes/],
+  [['```toml', LAB, '```'].join('\n'), /line 1.*backticks/],
   [`${LAB}scope = []`, /scope in \[clusters.lab\] cannot be used: it is empty/],
   [`${LAB}scope = "''"`, /it is empty/],
   [`${LAB}scope = ["pool:lab", "!tag:prod"]`, /only excludes/],

@@ -1,10 +1,15 @@
+import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { inProxmoxForm } from '../../src/cluster/guests/typed-settings.ts';
 import { holds, parseWhere } from '../../src/cluster/survey/where.ts';
 import { readDuration, readNumber, readSize, Unclear } from '../../src/core/amounts.ts';
 import { POLICY_KEYS, parseSelector, selects } from '../../src/core/selector.ts';
+import { readConnection } from '../../src/core/settings/connection.ts';
+import { environmentSource } from '../../src/core/settings/source.ts';
 import { readSince, readTime } from '../../src/core/times.ts';
 import { formatTime } from '../../src/core/units.ts';
+import { numberAddresses } from '../../src/features/provisioning/provision/numbering.ts';
 
 const SEEDED = { seed: 15 };
 const space = fc.constantFrom('', ' ', '\u00a0', '\u202f', '  ');
@@ -178,4 +183,38 @@ describe('selectors', () => {
   test.each(['prod', '*', '100,101', 'tag:a;\u200b'])('a policy refuses %j, which has a part without a key', (text) => {
     expect(() => parseSelector(text, POLICY_KEYS)).toThrow(/^selector/);
   });
+});
+
+test('two families of addresses are numbered side by side, whatever separates them', () => {
+  const host = fc.integer({ min: 2, max: 200 });
+  fc.assert(
+    fc.property(host, fc.constantFrom(1, 3, 4), fc.constantFrom(',', ', ', ' ', ';'), (first, count, gap) => {
+      const at = (index: number) => [`192.0.2.${first + index}/24`, `2001:db8::${(first + index).toString(16)}/64`];
+      expect(numberAddresses({ ip: at(0).toReversed().join(gap) }, count)).toEqual(
+        Array.from({ length: count }, (_, index) => at(index).join()),
+      );
+    }),
+    SEEDED,
+  );
+});
+
+test.each([
+  'local:100/vm-100-disk-0.qcow2',
+  'san:0.0.1.scsi-36001',
+  'tank:vm-100-disk-0,size=8G',
+  'tank:0,import-from=a:b',
+  'tank:1.500',
+  'tank:cloudinit',
+])('the disk %j is passed on as it is', (value) => {
+  expect(inProxmoxForm('scsi0', value)).toBe(value);
+});
+
+test.each(['90', '1m30s', '1,5 min'])('PVE_TIMEOUT=%s is 90 seconds', (timeout) => {
+  const env = {
+    PVE_HOST: 'pve.example.com',
+    PVE_TOKEN_ID: 'a@pve!b',
+    PVE_TOKEN_SECRET: randomUUID(),
+    PVE_TIMEOUT: timeout,
+  };
+  expect(readConnection(environmentSource(env)).timeoutMs).toBe(90_000);
 });

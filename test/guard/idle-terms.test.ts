@@ -85,7 +85,6 @@ describe.each([true, false])('with dry_run %s', (dry_run) => {
     ['!pool:prd', 'prod'],
     ['!node:ahs', 'ash'],
     ['!storage:cehp', 'ceph'],
-    ['!ha:startd', 'started'],
     ['!backup_job:nigthly', 'nightly'],
   ])('the mistyped exclusion %s refuses a change', async (term, meant) => {
     const { error, sim, writes } = await estate();

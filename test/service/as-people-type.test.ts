@@ -21,7 +21,7 @@ test('selectors and lists in any spelling find the same guests as the plain form
     expect(expected).not.toEqual([]);
     expect(await found(typed), String(typed)).toEqual(expected);
   }
-  expect(await lab.error('pve_list', { select: '!ha:Anyy' })).toMatch(/ha takes one of any, none/);
+  expect(await lab.error('pve_list', { select: '!ha:Anyy' })).toMatch(/ha takes one of any, none.*Did you mean any/);
   expect((await lab.ok('pve_list', { where: 'state!=runing' })).warnings.join()).toMatch(/Did you mean "running"/);
 });
 
@@ -74,4 +74,66 @@ test('nodes, storages and pools are found in another case', async () => {
   expect(lab.writes(/pools/).at(-1)?.params).toMatchObject({ poolid: 'Lab2' });
   expect(lab.writes(/config/).at(-1)?.params.net0).toMatch(/bridge=vmbr0/);
   expect(await lab.error('pve_configure', { vmid: 120, set: { pool: 'TWIN' } })).toMatch(/could mean Twin or twin/);
+});
+
+test('sizes reach Proxmox in its own form', async () => {
+  const lab = await startLab();
+  const configure = async (args: object) => {
+    await lab.confirmed('pve_configure', { vmid: 130, ...args });
+    return lab.writes().at(-1)?.params;
+  };
+  for (const [memory, mebibytes] of [
+    ['1,5G', 1536],
+    ['4Gi', 4096],
+    ['.5G', 512],
+    ['3G ', 3072],
+    ['2\u00a0GB', 2048],
+    [' 1024', 1024],
+  ])
+    expect(String((await configure({ set: { memory } }))?.memory)).toBe(String(mebibytes));
+  expect(String((await configure({ set: { balloon: '0G' } }))?.balloon)).toBe('0');
+  expect(await configure({ set: { ostype: 'Win11' } })).toMatchObject({ ostype: 'win11' });
+  expect((await configure({ set: { scsi5: 'LOCAL-LVM:1,5 GB,discard=on' } }))?.scsi5).toBe('local-lvm:1.5,discard=on');
+  expect(await configure({ resize: { scsi5: '+ 0,5 Gi' } })).toMatchObject({ size: '2G' });
+  await lab.ok('pve_create_guest', { type: 'vm', name: 'typed', newid: 777, memory: '1,5 GB', disk: '10Gi' });
+  expect(lab.sim.guest(777).config).toMatchObject({ memory: expect.toSatisfy((value) => Number(value) === 1536) });
+});
+
+test('a size that is not understood is refused in the plan', async () => {
+  const lab = await startLab();
+  for (const [args, cause] of [
+    [{ set: { memory: '8.192' } }, /could mean 8192M or 8.192G/],
+    [{ set: { memory: 4 } }, /could mean 4M or 4G/],
+    [{ set: { memory: '1,500G' } }, /could mean 1500G or 1.5G/],
+    [{ set: { memory: 'lots' } }, /is not a size/],
+    [{ set: { balloon: '-1G' } }, /is not a size/],
+    [{ set: { scsi5: 'local-lvm:32X' } }, /is not a size/],
+    [{ resize: { scsi0: '+10' } }, /could mean \+10M or \+10G/],
+  ] as const)
+    expect(await lab.error('pve_configure', { vmid: 130, ...args, dry_run: true })).toMatch(cause);
+  expect(lab.writes()).toEqual([]);
+});
+
+test('provision gives each guest an address of each family', async () => {
+  const lab = await startLab();
+  const [{ vmid: from }] = (await lab.ok('pve_list', { select: 'type:template', where: 'type=vm' })).items;
+  const provision = async (args: object) => {
+    const before = lab.writes().length;
+    await lab.ok('pve_provision', { from, timeout: '10 min', ...args });
+    const sent = lab
+      .writes()
+      .slice(before)
+      .flatMap(({ params }) => params.ipconfig0 ?? []);
+    return sent.map((value) => String(value).split(',').sort().join()).sort();
+  };
+  const gateway = '198.51.100.1, 2001:db8::1';
+  expect(await provision({ name: 'one', ip: '2001:DB8::5/64, 198.51.100.5/255.255.255.0', gateway })).toEqual([
+    'gw6=2001:db8::1,gw=198.51.100.1,ip6=2001:db8::5/64,ip=198.51.100.5/24',
+  ]);
+  expect(await provision({ name: 'two', count: 2, ip: 'DHCP 2001:db8::f/64' })).toEqual([
+    'ip6=2001:db8::10/64,ip=dhcp',
+    'ip6=2001:db8::f/64,ip=dhcp',
+  ]);
+  const split = { from, name: 'split', count: 2, ip: '198.51.100.9/24,2001:db8::9/64', dry_run: true };
+  expect((await lab.ok('pve_provision', split)).warnings.join()).toMatch(/some get only IPv4/);
 });

@@ -1,11 +1,11 @@
 import { Failure } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
-import { parseSize } from '../../core/units.ts';
 import { DISK_KEY } from '../../pve/guest-config.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { splitList } from '../../pve/values.ts';
 import { isAllocation } from '../../pve/volume-id.ts';
 import { isPropertyString, mergeProperties, propertiesOf } from './property-settings.ts';
+import { inProxmoxForm } from './typed-settings.ts';
 
 type GuestType = GuestAddress['type'];
 
@@ -34,11 +34,10 @@ function encodeSshKeys(keys: string): string {
 }
 
 /** The whole value to write, since Proxmox replaces a setting and drops whatever is left out. Empty means none. */
-export function mergeSetting(type: GuestType, key: string, before: string | undefined, given: string): string {
+export function mergeSetting(type: GuestType, key: string, before: string | undefined, typed: string): string {
+  const given = inProxmoxForm(key, typed);
   if (key === 'tags') return mergeTags(before ?? '', given);
   if (key === 'sshkeys') return encodeSshKeys(given);
-  if (/^(memory|swap|balloon)$/.test(key) && /[a-z]$/i.test(given))
-    return String(Math.round((parseSize(given) ?? NaN) / 2 ** 20) || given);
   if (!isPropertyString(key) || !given) return given;
   const isNewNic = before === undefined && /^net\d+$/.test(key);
   return mergeProperties(

@@ -1,3 +1,4 @@
+import { readSeconds, Unclear } from '../amounts.ts';
 import { messageOf } from '../errors.ts';
 import { type Host, parseHost, parsePort } from '../hosts.ts';
 import { ROUTE_KEYS, type Route, readRoute } from './route.ts';
@@ -103,8 +104,10 @@ function parseVerify(source: ConnectionSource, text: string): Trust {
 }
 
 function parseSeconds(text: string): number {
-  const seconds = Number(text);
-  if (!(seconds > 0 && seconds <= 3600)) throw new Error('expected seconds, above 0 and at most 3600');
+  const seconds = Number(text) || (readSeconds(text) ?? 0);
+  if (seconds instanceof Unclear) throw new Error(`it ${seconds.why}`);
+  if (!(seconds > 0 && seconds <= 3600))
+    throw new Error('expected seconds, above 0 and at most 3600, or a duration such as 1m');
   return seconds;
 }
 

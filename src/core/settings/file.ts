@@ -26,6 +26,7 @@ const HOMES = { top: 'above the first table', clusters: 'under [clusters.NAME]',
 const COMMON_MISTAKES: [RegExp, string][] = [
   [/\u00a0/, 'It has a no-break space, as text from a web page can. Type its spaces anew.'],
   [/\r./, 'Its lines end in a bare CR. Save it with LF or CRLF.'],
+  [/^\s*```/, 'Remove the lines of backticks, which were copied from Markdown.'],
   [/[“”‘’]/, 'Use straight quotes.'],
   [/=\s*"[^"]*\\/, "Put a Windows path in 'single quotes'."],
   [/=\s*(?!true|false)[^\s"'[{]/, 'Text needs quotes, and true and false are in lower case.'],

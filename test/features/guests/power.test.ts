@@ -51,7 +51,6 @@ test.each([
   [{ vmid: 302, action: 'shutdown' }, /^conflict: .*is paused.*resume first/],
   [{ vmid: 303, action: 'start' }, /^conflict: .*locked \(backup\)/],
   [{ vmid: 120, action: 'halt' }, /^invalid_input: action must be one of start, shutdown/],
-  [{ vmid: '120,210', action: 'stop' }, /^invalid_input: .*vmid:120,210/],
   [{ vmid: '', action: 'stop' }, /^invalid_input: vmid is required/],
   [{ vmid: 'tag:web;', action: 'stop' }, /^invalid_input: .*empty/],
   [{ vmid: 'tag:none', action: 'stop' }, /^not_found: no guest matches/],

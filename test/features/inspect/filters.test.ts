@@ -41,7 +41,7 @@ test('an amount in the wrong unit is refused', async () => {
 
 test.each([
   [{ where: 'state=runing' }, /state has .*stopped.*Did you mean "?running/],
-  [{ select: 'ha:true' }, /ha:true matches none.*none/],
+  [{ select: 'ha:error' }, /ha:error matches none.*none/],
   [{ select: 'node:okk' }, /node:okk matches none.*Did you mean "?oak/],
   [{ select: 'storage:cef' }, /Did you mean "?ceph/],
   [{ select: 'tag:prdo' }, /Did you mean "?prod/],

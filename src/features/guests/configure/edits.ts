@@ -94,9 +94,10 @@ export function newNameIn(guest: { name?: string }, step: Edit | undefined): str
 }
 
 export function haStateOf(given: string, guestState: string): string | undefined {
-  if (/^(0|false|none|off|)$/.test(given)) return undefined;
+  const word = given.trim().toLowerCase();
+  if (/^(0|false|none|off|)$/.test(word)) return undefined;
   // Joining HA must not start or stop the guest as a side effect.
-  if (/^(1|true|on)$/.test(given)) return guestState === 'stopped' ? 'stopped' : 'started';
-  if (/^(started|stopped|disabled|ignored)$/.test(given)) return given;
+  if (/^(1|true|on)$/.test(word)) return guestState === 'stopped' ? 'stopped' : 'started';
+  if (/^(started|stopped|disabled|ignored)$/.test(word)) return word;
   throw new Failure('invalid_input', `ha is true, false, started, stopped, disabled or ignored, not ${quote(given)}.`);
 }

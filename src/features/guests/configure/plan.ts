@@ -5,9 +5,10 @@ import { isSameSetting, mergeSetting } from '../../../cluster/guests/setting-val
 import { checkPool } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { checkStorage, readStorages } from '../../../cluster/storage/storage.ts';
+import { plainText, readSize, understood, withoutUnit } from '../../../core/amounts.ts';
 import { Failure } from '../../../core/errors.ts';
 import { didYouMean, joinFirst, quote } from '../../../core/text.ts';
-import { formatSize, parseSize } from '../../../core/units.ts';
+import { formatSize } from '../../../core/units.ts';
 import { REDACTED, redactFields } from '../../../guard/redaction.ts';
 import type { ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Disk, disksOf, type GuestConfig, NAME_KEY, parseDisk } from '../../../pve/guest-config.ts';
@@ -153,15 +154,15 @@ function diskNamed({ guest, config }: Subject, key: string, roles: Disk['role'][
 }
 
 export function targetBytes({ key, bytes }: Disk, size: string): number {
-  const amount = /[KMGT]/i.test(size) ? parseSize(size.replace(/^\s*\+/, '')) : undefined;
-  if (amount === undefined)
-    throw new Failure('invalid_input', `resize ${key}: ${quote(size)} is not a size. Give a unit, as in 40G or +10G.`);
+  const [, sign = '', text = ''] = /^(\+?)(.*)$/.exec(plainText(size)) ?? [];
+  const typed = readSize(text) ?? withoutUnit(text, sign);
+  const amount = understood(`resize ${key}:`, size, typed, 'is not a size. Give a unit, as in 40G or +10G.');
   if (bytes === undefined)
     throw new Failure(
       'conflict',
       `the size of ${key} is not recorded in the config. Run qm rescan or pct rescan on the node.`,
     );
-  const target = size.trim().startsWith('+') ? bytes + amount : amount;
+  const target = sign ? bytes + amount : amount;
   if (target < bytes)
     throw new Failure(
       'invalid_input',

@@ -1,7 +1,7 @@
 import { mergeSetting } from '../../../cluster/guests/setting-values.ts';
+import { readSize, understood, withoutUnit } from '../../../core/amounts.ts';
 import { Failure } from '../../../core/errors.ts';
 import { quote } from '../../../core/text.ts';
-import { parseSize } from '../../../core/units.ts';
 import { disksOf, isWindows } from '../../../pve/guest-config.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
 import { asText, isTrue } from '../../../pve/values.ts';
@@ -46,12 +46,10 @@ export function refuseNonSetting(key: string): void {
 /** A size with its unit. A bare number would be MiB in one place and GiB in another. */
 export function sizeOf(parameter: string, text: string | undefined): number | undefined {
   if (text === undefined) return undefined;
-  const bytes = /[a-z]$/i.test(text) ? parseSize(text) : undefined;
-  if (bytes !== undefined && bytes >= 16 * MIB && bytes <= 2 ** 50) return bytes;
-  throw new Failure(
-    'invalid_input',
-    `${parameter} ${quote(text)} must be a size with a unit, such as 4G, from 16M up.`,
-  );
+  const form = 'must be a size with a unit, such as 4G, from 16M up.';
+  const bytes = understood(parameter, text, readSize(text) ?? withoutUnit(text), form);
+  if (bytes >= 16 * MIB && bytes <= 2 ** 50) return bytes;
+  throw new Failure('invalid_input', `${parameter} ${quote(text)} ${form}`);
 }
 
 function defaultsOf(

@@ -5,6 +5,7 @@ import type { GuestAddress } from '../../../pve/request.ts';
 import { asText, splitList } from '../../../pve/values.ts';
 import { type Command, parseScript } from '../../commands/agent-exec/index.ts';
 import { type CreateInput, type GivenConfig, refuseNonSetting, sizeOf } from '../create-guest/index.ts';
+import { entriesOf, isSix } from './numbering.ts';
 
 export interface ProvisionInput extends Omit<CreateInput, 'type' | 'image' | 'newid' | 'start'> {
   from: string;
@@ -57,8 +58,9 @@ export function checkInput(input: ProvisionInput): void {
 /** What one guest is to be given, in Proxmox's keys. Property strings hold only the parts to merge in. */
 export function settingsFor(input: ProvisionInput, type: GuestAddress['type'], ip: string | undefined): GivenConfig {
   const { cores, memory, bridge, vlan, gateway, user } = input;
-  const six = ip?.includes(':') ? '6' : '';
-  const address = [ip && `ip${six}=${ip}`, gateway && `gw${six}=${gateway}`];
+  const properties = (key: string, list?: string): string[] =>
+    entriesOf(list).map((entry) => `${key}${isSix(entry) ? '6' : ''}=${entry}`);
+  const address = [...properties('ip', ip), ...properties('gw', gateway)];
   const link = [bridge && `bridge=${bridge}`, vlan && `tag=${vlan}`];
   const settings = new Map(Object.entries(input.config ?? {}));
   settings.delete('tags');

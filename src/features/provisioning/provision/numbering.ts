@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import { plainText } from '../../../core/amounts.ts';
 import { Failure } from '../../../core/errors.ts';
 import { plural, quote } from '../../../core/text.ts';
 
@@ -83,30 +84,85 @@ export function isReachable(gateway: string, cidr: string): boolean {
   return hostBits === 0n || own.value >> hostBits === router.value >> hostBits;
 }
 
-function checkGateway(gateway: string, addresses: readonly string[]): void {
-  if (!parseAddress(gateway))
-    throw new Failure('invalid_input', `gateway ${quote(gateway)} is not an address such as 192.0.2.1.`);
-  if (addresses.length === 0 || addresses.some((cidr) => isIP(hostOf(cidr)) !== isIP(gateway)))
-    throw new Failure(
-      'invalid_input',
-      `gateway needs a static IPv${isIP(gateway)} address in ip. Give one, or omit gateway.`,
-    );
-  if (addresses.some((cidr) => hostOf(cidr) === hostOf(gateway)))
-    throw new Failure('invalid_input', `a guest would get the gateway's address ${gateway}. Give another ip.`);
+/** The entries of a list of addresses. A netmask such as `/255.255.255.0` becomes its prefix. */
+export function entriesOf(list = ''): string[] {
+  const prefixOf = (netmask: string): string => {
+    const bits = parseAddress(netmask)?.value.toString(2) ?? '';
+    return bits.length === 32 && /^1+0*$/.test(bits) ? String(bits.lastIndexOf('1') + 1) : netmask;
+  };
+  return plainText(list)
+    .toLowerCase()
+    .replace(/ ?\/ ?/g, '/')
+    .split(/[,; ]/)
+    .flatMap((entry) => entry.replace(/(?<=\.\d+\/)255\.[\d.]+$/, prefixOf) || []);
 }
 
-/** Each guest's `ip`: counted up from one address, or as listed. Empty if none is given. */
-export function numberAddresses({ ip, gateway }: { ip?: string; gateway?: string }, count: number): string[] {
-  const listed = ip?.split(',').map((entry) => entry.trim()) ?? [];
+/** `auto` is IPv6's SLAAC, and `dhcp` is for IPv4. */
+export function isSix(entry: string): boolean {
+  return entry.includes(':') || entry === 'auto';
+}
+
+function checkGateways(gateways: readonly string[], guests: readonly string[][]): void {
+  for (const gateway of gateways) {
+    if (!parseAddress(gateway))
+      throw new Failure('invalid_input', `gateway ${quote(gateway)} is not an address such as 192.0.2.1.`);
+    const family = isIP(gateway);
+    if (gateways.filter((other) => isIP(other) === family).length > 1)
+      throw new Failure(
+        'invalid_input',
+        `gateway lists several IPv${family} addresses. Give one of each family at most.`,
+      );
+    if (guests.length === 0 || !guests.every((own) => own.some((cidr) => isIP(hostOf(cidr)) === family)))
+      throw new Failure(
+        'invalid_input',
+        `gateway needs a static IPv${family} address in ip. Give one, or omit gateway.`,
+      );
+    if (guests.flat().some((cidr) => hostOf(cidr) === hostOf(gateway)))
+      throw new Failure('invalid_input', `a guest would get the gateway's address ${gateway}. Give another ip.`);
+  }
+}
+
+/** One entry for each guest: counted up from a single one, or as listed. */
+function numberEntries(listed: readonly string[], count: number): string[] {
   if (listed.length > 1 && listed.length !== count)
     throw new Failure(
       'invalid_input',
       `ip lists ${listed.length} addresses for ${plural(count, 'guest')}. Give one to count from, or as many as count.`,
     );
   const each = listed.length === 1 ? count : 1;
-  const addresses = listed.flatMap((entry) =>
-    /^dhcp$/i.test(entry) ? Array.from({ length: each }, () => 'dhcp') : rangeFrom(entry, each),
+  return listed.flatMap((entry) =>
+    /^(dhcp|auto)$/.test(entry) ? Array.from({ length: each }, () => entry) : rangeFrom(entry, each),
   );
-  if (gateway) checkGateway(gateway, addresses);
-  return addresses;
+}
+
+/**
+ * Each guest's `ip`, with a comma between its IPv4 and IPv6 address if it has both. Empty if none is given. A comma
+ * list as long as `count` has one address for each guest; otherwise each family is numbered by itself.
+ */
+export function numberAddresses({ ip, gateway }: { ip?: string; gateway?: string }, count: number): string[] {
+  const listed = entriesOf(ip);
+  if (ip && listed.length === 0)
+    throw new Failure('invalid_input', `ip ${quote(ip)} lists no address. Give dhcp or an address, or omit ip.`);
+  const isOneEach = listed.length === count && ip?.split(',').length === count;
+  const families = isOneEach ? [listed] : [listed.filter((entry) => !isSix(entry)), listed.filter(isSix)];
+  const numbered = families.map((entries) => numberEntries(entries, count));
+  const guests = Array.from({ length: listed.length > 0 ? count : 0 }, (_, index) =>
+    numbered.flatMap((entries) => entries[index] ?? []),
+  );
+  checkGateways(entriesOf(gateway), guests);
+  return guests.map((own) => own.join());
+}
+
+/** Warnings about the guests' addresses, as `numberAddresses` gives them. */
+export function doubtAddresses(guests: readonly string[], gateways: string | undefined): string[] {
+  const cidrs = guests.flatMap((own) => entriesOf(own));
+  const doubts = entriesOf(gateways).flatMap((gateway) => {
+    const cutOff = cidrs.find((cidr) => isSix(cidr) === isSix(gateway) && !isReachable(gateway, cidr));
+    return cutOff ? `the gateway ${gateway} is outside ${cutOff}, so the guest may have no default route.` : [];
+  });
+  if (cidrs.length === guests.length && new Set(cidrs.map(isSix)).size > 1)
+    doubts.push(
+      'ip has one address for each guest, so some get only IPv4 and others only IPv6. To give each guest both, put a space and no comma between the two.',
+    );
+  return doubts;
 }

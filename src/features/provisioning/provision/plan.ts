@@ -20,7 +20,7 @@ import { imageOrigin, isImageName } from './from-image.ts';
 import { templateOrigin } from './from-template.ts';
 import { checkInput, type ProvisionInput, scriptOf } from './input.ts';
 import { NodeChooser } from './node-chooser.ts';
-import { hostOf, isReachable, numberAddresses, numberNames } from './numbering.ts';
+import { doubtAddresses, hostOf, numberAddresses, numberNames } from './numbering.ts';
 import type { Draft } from './origin.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { CLOUD_INIT_STATUS } from './readiness.ts';
@@ -92,9 +92,7 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   checkInput(input);
   const [names, ips, nodes] = [numberNames(input.name, count), numberAddresses(input, count), splitList(input.node)];
   for (const name of names) checkGuestName(name);
-  const cutOff = ips.find((cidr) => input.gateway && !isReachable(input.gateway, cidr));
-  if (cutOff)
-    context.warn(`the gateway ${input.gateway} is outside ${cutOff}, so the guest may have no default route.`);
+  for (const doubt of doubtAddresses(ips, input.gateway)) context.warn(doubt);
   const inventory = await readInventory(context, { probe: () => !input.node });
   const fingerprint = count > 1 ? fingerprintOf(context, input) : undefined;
   const existing = await findExisting(context, inventory, input, { names, fingerprint });
