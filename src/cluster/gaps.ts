@@ -1,6 +1,7 @@
 import { mapLimited } from '../core/concurrency.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { joinFirst, plural } from '../core/text.ts';
+import { getResources } from '../pve/api/cluster.ts';
 import { grantLine, type Privilege } from '../pve/privileges.ts';
 import type { Context } from './context.ts';
 import { type Inventory, type ListedGuest, whyDead } from './inventory.ts';
@@ -119,9 +120,19 @@ export async function warnIfHidden(
   return true;
 }
 
+/** A pool's row adds up the memory of all its running guests, also of those that the same reply leaves out. */
+async function whyPoolsHideGuests({ api }: Context): Promise<string | undefined> {
+  const unexplained = new Map<string, number>();
+  for (const { type, pool, uptime, maxmem = 0 } of await getResources(api))
+    if (pool && uptime) unexplained.set(pool, (unexplained.get(pool) ?? 0) + (type === 'pool' ? maxmem : -maxmem));
+  const pools = [...unexplained].flatMap(([pool, bytes]) => (bytes > 0 ? pool : []));
+  if (pools.length === 0) return undefined;
+  return `running guests of pool ${joinFirst(pools)} are hidden from ${api.login}, as NoAccess on a guest does. Use a login that sees them.`;
+}
+
 /** Gives true, and warns, if the login may not see every guest. */
 export async function warnOfHiddenGuests(context: Context): Promise<boolean> {
-  const why = await whyGuestsMayBeHidden(context, { skipAcl: true });
+  const why = (await whyGuestsMayBeHidden(context, { skipAcl: true })) ?? (await whyPoolsHideGuests(context));
   if (why) context.warn(why);
   return why !== undefined;
 }

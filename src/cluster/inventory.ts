@@ -13,6 +13,7 @@ import { stillAnswers } from './node-watch.ts';
 /** The node is alive, so each of its guests may still answer. */
 const ONLY_THE_LIST = 'does not list its guests';
 const NO_ANSWER = 'does not answer';
+const NO_SUCH_NODE = 'is not in the cluster (it was renamed or removed)';
 const CUT_OFF = 'cannot be seen from the node that answers, which is cut off and has no quorum';
 
 export interface ListedGuest extends Selectable {
@@ -34,7 +35,7 @@ export interface ListedNode {
 export interface Inventory {
   guests: ListedGuest[];
   nodes: ListedNode[];
-  /** Nodes whose guests' names and states are not known, each with the reason. */
+  /** Nodes whose guests' names and states are not known, each with the reason. Former nodes are not in `nodes`. */
   silent: Map<string, string>;
   /** `pools` and `storages` name those that the login may see. */
   pools: string[];
@@ -77,7 +78,12 @@ export async function readInventory(
   const { nodes, silent } = await readNodeStates(context, rows);
   for (const [node, why] of knownSilent ?? []) silent.set(node, why);
 
-  const collect = async ({ node, state }: ListedNode): Promise<ListedGuest[]> => {
+  // A guest's config can be in the folder of a node that no longer exists.
+  const names = new Set(nodes.map(({ node }) => node));
+  const former = new Set(rows.flatMap(({ vmid, node }) => (vmid && node && !names.has(node) ? node : [])));
+  for (const node of former) silent.set(node, NO_SUCH_NODE);
+
+  const collect = async ({ node, state }: Omit<ListedNode, 'figures'>): Promise<ListedGuest[]> => {
     const groups = (['vm', 'container'] as const).map((type) => {
       const here = rows.filter((row) => row.node === node && row.type === API_KIND[type]);
       const doubtful =
@@ -104,7 +110,9 @@ export async function readInventory(
       return here.map((row) => toGuest(row, type, isUnknown ? undefined : (fresh?.get(row.vmid) ?? row)));
     });
   };
-  const guests = (await Promise.all(nodes.map(collect))).flat();
+  const guests = (
+    await Promise.all([...nodes, ...[...former].map((node) => ({ node, state: 'unknown' }))].map(collect))
+  ).flat();
   return {
     guests: guests.sort((a, b) => a.vmid - b.vmid),
     nodes,
@@ -172,6 +180,16 @@ export function isOutOfSight({ silent }: Inventory, node: string): boolean {
   return silent.get(node) === CUT_OFF;
 }
 
+/** Whether guests are listed on this node, though the cluster has none of that name. */
+export function isUnknownNode({ silent }: Inventory, node: string): boolean {
+  return silent.get(node) === NO_SUCH_NODE;
+}
+
+/** Leaves former nodes out of `silent`, for what concerns nodes rather than guests. */
+export function withoutFormerNodes(inventory: Inventory): Inventory {
+  return { ...inventory, silent: new Map([...inventory.silent].filter(([, why]) => why !== NO_SUCH_NODE)) };
+}
+
 /** Lists the nodes that do not answer, as in "node ash is offline". */
 export function describeSilence({ silent }: Inventory): string {
   return [...silent].map(([node, why]) => `node ${node} ${why}`).join(', ');
@@ -181,7 +199,14 @@ export function guestsNamed({ guests }: Inventory, name: string): ListedGuest[] 
   return guests.filter((guest) => guest.name?.toLowerCase() === name.toLowerCase());
 }
 
-export function checkNode({ nodes }: Inventory, node: string): void {
+export function checkNode(inventory: Inventory, node: string): void {
+  const { nodes } = inventory;
+  if (isUnknownNode(inventory, node)) {
+    throw new Failure(
+      'not_found',
+      `node ${node} ${NO_SUCH_NODE}, but guests' configs are still under that name. pve_list with select node:${node} shows them.`,
+    );
+  }
   const names = nodes.map((listed) => listed.node);
   if (!names.includes(node)) throw new Failure('not_found', noSuch('node', node, names));
 }

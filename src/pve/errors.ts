@@ -64,6 +64,11 @@ const MEANINGS: [RegExp, ErrorCode, string?][] = [
     /does not exist|no such (task|cluster node)|unable to find configuration file|^Method '.*' not implemented/,
     'not_found',
   ],
+  [
+    /^hostname lookup '.*' failed/,
+    'failed',
+    'The cluster has no node of that name. It may have been renamed or removed.',
+  ],
   [/for data too large/, 'invalid_input', 'The request is larger than this Proxmox accepts. Send less.'],
 ];
 

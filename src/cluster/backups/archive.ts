@@ -7,7 +7,14 @@ import { TO_LIST } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { label } from '../guest.ts';
-import { describeSilence, type Inventory, type ListedGuest, readInventory, whyDead } from '../inventory.ts';
+import {
+  describeSilence,
+  type Inventory,
+  type ListedGuest,
+  readInventory,
+  whyDead,
+  withoutFormerNodes,
+} from '../inventory.ts';
 import { isFreeId } from '../new-guest.ts';
 import { requirePrivileges } from '../permissions.ts';
 import { onlineNodes } from '../placement/nodes.ts';
@@ -116,8 +123,8 @@ export async function findArchive(context: Context, survey: Survey, vmid: number
   const stores = backupStores(survey).filter(({ storage }) => storage === (named ?? storage));
   const gaps: string[] = [];
   const backups = (await searchBackups(context, stores, vmid)).open((gap) => gaps.push(gap));
-  if (inventory.silent.size > 0)
-    gaps.push(`${describeSilence(inventory)}, so backups on its own disks are out of reach.`);
+  const members = withoutFormerNodes(inventory);
+  if (members.silent.size > 0) gaps.push(`${describeSilence(members)}, so backups on its own disks are out of reach.`);
 
   // An id that was recycled may still have backups of the other type.
   const fitting = backups.filter((backup) => !original || guestOfBackup(backup.volid)?.type === original.type);

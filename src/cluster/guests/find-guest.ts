@@ -17,6 +17,7 @@ import {
 import { isFreeId } from '../new-guest.ts';
 import { whyGuestsMayBeHidden } from '../permissions.ts';
 import { judgeGuests, type Selection } from './selection.ts';
+import { describeStrays } from './stray.ts';
 
 export interface Found {
   guest: LiveGuest;
@@ -99,6 +100,8 @@ export async function follow(context: Context, guest: GuestAddress): Promise<Liv
 }
 
 export async function inspect(context: Context, inventory: Inventory, listed: ListedGuest): Promise<Found> {
+  const [stray] = describeStrays(inventory, [listed]);
+  if (stray) throw new Failure('conflict', stray);
   const silence = whyDead(inventory, listed.node);
   if (silence) {
     throw new Failure(

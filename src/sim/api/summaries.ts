@@ -40,6 +40,7 @@ const SUMMARIES: Record<string, string> = {
   'GET /cluster/mapping/dir/{id}': 'Show a directory mapping.',
   'PUT /cluster/mapping/dir/{id}': 'Change a directory mapping.',
   'DELETE /cluster/mapping/dir/{id}': 'Remove a directory mapping.',
+  'GET /nodes/{node}/hardware/pci': 'List the PCI devices of a node.',
   'GET /cluster/nextid': 'Find a free guest id, or test one.',
   'GET /cluster/config/nodes': 'List the members of the cluster with their votes.',
   'GET /cluster/config/qdevice': 'Show the state of the external vote.',

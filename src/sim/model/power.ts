@@ -9,6 +9,7 @@ import { guestLock } from './locks.ts';
 import { deviceFault } from './mappings.ts';
 import { nicsOf } from './network.ts';
 import { parseProperties } from './property-string.ts';
+import { checkStartable } from './start-checks.ts';
 import { checkActive } from './storage.ts';
 import type { SimTask, Worker } from './tasks.ts';
 import { disksOf } from './volumes.ts';
@@ -66,6 +67,7 @@ export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: 
     await worker.sleep(cluster.timings.start);
     if (!hibernated) applyPending(guest);
     checkSnippets(cluster, guest, ref.node);
+    checkStartable(cluster, guest, ref.node);
     guest.onCloudInitDrive = {};
     const lack = missingOnNode(cluster, guest, ref.node);
     if (lack) fail(lack);

@@ -33,7 +33,10 @@ export function usageOf(report: Report, version: Version): Usage {
   const disks = disksOf(config).filter(({ role, key }) => role === 'disk' && !/^(efidisk|tpmstate|mp)/.test(key));
   const maxdisk = disks[0]?.size || (kind === 'lxc' ? 4 * GIB : 0);
   return {
-    cpus: kind === 'qemu' ? Number(config.cores ?? 1) * Number(config.sockets ?? 1) : Number(config.cores ?? NODE_CPUS),
+    cpus:
+      kind === 'qemu'
+        ? Number(config.vcpus ?? Math.min(NODE_CPUS, Number(config.cores ?? 1) * Number(config.sockets ?? 1)))
+        : Number(config.cores ?? NODE_CPUS),
     cpu: report.state === 'running' ? (report.load?.cpu ?? load / 8) : 0,
     maxmem,
     mem,

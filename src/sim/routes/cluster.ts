@@ -102,6 +102,27 @@ export function visiblePools({ cluster, caller }: Call): string[] {
   return [...cluster.pools].filter((pool) => caller.can(`/pool/${pool}`, 'Pool.Audit'));
 }
 
+/** The figures count every member that runs, whether or not the caller may see it. */
+function poolRow({ cluster, node: viewer }: Call, pool: string): object {
+  const running = [...cluster.guests.values()]
+    .flatMap((guest) => (guest.pool === pool && cluster.partition.reportFor(viewer, guest)) || [])
+    .map((report) => usageOf(report, cluster.version))
+    .filter(({ uptime }) => uptime);
+  const sum = (of: (usage: (typeof running)[number]) => number): number =>
+    running.reduce((total, usage) => total + of(usage), 0);
+  const row = { id: `/pool/${pool}`, type: 'pool', pool };
+  if (running.length === 0) return row;
+  const maxcpu = sum(({ cpus }) => cpus);
+  return {
+    ...row,
+    uptime: Math.max(...running.map(({ uptime }) => uptime)),
+    mem: sum(({ mem }) => mem),
+    maxmem: sum(({ maxmem }) => maxmem),
+    cpu: sum(({ cpu, cpus }) => cpu * cpus) / maxcpu,
+    maxcpu,
+  };
+}
+
 const resources = route({
   method: 'GET',
   path: '/cluster/resources',
@@ -110,7 +131,7 @@ const resources = route({
   handle(call) {
     const { type } = call.params;
     const rows = {
-      pool: () => visiblePools(call).map((pool) => ({ id: `/pool/${pool}`, type: 'pool', pool })),
+      pool: () => visiblePools(call).map((pool) => poolRow(call, pool)),
       vm: () => guestRows(call),
       node: () =>
         [...call.cluster.nodes.values()].map((node) => ({

@@ -1,11 +1,11 @@
 import { flag, nodeParam, type Params, required, text, textArray } from '../api/params.ts';
-import { type Call, type Route, route } from '../api/route.ts';
+import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { checkUnmodified, EDITING, givenSettings } from '../api/settings.ts';
 import { fail, PveError } from '../common/errors.ts';
 import { digestOf } from '../model/guest.ts';
 import { entriesOn, entryFault, MAPPING_KINDS, type MappingKind, type SimMapping } from '../model/mappings.ts';
 import type { SimNode } from '../model/node.ts';
-import { splitList } from '../model/property-string.ts';
+import { parseProperties, splitList } from '../model/property-string.ts';
 
 const TO_SEE = ['Mapping.Use', 'Mapping.Modify', 'Mapping.Audit'];
 const id = required(text({ format: 'pve-configid' }));
@@ -103,4 +103,29 @@ function routesOf(kind: MappingKind): Route[] {
   ];
 }
 
-export const mappingRoutes: Route[] = MAPPING_KINDS.flatMap(routesOf);
+/** A node has each device that one of its VMs or a mapping names, unless it is `absent`. */
+const pciDevices = route({
+  method: 'GET',
+  path: '/nodes/{node}/hardware/pci',
+  permission: onCluster('Sys.Audit', 'Sys.Modify'),
+  params: { 'pci-class-blacklist': text(), verbose: flag() },
+  handle({ cluster, node }) {
+    const mapped = [...cluster.mappings.pci.values()]
+      .flatMap((mapping) => entriesOn(mapping, node))
+      .map(({ path }) => path);
+    const raw = [...cluster.guests.values()]
+      .filter((guest) => guest.node === node)
+      .flatMap(({ config, pending }) => [...Object.entries(config), ...Object.entries(pending)])
+      .map(([key, value]) => (key.startsWith('hostpci') ? parseProperties(value ?? '', 'host').host : undefined));
+    const ids = [...mapped, ...raw]
+      .flatMap((path) => splitList(path))
+      .map((address) => (/^\w{4,}:/.test(address) ? address : `0000:${address}`))
+      .filter((address) => !cluster.node(node).absent.includes(address))
+      .map((address) => (address.includes('.') ? address : `${address}.0`));
+    return [...new Set(ids)]
+      .sort()
+      .map((address) => ({ id: address, class: '0x030000', vendor: '0x1234', device: '0x1111', iommugroup: 1 }));
+  },
+});
+
+export const mappingRoutes: Route[] = [...MAPPING_KINDS.flatMap(routesOf), pciDevices];

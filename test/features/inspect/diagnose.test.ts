@@ -466,7 +466,7 @@ describe('in simulated time', () => {
     ]);
     expect(result.findings[1]?.subject).toBe('3334 guests');
     expect(result.unchecked.map(({ reason }) => reason).join()).toContain('only the first 500 of');
-    expect(lab.sim.requests.length).toBeLessThan(1100);
+    expect(lab.sim.requests.length).toBeLessThan(1400);
     expect(ms).toBeLessThanOrEqual(40_000);
     await runFixes(lab, result);
   });

@@ -1,7 +1,7 @@
 import type { Context } from '../../../cluster/context.ts';
 import { askGuests, sweepDeadline, warnOfHiddenGuests } from '../../../cluster/gaps.ts';
 import { readConfig } from '../../../cluster/guest.ts';
-import type { ListedGuest } from '../../../cluster/inventory.ts';
+import { isUnknownNode, type ListedGuest } from '../../../cluster/inventory.ts';
 import { checkVisibility, readVolumes, type Volume } from '../../../cluster/storage/volumes.ts';
 import { type Scope, selectedBy } from '../../../cluster/survey/scope.ts';
 import { plural } from '../../../core/text.ts';
@@ -99,9 +99,11 @@ async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> 
   const unreadOn = [...new Set(inventory.guests.filter((guest) => !searched.has(guest)).map(({ node }) => node))];
   const isOrphan = (volume: Volume): true | undefined => {
     const owner = byId.get(volume.vmid);
+    // A renamed node's disks are now another node's.
+    const mayReach = (node: string): boolean => isUnknownNode(inventory, node) || use.reaches(node, at(volume));
     // A locked guest may be in the middle of getting the disk.
     const ownerMayHold = owner && (!searched.has(owner) || owner.lock);
-    return guestsAreHidden || ownerMayHold || unreadOn.some((node) => use.reaches(node, at(volume))) ? undefined : true;
+    return guestsAreHidden || ownerMayHold || unreadOn.some(mayReach) ? undefined : true;
   };
 
   const idOf = (volid: string, node = ''): string => `${node} ${volumeKey(volid)}`;

@@ -4,7 +4,8 @@ import { askGuests, warnOfHiddenGuests } from '../../../cluster/gaps.ts';
 import { readConfig } from '../../../cluster/guest.ts';
 import { readAddresses } from '../../../cluster/guests/addresses.ts';
 import { selectGuests } from '../../../cluster/guests/find-guest.ts';
-import { describeSilence, type ListedGuest } from '../../../cluster/inventory.ts';
+import { describeStrays } from '../../../cluster/guests/stray.ts';
+import { describeSilence, type ListedGuest, withoutFormerNodes } from '../../../cluster/inventory.ts';
 import { guestFigures, guestRow } from '../../../cluster/survey/guests.ts';
 import type { Row } from '../../../cluster/survey/rows.ts';
 import type { Scope } from '../../../cluster/survey/scope.ts';
@@ -32,9 +33,11 @@ export async function listGuests(context: Context, scope: Scope): Promise<Listin
   const guests = storage
     ? await selectGuests(context, { ...inventory, guests: scope.guests }, `storage:${storage}`)
     : scope.guests;
-  if (inventory.silent.size > 0 && (!node || inventory.silent.has(node))) {
+  for (const stray of describeStrays(inventory, guests)) context.warn(stray);
+  const members = withoutFormerNodes(inventory);
+  if (members.silent.size > 0 && (!node || members.silent.has(node))) {
     context.warn(
-      `${describeSilence(inventory)}: the state of guests there is unknown, since what the cluster lists of them is stale. Names may be missing.`,
+      `${describeSilence(members)}: the state of guests there is unknown, since what the cluster lists of them is stale. Names may be missing.`,
     );
   }
   await warnOfHiddenGuests(context);

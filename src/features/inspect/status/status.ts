@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
 import { askNodes, orWarn, warnOfHiddenGuests } from '../../../cluster/gaps.ts';
+import { describeStrays } from '../../../cluster/guests/stray.ts';
 import { cephHealth, readCeph } from '../../../cluster/health/ceph.ts';
 import { haHealth, readHa } from '../../../cluster/health/ha.ts';
 import { readMembership } from '../../../cluster/health/quorum.ts';
@@ -109,6 +110,7 @@ export async function readStatus(caller: Context, node?: string): Promise<Cluste
   ]);
   if (quorum?.quorate === false)
     context.warn('the node that answers has no quorum: nothing can change there until it sees most nodes again.');
+  for (const stray of describeStrays(scope.inventory, scope.guests)) context.warn(stray);
   const releases = new Set(nodes.flatMap((row) => row.version?.split('.')[0] ?? []));
   if (releases.size > 1) context.warn(`the nodes run different major versions: ${joinFirst([...releases])}.`);
   const answering = new Set(nodes.filter((row) => row.version).map((row) => row.node));

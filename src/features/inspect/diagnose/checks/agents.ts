@@ -1,15 +1,18 @@
+import type { Context } from '../../../../cluster/context.ts';
 import { askGuests } from '../../../../cluster/gaps.ts';
-import { readConfig } from '../../../../cluster/guest.ts';
 import { readFilesystems } from '../../../../cluster/guests/filesystems.ts';
 import type { ListedGuest } from '../../../../cluster/inventory.ts';
-import { type Limiter, limiter } from '../../../../core/concurrency.ts';
+import { type Limiter, limiter, mapLimited } from '../../../../core/concurrency.ts';
 import { attempt, Failure } from '../../../../core/errors.ts';
 import { joinFirst } from '../../../../core/text.ts';
 import { formatSize } from '../../../../core/units.ts';
 import { hasReason } from '../../../../pve/errors.ts';
 import { agentEnabled } from '../../../../pve/guest-config.ts';
-import { atMost, type Check, sharedRead } from './check.ts';
-import { onGuests, percentOf, SEVERITIES, severityOfUse } from './finding.ts';
+import { parseProperties } from '../../../../pve/property-string.ts';
+import { isTrue } from '../../../../pve/values.ts';
+import { atMost, type Check, sharedRead, type Target } from './check.ts';
+import { configOf } from './configs.ts';
+import { onGuests, percentOf, SEVERITIES, type Severity, severityOfUse } from './finding.ts';
 
 const MOST_VMS = 200;
 const MOST_SILENT_PER_NODE = 3;
@@ -23,7 +26,8 @@ type Filesystems = Awaited<ReturnType<typeof readFilesystems>>;
  * An agent that does not answer blocks one of its node's three API workers for 3 s. So each node gets one query at a
  * time, and none after a few have gone unanswered.
  */
-const agentAnswers = sharedRead((context, { inventory, live, deadline, guest: only }) => {
+const agentAnswers = sharedRead((context, target) => {
+  const { inventory, live, deadline, guest: only } = target;
   const running = live.guests.filter(({ type, state }) => type === 'vm' && state === 'running');
   const lanes = new Map<string, { inTurn: Limiter; silent: number }>();
   const limitAgents = limiter(AGENTS_AT_ONCE);
@@ -35,7 +39,7 @@ const agentAnswers = sharedRead((context, { inventory, live, deadline, guest: on
       limitAgents(async () => {
         if (lane.silent >= MOST_SILENT_PER_NODE || context.clock.now() >= deadline)
           throw new Failure('failed', 'not asked, since silent agents slow their node down. Give vmid.');
-        if (!agentEnabled(await readConfig(context, guest))) return 'no agent';
+        if (!agentEnabled(await configOf(context, target, guest))) return 'no agent';
         const answer = await attempt(readFilesystems(context, guest));
         if (!(answer instanceof Failure)) return answer;
         const isSilent = hasReason(answer, /guest agent is not running|got timeout/);
@@ -64,25 +68,44 @@ export const agents: Check = {
   },
 };
 
+/** Of the containers that look full, those whose root is mounted read-only, so that nothing in them needs space. */
+async function readOnlyRoots(context: Context, target: Target): Promise<Set<ListedGuest>> {
+  const full = target.live.guests.filter(
+    ({ type, figures }) => type === 'container' && severityOfFilesystem(percentOf(figures.disk, figures.maxdisk)),
+  );
+  const found = await mapLimited(full.slice(0, MOST_VMS), 8, async (guest) => {
+    const config = await attempt(configOf(context, target, guest));
+    return !(config instanceof Failure) && isTrue(parseProperties(String(config.rootfs)).get('ro')) ? [guest] : [];
+  });
+  return new Set(found.flat());
+}
+
+function severityOfFilesystem(percent: number): Severity | undefined {
+  return severityOfUse(percent, 90, 98);
+}
+
 export const filesystems: Check = {
   name: 'filesystems',
   async run(context, target) {
     const answers = await agentAnswers(context, target);
     const blind = [...answers].filter(([, answer]) => typeof answer === 'string').map(([{ vmid }]) => vmid);
     if (blind.length > 0) context.warn(`filesystems unknown in VMs without a working agent: ${joinFirst(blind)}.`);
-    const mounts = target.live.guests.flatMap((guest) => {
-      const { disk: used = 0, maxdisk: total = 0 } = guest.figures;
-      const answer = guest.type === 'container' ? [{ mount: '/', used, total }] : answers.get(guest);
-      return (Array.isArray(answer) ? answer : []).map((row) => ({
-        guest,
-        ...row,
-        percent: percentOf(row.used, row.total),
-      }));
-    });
+    const readOnly = await readOnlyRoots(context, target);
+    const mounts = target.live.guests
+      .filter((guest) => !readOnly.has(guest))
+      .flatMap((guest) => {
+        const { disk: used = 0, maxdisk: total = 0 } = guest.figures;
+        const answer = guest.type === 'container' ? [{ mount: '/', used, total }] : answers.get(guest);
+        return (Array.isArray(answer) ? answer : []).map((row) => ({
+          guest,
+          ...row,
+          percent: percentOf(row.used, row.total),
+        }));
+      });
     return SEVERITIES.flatMap((severity) =>
       onGuests(
         mounts
-          .filter(({ percent }) => severityOfUse(percent, 90, 98) === severity)
+          .filter(({ percent }) => severityOfFilesystem(percent) === severity)
           .sort((a, b) => b.percent - a.percent)
           .map(({ guest, mount, percent, total }) => ({
             guest,

@@ -4,9 +4,10 @@ import type { Check } from './check.ts';
 import { ceph, ha, nodes, quorum } from './cluster.ts';
 import { halted, ioErrors, locks } from './guest-state.ts';
 import { smart, thinPools, zfs } from './hardware.ts';
+import { macs } from './macs.ts';
 import { memory } from './memory.ts';
 import { certificates, replication } from './node-services.ts';
-import { recovery } from './recovery.ts';
+import { recovery, strays } from './recovery.ts';
 import { snapshots } from './snapshots.ts';
 import { start } from './start.ts';
 import { storage } from './storage.ts';
@@ -17,6 +18,7 @@ export const CHECKS: readonly Check[] = [
   quorum,
   nodes,
   recovery,
+  strays,
   ceph,
   zfs,
   smart,
@@ -26,6 +28,7 @@ export const CHECKS: readonly Check[] = [
   halted,
   start,
   ha,
+  macs,
   memory,
   filesystems,
   locks,

@@ -1,7 +1,8 @@
 import type { Context } from '../../../../cluster/context.ts';
 import { askNodes } from '../../../../cluster/gaps.ts';
+import { strayRemedy } from '../../../../cluster/guests/stray.ts';
 import { awaitsRecovery } from '../../../../cluster/health/ha.ts';
-import { isOffline, type ListedGuest } from '../../../../cluster/inventory.ts';
+import { isOffline, isUnknownNode, type ListedGuest } from '../../../../cluster/inventory.ts';
 import { formatTime } from '../../../../core/units.ts';
 import { getSyslog } from '../../../../pve/api/logs.ts';
 import type { Check, Target } from './check.ts';
@@ -75,4 +76,21 @@ export const recovery: Check = {
       ),
     ]);
   },
+};
+
+export const strays: Check = {
+  name: 'strays',
+  run: (_, { inventory, guests }) =>
+    [...inventory.silent.keys()]
+      .filter((node) => isUnknownNode(inventory, node))
+      .flatMap((node) =>
+        onGuests(
+          guests.flatMap((guest) => (guest.node === node ? { guest, seen: `the cluster has no node ${node}` } : [])),
+          (_, first) => ({
+            severity: 'critical',
+            problem: `config left under ${node}, a node that was renamed or removed: it cannot be started, changed or backed up`,
+            advice: strayRemedy(inventory, first),
+          }),
+        ),
+      ),
 };

@@ -1,35 +1,28 @@
 import type { Context } from '../../../../cluster/context.ts';
 import { askGuests, orWarn, warnIfHidden } from '../../../../cluster/gaps.ts';
-import { label, readConfig, readPending } from '../../../../cluster/guest.ts';
-import { freeMemoryOf, type ListedGuest } from '../../../../cluster/inventory.ts';
+import { label, readPending } from '../../../../cluster/guest.ts';
+import type { ListedGuest } from '../../../../cluster/inventory.ts';
 import { readStorages, storageNamed } from '../../../../cluster/storage/storage.ts';
 import { checkVisibility, readVolumes } from '../../../../cluster/storage/volumes.ts';
 import { readNetworkRows } from '../../../../cluster/survey/networks.ts';
-import { formatSize } from '../../../../core/units.ts';
-import { type Disk, disksOf, type GuestConfig, numbered } from '../../../../pve/guest-config.ts';
+import { type Disk, disksOf, numbered } from '../../../../pve/guest-config.ts';
 import { AUDIT, TO_LIST } from '../../../../pve/privileges.ts';
 import { volumeKey } from '../../../../pve/volume-id.ts';
 import { atMost, type Check, type Target, unlessPartial } from './check.ts';
-import type { Draft, ToolCall } from './finding.ts';
+import { configOf } from './configs.ts';
+import type { Draft } from './finding.ts';
+import type { Obstacle, Start } from './obstacle.ts';
+import { deviceObstacles } from './start-devices.ts';
+import { fileObstacles } from './start-files.ts';
+import { sizeObstacles } from './start-size.ts';
 import { liveFailures, START_TASK } from './tasks.ts';
 
 const MOST_GUESTS = 10;
 
-interface Obstacle {
-  seen: string;
-  /** A call that removes the obstacle and loses no data. */
-  fix?: ToolCall;
-}
-
-interface StartTarget extends Target {
-  guest: ListedGuest;
-  config: GuestConfig;
-}
-
 /** The volumes on a storage, unless some may be hidden. */
 function readVolumeKeys(
   context: Context,
-  { inventory, guest }: StartTarget,
+  { target: { inventory }, guest }: Start,
   storage: string,
 ): Promise<Set<string> | undefined> {
   return unlessPartial(context, async (own) => {
@@ -40,10 +33,10 @@ function readVolumeKeys(
   });
 }
 
-async function diskObstacles(context: Context, startTarget: StartTarget): Promise<Obstacle[]> {
-  const { vmid, node } = startTarget.guest;
+async function diskObstacles(context: Context, subject: Start): Promise<Obstacle[]> {
+  const { vmid, node } = subject.guest;
   // Proxmox recreates a missing cloud-init drive.
-  const disks = disksOf(startTarget.config).filter(({ role }) => role === 'data' || role === 'cdrom');
+  const disks = disksOf(subject.config).filter(({ role }) => role === 'data' || role === 'cdrom');
   const here = await readStorages(context, node);
   const blocked = ({ key, volume, role }: Disk, why: string): Obstacle => ({
     seen: `${key}: ${volume} ${why}`,
@@ -57,7 +50,7 @@ async function diskObstacles(context: Context, startTarget: StartTarget): Promis
     const [storage, onIt] = [storageNamed(here, name), disks.filter((disk) => disk.storage === name)];
     if (!storage && (await warnIfHidden(context, `storage ${name}`, `/storage/${name}`, [AUDIT.storage]))) continue;
     if (storage?.active) {
-      const present = await readVolumeKeys(context, startTarget, name);
+      const present = await readVolumeKeys(context, subject, name);
       const missing = onIt.filter(({ volume }) => present?.has(volumeKey(volume)) === false);
       obstacles.push(...missing.map((disk) => blocked(disk, `does not exist on ${node}`)));
     } else {
@@ -70,7 +63,7 @@ async function diskObstacles(context: Context, startTarget: StartTarget): Promis
 
 async function bridgeObstacles(
   context: Context,
-  { inventory, guest: { node }, config }: StartTarget,
+  { target: { inventory }, guest: { node }, config }: Start,
 ): Promise<Obstacle[]> {
   const networks = await unlessPartial(context, (own) => readNetworkRows(own, { inventory, node, guests: [] }));
   return numbered(config, 'net').flatMap(([key, nic]) => {
@@ -80,45 +73,31 @@ async function bridgeObstacles(
   });
 }
 
-function sizeObstacles({ inventory, config, guest: { node, type, figures } }: StartTarget): Obstacle[] {
-  if (type !== 'vm') return [];
-  const { maxmem = 0, cpus = figures.maxcpu ?? 0 } = figures;
-  const host = inventory.nodes.find((listed) => listed.node === node)?.figures;
-  const nodeCpus = host?.maxcpu ?? Infinity;
-  // Otherwise QEMU takes memory only as the guest uses it.
-  const isPinned = 'hugepages' in config || numbered(config, 'hostpci').length > 0;
-  const room = (isPinned ? freeMemoryOf(inventory, node) : host?.maxmem) ?? Infinity;
-  return [
-    ...(cpus > nodeCpus ? [{ seen: `it has ${cpus} CPUs, and ${node} only ${nodeCpus}` }] : []),
-    ...(maxmem > room
-      ? [
-          {
-            seen: `it has ${formatSize(maxmem)} of memory, and ${node} only ${formatSize(room)}${isPinned ? ' free' : ''}`,
-          },
-        ]
-      : []),
-  ];
-}
-
 async function findObstacles(context: Context, target: Target, guest: ListedGuest): Promise<Obstacle[]> {
-  const [config, pending] = await Promise.all([readConfig(context, guest), readPending(context, guest)]);
-  // A start applies what is pending.
-  const startTarget = { ...target, guest, config: { ...config, ...pending } };
-  const [disks = [], bridges = []] = await Promise.all([
-    orWarn(context, 'disks', diskObstacles(context, startTarget)),
-    orWarn(context, 'bridges', bridgeObstacles(context, startTarget)),
+  const [current, pending] = await Promise.all([configOf(context, target, guest), readPending(context, guest)]);
+  // A start applies what is pending, unless it resumes a hibernated VM.
+  const settings = Object.entries({ ...current, ...(guest.state !== 'hibernated' && pending) });
+  const subject = { target, guest, config: Object.fromEntries(settings.filter(([, value]) => value !== '(removed)')) };
+  const found = await Promise.all([
+    orWarn(context, 'disks', diskObstacles(context, subject)),
+    orWarn(context, 'bridges', bridgeObstacles(context, subject)),
+    orWarn(context, 'size', sizeObstacles(context, subject)),
+    orWarn(context, 'snippets', fileObstacles(context, subject)),
+    orWarn(context, 'devices', deviceObstacles(context, subject)),
   ]);
   return [
     ...(guest.lock && guest.lock !== 'suspended' ? [{ seen: `it is locked (${guest.lock})` }] : []),
     ...(guest.ha === 'error' ? [{ seen: 'HA holds it in the state error' }] : []),
-    ...disks,
-    ...bridges,
-    ...sizeObstacles(startTarget),
+    ...found.flatMap((obstacles) => obstacles ?? []),
   ];
 }
 
 function blockedFinding(guest: ListedGuest, obstacles: Obstacle[]): Draft {
   const fix = obstacles.find((obstacle) => obstacle.fix)?.fix;
+  const remedies = new Set([
+    ...(fix ? ['The call empties the CD drive.'] : []),
+    ...obstacles.flatMap(({ remedy }) => remedy ?? []),
+  ]);
   return {
     severity: 'critical',
     subject: label(guest),
@@ -127,16 +106,20 @@ function blockedFinding(guest: ListedGuest, obstacles: Obstacle[]): Draft {
     guests: [guest],
     fix: fix ?? { tool: 'pve_guest', args: { vmid: String(guest.vmid) } },
     fixChanges: fix !== undefined,
-    advice: fix && 'The call empties the CD drive.',
+    advice: [...remedies].join(' '),
   };
 }
 
-function merelyStopped(guest: ListedGuest): Draft {
+function merelyStopped(guest: ListedGuest, isPartial: boolean): Draft {
   return {
     severity: 'info',
     subject: label(guest),
     problem: `is ${guest.state}`,
-    evidence: ['no obstacle was found in its lock, disks, bridges or size'],
+    evidence: [
+      isPartial
+        ? 'it was checked only in part, so something under unchecked may keep it from starting'
+        : 'no obstacle was found in its lock, disks, bridges, size, snippets or devices',
+    ],
     guests: [guest],
     fix: { tool: 'pve_power', args: { vmid: String(guest.vmid), action: 'start' } },
     fixChanges: true,
@@ -159,10 +142,15 @@ export const start: Check = {
       stopped.filter(({ vmid, ha }) => only ?? (tried.has(vmid) || ha === 'error')),
       'Give vmid.',
     );
-    const read = (guest: ListedGuest): Promise<Obstacle[]> => findObstacles(context, target, guest);
+    let isPartial = false;
+    const warn = (gap: string): void => {
+      isPartial = true;
+      context.warn(gap);
+    };
+    const read = (guest: ListedGuest): Promise<Obstacle[]> => findObstacles({ ...context, warn }, target, guest);
     const found = await askGuests(context, { inventory, guests }, 'obstacles to starting', read, deadline);
     return [...found].flatMap(([guest, obstacles]) =>
-      obstacles.length > 0 ? blockedFinding(guest, obstacles) : only ? merelyStopped(guest) : [],
+      obstacles.length > 0 ? blockedFinding(guest, obstacles) : only ? merelyStopped(guest, isPartial) : [],
     );
   },
 };
