@@ -1,13 +1,17 @@
 import { connectLocally } from '../mcp/local-client.ts';
 import { Service } from '../service/service.ts';
+import type { EstateName } from '../sim/index.ts';
+import { ESTATE_HELP, readEstate } from './common/estate.ts';
 import { readFlags } from './common/flags.ts';
 import { startDemoCluster } from './common/simulated.ts';
 import { onStop } from './common/stop.ts';
 
-const HELP = `Usage: pve-mcp demo
+const HELP = `Usage: pve-mcp demo [--estate NAME]
 
 Clones a guest, runs a command in it, provisions two more and diagnoses the cluster, through a real MCP exchange.
-The cluster is simulated, and your settings are not read.`;
+The cluster is simulated, and your settings are not read.
+
+  --estate NAME  ${ESTATE_HELP}`;
 
 const CALLS: [string, Record<string, unknown>][] = [
   ['pve_clone', { vmid: 'tpl-deb', name: 'web-b', full: true }],
@@ -21,8 +25,8 @@ function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
-async function playDemo(): Promise<void> {
-  const cluster = await startDemoCluster();
+async function playDemo(estate: EstateName | undefined): Promise<void> {
+  const cluster = await startDemoCluster(estate);
   const service = new Service(cluster.settings, { echo: () => {} });
   const client = await connectLocally(service.dispatcher());
   const close = async (): Promise<void> => {
@@ -45,9 +49,9 @@ async function playDemo(): Promise<void> {
 }
 
 export async function demoCommand(args: string[]): Promise<void> {
-  const { help } = readFlags('pve-mcp demo', args, {});
+  const { help, estate } = readFlags('pve-mcp demo', args, { estate: { type: 'string' } });
   // Nothing is left to show once the reader of a pipe has gone.
   process.stdout.on('error', () => process.exit());
   if (help) print(HELP);
-  else await playDemo();
+  else await playDemo(readEstate({ estate, demo: true }));
 }

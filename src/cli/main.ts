@@ -1,5 +1,6 @@
 import { messageOf, systemCode } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
+import { readEstate } from './common/estate.ts';
 import { readFlags, UsageError } from './common/flags.ts';
 
 /** Each command is loaded only when it runs, so that the server starts fast. Each handles its own --help. */
@@ -12,7 +13,8 @@ const COMMANDS = new Map<string, (args: string[]) => Promise<void>>([
 ]);
 
 /** These flags may also come before the command's name. */
-const LEADING_FLAG = /^(--(demo|json|yes|help|cluster(=.*)?)|-[yh])$/;
+const LEADING_FLAG = /^(--(demo|json|yes|help|(cluster|estate)(=.*)?)|-[yh])$/;
+const FLAG_WITH_VALUE = /^--(cluster|estate)$/;
 
 async function run(name: string | undefined, args: string[]): Promise<void> {
   if (name === 'help')
@@ -25,12 +27,17 @@ async function run(name: string | undefined, args: string[]): Promise<void> {
 }
 
 async function main(args: string[]): Promise<void> {
-  const at = args.findIndex((arg, index) => !LEADING_FLAG.test(arg) && args[index - 1] !== '--cluster');
+  const at = args.findIndex((arg, index) => !LEADING_FLAG.test(arg) && !FLAG_WITH_VALUE.test(args[index - 1] ?? ''));
   if (/^[^-]/.test(args[at] ?? '')) return run(args[at], args.toSpliced(at, 1));
-  const flags = readFlags('pve-mcp', args, { demo: { type: 'boolean' }, version: { type: 'boolean' } });
+  const flags = readFlags('pve-mcp', args, {
+    demo: { type: 'boolean' },
+    estate: { type: 'string' },
+    version: { type: 'boolean' },
+  });
   if (flags.help) return run(undefined, []);
   if (flags.version) return void process.stdout.write(`${VERSION}\n`);
-  await (await import('./stdio.ts')).serveOnStdio(flags.demo ?? false);
+  const estate = readEstate(flags);
+  await (await import('./stdio.ts')).serveOnStdio(flags.demo ?? false, estate);
 }
 
 let reported: unknown;

@@ -7,17 +7,19 @@ import { quote } from '../core/text.ts';
 import { jsonLog } from '../mcp/http/log.ts';
 import { LONGEST_STOP_MS, serveHttp } from '../mcp/http/server.ts';
 import { Service } from '../service/service.ts';
+import { ESTATE_HELP, readEstate } from './common/estate.ts';
 import { readFlags, UsageError } from './common/flags.ts';
 import { onStop } from './common/stop.ts';
 
 const DEFAULT_ADDRESS = '127.0.0.1:8420';
 
-const HELP = `pve-mcp serve [--listen HOST:PORT] [--demo]
+const HELP = `pve-mcp serve [--listen HOST:PORT] [--demo [--estate NAME]]
 
 Serves MCP over HTTP at /mcp, with /healthz and /metrics. Logs are JSON lines on stderr.
 
   --listen HOST:PORT  Default ${DEFAULT_ADDRESS}. Port 0 takes any free one.
   --demo              Use a simulated cluster, with writes on. On loopback it needs no login.
+  --estate NAME       ${ESTATE_HELP}
 
 Every caller logs in with a bearer token:
 
@@ -43,11 +45,16 @@ function withHttpVariables(settings: Settings): Settings {
 }
 
 export async function serveCommand(args: string[]): Promise<void> {
-  const values = readFlags('pve-mcp serve', args, { listen: { type: 'string' }, demo: { type: 'boolean' } });
+  const values = readFlags('pve-mcp serve', args, {
+    listen: { type: 'string' },
+    demo: { type: 'boolean' },
+    estate: { type: 'string' },
+  });
   if (values.help) return void process.stdout.write(HELP);
   const listen = parseListen(values.listen ?? DEFAULT_ADDRESS);
+  const estate = readEstate(values);
   const log = jsonLog((line) => process.stderr.write(`${line}\n`));
-  const simulated = values.demo ? await (await import('./common/simulated.ts')).startDemoCluster() : undefined;
+  const simulated = values.demo ? await (await import('./common/simulated.ts')).startDemoCluster(estate) : undefined;
   try {
     const settings = simulated ? withHttpVariables(simulated.settings) : readSettings(process.env);
     const server = await serveHttp(new Service(settings), settings, { listen, log, demo: values.demo });

@@ -1,10 +1,11 @@
 import { readSettings } from '../core/settings/index.ts';
 import { serve } from '../mcp/server.ts';
 import { Service } from '../service/service.ts';
+import type { EstateName } from '../sim/index.ts';
 import { onStop } from './common/stop.ts';
 
-export async function serveOnStdio(demo: boolean): Promise<void> {
-  const simulated = demo ? await (await import('./common/simulated.ts')).startDemoCluster() : undefined;
+export async function serveOnStdio(demo: boolean, estate?: EstateName): Promise<void> {
+  const simulated = demo ? await (await import('./common/simulated.ts')).startDemoCluster(estate) : undefined;
   const settings = simulated?.settings ?? readSettings(process.env);
   for (const warning of settings.warnings) process.stderr.write(`pve-mcp: ${warning}\n`);
   if (process.stdin.isTTY)

@@ -3,7 +3,7 @@ import { devNull, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { readSettings, type Settings } from '../../core/settings/index.ts';
 import { shellWord } from '../../core/text.ts';
-import { startSimulator } from '../../sim/index.ts';
+import { type EstateName, startSimulator } from '../../sim/index.ts';
 import { onStop } from './stop.ts';
 
 type Simulator = Awaited<ReturnType<typeof startSimulator>>;
@@ -30,8 +30,8 @@ function temporaryFolder(): string {
 }
 
 /** A simulator with settings of its own. The environment is not read, so no real cluster can be reached. */
-export async function startDemoCluster(): Promise<{ settings: Settings; close(): Promise<void> }> {
-  const simulator = await startSimulator();
+export async function startDemoCluster(estate?: EstateName): Promise<{ settings: Settings; close(): Promise<void> }> {
+  const simulator = await startSimulator({ estate });
   Object.assign(simulator.timings, { fullClone: 2500, start: 500, boot: 1500, address: 1500 });
   return {
     settings: readSettings(variablesFor(simulator, temporaryFolder())),
@@ -39,7 +39,7 @@ export async function startDemoCluster(): Promise<{ settings: Settings; close():
   };
 }
 
-export async function runSimulator(options: { version: 8 | 9; port?: number }): Promise<void> {
+export async function runSimulator(options: { estate: EstateName; version: 8 | 9; port?: number }): Promise<void> {
   const simulator = await startSimulator(options);
   const folder = temporaryFolder();
   const lines = Object.entries(variablesFor(simulator, folder)).map(
@@ -47,7 +47,7 @@ export async function runSimulator(options: { version: 8 | 9; port?: number }): 
   );
   process.stdout.write(lines.join(''));
   const { username, password } = simulator.admin;
-  process.stderr.write(`A simulated Proxmox VE ${options.version} cluster is running. Ctrl-C ends it.
+  process.stderr.write(`A simulated Proxmox VE ${options.version} ${simulator.nodes.size > 1 ? 'cluster' : 'node'} is running. Ctrl-C ends it.
 Paste the settings above into another terminal. Or, instead, try setup there:
   export PVE_CONFIG=${shellWord(join(folder, 'config.toml'))} PVE_STATE_DIR=${shellWord(folder)}
   pve-mcp setup --host 127.0.0.1:${simulator.port}

@@ -1,7 +1,9 @@
 import { parseArgs } from 'node:util';
-import { Failure } from '../../core/errors.ts';
+import { Failure, messageOf } from '../../core/errors.ts';
 import { isRecord, parseJson } from '../../core/json.ts';
 import { didYouMean, quote } from '../../core/text.ts';
+import type { EstateName } from '../../sim/index.ts';
+import { readEstate } from '../common/estate.ts';
 import { COMMA_LIST, type Command, shellName } from './commands.ts';
 
 /** The flags that the shell adds to a tool's own parameters. */
@@ -19,6 +21,7 @@ export interface Invocation {
   /** Numbers and booleans are still text here. The pipeline converts and checks them. */
   args: Record<string, unknown>;
   switches: Set<Switch>;
+  estate?: EstateName;
 }
 
 type Token = NonNullable<ReturnType<typeof parseArgs>['tokens']>[number];
@@ -29,10 +32,11 @@ function misuse({ name }: Command, problem: string): Failure {
   return new Failure('invalid_input', `${problem} See pve-mcp ${name} --help.`);
 }
 
-/** The type of each parameter. Tools have a `cluster` parameter only when several clusters are configured. */
+/** The type of each parameter, and of `estate`, which is the shell's own. Tools have a `cluster` parameter only when several clusters are configured. */
 function typesOf({ parameters }: Command): Map<string, string | undefined> {
   return new Map([
     ['cluster', 'string'],
+    ['estate', 'string'],
     ...Object.entries(parameters).map(([name, { type }]) => [name, type] as const),
   ]);
 }
@@ -90,6 +94,15 @@ function byPlace(command: Command, free: readonly string[], words: readonly stri
   });
 }
 
+function estateOf(command: Command, estate: unknown, switches: Set<Switch>): EstateName | undefined {
+  if (typeof estate !== 'string' || switches.has('help')) return undefined;
+  try {
+    return readEstate({ estate, demo: switches.has('demo') });
+  } catch (error) {
+    throw misuse(command, messageOf(error));
+  }
+}
+
 /** Turns the words after a command's name into its tool's arguments. */
 export function parseWords(command: Command, words: string[]): Invocation {
   const types = typesOf(command);
@@ -130,5 +143,6 @@ export function parseWords(command: Command, words: string[]): Invocation {
     }
   }
   const named = [...given].map(([name, texts]): [string, unknown] => [name, combined(command, name, texts)]);
-  return { args: Object.fromEntries([...byPlace(command, free(), placed), ...named]), switches };
+  const { estate, ...args } = Object.fromEntries([...byPlace(command, free(), placed), ...named]);
+  return { args, switches, estate: estateOf(command, estate, switches) };
 }

@@ -1,5 +1,6 @@
 import { VERSION } from '../../core/version.ts';
 import type { JsonSchema } from '../../service/json-schema.ts';
+import { ESTATE_HELP } from '../common/estate.ts';
 import { painter, wrap } from '../common/terminal.ts';
 import { SWITCHES } from './arguments.ts';
 import { allCommands, type Command, shellName } from './commands.ts';
@@ -58,6 +59,7 @@ export function mainHelp(): string {
     section('Tools that change (where setup or PVE_ALLOW_WRITES has allowed it)', tools(true)),
     section('Options', [
       ['--demo', 'With a tool, serve or stdio: use a simulated cluster, with writes on'],
+      ['--estate NAME', `With --demo, demo or sim. ${ESTATE_HELP}`],
       ['-h, --help', 'Show help, also after any command'],
       ['--version', 'Show the version'],
     ]),
@@ -106,6 +108,7 @@ export function commandHelp(command: Command): string {
       ...entries(false),
       ['--cluster NAME', 'Which cluster, if several are configured'],
       ...switches,
+      ['--estate NAME', `With --demo. ${ESTATE_HELP}`],
     ]),
     ...(notes.length > 0 ? [paragraph(notes.join(' '))] : []),
   ].join('\n\n');

@@ -71,7 +71,7 @@ async function showReply(
 async function runTool(command: Command, invocation: Invocation): Promise<number> {
   const { switches } = invocation;
   const simulated = switches.has('demo')
-    ? await (await import('../common/simulated.ts')).startDemoCluster()
+    ? await (await import('../common/simulated.ts')).startDemoCluster(invocation.estate)
     : undefined;
   try {
     const settings = simulated?.settings ?? readSettings(process.env);

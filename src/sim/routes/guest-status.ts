@@ -18,7 +18,7 @@ import { MIB, parseProperties } from '../model/property-string.ts';
 import { reportOn } from '../model/status-cycle.ts';
 import { isEnabled } from '../model/storage.ts';
 import { usageOf } from '../model/usage.ts';
-import { disksOf, hasFeature, volumesOf } from '../model/volumes.ts';
+import { disksOf, hasFeature } from '../model/volumes.ts';
 
 const mayAudit = onGuest('VM.Audit');
 const NO_PRESSURE = Object.fromEntries(
@@ -96,9 +96,12 @@ function routesFor(kind: GuestKind): Route[] {
       handle({ cluster, node, vmid, params: { feature, snapname } }) {
         const ref = { kind, node, vmid };
         const config = configAt(kind === 'qemu' ? cluster.probeVm(ref) : cluster.guest(ref), snapname);
-        const supported = volumesOf(config)
+        const supported = disksOf(config)
           .filter(({ role }) => role === 'disk')
-          .every(({ storage, volid }) => hasFeature(feature, kind, cluster.storage(storage), volid, Boolean(snapname)));
+          .every(
+            ({ storage, volid }) =>
+              storage && hasFeature(feature, kind, cluster.storage(storage), volid, Boolean(snapname)),
+          );
         const storages = disksOf(config).flatMap(({ storage }) => (storage ? [cluster.storage(storage)] : []));
         const nodes = [...cluster.nodes.keys()].filter((name) =>
           storages.every((storage) => isEnabled(storage, name) && (storage.shared || name === node)),

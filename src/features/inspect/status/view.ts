@@ -34,7 +34,9 @@ function statusBlocks(status: ClusterStatus): Block[] {
   const { cluster, version = 'of unknown version', quorate, nodes, guests, storages = [], ha, ceph, server } = status;
   const quorum = quorate === undefined ? 'quorum unknown' : quorate ? 'quorate' : 'NO QUORUM';
   return [
-    `${cluster ? `cluster ${cluster}, ` : ''}Proxmox VE ${version}, ${quorum}`,
+    quorate && !cluster
+      ? `standalone node, Proxmox VE ${version}`
+      : `${cluster ? `cluster ${cluster}, ` : ''}Proxmox VE ${version}, ${quorum}`,
     table(nodes.map((node) => ({ ...node, swap: sizeOf(node.swap), maxswap: sizeOf(node.maxswap) }))),
     `guests: ${counted(guests) || 'none seen'}`,
     storages.length > 0
