@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { startLab, VERSIONS } from '../../support/lab.ts';
+import { startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
 
 const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl me';
 const NEW = { from: '9000', name: 'fresh', node: 'oak' };
@@ -89,6 +89,24 @@ test('pve_configure tells of a removal without effect, of what a new snippet hid
   expect(await warningsOf({ set: { cores: 3 } })).toBeUndefined();
   config.cicustom = `meta=${snippet('meta')}`;
   expect(await warningsOf({ set: { ciuser: 'new' } })).toEqual([expect.stringMatching(/not apply ciuser.*meta\.yml/)]);
+});
+
+test('provision passes over the nodes that lack a snippet, and says so if it cannot see them', async () => {
+  const { ok, error, connect, sim } = await labWith(['vendor']);
+  const spread = { from: '9000', name: 'fresh', count: 2 };
+  expect(await error('pve_provision', { ...NEW, node: 'elm' })).toMatch(/vendor\.yml.*does not exist on elm/);
+
+  const roles = ['PVEVMAdmin', 'PVEDatastoreUser', 'PVESDNUser', 'PVEAuditor'];
+  const weak = await connect({ env: tokenEnv(sim, { '/': roles }) });
+  expect((await weak.ok('pve_provision', { ...NEW, dry_run: true })).warnings).toBeUndefined();
+  expect((await weak.ok('pve_provision', { ...NEW, node: 'elm', dry_run: true })).warnings).toContainEqual(
+    expect.stringMatching(/vendor\.yml.*hidden without Datastore\.Allocate/),
+  );
+
+  expect((await ok('pve_provision', spread)).results).toMatchObject([
+    { status: 'done', node: 'oak' },
+    { status: 'done', node: 'oak' },
+  ]);
 });
 
 test('a VM does not start on a node that lacks its snippet', async () => {

@@ -24,7 +24,7 @@ import { doubtAddresses, hostOf, numberAddresses, numberNames } from './numberin
 import type { Draft } from './origin.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { CLOUD_INIT_STATUS } from './readiness.ts';
-import { checkOverrides } from './snippets.ts';
+import { withSnippetChecks } from './snippets.ts';
 import type { ProvisionWork } from './work.ts';
 
 /** Refuses unless the script can be run in the guest. Returns the privileges that this needs. */
@@ -111,13 +111,12 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   const spread = new NodeChooser(
     context,
     inventory,
-    origin,
+    withSnippetChecks(origin, input),
     existing.map(({ guest }) => guest.node),
   );
   const drafts: Draft[] = [];
   for (const { name, ip, node } of missing) {
     const draft = await spread.place({ name, ip }, node);
-    checkOverrides(context, input, ip, draft);
     const entry = run ? await checkScriptEntry(context, draft, from) : [];
     const newGuest = { vmid: draft.guest.vmid, pool: draft.recipe.work.pool };
     await requireOnNewGuest(context, newGuest, [...PRIVILEGES.main.guest, ...entry]);
