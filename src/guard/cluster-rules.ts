@@ -14,7 +14,7 @@ const NODE_AREAS =
   'rrddata|sdn|services|status|storage|subscription|syslog|tasks|time|version';
 const CLUSTER_AREAS =
   'acme|backup|backup-info|bulk-action|ceph|config|firewall|ha|jobs|log|mapping|metrics|nextid|notifications|options|' +
-  'replication|resources|sdn|status|tasks';
+  'qemu|replication|resources|sdn|status|tasks';
 /** Matches every path outside guests that Proxmox VE 8 and 9 have. */
 const KNOWN = `(/version|/access(/.+)?|/pools(/.+)?|/storage(/{})?|/cluster(/(${CLUSTER_AREAS})(/.+)?)?|/nodes(/{}(/(${NODE_AREAS})(/.+)?)?)?)`;
 

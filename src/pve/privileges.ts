@@ -85,18 +85,15 @@ export function nameOn(major: number, privilege: Privilege): Privilege {
   return major < 9 && privilege.startsWith('VM.GuestAgent.') ? 'VM.Monitor' : privilege;
 }
 
-/** The smallest built-in role that holds a privilege. */
+/** The smallest built-in role that holds a privilege. For any other, the remedy is a role with only that privilege. */
 const ROLES: [RegExp, string][] = [
   [/^(VM|Sys|Datastore|Pool|SDN|Mapping|VM\.GuestAgent)\.Audit$/, 'PVEAuditor'],
   [/^VM\.Clone$/, 'PVETemplateUser'],
-  [/^VM\.(PowerMgmt|Console|Backup)$/, 'PVEVMUser'],
-  [/^VM\./, 'PVEVMAdmin'],
+  [/^VM\.(PowerMgmt|Console)$/, 'PVEVMUser'],
   [/^Datastore\.AllocateSpace$/, 'PVEDatastoreUser'],
-  [/^Datastore\./, 'PVEDatastoreAdmin'],
   [/^SDN\.Use$/, 'PVESDNUser'],
   [/^Mapping\.Use$/, 'PVEMappingUser'],
   [/^Pool\.Allocate$/, 'PVEPoolAdmin'],
-  [/^Sys\.(Console|Syslog)$/, 'PVESysAdmin'],
 ];
 
 /** A grant replaces the roles inherited on its path, so it must repeat them in order to keep them. */
@@ -114,7 +111,9 @@ export function grantLine(login: string, aclPath: string, privilege: string): st
   // The tokens that setup makes have their user's rights, so a grant to one of them would do nothing.
   const holder = purpose ? userFor(purpose) : login;
   const who = `${holder.includes('!') ? '--tokens' : '--users'} ${shellWord(holder)}`;
-  const roles = [...new Set([...(purpose ? inheritedRoles(purpose, aclPath) : []), role])].join(',');
+  // What another login inherits is not known here, but it must not lose sight of the object.
+  const toSee = !builtIn && /^(VM\.|Datastore\.|Sys\.(Syslog|Console))/.test(privilege) ? ['PVEAuditor'] : [];
+  const roles = [...new Set([...(purpose ? inheritedRoles(purpose, aclPath) : toSee), role])].join(',');
   const grant = `pveum acl modify ${shellWord(aclPath)} ${who} --roles ${shellWord(roles)}`;
   return builtIn ? grant : `pveum role add ${role} --privs ${shellWord(privilege)}; ${grant}`;
 }

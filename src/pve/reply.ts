@@ -25,7 +25,7 @@ export function isMarkup(body: string): boolean {
 export function isGatewayError({ status, reason, headers, body }: HttpReply): boolean {
   if (status === 200) return false;
   const json = parseJson(body);
-  if (isRecord(json) && 'data' in json) return false;
+  if (isRecord(json) && ('data' in json || isRecord(json.errors))) return false;
   if (isMarkup(body) || isRecord(json)) return true;
   if (String(headers.server).startsWith('pve-api-daemon')) return false;
   // The errors of Proxmox's HTTP layer are plain text or empty, and have only these statuses.

@@ -254,6 +254,11 @@ export class Simulator {
     this.cluster.partition.set(this.node(node).name, isCutOff);
   }
 
+  /** Errors lose their words, as on 8.2 behind a reverse proxy that replaces reason phrases. */
+  dropReasons(): void {
+    this.server.dropsReasons = true;
+  }
+
   setQuorum(quorate: boolean): void {
     this.cluster.quorate = quorate;
   }

@@ -1,4 +1,4 @@
-import { readVersion } from '../../cluster/version.ts';
+import { hasAccessNetwork, readVersion } from '../../cluster/version.ts';
 import { type ClusterSettings, DEFAULT_CLUSTER, type Settings } from '../../core/settings/index.ts';
 import { joinFirst } from '../../core/text.ts';
 import { getPermissions } from '../../pve/api/permissions.ts';
@@ -9,7 +9,7 @@ import { TOOLS } from '../../service/catalog.ts';
 import { addedBy, SURROUNDINGS } from '../../service/levels.ts';
 import { Service } from '../../service/service.ts';
 import type { Tool } from '../../toolkit/definition.ts';
-import { listed, type Needs, type Scope } from '../../toolkit/privileges.ts';
+import { listed, type Needs, type Privileges, type Scope } from '../../toolkit/privileges.ts';
 import { about, type Finding } from './finding.ts';
 
 const GUESTS: [string, RegExp[]] = ['/vms', [/^\/pool(\/|$)/, /^\/vms\//]];
@@ -79,6 +79,22 @@ function byPrivileges(main: Needs, granted: Permissions, cluster: ClusterSetting
   return parts ? { status: 'limited', detail: `only on ${joinFirst(parts, 4)}` } : { status: 'usable' };
 }
 
+/** Also judges the uses of a tool that need other privileges than its main one. */
+function byUses(uses: Privileges, granted: Permissions, cluster: ClusterSettings, version: string): Verdict {
+  const judge = (needs: Needs): Verdict => byPrivileges(needs, granted, cluster, Number.parseInt(version, 10));
+  const main = judge(uses.main);
+  if (uses.asAdministrator && main.status !== 'usable') {
+    const other = judge(uses.asAdministrator);
+    if (other.status === 'usable') return other;
+    if (!hasAccessNetwork(version))
+      return other.fix ? { ...other, detail: `${other.detail}, and Sys.AccessNetwork exists only from 8.1.5` } : other;
+  }
+  const logs = uses.nodeLog && judge(uses.nodeLog);
+  if (!logs || logs.status === main.status) return main;
+  if (main.status === 'forbidden') return { ...main, status: 'limited', detail: `${main.detail} for others' tasks` };
+  return logs.status === 'usable' ? main : { ...logs, status: 'limited', detail: `node logs: ${logs.detail}` };
+}
+
 /** `rights` is what the privileges would allow. */
 function bySettings(
   { effects, overSsh }: Tool,
@@ -102,9 +118,9 @@ export async function toolReport(settings: Settings, cluster: ClusterSettings, a
   const service = new Service({ ...settings, clusters: [cluster], callers: [] });
   const offered = service.dispatcher().offered.map(({ name }) => name);
   await service.close();
-  const [granted, { major }] = await Promise.all([getPermissions(api), readVersion(api)]);
+  const [granted, { version }] = await Promise.all([getPermissions(api), readVersion(api)]);
   return [...new Map(TOOLS.map((tool) => [tool.name, tool]))].map(([name, tool]) => {
-    const rights = byPrivileges(tool.privileges.main, granted, cluster, major);
+    const rights = byUses(tool.privileges, granted, cluster, version);
     return { name, ...(offered.includes(name) ? rights : bySettings(tool, cluster, rights)) };
   });
 }

@@ -17,6 +17,8 @@ import type { TrustedHost } from './trusted-host.ts';
 
 const TIMEOUT_MS = 35_000;
 const LOGIN_TRIES = 3;
+const NO_ACCESS_NETWORK =
+  'This release has no Sys.AccessNetwork, which came with 8.1.5 (libpve-access-control 8.1.2), so the token cannot download from a URL. Update Proxmox and run setup again.';
 
 /** The token to store, and what must be done on the cluster first. */
 export interface Access {
@@ -164,6 +166,8 @@ export async function withNewToken(setup: Setup, connections: Connections): Prom
   const existing = await readExisting(admin, purpose, clock.now());
   const { steps, surplus } = planRights(purpose, survey.major, existing);
   const userid = userFor(purpose);
+  if (purpose.level === 'provision' && existing.roles.get('Administrator')?.includes('Sys.AccessNetwork') === false)
+    dialogue.warn(NO_ACCESS_NETWORK);
   if (surplus.length > 0)
     dialogue.warn(`${userid} has more than this level, which setup leaves: ${surplus.join('; ')}.`);
 

@@ -69,9 +69,17 @@ function step(words: string[], request: ApiRequest): Step {
   return { line: line.map(shellWord).join(' '), request };
 }
 
+/** Proxmox makes a nested pool only inside one that exists. */
+function withParents(pool: string): string[] {
+  return pool.split('/').map((_, index, names) => names.slice(0, index + 1).join('/'));
+}
+
 function poolSteps({ level, pool }: Purpose, pools: string[]): Step[] {
   if (!pool || pools.includes(pool)) return [];
-  if (level === 'provision') return [step(['pool', 'add', pool], createPoolRequest({ poolid: pool }))];
+  if (level === 'provision') {
+    const missing = withParents(pool).filter((poolid) => !pools.includes(poolid));
+    return missing.map((poolid) => step(['pool', 'add', poolid], createPoolRequest({ poolid })));
+  }
   const known = pools.length > 0 ? `The pools are ${joinFirst(pools)}.` : 'The cluster has none.';
   throw new Failure('not_found', `there is no pool ${quote(pool)}. ${known}${didYouMean(pool, pools)}`);
 }
@@ -140,7 +148,7 @@ export function pveumScript(purpose: Purpose, major: number, tokenName: string):
   const userid = userFor(purpose);
   const { steps } = planRights(purpose, major, { roles: new Map(), grants: [], pools: [pool ?? ''], templates: [] });
   const forPool = [
-    ...(pool ? [`# If the pool is new: pveum pool add ${shellWord(pool)}`] : []),
+    ...(pool ? withParents(pool) : []).map((each) => `# If the pool is new: pveum pool add ${shellWord(each)}`),
     ...(pool && level === 'provision'
       ? [
           '# For each template outside the pool that it may clone:',
@@ -151,6 +159,9 @@ export function pveumScript(purpose: Purpose, major: number, tokenName: string):
   return [
     `# Run as root on a node of Proxmox VE ${major}. A role or user that "already exists" does no harm.`,
     ...[...steps, tokenStep(userid, tokenName)].map(({ line }) => line),
+    ...(major === 8 && level === 'provision'
+      ? ['# Before 8.1.5 (libpve-access-control 8.1.2), leave Sys.AccessNetwork out of the role.']
+      : []),
     ...forPool,
     '# Then, on this computer, with the secret that the token command showed:',
     `# pve-mcp setup --token-id ${shellWord(`${userid}!${tokenName}`)}`,

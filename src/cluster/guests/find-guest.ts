@@ -1,6 +1,7 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { isSelector } from '../../core/selector.ts';
 import { didYouMean, joinFirst, quote } from '../../core/text.ts';
+import { isUnexplained } from '../../pve/errors.ts';
 import { AUDIT, lacksPrivilege } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
@@ -94,7 +95,7 @@ export async function findById(context: Context, vmid: number): Promise<Found> {
 export async function follow(context: Context, guest: GuestAddress): Promise<LiveGuest> {
   const here = await attempt(readGuest(context, guest));
   if (!(here instanceof Failure)) return here;
-  if (here.code !== 'not_found') throw here;
+  if (here.code !== 'not_found' && !isUnexplained(here)) throw here;
   context.api.forgetInventory();
   return (await findById(context, guest.vmid)).guest;
 }
@@ -111,7 +112,7 @@ export async function inspect(context: Context, inventory: Inventory, listed: Li
   }
   const guest = await attempt(readGuest(context, listed));
   if (!(guest instanceof Failure)) return { guest, listed, inventory };
-  if (guest.code !== 'not_found') throw guest;
+  if (guest.code !== 'not_found' && !isUnexplained(guest)) throw guest;
   // It may have moved since the inventory was read.
   context.api.forgetInventory();
   const fresh = await readInventory(context, { ask: 'none' });

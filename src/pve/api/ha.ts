@@ -27,6 +27,10 @@ export function getHaResource(api: Reader, guest: GuestAddress): Promise<z.infer
   return api.get(resourcePath(guest), resource);
 }
 
+export function getHaResourceIds(api: Reader): Promise<string[]> {
+  return api.get('/cluster/ha/resources', z.array(z.object({ sid: text }))).then((rows) => rows.map(({ sid }) => sid));
+}
+
 export function createHaResourceRequest(guest: GuestAddress, params: { state?: string }): ApiRequest {
   return { method: 'POST', path: '/cluster/ha/resources', params: { sid: haId(guest), ...params } };
 }

@@ -43,6 +43,8 @@ export interface Endpoint {
   description: string;
   /** Includes the path's parameters. `net[n]` stands for `net0`, `net1` and so on. */
   parameters: Fields;
+  /** Where the parameters depend on the value of one of them, `by`: all that each value takes. */
+  variants?: { by: string; parameters: Readonly<Record<string, Fields>> };
   /** Parameters that are not listed are refused. */
   closed: boolean;
   privileges: string;

@@ -1,6 +1,7 @@
 import { Failure } from '../../core/errors.ts';
 import { isRecord, parseJson } from '../../core/json.ts';
 import { METHODS, type Method } from '../request.ts';
+import { allOf, type ObjectShape, oneOf } from './combine.ts';
 import type { Endpoint, Field, Fields, Schema } from './model.ts';
 import { privilegesInWords } from './privileges.ts';
 
@@ -53,6 +54,20 @@ function fieldsOf(specs: unknown, depth: number): Fields | undefined {
   return Object.fromEntries(Object.entries(specs).map(([name, spec]) => [name, fieldOf(spec, depth)]));
 }
 
+/** Newer releases compose an object of parts, and of variants between which one of its properties chooses. */
+function shapeOf(spec: unknown, depth: number): ObjectShape {
+  if (!isRecord(spec) || depth > MAX_FIELD_DEPTH) return { closed: false };
+  const own = { fields: fieldsOf(spec.properties, depth), closed: numberOf(spec.additionalProperties) === 0 };
+  const parts = listOf(spec.allOf).map((part) => shapeOf(part, depth + 1));
+  const choices = listOf(spec.oneOf).map((choice) => ({
+    value: isRecord(choice) ? textOf(choice['instance-type']) : undefined,
+    shape: shapeOf(choice, depth + 1),
+  }));
+  if (choices.some(({ shape }) => shape.fields))
+    parts.push(oneOf(choices, textOf(spec['type-property']), fieldOf(spec['type-property-schema'], depth + 1)));
+  return parts.length > 0 ? allOf(own, parts) : own;
+}
+
 function fieldOf(spec: unknown, depth: number): Field {
   if (!isRecord(spec) || depth > MAX_FIELD_DEPTH) return {};
   // What is needed only for one type of object, or stands for another key, is not required of every request.
@@ -78,7 +93,7 @@ function fieldOf(spec: unknown, depth: number): Field {
     alias: textOf(spec.alias),
     keyAlias: textOf(spec.keyAlias),
     items: isRecord(spec.items) ? fieldOf(spec.items, depth + 1) : undefined,
-    fields: fieldsOf(spec.properties, depth + 1),
+    fields: shapeOf(spec, depth + 1).fields,
   };
 }
 
@@ -91,7 +106,9 @@ function outlineOf({ type, items, fields }: Field): Field {
 }
 
 function endpointOf(method: Method, path: string, info: Record<string, unknown>): Endpoint {
-  const parameters = isRecord(info.parameters) ? info.parameters : {};
+  const { fields = {}, closed, variants } = shapeOf(info.parameters, 0);
+  // Proxmox can look up the type of an object that exists, which its schema does not show.
+  const implied = variants && method !== 'POST' && { [variants.by]: { ...fields[variants.by], required: undefined } };
   const description = proseOf(info.description) ?? '';
   const returns = fieldOf(info.returns, 0);
   const linksDown = isRecord(info.returns) && listOf(info.returns.links).length > 0;
@@ -101,8 +118,9 @@ function endpointOf(method: Method, path: string, info: Record<string, unknown>)
     path,
     name: textOf(info.name) ?? '',
     description,
-    parameters: fieldsOf(parameters.properties, 0) ?? {},
-    closed: numberOf(parameters.additionalProperties) === 0,
+    parameters: { ...fields, ...implied },
+    variants,
+    closed,
     privileges: privilegesInWords(info.permissions).slice(0, MAX_TEXT),
     allowsTokens: numberOf(info.allowtoken) !== 0,
     returns: { ...outlineOf(returns), description: returns.description },

@@ -33,10 +33,18 @@ function missingProblems({ parameters }: Endpoint, given: ReadonlySet<string>): 
   });
 }
 
+/** Narrows an endpoint to the variant that the request chooses, if it chooses one. */
+function variantOf(endpoint: Endpoint, given: Params): Endpoint {
+  const { by, parameters } = endpoint.variants ?? {};
+  const value = String(by && given[by]);
+  const chosen = parameters && Object.hasOwn(parameters, value) ? parameters[value] : undefined;
+  return chosen ? { ...endpoint, parameters: chosen, path: `${endpoint.path} with ${by} ${value}` } : endpoint;
+}
+
 /** Gives the request with its values repaired, or fails with all that is wrong with it. */
 export function validate(schema: Schema, request: ApiRequest): ApiRequest {
   const route = routeOf(schema, request.path, request.method);
-  const endpoint = endpointAt(schema, route, request.method);
+  const endpoint = variantOf(endpointAt(schema, route, request.method), { ...request.params, ...route.values });
   const outsidePath = Object.fromEntries(
     Object.entries(endpoint.parameters).filter(([name]) => !Object.hasOwn(route.values, name)),
   );

@@ -1,4 +1,4 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
 import { gzipSync } from 'node:zlib';
 import { messageOf, PveError } from '../common/errors.ts';
 
@@ -7,6 +7,8 @@ export interface Reply {
   reason: string;
   body: string;
   json: boolean;
+  /** Compressed whether the client asked for that or not. */
+  gzipped?: boolean;
 }
 
 export function successReply(payload: object): Reply {
@@ -21,6 +23,15 @@ export function errorReply(thrown: unknown): Reply {
   return { status, reason, body: JSON.stringify(payload), json: true };
 }
 
+/** An error as a reverse proxy passes it on from a release that has no `message` in the body, such as 8.2. */
+export function withoutReason(reply: Reply): Reply {
+  if (reply.status === 200) return reply;
+  const body = reply.json
+    ? JSON.stringify(JSON.parse(reply.body), (key, value: unknown) => (key === 'message' ? undefined : value))
+    : reply.body;
+  return { ...reply, reason: STATUS_CODES[reply.status] ?? '', body };
+}
+
 export function send(
   request: IncomingMessage,
   response: ServerResponse,
@@ -28,7 +39,7 @@ export function send(
   options: { keepAlive: boolean; cut: boolean },
 ): void {
   const plain = Buffer.from(reply.body);
-  const compress = plain.length > 1024 && /\bgzip\b/.test(request.headers['accept-encoding'] ?? '');
+  const compress = reply.gzipped || (plain.length > 1024 && /\bgzip\b/.test(request.headers['accept-encoding'] ?? ''));
   const body = compress ? gzipSync(plain) : plain;
   const reason = Buffer.from(reply.reason.replace(/[\0-\x1f\x7f]/g, ' ')).toString('latin1');
   response.writeHead(reply.status, reason, {

@@ -9,10 +9,12 @@ import { attachConsole } from '../console/websocket.ts';
 import { ConsoleGrant } from '../model/console-grant.ts';
 import type { Certificates } from './certificate.ts';
 import { type FaultEffect, Faults, type SimRequest } from './faults.ts';
-import { errorReply, type Reply, send, successReply } from './reply.ts';
+import { errorReply, type Reply, send, successReply, withoutReason } from './reply.ts';
 
 const API_ROOT = /^\/api2\/json(?=\/|$)/;
 const SCHEMA_PATH = '/pve-docs/api-viewer/apidoc.js';
+/** Proxmox pipes the journal through gzip, and passes that on as it is. */
+const ALWAYS_GZIPPED = /^\/nodes\/[^/]+\/journal\/?$/;
 const METHODS = ['GET', 'POST', 'PUT', 'DELETE'];
 const MAX_BODY_BYTES = 512 * 1024;
 const MAX_HEADER_BYTES = 8 * 1024;
@@ -37,6 +39,7 @@ export class ApiServer {
   connections = 0;
   peakInFlight = 0;
   schemaDownloads = 0;
+  dropsReasons = false;
 
   private readonly backend: Backend;
   private readonly server: Server;
@@ -155,7 +158,10 @@ export class ApiServer {
     this.served.set(incoming.socket, count);
     request.status = reply.status;
     const keepAlive = response.shouldKeepAlive && reply.status < 400 && count < MAX_REQUESTS_PER_CONNECTION;
-    send(incoming, response, reply, { keepAlive, cut: effect === 'cut-body' });
+    send(incoming, response, this.dropsReasons ? withoutReason(reply) : reply, {
+      keepAlive,
+      cut: effect === 'cut-body',
+    });
   }
 
   private async carryOut(request: SimRequest, { headers }: IncomingMessage): Promise<Reply> {
@@ -163,7 +169,7 @@ export class ApiServer {
     request.accepted = true;
     if ('data' in payload && typeof payload.data === 'string' && payload.data.startsWith('UPID:'))
       request.task = payload.data;
-    return successReply(payload);
+    return { ...successReply(payload), gzipped: ALWAYS_GZIPPED.test(request.path) };
   }
 
   private async upgrade(incoming: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {

@@ -3,7 +3,7 @@ import type { Context } from '../../../cluster/context.ts';
 import { checkRequest } from '../../../cluster/schema/check.ts';
 import { Failure } from '../../../core/errors.ts';
 import { isRecord, mapStrings } from '../../../core/json.ts';
-import { quote } from '../../../core/text.ts';
+import { didYouMean, joinFirst, quote } from '../../../core/text.ts';
 import { judge } from '../../../guard/effects.ts';
 import { redactFields } from '../../../guard/redaction.ts';
 import type { Operation } from '../../../jobs/operation.ts';
@@ -66,8 +66,26 @@ export function redactRawInput(input: RawInput): object {
   }
 }
 
-function shape(data: unknown, { fields, limit = DEFAULT_ROWS, offset = 0 }: Omit<RawInput, 'path'>): RawFields {
-  const wanted = fields?.flatMap((field) => field.split(','));
+/** Without this, a misspelt field would look like an empty reply. */
+function warnOfUnmatched(context: Context, data: unknown, wanted: string[]): void {
+  const rows = [data].flat();
+  const keys = [...new Set(rows.filter(isRecord).flatMap((row) => Object.keys(row)))].sort();
+  const unmatched = wanted.filter((name) => !keys.includes(name));
+  if (unmatched.length === 0 || !rows.some(isRecord)) return;
+  const known = keys.length > 0 ? `Its fields are ${joinFirst(keys, 40)}.` : 'It has none.';
+  context.warn(
+    `the reply has no field ${joinFirst(unmatched.map((name) => quote(name)))}. ${known}${didYouMean(unmatched[0] ?? '', keys)}`,
+  );
+}
+
+function shape(
+  data: unknown,
+  { fields, limit = DEFAULT_ROWS, offset = 0 }: Omit<RawInput, 'path'>,
+  context: Context,
+): RawFields {
+  const named = fields?.flatMap((field) => field.split(',').map((name) => name.trim())).filter(Boolean);
+  const wanted = named?.length ? named : undefined;
+  if (wanted) warnOfUnmatched(context, data, wanted);
   const pick = (row: unknown): unknown =>
     wanted && isRecord(row) ? Object.fromEntries(Object.entries(row).filter(([key]) => wanted.includes(key))) : row;
   if (!Array.isArray(data)) return { data: pick(data) ?? null };
@@ -91,7 +109,7 @@ export async function readRaw(context: Context, input: RawInput): Promise<RawFie
   ) {
     context.warn('Proxmox may have more rows than total: page with its own start and limit, in params.');
   }
-  return shape(data, input);
+  return shape(data, input, context);
 }
 
 const rawWork = z.object({
@@ -141,7 +159,7 @@ export const changeRaw: Operation<RawInput, z.infer<typeof rawWork>, RawFields> 
         'failed',
         'nothing was backed up: none of those guests is on that node. Post to their own node.',
       );
-    return shape(upid ?? mapStrings(reply, (text) => job.api.withoutCredentials(text)), view);
+    return shape(upid ?? mapStrings(reply, (text) => job.api.withoutCredentials(text)), view, job);
   },
 
   withoutSecrets(result) {

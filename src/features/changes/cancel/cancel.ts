@@ -5,7 +5,7 @@ import { succeeded, taskExit } from '../../../cluster/tasks.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { hasProcess } from '../../../core/heartbeat.ts';
-import { quote } from '../../../core/text.ts';
+import { joinFirst, quote } from '../../../core/text.ts';
 import type { JournalRecord } from '../../../guard/journal.ts';
 import { harmOfStopping } from '../../../guard/task-stop.ts';
 import { WIND_DOWN_MS } from '../../../jobs/cancellation.ts';
@@ -177,7 +177,8 @@ async function cancelJob(job: Job, { handle, spared, shown }: CancelWork): Promi
   // A write in flight can still start a task, so this waits until the job's own process has stopped.
   const handled = new Set(spared);
   const failures: Failure[] = [];
-  const stop = async (upid: string): Promise<unknown> => {
+  const tasks: CancelFields[] = [];
+  const stop = async (upid: string): Promise<CancelFields | undefined> => {
     if (shown.includes(upid) || !harmOfStopping(job.journal, upid)) return stopTask(job, upid);
     if ((await exitOf(job, upid)) === undefined)
       job.warn(`${taskName(upid)} has just begun to overwrite its guest, and runs on: stopping it needs confirmation.`);
@@ -188,22 +189,27 @@ async function cancelJob(job: Job, { handle, spared, shown }: CancelWork): Promi
     const fresh = openTasks(open().values).filter((upid) => !handled.has(upid));
     for (const upid of fresh) handled.add(upid);
     const outcomes = await Promise.all(fresh.map((upid) => attempt(stop(upid))));
-    failures.push(...outcomes.filter((outcome) => outcome instanceof Failure));
+    for (const outcome of outcomes) {
+      if (outcome instanceof Failure) failures.push(outcome);
+      else if (outcome) tasks.push(outcome);
+    }
     return isOver || undefined;
   };
   if (!(await until(job, look, { forMs: WIND_DOWN_MS + STOPS_WITHIN_MS })))
     job.warn(`${name} still waits for a reply. Call pve_cancel again, in case that starts a task.`);
+  const fates = tasks.map(({ outcome }) => outcome);
   if (failures[0]) {
-    const why = failures.map(({ message }) => message).join('\n');
+    const why = [...failures.map(({ message }) => message), ...fates].join('\n');
     throw new Failure(failures[0].code, `${name} sends nothing more, but not all of its tasks have stopped: ${why}`);
   }
   const { record, history } = openJob(job, handle);
   const ending = record.ending();
   const steps = [...record.finishedSteps];
-  if (ending && 'result' in ending && ending.result.status === 'done')
+  if (ending && 'result' in ending && ending.result.status === 'done' && !tasks.some(({ cancelled }) => cancelled))
     return { cancelled: false, outcome: `${name} finished before it could be stopped`, steps };
   warnOfWhatGoesOn(job, history);
-  return { cancelled: true, outcome: `cancelled ${name}; nothing was rolled back`, steps };
+  const ofTasks = fates.length > 0 ? ` (${joinFirst(fates, 20)})` : '';
+  return { cancelled: true, outcome: `cancelled ${name}; nothing was rolled back${ofTasks}`, steps };
 }
 
 export const cancel: Operation<{ handle: string }, CancelWork, CancelFields> = {

@@ -8,7 +8,7 @@ import { atMostOnce, requestSlot } from '../../../jobs/at-most-once.ts';
 import { decodeOutput, outputFile, type SavedOutput } from '../../../jobs/command-output.ts';
 import { Interrupted, type Job } from '../../../jobs/job.ts';
 import { AgentRefusal, agentExecRequest, execReply, execStatusReply, getOsInfo } from '../../../pve/api/agent.ts';
-import { ApiFailure, hasReason, mayHaveHappened } from '../../../pve/errors.ts';
+import { ApiFailure, hasReason, isUnexplained, mayHaveHappened, REASON_LOST } from '../../../pve/errors.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import type { Finished } from '../../../pve/ssh-request.ts';
 import { bytesOf } from '../../../pve/values.ts';
@@ -108,7 +108,7 @@ async function launch(job: Job, guest: GuestSummary, { command, windowsByConfig,
   const began = job.clock.now();
   const look = async (): Promise<Launched | undefined> => {
     const os = await attempt(getOsInfo(job.api, guest));
-    if (!hasReason(os, AGENT_SILENT)) {
+    if (!hasReason(os, AGENT_SILENT) && !isUnexplained(os)) {
       if (os instanceof Failure && os.code !== 'forbidden' && !(os instanceof AgentRefusal)) throw os;
       const windows = os instanceof Failure ? windowsByConfig : os.id === 'mswindows';
       const sent = judgeReply(guest, await post(execRequest(guest, command(windows), windows)));
@@ -122,6 +122,11 @@ async function launch(job: Job, guest: GuestSummary, { command, windowsByConfig,
         `${label(guest)} became ${state} before the command could start. Start it with pve_power.`,
       );
     if (uptime < BOOT_SECONDS || job.clock.now() - began < AGENT_WAIT_MS) return undefined;
+    if (isUnexplained(os))
+      throw new Failure(
+        'unreachable',
+        `the guest agent of ${label(guest)} cannot be asked, and ${REASON_LOST}. The command did not run. Check that qemu-guest-agent runs in the guest.`,
+      );
     throw new Failure(
       'unreachable',
       `the guest agent of ${label(guest)} is enabled but not answering, though the VM has been up for ${formatDuration(uptime)}. The command did not run. Install and start qemu-guest-agent in the guest.`,
@@ -131,7 +136,11 @@ async function launch(job: Job, guest: GuestSummary, { command, windowsByConfig,
 }
 
 function mayHaveRun(failure: Failure): boolean {
-  return mayHaveHappened(failure) || hasReason(failure, CUT_OFF);
+  return mayHaveHappened(failure) || hasReason(failure, CUT_OFF) || isUnexplained(failure);
+}
+
+function causeOf(failure: ApiFailure): string {
+  return isUnexplained(failure) ? REASON_LOST : failure.reason || failure.message;
 }
 
 /** Returns `undefined` if the agent missed Proxmox's ping, which comes before the command is sent. */
@@ -141,7 +150,7 @@ function judgeReply(guest: GuestSummary, reply: unknown): Launched | undefined {
   if (!(reply instanceof Failure) || mayHaveRun(reply)) {
     throw unknownOutcome(
       guest,
-      `no process id came back (${reply instanceof ApiFailure ? reply.reason : 'an unexpected reply'})`,
+      `no process id came back (${reply instanceof ApiFailure ? causeOf(reply) : 'an unexpected reply'})`,
     );
   }
   if (hasReason(reply, AGENT_SILENT)) return undefined;
@@ -164,7 +173,14 @@ async function collect(job: Job, guest: GuestSummary, pid: number): Promise<Fini
   job.progress(`running the command in ${label(guest)}`);
   let place: GuestAddress = guest;
   const look = async (): Promise<z.infer<typeof execStatusReply> | undefined> => {
-    const reply = await attempt(job.api.collect(place, pid));
+    let reply = await attempt(job.api.collect(place, pid));
+    if (isUnexplained(reply)) {
+      // The guest has moved, its agent is silent, or the agent no longer knows the process. Two reads tell which.
+      place = await follow(job, place);
+      if (isUnexplained(await attempt(getOsInfo(job.api, place))))
+        throw new Failure('unreachable', 'the guest agent stopped answering');
+      reply = await attempt(job.api.collect(place, pid));
+    }
     if (hasReason(reply, /^Configuration file /)) {
       place = await follow(job, place);
       return undefined;
@@ -175,7 +191,7 @@ async function collect(job: Job, guest: GuestSummary, pid: number): Promise<Fini
     return status.exited ? status : undefined;
   };
   const status = await attempt(until(job, look, { outageMs: OUTAGE_MS }));
-  if (hasReason(status, /Invalid parameter 'pid'|PID \S+ does not exist/)) {
+  if (hasReason(status, /Invalid parameter 'pid'|PID \S+ does not exist/) || isUnexplained(status)) {
     throw unknownOutcome(guest, 'its result is lost: a reply went missing, or the agent restarted');
   }
   if (status instanceof Failure) {

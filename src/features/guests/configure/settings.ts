@@ -2,9 +2,10 @@ import type { Context } from '../../../cluster/context.ts';
 import { findById } from '../../../cluster/guests/find-guest.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { getGuestConfig } from '../../../pve/api/guests.ts';
-import { getHaResource } from '../../../pve/api/ha.ts';
+import { getHaResource, getHaResourceIds } from '../../../pve/api/ha.ts';
+import { isUnexplained } from '../../../pve/errors.ts';
 import type { GuestConfig } from '../../../pve/guest-config.ts';
-import type { GuestAddress } from '../../../pve/request.ts';
+import { type GuestAddress, haId } from '../../../pve/request.ts';
 
 /** Settings by key, as text. `pool` and `ha` are ours: Proxmox keeps them outside the config. */
 export type Settings = Partial<Record<string, string>>;
@@ -14,6 +15,7 @@ async function readHaState({ api }: Context, guest: GuestAddress): Promise<strin
   const resource = await attempt(getHaResource(api, guest));
   if (!(resource instanceof Failure)) return resource.state ?? 'started';
   if (/no such resource/.test(resource.message)) return undefined;
+  if (isUnexplained(resource) && !(await getHaResourceIds(api)).includes(haId(guest))) return undefined;
   throw resource;
 }
 

@@ -4,6 +4,7 @@ import { judgeTask, readTasks, taskExit } from '../../../cluster/tasks.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import type { Job } from '../../../jobs/job.ts';
+import { isUnexplained } from '../../../pve/errors.ts';
 import { parseUpid } from '../../../pve/upid.ts';
 import { MIGRATION_TASKS } from './request.ts';
 
@@ -14,7 +15,7 @@ const HA_IDLE_MS = 120_000;
 async function locate(job: Job, guest: GuestSummary): Promise<LiveGuest | undefined> {
   const now = await attempt(follow(job, guest));
   if (!(now instanceof Failure)) return now;
-  if (now.code === 'not_found') return undefined;
+  if (now.code === 'not_found' || isUnexplained(now)) return undefined;
   throw now;
 }
 

@@ -5,6 +5,7 @@ import { holdsAll, requirePrivileges } from '../../../cluster/permissions.ts';
 import { onlineNodes } from '../../../cluster/placement/nodes.ts';
 import { rankStorages } from '../../../cluster/storage/choice.ts';
 import { type ImageStorage, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
+import { hasAccessNetwork, readVersion } from '../../../cluster/version.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import type { Operation } from '../../../jobs/operation.ts';
@@ -100,8 +101,12 @@ async function chooseImageStorage(
 }
 
 async function checkNetworkAccess(context: Context, node: string): Promise<void> {
-  if (!(await holdsAll(context, '/', PRIVILEGES.asAdministrator.cluster)))
-    await requirePrivileges(context, [`/nodes/${node}`], PRIVILEGES.main.node);
+  const { cluster } = PRIVILEGES.asAdministrator;
+  if (await holdsAll(context, '/', cluster)) return;
+  const refusal = await attempt(requirePrivileges(context, [`/nodes/${node}`], PRIVILEGES.main.node));
+  if (!refusal) return;
+  if (hasAccessNetwork((await readVersion(context.api)).version)) throw refusal;
+  await requirePrivileges(context, ['/'], cluster, 'Proxmox VE has the narrower Sys.AccessNetwork only from 8.1.5. ');
 }
 
 function checkInput({ url, appliance, filename, checksum }: DownloadInput): void {

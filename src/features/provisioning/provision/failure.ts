@@ -5,6 +5,7 @@ import { isFreeId } from '../../../cluster/new-guest.ts';
 import { attempt, ERROR_CODES, Failure } from '../../../core/errors.ts';
 import { lastTriedId } from '../../../jobs/guests/new-guest.ts';
 import type { Job } from '../../../jobs/job.ts';
+import { REASON_LOST } from '../../../pve/errors.ts';
 import { describeLeftovers, removeOwnGuest } from './clean-up.ts';
 import { ADDRESSES, CREATED, IDENTITY } from './slots.ts';
 import { type Item, type ProvisionWork, STEPS, type Step } from './work.ts';
@@ -38,8 +39,9 @@ async function reportUnmade(job: Job, planned: GuestSummary, { code }: StepFailu
   };
 }
 
-/** A refusal, a failed task or a failed check is a definite failure. A lost reply or a failed read is not. */
-function isUnderstood({ code, inRead }: StepFailure): boolean {
+/** A refusal, a failed task or a failed check is a definite failure. A lost reply, a lost reason or a failed read is not. */
+function isUnderstood({ code, inRead, message }: StepFailure): boolean {
+  if (code === 'failed' && message.includes(REASON_LOST)) return false;
   return code !== 'outcome_unknown' && code !== 'unreachable' && (!inRead || code === 'forbidden');
 }
 

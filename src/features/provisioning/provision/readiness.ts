@@ -8,7 +8,7 @@ import { clip, joinFirst, quote } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { AgentRefusal, getOsInfo } from '../../../pve/api/agent.ts';
 import { whyIgnored } from '../../../pve/cloud-init.ts';
-import { hasReason } from '../../../pve/errors.ts';
+import { hasReason, isUnexplained, REASON_LOST } from '../../../pve/errors.ts';
 import {
   agentEnabled,
   type GuestConfig,
@@ -40,6 +40,10 @@ export const finding = z.object({
 
 export type Finding = z.infer<typeof finding>;
 
+function maySoonAnswer(failure: Failure): boolean {
+  return isUnexplained(failure) || hasReason(failure, AGENT_SILENT);
+}
+
 async function requireRunning(job: Job, guest: GuestSummary): Promise<void> {
   const { state } = await readGuest(job, guest);
   if (state !== 'running') throw new Failure('failed', `${label(guest)} was started, but is ${state} again.`);
@@ -54,7 +58,7 @@ export async function awaitAgent(job: Job, guest: GuestSummary): Promise<Finding
     if (!(os instanceof Failure) || os instanceof AgentRefusal) return {};
     await requireRunning(job, guest);
     if (os.code === 'forbidden') return { gap: `its guest agent may not be asked: ${os.message}` };
-    if (hasReason(os, AGENT_SILENT)) return undefined;
+    if (maySoonAnswer(os)) return undefined;
     throw os;
   };
   const silent = `its guest agent did not answer in ${BOOT_SECONDS} s; qemu-guest-agent may not be installed.`;
@@ -73,6 +77,9 @@ async function judgeCloudInit(job: Job, guest: GuestSummary, mayBeBooting: boole
   const answer = await attempt(ask(job, guest, CLOUD_INIT_STATUS));
   if (answer instanceof Failure) {
     await requireRunning(job, guest);
+    // A guest without cloud-init refuses the command for ever, which must not end as a cloud-init that hangs.
+    if (!mayBeBooting && answer.code === 'outcome_unknown' && answer.message.includes(REASON_LOST))
+      return { gap: `cloud-init was not checked, since asking it failed and ${REASON_LOST}.` };
     // Cloud-init may be rebooting the guest.
     if (answer.code === 'outcome_unknown' || answer.code === 'unreachable') return undefined;
     return { gap: `cloud-init was not checked: ${answer.message}` };
@@ -142,7 +149,7 @@ export async function awaitAddresses(job: Job, guest: GuestSummary, statics: rea
         return { addresses, leased: leases.length === macs.length };
     }
     await requireRunning(job, guest);
-    if (!(found instanceof Failure) || found.code === 'unreachable' || hasReason(found, AGENT_SILENT)) return undefined;
+    if (!(found instanceof Failure) || found.code === 'unreachable' || maySoonAnswer(found)) return undefined;
     return { gap: `its addresses could not be read: ${found.message}` };
   };
   const found = await until(job, look, { forMs: ADDRESS_SECONDS * 1000 });
