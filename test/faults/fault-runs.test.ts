@@ -1,6 +1,7 @@
 // @module-tag slow
 import { beforeAll, expect, test } from 'vitest';
 import { TOOLS } from '../../src/service/catalog.ts';
+import { LAST_DEFAULT_SEED } from './runs/estates.ts';
 import { FAULT_KINDS } from './runs/faults.ts';
 import { GROUP_KINDS } from './runs/groups.ts';
 import { describeCounts, failuresIn, range, runSeeds, sumOf } from './runs/pool.ts';
@@ -8,7 +9,7 @@ import { RIVAL_MOVES } from './runs/rival.ts';
 import type { Verdict } from './runs/seed.ts';
 import { ASKING } from './runs/server.ts';
 
-const SEEDS = range(1, 200);
+const SEEDS = range(1, LAST_DEFAULT_SEED);
 
 let verdicts: Verdict[];
 
@@ -42,6 +43,19 @@ test('calls run at once, are killed and repeated days later, and meet a rival be
   expect(expected.filter((kind) => (situations[kind] ?? 0) < 2)).toEqual([]);
   expect(totals.questions).toBeGreaterThan(100);
   expect(totals['dry runs']).toBeGreaterThan(100);
+});
+
+test.each([
+  ['homelab', 1],
+  ['enterprise', 2],
+])('the invariants hold in 40 sequences on the %s estate', { timeout: 600_000 }, async (estate, rest) => {
+  const found = await runSeeds(
+    range(LAST_DEFAULT_SEED + 1, LAST_DEFAULT_SEED + 120).filter((seed) => seed % 3 === rest),
+  );
+  expect(failuresIn(found)).toEqual([]);
+  const { situations, outcomes, totals } = sumOf(found);
+  expect(situations[`${estate} estate`]).toBe(40);
+  expect(outcomes.done).toBeGreaterThan((totals.intents ?? 0) / 4);
 });
 
 test('a seed replays exactly, in another process and another order', async () => {

@@ -2,8 +2,6 @@ import type { SimGuest, SimRequest, Simulator } from '../../../src/sim/index.ts'
 
 export type Tally = Record<string, number>;
 
-export const NODES = ['oak', 'elm', 'ash'];
-
 /** The cluster at one moment, to compare a later one with. */
 export function baselineOf(sim: Simulator) {
   const guests = [...sim.guests.values()];
@@ -43,6 +41,11 @@ export function subjectOf(request: SimRequest): number | undefined {
   return newIdIn(request) ?? guestsIn(request)[0];
 }
 
+/** The state as results name it. */
+export function stateOf({ state, config }: Pick<SimGuest, 'state' | 'config'>) {
+  return config.lock === 'suspended' ? 'hibernated' : state;
+}
+
 export function tagsOf({ config }: Pick<SimGuest, 'config'>) {
   return String(config.tags ?? '')
     .split(';')
@@ -59,9 +62,10 @@ export function settingOf({ config, pending }: Pick<SimGuest, 'config' | 'pendin
 }
 
 export function bootDiskOf({ config }: Pick<SimGuest, 'config'>) {
-  const key = 'rootfs' in config ? 'rootfs' : 'scsi0';
+  const key = ['rootfs', 'sata0'].find((name) => name in config) ?? 'scsi0';
   const disk = String(config[key]);
-  return { key, storage: disk.split(':')[0], gib: Number(/size=(\d+)G/.exec(disk)?.[1]) };
+  const [, amount, unit] = /size=(\d+)([GT])/.exec(disk) ?? [];
+  return { key, storage: disk.split(':')[0], gib: Number(amount) * (unit === 'T' ? 1024 : 1) };
 }
 
 /** How often the guest has run the command of the call with this mark. */

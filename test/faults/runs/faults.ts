@@ -1,6 +1,7 @@
 import type { FaultEffect, SimRequest, Simulator } from '../../../src/sim/index.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
-import { guestsIn, isWrite, NODES, newIdIn, type Tally } from './facts.ts';
+import { layoutOf, nodesOf } from './estates.ts';
+import { guestsIn, isWrite, newIdIn, type Tally } from './facts.ts';
 import type { Network } from './network.ts';
 import type { Random } from './random.ts';
 
@@ -118,7 +119,7 @@ export class Faults {
   /** Causes the fault and describes it. Returns `undefined` if the fault does not apply. */
   #cause(kind: ClusterFault, request: SimRequest): string | undefined {
     const { sim, random } = this;
-    const node = /^\/nodes\/(\w+)/.exec(request.path)?.[1] ?? random.pick(NODES);
+    const node = /^\/nodes\/(\w+)/.exec(request.path)?.[1] ?? random.pick(nodesOf(sim));
     const guest = sim.guests.get(guestsIn(request)[0] ?? random.pick([...sim.guests.keys()]));
     const { host = 'oak' } = request;
     const ms = this.#span();
@@ -139,6 +140,7 @@ export class Faults {
       case 'host cut off':
         return this.#takeAway(host, ms, (isAway) => sim.setCutOff(host, isAway));
       case 'quorum lost':
+        if (sim.nodes.size === 1) return undefined;
         sim.setQuorum(false);
         this.#quorumLosses++;
         return this.#for(ms, () => sim.setQuorum(--this.#quorumLosses === 0));
@@ -156,7 +158,8 @@ export class Faults {
           this.configLocks--;
         })}`;
       case 'storage lock taken': {
-        const storage = random.pick(['local-lvm', 'local-lvm', 'ceph']);
+        const { local, spare } = layoutOf(sim);
+        const storage = random.pick([local, local, spare]);
         sim.holdLock({ storage, node }, ms);
         return `${storage} on ${node} for ${ms / 1000} s`;
       }
@@ -174,12 +177,12 @@ export class Faults {
     return `${node} ${this.#for(ms, () => turn(false))}`;
   }
 
-  /** A server's only host goes on answering, as a proxy in front of the cluster would. */
+  /** A server's only host goes on answering, as a proxy in front of the cluster would, unless it stands alone. */
   #setDead(node: string, isDead: boolean) {
     const { sim, network, random } = this;
     sim.setNodeOnline(node, !isDead);
     if (!isDead) network.restore(node);
-    else if (network.hasSeveralHosts) network.cut(node, random.pick(['refuses', 'silent']));
+    else if (network.hasSeveralHosts || sim.nodes.size === 1) network.cut(node, random.pick(['refuses', 'silent']));
   }
 
   /** The next task of the kind that this request starts fails, or says OK and does nothing. */
@@ -198,7 +201,8 @@ export class Faults {
     if (!this.takesIds) return undefined;
     let vmid = wanted;
     while (sim.guests.has(vmid)) vmid++;
-    sim.addGuest({ vmid, node, name: `rival-${vmid}`, state: this.random.pick(['running', 'stopped']) });
+    const state = this.random.pick(['running', 'stopped'] as const);
+    sim.addGuest({ vmid, node, name: `rival-${vmid}`, state, storage: layoutOf(sim).local });
     const record = sim.state().guests[vmid] as RivalGuest['record'];
     this.rivalGuests.set(vmid, { record, since: sim.requests.length - 1 });
     return `${vmid} on ${node}`;

@@ -1,4 +1,5 @@
 import type { SimRequest } from '../../../src/sim/index.ts';
+import { layoutOf } from './estates.ts';
 import { bootDiskOf } from './facts.ts';
 import {
   backupTo,
@@ -16,9 +17,6 @@ import {
 /** Makes different calls that run at once, one for each scene. */
 type GroupMaker = (scenes: [Scene, Scene, ...Scene[]]) => Intent[] | undefined;
 
-/** New guests get ids below this. */
-const FIRST_OLD_ID = 120;
-
 const onDifferentGuests: GroupMaker = (scenes) => {
   const busy: number[] = [];
   const intents = scenes.map((scene) => {
@@ -28,7 +26,7 @@ const onDifferentGuests: GroupMaker = (scenes) => {
   });
   // If one call freed an id and another took it, the two guests could not be told apart afterwards.
   const freesId = intents.some(
-    ({ tool, targets }) => tool === 'pve_destroy' && targets.some((id) => id < FIRST_OLD_ID),
+    ({ tool, targets }) => tool === 'pve_destroy' && targets.some((id) => id < layoutOf(scenes[0].sim).firstHighId),
   );
   return freesId ? undefined : intents;
 };
@@ -38,7 +36,7 @@ const coldAndHotBackup: GroupMaker = ([scene]) => {
   const guest = random.pick(ours(scene).filter(({ state, ha }) => state === 'running' && !ha));
   if (!guest) return undefined;
   return ['stop', 'snapshot'].map((mode) => ({
-    ...backupTo(sim, 'nas', { vmid: guest.vmid, mode }),
+    ...backupTo(sim, layoutOf(sim).backups, { vmid: guest.vmid, mode }),
     targets: [guest.vmid],
     sent: ({ params }) => params.mode === mode,
   }));
@@ -70,8 +68,11 @@ const twoResizes: GroupMaker = ([scene]) => {
   }));
 };
 
-const twoDrains: GroupMaker = ([{ sim }]) =>
-  ['elm', 'ash'].map((node) => ({ ...drainOf(sim, node), sent: ({ path }) => path.startsWith(`/nodes/${node}/`) }));
+const twoDrains: GroupMaker = ([{ sim }]) => {
+  const nodes = layoutOf(sim).others.slice(0, 2);
+  if (nodes.length < 2) return undefined;
+  return nodes.map((node) => ({ ...drainOf(sim, node), sent: ({ path }) => path.startsWith(`/nodes/${node}/`) }));
+};
 
 const clonesOfOne: GroupMaker = (scenes) => {
   const source = cloneSource(scenes[0]);

@@ -1,5 +1,6 @@
 import type { SimGuest, SimRequest, SimState, Simulator } from '../../../src/sim/index.ts';
-import { type Baseline, bootDiskOf, NODES, nameOf, settingOf, tagsOf, timesRun } from './facts.ts';
+import { layoutOf, nodesOf } from './estates.ts';
+import { type Baseline, bootDiskOf, nameOf, settingOf, stateOf, tagsOf, timesRun } from './facts.ts';
 import type { Random } from './random.ts';
 
 /** A result's fields, or those of one guest in it. */
@@ -48,13 +49,20 @@ export type Maker = (scene: Scene) => Intent | undefined;
 
 const isVm = ({ kind }: SimGuest) => kind === 'qemu';
 const runs = ({ state }: SimGuest) => state === 'running';
-const hasAgent = (guest: SimGuest) => isVm(guest) && runs(guest) && !nameOf(guest).startsWith('blank');
+const hasAgent = (guest: SimGuest) =>
+  isVm(guest) && runs(guest) && guest.os === 'linux' && guest.agent.installed && !nameOf(guest).startsWith('blank');
 const snapshotsOf = ({ snapshots }: { snapshots: { name: string }[] }) => snapshots.map(({ name }) => name);
 
 export function ours({ sim, busy = [] }: Pick<Scene, 'sim' | 'busy'>) {
   return [...sim.guests.values()].filter(
     (guest) => !guest.config.template && /^(?!rival)./.test(nameOf(guest)) && !busy.includes(guest.vmid),
   );
+}
+
+/** A guest's name, or its id if another guest has the same name. */
+function referenceTo({ guests }: Simulator, guest: SimGuest) {
+  const isShared = [...guests.values()].some((other) => other !== guest && nameOf(other) === nameOf(guest));
+  return isShared ? String(guest.vmid) : nameOf(guest);
 }
 
 /** The guests that an intent selects now, which may differ from those that it was made for. */
@@ -108,7 +116,7 @@ function forGuests(
     const targets = [...new Set([first, ...(many ? [random.pick(candidates), random.pick(candidates)] : [])])].map(
       ({ vmid }) => vmid,
     );
-    const vmid = many ? `vmid:${targets.join()}` : random.pick([String(first.vmid), nameOf(first)]);
+    const vmid = many ? `vmid:${targets.join()}` : random.pick([String(first.vmid), referenceTo(scene.sim, first)]);
     return { ...intent, args: { vmid, ...args }, targets };
   };
 }
@@ -129,14 +137,16 @@ const power = forGuests(any, ({ random }, first) => {
     reversible: action === 'start' || action === 'shutdown',
     work: goal ? undefined : /\/(reboot|reset)$/,
     holdsFor: (guest, _, { boots }) =>
-      goal ? guest.state === goal : runs(guest) && guest.boot.at !== boots.get(guest.vmid),
+      goal
+        ? guest.state === goal || (action === 'suspend' && stateOf(guest) === 'hibernated')
+        : runs(guest) && guest.boot.at !== boots.get(guest.vmid),
   };
 });
 
-export function cloneOf({ random, mark, busy }: Scene, source: SimGuest): Intent {
+export function cloneOf({ sim, random, mark, busy }: Scene, source: SimGuest): Intent {
   // With concurrent calls, only the name shows which call made a new guest.
   const name = busy || random.chance(0.5) ? `${nameOf(source).slice(0, 5)}-${mark}` : undefined;
-  const target = random.pick([undefined, undefined, random.pick(NODES)]);
+  const target = random.pick([undefined, undefined, random.pick(nodesOf(sim))]);
   const newid = random.chance(0.2) ? random.between(500, 5000) : undefined;
   return {
     tool: 'pve_clone',
@@ -148,7 +158,7 @@ export function cloneOf({ random, mark, busy }: Scene, source: SimGuest): Intent
     reversible: true,
     repeat: name === undefined && newid === undefined ? 'makes another' : undefined,
     holdsFor: (guest) =>
-      nameOf(guest) === (name ?? `${nameOf(source)}-${guest.vmid}`) &&
+      nameOf(guest) === (name ?? `${nameOf(source).replaceAll('.', '-')}-${guest.vmid}`) &&
       guest.node === (target ?? source.node) &&
       guest.vmid === (newid ?? guest.vmid) &&
       bootDiskOf(guest).gib === bootDiskOf(source).gib,
@@ -176,10 +186,10 @@ const create: Maker = ({ random, mark }) => {
   };
 };
 
-const provision: Maker = ({ random, mark }) => {
+const provision: Maker = ({ sim, random, mark }) => {
   const count = random.pick([1, 1, 2]);
   const run = random.pick([undefined, `echo ${mark}`]);
-  const node = random.pick(['oak', 'oak', 'elm']);
+  const node = random.pick(['oak', 'oak', layoutOf(sim).others[0] ?? 'oak']);
   return {
     tool: 'pve_provision',
     args: { from: 'tpl-deb', name: `app-${mark}`, count, node, cores: 3, disk: '25G', run },
@@ -209,11 +219,12 @@ const settings = forGuests(any, ({ random, mark }) => {
   };
 });
 
-const disks = forGuests(any, ({ random, mark }, first) => {
+const disks = forGuests(any, ({ sim, random, mark }, first) => {
+  const { local, spare } = layoutOf(sim);
   const { key, storage } = bootDiskOf(first);
   const count = (guest: SimGuest) => Object.keys(guest.config).filter((name) => /^(scsi|unused)\d/.test(name)).length;
   const had = count(first);
-  const to = storage === 'ceph' ? 'local-lvm' : 'ceph';
+  const to = storage === spare ? local : spare;
   const edit = random.pick([
     {
       args: { set: { tags: `+${mark}` }, resize: { [key]: '+1G' } },
@@ -225,7 +236,7 @@ const disks = forGuests(any, ({ random, mark }, first) => {
     ...(isVm(first)
       ? [
           {
-            args: { set: { [`scsi${had}`]: 'ceph:2' } },
+            args: { set: { [`scsi${had}`]: `${spare}:2` } },
             work: /\/config$/,
             holdsFor: (guest: SimGuest) => count(guest) > had,
           },
@@ -273,7 +284,7 @@ export function backupTo(sim: Simulator, storage: string, args: Fields = {}): Om
 const hasBackupOn = (sim: Simulator, storage: string, { vmid }: SimGuest) =>
   sim.storage(storage).files.some((file) => file.content === 'backup' && file.vmid === vmid);
 
-const backup = forGuests(any, ({ sim }) => backupTo(sim, 'nas'));
+const backup = forGuests(any, ({ sim }) => backupTo(sim, layoutOf(sim).backups));
 
 /** Only `local` has a retention. */
 const prune: Maker = (scene) =>
@@ -284,7 +295,9 @@ const prune: Maker = (scene) =>
 
 const restore: Maker = ({ sim, random, mark }) => {
   const [backup] =
-    random.pick(Object.entries(sim.state().volumes).filter(([id]) => id.startsWith('nas:backup/'))) ?? [];
+    random.pick(
+      Object.entries(sim.state().volumes).filter(([id]) => id.startsWith(`${layoutOf(sim).backups}:backup/`)),
+    ) ?? [];
   const [name, start] = [`blank-${mark}`, random.chance(0.3)];
   return {
     tool: 'pve_restore',
@@ -296,13 +309,13 @@ const restore: Maker = ({ sim, random, mark }) => {
       nameOf(guest) === name &&
       runs(guest) === start &&
       bootDiskOf(guest).gib > 0 &&
-      settingOf(guest, 'net0').includes('link_down=1'),
+      Object.keys(guest.config).every((key) => !/^net\d/.test(key) || settingOf(guest, key).includes('link_down=1')),
   };
 };
 
 const overwrite: Maker = (scene) =>
   forGuests(
-    (guest) => guest.state === 'stopped' && hasBackupOn(scene.sim, 'nas', guest),
+    (guest) => guest.state === 'stopped' && hasBackupOn(scene.sim, layoutOf(scene.sim).backups, guest),
     ({ sim }) => ({
       tool: 'pve_restore',
       single: true,
@@ -312,8 +325,8 @@ const overwrite: Maker = (scene) =>
     }),
   )(scene);
 
-const migrate = forGuests(any, ({ random }, first) => {
-  const target = random.pick(NODES.filter((node) => node !== first.node));
+const migrate = forGuests(any, ({ sim, random }, first) => {
+  const target = random.pick(nodesOf(sim).filter((node) => node !== first.node));
   return { tool: 'pve_migrate', args: { target }, reversible: true, holdsFor: ({ node }) => node === target };
 });
 
@@ -328,7 +341,7 @@ export function drainOf(sim: Simulator, node: string): Intent {
   };
 }
 
-const drain: Maker = ({ sim, random }) => drainOf(sim, random.pick(['elm', 'ash']));
+const drain: Maker = ({ sim, random }) => drainOf(sim, random.pick(layoutOf(sim).others) ?? 'oak');
 
 const destroy = forGuests(any, () => ({
   tool: 'pve_destroy',
@@ -401,7 +414,7 @@ const look: Maker = (scene) => {
   const listsAll = ({ items, warnings }: Fields) =>
     warnings !== undefined || known.every((vmid) => (items as Fields[]).some((item) => item.vmid === vmid));
   return guest && scene.random.chance(0.5)
-    ? { tool: 'pve_guest', args: { vmid: nameOf(guest) }, targets: [] }
+    ? { tool: 'pve_guest', args: { vmid: referenceTo(scene.sim, guest) }, targets: [] }
     : { tool: 'pve_list', args: {}, targets: [], holds: listsAll };
 };
 

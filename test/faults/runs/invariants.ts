@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { SimRequest } from '../../../src/sim/index.ts';
-import { describeRequest, guestsIn, nameOf, newIdIn, subjectOf, timesRun } from './facts.ts';
+import { describeRequest, guestsIn, nameOf, newIdIn, stateOf, subjectOf, timesRun } from './facts.ts';
 import type { Fields } from './intents.ts';
 import { unnamedLosses } from './losses.ts';
 import { unplannedRequests } from './plans.ts';
@@ -21,7 +21,7 @@ export function falseClaims({ sim, before, killed }: Round, { intent }: Call, an
     const guest = sim.guests.get(Number(said.vmid));
     if (said.state === 'destroyed') return guest !== undefined && nameOf(guest) === said.name;
     // A cold backup of the same guest stops it at any moment.
-    const state = intent.sent && intent.tool === 'pve_backup' ? said.state : guest?.state;
+    const state = intent.sent && intent.tool === 'pve_backup' ? said.state : guest && stateOf(guest);
     return (
       !guest ||
       !isDeepStrictEqual([said.name, said.node, said.state], [nameOf(guest), guest.node, state]) ||

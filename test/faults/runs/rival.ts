@@ -1,4 +1,5 @@
 import type { SimGuest, Simulator } from '../../../src/sim/index.ts';
+import { layoutOf } from './estates.ts';
 import { nameOf, tagsOf } from './facts.ts';
 import { type Intent, ours } from './intents.ts';
 import type { Random } from './random.ts';
@@ -31,7 +32,10 @@ const MOVES = {
   'newer backup': {
     fits: (opening) => prunes(opening) || opening.intent.args.overwrite === true,
     make(opening) {
-      opening.sim.addBackup({ vmid: opening.guest.vmid, storage: prunes(opening) ? 'local' : 'nas' });
+      opening.sim.addBackup({
+        vmid: opening.guest.vmid,
+        storage: prunes(opening) ? 'local' : layoutOf(opening.sim).backups,
+      });
     },
   },
   'retention lowered': {
@@ -54,8 +58,10 @@ const MOVES = {
   },
   'disk added': {
     fits: wipesGuest,
-    make({ guest: { vmid, kind, config } }) {
-      const disk = `ceph:vm-${vmid}-disk-9,size=1G`;
+    make({ sim, guest: { vmid, kind, config } }) {
+      const { spare, local } = layoutOf(sim);
+      // A file storage names its volumes differently.
+      const disk = `${sim.storage(spare).type === 'nfs' ? local : spare}:vm-${vmid}-disk-9,size=1G`;
       Object.assign(config, kind === 'qemu' ? { scsi9: disk } : { mp9: `${disk},mp=/srv` });
     },
   },
@@ -64,7 +70,15 @@ const MOVES = {
     make({ sim, guest }) {
       const { vmid, kind, node, state, config, snapshots } = guest;
       sim.removeGuest(vmid);
-      sim.addGuest({ vmid, kind, node, state, name: nameOf(guest), config: { tags: config.tags } });
+      sim.addGuest({
+        vmid,
+        kind,
+        node,
+        state,
+        name: nameOf(guest),
+        storage: layoutOf(sim).local,
+        config: { tags: config.tags },
+      });
       for (const { name } of snapshots) sim.addSnapshot(vmid, name);
     },
   },

@@ -2,8 +2,9 @@ import { createHash } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { join } from 'node:path';
-import { type Simulator, startSimulator } from '../../../src/sim/index.ts';
+import { startSimulator } from '../../../src/sim/index.ts';
 import { VirtualClock } from '../../support/virtual-clock.ts';
+import { estateOf, extendEstate, layoutOf } from './estates.ts';
 import { Faults } from './faults.ts';
 import { makeRepeatable, Network } from './network.ts';
 import { Random } from './random.ts';
@@ -21,27 +22,6 @@ export interface Verdict {
   counts: Counts;
 }
 
-function extendEstate(sim: Simulator) {
-  // Polls of healthy tasks would be most of the requests.
-  Object.assign(sim.timings, {
-    fullClone: 1200,
-    backup: 1200,
-    migrate: 1200,
-    download: 800,
-    shutdown: 800,
-    start: 400,
-  });
-  const config = { tags: 'test' };
-  sim.addGuest({ vmid: 140, name: 'ha-a', node: 'elm', storage: 'ceph', state: 'running', ha: true, config });
-  sim.addGuest({ vmid: 150, name: 'old-a', node: 'oak' });
-  Object.assign(sim.guest(210).config, config);
-  for (const vmid of [130, 150]) sim.addSnapshot(vmid, 'base');
-  sim.addBackup({ vmid: 150, storage: 'nas', daysAgo: 1 });
-  sim.storage('local').retention = 'keep-last=3';
-  for (const vmid of [120, 130, 210])
-    for (const daysAgo of [6, 5, 4]) sim.addBackup({ vmid, storage: 'local', daysAgo });
-}
-
 /** Keeps its state in a new folder under `scratch`. */
 export async function runSequence(seed: number, scratch: string, withTrace: boolean): Promise<Verdict> {
   const random = new Random(seed).split();
@@ -49,16 +29,18 @@ export async function runSequence(seed: number, scratch: string, withTrace: bool
   const sim = await startSimulator({
     clock,
     seed,
+    estate: estateOf(seed),
     version: random.pick([8, 9] as const),
     latencyMs: random.pick([0, 20]),
     // Parsing the schema costs as much as the rest of a sequence.
     schema: random.chance(0.05) ? undefined : false,
   });
+  extendEstate(sim, estateOf(seed));
   const hosts = new Map([[sim.port, 'oak']]);
-  for (const node of random.pick([[], [], [], ['elm'], ['ash', 'elm']])) hosts.set(await sim.addHost(node), node);
+  const further = layoutOf(sim).others.slice(0, random.pick([0, 0, 0, 1, 2]));
+  for (const node of further.toReversed()) hosts.set(await sim.addHost(node), node);
   const network = new Network(sim, clock, hosts);
   makeRepeatable(network, clock, random.split());
-  extendEstate(sim);
 
   const { admin } = sim;
   const login = random.pick<Record<string, string>>([
@@ -78,6 +60,7 @@ export async function runSequence(seed: number, scratch: string, withTrace: bool
   const folder = mkdtempSync(join(scratch, 'state-'));
   const server = new Server({ env, folder, asking, clock, network });
   const told = new Trace(sim, clock, hosts);
+  told.situation(`${estateOf(seed)} estate`);
   if (asks) told.situation(`asks by ${asking}`);
   const faults = new Faults(sim, clock, network, random.split(), told.counts.faults, (line) => told.log(line));
   const sequence = new Sequence({ sim, clock, random, faults, server, trace: told, asks });
