@@ -5,6 +5,7 @@ import { Failure, messageOf } from '../core/errors.ts';
 import type { Chord } from './console/keys.ts';
 import type { Picture } from './console/picture.ts';
 import { RfbClient } from './console/rfb.ts';
+import { ApiFailure } from './errors.ts';
 
 /** Proxmox sends frames of at most 128 KiB. This limit only protects against a faulty peer. */
 const MAX_FRAME_BYTES = 16 * 1024 * 1024;
@@ -53,8 +54,10 @@ export async function connectConsole({
         return await exchange();
       } catch (error) {
         stream.destroy();
+        // A proxy's refusal or an untrusted certificate has its own remedy.
+        if (error instanceof ApiFailure) throw new Failure(error.code, `the VM's console failed: ${error.message}`);
         const advice = /Unexpected server response/.test(messageOf(error))
-          ? 'A proxy in front of Proxmox must pass websockets.'
+          ? 'That answer may be from a gateway in front of Proxmox, which must pass websockets and accept PVE_HEADERS.'
           : 'Check that the VM runs, and try again.';
         throw new Failure('unreachable', `the VM's console failed: ${messageOf(error)}. ${advice}`);
       }

@@ -1,5 +1,6 @@
 import { request as httpsRequest } from 'node:https';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { gunzipSync } from 'node:zlib';
 import { onTestFinished } from 'vitest';
 import { type SimClock, type SimOptions, startSimulator, type TokenCredentials } from '../../src/sim/index.ts';
 
@@ -76,7 +77,7 @@ export async function startBench(options: SimOptions = {}) {
           resolve({
             status: response.statusCode ?? 0,
             reason: response.statusMessage ?? '',
-            body: Buffer.concat(chunks).toString(),
+            body: (response.headers['content-encoding'] ? gunzipSync : Buffer.from)(Buffer.concat(chunks)).toString(),
           }),
         );
       });
