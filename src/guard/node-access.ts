@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import type { Clock } from '../core/clock.ts';
 import { attempt, Failure } from '../core/errors.ts';
+import { spelling } from '../core/selector.ts';
 import type { SshSettings } from '../core/settings/index.ts';
 import { noSuch } from '../core/text.ts';
 import { getClusterStatus } from '../pve/api/cluster.ts';
@@ -12,16 +13,17 @@ import { SSH_IS_OFF } from './objection.ts';
 
 const LOAD_MS = 30_000;
 
-async function clusterAddress(reader: Reader, node: string): Promise<string> {
+async function clusterAddress(reader: Reader, node: string): Promise<{ node: string; host: string }> {
   const remedy = `PVE_NODE_HOSTS=${node}:ADDRESS gives it without asking Proxmox.`;
   const rows = await attempt(getClusterStatus(reader));
   if (rows instanceof Failure)
     throw new Failure(rows.code, `the address of node ${node} is unknown. ${remedy} Asking failed: ${rows.message}`);
   const nodes = rows.filter(({ type }) => type === 'node');
-  const member = nodes.find(({ name }) => name === node);
-  if (member?.ip && isIP(member.ip)) return member.ip;
-  if (member) throw new Failure('unreachable', `the cluster knows no address of node ${node}. ${remedy}`);
   const names = nodes.flatMap(({ name }) => name || []).sort();
+  const spelt = spelling(node, names);
+  const member = nodes.find(({ name }) => name === spelt);
+  if (member?.ip && isIP(member.ip)) return { node: spelt, host: member.ip };
+  if (member) throw new Failure('unreachable', `the cluster knows no address of node ${node}. ${remedy}`);
   throw new Failure('not_found', noSuch('node', node, names));
 }
 
@@ -35,11 +37,13 @@ export class NodeAccess {
   ) {}
 
   /** A node in `PVE_NODE_HOSTS` is found without the API, so SSH still works when the API is down. */
-  async locate(reader: Reader, node: string): Promise<SshLogin> {
+  async locate(reader: Reader, typed: string): Promise<SshLogin & { node: string }> {
     const { user, port, knownHosts, nodeHosts } = this.#enabled();
     await this.#load();
+    const node = spelling(typed, [...nodeHosts.keys()]);
     const given = nodeHosts.get(node);
-    return { user, knownHosts, host: given?.name ?? (await clusterAddress(reader, node)), port: given?.port ?? port };
+    const address = given ? { node, host: given.name } : await clusterAddress(reader, node);
+    return { ...address, user, knownHosts, port: given?.port ?? port };
   }
 
   async run(request: SshRequest, how: Pick<SshRun, 'login' | 'signal' | 'onStart'>): Promise<Finished> {

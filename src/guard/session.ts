@@ -47,8 +47,8 @@ export interface Api extends Reader {
   send(request: ApiRequest): Promise<unknown>;
   /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
   collect(guest: GuestAddress, pid: number): Promise<unknown>;
-  /** Where SSH to a node would log in. Refuses if SSH is off, or there is no such node. */
-  locate(node: string): Promise<SshLogin>;
+  /** Where SSH to a node would log in, with its name in the right case. Refuses if SSH is off or it is no node. */
+  locate(node: string): Promise<SshLogin & { node: string }>;
   /** Runs a command to its end, once. Only `outcome_unknown` leaves open whether it ran. */
   ssh(request: SshRequest, onStart?: () => void): Promise<Finished>;
   /** Refuses unless policy lets all of these guests be changed. */

@@ -48,8 +48,9 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
       const { dry_run, timeout: seconds, confirm: token, ...rest } = parsed as Common;
       const waiter = { ...waiterFor(call, seconds, true), isLast: call.forDisplay };
       const given = rest as Input<Shape>;
-      const respelt =
-        holdsNames(given) && (await readBy(call, waiter.deadline, (context) => respellNames(context, given)));
+      // SSH must work while the API is down, so it looks up its node's name itself.
+      const asksCluster = !definition.overSsh && holdsNames(given);
+      const respelt = asksCluster && (await readBy(call, waiter.deadline, (context) => respellNames(context, given)));
       const input = respelt || given;
       const reading = definition.readInstead?.(input, call);
       if (reading) {

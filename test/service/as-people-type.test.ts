@@ -123,8 +123,8 @@ test('provision gives each guest an address of each family', async () => {
     const sent = lab
       .writes()
       .slice(before)
-      .flatMap(({ params }) => params.ipconfig0 ?? []);
-    return sent.map((value) => String(value).split(',').sort().join()).sort();
+      .flatMap(({ params }) => (typeof params.ipconfig0 === 'string' ? params.ipconfig0 : []));
+    return sent.map((value) => value.split(',').sort().join()).sort();
   };
   const gateway = '198.51.100.1, 2001:db8::1';
   expect(await provision({ name: 'one', ip: '2001:DB8::5/64, 198.51.100.5/255.255.255.0', gateway })).toEqual([

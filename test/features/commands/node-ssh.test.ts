@@ -302,7 +302,7 @@ describe('the guard', () => {
 
   test('a node in PVE_NODE_HOSTS is reached without the API, and its command cannot be undone', async () => {
     const { ok, error, sim } = await startSshLab();
-    const { change } = await ok(NODE, HELLO);
+    const { change } = await ok(NODE, { ...HELLO, node: 'OAK' });
     expect(sim.requests).toEqual([]);
     expect(await error('pve_undo', { change })).toContain('the command that was run on node oak');
   });

@@ -108,7 +108,7 @@ test.each([
   [{ ...VM, image: 'twice.iso' }, /^ambiguous: .*nas:iso\/twice.iso/],
   [{ ...VM, image: 'https://images.example.test/a.iso' }, /^invalid_input: .*pve_download/],
   [{ ...VM, image: CLOUD, disk: '2G' }, /^invalid_input: the image holds a disk of 3G/],
-  [{ ...VM, memory: 4096 }, /^invalid_input: memory .*with a unit/],
+  [{ ...VM, memory: 4096 }, /^invalid_input: memory .*4096M or 4096G/],
   [{ ...VM, storage: 'local' }, /^invalid_input: .*does not take vm disks/],
   [{ ...VM, storage: 'tiny' }, /^conflict: .*needs 32G.*1G free/],
   [{ ...VM, bridge: 'vmbr9' }, /^invalid_input: .*no bridge "vmbr9".*vmbr0/],

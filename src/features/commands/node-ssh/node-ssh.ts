@@ -30,9 +30,9 @@ export const nodeSsh: Operation<NodeSshInput, { node: string }, z.infer<typeof n
   work: z.object({ node: z.string() }),
 
   async plan(input, { api }) {
-    const { node, command } = input;
-    const { user, host } = await api.locate(node);
-    const request = requestOf(input);
+    const { command } = input;
+    const { node, user, host } = await api.locate(input.node);
+    const request = requestOf({ ...input, node });
     const fed = request.stdin ? `, with ${plural(request.stdin.length, 'byte')} of input_data` : '';
     // The command is not shortened, since a person may be asked to confirm it.
     const action = `run ${JSON.stringify(redactText(command))} as ${user} on node ${node} (${host})${fed}${cautionFor(command)}`;
@@ -40,7 +40,7 @@ export const nodeSsh: Operation<NodeSshInput, { node: string }, z.infer<typeof n
   },
 
   async apply({ node }, job) {
-    const output = await runOverSsh(job, { node }, `on node ${node}`, () => requestOf(job.input()));
+    const output = await runOverSsh(job, { node }, `on node ${node}`, () => requestOf({ ...job.input(), node }));
     return { node, ...showOutput(job, output) };
   },
 };
