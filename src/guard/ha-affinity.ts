@@ -55,7 +55,9 @@ export class HaAffinity {
 
   /** Rules that share a guest act as one, even if HA ignores that guest. */
   async #byRules(vmid: number): Promise<number[]> {
-    const positive = (await this.rules()).filter(({ affinity }) => affinity === 'positive');
+    const positive = (await this.rules()).filter(
+      ({ type, affinity }) => type === 'resource-affinity' && affinity === 'positive',
+    );
     const found = new Set([vmid]);
     for (const member of found)
       for (const other of positive.flatMap(({ vmids }) => (vmids.includes(member) ? vmids : []))) found.add(other);

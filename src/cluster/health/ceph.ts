@@ -11,19 +11,23 @@ import {
   getCrushMap,
   getOsdTree,
 } from '../../pve/api/ceph.ts';
+import { getResources } from '../../pve/api/cluster.ts';
 import { hasReason } from '../../pve/errors.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { orWarn } from '../gaps.ts';
 
+const NO_CEPH = /not installed|not initialized/;
 const LOST_REDUNDANCY = /^(MON_DOWN|OSD_(HOST_)?DOWN|PG_DEGRADED|PG_AVAILABILITY):/;
+
+type CephStatus = Awaited<ReturnType<typeof getCephStatus>>;
 
 interface Daemon {
   service: string;
   id: string;
 }
 
-async function requireHealth(context: Context): Promise<void> {
-  const ceph = await orWarn(context, "Ceph's health", readCeph(context));
+async function requireHealth(context: Context, node: string): Promise<void> {
+  const ceph = await orWarn(context, "Ceph's health", readCeph(context, [node]));
   if (!ceph) return;
   const { health, problems } = ceph;
   if (health === 'none' || health === 'HEALTH_OK') return;
@@ -39,7 +43,7 @@ function osdsOn(node: string, { id, type, host, children = [] }: Bucket): string
 
 async function readDaemons({ api }: Context, node: string): Promise<Daemon[]> {
   const tree = await attempt(getOsdTree(api, node));
-  if (hasReason(tree, /not installed|not initialized/)) return [];
+  if (hasReason(tree, NO_CEPH)) return [];
   if (tree instanceof Failure) throw tree;
   const named = ['mon', 'mds'].map(async (service) => {
     const rows = await getCephDaemons(api, node, service);
@@ -86,7 +90,7 @@ async function readObjections(context: Context, node: string): Promise<string[]>
 
 /** Refuses a reboot that Ceph cannot tolerate, since that would freeze the disks of guests on every node. */
 export async function requireCephToSpare(context: Context, node: string): Promise<void> {
-  await requireHealth(context);
+  await requireHealth(context, node);
   const objections = await orWarn(context, `whether Ceph can spare ${node}`, readObjections(context, node));
   if (objections?.length)
     throw new Failure(
@@ -98,9 +102,28 @@ export async function requireCephToSpare(context: Context, node: string): Promis
 /** `health` is `none` where Ceph is not set up. */
 export const cephHealth = z.object({ health: z.string(), problems: z.array(z.string()) });
 
-export async function readCeph({ api }: Context): Promise<z.infer<typeof cephHealth>> {
-  const status = await attempt(getCephStatus(api, OPTIONAL_READ_MS));
-  if (hasReason(status, /not installed|not initialized/)) return { health: 'none', problems: [] };
+/** The online nodes, if a storage is on Ceph. One of them may then have its packages. */
+async function nodesNearCeph({ api }: Context): Promise<string[]> {
+  const rows = await getResources(api);
+  const isInUse = rows.some(({ plugintype = '' }) => /^(rbd|cephfs)$/.test(plugintype));
+  return rows.flatMap(({ type, node, status }) => (isInUse && type === 'node' && status === 'online' && node) || []);
+}
+
+/** Only a node that has Ceph's packages can tell. If the one that answers has none, `nodes` and others are asked. */
+async function askForStatus(context: Context, nodes: readonly string[]): Promise<CephStatus | Failure | undefined> {
+  const ask = (node?: string): Promise<CephStatus | Failure> =>
+    attempt(getCephStatus(context.api, OPTIONAL_READ_MS, node));
+  const own = await ask();
+  if (!hasReason(own, NO_CEPH)) return own;
+  const answers = await Promise.all([...new Set([...nodes, ...(await nodesNearCeph(context))])].map(ask));
+  return (
+    answers.find((answer) => !(answer instanceof Failure)) ?? answers.find((answer) => !hasReason(answer, NO_CEPH))
+  );
+}
+
+export async function readCeph(context: Context, nodes: readonly string[] = []): Promise<z.infer<typeof cephHealth>> {
+  const status = await askForStatus(context, nodes);
+  if (!status) return { health: 'none', problems: [] };
   if (status instanceof Failure) throw status;
   const checks = Object.entries(status.health.checks ?? {});
   return { health: status.health.status, problems: checks.map(([code, { summary }]) => `${code}: ${summary.message}`) };

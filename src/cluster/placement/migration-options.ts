@@ -4,4 +4,6 @@ export interface MigrationOptions {
   /** Where its local disks go. By default, to the storages of the same names. */
   storage?: string;
   localDisks?: boolean;
+  /** The firewall's connection states move too. */
+  conntrack?: boolean;
 }

@@ -25,10 +25,9 @@ export class NodeRanking {
     private readonly inventory: Inventory,
     private readonly inMaintenance: readonly string[],
     /** Why it is unknown which nodes are in HA maintenance mode. */
-    readonly gap?: Failure,
+    private readonly gap?: Failure,
   ) {}
 
-  /** Skips reading HA maintenance mode if the caller has named a node, since that node is used anyway. */
   static async read(context: Context, inventory: Inventory, named?: string): Promise<NodeRanking> {
     const nodes = named || inventory.nodes.length < 2 ? [] : await attempt(readMaintenance(context));
     return nodes instanceof Failure
@@ -68,9 +67,15 @@ export class NodeRanking {
     return nodes.toSorted(compare);
   }
 
-  /** Warns if a new guest goes to a node in maintenance mode, which happens only if no other can take it. */
-  warnOfMaintenance(node: string): void {
+  /** Warns if the guest's node is in maintenance mode, or if we chose it without knowing that. */
+  warnOfMaintenance(node: string, { isNamed } = { isNamed: true }): void {
+    if (this.gap && !isNamed)
+      this.context.warn(`nodes are chosen without knowing which are in HA maintenance mode: ${this.gap.message}`);
     if (this.isInMaintenance(node))
-      this.context.warn(`${node} is in HA maintenance mode, and was chosen because no other node can take the guest.`);
+      this.context.warn(
+        isNamed
+          ? `${node} is in HA maintenance mode, so it may be about to go down. Consider another node.`
+          : `${node} is in HA maintenance mode, and was chosen because no other node can take the guest.`,
+      );
   }
 }

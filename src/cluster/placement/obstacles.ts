@@ -1,13 +1,13 @@
 import { joinFirst } from '../../core/text.ts';
-import { formatSize } from '../../core/units.ts';
 import { isHaManaged } from '../../guard/ha-affinity.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
 import { type Disk, type GuestConfig, hostDevicesOf, numbered } from '../../pve/guest-config.ts';
 import { parseProperties } from '../../pve/property-string.ts';
 import { isTrue } from '../../pve/values.ts';
-import { isLinkedVolume } from '../../pve/volume-id.ts';
+import { isLinkedVolume, ownersOf } from '../../pve/volume-id.ts';
 import { storageNamed, takesDisks } from '../storage/storage.ts';
-import type { MigrationFacts } from './migration-facts.ts';
+import { type MigrationFacts, sendsSnapshots } from './migration-facts.ts';
+import { isReplicated, replicationObstacle } from './replication.ts';
 
 /** A node that a guest might go to. */
 export interface Destination {
@@ -53,37 +53,61 @@ function isMirrored({ mode }: MigrationFacts, { key, role }: Disk): boolean {
   return mode === 'live' && role === 'data' && !key.startsWith('tpmstate');
 }
 
-/** Why the guest can go to no node at all, each with its remedy. */
-export function obstaclesToLeaving(facts: MigrationFacts): string[] {
-  const { guest, mode, config, disks, here, local, snapshots, preconditions } = facts;
-  const known = tiesOf(config, disks, here);
-  const isKnown = (name: string): boolean => known.some((tie) => tie === name || tie.endsWith(`(${name})`));
-  const ties = [...known, ...preconditions.localMedia.filter((volume) => !isKnown(volume))];
-  const unmovable = preconditions.unmovable.filter((key) => !isKnown(key));
-  const offlineOnly = mode === 'live' ? preconditions.offlineOnly : [];
-  const linked = local.filter(({ volume }) => isLinkedVolume(volume));
-  const keepsSnapshots = (disk: Disk): boolean =>
-    /^(zfspool|btrfs)$/.test(storageNamed(here, disk.storage)?.type ?? '') || disk.volume.endsWith('.qcow2');
-  const pinned = snapshots.length > 0 && local.find((disk) => disk.role === 'data' && !keepsSnapshots(disk));
-  return [
-    ties.length > 0 && `${joinFirst(ties)} exists only on ${guest.node}; remove that with pve_configure`,
-    unmovable.length > 0 && `Proxmox does not migrate it with ${joinFirst(unmovable)}; change that with pve_configure`,
-    offlineOnly.length > 0 && `its mapped ${joinFirst(offlineOnly)} cannot move live; shut it down first`,
-    linked.length > 0 &&
-      `it is a linked clone on local storage; move ${joinFirst(linked.map(({ key }) => key))} to another storage with pve_configure first`,
-    pinned && `its snapshots (${joinFirst(snapshots)}) cannot leave ${pinned.storage}; delete them first`,
-    isHaManaged(guest) && /^(error|fence|recovery)$/.test(guest.ha ?? '') && `HA holds it in the state ${guest.ha}`,
-  ].filter((obstacle) => typeof obstacle === 'string');
+function snapshotsOf({ snapshots }: MigrationFacts, { volume }: Disk): string[] {
+  return snapshots.get(volume) ?? [];
 }
 
-/** The bytes that each storage of the destination would have to take. */
-export function spaceNeeded({ local }: MigrationFacts, { storage }: Pick<Destination, 'storage'>): Map<string, number> {
-  const needed = new Map<string, number>();
-  for (const disk of local) {
-    const name = storage ?? disk.storage ?? '';
-    needed.set(name, (needed.get(name) ?? 0) + (disk.bytes ?? 0));
-  }
-  return needed;
+/** Snapshots leave their node only in a ZFS or Btrfs stream, or inside a qcow2 file. */
+function snapshotObstacle(facts: MigrationFacts, disk: Disk): string | undefined {
+  const names = snapshotsOf(facts, disk);
+  const from = storageNamed(facts.here, disk.storage);
+  if (names.length === 0 || !from || disk.role === 'cloudinit') return undefined;
+  const isChain = facts.chained.includes(from.storage);
+  if (sendsSnapshots(from.type) || (disk.volume.endsWith('.qcow2') && !isChain)) return undefined;
+  return `its snapshots (${joinFirst(names)}) cannot leave ${from.storage}${isChain ? ', which has snapshot-as-volume-chain' : ''}; delete them first`;
+}
+
+/** The media and host paths that only Proxmox's check finds, or that a snapshot holds. */
+function mediaObstacles({ guest, preconditions }: MigrationFacts, isKnown: (name: string) => boolean): string[] {
+  return preconditions.volumes.flatMap(({ volume, isMedium, snapshots }) => {
+    if (!isMedium && !volume.startsWith('/')) return [];
+    if (snapshots.length > 0)
+      return `${volume} exists only on ${guest.node}, and its snapshots (${joinFirst(snapshots)}) hold that; delete them with pve_snapshot`;
+    return isKnown(volume) ? [] : `${volume} exists only on ${guest.node}; remove that with pve_configure`;
+  });
+}
+
+/** Why the guest can go to no node at all, each with its remedy. */
+export function obstaclesToLeaving(facts: MigrationFacts): string[] {
+  const { guest, mode, config, disks, here, local, preconditions } = facts;
+  const ties = tiesOf(config, disks, here);
+  const isKnown = (name: string): boolean => ties.some((tie) => tie === name || tie.endsWith(`(${name})`));
+  const unmovable = preconditions.unmovable.filter((key) => !isKnown(key));
+  const offlineOnly = mode === 'live' ? preconditions.offlineOnly : [];
+  const keysOf = (matches: (disk: Disk) => boolean): string => joinFirst(local.filter(matches).map(({ key }) => key));
+  const linked = keysOf(({ volume }) => isLinkedVolume(volume));
+  const foreign = keysOf(({ volume }) => ownersOf(volume).some((owner) => owner !== guest.vmid));
+  return [
+    ties.length > 0 && `${joinFirst(ties)} exists only on ${guest.node}; remove that with pve_configure`,
+    ...mediaObstacles(facts, isKnown),
+    unmovable.length > 0 && `Proxmox does not migrate it with ${joinFirst(unmovable)}; change that with pve_configure`,
+    offlineOnly.length > 0 && `it cannot move live with ${joinFirst(offlineOnly)}`,
+    linked && `it is a linked clone on local storage; move ${linked} to another storage with pve_configure first`,
+    foreign && `the local volume of ${foreign} belongs to another guest; detach it with pve_configure`,
+    ...new Set(local.map((disk) => snapshotObstacle(facts, disk))),
+    isHaManaged(guest) && /^(error|fence|recovery)$/.test(guest.ha ?? '') && `HA holds it in the state ${guest.ha}`,
+  ].flatMap((obstacle) => obstacle || []);
+}
+
+/** Proxmox exports a qcow2 file with its snapshots even if it has none, which such a storage refuses. */
+export function chainWarning(facts: MigrationFacts): string | undefined {
+  const disk = facts.local.find(
+    (each) => isImageFile(each) && facts.chained.includes(each.storage ?? '') && !isMirrored(facts, each),
+  );
+  return (
+    disk &&
+    `Proxmox may refuse to copy ${disk.volume}, since no running VM uses it and ${disk.storage} has snapshot-as-volume-chain. If so, move it to shared storage with pve_configure first.`
+  );
 }
 
 function diskObstacle(facts: MigrationFacts, disk: Disk, { node, storages, storage }: Destination): string | undefined {
@@ -107,31 +131,32 @@ function diskObstacle(facts: MigrationFacts, disk: Disk, { node, storages, stora
 }
 
 /** Proxmox's reasons against the node. Storages are left out if `diskObstacle` has already reported them. */
-function objectionsOf({ preconditions, hidden, disks }: MigrationFacts, { node, storage }: Destination): string[] {
+function objectionsOf(
+  { preconditions, hidden, disks, local }: MigrationFacts,
+  { node, storage }: Destination,
+): string[] {
+  const isOn = (name: string) => (disk: Disk) => disk.storage === name;
   const isJudged = (name: string): boolean =>
-    storage !== undefined || (!hidden.includes(name) && disks.some((disk) => disk.storage === name));
+    hidden.includes(name)
+      ? storage !== undefined && local.some(isOn(name))
+      : storage !== undefined || disks.some(isOn(name));
   return preconditions.against(node).flatMap(([kind, named]) => {
-    const counted = kind === 'unavailable_storages' ? named.filter((name) => !isJudged(name)) : named;
+    if (kind === 'unavailable-resources')
+      return `the mapping of ${joinFirst(named)} has no entry for ${node}; add one, or remove that with pve_configure`;
+    const counted = /^unavailable.storages$/.test(kind) ? named.filter((name) => !isJudged(name)) : named;
     return counted.length > 0 ? `${node} has ${kind.replace(/[-_]/g, ' ')}: ${joinFirst(counted)}` : [];
   });
 }
 
 /** Why the guest cannot go to this node, each with its remedy. */
 export function obstaclesToArriving(facts: MigrationFacts, destination: Destination): string[] {
-  const { node, storages } = destination;
-  const losesSnapshots =
-    facts.snapshots.length > 0 && facts.local.some((disk) => isMirrored(facts, disk)) && !facts.replicas.includes(node);
-  // Thin storage takes only what is written, which we cannot know; thick LVM takes it all.
-  const overfull = [...spaceNeeded(facts, destination)].flatMap(([name, bytes]) => {
-    const { type, avail = Infinity } = storageNamed(storages, name) ?? {};
-    return type === 'lvm' && bytes > avail
-      ? `its disks need ${formatSize(bytes)}, but ${name} on ${node} has ${formatSize(avail)} free`
-      : [];
-  });
+  const { node } = destination;
+  const unreplicated = facts.local.filter((disk) => disk.role !== 'cloudinit' && !isReplicated(facts, disk, node));
+  const lost = facts.mode === 'live' ? [...new Set(unreplicated.flatMap((disk) => snapshotsOf(facts, disk)))] : [];
   return [
     ...new Set(facts.disks.flatMap((disk) => diskObstacle(facts, disk, destination) ?? [])),
-    ...(losesSnapshots ? ['local disks with snapshots cannot move live; shut it down or delete the snapshots'] : []),
-    ...overfull,
+    replicationObstacle(facts, node) ?? [],
+    lost.length > 0 ? `local disks with snapshots cannot move live; delete the snapshots (${joinFirst(lost)})` : [],
     ...objectionsOf(facts, destination),
-  ];
+  ].flat();
 }

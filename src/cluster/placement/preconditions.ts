@@ -7,14 +7,28 @@ import type { Context } from '../context.ts';
 import type { LiveGuest } from '../guest.ts';
 import { readVersion } from '../version.ts';
 
+export interface LocalVolume {
+  volume: string;
+  bytes?: number;
+  isMedium: boolean;
+  /** It holds the memory of a snapshot. */
+  isState: boolean;
+  snapshots: string[];
+}
+
+/** Matches the blockers that Proxmox names only while the VM runs. */
+const WHILE_RUNNING = /^(amd-sev|intel-tdx|virtiofs|clipboard=vnc)$/;
+
 /** Proxmox's own verdict on a guest's migration. */
 export interface Preconditions {
   /** Devices and settings that keep it on its node. */
   unmovable: string[];
-  /** Mapped devices that move only while it is stopped. */
+  /** Mapped devices and settings with which it moves only while it is stopped. */
   offlineOnly: string[];
-  /** Local CD images, also those that only a snapshot has. */
-  localMedia: string[];
+  /** A VM's volumes that are not shared, also those that only a snapshot or a pending change holds. */
+  volumes: LocalVolume[];
+  /** Whether its node can hand over the firewall's connection states. */
+  sendsConntrack: boolean;
   /** Proxmox's reasons against each node, by kind. */
   against(node: string): [kind: string, items: string[]][];
 }
@@ -27,7 +41,7 @@ function itemsOf(reasons: unknown): string[] {
       typeof item === 'string'
         ? item
         : isRecord(item) && typeof item.sid === 'string'
-          ? item.sid
+          ? `${item.sid}${typeof item.cause === 'string' ? ` (${item.cause.replaceAll('-', ' ')})` : ''}`
           : JSON.stringify(item),
     );
 }
@@ -45,12 +59,25 @@ export async function readPreconditions(context: Context, guest: LiveGuest): Pro
   const verdict = await ask(context, guest);
   const allowed = verdict.allowed_nodes ?? verdict['allowed-nodes'];
   const reasons = verdict.not_allowed_nodes ?? verdict['not-allowed-nodes'];
-  const mapped = verdict['mapped-resources'] ?? [];
+  const details = verdict['mapped-resource-info'] ?? {};
+  const mapped = [...new Set([...(verdict['mapped-resources'] ?? []), ...Object.keys(details)])];
+  const blockers = verdict.local_resources?.filter((key) => !mapped.includes(key)) ?? [];
+  const notLive = mapped.filter((key) => !details[key]?.['live-migration']);
+  const hasShares = notLive.some((key) => key.startsWith('virtiofs'));
   return {
-    unmovable: verdict.local_resources?.filter((key) => !mapped.includes(key)) ?? [],
-    offlineOnly: mapped.filter((key) => !verdict['mapped-resource-info']?.[key]?.['live-migration']),
-    localMedia:
-      verdict.local_disks?.flatMap(({ volid, cdrom }) => (cdrom && !/vm-\d+-cloudinit/.test(volid) ? volid : [])) ?? [],
+    unmovable: blockers.filter((key) => !WHILE_RUNNING.test(key)),
+    offlineOnly: [
+      ...notLive,
+      ...blockers.filter((key) => WHILE_RUNNING.test(key) && !(hasShares && key === 'virtiofs')),
+    ],
+    volumes: (verdict.local_disks ?? []).map((row) => ({
+      volume: row.volid,
+      bytes: row.size,
+      isMedium: Boolean(row.cdrom) && !/vm-\d+-cloudinit/.test(row.volid),
+      isState: row.is_vmstate ?? false,
+      snapshots: Object.keys(row.referenced_in_snapshot ?? {}).sort(),
+    })),
+    sendsConntrack: verdict['has-dbus-vmstate'] ?? false,
     against(node) {
       const held = Object.entries(reasons?.[node] ?? {})
         .map(([kind, items]): [string, string[]] => [kind, itemsOf(items)])

@@ -37,7 +37,7 @@ export class Processors {
     const offered = splitList(there.flags);
     // Between equal processors, flags differ by kernel, as they do in the middle of an upgrade.
     const lacking = here.model === there.model ? [] : splitList(here.flags).filter((name) => !offered.includes(name));
-    const obstacle = `its CPU type is ${type}, and the processor of ${to} (${there.model}) lacks ${joinFirst(lacking, 5)}, so it could crash there; shut it down first`;
+    const obstacle = `its CPU type is ${type}, and the processor of ${to} (${there.model}) lacks ${joinFirst(lacking, 5)}, so it could crash there`;
     return { obstacles: lacking.length > 0 ? [obstacle] : [], doubts: [] };
   }
 

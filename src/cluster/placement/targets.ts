@@ -1,29 +1,37 @@
 import { attempt, Failure } from '../../core/errors.ts';
-import { formatSize } from '../../core/units.ts';
+import { joinFirst } from '../../core/text.ts';
 import { HaAffinity, isHaManaged } from '../../guard/ha-affinity.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
 import { AUDIT } from '../../pve/privileges.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { type LiveGuest, label } from '../guest.ts';
-import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
-import { readStorages, storageNamed } from '../storage/storage.ts';
-import { Bookings } from './bookings.ts';
+import { checkNode, type Inventory, isOffline } from '../inventory.ts';
+import { readStorages } from '../storage/storage.ts';
 import { Bridges, type Findings } from './bridges.ts';
+import {
+  type GuestSet,
+  type HaRules,
+  type NodeAffinity,
+  noHaRules,
+  objectionOf,
+  priorityOf,
+  readHaRules,
+} from './ha-rules.ts';
 import type { MigrationFacts } from './migration-facts.ts';
 import { NodeRanking } from './nodes.ts';
-import { type Destination, obstaclesToArriving, obstaclesToLeaving, spaceNeeded } from './obstacles.ts';
+import { chainWarning, obstaclesToArriving, obstaclesToLeaving } from './obstacles.ts';
 import { Processors } from './processors.ts';
+import { isReplicated, replicasOf, replicationWarning } from './replication.ts';
+import { type Demand, demandOf, Room, type Shortage, spaceOfDisks } from './room.ts';
 
 export interface TargetOptions {
-  /** This node is used even if it is short of memory or space. */
+  /** This node is used even if it is short of memory or space, or in maintenance mode for a guest without HA. */
   target?: string;
   /** The nodes to choose from when there is no `target`. By default, all. */
   among?: readonly string[];
   storage?: string;
   /** The caller's own reasons against a node. */
   objections?(node: string): string[];
-  /** A node of higher rank wins, whatever its free memory. */
-  rank?(node: string): number;
 }
 
 interface Verdict {
@@ -31,7 +39,11 @@ interface Verdict {
   obstacles: string[];
   /** What the node may run out of. These are not obstacles, since caches and thin disks make the figures inexact. */
   shortages: string[];
+  /** These become warnings if the guest does go there. */
   doubts?: string[];
+  /** Whether a stopped guest could not start there. */
+  cannotStart?: boolean;
+  storages?: Storage[];
 }
 
 interface Survey {
@@ -40,38 +52,73 @@ interface Survey {
   findings: Findings[];
 }
 
-const memoryNeeded = ({ guest, mode }: MigrationFacts): number => (mode === 'offline' ? 0 : (guest.maxmem ?? 0));
+/** What the cluster's rules say about one guest. */
+interface Constraints {
+  ranking: NodeRanking;
+  affinity?: NodeAffinity;
+  companions: number[];
+  apart: GuestSet[];
+}
+
+interface PlanOptions {
+  /** Nodes for which a drain was seen to be planned. They are chosen last. */
+  emptying?: Set<string>;
+  /** Sets to keep apart, beside those of HA. */
+  apart?: GuestSet[];
+}
+
+function demandOn(facts: MigrationFacts, node: string, storage: string | undefined): Demand {
+  const { guest, config, local } = facts;
+  const copied = local.filter((disk) => !isReplicated(facts, disk, node));
+  const memory = guest.state === 'stopped' ? 0 : (guest.maxmem ?? 0);
+  return { ...demandOf(guest.type, config, spaceOfDisks(copied, storage)), memory };
+}
+
+function fitting(verdicts: Verdict[], { target }: TargetOptions): Verdict[] {
+  return verdicts.filter(({ obstacles, shortages }) => obstacles.length === 0 && (target || shortages.length === 0));
+}
 
 /** Chooses targets for the guests of one plan, counting what the earlier ones will take. */
 export class Targets {
   readonly #storages = new Map<string, Promise<Storage[]>>();
   readonly #bridges: Bridges;
   readonly #processors: Processors;
-  readonly ha: HaAffinity;
+  readonly #ha: HaAffinity;
+  readonly #room: Room;
+  readonly #emptying: Set<string>;
+  readonly #apart: GuestSet[];
+  #rules?: Promise<HaRules>;
+  #ranking?: Promise<NodeRanking>;
   /** The target that was chosen for each guest so far. */
   #chosen = new Map<number, string>();
-  /** The keys are `node` for memory and `node/storage` for disk space. */
-  #booked = new Bookings();
 
   constructor(
     private readonly context: Context,
     readonly inventory: Inventory,
-    /** Nodes for which a drain was seen to be planned. They are chosen last. */
-    private readonly emptying = new Set<string>(),
+    { emptying = new Set(), apart = [] }: PlanOptions = {},
   ) {
     this.#bridges = new Bridges(context);
     this.#processors = new Processors(context);
-    this.ha = new HaAffinity(context.api);
+    this.#ha = new HaAffinity(context.api);
+    this.#room = new Room(inventory);
+    this.#emptying = emptying;
+    this.#apart = apart;
+  }
+
+  /** The rules that bind these guests. HA's are read only if it manages one of them. */
+  async rulesFor(guests: readonly { ha?: string }[]): Promise<HaRules> {
+    const rules = guests.some(isHaManaged) ? await (this.#rules ??= readHaRules(this.context, this.#ha)) : noHaRules();
+    return { ...rules, apart: [...rules.apart, ...this.#apart] };
+  }
+
+  ranking(): Promise<NodeRanking> {
+    return (this.#ranking ??= NodeRanking.read(this.context, this.inventory));
   }
 
   /** The guests that HA keeps with this one. If they cannot be read, the guard warns or refuses later. */
   async companionsOf(guest: Pick<LiveGuest, 'vmid' | 'node' | 'type' | 'ha'>): Promise<number[]> {
-    const companions = isHaManaged(guest) ? await this.ha.keptWith(guest) : [];
+    const companions = isHaManaged(guest) ? await this.#ha.keptWith(guest) : [];
     return companions instanceof Failure ? [] : companions;
-  }
-
-  chosenFor(vmid: number): string | undefined {
-    return this.#chosen.get(vmid);
   }
 
   storagesOn(node: string, withinMs?: number): Promise<Storage[]> {
@@ -80,69 +127,143 @@ export class Targets {
     return storages;
   }
 
-  /** The target, or else the node with the most free memory that has room. Throws with every obstacle. */
+  /**
+   * The target, or else the best node that has room: one with a replica, then by HA's priorities, then by free memory.
+   * Throws with every obstacle.
+   */
   async choose(facts: MigrationFacts, options: TargetOptions): Promise<string> {
-    const { target, among, storage } = options;
+    const { context } = this;
+    const { target, storage } = options;
     const { guest } = facts;
     const stuck = obstaclesToLeaving(facts);
-    if (stuck.length > 0) throw new Failure('conflict', `${label(guest)} cannot migrate: ${stuck.join('. Also, ')}.`);
-    const nodes = target ? [target] : (among ?? this.inventory.nodes.map(({ node }) => node));
-    const companions = await this.companionsOf(guest);
-    const ranking = await NodeRanking.read(this.context, this.inventory, target);
-    if (ranking.gap)
-      this.context.warn(
-        `targets are chosen without knowing which nodes are in HA maintenance mode: ${ranking.gap.message}`,
-      );
-    const surveyed = await Promise.all(
-      nodes
-        .filter((node) => node !== guest.node)
-        .map(async (node) => ({ node, survey: await attempt(this.#survey(facts, node, target !== undefined)) })),
-    );
-    // There is no `await` from here on, so that guests planned concurrently see each other's bookings.
-    const { drains } = this.context.api;
-    for (const node of drains.nodes()) this.emptying.add(node);
-    const [shared] = companions.flatMap((vmid) => this.#chosen.get(vmid) ?? []);
-    const verdicts = surveyed.map(({ node, survey }): Verdict => {
-      const objections = [
-        drains.objection(node) ?? [],
-        shared && shared !== node ? `HA keeps it with a guest that goes to ${shared}` : [],
-        options.objections?.(node) ?? [],
-      ].flat();
-      if (objections.length > 0) return { node, obstacles: objections, shortages: [] };
-      if (ranking.isInMaintenance(node)) return { node, obstacles: ['it is in HA maintenance mode'], shortages: [] };
-      if (!(survey instanceof Failure))
-        return this.#judge(facts, { node, storages: survey.storages, storage }, survey.findings);
-      if (target) throw survey;
-      return { node, obstacles: [survey.message.replace(/\.$/, '')], shortages: [] };
-    });
-    const shown = this.context.choices?.[`target of ${guest.vmid}`];
-    const fitting = verdicts.filter(
-      ({ obstacles, shortages }) => obstacles.length === 0 && (target || shortages.length === 0),
-    );
+    if (stuck.length > 0) {
+      const offer = await this.#offlineOffer(facts, options, { explainsWhyNot: true });
+      throw new Failure('conflict', `${label(guest)} cannot migrate: ${stuck.join('. Also, ')}.${offer}`);
+    }
+    const { ranking, affinity, judge } = await this.#prepare(facts, options);
+    // There is no `await` between judging and booking, so that guests planned concurrently see each other's bookings.
+    const verdicts = judge();
+    const usable = fitting(verdicts, options);
+    const shown = context.choices?.[`target of ${guest.vmid}`];
     const [first] = ranking.sort(
-      fitting.map(({ node }) => node),
-      [(node) => !this.emptying.has(node), (node) => options.rank?.(node) ?? 0, (node) => node === shown],
-      (node) => this.#freeMemory(node),
+      usable.map(({ node }) => node),
+      [
+        (node) => !this.#emptying.has(node),
+        (node) => !usable.some((verdict) => verdict.node === node && verdict.cannotStart),
+        (node) => replicasOf(facts).includes(node),
+        (node) => priorityOf(affinity, node),
+        (node) => node === shown,
+      ],
+      (node) => this.#room.freeMemory(node),
     );
-    const best = fitting.find(({ node }) => node === first);
-    if (!best) throw refusal(facts, verdicts, target);
-    for (const shortage of best.shortages) this.context.warn(`${label(guest)} may not fit: ${shortage}.`);
-    if (!target && this.#freeMemory(best.node) === undefined)
-      this.context.warn(`${best.node} was chosen without knowing its free memory, which needs ${AUDIT.node}.`);
-    for (const doubt of best.doubts ?? []) this.context.warn(doubt);
-    this.#booked.add(best.node, memoryNeeded(facts));
-    for (const [name, bytes] of spaceNeeded(facts, { storage })) this.#booked.add(`${best.node}/${name}`, bytes);
-    this.#chosen.set(guest.vmid, best.node);
-    return best.node;
+    const best = usable.find(({ node }) => node === first);
+    if (!best)
+      throw new Failure('conflict', refusal(facts, verdicts, target) + (await this.#offlineOffer(facts, options)));
+    const { node, shortages, doubts = [], storages = [] } = best;
+    ranking.warnOfMaintenance(node, { isNamed: target !== undefined });
+    for (const shortage of shortages) context.warn(`${label(guest)} may not fit: ${shortage}.`);
+    if (!target && this.#room.freeMemory(node) === undefined)
+      context.warn(`${node} was chosen without knowing its free memory, which needs ${AUDIT.node}.`);
+    for (const doubt of [...doubts, replicationWarning(facts, node), chainWarning(facts)])
+      if (doubt) context.warn(doubt);
+    this.#room.book({ node, storages }, demandOn(facts, node, storage));
+    this.#chosen.set(guest.vmid, node);
+    return node;
+  }
+
+  /**
+   * The nodes to which HA would move a running guest on from `target`: the available ones that it ranks highest, unless
+   * `target` is among them.
+   */
+  async failbackFrom(
+    guest: Pick<LiveGuest, 'vmid' | 'node' | 'type' | 'ha' | 'state'>,
+    target: string,
+  ): Promise<string[]> {
+    const { ranking, affinity } = await this.#constraintsOf(guest);
+    if (!affinity?.failback || guest.state === 'stopped') return [];
+    const available = this.inventory.nodes
+      .map(({ node }) => node)
+      .filter((node) => !isOffline(this.inventory, node) && !ranking.isInMaintenance(node));
+    const best = Math.max(...available.map((node) => priorityOf(affinity, node)));
+    return best > priorityOf(affinity, target) ? available.filter((node) => priorityOf(affinity, node) === best) : [];
   }
 
   /** Saves the bookings, and gives a function that restores them. */
   checkpoint(): () => void {
-    const [booked, chosen] = [this.#booked.copy(), new Map(this.#chosen)];
+    const [restoreRoom, chosen] = [this.#room.checkpoint(), new Map(this.#chosen)];
     return () => {
-      this.#booked = booked.copy();
+      restoreRoom();
       this.#chosen = new Map(chosen);
     };
+  }
+
+  async #constraintsOf(guest: Pick<LiveGuest, 'vmid' | 'node' | 'type' | 'ha'>): Promise<Constraints> {
+    const [ranking, { affinities, apart }, companions] = await Promise.all([
+      this.ranking(),
+      this.rulesFor([guest]),
+      this.companionsOf(guest),
+    ]);
+    // A node rule for one guest binds all that HA keeps with it.
+    const [affinity] = [guest.vmid, ...companions].flatMap((vmid) => affinities.get(vmid) ?? []);
+    return { ranking, affinity, companions, apart: apart.filter(({ vmids }) => vmids.includes(guest.vmid)) };
+  }
+
+  /** Reads all that is needed to judge the nodes. */
+  async #prepare(facts: MigrationFacts, options: TargetOptions): Promise<Constraints & { judge: () => Verdict[] }> {
+    const { target, among, storage } = options;
+    const nodes = target ? [target] : (among ?? this.inventory.nodes.map(({ node }) => node));
+    const [constraints, surveyed] = await Promise.all([
+      this.#constraintsOf(facts.guest),
+      Promise.all(
+        nodes
+          .filter((node) => node !== facts.guest.node)
+          .map(async (node) => ({ node, survey: await attempt(this.#survey(facts, node, target !== undefined)) })),
+      ),
+    ]);
+    const judge = (): Verdict[] => {
+      for (const node of this.context.api.drains.nodes()) this.#emptying.add(node);
+      return surveyed.map(({ node, survey }): Verdict => {
+        const obstacles = this.#objections(facts.guest, node, constraints, options);
+        if (obstacles.length > 0) return { node, obstacles, shortages: [] };
+        if (!(survey instanceof Failure)) return this.#judge(facts, node, survey, storage, constraints.affinity);
+        if (target) throw survey;
+        return { node, obstacles: [survey.message.replace(/\.$/, '')], shortages: [] };
+      });
+    };
+    return { ...constraints, judge };
+  }
+
+  /** What drains, HA and the caller say against a node. */
+  #objections(guest: LiveGuest, node: string, constraints: Constraints, options: TargetOptions): string[] {
+    const { ranking, affinity, companions, apart } = constraints;
+    const [shared] = companions.flatMap((vmid) => this.#chosen.get(vmid) ?? []);
+    const rivals = apart.flatMap(({ source, vmids }) =>
+      this.inventory.guests
+        .filter(({ vmid }) => vmid !== guest.vmid && vmids.includes(vmid))
+        .filter((other) => (this.#chosen.get(other.vmid) ?? other.node) === node)
+        .map((other) => `${source} keeps it away from ${label(other)}`),
+    );
+    // HA ignores a request for a node in maintenance mode. Proxmox moves any other guest there if it is told to.
+    const isClosed = ranking.isInMaintenance(node) && (!options.target || isHaManaged(guest));
+    return [
+      this.context.api.drains.objection(node),
+      shared && shared !== node && `HA keeps it with a guest that goes to ${shared}`,
+      ...(options.objections?.(node) ?? []),
+      affinity?.strict && objectionOf(affinity, node),
+      ...rivals,
+      isClosed && 'it is in HA maintenance mode',
+    ].flatMap((objection) => objection || []);
+  }
+
+  /** For a VM that cannot move live, a sentence on where it could go while it is stopped. */
+  async #offlineOffer(facts: MigrationFacts, options: TargetOptions, { explainsWhyNot = false } = {}): Promise<string> {
+    const stopped: MigrationFacts = { ...facts, mode: 'offline' };
+    if (facts.mode !== 'live' || obstaclesToLeaving(stopped).length > 0) return '';
+    const verdicts = (await this.#prepare(stopped, options)).judge();
+    const nodes = fitting(verdicts, options).map(({ node }) => node);
+    if (nodes.length > 0)
+      return ` It can move offline to ${joinFirst(nodes)}: shut it down with pve_power, repeat the call, and start it again.`;
+    return explainsWhyNot ? ` Even while it is stopped, ${refusal(facts, verdicts, options.target)}` : '';
   }
 
   async #survey(facts: MigrationFacts, node: string, isWanted: boolean): Promise<Survey> {
@@ -153,35 +274,44 @@ export class Targets {
     return { storages, findings: await Promise.all(findings) };
   }
 
-  #judge(facts: MigrationFacts, { node, storages: listed, storage }: Destination, findings: Findings[]): Verdict {
-    const storages = listed.map((row) => ({ ...row, avail: this.#booked.left(`${node}/${row.storage}`, row.avail) }));
-    const short = (what: string, needed: number, free = Infinity): string[] =>
-      needed > free ? [`it needs ${formatSize(needed)} of ${what}, and ${node} has ${formatSize(free)} free`] : [];
-    const shortages = [
-      ...short('memory', memoryNeeded(facts), this.#freeMemory(node)),
-      ...[...spaceNeeded(facts, { storage })].flatMap(([name, bytes]) =>
-        short(name, bytes, storageNamed(storages, name)?.avail),
-      ),
-    ];
-    const obstacles = [
-      ...obstaclesToArriving(facts, { node, storages, storage }),
-      ...findings.flatMap((each) => each.obstacles),
-    ];
-    return { node, obstacles, shortages, doubts: findings.flatMap((each) => each.doubts) };
-  }
-
-  #freeMemory(node: string): number | undefined {
-    return this.#booked.left(node, freeMemoryOf(this.inventory, node));
+  #judge(
+    facts: MigrationFacts,
+    node: string,
+    { storages, findings }: Survey,
+    storage: string | undefined,
+    affinity: NodeAffinity | undefined,
+  ): Verdict {
+    const lacks = this.#room.shortages({ node, storages }, demandOn(facts, node, storage));
+    const texts = (...kinds: Shortage['kind'][]): string[] =>
+      lacks.flatMap(({ kind, text }) => (kinds.includes(kind) ? text : []));
+    const avoidance = affinity?.negative && objectionOf(affinity, node);
+    const runs = facts.guest.state !== 'stopped';
+    return {
+      node,
+      storages,
+      obstacles: [
+        ...obstaclesToArriving(facts, { node, storages, storage }),
+        ...texts('allocation'),
+        ...(runs ? texts('start') : []),
+        ...findings.flatMap((each) => each.obstacles),
+      ],
+      shortages: texts('memory', 'space'),
+      doubts: [
+        ...findings.flatMap((each) => each.doubts),
+        ...texts('start').map((text) => `${label(facts.guest)} does not fit: ${text}.`),
+        ...(avoidance ? [`${label(facts.guest)} goes to ${node}, although ${avoidance}.`] : []),
+      ],
+      cannotStart: texts('start').length > 0,
+    };
   }
 }
 
-function refusal({ guest }: MigrationFacts, verdicts: Verdict[], target: string | undefined): Failure {
+function refusal({ guest }: MigrationFacts, verdicts: Verdict[], target: string | undefined): string {
   const why = ({ obstacles, shortages }: Verdict): string =>
     obstacles.length > 0
       ? obstacles.join('. Also, ')
       : `${shortages.join('; ')}; give it as target of pve_migrate to go there anyway`;
-  if (target)
-    return new Failure('conflict', `${label(guest)} cannot migrate to ${target}: ${verdicts.map(why).join()}.`);
+  if (target) return `${label(guest)} cannot migrate to ${target}: ${verdicts.map(why).join()}.`;
   const reasons = verdicts.map((verdict) => `\n${verdict.node}: ${why(verdict)}.`).join('');
-  return new Failure('conflict', `no node can take ${label(guest)}:${reasons || ' there is no other node.'}`);
+  return `no node can take ${label(guest)}:${reasons || ' there is no other node.'}`;
 }

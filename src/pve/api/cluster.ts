@@ -15,6 +15,7 @@ const resourceRows = z.array(
     vmid: maybe(numeric),
     pool: maybe(text),
     storage: lenient(text),
+    plugintype: lenient(text),
     hastate: maybe(text),
   }),
 );

@@ -38,7 +38,7 @@ test("negative affinity bars a container's target", async () => {
   for (const vmid of [130, 210]) sim.guest(vmid).ha = true;
   sim.haRules.push({ rule: 'apart', type: 'resource-affinity', affinity: 'negative', resources: 'vm:130,ct:210' });
   expect(await error('pve_migrate', { vmid: 210, target: 'ash' })).toMatch(
-    /^conflict: .*blocking ha resources: vm:130/,
+    /^conflict: .*HA rule apart keeps it away from db-a/,
   );
   expect(writes()).toEqual([]);
 });
@@ -47,14 +47,14 @@ test('a verdict of any kind or form counts against a node', async () => {
   const reply = {
     allowed_nodes: ['oak'],
     not_allowed_nodes: { oak: {}, elm: { 'new-kind': 'too far' }, fir: { unavailable_storages: [] } },
-    local_resources: ['usb0', 'clipboard=vnc'],
+    local_resources: ['usb0', 'clipboard=vnc', 'new-device'],
     'mapped-resources': ['usb0', 'hostpci0'],
     'mapped-resource-info': { usb0: {}, hostpci0: { 'live-migration': 1 } },
   };
   const api = { get: async (_: string, schema: { parse(value: unknown): unknown }) => schema.parse(reply) };
   const guest = { vmid: 130, node: 'ash', type: 'vm' } as LiveGuest;
   const verdict = await readPreconditions({ api } as unknown as Context, guest);
-  expect(verdict).toMatchObject({ unmovable: ['clipboard=vnc'], offlineOnly: ['usb0'] });
+  expect(verdict).toMatchObject({ unmovable: ['new-device'], offlineOnly: ['usb0', 'clipboard=vnc'] });
   expect(['oak', 'elm', 'fir'].map((node) => verdict.against(node).flat(2).join(': '))).toEqual([
     '',
     'new-kind: too far',

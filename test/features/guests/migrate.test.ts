@@ -17,7 +17,7 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
       { vmid: 210, node: 'ash', from: 'elm', mode: 'restart', state: 'running' },
     ]);
     expect(text).toContain('dns-a (210) was restarted');
-    expect(writes(/120/).map(({ params }) => Object.keys(params))).toEqual([['target', 'online', 'with-local-disks']]);
+    expect(writes(/120/).map(({ params }) => Object.keys(params))).toEqual([['target', 'online', 'with-local-disks', ...(version === 9 ? ['with-conntrack-state'] : [])]]);
     expect(writes(/210/).map(({ params }) => Object.keys(params))).toEqual([['target', 'restart']]);
     expect([sim.guest(120).node, sim.guest(210).node]).toEqual(['ash', 'ash']);
   });
@@ -92,7 +92,7 @@ test.each([
   [{ config: { ide2: 'local:iso/a.iso,media=cdrom', usb0: 'host=1-2' } }, {}, /ide2 .*usb0 exists only on oak/],
   [{ kind: 'lxc', config: { mp0: '/srv,mp=/srv' } }, {}, /mp0 \(\/srv\) exists only on oak/],
   [{ name: 'snapped' }, {}, /snapshots \(mon\) cannot leave local-lvm/],
-  [{ name: 'snapped', storage: 'local-zfs', state: 'running' }, {}, /cannot move live; shut it down/],
+  [{ name: 'snapped', storage: 'local-zfs', state: 'running' }, {}, /cannot move live.*offline to elm: shut it down/],
   [{ config: { lock: 'backup' } }, {}, /locked \(backup\)/],
   [{ ha: true }, { storage: 'ceph' }, /HA manages .* would ignore storage/],
   [{}, { target: 'elk' }, /Did you mean elm/],

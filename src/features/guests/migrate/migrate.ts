@@ -11,6 +11,7 @@ import {
 import { follow } from '../../../cluster/guests/find-guest.ts';
 import type { Inventory } from '../../../cluster/inventory.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { keepsConnections } from '../../../cluster/placement/conntrack.ts';
 import { readMigrationFacts } from '../../../cluster/placement/migration-facts.ts';
 import { type TargetOptions, Targets } from '../../../cluster/placement/targets.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
@@ -46,6 +47,7 @@ export const migrationWork = z.object({
   mode,
   storage: z.string().optional(),
   localDisks: z.boolean(),
+  conntrack: z.boolean().optional(),
   ha: z.boolean(),
   /** The storages that its local disks leave. */
   origins: z.array(z.string()),
@@ -90,7 +92,8 @@ export async function planMigration(
       `HA takes guest ${joinFirst(unseen)} along with ${label(guest)}, which this login cannot see or follow.`,
     );
   const along = seen.filter(({ node }) => node !== target).map(summaryOf);
-  const work = { target, mode: facts.mode, storage, localDisks, ha, origins, along };
+  const conntrack = await keepsConnections(context, facts, target);
+  const work = { target, mode: facts.mode, storage, localDisks, conntrack, ha, origins, along };
   const copying = facts.local.length > 0 ? `, copying its local disks${storage ? ` to ${storage}` : ''}` : '';
   const action = `migrate ${label(guest)} ${MODE_WORDS[work.mode]}${ha ? ', through HA' : ''}${copying}`;
   return {
@@ -184,8 +187,16 @@ function migrating(
     work: migrationWork.optional(),
 
     async plan({ guest, inventory }, { target, storage }, context) {
-      if (guest.node !== target)
-        return planMigration(context, guest, { target, storage }, targetsFor(context, inventory));
+      if (guest.node !== target) {
+        const targets = targetsFor(context, inventory);
+        const plan = await planMigration(context, guest, { target, storage }, targets);
+        const preferred = await targets.failbackFrom(guest, plan.work.target);
+        if (preferred.length > 0)
+          context.warn(
+            `HA prefers ${joinFirst(preferred)} for ${label(guest)}, so it would fail back from ${plan.work.target}. To prevent that, turn off failback for it, or change its HA rule or group.`,
+          );
+        return plan;
+      }
       if (storage) context.warn(`the disks of ${label(guest)} stay where they are. pve_configure moves them.`);
       return { work: undefined, steps: [{ vmid: guest.vmid, action: `leave ${label(guest)} on ${target}` }] };
     },

@@ -10,9 +10,12 @@ export const MIGRATION_TASKS = ['qmigrate', 'vzmigrate'];
 
 export function migrateRequest(
   guest: GuestAddress,
-  { target, mode, storage, localDisks }: MigrationOptions,
+  { target, mode, storage, localDisks, conntrack }: MigrationOptions,
 ): ApiRequest {
-  const live = mode === 'live' ? { online: true, 'with-local-disks': localDisks || undefined } : {};
+  const live =
+    mode === 'live'
+      ? { online: true, 'with-local-disks': localDisks || undefined, 'with-conntrack-state': conntrack || undefined }
+      : {};
   const how =
     guest.type === 'vm'
       ? { ...live, targetstorage: storage }

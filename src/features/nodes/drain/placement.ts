@@ -1,13 +1,13 @@
 import type { Context } from '../../../cluster/context.ts';
 import { type GuestSummary, label, readGuest, summaryOf } from '../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../cluster/inventory.ts';
+import type { HaRules } from '../../../cluster/placement/ha-rules.ts';
 import type { Targets } from '../../../cluster/placement/targets.ts';
 import { mapLimited } from '../../../core/concurrency.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import type { Plan } from '../../../jobs/operation.ts';
 import { type MigrationWork, planMigration } from '../../guests/migrate/index.ts';
-import { type HaRules, priorityOf } from './ha-rules.ts';
 
 export interface Placed {
   guest: GuestSummary;
@@ -100,40 +100,22 @@ export class Placement {
   }
 
   async #place(listed: ListedGuest, tried?: ReadonlyMap<string, string>, only?: string): Promise<Placed> {
-    const { context, rules } = this;
+    const { context } = this;
     const guest = await attempt(readGuest(context, listed));
     if (guest instanceof Failure) return { guest: summaryOf(listed), move: guest };
     const options = {
       among: only ? [only] : this.among,
       objections: (node: string) => [tried?.get(node) ?? [], this.#objections(listed, node)].flat(),
-      rank: (node: string) => priorityOf(rules.affinities.get(guest.vmid), node),
     };
     const move = await attempt(planMigration(context, guest, options, this.targets));
     return { guest: summaryOf(guest), move };
   }
 
+  /** HA would fetch a companion from a third node, and the plan may touch only this node's guests. */
   #objections(guest: ListedGuest, node: string): string[] {
-    const { affinities, apart } = this.rules;
-    const affinity = affinities.get(guest.vmid);
-    const others = (vmids: readonly number[]): ListedGuest[] =>
-      this.targets.inventory.guests.filter(({ vmid }) => vmid !== guest.vmid && vmids.includes(vmid));
-    const rivals = apart
-      .filter(({ vmids }) => vmids.includes(guest.vmid))
-      .flatMap(({ source, vmids }) =>
-        others(vmids)
-          .filter((other) => (this.targets.chosenFor(other.vmid) ?? other.node) === node)
-          .map((other) => `${source} keeps it away from ${label(other)}`),
-      );
-    // HA would fetch a companion from a third node, and the plan may touch only this node's guests.
-    const dragged = others(this.#companions.get(guest.vmid) ?? [])
-      .filter((other) => other.node !== guest.node && other.node !== node)
+    const companions = this.#companions.get(guest.vmid) ?? [];
+    return this.targets.inventory.guests
+      .filter((other) => companions.includes(other.vmid) && other.node !== guest.node && other.node !== node)
       .map((other) => `HA keeps it with ${label(other)}, which is on ${other.node}`);
-    return [
-      ...(affinity?.strict && !affinity.priorities.has(node)
-        ? [`${affinity.source} allows only ${joinFirst([...affinity.priorities.keys()])}`]
-        : []),
-      ...rivals,
-      ...dragged,
-    ];
   }
 }

@@ -1,17 +1,16 @@
 import type { Context } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
 import { requireGuests } from '../../../cluster/guests/find-guest.ts';
-import { checkNode, type Inventory, isOffline, readInventory } from '../../../cluster/inventory.ts';
+import { checkNode, type Inventory, type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
 import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
+import type { GuestSet } from '../../../cluster/placement/ha-rules.ts';
 import { Targets } from '../../../cluster/placement/targets.ts';
 import { Failure } from '../../../core/errors.ts';
 import { selectsByState } from '../../../core/selector.ts';
 import { joinFirst, plural, quote } from '../../../core/text.ts';
-import { isHaManaged } from '../../../guard/ha-affinity.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
-import { type GuestSet, type HaRules, noHaRules, priorityOf, readHaRules } from './ha-rules.ts';
 import { type Placed, Placement } from './placement.ts';
-import { planReboot } from './reboot.ts';
+import { planReboot, rebootWithGuests } from './reboot.ts';
 import type { DrainInput, DrainWork } from './work.ts';
 
 function checkNodes(inventory: Inventory, { node, targets = [] }: DrainInput): void {
@@ -39,16 +38,12 @@ async function selectApart(context: Context, inventory: Inventory, selector: str
   return { source, vmids: guests.map(({ vmid }) => vmid) };
 }
 
-/** HA returns a running guest to the online node that it ranks highest. */
-function failsBack({ guest, move }: Placed, rules: HaRules, inventory: Inventory): boolean {
-  const affinity = rules.affinities.get(guest.vmid);
-  if (!affinity?.failback || guest.state === 'stopped' || rules.inMaintenance.includes(guest.node)) return false;
-  const here = priorityOf(affinity, guest.node);
-  const others = inventory.nodes
-    .filter(({ node }) => node !== guest.node && !isOffline(inventory, node))
-    .map(({ node }) => priorityOf(affinity, node));
-  const best = Math.max(-1, ...others);
-  return here >= best && here > (move instanceof Failure ? best : priorityOf(affinity, move.work.target));
+/** HA returns a running guest to the node, if that is among the ones that it ranks highest. */
+async function failsBack(chooser: Targets, guest: ListedGuest, { move }: Placed): Promise<boolean> {
+  const others = chooser.inventory.nodes.map(({ node }) => node).filter((node) => node !== guest.node);
+  const targets = move instanceof Failure ? others : [move.work.target];
+  const preferred = await Promise.all(targets.map((target) => chooser.failbackFrom(guest, target)));
+  return preferred.length > 0 && preferred.every((nodes) => nodes.includes(guest.node));
 }
 
 function stepsOf({ guest, move }: Placed): PlanStep[] {
@@ -68,6 +63,11 @@ export async function planDrain(input: DrainInput, context: Context): Promise<Pl
   const apart = await Promise.all(selectors.map((selector) => selectApart(context, inventory, selector)));
   const leaving = inventory.guests.filter((guest) => guest.node === node);
   await context.api.checkGuests(leaving.map(({ vmid }) => vmid));
+  if (inventory.nodes.length === 1 && leaving.length > 0) {
+    const alone = `${node} is the only node, so its guests have nowhere to go. ${rebootWithGuests(node)}`;
+    if (reboot) throw new Failure('conflict', alone);
+    context.warn(alone);
+  }
   const rebootSteps = reboot ? [await planReboot(context, node)] : [];
   const hidden = await whyGuestsMayBeHidden(context);
   if (hidden) {
@@ -77,11 +77,14 @@ export async function planDrain(input: DrainInput, context: Context): Promise<Pl
   }
 
   context.progress(`planning for ${plural(leaving.length, 'guest')}`);
-  const chooser = new Targets(context, inventory, emptying);
-  const ha = leaving.some(isHaManaged) ? await readHaRules(context, chooser.ha) : noHaRules();
-  const rules = { ...ha, apart: [...ha.apart, ...apart] };
+  const chooser = new Targets(context, inventory, { emptying, apart });
+  const rules = await chooser.rulesFor(leaving);
   const placed = await new Placement(context, chooser, rules, targets?.length ? targets : undefined).placeAll(leaving);
-  const returning = placed.filter((each) => failsBack(each, rules, inventory)).map(({ guest }) => label(guest));
+  const returning: string[] = [];
+  for (const each of placed) {
+    const guest = leaving.find(({ vmid }) => vmid === each.guest.vmid);
+    if (guest && (await failsBack(chooser, { ...guest, state: each.guest.state }, each))) returning.push(label(guest));
+  }
   const maintenance =
     returning.length > 0 &&
     `HA prefers ${node} for ${joinFirst(returning)}, which would fail back to it. To prevent that, run on any node (it has no API): ha-manager crm-command node-maintenance enable ${node}, and the same with disable afterwards.`;

@@ -31,6 +31,12 @@ function rebootRequest(node: string): ApiRequest {
   return nodePowerRequest(node, { command: 'reboot' });
 }
 
+/** Says how to reboot a node that cannot be emptied. */
+export function rebootWithGuests(node: string): string {
+  const { method, path: endpoint, params } = rebootRequest(node);
+  return `To reboot it with its guests, call pve_api with ${JSON.stringify({ method, path: endpoint, params })}. Proxmox then shuts the guests down, and after the boot starts those that have onboot set; start the others with pve_power.`;
+}
+
 async function readUptime({ api }: Context, node: string, withinMs?: number): Promise<number> {
   const { uptime } = await getNodeStatus(api, node, withinMs);
   if (uptime === undefined) throw new Failure('failed', `${node} does not tell its uptime.`);

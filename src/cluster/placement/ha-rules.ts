@@ -1,17 +1,19 @@
-import type { Context } from '../../../cluster/context.ts';
-import { readMaintenance } from '../../../cluster/placement/maintenance.ts';
-import { attempt, Failure } from '../../../core/errors.ts';
-import type { HaAffinity } from '../../../guard/ha-affinity.ts';
-import { getHaGroups } from '../../../pve/api/ha.ts';
-import { splitList } from '../../../pve/values.ts';
+import { attempt, Failure } from '../../core/errors.ts';
+import { joinFirst } from '../../core/text.ts';
+import type { HaAffinity } from '../../guard/ha-affinity.ts';
+import { getHaGroups } from '../../pve/api/ha.ts';
+import { splitList } from '../../pve/values.ts';
+import type { Context } from '../context.ts';
 
-/** The nodes that HA prefers or requires for a guest. */
+/** The nodes that HA prefers, requires or avoids for a guest. */
 export interface NodeAffinity {
   /** Names the group or rule, as in "HA group fast". */
   source: string;
-  /** The priority of each node. Higher is preferred. */
+  /** The listed nodes, each with its priority. Higher is preferred. */
   priorities: Map<string, number>;
-  /** It may run on no other node. */
+  /** The listed nodes are those to avoid, and their priorities mean nothing. */
+  negative: boolean;
+  /** It may not run on a node that the rule avoids or does not list. */
   strict: boolean;
   /** HA moves it to a node of higher priority whenever there is one. */
   failback: boolean;
@@ -27,7 +29,6 @@ export interface GuestSet {
 export interface HaRules {
   affinities: Map<number, NodeAffinity>;
   apart: GuestSet[];
-  inMaintenance: string[];
 }
 
 /** Parses a list such as `oak:2,elm`. */
@@ -40,28 +41,38 @@ function prioritiesOf(nodes: string | undefined): Map<string, number> {
   );
 }
 
-/** A node that the rule does not list ranks below all that it does. */
+/** A node that the rule avoids or does not list ranks below all others. */
 export function priorityOf(affinity: NodeAffinity | undefined, node: string): number {
+  if (affinity?.negative) return affinity.priorities.has(node) ? -1 : 0;
   return affinity?.priorities.get(node) ?? -1;
 }
 
+/** What the rule says against a node. Only a strict rule forbids it. */
+export function objectionOf(affinity: NodeAffinity, node: string): string | undefined {
+  if (priorityOf(affinity, node) >= 0) return undefined;
+  const { source, negative, strict, priorities } = affinity;
+  if (negative) return `${source} ${strict ? 'keeps it off' : 'avoids'} ${node}`;
+  return `${source} ${strict ? 'allows only' : 'prefers'} ${joinFirst([...priorities.keys()])}`;
+}
+
 export function noHaRules(): HaRules {
-  return { affinities: new Map(), apart: [], inMaintenance: [] };
+  return { affinities: new Map(), apart: [] };
 }
 
 async function read(context: Context, ha: HaAffinity): Promise<HaRules> {
-  const [resources, rules, inMaintenance] = await Promise.all([ha.resources(), ha.rules(), readMaintenance(context)]);
+  const [resources, rules] = await Promise.all([ha.resources(), ha.rules()]);
   // Proxmox VE 9 keeps using groups until every node is upgraded.
   const usesGroups = [...resources.values()].some(({ group }) => group);
   const groups = usesGroups ? await getHaGroups(context.api) : [];
 
-  const found = { ...noHaRules(), inMaintenance };
+  const found = noHaRules();
   for (const [vmid, resource] of resources) {
     const group = groups.find((row) => row.group === resource.group);
     if (!group) continue;
     found.affinities.set(vmid, {
       source: `HA group ${group.group}`,
       priorities: prioritiesOf(group.nodes),
+      negative: false,
       strict: group.restricted ?? false,
       failback: !group.nofailback,
     });
@@ -69,13 +80,15 @@ async function read(context: Context, ha: HaAffinity): Promise<HaRules> {
   for (const rule of rules) {
     const source = `HA rule ${rule.rule}`;
     const vmids = rule.vmids.filter((vmid) => resources.has(vmid));
-    if (rule.affinity === 'negative') found.apart.push({ source, vmids });
+    const negative = rule.affinity === 'negative';
+    if (rule.type === 'resource-affinity' && negative) found.apart.push({ source, vmids });
     if (rule.type !== 'node-affinity') continue;
     for (const vmid of vmids) {
       const failback = resources.get(vmid)?.failback ?? true;
       found.affinities.set(vmid, {
         source,
         priorities: prioritiesOf(rule.nodes),
+        negative,
         strict: rule.strict ?? false,
         failback,
       });

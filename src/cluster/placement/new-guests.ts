@@ -1,0 +1,143 @@
+import { attempt, Failure } from '../../core/errors.ts';
+import { getMappings, mappingsOf } from '../../pve/api/mappings.ts';
+import type { Storage } from '../../pve/api/node-storage.ts';
+import type { GuestConfig } from '../../pve/guest-config.ts';
+import { AUDIT } from '../../pve/privileges.ts';
+import type { Context } from '../context.ts';
+import { orWarn } from '../gaps.ts';
+import type { Inventory } from '../inventory.ts';
+import { NodeRanking, type Preference } from './nodes.ts';
+import { type Demand, demandOf, Room, type Shortage } from './room.ts';
+
+/** A guest that is to be created, cloned or restored. */
+export interface NodeRequest {
+  /** Names the guest in messages. */
+  name: string;
+  type: 'vm' | 'container';
+  nodes: readonly string[];
+  /** The caller has named the node, which is then used unless the guest cannot be made or started there. */
+  isNamed: boolean;
+  starts: boolean;
+  preferences?: readonly Preference[];
+  /** Is told of each node that cannot take the guest. */
+  onRefusal?(node: string, refusal: Failure): void;
+}
+
+/** The guest as it would be on one node. */
+export interface Candidate<T> {
+  plan: T;
+  config: GuestConfig;
+  storages: readonly Storage[];
+  space: Demand['space'];
+  /** The caller's own reasons why it could not start there. */
+  faults?: readonly string[];
+}
+
+interface Option<T> extends Candidate<T> {
+  node: string;
+  demand: Demand;
+  shortages: Shortage[];
+  warnings: string[];
+}
+
+const describe = (shortages: readonly Shortage[]): string => shortages.map(({ text }) => text).join('; ');
+
+/** A mapping that the login may not see is left out: Proxmox would not let it use that one anyway. */
+async function mappingFaults(context: Context, config: GuestConfig, node: string): Promise<string[]> {
+  const faults = mappingsOf(config).map(async ({ key, kind, id }) => {
+    const mappings = await orWarn(context, `which nodes have the mapping ${id} is`, getMappings(context.api, kind));
+    const entries = mappings?.find((mapping) => mapping.id === id)?.entries;
+    return entries?.every((entry) => entry.node !== node)
+      ? [`it cannot start on ${node}, for which the mapping ${id} of ${key} has no entry`]
+      : [];
+  });
+  return (await Promise.all(faults)).flat();
+}
+
+/** Prefers any other refusal to `not_found`, which only means that a node lacks the image. */
+function mostSpecific(refusals: readonly Failure[]): Failure {
+  return (
+    refusals.find(({ code }) => code !== 'not_found') ?? refusals[0] ?? new Failure('unreachable', 'no node is online.')
+  );
+}
+
+/** Chooses nodes for the new guests of one plan, counting what the earlier ones will take. */
+export class NewGuestNodes {
+  readonly #room: Room;
+  #ranking?: Promise<NodeRanking>;
+
+  constructor(
+    private readonly context: Context,
+    private readonly inventory: Inventory,
+  ) {
+    this.#room = new Room(inventory);
+  }
+
+  /** Gives the plan for the best node. `consider` throws if a node cannot take the guest at all. */
+  async choose<T>(
+    request: NodeRequest,
+    consider: (node: string, context: Context) => Promise<Candidate<T>>,
+  ): Promise<T> {
+    const { name, isNamed, starts } = request;
+    const ranking = await (this.#ranking ??= NodeRanking.read(this.context, this.inventory));
+    const mayFit = ({ shortages }: Option<T>): boolean =>
+      isNamed || !starts || shortages.every(({ kind }) => kind !== 'memory');
+    const options: Option<T>[] = [];
+    const refusals: Failure[] = [];
+    for (const node of ranking.sort(request.nodes, request.preferences, (each) => this.#room.freeMemory(each))) {
+      if (ranking.isLastResort(node) && options.some(mayFit)) break;
+      const option = await attempt(this.#weigh(request, node, consider));
+      if (option instanceof Failure) {
+        refusals.push(option);
+        request.onRefusal?.(node, option);
+        continue;
+      }
+      options.push(option);
+      if (option.shortages.length === 0) break;
+    }
+    if (options.length === 0) throw mostSpecific(refusals);
+    const faults = ({ shortages }: Option<T>): number => shortages.filter(({ kind }) => kind === 'start').length;
+    const [best] = options
+      .filter(mayFit)
+      .sort((a, b) => faults(a) - faults(b) || a.shortages.length - b.shortages.length);
+    if (!best)
+      throw new Failure(
+        'conflict',
+        `no node has room for ${name}: ${describe(options.flatMap(({ shortages }) => shortages))}. Ask for less, or give node to go there anyway.`,
+      );
+    ranking.warnOfMaintenance(best.node, request);
+    for (const warning of best.warnings) this.context.warn(warning);
+    if (best.shortages.length > 0) this.context.warn(`${name} may not fit: ${describe(best.shortages)}.`);
+    const isChoice = !isNamed && request.nodes.length > 1;
+    if ((starts || isChoice) && this.#room.freeMemory(best.node) === undefined)
+      this.context.warn(`free memory was not checked, which needs ${AUDIT.node} on the nodes.`);
+    this.#room.book(best, best.demand);
+    return best.plan;
+  }
+
+  async #weigh<T>(
+    { name, type, starts }: NodeRequest,
+    node: string,
+    consider: (node: string, context: Context) => Promise<Candidate<T>>,
+  ): Promise<Option<T>> {
+    // Only the warnings of the option that is taken concern the caller.
+    const warnings: string[] = [];
+    const context: Context = { ...this.context, warn: (text) => warnings.push(text) };
+    context.api.drains.requireOpen(node);
+    const candidate = await consider(node, context);
+    const { config, storages, space, faults = [] } = candidate;
+    const demand = demandOf(type, config, space);
+    const shortages = [
+      ...this.#room.shortages({ node, storages }, demand),
+      ...[...faults, ...(await mappingFaults(context, config, node))].map(
+        (text): Shortage => ({ kind: 'start', text }),
+      ),
+    ];
+    const fatal = shortages.filter(({ kind }) => kind === 'allocation' || (starts && kind === 'start'));
+    if (fatal.length === 0) return { ...candidate, node, demand, shortages, warnings };
+    const remedy = fatal.some(({ kind }) => kind === 'allocation')
+      ? 'Give another storage, or free space'
+      : 'Choose another node, or change that';
+    throw new Failure('conflict', `${name} does not fit on ${node}: ${describe(fatal)}. ${remedy}.`);
+  }
+}
