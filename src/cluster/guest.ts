@@ -86,8 +86,16 @@ export async function supports(
   return answer.hasFeature;
 }
 
+/** Waiting does not end these, and clearing one by force leaves the saved memory or the mount behind. */
+const LASTING_LOCKS: Partial<Record<string, string>> = {
+  suspended: 'it is hibernated. Resume it with pve_power, action start, and repeat the call.',
+  mounted: 'its disks are mounted on its node. Run pct unmount there, and repeat the call.',
+};
+
 export function refuseLocked(guest: LiveGuest, tolerated: readonly string[] = []): void {
   if (!guest.lock || tolerated.includes(guest.lock)) return;
+  const remedy = LASTING_LOCKS[guest.lock];
+  if (remedy) throw new Failure('conflict', `${label(guest)} is locked (${guest.lock}), since ${remedy}`);
   throw new Failure(
     'conflict',
     `${label(guest)} is locked (${guest.lock}). Wait for that work to end; a stale lock is cleared with qm unlock or pct unlock.`,

@@ -115,6 +115,7 @@ export async function approve(
   const guests = await checkBounds(inspection, judgements, places, { made, newTags });
   for (const judgement of judgements) refuseUnidentified(judgement, guests);
   const doubts = await refuseFreeingSharedDisks(reader, places, judgements);
+  for (const { concern } of doubts) if (concern) concerns.add(concern);
   const requests = await mapLimited([...planned], 8, async ([judgement, request]) => ({
     ...request,
     losses: isForNewGuest(request) ? [] : await readLosses(reader, judgement, places),
@@ -203,7 +204,12 @@ async function refuseNewHolders(
       ({ kind }) => kind.startsWith(`DELETE /qemu/${vmid} `) || kind.startsWith(`DELETE /lxc/${vmid} `),
     );
   const others = places.filter(({ vmid }) => judgement.guests.has(vmid) || !isToBeDeleted(vmid));
-  await refuseFreeingSharedDisks(reader, others, [judgement]);
+  for (const { concern } of await refuseFreeingSharedDisks(reader, others, [judgement]))
+    if (concern && !granted.concerns.includes(concern))
+      throw new Failure(
+        'conflict',
+        `the request to ${judgement.rule} was not sent, since it would now ${concern}. Repeat the call for a new plan.`,
+      );
 }
 
 /** Judges one request of an approved plan just before it is sent, since guests and policy may have changed. */

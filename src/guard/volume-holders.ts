@@ -6,15 +6,17 @@ import { getGuestConfig, getSnapshots } from '../pve/api/guests.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import type { StorageDefinition } from '../pve/api/storage.ts';
 import { type Disk, disksOf, type GuestConfig } from '../pve/guest-config.ts';
+import { otherHostPathsOf, stemOf, volumesInPath } from '../pve/host-paths.ts';
 import type { GuestAddress } from '../pve/request.ts';
-import { ownersOf, volumeKey } from '../pve/volume-id.ts';
+import { holdsLuns, ownersOf, volumeKey } from '../pve/volume-id.ts';
 
 const SKIP_AFTER_MS = 3000;
 const LAST_CALL_MS = 450;
 
 /** One way in which a guest's config names a volume or a path of the host. */
 export interface Hold extends Omit<Disk, 'role'> {
-  role: Disk['role'] | 'memory';
+  /** A `mount` is a path of the host that is no disk of the guest's, such as a bind mount or a passed device. */
+  role: Disk['role'] | 'memory' | 'mount';
   pending?: boolean;
   snapshot?: string;
 }
@@ -39,7 +41,12 @@ export interface Unread {
 export function holdsIn(config: GuestConfig): Hold[] {
   const volume = config.vmstate?.toString();
   const memory: Hold[] = volume ? [{ key: 'vmstate', volume, storage: storageOf(volume), role: 'memory' }] : [];
-  return [...disksOf(config), ...memory];
+  const isBindMount = (disk: Disk): boolean => disk.key.startsWith('mp') && /^\/(?!dev\/)/.test(disk.volume);
+  return [
+    ...disksOf(config).map((disk): Hold => (isBindMount(disk) ? { ...disk, role: 'mount' } : disk)),
+    ...otherHostPathsOf(config).map(({ key, path }): Hold => ({ key, volume: path, role: 'mount' })),
+    ...memory,
+  ];
 }
 
 function storageOf(volume: string): string {
@@ -71,16 +78,36 @@ export class VolumeUse {
   }
 
   add(guest: GuestAddress, hold: Hold, node = guest.node): void {
-    // A path such as /dev/mapper/pve-vm--120--disk--0 or /rpool/data/subvol-120-disk-0/srv has the volume's name in it.
-    const name = hold.storage ? undefined : /(vm|subvol)-\d+-[^/]+/.exec(hold.volume.replaceAll('--', '-'))?.[0];
-    const keys = name ? [`${node} ${name}`, ` ${name}`] : [this.#keyOf({ volume: hold.volume, node })];
+    const stems = hold.storage ? [] : volumesInPath(hold.volume).map(({ stem }) => stem);
+    const keys =
+      stems.length > 0
+        ? stems.flatMap((stem) => [`${node} ${stem}`, ` ${stem}`])
+        : [this.#keyOf({ volume: hold.volume, node })];
     for (const key of keys) this.#holders.set(key, [...(this.#holders.get(key) ?? []), { guest, hold }]);
   }
 
   /** Searches the holds added so far. Those that name the volume by id come first, in the order they were added. */
   holdersOf(at: VolumeAt): Holder[] {
-    const asPath = `${this.#placeOf(at) ?? ''} ${at.volume.split(/[:/]/).at(-1)}`;
-    return [this.#keyOf(at), asPath].flatMap((key) => this.#holders.get(key) ?? []);
+    const byPath = this.#holders.get(`${this.#placeOf(at) ?? ''} ${stemOf(at.volume)}`) ?? [];
+    return [...(this.#holders.get(this.#keyOf(at)) ?? []), ...byPath.filter(({ hold }) => this.#mayLeadTo(hold, at))];
+  }
+
+  /** Two storages can each have a volume of one name. A path is ruled out only if it is in the other's folder. */
+  #mayLeadTo(hold: Hold, { volume }: VolumeAt): boolean {
+    const own = this.#storages.get(storageOf(volume))?.folder;
+    const isOfAnother = (folder: string): boolean =>
+      own !== undefined && folder !== own && this.definitions.some((other) => other.folder === folder);
+    return volumesInPath(hold.volume).some(({ stem, folder }) => stem === stemOf(volume) && !isOfAnother(folder));
+  }
+
+  isLun({ volume }: VolumeAt): boolean {
+    return holdsLuns(this.#storages.get(storageOf(volume))?.type);
+  }
+
+  /** The LVM storage whose volume group is on this LUN. */
+  storageBuiltOn(at: VolumeAt): string | undefined {
+    const key = this.#keyOf(at);
+    return this.definitions.find(({ base }) => base && this.#keyOf({ ...at, volume: base }) === key)?.storage;
   }
 
   /** The volumes of the holds added so far that are named after a guest. */

@@ -8,7 +8,7 @@ import { getBackupConfig, getStorageDefinitions } from '../pve/api/storage.ts';
 import { leftOutOfBackup, parseBackupConfig } from '../pve/backup-config.ts';
 import { AUDIT } from '../pve/privileges.ts';
 import type { GuestAddress } from '../pve/request.ts';
-import { isBackup, ownersOf } from '../pve/volume-id.ts';
+import { isBackup, isOwnedBy, ownersOf } from '../pve/volume-id.ts';
 import { type Placed, readPlaces, unidentified } from './guest-facts.ts';
 import type { Judgement } from './judgement.ts';
 import { seesAllGuests } from './visibility.ts';
@@ -22,12 +22,14 @@ import {
   VolumeUse,
 } from './volume-holders.ts';
 
-/** Something that could not be read, and that could hide a loss. */
+/** A loss to another guest, or something that could not be read and could hide one. */
 export interface Doubt {
   /** A sentence of at most 120 characters, which leads the question. */
   text: string;
   /** Whether the cause may go away by itself, as an unreachable node may and a missing privilege does not. */
   temporary: boolean;
+  /** Set if the loss is certain. It completes "The assistant asks to". */
+  concern?: string;
 }
 
 const HIDDEN_GUESTS: Doubt = {
@@ -51,6 +53,8 @@ export async function refuseVolumeInUse(reader: Reader, at: { node: string; volu
     throw new Failure('conflict', `the volume ${volume} was not deleted: ${why}`);
   };
   const [guests, use] = await Promise.all([readPlaces(reader), openVolumeUse(reader)]);
+  const builtOn = use.storageBuiltOn(at);
+  if (builtOn) refuse(`it is the LUN that holds the storage ${builtOn}.`);
   const owners = ownersOf(volume);
   for (const vmid of owners.filter((owner) => !guests.some((guest) => guest.vmid === owner))) {
     const isFree = !((await attempt(getNextId(reader, { vmid }))) instanceof Failure);
@@ -83,8 +87,8 @@ interface Freeing {
   how?: 'roll back' | 'take away' | 'rename';
 }
 
-function isOwn(vmid: number, { volume, storage, role }: Hold): boolean {
-  return storage !== undefined && role !== 'cdrom' && ownersOf(volume).includes(vmid);
+function isOwn(vmid: number, hold: Hold): boolean {
+  return hold.role !== 'cdrom' && isOwnedBy(vmid, hold);
 }
 
 /** Proxmox deletes all of a container's volumes. A VM loses its snapshots' memory, and the disks that the backup replaces. */
@@ -113,7 +117,8 @@ function harmOf({ line, params }: Judgement): Freeing['how'] {
 async function freeingOf(reader: Reader, places: readonly Placed[], judgement: Judgement): Promise<Freeing[]> {
   const { address, newGuest, params, line } = judgement;
   const moves = /\/move_(disk|volume)$/.test(line) && params.mayBeOn('delete') && !params.text('target-vmid');
-  const frees = moves ? [...params.list('disk'), ...params.list('volume')] : judgement.frees;
+  const leaves = line.endsWith('/remote_migrate') && params.mayBeOn('delete');
+  const frees = moves ? [...params.list('disk'), ...params.list('volume')] : leaves ? 'all' : judgement.frees;
   const how = harmOf(judgement);
   const vmid = frees || how ? address?.vmid : newGuest?.overwrites ? newGuest.vmid : undefined;
   // A guest that the plan has yet to make has no disk that another could hold.
@@ -147,12 +152,25 @@ function doubtOf(unread: readonly Unread[]): Doubt {
   return { text: clip(`${who}${where} could not be read, and may use a disk that this deletes.`, 120), temporary };
 }
 
+type Sharer = Holder & { freeing: Freeing };
+
+/** Sharing a folder between containers is common, so it must not bar their owner from every rollback or move. */
+function doubtOfMount({ guest, hold, freeing }: Sharer): Doubt {
+  const verb = freeing.how ?? 'delete';
+  const owner = `guest ${freeing.guest.vmid}`;
+  return {
+    text: clip(`Guest ${guest.vmid} uses a volume of ${owner} that this would ${verb}: ${hold.volume}`, 119) + '.',
+    temporary: false,
+    concern: `${verb} the volume of ${owner} behind ${hold.volume}, which guest ${guest.vmid} has as ${hold.key}`,
+  };
+}
+
 /** The holds of other guests on what these requests delete. Gives nothing if they turn out to delete no volume. */
 async function findSharers(
   reader: Reader,
   places: readonly Placed[],
   freeings: readonly Freeing[],
-): Promise<Reading<(Holder & { freeing: Freeing })[], Unread> | undefined> {
+): Promise<Reading<Sharer[], Unread> | undefined> {
   const affected = [...new Set(freeings.map(({ guest }) => guest))];
   const [use, ofAffected] = await Promise.all([openVolumeUse(reader), readHolders(reader, affected)]);
   const unread: Unread[] = [];
@@ -162,7 +180,8 @@ async function findSharers(
       .flatMap(({ guest, hold }) =>
         guest === freeing.guest && freeing.frees(hold) ? { volume: hold.volume, node: guest.node } : [],
       )
-      .filter((at) => freeing.how !== 'take away' || use.isLocal(at));
+      .filter((at) => freeing.how !== 'take away' || use.isLocal(at))
+      .filter((at) => !use.isLun(at));
   const anyDiskOn = ({ node }: GuestAddress): VolumeAt[] =>
     use.definitions
       .filter(({ content }) => content.includes('images') || content.includes('rootdir'))
@@ -200,7 +219,7 @@ async function findSharers(
 /**
  * Proxmox frees a guest's volumes without looking whether another guest has one, as it may after a disk was moved by
  * hand. This reads every guest that can reach them, so it is done once for a plan. It refuses if one of them has such a
- * volume, and gives what it could not rule out.
+ * volume as a disk. It gives the mounts that lead into one, and what it could not rule out.
  */
 export async function refuseFreeingSharedDisks(
   reader: Reader,
@@ -210,7 +229,9 @@ export async function refuseFreeingSharedDisks(
   const freeings = (await mapLimited(judgements, 4, (judgement) => freeingOf(reader, places, judgement))).flat();
   const sharers = freeings.length > 0 ? await findSharers(reader, places, freeings) : undefined;
   const unread: Unread[] = [];
-  for (const { guest, hold, freeing } of sharers?.open((gap) => unread.push(gap)) ?? []) {
+  const found = sharers?.open((gap) => unread.push(gap)) ?? [];
+  const mounts = found.filter(({ hold }) => hold.role === 'mount').map(doubtOfMount);
+  for (const { guest, hold, freeing } of found.filter((sharer) => sharer.hold.role !== 'mount')) {
     const remedy = hold.snapshot ? 'Delete that snapshot first' : 'Detach it there, or reassign it with move_disk';
     throw new Failure(
       'conflict',
@@ -218,7 +239,7 @@ export async function refuseFreeingSharedDisks(
     );
   }
   // A migration or a rename keeps the data, so an unreadable guest cannot lose any.
-  if (freeings.length > 0 && freeings.every(({ how }) => how === 'take away' || how === 'rename')) return [];
+  if (freeings.length > 0 && freeings.every(({ how }) => how === 'take away' || how === 'rename')) return mounts;
   for (const { guest, why } of unread)
     if (why.code === 'unreachable' && freeings.some((freeing) => freeing.guest.vmid === guest.vmid))
       throw unidentified(guest.vmid, why);
@@ -227,7 +248,7 @@ export async function refuseFreeingSharedDisks(
     ({ deletedVolume: at }) => at && !isBackup(at.volume) && ownersOf(at.volume).length > 0,
   );
   const hidden = (sharers !== undefined || deletesDisk) && !(await seesAllGuests(reader));
-  return [...(unread.length > 0 ? [doubtOf(unread)] : []), ...(hidden ? [HIDDEN_GUESTS] : [])];
+  return [...mounts, ...(unread.length > 0 ? [doubtOf(unread)] : []), ...(hidden ? [HIDDEN_GUESTS] : [])];
 }
 
 /** A disk may be named after one guest and used by another. Whoever attaches or copies it reaches both. */

@@ -148,8 +148,10 @@ function shownIn(judged: ApprovedPlan, { guestsAtRisk }: Proposal): Shown {
   };
 }
 
-/** With confirmation off nobody can accept a risk, so a doubt that a later call could resolve refuses this one. */
-function refuseTemporaryDoubt({ doubts }: ApprovedPlan): void {
+/** With confirmation off nobody can accept a risk, so a certain loss, or a doubt that a later call could resolve, refuses this one. */
+function refuseUnacceptedRisk({ doubts }: ApprovedPlan): void {
+  const loss = doubts.find(({ concern }) => concern)?.concern;
+  if (loss) throw new Failure('conflict', `this would ${loss}. Nothing was changed. Remove that setting there first.`);
   const doubt = doubts.find(({ temporary }) => temporary);
   if (doubt) throw new Failure('unreachable', `${doubt.text} Nothing was changed. Repeat the call when it answers.`);
 }
@@ -184,7 +186,7 @@ export async function planConfirmed(
   for (let questions = 0; ; questions++) {
     const judged = await plan({ ...context, choices: earlier?.choices ?? context.choices });
     if (judged.onlyCloses) return judged;
-    if (confirmations.isOff) refuseTemporaryDoubt(judged);
+    if (confirmations.isOff) refuseUnacceptedRisk(judged);
     if (confirmations.isOff || (!earlier && (judged.isConfirmed || judged.approval.concerns.length === 0)))
       return judged;
 

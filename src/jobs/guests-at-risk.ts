@@ -7,7 +7,8 @@ import { joinFirst } from '../core/text.ts';
 import { formatDuration, formatSize } from '../core/units.ts';
 import type { GuestFacts } from '../guard/guest-facts.ts';
 import type { Judgement } from '../guard/judgement.ts';
-import { disksOf } from '../pve/guest-config.ts';
+import { type Disk, disksOf } from '../pve/guest-config.ts';
+import { isOwnedBy } from '../pve/volume-id.ts';
 
 /** Only this many guests are described, since a person would not read more. */
 const DETAILED_GUESTS = 20;
@@ -31,15 +32,18 @@ async function describe(context: Context, { guest, judgement, backups }: GuestAt
   const config = await attempt(readConfig(context, guest.address));
   const disks =
     config instanceof Failure ? undefined : disksOf(config).filter(({ role }) => role === 'data' || role === 'unused');
-  const listed = disks?.map(
-    ({ key, bytes, storage, volume }) => `${key} (${bytes ? `${formatSize(bytes)} on ${storage ?? volume}` : volume})`,
-  );
+  const words = ({ key, bytes, storage, volume }: Disk): string =>
+    `${key} (${bytes ? `${formatSize(bytes)} on ${storage ?? volume}` : volume})`;
+  const deletes = judgement.frees === 'all' || judgement.newGuest?.overwrites;
+  const spared = disks?.filter((disk) => deletes && !isOwnedBy(guest.vmid, disk)) ?? [];
+  const listed = disks?.filter((disk) => !spared.includes(disk)).map(words);
+  const kept = spared.map(({ key, volume }) => `${key} (${volume})`);
   const backup = newest?.ctime
     ? `its last backup is ${formatDuration(context.clock.now() / 1000 - newest.ctime)} old`
     : newest || gaps[0]
       ? `its last backup is unknown: ${gaps[0] ?? `${newest?.volid} has no date.`}`
       : 'it has NO backup';
-  return `${label(guest)} on ${guest.address.node} has ${listed ? `the disks ${joinFirst(listed) || '(none)'}` : 'unknown disks'}; ${backup}`;
+  return `${label(guest)} on ${guest.address.node} has ${listed ? `the disks ${joinFirst(listed) || '(none)'}` : 'unknown disks'}; ${backup}${kept.length > 0 ? `; not its own, and so kept: ${joinFirst(kept)}` : ''}`;
 }
 
 export async function readGuestsAtRisk(

@@ -9,6 +9,7 @@ import type { ApiRequest, GuestAddress } from '../pve/request.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { atMostOnce, type RequestSlot, requestSlot, type Send } from './at-most-once.ts';
 import { Interrupted, type Job } from './job.ts';
+import { LATE_VOLUME_MS, mayBeLateVolume } from './late-volumes.ts';
 import { RESEND_MS } from './record.ts';
 import { type Slot, slot } from './slot.ts';
 
@@ -101,10 +102,19 @@ export function taskOfWrite(job: Job, name: string): string | undefined {
 export async function write(job: Job, name: string, step: Write): Promise<Written> {
   const began = job.clock.now();
   let lastExplained = began;
+  let missingSince: number | undefined;
   for (let tries = 1; ; tries++) {
     const outcome = await attempt(tryInTurn(job, name, step));
     if (!(outcome instanceof Failure)) return outcome;
     const reason = outcome instanceof ApiFailure ? outcome.reason : '';
+    if (await mayBeLateVolume(job, step, reason)) {
+      missingSince ??= job.clock.now();
+      if (job.clock.now() - missingSince > LATE_VOLUME_MS) throw outcome;
+      job.forget(stageOf(name));
+      job.progress(`${step.doing}: waiting for the shared storage to show a volume`);
+      await job.clock.sleep(Math.min(10_000, 1000 * 2 ** tries), job.signal);
+      continue;
+    }
     if (!(step.isTransient?.(reason) ?? TRANSIENT_LOCK.test(reason))) throw outcome;
     job.forget(stageOf(name));
     const rivals = step.at && (await attempt(readTasks(job, step.at, 'active')));

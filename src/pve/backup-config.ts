@@ -2,11 +2,15 @@ import { disksOf, type GuestConfig } from './guest-config.ts';
 import { parseProperties } from './property-string.ts';
 import { isTrue } from './values.ts';
 
-/** The settings in a backup's config file, without its comments and any sections. */
+/** The settings in a backup's config file, without its comments and any sections. Raw `lxc.*` lines go under `lxc`. */
 export function parseBackupConfig(file: string): GuestConfig {
   const [current = ''] = file.split(/^\[/m);
   const settings = [...current.matchAll(/^([a-z][\w-]*):[ \t]*(\S.*)$/gm)];
-  return Object.fromEntries(settings.map(([, key = '', value = '']) => [key, value.trim()]));
+  const raw = current.match(/^lxc\.[\w.-]+[ \t]*[:=].*$/gm);
+  return {
+    ...Object.fromEntries(settings.map(([, key = '', value = '']) => [key, value.trim()])),
+    ...(raw && { lxc: raw.join('\n') }),
+  };
 }
 
 /** The disks whose data a backup lacks. A VM's disks are in it by default; a container's mount points are not. */

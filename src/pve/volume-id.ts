@@ -36,3 +36,13 @@ export function isBackup(volume: string): boolean {
 export function isAllocation(volume: string): boolean {
   return /^[^:/]+:(\d+(\.\d+)?|cloudinit)$/.test(volume);
 }
+
+/** Whether Proxmox frees this disk with the guest. It leaves LUNs, paths of the host and other guests' volumes. */
+export function isOwnedBy(vmid: number, { volume, storage }: { volume: string; storage?: string }): boolean {
+  return storage !== undefined && ownersOf(volume).includes(vmid);
+}
+
+/** Whether a storage of this type only shows the LUNs of an iSCSI target, which Proxmox can neither make nor free. */
+export function holdsLuns(storageType: string | undefined): boolean {
+  return storageType === 'iscsi' || storageType === 'iscsidirect';
+}

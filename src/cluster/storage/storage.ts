@@ -3,6 +3,7 @@ import { joinFirst, quote } from '../../core/text.ts';
 import { getNodeStorages, type Storage } from '../../pve/api/node-storage.ts';
 import { USE } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
+import { holdsLuns } from '../../pve/volume-id.ts';
 import type { Context } from '../context.ts';
 import { requirePrivileges } from '../permissions.ts';
 
@@ -18,8 +19,8 @@ export function storageNamed(storages: readonly Storage[], name: string | undefi
 
 export const DISK_CONTENT = { vm: 'images', container: 'rootdir' } as const;
 
-export function takesDisks({ content, active }: Storage, type: keyof typeof DISK_CONTENT): boolean {
-  return content.includes(DISK_CONTENT[type]) && active !== false;
+export function takesDisks({ content, active, type: kind }: Storage, type: keyof typeof DISK_CONTENT): boolean {
+  return content.includes(DISK_CONTENT[type]) && active !== false && !holdsLuns(kind);
 }
 
 /** Refuses a storage that cannot take such a guest's disks on that node, naming those that can. */
@@ -33,7 +34,13 @@ export async function checkStorage(
   const usable = storages.filter((storage) => takesDisks(storage, type)).map(({ storage }) => storage);
   if (usable.includes(name)) return;
   const found = storageNamed(storages, name);
-  const why = !found ? 'is not available' : found.active === false ? 'is not active' : `does not take ${type} disks`;
+  const why = !found
+    ? 'is not available'
+    : found.active === false
+      ? 'is not active'
+      : holdsLuns(found.type)
+        ? 'has only iSCSI LUNs, and cannot make new disks'
+        : `does not take ${type} disks`;
   const instead =
     usable.length > 0
       ? `Give storage as one of: ${joinFirst(usable)}.`

@@ -11,10 +11,18 @@ const LOCATED_BY: Partial<Record<string, readonly string[]>> = {
   lvmthin: ['vgname'],
   zfspool: ['pool'],
   zfs: ['portal', 'pool'],
+  iscsi: ['target'],
+  iscsidirect: ['target'],
   rbd: ['pool', 'namespace', 'monhost'],
   nfs: ['server', 'export'],
   cifs: ['server', 'share', 'subdir'],
 };
+
+/** The folder in which a node has the storage's volumes, or their guests' folders. */
+function folderOf(type: string, { path: folder, mountpoint, pool }: Record<string, unknown>): string | undefined {
+  const named = type === 'zfspool' ? (mountpoint ?? (typeof pool === 'string' && `/${pool}`)) : folder;
+  return typeof named === 'string' ? named.replace(/\/+$/, '') + (type === 'zfspool' ? '' : '/images') : undefined;
+}
 
 const storageDefinitions = z.array(
   z
@@ -25,9 +33,10 @@ const storageDefinitions = z.array(
       shared: maybe(flag),
       disable: maybe(flag),
       nodes: maybe(text),
+      base: lenient(text),
       'snapshot-as-volume-chain': lenient(flag),
     })
-    .transform(({ storage, type, content, shared = false, disable = false, nodes, ...settings }) => {
+    .transform(({ storage, type, content, shared = false, disable = false, nodes, base, ...settings }) => {
       const place = (LOCATED_BY[type] ?? []).map((key) => settings[key]);
       return {
         storage,
@@ -39,6 +48,9 @@ const storageDefinitions = z.array(
         chainsSnapshots: settings['snapshot-as-volume-chain'] ?? false,
         /** The nodes that it is restricted to. */
         only: nodes ? splitList(nodes) : undefined,
+        /** The LUN that holds an LVM storage's volume group. */
+        base,
+        folder: folderOf(type, settings),
         /** This is the same for storages that are different names for one place. */
         location: place[0] === undefined ? storage : JSON.stringify([type, ...place]),
       };

@@ -82,7 +82,7 @@ function requestFor({ node, vmid }: GuestAddress, { prune, ...options }: DumpWor
 async function planDump(context: Context, guest: LiveGuest, input: BackupInput): Promise<Plan<DumpWork>> {
   const { mode = 'snapshot' } = input;
   const runs = guest.state !== 'stopped';
-  refuseLocked(guest, ['suspended']);
+  refuseLocked(guest);
   if (mode === 'stop' && runs && guest.ha)
     throw new Failure(
       'conflict',

@@ -12,15 +12,17 @@ import { isFreeId } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import { slot } from '../../../jobs/slot.ts';
 import { wasSent, write } from '../../../jobs/write.ts';
 import { destroyGuestRequest } from '../../../pve/api/guest-changes.ts';
 import { getReplicationJobs } from '../../../pve/api/nodes.ts';
-import { nameIn } from '../../../pve/guest-config.ts';
+import { disksOf, nameIn } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
+import { isOwnedBy } from '../../../pve/volume-id.ts';
 import { powerStep } from '../power/index.ts';
 import { PRIVILEGES } from './privileges.ts';
 
@@ -72,7 +74,8 @@ export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork
   work: destroyWork,
 
   async plan({ guest }, { stop = false, purge = false }, context) {
-    if (isTrue((await readConfig(context, guest)).protection)) {
+    const config = await readConfig(context, guest);
+    if (isTrue(config.protection)) {
       throw new Failure(
         'conflict',
         `${label(guest)} has protection on, so nothing was changed. If it really should go, first lift that with pve_configure, set protection 0.`,
@@ -101,7 +104,10 @@ export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork
       after: 'stopped',
       request: powerStep(guest, 'stop', work.ha).request,
     };
-    const action = `delete ${label(guest)} with its disks and snapshots${purge ? ', and take it out of backup, replication and HA settings' : ''}`;
+    const spared = disksOf(config)
+      .filter((disk) => (disk.role === 'data' || disk.role === 'unused') && !isOwnedBy(vmid, disk))
+      .map(({ key, volume }) => `${key} (${volume})`);
+    const action = `delete ${label(guest)} with its disks and snapshots${spared.length > 0 ? `, but keep the data of ${joinFirst(spared)}` : ''}${purge ? ', and take it out of backup, replication and HA settings' : ''}`;
     return {
       work,
       steps: [

@@ -22,7 +22,7 @@ export type DiskRow = {
   /** The guest that uses it or, if none does, the one in its name. */
   vmid?: number;
   name?: string;
-  /** A config key, `pending scsi1`, `snapshot NAME` or `replica`. */
+  /** A config key, `pending scsi1`, `snapshot NAME`, `replica` or `base of STORAGE`. */
   use?: string;
   orphan?: boolean;
 };
@@ -112,6 +112,7 @@ async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> 
     const { volid, node, size, used } = volume;
     const [holder] = use.holdersOf(at(volume));
     const { guest } = holder ?? replicas.holdersOf(at(volume))[0] ?? {};
+    const builtOn = use.storageBuiltOn(at(volume));
     rows.set(idOf(volid, node), {
       volid,
       node,
@@ -119,8 +120,9 @@ async function readDiskRows(context: Context, scope: Scope): Promise<DiskRow[]> 
       used,
       vmid: guest?.vmid ?? volume.vmid,
       name: byId.get(guest?.vmid)?.name,
-      use: holder ? useOf(holder.hold) : guest && 'replica',
-      orphan: guest ? false : isOrphan(volume),
+      use: holder ? useOf(holder.hold) : builtOn ? `base of ${builtOn}` : guest && 'replica',
+      // A LUN can be in use under any device name, by a ZFS pool, or by another machine.
+      orphan: guest || builtOn || use.isLun(at(volume)) ? false : isOrphan(volume),
     });
   }
   // A config can still name a volume that the storage's list hides.
