@@ -14,6 +14,11 @@ export function hasAccessNetwork(version: string): boolean {
   return (major - 8 || minor - 1 || patch - 5) >= 0;
 }
 
+export async function isAtLeast(api: Reader, major: number, minor: number): Promise<boolean> {
+  const [has = 0, hasMinor = 0] = (await getVersion(api)).version.split(/\D/).map(Number);
+  return has > major || (has === major && hasMinor >= minor);
+}
+
 export async function readVersion(api: Reader): Promise<{ version: string; major: number }> {
   const { version } = await getVersion(api);
   return { version, major: Number.parseInt(version, 10) };

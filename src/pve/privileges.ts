@@ -30,6 +30,7 @@ export const PRIVILEGE_NAMES = [
   'VM.Config.Options',
   'VM.Config.Cloudinit',
   'SDN.Use',
+  'Mapping.Use',
   'Datastore.AllocateTemplate',
   'Sys.AccessNetwork',
   'VM.Snapshot.Rollback',
@@ -57,11 +58,12 @@ export const AUDIT = {
   mapping: 'Mapping.Audit',
 } as const satisfies Record<string, Privilege>;
 
-/** The privilege needed to give a guest a storage or a bridge. It also makes that object visible. */
-export const USE = { storage: 'Datastore.AllocateSpace', bridge: 'SDN.Use' } as const satisfies Record<
-  string,
-  Privilege
->;
+/** The privilege needed to give a guest a storage, a bridge or a mapping. It also makes that object visible. */
+export const USE = {
+  storage: 'Datastore.AllocateSpace',
+  bridge: 'SDN.Use',
+  mapping: 'Mapping.Use',
+} as const satisfies Record<string, Privilege>;
 
 /** The privileges needed to see a guest's volumes in a storage's content. */
 export const TO_LIST = {

@@ -2,7 +2,7 @@ import type { Level } from '../pve/levels.ts';
 import { AGENT, AUDIT, nameOn, type Privilege, TO_LIST } from '../pve/privileges.ts';
 
 /** What Proxmox checks a privilege on. `source` is the guest that is copied or restored, and `cluster` is the path `/`. */
-export const SCOPES = ['source', 'guest', 'storage', 'bridge', 'pool', 'node', 'cluster'] as const;
+export const SCOPES = ['source', 'guest', 'storage', 'bridge', 'mapping', 'pool', 'node', 'cluster'] as const;
 
 export type Scope = (typeof SCOPES)[number];
 

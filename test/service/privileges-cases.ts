@@ -55,6 +55,14 @@ const container =
     return { backup: sim.addBackup({ vmid: 300, storage: 'nas', daysAgo: 1 }) };
   };
 
+const withMapping =
+  (args: Args) =>
+  ({ sim }: Setting) => {
+    sim.addGuest({ vmid: 300, name: 'gpu', node: 'oak', config: { hostpci0: 'mapping=gpu' } });
+    sim.addBackup({ vmid: 300, storage: 'nas', daysAgo: 1 });
+    return args;
+  };
+
 const undoing = (tool: string, args: Args): Case => ({
   args: async ({ own }) => ({ change: (await own(tool, args)).change }),
 });
@@ -116,6 +124,7 @@ export const CASES: Record<string, Record<string, Case>> = {
   pve_api_describe: { main: { args: { path: '/version' } } },
   pve_api: { main: { args: { path: '/version' } } },
   pve_clone: {
+    mappings: { args: withMapping({ vmid: 300 }), source: 300 },
     main: { args: { vmid: 9000 }, source: 9000 },
     tags: { args: { vmid: 9000 }, source: 9000, env: { PVE_SCOPE: 'tag:ours' } },
     target: { args: { vmid: 9000, target: 'elm' }, source: 9000 },
@@ -171,6 +180,7 @@ export const CASES: Record<string, Record<string, Case>> = {
     },
   },
   pve_restore: {
+    mappings: { args: withMapping({ vmid: 300 }), source: 300 },
     main: { args: { vmid: 120 }, source: 120 },
     overwrite: { args: stopped({ overwrite: true }) },
     network: { args: { vmid: 120, isolated: true }, source: 120 },

@@ -13,7 +13,7 @@ type Held = ReturnType<typeof listed>;
 
 const TOKEN = 'ops@pve!exact';
 const COMPLETE = 'ops@pve!complete';
-const PRIVILEGE = /\b(VM|Sys|Datastore|SDN|Pool)\.[A-Z][\w.]*\w/g;
+const PRIVILEGE = /\b(VM|Sys|Datastore|SDN|Pool|Mapping)\.[A-Z][\w.]*\w/g;
 
 /** Each tool that reverts steps adds its main use to those of pve_undo. */
 const reverseSteps = Object.fromEntries(
@@ -25,7 +25,15 @@ const tools = [...new Map(TOOLS.map((tool) => [tool.name, tool])).values()].map(
 
 /** Every kind of object has an entry, so that none inherits what is held on another. */
 function aclOf(held: Held, version: number, source?: number) {
-  const paths = { guest: '/vms', storage: '/storage', bridge: '/sdn', pool: '/pool', node: '/nodes', cluster: '/' };
+  const paths = {
+    guest: '/vms',
+    storage: '/storage',
+    bridge: '/sdn',
+    mapping: '/mapping',
+    pool: '/pool',
+    node: '/nodes',
+    cluster: '/',
+  };
   return Object.fromEntries(
     Object.entries({ ...paths, ...(source && { source: `/vms/${source}` }) }).map(([kind, path]) => {
       const names = held.filter(({ scope }) => scope === kind).map(({ privilege }) => nameOn(version, privilege));

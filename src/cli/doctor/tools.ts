@@ -20,6 +20,7 @@ const PLACES: Record<Scope, [all: string, parts: RegExp[]]> = {
   guest: GUESTS,
   storage: ['/storage', [/^\/storage\//]],
   bridge: ['/sdn/zones', [/^\/sdn\/zones\//]],
+  mapping: ['/mapping', [/^\/mapping\//]],
   pool: ['/pool', [/^\/pool\//]],
   node: ['/nodes', [/^\/nodes\//]],
   cluster: ['/', []],

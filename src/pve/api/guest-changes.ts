@@ -17,6 +17,7 @@ export function cloneGuestRequest(
     hostname?: string;
     full: boolean;
     storage?: string;
+    format?: string;
     snapname?: string;
     pool?: string;
     target?: string;

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { path } from '../request.ts';
-import { figure, flag, maybe, numeric, splitList, text } from '../values.ts';
+import { figure, flag, lenient, maybe, numeric, splitList, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
 const storageRows = z.array(
@@ -14,13 +14,16 @@ const storageRows = z.array(
     avail: maybe(numeric),
     used: maybe(numeric),
     total: maybe(numeric),
+    /** The disk formats that it supports. Older versions give only `format`, whose second item is the default. */
+    formats: lenient(z.object({ supported: z.array(text) })),
+    format: lenient(z.tuple([z.record(z.string(), flag)], z.unknown())),
   }),
 );
 
 export type Storage = z.infer<typeof storageRows>[number];
 
 export function getNodeStorages(api: Reader, node: string, withinMs?: number): Promise<Storage[]> {
-  return api.get(path`/nodes/${node}/storage`, storageRows, undefined, withinMs);
+  return api.get(path`/nodes/${node}/storage`, storageRows, { format: true }, withinMs);
 }
 
 export function getVolume(api: Reader, node: string, storage: string, volid: string): Promise<{ size?: number }> {

@@ -4,7 +4,7 @@ import { type GuestConfig, isRunning, newGuest, type SimGuest, systemOf } from '
 import type { Waiter } from './locks.ts';
 import { nicsOf, printNic } from './network.ts';
 import { describeSize } from './property-string.ts';
-import { holdsFiles, pathOf, type SimStorage } from './storage.ts';
+import { holdsFiles, noteOrigin, pathOf, type SimStorage } from './storage.ts';
 import type { Worker } from './tasks.ts';
 import { type Disk, formatOf, newVolumeId, printDisk } from './volumes.ts';
 
@@ -53,8 +53,10 @@ export async function copyDisks(
       const noun = clone.kind === 'qemu' ? 'drive' : full ? 'mountpoint' : 'mount point';
       worker.log(`create ${full ? 'full' : 'linked'} clone of ${noun} ${disk.key} (${disk.volid})`);
       await cluster.allocate(to, clone.node, worker, disk.size);
-      const format = copy.format ?? defaultFormat(clone, copy);
+      const isRaw = disk.key === 'tpmstate0' && cluster.version === 8;
+      const format = isRaw ? 'raw' : (copy.format ?? defaultFormat(clone, copy));
       const volid = newVolumeId(to, { ...clone, config, cloudinit, format, base: full ? undefined : disk.volid });
+      noteOrigin(to, volid, clone.node, cluster.now());
       logAllocation(to, volid, disk.size, worker);
       if (full && clone.kind === 'qemu' && cluster.version === 9) worker.log(`allocated target volume '${volid}'`);
 

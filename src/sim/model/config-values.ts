@@ -8,7 +8,7 @@ import { dropFile, findVolume } from './inventory.ts';
 import type { Waiter } from './locks.ts';
 import { NIC_KEY, parseNic, printNic } from './network.ts';
 import { GIB, MIB, printSize, splitList } from './property-string.ts';
-import { checkEnabled, holdsFiles, type SimStorage } from './storage.ts';
+import { checkEnabled, holdsFiles, noteOrigin, type SimStorage } from './storage.ts';
 import { DISK_KEY, type Disk, newVolumeId, ownerOfVolume, parseDisk, printDisk } from './volumes.ts';
 
 const SSH_KEY = /^(?:.*\s)?(?:ssh|ecdsa|sk)-\S+ AAAA[A-Za-z0-9+/]+=*(?:\s.*)?$/;
@@ -88,6 +88,7 @@ async function allocateDisk(
     guest.agent.installed = true;
   }
   const fresh = newVolumeId(storage, { ...guest, config: configWithPending(guest), cloudinit, format });
+  noteOrigin(storage, fresh, guest.node, cluster.now());
   const line = printDisk(fresh, cloudinit ? { ...kept, media: 'cdrom' } : { ...kept, size: printSize(size) });
   if (guest.kind === 'qemu') waiter.log?.(`${key}: successfully created disk '${line}'`);
   return line;

@@ -6,6 +6,7 @@ import { keepAsUnused } from './config-change.ts';
 import { storedValue } from './config-values.ts';
 import { type GuestConfig, isTemplate, type SimGuest, systemOf } from './guest.ts';
 import { findVolume, ownVolumes, type Volume } from './inventory.ts';
+import { checkMappingAccess } from './mappings.ts';
 import { bridgePaths, nicsOf, printNic } from './network.ts';
 import { GIB } from './property-string.ts';
 import { checkActive, pathOf } from './storage.ts';
@@ -118,6 +119,14 @@ async function logRestore({ cluster, guest, worker }: Creation, archive: Volume,
   }
 }
 
+/** Devices, features and the hookscript come back for anyone. */
+function restrictContainer({ worker }: Creation, config: GuestConfig): void {
+  for (const { key, volid } of disksOf(config).filter(({ storage }) => !storage))
+    fail(`restoring '${key}' to ${volid.startsWith('/dev/') ? 'device' : 'bind'} mount is only possible for root`);
+  if (config.lxc) worker.log(`WARN: skipping custom lxc options, restore manually as root:\n${config.lxc}`);
+  delete config.lxc;
+}
+
 export async function restoreGuest(creation: Creation, volid: string, unique: boolean): Promise<void> {
   const { cluster, caller, guest, given } = creation;
   const { kind } = guest;
@@ -134,6 +143,9 @@ export async function restoreGuest(creation: Creation, volid: string, unique: bo
   const turnsPrivileged =
     kind === 'lxc' && !Number(wanted.unprivileged) && (!guest.config.rootfs || guest.config.unprivileged);
   if (turnsPrivileged && cluster.version === 9) caller.need('/', 'Sys.Modify');
+  else if (turnsPrivileged && guest.config.unprivileged) caller.need(`/vms/${guest.vmid}`, 'VM.Allocate');
+  if (kind === 'qemu') checkMappingAccess(caller, wanted);
+  else if (!caller.isRoot) restrictContainer(creation, wanted);
 
   // A VM keeps, as unused, those of its old disks that the backup has no drive for.
   const spared =

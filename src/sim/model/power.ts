@@ -10,7 +10,7 @@ import { deviceFault } from './mappings.ts';
 import { nicsOf } from './network.ts';
 import { parseProperties } from './property-string.ts';
 import { checkStartable } from './start-checks.ts';
-import { checkActive } from './storage.ts';
+import { checkActive, checkShown } from './storage.ts';
 import type { SimTask, Worker } from './tasks.ts';
 import { disksOf } from './volumes.ts';
 
@@ -62,6 +62,7 @@ export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: 
     for (const { storage, volid, role } of disksOf(guest.config)) {
       if (!storage || role === 'unused') continue;
       checkActive(cluster.storage(storage), ref.node);
+      checkShown(cluster.storage(storage), volid, ref.node, cluster.now());
       if (!findVolume(cluster, volid, ref.node)) fail(`volume '${volid}' does not exist`);
     }
     await worker.sleep(cluster.timings.start);

@@ -96,6 +96,13 @@ export function holdsLuns({ type }: SimStorage): boolean {
   return type === 'iscsi' || type === 'iscsidirect';
 }
 
+export function formatsOf(storage: SimStorage): string[] {
+  const { type, volumeChain } = storage;
+  if (holdsFiles(storage)) return ['qcow2', 'raw', ...(type === 'dir' ? ['subvol'] : []), 'vmdk'];
+  if (type === 'lvm' && volumeChain) return ['qcow2', 'raw'];
+  return type === 'zfspool' || type === 'btrfs' ? ['raw', 'subvol'] : ['raw'];
+}
+
 export function folderOf({ id, path }: SimStorage): string {
   return path ?? (id === 'local' ? '/var/lib/vz' : `/mnt/pve/${id}`);
 }

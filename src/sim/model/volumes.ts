@@ -102,6 +102,8 @@ export function newVolumeId(storage: SimStorage, request: VolumeRequest): string
   const prefix = kind === 'lxc' && (storage.type === 'zfspool' || format === 'subvol') ? 'subvol' : 'vm';
   const name = `${prefix}-${vmid}-${cloudinit ? 'cloudinit' : `disk-${index}`}`;
   const parent = base && isBase(base) && storage.type !== 'lvmthin' ? `${base.slice(storage.id.length + 1)}/` : '';
+  if (storage.type === 'btrfs') return `${storage.id}:${vmid}/${name}.${format === 'subvol' ? format : 'raw'}`;
+  if (storage.type === 'lvm' && storage.volumeChain && format === 'qcow2') return `${storage.id}:${name}.qcow2`;
   return `${storage.id}:${parent}${holdsFiles(storage) ? `${vmid}/${name}.${base ? 'qcow2' : format}` : name}`;
 }
 
@@ -120,7 +122,7 @@ export function hasFeature(
     case 'copy':
       return !ofSnapshot || thin || qcow2;
     case 'snapshot':
-      return !isBase(volid) && (thin || qcow2 || storage.type === 'zfspool');
+      return !isBase(volid) && (thin || qcow2 || /^(zfs|btrfs)/.test(storage.type));
     case 'clone':
       if (ofSnapshot) return thin;
       return isBase(volid) && (thin || storage.type === 'zfspool' || (holdsFiles(storage) && kind === 'qemu'));

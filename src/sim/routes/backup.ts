@@ -118,7 +118,7 @@ const extractConfig = route({
     checkVolumeAccess(caller, volume);
     caller.need(`/vms/${ownerOfVolume(volume)}`, 'VM.Backup');
     const archive = findVolume(cluster, volume, node);
-    const { description, ...config } = archive?.saved?.config ?? fail(`volume '${volume}' does not exist`);
+    const { description, lxc, ...config } = archive?.saved?.config ?? fail(`volume '${volume}' does not exist`);
     const disks = archive?.subtype === 'qemu' ? volumesOf(config).filter(({ role }) => role === 'disk') : [];
     const lines = [
       ...(description ? String(description).split('\n') : []).map(
@@ -127,6 +127,7 @@ const extractConfig = route({
       ...Object.entries(config)
         .map(([key, value]) => `${key}: ${value}`)
         .sort(),
+      ...(lxc ? [lxc] : []),
       ...disks.map(({ key, storage, volid }) => `#qmdump#map:${key}:drive-${key}:${storage}:${formatOf(volid)}:`),
     ];
     return `${lines.join('\n')}\n`;

@@ -24,6 +24,7 @@ import {
   type SimGuest,
 } from '../model/guest.ts';
 import { guestLock } from '../model/locks.ts';
+import { checkMappingAccess } from '../model/mappings.ts';
 import { bridgePaths, nicsOf } from '../model/network.ts';
 import { checkEnabled } from '../model/storage.ts';
 import type { Worker } from '../model/tasks.ts';
@@ -105,6 +106,11 @@ function planVmClone(call: VmCloneCall): { source: SimGuest; from: GuestConfig; 
   for (const { role, storage } of volumes) {
     if (role === 'disk') caller.need(`/storage/${params.storage ?? storage}`, 'Datastore.AllocateSpace');
   }
+  if (disksOf(from).some(({ volid }) => volid === 'cdrom')) caller.need('/', 'Sys.Console');
+  if (from.vmstatestorage) caller.need(`/storage/${from.vmstatestorage}`, 'Datastore.AllocateSpace');
+  checkMappingAccess(caller, from);
+  const model = /^(?:cputype=)?custom-([^,]+)/.exec(String(from.cpu))?.[1];
+  if (model && cluster.version === 9) caller.need(`/mapping/cpu/${model}`, 'Mapping.Use');
   checkBridges(call, source, from);
   const target = otherNode(call);
   const local = disksOf(from).some(

@@ -16,7 +16,7 @@ import {
 import { guestLock } from '../model/locks.ts';
 import { printSize } from '../model/property-string.ts';
 import { isUsedBySnapshot, underConfigLock } from '../model/snapshots.ts';
-import { checkEnabled } from '../model/storage.ts';
+import { checkEnabled, checkShown } from '../model/storage.ts';
 import type { Worker } from '../model/tasks.ts';
 import { asBase, DISK_KEY, type Disk, formatOf, isBase, newVolumeId, parseDisk, printDisk } from '../model/volumes.ts';
 
@@ -64,7 +64,9 @@ function planCopy({ cluster, caller }: Call, guest: SimGuest, move: Move, storag
   if (move.delete && isUsedBySnapshot(guest, disk.volid)) {
     fail(`you can't move a ${vm ? 'disk' : 'volume'} with snapshots and delete the source`);
   }
+  const from = cluster.storage(disk.storage);
   const copy: Work = async (worker) => {
+    checkShown(from, disk.volid, guest.node, cluster.now());
     worker.log(`create full clone of ${vm ? 'drive' : 'mountpoint'} ${key} (${disk.volid})`);
     try {
       await cluster.allocate(to, guest.node, worker, disk.size);

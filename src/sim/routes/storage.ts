@@ -4,6 +4,7 @@ import { digestOf } from '../model/guest.ts';
 import { splitList } from '../model/property-string.ts';
 import {
   folderOf,
+  formatsOf,
   holdsFiles,
   holdsLuns,
   isActive,
@@ -57,12 +58,23 @@ const definitions = route({
       })),
 });
 
+function formatFields(storage: SimStorage, version: number): object {
+  const supported = formatsOf(storage);
+  const preset = storage.type === 'lvm' && storage.volumeChain ? 'qcow2' : 'raw';
+  return {
+    format: [Object.fromEntries(supported.map((name) => [name, 1])), preset],
+    ...(version === 9 && { formats: { supported, default: preset } }),
+    ...(holdsLuns(storage) && { select_existing: 1 }),
+  };
+}
+
 const onNode = route({
   method: 'GET',
   path: '/nodes/{node}/storage',
   params: {
     content: text({ format: 'pve-storage-content-list' }),
     enabled: flag(),
+    format: flag(),
     storage: storageParam,
     target: nodeParam,
   },
@@ -87,6 +99,7 @@ const onNode = route({
           used,
           avail: total - used,
           used_fraction: total ? used / total : undefined,
+          ...(call.params.format && isEnabled(storage, node) && formatFields(storage, call.cluster.version)),
         };
       });
   },

@@ -1,6 +1,7 @@
 import type { Archive, Survey } from '../../../cluster/backups/archive.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { type LiveGuest, label, readConfig, readGuest, refuseLocked } from '../../../cluster/guest.ts';
+import { isRoot, requireDeviceAccess } from '../../../cluster/guests/device-access.ts';
 import { isOffline, type ListedGuest } from '../../../cluster/inventory.ts';
 import { requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
@@ -12,11 +13,12 @@ import { joinFirst } from '../../../core/text.ts';
 import { getPermissions } from '../../../pve/api/permissions.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
 import { disksOf, type GuestConfig, hostDevicesOf, numbered } from '../../../pve/guest-config.ts';
+import { otherHostPathsOf, rawSettingsOf } from '../../../pve/host-paths.ts';
 import { USE } from '../../../pve/privileges.ts';
 import type { Params } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
 import { PRIVILEGES } from './privileges.ts';
-import type { RestoreInput, RestoreWork } from './work.ts';
+import { type RestoreInput, type RestoreWork, restoredAs } from './work.ts';
 
 /** Refuses unless the backup can take this guest's place. */
 export async function checkReplaceable(
@@ -69,7 +71,8 @@ export async function choosePlace(
   );
   // Without a storage, Proxmox would put a container on `local`.
   const storage = wanted.storage ?? disks.find(({ key }) => key === 'rootfs')?.storage;
-  const former = [...new Set(disks.flatMap((disk) => disk.storage ?? []))];
+  // It does put a VM's disk there that was a device of the host.
+  const former = [...new Set(disks.flatMap((disk) => disk.storage ?? (type === 'vm' ? 'local' : [])))];
   if (!wanted.storage && storage && former.length > 1)
     context.warn(`all volumes in ${volid} go to ${storage}, although they were on ${joinFirst(former)}.`);
   const shown = context.choices?.[`node for ${volid}`] ?? original?.node;
@@ -117,19 +120,34 @@ async function checkBridges(context: Context, config: GuestConfig): Promise<void
   }
 }
 
-async function checkContainer(context: Context, { volid, config }: Archive, work: RestoreWork): Promise<void> {
+async function checkContainer(
+  context: Context,
+  { volid, config }: Archive,
+  work: RestoreWork,
+  vmid: number,
+): Promise<void> {
   const bound = disksOf(config)
     .filter(({ storage }) => !storage)
     .map(({ key }) => key);
-  if (bound.length > 0 && context.api.login !== 'root@pam')
+  if (bound.length > 0 && !isRoot(context))
     throw new Failure(
       'forbidden',
       `${volid} mounts paths of the host (${joinFirst(bound)}), which only root@pam may restore: no token qualifies. Log in with PVE_USERNAME and PVE_PASSWORD.`,
     );
-  if (isTrue(config.unprivileged) || work.replaces) return;
+  if (isTrue(config.unprivileged)) return;
+  if (work.replaces && !isTrue((await readConfig(context, restoredAs(work, vmid))).unprivileged)) return;
   const { major } = await readVersion(context.api);
-  if (major >= 9)
-    await requirePrivileges(context, ['/'], PRIVILEGES.privilegedContainer.cluster, 'The container is privileged. ');
+  const why = `The container is privileged${work.replaces ? ', and would replace an unprivileged one' : ''}. `;
+  if (major >= 9) await requirePrivileges(context, ['/'], PRIVILEGES.privilegedContainer.cluster, why);
+  else if (work.replaces) await requirePrivileges(context, [`/vms/${vmid}`], ['VM.Allocate'], why);
+}
+
+/** What Proxmox silently leaves out of a container that anyone but root restores. It completes "The assistant asks to". */
+export function droppedSettings(context: Context, { config }: Archive): string[] {
+  const keys = [...new Set(rawSettingsOf(config).map(({ key }) => key))];
+  if (keys.length === 0 || isRoot(context)) return [];
+  const owners = keys.includes('lxc.idmap') ? ', so its files get other owners on the host' : '';
+  return [`DROP the backup's raw settings ${joinFirst(keys, 20)}, which Proxmox restores only for root@pam${owners}`];
 }
 
 /** `settings` are the parameters of all requests that make and set up guest `vmid`. */
@@ -152,17 +170,25 @@ export async function checkPrivileges(
   if (work.replaces) await requirePrivileges(context, [`/vms/${vmid}`], needed);
   else await requireOnNewGuest(context, { vmid, pool: work.pool }, needed);
   await checkBridges(context, archive.config);
-  if (archive.type === 'container') await checkContainer(context, archive, work);
+  if (archive.type === 'container') await checkContainer(context, archive, work, vmid);
+  else await requireDeviceAccess(context, archive.volid, archive.config, 'restore');
 }
 
-function sharedWithHost(config: GuestConfig): string[] {
+function sharedWithHost(context: Context, { lxc = '', ...saved }: GuestConfig): string[] {
+  const config = isRoot(context) ? { ...saved, lxc } : saved;
   const hostPaths = disksOf(config).flatMap(({ key, role, storage }) => (role === 'data' && !storage ? key : []));
-  return [...hostDevicesOf(config), ...hostPaths];
+  const others = otherHostPathsOf(config).filter(({ path }) => !/^\/dev\/(net(\/tun)?|fuse)$/.test(path));
+  const shares = numbered(config, 'virtiofs').map(([key]) => key);
+  return [...new Set([...hostDevicesOf(config), ...hostPaths, ...shares, ...others.map(({ key }) => key)])];
 }
 
 /** An isolated copy that starts with host paths or devices could write to the original's data, or take its device. */
-export function refuseStartWithHostAccess({ volid, config }: Archive, { isolated, start }: RestoreInput): void {
-  const keys = isolated && start ? sharedWithHost(config) : [];
+export function refuseStartWithHostAccess(
+  context: Context,
+  { volid, config }: Archive,
+  { isolated, start }: RestoreInput,
+): void {
+  const keys = isolated && start ? sharedWithHost(context, config) : [];
   if (keys.length > 0)
     throw new Failure(
       'conflict',
@@ -171,14 +197,19 @@ export function refuseStartWithHostAccess({ volid, config }: Archive, { isolated
 }
 
 /** Warns of what the restored guest lacks, or shares with its original. */
-export function warnOfSurprises(context: Context, { volid, config, original }: Archive, work: RestoreWork): void {
+export function warnOfSurprises(context: Context, archive: Archive, work: RestoreWork): void {
+  const { volid, config, original } = archive;
   const warn = (items: string[], words: (list: string) => string): void => {
     if (items.length > 0) context.warn(words(joinFirst(items)));
   };
   warn(leftOutOfBackup(config), (keys) => `${volid} holds no data of ${keys}.`);
+  for (const dropped of droppedSettings(context, archive))
+    context.warn(
+      `this will ${dropped}. To keep them, log in as root@pam with PVE_USERNAME and PVE_PASSWORD, or add them to the config file on the node afterwards.`,
+    );
   if (!original || original.vmid === work.newid) return;
   const copy = `the copy of ${label(original)}`;
-  warn(sharedWithHost(config), (keys) => `${copy} uses the same devices or paths of the host: ${keys}.`);
+  warn(sharedWithHost(context, config), (keys) => `${copy} uses the same devices or paths of the host: ${keys}.`);
   if (isTrue(config.protection))
     context.warn(`${copy} has protection on, which must be lifted before it can be deleted.`);
   if (work.isolated) warn(work.tags, (tags) => `${copy} is tagged ${tags}, to keep it in scope.`);

@@ -16,6 +16,7 @@ import {
   checkPrivileges,
   checkReplaceable,
   choosePlace,
+  droppedSettings,
   refuseStartWithHostAccess,
   warnOfSurprises,
 } from './checks.ts';
@@ -138,7 +139,7 @@ export async function planRestore(
     if (!input.isolated) throw recoveryConflict(original);
     context.warn(`HA is about to start ${label(original)} on another node, so keep this copy isolated.`);
   }
-  refuseStartWithHostAccess(archive, input);
+  refuseStartWithHostAccess(context, archive, input);
   const work = await chooseWork(context, survey, archive, input);
   if (work.pool) await checkPool(context, work.pool);
   const vmid = work.newid ?? (await freeId(context, factsOf(work), (id) => !shownIds.has(id)));
@@ -154,7 +155,9 @@ export async function planRestore(
   const where = work.replaces ? `over guest ${vmid}, replacing its config, disks and snapshots` : 'as a new guest';
   const risks = stranded ? `. The original's node ${original.node} is offline: ${OFFLINE_RISKS}` : '';
   const target = work.replaces && survey.inventory.guests.find((listed) => listed.vmid === vmid);
-  const losses = target ? await lossesOf(context, survey, archive, target) : [];
+  const losses = target
+    ? [...(await lossesOf(context, survey, archive, target)), ...droppedSettings(context, archive)]
+    : [];
   const storage = work.storage ? ` (${work.storage})` : '';
   const steps: PlanStep[] = [
     {

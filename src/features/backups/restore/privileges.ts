@@ -16,6 +16,8 @@ export const PRIVILEGES = {
   container: { ...NEW_GUEST, instead: true, guest: ['VM.Allocate', 'VM.Config.Network', 'VM.Audit'] },
   /** Proxmox VE 9 and later require this. */
   privilegedContainer: { cluster: ['Sys.Modify'] },
+  /** This is for a VM with mapped devices or directories. */
+  mappings: { mapping: ['Mapping.Use'] },
   overwrite: { ...ANY_RESTORE, instead: true, guest: ['VM.Backup', 'VM.Audit'] },
   /** This is for a name or tags that differ from the backup's. */
   settings: CONFIGURE_PRIVILEGES.main,

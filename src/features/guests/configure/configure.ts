@@ -19,6 +19,7 @@ import { hasReason, TRANSIENT_LOCK } from '../../../pve/errors.ts';
 import { parseDisk } from '../../../pve/guest-config.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { asText } from '../../../pve/values.ts';
+import { isOwnedBy } from '../../../pve/volume-id.ts';
 import { type Edit, edit, keysOf, newNameIn, requestFor, taskTypesOf, wordsFor } from './edits.ts';
 import { dropsSecret } from './hidden-notes.ts';
 import { driftOf, isApplied, mayChangeBootOrder, overwritten } from './outcome.ts';
@@ -44,7 +45,8 @@ export function planSteps(guest: GuestSummary, step: Edit, before: Settings, inp
   const secret = (key: string): string => asText(input.set?.[key]);
   const request = requestFor(guest, step, secret);
   const line = (key: string, after: string | undefined): ApiStep => {
-    const isLost = after === undefined && key.startsWith('unused');
+    const disk = parseDisk(key, before[key] ?? '');
+    const isLost = after === undefined && disk?.role === 'unused' && isOwnedBy(vmid, disk);
     const action = isLost ? `delete the detached disk ${key} of ${label(guest)}` : `set ${key} of ${label(guest)}`;
     return { vmid, action, before: before[key] ?? 'none', after: after ?? 'none' };
   };

@@ -39,7 +39,7 @@ export function keysOf(step: Edit): string[] {
 
 export function wordsFor(step: Edit): string {
   if (step.kind === 'resize') return `grow ${step.disk} to ${formatSize(step.bytes)}`;
-  if (step.kind === 'move') return `move ${step.disk} to ${step.storage}`;
+  if (step.kind === 'move') return `move ${step.disk} to ${step.storage}${step.format ? ` as ${step.format}` : ''}`;
   return step.kind === 'template' ? 'convert to a template' : `change ${keysOf(step).join(', ')}`;
 }
 

@@ -24,8 +24,10 @@ export function isApplied(step: Edit, before: Settings, now: Settings): boolean 
       );
     case 'resize':
       return parseDisk(step.disk, now[step.disk] ?? '')?.bytes === step.bytes;
-    case 'move':
-      return parseDisk(step.disk, now[step.disk] ?? '')?.storage === step.storage;
+    case 'move': {
+      const [was, is] = [before, now].map((settings) => parseDisk(step.disk, settings[step.disk] ?? ''));
+      return is?.storage === step.storage && is.volume !== was?.volume;
+    }
     case 'template':
       return isTrue(now.template);
     default:

@@ -4,13 +4,16 @@ import { checkGuestName } from '../../../cluster/guests/names.ts';
 import { isSameSetting, mergeSetting } from '../../../cluster/guests/setting-values.ts';
 import { checkPool } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
-import { checkStorage, readStorages } from '../../../cluster/storage/storage.ts';
+import { formatFor, formatOf, withFormats } from '../../../cluster/storage/formats.ts';
+import { checkStorage, readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { plainText, readSize, understood, withoutUnit } from '../../../core/amounts.ts';
 import { Failure } from '../../../core/errors.ts';
 import { didYouMean, joinFirst, quote } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
 import { REDACTED, redactFields } from '../../../guard/redaction.ts';
+import { VolumeUse } from '../../../guard/volume-holders.ts';
 import type { ManyInput } from '../../../jobs/guests/each-guest.ts';
+import { getStorageDefinitions } from '../../../pve/api/storage.ts';
 import { type Disk, disksOf, type GuestConfig, NAME_KEY, parseDisk } from '../../../pve/guest-config.ts';
 import { asText, isTrue } from '../../../pve/values.ts';
 import { isAllocation, ownersOf } from '../../../pve/volume-id.ts';
@@ -99,6 +102,22 @@ function warnIfForeign(context: Context, { guest, config }: Subject, disk: Disk 
     );
 }
 
+/** Proxmox would let a guest write over the volume group, and with it over every disk in that storage. */
+async function refuseBaseLuns(context: Context, { config }: Subject, disks: Disk[]): Promise<void> {
+  const isNew = ({ volume }: Disk): boolean => !disksOf(config).some((had) => had.volume === volume);
+  const luns = disks.filter((disk) => /^[^:/]+:(\d+\.){3}[^/]+$/.test(disk.volume) && isNew(disk));
+  if (luns.length === 0) return;
+  const use = new VolumeUse(await getStorageDefinitions(context.api));
+  for (const { key, volume } of luns) {
+    const storage = use.storageBuiltOn({ volume });
+    if (storage)
+      throw new Failure(
+        'conflict',
+        `${volume} is the LUN that holds the storage ${storage}, so as ${key} it would put every disk there at risk. Give another LUN, or a new disk such as ${storage}:32.`,
+      );
+  }
+}
+
 export async function planSettings(context: Context, subject: Subject, input: ConfigureInput): Promise<Edit[]> {
   const { settings, config } = subject;
   const wanted = wantedSettings(subject, input);
@@ -107,7 +126,15 @@ export async function planSettings(context: Context, subject: Subject, input: Co
   for (const [key] of absent) context.warn(`${key} was not set.${didYouMean(key, Object.keys(config))}`);
 
   const inConfig = changed.filter(([key]) => key !== 'pool' && key !== 'ha');
-  const set = inConfig.flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const]));
+  const given = Object.fromEntries(
+    inConfig.flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const])),
+  );
+  const set = Object.entries(
+    subject.guest.type === 'vm'
+      ? await withFormats(context, given, () => readStorages(context, subject.guest.node))
+      : given,
+  );
+  await refuseBaseLuns(context, subject, disksOf(given));
   for (const [key, value] of set) warnIfForeign(context, subject, parseDisk(key, value));
   const kept = Object.entries(config).filter(([key]) => !wanted.has(key) || wanted.get(key) !== undefined);
   if (subject.guest.type === 'vm')
@@ -186,20 +213,27 @@ export async function planDisks(
     edits.push({ kind: 'resize', disk: key, bytes });
   }
   for (const [key, storage] of Object.entries(move)) {
-    if (diskNamed(subject, key, ['data', 'unused']).storage === storage) continue;
+    const disk = diskNamed(subject, key, ['data', 'unused']);
+    const storages = await readStorages(context, guest.node);
+    const former = formats?.[key] ?? (formatOf(disk) === 'raw' ? undefined : 'raw');
+    const format =
+      guest.type !== 'vm'
+        ? undefined
+        : context.isUndo
+          ? former
+          : await formatFor(context, key, storageNamed(storages, storage));
+    // A move within a storage converts a raw file, which takes no snapshots.
+    const converts =
+      format && format !== formatOf(disk) && (context.isUndo || (formatOf(disk) === 'raw' && !guest.template));
+    if (disk.storage === storage && !converts) continue;
     if (guest.type === 'container' && guest.state !== 'stopped')
       throw new Failure(
         'conflict',
         `${label(guest)} is running, and a container's disks move only while it is stopped.`,
       );
     await refuseSnapshots(context, guest, `${key} cannot leave its storage`);
-    await checkStorage(
-      context,
-      { node: guest.node, storages: await readStorages(context, guest.node) },
-      storage,
-      guest.type,
-    );
-    edits.push({ kind: 'move', disk: key, storage, format: formats?.[key] });
+    await checkStorage(context, { node: guest.node, storages }, storage, guest.type);
+    edits.push({ kind: 'move', disk: key, storage, format });
   }
   if (edits.length > 0) await requirePrivileges(context, [`/vms/${guest.vmid}`], PRIVILEGES.disks.guest);
   return edits;

@@ -62,7 +62,7 @@ export async function planSnapshot(context: Context, guest: LiveGuest, snapshot:
     const disks = disksOf(await readConfig(context, guest)).filter(({ role }) => role === 'data');
     throw new Failure(
       'failed',
-      `snapshot feature is not available for ${label(guest)}: one of ${joinFirst(disks.map(({ volume }) => volume))} cannot take snapshots, as raw files, thick LVM and host paths cannot. Use pve_backup, or move that disk with pve_configure.`,
+      `snapshot feature is not available for ${label(guest)}: one of ${joinFirst(disks.map(({ volume }) => volume))} cannot take snapshots, as raw files, thick LVM, LUNs and host paths cannot. Use pve_backup, or move that disk with pve_configure${guest.type === 'vm' ? ', which makes it qcow2 on a file storage, even the one that it is on' : ' to LVM-thin, ZFS or Ceph'}.`,
     );
   }
   const action = `take snapshot ${name} of ${label(guest)}${vmstate ? ', with its memory' : ''}`;

@@ -60,6 +60,7 @@ export const cloneWork = z.object({
   retag: z.boolean(),
   linked: z.boolean(),
   storage: z.string().optional(),
+  format: z.string().optional(),
   migration: z.object({ storage: z.string().optional() }).optional(),
 });
 
@@ -90,11 +91,11 @@ function firstAddress({ source, node, migration }: CloneWork, vmid: number): Gue
 }
 
 function cloneRequest(work: CloneWork, newid: number): ApiRequest {
-  const { source, linked, storage, snapname, pool } = work;
+  const { source, linked, storage, format, snapname, pool } = work;
   const { node } = firstAddress(work, newid);
   const name = { [NAME_KEY[source.type]]: nameOf(work, newid) };
   const target = node === source.node ? undefined : node;
-  return cloneGuestRequest(source, { newid, ...name, full: !linked, storage, snapname, pool, target });
+  return cloneGuestRequest(source, { newid, ...name, full: !linked, storage, format, snapname, pool, target });
 }
 
 function migrationOf({ node, migration }: CloneWork): MigrationOptions {

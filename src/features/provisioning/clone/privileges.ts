@@ -11,6 +11,8 @@ export const PRIVILEGES = {
   },
   /** For the tags that put a copy into the server's scope. */
   tags: { level: 'provision', guest: ['VM.Config.Options'] },
+  /** For a VM with mapped devices or directories. */
+  mappings: { mapping: ['Mapping.Use'] },
   /** Local disks reach another node by migration. */
   target: MIGRATE_PRIVILEGES.main,
 } as const satisfies Privileges;

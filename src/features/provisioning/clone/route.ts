@@ -3,6 +3,7 @@ import { label, supports } from '../../../cluster/guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { Bridges } from '../../../cluster/placement/bridges.ts';
 import { copiesOffline, tiesOf } from '../../../cluster/placement/obstacles.ts';
+import { holdsImageFiles, preferredFormat } from '../../../cluster/storage/formats.ts';
 import { checkStorage, DISK_CONTENT, readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
@@ -24,6 +25,8 @@ export interface Route {
   linked: boolean;
   /** The storage named in the clone request. */
   storage?: string;
+  /** The format of a VM's disks on that storage. Without it, each keeps its own. */
+  format?: string;
   /** Present when the clone is made beside its source and then moved. */
   migration?: { storage?: string };
 }
@@ -60,13 +63,17 @@ export async function chooseRoute(context: Context, source: Source, options: Rou
     await refuseImpossibleCopy(context, source);
     refuseLackOfSpace(facts, storage);
   }
-  if (local.length === 0) return { linked, storage: linked ? undefined : storage };
+  const to = storageNamed(here, storage);
+  const format = guest.type === 'vm' ? preferredFormat(to) : undefined;
+  if (local.length === 0) return linked ? { linked } : { linked, storage, format };
 
   refuseUnmovable(facts);
   context.warn(
     `${joinFirst(local)} is not shared, so the clone is made in full on ${guest.node} and then migrated to ${target}.`,
   );
-  if (!storage || (storageNamed(here, storage)?.active ?? false)) return { linked, storage, migration: {} };
+  if (!storage || (storageNamed(here, storage)?.active ?? false))
+    // A migration carries qcow2 only between file storages.
+    return { linked, storage, format: to?.shared || holdsImageFiles(to) ? format : undefined, migration: {} };
   refuseConversion(facts, storage);
   for (const name of storagesOf(copied))
     await requirePrivileges(context, [`/storage/${name}`], PRIVILEGES.main.storage);

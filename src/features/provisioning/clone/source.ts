@@ -1,8 +1,11 @@
 import type { Context } from '../../../cluster/context.ts';
 import { type LiveGuest, label, readConfig, readSnapshots, refuseLocked, supports } from '../../../cluster/guest.ts';
+import { requireDeviceAccess } from '../../../cluster/guests/device-access.ts';
+import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
 import { type Disk, disksOf, type GuestConfig } from '../../../pve/guest-config.ts';
+import { USE } from '../../../pve/privileges.ts';
 
 /** What is to be cloned: a guest as it is, or one of its snapshots. */
 export interface Source {
@@ -32,7 +35,20 @@ export async function readSource(context: Context, guest: LiveGuest, snapname?: 
       `${label(guest)} cannot be cloned: ${foreign.key} is the host's ${foreign.volume}, not a volume. Detach it first.`,
     );
   }
-  return { guest, snapname, config, disks };
+  const source = { guest, snapname, config, disks };
+  if (guest.type === 'vm') await requireHostAccess(context, source);
+  return source;
+}
+
+async function requireHostAccess(context: Context, { guest, config, disks }: Source): Promise<void> {
+  const name = label(guest);
+  await requireDeviceAccess(context, name, config, 'clone');
+  const drive = disks.find(({ volume }) => volume === 'cdrom');
+  if (drive)
+    await requirePrivileges(context, ['/'], ['Sys.Console'], `${name} has its node's CD drive as ${drive.key}. `);
+  const { vmstatestorage } = config;
+  if (vmstatestorage)
+    await requirePrivileges(context, [`/storage/${vmstatestorage}`], [USE.storage], `${name} has a vmstatestorage. `);
 }
 
 export function storagesOf(disks: readonly Disk[]): string[] {

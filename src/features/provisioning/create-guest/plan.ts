@@ -5,6 +5,7 @@ import { readInventory } from '../../../cluster/inventory.ts';
 import { checkPool, freeId, idTaken, isFreeId, requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { NodeRanking, onlineNodes } from '../../../cluster/placement/nodes.ts';
 import { chooseDiskStorage } from '../../../cluster/storage/choice.ts';
+import { withFormats } from '../../../cluster/storage/formats.ts';
 import { Failure } from '../../../core/errors.ts';
 import { formatSize } from '../../../core/units.ts';
 import { REDACTED } from '../../../guard/redaction.ts';
@@ -120,7 +121,8 @@ export async function planCreation(
   const storage = input.storage ?? (await chooseDiskStorage(context, site, type, diskBytes));
   const bridge = input.bridge ?? defaultBridge(site);
   const hardware = { type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan };
-  const { tags: givenTags, ...settings } = settingsOf(hardware, config);
+  const { tags: givenTags, ...merged } = settingsOf(hardware, config);
+  const settings = type === 'vm' ? await withFormats(context, merged, () => site.storages) : merged;
   await checkNodeResources(context, site, type, settings);
   checkRoom(context, site, storage, diskBytes);
 
