@@ -159,7 +159,7 @@ test.each([
   [{ vmid: 'on-zfs', snapname: 'tue' }, /^not_found: .*It has mon/],
   [{ vmid: 'dns-a' }, /^conflict: .*running container.*snapname/],
   [{ vmid: 'with-tpm' }, /^conflict: .*TPM.*snapname/],
-  [{ vmid: 'with-iso', target: 'elm' }, /^invalid_input: .*ide2 \(local:iso\/a.iso\), hostpci0.*Omit target/],
+  [{ vmid: 'with-iso', target: 'elm' }, /^invalid_input: .*ide2 \(local:iso\/a.iso\), serial0.*Omit target/],
   [{ vmid: 'with-bind' }, /^invalid_input: .*mp0/],
   [{ vmid: 'locked' }, /^conflict: .*locked \(backup\)/],
   [{ vmid: 9000, storage: 'tiny' }, /^conflict: .*needs 20G.*1G free/],
@@ -181,7 +181,7 @@ test.each([
     vmid: 303,
     name: 'with-iso',
     node: 'oak',
-    config: { ide2: 'local:iso/a.iso,media=cdrom', hostpci0: '01:00.0' },
+    config: { ide2: 'local:iso/a.iso,media=cdrom', serial0: '/dev/ttyS0' },
   });
   sim.addGuest({ vmid: 304, name: 'with-bind', node: 'oak', kind: 'lxc', config: { mp0: '/srv,mp=/srv' } });
   sim.addGuest({ vmid: 305, name: 'locked', node: 'oak', config: { lock: 'backup' } });

@@ -47,7 +47,7 @@ describe('a volume that shared storage shows late', () => {
 
   test('is waited for by provisioning, which then grows it', async () => {
     const lab = await labWithSlowShare(20_000);
-    const { vmid } = await lab.ok('pve_provision', {
+    await lab.ok('pve_provision', {
       from: '9001',
       name: 'new',
       node: 'elm',
@@ -55,7 +55,7 @@ describe('a volume that shared storage shows late', () => {
       timeout: 600,
     });
     expect(lab.writes(/resize/).length).toBeGreaterThan(1);
-    expect(lab.sim.guest(vmid)).toMatchObject({
+    expect([...lab.sim.guests.values()].find(({ config }) => config.name === 'new')).toMatchObject({
       state: 'running',
       config: { scsi0: expect.stringContaining('size=40G') },
     });
