@@ -1,7 +1,7 @@
 import { dirname, relative, resolve, sep } from 'node:path';
 
 /** The modules that open connections or start programs. */
-const SENDERS = /^pve\/(client|transport|failover|login|personal-login|tls|ssh|console-connection)\.ts$/;
+const SENDERS = /^pve\/(client|transport|failover|login|personal-login|tls|tunnel|ssh|console-connection)\.ts$/;
 /** What setup and doctor send without a policy. */
 const UNGUARDED = /^(guard\/direct|pve\/certificate)\.ts$/;
 /** The modules that make a guard. Other layers are handed one. */
@@ -45,7 +45,7 @@ const ALLOWED = {
   pve: {
     layers: from('pve'),
     restricted: [SENDERS, UNGUARDED],
-    packages: ['minisearch', 'ws', ...node('child_process https tls zlib')],
+    packages: ['minisearch', 'ws', ...node('child_process http https tls zlib')],
   },
   core: { layers: ['core'], packages: ['smol-toml', ...node('fs os path')] },
   ui: { layers: ['ui'], types: LAYERS, packages: ['@modelcontextprotocol/ext-apps'], inBrowser: true },

@@ -21,6 +21,9 @@ export class ApiFailure extends Failure {
   }
 }
 
+/** The proxy gave no tunnel, so nothing has gone to Proxmox. */
+export class ProxyFailure extends ApiFailure {}
+
 export function hasReason(error: unknown, pattern: RegExp): error is ApiFailure {
   return error instanceof ApiFailure && pattern.test(error.reason);
 }

@@ -4,10 +4,7 @@ import { isIP, type Socket } from 'node:net';
 import { messageOf, systemCode } from '../core/errors.ts';
 import { formatHost, type Host } from '../core/hosts.ts';
 import { basicCredentials, type HttpProxy } from '../core/settings/route.ts';
-import { ApiFailure } from './errors.ts';
-
-/** The proxy gave no tunnel, so nothing has gone to Proxmox. */
-export class ProxyFailure extends ApiFailure {}
+import { ProxyFailure } from './errors.ts';
 
 function wayAround({ bypass, setting }: HttpProxy): string {
   return bypass ? 'To connect directly, add the host to NO_PROXY.' : `To connect directly, set ${setting} to off.`;

@@ -7,8 +7,7 @@ import { proxyFor } from '../../core/settings/route.ts';
 import { plural, shellWord } from '../../core/text.ts';
 import { certificateOf, connectToRead } from '../../guard/direct.ts';
 import { type Certificate, connectionRemedy } from '../../pve/certificate.ts';
-import { ApiFailure } from '../../pve/errors.ts';
-import { ProxyFailure } from '../../pve/tunnel.ts';
+import { ApiFailure, ProxyFailure } from '../../pve/errors.ts';
 import { about, type Finding } from './finding.ts';
 
 const DAY_MS = 86_400_000;
