@@ -137,6 +137,14 @@ export const CASES: Record<string, Record<string, Case>> = {
     start: { args: { ...CONTAINER, start: true } },
   },
   pve_provision: {
+    mappings: {
+      args({ sim }) {
+        sim.guest(9000).config.rng0 = '/dev/hwrng';
+        return { from: '9000', name: 'new' };
+      },
+      source: 9000,
+      fuller: ['commands', 'freeMemory'],
+    },
     main: provisioning({}),
     commands: provisioning({ run: 'hostname' }, { fuller: ['freeMemory'] }),
     freeMemory: provisioning({}, { fuller: ['commands'] }),

@@ -15,6 +15,7 @@ export const PRIVILEGES = {
   network: CONFIGURE_PRIVILEGES.network,
   disk: CONFIGURE_PRIVILEGES.disks,
   cloudInit: CONFIGURE_PRIVILEGES.cloudInit,
+  mappings: CLONE_PRIVILEGES.mappings,
   fromImage: {
     ...CREATE_PRIVILEGES.main,
     instead: true,
