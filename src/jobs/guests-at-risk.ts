@@ -22,13 +22,18 @@ export interface GuestAtRisk {
   backups?: BackupSearch;
   /** A description of its disks and last backup. Only the first `DETAILED_GUESTS` have one. */
   text?: string;
+  /** It has disks that outlast it, such as LUNs. This is known only with `text`. */
+  keepsDisks?: boolean;
 }
 
-async function describe(context: Context, { guest, judgement, backups }: GuestAtRisk): Promise<string> {
-  if (!guest.address || !backups) return `${label(guest)} no longer exists, or is hidden from this login`;
+async function describe(
+  context: Context,
+  { guest, judgement, backups }: GuestAtRisk,
+): Promise<Pick<GuestAtRisk, 'text' | 'keepsDisks'>> {
+  if (!guest.address || !backups) return { text: `${label(guest)} no longer exists, or is hidden from this login` };
   const { newest, gaps } = backups;
   if (newest && newest.volid === judgement.deletedVolume?.volume)
-    return `this is the NEWEST backup of ${label(guest)}, and may be its only one`;
+    return { text: `this is the NEWEST backup of ${label(guest)}, and may be its only one` };
   const config = await attempt(readConfig(context, guest.address));
   const disks =
     config instanceof Failure ? undefined : disksOf(config).filter(({ role }) => role === 'data' || role === 'unused');
@@ -43,7 +48,8 @@ async function describe(context: Context, { guest, judgement, backups }: GuestAt
     : newest || gaps[0]
       ? `its last backup is unknown: ${gaps[0] ?? `${newest?.volid} has no date.`}`
       : 'it has NO backup';
-  return `${label(guest)} on ${guest.address.node} has ${listed ? `the disks ${joinFirst(listed) || '(none)'}` : 'unknown disks'}; ${backup}${kept.length > 0 ? `; not its own, and so kept: ${joinFirst(kept)}` : ''}`;
+  const text = `${label(guest)} on ${guest.address.node} has ${listed ? `the disks ${joinFirst(listed) || '(none)'}` : 'unknown disks'}; ${backup}${kept.length > 0 ? `; not its own, and so kept: ${joinFirst(kept)}` : ''}`;
+  return { text, keepsDisks: kept.length > 0 };
 }
 
 export async function readGuestsAtRisk(
@@ -68,6 +74,6 @@ export async function readGuestsAtRisk(
         entry.guest.address && (found instanceof Failure ? { gaps: [found.message] } : found?.get(entry.guest.vmid)),
     }),
   );
-  const texts = await mapLimited(guestsAtRisk.slice(0, DETAILED_GUESTS), 4, (entry) => describe(context, entry));
-  return guestsAtRisk.map((entry, index) => ({ ...entry, text: texts[index] }));
+  const details = await mapLimited(guestsAtRisk.slice(0, DETAILED_GUESTS), 4, (entry) => describe(context, entry));
+  return guestsAtRisk.map((entry, index) => ({ ...entry, ...details[index] }));
 }

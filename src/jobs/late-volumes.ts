@@ -6,18 +6,18 @@ import type { Job } from './job.ts';
 export const LATE_VOLUME_MS = 75_000;
 
 /** Only file storages have a folder in their volumes' names. */
-const MISSING_FILE = /volume '?([a-z][\w.-]*):[^\s'/]+\/[^\s']+'? does not exist/i;
+const MISSING_FILE = /volume '?(([a-z][\w.-]*):[^\s'/]+\/[^\s']+)'? does not exist/i;
 /** These tasks leave nothing behind when a volume is missing. */
 const REPEATABLE = /^(resize|move_volume|qmmove|(qm|vz)(start|clone|create|snapshot))$/;
 
 /** Whether a task failed on a file that another node may have just made on shared storage, and that is worth waiting for. */
 export async function mayBeLateVolume(
   job: Job,
-  { at, types }: { at?: { node: string }; types?: readonly string[] },
+  { at, types, volumes }: { at?: { node: string }; types?: readonly string[]; volumes?: readonly string[] },
   reason: string,
 ): Promise<boolean> {
-  const storage = MISSING_FILE.exec(reason)?.[1];
-  if (!storage || !at || !types?.some((type) => REPEATABLE.test(type))) return false;
+  const [, volume, storage] = MISSING_FILE.exec(reason) ?? [];
+  if (!volume || !at || !(volumes?.includes(volume) || types?.some((type) => REPEATABLE.test(type)))) return false;
   const storages = await attempt(readStorages(job, at.node));
   return storages instanceof Failure || storageNamed(storages, storage)?.shared !== false;
 }

@@ -23,8 +23,9 @@ export interface Proposal extends Pick<Approved, 'approval' | 'guests' | 'judgem
 }
 
 /** Each function gets a count such as "3 guests", and the requests of its kind. */
-const LOSS_VERBS: Record<LossKind, (guests: string, requests: Judgement[]) => string> = {
-  guest: (guests) => `delete ${guests} with all disks`,
+const LOSS_VERBS: Record<LossKind, (guests: string, requests: Judgement[], keepsDisks: boolean) => string> = {
+  guest: (guests, _, keepsDisks) =>
+    `delete ${guests} with ${!keepsDisks ? 'all' : guests === '1 guest' ? 'its own' : 'their own'} disks`,
   overwrite: (guests) => `overwrite ${guests} with a backup`,
   rollback: (guests) => `roll back ${guests}, losing all changes since the snapshot`,
   disks: (guests, requests) =>
@@ -61,12 +62,17 @@ function plainVerb(judgements: readonly Judgement[]): string {
 }
 
 /** Sums the request up in a few words, with the guests that it affects and the concerns that those words cover. */
-function summariseRequest({ approval, judgements }: Proposal): { action: string; vmids: number[]; said: string[] } {
+function summariseRequest({ approval, judgements, guestsAtRisk }: Proposal): {
+  action: string;
+  vmids: number[];
+  said: string[];
+} {
   const losing = judgements.filter((judgement) => lossKindOf(judgement) && countOf([judgement]) !== '0 guests');
   if (losing.length > 0) {
+    const keepsDisks = guestsAtRisk.some((guest) => guest.keepsDisks);
     const actions = Object.entries(LOSS_VERBS).flatMap(([kind, verb]) => {
       const requests = losing.filter((judgement) => lossKindOf(judgement) === kind);
-      return requests.length > 0 ? verb(countOf(requests), requests) : [];
+      return requests.length > 0 ? verb(countOf(requests), requests, keepsDisks) : [];
     });
     return { action: actions.join(', and '), vmids: guestsOf(losing), said: losing.map(({ rule }) => rule) };
   }

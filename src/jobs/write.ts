@@ -37,6 +37,8 @@ export interface Write {
   isItsTask?(upid: string): Promise<boolean>;
   /** Called when no trace of the request is found after a crash. True if nothing else suggests that it arrived. */
   mayResend?(): Promise<boolean>;
+  /** Volumes that its guest is known to have. If shared storage does not show one yet, the write is tried again. */
+  volumes?: readonly string[];
   /** Whether a refusal is temporary. By default, those for file and storage locks are. */
   isTransient?(reason: string): boolean;
 }

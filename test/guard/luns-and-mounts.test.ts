@@ -33,6 +33,15 @@ describe('iSCSI LUNs', () => {
 
   test('are shown as kept when their guest is destroyed, and are kept', async () => {
     const lab = await labWithLuns();
+    let question = '';
+    const asking = await lab.connect({
+      person(asked) {
+        question = asked;
+        return { action: 'decline' };
+      },
+    });
+    await asking.call('pve_destroy', { vmid: 150 });
+    expect(question).toContain('delete 1 guest with its own disks');
     const { text } = await lab.call('pve_destroy', { vmid: 150 });
     expect(text).toContain('has the disks scsi0 (20G on remote-zfs);');
     expect(text).toContain(`keep the data of scsi1 (${lun(1)}), scsi2 (/dev/disk/by-id/scsi-36001405002), scsi3`);

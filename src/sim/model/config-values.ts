@@ -8,7 +8,7 @@ import { dropFile, findVolume } from './inventory.ts';
 import type { Waiter } from './locks.ts';
 import { NIC_KEY, parseNic, printNic } from './network.ts';
 import { GIB, MIB, printSize, splitList } from './property-string.ts';
-import { checkEnabled, holdsFiles, noteOrigin, type SimStorage } from './storage.ts';
+import { checkEnabled, checkShown, holdsFiles, noteOrigin, type SimStorage } from './storage.ts';
 import { DISK_KEY, type Disk, newVolumeId, ownerOfVolume, parseDisk, printDisk } from './volumes.ts';
 
 const SSH_KEY = /^(?:.*\s)?(?:ssh|ecdsa|sk)-\S+ AAAA[A-Za-z0-9+/]+=*(?:\s.*)?$/;
@@ -58,6 +58,7 @@ export async function storedValue(
 }
 
 function attach(cluster: Cluster, guest: SimGuest, { volid, role, options }: Disk, storage: SimStorage): string {
+  checkShown(storage, volid, guest.node, cluster.now());
   const { name, size } = findVolume(cluster, volid, guest.node) ?? fail(`volume ${volid} does not exist`);
   if (ownerOfVolume(volid) === guest.vmid) {
     // From now on the volume is listed through its owner's config.

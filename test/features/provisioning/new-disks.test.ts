@@ -64,6 +64,7 @@ describe('a volume that shared storage shows late', () => {
   test.each([
     ['pve_power', { action: 'start' }],
     ['pve_configure', { resize: { scsi0: '+1G' } }],
+    ['pve_configure', { set: { scsi0: 'discard=on' } }],
     ['pve_configure', { move: { scsi0: 'ceph' } }],
   ])('is waited for by %s %j after a clone', async (tool, args) => {
     const lab = await labWithSlowShare(20_000);

@@ -84,6 +84,7 @@ export async function applyEdit(
       request,
       at: guest,
       types: taskTypesOf(guest, step),
+      volumes: keysOf(step).flatMap((name) => parseDisk(name, before[name] ?? '')?.volume ?? []),
       tookEffect: async () => isApplied(step, before, await read()),
       mayResend: async () => step.kind !== 'config' || (await read()).digest === step.digest,
       // The next try reads a fresh digest, and finds out whether the other change concerned this disk.
