@@ -98,6 +98,8 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
     expect((await planned(lab, { vmid: 130 })).node).toBe('oak');
     expect(await lab.error('pve_migrate', { vmid: 130, target: 'elm' })).toContain('elm: it is in HA maintenance mode');
     expect((await planned(lab, { vmid: 120, target: 'elm' })).warnings).toContain('elm is in HA maintenance mode');
+    const { warnings } = await lab.ok('pve_clone', { vmid: 9000, target: 'elm', dry_run: true });
+    expect(warnings.join()).toContain('elm is in HA maintenance mode');
   });
 
   test("a migration follows HA's priorities, and stays within a restricted group or strict rule", async () => {
@@ -181,4 +183,14 @@ test('a standalone node is rebooted by the call that the refused drain names', a
   expect(sim.node(node).bootedAt).toBeGreaterThan(bootedAt);
   const starting = [...sim.guests.values()].filter(({ config }) => Number(config.onboot) && !config.lock);
   expect(new Set(starting.map(({ state }) => state))).toEqual(new Set(['running']));
+});
+
+test('a clone or a migration to a full storage is refused, also where the clone is only made', async () => {
+  const { sim, error, writes } = await startLab();
+  const storage = sim.storage('local-lvm');
+  storage.usedBytesOn.oak = storage.totalBytes;
+  for (const args of [{}, { full: true }, { target: 'elm' }])
+    expect(await error('pve_clone', { vmid: 9000, ...args })).toMatch(/^conflict: .*local-lvm is full on oak/);
+  expect(await error('pve_migrate', { vmid: 210, target: 'oak' })).toMatch(/^conflict: .*local-lvm is full on oak/);
+  expect(writes()).toEqual([]);
 });

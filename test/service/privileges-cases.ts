@@ -76,10 +76,18 @@ const parts = (args: Args, names: string[]) =>
     ['main', ...names].map((name) => [name, { args, fuller: names.filter((other) => other !== name) }]),
   );
 
+/** Adds the use without which a tool warns that it chose its node blindly. */
+const placing = (placement: Case, cases: Record<string, Case>) => ({
+  ...Object.fromEntries(
+    Object.entries(cases).map(([use, each]) => [use, { ...each, fuller: [...(each.fuller ?? []), 'placement'] }]),
+  ),
+  placement,
+});
+
 const provisioning = (args: Args, more?: Partial<Case>): Case => ({
   args: { from: '9000', name: 'new', ...args },
   source: 9000,
-  fuller: ['commands', 'freeMemory'],
+  fuller: ['commands', 'placement'],
   ...more,
 });
 
@@ -129,13 +137,16 @@ export const CASES: Record<string, Record<string, Case>> = {
     tags: { args: { vmid: 9000 }, source: 9000, env: { PVE_SCOPE: 'tag:ours' } },
     target: { args: { vmid: 9000, target: 'elm' }, source: 9000 },
   },
-  pve_create_guest: {
-    main: { args: CONTAINER, acl: IMAGE_STORAGE },
-    vm: { args: { type: 'vm', name: 'new' } },
-    cdrom: { args: { type: 'vm', name: 'new', image: 'local:iso/debian-12-netinst.iso' }, with: ['vm'] },
-    options: { args: { ...CONTAINER, config: { tags: 'new' } } },
-    start: { args: { ...CONTAINER, start: true } },
-  },
+  pve_create_guest: placing(
+    { args: { type: 'vm', name: 'new' }, with: ['vm'] },
+    {
+      main: { args: CONTAINER, acl: IMAGE_STORAGE },
+      vm: { args: { type: 'vm', name: 'new' } },
+      cdrom: { args: { type: 'vm', name: 'new', image: 'local:iso/debian-12-netinst.iso' }, with: ['vm'] },
+      options: { args: { ...CONTAINER, config: { tags: 'new' } } },
+      start: { args: { ...CONTAINER, start: true } },
+    },
+  ),
   pve_provision: {
     mappings: {
       args({ sim }) {
@@ -143,11 +154,11 @@ export const CASES: Record<string, Record<string, Case>> = {
         return { from: '9000', name: 'new' };
       },
       source: 9000,
-      fuller: ['commands', 'freeMemory'],
+      fuller: ['commands', 'placement'],
     },
     main: provisioning({}),
-    commands: provisioning({ run: 'hostname' }, { fuller: ['freeMemory'] }),
-    freeMemory: provisioning({}, { fuller: ['commands'] }),
+    commands: provisioning({ run: 'hostname' }, { fuller: ['placement'] }),
+    placement: provisioning({}, { fuller: ['commands'] }),
     cores: provisioning({ cores: 4 }),
     memory: provisioning({ memory: '4G' }),
     network: provisioning({ vlan: 30 }),
@@ -187,16 +198,19 @@ export const CASES: Record<string, Record<string, Case>> = {
       },
     },
   },
-  pve_restore: {
-    mappings: { args: withMapping({ vmid: 300 }), source: 300 },
-    main: { args: { vmid: 120 }, source: 120 },
-    overwrite: { args: stopped({ overwrite: true }) },
-    network: { args: { vmid: 120, isolated: true }, source: 120 },
-    start: { args: stopped({ start: true }), source: 300 },
-    settings: { args: stopped({ overwrite: true, name: 'renamed' }), with: ['overwrite'] },
-    container: { args: container(1), source: 300 },
-    privilegedContainer: { args: container(), with: ['container'], source: 300, since: 9 },
-  },
+  pve_restore: placing(
+    { args: { vmid: 120 }, source: 120 },
+    {
+      mappings: { args: withMapping({ vmid: 300 }), source: 300 },
+      main: { args: { vmid: 120 }, source: 120 },
+      overwrite: { args: stopped({ overwrite: true }) },
+      network: { args: { vmid: 120, isolated: true }, source: 120 },
+      start: { args: stopped({ start: true }), source: 300 },
+      settings: { args: stopped({ overwrite: true, name: 'renamed' }), with: ['overwrite'] },
+      container: { args: container(1), source: 300 },
+      privilegedContainer: { args: container(), with: ['container'], source: 300, since: 9 },
+    },
+  ),
   pve_migrate: {
     ...parts({ vmid: 130 }, ['checks']),
     storage: { args: { vmid: 120, target: 'elm', storage: 'ceph' }, fuller: ['checks'] },

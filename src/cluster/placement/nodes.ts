@@ -28,8 +28,8 @@ export class NodeRanking {
     private readonly gap?: Failure,
   ) {}
 
-  static async read(context: Context, inventory: Inventory, named?: string): Promise<NodeRanking> {
-    const nodes = named || inventory.nodes.length < 2 ? [] : await attempt(readMaintenance(context));
+  static async read(context: Context, inventory: Inventory): Promise<NodeRanking> {
+    const nodes = inventory.nodes.length < 2 ? [] : await attempt(readMaintenance(context));
     return nodes instanceof Failure
       ? new NodeRanking(context, inventory, [], nodes)
       : new NodeRanking(context, inventory, nodes);
@@ -68,7 +68,7 @@ export class NodeRanking {
   }
 
   /** Warns if the guest's node is in maintenance mode, or if we chose it without knowing that. */
-  warnOfMaintenance(node: string, { isNamed } = { isNamed: true }): void {
+  warnOfMaintenance(node: string, { isNamed }: { isNamed: boolean }): void {
     if (this.gap && !isNamed)
       this.context.warn(`nodes are chosen without knowing which are in HA maintenance mode: ${this.gap.message}`);
     if (this.isInMaintenance(node))

@@ -5,10 +5,12 @@ import { isRoot, requireDeviceAccess } from '../../../cluster/guests/device-acce
 import { isOffline, type ListedGuest } from '../../../cluster/inventory.ts';
 import { requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
-import { NodeRanking } from '../../../cluster/placement/nodes.ts';
+import { Bridges } from '../../../cluster/placement/bridges.ts';
+import type { NewGuestNodes } from '../../../cluster/placement/new-guests.ts';
+import { spaceOfDisks } from '../../../cluster/placement/room.ts';
 import { checkStorage } from '../../../cluster/storage/storage.ts';
 import { readVersion } from '../../../cluster/version.ts';
-import { attempt, Failure } from '../../../core/errors.ts';
+import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { getPermissions } from '../../../pve/api/permissions.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
@@ -57,7 +59,8 @@ export async function choosePlace(
   context: Context,
   { inventory, storagesOn }: Survey,
   { volid, type, config, nodes, original }: Archive,
-  wanted: { node?: string; storage?: string },
+  wanted: { node?: string; storage?: string; starts: boolean; replaces: boolean },
+  chooser: NewGuestNodes,
 ): Promise<{ node: string; storage?: string }> {
   const silence = wanted.node && inventory.silent.get(wanted.node);
   if (silence && !storagesOn.has(wanted.node ?? ''))
@@ -76,30 +79,30 @@ export async function choosePlace(
   if (!wanted.storage && storage && former.length > 1)
     context.warn(`all volumes in ${volid} go to ${storage}, although they were on ${joinFirst(former)}.`);
   const shown = context.choices?.[`node for ${volid}`] ?? original?.node;
-  const ranking = await NodeRanking.read(context, inventory, wanted.node);
-  const candidates = ranking.sort(
-    nodes.filter((node) => node === (wanted.node ?? node)),
-    [(node) => node === shown],
-  );
-  let refusal: Failure | undefined;
-  for (const node of candidates) {
-    const here = { node, storages: storagesOn.get(node) ?? [] };
-    const checked = await attempt(
-      Promise.all((storage ? [storage] : former).map((name) => checkStorage(context, here, name, type))),
-    );
-    if (!(checked instanceof Failure)) {
-      ranking.warnOfMaintenance(node);
-      return { node, storage };
-    }
-    refusal ??= checked;
-  }
-  throw (
-    refusal ??
-    new Failure(
+  const candidates = nodes.filter((node) => node === (wanted.node ?? node));
+  if (candidates.length === 0)
+    throw new Failure(
       'invalid_input',
       `${volid} cannot be read on ${wanted.node}, only on ${joinFirst(nodes)}. Restore it there to a new id, or give another backup.`,
-    )
-  );
+    );
+  const request = {
+    name: `the guest in ${volid}`,
+    type,
+    nodes: candidates,
+    isNamed: wanted.node !== undefined,
+    starts: wanted.starts,
+    preferences: [(node: string) => node === shown],
+  };
+  // The disks of a guest that is replaced are freed, so what is free now says little.
+  const space = spaceOfDisks(wanted.replaces ? [] : disks, storage);
+  const bridges = new Bridges(context);
+  return chooser.choose(request, async (node, on) => {
+    const storages = storagesOn.get(node) ?? [];
+    await Promise.all((storage ? [storage] : former).map((name) => checkStorage(on, { node, storages }, name, type)));
+    const { obstacles, doubts } = await bridges.judge(config, node, node);
+    for (const doubt of doubts) on.warn(doubt);
+    return { plan: { node, storage }, config, storages, space, faults: obstacles };
+  });
 }
 
 /** Proxmox checks the bridges only in the task, when the id is already taken. */

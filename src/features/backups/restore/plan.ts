@@ -6,6 +6,7 @@ import { willHaStart } from '../../../cluster/health/ha.ts';
 import { isOffline } from '../../../cluster/inventory.ts';
 import { checkPool, freeId, idTaken, isFreeId } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
+import type { NewGuestNodes } from '../../../cluster/placement/new-guests.ts';
 import { Failure } from '../../../core/errors.ts';
 import { formatDuration } from '../../../core/units.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
@@ -87,6 +88,7 @@ async function chooseWork(
   survey: Survey,
   archive: Archive,
   input: RestoreInput,
+  chooser: NewGuestNodes,
 ): Promise<RestoreWork> {
   const { inventory } = survey;
   const { volid, vmid, type, config } = archive;
@@ -108,7 +110,13 @@ async function chooseWork(
     backup: volid,
     source,
     template,
-    ...(await choosePlace(context, survey, archive, { node: target?.node ?? input.node, storage: input.storage })),
+    ...(await choosePlace(
+      context,
+      survey,
+      archive,
+      { node: target?.node ?? input.node, storage: input.storage, starts: start, replaces: target !== undefined },
+      chooser,
+    )),
     newid,
     name: input.name ?? (newid === vmid ? source.name : undefined) ?? target?.name,
     pool: target ? undefined : input.pool,
@@ -132,6 +140,7 @@ export async function planRestore(
   survey: Survey,
   archive: Archive,
   input: RestoreInput,
+  chooser: NewGuestNodes,
   shownIds: Set<number>,
 ): Promise<Plan<RestoreWork>> {
   const { volid, ctime, config, original } = archive;
@@ -140,7 +149,7 @@ export async function planRestore(
     context.warn(`HA is about to start ${label(original)} on another node, so keep this copy isolated.`);
   }
   refuseStartWithHostAccess(context, archive, input);
-  const work = await chooseWork(context, survey, archive, input);
+  const work = await chooseWork(context, survey, archive, input, chooser);
   if (work.pool) await checkPool(context, work.pool);
   const vmid = work.newid ?? (await freeId(context, factsOf(work), (id) => !shownIds.has(id)));
   const guest = restoredAs(work, vmid);

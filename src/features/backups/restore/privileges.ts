@@ -1,4 +1,4 @@
-import type { Needs, Privileges } from '../../../toolkit/privileges.ts';
+import { type Needs, type Privileges, TO_SEE } from '../../../toolkit/privileges.ts';
 import { CONFIGURE_PRIVILEGES } from '../../guests/configure/index.ts';
 import { POWER_PRIVILEGES } from '../../guests/power/index.ts';
 
@@ -23,5 +23,7 @@ export const PRIVILEGES = {
   settings: CONFIGURE_PRIVILEGES.main,
   /** This is for setting the links of an isolated copy down. */
   network: CONFIGURE_PRIVILEGES.network,
+  /** Without these, a warning says that free memory and HA maintenance mode were not checked. */
+  placement: { ...TO_SEE.nodes, ...TO_SEE.cluster },
   start: POWER_PRIVILEGES.main,
 } as const satisfies Privileges;

@@ -6,6 +6,7 @@ import { guestSummary, label, summaryOf } from '../../../cluster/guest.ts';
 import { findGuest, requireGuests } from '../../../cluster/guests/find-guest.ts';
 import { checkGuestName } from '../../../cluster/guests/names.ts';
 import { checkNode, guestsNamed } from '../../../cluster/inventory.ts';
+import { NewGuestNodes } from '../../../cluster/placement/new-guests.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { isSelector, selectsByState } from '../../../core/selector.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
@@ -88,11 +89,12 @@ async function planSelection(
   const { guests, undecided } = await requireGuests(context, survey.inventory, selector);
   await context.api.checkGuests(guests.map(({ vmid }) => vmid));
   const all: Plan<Selection> = { work: [], steps: [] };
+  const chooser = new NewGuestNodes(context, survey.inventory);
   const shownIds = new Set<number>();
   for (const guest of guests) {
     context.progress(`planning for ${label(guest)}`);
     const archive = findArchive(context, survey, guest.vmid);
-    const plan = await attempt(archive.then((found) => planRestore(context, survey, found, input, shownIds)));
+    const plan = await attempt(archive.then((found) => planRestore(context, survey, found, input, chooser, shownIds)));
     if (plan instanceof Failure) {
       if (plan.code === 'denied') throw plan;
       all.work.push({ guest: summaryOf(guest), work: { code: plan.code, message: plan.message } });
@@ -129,7 +131,7 @@ export const restore: Operation<RestoreInput, z.infer<typeof anyWork>, object> =
     const archive = await (owner === undefined
       ? newestOf(context, survey, reference)
       : findArchive(context, survey, owner, backup));
-    return planRestore(context, survey, archive, input, new Set());
+    return planRestore(context, survey, archive, input, new NewGuestNodes(context, survey.inventory), new Set());
   },
 
   async apply(work, job) {

@@ -3,7 +3,7 @@ import type { Context } from '../../../cluster/context.ts';
 import { guestSummary, label, readConfig, summaryOf } from '../../../cluster/guest.ts';
 import { findGuest } from '../../../cluster/guests/find-guest.ts';
 import { checkGuestName, copyName, refuseNameInUse } from '../../../cluster/guests/names.ts';
-import { checkNode, isOffline, readInventory } from '../../../cluster/inventory.ts';
+import { checkNode, type Inventory, isOffline, readInventory } from '../../../cluster/inventory.ts';
 import {
   checkPool,
   freeId,
@@ -14,6 +14,8 @@ import {
 } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import type { MigrationOptions } from '../../../cluster/placement/migration-options.ts';
+import { NewGuestNodes } from '../../../cluster/placement/new-guests.ts';
+import { readStorages } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { confirmArrival, hasArrived, noteCreation, reserveName, withNewId } from '../../../jobs/guests/new-guest.ts';
@@ -28,7 +30,7 @@ import { NAME_KEY, tagsIn } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from '../../guests/migrate/index.ts';
 import { PRIVILEGES } from './privileges.ts';
-import { chooseRoute } from './route.ts';
+import { chooseRoute, spaceOfClone } from './route.ts';
 import { readSource, type Source } from './source.ts';
 
 const NOTED = flagSlot('noted');
@@ -127,7 +129,7 @@ export async function planClone(
   { vmid: reference, newid, name, target, storage, full, snapname, pool, tags: wantedTags = [] }: CloneInput,
   context: Context,
   acceptId?: (vmid: number) => boolean,
-): Promise<Plan<CloneWork> & { vmid: number; source: Source }> {
+): Promise<Plan<CloneWork> & { vmid: number; source: Source; inventory: Inventory }> {
   if (name !== undefined) checkGuestName(name);
   const { guest, inventory } = await findGuest(context, reference);
   await context.api.checkGuests([guest.vmid], { copying: true });
@@ -178,7 +180,7 @@ export async function planClone(
       after: node,
       request: migrateRequest(firstAddress(work, vmid), migrationOf(work)),
     });
-  return { work, steps, vmid, source };
+  return { work, steps, vmid, source, inventory };
 }
 
 /** Makes the clone, and proves that it is the job's own. */
@@ -229,7 +231,14 @@ export const clone: Operation<CloneInput, CloneWork, z.infer<typeof cloneFields>
   repeat: ({ name, newid }) => (name === undefined && newid === undefined ? 'another' : 'resend'),
 
   async plan(input, context) {
-    const { work, steps, source } = await planClone(input, context);
+    const { work, steps, source, inventory } = await planClone(input, context);
+    const request = { name: 'the clone', type: source.guest.type, nodes: [work.node], isNamed: true, starts: false };
+    await new NewGuestNodes(context, inventory).choose(request, async (node) => ({
+      plan: work,
+      config: source.config,
+      storages: await readStorages(context, node),
+      space: spaceOfClone(source, work.linked, work.migration?.storage ?? work.storage),
+    }));
     warnOfCopiedAddresses(context, source);
     const hostName = input.name && hostNameWarning(source.config);
     if (hostName) context.warn(hostName);

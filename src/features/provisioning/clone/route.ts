@@ -3,11 +3,11 @@ import { label, supports } from '../../../cluster/guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { Bridges } from '../../../cluster/placement/bridges.ts';
 import { copiesOffline, tiesOf } from '../../../cluster/placement/obstacles.ts';
+import { type Site, spaceOfDisks, spaceShortages } from '../../../cluster/placement/room.ts';
 import { holdsImageFiles, preferredFormat } from '../../../cluster/storage/formats.ts';
 import { checkStorage, DISK_CONTENT, readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
-import { formatSize } from '../../../core/units.ts';
 import type { Storage } from '../../../pve/api/node-storage.ts';
 import type { Disk } from '../../../pve/guest-config.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -61,8 +61,11 @@ export async function chooseRoute(context: Context, source: Source, options: Rou
   const linked = await chooseLinked(context, source, options, local);
   if (!linked) {
     await refuseImpossibleCopy(context, source);
-    refuseLackOfSpace(facts, storage);
   }
+  refuseLackOfSpace(
+    { node: facts.targetNode, storages: facts.there },
+    spaceOfClone(source, linked, linked ? undefined : storage),
+  );
   const to = storageNamed(here, storage);
   const format = guest.type === 'vm' ? preferredFormat(to) : undefined;
   if (local.length === 0) return linked ? { linked } : { linked, storage, format };
@@ -71,7 +74,12 @@ export async function chooseRoute(context: Context, source: Source, options: Rou
   context.warn(
     `${joinFirst(local)} is not shared, so the clone is made in full on ${guest.node} and then migrated to ${target}.`,
   );
-  if (!storage || (storageNamed(here, storage)?.active ?? false))
+  const isUsableHere = !storage || (storageNamed(here, storage)?.active ?? false);
+  refuseLackOfSpace(
+    { node: guest.node, storages: here },
+    spaceOfClone(source, false, isUsableHere ? storage : undefined),
+  );
+  if (isUsableHere)
     // A migration carries qcow2 only between file storages.
     return { linked, storage, format: to?.shared || holdsImageFiles(to) ? format : undefined, migration: {} };
   refuseConversion(facts, storage);
@@ -113,19 +121,16 @@ async function chooseLinked(
   return false;
 }
 
-/** Thin storage takes only what is written, which we cannot know; thick LVM takes it all. */
-function refuseLackOfSpace({ copied, there, targetNode }: RouteFacts, wanted: string | undefined): void {
-  for (const { storage, type, avail = Infinity } of there) {
-    const bytes = copied
-      .filter((disk) => (wanted ?? disk.storage) === storage)
-      .reduce((sum, disk) => sum + (disk.bytes ?? 0), 0);
-    if (type === 'lvm' && bytes > avail) {
-      throw new Failure(
-        'conflict',
-        `the clone needs ${formatSize(bytes)}, but ${storage} on ${targetNode} has ${formatSize(avail)} free. Give another storage.`,
-      );
-    }
-  }
+/** A linked clone starts empty, but still needs a storage that is not full. */
+export function spaceOfClone({ disks }: Source, linked: boolean, storage: string | undefined): Map<string, number> {
+  const copied = disks.filter(({ role }) => role === 'data' || role === 'cloudinit');
+  return spaceOfDisks(linked ? copied.map((disk) => ({ ...disk, bytes: 0 })) : copied, storage);
+}
+
+function refuseLackOfSpace(site: Site, space: Map<string, number>): void {
+  const lack = spaceShortages(site, space).find(({ kind }) => kind === 'allocation');
+  if (lack)
+    throw new Failure('conflict', `the clone cannot be made: ${lack.text}. Give another storage, or free space.`);
 }
 
 function refuseUnmovable({ source: { guest, config, disks }, here, targetNode }: RouteFacts): void {

@@ -1,6 +1,6 @@
 export { beginCreation, finishCreation } from './create.ts';
 export { findImage } from './image.ts';
-export { checkNodeResources, chooseNodeResources } from './node-resources.ts';
+export { checkNodeResources, readNodeResources } from './node-resources.ts';
 export { type CreateInput, planCreation } from './plan.ts';
 export { PRIVILEGES as CREATE_PRIVILEGES } from './privileges.ts';
 export { type GivenConfig, refuseExistingVolumes, refuseNonSetting, sizeOf } from './settings.ts';

@@ -1,10 +1,8 @@
 import type { Context } from '../../../cluster/context.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
-import { cannotOvercommit } from '../../../cluster/storage/choice.ts';
-import { checkStorage, readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
+import { checkStorage, readStorages } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
-import { formatSize } from '../../../core/units.ts';
 import { getNodeInterfaces, type NodeInterface } from '../../../pve/api/network.ts';
 import type { Storage } from '../../../pve/api/node-storage.ts';
 import { disksOf, numbered } from '../../../pve/guest-config.ts';
@@ -21,36 +19,17 @@ export interface NodeResources {
   bridges: NodeInterface[];
 }
 
-/** The first of the nodes that has the storage, if one is wanted. */
-export async function chooseNodeResources(
-  context: Context,
-  nodes: readonly string[],
-  storage?: string,
-): Promise<NodeResources> {
-  let first: Omit<NodeResources, 'bridges'> | undefined;
-  for (const node of nodes) {
-    const site = { node, storages: await readStorages(context, node) };
-    const suits = !storage || storageNamed(site.storages, storage)?.active;
-    if (suits || !first) first = site;
-    if (suits) break;
-  }
-  if (!first) throw new Failure('unreachable', 'no node is online.');
-  const bridges = await getNodeInterfaces(context.api, first.node, { type: 'any_bridge' });
-  return { ...first, bridges };
+export async function readNodeResources(context: Context, node: string): Promise<NodeResources> {
+  const [storages, bridges] = await Promise.all([
+    readStorages(context, node),
+    getNodeInterfaces(context.api, node, { type: 'any_bridge' }),
+  ]);
+  return { node, storages, bridges };
 }
 
 export function defaultBridge({ bridges }: NodeResources): string {
   const names = bridges.map(({ iface }) => iface).sort();
   return names.includes('vmbr0') ? 'vmbr0' : (names[0] ?? 'vmbr0');
-}
-
-export function checkRoom(context: Context, { node, storages }: NodeResources, storage: string, bytes: number): void {
-  const found = storageNamed(storages, storage);
-  const avail = found?.avail ?? Infinity;
-  if (bytes <= avail) return;
-  const shortage = `the disk needs ${formatSize(bytes)}, but ${storage} on ${node} has ${formatSize(avail)} free.`;
-  if (cannotOvercommit(found)) throw new Failure('conflict', `${shortage} Give another storage, or a smaller disk.`);
-  context.warn(`${shortage} The storage will run full if the guest fills its disk.`);
 }
 
 /** Refuses the storages and bridges in the settings that the node lacks or the login may not use. */

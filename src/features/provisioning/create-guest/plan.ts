@@ -3,7 +3,8 @@ import { label } from '../../../cluster/guest.ts';
 import { checkGuestName, refuseNameInUse } from '../../../cluster/guests/names.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { checkPool, freeId, idTaken, isFreeId, requireOnNewGuest } from '../../../cluster/new-guest.ts';
-import { NodeRanking, onlineNodes } from '../../../cluster/placement/nodes.ts';
+import { type Candidate, NewGuestNodes } from '../../../cluster/placement/new-guests.ts';
+import { onlineNodes } from '../../../cluster/placement/nodes.ts';
 import { chooseDiskStorage } from '../../../cluster/storage/choice.ts';
 import { withFormats } from '../../../cluster/storage/formats.ts';
 import { Failure } from '../../../core/errors.ts';
@@ -17,7 +18,7 @@ import { splitList } from '../../../pve/values.ts';
 import { requestFor, shown, warnOfIgnoredSettings, wordsFor } from '../../guests/configure/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
 import { checkImageKind, findImage, type Image, readImageSize } from './image.ts';
-import { checkNodeResources, checkRoom, chooseNodeResources, defaultBridge } from './node-resources.ts';
+import { checkNodeResources, defaultBridge, readNodeResources } from './node-resources.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { DEFAULT_DISK_BYTES, type GivenConfig, settingsOf, sizeOf } from './settings.ts';
 import { type CreationWork, createRequest, factsOf, finishingEdits, summaryOfNew } from './work.ts';
@@ -28,6 +29,8 @@ export interface CreateInput {
   image?: string;
   newid?: number;
   node?: string;
+  /** The caller has chosen `node`, and checks its room itself. */
+  isPlaced?: boolean;
   cores?: number;
   memory?: string;
   disk?: string;
@@ -85,31 +88,25 @@ function stepsOf(work: CreationWork, vmid: number, { image, config = {} }: Creat
   ];
 }
 
-/** Reads only. `acceptId` lets a plan for several guests show a different free id for each. */
-export async function planCreation(
-  input: CreateInput,
-  context: Context,
-  acceptId?: (vmid: number) => boolean,
-): Promise<Plan<CreationWork> & { vmid: number; diskBytes: number; storage: string }> {
-  const { type, name, newid, cores, vlan, config = {}, start = false } = input;
-  checkGuestName(name);
-  const [memoryBytes, wantedBytes] = [sizeOf('memory', input.memory), sizeOf('disk', input.disk)];
-  if (type === 'container' && !input.image)
-    throw new Failure('invalid_input', 'a container needs image, a container template. pve_download fetches one.');
-  const inventory = await readInventory(context, { probe: () => !input.node });
-  if (newid === undefined) refuseNameInUse(context, inventory, name);
-  else if (!(await isFreeId(context, newid))) throw idTaken(newid);
+/** What depends on the node. */
+interface Layout {
+  node: string;
+  storage: string;
+  settings: Record<string, string>;
+  givenTags?: string;
+  diskBytes: number;
+  growTo?: number;
+}
 
-  const image = input.image ? await findImage(context, inventory, input.image, input.node) : undefined;
-  if (image) checkImageKind(context, image, type);
-  const ranking = await NodeRanking.read(context, inventory, input.node);
-  const site = await chooseNodeResources(
-    context,
-    ranking.sort(image?.nodes ?? onlineNodes(inventory, input.node)),
-    input.storage,
-  );
-  context.api.drains.requireOpen(site.node);
-  ranking.warnOfMaintenance(site.node);
+async function layOut(
+  context: Context,
+  input: CreateInput,
+  image: Image | undefined,
+  node: string,
+): Promise<Candidate<Layout>> {
+  const { type, cores, vlan, config = {} } = input;
+  const [memoryBytes, wantedBytes] = [sizeOf('memory', input.memory), sizeOf('disk', input.disk)];
+  const site = await readNodeResources(context, node);
   const isCloud = image?.content === 'import';
   const imageBytes = isCloud ? ((await readImageSize(context, image, site.node)) ?? 0) : undefined;
   const diskBytes = wantedBytes ?? imageBytes ?? DEFAULT_DISK_BYTES[type];
@@ -124,7 +121,39 @@ export async function planCreation(
   const { tags: givenTags, ...merged } = settingsOf(hardware, config);
   const settings = type === 'vm' ? await withFormats(context, merged, () => site.storages) : merged;
   await checkNodeResources(context, site, type, settings);
-  checkRoom(context, site, storage, diskBytes);
+  const growTo = isCloud && diskBytes > (imageBytes ?? 0) ? diskBytes : undefined;
+  const plan = { node, storage, settings, givenTags, diskBytes, growTo };
+  return { plan, config: settings, storages: site.storages, space: new Map([[storage, diskBytes]]) };
+}
+
+/** Reads only. `acceptId` lets a plan for several guests show a different free id for each. */
+export async function planCreation(
+  input: CreateInput,
+  context: Context,
+  acceptId?: (vmid: number) => boolean,
+): Promise<Plan<CreationWork> & { vmid: number; diskBytes: number; storage: string }> {
+  const { type, name, newid, config = {}, start = false } = input;
+  checkGuestName(name);
+  if (type === 'container' && !input.image)
+    throw new Failure('invalid_input', 'a container needs image, a container template. pve_download fetches one.');
+  const inventory = await readInventory(context, { probe: () => !input.node });
+  if (newid === undefined) refuseNameInUse(context, inventory, name);
+  else if (!(await isFreeId(context, newid))) throw idTaken(newid);
+
+  const image = input.image ? await findImage(context, inventory, input.image, input.node) : undefined;
+  if (image) checkImageKind(context, image, type);
+  const consider = (node: string, on: Context): Promise<Candidate<Layout>> => layOut(on, input, image, node);
+  const request = {
+    name,
+    type,
+    nodes: image?.nodes ?? onlineNodes(inventory, input.node),
+    isNamed: Boolean(input.node),
+    starts: start,
+  };
+  const { node, storage, settings, givenTags, diskBytes, growTo } =
+    input.node && input.isPlaced
+      ? (await consider(input.node, context)).plan
+      : await new NewGuestNodes(context, inventory).choose(request, consider);
 
   const asked = { type, name, pool: input.pool, tags: splitList(givenTags) };
   const placement = context.api.bounds.place(factsOf(asked), newid);
@@ -134,11 +163,11 @@ export async function planCreation(
   const work: CreationWork = {
     ...asked,
     newid,
-    node: site.node,
+    node,
     pool: placement.pool,
     tags: [...asked.tags, ...placement.tags],
     settings: { ...Object.fromEntries(stored), ...(type === 'container' && { ostemplate: image?.volid ?? '' }) },
-    growTo: isCloud && diskBytes > (imageBytes ?? 0) ? diskBytes : undefined,
+    growTo,
     start,
   };
   if (work.pool) await checkPool(context, work.pool);

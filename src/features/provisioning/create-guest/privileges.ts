@@ -1,4 +1,4 @@
-import type { Privileges } from '../../../toolkit/privileges.ts';
+import { type Privileges, TO_SEE } from '../../../toolkit/privileges.ts';
 import { CONFIGURE_PRIVILEGES } from '../../guests/configure/index.ts';
 import { POWER_PRIVILEGES } from '../../guests/power/index.ts';
 
@@ -14,5 +14,7 @@ export const PRIVILEGES = {
   options: CONFIGURE_PRIVILEGES.main,
   /** An ISO, or the cloud-init drive. */
   cdrom: { level: 'provision', guest: ['VM.Config.CDROM'] },
+  /** Without these, a warning says that free memory and HA maintenance mode were not checked. */
+  placement: { ...TO_SEE.nodes, ...TO_SEE.cluster },
   start: POWER_PRIVILEGES.main,
 } as const satisfies Privileges;

@@ -24,7 +24,7 @@ export async function imageOrigin(context: Context, inventory: Inventory, input:
     async draft(context, { name, node, ip, acceptId }) {
       const config = { ...settingsFor(input, type, ip), tags: tagsOf(input).join(';') };
       const plan = await planCreation(
-        { type, name, image: volid, node, disk, storage, bridge, pool, config },
+        { type, name, image: volid, node, isPlaced: true, disk, storage, bridge, pool, config },
         context,
         acceptId,
       );

@@ -29,8 +29,8 @@ import {
 import { planClone } from '../clone/index.ts';
 import {
   checkNodeResources,
-  chooseNodeResources,
   type GivenConfig,
+  readNodeResources,
   refuseExistingVolumes,
 } from '../create-guest/index.ts';
 import { asTexts, type ProvisionInput, settingsFor, tagsOf } from './input.ts';
@@ -187,7 +187,7 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
         { vmid, pool: work.pool },
         needed.flatMap(([, privileges]) => privileges),
       );
-      await checkNodeResources(context, await chooseNodeResources(context, [node]), type, asTexts(config));
+      await checkNodeResources(context, await readNodeResources(context, node), type, asTexts(config));
       return {
         guest,
         recipe: { by: 'clone', work, grow },

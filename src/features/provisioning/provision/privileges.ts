@@ -1,4 +1,4 @@
-import { type Privileges, TO_SEE } from '../../../toolkit/privileges.ts';
+import type { Privileges } from '../../../toolkit/privileges.ts';
 import { AGENT_EXEC_PRIVILEGES } from '../../commands/agent-exec/index.ts';
 import { CONFIGURE_PRIVILEGES } from '../../guests/configure/index.ts';
 import { POWER_PRIVILEGES } from '../../guests/power/index.ts';
@@ -9,7 +9,7 @@ export const PRIVILEGES = {
   main: { ...CLONE_PRIVILEGES.main, guest: [...CLONE_PRIVILEGES.main.guest, ...POWER_PRIVILEGES.main.guest] },
   /** Asks cloud-init whether it has finished, and runs `run`. */
   commands: AGENT_EXEC_PRIVILEGES.main,
-  freeMemory: TO_SEE.nodes,
+  placement: CREATE_PRIVILEGES.placement,
   cores: CONFIGURE_PRIVILEGES.cpu,
   memory: CONFIGURE_PRIVILEGES.memory,
   network: CONFIGURE_PRIVILEGES.network,
