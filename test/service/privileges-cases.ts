@@ -123,6 +123,16 @@ export const CASES: Record<string, Record<string, Case>> = {
     storages: { args: { vmid: 9000 }, fuller: ['cluster'] },
     disks: { args: stopped({}), with: ['storages'], fuller: ['cluster', 'bridges', 'backups'] },
     bridges: { args: stopped({}), fuller: ['cluster', 'disks', 'backups'] },
+    mappings: { args: withMapping({ vmid: 300 }), fuller: ['cluster', 'disks', 'bridges', 'backups', 'agents'] },
+    snippets: {
+      args(setting) {
+        const args = stopped({})(setting);
+        setting.sim.storage('local').content.push('snippets');
+        setting.sim.guest(300).config.hookscript = 'local:snippets/hook.sh';
+        return args;
+      },
+      fuller: ['cluster', 'disks', 'bridges', 'backups'],
+    },
   },
   pve_wait: {
     main: { args: async ({ own }) => ({ handle: (await own('pve_power', { vmid: 120, action: 'stop' })).change }) },

@@ -1,3 +1,4 @@
+import { AUDIT } from '../../../pve/privileges.ts';
 import { type Privileges, TO_SEE } from '../../../toolkit/privileges.ts';
 
 export const PRIVILEGES = {
@@ -8,4 +9,6 @@ export const PRIVILEGES = {
   disks: TO_SEE.disks,
   bridges: TO_SEE.bridges,
   backups: TO_SEE.backups,
+  mappings: { level: 'read', mapping: [AUDIT.mapping] },
+  snippets: { storage: ['Datastore.Allocate'] },
 } as const satisfies Privileges;
