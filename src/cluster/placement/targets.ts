@@ -135,6 +135,8 @@ export class Targets {
     const { context } = this;
     const { target, storage } = options;
     const { guest } = facts;
+    if (this.inventory.nodes.length === 1)
+      throw new Failure('conflict', `${label(guest)} cannot migrate, since ${guest.node} is the only node.`);
     const stuck = obstaclesToLeaving(facts);
     if (stuck.length > 0) {
       const offer = await this.#offlineOffer(facts, options, { explainsWhyNot: true });

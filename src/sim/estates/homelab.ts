@@ -119,6 +119,12 @@ const GUESTS: Omit<GuestSpec, 'node'>[] = [
       swap: 0,
       onboot: 1,
       features: 'mount=nfs;cifs,nesting=1',
+      lxc: [
+        'lxc.apparmor.profile: unconfined',
+        'lxc.cgroup2.devices.allow: c 10:200 rwm',
+        'lxc.cgroup2.devices.allow: c 188:* rwm',
+        'lxc.mount.entry: /dev/net/tun dev/net/tun none bind,create=file',
+      ].join('\n'),
       mp0: 'tank:subvol-104-disk-0,mp=/var/lib/docker,backup=1,size=200G',
     },
   },
@@ -175,7 +181,12 @@ const GUESTS: Omit<GuestSpec, 'node'>[] = [
       vmstate: 'local-zfs:vm-107-state-suspend-2025-11-02',
     },
   },
-  { vmid: 108, name: 'test', kind: 'lxc', config: { ostype: 'alpine', net0: undefined } },
+  {
+    vmid: 108,
+    name: 'test',
+    kind: 'lxc',
+    config: { ostype: 'alpine', net0: undefined, lxc: 'lxc.idmap: u 0 200000 65536\nlxc.idmap: g 0 200000 65536' },
+  },
   { vmid: 109, name: 'test', config: { ide2: 'local:iso/debian-12-netinst.iso,media=cdrom,size=632M' } },
   { vmid: 110, name: 'nextcloud', state: 'running', config: { onboot: 1, tags: 'prod', balloon: 1024 } },
   {
@@ -246,6 +257,10 @@ export function buildHomelab(cluster: Cluster): void {
   for (const spec of VOLUMES) addVolume(cluster, spec, 'oak');
   const guest = (vmid: number): SimGuest => cluster.guestById(vmid);
   guest(100).agent.installed = false;
+  guest(102).mounts = [
+    { mountpoint: '/', type: 'erofs', size: 220 * MIB, use: 1 },
+    { mountpoint: '/mnt/data', type: 'ext4', size: 31 * GIB, use: 0.35 },
+  ];
   guest(106).detachedSizes['tank:vm-106-disk-0'] = 32 * GIB;
   guest(104).extraInterfaces.push({ name: 'docker0', addresses: ['172.17.0.1/16'] });
   guest(110).pending.memory = '4096';

@@ -73,7 +73,7 @@ export function start(cluster: Cluster, ref: GuestRef, worker: Worker, options: 
     const lack = missingOnNode(cluster, guest, ref.node);
     if (lack) fail(lack);
     if (hibernated) {
-      delete guest.config.lock;
+      for (const key of ['lock', 'vmstate', 'runningmachine', 'runningcpu']) delete guest.config[key];
       guest.state = 'running';
     } else {
       powerOn(cluster, guest);

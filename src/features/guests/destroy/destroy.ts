@@ -12,6 +12,7 @@ import { isFreeId } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
+import { isSelector } from '../../../core/selector.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
@@ -24,6 +25,7 @@ import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
 import { isOwnedBy } from '../../../pve/volume-id.ts';
 import { powerStep } from '../power/index.ts';
+import { checkLinkedClones } from './linked-clones.ts';
 import { PRIVILEGES } from './privileges.ts';
 
 const REMOVAL = 'destroy';
@@ -73,7 +75,7 @@ async function refuseHaOrReplication(context: Context, guest: LiveGuest): Promis
 export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork>, GuestSummary> = {
   work: destroyWork,
 
-  async plan({ guest }, { stop = false, purge = false }, context) {
+  async plan({ guest }, { vmid: wanted, stop = false, purge = false }, context) {
     const config = await readConfig(context, guest);
     if (isTrue(config.protection)) {
       throw new Failure(
@@ -88,6 +90,7 @@ export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork
         'conflict',
         `${label(guest)} is ${guest.state}. Shut it down first, or give stop: true to cut its power.`,
       );
+    await checkLinkedClones(context, guest, config, isSelector(wanted));
     if (!purge) await refuseHaOrReplication(context, guest);
     await requirePrivileges(
       context,
