@@ -1,4 +1,4 @@
-import type { EstateName, SimGuest } from '../../src/sim/index.ts';
+import type { EstateName, SimGuest, Simulator } from '../../src/sim/index.ts';
 
 /** Calls, as a pattern for their labels, and what their plan must say: mostly the cause of a refusal. */
 type Refusals = [label: RegExp, cause: RegExp][];
@@ -22,7 +22,6 @@ const PARTICULAR: Record<EstateName, Refusals> = {
   enterprise: [
     [/^clone 220$/, /running VM with a TPM/],
     [/^move 402$/, /leave staging \(402\) as it is/],
-    [/^destroy 9000$/, /linked clones use its disks/],
     [/^clone 250$/, /LUNs/],
     [/^snapshot 2[25]0$/, /cannot take snapshots/],
     [/^migrate 230$/, /hostpci0/],
@@ -32,7 +31,7 @@ const PARTICULAR: Record<EstateName, Refusals> = {
 };
 
 /** What follows from the guest's own state, on any estate. */
-function causeIn(action: string, { kind, state, config, snapshots }: SimGuest): RegExp | undefined {
+function causeIn(action: string, { kind, state, config, snapshots }: SimGuest, all: SimGuest[]): RegExp | undefined {
   const isAny = (...actions: string[]) => actions.includes(action);
   if (isAny('exec', 'file') && kind === 'lxc') return /node SSH is off|template/;
   if (action === 'console' && kind === 'lxc') return /container|template/;
@@ -40,6 +39,9 @@ function causeIn(action: string, { kind, state, config, snapshots }: SimGuest): 
     return /template/;
   if (isAny('exec', 'file') && !config.agent) return /agent is not enabled/;
   if (isAny('overwrite', 'destroy') && config.protection) return /protection/;
+  const base = `${String(config.scsi0 ?? config.rootfs).replace(/,.*/, '')}/`;
+  if (action === 'destroy' && JSON.stringify(all.map((other) => other.config)).includes(base) && config.template)
+    return /linked clones use its disks/;
   if (action === 'clone' && kind === 'lxc' && state === 'running') return /running container/;
   if (action === 'rollback' && !snapshots.some(({ name }) => name === 'survey')) return /no snapshot|template/;
   if (action === 'move' && kind === 'lxc' && state === 'running') return /running|[Ss]hut it down/;
@@ -47,7 +49,8 @@ function causeIn(action: string, { kind, state, config, snapshots }: SimGuest): 
   return undefined;
 }
 
-export function expectedRefusal(estate: EstateName, label: string, guest: SimGuest | undefined) {
+export function expectedRefusal(estate: EstateName, label: string, { guests }: Simulator, vmid: unknown) {
+  const guest = guests.get(Number(vmid));
   const particular = PARTICULAR[estate].find(([pattern]) => pattern.test(label));
-  return particular?.[1] ?? (guest && causeIn(label.replace(/ .*/, ''), guest));
+  return particular?.[1] ?? (guest && causeIn(label.replace(/ .*/, ''), guest, [...guests.values()]));
 }

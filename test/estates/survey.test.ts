@@ -17,7 +17,7 @@ async function open(estate: EstateName, isWeak: boolean) {
   /** A dry run changes nothing and is refused only as expected, and what it accepts then works. */
   async function attempt([label, tool, args]: Call) {
     const [before, sent] = [lab.sim.state(), lab.writes().length];
-    const expected = expectedRefusal(estate, label, lab.sim.guests.get(Number(args.vmid)));
+    const expected = expectedRefusal(estate, label, lab.sim, args.vmid);
     const plan = await server.call(tool, { ...args, dry_run: true });
     expect.soft(plan.text, label).not.toMatch(BROKEN);
     expect.soft(lab.writes().slice(sent), label).toEqual([]);
