@@ -24,8 +24,10 @@ export class RecentReads implements Reader {
     const known = this.#replies.get(key);
     if (known?.schema === schema && this.clock.now() - known.at < KEPT_MS) return known.reply as Promise<T>;
     const reply = this.reader.get(path, schema, params, withinMs);
-    this.#replies.set(key, { at: this.clock.now(), schema, reply });
-    return reply;
+    const entry = { at: this.clock.now(), schema, reply };
+    this.#replies.set(key, entry);
+    // A reply that took retries is only as old as its last try.
+    return reply.finally(() => Object.assign(entry, { at: this.clock.now() }));
   }
 
   forget(): void {

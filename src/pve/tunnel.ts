@@ -14,7 +14,7 @@ function remedyFor(status: number, proxy: HttpProxy): string {
   if (status === 407) {
     return proxy.login
       ? `Check the user and password in ${proxy.setting}.`
-      : `It wants a login: give ${proxy.setting} as http://user:password@host:port.`;
+      : `It wants a login: put the user and password in the URL of ${proxy.setting}.`;
   }
   const check = status >= 500 ? 'Check that the proxy can reach the node.' : 'Have it allow that host and port.';
   return `${check} ${wayAround(proxy)}`;

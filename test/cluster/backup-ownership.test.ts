@@ -263,7 +263,10 @@ test("a scope that holds an id's guest today does not open an earlier guest's ba
 });
 
 test("a drill is not started with the original's devices", async () => {
-  const { sim, ok, error, writes } = await startLab();
+  const { sim, connect, writes } = await startLab();
+  const { username: PVE_USERNAME, password: PVE_PASSWORD } = sim.admin;
+  const asRoot = { PVE_USERNAME, PVE_PASSWORD, PVE_TOKEN_ID: undefined, PVE_TOKEN_SECRET: undefined };
+  const { ok, error } = await connect({ env: asRoot });
   sim.guest(120).config.usb0 = 'host=1-2';
   sim.addBackup({ vmid: 120, storage: 'nas' });
   expect(await error('pve_restore', { vmid: 120, isolated: true, start: true })).toMatch(

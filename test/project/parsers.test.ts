@@ -223,9 +223,11 @@ test("any error reply becomes a failure, and only a proxy's leaves the outcome o
       anyText,
       fc.oneof(anyText, fc.json()),
       (status, reason, body) => {
-        expect(failureOf({ status, reason, body }, '/x', 'a@pve').delivery).toBe(
-          status === 595 ? 'unsent' : status > 501 ? 'unknown' : 'refused',
-        );
+        const deliveryOf = (text) => failureOf({ status, reason, body: text, headers: {} }, '/x', 'a@pve').delivery;
+        const ofProxmox = status === 595 ? 'unsent' : status > 501 ? 'unknown' : 'refused';
+        expect(deliveryOf(JSON.stringify({ data: null, message: body }))).toBe(ofProxmox);
+        // Any other body may be a gateway's, whose 5xx says nothing of the request's fate.
+        expect(status < 500 ? ['refused'] : [ofProxmox, 'unknown']).toContain(deliveryOf(body));
       },
     ),
   );

@@ -11,7 +11,10 @@ const NEW = { from: 9000, name: 'fresh' };
 
 test('provision waits for a booting guest agent', async () => {
   const { ok, sim, writes } = await withoutReasons();
-  expect(await ok('pve_provision', NEW)).toMatchObject({ status: 'done', results: [{ state: 'running', verified: true }] });
+  expect(await ok('pve_provision', NEW)).toMatchObject({
+    status: 'done',
+    results: [{ state: 'running', verified: true }],
+  });
   expect(sim.requests.some(({ path, status }) => path.includes('/agent/') && status === 500)).toBe(true);
   expect(writes().filter(({ method }) => method === 'DELETE')).toEqual([]);
 });

@@ -7,10 +7,7 @@ import { CONFIG_KEYS } from './config-keys.ts';
 
 /** A value with the JSON type that its key has on the wire, however a test wrote it. */
 function onTheWire(kind: GuestKind, key: string, value: string | number): string | number | string[][] {
-  if (key === 'lxc')
-    return String(value)
-      .split('\n')
-      .map((line) => line.split(/: (.*)/, 2));
+  if (key === 'lxc' && typeof value === 'string') return value.split('\n').map((line) => line.split(/: (.*)/, 2));
   if (key === 'cipassword') return '**********';
   if (key === 'description' && kind === 'lxc') return `${String(value).trimEnd()}\n`;
   const type = findParam(CONFIG_KEYS[kind], key, 9)?.type;

@@ -17,7 +17,9 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
       { vmid: 210, node: 'ash', from: 'elm', mode: 'restart', state: 'running' },
     ]);
     expect(text).toContain('dns-a (210) was restarted');
-    expect(writes(/120/).map(({ params }) => Object.keys(params))).toEqual([['target', 'online', 'with-local-disks', ...(version === 9 ? ['with-conntrack-state'] : [])]]);
+    expect(writes(/120/).map(({ params }) => Object.keys(params))).toEqual([
+      ['target', 'online', 'with-local-disks', ...(version === 9 ? ['with-conntrack-state'] : [])],
+    ]);
     expect(writes(/210/).map(({ params }) => Object.keys(params))).toEqual([['target', 'restart']]);
     expect([sim.guest(120).node, sim.guest(210).node]).toEqual(['ash', 'ash']);
   });

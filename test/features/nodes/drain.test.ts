@@ -158,7 +158,7 @@ test.each([
   [{ ...ASH, targets: ['ash'] }, {}, /^invalid_input: targets includes ash/],
   [{ ...ASH, targets: ['fir'] }, {}, /^not_found/],
   [{ ...ASH, targets: ['elm'] }, {}, /^conflict: .*elm is offline/s],
-  [{ ...ASH, apart: ['db-a'] }, {}, /^invalid_input: selector/],
+  [{ ...ASH, apart: ['colour:red'] }, {}, /^invalid_input: selector/],
   [{ ...ASH, apart: ['tag:nothing'] }, {}, /^not_found: no guest matches apart/],
   [{ ...ASH, reboot: true }, {}, /^conflict: .*lose quorum: 1 of 3 votes.*Bring back elm/],
   [OAK, { PVE_PROTECT: 'vmid:9000' }, /^denied/],
@@ -178,6 +178,13 @@ describe('apart', () => {
     const { results } = await lab.ok('pve_drain', { ...ASH, apart: ['name:db-*'] });
     expect([130, 131, 132].map((vmid) => lab.sim.guest(vmid).node)).toEqual(['oak', 'ash', 'elm']);
     expect(results[0].error).toMatch(/away from db-132.*away from db-a/s);
+  });
+
+  test('takes guests that are named one by one as one set', async () => {
+    const lab = await startLab();
+    addOnAsh(lab, 131);
+    await lab.ok('pve_drain', { ...ASH, apart: ['db-a', '131'] });
+    expect([130, 131].map((vmid) => lab.sim.guest(vmid).node).sort()).toEqual(['elm', 'oak']);
   });
 
   test('leaves a guest the only node that it can use', async () => {

@@ -6,7 +6,7 @@ import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import type { GuestSet } from '../../../cluster/placement/ha-rules.ts';
 import { Targets } from '../../../cluster/placement/targets.ts';
 import { Failure } from '../../../core/errors.ts';
-import { selectsByState } from '../../../core/selector.ts';
+import { isSelector, selectsByState } from '../../../core/selector.ts';
 import { joinFirst, plural, quote } from '../../../core/text.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
 import { type Placed, Placement } from './placement.ts';
@@ -26,6 +26,12 @@ function checkNodes(inventory: Inventory, { node, targets = [] }: DrainInput): v
       'unreachable',
       `the node ${node} ${silence}, and guests can only migrate from a node that answers.`,
     );
+}
+
+/** Guests that are named one by one, as in `["dns-a", "dns-b"]`, are one set. */
+function setsOf(entries: readonly string[]): string[] {
+  const single = entries.filter((entry) => !isSelector(entry) && !/[*?]|^\d+-\d+$/.test(entry));
+  return [...entries.filter((entry) => !single.includes(entry)), ...(single.length > 0 ? [single.join()] : [])];
 }
 
 async function selectApart(context: Context, inventory: Inventory, selector: string): Promise<GuestSet> {
@@ -54,7 +60,8 @@ function stepsOf({ guest, move }: Placed): PlanStep[] {
 }
 
 export async function planDrain(input: DrainInput, context: Context): Promise<Plan<DrainWork>> {
-  const { node, targets, apart: selectors = [], reboot = false } = input;
+  const { node, targets, reboot = false } = input;
+  const selectors = setsOf(input.apart ?? []);
   // This is read first, since another drain's plan removes its mark while it waits for approval.
   const emptying = new Set(context.api.drains.nodes());
   const exactStates = selectors.some(selectsByState);
