@@ -139,16 +139,30 @@ export class VolumeUse {
   }
 }
 
-/** Reads every hold of these guests. It does not wait for an offline node, and waits only once for one that hangs. */
+/**
+ * Reads every hold of these guests, or of those on the nodes that `isConcerned` chooses. A guest under the name of a
+ * former node is always concerned, since any node may be that one renamed. This does not wait for an offline node, and
+ * waits only once for one that hangs.
+ */
 export async function readHolders(
   reader: Reader,
   guests: readonly GuestAddress[],
-  { snapshots = true } = {},
+  { snapshots = true, isConcerned }: { snapshots?: boolean; isConcerned?: (node: string) => boolean } = {},
 ): Promise<Reading<Holder[], Unread>> {
   const nodes = guests.length > 0 ? await attempt(getNodes(reader)) : [];
   const silent = new Map<string, Failure>();
   for (const { node, status } of nodes instanceof Failure ? [] : nodes)
     if (status === 'offline') silent.set(node, new Failure('unreachable', `node ${node} is offline.`));
+  const isFormer = (name: string): boolean => !(nodes instanceof Failure) && !nodes.some(({ node }) => node === name);
+  for (const { node } of guests.filter((guest) => isFormer(guest.node)))
+    silent.set(
+      node,
+      new Failure(
+        'conflict',
+        `Its config is under node ${node}, which was renamed or removed. pve_diagnose says how to move it.`,
+      ),
+    );
+  const concerned = guests.filter(({ node }) => isFormer(node) || (isConcerned?.(node) ?? true));
 
   const readOne = async (guest: GuestAddress): Promise<Reading<Holder[], Unread>> => {
     const { node } = guest;
@@ -164,5 +178,5 @@ export async function readHolders(
     }
     return new Reading(found, why ? [{ guest, why }] : []);
   };
-  return Reading.all(await mapLimited(guests, 8, readOne)).map((lists) => lists.flat());
+  return Reading.all(await mapLimited(concerned, 8, readOne)).map((lists) => lists.flat());
 }

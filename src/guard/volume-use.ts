@@ -60,9 +60,11 @@ export async function refuseVolumeInUse(reader: Reader, at: { node: string; volu
     const isFree = !((await attempt(getNextId(reader, { vmid }))) instanceof Failure);
     if (!isFree) refuse(`it belongs to guest ${vmid}, which is hidden without ${AUDIT.guest} and may use it.`);
   }
-  const reaching = guests.filter(({ node }) => use.reaches(node, at));
-  // Snapshots do not count for an ISO, since a snapshot loses no data when its ISO is deleted.
-  const holders = (await readHolders(reader, reaching, { snapshots: owners.length > 0 })).open(({ guest, why }) =>
+  const isConcerned = (node: string): boolean => use.reaches(node, at);
+  const isDisk = owners.length > 0;
+  // Snapshots and former nodes' guests do not count for an ISO, since they lose no data when it is deleted.
+  const asked = isDisk ? guests : guests.filter(({ node }) => isConcerned(node));
+  const holders = (await readHolders(reader, asked, { snapshots: isDisk, isConcerned })).open(({ guest, why }) =>
     refuse(`whether guest ${guest.vmid} uses it cannot be read. ${why.message}`),
   );
   for (const { guest, hold } of holders) use.add(guest, hold);
@@ -198,7 +200,8 @@ async function findSharers(
   );
   const others = await readHolders(
     reader,
-    places.filter((guest) => nodes.includes(guest.node) && !affected.includes(guest)),
+    places.filter((guest) => !affected.includes(guest)),
+    { isConcerned: (node) => nodes.includes(node) },
   );
   const emptied = new Set(freeings.flatMap(({ guest, keepsNone }) => (keepsNone ? guest : [])));
   return others.flatMap((holders) => {
@@ -270,9 +273,11 @@ export async function addHoldersOfAttached(
   const volumes = disks.filter((volume) => !had.includes(volume)).map((volume) => ({ volume, node }));
   if (volumes.length === 0) return;
   const use = await openVolumeUse(reader);
-  const reaching = places.filter((guest) => volumes.some((at) => use.reaches(guest.node, at)));
+  const isConcerned = (name: string): boolean => volumes.some((at) => use.reaches(name, at));
   // A guest that cannot be read may hold it, so policy judges that one too.
-  const holders = (await readHolders(reader, reaching)).open(({ guest }) => judgement.guests.add(guest.vmid));
+  const holders = (await readHolders(reader, places, { isConcerned })).open(({ guest }) =>
+    judgement.guests.add(guest.vmid),
+  );
   for (const { guest, hold } of holders) use.add(guest, hold);
   for (const { guest } of volumes.flatMap((at) => use.holdersOf(at)))
     if (!judgement.sources.has(guest.vmid)) judgement.guests.add(guest.vmid);

@@ -71,7 +71,7 @@ function destroy(kind: GuestKind): Route {
       return startTask(call, taskType(kind, 'destroy'), (worker) =>
         cluster.locks.hold(guestLock(ref), worker, async () => {
           const guest = checkDestroyable(call, ref);
-          if (!params.skiplock) checkUnlocked(guest);
+          if (!params.skiplock && guest.config.lock !== 'suspended') checkUnlocked(guest);
           cluster.checkQuorum();
           const volumes = ownVolumes(guest);
           const base = volumes.find(({ volid }) => hasLinkedClones(volid, cluster.guests.values()));

@@ -1,4 +1,5 @@
 import { findArchive, surveyCluster } from '../../../cluster/backups/archive.ts';
+import { warnOfDroppedSettings } from '../../../cluster/backups/raw-settings.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { refuseNameInUse } from '../../../cluster/guests/names.ts';
 import { requireCephToSpare } from '../../../cluster/health/ceph.ts';
@@ -9,6 +10,8 @@ import { joinFirst } from '../../../core/text.ts';
 import { judge } from '../../../guard/effects.ts';
 import { takenAlongBy } from '../../../guard/ha-reach.ts';
 import type { Judgement } from '../../../guard/judgement.ts';
+import { getBackupConfig } from '../../../pve/api/storage.ts';
+import { parseBackupConfig } from '../../../pve/backup-config.ts';
 import { guestOfBackup } from '../../../pve/backup-name.ts';
 import { CLOUD_INIT_KEY } from '../../../pve/cloud-init.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
@@ -62,6 +65,17 @@ async function warnOfNodePower(context: Context, { line, at: { node } }: Judgeme
   }
 }
 
+async function warnOfContainerRestore(context: Context, { line, at: { node }, params }: Judgement): Promise<void> {
+  const volume = params.text('ostemplate');
+  if (!node || !volume || !/^POST \/nodes\/[^/]+\/lxc$/.test(line) || !params.mayBeOn('restore')) return;
+  const file = await attempt(getBackupConfig(context.api, node, { volume }));
+  if (file instanceof Failure)
+    context.warn(
+      `whether the backup has raw lxc.* settings, which Proxmox restores only for root@pam, is unknown: ${file.message}`,
+    );
+  else warnOfDroppedSettings(context, parseBackupConfig(file));
+}
+
 /** Applies the refusals and warnings of the specific tools to a raw request. */
 export async function checkRawChange(context: Context, request: ApiRequest): Promise<void> {
   const judgement = judge(request);
@@ -75,5 +89,6 @@ export async function checkRawChange(context: Context, request: ApiRequest): Pro
     throw error;
   }
   await warnOfNodePower(context, judgement);
+  await warnOfContainerRestore(context, judgement);
   for (const note of await takenAlongBy(context.api, judgement)) context.warn(`this ${note}.`);
 }

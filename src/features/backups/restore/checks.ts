@@ -1,4 +1,5 @@
 import type { Archive, Survey } from '../../../cluster/backups/archive.ts';
+import { warnOfDroppedSettings } from '../../../cluster/backups/raw-settings.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { type LiveGuest, label, readConfig, readGuest, refuseLocked } from '../../../cluster/guest.ts';
 import { isRoot, requireDeviceAccess } from '../../../cluster/guests/device-access.ts';
@@ -15,7 +16,7 @@ import { joinFirst } from '../../../core/text.ts';
 import { getPermissions } from '../../../pve/api/permissions.ts';
 import { leftOutOfBackup } from '../../../pve/backup-config.ts';
 import { disksOf, type GuestConfig, hostDevicesOf, numbered } from '../../../pve/guest-config.ts';
-import { otherHostPathsOf, rawSettingsOf } from '../../../pve/host-paths.ts';
+import { otherHostPathsOf } from '../../../pve/host-paths.ts';
 import { USE } from '../../../pve/privileges.ts';
 import type { Params } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
@@ -145,14 +146,6 @@ async function checkContainer(
   else if (work.replaces) await requirePrivileges(context, [`/vms/${vmid}`], ['VM.Allocate'], why);
 }
 
-/** What Proxmox silently leaves out of a container that anyone but root restores. It completes "The assistant asks to". */
-export function droppedSettings(context: Context, { config }: Archive): string[] {
-  const keys = [...new Set(rawSettingsOf(config).map(({ key }) => key))];
-  if (keys.length === 0 || isRoot(context)) return [];
-  const owners = keys.includes('lxc.idmap') ? ', so its files get other owners on the host' : '';
-  return [`DROP the backup's raw settings ${joinFirst(keys, 20)}, which Proxmox restores only for root@pam${owners}`];
-}
-
 /** `settings` are the parameters of all requests that make and set up guest `vmid`. */
 export async function checkPrivileges(
   context: Context,
@@ -200,16 +193,12 @@ export function refuseStartWithHostAccess(
 }
 
 /** Warns of what the restored guest lacks, or shares with its original. */
-export function warnOfSurprises(context: Context, archive: Archive, work: RestoreWork): void {
-  const { volid, config, original } = archive;
+export function warnOfSurprises(context: Context, { volid, config, original }: Archive, work: RestoreWork): void {
   const warn = (items: string[], words: (list: string) => string): void => {
     if (items.length > 0) context.warn(words(joinFirst(items)));
   };
   warn(leftOutOfBackup(config), (keys) => `${volid} holds no data of ${keys}.`);
-  for (const dropped of droppedSettings(context, archive))
-    context.warn(
-      `this will ${dropped}. To keep them, log in as root@pam with PVE_USERNAME and PVE_PASSWORD, or add them to the config file on the node afterwards.`,
-    );
+  warnOfDroppedSettings(context, config);
   if (!original || original.vmid === work.newid) return;
   const copy = `the copy of ${label(original)}`;
   warn(sharedWithHost(context, config), (keys) => `${copy} uses the same devices or paths of the host: ${keys}.`);

@@ -1,4 +1,5 @@
 import type { Archive, Survey } from '../../../cluster/backups/archive.ts';
+import { droppedSettings } from '../../../cluster/backups/raw-settings.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
 import { refuseNameInUse } from '../../../cluster/guests/names.ts';
@@ -17,7 +18,6 @@ import {
   checkPrivileges,
   checkReplaceable,
   choosePlace,
-  droppedSettings,
   refuseStartWithHostAccess,
   warnOfSurprises,
 } from './checks.ts';
@@ -165,7 +165,7 @@ export async function planRestore(
   const risks = stranded ? `. The original's node ${original.node} is offline: ${OFFLINE_RISKS}` : '';
   const target = work.replaces && survey.inventory.guests.find((listed) => listed.vmid === vmid);
   const losses = target
-    ? [...(await lossesOf(context, survey, archive, target)), ...droppedSettings(context, archive)]
+    ? [...(await lossesOf(context, survey, archive, target)), ...droppedSettings(context, archive.config)]
     : [];
   const storage = work.storage ? ` (${work.storage})` : '';
   const steps: PlanStep[] = [

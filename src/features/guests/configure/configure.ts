@@ -22,7 +22,7 @@ import { asText } from '../../../pve/values.ts';
 import { isOwnedBy } from '../../../pve/volume-id.ts';
 import { type Edit, edit, keysOf, newNameIn, requestFor, taskTypesOf, wordsFor } from './edits.ts';
 import { dropsSecret } from './hidden-notes.ts';
-import { driftOf, isApplied, mayChangeBootOrder, overwritten } from './outcome.ts';
+import { continued, driftOf, isApplied, mayChangeBootOrder, overwritten } from './outcome.ts';
 import { type ConfigureInput, configAfter, planDisks, planSettings, planTemplate, shown } from './plan.ts';
 import { readSettings, type Settings } from './settings.ts';
 import { undoNotes } from './undo-notes.ts';
@@ -70,10 +70,12 @@ export async function applyEdit(
   const words = `${label(guest)}: ${wordsFor(step)}`;
   const read = async (): Promise<Settings> => (await readSettings(job, guest, keysOf(step))).settings;
   const key = `${step.kind}/${keysOf(step)[0]}`;
+  let sent: Edit | undefined;
   const request = async (): Promise<ApiRequest> => {
-    const now = step.kind === 'config' ? before : await read();
+    const now = step.kind === 'config' && !sent ? before : await read();
+    sent = step.kind === 'config' ? continued(step, before, now) : step;
     const drift = driftOf(step, before, now);
-    if (!drift) return requestFor(guest, step, (name) => asText(job.input().set?.[name]), now.digest);
+    if (!drift) return requestFor(guest, sent, (name) => asText(job.input().set?.[name]), now.digest);
     throw new Failure(
       'conflict',
       `someone changed ${label(guest)} meanwhile: ${drift}. So this call did not ${wordsFor(step)}. Repeat it if that is still wanted.`,
@@ -86,7 +88,8 @@ export async function applyEdit(
       types: taskTypesOf(guest, step),
       volumes: keysOf(step).flatMap((name) => parseDisk(name, before[name] ?? '')?.volume ?? []),
       tookEffect: async () => isApplied(step, before, await read()),
-      mayResend: async () => step.kind !== 'config' || (await read()).digest === step.digest,
+      mayResend: async () =>
+        step.kind !== 'config' || (await read()).digest === (sent?.kind === 'config' ? sent : step).digest,
       // The next try reads a fresh digest, and finds out whether the other change concerned this disk.
       isTransient: (reason) => TRANSIENT_LOCK.test(reason) || ('disk' in step && STALE_DIGEST.test(reason)),
       doing: words,

@@ -2,6 +2,7 @@ import { isSameSetting, isStoredAs } from '../../../cluster/guests/setting-value
 import { formatSize } from '../../../core/units.ts';
 import { DISK_KEY, parseDisk } from '../../../pve/guest-config.ts';
 import { isTrue } from '../../../pve/values.ts';
+import { isAllocation } from '../../../pve/volume-id.ts';
 import { type Edit, exactSize, keysOf } from './edits.ts';
 import type { Settings } from './settings.ts';
 
@@ -33,6 +34,19 @@ export function isApplied(step: Edit, before: Settings, now: Settings): boolean 
     default:
       return now[step.kind] === step.to;
   }
+}
+
+/**
+ * Proxmox saves a VM's keys one by one, so a write that fails midway has outdated its own digest. This gives the edit
+ * that finishes it, unless nothing of it was saved or someone else has changed one of its keys.
+ */
+export function continued(step: ConfigEdit, before: Settings, now: Settings): ConfigEdit {
+  const saved = keysOf(step).filter((key) => !isSameSetting(key, before[key], now[key]));
+  if (saved.length === 0 || !saved.every((key) => holds(step, key, now[key]))) return step;
+  // A disk that was made already must not be made again.
+  const made = saved.filter((key) => isAllocation(parseDisk(key, step.set[key] ?? '')?.volume ?? ''));
+  const disks = Object.fromEntries(made.map((key) => [key, now[key] ?? null]));
+  return { ...step, digest: now.digest, set: { ...step.set, ...disks } };
 }
 
 /** Says how the disk, pool or HA state differs from what the plan saw. A config write is protected by its digest. */

@@ -15,6 +15,7 @@ import { VolumeUse } from '../../../guard/volume-holders.ts';
 import type { ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { getStorageDefinitions } from '../../../pve/api/storage.ts';
 import { type Disk, disksOf, type GuestConfig, NAME_KEY, parseDisk } from '../../../pve/guest-config.ts';
+import { parseProperties } from '../../../pve/property-string.ts';
 import { asText, isTrue } from '../../../pve/values.ts';
 import { isAllocation, ownersOf } from '../../../pve/volume-id.ts';
 import { type Edit, haStateOf } from './edits.ts';
@@ -118,6 +119,20 @@ async function refuseBaseLuns(context: Context, { config }: Subject, disks: Disk
   }
 }
 
+/** What the web interface adds to these disks. Proxmox's own defaults are older, and cannot be changed later. */
+const FIRMWARE_DEFAULTS: Partial<Record<string, [part: string, value: string]>> = {
+  tpmstate0: ['version', 'v2.0'],
+  efidisk0: ['efitype', '4m'],
+};
+
+/** Windows 11 needs them, and Windows 10 gets such disks in order to be upgraded. */
+function withWindowsFirmware(key: string, value: string, ostype = ''): string {
+  const [part, wanted] = FIRMWARE_DEFAULTS[key] ?? [];
+  if (!part || !/^win1\d$/.test(ostype) || !isAllocation(parseDisk(key, value)?.volume ?? '')) return value;
+  const parts = parseProperties(value);
+  return parts.has(part) || parts.has('import-from') ? value : `${value},${part}=${wanted}`;
+}
+
 export async function planSettings(context: Context, subject: Subject, input: ConfigureInput): Promise<Edit[]> {
   const { settings, config } = subject;
   const wanted = wantedSettings(subject, input);
@@ -126,8 +141,11 @@ export async function planSettings(context: Context, subject: Subject, input: Co
   for (const [key] of absent) context.warn(`${key} was not set.${didYouMean(key, Object.keys(config))}`);
 
   const inConfig = changed.filter(([key]) => key !== 'pool' && key !== 'ha');
+  const ostype = wanted.has('ostype') ? wanted.get('ostype') : settings.ostype;
   const given = Object.fromEntries(
-    inConfig.flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const])),
+    inConfig.flatMap(([key, value]) =>
+      value === undefined ? [] : [[key, withWindowsFirmware(key, value, ostype)] as const],
+    ),
   );
   const set = Object.entries(
     subject.guest.type === 'vm'

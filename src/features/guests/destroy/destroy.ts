@@ -83,8 +83,9 @@ export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork
         `${label(guest)} has protection on, so nothing was changed. If it really should go, first lift that with pve_configure, set protection 0.`,
       );
     }
-    refuseLocked(guest);
-    const runs = guest.state !== 'stopped';
+    // Proxmox deletes a hibernated VM as it is, with its saved memory.
+    refuseLocked(guest, ['suspended']);
+    const runs = guest.state !== 'stopped' && guest.state !== 'hibernated';
     if (runs && !stop)
       throw new Failure(
         'conflict',
@@ -110,7 +111,7 @@ export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork
     const spared = disksOf(config)
       .filter((disk) => (disk.role === 'data' || disk.role === 'unused') && !isOwnedBy(vmid, disk))
       .map(({ key, volume }) => `${key} (${volume})`);
-    const action = `delete ${label(guest)} with its disks and snapshots${spared.length > 0 ? `, but keep the data of ${joinFirst(spared)}` : ''}${purge ? ', and take it out of backup, replication and HA settings' : ''}`;
+    const action = `delete ${label(guest)} with its disks${guest.state === 'hibernated' ? ', saved memory' : ''} and snapshots${spared.length > 0 ? `, but keep the data of ${joinFirst(spared)}` : ''}${purge ? ', and take it out of backup, replication and HA settings' : ''}`;
     return {
       work,
       steps: [
