@@ -5,12 +5,21 @@ function offsetAt(timeZone: string, seconds: number): number {
   return (sign === '-' ? -1 : 1) * (Number(hours) * 3600 + Number(minutes) * 60);
 }
 
-/** Converts a zone's local time, given in seconds as if it were UTC, to real time. `undefined` for an unknown zone. */
-export function fromLocalTime(local: number, timeZone: string): number | undefined {
+function inKnownZone(convert: () => number): number | undefined {
   try {
-    return local - offsetAt(timeZone, local - offsetAt(timeZone, local));
+    return convert();
   } catch (error) {
     if (error instanceof RangeError) return undefined;
     throw error;
   }
+}
+
+/** Seconds that a zone's clocks were put forward between two moments. `undefined` for an unknown zone. */
+export function clockChange(timeZone: string, from: number, to: number): number | undefined {
+  return inKnownZone(() => offsetAt(timeZone, to) - offsetAt(timeZone, from));
+}
+
+/** Converts a zone's local time, given in seconds as if it were UTC, to real time. `undefined` for an unknown zone. */
+export function fromLocalTime(local: number, timeZone: string): number | undefined {
+  return inKnownZone(() => local - offsetAt(timeZone, local - offsetAt(timeZone, local)));
 }

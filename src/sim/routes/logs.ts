@@ -2,7 +2,7 @@ import { integer, text } from '../api/params.ts';
 import { type Call, onGuest, onNode, Page, type Privilege, type Route, route } from '../api/route.ts';
 import { toSeconds } from '../common/clock.ts';
 import { GUEST_KINDS } from '../model/guest.ts';
-import type { LogEntry } from '../model/node.ts';
+import { type LogEntry, localTimeOf } from '../model/node.ts';
 import { isSuccess, type SimTask } from '../model/tasks.ts';
 
 const DEFAULT_LIMIT = 50;
@@ -78,8 +78,10 @@ const syslog = route({
       time ? toSeconds(Date.parse(`${time} UTC`)) : undefined,
     );
     const unit = params.service?.replace(/\.service$/, '');
+    // The times are those of the node's own clock.
+    const local = (at: number): number => Date.parse(`${localTimeOf(call.cluster.node(call.node), at)}Z`);
     const entries = journalOf(call).filter(
-      ({ at, service }) => between(at, since, until) && service === (unit ?? service),
+      ({ at, service }) => between(local(at), since, until) && service === (unit ?? service),
     );
     return page(entries.length ? entries.map((entry) => journalLine(call.node, entry)) : ['-- No entries --'], params);
   },

@@ -3,6 +3,7 @@ import { fromNode, nodesOf, warnIfHidden } from '../../../cluster/gaps.ts';
 import { openScope } from '../../../cluster/survey/scope.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
+import { clockChange } from '../../../core/time-zone.ts';
 import { formatTime } from '../../../core/units.ts';
 import { getClusterLog, getFirewallLog, getJournal, getSyslog } from '../../../pve/api/logs.ts';
 import { getNodeTime } from '../../../pve/api/nodes.ts';
@@ -40,17 +41,19 @@ async function lookBack({ clock }: Context, since: number | undefined, most: num
 /** Only this endpoint filters by unit on both versions, and it takes times by the node's own clock. */
 async function serviceReader(context: Context, node: string, { service, since }: LogQuery): Promise<Read> {
   const clock = await attempt(getNodeTime(context.api, node));
-  const { time, localtime } = clock instanceof Failure ? {} : clock;
+  const { time, localtime, timezone } = clock instanceof Failure ? {} : clock;
   const isKnown = time !== undefined && localtime !== undefined;
   const why = clock instanceof Failure ? clock.message : 'Proxmox does not tell it.';
   if (!isKnown && since !== undefined)
     context.warn(`since may be off by hours, as the time zone of ${node} is unknown: ${why}`);
-  const ahead = isKnown ? localtime - time : 0;
+  // Daylight saving time may have begun or ended since that moment.
+  const aheadAt = (moment: number): number =>
+    isKnown ? localtime - time - (clockChange(timezone ?? 'UTC', moment, time) ?? 0) : 0;
   return async (start) => {
     const local =
       start === undefined
         ? undefined
-        : formatTime((start + ahead) * 1000)
+        : formatTime((start + aheadAt(start)) * 1000)
             .replace('T', ' ')
             .slice(0, -1);
     const lines = await getSyslog(context.api, node, {

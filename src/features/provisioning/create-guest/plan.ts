@@ -5,6 +5,7 @@ import { readInventory } from '../../../cluster/inventory.ts';
 import { checkPool, freeId, idTaken, isFreeId, requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { type Candidate, NewGuestNodes } from '../../../cluster/placement/new-guests.ts';
 import { onlineNodes } from '../../../cluster/placement/nodes.ts';
+import { checkRequest } from '../../../cluster/schema/check.ts';
 import { chooseDiskStorage } from '../../../cluster/storage/choice.ts';
 import { withFormats } from '../../../cluster/storage/formats.ts';
 import { Failure } from '../../../core/errors.ts';
@@ -172,6 +173,9 @@ export async function planCreation(
   };
   if (work.pool) await checkPool(context, work.pool);
   const vmid = newid ?? (await freeId(context, factsOf(work), acceptId));
+  const creation = createRequest(work, vmid, () => config);
+  // Our own defaults need no check, which saves most calls the schema's download.
+  if (Object.values(config).some((value) => value !== '')) await checkRequest(context, creation);
   await requireOnNewGuest(context, { vmid, pool: work.pool }, privilegesFor(work, settings));
   warnOfWhatIsMissing(context, image, settings);
   if (type === 'vm') warnOfIgnoredSettings(context, name, settings, ['name', ...Object.keys(config)]);

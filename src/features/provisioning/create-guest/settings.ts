@@ -1,4 +1,5 @@
 import { mergeSetting } from '../../../cluster/guests/setting-values.ts';
+import { inProxmoxForm } from '../../../cluster/guests/typed-settings.ts';
 import { readSize, understood, withoutUnit } from '../../../core/amounts.ts';
 import { Failure } from '../../../core/errors.ts';
 import { quote } from '../../../core/text.ts';
@@ -73,7 +74,7 @@ function defaultsOf(
   }
   const isCloud = image?.content === 'import';
   const isInstaller = image?.content === 'iso';
-  const ostype = asText(config.ostype);
+  const ostype = inProxmoxForm('ostype', asText(config.ostype));
   // No VirtIO SCSI driver exists for these, so they get the web wizard's IDE disk and Realtek card.
   const isOldWindows = /^(wxp|w2k|w2k3)$/.test(ostype) && !isCloud && !('scsi0' in config || 'ide0' in config);
   return {
