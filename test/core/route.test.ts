@@ -35,13 +35,19 @@ test.each([
 
 test.each([
   [{ PVE_PROXY: 'socks5://ann:hush-hush@p.test' }, /^PVE_PROXY cannot be used: expected an HTTP proxy/],
-  [{ HTTPS_PROXY: 'socks5://ann:hush-hush@p.test' }, /^HTTPS_PROXY cannot .* set PVE_PROXY to off/],
   [{ PVE_HEADERS: 'hush-hush' }, /header 1 is not of the form/],
   [{ PVE_HEADERS: 'Authorization: Bearer hush-hush' }, /token takes the header Authorization/],
   [{ PVE_HEADERS: 'Content-Length: hush-hush' }, /sets the header Content-Length itself/],
 ])('%o stops the start, and is not repeated', (env, message) => {
   expect(() => connectionOf(env)).toThrow(message);
   expect(() => connectionOf(env)).not.toThrow(/hush/);
+});
+
+test("a machine's proxy of another kind is ignored with a warning, which does not repeat it", () => {
+  const { clusters, warnings } = readSettings({ ...BASE, HTTPS_PROXY: 'socks5://ann:hush-hush@p.test' });
+  expect(clusters[0]!.connection.route).toBeUndefined();
+  expect(warnings).toEqual([expect.stringMatching(/^HTTPS_PROXY cannot be used, so .* directly.* PVE_PROXY/)]);
+  expect(warnings.join()).not.toContain('hush');
 });
 
 test("headers keep their values in every notation, and so does a proxy's password", () => {

@@ -5,7 +5,9 @@ import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { devNull } from 'node:os';
 import { buffer } from 'node:stream/consumers';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import tls from 'node:tls';
+import { gzipSync } from 'node:zlib';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { readSettings } from '../../src/core/settings/index.ts';
 import { StateFolder } from '../../src/core/state-folder.ts';
 import { Gateway } from '../../src/guard/gateway.ts';
@@ -15,6 +17,7 @@ import { backupFileRequest } from '../../src/pve/api/backups.ts';
 import { uploadRequest } from '../../src/pve/api/images.ts';
 import type { ApiRequest } from '../../src/pve/request.ts';
 import { certificates } from '../../src/sim/http/certificate.ts';
+import { startProxy } from '../support/gateway.ts';
 import { scratchFolder } from '../support/lab.ts';
 
 const UPID = 'UPID:oak:00000001:00000002:00000003:imgcopy::root@pam:';
@@ -95,6 +98,30 @@ async function store(request: IncomingMessage, response: ServerResponse) {
 }
 
 describe('an upload', () => {
+  test('passes an https proxy, once its certificate is trusted', async () => {
+    const { leafKey: key, leafPem: cert, caPem } = await certificates();
+    let size = 0;
+    const node = createServer({ key, cert }, async (request, response) => {
+      size += (await buffer(request)).length;
+      response.end(JSON.stringify({ data: request.method === 'POST' ? UPID : [] }));
+    });
+    await once(node.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => node.close().closeAllConnections());
+    const proxy = await startProxy((node.address() as AddressInfo).port, undefined, { secure: true });
+    const env = { PVE_PROXY: `https://${proxy.address}` };
+    await expect((await startGuard(store, env)).send(upload(3))).rejects.toThrow(
+      /through the proxy .*nothing was sent/,
+    );
+    // This stands for NODE_EXTRA_CA_CERTS, which Node reads only at its start.
+    const { connect } = tls;
+    const trusting = vi.spyOn(tls, 'connect').mockImplementation((options) => connect({ ...options, ca: caPem }));
+    onTestFinished(() => trusting.mockRestore());
+    const { send, transfers } = await startGuard(store, env);
+    expect(await send(upload(3))).toBe(UPID);
+    expect(size).toBeGreaterThan(3 * PIECE.length);
+    expect(transfers).toEqual([]);
+  });
+
   test('is a form of known length in the order that Proxmox reads, and is journalled without its bytes', async () => {
     let body: Buffer;
     const { send, transfers, journal } = await startGuard(async (request, response) => {
@@ -214,6 +241,18 @@ describe('a download', () => {
   const drain = async (bytes: AsyncIterable<Buffer>) => {
     await buffer(bytes);
   };
+
+  test('is decoded if a gateway compresses it, and fails if the compressed bytes end early', async () => {
+    let body = gzipSync(PIECE);
+    const { send } = await startGuard((_, response) =>
+      response.writeHead(200, { 'content-encoding': 'gzip' }).end(body),
+    );
+    const got: Buffer[] = [];
+    await send(download(async (bytes) => void got.push(await buffer(bytes))));
+    expect(Buffer.concat(got).equals(PIECE)).toBe(true);
+    body = body.subarray(0, -20);
+    await expect(send(download(drain))).rejects.toMatchObject({ code: 'unreachable' });
+  });
 
   test('arrives piece by piece, may take many timeouts in all, and is journalled without its bytes', async () => {
     let reply: ServerResponse;

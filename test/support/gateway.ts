@@ -25,9 +25,11 @@ function join(near: Socket, far: Socket) {
 }
 
 /** A CONNECT proxy that leads every tunnel to one loopback port, whatever was asked for. */
-export async function startProxy(port: number, login?: string) {
+export async function startProxy(port: number, login?: string, { secure = false } = {}) {
   const asked: string[] = [];
-  const server = createPlain().on('connect', ({ url = '', headers }: IncomingMessage, near: Socket) => {
+  const { leafPem: cert, leafKey: key } = await certificates();
+  const server: Server = secure ? createServer({ cert, key }) : createPlain();
+  server.on('connect', ({ url = '', headers }: IncomingMessage, near: Socket) => {
     asked.push(url);
     if (login && headers['proxy-authorization'] !== `Basic ${btoa(login)}`)
       return void near.end('HTTP/1.1 407 Proxy Authentication Required\r\n\r\n');

@@ -12,9 +12,11 @@ interface SecretFile {
 }
 
 /** PVE_PROXY and PVE_HEADERS come first, then the cluster's entry, then the machine's proxy. */
-export function chooseRoute({ env }: Setup, host: Host, stored?: StoredCluster): Route | undefined {
+export function chooseRoute({ env, dialogue }: Setup, host: Host, stored?: StoredCluster): Route | undefined {
   const variables = environmentSource(env);
-  return readRoute(stored ? variables.over(stored.source) : variables, env, [host], true);
+  return readRoute(stored ? variables.over(stored.source) : variables, env, [host], true, (text) =>
+    dialogue.warn(text),
+  );
 }
 
 function urlOf({ host, secure, login }: HttpProxy): string {

@@ -111,7 +111,7 @@ function parseSeconds(text: string): number {
   return seconds;
 }
 
-export function readConnection(source: ConnectionSource, env: Environment = {}): Connection {
+export function readConnection(source: ConnectionSource, env: Environment = {}, warnings: string[] = []): Connection {
   const port = source.read('port', parsePort);
   const hosts = source.read('host', (text) => list(text).map((host) => parseHost(host, port)));
   const pins = source.read('fingerprint', parsePins);
@@ -122,5 +122,6 @@ export function readConnection(source: ConnectionSource, env: Environment = {}):
     trust: pins ? { kind: 'pins', pins } : (verify ?? { kind: 'system' }),
     timeoutMs: (source.read('timeout', parseSeconds) ?? 35) * 1000,
   };
-  return { ...connection, route: readRoute(source, env, connection.hosts, connection.credentials.kind === 'token') };
+  const byToken = connection.credentials.kind === 'token';
+  return { ...connection, route: readRoute(source, env, connection.hosts, byToken, (text) => warnings.push(text)) };
 }

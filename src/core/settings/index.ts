@@ -43,7 +43,7 @@ function readCluster(
   env: Environment,
   warnings: string[],
 ): ClusterSettings {
-  const connection = readConnection(source, env);
+  const connection = readConnection(source, env, warnings);
   if (connection.trust.kind === 'none') {
     warnings.push(
       `${source.name('verify_ssl')} is false, which lets anyone on the network path take the login. Prefer ${source.name('fingerprint')}.`,

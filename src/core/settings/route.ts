@@ -79,8 +79,13 @@ export function proxyFor(host: Host, route?: Route): HttpProxy | undefined {
   return proxy?.bypass && isBypassed(host, proxy.bypass) ? undefined : proxy;
 }
 
-/** The machine's proxy is not even parsed unless one of the hosts would use it. */
-function machineProxy(env: Environment, hosts: readonly Host[], ownSetting: string): HttpProxy | undefined {
+/** The machine's proxy was set for other programs, so one that this server cannot use must not stop it. */
+function machineProxy(
+  env: Environment,
+  hosts: readonly Host[],
+  ownSetting: string,
+  warn: (text: string) => void,
+): HttpProxy | undefined {
   const setting = ['https_proxy', 'HTTPS_PROXY'].find((name) => trimPasted(env[name] ?? ''));
   if (!setting) return undefined;
   const bypass = `${env.no_proxy ?? ''},${env.NO_PROXY ?? ''}`.toLowerCase().match(/[^,;\s"']+/g) ?? [];
@@ -88,9 +93,10 @@ function machineProxy(env: Environment, hosts: readonly Host[], ownSetting: stri
   try {
     return { ...parseProxy(trimPasted(env[setting] ?? ''), setting), bypass };
   } catch (error) {
-    throw new SettingsError(
-      `${setting} cannot be used: ${messageOf(error)}. To do without it, set ${ownSetting} to off`,
+    warn(
+      `${setting} cannot be used, so Proxmox is reached directly: ${messageOf(error)}. Set ${ownSetting} to such a proxy, or to off.`,
     );
+    return undefined;
   }
 }
 
@@ -117,6 +123,7 @@ export function readRoute(
   env: Environment,
   hosts: readonly Host[],
   byToken: boolean,
+  warn: (text: string) => void,
 ): Route | undefined {
   function read<T>(key: 'proxy' | 'headers', parse: (text: string, setting: string) => T): T | undefined {
     const text = source.secret(key);
@@ -130,7 +137,7 @@ export function readRoute(
   const own = read('proxy', (text, setting) => ({
     proxy: NO_PROXY.test(text) ? undefined : parseProxy(text, setting),
   }));
-  const proxy = own ? own.proxy : machineProxy(env, hosts, source.name('proxy'));
+  const proxy = own ? own.proxy : machineProxy(env, hosts, source.name('proxy'), warn);
   const headers = read('headers', (text) => {
     const parsed = parseHeaders(text);
     if (byToken && parsed.authorization)
