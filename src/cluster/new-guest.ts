@@ -2,7 +2,7 @@ import { attempt, Failure } from '../core/errors.ts';
 import type { Selectable } from '../core/selector.ts';
 import { quote } from '../core/text.ts';
 import { getNextId, getPools } from '../pve/api/cluster.ts';
-import { hasReason } from '../pve/errors.ts';
+import { hasReason, isUnexplained } from '../pve/errors.ts';
 import type { Privilege } from '../pve/privileges.ts';
 import type { Context } from './context.ts';
 import { readInventory } from './inventory.ts';
@@ -45,7 +45,8 @@ export async function freeId(
 export async function checkPool({ api }: Context, poolid: string): Promise<void> {
   // Without Pool.Audit this check cannot tell, but Proxmox will still refuse a missing pool.
   const answer = await attempt(getPools(api, { poolid }));
-  if (hasReason(answer, /does not exist/))
+  const isUnlisted = async (): Promise<boolean> => (await getPools(api)).every((pool) => pool.poolid !== poolid);
+  if (hasReason(answer, /does not exist/) || (isUnexplained(answer) && (await isUnlisted())))
     throw new Failure('not_found', `there is no pool ${quote(poolid)}. Give an existing pool, or omit pool.`);
 }
 

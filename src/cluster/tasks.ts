@@ -1,7 +1,7 @@
 import { attempt, Failure } from '../core/errors.ts';
 import { clip } from '../core/text.ts';
 import { getTaskLog, getTasks, type TaskRow } from '../pve/api/tasks.ts';
-import { ApiFailure, meaningOf } from '../pve/errors.ts';
+import { ApiFailure, isUnexplained, meaningOf } from '../pve/errors.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { bytesOf } from '../pve/values.ts';
 import type { Context } from './context.ts';
@@ -50,7 +50,7 @@ export async function taskExit(
     const exit = await attempt(watch.exitOf(context, node, upid));
     if (exit instanceof Failure) {
       const early = context.clock.now() - began < Math.min(APPEARS_WITHIN_MS, limits.forMs ?? Infinity);
-      if (exit.code === 'not_found' && early) return undefined;
+      if ((exit.code === 'not_found' || isUnexplained(exit)) && early) return undefined;
       throw exit;
     }
     if (exit === undefined) await reportProgress();

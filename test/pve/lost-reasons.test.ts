@@ -43,3 +43,10 @@ test('guests are still followed, put under HA and destroyed', async () => {
   await ok('pve_configure', { vmid: 301, set: { ha: 'stopped' } });
   expect((await confirmed('pve_destroy', { vmid: 302 })).data).toMatchObject({ status: 'done', state: 'destroyed' });
 });
+
+test('a missing pool is named, and a task that shows late is waited for', async () => {
+  const { error, ok, sim } = await withoutReasons();
+  expect(await error('pve_clone', { vmid: 9000, pool: 'nope' })).toMatch(/^not_found: there is no pool "nope"/);
+  sim.fault({ path: /tasks\/.*\/status$/, effect: { status: 500, reason: 'no such task' } });
+  expect(await ok('pve_power', { vmid: 120, action: 'stop' })).toMatchObject({ status: 'done', state: 'stopped' });
+});

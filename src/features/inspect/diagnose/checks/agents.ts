@@ -6,7 +6,7 @@ import { type Limiter, limiter, mapLimited } from '../../../../core/concurrency.
 import { attempt, Failure } from '../../../../core/errors.ts';
 import { joinFirst } from '../../../../core/text.ts';
 import { formatSize } from '../../../../core/units.ts';
-import { hasReason } from '../../../../pve/errors.ts';
+import { hasReason, isUnexplained } from '../../../../pve/errors.ts';
 import { agentEnabled } from '../../../../pve/guest-config.ts';
 import { parseProperties } from '../../../../pve/property-string.ts';
 import { isTrue } from '../../../../pve/values.ts';
@@ -43,7 +43,7 @@ const agentAnswers = sharedRead((context, target) => {
         const answer = await attempt(readFilesystems(context, guest));
         if (!(answer instanceof Failure)) return answer;
         const isSilent = hasReason(answer, /guest agent is not running|got timeout/);
-        if (isSilent || answer.code === 'unreachable') lane.silent++;
+        if (isSilent || answer.code === 'unreachable' || isUnexplained(answer)) lane.silent++;
         if (!isSilent) throw answer;
         if (only || (guest.figures.uptime ?? Infinity) >= BOOT_SECONDS) return 'silent';
         throw new Failure('failed', 'it may still be booting.');
