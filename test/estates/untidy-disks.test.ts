@@ -67,6 +67,16 @@ test('a raw restore of a container names the raw settings that it drops', async 
   expect(text).toMatch(/^needs_confirmation.*DROP the backup's raw settings lxc\.apparmor\.profile/s);
 });
 
+test('growing a LUN is refused in the plan, as Proxmox would refuse it in the task', async () => {
+  const { error, writes } = await startLab({ estate: 'enterprise' });
+  expect(await error('pve_configure', { vmid: 250, resize: { scsi1: '+1T' }, dry_run: true })).toContain('iSCSI LUN');
+  expect(writes()).toEqual([]);
+  const params = { disk: 'scsi1', size: '3T' };
+  expect(await error('pve_api', { method: 'PUT', path: '/nodes/fir/qemu/250/resize', params })).toContain(
+    'not possible on iscsi',
+  );
+});
+
 describe('a change of several keys that meets a late volume midway', () => {
   async function labWithLateClone() {
     const lab = await startLab();

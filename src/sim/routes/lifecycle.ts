@@ -90,7 +90,7 @@ function destroy(kind: GuestKind): Route {
   });
 }
 
-import { checkShown } from '../model/storage.ts';
+import { checkShown, holdsLuns } from '../model/storage.ts';
 
 const RESIZE_PARAMS = {
   disk: required(text()),
@@ -112,6 +112,7 @@ function planResize(call: Call<Parsed<typeof RESIZE_PARAMS> & { skiplock?: unkno
   if (size < disk.size) fail(ref.kind === 'qemu' ? 'shrinking disks is not supported' : 'unable to shrink disk size');
   if (size === disk.size && ref.kind === 'lxc') fail('disk is already at specified size');
   return () => {
+    if (holdsLuns(cluster.storage(disk.storage))) fail('volume resize is not possible on iscsi device');
     checkShown(cluster.storage(disk.storage), disk.volid, ref.node, cluster.now());
     cluster.checkQuorum();
     guest.config[disk.key] = printDisk(disk.volid, { ...disk.options, size: printSize(size) });

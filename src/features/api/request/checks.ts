@@ -1,7 +1,7 @@
 import { findArchive, surveyCluster } from '../../../cluster/backups/archive.ts';
-import { warnOfDroppedSettings } from '../../../cluster/backups/raw-settings.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { refuseNameInUse } from '../../../cluster/guests/names.ts';
+import { warnOfDroppedSettings } from '../../../cluster/guests/raw-settings.ts';
 import { requireCephToSpare } from '../../../cluster/health/ceph.ts';
 import { requireQuorumWithout } from '../../../cluster/health/quorum.ts';
 import { readInventory } from '../../../cluster/inventory.ts';

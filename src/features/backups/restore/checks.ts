@@ -1,8 +1,8 @@
 import type { Archive, Survey } from '../../../cluster/backups/archive.ts';
-import { warnOfDroppedSettings } from '../../../cluster/backups/raw-settings.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { type LiveGuest, label, readConfig, readGuest, refuseLocked } from '../../../cluster/guest.ts';
 import { isRoot, requireDeviceAccess } from '../../../cluster/guests/device-access.ts';
+import { warnOfDroppedSettings } from '../../../cluster/guests/raw-settings.ts';
 import { isOffline, type ListedGuest } from '../../../cluster/inventory.ts';
 import { requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';

@@ -1,8 +1,8 @@
 import type { Archive, Survey } from '../../../cluster/backups/archive.ts';
-import { droppedSettings } from '../../../cluster/backups/raw-settings.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
 import { refuseNameInUse } from '../../../cluster/guests/names.ts';
+import { droppedSettings } from '../../../cluster/guests/raw-settings.ts';
 import { willHaStart } from '../../../cluster/health/ha.ts';
 import { isOffline } from '../../../cluster/inventory.ts';
 import { checkPool, freeId, idTaken, isFreeId } from '../../../cluster/new-guest.ts';

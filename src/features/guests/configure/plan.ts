@@ -17,7 +17,7 @@ import { getStorageDefinitions } from '../../../pve/api/storage.ts';
 import { type Disk, disksOf, type GuestConfig, NAME_KEY, parseDisk } from '../../../pve/guest-config.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
 import { asText, isTrue } from '../../../pve/values.ts';
-import { isAllocation, ownersOf } from '../../../pve/volume-id.ts';
+import { holdsLuns, isAllocation, ownersOf } from '../../../pve/volume-id.ts';
 import { type Edit, haStateOf } from './edits.ts';
 import { PRIVILEGES } from './privileges.ts';
 import type { Settings } from './settings.ts';
@@ -216,6 +216,15 @@ export function targetBytes({ key, bytes }: Disk, size: string): number {
   return target;
 }
 
+async function refuseGrowingLun(context: Context, guest: LiveGuest, { key, volume, storage }: Disk): Promise<void> {
+  if (ownersOf(volume).length > 0) return;
+  if (holdsLuns(storageNamed(await readStorages(context, guest.node), storage)?.type))
+    throw new Failure(
+      'conflict',
+      `${key} of ${label(guest)} is the iSCSI LUN ${volume}, which Proxmox cannot resize. Grow it on the storage system.`,
+    );
+}
+
 export async function planDisks(
   context: Context,
   subject: Subject,
@@ -227,6 +236,7 @@ export async function planDisks(
     const disk = diskNamed(subject, key, ['data']);
     const bytes = targetBytes(disk, size);
     if (bytes === disk.bytes) continue;
+    await refuseGrowingLun(context, guest, disk);
     await requirePrivileges(context, [`/storage/${disk.storage}`], PRIVILEGES.disks.storage);
     edits.push({ kind: 'resize', disk: key, bytes });
   }

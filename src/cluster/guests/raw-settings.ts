@@ -2,7 +2,7 @@ import { joinFirst } from '../../core/text.ts';
 import type { GuestConfig } from '../../pve/guest-config.ts';
 import { rawSettingsOf } from '../../pve/host-paths.ts';
 import type { Context } from '../context.ts';
-import { isRoot } from '../guests/device-access.ts';
+import { isRoot } from './device-access.ts';
 
 /** What Proxmox silently leaves out of a container that anyone but root restores. It completes "The assistant asks to". */
 export function droppedSettings(context: Context, config: GuestConfig): string[] {
