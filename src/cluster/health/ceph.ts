@@ -12,18 +12,48 @@ import {
   getOsdTree,
 } from '../../pve/api/ceph.ts';
 import { getResources } from '../../pve/api/cluster.ts';
-import { hasReason } from '../../pve/errors.ts';
+import { hasReason, isUnexplained } from '../../pve/errors.ts';
+import { AUDIT } from '../../pve/privileges.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { orWarn } from '../gaps.ts';
+import { holdsAll } from '../permissions.ts';
 
 const NO_CEPH = /not installed|not initialized/;
 const LOST_REDUNDANCY = /^(MON_DOWN|OSD_(HOST_)?DOWN|PG_DEGRADED|PG_AVAILABILITY):/;
 
-type CephStatus = Awaited<ReturnType<typeof getCephStatus>>;
-
 interface Daemon {
   service: string;
   id: string;
+}
+
+/** The online nodes, if a storage is on Ceph. One of them may then have its packages. */
+async function nodesNearCeph({ api }: Context): Promise<string[]> {
+  const rows = await getResources(api);
+  const isInUse = rows.some(({ plugintype = '' }) => /^(rbd|cephfs)$/.test(plugintype));
+  return rows.flatMap(({ type, node, status }) => (isInUse && type === 'node' && status === 'online' && node) || []);
+}
+
+/**
+ * Only a node that has Ceph's packages can tell, so after the `refusal` of one, `nodes` and others are asked. Gives
+ * `undefined` if there is no Ceph.
+ */
+async function askElsewhere<T>(
+  context: Context,
+  refusal: Failure,
+  nodes: readonly string[],
+  read: (node: string) => Promise<T>,
+): Promise<T | undefined> {
+  if (!hasReason(refusal, NO_CEPH) && !isUnexplained(refusal)) throw refusal;
+  const near = await nodesNearCeph(context);
+  const answers = await Promise.all([...new Set([...nodes, ...near])].map((node) => attempt(read(node))));
+  for (const answer of answers) if (!(answer instanceof Failure)) return answer;
+  const doubts = [...answers, refusal].filter((answer) => !hasReason(answer, NO_CEPH));
+  if (doubts.length === 0) return undefined;
+  // Refusals that have lost their words mean "not installed" only if no storage can be on Ceph.
+  const isUnused =
+    doubts.every(isUnexplained) && near.length === 0 && (await holdsAll(context, '/storage', [AUDIT.storage]));
+  if (isUnused) return undefined;
+  throw doubts[0];
 }
 
 async function requireHealth(context: Context, node: string): Promise<void> {
@@ -41,15 +71,25 @@ function osdsOn(node: string, { id, type, host, children = [] }: Bucket): string
   return type === 'osd' && host === node && id !== undefined ? [id] : children.flatMap((child) => osdsOn(node, child));
 }
 
-async function readDaemons({ api }: Context, node: string): Promise<Daemon[]> {
-  const tree = await attempt(getOsdTree(api, node));
-  if (hasReason(tree, NO_CEPH)) return [];
-  if (tree instanceof Failure) throw tree;
+/** The CRUSH tree, and the node that gave it, which can answer for all others. */
+interface Layout {
+  asked: string;
+  tree: Bucket;
+}
+
+async function readLayout(context: Context, node: string): Promise<Layout | undefined> {
+  const read = async (asked: string): Promise<Layout> => ({ asked, tree: (await getOsdTree(context.api, asked)).root });
+  const own = await attempt(read(node));
+  if (!(own instanceof Failure)) return own;
+  return hasReason(own, NO_CEPH) ? undefined : askElsewhere(context, own, [], read);
+}
+
+async function readDaemons({ api }: Context, node: string, { asked, tree }: Layout): Promise<Daemon[]> {
   const named = ['mon', 'mds'].map(async (service) => {
-    const rows = await getCephDaemons(api, node, service);
+    const rows = await getCephDaemons(api, asked, service);
     return rows.flatMap(({ name, host = name }) => (host === node ? { service, id: name } : []));
   });
-  const osds = [...new Set(osdsOn(node, tree.root))].map((id) => ({ service: 'osd', id }));
+  const osds = [...new Set(osdsOn(node, tree))].map((id) => ({ service: 'osd', id }));
   return [...(await Promise.all(named)).flat(), ...osds];
 }
 
@@ -61,8 +101,8 @@ export function rulesSharingHosts(map: string): string[] {
 }
 
 /** Ceph is asked about one OSD at a time, which proves nothing where a host can hold several copies. */
-async function warnOfSharedHosts(context: Context, node: string, osds: number): Promise<void> {
-  const [pools, map] = await Promise.all([getCephPools(context.api, node), getCrushMap(context.api, node)]);
+async function warnOfSharedHosts(context: Context, node: string, { asked }: Layout, osds: number): Promise<void> {
+  const [pools, map] = await Promise.all([getCephPools(context.api, asked), getCrushMap(context.api, asked)]);
   const rules = rulesSharingHosts(map);
   const exposed = pools.filter(
     (pool) => rules.includes(pool.crush_rule_name ?? '') && pool.size - osds < pool.min_size,
@@ -75,16 +115,18 @@ async function warnOfSharedHosts(context: Context, node: string, osds: number): 
 
 /** Ceph's own reasons against stopping the node's daemons. */
 async function readObjections(context: Context, node: string): Promise<string[]> {
-  const daemons = await readDaemons(context, node);
+  const layout = await readLayout(context, node);
+  if (!layout) return [];
+  const daemons = await readDaemons(context, node, layout);
   const verdicts = await mapLimited(daemons, 4, async (daemon) => {
-    const { safe, status } = await getCephSafety(context.api, node, {
+    const { safe, status } = await getCephSafety(context.api, layout.asked, {
       ...daemon,
       action: 'stop',
     });
     return safe ? [] : [`${daemon.service}.${daemon.id}${status ? ` (${status})` : ''}`];
   });
   const osds = daemons.filter(({ service }) => service === 'osd').length;
-  if (osds > 1) await orWarn(context, "Ceph's pools", warnOfSharedHosts(context, node, osds));
+  if (osds > 1) await orWarn(context, "Ceph's pools", warnOfSharedHosts(context, node, layout, osds));
   return verdicts.flat();
 }
 
@@ -102,29 +144,11 @@ export async function requireCephToSpare(context: Context, node: string): Promis
 /** `health` is `none` where Ceph is not set up. */
 export const cephHealth = z.object({ health: z.string(), problems: z.array(z.string()) });
 
-/** The online nodes, if a storage is on Ceph. One of them may then have its packages. */
-async function nodesNearCeph({ api }: Context): Promise<string[]> {
-  const rows = await getResources(api);
-  const isInUse = rows.some(({ plugintype = '' }) => /^(rbd|cephfs)$/.test(plugintype));
-  return rows.flatMap(({ type, node, status }) => (isInUse && type === 'node' && status === 'online' && node) || []);
-}
-
-/** Only a node that has Ceph's packages can tell. If the one that answers has none, `nodes` and others are asked. */
-async function askForStatus(context: Context, nodes: readonly string[]): Promise<CephStatus | Failure | undefined> {
-  const ask = (node?: string): Promise<CephStatus | Failure> =>
-    attempt(getCephStatus(context.api, OPTIONAL_READ_MS, node));
-  const own = await ask();
-  if (!hasReason(own, NO_CEPH)) return own;
-  const answers = await Promise.all([...new Set([...nodes, ...(await nodesNearCeph(context))])].map(ask));
-  return (
-    answers.find((answer) => !(answer instanceof Failure)) ?? answers.find((answer) => !hasReason(answer, NO_CEPH))
-  );
-}
-
 export async function readCeph(context: Context, nodes: readonly string[] = []): Promise<z.infer<typeof cephHealth>> {
-  const status = await askForStatus(context, nodes);
+  const read = (node?: string): ReturnType<typeof getCephStatus> => getCephStatus(context.api, OPTIONAL_READ_MS, node);
+  const own = await attempt(read());
+  const status = own instanceof Failure ? await askElsewhere(context, own, nodes, read) : own;
   if (!status) return { health: 'none', problems: [] };
-  if (status instanceof Failure) throw status;
   const checks = Object.entries(status.health.checks ?? {});
   return { health: status.health.status, problems: checks.map(([code, { summary }]) => `${code}: ${summary.message}`) };
 }
