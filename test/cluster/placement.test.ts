@@ -42,11 +42,15 @@ describe.each<[string, Record<string, unknown>]>([
     expect((await nodeChosen(lab, tool, { ...args, node: 'elm' })).node).toBe('elm');
   });
 
-  test('warns when only a node in HA maintenance mode can take the guest', async () => {
+  test('refuses when only a node in HA maintenance mode can take the guest', async () => {
     const lab = await startCluster();
     lab.sim.node('ash').maintenance = true;
     lab.sim.storage('local-lvm').inactiveOn = ['oak', 'elm'];
-    expect(await nodeChosen(lab, tool, { ...args, storage: 'local-lvm' })).toEqual({
+    expect(await lab.error(tool, { ...args, storage: 'local-lvm' })).toMatch(
+      /^conflict: .*ash is in HA maintenance mode; give node.*local-lvm/,
+    );
+    expect(lab.writes()).toEqual([]);
+    expect(await nodeChosen(lab, tool, { ...args, storage: 'local-lvm', node: 'ash' })).toEqual({
       node: 'ash',
       warnings: expect.stringContaining('ash is in HA maintenance mode'),
     });

@@ -70,7 +70,10 @@ describe('guests that HA keeps together', () => {
 
   test('one that fails to follow is not said to have moved', async () => {
     const lab = await tied();
-    lab.sim.guest(132).config.hostpci0 = '0000:01:00.0';
+    const addDevice = () => {
+      lab.sim.guest(132).config.hostpci0 = '0000:01:00.0';
+    };
+    lab.sim.fault({ method: 'POST', path: /migrate$/, before: addDevice });
     const { taken_along, warnings } = await lab.ok('pve_migrate', { vmid: 130, target: 'oak', ...LONG });
     expect(taken_along).toMatchObject([{ vmid: 131 }]);
     expect(warnings.join()).toContain('HA was to take vault (132) along');

@@ -13,10 +13,10 @@ export async function keepsConnections(context: Context, facts: MigrationFacts, 
   if (mode !== 'live' || !preconditions.sendsConntrack) return false;
   const offered = await attempt(getMigrationCapabilities(context.api, target, OPTIONAL_READ_MS));
   if (!(offered instanceof Failure) && offered['has-dbus-vmstate']) return true;
+  if (!numbered(config, 'net').some(([, nic]) => isTrue(nic.get('firewall')))) return false;
   const risk = `a firewall may drop the open connections of ${label(guest)}`;
   if (offered instanceof Failure && !(offered instanceof ApiFailure && offered.status === 501))
     context.warn(`${risk}, since it is unknown whether ${target} can take over their state: ${offered.message}`);
-  else if (numbered(config, 'net').some(([, nic]) => isTrue(nic.get('firewall'))))
-    context.warn(`${risk}, since ${target} cannot take over their state. Upgrading ${target} fixes that.`);
+  else context.warn(`${risk}, since ${target} cannot take over their state. Upgrading ${target} fixes that.`);
   return false;
 }

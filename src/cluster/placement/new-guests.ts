@@ -1,4 +1,5 @@
 import { attempt, Failure } from '../../core/errors.ts';
+import { joinFirst } from '../../core/text.ts';
 import { getMappings, mappingsOf } from '../../pve/api/mappings.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
 import type { GuestConfig } from '../../pve/guest-config.ts';
@@ -42,6 +43,9 @@ interface Option<T> extends Candidate<T> {
 
 const describe = (shortages: readonly Shortage[]): string => shortages.map(({ text }) => text).join('; ');
 
+const count = ({ shortages }: Option<unknown>, wanted: Shortage['kind']): number =>
+  shortages.filter(({ kind }) => kind === wanted).length;
+
 /** A mapping that the login may not see is left out: Proxmox would not let it use that one anyway. */
 async function mappingFaults(context: Context, config: GuestConfig, node: string): Promise<string[]> {
   const faults = mappingsOf(config).map(async ({ key, kind, id }) => {
@@ -80,30 +84,43 @@ export class NewGuestNodes {
   ): Promise<T> {
     const { name, isNamed, starts } = request;
     const ranking = await (this.#ranking ??= NodeRanking.read(this.context, this.inventory));
-    const mayFit = ({ shortages }: Option<T>): boolean =>
-      isNamed || !starts || shortages.every(({ kind }) => kind !== 'memory');
+    const mayFit = (option: Option<T>): boolean => isNamed || !starts || this.#mayHaveMemory(request, option);
+    const isClosed = (node: string): boolean => !isNamed && ranking.isInMaintenance(node);
+    const closed: string[] = [];
     const options: Option<T>[] = [];
     const refusals: Failure[] = [];
     for (const node of ranking.sort(request.nodes, request.preferences, (each) => this.#room.freeMemory(each))) {
-      if (ranking.isLastResort(node) && options.some(mayFit)) break;
+      if ((this.inventory.silent.has(node) || isClosed(node)) && options.some(mayFit)) break;
       const option = await attempt(this.#weigh(request, node, consider));
       if (option instanceof Failure) {
         refusals.push(option);
         request.onRefusal?.(node, option);
         continue;
       }
+      if (isClosed(node)) {
+        closed.push(node);
+        continue;
+      }
       options.push(option);
       if (option.shortages.length === 0) break;
     }
+    const passedOver = `${joinFirst(closed)} ${closed.length === 1 ? 'is' : 'are'} in HA maintenance mode`;
+    if (options.length === 0 && closed.length > 0) {
+      const others = refusals.length > 0 ? ` On the other nodes: ${mostSpecific(refusals).message}` : '';
+      throw new Failure('conflict', `no node can take ${name}: ${passedOver}; give node to go there anyway.${others}`);
+    }
     if (options.length === 0) throw mostSpecific(refusals);
-    const faults = ({ shortages }: Option<T>): number => shortages.filter(({ kind }) => kind === 'start').length;
+    const faults = (option: Option<T>): number => count(option, 'start');
+    const lacksMemory = (option: Option<T>): number => (starts ? count(option, 'memory') : 0);
     const [best] = options
       .filter(mayFit)
-      .sort((a, b) => faults(a) - faults(b) || a.shortages.length - b.shortages.length);
+      .sort(
+        (a, b) => faults(a) - faults(b) || lacksMemory(a) - lacksMemory(b) || a.shortages.length - b.shortages.length,
+      );
     if (!best)
       throw new Failure(
         'conflict',
-        `no node has room for ${name}: ${describe(options.flatMap(({ shortages }) => shortages))}. Ask for less, or give node to go there anyway.`,
+        `no node has room for ${name}: ${describe(options.flatMap(({ shortages }) => shortages))}${closed.length > 0 ? `; ${passedOver}` : ''}. Ask for less, or give node to go there anyway.`,
       );
     ranking.warnOfMaintenance(best.node, request);
     for (const warning of best.warnings) this.context.warn(warning);
@@ -113,6 +130,19 @@ export class NewGuestNodes {
       this.context.warn(`free memory was not checked, which needs ${AUDIT.node} on the nodes.`);
     this.#room.book(best, best.demand);
     return best.plan;
+  }
+
+  /**
+   * A container's memory is only a limit. And ZFS's cache counts as used although it yields, which must not close the
+   * only node that there is.
+   */
+  #mayHaveMemory({ type }: NodeRequest, option: Option<unknown>): boolean {
+    const { node, demand, storages } = option;
+    const { nodes, guests } = this.inventory;
+    if (count(option, 'memory') === 0) return true;
+    if (type === 'container') return demand.memory <= this.#room.memoryBeside(node, []);
+    const hasCache = nodes.length === 1 && storages.some((storage) => storage.type === 'zfspool');
+    return hasCache && demand.memory <= this.#room.memoryBeside(node, guests);
   }
 
   async #weigh<T>(

@@ -39,10 +39,6 @@ export class NodeRanking {
     return this.inMaintenance.includes(node);
   }
 
-  isLastResort(node: string): boolean {
-    return this.inventory.silent.has(node) || this.isInMaintenance(node);
-  }
-
   /**
    * The nodes, best first: by whether they should take guests at all, then by each preference in turn, then by free
    * memory. None is left out, so that the caller can say why even the best will not do.
@@ -67,15 +63,11 @@ export class NodeRanking {
     return nodes.toSorted(compare);
   }
 
-  /** Warns if the guest's node is in maintenance mode, or if we chose it without knowing that. */
+  /** Warns if the named node is in maintenance mode, or if we chose one without knowing that. */
   warnOfMaintenance(node: string, { isNamed }: { isNamed: boolean }): void {
     if (this.gap && !isNamed)
       this.context.warn(`nodes are chosen without knowing which are in HA maintenance mode: ${this.gap.message}`);
     if (this.isInMaintenance(node))
-      this.context.warn(
-        isNamed
-          ? `${node} is in HA maintenance mode, so it may be about to go down. Consider another node.`
-          : `${node} is in HA maintenance mode, and was chosen because no other node can take the guest.`,
-      );
+      this.context.warn(`${node} is in HA maintenance mode, so it may be about to go down.`);
   }
 }

@@ -2,7 +2,7 @@ import { formatSize } from '../../core/units.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
 import type { Disk, GuestConfig } from '../../pve/guest-config.ts';
 import { parseProperties } from '../../pve/property-string.ts';
-import { freeMemoryOf, type Inventory } from '../inventory.ts';
+import { freeMemoryOf, type Inventory, type ListedGuest } from '../inventory.ts';
 import { cannotOvercommit } from '../storage/choice.ts';
 import { storageNamed } from '../storage/storage.ts';
 import { Bookings } from './bookings.ts';
@@ -74,6 +74,13 @@ export class Room {
 
   freeMemory(node: string): number | undefined {
     return this.#booked.left(node, freeMemoryOf(this.inventory, node));
+  }
+
+  /** The most memory that the node could give, if caches such as ZFS's shrank to nothing and `guests` kept theirs. */
+  memoryBeside(node: string, guests: readonly ListedGuest[]): number {
+    const total = this.inventory.nodes.find((listed) => listed.node === node)?.figures.maxmem;
+    const held = guests.reduce((sum, guest) => sum + (guest.node === node ? (guest.figures.mem ?? 0) : 0), 0);
+    return (this.#booked.left(node, total) ?? Infinity) - held;
   }
 
   shortages(site: Site, { memory, cpus, space }: Demand): Shortage[] {

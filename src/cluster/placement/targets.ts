@@ -5,7 +5,7 @@ import type { Storage } from '../../pve/api/node-storage.ts';
 import { AUDIT } from '../../pve/privileges.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { type LiveGuest, label } from '../guest.ts';
-import { checkNode, type Inventory, isOffline } from '../inventory.ts';
+import { checkNode, type Inventory, isOffline, type ListedGuest } from '../inventory.ts';
 import { readStorages } from '../storage/storage.ts';
 import { Bridges, type Findings } from './bridges.ts';
 import {
@@ -65,13 +65,6 @@ interface PlanOptions {
   emptying?: Set<string>;
   /** Sets to keep apart, beside those of HA. */
   apart?: GuestSet[];
-}
-
-function demandOn(facts: MigrationFacts, node: string, storage: string | undefined): Demand {
-  const { guest, config, local } = facts;
-  const copied = local.filter((disk) => !isReplicated(facts, disk, node));
-  const memory = guest.state === 'stopped' ? 0 : (guest.maxmem ?? 0);
-  return { ...demandOf(guest.type, config, spaceOfDisks(copied, storage)), memory };
 }
 
 function fitting(verdicts: Verdict[], { target }: TargetOptions): Verdict[] {
@@ -135,14 +128,12 @@ export class Targets {
     const { context } = this;
     const { target, storage } = options;
     const { guest } = facts;
-    if (this.inventory.nodes.length === 1)
-      throw new Failure('conflict', `${label(guest)} cannot migrate, since ${guest.node} is the only node.`);
     const stuck = obstaclesToLeaving(facts);
     if (stuck.length > 0) {
       const offer = await this.#offlineOffer(facts, options, { explainsWhyNot: true });
       throw new Failure('conflict', `${label(guest)} cannot migrate: ${stuck.join('. Also, ')}.${offer}`);
     }
-    const { ranking, affinity, judge } = await this.#prepare(facts, options);
+    const { ranking, affinity, companions, judge } = await this.#prepare(facts, options);
     // There is no `await` between judging and booking, so that guests planned concurrently see each other's bookings.
     const verdicts = judge();
     const usable = fitting(verdicts, options);
@@ -168,9 +159,21 @@ export class Targets {
       context.warn(`${node} was chosen without knowing its free memory, which needs ${AUDIT.node}.`);
     for (const doubt of [...doubts, replicationWarning(facts, node), chainWarning(facts)])
       if (doubt) context.warn(doubt);
-    this.#room.book({ node, storages }, demandOn(facts, node, storage));
+    this.#room.book({ node, storages }, this.#demandOn(facts, node, storage, companions));
     this.#chosen.set(guest.vmid, node);
     return node;
+  }
+
+  /** Why the guest's own disks, devices and bridges keep it off each of the nodes. Nothing is booked. */
+  async obstaclesOf(facts: MigrationFacts, nodes: readonly string[]): Promise<Map<string, string[]>> {
+    const stuck = obstaclesToLeaving(facts);
+    const judge = async (node: string): Promise<[string, string[]]> => {
+      if (stuck.length > 0) return [node, stuck];
+      const survey = await attempt(this.#survey(facts, node, false));
+      if (survey instanceof Failure) return [node, []];
+      return [node, this.#judge(facts, node, survey, undefined, { companions: [] }).obstacles];
+    };
+    return new Map(await Promise.all(nodes.filter((node) => node !== facts.guest.node).map(judge)));
   }
 
   /**
@@ -227,7 +230,7 @@ export class Targets {
       return surveyed.map(({ node, survey }): Verdict => {
         const obstacles = this.#objections(facts.guest, node, constraints, options);
         if (obstacles.length > 0) return { node, obstacles, shortages: [] };
-        if (!(survey instanceof Failure)) return this.#judge(facts, node, survey, storage, constraints.affinity);
+        if (!(survey instanceof Failure)) return this.#judge(facts, node, survey, storage, constraints);
         if (target) throw survey;
         return { node, obstacles: [survey.message.replace(/\.$/, '')], shortages: [] };
       });
@@ -276,14 +279,34 @@ export class Targets {
     return { storages, findings: await Promise.all(findings) };
   }
 
+  /** The running guests that HA would bring to the node with another. */
+  #takenAlong(companions: readonly number[], node: string): ListedGuest[] {
+    return this.inventory.guests.filter(
+      (other) => companions.includes(other.vmid) && other.node !== node && other.state !== 'stopped',
+    );
+  }
+
+  /** Of the guests that HA keeps together, the first to be placed books the memory of all. */
+  #demandOn(facts: MigrationFacts, node: string, storage: string | undefined, companions: readonly number[]): Demand {
+    const { guest, config, local } = facts;
+    const copied = local.filter((disk) => !isReplicated(facts, disk, node));
+    const own = guest.state === 'stopped' ? 0 : (guest.maxmem ?? 0);
+    const memory = companions.some((vmid) => this.#chosen.has(vmid))
+      ? 0
+      : this.#takenAlong(companions, node).reduce((sum, { figures }) => sum + (figures.maxmem ?? 0), own);
+    return { ...demandOf(guest.type, config, spaceOfDisks(copied, storage)), memory };
+  }
+
   #judge(
     facts: MigrationFacts,
     node: string,
     { storages, findings }: Survey,
     storage: string | undefined,
-    affinity: NodeAffinity | undefined,
+    { affinity, companions }: Pick<Constraints, 'affinity' | 'companions'>,
   ): Verdict {
-    const lacks = this.#room.shortages({ node, storages }, demandOn(facts, node, storage));
+    const lacks = this.#room.shortages({ node, storages }, this.#demandOn(facts, node, storage, companions));
+    const along = this.#takenAlong(companions, node).map(label);
+    const counting = along.length > 0 ? `with ${joinFirst(along)}, which HA takes along, ` : '';
     const texts = (...kinds: Shortage['kind'][]): string[] =>
       lacks.flatMap(({ kind, text }) => (kinds.includes(kind) ? text : []));
     const avoidance = affinity?.negative && objectionOf(affinity, node);
@@ -297,7 +320,7 @@ export class Targets {
         ...(runs ? texts('start') : []),
         ...findings.flatMap((each) => each.obstacles),
       ],
-      shortages: texts('memory', 'space'),
+      shortages: [...texts('memory').map((text) => counting + text), ...texts('space')],
       doubts: [
         ...findings.flatMap((each) => each.doubts),
         ...texts('start').map((text) => `${label(facts.guest)} does not fit: ${text}.`),

@@ -25,7 +25,7 @@ import { write } from '../../../jobs/write.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { path } from '../../../pve/request.ts';
 import { awaitArrival, awaitHaManager } from './arrival.ts';
-import { awaitCompanions } from './companions.ts';
+import { awaitCompanions, objectionsOfCompanions } from './companions.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from './request.ts';
 
@@ -67,6 +67,8 @@ export async function planMigration(
   options: TargetOptions,
   targets: Targets,
 ): Promise<Plan<MigrationWork>> {
+  if (targets.inventory.nodes.length === 1)
+    throw new Failure('conflict', `${label(guest)} cannot migrate, since ${guest.node} is the only node.`);
   refuseLocked(guest);
   await requirePrivileges(context, [`/vms/${guest.vmid}`], migrationPrivileges(options));
   const facts = await readMigrationFacts(context, guest, await targets.storagesOn(guest.node));
@@ -189,7 +191,8 @@ function migrating(
     async plan({ guest, inventory }, { target, storage }, context) {
       if (guest.node !== target) {
         const targets = targetsFor(context, inventory);
-        const plan = await planMigration(context, guest, { target, storage }, targets);
+        const objections = await objectionsOfCompanions(context, guest, target, targets);
+        const plan = await planMigration(context, guest, { target, storage, objections }, targets);
         const preferred = await targets.failbackFrom(guest, plan.work.target);
         if (preferred.length > 0)
           context.warn(
