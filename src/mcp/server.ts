@@ -38,6 +38,8 @@ export function createServer(dispatcher: Dispatcher): McpServer {
   server.registerCapabilities({ tools: { listChanged: false } });
   server.setRequestHandler('tools/list', (_request, context) => {
     const tools = dispatcher.offered.map(definitionOf);
+    // A tool that has an output schema must return structured content.
+    if (!dispatcher.isStructured) for (const tool of tools) delete tool.outputSchema;
     return { tools: hasDashboard(mcp, dispatcher, context) ? withDashboard(tools) : tools };
   });
   server.setRequestHandler('tools/call', async ({ params }, context) => {
@@ -59,7 +61,12 @@ export function createServer(dispatcher: Dispatcher): McpServer {
     const images = png ? [{ type: 'image' as const, mimeType: 'image/png', data: png }] : [];
     const content = [{ type: 'text' as const, text }, ...images];
     if (!result) return { content, isError: true };
-    return { content, structuredContent: result, ...(isShown && dashboardMeta(tool.name, reply)) };
+    const { isStructured } = dispatcher;
+    return {
+      content,
+      ...(isStructured && { structuredContent: result }),
+      ...(isShown && dashboardMeta(tool.name, reply)),
+    };
   });
   serveResources(mcp, dispatcher, channelTo);
   return mcp;

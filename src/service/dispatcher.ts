@@ -1,5 +1,6 @@
 import { Failure, messageOf } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
+import type { ResultForm } from '../core/settings/index.ts';
 import type { Person } from '../guard/confirmation.ts';
 import { objectionTo } from '../guard/objection.ts';
 import type { ClusterAccess } from './cluster-access.ts';
@@ -29,6 +30,7 @@ export interface CallerAccess {
   /** Whether the server has several clusters, however many of them these callers may use. */
   several: boolean;
   offered: readonly ToolEntry[];
+  results: ResultForm;
 }
 
 /** One caller's tools. */
@@ -42,6 +44,11 @@ export class Dispatcher {
     private readonly observe?: CallObserver,
   ) {
     this.offered = callerAccess.offered;
+  }
+
+  /** Whether an MCP client gets each result as JSON too. */
+  get isStructured(): boolean {
+    return this.callerAccess.results === 'both';
   }
 
   /** The values that the caller may give as `cluster`. Empty on a server that has only one. */

@@ -54,7 +54,7 @@ export class Service {
     const several = this.settings.clusters.length > 1;
     const names = clusters.map(({ name }) => name);
     const offered = several ? usable.map((tool) => withCluster(tool, names)) : usable;
-    const callerAccess = { clusters, several, offered };
+    const callerAccess = { clusters, several, offered, results: caller?.results ?? this.settings.results };
     this.#callerAccess.set(caller, callerAccess);
     return callerAccess;
   }

@@ -1,6 +1,7 @@
 import type { Narrowing } from '../policy.ts';
 import { didYouMean, quote } from '../text.ts';
 import { readNarrowing } from './policy.ts';
+import { type ResultForm, readResultForm } from './results.ts';
 import { required, SettingsError, type Source } from './source.ts';
 import { list, matching } from './values.ts';
 
@@ -9,7 +10,7 @@ export const LOCAL_CALLER = 'local';
 /** The caller who logs in with `PVE_HTTP_TOKEN`. */
 export const TOKEN_CALLER = 'http';
 
-export const CALLER_KEYS = ['token_sha256', 'subject', 'group', 'clusters'] as const;
+export const CALLER_KEYS = ['token_sha256', 'subject', 'group', 'clusters', 'results'] as const;
 
 /** One `[callers.NAME]` table: how the caller logs in, and the limits on its rights. */
 export interface CallerSettings {
@@ -20,6 +21,8 @@ export interface CallerSettings {
   group?: string;
   /** Absent means all clusters. */
   clusters?: readonly string[];
+  /** Absent means the server's own. */
+  results?: ResultForm;
   policy: Narrowing;
 }
 
@@ -54,6 +57,7 @@ function readCaller(name: string, source: Source, clusters: readonly string[]): 
     name,
     ...identity,
     clusters: source.read('clusters', (text) => list(text).map(cluster)),
+    results: readResultForm(source),
     policy: readNarrowing(source),
   };
 }

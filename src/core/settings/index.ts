@@ -6,12 +6,14 @@ import { type HttpSettings, readHttp } from './http.ts';
 import { checkSpelling } from './misspelt.ts';
 import { platformStateDir } from './paths.ts';
 import { readNarrowing, readPolicy } from './policy.ts';
+import { type ResultForm, readResultForm } from './results.ts';
 import { type Environment, environmentSource, SettingsError, type Source } from './source.ts';
 import { readSsh, SSH_KEYS, type SshSettings } from './ssh.ts';
 
 export { type CallerSettings, LOCAL_CALLER, TOKEN_CALLER } from './callers.ts';
 export type { Connection, Credentials, Trust } from './connection.ts';
 export { configPath } from './paths.ts';
+export type { ResultForm } from './results.ts';
 export { type Environment, SettingsError } from './source.ts';
 export type { SshSettings } from './ssh.ts';
 
@@ -31,6 +33,7 @@ export interface Settings {
   clusters: ClusterSettings[];
   callers: CallerSettings[];
   http: HttpSettings;
+  results: ResultForm;
   stateDir: string;
   /** Warnings to show the administrator at start-up. */
   warnings: string[];
@@ -89,6 +92,7 @@ export function readSettings(env: Environment): Settings {
       clusters.map(({ name }) => name),
     ),
     http: readHttp(top),
+    results: readResultForm(top) ?? 'both',
     stateDir: top.path('state_dir') ?? platformStateDir(env),
     warnings,
   };
