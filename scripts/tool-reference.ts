@@ -20,7 +20,7 @@ function section(tool: Tool): string {
   return [
     `## ${tool.name}`,
     tool.description,
-    ['| Parameter | Type | Meaning (default) |', '|---|---|---|', ...rows].join('\n'),
+    ['| Parameter | Type | Meaning |', '|---|---|---|', ...rows].join('\n'),
     `Effects: ${code(tool.effects)}. Result: ${code(Object.keys(tool.view.fields.shape))}.`,
   ].join('\n\n');
 }

@@ -10,6 +10,7 @@ import type {
 import * as z from 'zod';
 import type { CallChannel, Dispatcher } from '../service/dispatcher.ts';
 import type { Reply } from '../service/reply.ts';
+import { hintsOf, READS } from '../toolkit/hints.ts';
 import { DASHBOARD_TOOL, PAGE_TOOLS, READING_KEY } from '../ui/common/contract.ts';
 import { APP_MIME_TYPE, showsApps } from './apps.ts';
 
@@ -37,7 +38,7 @@ const READER: McpTool = {
     },
     required: ['tool'],
   },
-  annotations: { readOnlyHint: true, destructiveHint: false, idempotentHint: true, openWorldHint: false },
+  annotations: hintsOf(READS),
   _meta: { ui: { visibility: ['app'] } },
 };
 

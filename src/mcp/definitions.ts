@@ -1,5 +1,6 @@
 import type { Tool as McpTool } from '@modelcontextprotocol/server';
 import type { ToolEntry } from '../service/entry.ts';
+import { hintsOf } from '../toolkit/hints.ts';
 
 /** A tool as `tools/list` shows it. */
 export function definitionOf(tool: ToolEntry): McpTool {
@@ -9,12 +10,6 @@ export function definitionOf(tool: ToolEntry): McpTool {
     description: tool.description,
     inputSchema: tool.inputSchema as McpTool['inputSchema'],
     outputSchema: { ...tool.outputSchema },
-    annotations: {
-      readOnlyHint: tool.effects.every((effect) => effect === 'read'),
-      destructiveHint: tool.destructive,
-      idempotentHint: tool.idempotent,
-      // Only a command in a guest or on a node can affect anything outside the cluster.
-      openWorldHint: tool.effects.includes('exec'),
-    },
+    annotations: hintsOf(tool),
   };
 }

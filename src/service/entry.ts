@@ -3,7 +3,7 @@ import { advertisedInput, advertisedOutput, type ObjectSchema } from './json-sch
 
 /** What is needed to offer and list a tool. Everything but `load` is plain data, which the build precomputes. */
 export interface ToolEntry
-  extends Pick<Tool, 'name' | 'title' | 'description' | 'effects' | 'overSsh' | 'destructive' | 'idempotent'> {
+  extends Pick<Tool, 'name' | 'title' | 'description' | 'effects' | 'overSsh' | 'consequences'> {
   inputSchema: ObjectSchema;
   outputSchema: ObjectSchema;
   /** Present if a call may omit `cluster` on a server with several: what omitting it means, and the result's schema. */
@@ -12,15 +12,14 @@ export interface ToolEntry
 }
 
 export function entryOf(tool: Tool): ToolEntry {
-  const { name, title, description, effects, overSsh, destructive, idempotent, view, everywhere } = tool;
+  const { name, title, description, effects, overSsh, consequences, view, everywhere } = tool;
   return {
     name,
     title,
     description,
     effects,
     overSsh,
-    destructive,
-    idempotent,
+    consequences,
     inputSchema: advertisedInput(tool.input),
     outputSchema: advertisedOutput(view.fields),
     everywhere: everywhere && {

@@ -5,7 +5,7 @@ import type { ToolEntry } from './entry.ts';
 /** A tool as a server with several clusters offers it. */
 export function withCluster(entry: ToolEntry, names: string[]): ToolEntry {
   const { everywhere, inputSchema } = entry;
-  const cluster = { type: 'string', enum: names, description: everywhere?.without ?? 'Which cluster' };
+  const cluster = { type: 'string', enum: names, description: everywhere?.without ?? 'The cluster to use.' };
   const extend = (tool: Tool): Tool => {
     const choice = everywhere ? z.enum(names).optional() : z.enum(names);
     return { ...tool, input: tool.input.extend({ cluster: choice }) };

@@ -1,19 +1,16 @@
 import * as z from 'zod';
 import { holdsNames, respellNames } from '../cluster/names.ts';
-import type { Effect } from '../core/policy.ts';
 import { redactFields } from '../guard/redaction.ts';
 import { plannedTooLong, preview, readBy } from '../jobs/change.ts';
 import { bindInput, type Operation, replayable } from '../jobs/operation.ts';
 import { type Call, type Description, fullDescription, type Input, type Tool } from './definition.ts';
+import type { Declared } from './hints.ts';
 import { jobsOf } from './jobs.ts';
 import { confirm, dryRun, timeout, waiterFor } from './parameters.ts';
 
 type Common = Partial<Input<{ dry_run: typeof dryRun; timeout: typeof timeout; confirm: typeof confirm }>>;
 
-interface Changing<Shape extends z.ZodRawShape, Work> extends Description {
-  effects: readonly Effect[];
-  destructive: boolean;
-  idempotent: boolean;
+interface Changing<Shape extends z.ZodRawShape, Work> extends Description, Declared {
   /** False if no call of it can need confirmation. */
   confirms?: false;
   parameters: Shape;

@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
 import { respellNames } from '../cluster/names.ts';
-import type { Effect } from '../core/policy.ts';
 import type { Person } from '../guard/confirmation.ts';
 import { redactFields } from '../guard/redaction.ts';
 import type { Jobs, JobsSetting } from '../jobs/jobs.ts';
 import type { ReplayableOperation, Result } from '../jobs/operation.ts';
 import type { Reverser } from '../jobs/reverser.ts';
+import { type Declared, READS } from './hints.ts';
 import { inWords, type Privileges } from './privileges.ts';
 import type { View } from './view.ts';
 
@@ -56,11 +56,7 @@ type Everywhere<Arguments> = {
   | { choose(input: Arguments, calls: Call[]): Call }
 );
 
-export interface Tool extends Description {
-  /** The effects that the tool always needs. They decide whether it is offered; the guard still checks each request. */
-  effects: readonly Effect[];
-  destructive: boolean;
-  idempotent: boolean;
+export interface Tool extends Description, Declared {
   input: z.ZodObject;
   /** Present if the tool changes things. `pve_wait` follows its jobs with this. */
   operation?: (call: Call) => ReplayableOperation;
@@ -94,9 +90,7 @@ export function defineReading<Shape extends z.ZodRawShape>(definition: Reading<S
     redact: (args) => redactFields(args, definition.name),
     ...definition,
     description: fullDescription(definition),
-    effects: ['read'],
-    destructive: false,
-    idempotent: true,
+    ...READS,
     input: z.strictObject(definition.parameters),
     async run(parsed, call) {
       const input = parsed as Input<Shape>;

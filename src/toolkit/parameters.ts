@@ -5,7 +5,7 @@ import { readSince } from '../core/times.ts';
 import type { Waiter } from '../jobs/waiting.ts';
 
 /** Below the 60 s at which most hosts drop a call. */
-const DEFAULT_TIMEOUT_SECONDS = 45;
+export const DEFAULT_TIMEOUT_SECONDS = 45;
 
 /** The name of a node, storage or snapshot. The form is checked but not advertised, since it costs tokens. */
 export const plainName = z
@@ -21,26 +21,37 @@ export function identifier(description: string): z.ZodOptional<z.ZodString> {
 }
 
 export const guestReference = z.string().trim();
-export const oneGuest = guestReference.describe('Guest id or name');
-export const manyGuests = guestReference.describe('Guest id, name or selector');
+export const oneGuest = guestReference.describe('Guest id or name.');
+export const manyGuests = guestReference.describe(
+  'Guest id, name, comma list, or selector such as "tag:web node:pve1 !state:stopped".',
+);
 
-export const newid = z.int().min(100).max(999_999_999).optional().describe('Default: a free id');
+export const newid = z.int().min(100).max(999_999_999).optional().describe('New id. Default: a free one.');
 
 export const pool = z
   .string()
   .trim()
   .refine((text) => /^\w[\w.-]*(\/\w[\w.-]*){0,2}$/.test(text), 'must be a pool name, such as lab or lab/web')
   .optional()
-  .describe('Pool to join');
+  .describe('Pool to join.');
 
-export const timeout = z.number().min(0).max(3600).optional().describe(`Seconds to wait (${DEFAULT_TIMEOUT_SECONDS})`);
-export const dryRun = z.boolean().optional().describe('Only show the plan');
+export const timeout = z
+  .number()
+  .min(0)
+  .max(3600)
+  .optional()
+  .describe(`Seconds to wait before returning a pve_wait handle. Default: ${DEFAULT_TIMEOUT_SECONDS}.`);
+export const dryRun = z.boolean().optional().describe('Return the plan and change nothing.');
 
-export const confirm = z.string().trim().optional().describe('From needs_confirmation');
+export const confirm = z
+  .string()
+  .trim()
+  .optional()
+  .describe('Value from a needs_confirmation result, once the user agrees.');
 
 export const proxmoxValue = z.union([z.string(), z.number(), z.boolean()], 'must be text, a number or a boolean');
 
-export const offset = z.int().min(0).optional().describe('Rows to skip');
+export const offset = z.int().min(0).optional().describe('Rows to skip.');
 
 /** A `since` argument, in seconds since the epoch. */
 export function momentOf({ clock }: Context, since: string): number {

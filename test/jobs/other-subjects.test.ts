@@ -49,8 +49,7 @@ const logLevelTool = defineChange({
   description: 'Set the log level of node firewalls.',
   privileges: { main: { node: ['Sys.Modify', 'Sys.Audit'] } },
   effects: ['write'],
-  destructive: false,
-  idempotent: true,
+  consequences: ['creates'],
   parameters: { nodes: z.array(z.string()), level: z.string(), stop_on_failure: z.boolean().optional() },
   operation: {
     work: z.object({ edits: z.array(edit), stopOnFailure: z.boolean().optional() }),

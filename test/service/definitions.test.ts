@@ -64,11 +64,37 @@ test('every definition is complete', async () => {
   }
 });
 
+test('the hints of every tool describe the worst that a call can do', async () => {
+  const tools = await listed();
+  const having = (hint: 'readOnlyHint' | 'destructiveHint' | 'idempotentHint' | 'openWorldHint', value: boolean) =>
+    tools.filter(({ annotations }) => annotations?.[hint] === value).map(({ name }) => name.replace('pve_', ''));
+  const reading = ['status', 'list', 'guest', 'metrics', 'logs', 'diagnose', 'wait', 'api_search', 'api_describe'];
+  expect(having('readOnlyHint', true)).toEqual(reading);
+  expect(having('destructiveHint', false)).toEqual([...reading, 'clone', 'create_guest', 'download']);
+  expect(having('idempotentHint', true)).toEqual([...reading, 'download', 'guest_file', 'cancel']);
+  expect(having('openWorldHint', true)).toEqual([
+    'api',
+    'provision',
+    'download',
+    'agent_exec',
+    'guest_file',
+    'node_ssh',
+    'console',
+  ]);
+  for (const { name, annotations } of await listed({ PVE_ALLOW_WRITES: 'false' }))
+    expect(annotations, name).toEqual({
+      readOnlyHint: true,
+      destructiveHint: false,
+      idempotentHint: true,
+      openWorldHint: false,
+    });
+});
+
 test('the tools stay within the token budget', async () => {
   const [all, reading] = [await listed(), await listed({ PVE_ALLOW_WRITES: 'false' })];
   expect([all.length, reading.length]).toEqual([28, 10]);
-  expect(modelTokens(all)).toBeLessThanOrEqual(7500);
-  expect(modelTokens(reading)).toBeLessThanOrEqual(2000);
+  expect(modelTokens(all)).toBeLessThanOrEqual(7800);
+  expect(modelTokens(reading)).toBeLessThanOrEqual(2800);
   expect(countTokens(JSON.stringify(all))).toBeLessThan(12_000);
 });
 

@@ -19,11 +19,11 @@ export async function measureTokens(bench, { peers }) {
   const cluster = await bench.cluster();
   const server = await bench.start(bench.ours(cluster));
   const figures = [
-    definitions('Definitions', server, 7500),
+    definitions('Definitions', server, 7800),
     definitions(
       'Definitions with writes off',
       await bench.start(bench.ours(cluster, { PVE_ALLOW_WRITES: 'false' })),
-      2000,
+      2800,
     ),
     { name: 'The whole tools/list', value: countTokens(JSON.stringify(server.tools)), unit: 'tokens' },
     { name: 'Instructions', value: countTokens(server.instructions), unit: 'tokens' },

@@ -7,13 +7,14 @@ import { view } from './view.ts';
 
 export const apiDescribeTool = defineReading({
   name: 'pve_api_describe',
-  title: 'Describe an API endpoint',
-  description: "An endpoint's parameters, privileges, effects and result. Find paths with pve_api_search.",
+  title: 'Describe a Proxmox API endpoint',
+  description:
+    "Describe one API endpoint from the cluster's own schema, without calling it: its parameters, privileges, effects and result. Use it before pve_api; if the path is unknown, use pve_api_search. path may hold placeholders or real values. Long answers lose their descriptions, so narrow with method, or give param to see one parameter in full with its sub-keys.",
   privileges: { main: {} },
   parameters: {
-    path: z.string().trim().describe('Template or real path'),
-    method: z.enum(METHODS).optional().describe('Default all'),
-    param: z.string().trim().optional().describe('One parameter in full'),
+    path: z.string().trim().describe('API path, such as /nodes/{node}/status.'),
+    method: z.enum(METHODS).optional().describe('Default: all that the path has.'),
+    param: z.string().trim().optional().describe('Parameter name, such as net0.'),
   },
   async read({ path, method, param }, call) {
     const bare = path.replace(/^\/?api2\/json(?=\/)|\?.*$/gs, '');

@@ -31,10 +31,10 @@ const view = defineView(rawFields, {
 
 const common = {
   name: 'pve_api',
-  title: 'Call any API endpoint',
+  title: 'Call any Proxmox API endpoint',
   parameters: {
-    path: z.string().describe('e.g. /nodes/pve1/disks/list'),
-    method: z.enum(METHODS).optional().describe('Default GET'),
+    path: z.string().describe('Real path, such as /nodes/pve1/disks/list.'),
+    method: z.enum(METHODS).optional().describe('HTTP method. Default: GET.'),
     params: z
       .record(
         z.string(),
@@ -44,9 +44,9 @@ const common = {
         ),
       )
       .optional()
-      .describe("Proxmox's parameters"),
-    fields: z.array(z.string()).optional().describe('Keys to keep'),
-    limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_ROWS})`),
+      .describe("The endpoint's parameters, as pve_api_describe lists them."),
+    fields: z.array(z.string()).optional().describe('Keys to keep in the answer.'),
+    limit: z.int().min(1).optional().describe(`Most rows. Default: ${DEFAULT_ROWS}.`),
     offset,
   },
   redact: (args: unknown) => (isRecord(args) && 'path' in args ? redactRawInput(args as unknown as RawInput) : {}),
@@ -56,7 +56,8 @@ const common = {
 /** The read-only form of `pve_api`, which is offered while writes are off. */
 export const apiReadTool = defineReading({
   ...common,
-  description: 'Read any endpoint that no other tool covers; find it with pve_api_search.',
+  description:
+    "Read any Proxmox endpoint that no named tool covers; find it with pve_api_search. Writes are off, so only GET works, and requests that act are refused. The request is checked against the cluster's schema first. params goes to Proxmox; fields, limit and offset only trim the returned data.",
   privileges: { main: {} },
   needs: "Needs the endpoint's privileges.",
   read: async (input, call) => ({ fields: await readRaw(call, input) }),
@@ -65,12 +66,11 @@ export const apiReadTool = defineReading({
 export const apiTool = defineChange({
   ...common,
   description:
-    'Call any endpoint that no other tool covers; find it with pve_api_search. Checks the call against the schema, obeys policy and waits for tasks, but cannot verify or undo.',
+    'Call any Proxmox API endpoint that no named tool covers; find it with pve_api_search. Prefer named tools: this checks the request against the schema and awaits its task, but cannot verify or undo. Losing data or granting rights needs confirmation. params goes to Proxmox; fields, limit and offset only trim the returned data.',
   privileges: { main: {} },
   needs: "Needs the endpoint's privileges.",
   effects: ['write'],
-  destructive: true,
-  idempotent: false,
+  consequences: ['creates', 'alters', 'deletes', 'runs', 'fetches'],
   operation: changeRaw,
   readInstead: (input, call) => (onlyReads(judge(requestOf(input)).effects) ? readRaw(call, input) : undefined),
 });

@@ -21,8 +21,9 @@ const view = defineView(
 
 export const apiSearchTool = defineReading({
   name: 'pve_api_search',
-  title: 'Find an API endpoint',
-  description: 'Find Proxmox API endpoints for what no other tool does; then use pve_api_describe.',
+  title: 'Find a Proxmox API endpoint',
+  description:
+    "Search the cluster's own API schema, so results match its version, and return each endpoint's method, path and summary, best first. Use it only when no named tool fits, as for users or firewalls; then read pve_api_describe and call pve_api. In query, name an action and a thing: verbs favour the matching method, and synonyms and typos match.",
   privileges: { main: {} },
   parameters: {
     // The length is limited, since fuzzy matching takes memory quadratic in a word's length.
@@ -30,8 +31,8 @@ export const apiSearchTool = defineReading({
       .string()
       .trim()
       .refine((text) => text.length <= 500, 'must be at most 500 characters')
-      .describe('Plain words, e.g. "disk health"'),
-    limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_LIMIT})`),
+      .describe('Plain words, such as "add firewall rule".'),
+    limit: z.int().min(1).optional().describe(`Most rows. Default: ${DEFAULT_LIMIT}.`),
   },
   async read({ query, limit = DEFAULT_LIMIT }, call) {
     // The vocabulary is loaded while Proxmox is asked for its version.

@@ -8,15 +8,14 @@ import { PRIVILEGES } from './privileges.ts';
 
 export const cancelTool = defineChange({
   name: 'pve_cancel',
-  title: 'Stop running work',
+  title: 'Stop a running call or task',
   description:
-    'Stop a running call or any Proxmox task. Finished steps stay (see pve_undo); a command in a guest cannot be killed.',
+    "Stop a running call or Proxmox task, and report which steps had finished. Those stay until pve_undo reverts them. To let it finish use pve_wait instead. A call's handle stops its tasks and remaining steps; a UPID stops one task. Commands in guests run on. Stopping a restore that overwrites a guest loses that guest, so it needs confirmation.",
   privileges: PRIVILEGES,
-  needs: `Others' tasks need ${inWords(PRIVILEGES.othersTask)}.`,
+  needs: `Other users' tasks need ${inWords(PRIVILEGES.othersTask)}.`,
   effects: ['write'],
-  destructive: true,
-  idempotent: true,
-  parameters: { handle: z.string().trim().describe('From a running result, or a UPID') },
+  consequences: ['replaces'],
+  parameters: { handle: z.string().trim().describe("A running result's handle, or a task's UPID.") },
   operation: cancel,
   view: defineView(cancelFields, {
     blocks: ({ outcome, steps = [] }) => [

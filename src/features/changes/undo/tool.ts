@@ -7,15 +7,14 @@ import { undo, undoFields } from './undo.ts';
 
 export const undoTool = defineChange({
   name: 'pve_undo',
-  title: 'Undo a change',
+  title: 'Undo an earlier change',
   description:
-    'Revert a change of settings, power, node, or a new guest or snapshot (by deleting it). Refuses if changed since. pve_list kind changes shows ids.',
+    'Revert an earlier change: put back settings or power state, move guests back, or delete a new guest or snapshot. It refuses if they have changed since, and names steps that cannot be undone. For deleted data use pve_restore; for running work, pve_cancel. change covers all guests of that call; pve_list with kind changes shows the ids and which are undoable.',
   privileges: PRIVILEGES,
   needs: 'Needs the privileges of the reverse step.',
   effects: ['write'],
-  destructive: true,
-  idempotent: false,
-  parameters: { change: z.string().trim().describe('Change id from a result') },
+  consequences: ['alters', 'deletes'],
+  parameters: { change: z.string().trim().describe("The change id in a tool's result.") },
   operation: undo,
   view: defineView(undoFields, {
     blocks: ({ undone, not_undone, results }) => [

@@ -3,7 +3,7 @@ import { Failure } from '../../../core/errors.ts';
 import { parseUpid } from '../../../pve/upid.ts';
 import { defineReading } from '../../../toolkit/definition.ts';
 import { clusterOfJob, jobsOf } from '../../../toolkit/jobs.ts';
-import { timeout, waiterFor } from '../../../toolkit/parameters.ts';
+import { DEFAULT_TIMEOUT_SECONDS, timeout, waiterFor } from '../../../toolkit/parameters.ts';
 import { inWords } from '../../../toolkit/privileges.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -15,14 +15,20 @@ const view = defineView(taskFields, {
 
 export const waitTool = defineReading({
   name: 'pve_wait',
-  title: 'Wait for work',
+  title: 'Wait for a running call or task',
   description:
-    "Wait for a running call or any Proxmox task; returns what the call would have. Changes nothing, safe to repeat. For a task's log use pve_logs.",
+    "Wait for a call that answered running, or for any Proxmox task, and return its final result. Use it instead of repeating that call. For the log use pve_logs; to stop the work, pve_cancel. A handle gives what the call would have returned, and a UPID the task's exit status. If timeout passes, it answers running again and the work goes on; timeout 0 only checks.",
   privileges: PRIVILEGES,
-  needs: `Others' tasks need ${inWords(PRIVILEGES.othersTask)}.`,
+  needs: `Other users' tasks need ${inWords(PRIVILEGES.othersTask)}.`,
   givesOutcome: true,
-  parameters: { handle: z.string().trim().describe('From a running result, or a UPID'), timeout },
-  everywhere: { without: 'Needed for a UPID', choose: ({ handle }, calls) => clusterOfJob(calls, handle) },
+  parameters: {
+    handle: z.string().trim().describe("A running result's handle, or a task's UPID."),
+    timeout: timeout.describe(`Seconds to wait. Default: ${DEFAULT_TIMEOUT_SECONDS}.`),
+  },
+  everywhere: {
+    without: 'The cluster of the task. It is required only with a UPID.',
+    choose: ({ handle }, calls) => clusterOfJob(calls, handle),
+  },
   async read({ handle, timeout }, call) {
     const waiter = waiterFor(call, timeout, false);
     if (parseUpid(handle)) return { view, result: await waitForTask(waiter, handle) };

@@ -27,17 +27,18 @@ export const agentExecTool = defineChange({
   name: 'pve_agent_exec',
   title: 'Run a command in guests',
   description:
-    'Run a command as root (Windows: SYSTEM) in running guests; returns exit_code, stdout and stderr. VMs need the QEMU guest agent, awaited during boot; containers need node SSH enabled. Use pve_guest_file for files, pve_node_ssh for hosts. Can change anything in the guest; never retried, and not killed by timeout.',
+    'Run a command as root (Windows: SYSTEM) in running guests, and return exit_code, stdout and stderr. For files use pve_guest_file; for nodes, pve_node_ssh. VMs need the QEMU guest agent, awaited during boot; containers need node SSH enabled. It is never retried, and timeout does not kill it. command is logged, so put secrets in input_data, which is not.',
   privileges: PRIVILEGES,
   effects: ['exec'],
-  destructive: true,
-  idempotent: false,
+  consequences: ['runs'],
   parameters: {
     vmid: manyGuests,
     command: z
       .array(commandText, { error: showArgvForm })
       .refine(([program]) => program && !program.startsWith('-'), 'must begin with the name or path of a program')
-      .describe('argv, not expanded; for a shell line ["sh","-c","…"]'),
+      .describe(
+        'Program and arguments, one per item and not expanded: ["uname","-a"], or for a shell line ["sh","-c","…"].',
+      ),
     input_data: z
       .string()
       .refine(
@@ -45,13 +46,11 @@ export const agentExecTool = defineChange({
         `is over Proxmox's limit of ${MAX_STDIN_BYTES} bytes. Write it to a file with pve_guest_file`,
       )
       .optional()
-      .describe('stdin, up to 64 KiB'),
+      .describe('Standard input, up to 64 KiB.'),
     snapshot: z
       .boolean()
       .optional()
-      .describe(
-        `Snapshot first (${inWords(beyond(PRIVILEGES.main, PRIVILEGES.snapshot))}); if that fails, nothing runs`,
-      ),
+      .describe(`Snapshot first (needs ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.snapshot))}), or run nothing.`),
     ...fanOut,
   },
   operation: exec,

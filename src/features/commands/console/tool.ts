@@ -11,16 +11,19 @@ export const consoleTool = defineChange({
   name: 'pve_console',
   title: "See and type at a VM's screen",
   description:
-    "Screenshot a VM's screen, typing first if asked: for installers, boot failures and VMs without an agent. Otherwise use pve_agent_exec. Keys act as at a US keyboard.",
+    'Return a PNG screenshot of a running VM, after typing if asked. Use it for installers, boot failures and VMs without a guest agent; otherwise prefer pve_agent_exec. text is typed first, then keys, on a US layout; omit both to only look. Input acts on the VM at once, and is never logged or resent.',
   privileges: PRIVILEGES,
   effects: ['exec'],
-  destructive: true,
-  idempotent: false,
+  consequences: ['runs'],
   confirms: false,
   parameters: {
     vmid: oneGuest,
-    text: z.string().max(4000).optional().describe('ASCII to type; \\n is Enter'),
-    keys: z.array(z.string()).max(200).optional().describe('Pressed after text: ["down","enter","ctrl-alt-f2"]'),
+    text: z.string().max(4000).optional().describe('ASCII to type; \\n is Enter.'),
+    keys: z
+      .array(z.string())
+      .max(200)
+      .optional()
+      .describe('Key names or chords, such as ["down","enter","ctrl-alt-f2"].'),
   },
   operation: useConsole,
   view: defineView(consoleFields, {

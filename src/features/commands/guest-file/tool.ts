@@ -13,11 +13,10 @@ export const guestFileTool = defineChange({
   name: 'pve_guest_file',
   title: 'Read or write a file in a guest',
   description:
-    'Read or write a file in a running guest, exactly, as root. A write replaces it whole or not at all, keeping owner and mode; no undo. VMs need the guest agent, containers node SSH. For folders use pve_agent_exec.',
+    'Read or write one file in a running guest, as root. For folders or appending use pve_agent_exec. To write, give both action write and content: the file is replaced atomically, keeps its owner and mode, and has no undo. A long read returns next_offset to pass as offset. VMs need the QEMU guest agent; containers need node SSH enabled.',
   privileges: PRIVILEGES,
   effects: ['exec'],
-  destructive: true,
-  idempotent: true,
+  consequences: ['replaces'],
   confirms: false,
   parameters: {
     vmid: oneGuest,
@@ -31,11 +30,14 @@ export const guestFileTool = defineChange({
         (path) => !path.includes('\0') && Buffer.byteLength(path) <= MAX_PATH_BYTES,
         `must be without NUL, and of at most ${MAX_PATH_BYTES} bytes`,
       )
-      .describe('Absolute'),
-    action: z.enum(['read', 'write']).optional().describe('Default: read'),
-    content: z.string().min(0).optional().describe('To write, up to 16 MiB'),
-    encoding: z.enum(ENCODINGS).optional().describe('Of content (utf8; binary reads as base64)'),
-    offset: z.int().min(0).optional().describe('Byte to read from, such as next_offset'),
+      .describe('Absolute path; its folder must exist.'),
+    action: z.enum(['read', 'write']).optional().describe('Whether to read or write. Default: read.'),
+    content: z.string().min(0).optional().describe('The whole file, up to 16 MiB.'),
+    encoding: z
+      .enum(ENCODINGS)
+      .optional()
+      .describe('Encoding of content. Default: utf8; binary files are read as base64.'),
+    offset: z.int().min(0).optional().describe('Byte to read from.'),
   },
   operation: guestFile,
   view,

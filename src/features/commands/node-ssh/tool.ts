@@ -9,21 +9,20 @@ import { nodeSsh, nodeSshFields } from './node-ssh.ts';
 
 export const nodeSshTool = defineChange({
   name: 'pve_node_ssh',
-  title: 'Run a shell line on a node',
+  title: 'Run a shell command on a node',
   description:
-    'Run a bash line on a Proxmox node over SSH; returns exit_code, stdout and stderr. A last resort: prefer pve_api, and pve_agent_exec for guests. Can change anything; no undo, never retried, not killed by timeout.',
+    'Run a bash command on a Proxmox node over SSH, and return exit_code, stdout and stderr. Use it only where pve_api cannot help; for guests use pve_agent_exec. command may be a whole script, but has no terminal, so feed it through input_data. An unknown host key blocks it. There is no undo or retry, and timeout does not kill it.',
   privileges: { main: {} },
   needs: 'Has the privileges of the SSH user (root).',
   effects: EFFECTS,
   overSsh: true,
-  destructive: true,
-  idempotent: false,
+  consequences: ['runs'],
   // Only a person confirms it, never a `confirm` value.
   confirms: false,
   parameters: {
-    node: plainName.describe('Node name'),
-    command: commandText.describe('Shell line; no terminal'),
-    input_data: z.string().optional().describe('stdin'),
+    node: plainName.describe('Node name.'),
+    command: commandText.describe('One string, such as "zpool status".'),
+    input_data: z.string().optional().describe('Standard input.'),
   },
   operation: nodeSsh,
   view: defineView(nodeSshFields, {

@@ -20,24 +20,26 @@ const view = defineView(configureFields, {
 
 export const configureTool = defineChange({
   name: 'pve_configure',
-  title: 'Change guest settings',
+  title: 'Change guest settings and disks',
   description:
-    'Change guests\' settings and disks; returns changes, and what is pending until a reboot (pve_power). Merges into property strings: net0 "tag=30" keeps the MAC, "tag=" drops the tag.',
+    'Change guests\' settings and disks, and return old and new values and what is pending until a reboot. To change node use pve_migrate. Give one or more of set, unset, resize, move and template. set merges into a value: net0 "tag=30" keeps the MAC. Unsetting a disk detaches it; unsetting unusedN deletes its data, after confirmation. Disks cannot shrink. pve_undo reverts settings.',
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main, PRIVILEGES.cpu, PRIVILEGES.memory)}.`,
   effects: ['write'],
-  destructive: true,
-  idempotent: false,
+  consequences: ['alters', 'deletes'],
   parameters: {
     vmid: manyGuests,
     set: z
       .record(z.string(), proxmoxValue)
       .optional()
-      .describe('Config keys, e.g. {"cores":4,"memory":"8G"}; also pool, ha (true, false), tags "+a,-b"'),
-    unset: z.array(z.string()).optional().describe("Keys to remove. A disk becomes unusedN; unusedN's data is deleted"),
-    resize: z.record(z.string(), proxmoxValue.transform(String)).optional().describe('Grow disks: {"scsi0":"+10G"}'),
-    move: z.record(z.string(), z.string()).optional().describe('Disk to storage; frees the source'),
-    template: z.boolean().optional().describe('Make it a template, for good'),
+      .describe('Proxmox config keys, pool or ha: {"cores":4,"memory":"8G","tags":"+add,-drop"}.'),
+    unset: z.array(z.string()).optional().describe('Config keys to remove.'),
+    resize: z
+      .record(z.string(), proxmoxValue.transform(String))
+      .optional()
+      .describe('Disks to grow: {"scsi0":"+10G"}.'),
+    move: z.record(z.string(), z.string()).optional().describe('Disks to move to a storage: {"scsi0":"tank"}.'),
+    template: z.boolean().optional().describe('Convert to a template, for good.'),
   },
   operation: configure,
   reverser: undoConfigure,

@@ -11,17 +11,16 @@ import { undoCreation } from './undo.ts';
 
 export const destroyTool = defineChange({
   name: 'pve_destroy',
-  title: 'Delete guests',
+  title: 'Delete guests for good',
   description:
-    'Delete guests with their disks and snapshots, for good; backups stay. Needs confirmation. To only turn one off use pve_power.',
+    'Permanently delete guests with their disks and snapshots. The first call lists what would be lost, for confirmation. Backups stay, and pve_restore is the only way back. To only turn a guest off use pve_power. A running guest needs stop, and an HA or replicated one needs purge. Locked or protected guests, and templates with linked clones, are refused.',
   privileges: PRIVILEGES,
   effects: ['destroy'],
-  destructive: true,
-  idempotent: false,
+  consequences: ['deletes'],
   parameters: {
     vmid: manyGuests,
-    stop: z.boolean().optional().describe('Cut the power first if running'),
-    purge: z.boolean().optional().describe('Also remove from backup jobs, replication and HA'),
+    stop: z.boolean().optional().describe('Cut the power of a running guest first.'),
+    purge: z.boolean().optional().describe('Also remove from backup jobs, replication and HA.'),
   },
   operation: destroy,
   reverser: undoCreation,

@@ -10,15 +10,15 @@ import { undoPower } from './undo.ts';
 
 export const powerTool = defineChange({
   name: 'pve_power',
-  title: 'Start or stop guests',
-  description: 'Change the power state of guests and verify it; already so is done. Use pve_guest to only look.',
+  title: 'Start, stop or reboot guests',
+  description:
+    'Start, stop, reboot or pause guests, and verify the new state. A guest already in that state counts as success. To only look use pve_guest; to restart a service, pve_agent_exec. shutdown and reboot give the OS 180 s; stop and reset cut the power, losing unsaved data, and stop overrules a hung shutdown. Containers cannot reset or suspend. parallel and stop_on_failure apply to several guests, each with its own result.',
   privileges: PRIVILEGES,
   effects: ['write'],
-  destructive: true,
-  idempotent: false,
+  consequences: ['alters'],
   parameters: {
     vmid: manyGuests,
-    action: powerAction.describe('shutdown and reboot are clean; stop and reset cut power; suspend pauses a VM'),
+    action: powerAction.describe('Prefer shutdown to stop. suspend pauses a VM in memory, until resume.'),
     ...fanOut,
   },
   operation: power,

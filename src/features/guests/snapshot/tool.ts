@@ -14,17 +14,19 @@ export const snapshotTool = defineChange({
   name: 'pve_snapshot',
   title: 'Take, roll back to or delete snapshots',
   description:
-    'Create, roll back to or delete snapshots. rollback loses all newer data and restarts a guest that ran; it and delete need confirmation. For a copy that survives the disk use pve_backup.',
+    'Create, roll back to or delete snapshots of guests. Use it before a risky change; to list snapshots use pve_list, and to survive disk loss pve_backup. rollback discards newer data and restarts a running guest; it and delete need confirmation. ZFS rolls back only to the newest. description and vmstate go only with create. Raw files and thick LVM take no snapshots.',
   privileges: PRIVILEGES,
   effects: ['write'],
-  destructive: true,
-  idempotent: false,
+  consequences: ['creates', 'alters', 'deletes'],
   parameters: {
     vmid: manyGuests,
-    action: snapshotAction.describe('What to do'),
-    name: z.string().trim().describe('Snapshot name; delete takes a comma list'),
-    description: z.string().optional().describe('For create'),
-    vmstate: z.boolean().optional().describe("create: also save a running VM's memory"),
+    action: snapshotAction.describe('What to do with the named snapshot.'),
+    name: z
+      .string()
+      .trim()
+      .describe('2 to 40 letters, digits, - or _, starting with a letter. delete takes a comma list.'),
+    description: z.string().optional().describe('A note to store with it.'),
+    vmstate: z.boolean().optional().describe("Also save a running VM's memory."),
   },
   operation: snapshot,
   reverser: undoSnapshot,

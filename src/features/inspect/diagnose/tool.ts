@@ -9,9 +9,9 @@ export const diagnoseTool = defineReading({
   name: 'pve_diagnose',
   title: 'Find what is wrong',
   description:
-    'Find faults in the cluster (default), a node or a guest, such as why it will not start. Ranked findings with evidence and a next call. For figures use pve_status.',
+    'Find faults, such as lost quorum, full storage, missing backups or why a guest will not start. Returns findings, worst first, with evidence and a suggested call; it fixes nothing itself. Use it when something is wrong; for plain figures use pve_status, and for raw logs pve_logs. vmid checks one guest and overrides node; node checks a node with its guests; omit both for the whole cluster.',
   privileges: PRIVILEGES,
-  parameters: { vmid: oneGuest.optional(), node: identifier('Only this node') },
+  parameters: { vmid: oneGuest.optional(), node: identifier('Node name.') },
   async read(query, call) {
     const { findings, ...rest } = await diagnose(call, query);
     const { cluster } = call;

@@ -6,9 +6,9 @@ import { view } from './view.ts';
 
 export const guestTool = defineReading({
   name: 'pve_guest',
-  title: 'Inspect a guest',
+  title: 'Inspect one VM or container',
   description:
-    "One guest's live state, config, pending changes, IP addresses, OS, filesystem use, snapshots, last backup, HA and firewall. For many use pve_list.",
+    "Show one VM or container in depth: live state, config, pending changes, IP addresses, OS, filesystems, snapshots, last backup, HA and firewall. For several guests use pve_list; to learn why one fails, pve_diagnose. vmid is found on any node; selectors are refused, and so is a name that two guests share. A VM's addresses, OS and filesystems need its guest agent, and are left out without it.",
   privileges: PRIVILEGES,
   parameters: { vmid: oneGuest },
   read: async ({ vmid }, call) => ({ fields: await readGuestDetails(call, vmid) }),

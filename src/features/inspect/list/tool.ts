@@ -7,6 +7,7 @@ import { eachCluster } from '../../../toolkit/each-cluster.ts';
 import { table } from '../../../toolkit/format.ts';
 import { pageLine, shrinkPage } from '../../../toolkit/paging.ts';
 import { identifier, offset } from '../../../toolkit/parameters.ts';
+import { inWords } from '../../../toolkit/privileges.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { joinListings } from './joined.ts';
 import { KIND_NAMES, type KindName, list } from './kinds.ts';
@@ -28,17 +29,25 @@ const view = defineView(page, {
 });
 
 const parameters = {
-  kind: z.enum(KIND_NAMES).optional().describe('Default guests'),
-  select: z.string().trim().optional().describe('Guest selector, e.g. backup_age:>7d'),
-  node: identifier('Only this node'),
-  storage: identifier('Only this storage'),
+  kind: z.enum(KIND_NAMES).optional().describe('What to list. Default: guests.'),
+  select: z
+    .string()
+    .trim()
+    .optional()
+    .describe(
+      'Guest selector, such as "tag:web,db !state:stopped", backup_age:>7d or backup_job:none. Other keys: vmid, name, pool, type, node, ha, storage.',
+    ),
+  node: identifier('Only this node.'),
+  storage: identifier('Only this storage.'),
   where: z
     .string()
     .optional()
-    .describe('Row filter. tasks: "result=failed age<24h"; snapshots: age>30d; storages: usage>85; disks: orphan=true'),
-  fields: z.array(z.string()).optional().describe('Extra guest columns: config keys, addresses'),
-  sort: z.string().trim().optional().describe('Column; -mem for largest first'),
-  limit: z.int().min(1).optional().describe(`Rows (${DEFAULT_LIMIT})`),
+    .describe(
+      'Conditions that must all hold, such as "result=failed age<24h" (tasks), age>30d (snapshots), usage>85 (storages) or orphan=true (disks).',
+    ),
+  fields: z.array(z.string()).optional().describe('Extra guest columns: config keys, or "addresses" for IPs.'),
+  sort: z.string().trim().optional().describe('Column to sort by; -mem puts the largest first.'),
+  limit: z.int().min(1).optional().describe(`Most rows. Default: ${DEFAULT_LIMIT}.`),
   offset,
 };
 
@@ -70,16 +79,16 @@ export const listTool = defineReading({
   name: 'pve_list',
   title: 'List guests, storage, backups, tasks and more',
   description:
-    'List one kind of thing, cluster-wide. guests includes templates; changes is our journal. For one guest in depth use pve_guest.',
+    "List one kind of thing across the cluster, as rows with a total and a next_offset for paging. For one guest in depth use pve_guest; for load history, pve_metrics. select picks guests, and so also their disks, backups, snapshots or tasks; where then filters rows by any column, including those added by fields. Kind guests includes templates, and changes is this server's journal for pve_undo. What cannot be read is named in warnings.",
   privileges: PRIVILEGES,
-  needs: 'Shows what privileges allow.',
+  needs: `Needs ${inWords(PRIVILEGES.main)} for guests, and each other kind's own privileges.`,
   parameters,
   respellsNames: true,
   read: async (input, call) => ({
     fields: await readPage(input, call, (kind, query) => listSharing(call, kind, query)),
   }),
   everywhere: {
-    without: 'Default all',
+    without: 'The cluster to read. Default: all of them.',
     read: (input, calls) =>
       readPage(input, calls[0], async (kind, query) =>
         joinListings(await eachCluster(calls, (call) => listSharing(call, kind, query))),

@@ -19,28 +19,28 @@ const LINE_PIECE = /.{1,2000}/gsu;
 
 export const logsTool = defineReading({
   name: 'pve_logs',
-  title: 'Read a log',
+  title: 'Read a task, node or cluster log',
   description:
-    "Newest lines of a task's log, a command's saved output, or a node's or the cluster's log. For a task's outcome use pve_wait.",
+    "Read the newest lines of a task's, a node's or the cluster's log, oldest first. For a task's outcome use pve_wait; to find its UPID, pve_list. handle reads a task's log or a command's saved output, and excludes source, service and since. The system and firewall logs need node; service narrows the system log. It scans 2,000 lines, or 50,000 with since or grep.",
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.nodeLog, PRIVILEGES.clusterLog)}, or ${inWords(PRIVILEGES.main)} for others' tasks.`,
   parameters: {
-    handle: z.string().trim().optional().describe('Handle, change id or UPID'),
-    node: identifier('Whose log'),
-    source: z.enum(LOG_SOURCES).optional().describe('Default: system with node, else cluster'),
+    handle: z.string().trim().optional().describe("A call's handle or change id, or a task's UPID."),
+    node: identifier('Node whose log to read.'),
+    source: z.enum(LOG_SOURCES).optional().describe('Which log. Default: system with node, else cluster.'),
     service: z
       .string()
       .trim()
       .refine((unit) => /^\w[\w@.:*-]{0,127}$/.test(unit), 'must be the name of a systemd unit, such as pveproxy')
       .optional()
-      .describe('systemd unit'),
-    since: z.string().optional().describe('e.g. 2h, or a UTC time'),
-    grep: z.string().optional().describe('Only lines with this text, any case'),
-    limit: z.int().min(1).optional().describe(`Lines (${DEFAULT_LIMIT})`),
-    offset: z.int().min(0).optional().describe('Newest lines to skip'),
+      .describe('A systemd unit, such as pveproxy.'),
+    since: z.string().optional().describe('Age such as 2h, or a UTC time.'),
+    grep: z.string().optional().describe('Plain text to match, in any case.'),
+    limit: z.int().min(1).optional().describe(`Most lines. Default: ${DEFAULT_LIMIT}.`),
+    offset: z.int().min(0).optional().describe('Newest lines to skip.'),
   },
   everywhere: {
-    without: "Needed except for a job's handle",
+    without: "The cluster to read. It is required, except with a call's handle.",
     choose: ({ handle }, calls) => clusterOfJob(calls, handle),
   },
   async read({ handle, node, source, service, since, grep = '', limit = DEFAULT_LIMIT, offset = 0 }, call) {

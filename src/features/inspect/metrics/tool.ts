@@ -11,14 +11,14 @@ export const metricsTool = defineReading({
   name: 'pve_metrics',
   title: 'Show load over time',
   description:
-    'Load history: mean, p95, peak and change from the period before. A series for one guest or node; ranks a selector, or by default the nodes. For load now use pve_list.',
+    'Report the CPU, memory, disk and network load of guests or nodes over time: mean, p95, peak and change from the period before. Use it for trends; for load now use pve_list. One vmid or node gives a series of up to 12 points. A selector ranks the top 25 guests by sort, and with no vmid or node it ranks the nodes. Time without samples is skipped, not counted as zero.',
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main)} or ${inWords(PRIVILEGES.nodes)}.`,
   parameters: {
     vmid: manyGuests.optional(),
-    node: identifier('This node'),
-    since: z.string().optional().describe('e.g. 7d (24h)'),
-    sort: z.enum(METRICS).optional().describe('Rank by (cpu)'),
+    node: identifier('Node name.'),
+    since: z.string().optional().describe('Period up to now, from 5m to 365d. Default: 24h.'),
+    sort: z.enum(METRICS).optional().describe('Metric to rank by. Default: cpu.'),
   },
   read: async ({ since = '24h', sort = 'cpu', ...query }, call) => ({
     fields: await readMetrics(call, { ...query, sort, since: momentOf(call, since) }),

@@ -15,12 +15,12 @@ export const statusTool = defineReading({
   name: 'pve_status',
   title: 'Show cluster or node status',
   description:
-    'Start here: version, quorum, node load, storage, HA, Ceph, updates and what this server may do. For guests use pve_list.',
+    'Summarise the cluster now: version, quorum, node load, guest counts, storage, HA, Ceph and what this server may change. Call it first. To list guests use pve_list; to find faults, pve_diagnose. Giving node narrows guests and storage to that node, and adds its kernel, CPU model and swap. An offline node or a missing privilege gives a warning, not an error.',
   privileges: PRIVILEGES,
-  parameters: { node: identifier('One node in depth') },
+  parameters: { node: identifier('Node name. Default: the whole cluster.') },
   read: async ({ node }, call) => ({ fields: await read(call, node) }),
   everywhere: {
-    without: 'Default all',
+    without: 'The cluster to read. Default: all of them.',
     view: allView,
     read: async ({ node }, calls) => ({
       clusters: [

@@ -12,17 +12,20 @@ export const drainTool = defineChange({
   name: 'pve_drain',
   title: 'Empty a node for maintenance',
   description:
-    'Move all guests and templates off a node, by capacity, storage and HA rules. VMs move live; running containers restart; any that cannot move stay running. pve_undo brings them back; for single guests use pve_migrate.',
+    'Move every guest off a node for maintenance, placing them by capacity and HA rules. For chosen guests use pve_migrate. VMs move live and running containers restart. A guest that cannot move, as when targets and apart leave it no node, stays and is reported. reboot needs confirmation, and is refused unless all can leave and quorum holds. pve_undo brings guests back.',
   privileges: PRIVILEGES,
-  needs: `Needs ${inWords(PRIVILEGES.main)}; reboot ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.reboot))}.`,
+  needs: `Needs ${inWords(PRIVILEGES.main)}; reboot needs ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.reboot))}.`,
   effects: ['write'],
-  destructive: true,
-  idempotent: false,
+  consequences: ['alters'],
   parameters: {
-    node: plainName.describe('Node to empty'),
-    targets: z.array(plainName).max(64).optional().describe('Nodes to use (all others)'),
-    apart: z.array(z.string().trim()).max(64).optional().describe("Selectors; each one's guests go to different nodes"),
-    reboot: z.boolean().optional().describe('Then reboot, if empty and quorum holds'),
+    node: plainName.describe('Node to empty.'),
+    targets: z.array(plainName).max(64).optional().describe('Destination nodes. Default: all others.'),
+    apart: z
+      .array(z.string().trim())
+      .max(64)
+      .optional()
+      .describe("Selectors, such as tag:dns; each one's guests get separate nodes."),
+    reboot: z.boolean().optional().describe('Then reboot the node, and wait until it rejoins.'),
   },
   operation: drain,
   view: {
