@@ -4,6 +4,7 @@ import { Failure } from '../core/errors.ts';
 import { isRecord, mapStrings, parseJson } from '../core/json.ts';
 import { didYouMean, quote } from '../core/text.ts';
 import { fullSchema, type JsonSchema } from './json-schema.ts';
+import { withOwnNames } from './synonyms.ts';
 
 /** Keys that MCP hosts add to the arguments on their own. */
 const HOST_KEYS = new Set(['toolCallId', 'sessionId']);
@@ -15,6 +16,11 @@ const BULK_DATA = new Set(['content', 'input_data']);
 
 /** These parameters hold names or comma lists of them, in which an invisible character is never meant. */
 const NAMES = new Set(['vmid', 'select', 'node', 'target', 'storage', 'pool', 'bridge', 'ip', 'gateway']);
+
+/** The items of these arrays hold no commas or spaces, so text with either is a list. */
+const WORD_LISTS = new Set(['targets', 'fields', 'unset', 'tags']);
+/** An item of these arrays may hold spaces, so text is one item. */
+const PHRASE_LISTS = new Set(['ssh_keys', 'apart']);
 
 const EXPECTED: Record<string, string> = {
   int: 'a whole number',
@@ -51,7 +57,10 @@ function repair(value: unknown, schema: JsonSchema): unknown {
 
 /** Reads the forms in which people type names, lists of them and numbers. */
 function fromTyped(name: string, value: unknown, schema: JsonSchema): unknown {
-  if (name === 'targets') {
+  if (PHRASE_LISTS.has(name) && typeof value === 'string' && /^\s*[^\s[]/.test(value)) return [value];
+  if (name === 'where' && Array.isArray(value) && value.every((item) => typeof item === 'string'))
+    return value.join(' ');
+  if (WORD_LISTS.has(name)) {
     const items: unknown = typeof value === 'string' && !value.includes('[') ? [value] : value;
     const split = (item: unknown): unknown => (typeof item === 'string' ? plainText(item).split(/[,; ]+/) : item);
     return Array.isArray(items) && value !== '' ? items.flatMap(split) : value;
@@ -116,7 +125,7 @@ export function parseInput(schema: z.ZodObject, given: Record<string, unknown>):
   const names = Object.keys(properties);
   const repaired: Record<string, unknown> = {};
   const problems: string[] = [];
-  for (const [name, raw] of Object.entries(given)) {
+  for (const [name, raw] of Object.entries(withOwnNames(given, names))) {
     const property = Object.hasOwn(properties, name) ? properties[name] : undefined;
     if (property) {
       if (!(BULK_DATA.has(name) && typeof raw === 'string')) refuseHuge(name, raw);
@@ -130,7 +139,9 @@ export function parseInput(schema: z.ZodObject, given: Record<string, unknown>):
   }
   const missing = required.filter((name) => !(name in repaired));
   for (const name of missing)
-    problems.push(`${name} is required (${properties[name]?.enum?.join(', ') ?? properties[name]?.description}).`);
+    problems.push(
+      `${name} is required (${properties[name]?.enum?.join(', ') ?? properties[name]?.description?.replace(/\.$/, '')}).`,
+    );
 
   const parsed = schema.safeParse(repaired, { error: explain });
   for (const { path, message } of parsed.error?.issues.slice(0, 5) ?? []) {

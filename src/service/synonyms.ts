@@ -1,0 +1,27 @@
+/**
+ * For a parameter, the names that models give it by analogy with another tool or with Proxmox's API. A name that could
+ * mean something else is left out: `node` in a migration may be where the guest is, or where it is to go.
+ */
+const SYNONYMS: Record<string, readonly string[]> = {
+  vmid: ['guest', 'name', 'select', 'selector'],
+  select: ['selector', 'guest', 'vmid'],
+  from: ['template', 'source', 'image', 'vmid'],
+  handle: ['upid', 'change'],
+  change: ['change_id', 'handle'],
+  set: ['config'],
+  snapname: ['snapshot'],
+  backup: ['volid', 'archive'],
+  input_data: ['stdin'],
+  ssh_keys: ['sshkeys'],
+};
+
+/** Renames an argument that the tool lacks, if it alone can stand for a parameter that was not given. */
+export function withOwnNames(given: Record<string, unknown>, parameters: readonly string[]): Record<string, unknown> {
+  const foreign = Object.keys(given).filter((name) => !parameters.includes(name));
+  const meant = new Map<string, string>();
+  for (const parameter of parameters.filter((name) => !Object.hasOwn(given, name))) {
+    const [synonym, rival] = foreign.filter((name) => SYNONYMS[parameter]?.includes(name));
+    if (synonym && !rival) meant.set(synonym, parameter);
+  }
+  return Object.fromEntries(Object.entries(given).map(([name, value]) => [meant.get(name) ?? name, value]));
+}
