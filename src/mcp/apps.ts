@@ -2,9 +2,10 @@ import { CLIENT_CAPABILITIES_META_KEY, type McpServer, type ServerContext } from
 import * as z from 'zod';
 
 export const APP_MIME_TYPE = 'text/html;profile=mcp-app';
+export const APPS_EXTENSION = 'io.modelcontextprotocol/ui';
 
 const withApps = z.object({
-  extensions: z.object({ 'io.modelcontextprotocol/ui': z.object({ mimeTypes: z.array(z.string()) }) }),
+  extensions: z.object({ [APPS_EXTENSION]: z.object({ mimeTypes: z.array(z.string()) }) }),
 });
 
 /**
@@ -14,5 +15,5 @@ const withApps = z.object({
 export function showsApps({ server }: McpServer, { mcpReq }: ServerContext): boolean {
   const envelope: Record<string, unknown> = { ...mcpReq.envelope };
   const declared = withApps.safeParse(envelope[CLIENT_CAPABILITIES_META_KEY] ?? server.getClientCapabilities());
-  return declared.data?.extensions['io.modelcontextprotocol/ui'].mimeTypes.includes(APP_MIME_TYPE) ?? false;
+  return declared.data?.extensions[APPS_EXTENSION].mimeTypes.includes(APP_MIME_TYPE) ?? false;
 }

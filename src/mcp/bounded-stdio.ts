@@ -1,10 +1,12 @@
 import { type Readable, Transform, type Writable } from 'node:stream';
-import { ProtocolErrorCode, type Transport } from '@modelcontextprotocol/server';
+import { type JSONRPCMessage, ProtocolErrorCode, type Transport } from '@modelcontextprotocol/server';
 import { StdioServerTransport } from '@modelcontextprotocol/server/stdio';
-import { isRecord, parseJson } from '../core/json.ts';
+import { parseJson } from '../core/json.ts';
 import { JsonMeter, MESSAGE_LIMITS } from './message-limits.ts';
+import { BadMessage, checkMessage, decodeJson } from './messages.ts';
 
 const NEWLINE = 0x0a;
+const SPACE = 0x20;
 
 function excessOf({ bytes, deepest, values }: JsonMeter): string | undefined {
   if (bytes > MESSAGE_LIMITS.bytes)
@@ -13,8 +15,8 @@ function excessOf({ bytes, deepest, values }: JsonMeter): string | undefined {
   return values > MESSAGE_LIMITS.values ? `holds more than ${MESSAGE_LIMITS.values} values` : undefined;
 }
 
-/** Passes on the lines that are within the limits. An oversized line is neither buffered nor parsed. */
-function limitLines(refuse: (outline: string, excess: string) => void): Transform {
+/** Reads a message from each line, and emits only the input's end. An oversized line is neither buffered nor parsed. */
+function readLines(receive: (message: JSONRPCMessage | BadMessage) => void): Transform {
   let gauge = new JsonMeter();
   let parts: Buffer[] = [];
   return new Transform({
@@ -28,8 +30,9 @@ function limitLines(refuse: (outline: string, excess: string) => void): Transfor
         if (excess) parts = [];
         else parts.push(part);
         if (!end) break;
-        if (excess) refuse(gauge.outline, excess);
-        for (const whole of parts) this.push(whole);
+        const line = Buffer.concat(parts);
+        if (excess) receive(new BadMessage(ProtocolErrorCode.InvalidRequest, excess, parseJson(gauge.outline)));
+        else if (line.some((byte) => byte > SPACE)) receive(checkMessage(decodeJson(line)));
         [gauge, parts] = [new JsonMeter(), []];
       }
       done();
@@ -37,17 +40,16 @@ function limitLines(refuse: (outline: string, excess: string) => void): Transfor
   });
 }
 
-/** Stdio that answers an oversized request with an error, where the SDK's own would hang up or run out of memory. */
+/**
+ * Stdio that answers every faulty request with an error. The SDK's own ignores one that it cannot read, and hangs up or
+ * runs out of memory on an oversized one.
+ */
 export function boundedStdio(input: Readable = process.stdin, output: Writable = process.stdout): Transport {
-  const lines = limitLines((outline, excess) => {
-    const request = parseJson(outline);
-    const id = isRecord(request) && 'method' in request ? request.id : undefined;
-    if (typeof id !== 'string' && typeof id !== 'number') return;
-    const error = { code: ProtocolErrorCode.InvalidRequest, message: `Nothing was done: the message ${excess}.` };
-    // Sending fails only if the client has disconnected.
-    transport.send({ jsonrpc: '2.0', id, error }).catch(() => {});
+  const lines = readLines((message) => {
+    if (!(message instanceof BadMessage)) transport.onmessage?.(message);
+    else if (message.needsReply) output.write(`${message.reply}\n`);
   });
   input.on('error', () => lines.end());
-  const transport = new StdioServerTransport(input.pipe(lines), output, { maxBufferSize: 2 * MESSAGE_LIMITS.bytes });
+  const transport = new StdioServerTransport(input.pipe(lines), output);
   return transport;
 }

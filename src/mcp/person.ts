@@ -3,6 +3,7 @@ import {
   type InputRequiredResult,
   inputRequired,
   type McpServer,
+  ProtocolError,
   ProtocolErrorCode,
   type ServerContext,
 } from '@modelcontextprotocol/server';
@@ -22,6 +23,7 @@ const FORM = {
 };
 
 const yes = z.object({ action: z.literal('accept'), content: z.object({ confirm: z.literal(true) }) });
+const answer = z.object({ action: z.enum(['accept', 'decline', 'cancel']) });
 const capabilities = z.object({ elicitation: z.object({ form: z.unknown().optional(), url: z.unknown().optional() }) });
 const cannotAsk = z.object({ code: z.literal([ProtocolErrorCode.MethodNotFound, ProtocolErrorCode.InvalidParams]) });
 
@@ -30,15 +32,26 @@ function showsForms(declared: unknown): boolean {
   return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
 }
 
+/** A retry that lacks the answer counts as a first call, so the question is asked again. */
+function answerIn(request: ServerContext['mcpReq']): Person['answered'] {
+  const token = request.requestState();
+  const given = request.inputResponses?.confirm;
+  if (typeof token !== 'string') return undefined;
+  if (given === undefined && !request.droppedInputResponseKeys?.includes('confirm')) return undefined;
+  if (!answer.safeParse(given).success) {
+    const message = 'Nothing was done: inputResponses.confirm needs an action of accept, decline or cancel.';
+    throw new ProtocolError(ProtocolErrorCode.InvalidParams, message);
+  }
+  return { token, yes: yes.safeParse(given).success };
+}
+
 /** Returns a way to ask the user, if the client supports elicitation. */
 export function personOf({ server }: McpServer, { mcpReq }: ServerContext): Person | undefined {
   const envelope: Record<string, unknown> = { ...mcpReq.envelope };
   const declaredNow = envelope[CLIENT_CAPABILITIES_META_KEY];
   if (declaredNow !== undefined) {
     // From 2026-07-28 on, the question is the call's result, and the client calls again with the answer.
-    const token = mcpReq.requestState();
-    const answered =
-      typeof token === 'string' ? { token, yes: yes.safeParse(mcpReq.inputResponses?.confirm).success } : undefined;
+    const answered = answerIn(mcpReq);
     return showsForms(declaredNow) ? { answered, ask: () => Promise.resolve('later') } : undefined;
   }
   if (!showsForms(server.getClientCapabilities())) return undefined;

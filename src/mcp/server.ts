@@ -1,5 +1,5 @@
 import {
-  McpServer,
+  type McpServer,
   ProtocolError,
   ProtocolErrorCode,
   type ServerContext,
@@ -12,11 +12,14 @@ import { VERSION } from '../core/version.ts';
 import type { CallChannel, Dispatcher } from '../service/dispatcher.ts';
 import { INSTRUCTIONS } from '../service/instructions.ts';
 import { DASHBOARD_TOOL } from '../ui/common/contract.ts';
+import { APPS_EXTENSION } from './apps.ts';
 import { boundedStdio } from './bounded-stdio.ts';
 import { dashboardMeta, hasDashboard, readForDashboard, withDashboard } from './dashboard.ts';
 import { definitionOf } from './definitions.ts';
+import { refuseCursor } from './pagination.ts';
 import { personOf, questionResult } from './person.ts';
 import { serveResources } from './resources.ts';
+import { RevisionAwareServer } from './revisions.ts';
 
 // Most schemas check one small message, for which compiling a parser costs more than it saves.
 z.config({ jitless: true });
@@ -33,10 +36,14 @@ function channelTo({ mcpReq }: ServerContext): CallChannel {
 
 /** We set the handlers instead of using `registerTool`, so that only our pipeline validates input and words errors. */
 export function createServer(dispatcher: Dispatcher): McpServer {
-  const mcp = new McpServer({ name: 'pve-mcp', title: 'Proxmox VE', version: VERSION }, { instructions: INSTRUCTIONS });
+  const mcp = new RevisionAwareServer(
+    { name: 'pve-mcp', title: 'Proxmox VE', version: VERSION },
+    { instructions: INSTRUCTIONS },
+  );
   const { server } = mcp;
-  server.registerCapabilities({ tools: { listChanged: false } });
-  server.setRequestHandler('tools/list', (_request, context) => {
+  server.registerCapabilities({ tools: { listChanged: false }, extensions: { [APPS_EXTENSION]: {} } });
+  server.setRequestHandler('tools/list', (request, context) => {
+    refuseCursor(request);
     const tools = dispatcher.offered.map(definitionOf);
     // A tool that has an output schema must return structured content.
     if (!dispatcher.isStructured) for (const tool of tools) delete tool.outputSchema;

@@ -107,7 +107,11 @@ test('the lines around a refused one are served, however the bytes arrive', asyn
         void transport.start();
       });
       expect(served).toMatchObject([{ id: 1 }, { id: 3 }]);
-      expect(JSON.parse(output.read())).toMatchObject({ id: 2, error: { code: -32600 } });
+      const replies = String(output.read()).trim().split('\n');
+      expect(replies.map((reply) => JSON.parse(reply))).toMatchObject([
+        { id: null, error: { code: -32700 } },
+        { id: 2, error: { code: -32600 } },
+      ]);
     }),
   );
 });

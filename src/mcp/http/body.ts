@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { parseJson } from '../../core/json.ts';
 import { JsonMeter } from '../message-limits.ts';
+import { BadMessage, checkMessage, decodeJson } from '../messages.ts';
 import type { Limits } from './limits.ts';
-import { Refusal } from './refusal.ts';
+import { MessageRefusal, Refusal } from './refusal.ts';
 
 /** Reads request bodies, limiting the size of each and the total that is held in memory. */
 export class Bodies {
@@ -33,8 +33,7 @@ export class Bodies {
         this.#checkShape(gauge);
         chunks.push(chunk);
       }
-      const body = parseJson(decode(Buffer.concat(chunks)));
-      if (body === undefined) throw new Refusal('bad_json', 'The body is not JSON.');
+      const body = parseBody(Buffer.concat(chunks));
       if (response.closed) release();
       else response.once('close', release);
       return body;
@@ -62,11 +61,11 @@ export class Bodies {
   }
 }
 
-/** Replacing bad bytes would silently change a file's content. */
-function decode(bytes: Buffer): string {
-  try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    throw new Refusal('bad_json', 'The body is not UTF-8.');
-  }
+/** Revision 2025-03-26 allows a batch of messages. */
+function parseBody(bytes: Buffer): unknown {
+  const body = decodeJson(bytes);
+  const messages: unknown[] = Array.isArray(body) && body.length > 0 ? body : [body];
+  const bad = messages.map(checkMessage).find((message) => message instanceof BadMessage);
+  if (bad) throw new MessageRefusal(bad);
+  return body;
 }

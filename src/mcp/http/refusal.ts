@@ -1,10 +1,13 @@
 import type { OutgoingHttpHeaders } from 'node:http';
+import { ProtocolErrorCode } from '@modelcontextprotocol/server';
+import type { BadMessage } from '../messages.ts';
 
 const RETRY = { 'retry-after': '5' };
 
 /** Each reason, as logs and metrics name it, with its HTTP status and any headers that go with it. */
 const ANSWERS = {
   bad_json: [400],
+  bad_message: [400],
   too_complex: [400],
   no_session: [400],
   no_token: [401],
@@ -26,7 +29,8 @@ const ANSWERS = {
 
 export type Reason = keyof typeof ANSWERS;
 
-const RPC_CODES: Partial<Record<Reason, number>> = { bad_json: -32_700, unknown_session: -32_001 };
+/** The code that the SDK's servers give, and by which some clients know to open a new session. */
+const SESSION_NOT_FOUND = -32_001;
 
 /** A rejected request. The message goes to the client and the log, so it never holds a token. */
 export class Refusal extends Error {
@@ -46,10 +50,19 @@ export class Refusal extends Error {
 
   /** Formats the refusal as a JSON-RPC error. */
   asJson(id: string | number | null = null): string {
-    return JSON.stringify({
-      jsonrpc: '2.0',
-      id,
-      error: { code: RPC_CODES[this.reason] ?? -32_000, message: this.message },
-    });
+    const usual = this.status < 500 ? ProtocolErrorCode.InvalidRequest : ProtocolErrorCode.InternalError;
+    const code = this.reason === 'unknown_session' ? SESSION_NOT_FOUND : usual;
+    return JSON.stringify({ jsonrpc: '2.0', id, error: { code, message: this.message } });
+  }
+}
+
+/** Refuses a body that is not JSON-RPC, with the same reply as on stdio. */
+export class MessageRefusal extends Refusal {
+  constructor(private readonly bad: BadMessage) {
+    super(bad.code === ProtocolErrorCode.ParseError ? 'bad_json' : 'bad_message', bad.message);
+  }
+
+  override asJson(): string {
+    return this.bad.reply;
   }
 }
