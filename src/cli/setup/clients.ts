@@ -1,8 +1,9 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { stringify } from 'smol-toml';
+import { CONFIRMATION_LASTS_MS } from '../../core/policy.ts';
 import { shellWord } from '../../core/text.ts';
 
-export const CLIENTS = ['claude-desktop', 'claude-code', 'cursor', 'vscode', 'codex'] as const;
+export const CLIENTS = ['claude-desktop', 'claude-code', 'cursor', 'vscode', 'codex', 'gemini', 'opencode'] as const;
 
 export type ClientName = (typeof CLIENTS)[number];
 
@@ -22,6 +23,9 @@ export interface ClientConfiguration {
   where: string;
   text: string;
 }
+
+/** The longest wait that Codex is given, plus the time that a person has for a question. */
+const CODEX_TOOL_SECONDS = 300 + CONFIRMATION_LASTS_MS / 1000;
 
 /** Homebrew keeps Node in a versioned folder that an upgrade removes, so this prefers its stable link. */
 export function stableNodePath(): string {
@@ -49,13 +53,16 @@ export function configurationFor(client: ClientName, launch: Launch, platform: s
   const home = (...parts: string[]): string =>
     platform === 'win32' ? ['%USERPROFILE%', ...parts].join('\\') : ['~', ...parts].join('/');
   const usual = json({ mcpServers: { proxmox: launch } });
+  // Given both forms of a result, these clients would pass only the JSON to the model, and Codex no image.
+  const textOnly = { ...launch, env: { ...launch.env, PVE_RESULTS: 'text' } };
+  const opencode = { type: 'local', command: [launch.command, ...launch.args], environment: launch.env };
   return {
     'claude-desktop': {
       title: 'Claude Desktop',
       where: 'add to claude_desktop_config.json (Settings, Developer, Edit Config), then restart it',
       text: usual,
     },
-    'claude-code': { title: 'Claude Code', ...claudeCode(launch, platform) },
+    'claude-code': { title: 'Claude Code', ...claudeCode(textOnly, platform) },
     cursor: { title: 'Cursor', where: `add to ${home('.cursor', 'mcp.json')}`, text: usual },
     vscode: {
       title: 'VS Code',
@@ -65,7 +72,16 @@ export function configurationFor(client: ClientName, launch: Launch, platform: s
     codex: {
       title: 'Codex',
       where: `add to ${home('.codex', 'config.toml')}`,
-      text: stringify({ mcp_servers: { proxmox: launch } }).trimEnd(),
+      // Without `required`, Codex may begin its turn before the server has listed its tools.
+      text: stringify({
+        mcp_servers: { proxmox: { ...textOnly, required: true, tool_timeout_sec: CODEX_TOOL_SECONDS } },
+      }).trimEnd(),
+    },
+    gemini: { title: 'Gemini CLI', where: `add to ${home('.gemini', 'settings.json')}`, text: usual },
+    opencode: {
+      title: 'opencode',
+      where: `add to ${home('.config', 'opencode', 'opencode.json')}`,
+      text: json({ mcp: { proxmox: opencode } }),
     },
   }[client];
 }

@@ -14,14 +14,23 @@ test.each(PATHS)("%s survives each client's format", (path) => {
   const launch = { command: path, args: [`${path}.js`], env: { PVE_CONFIG: `${path}.toml` } };
   const text = (client: Parameters<typeof configurationFor>[0], platform = 'win32') =>
     configurationFor(client, launch, platform).text;
-  for (const client of ['claude-desktop', 'claude-code', 'cursor'] as const)
+  for (const client of ['claude-desktop', 'claude-code', 'cursor', 'gemini'] as const)
     expect(JSON.parse(text(client))).toMatchObject({ mcpServers: { proxmox: launch } });
   expect(JSON.parse(text('vscode'))).toEqual({ servers: { proxmox: { type: 'stdio', ...launch } } });
-  expect(plain(parse(text('codex')))).toEqual({ mcp_servers: { proxmox: launch } });
+  expect(plain(parse(text('codex')))).toEqual({
+    mcp_servers: {
+      proxmox: { ...launch, env: { ...launch.env, PVE_RESULTS: 'text' }, required: true, tool_timeout_sec: 900 },
+    },
+  });
+  expect(JSON.parse(text('opencode'))).toEqual({
+    mcp: { proxmox: { type: 'local', command: [path, `${path}.js`], environment: launch.env } },
+  });
   const words = execFileSync('sh', ['-c', `claude() { printf '%s\\n' "$@"; }; ${text('claude-code', 'linux')}`]);
-  expect(String(words).split('\n').slice(-6, -1)).toEqual([
+  expect(String(words).split('\n').slice(-8, -1)).toEqual([
     '--env',
     `PVE_CONFIG=${path}.toml`,
+    '--env',
+    'PVE_RESULTS=text',
     '--',
     path,
     `${path}.js`,

@@ -50,6 +50,8 @@ describe('the first run', () => {
       '# Cursor',
       '# VS Code',
       '# Codex',
+      '# Gemini CLI',
+      '# opencode',
     ]);
     expect((await (await bench.serve()).ok('pve_list')).total).toBe(5);
   });
