@@ -17,6 +17,8 @@ export interface Context {
   readonly taskWatch: TaskWatch;
   /** This is the same object for the life of the server, so it can be the key of a cache. */
   readonly state: StateFolder;
+  /** The time after which the client may no longer take an answer. A job has none, since it outlives its call. */
+  readonly answerBy?: number;
   /** Tells the caller of something partial or surprising. */
   warn(text: string): void;
   /** Says what is being waited for. */

@@ -10,9 +10,12 @@ import type { StateFolder } from '../core/state-folder.ts';
 /** The human behind an MCP client that can ask one. */
 export interface Person {
   /** `later` means that the question is returned as the call's result, and the call is repeated with `answered`. */
-  ask(question: string): Promise<'yes' | 'no' | 'later' | 'unavailable'>;
-  answered?: { token: string; yes: boolean };
+  ask(question: string): Promise<Verdict | 'later' | 'unavailable'>;
+  answered?: { token: string; verdict: Verdict };
 }
+
+/** `unanswered` counts as no, but may come from a client that had nobody to show the question to. */
+export type Verdict = 'yes' | 'no' | 'unanswered';
 
 const shown = z.object({
   /** A digest of all that the plan would do and lose. */
@@ -76,9 +79,9 @@ export class Confirmations {
   /** Returns what was shown for the call's token, if the token is valid. Throws if the person said no. */
   recall(answering: Answering): Shown | undefined {
     const person = this.#personOf(answering);
-    if (person?.answered && !person.answered.yes) {
+    if (person?.answered && person.answered.verdict !== 'yes') {
       this.#spend(person.answered.token, 'person', answering.call);
-      throw declined();
+      throw person.answered.verdict === 'no' ? declined() : this.#unanswered();
     }
     const token = person?.answered?.token ?? answering.confirm;
     if (this.isOff || token === undefined) return undefined;
@@ -107,6 +110,7 @@ export class Confirmations {
     const answer = person ? await person.ask(question) : 'unavailable';
     if (answer === 'yes') return 'given now';
     if (answer === 'no') throw declined();
+    if (answer === 'unanswered') throw this.#unanswered();
     if (answer === 'later') return this.#issue('person', call, showing);
     if (this.policy.confirm === 'human') {
       const setting = this.policy.origins.find(({ confirm }) => confirm === 'human')?.setting ?? 'PVE_CONFIRM';
@@ -118,6 +122,17 @@ export class Confirmations {
       );
     }
     return confirm === undefined ? this.#issue('caller', call, showing) : this.#spend(confirm, 'caller', call);
+  }
+
+  #unanswered(): Failure {
+    const stricter = this.policy.origins.flatMap(({ confirm, setting }) =>
+      (confirm === 'human' || confirm === 'auto') && setting !== 'PVE_CONFIRM' ? setting : [],
+    );
+    const also = stricter.length > 0 ? `, and also set ${stricter.join(' and ')} to repeat` : '';
+    return new Failure(
+      'denied',
+      `the person did not confirm: the client closed the question, so nothing was changed. Do not repeat the call unless they ask for it. If this client has nobody to ask, as in a headless run, tell the user that they can start pve-mcp with PVE_CONFIRM=repeat${also}. The call then returns its plan and a confirm value instead of asking.`,
+    );
   }
 
   #personOf({ person }: Answering): Person | undefined {

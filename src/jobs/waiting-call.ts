@@ -102,13 +102,13 @@ export class WaitingCall implements Request {
       answered: person.answered,
       ask: async (question) => {
         if (this.#hasAnswered) return 'later';
-        const { clock, deadline } = this.waiter;
+        const { clock, deadline, answerBy = Infinity } = this.waiter;
         const askedAt = clock.now();
         this.waiter.deadline = Infinity;
         try {
           return await person.ask(question);
         } finally {
-          this.waiter.deadline = deadline + clock.now() - askedAt;
+          this.waiter.deadline = Math.min(deadline + clock.now() - askedAt, answerBy);
         }
       },
     };

@@ -9,7 +9,8 @@ import {
 } from '@modelcontextprotocol/server';
 import * as z from 'zod';
 import { CONFIRMATION_LASTS_MS } from '../core/policy.ts';
-import type { Person } from '../guard/confirmation.ts';
+import type { Person, Verdict } from '../guard/confirmation.ts';
+import { clientNameOf } from './client-limits.ts';
 
 /**
  * The form has a checkbox, since some clients accept an empty form unseen, and others tick a box that has no default.
@@ -32,8 +33,15 @@ function showsForms(declared: unknown): boolean {
   return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
 }
 
+function verdictOf(given: unknown, client: string | undefined): Verdict {
+  if (yes.safeParse(given).success) return 'yes';
+  const action = answer.safeParse(given).data?.action;
+  // Codex declines without asking anyone when its approval policy is `never`.
+  return action === 'cancel' || (action === 'decline' && client === 'codex-mcp-client') ? 'unanswered' : 'no';
+}
+
 /** A retry that lacks the answer counts as a first call, so the question is asked again. */
-function answerIn(request: ServerContext['mcpReq']): Person['answered'] {
+function answerIn(request: ServerContext['mcpReq'], client: string | undefined): Person['answered'] {
   const token = request.requestState();
   const given = request.inputResponses?.confirm;
   if (typeof token !== 'string') return undefined;
@@ -42,30 +50,29 @@ function answerIn(request: ServerContext['mcpReq']): Person['answered'] {
     const message = 'Nothing was done: inputResponses.confirm needs an action of accept, decline or cancel.';
     throw new ProtocolError(ProtocolErrorCode.InvalidParams, message);
   }
-  return { token, yes: yes.safeParse(given).success };
+  return { token, verdict: verdictOf(given, client) };
 }
 
 /** Returns a way to ask the user, if the client supports elicitation. */
-export function personOf({ server }: McpServer, { mcpReq }: ServerContext): Person | undefined {
+export function personOf(mcp: McpServer, context: ServerContext): Person | undefined {
+  const { mcpReq } = context;
+  const client = clientNameOf(mcp, context);
   const envelope: Record<string, unknown> = { ...mcpReq.envelope };
   const declaredNow = envelope[CLIENT_CAPABILITIES_META_KEY];
   if (declaredNow !== undefined) {
     // From 2026-07-28 on, the question is the call's result, and the client calls again with the answer.
-    const answered = answerIn(mcpReq);
+    const answered = answerIn(mcpReq, client);
     return showsForms(declaredNow) ? { answered, ask: () => Promise.resolve('later') } : undefined;
   }
-  if (!showsForms(server.getClientCapabilities())) return undefined;
+  if (!showsForms(mcp.server.getClientCapabilities())) return undefined;
   return {
     async ask(message) {
       const request = { method: 'elicitation/create' as const, params: { message, requestedSchema: FORM } };
       try {
-        return yes.safeParse(await mcpReq.send(request, { signal: mcpReq.signal, timeout: CONFIRMATION_LASTS_MS }))
-          .success
-          ? 'yes'
-          : 'no';
+        return verdictOf(await mcpReq.send(request, { signal: mcpReq.signal, timeout: CONFIRMATION_LASTS_MS }), client);
       } catch (error) {
         // No answer counts as no. Falling back to a confirm value would let the model decide.
-        return cannotAsk.safeParse(error).success ? 'unavailable' : 'no';
+        return cannotAsk.safeParse(error).success ? 'unavailable' : 'unanswered';
       }
     },
   };

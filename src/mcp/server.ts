@@ -14,6 +14,7 @@ import { INSTRUCTIONS } from '../service/instructions.ts';
 import { DASHBOARD_TOOL } from '../ui/common/contract.ts';
 import { APPS_EXTENSION } from './apps.ts';
 import { boundedStdio } from './bounded-stdio.ts';
+import { limitsOf } from './client-limits.ts';
 import { dashboardMeta, hasDashboard, readForDashboard, withDashboard } from './dashboard.ts';
 import { definitionOf } from './definitions.ts';
 import { refuseCursor } from './pagination.ts';
@@ -61,7 +62,7 @@ export function createServer(dispatcher: Dispatcher): McpServer {
       );
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${quote(params.name)}.${suggestion}`);
     }
-    const channel = { ...channelTo(context), person: personOf(mcp, context) };
+    const channel = { ...channelTo(context), ...limitsOf(mcp, context), person: personOf(mcp, context) };
     const reply = await dispatcher.call(tool, params.arguments ?? {}, channel);
     const { text, result, png, askPerson } = reply;
     if (askPerson) return questionResult(text, askPerson);

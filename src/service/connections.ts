@@ -15,7 +15,10 @@ import type { ClusterAccess } from './cluster-access.ts';
 import { ENTRIES } from './entries.ts';
 
 /** The parts of a call that are the same on any cluster. */
-export type CallBase = Pick<Call, 'caller' | 'signal' | 'person' | 'forDisplay' | 'began' | 'warn' | 'progress'>;
+export type CallBase = Pick<
+  Call,
+  'caller' | 'signal' | 'person' | 'forDisplay' | 'began' | 'answerBy' | 'warn' | 'progress'
+>;
 
 /** What the calls to one cluster under one policy share. */
 interface Shared extends Pick<Call, 'state' | 'recent' | 'taskWatch'> {

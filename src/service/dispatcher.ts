@@ -16,6 +16,10 @@ export interface CallChannel {
   signal: AbortSignal;
   onProgress?: (progress: Progress) => void;
   person?: Person;
+  /** The client cuts a call off soon after this, so no wait lasts longer, whatever `timeout` says. */
+  longestWaitMs?: number;
+  /** The client cuts a call off that reports no progress for a minute. */
+  needsProgress?: boolean;
   /** The reply is for the dashboard or the shell, so the size limit for models does not apply. */
   forDisplay?: boolean;
 }

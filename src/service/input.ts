@@ -7,7 +7,7 @@ import { fullSchema, type JsonSchema } from './json-schema.ts';
 import { withOwnNames } from './synonyms.ts';
 
 /** Keys that MCP hosts add to the arguments on their own. */
-const HOST_KEYS = new Set(['toolCallId', 'sessionId']);
+const HOST_KEYS = new Set(['toolCallId', 'sessionId', 'wait_for_previous']);
 
 /** This is twice the size that Proxmox accepts for a whole request. */
 const MAX_ARGUMENT_CHARACTERS = 1_000_000;

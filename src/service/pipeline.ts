@@ -11,7 +11,7 @@ import { type CallBase, Connections } from './connections.ts';
 import type { CallChannel, CallerAccess } from './dispatcher.ts';
 import type { ToolEntry } from './entry.ts';
 import { parseInput } from './input.ts';
-import { risingProgress } from './progress.ts';
+import { keptAlive, risingProgress } from './progress.ts';
 import { failureReply, type Reply, replyOf } from './reply.ts';
 
 interface ToolCall {
@@ -35,25 +35,40 @@ export class Pipeline {
     return this.#connections.close();
   }
 
-  async answer({ caller, access, entry, tool, args, channel }: ToolCall): Promise<Reply> {
-    const { signal, person, onProgress, forDisplay } = channel;
+  async answer(call: ToolCall): Promise<Reply> {
+    const answered = new AbortController();
+    try {
+      return await this.#answer(call, answered.signal);
+    } finally {
+      answered.abort();
+    }
+  }
+
+  async #answer({ caller, access, entry, tool, args, channel }: ToolCall, answered: AbortSignal): Promise<Reply> {
+    const { signal, person, onProgress, forDisplay, longestWaitMs, needsProgress } = channel;
     const connections = this.#connections;
     const { clock, redactor } = connections;
     const { clusters, several, offered } = access;
     const clean = (text: string): string => redactor.text(stripTerminalEscapes(text));
     const warnings = new Set<string>();
+    const report = risingProgress(clock, (progress) => onProgress?.({ ...progress, message: clean(progress.message) }));
     const base: CallBase = {
       caller,
       signal,
       person,
       forDisplay,
       began: clock.now(),
+      answerBy: longestWaitMs && clock.now() + longestWaitMs,
       warn: (warning) => warnings.add(warning),
-      progress: risingProgress(clock, (progress) => onProgress?.({ ...progress, message: clean(progress.message) })),
+      progress: needsProgress ? keptAlive(clock, report, answered) : report,
     };
+    const endedEarly = ({ status }: Answer['result']): string[] =>
+      status === 'running' && longestWaitMs && clock.now() >= base.began + longestWaitMs
+        ? [`this client cuts long calls off, so a call waits for at most ${longestWaitMs / 1000} seconds.`]
+        : [];
     const reply = ({ result, view }: Answer): Reply =>
       replyOf(
-        { result: withWarnings(result, warnings), view },
+        { result: withWarnings(result, [...warnings, ...endedEarly(result)]), view },
         clean,
         tool.operation !== undefined || tool.givesOutcome === true,
         forDisplay,

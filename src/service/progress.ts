@@ -8,6 +8,7 @@ export interface Progress {
 }
 
 const REPEAT_AFTER_MS = 5000;
+const KEEP_ALIVE_MS = 20_000;
 
 /** MCP wants values that only rise, whereas a job's tasks each count from 0, or not at all. */
 export function risingProgress(
@@ -27,5 +28,26 @@ export function risingProgress(
       at: clock.now(),
     };
     send({ progress: last.progress, total: last.total, message });
+  };
+}
+
+/** Repeats the last progress until `until` aborts, since planning and slow reads report none of their own. */
+export function keptAlive(
+  clock: Clock,
+  report: (doing: string, percent?: number) => void,
+  until: AbortSignal,
+): (doing: string, percent?: number) => void {
+  let last: Parameters<typeof report> = ['waiting for Proxmox'];
+  const repeat = async (): Promise<never> => {
+    for (;;) {
+      await clock.sleep(KEEP_ALIVE_MS, until);
+      report(...last);
+    }
+  };
+  // It ends by the abort.
+  repeat().catch(() => {});
+  return (doing, percent) => {
+    if (doing) last = [doing, percent];
+    report(doing, percent);
   };
 }

@@ -15,6 +15,10 @@ const MAX_WARNINGS = 10;
  */
 const MAX_DISPLAY_CHARACTERS = 3_000_000;
 
+/** opencode cuts a result at 2,000 lines or 51,200 bytes, and says nothing of how to get the rest. */
+const MAX_LINES = 1990;
+const MAX_BYTES = 40_000;
+
 /** The answer to a call, for MCP or the shell. All of it has been redacted and cut to size. */
 export interface Reply {
   /** What an MCP client gets. */
@@ -96,8 +100,18 @@ function render(kept: Result, view: View, ofChange: boolean, cutWarning?: string
   return { result, blocks, text: textOf(blocks), cutWarning };
 }
 
-function fits({ text, result }: Rendered, limit: number): boolean {
-  return text.length <= limit && JSON.stringify(result).length <= limit;
+function fitsModel(text: string): boolean {
+  return text.length <= MAX_CHARACTERS && Buffer.byteLength(text) <= MAX_BYTES && text.split('\n').length <= MAX_LINES;
+}
+
+function fitsDisplay(text: string): boolean {
+  return text.length <= MAX_DISPLAY_CHARACTERS;
+}
+
+type Limit = (text: string) => boolean;
+
+function fits({ text, result }: Rendered, limit: Limit): boolean {
+  return limit(text) && limit(JSON.stringify(result));
 }
 
 /** The last resort for a result of any shape: shortens its strings and drops items. */
@@ -110,7 +124,7 @@ function clipEverywhere(value: unknown, room: number): unknown {
 }
 
 /** The largest reply that fits, found by bisection. */
-function largestThatFits(limit: number, withRoom: (room: number) => Rendered): Rendered {
+function largestThatFits(limit: Limit, withRoom: (room: number) => Rendered): Rendered {
   let [low, high] = [1, MAX_CHARACTERS];
   while (low < high) {
     const room = Math.ceil((low + high) / 2);
@@ -133,12 +147,12 @@ export function replyOf(
   ofChange: boolean,
   forDisplay = false,
 ): Reply {
-  const limit = forDisplay ? MAX_DISPLAY_CHARACTERS : MAX_CHARACTERS;
+  const limit = forDisplay ? fitsDisplay : fitsModel;
   return { ...fitted({ result, view }, clean, ofChange, limit), png: typeof png === 'string' ? png : undefined, chart };
 }
 
 /** Cleans every string before cutting the result to size, so that a cut cannot split a secret. */
-function fitted(answer: Answer, clean: (text: string) => string, ofChange: boolean, limit: number): Reply {
+function fitted(answer: Answer, clean: (text: string) => string, ofChange: boolean, limit: Limit): Reply {
   const whole = limitWarnings(callResult.parse(mapStringsExcept(answer.result, clean, answer.view.verbatim)));
   const view = COMMON_VIEWS[whole.status] ?? answer.view;
   const shrunk = (room: number): Rendered => {
@@ -156,7 +170,10 @@ function fitted(answer: Answer, clean: (text: string) => string, ofChange: boole
 }
 
 export function failureReply(failure: Failure, clean: (text: string) => string): Reply {
-  const shown = (text: string): string => clip(clean(text), MAX_CHARACTERS / 2);
+  const shown = (text: string): string => {
+    const cut = clip(clean(text), MAX_CHARACTERS / 2);
+    return fitsModel(cut) ? cut : clip(cut, MAX_LINES - 100);
+  };
   const { code, message, shellMessage } = failure;
   return {
     text: shown(String(failure)),

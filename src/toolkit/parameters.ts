@@ -63,9 +63,6 @@ export function momentOf({ clock }: Context, since: string): number {
 /** A timeout of 0 means "once started" to a call that starts something, and "just look" to one that waits. */
 export function waiterFor(call: Context & { began: number }, seconds: number | undefined, starts: boolean): Waiter {
   const untilStarted = starts && seconds === 0;
-  return {
-    ...call,
-    untilStarted,
-    deadline: call.began + 1000 * (untilStarted ? DEFAULT_TIMEOUT_SECONDS : (seconds ?? DEFAULT_TIMEOUT_SECONDS)),
-  };
+  const asked = call.began + 1000 * (untilStarted ? DEFAULT_TIMEOUT_SECONDS : (seconds ?? DEFAULT_TIMEOUT_SECONDS));
+  return { ...call, untilStarted, deadline: Math.min(asked, call.answerBy ?? Infinity) };
 }

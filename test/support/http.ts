@@ -77,6 +77,7 @@ export async function spawnServe(env: Env, ...args: string[]) {
 
 interface ClientOptions {
   era?: (typeof ERAS)[number];
+  clientName?: string;
   /** Answers elicitation requests. Without it, the client cannot ask. */
   person?: (question: string, withdrawn: AbortSignal) => ElicitResult | Promise<ElicitResult>;
   transport?: ConstructorParameters<typeof StreamableHTTPClientTransport>[1];
@@ -87,7 +88,7 @@ export async function connectHttp(url: string, token?: string, { era, person, ..
   const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
   const transport = new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers }, ...options.transport });
   const client = new Client(
-    { name: 'test', version: '0' },
+    { name: options.clientName ?? 'test', version: '0' },
     {
       capabilities: person && { elicitation: {} },
       versionNegotiation: era === 'modern' ? { mode: { pin: '2026-07-28' } } : undefined,

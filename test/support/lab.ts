@@ -63,6 +63,8 @@ export function tokenEnv(sim: Simulator, acl: Record<string, string[]>, id = 'op
 export interface ServerOptions {
   env?: Env;
   era?: 'legacy' | 'modern';
+  /** The name that the client reports. */
+  clientName?: string;
   /** One of the config file's callers. */
   caller?: string;
   /** Answers elicitation requests. Without it, the client cannot ask. */
@@ -83,7 +85,8 @@ const jsonSchemaValidator = {
 
 type CallOptions = Parameters<Client['callTool']>[1];
 
-export async function startServer(clock: VirtualClock, env: Env, { era = 'legacy', person, caller }: ServerOptions) {
+export async function startServer(clock: VirtualClock, env: Env, options: ServerOptions) {
+  const { era = 'legacy', person, caller, clientName = 'test' } = options;
   const echoed: string[] = [];
   const settings = readSettings(env);
   const service = new Service(settings, { clock, echo: (line) => echoed.push(line) });
@@ -96,7 +99,7 @@ export async function startServer(clock: VirtualClock, env: Env, { era = 'legacy
     theirs,
   );
   const client = new Client(
-    { name: 'test', version: '0' },
+    { name: clientName, version: '0' },
     {
       jsonSchemaValidator,
       capabilities: person && { elicitation: {} },
@@ -156,6 +159,7 @@ export async function startLab({
   env,
   era,
   person,
+  clientName,
   tls,
   ...simOptions
 }: SimOptions & ServerOptions & { tls?: boolean } = {}) {
@@ -166,7 +170,7 @@ export async function startLab({
   const stateDir = scratchFolder();
   /** Another server on the same cluster and state folder. */
   const connect = (options: ServerOptions = {}) =>
-    startServer(clock, { ...envFor(sim, stateDir), ...env, ...options.env }, { era, person, ...options });
+    startServer(clock, { ...envFor(sim, stateDir), ...env, ...options.env }, { era, person, clientName, ...options });
   return {
     sim,
     clock,

@@ -58,9 +58,12 @@ function readCluster(
 function readClusters(env: Environment, file: ConfigFile, warnings: string[]): ClusterSettings[] {
   const environment = environmentSource(env);
   const limits = readNarrowing(environment);
-  const listed = [...file.clusters].map(([name, source]) =>
-    readCluster(name, source, narrow(readPolicy(source), limits), env, warnings),
-  );
+  const listed = [...file.clusters].map(([name, source]) => {
+    const own = readPolicy(source);
+    // Clients share the file, so one that has nobody to ask can only say so in its own environment.
+    if (limits.confirm === 'repeat' && !source.has('confirm')) own.confirm = 'repeat';
+    return readCluster(name, source, narrow(own, limits), env, warnings);
+  });
   if (environment.has('host')) {
     if (listed.some(({ name }) => name.toLowerCase() === DEFAULT_CLUSTER))
       throw new SettingsError(`PVE_HOST adds the cluster named default, and ${file.path} has one too. Rename it there`);
