@@ -63,10 +63,6 @@ function namesIn(input: object): [Kind, string][] {
   return given;
 }
 
-export function holdsNames(input: object): boolean {
-  return namesIn(input).length > 0;
-}
-
 /** Nodes nearly always have the same bridges, so all are asked only before a name is respelt. */
 async function readBridges({ api }: Context, rows: Resource[], wanted: string[]): Promise<string[]> {
   if (wanted.length === 0) return [];

@@ -86,9 +86,18 @@ export function replayable<Input, Work>(operation: Operation<Input, Work, object
   };
 }
 
-export function bindInput<Input, Work>(operation: Operation<Input, Work, object>, input: Input): BoundOperation {
+/** `respell` reads from the cluster, so it is part of the plan: a call must find an identical job before it waits. */
+export function bindInput<Input, Work>(
+  operation: Operation<Input, Work, object>,
+  given: Input,
+  respell?: (context: Context, input: Input) => Promise<Input>,
+): BoundOperation {
+  let input = given;
   return {
-    plan: (context) => operation.plan(input, context),
+    async plan(context) {
+      if (respell) input = await respell(context, given);
+      return operation.plan(input, context);
+    },
     repeat: () => operation.repeat?.(input) ?? 'resend',
     apply(stored, job) {
       // A repeated call first replays the job without a permit, and that replay must stop where it would write.

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { holdsNames, respellNames } from '../cluster/names.ts';
+import { respellNames } from '../cluster/names.ts';
 import { redactFields } from '../guard/redaction.ts';
 import { plannedTooLong, preview, readBy } from '../jobs/change.ts';
 import { bindInput, type Operation, replayable } from '../jobs/operation.ts';
@@ -44,11 +44,9 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
     async run(parsed, call) {
       const { dry_run, timeout: seconds, confirm: token, ...rest } = parsed as Common;
       const waiter = { ...waiterFor(call, seconds, true), isLast: call.forDisplay };
-      const given = rest as Input<Shape>;
+      const input = rest as Input<Shape>;
       // SSH must work while the API is down, so it looks up its node's name itself.
-      const asksCluster = !definition.overSsh && holdsNames(given);
-      const respelt = asksCluster && (await readBy(call, waiter.deadline, (context) => respellNames(context, given)));
-      const input = respelt || given;
+      const respell = definition.overSsh ? undefined : respellNames;
       const reading = definition.readInstead?.(input, call);
       if (reading) {
         const fields = await (seconds ? readBy(call, waiter.deadline, () => reading) : reading);
@@ -57,7 +55,7 @@ export function defineChange<Shape extends z.ZodRawShape, Work>(definition: Chan
       }
       const change = {
         tool: name,
-        operation: { ...bindInput(operationFor(call), input), verbatim: view.verbatim },
+        operation: { ...bindInput<Input<Shape>, Work>(operationFor(call), input, respell), verbatim: view.verbatim },
         input,
         redactedInput: redact(input),
         confirm: token,

@@ -137,3 +137,11 @@ test('provision gives each guest an address of each family', async () => {
   const split = { from, name: 'split', count: 2, ip: '198.51.100.9/24,2001:db8::9/64', dry_run: true };
   expect((await lab.ok('pve_provision', split)).warnings.join()).toMatch(/some get only IPv4/);
 });
+
+test('a resent call that names a storage joins the first, however slow its own reads would be', async () => {
+  const { ok, sim, writes } = await startLab();
+  sim.fault({ path: /resources/, effect: 'stall', skip: 1 });
+  const backup = () => ok('pve_backup', { vmid: 120, storage: 'NAS', timeout: 600 });
+  const [first, second] = await Promise.all([backup(), backup()]);
+  expect([first.status, second.change, writes(/vzdump/).length]).toEqual(['done', first.change, 1]);
+});

@@ -71,7 +71,9 @@ export class Caller {
     let closed: string | undefined;
     this.#closedInQuestion = undefined;
     for (let calls = 1; clock.now() < deadline && calls < 200; calls++) {
-      const [answer] = await Promise.all([this.#callUnlessKilled(...next), twin]);
+      const [own, ofTwin] = await Promise.all([this.#callUnlessKilled(...next), twin]);
+      // When a call's planning fails, its twin plans for itself, and is the one that may change something.
+      const answer = own && !own.data && !/\bchange [0-9a-z]{10}\b/.test(own.text) ? (ofTwin ?? own) : own;
       twin = undefined;
       if (!answer) {
         const handle = next[1].handle;
