@@ -10,6 +10,10 @@ const COMMANDS = new Map<string, (args: string[]) => Promise<void>>([
   ['doctor', async (args) => (await import('./doctor/doctor.ts')).doctorCommand(args)],
   ['demo', async (args) => (await import('./demo.ts')).demoCommand(args)],
   ['sim', async (args) => (await import('./sim.ts')).simCommand(args)],
+  ['completion', async (args) => (await import('./completion/completion.ts')).completionCommand(args)],
+  // pve-mcp and its completion scripts run these two, so the help leaves them out.
+  ['__complete', async (args) => (await import('./completion/completion.ts')).completeCommand(args)],
+  ['__keep-demo', async (args) => (await import('./keep-demo.ts')).keepDemoCommand(args)],
 ]);
 
 /** These flags may also come before the command's name. */
@@ -29,6 +33,7 @@ async function run(name: string | undefined, args: string[]): Promise<void> {
 async function main(args: string[]): Promise<void> {
   const at = args.findIndex((arg, index) => !LEADING_FLAG.test(arg) && !FLAG_WITH_VALUE.test(args[index - 1] ?? ''));
   if (/^[^-]/.test(args[at] ?? '')) return run(args[at], args.toSpliced(at, 1));
+  if (args.includes('--demo') && args.includes('--reset')) return run('demo', args);
   const flags = readFlags('pve-mcp', args, {
     demo: { type: 'boolean' },
     estate: { type: 'string' },

@@ -1,4 +1,4 @@
-export type { SimClock } from './common/clock.ts';
+export { realClock, type SimClock } from './common/clock.ts';
 export { PveError } from './common/errors.ts';
 export { ESTATES, type EstateName } from './estates/index.ts';
 export type { FaultEffect, SimFault, SimRequest } from './http/faults.ts';

@@ -45,7 +45,11 @@ const awkward = fc.oneof(
   fc.constantFrom('--', '-y', '--json', 'a,b', '[]', '["a"]', '{}', 'a=b', '-', 'undefined'),
 );
 
-function valuesOf({ type }: JsonSchema) {
+function valuesOf({ type, enum: choices }: JsonSchema, name: string) {
+  // By place, other words than these are read as another parameter's.
+  if (choices) return fc.constantFrom(...choices);
+  if (name === 'handle')
+    return fc.constantFrom('h3crmca33t', 'UPID:oak:00001000:0002BF20:6B365303:qmstart:100:a@pve!b:');
   if (type === 'array') return fc.array(awkward, { minLength: 1, maxLength: 3 });
   if (type === 'object') return fc.dictionary(fc.stringMatching(/^[a-z]\w*$/), awkward, { minKeys: 1, maxKeys: 3 });
   return type === 'boolean' ? fc.boolean() : awkward;
@@ -54,7 +58,7 @@ function valuesOf({ type }: JsonSchema) {
 test.each(allCommands())(
   'any call of $name survives the way to words and back, and --help has all its parameters',
   (command) => {
-    const shape = Object.entries(command.parameters).map(([name, schema]) => [name, valuesOf(schema)] as const);
+    const shape = Object.entries(command.parameters).map(([name, schema]) => [name, valuesOf(schema, name)] as const);
     fc.assert(
       fc.property(fc.record(Object.fromEntries(shape), { requiredKeys: [] }), (args) => {
         const expected = Object.entries(args).map(([key, value]) => [
@@ -62,7 +66,7 @@ test.each(allCommands())(
           typeof value === 'boolean' ? String(value) : value,
         ]);
         const parsed = parseWords(command, wordsOf(command, args).slice(1));
-        expect(parsed).toEqual({ args: Object.fromEntries(expected), switches: new Set() });
+        expect(parsed).toEqual({ command, args: Object.fromEntries(expected), switches: new Set() });
       }),
       { numRuns: 40 },
     );

@@ -8,7 +8,10 @@ import { BINARY } from './binary.ts';
 import { checkedSimulator, type Env, envFor, scratchFolder, withShortTasks } from './lab.ts';
 
 export function startCommand(words: string[], env: Env = {}) {
-  const child = spawn(process.execPath, [BINARY, ...words], { env: { PVE_CONFIG: devNull, ...env } });
+  // --demo keeps its cluster under the home, and ends it when that folder is removed.
+  const home = env.HOME ?? (words.includes('--demo') ? scratchFolder() : undefined);
+  const own = { PVE_CONFIG: devNull, HOME: home, LOCALAPPDATA: home };
+  const child = spawn(process.execPath, [BINARY, ...words], { env: { ...own, ...env } });
   onTestFinished(() => void child.kill('SIGKILL'));
   child.stdin.on('error', () => {});
   return child;

@@ -3,7 +3,7 @@ import type { EstateName } from '../../sim/index.ts';
 import { UsageError } from './flags.ts';
 
 /** Listed here so that reading a command line does not load the simulator. */
-const NAMES: readonly EstateName[] = ['default', 'homelab', 'enterprise'];
+export const ESTATE_NAMES: readonly EstateName[] = ['default', 'homelab', 'enterprise'];
 
 export const ESTATE_HELP = 'What to simulate: default (three nodes), homelab (one) or enterprise (five)';
 
@@ -11,10 +11,10 @@ export const ESTATE_HELP = 'What to simulate: default (three nodes), homelab (on
 export function readEstate({ estate, demo }: { estate?: string; demo?: boolean }): EstateName | undefined {
   if (estate === undefined) return undefined;
   const wanted = estate.trim().toLowerCase();
-  const name = NAMES.find((known) => known === wanted);
+  const name = ESTATE_NAMES.find((known) => known === wanted);
   if (!name)
     throw new UsageError(
-      `--estate takes default, homelab or enterprise, not ${quote(estate)}.${didYouMean(wanted, NAMES)}`,
+      `--estate takes default, homelab or enterprise, not ${quote(estate)}.${didYouMean(wanted, ESTATE_NAMES)}`,
     );
   if (!demo)
     throw new UsageError(

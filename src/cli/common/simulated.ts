@@ -3,13 +3,13 @@ import { devNull, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { readSettings, type Settings } from '../../core/settings/index.ts';
 import { shellWord } from '../../core/text.ts';
-import { type EstateName, startSimulator } from '../../sim/index.ts';
+import { type EstateName, realClock, startSimulator } from '../../sim/index.ts';
 import { onStop } from './stop.ts';
 
 type Simulator = Awaited<ReturnType<typeof startSimulator>>;
 
 /** These variables disable the config file's clusters, and keep the simulator's jobs out of the real journal. */
-function variablesFor({ port, fingerprint, admin }: Simulator, stateDir: string): Record<string, string> {
+export function variablesFor({ port, fingerprint, admin }: Simulator, stateDir: string): Record<string, string> {
   return {
     PVE_HOST: `127.0.0.1:${port}`,
     PVE_FINGERPRINT: fingerprint,
@@ -29,10 +29,19 @@ function temporaryFolder(): string {
   return folder;
 }
 
-/** A simulator with settings of its own. The environment is not read, so no real cluster can be reached. */
-export async function startDemoCluster(estate?: EstateName): Promise<{ settings: Settings; close(): Promise<void> }> {
-  const simulator = await startSimulator({ estate });
+/** A simulator whose tasks are short enough to watch. */
+export async function startDemoSimulator(estate?: EstateName, now?: () => number): Promise<Simulator> {
+  const simulator = await startSimulator({ estate, clock: now && { ...realClock, now } });
   Object.assign(simulator.timings, { fullClone: 2500, start: 500, boot: 1500, address: 1500 });
+  return simulator;
+}
+
+/** A simulator with settings of its own. The environment is not read, so no real cluster can be reached. */
+export async function startDemoCluster(
+  estate?: EstateName,
+  now?: () => number,
+): Promise<{ settings: Settings; close(): Promise<void> }> {
+  const simulator = await startDemoSimulator(estate, now);
   return {
     settings: readSettings(variablesFor(simulator, temporaryFolder())),
     close: () => simulator.close(),

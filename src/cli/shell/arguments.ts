@@ -1,23 +1,26 @@
 import { parseArgs } from 'node:util';
-import { Failure, messageOf } from '../../core/errors.ts';
+import { messageOf } from '../../core/errors.ts';
 import { isRecord, parseJson } from '../../core/json.ts';
 import { didYouMean, quote } from '../../core/text.ts';
 import type { EstateName } from '../../sim/index.ts';
 import { readEstate } from '../common/estate.ts';
 import { COMMA_LIST, type Command, shellName } from './commands.ts';
+import { formForOption, formForWord, misuse, PAIRS_GO_TO, readNaturally } from './natural.ts';
 
 /** The flags that the shell adds to a tool's own parameters. */
 export const SWITCHES = {
   json: { help: 'Print the result as JSON', applies: () => true },
   yes: { short: 'y', help: 'Confirm without asking', applies: ({ tool }) => tool.operation !== undefined },
   'no-stdin': { short: 'n', help: 'Do not read stdin', applies: ({ runsProgram }) => runsProgram },
-  demo: { help: 'Use a new simulated cluster instead of yours', applies: () => true },
+  demo: { help: 'Use a simulated cluster, which is kept between commands', applies: () => true },
   help: { short: 'h', help: 'Show this help', applies: () => true },
 } satisfies Record<string, { short?: string; help: string; applies(command: Command): boolean }>;
 
 export type Switch = keyof typeof SWITCHES;
 
 export interface Invocation {
+  /** The words can name another command than they began with, as in `snapshot web-a list`. */
+  command: Command;
   /** Numbers and booleans are still text here. The pipeline converts and checks them. */
   args: Record<string, unknown>;
   switches: Set<Switch>;
@@ -27,10 +30,6 @@ export interface Invocation {
 type Token = NonNullable<ReturnType<typeof parseArgs>['tokens']>[number];
 
 const isSwitch = (name: string): name is Switch => Object.hasOwn(SWITCHES, name);
-
-function misuse({ name }: Command, problem: string): Failure {
-  return new Failure('invalid_input', `${problem} See pve-mcp ${name} --help.`);
-}
 
 /** The type of each parameter, and of `estate`, which is the shell's own. Tools have a `cluster` parameter only when several clusters are configured. */
 function typesOf({ parameters }: Command): Map<string, string | undefined> {
@@ -85,8 +84,9 @@ function combined(command: Command, name: string, texts: string[]): unknown {
 
 function byPlace(command: Command, free: readonly string[], words: readonly string[]): [string, unknown][] {
   const { rest, parameters } = command;
-  if (words.length > free.length && !(rest && free.includes(rest)))
-    throw misuse(command, `${quote(words[free.length])} is one word too many. Quote a value that has spaces.`);
+  const extra = words[free.length];
+  if (extra !== undefined && !(rest && free.includes(rest)))
+    throw misuse(command, `${quote(extra)} is one word too many. ${formForWord(command, extra)}`);
   return free.slice(0, words.length).map((name, index) => {
     if (name !== rest) return [name, words[index]];
     // The words of a shell line are joined with spaces, as ssh does.
@@ -103,13 +103,25 @@ function estateOf(command: Command, estate: unknown, switches: Set<Switch>): Est
   }
 }
 
-/** Turns the words after a command's name into its tool's arguments. */
-export function parseWords(command: Command, words: string[]): Invocation {
+/** `word` is the whole word, since `-cores`, as qm accepts it, is read as a run of short options. */
+function noSuchOption(command: Command, rawName: string, word: string): Error {
+  const known = [...typesOf(command).keys(), ...Object.keys(SWITCHES)].map((option) => `--${shellName(option)}`);
+  const typed = /^-[a-z][\w-]{2,}$/.test(word) ? word : rawName;
+  const name = typed.replace(/^-+/, '');
+  const form = formForOption(command, name);
+  const suggestion = name.length > 1 ? didYouMean(`--${name}`, known) : '';
+  const asPair =
+    PAIRS_GO_TO[command.name] && name.length > 1 ? ` Give Proxmox's own as KEY=VALUE, as in ${name}=VALUE.` : '';
+  return misuse(command, `there is no option ${quote(typed)}.${form ? ` ${form}` : suggestion + asPair}`);
+}
+
+/** Turns the words after a command's name into its tool's arguments. `preset` holds those that an alias stands for. */
+export function parseWords(command: Command, words: string[], preset: Record<string, string> = {}): Invocation {
   const types = typesOf(command);
   const switches = new Set<Switch>();
-  const given = new Map<string, string[]>();
+  const given = new Map(Object.entries(preset).map(([name, value]) => [name, [value]]));
   const placed: string[] = [];
-  const free = (): string[] => command.positionals.filter((name) => !given.has(name));
+  const free = ({ positionals } = command): string[] => positionals.filter((name) => !given.has(name));
   const add = (name: string, text: string): void => void given.set(name, [...(given.get(name) ?? []), text]);
 
   for (const token of tokensOf(command, words)) {
@@ -135,14 +147,15 @@ export function parseWords(command: Command, words: string[]): Invocation {
     } else if (types.get(negated) === 'boolean' && value === undefined) {
       add(negated, 'false');
     } else {
-      const known = [...types.keys(), ...Object.keys(SWITCHES)].map((option) => `--${shellName(option)}`);
-      throw misuse(
-        command,
-        `there is no option ${quote(rawName)}.${rawName.length > 2 ? didYouMean(rawName, known) : ''}`,
-      );
+      throw noSuchOption(command, rawName, words[token.index] ?? '');
     }
   }
-  const named = [...given].map(([name, texts]): [string, unknown] => [name, combined(command, name, texts)]);
-  const { estate, ...args } = Object.fromEntries([...byPlace(command, free(), placed), ...named]);
-  return { args, switches, estate: estateOf(command, estate, switches) };
+  const read = { command, placed, given };
+  if (!switches.has('help')) readNaturally(read);
+  const named = [...given].map(([name, texts]): [string, unknown] => [name, combined(read.command, name, texts)]);
+  const { estate, ...args } = Object.fromEntries([
+    ...(switches.has('help') ? [] : byPlace(read.command, free(read.command), read.placed)),
+    ...named,
+  ]);
+  return { command: read.command, args, switches, estate: estateOf(command, estate, switches) };
 }

@@ -2,8 +2,10 @@ import { VERSION } from '../../core/version.ts';
 import type { JsonSchema } from '../../service/json-schema.ts';
 import { ESTATE_HELP } from '../common/estate.ts';
 import { painter, wrap } from '../common/terminal.ts';
+import { columnsOf } from '../common/width.ts';
 import { SWITCHES } from './arguments.ts';
 import { allCommands, type Command, shellName } from './commands.ts';
+import { FURTHER_WORDS } from './natural.ts';
 import { inShellTerms } from './wording.ts';
 
 type Entry = [term: string, meaning: string];
@@ -17,15 +19,18 @@ const OWN_COMMANDS: Entry[] = [
   ['pve-mcp serve', 'Serve MCP over HTTP'],
   ['pve-mcp demo', 'Watch the main job in a simulated cluster'],
   ['pve-mcp sim', 'Run the simulator, and print the settings that reach it'],
+  ['pve-mcp completion', 'Print the completion script for bash, zsh or fish'],
 ];
 
 export const OWN_NAMES: readonly string[] = OWN_COMMANDS.flatMap(([line]) => line.split(' ').slice(1));
 
 /** Help text for what works differently in the shell than in an MCP call. */
 const IN_A_SHELL: Record<string, string> = {
-  timeout: 'Seconds to wait; by default, until the work ends',
+  timeout: 'How long to wait, such as 90, 90s or 5m; by default, until the work ends',
   confirm: 'The value that an earlier, unconfirmed run gave',
   input_data: "The command's stdin; by default our own, unless that is a terminal",
+  'list fields':
+    'The columns to show, as in name,state. If all are config keys or addresses, they are added to the usual ones.',
   'list limit': 'Rows (all)',
   'agent-exec command': "A program and its arguments, not expanded; for a shell line, sh -c '…'",
   content: 'To write, up to 16 MiB; by default stdin',
@@ -34,7 +39,7 @@ const IN_A_SHELL: Record<string, string> = {
 const SELECTORS =
   'A selector is key:value terms, as in "tag:web,db !state:stopped; pool:lab". Keys: vmid, name, tag, pool, type, node, state, ha, storage, backup_age, backup_job.';
 
-const width = (): number => Math.min(process.stdout.columns || 100, 110);
+const width = (): number => Math.min(columnsOf(process.stdout, 100), 110);
 const paragraph = (text: string): string => wrap(text, width()).join('\n');
 
 function section(title: string, entries: readonly Entry[]): string {
@@ -57,8 +62,12 @@ export function mainHelp(): string {
     section('Usage', [...OWN_COMMANDS, ['pve-mcp TOOL …', 'Run one of the tools below']]),
     section('Tools that read', tools(false)),
     section('Tools that change (where setup or PVE_ALLOW_WRITES has allowed it)', tools(true)),
+    paragraph('Familiar names work too: ls, exec, start, shutdown, stop, reboot, set, config, rollback and get /PATH.'),
     section('Options', [
-      ['--demo', 'With a tool, serve or stdio: use a simulated cluster, with writes on'],
+      [
+        '--demo',
+        'With a tool, serve or stdio: use a simulated cluster, with writes on. Tools share theirs until pve-mcp demo --reset.',
+      ],
       ['--estate NAME', `With --demo, demo or sim. ${ESTATE_HELP}`],
       ['-h, --help', 'Show help, also after any command'],
       ['--version', 'Show the version'],
@@ -82,6 +91,8 @@ export function commandHelp(command: Command): string {
   const { name, tool, parameters, required, positionals, rest, runsProgram } = command;
   const placeName = (place: string): string => `${place.toUpperCase()}${place === rest ? '…' : ''}`;
   const usage = positionals.map((place) => (required.includes(place) ? placeName(place) : `[${placeName(place)}]`));
+  if (FURTHER_WORDS[name]) usage.push(FURTHER_WORDS[name]);
+  if (name === 'api') usage.unshift('[METHOD]');
   usage.splice(runsProgram ? -1 : usage.length, 0, runsProgram ? '[options] --' : '[options]');
   const entries = (placed: boolean): Entry[] =>
     Object.entries(parameters)

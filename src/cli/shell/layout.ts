@@ -1,9 +1,11 @@
 import { stripTerminalEscapes } from '../../core/text.ts';
 import { type Block, blockText, kindOf, type Table, textOf } from '../../toolkit/blocks.ts';
 import type { Paint, Style } from '../common/terminal.ts';
+import { cellsOf } from '../common/width.ts';
 import { commandLine, commandNamed } from './commands.ts';
 
 const GAP = '  ';
+const INDENT = '      ';
 const LONG_TEXT = 30;
 const FIGURE = /^([+-]?\d[\d.]*[a-zA-Z%/]{0,4}|-)$/;
 
@@ -45,7 +47,7 @@ function fitting(columns: readonly Column[], room: number): Column[] {
 function aligned({ columns: head, rows: body }: Table, paint: Paint, room: number): string[] {
   const columns = head.map((title, index): Column => {
     const cells = body.map((row) => row[index] ?? '');
-    const width = cells.reduce((most, { length }) => Math.max(most, length), title.length);
+    const width = cells.reduce((most, text) => Math.max(most, cellsOf(text)), cellsOf(title));
     return { index, title, width, right: cells.every((text) => FIGURE.test(text)) };
   });
   const beside = fitting(columns, room);
@@ -54,15 +56,25 @@ function aligned({ columns: head, rows: body }: Table, paint: Paint, room: numbe
     beside
       .map(({ index, width, right }) => {
         const text = row[index] ?? '';
-        const padding = ' '.repeat(width - text.length);
+        const padding = ' '.repeat(width - cellsOf(text));
         return right ? padding + style(text) : style(text) + padding;
       })
       .join(gap)
       .trimEnd();
   const below = (row: string[]): string[] => {
     const rest = columns.filter((column) => !beside.includes(column) && row[column.index] !== '-');
-    const facts = rest.map(({ title, index }) => `${paint('dim', `${title}:`)} ${row[index]}`);
-    return facts.length > 0 ? [`      ${facts.join(GAP)}`] : [];
+    const lines: string[][] = [];
+    let left = 0;
+    for (const { title, index } of rest) {
+      const needed = cellsOf(`${title}: ${row[index]}`);
+      if (needed > left) {
+        lines.push([]);
+        left = room - INDENT.length;
+      }
+      lines.at(-1)?.push(`${paint('dim', `${title}:`)} ${row[index]}`);
+      left -= needed + GAP.length;
+    }
+    return lines.map((facts) => INDENT + facts.join(GAP));
   };
   return [
     line(head, (title) => paint('bold', title)),

@@ -9,6 +9,7 @@ import { parseUpid } from '../../pve/upid.ts';
 import type { Reply } from '../../service/reply.ts';
 import { kindOf, textOf } from '../../toolkit/blocks.ts';
 import { painter, print, printStderr, warn } from '../common/terminal.ts';
+import { columnsOf } from '../common/width.ts';
 import { layOut } from './layout.ts';
 import { inShellTerms } from './wording.ts';
 
@@ -70,12 +71,12 @@ export function asJson(value: unknown, indented: boolean): string {
 
 /** Raw data and logs are printed without decoration, for `jq` and `grep`. */
 function linesOf(reply: Reply, result: Result, isPage: boolean): readonly string[] {
-  const { isTTY, columns } = process.stdout;
+  const { isTTY } = process.stdout;
   if ('data' in result) {
     const rows: unknown[] = isPage && Array.isArray(result.data) ? result.data : [result.data];
     return rows.map((row) => asJson(row, isTTY && !isPage));
   }
-  const body = layOut(reply.blocks ?? [], painter(process.stdout), isTTY ? columns || 80 : undefined);
+  const body = layOut(reply.blocks ?? [], painter(process.stdout), isTTY ? columnsOf(process.stdout) : undefined);
   return logPage.safeParse(result).data?.lines ?? (body ? [body] : []);
 }
 

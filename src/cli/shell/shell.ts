@@ -1,15 +1,20 @@
 import { constants } from 'node:os';
-import { Failure } from '../../core/errors.ts';
-import { readSettings, SettingsError } from '../../core/settings/index.ts';
-import { didYouMean, quote } from '../../core/text.ts';
+import { readSeconds } from '../../core/amounts.ts';
+import { Failure, messageOf } from '../../core/errors.ts';
+import { readSettings, type Settings, SettingsError } from '../../core/settings/index.ts';
 import { sentOverSsh } from '../../features/commands/agent-exec/index.ts';
 import type { Reply } from '../../service/reply.ts';
+import type { EstateName } from '../../sim/index.ts';
+import { KeptDemo } from '../common/kept-demo.ts';
 import { ClosedPipe, print, printStderr, warn } from '../common/terminal.ts';
+import { noSuchCommand, resolveName } from './aliases.ts';
 import { type Invocation, parseWords } from './arguments.ts';
-import { COMMAND_NAMES, type Command, commandNamed } from './commands.ts';
+import { type Command, commandNamed } from './commands.ts';
 import { exitCodeOf, OWN_FAILURE_CODE, SIGNAL_CODE_BASE } from './exit-codes.ts';
 import { copyFile, isPageOfFile } from './file-copy.ts';
 import { commandHelp, mainHelp, OWN_NAMES } from './help.ts';
+import { withChosenColumns } from './narrow.ts';
+import { formForUnknownName } from './natural.ts';
 import {
   asJson,
   saveScreenshot,
@@ -42,7 +47,12 @@ async function showReply(
     printStderr(`Stopped.${command.tool.operation ? ' pve-mcp list changes shows whether anything had begun.' : ''}`);
     return session.stoppedWith;
   }
-  if (!result) return failed(command, reply.failure ?? new Error(reply.text));
+  if (!result) {
+    const code = failed(command, reply.failure ?? new Error(reply.text));
+    const form = reply.failure?.code === 'not_found' && formForUnknownName(command, args);
+    if (form) printStderr(form);
+    return code;
+  }
   const json = switches.has('json');
   if (json) await print(`${asJson(result, process.stdout.isTTY)}\n`);
   if (json && png) saveScreenshot(png);
@@ -57,22 +67,31 @@ async function showReply(
     else showUnfinished(result, args.cluster, status === 'running' || session.stoppedWith !== undefined);
     const own = command.tool.operation && typeof result.handle === 'string' ? session.record(result.handle) : undefined;
     if (own && sentOverSsh(own)) warn('a command that is under way over SSH may go on, but its result is lost.');
-    const onlyStarts = status === 'running' && command.tool.operation && Number(args.timeout) === 0;
+    const onlyStarts = status === 'running' && command.tool.operation && readSeconds(String(args.timeout)) === 0;
     code = session.stoppedWith ?? (onlyStarts ? 0 : runsProgram ? OWN_FAILURE_CODE : code);
   } else if (runsProgram && status !== 'planned') {
     return json ? programExitCode(result) : passThrough(result, record, reply.cutWarning);
   } else if (!json && !isPageOfFile(reply)) {
-    await showResult(reply, result);
+    await showResult(command.name === 'list' ? withChosenColumns(reply, args) : reply, result);
   }
   if (!json) showWarnings(result.warnings);
   return code;
 }
 
-async function runTool(command: Command, invocation: Invocation): Promise<number> {
-  const { switches } = invocation;
-  const simulated = switches.has('demo')
-    ? await (await import('../common/simulated.ts')).startDemoCluster(invocation.estate)
-    : undefined;
+/** Where no cluster can be kept, as under a read-only home, the command gets one of its own. */
+async function openDemo(estate?: EstateName): Promise<{ settings: Settings; close?(): Promise<void> }> {
+  try {
+    return { settings: await new KeptDemo(estate).open() };
+  } catch (error) {
+    const [why] = messageOf(error).split('. ');
+    warn(`the simulated cluster cannot be kept, so it lasts only for this command: ${why}.`);
+    return (await import('../common/simulated.ts')).startDemoCluster(estate);
+  }
+}
+
+async function runTool(invocation: Invocation): Promise<number> {
+  const { command, switches } = invocation;
+  const simulated = switches.has('demo') ? await openDemo(invocation.estate) : undefined;
   try {
     const settings = simulated?.settings ?? readSettings(process.env);
     for (const warning of settings.warnings) warn(warning);
@@ -86,19 +105,18 @@ async function runTool(command: Command, invocation: Invocation): Promise<number
       await session.close();
     }
   } finally {
-    await simulated?.close();
+    await simulated?.close?.();
   }
 }
 
 async function run(name: string | undefined, words: string[]): Promise<number> {
-  const command = commandNamed(name ?? '');
+  const { command, preset } = resolveName(name ?? '', words) ?? {};
   try {
-    if (name !== undefined && !command) {
-      const hint = didYouMean(name, [...OWN_NAMES, ...COMMAND_NAMES]);
-      throw new Failure('invalid_input', `there is no command ${quote(name)}.${hint} See pve-mcp --help.`);
-    }
-    const invocation = command && parseWords(command, words);
-    if (command && invocation && !invocation.switches.has('help')) return await runTool(command, invocation);
+    if (name !== undefined && !command) throw noSuchCommand(name, OWN_NAMES);
+    const invocation = command && parseWords(command, words, preset);
+    if (name === 'reset' && invocation?.switches.has('demo') && invocation.args.vmid === undefined)
+      throw new Failure('invalid_input', 'reset takes a guest. To reset the simulated cluster: pve-mcp demo --reset.');
+    if (invocation && !invocation.switches.has('help')) return await runTool(invocation);
     await print(`${command ? commandHelp(command) : mainHelp()}\n`);
     return 0;
   } catch (error) {
