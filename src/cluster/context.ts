@@ -5,6 +5,18 @@ import type { Api } from '../guard/session.ts';
 import type { RecentChanges } from './recent-changes.ts';
 import type { TaskWatch } from './task-watch.ts';
 
+/** Something that the login lacks the privilege to read. */
+export interface Unchecked {
+  /** A phrase that suits any guest, such as "free memory". */
+  what: string;
+  privilege: string;
+}
+
+export interface Warning {
+  text: string;
+  unchecked?: Unchecked;
+}
+
 /** What an operation works with. */
 export interface Context {
   readonly caller: string;
@@ -19,8 +31,8 @@ export interface Context {
   readonly state: StateFolder;
   /** The time after which the client may no longer take an answer. A job has none, since it outlives its call. */
   readonly answerBy?: number;
-  /** Tells the caller of something partial or surprising. */
-  warn(text: string): void;
+  /** Tells the caller of something partial or surprising. With `unchecked`, it may be summed up with its like. */
+  warn(text: string, unchecked?: Unchecked): void;
   /** Says what is being waited for. */
   progress(doing: string, percent?: number): void;
   /** Call this after each poll that found nothing. `subject` is running work, or a state that may never come. */

@@ -97,12 +97,14 @@ export async function approve(
   const made = new Set<number>();
   const concerns = new Set<string>();
   const planned = new Map<Judgement, PlannedRequest>();
+  const isForSeveral = new Set(judgements.flatMap(({ guests }) => [...guests])).size > 1;
   let newTags: string[] | undefined;
   for (const judgement of judgements) {
     const { newGuest, address, params, rule } = judgement;
     judgeTaskStop(inspection, judgement);
     const effects = effectsGiven(judgement, made);
-    inspection.allow(effects, rule);
+    const reached = isForSeveral && judgement.guests.size > 0 ? ` (guest ${joinFirst([...judgement.guests])})` : '';
+    inspection.allow(effects, rule + reached);
     const concern = concernOf(judgement, effects);
     if (concern) concerns.add(concern);
     planned.set(judgement, asPlanned(judgement, made));

@@ -1,7 +1,7 @@
 import { type Effect, onlyReads, type Policy } from '../core/policy.ts';
 
 export const SSH_IS_OFF =
-  'node SSH is off. Its administrator can set PVE_SSH_ENABLED=true, or for a cluster in the config file its ssh_enabled.';
+  'node SSH is off. Its administrator can set PVE_SSH_ENABLED=true (in the config file, ssh_enabled = true under the cluster).';
 
 /** Why the policy refuses these effects, if it does. `lacksSsh` says that they need SSH, and that it is off. */
 export function objectionTo(effects: readonly Effect[], policy: Policy, lacksSsh = false): string | undefined {

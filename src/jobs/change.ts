@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
-import type { Context } from '../cluster/context.ts';
+import type { Context, Warning } from '../cluster/context.ts';
+import { joinUnchecked } from '../cluster/unchecked.ts';
 import { waitAtMost } from '../core/clock.ts';
 import { Failure } from '../core/errors.ts';
 import { digestOf } from '../core/json.ts';
@@ -59,9 +60,12 @@ export async function judgeSteps(
 }
 
 export async function planAndJudge({ operation }: Change, context: Context): Promise<ApprovedPlan> {
-  const warnings: string[] = [];
-  const { work, steps } = await operation.plan({ ...context, warn: (warning) => warnings.push(warning) });
-  return judgeSteps(context, { work, steps, warnings });
+  const warnings: Warning[] = [];
+  const { work, steps } = await operation.plan({
+    ...context,
+    warn: (text, unchecked) => warnings.push({ text, unchecked }),
+  });
+  return judgeSteps(context, { work, steps, warnings: joinUnchecked(context.api.login, warnings) });
 }
 
 async function propose(context: Context, judged: ApprovedPlan): Promise<Proposal> {

@@ -46,9 +46,9 @@ async function describe(
   const backup = newest?.ctime
     ? `its last backup is ${formatDuration(context.clock.now() / 1000 - newest.ctime)} old`
     : newest || gaps[0]
-      ? `its last backup is unknown: ${gaps[0] ?? `${newest?.volid} has no date.`}`
+      ? `its last backup is unknown: ${gaps[0]?.replace(/\.$/, '') ?? `${newest?.volid} has no date`}`
       : 'it has NO backup';
-  const text = `${label(guest)} on ${guest.address.node} has ${listed ? `the disks ${joinFirst(listed) || '(none)'}` : 'unknown disks'}; ${backup}${kept.length > 0 ? `; not its own, and so kept: ${joinFirst(kept)}` : ''}`;
+  const text = `${label(guest)} on ${guest.address.node} has ${listed ? `the disks ${joinFirst(listed) || '(none)'}` : 'unknown disks'}; ${backup}${kept.length > 0 ? `; these are not its own, and so are kept: ${joinFirst(kept)}` : ''}`;
   return { text, keepsDisks: kept.length > 0 };
 }
 

@@ -97,9 +97,11 @@ function summariseRequest({ approval, judgements, guestsAtRisk }: Proposal): {
 
 function backupTally(guestsAtRisk: readonly GuestAtRisk[]): string {
   const lacking = guestsAtRisk.filter(({ backups }) => !backups?.newest);
+  if (guestsAtRisk.length > 0 && lacking.length === 0)
+    return ` (${guestsAtRisk.length > 1 ? 'each' : 'it'} has a backup)`;
   const none = lacking.filter(({ backups }) => backups?.gaps.length === 0).length;
   const parts = [
-    ...(none > 0 || lacking.length === 0 ? [`${none} with ${none > 0 ? 'NO' : 'no'} backup`] : []),
+    ...(none > 0 ? [`${none} with NO backup`] : []),
     ...(lacking.length > none ? [`${lacking.length - none} with no backup that can be seen`] : []),
   ];
   return guestsAtRisk.length > 0 ? ` (${parts.join(', ')})` : '';

@@ -64,9 +64,14 @@ export async function readDashboard(): Promise<ReadResourceResult> {
   return { contents: [{ uri, mimeType, _meta, text }] };
 }
 
-/** The data that the dashboard gets from a model's call, in addition to the result. */
-export function dashboardMeta(tool: string, { chart }: Reply): Pick<CallToolResult, '_meta'> {
-  return SHOWN.has(tool) ? { _meta: { [READING_KEY]: { tool, time: Date.now(), chart } } } : {};
+/** The data that the dashboard gets from a model's call, with the result if that is not in the structured content. */
+export function dashboardMeta(
+  tool: string,
+  { result, chart }: Reply,
+  isStructured: boolean,
+): Pick<CallToolResult, '_meta'> {
+  const reading = { tool, time: Date.now(), chart, ...(!isStructured && { result }) };
+  return SHOWN.has(tool) ? { _meta: { [READING_KEY]: reading } } : {};
 }
 
 /** Serves the dashboard's own calls. They take the caller's usual pipeline, with a much higher size limit. */

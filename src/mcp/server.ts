@@ -73,7 +73,7 @@ export function createServer(dispatcher: Dispatcher): McpServer {
     return {
       content,
       ...(isStructured && { structuredContent: result }),
-      ...(isShown && dashboardMeta(tool.name, reply)),
+      ...(isShown && dashboardMeta(tool.name, reply, isStructured)),
     };
   });
   serveResources(mcp, dispatcher, channelTo);

@@ -28,6 +28,16 @@ export function hasReason(error: unknown, pattern: RegExp): error is ApiFailure 
   return error instanceof ApiFailure && pattern.test(error.reason);
 }
 
+const PERMISSION_CHECK = /^Permission check failed \((\/.*), ([\w.|,]+)\)/;
+
+/** Matches the refusal of an endpoint that accepts one of several privileges. It names none of them. */
+export const BARE_PERMISSION_CHECK = /^Permission check failed$/;
+
+/** The privilege for lack of which Proxmox refused. Of several that would do, it is the first. */
+export function missingPrivilege(error: unknown): string | undefined {
+  return error instanceof ApiFailure ? PERMISSION_CHECK.exec(error.reason)?.[2]?.split(/[|,]/)[0] : undefined;
+}
+
 /** Proxmox refused, but its words were lost on the way. So this may be any refusal, even a harmless one. */
 export function isUnexplained(error: unknown): boolean {
   return error instanceof ApiFailure && error.status === 500 && error.reason === '';
@@ -48,6 +58,11 @@ const ROOT_ONLY =
 /** Proxmox answers most refusals with status 500, so the message decides the code. The first match wins. */
 const MEANINGS: [RegExp, ErrorCode, string?][] = [
   [/only root|only allowed for root@pam/i, 'forbidden', ROOT_ONLY],
+  [
+    BARE_PERMISSION_CHECK,
+    'forbidden',
+    'The login lacks a privilege. pve_api_describe shows which ones an endpoint needs.',
+  ],
   [/no quorum/, 'failed', 'Nothing can change until most nodes of the cluster are online again.'],
   [TRANSIENT_LOCK, 'conflict', 'Other work holds the lock. Try again when it has ended.'],
   [
@@ -140,7 +155,7 @@ export function failureOf(reply: HttpReply, requestPath: string, login: string):
       : 'PVE_USERNAME and PVE_PASSWORD';
     return failure('forbidden', `Proxmox rejected the login of ${login} (${reason || status}). Check ${settings}.`);
   }
-  const [, aclPath, privileges] = /^Permission check failed \((\/.*), ([\w.|,]+)\)/.exec(reason) ?? [];
+  const [, aclPath, privileges] = PERMISSION_CHECK.exec(reason) ?? [];
   if (aclPath && privileges) return failure('forbidden', lacksPrivilege(login, aclPath, privileges.split(/[|,]/)));
 
   const byStatus = status === 400 ? 'invalid_input' : status === 403 ? 'forbidden' : 'failed';

@@ -124,6 +124,9 @@ export function grantLine(login: string, aclPath: string, privilege: string): st
 export function lacksPrivilege(login: string, aclPath: string, privileges: readonly string[]): string {
   const isOurs = purposeOf(login) !== undefined;
   const owner = !isOurs && login.includes('!') ? " (the token's user needs it too)" : '';
-  const caution = isOurs || aclPath === '/' ? '' : ' (add to --roles any that it inherits there, or it loses them)';
+  const caution =
+    isOurs || aclPath === '/'
+      ? ''
+      : ' (this replaces the roles that it inherits on that path, so add those to --roles)';
   return `${login} lacks ${privileges.join(' or ')} on ${aclPath}${owner}. To grant it${caution}: ${grantLine(login, aclPath, privileges[0] ?? '')}`;
 }

@@ -3,8 +3,9 @@ import { Failure } from '../core/errors.ts';
 import { isRecord, mapStringsExcept } from '../core/json.ts';
 import { clip, plural } from '../core/text.ts';
 import { callResult, type Result, stepLine, withWarnings } from '../jobs/operation.ts';
-import { type Block, hint, statusWord, textOf } from '../toolkit/blocks.ts';
+import { type Block, hint, hintsIn, restated, statusWord, textOf } from '../toolkit/blocks.ts';
 import type { Answer } from '../toolkit/definition.ts';
+import { describeUnits } from '../toolkit/units.ts';
 import { defineView, MAX_CHARACTERS, type Shrunk, type View } from '../toolkit/view.ts';
 
 const MAX_WARNINGS = 10;
@@ -67,9 +68,8 @@ const COMMON_VIEWS: Partial<Record<Result['status'], View>> = {
   }),
   interrupted: defineView(z.object({ handle: z.string(), steps: z.array(z.string()) }), {
     blocks: ({ handle, steps }) => [
-      hint(
-        `job ${handle} stopped before its last step. Finished: ${steps.join('; ') || 'nothing'}. Repeat the original call to resume it.`,
-      ),
+      restated(`job ${handle} stopped before its last step. Finished: ${steps.join('; ') || 'nothing'}.`),
+      hint('Repeat the original call to resume it.'),
     ],
   }),
   planned: defineView(plan, {
@@ -88,16 +88,40 @@ const COMMON_VIEWS: Partial<Record<Result['status'], View>> = {
   }),
 };
 
-function render(kept: Result, view: View, ofChange: boolean, cutWarning?: string): Rendered {
+/** Codex drops the picture of a result that also has structured content. */
+const PICTURE_HINT =
+  'A picture is attached. If you do not see it, ask the user to set PVE_RESULTS=text for this server.';
+
+interface Form {
+  ofChange: boolean;
+  forDisplay: boolean;
+  hasPicture: boolean;
+}
+
+/** What the JSON needs beside its fields, since some hosts give the model nothing else. */
+function notesOn(result: Result, blocks: readonly Block[], { forDisplay, hasPicture }: Form): object {
+  if (forDisplay) return {};
+  const notes = {
+    units: describeUnits(result),
+    hint: hintsIn([
+      ...blocks,
+      ...(result.status === 'planned' ? [hint('Nothing was changed, since this is a dry run.')] : []),
+      ...(hasPicture ? [hint(PICTURE_HINT)] : []),
+    ]),
+  };
+  return Object.fromEntries(Object.entries(notes).filter(([, note]) => note));
+}
+
+function render(kept: Result, view: View, form: Form, cutWarning?: string): Rendered {
   const result = withWarnings(kept, cutWarning ? [cutWarning] : []);
   const { status, change, warnings = [] } = result;
   const blocks = [
-    ...(status === 'done' && !ofChange ? [] : [statusWord(status)]),
+    ...(status === 'done' && !form.ofChange ? [] : [statusWord(status)]),
     ...view.blocks(result),
     ...(change ? [`change ${change}`] : []),
     ...warnings.map((text): Block => ({ kind: 'warning', text })),
   ];
-  return { result, blocks, text: textOf(blocks), cutWarning };
+  return { result: { ...result, ...notesOn(result, blocks, form) }, blocks, text: textOf(blocks), cutWarning };
 }
 
 function fitsModel(text: string): boolean {
@@ -147,17 +171,22 @@ export function replyOf(
   ofChange: boolean,
   forDisplay = false,
 ): Reply {
-  const limit = forDisplay ? fitsDisplay : fitsModel;
-  return { ...fitted({ result, view }, clean, ofChange, limit), png: typeof png === 'string' ? png : undefined, chart };
+  const hasPicture = typeof png === 'string';
+  return {
+    ...fitted({ result, view }, clean, { ofChange, forDisplay, hasPicture }),
+    png: hasPicture ? png : undefined,
+    chart,
+  };
 }
 
 /** Cleans every string before cutting the result to size, so that a cut cannot split a secret. */
-function fitted(answer: Answer, clean: (text: string) => string, ofChange: boolean, limit: Limit): Reply {
+function fitted(answer: Answer, clean: (text: string) => string, form: Form): Reply {
+  const limit = form.forDisplay ? fitsDisplay : fitsModel;
   const whole = limitWarnings(callResult.parse(mapStringsExcept(answer.result, clean, answer.view.verbatim)));
   const view = COMMON_VIEWS[whole.status] ?? answer.view;
   const shrunk = (room: number): Rendered => {
     const { kept, note } = view.shrink?.(whole, room) ?? { kept: whole };
-    return render(kept, view, ofChange, note);
+    return render(kept, view, form, note);
   };
   const roomiest = shrunk(MAX_CHARACTERS);
   if (fits(roomiest, limit)) return roomiest;
@@ -165,7 +194,7 @@ function fitted(answer: Answer, clean: (text: string) => string, ofChange: boole
   if (fits(smaller, limit)) return smaller;
   const note = 'long values were cut to fit. Ask for less at a time.';
   return largestThatFits(limit, (room) =>
-    render(callResult.parse(clipEverywhere(smaller.result, room)), view, ofChange, note),
+    render(callResult.parse(clipEverywhere(smaller.result, room)), view, form, note),
   );
 }
 

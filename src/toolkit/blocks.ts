@@ -11,8 +11,8 @@ export type Block =
   | { kind: 'verbatim'; text: string }
   /** A suggested tool call. */
   | { kind: 'next'; tool: string; args: Record<string, unknown> }
-  /** Tells a model how to continue. The shell leaves it out and gives its own advice. */
-  | { kind: 'hint'; text: string }
+  /** Tells a model how to continue. The shell leaves it out and gives its own advice. The JSON has it as `hint`. */
+  | { kind: 'hint'; text: string; restatesFields?: true }
   /** What the user is asked to confirm. */
   | { kind: 'question'; text: string }
   | { kind: 'warning'; text: string };
@@ -33,6 +33,19 @@ export function verbatim(text: string): Block {
 
 export function hint(text: string): Block {
   return { kind: 'hint', text };
+}
+
+/** A line for a model that only puts fields into words, so the JSON does not repeat it. */
+export function restated(text: string): Block {
+  return { kind: 'hint', text, restatesFields: true };
+}
+
+/** All that the blocks advise, for a model that is given only the JSON. */
+export function hintsIn(blocks: readonly Block[]): string | undefined {
+  const texts = blocks.flatMap((block) =>
+    typeof block !== 'string' && block.kind === 'hint' && !block.restatesFields ? block.text : [],
+  );
+  return [...new Set(texts)].join(' ') || undefined;
 }
 
 export function kindOf(block: Block): 'line' | Exclude<Block, string>['kind'] {

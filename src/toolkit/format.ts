@@ -2,41 +2,32 @@ import { type GuestSummary, label } from '../cluster/guest.ts';
 import type { Row } from '../cluster/survey/rows.ts';
 import { inline } from '../core/text.ts';
 import { formatDuration, formatSize } from '../core/units.ts';
-import type { Table } from './blocks.ts';
+import { type Block, hint, type Table } from './blocks.ts';
+import { type Unit, unitOf } from './units.ts';
 
 export function guestLine(guest: GuestSummary): string {
   return `${label(guest)}, ${guest.type} on ${guest.node}, ${guest.state}`;
 }
 
-const perSecond = (bytes: number): string => `${formatSize(bytes)}/s`;
+export function pendingHint(keys: readonly string[]): Block[] {
+  return keys.length > 0 ? [hint('Pending settings take effect when pve_power starts or reboots the guest.')] : [];
+}
 
-/** The fields that text shows with units. Config keys do not belong here, because they keep Proxmox's own units. */
-const UNITS: Record<string, (value: number) => string> = {
-  mem: formatSize,
-  maxmem: formatSize,
-  disk: formatSize,
-  maxdisk: formatSize,
-  size: formatSize,
-  used: formatSize,
-  avail: formatSize,
-  total: formatSize,
+export function hiddenLine(parts?: readonly string[]): string[] {
+  return parts ? [`hidden from this login: ${parts.join(', ')}`] : [];
+}
 
-  uptime: formatDuration,
-  age: formatDuration,
-  backup_age: formatDuration,
-  duration: formatDuration,
-  netin: perSecond,
-  netout: perSecond,
-  diskread: perSecond,
-  diskwrite: perSecond,
-  usage: (percent) => `${percent}%`,
-  iowait: (percent) => `${percent}%`,
-  cpu: (percent) => `${percent}%`,
+const WITH_UNIT: Record<Unit, (value: number) => string> = {
+  bytes: formatSize,
+  seconds: formatDuration,
+  'bytes/s': (bytes) => `${formatSize(bytes)}/s`,
+  percent: (percent) => `${percent}%`,
 };
 
 export function cell(field: string, value: unknown): string {
   if (value === undefined) return '-';
-  if (typeof value === 'number') return UNITS[field]?.(value) ?? String(value);
+  const unit = unitOf(field);
+  if (typeof value === 'number') return unit ? WITH_UNIT[unit](value) : String(value);
   if (Array.isArray(value)) return value.length > 0 ? value.map((item) => cell(field, item)).join(',') : 'none';
   return typeof value === 'string' ? inline(value) : JSON.stringify(value);
 }

@@ -94,7 +94,7 @@ export function manyView(single: View): View {
       if (shown.length < results.length) {
         const rest = change ? ` pve_logs with handle ${change} has them all.` : '';
         notes.add(
-          `only ${shown.length} of ${results.length} results fit, failures first; same lists guests with the same outcome.${rest}`,
+          `only ${shown.length} of ${results.length} results fit, failures first; other guests with the same outcome are listed by id (in JSON, under same).${rest}`,
         );
       }
       const order = new Map(results.map(({ vmid }, index) => [vmid, index]));

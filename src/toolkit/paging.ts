@@ -1,4 +1,4 @@
-import { type Block, hint } from './blocks.ts';
+import { type Block, hint, restated } from './blocks.ts';
 import type { Shrunk } from './view.ts';
 
 interface Page {
@@ -8,9 +8,12 @@ interface Page {
 }
 
 export function pageLine(shown: number, { total = 0, offset = 0, next_offset }: Page): Block {
-  if (shown === 0) return hint(total === 0 ? 'total 0' : `total ${total}; offset ${offset} is past the end`);
-  const range = shown < total ? `, showing ${offset + 1}-${offset + shown}` : '';
-  return hint(`total ${total}${range}${next_offset === undefined ? '' : `; next offset ${next_offset}`}`);
+  if (total === 0) return restated('nothing found; total 0');
+  if (shown === 0) return hint(`total ${total}; offset ${offset} is past the end`);
+  const count = `total ${total}${shown < total ? `, showing ${offset + 1}-${offset + shown}` : ''}`;
+  return next_offset === undefined
+    ? restated(count)
+    : hint(`${count}. For more, repeat the call with offset ${next_offset}.`);
 }
 
 /** Keeps the first `room` rows under `key`, and sets `next_offset` to the row after them. */

@@ -17,6 +17,7 @@ test('a long clone gives a handle after 45 s, and pve_wait gives the guest', asy
   const running = await ok('pve_clone', { vmid: 9000, full: true });
   expect(running).toEqual({
     status: 'running',
+    hint: expect.stringContaining('pve_wait'),
     handle: expect.any(String),
     progress: expect.stringMatching(/^cloning .*: \d+%$/),
   });

@@ -35,6 +35,12 @@ describe.each([false, true])('the dashboard (modern: %s)', (modern) => {
     expect(sim.requests).toEqual([]);
   });
 
+  test('with PVE_RESULTS=text it gets the result beside the text', { tags: 'slow' }, async () => {
+    const reply = await (await start({ modern }, { PVE_RESULTS: 'text' })).call('pve_list');
+    expect(reply.structuredContent).toBeUndefined();
+    expect(reply.reading.result).toMatchObject({ total: 5 });
+  });
+
   test('a host without Apps is told nothing of it, and the model gets the same from both', {
     tags: 'slow',
   }, async () => {

@@ -17,7 +17,7 @@ import { UsageError } from '../common/flags.ts';
 import { about, type Finding } from './finding.ts';
 import { examineHost } from './hosts.ts';
 import { examinePolicy } from './policy.ts';
-import { judgeTools, type ToolVerdict, toolReport } from './tools.ts';
+import { examineHidden, judgeTools, type ToolVerdict, toolReport } from './tools.ts';
 
 export interface ClusterReport {
   name: string;
@@ -86,11 +86,12 @@ async function examineCluster(cluster: ClusterSettings, around: GatewaySetting):
   if (hosts.length === 0) return { name, usable: false, findings: byHost.flat(), tools: [] };
   const direct = connectToRead({ ...connection, hosts }, around.clock);
   try {
-    const [schema, ssh, policy, tools] = await Promise.all([
+    const [schema, ssh, policy, tools, hidden] = await Promise.all([
       examineSchema(direct),
       examineSsh(direct, cluster, around),
       examinePolicy(direct, cluster, around.settings),
       attempt(toolReport(around.settings, cluster, direct)),
+      examineHidden(direct, cluster),
     ]);
     const rights =
       tools instanceof Failure
@@ -99,7 +100,7 @@ async function examineCluster(cluster: ClusterSettings, around: GatewaySetting):
     return {
       name,
       usable: rights.status !== 'failed',
-      findings: [...byHost.flat(), schema, ...ssh, ...policy, rights],
+      findings: [...byHost.flat(), schema, ...ssh, ...policy, ...(rights.status === 'failed' ? [] : hidden), rights],
       tools: tools instanceof Failure ? [] : tools,
     };
   } finally {

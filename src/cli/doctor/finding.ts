@@ -1,5 +1,16 @@
 export interface Finding {
-  check: 'settings' | 'state' | 'reach' | 'tls' | 'login' | 'version' | 'schema' | 'ssh' | 'policy' | 'tools';
+  check:
+    | 'settings'
+    | 'state'
+    | 'reach'
+    | 'tls'
+    | 'login'
+    | 'version'
+    | 'schema'
+    | 'ssh'
+    | 'policy'
+    | 'tools'
+    | 'hidden';
   /** The host or node that the finding is about. */
   at?: string;
   status: 'ok' | 'skipped' | 'warning' | 'failed';

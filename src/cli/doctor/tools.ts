@@ -1,4 +1,5 @@
 import { hasAccessNetwork, readVersion } from '../../cluster/version.ts';
+import { attempt, Failure } from '../../core/errors.ts';
 import { type ClusterSettings, DEFAULT_CLUSTER, type Settings } from '../../core/settings/index.ts';
 import { joinFirst } from '../../core/text.ts';
 import { getPermissions } from '../../pve/api/permissions.ts';
@@ -9,7 +10,7 @@ import { TOOLS } from '../../service/catalog.ts';
 import { addedBy, SURROUNDINGS } from '../../service/levels.ts';
 import { Service } from '../../service/service.ts';
 import type { Tool } from '../../toolkit/definition.ts';
-import { listed, type Needs, type Privileges, type Scope } from '../../toolkit/privileges.ts';
+import { listed, type Needs, type Privileges, type Scope, TO_SEE } from '../../toolkit/privileges.ts';
 import { about, type Finding } from './finding.ts';
 
 const GUESTS: [string, RegExp[]] = ['/vms', [/^\/pool(\/|$)/, /^\/vms\//]];
@@ -124,6 +125,29 @@ export async function toolReport(settings: Settings, cluster: ClusterSettings, a
     const rights = byUses(tool.privileges, granted, cluster, version);
     return { name, ...(offered.includes(name) ? rights : bySettings(tool, cluster, rights)) };
   });
+}
+
+const STATUS_PARTS: [what: string, Needs][] = [
+  ['quorum, HA and Ceph', TO_SEE.cluster],
+  ["the nodes' load and memory", TO_SEE.nodes],
+  ['pending updates', TO_SEE.updates],
+];
+
+/** What `pve_status` leaves out for lack of a privilege. A login may be limited on purpose, so these have no `fix`. */
+export async function examineHidden(api: Reader, { connection }: ClusterSettings): Promise<Finding[]> {
+  const granted = await attempt(getPermissions(api));
+  if (granted instanceof Failure) return [];
+  return STATUS_PARTS.flatMap(([what, needs]) =>
+    listed(needs).flatMap(({ scope, privilege }) => {
+      const { all, parts } = whereHeld(granted, scope, privilege);
+      if (!parts) return [];
+      const caution = privilege.endsWith('.Audit') ? '' : ', which also allows changes to the nodes';
+      const grant = grantLine(connection.credentials.id, all, privilege);
+      return about('hidden').skipped(
+        `${what}: showing them needs ${privilege} on ${all}${caution}. To grant it: ${grant}`,
+      );
+    }),
+  );
 }
 
 function isUsable({ status }: ToolVerdict): boolean {

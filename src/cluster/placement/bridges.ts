@@ -3,13 +3,13 @@ import { getNodeInterfaces } from '../../pve/api/network.ts';
 import { type GuestConfig, numbered } from '../../pve/guest-config.ts';
 import { AUDIT, grantLine, USE } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
-import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { type Context, OPTIONAL_READ_MS, type Warning } from '../context.ts';
 import { privilegesOn } from '../permissions.ts';
 
 export interface Findings {
   obstacles: string[];
   /** What could not be checked. These become warnings if the guest does go there. */
-  doubts: string[];
+  doubts: Warning[];
 }
 
 /** Checks guests' bridges and SDN VNets against other nodes, which Proxmox does not do before it moves a guest. */
@@ -24,10 +24,13 @@ export class Bridges {
       const bridge = nic.get('bridge');
       if (!bridge) continue;
       const there = await this.#on(to);
-      const doubt = (why: string): number =>
-        verdict.doubts.push(
-          `whether ${to} has the bridge ${bridge} is unknown, and a guest cannot start without it: ${why}`,
-        );
+      const doubt = (why: string, privilege?: string): number =>
+        verdict.doubts.push({
+          text: `whether ${to} has the bridge ${bridge} is unknown, and a guest cannot start without it: ${why}`,
+          unchecked: privilege
+            ? { what: `whether the bridge ${bridge} is there, without which a guest cannot start`, privilege }
+            : undefined,
+        });
       if (there instanceof Failure) doubt(there.message);
       else if (there.includes(bridge)) continue;
       else if (await this.#wouldShow(bridge, from))
@@ -37,6 +40,7 @@ export class Bridges {
       else
         doubt(
           `checking needs ${AUDIT.bridge}. To allow it: ${grantLine(this.context.api.login, '/sdn/zones', AUDIT.bridge)}`,
+          AUDIT.bridge,
         );
     }
     return verdict;

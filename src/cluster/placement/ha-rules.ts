@@ -4,6 +4,7 @@ import type { HaAffinity } from '../../guard/ha-affinity.ts';
 import { getHaGroups } from '../../pve/api/ha.ts';
 import { splitList } from '../../pve/values.ts';
 import type { Context } from '../context.ts';
+import { uncheckedBy } from '../unchecked.ts';
 
 /** The nodes that HA prefers, requires or avoids for a guest. */
 export interface NodeAffinity {
@@ -102,6 +103,9 @@ export async function readHaRules(context: Context, ha: HaAffinity): Promise<HaR
   const rules = await attempt(read(context, ha));
   if (!(rules instanceof Failure)) return rules;
   if (rules.code !== 'forbidden') throw rules;
-  context.warn(`HA's groups and rules were not checked, so HA may refuse a move or undo it: ${rules.message}`);
+  context.warn(
+    `HA's groups and rules were not checked, so HA may refuse a move or undo it: ${rules.message}`,
+    uncheckedBy(rules, "HA's groups and rules, by which HA may refuse a move or undo it"),
+  );
   return noHaRules();
 }

@@ -100,6 +100,7 @@ export async function readMigrationFacts(context: Context, guest: LiveGuest, her
   if (hidden.length > 0) {
     context.warn(
       `whether the disks of ${label(guest)} on ${joinFirst(hidden)} can move is left to Proxmox: checking needs ${AUDIT.storage}.`,
+      { what: 'whether the disks can move, which Proxmox will decide', privilege: AUDIT.storage },
     );
   }
   const local = disks.filter(({ role, storage, volume }) => {

@@ -127,7 +127,10 @@ export class NewGuestNodes {
     if (best.shortages.length > 0) this.context.warn(`${name} may not fit: ${describe(best.shortages)}.`);
     const isChoice = !isNamed && request.nodes.length > 1;
     if ((starts || isChoice) && this.#room.freeMemory(best.node) === undefined)
-      this.context.warn(`free memory was not checked, which needs ${AUDIT.node} on the nodes.`);
+      this.context.warn(`free memory was not checked, which needs ${AUDIT.node} on the nodes.`, {
+        what: "the nodes' free memory",
+        privilege: AUDIT.node,
+      });
     this.#room.book(best, best.demand);
     return best.plan;
   }

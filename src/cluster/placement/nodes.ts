@@ -1,6 +1,7 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import type { Context } from '../context.ts';
 import { checkNode, freeMemoryOf, type Inventory, isOffline } from '../inventory.ts';
+import { uncheckedBy } from '../unchecked.ts';
 import { readMaintenance } from './maintenance.ts';
 
 /** The wanted node, or else all that are not offline, the one with the most free memory first. */
@@ -66,7 +67,10 @@ export class NodeRanking {
   /** Warns if the named node is in maintenance mode, or if we chose one without knowing that. */
   warnOfMaintenance(node: string, { isNamed }: { isNamed: boolean }): void {
     if (this.gap && !isNamed)
-      this.context.warn(`nodes are chosen without knowing which are in HA maintenance mode: ${this.gap.message}`);
+      this.context.warn(
+        `nodes are chosen without knowing which are in HA maintenance mode: ${this.gap.message}`,
+        uncheckedBy(this.gap, 'which nodes are in HA maintenance mode'),
+      );
     if (this.isInMaintenance(node))
       this.context.warn(`${node} is in HA maintenance mode, so it may be about to go down.`);
   }

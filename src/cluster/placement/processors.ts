@@ -28,7 +28,9 @@ export class Processors {
     const doubt = ({ message }: Failure): Findings => ({
       obstacles: [],
       doubts: [
-        `${label(guest)} has the CPU type ${type}, and can crash if the processor of ${to} differs, which is unknown: ${message}`,
+        {
+          text: `${label(guest)} has the CPU type ${type}, and can crash if the processor of ${to} differs, which is unknown: ${message}`,
+        },
       ],
     });
     const [here, there] = await Promise.all([this.#of(guest.node), this.#of(to)]);

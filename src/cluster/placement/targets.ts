@@ -3,7 +3,7 @@ import { joinFirst } from '../../core/text.ts';
 import { HaAffinity, isHaManaged } from '../../guard/ha-affinity.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
 import { AUDIT } from '../../pve/privileges.ts';
-import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { type Context, OPTIONAL_READ_MS, type Warning } from '../context.ts';
 import { type LiveGuest, label } from '../guest.ts';
 import { checkNode, type Inventory, isOffline, type ListedGuest } from '../inventory.ts';
 import { readStorages } from '../storage/storage.ts';
@@ -40,7 +40,7 @@ interface Verdict {
   /** What the node may run out of. These are not obstacles, since caches and thin disks make the figures inexact. */
   shortages: string[];
   /** These become warnings if the guest does go there. */
-  doubts?: string[];
+  doubts?: Warning[];
   /** Whether a stopped guest could not start there. */
   cannotStart?: boolean;
   storages?: Storage[];
@@ -156,9 +156,12 @@ export class Targets {
     ranking.warnOfMaintenance(node, { isNamed: target !== undefined });
     for (const shortage of shortages) context.warn(`${label(guest)} may not fit: ${shortage}.`);
     if (!target && this.#room.freeMemory(node) === undefined)
-      context.warn(`${node} was chosen without knowing its free memory, which needs ${AUDIT.node}.`);
-    for (const doubt of [...doubts, replicationWarning(facts, node), chainWarning(facts)])
-      if (doubt) context.warn(doubt);
+      context.warn(`${node} was chosen without knowing its free memory, which needs ${AUDIT.node}.`, {
+        what: "the nodes' free memory",
+        privilege: AUDIT.node,
+      });
+    for (const { text, unchecked } of doubts) context.warn(text, unchecked);
+    for (const text of [replicationWarning(facts, node), chainWarning(facts)]) if (text) context.warn(text);
     this.#room.book({ node, storages }, this.#demandOn(facts, node, storage, companions));
     this.#chosen.set(guest.vmid, node);
     return node;
@@ -323,8 +326,8 @@ export class Targets {
       shortages: [...texts('memory').map((text) => counting + text), ...texts('space')],
       doubts: [
         ...findings.flatMap((each) => each.doubts),
-        ...texts('start').map((text) => `${label(facts.guest)} does not fit: ${text}.`),
-        ...(avoidance ? [`${label(facts.guest)} goes to ${node}, although ${avoidance}.`] : []),
+        ...texts('start').map((text) => ({ text: `${label(facts.guest)} does not fit: ${text}.` })),
+        ...(avoidance ? [{ text: `${label(facts.guest)} goes to ${node}, although ${avoidance}.` }] : []),
       ],
       cannotStart: texts('start').length > 0,
     };

@@ -34,6 +34,7 @@ export function nodeRows(context: Context, { inventory, node: only }: Scope): No
   if (nodes.some(({ state, figures }) => state === 'online' && figures.maxmem === undefined)) {
     context.warn(
       `load and memory are hidden without ${AUDIT.node}. To show them: ${grantLine(context.api.login, '/nodes', AUDIT.node)}`,
+      { what: 'load and memory', privilege: AUDIT.node },
     );
   }
   return nodes.map((listed) => {

@@ -162,6 +162,17 @@ export function skippedOf(items: readonly Pick<Item, 'guest' | 'undecided'>[]): 
   return items.flatMap(({ guest, undecided }) => (undecided ? { ...guest, status: 'skipped', error: undecided } : []));
 }
 
+/** The settings give no way into one guest. Unlike other denials, this does not refuse the rest of a selection. */
+export class OutOfReach extends Failure {}
+
+/** Policy refuses a whole selection for one guest, so the message must say which. */
+export function refusalOfAll(guest: ListedGuest, { code, message }: Failure): Failure {
+  return new Failure(
+    code,
+    `no guest was changed, since ${label(guest)} is refused: ${message} To leave it out, add !vmid:${guest.vmid} to the selector.`,
+  );
+}
+
 async function planSelection(context: Context, selector: string, planFor: Planner): Promise<Planned[]> {
   const inventory = await readInventory(context, { ask: 'all', exactStates: selectsByState(selector) });
   const { guests, undecided } = await requireGuests(context, inventory, selector);
@@ -170,7 +181,7 @@ async function planSelection(context: Context, selector: string, planFor: Planne
   const matched = await mapLimited(guests, 8, async (listed): Promise<Planned> => {
     const planned = await attempt(inspect(context, inventory, listed).then(planFor));
     if (!(planned instanceof Failure)) return planned;
-    if (planned.code === 'denied') throw planned;
+    if (planned.code === 'denied' && !(planned instanceof OutOfReach)) throw refusalOfAll(listed, planned);
     return {
       steps: [{ vmid: listed.vmid, action: `leave ${label(listed)} out: ${String(planned)}` }],
       item: { guest: summaryOf(listed), refusal: { code: planned.code, message: planned.message } },

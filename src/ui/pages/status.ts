@@ -20,6 +20,7 @@ const status = z.object({
   storages: z.array(storageRow).optional(),
   ha: z.object({ services: counts, problems }).optional(),
   ceph: z.object({ health: z.string(), problems }).optional(),
+  hidden_from_login: z.array(z.string()).optional(),
   server: z.object({ effects: z.array(z.string()), paused: z.boolean().optional() }),
 });
 
@@ -103,6 +104,10 @@ function nodeCard(node: z.infer<typeof nodeRow>): HTMLElement {
   return h('div', { class: 'card padded summary' }, nodeDials(node), details);
 }
 
+function hiddenNote({ hidden_from_login: parts }: Status): HTMLElement | undefined {
+  return parts && h('small', {}, `Hidden from this login: ${parts.join(', ')}`);
+}
+
 function severalPage(clusters: readonly Status[], reading: Reading, context: PageContext): Page {
   const blocks = clusters.map((one) =>
     h(
@@ -112,6 +117,7 @@ function severalPage(clusters: readonly Status[], reading: Reading, context: Pag
       warningList(problemsOf(one)),
       nodeCards(one.nodes, (node) => openerOf(node, { cluster: one.cluster }, context)),
       storageOf(one),
+      hiddenNote(one),
     ),
   );
   return {
@@ -139,6 +145,7 @@ export function statusPage(reading: Reading, context: PageContext): Page {
       section('Storage', storageOf(cluster)),
       loadSection({ node: args.node, cluster: args.cluster }, context),
       guestSection([cluster], reading, context),
+      hiddenNote(cluster),
     ],
   };
 }

@@ -16,12 +16,13 @@ describe.each(VERSIONS)('pve_api on Proxmox VE %i', (version) => {
     });
     expect(data).toEqual({
       status: 'done',
+      hint: expect.stringContaining('offset 3'),
       data: [{ vmid: expect.any(Number) }, { vmid: expect.any(Number) }],
       total: 5,
       offset: 1,
       next_offset: 3,
     });
-    expect(text).toMatch(/total 5, showing 2-3; next offset 3$/);
+    expect(text).toMatch(/total 5, showing 2-3\. For more, repeat the call with offset 3\.$/);
   });
 
   test('writes, and waits for the task', async () => {

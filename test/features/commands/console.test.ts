@@ -28,6 +28,7 @@ describe.each(VERSIONS)('pve_console on Proxmox VE %i', (version) => {
     lab.sim.guest(130).screen = { width: 201, height: 99, pixel };
     const shot = await screenshot(lab, { vmid: 'db-a' });
     expect(shot.result).toEqual({
+      hint: expect.stringContaining('A picture is attached'),
       status: 'done',
       vmid: 130,
       name: 'db-a',

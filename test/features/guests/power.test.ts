@@ -47,7 +47,7 @@ test.each([
   [{ vmid: 9000, action: 'start' }, /^invalid_input: .*template.*pve_clone/],
   [{ vmid: 210, action: 'reset' }, /^invalid_input: .*container.*reboot/],
   [{ vmid: 210, action: 'suspend' }, /^invalid_input: .*shutdown/],
-  [{ vmid: 301, action: 'reboot' }, /^conflict: .*is stopped.*Use start/],
+  [{ vmid: 301, action: 'reboot' }, /^conflict: .*is stopped.*Use the action start/],
   [{ vmid: 302, action: 'shutdown' }, /^conflict: .*is paused.*resume first/],
   [{ vmid: 303, action: 'start' }, /^conflict: .*locked \(backup\)/],
   [{ vmid: 120, action: 'halt' }, /^invalid_input: action must be one of start, shutdown/],

@@ -17,7 +17,7 @@ describe.each(VERSIONS)('pve_status on Proxmox VE %i', (version) => {
       server: { effects: ['read', 'write', 'exec', 'destroy', 'admin'], confirm: 'auto' },
     });
     expect(data.warnings).toBeUndefined();
-    expect(text).toMatch(/quorate\n.*128G.*guests: 3 running, 2 template\n.*Ceph: HEALTH_OK/s);
+    expect(text).toMatch(/quorate\n.*128G.*guests: 3 running, 2 templates\n.*Ceph: HEALTH_OK/s);
     expect(await ok('pve_status', { node: 'elm' })).toMatchObject({
       nodes: [{ node: 'elm', kernel: expect.stringMatching(/-pve$/), load: [1.28, 1.15, 1.02] }],
       guests: { running: 1 },
@@ -39,7 +39,7 @@ describe.each(VERSIONS)('pve_status on Proxmox VE %i', (version) => {
     const { sim, connect } = await startLab({ version });
     const auditor = await (await connect({ env: tokenEnv(sim, { '/': ['PVEAuditor'] }) })).ok('pve_status');
     expect(auditor.nodes[0].updates).toBeUndefined();
-    expect(auditor.warnings).toEqual([expect.stringMatching(/^updates unknown on ash, elm, oak: .*Sys\.Modify/)]);
+    expect([auditor.warnings, auditor.hidden_from_login]).toEqual([undefined, ['updates (needs Sys.Modify)']]);
     const nobody = await (await connect({ env: tokenEnv(sim, {}, 'ops@pve!none') })).call('pve_status');
     expect(nobody.text).toMatch(/quorum unknown.*HA: unknown\nCeph: unknown.*may see nothing/s);
   });

@@ -245,7 +245,7 @@ describe('HA', () => {
     const lab = await pair('negative');
     const { ok } = await lab.connect({ env: tokenEnv(lab.sim, { '/vms': ['VM.Audit', 'VM.Migrate'] }) });
     expect((await ok('pve_drain', { ...ASH, dry_run: true })).warnings.join()).toMatch(
-      /rules were not checked.*Sys\.Audit/,
+      /lacks .*Sys\.Audit.*not checked: .*HA's groups and rules/,
     );
   });
 

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { requireSearchIndex } from '../../../cluster/schema/load.ts';
+import { hint } from '../../../toolkit/blocks.ts';
 import { defineReading } from '../../../toolkit/definition.ts';
 import { table } from '../../../toolkit/format.ts';
 import { defineView } from '../../../toolkit/view.ts';
@@ -9,9 +10,10 @@ const DEFAULT_LIMIT = 10;
 const view = defineView(
   z.object({ items: z.array(z.object({ method: z.string(), path: z.string(), summary: z.string() })) }),
   {
-    blocks: ({ items }) => [
-      items.length > 0 ? table(items) : 'no endpoint matches. Name the thing and the action, as in "list users".',
-    ],
+    blocks: ({ items }) =>
+      items.length > 0
+        ? [table(items)]
+        : ['no endpoint matches', hint('Name the thing and the action, as in "list users".')],
     shrink: ({ items }, room) => ({
       kept: { items: items.slice(0, room) },
       note: room < items.length ? `only the best ${room} fit. Use more exact words.` : undefined,

@@ -101,7 +101,7 @@ export async function choosePlace(
     const storages = storagesOn.get(node) ?? [];
     await Promise.all((storage ? [storage] : former).map((name) => checkStorage(on, { node, storages }, name, type)));
     const { obstacles, doubts } = await bridges.judge(config, node, node);
-    for (const doubt of doubts) on.warn(doubt);
+    for (const { text, unchecked } of doubts) on.warn(text, unchecked);
     return { plan: { node, storage }, config, storages, space, faults: obstacles };
   });
 }

@@ -173,7 +173,7 @@ export async function planRestore(
       vmid,
       action: [`restore ${volid}${age} ${where}${risks}`, ...losses].join('; '),
       before: work.replaces ? 'present' : 'absent',
-      after: `${label(guest)} on ${work.node}${storage}, with ${work.newMacs ? 'new' : "the backup's"} MACs${work.newid ? '' : '; the id is not reserved'}`,
+      after: `${label(guest)} on ${work.node}${storage}, with ${work.newMacs ? 'new' : "the backup's"} MACs${work.newid ? '' : '; the id may change, as it is not reserved'}`,
       request,
       contingent: contingentRequests(work, vmid),
       concerns: stranded ? [`restore a guest whose node is offline: ${OFFLINE_RISKS}`, ...losses] : losses,
@@ -182,7 +182,7 @@ export async function planRestore(
   ];
   if (setUp) {
     const action = work.isolated
-      ? `isolate ${label(guest)}: links down, no tags, no start at boot`
+      ? `isolate ${label(guest)}: disconnect its network, remove its tags and turn off its start at boot`
       : `tag ${label(guest)} ${work.tags.join(', ')}`;
     steps.push({ vmid, action, request: setUp });
   }

@@ -11,7 +11,7 @@ import { attempt, Failure } from '../../../core/errors.ts';
 import { isSelector, selectsByState } from '../../../core/selector.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
 import { summarise } from '../../../jobs/fan-out.ts';
-import { fanOutGuests, GUESTS, planSkip, refusal, skippedOf } from '../../../jobs/guests/each-guest.ts';
+import { fanOutGuests, GUESTS, planSkip, refusal, refusalOfAll, skippedOf } from '../../../jobs/guests/each-guest.ts';
 import type { Operation, Plan } from '../../../jobs/operation.ts';
 import { nameIn } from '../../../pve/guest-config.ts';
 import { applyRestore } from './apply.ts';
@@ -96,7 +96,7 @@ async function planSelection(
     const archive = findArchive(context, survey, guest.vmid);
     const plan = await attempt(archive.then((found) => planRestore(context, survey, found, input, chooser, shownIds)));
     if (plan instanceof Failure) {
-      if (plan.code === 'denied') throw plan;
+      if (plan.code === 'denied') throw refusalOfAll(guest, plan);
       all.work.push({ guest: summaryOf(guest), work: { code: plan.code, message: plan.message } });
       all.steps.push({ vmid: guest.vmid, action: `leave ${label(guest)} out: ${String(plan)}` });
     } else {

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { defineChange } from '../../../toolkit/define-change.ts';
-import { guestLine } from '../../../toolkit/format.ts';
+import { guestLine, pendingHint } from '../../../toolkit/format.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { undo, undoFields } from './undo.ts';
@@ -18,11 +18,12 @@ export const undoTool = defineChange({
   operation: undo,
   view: defineView(undoFields, {
     blocks: ({ undone, not_undone, results }) => [
-      undone.join('; '),
+      `undone by these steps: ${undone.join('; ')}`,
       ...results.map(
         ({ pending = [], ...guest }) =>
           guestLine(guest) + (pending.length > 0 ? `; pending until a reboot: ${pending.join(', ')}` : ''),
       ),
+      ...pendingHint(results.flatMap(({ pending = [] }) => pending)),
       ...not_undone.map((what) => `cannot be undone: ${what}`),
     ],
   }),

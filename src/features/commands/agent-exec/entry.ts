@@ -1,11 +1,17 @@
 import type { Context } from '../../../cluster/context.ts';
 import { type GuestSummary, type LiveGuest, label, readConfig, refuseTemplate } from '../../../cluster/guest.ts';
-import { Failure } from '../../../core/errors.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { OutOfReach } from '../../../jobs/guests/each-guest.ts';
 import { agentEnabled, isWindows } from '../../../pve/guest-config.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import type { SshRequest } from '../../../pve/ssh-request.ts';
 import { type Command, execRequest } from './agent-command.ts';
 import { containerRequest } from './ssh-command.ts';
+
+async function requireSsh({ api }: Context, guest: LiveGuest): Promise<void> {
+  const login = await attempt(api.locate(guest.node));
+  if (login instanceof Failure) throw new OutOfReach(login.code, `${label(guest)} is a container: ${login.message}`);
+}
 
 /**
  * Refuses unless commands can run in the guest: through its agent, or for a container over SSH. `windows` comes from
@@ -14,7 +20,7 @@ import { containerRequest } from './ssh-command.ts';
 export async function checkEntry(context: Context, guest: LiveGuest): Promise<{ windows: boolean }> {
   refuseTemplate(guest);
   const config = guest.type === 'vm' ? await readConfig(context, guest) : undefined;
-  if (!config) await context.api.locate(guest.node);
+  if (!config) await requireSsh(context, guest);
   else if (!agentEnabled(config)) {
     throw new Failure(
       'failed',

@@ -19,7 +19,7 @@ function showArgvForm({ input }: { input?: unknown }): string {
 
 const view = defineView(execFields, {
   blocks: (result) =>
-    outputBlocks(guestLine(result) + (result.snapshot ? `, after snapshot ${result.snapshot}` : ''), result),
+    outputBlocks(guestLine(result) + (result.snapshot ? `, after taking snapshot ${result.snapshot}` : ''), result),
   shrink: shrinkOutput,
 });
 

@@ -28,7 +28,7 @@ export const consoleTool = defineChange({
   operation: useConsole,
   view: defineView(consoleFields, {
     blocks: (shot) => [
-      `${guestLine(shot)}: its ${shot.width}×${shot.height} screen${shot.keys_sent > 0 ? `, after ${plural(shot.keys_sent, 'key')}` : ''}`,
+      `${guestLine(shot)}: a picture of its ${shot.width}×${shot.height} screen${shot.keys_sent > 0 ? `, after ${plural(shot.keys_sent, 'key')}` : ''}`,
     ],
   }),
 });

@@ -1,6 +1,6 @@
 import { plural, quote, withoutBareReturns } from '../../../core/text.ts';
 import { readableText } from '../../../jobs/command-output.ts';
-import { verbatim } from '../../../toolkit/blocks.ts';
+import { hint, verbatim } from '../../../toolkit/blocks.ts';
 import { guestLine } from '../../../toolkit/format.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { fileFields } from './guest-file.ts';
@@ -17,11 +17,13 @@ export const view = defineView(fileFields, {
       content === '' && 'nothing to read',
       content && encoding === 'base64' && 'as base64',
       content && encoding === 'utf8' && !content.endsWith('\n') && 'no final newline',
-      next_offset !== undefined && `for more, offset ${next_offset}`,
     ];
     const readable = content_text
       ? [
-          'as text, with the bytes that are not UTF-8 text replaced, so writing it back would damage them:',
+          hint(
+            'In content_text, the bytes that are not UTF-8 text are replaced, so writing it back would damage them.',
+          ),
+          'content_text:',
           verbatim(withoutBareReturns(content_text)),
         ]
       : [];
@@ -29,6 +31,9 @@ export const view = defineView(fileFields, {
       `${guestLine(result)}: ${facts.filter(Boolean).join(', ')}`,
       ...(content ? [verbatim(content)] : []),
       ...readable,
+      ...(next_offset === undefined
+        ? []
+        : [hint(`The file goes on. For more, repeat the call with offset ${next_offset}.`)]),
     ];
   },
   shrink(result, room) {

@@ -188,10 +188,21 @@ export function configAfter({ config }: Subject, [edit]: Edit[]): GuestConfig {
   return Object.fromEntries(merged.map(([key, value]) => [key, value ?? REDACTED]));
 }
 
+/** Why Proxmox cannot resize or move a drive that the guest does have. */
+function whyFixed({ role, storage, volume }: Disk): string {
+  if (role === 'cdrom') return 'is a CD/DVD drive, which cannot be resized or moved. Give set to change its medium.';
+  if (role === 'cloudinit')
+    return 'is the cloud-init drive, which this tool neither resizes nor moves. Remove it, and add it on the storage that you want.';
+  if (storage) return 'is detached, and only an attached disk can be resized. Attach it first.';
+  return `is the host's ${volume}, not a volume on a storage, so Proxmox can neither resize nor move it. Do that on the node itself.`;
+}
+
 function diskNamed({ guest, config }: Subject, key: string, roles: Disk['role'][]): Disk & { storage: string } {
   const disks = disksOf(config).filter(({ role, storage }) => roles.includes(role) && storage);
   const disk = disks.find((candidate) => candidate.key === key);
   if (disk?.storage) return { ...disk, storage: disk.storage };
+  const other = disksOf(config).find((candidate) => candidate.key === key);
+  if (other) throw new Failure('invalid_input', `${key} of ${label(guest)} ${whyFixed(other)}`);
   throw new Failure(
     'not_found',
     `${label(guest)} has no disk ${quote(key)}; it has ${joinFirst(disks.map((candidate) => candidate.key)) || 'none'}.`,
@@ -257,7 +268,7 @@ export async function planDisks(
     if (guest.type === 'container' && guest.state !== 'stopped')
       throw new Failure(
         'conflict',
-        `${label(guest)} is running, and a container's disks move only while it is stopped.`,
+        `${label(guest)} is running, and a container's disks move only while it is stopped. Shut it down with pve_power first.`,
       );
     await refuseSnapshots(context, guest, `${key} cannot leave its storage`);
     await checkStorage(context, { node: guest.node, storages }, storage, guest.type);

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { inline } from '../../../core/text.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
-import { guestLine } from '../../../toolkit/format.ts';
+import { guestLine, pendingHint } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests, proxmoxValue } from '../../../toolkit/parameters.ts';
 import { inWords } from '../../../toolkit/privileges.ts';
@@ -12,9 +12,10 @@ import { undoConfigure } from './undo.ts';
 
 const view = defineView(configureFields, {
   blocks: ({ changes, pending, ...guest }) => [
-    guestLine(guest) + (changes.length === 0 ? ', already so' : ''),
+    guestLine(guest) + (changes.length === 0 ? '; it already had these settings' : ''),
     ...changes.map(({ key, before = 'none', after = 'none' }) => `  ${key}: ${inline(before)} → ${inline(after)}`),
     ...(pending.length > 0 ? [`  pending until a reboot: ${pending.join(', ')}`] : []),
+    ...pendingHint(pending),
   ],
 });
 

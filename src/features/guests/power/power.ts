@@ -126,7 +126,10 @@ async function planPower(context: Context, guest: LiveGuest, asked: PowerAction)
   }
   const instead = TRANSITIONS[asked].impossibleFrom?.[guest.state];
   if (instead)
-    throw new Failure('conflict', `${label(guest)} is ${guest.state}, so ${asked} is not possible. Use ${instead}.`);
+    throw new Failure(
+      'conflict',
+      `${label(guest)} is ${guest.state}, so ${asked} is not possible. Use the action ${instead}.`,
+    );
 
   const action = asked === 'start' && (guest.state === 'paused' || guest.state === 'io-error') ? 'resume' : asked;
   refuseLocked(guest, action === 'suspend' || action === 'resume' ? ['suspended', 'backup'] : ['suspended']);

@@ -24,6 +24,8 @@ export const powerTool = defineChange({
   operation: power,
   reverser: undoPower,
   view: manyView(
-    defineView(powerFields, { blocks: (guest) => [guestLine(guest) + (guest.already ? ' already' : '')] }),
+    defineView(powerFields, {
+      blocks: (guest) => [guestLine(guest) + (guest.already ? ' already, so nothing was changed' : '')],
+    }),
   ),
 });

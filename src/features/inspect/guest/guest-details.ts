@@ -9,13 +9,14 @@ import { findGuest } from '../../../cluster/guests/find-guest.ts';
 import { readAllPending } from '../../../cluster/guests/pending.ts';
 import { watchingNodes } from '../../../cluster/node-watch.ts';
 import { guestFigures, guestRow } from '../../../cluster/survey/guests.ts';
+import { HiddenParts } from '../../../cluster/unchecked.ts';
 import { formatTime } from '../../../core/units.ts';
 import { getOsInfo } from '../../../pve/api/agent.ts';
 import { getFirewallOptions } from '../../../pve/api/firewall.ts';
 import { agentEnabled, type GuestConfig, macsOf, numbered } from '../../../pve/guest-config.ts';
 import { isTrue } from '../../../pve/values.ts';
 
-/** A field that could not be read is absent, with a warning. An empty list or `none` is a fact. */
+/** A field that could not be read is absent, with a warning or an entry in `hidden_from_login`. An empty list or `none` is a fact. */
 export const guestDetails = guestSummary.extend({
   ...guestFigures.shape,
   os: z.string().optional(),
@@ -24,6 +25,7 @@ export const guestDetails = guestSummary.extend({
   snapshots: z.array(z.object({ name: z.string(), time: z.string().optional() })).optional(),
   last_backup: z.string().optional(),
   firewall: z.string().optional(),
+  hidden_from_login: z.array(z.string()).optional(),
   pending: z.record(z.string(), z.string()).optional(),
   config: z.record(z.string(), z.union([z.string(), z.number()])),
 });
@@ -80,11 +82,12 @@ export async function readGuestDetails(caller: Context, reference: string): Prom
     };
   };
 
+  const hidden = new HiddenParts();
   const [inside, snapshots, pending, firewall, last_backup] = await Promise.all([
     fromInside(),
     optional('snapshots', readSnapshots(context, guest)),
     optional('pending changes', readAllPending(context, guest, config)),
-    optional('firewall', readFirewall(context, guest, config)),
+    optional('firewall', hidden.unless("the cluster's firewall", readFirewall(context, guest, config))),
     optional('last backup', readLastBackup(context, guest)),
   ]);
   return {
@@ -104,6 +107,7 @@ export async function readGuestDetails(caller: Context, reference: string): Prom
     })),
     last_backup,
     firewall,
+    hidden_from_login: hidden.list(),
     pending,
     config: Object.fromEntries(
       Object.entries(config)

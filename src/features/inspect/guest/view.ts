@@ -1,7 +1,7 @@
 import { guestFigures } from '../../../cluster/survey/guests.ts';
 import { inline } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
-import { cell, guestLine } from '../../../toolkit/format.ts';
+import { cell, guestLine, hiddenLine, pendingHint } from '../../../toolkit/format.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { guestDetails } from './guest-details.ts';
 
@@ -29,7 +29,9 @@ export const view = defineView(guestDetails, {
       guestLine(guest),
       figures.join(', '),
       ...Object.entries(facts).flatMap(([key, value]) => (value === undefined ? [] : `${key}: ${cell(key, value)}`)),
+      ...hiddenLine(guest.hidden_from_login),
       ...section('pending until a restart', guest.pending),
+      ...pendingHint(Object.keys(guest.pending ?? {})),
       ...section('config', guest.config),
     ];
   },

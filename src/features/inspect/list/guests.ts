@@ -62,7 +62,7 @@ export async function listGuests(context: Context, scope: Scope): Promise<Listin
     async addFields(rows, fields) {
       const rowOf = new Map(rows.map((row) => [row.vmid, row]));
       const shown = rows.flatMap(({ vmid }) => byId.get(vmid) ?? []);
-      const read = await askGuests(context, { inventory, guests: shown }, 'fields', (guest) =>
+      const read = await askGuests(context, { inventory, guests: shown }, fields.join(', '), (guest) =>
         readFields(context, guest, fields, rowOf.get(guest.vmid) ?? {}),
       );
       for (const { vmid } of read.keys()) configured.add(vmid);

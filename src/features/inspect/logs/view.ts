@@ -1,15 +1,18 @@
 import * as z from 'zod';
-import { hint, verbatim } from '../../../toolkit/blocks.ts';
+import { hint, restated, verbatim } from '../../../toolkit/blocks.ts';
 import { defineView } from '../../../toolkit/view.ts';
 
 export const view = defineView(
   z.object({ lines: z.array(z.string()), total: z.int(), offset: z.int(), next_offset: z.int().optional() }),
   {
     blocks({ lines, total, offset, next_offset }) {
-      if (lines.length === 0) return [hint(`no lines; total ${total}`)];
-      const older = next_offset === undefined ? '' : `; for older ones, offset ${next_offset}`;
+      if (lines.length === 0)
+        return [
+          total === 0 ? restated('no lines found; total 0') : hint(`total ${total}; offset ${offset} is past the end`),
+        ];
       const range = `lines ${total - offset - lines.length + 1}-${total - offset} of ${total}`;
-      return [verbatim(`${lines.join('\n')}\n`), hint(range + older)];
+      const older = `${range}. For older ones, repeat the call with offset ${next_offset}.`;
+      return [verbatim(`${lines.join('\n')}\n`), next_offset === undefined ? restated(range) : hint(older)];
     },
     shrink: (result, room) => ({
       kept:

@@ -1,6 +1,7 @@
-import { label } from '../../../cluster/guest.ts';
+import { guestSummary } from '../../../cluster/guest.ts';
 import type { Row } from '../../../cluster/survey/rows.ts';
-import { cell, table } from '../../../toolkit/format.ts';
+import { hint } from '../../../toolkit/blocks.ts';
+import { cell, guestLine, table } from '../../../toolkit/format.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { metricsResult } from './metrics.ts';
 
@@ -18,17 +19,27 @@ function withUnits(row: Row, partsOf: (column: string) => string[]): Row {
   return Object.fromEntries(cells);
 }
 
+const CHANGE = 'change compares the mean with that of the period before.';
+
 export const view = defineView(metricsResult, {
-  blocks({ vmid, name, node, cpus, maxmem, since, metrics = {}, series = [], items, total }) {
+  blocks({ cpus, maxmem, since, metrics = {}, series = [], items, total, ...of }) {
     if (items) {
       const rows = items.map((row) => withUnits(row, (column) => column.split('_')));
-      return [`means since ${since}`, ...(rows.length > 0 ? [table(rows)] : []), `${rows.length} of ${total}`];
+      return [
+        `averages since ${since}, for ${rows.length} of ${total}`,
+        ...(rows.length > 0 ? [table(rows), hint(`A plain metric is the mean, and ${CHANGE}`)] : []),
+      ];
     }
-    const subject = vmid === undefined ? `node ${node}` : label({ vmid, name });
+    const { data: guest } = guestSummary.safeParse(of);
+    const subject = guest ? guestLine(guest) : `node ${of.node}`;
     const summaries = Object.entries(metrics).map(([metric, figures]) =>
       withUnits({ metric, ...figures }, (column) => [metric, column]),
     );
     const tables = [summaries, series].filter((rows) => rows.length > 0).map(table);
-    return [`${subject}, ${cell('cpus', cpus)} cpus, ${cell('maxmem', maxmem)} memory, since ${since}`, ...tables];
+    return [
+      `${subject}, ${cell('cpus', cpus)} cpus, ${cell('maxmem', maxmem)} memory, since ${since}`,
+      ...tables,
+      ...(summaries.length > 0 ? [hint(CHANGE)] : []),
+    ];
   },
 });

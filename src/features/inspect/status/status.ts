@@ -9,11 +9,11 @@ import { watchingNodes } from '../../../cluster/node-watch.ts';
 import { type NodeRow, nodeRow, nodeRows, staleWarning } from '../../../cluster/survey/nodes.ts';
 import { openScope, type Scope } from '../../../cluster/survey/scope.ts';
 import { readStorageRows, storageRow } from '../../../cluster/survey/storages.ts';
-import { readUpdates } from '../../../cluster/survey/updates.ts';
+import { HiddenParts } from '../../../cluster/unchecked.ts';
 import { joinFirst, tally } from '../../../core/text.ts';
 import { percent } from '../../../core/units.ts';
 import { getVersion } from '../../../pve/api/cluster.ts';
-import { getNodeStatus } from '../../../pve/api/nodes.ts';
+import { getNodeStatus, getUpdates } from '../../../pve/api/nodes.ts';
 
 const nodeStatus = nodeRow.extend({
   version: z.string().optional(),
@@ -26,7 +26,7 @@ const nodeStatus = nodeRow.extend({
   maxswap: z.number().optional(),
 });
 
-/** A field that could not be read is absent, with a warning. */
+/** A field that could not be read is absent, with a warning or an entry in `hidden_from_login`. */
 export const clusterStatus = z.object({
   cluster: z.string().optional(),
   version: z.string().optional(),
@@ -37,6 +37,7 @@ export const clusterStatus = z.object({
   storages: z.array(storageRow).optional(),
   ha: haHealth.optional(),
   ceph: cephHealth.optional(),
+  hidden_from_login: z.array(z.string()).optional(),
   server: z.object({
     login: z.string(),
     effects: z.array(z.string()),
@@ -62,19 +63,23 @@ async function readNodeDetails({ api }: Context, node: string): Promise<Partial<
   };
 }
 
-async function readNodes(context: Context, scope: Scope): Promise<ClusterStatus['nodes']> {
+async function readNodes(context: Context, scope: Scope, hidden: HiddenParts): Promise<ClusterStatus['nodes']> {
   const versions = await askNodes(context, scope, 'version, load and updates', (node) => getVersion(context.api, node));
   const answering = {
     ...scope,
     inventory: { ...scope.inventory, nodes: scope.inventory.nodes.filter(({ node }) => versions.has(node)) },
   };
   const [updates, details] = await Promise.all([
-    readUpdates(context, answering),
-    scope.node ? askNodes(context, answering, 'details', (node) => readNodeDetails(context, node)) : undefined,
+    askNodes(context, answering, 'updates', (node) => hidden.unless('updates', getUpdates(context.api, node))),
+    scope.node
+      ? askNodes(context, answering, 'kernel, load and swap', (node) =>
+          hidden.unless('kernel and swap', readNodeDetails(context, node)),
+        )
+      : undefined,
   ]);
   // The cluster goes on listing a hung node as online, with its last figures.
   const unanswering = ({ node, state }: NodeRow): NodeRow => ({ node, state: state === 'offline' ? state : 'unknown' });
-  return nodeRows(context, scope).map((row) => {
+  return nodeRows(hidden.within(context), scope).map((row) => {
     const answer = versions.get(row.node);
     if (!answer && row.state === 'online') context.warn(staleWarning(row.node));
     return answer
@@ -99,13 +104,14 @@ function describeServer({ api }: Context): ClusterStatus['server'] {
 export async function readStatus(caller: Context, node?: string): Promise<ClusterStatus> {
   const context = watchingNodes(caller);
   const scope = await openScope(context, { node });
+  const hidden = new HiddenParts();
   const [release, quorum, nodes, storages, ha, ceph] = await Promise.all([
     orWarn(context, 'version', getVersion(context.api, undefined, OPTIONAL_READ_MS)),
-    orWarn(context, 'quorum', readMembership(context, OPTIONAL_READ_MS)),
-    readNodes(context, scope),
+    orWarn(context, 'quorum', hidden.unless('quorum', readMembership(context, OPTIONAL_READ_MS))),
+    readNodes(context, scope, hidden),
     orWarn(context, 'storage', readStorageRows(context, scope)),
-    orWarn(context, 'HA', readHa(context)),
-    orWarn(context, 'Ceph', readCeph(context)),
+    orWarn(context, 'HA', hidden.unless('HA', readHa(context))),
+    orWarn(context, 'Ceph', hidden.unless('Ceph', readCeph(context))),
     warnOfHiddenGuests(context),
   ]);
   if (quorum?.quorate === false)
@@ -125,6 +131,7 @@ export async function readStatus(caller: Context, node?: string): Promise<Cluste
     storages,
     ha,
     ceph,
+    hidden_from_login: hidden.list(),
     server: describeServer(context),
   };
 }

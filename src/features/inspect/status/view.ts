@@ -1,14 +1,14 @@
 import * as z from 'zod';
-import { joinFirst } from '../../../core/text.ts';
+import { joinFirst, plural } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
 import type { Block } from '../../../toolkit/blocks.ts';
-import { cell, table } from '../../../toolkit/format.ts';
+import { cell, hiddenLine, table } from '../../../toolkit/format.ts';
 import { defineView, type Shrunk } from '../../../toolkit/view.ts';
 import { type ClusterStatus, clusterStatus } from './status.ts';
 
 function counted(counts: Record<string, number>): string {
   return Object.entries(counts)
-    .map(([state, count]) => `${count} ${state}`)
+    .map(([state, count]) => (state === 'template' ? plural(count, state) : `${count} ${state}`))
     .join(', ');
 }
 
@@ -16,13 +16,16 @@ function healthLine(title: string, state: string | undefined, problems: string[]
   return `${title}: ${state ?? 'unknown'}${problems.length > 0 ? `; ${joinFirst(problems)}` : ''}`;
 }
 
+const EFFECT_WORDS: Record<string, string> = { exec: 'run commands (exec)', admin: 'administer the cluster (admin)' };
+
 function serverLine({ login, effects, ...limits }: ClusterStatus['server']): string {
   const settings = Object.entries<unknown>(limits).flatMap(([key, value]) =>
-    value === undefined ? [] : `${key} ${cell(key, value)}`,
+    value === undefined ? [] : `${key}: ${cell(key, value)}`,
   );
-  return [`this server (${login}) may ${effects.length > 1 ? '' : 'only '}${effects.join(', ')}`, ...settings].join(
-    '; ',
-  );
+  return [
+    `this server logs in as ${login}, and by its settings may ${effects.length > 1 ? '' : 'only '}${effects.map((effect) => EFFECT_WORDS[effect] ?? effect).join(', ')}`,
+    ...settings,
+  ].join('; ');
 }
 
 /** `table` cannot tell these bytes from a container's `swap`, which is in MiB. */
@@ -42,8 +45,9 @@ function statusBlocks(status: ClusterStatus): Block[] {
     storages.length > 0
       ? table(storages.map((row) => ({ ...row, avail: undefined, content: undefined })))
       : 'storage: none seen',
-    healthLine('HA', ha && (counted(ha.services) || 'no guests'), ha?.problems),
+    healthLine('HA', ha && (counted(ha.services) || 'manages no guests'), ha?.problems),
     healthLine('Ceph', ceph?.health, ceph?.problems),
+    ...hiddenLine(status.hidden_from_login),
     serverLine(server),
   ];
 }

@@ -163,7 +163,7 @@ export async function planClone(
   await checkPrivileges(context, work, vmid);
 
   const made = label({ vmid, name: nameOf(work, vmid) });
-  const after = `${made} on ${firstAddress(work, vmid).node}, stopped${newid ? '' : '; the id is not reserved'}`;
+  const after = `${made} on ${firstAddress(work, vmid).node}, stopped${newid ? '' : '; the id may change, as it is not reserved'}`;
   const action = `make a ${route.linked ? 'linked' : 'full'} clone of ${label(guest)}${snapname ? ` at snapshot ${snapname}` : ''}`;
   const steps: PlanStep[] = [{ vmid, action, before: 'absent', after, request: cloneRequest(work, vmid) }];
   if (work.retag)

@@ -92,7 +92,7 @@ async function checkBridges(context: Context, { guest, config }: Source, target:
   const { obstacles, doubts } = await new Bridges(context).judge(config, guest.node, target);
   if (obstacles.length > 0)
     throw new Failure('conflict', `a clone of ${label(guest)} could not start: ${obstacles.join('. Also, ')}.`);
-  for (const doubt of doubts) context.warn(doubt);
+  for (const { text, unchecked } of doubts) context.warn(text, unchecked);
 }
 
 async function chooseLinked(
@@ -117,7 +117,7 @@ async function chooseLinked(
   if (why === undefined) return true;
   if (full === false)
     throw new Failure('invalid_input', `a linked clone is not possible: ${why}. Omit full, or set it to true.`);
-  if (local.length === 0) context.warn(`a full clone, since ${why}.`);
+  if (local.length === 0) context.warn(`the clone is a full copy and not a linked one, since ${why}.`);
   return false;
 }
 

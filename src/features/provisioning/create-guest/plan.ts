@@ -63,7 +63,7 @@ function warnOfWhatIsMissing(context: Context, image: Image | undefined, setting
   if (image?.content === 'import') {
     const hasLogin = ['sshkeys', 'cipassword', 'cicustom'].some((key) => key in settings);
     context.warn(
-      `commands need qemu-guest-agent, which many cloud images lack${hasLogin ? '' : '; a login needs sshkeys or cipassword'}.`,
+      `running commands in the guest needs qemu-guest-agent, which many cloud images lack.${hasLogin ? '' : ' Nobody can log in to it unless you set sshkeys or cipassword.'}`,
     );
   }
   const usesVirtio = Object.entries(settings).some(
@@ -79,7 +79,7 @@ function stepsOf(work: CreationWork, vmid: number, { image, config = {} }: Creat
   return [
     {
       vmid,
-      action: `create the ${work.type} ${label(guest)} on ${work.node}${image ? ` from ${image}` : ''}${work.newid ? '' : '; the id is not reserved'}`,
+      action: `create the ${work.type} ${label(guest)} on ${work.node}${image ? ` from ${image}` : ''}${work.newid ? '' : ' (the id may change, as it is not reserved)'}`,
       before: 'absent',
       after: settings.join('; '),
       request: createRequest(work, vmid, () => config),

@@ -3,7 +3,8 @@ import { attempt, Failure } from '../../../../core/errors.ts';
 import { shellWord } from '../../../../core/text.ts';
 import { formatSize } from '../../../../core/units.ts';
 import { getDisks, getThinPools, getZfsPools } from '../../../../pve/api/disks.ts';
-import { hasReason } from '../../../../pve/errors.ts';
+import { BARE_PERMISSION_CHECK, hasReason } from '../../../../pve/errors.ts';
+import { AUDIT, lacksPrivilege } from '../../../../pve/privileges.ts';
 import { path } from '../../../../pve/request.ts';
 import { nodeCheck } from './check.ts';
 import { percentOf, severityOfUse } from './finding.ts';
@@ -44,7 +45,10 @@ export const thinPools = nodeCheck('thin_pools', 'thin pool metadata', async ({ 
 });
 
 export const smart = nodeCheck('smart', 'SMART', async ({ api }, node) => {
-  const rows = await getDisks(api, node, SLOW_READ_MS);
+  const rows = await attempt(getDisks(api, node, SLOW_READ_MS));
+  if (hasReason(rows, BARE_PERMISSION_CHECK))
+    throw new Failure('forbidden', lacksPrivilege(api.login, '/', [AUDIT.node]));
+  if (rows instanceof Failure) throw rows;
   return rows.flatMap(({ devpath, model = 'unknown', serial = 'unknown', health = 'UNKNOWN', wearout }) => {
     const failing = !/^(PASSED|OK|UNKNOWN|SMART Disabled)$/.test(health);
     if (!failing && !(Number.parseFloat(wearout ?? '') <= WORN_OUT)) return [];
