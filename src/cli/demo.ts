@@ -27,7 +27,18 @@ const CALLS: [string, Record<string, unknown>][] = [
   ['pve_clone', { vmid: 'tpl-deb', name: 'web-b', full: true }],
   ['pve_power', { vmid: 'web-b', action: 'start' }],
   ['pve_agent_exec', { vmid: 'web-b', command: ['uname', '-a'] }],
-  ['pve_provision', { from: 'tpl-deb', name: 'app', count: 2, node: 'oak', run: 'hostname' }],
+  [
+    'pve_provision',
+    {
+      from: 'tpl-deb',
+      name: 'app',
+      count: 2,
+      node: 'oak',
+      ip: '192.0.2.201/24',
+      gateway: '192.0.2.1',
+      run: 'hostname',
+    },
+  ],
   ['pve_diagnose', {}],
 ];
 

@@ -1,6 +1,6 @@
 import type { Clock } from '../core/clock.ts';
 import type { StateFolder } from '../core/state-folder.ts';
-import type { Journal } from '../guard/journal.ts';
+import type { Journal, Origin } from '../guard/journal.ts';
 import type { Api } from '../guard/session.ts';
 import type { RecentChanges } from './recent-changes.ts';
 import type { TaskWatch } from './task-watch.ts';
@@ -20,6 +20,7 @@ export interface Warning {
 /** What an operation works with. */
 export interface Context {
   readonly caller: string;
+  readonly origin?: Origin;
   readonly api: Api;
   readonly journal: Pick<Journal, 'read' | 'search' | 'newest'>;
   readonly clock: Clock;

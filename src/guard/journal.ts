@@ -3,13 +3,14 @@ import * as z from 'zod';
 import type { Clock } from '../core/clock.ts';
 import { mapStrings, parseJson } from '../core/json.ts';
 import { newId, type StateFolder } from '../core/state-folder.ts';
-import { clip } from '../core/text.ts';
+import { clip, withoutEscapeSequences } from '../core/text.ts';
 import { formatTime } from '../core/units.ts';
 import { identity } from './guest-facts.ts';
 import { linesBackwards } from './journal-file.ts';
 import type { Redactor } from './redaction.ts';
 
-const FORMAT = 1;
+const FORMAT = 2;
+const LONGEST_CLIENT_TEXT = 64;
 const LONGEST_VALUE = 16_000;
 /** `newest` returns at most this many characters of the journal. */
 const NEWEST_CHARACTERS = 8_000_000;
@@ -67,13 +68,21 @@ const journalEvent = z.lazy(() =>
   ]),
 );
 
-const author = z.object({ caller: z.string(), tool: z.string(), change: z.string().optional() });
+/** How a call came. It is only recorded: rights go by `caller`, and a client can give itself any name. */
+const origin = z.object({
+  via: z.enum(['shell', 'assistant']),
+  client: z.object({ name: z.string(), version: z.string() }).optional(),
+});
+
+/** Format 1 has no origin, and is read as it is. */
+const author = origin.partial().extend({ caller: z.string(), tool: z.string(), change: z.string().optional() });
 const journalRecord = z.intersection(
-  author.extend({ format: z.literal(FORMAT), time: z.string(), login: z.string(), hosts: z.array(z.string()) }),
+  author.extend({ format: z.literal([1, FORMAT]), time: z.string(), login: z.string(), hosts: z.array(z.string()) }),
   journalEvent,
 );
 
 export type JournalEvent = z.infer<typeof journalEvent>;
+export type Origin = z.infer<typeof origin>;
 export type Author = z.infer<typeof author>;
 export type JournalRecord = z.infer<typeof journalRecord>;
 
@@ -186,12 +195,20 @@ export class Journal {
     }
   }
 
-  #record({ caller, tool, change }: Author, event: JournalEvent): unknown {
+  /** A client's own text, short and on one line. It is redacted first, so that the cut cannot split a secret. */
+  #tamed(text: string): string {
+    const visible = withoutEscapeSequences(text).replace(/\s+/g, ' ').replace(/\p{C}/gu, '');
+    return Array.from(this.redactor.text(visible).trim()).slice(0, LONGEST_CLIENT_TEXT).join('');
+  }
+
+  #record({ caller, via, client, tool, change }: Author, event: JournalEvent): unknown {
     const { clock, redactor, login, hosts, cluster } = this.setting;
     const record = {
       format: FORMAT,
       time: new Date(clock.now()).toISOString(),
       caller,
+      via,
+      client: client && { name: this.#tamed(client.name), version: this.#tamed(client.version) },
       cluster,
       login,
       hosts,

@@ -63,7 +63,7 @@ export class Execution {
   constructor(private readonly setting: JobSetting) {
     const { header, id } = setting.record;
     this.#record = setting.record;
-    this.author = { caller: header.caller, tool: header.tool, change: id };
+    this.author = { caller: header.caller, ...setting.context.origin, tool: header.tool, change: id };
   }
 
   /** Without a permit it only follows what was begun, and stops where a new write would be needed. */

@@ -177,7 +177,7 @@ export class Jobs {
   async #begin(record: JobRecord, call: WaitingCall, key: string): Promise<Result> {
     const { id } = record;
     call.attach(record, 'own');
-    void this.#run(record, call.change.operation, call).ended.then((outcome) => {
+    void this.#run(record, call.change.operation, call.waiter, call).ended.then((outcome) => {
       if (!(outcome instanceof Interrupted)) quietly(() => this.#calls.release(key, id));
     });
     const result = await this.#follow(id, call.change.operation, call.waiter, call);
@@ -242,7 +242,7 @@ export class Jobs {
       if (takenOver && !record?.isPlanned) this.#drop(id);
       if (!record || (takenOver && !record.isPlanned)) return undefined;
       if (takenOver) {
-        this.#run(record, operation);
+        this.#run(record, operation, waiter);
         continue;
       }
       if (isDue(record, record.wrote)) return meanwhile(record);
@@ -251,7 +251,7 @@ export class Jobs {
     }
   }
 
-  #run(record: JobRecord, operation: ReplayableOperation, first?: Request): Run {
+  #run(record: JobRecord, operation: ReplayableOperation, { origin }: Waiter, first?: Request): Run {
     const { guard, clock, recent, taskWatch, state } = this.setting;
     const run = new Run({
       record,
@@ -261,6 +261,7 @@ export class Jobs {
       untouchedMs: JobRecord.idleMs(state, record.id) ?? 0,
       context: {
         caller: record.header.caller,
+        origin,
         journal: guard.journal,
         clock,
         signal: this.#closing.signal,

@@ -171,7 +171,7 @@ export class Run {
         : toFailure(error);
     const { caller, tool } = record.header;
     guard.journal.note(
-      { caller, tool },
+      { caller, ...context.origin, tool },
       { event: 'refusal', args: request.change.redactedInput, error: `${code}: ${message}` },
     );
     return this.#execution.end({ error: { code, message } });

@@ -1,6 +1,6 @@
-import { CLIENT_INFO_META_KEY, type McpServer, type ServerContext } from '@modelcontextprotocol/server';
-import * as z from 'zod';
+import type { McpServer, ServerContext } from '@modelcontextprotocol/server';
 import type { CallChannel } from '../service/dispatcher.ts';
+import { originOf } from './origin.ts';
 
 /** Seconds after which a client gives up on a call, by the name that it reports. */
 const CUT_OFFS = new Map<string, { seconds: number; progressExtends?: true }>([
@@ -16,10 +16,8 @@ const CUT_OFFS = new Map<string, { seconds: number; progressExtends?: true }>([
 /** The client's clock starts before ours, and the answer has to travel back. */
 const MARGIN_SECONDS = 10;
 
-export function clientNameOf({ server }: McpServer, { mcpReq }: ServerContext): string | undefined {
-  const envelope: Record<string, unknown> = { ...mcpReq.envelope };
-  return z.object({ name: z.string() }).safeParse(envelope[CLIENT_INFO_META_KEY] ?? server.getClientVersion()).data
-    ?.name;
+export function clientNameOf(mcp: McpServer, context: ServerContext): string | undefined {
+  return originOf(mcp, context).client?.name;
 }
 
 /** What keeps a call from being cut off. Other clients are programs, which choose their own limit and `timeout`. */

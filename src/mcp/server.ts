@@ -17,6 +17,7 @@ import { boundedStdio } from './bounded-stdio.ts';
 import { limitsOf } from './client-limits.ts';
 import { dashboardMeta, hasDashboard, readForDashboard, withDashboard } from './dashboard.ts';
 import { definitionOf } from './definitions.ts';
+import { originOf } from './origin.ts';
 import { refuseCursor } from './pagination.ts';
 import { personOf, questionResult } from './person.ts';
 import { serveResources } from './resources.ts';
@@ -32,7 +33,7 @@ function channelTo({ mcpReq }: ServerContext): CallChannel {
     // A failed progress notification is harmless, since the client has disconnected.
     mcpReq.notify({ method: 'notifications/progress', params: { progressToken, ...progress } }).catch(() => {});
   };
-  return { signal: mcpReq.signal, onProgress };
+  return { signal: mcpReq.signal, origin: { via: 'assistant' }, onProgress };
 }
 
 /** We set the handlers instead of using `registerTool`, so that only our pipeline validates input and words errors. */
@@ -62,7 +63,12 @@ export function createServer(dispatcher: Dispatcher): McpServer {
       );
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${quote(params.name)}.${suggestion}`);
     }
-    const channel = { ...channelTo(context), ...limitsOf(mcp, context), person: personOf(mcp, context) };
+    const channel = {
+      ...channelTo(context),
+      ...limitsOf(mcp, context),
+      origin: originOf(mcp, context),
+      person: personOf(mcp, context),
+    };
     const reply = await dispatcher.call(tool, params.arguments ?? {}, channel);
     const { text, result, png, askPerson } = reply;
     if (askPerson) return questionResult(text, askPerson);

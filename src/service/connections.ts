@@ -17,7 +17,7 @@ import { ENTRIES } from './entries.ts';
 /** The parts of a call that are the same on any cluster. */
 export type CallBase = Pick<
   Call,
-  'caller' | 'signal' | 'person' | 'forDisplay' | 'began' | 'answerBy' | 'warn' | 'progress'
+  'caller' | 'origin' | 'signal' | 'person' | 'forDisplay' | 'began' | 'answerBy' | 'warn' | 'progress'
 >;
 
 /** What the calls to one cluster under one policy share. */

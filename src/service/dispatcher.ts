@@ -2,6 +2,7 @@ import { Failure, messageOf } from '../core/errors.ts';
 import type { Effect } from '../core/policy.ts';
 import type { ResultForm } from '../core/settings/index.ts';
 import type { Person } from '../guard/confirmation.ts';
+import type { Origin } from '../guard/journal.ts';
 import { objectionTo } from '../guard/objection.ts';
 import type { ClusterAccess } from './cluster-access.ts';
 import { ENTRIES } from './entries.ts';
@@ -16,6 +17,8 @@ export interface CallChannel {
   signal: AbortSignal;
   onProgress?: (progress: Progress) => void;
   person?: Person;
+  /** For the journal. */
+  origin?: Origin;
   /** The client cuts a call off soon after this, so no wait lasts longer, whatever `timeout` says. */
   longestWaitMs?: number;
   /** The client cuts a call off that reports no progress for a minute. */

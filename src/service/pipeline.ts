@@ -45,7 +45,7 @@ export class Pipeline {
   }
 
   async #answer({ caller, access, entry, tool, args, channel }: ToolCall, answered: AbortSignal): Promise<Reply> {
-    const { signal, person, onProgress, forDisplay, longestWaitMs, needsProgress } = channel;
+    const { signal, origin, person, onProgress, forDisplay, longestWaitMs, needsProgress } = channel;
     const connections = this.#connections;
     const { clock, redactor } = connections;
     const { clusters, several, offered } = access;
@@ -54,6 +54,7 @@ export class Pipeline {
     const report = risingProgress(clock, (progress) => onProgress?.({ ...progress, message: clean(progress.message) }));
     const base: CallBase = {
       caller,
+      origin,
       signal,
       person,
       forDisplay,
@@ -103,7 +104,7 @@ export class Pipeline {
         connections
           .guardOf(cluster)
           .journal.note(
-            { caller, tool: tool.name },
+            { caller, ...origin, tool: tool.name },
             { event: 'refusal', args: tool.redact(input ?? {}), error: String(failure) },
           );
       }

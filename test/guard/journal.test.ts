@@ -13,7 +13,7 @@ test('records a change from call to outcome, on disk and on stderr', async () =>
   const { change } = await ok('pve_power', { vmid: 'web-a', action: 'stop' });
 
   const common = {
-    format: 1,
+    format: 2,
     time: expect.any(String),
     caller: 'local',
     login: sim.admin.tokenId,

@@ -84,6 +84,7 @@ export class Session {
     const given = Object.fromEntries(Object.entries({ ...args, cluster }).filter(([, value]) => value !== undefined));
     const channel = {
       forDisplay: true,
+      origin: { via: 'shell' as const },
       person,
       signal: this.#waiting.signal,
       onProgress: ({ message }: { message: string }) => this.bar.show(message),

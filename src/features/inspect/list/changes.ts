@@ -10,12 +10,14 @@ interface ChangeRow extends Record<string, unknown> {
 }
 
 function rowOf(record: JournalRecord & { args?: unknown }): ChangeRow {
-  const { change, time, tool, caller, login, args } = record;
+  const { change, time, tool, caller, via, client, login, args } = record;
   return {
     change,
     time: time.replace(/\.\d+Z$/, 'Z'),
     tool,
     caller,
+    via,
+    client: client && `${client.name} ${client.version}`.trim(),
     login,
     args: clip(JSON.stringify(args ?? {}), 200).replaceAll('\n', ''),
   };
@@ -52,7 +54,20 @@ export async function listChanges(context: Context, { select, node }: ListQuery)
   const guests = select || node ? (await openScope(context, { select, node })).guests : undefined;
   const wanted = guests && new Set(guests.map(({ vmid }) => vmid));
   return {
-    columns: ['change', 'time', 'tool', 'caller', 'login', 'args', 'guests', 'outcome', 'undoable', 'error'],
+    columns: [
+      'change',
+      'time',
+      'tool',
+      'caller',
+      'via',
+      'client',
+      'login',
+      'args',
+      'guests',
+      'outcome',
+      'undoable',
+      'error',
+    ],
     rows: rows
       .filter((row) => !wanted || row.guests?.some((vmid) => wanted.has(vmid)))
       .map((row) => (row.caller === context.caller ? row : withoutDetails(row)))
