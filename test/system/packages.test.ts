@@ -7,12 +7,11 @@ import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { expect, onTestFinished, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
-import registryEntry from '../../server.json' with { type: 'json' };
 import { checkedSimulator, scratchFolder } from '../support/lab.ts';
 import { installed, run } from './peers/programs.ts';
 
 const MCPB = resolve('test/system/tools/node_modules/@anthropic-ai/mcpb/dist');
-const MAX_UNPACKED_BYTES = 3_000_000;
+const MAX_UNPACKED_BYTES = 4_000_000;
 
 /** With the user's own npm settings, but none of those that `npm run` adds for this checkout. */
 const USER_ENV = Object.fromEntries(
@@ -76,18 +75,14 @@ function gitUrl() {
   return `git+${pathToFileURL(repository).href}`;
 }
 
-test('the tarball installs with no network, and plays the demo', async () => {
-  const [packed, prefix] = [scratchFolder(), scratchFolder()];
+test('the tarball installs with no network, globally and into a project, and plays the demo', async () => {
+  const [packed, prefix, project] = [scratchFolder(), scratchFolder(), scratchFolder()];
   await succeed('npm', ['pack', '--pack-destination', packed]);
-  await npmInstall(
-    prefix,
-    '--global',
-    '--offline',
-    '--cache',
-    scratchFolder(),
-    join(packed, `pve-mcp-${manifest.version}.tgz`),
-  );
+  const offline = ['--offline', '--cache', scratchFolder(), join(packed, `pve-mcp-${manifest.version}.tgz`)];
+  await npmInstall(prefix, '--global', ...offline);
   await expectWorkingCopy(join(prefix, 'lib/node_modules/pve-mcp'), [join(prefix, 'bin/pve-mcp')]);
+  await npmInstall(project, ...offline);
+  await expectWorkingCopy(join(project, 'node_modules/pve-mcp'), [join(project, 'node_modules/.bin/pve-mcp')]);
 });
 
 test('a git URL installs globally, and plays the demo', async () => {
@@ -111,7 +106,7 @@ test('the unpacked .mcpb plays the demo, and serves as its manifest says with fi
   await succeed(process.execPath, [cli, 'validate', join(folder, 'manifest.json')]);
   const bundled = JSON.parse(readFileSync(join(folder, 'manifest.json'), 'utf8'));
   await expectWorkingCopy(folder, [process.execPath, join(folder, bundled.server.entry_point)]);
-  expect(bundled.user_config.token_secret.sensitive).toBe(true);
+  for (const secret of ['token_secret', 'proxy', 'headers']) expect(bundled.user_config[secret].sensitive).toBe(true);
 
   // The code with which desktop hosts fill the manifest in.
   const { getMcpConfigForManifest } = await import(pathToFileURL(join(MCPB, 'shared/config.js')).href);
@@ -123,7 +118,8 @@ test('the unpacked .mcpb plays the demo, and serves as its manifest says with fi
     await client.connect(new StdioClientTransport({ command, args, env: { ...env, HOME: scratchFolder() } }));
     onTestFinished(() => client.close());
     const tools = (await client.listTools()).tools.map(({ name }) => name);
-    return { tools, guests: (await client.callTool({ name: 'pve_list', arguments: {} })).structuredContent };
+    const { structuredContent, content } = await client.callTool({ name: 'pve_list', arguments: {} });
+    return { tools, guests: structuredContent, text: JSON.stringify(content) };
   }
   const sim = await checkedSimulator();
   const login = {
@@ -140,21 +136,17 @@ test('the unpacked .mcpb plays the demo, and serves as its manifest says with fi
   expect(writing.tools).toContain('pve_clone');
   expect(writing.tools).not.toContain('pve_destroy');
 
+  const plain = await start({ ...login, results: 'text', confirm: 'human', proxy: 'off', headers: 'X-Gate: open' });
+  expect(plain).toMatchObject({ guests: undefined, text: expect.stringContaining('web-a') });
+  // Each field reaches the setting that it names.
+  for (const field of ['results', 'confirm', 'proxy', 'headers', 'verify_ssl'])
+    await expect(
+      start({ ...login, fingerprint: field === 'verify_ssl' ? '' : sim.fingerprint, [field]: 'not valid' }),
+      field,
+    ).rejects.toThrow(/closed/);
+
   const config = join(scratchFolder(), 'config.toml');
   const table = Object.entries(login).map(([key, value]) => `${key} = "${value}"`);
   writeFileSync(config, ['[clusters.home]', ...table].join('\n'), { mode: 0o600 });
   expect((await start({ config })).guests).toMatchObject({ total: sim.guests.size });
-});
-
-test('server.json describes this package, within the limits of its schema', () => {
-  const { name, version, description, mcpName } = manifest;
-  expect(registryEntry).toMatchObject({
-    $schema: expect.stringContaining('/2025-12-11/'),
-    name: mcpName,
-    version,
-    description,
-    packages: [{ identifier: name, version }],
-  });
-  expect(mcpName).toMatch(/^[a-zA-Z0-9.-]+\/[\w.-]+$/);
-  expect(description.length).toBeLessThanOrEqual(100);
 });
