@@ -34,17 +34,29 @@ export class RevisionAwareServer extends McpServer {
     return this.server.getNegotiatedProtocolVersion() ?? '';
   }
 
+  get #hasSessions(): boolean {
+    return this.#revision < FIRST_WITHOUT_SESSIONS;
+  }
+
   override async connect(transport: Transport): Promise<void> {
+    // Work can outlive its request, but progress must stop at the request's reply or cancellation.
+    const open = new Set<unknown>();
     const send = transport.send.bind(transport);
-    const hasSessions = (): boolean => this.#revision < FIRST_WITHOUT_SESSIONS;
-    transport.send = (message, options) => send(hasSessions() ? withEarlierCodes(message) : message, options);
+    transport.send = async (message, options) => {
+      if (!('method' in message)) open.delete(message.id);
+      else if (message.method === 'notifications/progress' && !open.has(options?.relatedRequestId)) return;
+      await send(this.#hasSessions ? withEarlierCodes(message) : message, options);
+    };
     await super.connect(transport);
     const deliver = transport.onmessage;
     transport.onmessage = (message, extra) => {
-      const refusal = hasSessions() ? undefined : refusalOfRevision(message, this.#revision);
+      const refusal = this.#hasSessions ? undefined : refusalOfRevision(message, this.#revision);
       // Sending fails only if the client has disconnected.
-      if (refusal) send(refusal).catch(() => {});
-      else deliver?.(message, extra);
+      if (refusal) return void send(refusal).catch(() => {});
+      if ('method' in message && 'id' in message) open.add(message.id);
+      else if ('method' in message && message.method === 'notifications/cancelled')
+        open.delete(message.params?.requestId);
+      deliver?.(message, extra);
     };
   }
 }

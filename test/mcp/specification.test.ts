@@ -1,5 +1,8 @@
 // @module-tag slow
+import { setImmediate } from 'node:timers/promises';
+import { InMemoryTransport, type ServerContext } from '@modelcontextprotocol/server';
 import { describe, expect, test } from 'vitest';
+import { RevisionAwareServer } from '../../src/mcp/revisions.ts';
 import { httpCluster, YES } from '../support/http.ts';
 import { bareClient, MODERN } from '../support/json-rpc.ts';
 
@@ -137,4 +140,25 @@ test('on stdio, a blank line, a faulty notification and a faulty response get no
   ])
     await tell(line);
   expect(await request('ping')).toEqual({ jsonrpc: '2.0', id: 2, result: {} });
+});
+
+test('progress stops at the reply or the cancellation, though the work goes on', async () => {
+  const [client, ours] = InMemoryTransport.createLinkedPair();
+  const mcp = new RevisionAwareServer({ name: 'test', version: '0' }, { capabilities: { tools: {} } });
+  const calls: ServerContext['mcpReq'][] = [];
+  mcp.server.setRequestHandler('tools/call', ({ params }, { mcpReq }) => {
+    calls.push(mcpReq);
+    return params.name === 'answered' ? { content: [] } : new Promise(() => {});
+  });
+  await mcp.connect(ours);
+  const received: unknown[] = [];
+  client.onmessage = (message) => received.push(message);
+  for (const id of ['answered', 'cancelled', 'open'])
+    await client.send({ jsonrpc: '2.0', id, method: 'tools/call', params: { name: id } });
+  await setImmediate();
+  await client.send({ jsonrpc: '2.0', method: 'notifications/cancelled', params: { requestId: 'cancelled' } });
+  expect(calls).toHaveLength(3);
+  for (const call of calls)
+    await call.notify({ method: 'notifications/progress', params: { progressToken: call.id, progress: 1 } });
+  expect(received).toMatchObject([{ id: 'answered' }, { params: { progressToken: 'open' } }]);
 });
