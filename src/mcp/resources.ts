@@ -1,4 +1,3 @@
-import { unescape } from 'node:querystring';
 import {
   type CompleteRequestParams,
   type McpServer,
@@ -34,6 +33,15 @@ const rows = z.object({
   items: z.array(z.object({ name: z.string().optional(), node: z.string().optional() })),
   total: z.number(),
 });
+
+/** A client percent-encodes the values that it puts into a template. One that is badly encoded names nothing. */
+function decoded(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
 
 function invalid(message: string): ProtocolError {
   return new ProtocolError(ProtocolErrorCode.InvalidParams, message);
@@ -86,8 +94,7 @@ export function serveResources(
   });
   server.setRequestHandler('resources/read', async ({ params: { uri } }, context) => {
     if (uri === DASHBOARD_RESOURCE.uri) return readDashboard();
-    // A client percent-encodes the values that it puts into a template.
-    const [isGuest, cluster, vmid] = GUEST_URI.exec(uri)?.map((part) => part && unescape(part)) ?? [];
+    const [isGuest, cluster, vmid] = GUEST_URI.exec(uri)?.map((part) => part && decoded(part)) ?? [];
     const reply = isGuest
       ? await call('pve_guest', { vmid, ...(cluster && { cluster }) }, context)
       : await call(RESOURCES.find((resource) => resource.uri === uri)?.tool ?? '', {}, context);
