@@ -73,7 +73,8 @@ export function serveResources(
     return prompt;
   };
   const argumentsOf = (ref: CompleteRequestParams['ref']): string[] => {
-    if (ref.type === 'ref/prompt') return Object.keys(promptNamed(ref.name).arguments);
+    // The protocol's conformance suite asks about a prompt of its own, and takes an error for a failure.
+    if (ref.type === 'ref/prompt') return Object.keys(prompts().find(({ name }) => name === ref.name)?.arguments ?? {});
     if (GUEST_URI.test(ref.uri)) return ['cluster', 'vmid'];
     if ([...RESOURCES, DASHBOARD_RESOURCE].some(({ uri }) => uri === ref.uri)) return [];
     throw invalid(`There is no resource template ${quote(ref.uri)}.`);

@@ -73,11 +73,11 @@ describe.each(ROUTES)('on %s in %s', (transport, version) => {
     expect((await request('prompts/list')).result.prompts).not.toEqual([]);
   });
 
-  test('completion refuses what is not offered, and completes only its arguments', async () => {
+  test('completion refuses an unknown template, and completes only its arguments', async () => {
     const { request } = await connect();
     const complete = (ref: object, name = 'vmid') =>
       request('completion/complete', { ref, argument: { name, value: '' } });
-    expect((await complete({ type: 'ref/prompt', name: 'none' })).error?.code).toBe(-32602);
+    expect((await complete({ type: 'ref/prompt', name: 'none' })).result.completion.values).toEqual([]);
     expect((await complete({ type: 'ref/resource', uri: 'pve://none/{vmid}' })).error?.code).toBe(-32602);
     const drill = { type: 'ref/prompt', name: 'restore-drill' };
     expect((await complete(drill)).result.completion.values).toContain('web-a');

@@ -18,16 +18,18 @@ async function everyTool() {
   return { ...envFor(await checkedSimulator(), scratchFolder()), PVE_SSH_ENABLED: 'true', PVE_NODE_HOSTS: nodes };
 }
 
-/** The others call the runner's own sample tools and prompts, or need a capability that we do not declare. */
+/** The others call the runner's own sample tools, or need a capability that we do not declare. */
 const SCENARIOS = [
   ...['server-initialize', 'server-session-lifecycle', 'server-sse-multiple-streams', 'ping'].map((scenario) => [
     scenario,
     LEGACY,
   ]),
-  ...['tools-list', 'resources-list', 'prompts-list', 'dns-rebinding-protection'].flatMap((scenario) => [
-    [scenario, LEGACY],
-    [scenario, MODERN],
-  ]),
+  ...['tools-list', 'resources-list', 'prompts-list', 'completion-complete', 'dns-rebinding-protection'].flatMap(
+    (scenario) => [
+      [scenario, LEGACY],
+      [scenario, MODERN],
+    ],
+  ),
   ...['server-stateless', 'caching', 'http-header-validation', 'sep-2164-resource-not-found'].map((scenario) => [
     scenario,
     MODERN,
