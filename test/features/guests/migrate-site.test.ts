@@ -30,7 +30,7 @@ test('a login that cannot list bridges is warned, and a failed start is reported
   const lab = await startLab();
   const { ok, error } = await lab.connect({ env: tokenEnv(lab.sim, { '/vms': ['VM.Audit', 'VM.Migrate'] }) });
   expect((await ok('pve_migrate', { vmid: 130, target: 'oak' })).warnings.join()).toMatch(
-    /vmbr0 is unknown.*SDN\.Audit/,
+    /SDN\.Audit.*not checked: .*bridge vmbr0/,
   );
   plug(lab, 210, 'vmbr7', ['elm']);
   expect(await error('pve_migrate', { vmid: 210, target: 'ash' })).toMatch(/'vmbr7' does not exist.*on ash, stopped/s);

@@ -20,7 +20,9 @@ describe.each(VERSIONS)('pve_guest on Proxmox VE %i', (version) => {
       config: { cores: 2 },
     });
     expect(data.warnings).toBeUndefined();
-    expect(text).toMatch(/^web-a \(120\), vm on oak, running\n.*pending until a restart:\n {2}cores: 4\nconfig:/s);
+    expect(text).toMatch(
+      /^web-a \(120\), vm on oak, running\n.*pending until a restart:\n {2}cores: 4\nPending.*\nconfig:/s,
+    );
     expect(writes()).toEqual([]);
   });
 
