@@ -21,7 +21,7 @@ function section(tool: Tool): string {
     `## ${tool.name}`,
     tool.description,
     ['| Parameter | Type | Meaning |', '|---|---|---|', ...rows].join('\n'),
-    `Effects: ${code(tool.effects)}. Result: ${code(Object.keys(tool.view.fields.shape))}.`,
+    `Effects: ${code(tool.effects)}. Result: ${code(Object.keys(tool.view.fields.shape))}. ${tool.returns ?? ''}`.trim(),
   ].join('\n\n');
 }
 

@@ -11,8 +11,11 @@ export interface ToolEntry
   load(): Promise<Tool>;
 }
 
+const IF_RUNNING = 'If `timeout` passes, use pve_wait.';
+
 export function entryOf(tool: Tool): ToolEntry {
   const { name, title, description, effects, overSsh, consequences, view, everywhere } = tool;
+  const returns = [tool.returns ?? [], tool.operation ? IF_RUNNING : []].flat().join(' ');
   return {
     name,
     title,
@@ -21,10 +24,10 @@ export function entryOf(tool: Tool): ToolEntry {
     overSsh,
     consequences,
     inputSchema: advertisedInput(tool.input),
-    outputSchema: advertisedOutput(view.fields),
+    outputSchema: advertisedOutput(view.fields, returns),
     everywhere: everywhere && {
       without: everywhere.without,
-      outputSchema: advertisedOutput(view.fields.extend(everywhere.view?.fields.shape ?? {})),
+      outputSchema: advertisedOutput(view.fields.extend(everywhere.view?.fields.shape ?? {}), returns),
     },
     load: () => Promise.resolve(tool),
   };

@@ -50,7 +50,7 @@ export function advertisedInput(schema: z.ZodObject): ObjectSchema {
 }
 
 /** Names and types of the top level. Only `status` is required, since a running or planned call has other fields. */
-export function advertisedOutput(fields: z.ZodObject): ObjectSchema {
+export function advertisedOutput(fields: z.ZodObject, description?: string): ObjectSchema {
   const own = mapProperties(fullSchema(fields), ({ type, items }) => ({
     type,
     ...(items && { items: { type: items.type } }),
@@ -58,6 +58,7 @@ export function advertisedOutput(fields: z.ZodObject): ObjectSchema {
   const typed = Object.entries(own).filter(([, { type }]) => type);
   return {
     type: 'object',
+    ...(description && { description }),
     properties: { status: { type: 'string' }, ...Object.fromEntries(typed) },
     required: ['status'],
   };

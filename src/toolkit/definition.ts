@@ -35,8 +35,10 @@ export interface Description {
   title: string;
   /** The sentence on privileges is added to it. */
   description: string;
+  /** What the result's field names leave unclear. It describes the output schema. */
+  returns?: string;
   privileges: Privileges;
-  /** That sentence, where naming the main use's privileges would not do. */
+  /** The sentence on privileges, where naming the main use's privileges would not do. */
   needs?: string;
   /** The tool is offered only when node SSH is enabled. */
   overSsh?: boolean;

@@ -8,6 +8,6 @@ export const fanOut = {
     .min(1)
     .max(32)
     .optional()
-    .describe(`Guests at once. Default: ${DEFAULT_PARALLEL}, or 1 with stop_on_failure.`),
+    .describe(`Guests at once. Default: ${DEFAULT_PARALLEL}, or 1 with \`stop_on_failure\`.`),
   stop_on_failure: z.boolean().optional().describe('Skip the rest after a failure.'),
 };

@@ -23,7 +23,7 @@ export function identifier(description: string): z.ZodOptional<z.ZodString> {
 export const guestReference = z.string().trim();
 export const oneGuest = guestReference.describe('Guest id or name.');
 export const manyGuests = guestReference.describe(
-  'Guest id, name, comma list, or selector such as "tag:web node:pve1 !state:stopped".',
+  'Guest id, name, comma list or selector (`tag:web node:pve1`). Over 10 guests need confirmation.',
 );
 
 export const newid = z.int().min(100).max(999_999_999).optional().describe('New id. Default: a free one.');
@@ -40,14 +40,10 @@ export const timeout = z
   .min(0)
   .max(3600)
   .optional()
-  .describe(`Seconds to wait before returning a pve_wait handle. Default: ${DEFAULT_TIMEOUT_SECONDS}.`);
-export const dryRun = z.boolean().optional().describe('Return the plan and change nothing.');
+  .describe(`Seconds to wait. Default: ${DEFAULT_TIMEOUT_SECONDS}.`);
+export const dryRun = z.boolean().optional().describe('Only return the plan.');
 
-export const confirm = z
-  .string()
-  .trim()
-  .optional()
-  .describe('Value from a needs_confirmation result, once the user agrees.');
+export const confirm = z.string().trim().optional().describe('From a needs_confirmation result, once the user agrees.');
 
 export const proxmoxValue = z.union([z.string(), z.number(), z.boolean()], 'must be text, a number or a boolean');
 

@@ -82,9 +82,19 @@ function valueName({ type }: JsonSchema): string {
   return { boolean: '', integer: ' N', number: ' N', object: ' KEY=VALUE…', array: ' VALUE…' }[type ?? ''] ?? ' VALUE';
 }
 
+/** Shows a parameter in backticks as the shell spells it, and anything else in backticks in quotes. */
+function inHelpTerms({ parameters, positionals }: Command, text: string): string {
+  const spelled = (name: string): string => (positionals.includes(name) ? name.toUpperCase() : `--${shellName(name)}`);
+  return inShellTerms(
+    text.replace(/`([^`]+)`/g, (_, marked: string) =>
+      Object.hasOwn(parameters, marked) ? spelled(marked) : `"${marked}"`,
+    ),
+  );
+}
+
 function meaningOf(command: Command, name: string, { description = '', enum: choices }: JsonSchema): string {
   const meaning = IN_A_SHELL[`${command.name} ${name}`] ?? IN_A_SHELL[name] ?? description;
-  return inShellTerms(choices ? `${choices.join(', ')}. ${meaning}` : meaning);
+  return inHelpTerms(command, choices ? `${choices.join(', ')}. ${meaning}` : meaning);
 }
 
 export function commandHelp(command: Command): string {
@@ -113,7 +123,7 @@ export function commandHelp(command: Command): string {
   ].filter(Boolean);
   return [
     `${painter(process.stdout)('bold', 'Usage:')} pve-mcp ${name} ${usage.join(' ')}`,
-    paragraph(inShellTerms(tool.description)),
+    paragraph(inHelpTerms(command, tool.description)),
     section('Arguments', entries(true)),
     section('Options', [
       ...entries(false),

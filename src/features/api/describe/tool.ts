@@ -9,7 +9,8 @@ export const apiDescribeTool = defineReading({
   name: 'pve_api_describe',
   title: 'Describe a Proxmox API endpoint',
   description:
-    "Describe one API endpoint from the cluster's own schema, without calling it: its parameters, privileges, effects and result. Use it before pve_api; if the path is unknown, use pve_api_search. path may hold placeholders or real values. Long answers lose their descriptions, so narrow with method, or give param to see one parameter in full with its sub-keys.",
+    "Describe one API endpoint from the cluster's own schema, without calling it: its parameters, privileges, effects and result. Use it before pve_api; if the path is unknown, use pve_api_search. `path` may hold placeholders or real values. Answers over 20,000 characters lose descriptions, and say so. Narrow them with `method`, or give `param` for one parameter in full with its sub-keys.",
+  returns: 'One endpoint for each method. net[n] stands for net0, net1 and so on.',
   privileges: { main: {} },
   parameters: {
     path: z.string().trim().describe('API path, such as /nodes/{node}/status.'),

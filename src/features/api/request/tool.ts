@@ -32,9 +32,10 @@ const view = defineView(rawFields, {
 const common = {
   name: 'pve_api',
   title: 'Call any Proxmox API endpoint',
+  returns: "`data` holds the endpoint's answer, of any type, or its task's UPID.",
   parameters: {
     path: z.string().describe('Real path, such as /nodes/pve1/disks/list.'),
-    method: z.enum(METHODS).optional().describe('HTTP method. Default: GET.'),
+    method: z.enum(METHODS).optional().describe('Default: GET.'),
     params: z
       .record(
         z.string(),
@@ -44,8 +45,8 @@ const common = {
         ),
       )
       .optional()
-      .describe("The endpoint's parameters, as pve_api_describe lists them."),
-    fields: z.array(z.string()).optional().describe('Keys to keep in the answer.'),
+      .describe('Parameters, as pve_api_describe lists them.'),
+    fields: z.array(z.string()).optional().describe('Keys to keep.'),
     limit: z.int().min(1).optional().describe(`Most rows. Default: ${DEFAULT_ROWS}.`),
     offset,
   },
@@ -57,7 +58,7 @@ const common = {
 export const apiReadTool = defineReading({
   ...common,
   description:
-    "Read any Proxmox endpoint that no named tool covers; find it with pve_api_search. Writes are off, so only GET works, and requests that act are refused. The request is checked against the cluster's schema first. params goes to Proxmox; fields, limit and offset only trim the returned data.",
+    "Read any Proxmox endpoint that no named tool covers; find it with pve_api_search. Writes are off, so only GET works, and requests that act are refused. The request is checked against the cluster's schema first. `params` goes to Proxmox. `fields`, `limit` and `offset` only trim the answer.",
   privileges: { main: {} },
   needs: "Needs the endpoint's privileges.",
   read: async (input, call) => ({ fields: await readRaw(call, input) }),
@@ -66,7 +67,7 @@ export const apiReadTool = defineReading({
 export const apiTool = defineChange({
   ...common,
   description:
-    'Call any Proxmox API endpoint that no named tool covers; find it with pve_api_search. Prefer named tools: this checks the request against the schema and awaits its task, but cannot verify or undo. Losing data or granting rights needs confirmation. params goes to Proxmox; fields, limit and offset only trim the returned data.',
+    'Call any Proxmox API endpoint that no named tool covers; find it with pve_api_search. It validates the request and awaits its task, but does not verify the outcome and has no undo. Losing data, granting rights, rebooting a node or risking a firewall lockout needs confirmation. `params` takes JSON booleans and arrays, and property strings as text. `fields`, `limit` and `offset` only trim the answer.',
   privileges: { main: {} },
   needs: "Needs the endpoint's privileges.",
   effects: ['write'],

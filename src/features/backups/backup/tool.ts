@@ -6,6 +6,7 @@ import { guestLine } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { identifier, manyGuests } from '../../../toolkit/parameters.ts';
 import { beyond, inWords } from '../../../toolkit/privileges.ts';
+import { EACH_GUEST } from '../../../toolkit/returns.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { backup, backupFields, backupMode } from './backup.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -19,18 +20,19 @@ export const backupTool = defineChange({
   name: 'pve_backup',
   title: 'Back up guests, or add them to a backup job',
   description:
-    "Back up guests now, and return each backup's id for pve_restore. For a quick rollback point use pve_snapshot instead. Older backups stay unless prune is set, which needs confirmation. A locked guest blocks it, as does a reached retention limit without prune. job makes no backup now, and excludes storage, mode, notes and prune.",
+    'Back up guests now, or add them to a scheduled backup job. For a quick rollback point use pve_snapshot; to list backups and jobs, pve_list. Older backups stay unless you confirm `prune`. A locked guest is refused, and so is one at its retention limit without `prune`. `job` only edits the schedule, so it excludes `storage`, `mode`, `notes` and `prune`. There is no undo.',
+  returns: `\`backup\` is the volume id for pve_restore. ${EACH_GUEST}`,
   privileges: PRIVILEGES,
-  needs: `Needs ${inWords(PRIVILEGES.main)} (job: ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.job))}).`,
+  needs: `Needs ${inWords(PRIVILEGES.main)}; \`job\` needs ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.job))}.`,
   effects: ['write'],
   consequences: ['creates', 'alters', 'deletes'],
   parameters: {
     vmid: manyGuests,
-    storage: identifier('Backup storage. Default: that of its last backup, else a Backup Server or shared one.'),
+    storage: identifier('Default: that of its last backup, else a Backup Server or shared one.'),
     mode: backupMode.optional().describe('Default: snapshot, which keeps VMs running. The others cause downtime.'),
-    notes: z.string().optional().describe("Label for the backup. Default: the guest's name."),
+    notes: z.string().optional().describe("Label. Default: the guest's name."),
     prune: z.boolean().optional().describe("Then delete backups beyond the storage's retention."),
-    job: z.string().trim().optional().describe('Id of a scheduled job to add the guests to.'),
+    job: z.string().trim().optional().describe("A scheduled job's id."),
   },
   operation: backup,
   view: manyView(defineView(backupFields, { blocks: (done) => [`${guestLine(done)}: ${outcome(done)}`] })),

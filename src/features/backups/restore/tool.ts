@@ -3,6 +3,7 @@ import { defineChange } from '../../../toolkit/define-change.ts';
 import { guestLine } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { guestReference, identifier, newid, pool } from '../../../toolkit/parameters.ts';
+import { EACH_GUEST } from '../../../toolkit/returns.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { restoreFields } from './apply.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -12,7 +13,8 @@ export const restoreTool = defineChange({
   name: 'pve_restore',
   title: 'Restore guests from backups',
   description:
-    'Restore backups as new guests, leaving the originals alone, and return their ids. For snapshots use pve_snapshot. Give backup (from pve_list) or vmid, not both; a selector excludes newid and name. overwrite instead replaces the original or newid, which must be stopped; it needs confirmation, has no undo, and excludes isolated.',
+    "Restore backups as new guests, leaving the originals alone. For snapshots use pve_snapshot. Give either `backup` (from pve_list) or `vmid`, which may be a deleted guest. A selector excludes `newid` and `name`. A copy keeps the original's static IPs and tags; pve_undo deletes it. `overwrite` instead replaces the stopped original (or `newid`), after confirmation. That has no undo, and a failure can lose the old disks.",
+  returns: EACH_GUEST,
   privileges: PRIVILEGES,
   effects: ['write'],
   consequences: ['creates', 'deletes'],
@@ -22,10 +24,10 @@ export const restoreTool = defineChange({
     newid,
     name: z.string().trim().optional().describe("Unused DNS name. Default: the original's plus the new id."),
     node: identifier("Default: the original's node, if it has room."),
-    storage: identifier('Storage for the disks. Default: as in the backup.'),
+    storage: identifier('Default: as in the backup.'),
     pool,
-    overwrite: z.boolean().optional().describe('Replace the guest, losing its data.'),
-    isolated: z.boolean().optional().describe('For a test copy: new MACs, network links down, no start at boot.'),
+    overwrite: z.boolean().optional().describe('Replace the guest. Excludes `isolated`.'),
+    isolated: z.boolean().optional().describe('Test copy: network links down, no tags, no start at boot.'),
     start: z.boolean().optional().describe('Start it afterwards.'),
   },
   operation: restore,

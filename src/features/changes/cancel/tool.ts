@@ -10,7 +10,8 @@ export const cancelTool = defineChange({
   name: 'pve_cancel',
   title: 'Stop a running call or task',
   description:
-    "Stop a running call or Proxmox task, and report which steps had finished. Those stay until pve_undo reverts them. To let it finish use pve_wait instead. A call's handle stops its tasks and remaining steps; a UPID stops one task. Commands in guests run on. Stopping a restore that overwrites a guest loses that guest, so it needs confirmation.",
+    "Stop a running call or Proxmox task. To let it finish use pve_wait. A call's handle stops its tasks and remaining steps; a UPID stops one task. Finished steps are kept; give the same handle to pve_undo to revert them. A command inside a guest keeps running. Stopping a restore that overwrites a guest loses that guest, so it needs confirmation.",
+  returns: '`cancelled` is false if the work had already ended. `steps` lists what had finished.',
   privileges: PRIVILEGES,
   needs: `Other users' tasks need ${inWords(PRIVILEGES.othersTask)}.`,
   effects: ['write'],

@@ -3,7 +3,7 @@ import { Failure } from '../../../core/errors.ts';
 import { parseUpid } from '../../../pve/upid.ts';
 import { defineReading } from '../../../toolkit/definition.ts';
 import { clusterOfJob, jobsOf } from '../../../toolkit/jobs.ts';
-import { DEFAULT_TIMEOUT_SECONDS, timeout, waiterFor } from '../../../toolkit/parameters.ts';
+import { timeout, waiterFor } from '../../../toolkit/parameters.ts';
 import { inWords } from '../../../toolkit/privileges.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -17,13 +17,14 @@ export const waitTool = defineReading({
   name: 'pve_wait',
   title: 'Wait for a running call or task',
   description:
-    "Wait for a call that answered running, or for any Proxmox task, and return its final result. Use it instead of repeating that call. For the log use pve_logs; to stop the work, pve_cancel. A handle gives what the call would have returned, and a UPID the task's exit status. If timeout passes, it answers running again and the work goes on; timeout 0 only checks.",
+    "Wait for a call that answered `running`, or for any Proxmox task, and return its final result. Use it instead of repeating that call. For the log use pve_logs; to stop the work, pve_cancel. A handle gives the call's own result, for up to a week and across restarts. A UPID gives the task's exit status. If `timeout` passes, it answers `running` again; `timeout=0` only checks.",
+  returns: '`status` is done, partial, running, interrupted or needs_confirmation. Failed work is an error.',
   privileges: PRIVILEGES,
   needs: `Other users' tasks need ${inWords(PRIVILEGES.othersTask)}.`,
   givesOutcome: true,
   parameters: {
     handle: z.string().trim().describe("A running result's handle, or a task's UPID."),
-    timeout: timeout.describe(`Seconds to wait. Default: ${DEFAULT_TIMEOUT_SECONDS}.`),
+    timeout,
   },
   everywhere: {
     without: 'The cluster of the task. It is required only with a UPID.',

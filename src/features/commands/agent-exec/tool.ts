@@ -7,6 +7,7 @@ import { manyView } from '../../../toolkit/many-view.ts';
 import { commandText, outputBlocks, shrinkOutput } from '../../../toolkit/output-view.ts';
 import { manyGuests } from '../../../toolkit/parameters.ts';
 import { beyond, inWords } from '../../../toolkit/privileges.ts';
+import { COMMAND_OUTPUT, EACH_GUEST } from '../../../toolkit/returns.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { exec, execFields, MAX_STDIN_BYTES } from './exec.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -27,7 +28,8 @@ export const agentExecTool = defineChange({
   name: 'pve_agent_exec',
   title: 'Run a command in guests',
   description:
-    'Run a command as root (Windows: SYSTEM) in running guests, and return exit_code, stdout and stderr. For files use pve_guest_file; for nodes, pve_node_ssh. VMs need the QEMU guest agent, awaited during boot; containers need node SSH enabled. It is never retried, and timeout does not kill it. command is logged, so put secrets in input_data, which is not.',
+    'Run a command as root (Windows: SYSTEM) in running guests, and return its exit code and output. For files use pve_guest_file; for nodes, pve_node_ssh. VMs need the QEMU guest agent; containers need PVE_SSH_ENABLED on this server. There is no undo or retry, and `timeout` does not kill it. A non-zero exit triggers `stop_on_failure`. `command` is logged, so put secrets in `input_data`.',
+  returns: `${COMMAND_OUTPUT} ${EACH_GUEST}`,
   privileges: PRIVILEGES,
   effects: ['exec'],
   consequences: ['runs'],
@@ -36,9 +38,7 @@ export const agentExecTool = defineChange({
     command: z
       .array(commandText, { error: showArgvForm })
       .refine(([program]) => program && !program.startsWith('-'), 'must begin with the name or path of a program')
-      .describe(
-        'Program and arguments, one per item and not expanded: ["uname","-a"], or for a shell line ["sh","-c","…"].',
-      ),
+      .describe('Program and arguments, not expanded: ["uname","-a"], or for a shell line ["sh","-c","…"].'),
     input_data: z
       .string()
       .refine(
@@ -50,7 +50,7 @@ export const agentExecTool = defineChange({
     snapshot: z
       .boolean()
       .optional()
-      .describe(`Snapshot first (needs ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.snapshot))}), or run nothing.`),
+      .describe(`Take a snapshot first (needs ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.snapshot))}).`),
     ...fanOut,
   },
   operation: exec,

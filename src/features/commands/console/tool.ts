@@ -11,19 +11,19 @@ export const consoleTool = defineChange({
   name: 'pve_console',
   title: "See and type at a VM's screen",
   description:
-    'Return a PNG screenshot of a running VM, after typing if asked. Use it for installers, boot failures and VMs without a guest agent; otherwise prefer pve_agent_exec. text is typed first, then keys, on a US layout; omit both to only look. Input acts on the VM at once, and is never logged or resent.',
+    'Return a PNG screenshot of a running VM (not a container), one second after any typing. Use it for installers, boot failures and VMs without a guest agent; otherwise prefer pve_agent_exec. `text` is typed first, then `keys`, on a US layout; omit both to only look. Input acts at once, has no undo, and is never logged or resent. A serial display shows only new output.',
   privileges: PRIVILEGES,
   effects: ['exec'],
   consequences: ['runs'],
   confirms: false,
   parameters: {
     vmid: oneGuest,
-    text: z.string().max(4000).optional().describe('ASCII to type; \\n is Enter.'),
+    text: z.string().max(4000).optional().describe('Up to 4,000 ASCII characters; \\n is Enter.'),
     keys: z
       .array(z.string())
       .max(200)
       .optional()
-      .describe('Key names or chords, such as ["down","enter","ctrl-alt-f2"].'),
+      .describe('Keys or chords, such as esc, tab, down, enter, f2 or ctrl-alt-delete.'),
   },
   operation: useConsole,
   view: defineView(consoleFields, {

@@ -13,7 +13,8 @@ export const guestFileTool = defineChange({
   name: 'pve_guest_file',
   title: 'Read or write a file in a guest',
   description:
-    'Read or write one file in a running guest, as root. For folders or appending use pve_agent_exec. To write, give both action write and content: the file is replaced atomically, keeps its owner and mode, and has no undo. A long read returns next_offset to pass as offset. VMs need the QEMU guest agent; containers need node SSH enabled.',
+    'Read or write one file in a running guest, as root. For folders or appending use pve_agent_exec. Writing needs both `action=write` and `content`. It replaces the file atomically, follows symlinks, and has no undo. Owner and mode are kept (new files: root, 644). To continue a long read, pass `next_offset` as `offset`. VMs need the QEMU guest agent; containers need PVE_SSH_ENABLED on this server.',
+  returns: 'A page has up to 20,000 characters. Binary `content` is base64, with a readable form in `content_text`.',
   privileges: PRIVILEGES,
   effects: ['exec'],
   consequences: ['replaces'],
@@ -31,12 +32,9 @@ export const guestFileTool = defineChange({
         `must be without NUL, and of at most ${MAX_PATH_BYTES} bytes`,
       )
       .describe('Absolute path; its folder must exist.'),
-    action: z.enum(['read', 'write']).optional().describe('Whether to read or write. Default: read.'),
+    action: z.enum(['read', 'write']).optional().describe('Default: read.'),
     content: z.string().min(0).optional().describe('The whole file, up to 16 MiB.'),
-    encoding: z
-      .enum(ENCODINGS)
-      .optional()
-      .describe('Encoding of content. Default: utf8; binary files are read as base64.'),
+    encoding: z.enum(ENCODINGS).optional().describe('Of `content`, read or written. Default: utf8.'),
     offset: z.int().min(0).optional().describe('Byte to read from.'),
   },
   operation: guestFile,

@@ -4,6 +4,7 @@ import { STREAMS } from '../../../jobs/command-output.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { commandText, outputBlocks, shrinkOutput } from '../../../toolkit/output-view.ts';
 import { plainName } from '../../../toolkit/parameters.ts';
+import { COMMAND_OUTPUT } from '../../../toolkit/returns.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { nodeSsh, nodeSshFields } from './node-ssh.ts';
 
@@ -11,7 +12,8 @@ export const nodeSshTool = defineChange({
   name: 'pve_node_ssh',
   title: 'Run a shell command on a node',
   description:
-    'Run a bash command on a Proxmox node over SSH, and return exit_code, stdout and stderr. Use it only where pve_api cannot help; for guests use pve_agent_exec. command may be a whole script, but has no terminal, so feed it through input_data. An unknown host key blocks it. There is no undo or retry, and timeout does not kill it.',
+    "Run a bash command on a Proxmox node over SSH, and return its exit code and output. Use it only where pve_api cannot help; for guests use pve_agent_exec. By default it runs without confirmation. There is no terminal, undo or retry, and `timeout` does not kill it. `command` may be a whole script and is logged, so put secrets in `input_data`. The node's key must be in known_hosts.",
+  returns: COMMAND_OUTPUT,
   privileges: { main: {} },
   needs: 'Has the privileges of the SSH user (root).',
   effects: EFFECTS,
@@ -22,7 +24,7 @@ export const nodeSshTool = defineChange({
   parameters: {
     node: plainName.describe('Node name.'),
     command: commandText.describe('One string, such as "zpool status".'),
-    input_data: z.string().optional().describe('Standard input.'),
+    input_data: z.string().optional().describe('Standard input, any size.'),
   },
   operation: nodeSsh,
   view: defineView(nodeSshFields, {

@@ -5,6 +5,7 @@ import { guestLine, pendingHint } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests, proxmoxValue } from '../../../toolkit/parameters.ts';
 import { inWords } from '../../../toolkit/privileges.ts';
+import { EACH_GUEST } from '../../../toolkit/returns.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { configure, configureFields } from './configure.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -23,7 +24,8 @@ export const configureTool = defineChange({
   name: 'pve_configure',
   title: 'Change guest settings and disks',
   description:
-    'Change guests\' settings and disks, and return old and new values and what is pending until a reboot. To change node use pve_migrate. Give one or more of set, unset, resize, move and template. set merges into a value: net0 "tag=30" keeps the MAC. Unsetting a disk detaches it; unsetting unusedN deletes its data, after confirmation. Disks cannot shrink. pve_undo reverts settings.',
+    "Change guests' settings and disks, and return old and new values. To move a guest to another node use pve_migrate. It applies `set` and `unset`, then `resize`, `move` and `template`. `set` edits only the options given, so setting net0 to `tag=30` keeps its MAC. Unsetting a disk detaches it. Unsetting `unusedN` deletes its data, after confirmation. pve_undo reverts settings and moves, but not resizes.",
+  returns: `\`pending\` lists what applies only after a reboot. ${EACH_GUEST}`,
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main, PRIVILEGES.cpu, PRIVILEGES.memory)}.`,
   effects: ['write'],
@@ -33,14 +35,16 @@ export const configureTool = defineChange({
     set: z
       .record(z.string(), proxmoxValue)
       .optional()
-      .describe('Proxmox config keys, pool or ha: {"cores":4,"memory":"8G","tags":"+add,-drop"}.'),
+      .describe(
+        'Proxmox config keys, pool or ha: {"memory":"8G","tags":"+add,-drop","ha":true}. A new 32G disk: {"scsi1":"tank:32"}.',
+      ),
     unset: z.array(z.string()).optional().describe('Config keys to remove.'),
     resize: z
       .record(z.string(), proxmoxValue.transform(String))
       .optional()
       .describe('Disks to grow: {"scsi0":"+10G"}.'),
     move: z.record(z.string(), z.string()).optional().describe('Disks to move to a storage: {"scsi0":"tank"}.'),
-    template: z.boolean().optional().describe('Convert to a template, for good.'),
+    template: z.boolean().optional().describe('Convert to a template, irreversibly.'),
   },
   operation: configure,
   reverser: undoConfigure,

@@ -4,6 +4,7 @@ import { defineChange } from '../../../toolkit/define-change.ts';
 import { guestLine } from '../../../toolkit/format.ts';
 import { manyView } from '../../../toolkit/many-view.ts';
 import { manyGuests } from '../../../toolkit/parameters.ts';
+import { EACH_GUEST } from '../../../toolkit/returns.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { destroy } from './destroy.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -13,13 +14,14 @@ export const destroyTool = defineChange({
   name: 'pve_destroy',
   title: 'Delete guests for good',
   description:
-    'Permanently delete guests with their disks and snapshots. The first call lists what would be lost, for confirmation. Backups stay, and pve_restore is the only way back. To only turn a guest off use pve_power. A running guest needs stop, and an HA or replicated one needs purge. Locked or protected guests, and templates with linked clones, are refused.',
+    'Permanently delete guests with their disks and snapshots. The first call lists what would be lost; `confirm` covers only that, for 10 minutes. Backups stay, and pve_restore is the only way back. To only turn a guest off use pve_power. A running guest needs `stop`, and an HA or replicated one needs `purge`. Locked or protected guests, and templates with linked clones, are refused.',
+  returns: EACH_GUEST,
   privileges: PRIVILEGES,
   effects: ['destroy'],
   consequences: ['deletes'],
   parameters: {
     vmid: manyGuests,
-    stop: z.boolean().optional().describe('Cut the power of a running guest first.'),
+    stop: z.boolean().optional().describe('Cut the power first.'),
     purge: z.boolean().optional().describe('Also remove from backup jobs, replication and HA.'),
   },
   operation: destroy,

@@ -1,5 +1,6 @@
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { identifier, manyGuests } from '../../../toolkit/parameters.ts';
+import { EACH_GUEST } from '../../../toolkit/returns.ts';
 import { migrate } from './migrate.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { undoMigration } from './undo.ts';
@@ -9,13 +10,14 @@ export const migrateTool = defineChange({
   name: 'pve_migrate',
   title: 'Move guests to another node',
   description:
-    'Move guests and their local disks to another node, and verify that they arrived. To empty a node use pve_drain; to move only disks, pve_configure. Running VMs move live; running containers restart. A local ISO, an unmapped device or a missing bridge blocks it. Without target, replicas, HA priority and free memory decide. storage takes all local disks, and is refused for HA guests. pve_undo moves them back.',
+    'Move guests and their local disks to another node, four at a time, and verify that they arrived. To empty a node use pve_drain; to move only disks, pve_configure. Running VMs move live; running containers restart. A local ISO, an unmapped device or a missing bridge blocks a move. After a failure, the error says where the guest is. `storage` receives all local disks, and is refused for HA guests. pve_undo moves guests back.',
+  returns: `\`taken_along\` lists guests that HA affinity moved too. ${EACH_GUEST}`,
   privileges: PRIVILEGES,
   effects: ['write'],
   consequences: ['alters'],
   parameters: {
     vmid: manyGuests,
-    target: identifier('Destination node. Default: chosen for each guest.'),
+    target: identifier('Destination node. Default: chosen by replicas, HA priority, then free memory.'),
     storage: identifier('Storage on the target. Default: the same names.'),
   },
   operation: migrate,

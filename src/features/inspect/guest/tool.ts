@@ -8,7 +8,8 @@ export const guestTool = defineReading({
   name: 'pve_guest',
   title: 'Inspect one VM or container',
   description:
-    "Show one VM or container in depth: live state, config, pending changes, IP addresses, OS, filesystems, snapshots, last backup, HA and firewall. For several guests use pve_list; to learn why one fails, pve_diagnose. vmid is found on any node; selectors are refused, and so is a name that two guests share. A VM's addresses, OS and filesystems need its guest agent, and are left out without it.",
+    "Show one VM or container in depth: live state, config, pending changes, IP addresses, OS, filesystems, snapshots, last backup, HA and firewall. For several guests use pve_list; to learn why one fails, pve_diagnose. `vmid` is found on any node; selectors and ambiguous names are refused. A VM's addresses, OS and filesystems are left out if it has no guest agent.",
+  returns: 'Sizes are bytes, `cpu` is percent and `uptime` is seconds.',
   privileges: PRIVILEGES,
   parameters: { vmid: oneGuest },
   read: async ({ vmid }, call) => ({ fields: await readGuestDetails(call, vmid) }),

@@ -29,24 +29,22 @@ const view = defineView(page, {
 });
 
 const parameters = {
-  kind: z.enum(KIND_NAMES).optional().describe('What to list. Default: guests.'),
+  kind: z.enum(KIND_NAMES).optional().describe("Default: guests. `changes` is this server's journal."),
   select: z
     .string()
     .trim()
     .optional()
     .describe(
-      'Guest selector, such as "tag:web,db !state:stopped", backup_age:>7d or backup_job:none. Other keys: vmid, name, pool, type, node, ha, storage.',
+      'Selector, such as `tag:web,db !state:stopped`, `backup_age:>7d` or `backup_job:none`. Other keys: vmid, name, pool, type, node, ha, storage.',
     ),
   node: identifier('Only this node.'),
   storage: identifier('Only this storage.'),
   where: z
     .string()
     .optional()
-    .describe(
-      'Conditions that must all hold, such as "result=failed age<24h" (tasks), age>30d (snapshots), usage>85 (storages) or orphan=true (disks).',
-    ),
-  fields: z.array(z.string()).optional().describe('Extra guest columns: config keys, or "addresses" for IPs.'),
-  sort: z.string().trim().optional().describe('Column to sort by; -mem puts the largest first.'),
+    .describe('All must hold: `result=failed age<24h` (tasks), `usage>85` (storages), `orphan=true` (disks).'),
+  fields: z.array(z.string()).optional().describe('Extra guest columns: config keys, or `addresses` for IPs.'),
+  sort: z.string().trim().optional().describe('Column to sort by; `-mem` is descending.'),
   limit: z.int().min(1).optional().describe(`Most rows. Default: ${DEFAULT_LIMIT}.`),
   offset,
 };
@@ -79,9 +77,11 @@ export const listTool = defineReading({
   name: 'pve_list',
   title: 'List guests, storage, backups, tasks and more',
   description:
-    "List one kind of thing across the cluster, as rows with a total and a next_offset for paging. For one guest in depth use pve_guest; for load history, pve_metrics. select picks guests, and so also their disks, backups, snapshots or tasks; where then filters rows by any column, including those added by fields. Kind guests includes templates, and changes is this server's journal for pve_undo. What cannot be read is named in warnings.",
+    'List one kind of thing across the cluster, as pages of rows. For one guest in depth use pve_guest; for load history, pve_metrics. `select` picks guests, and so their disks, backups, snapshots or tasks. `where` then filters rows by any column with =, !=, < or >. Guest rows include templates, and may be 10 s old. Warnings name whatever cannot be read, and any missing privilege.',
+  returns:
+    'Main columns of guests: vmid, name, node, type, state, cpu (%), mem, maxmem (bytes), uptime, tags, pool. Storages: storage, type, usage (%), avail. Backups: volid, vmid, age, size. Snapshots: vmid, snapshot, age. Tasks: upid, type, vmid, result, age. Changes: change, tool, undoable.',
   privileges: PRIVILEGES,
-  needs: `Needs ${inWords(PRIVILEGES.main)} for guests, and each other kind's own privileges.`,
+  needs: `Needs ${inWords(PRIVILEGES.main)} for guests.`,
   parameters,
   respellsNames: true,
   read: async (input, call) => ({

@@ -21,13 +21,14 @@ export const logsTool = defineReading({
   name: 'pve_logs',
   title: 'Read a task, node or cluster log',
   description:
-    "Read the newest lines of a task's, a node's or the cluster's log, oldest first. For a task's outcome use pve_wait; to find its UPID, pve_list. handle reads a task's log or a command's saved output, and excludes source, service and since. The system and firewall logs need node; service narrows the system log. It scans 2,000 lines, or 50,000 with since or grep.",
+    "Read the end of a task, node or cluster log. For a task's outcome use pve_wait; to find its UPID use pve_list. `handle` also reads pve_agent_exec's saved output, kept up to a week. Do not combine it with `source`, `service` or `since`. System and firewall logs need `node`. A call scans 2,000 lines (50,000 with `since` or `grep`), and warns if there are more.",
+  returns: '`lines` are oldest first.',
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.nodeLog, PRIVILEGES.clusterLog)}, or ${inWords(PRIVILEGES.main)} for others' tasks.`,
   parameters: {
     handle: z.string().trim().optional().describe("A call's handle or change id, or a task's UPID."),
-    node: identifier('Node whose log to read.'),
-    source: z.enum(LOG_SOURCES).optional().describe('Which log. Default: system with node, else cluster.'),
+    node: identifier('Node name.'),
+    source: z.enum(LOG_SOURCES).optional().describe('Default: system if `node` is given, else cluster.'),
     service: z
       .string()
       .trim()
@@ -35,7 +36,7 @@ export const logsTool = defineReading({
       .optional()
       .describe('A systemd unit, such as pveproxy.'),
     since: z.string().optional().describe('Age such as 2h, or a UTC time.'),
-    grep: z.string().optional().describe('Plain text to match, in any case.'),
+    grep: z.string().optional().describe('Case-insensitive plain text.'),
     limit: z.int().min(1).optional().describe(`Most lines. Default: ${DEFAULT_LIMIT}.`),
     offset: z.int().min(0).optional().describe('Newest lines to skip.'),
   },

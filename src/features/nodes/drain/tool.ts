@@ -12,9 +12,11 @@ export const drainTool = defineChange({
   name: 'pve_drain',
   title: 'Empty a node for maintenance',
   description:
-    'Move every guest off a node for maintenance, placing them by capacity and HA rules. For chosen guests use pve_migrate. VMs move live and running containers restart. A guest that cannot move, as when targets and apart leave it no node, stays and is reported. reboot needs confirmation, and is refused unless all can leave and quorum holds. pve_undo brings guests back.',
+    'Move every guest off a node for maintenance, placing them by capacity and HA rules. For chosen guests use pve_migrate. VMs move live, running containers restart, and stopped guests move too. A guest with no valid destination stays and is reported. It sets no maintenance mode, so HA and later calls may place guests there again. `reboot` needs confirmation, and is refused unless all can leave and quorum holds. pve_undo brings guests back.',
+  returns:
+    "`rebooted` is true once the node has rejoined; after 30 minutes that fails. `results` has each guest's status and node.",
   privileges: PRIVILEGES,
-  needs: `Needs ${inWords(PRIVILEGES.main)}; reboot needs ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.reboot))}.`,
+  needs: `Needs ${inWords(PRIVILEGES.main)}; \`reboot\` needs ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.reboot))}.`,
   effects: ['write'],
   consequences: ['alters'],
   parameters: {
@@ -24,8 +26,8 @@ export const drainTool = defineChange({
       .array(z.string().trim())
       .max(64)
       .optional()
-      .describe("Selectors, such as tag:dns; each one's guests get separate nodes."),
-    reboot: z.boolean().optional().describe('Then reboot the node, and wait until it rejoins.'),
+      .describe('Selectors (`tag:dns`) whose guests must not share a node, counting those already there.'),
+    reboot: z.boolean().optional().describe('Then reboot the node.'),
   },
   operation: drain,
   view: {

@@ -10,7 +10,8 @@ export const cloneTool = defineChange({
   name: 'pve_clone',
   title: 'Clone a VM, container or template',
   description:
-    'Copy a template, VM or container to a new, stopped guest, and return its id. To get it configured and running use pve_provision instead. A template gives a linked clone where possible; another storage, or a target away from its local disks, makes a full one. A running container needs snapname. Static IPs are copied too. pve_undo deletes the copy.',
+    'Copy a template, VM or container to a new, stopped guest. To get it configured and running use pve_provision. A template gives a linked clone, which depends on it. Another `storage`, or moving local disks to `target`, makes a full clone, and `full=false` is then refused. A running container needs `snapname`. Tags and static IPs are copied. pve_undo deletes the copy.',
+  returns: "`vmid` is the copy's id. Change a copied static IP with pve_configure before starting it.",
   privileges: PRIVILEGES,
   effects: ['write'],
   consequences: ['creates'],
@@ -21,7 +22,7 @@ export const cloneTool = defineChange({
     newid,
     target: identifier("Node for the copy. Default: the source's."),
     storage: identifier("Storage for the disks. Default: the source's."),
-    full: z.boolean().optional().describe('True forces a full clone, false a linked one.'),
+    full: z.boolean().optional().describe('Full clone. Default: linked if possible.'),
     snapname: identifier('Snapshot to copy from.'),
     pool,
   },

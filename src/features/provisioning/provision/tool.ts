@@ -19,7 +19,9 @@ export const provisionTool = defineChange({
   name: 'pve_provision',
   title: 'Provision ready, running guests',
   description:
-    'Make running guests from a template or image: create, configure, start, await cloud-init, and return their addresses, untested for reachability. For a stopped copy use pve_clone; for an ISO, pve_create_guest. Omitted settings follow the source. On VMs, user, ssh_keys and ip need cloud-init, and run needs the guest agent. A guest that fails setup is deleted; repeating the call makes only the missing ones.',
+    "Create, configure and start guests from a template or image, await cloud-init, and return their addresses. For a stopped copy use pve_clone; for an ISO, pve_create_guest. Omitted settings follow the template, or pve_create_guest's defaults. On VMs, `user`, `ssh_keys` and `ip` need cloud-init, and `run` needs the guest agent. On containers, `user` is refused and `run` needs node SSH. A guest that fails setup is deleted; repeating the call makes only missing ones. pve_undo deletes the guests.",
+  returns:
+    "`results` has each guest's status, vmid and addresses, and the output of `run`. Reachability is not tested.",
   privileges: PRIVILEGES,
   needs: `Needs pve_clone's privileges, ${inWords(beyond(CLONE_PRIVILEGES.main, cores, memory, network, main, commands))}.`,
   effects: ['write'],
@@ -27,18 +29,23 @@ export const provisionTool = defineChange({
   parameters: {
     from: z.string().trim().describe("Template's id or name, or an image's file name."),
     name: z.string().trim().describe('Unused DNS name.'),
-    count: z.int().min(1).max(MAX_COUNT).optional().describe('How many. Default: 1. More are named NAME-1, NAME-2…'),
-    node: word('Node or comma list. Default: spread over those with room.'),
+    count: z
+      .int()
+      .min(1)
+      .max(MAX_COUNT)
+      .optional()
+      .describe('Default: 1. More are named NAME-1, NAME-2… Over 10 need confirmation.'),
+    node: word('Node or comma list. Default: spread out.'),
     cores: z.int().min(1).optional().describe('CPU cores.'),
-    memory: word('Size with a unit, such as 4G.'),
+    memory: word('Size, such as 4G.'),
     disk: word('Boot disk size, such as 40G.'),
-    storage: identifier('Storage for the disks.'),
+    storage: identifier('Disk storage.'),
     bridge: identifier("First NIC's bridge."),
     vlan: z.int().min(1).max(4094).optional().describe("First NIC's VLAN tag."),
     ip: word('dhcp, or an address to count up from, such as 192.0.2.10/24.'),
-    gateway: word('Gateway for a static ip.'),
+    gateway: word('For a static `ip`.'),
     user: word('Login to create.'),
-    ssh_keys: z.array(z.string()).optional().describe('Public SSH keys.'),
+    ssh_keys: z.array(z.string()).optional().describe('Public keys. Not for cloned containers.'),
     tags: z.array(z.string()).optional().describe("Tags to add to the source's."),
     pool,
     config: z.record(z.string(), proxmoxValue).optional().describe('Other Proxmox config keys.'),
@@ -47,7 +54,7 @@ export const provisionTool = defineChange({
       .refine((text) => !text.includes('\0'), 'cannot hold a NUL character')
       .optional()
       .describe('Shell script to run last, as root.'),
-    keep_on_failure: z.boolean().optional().describe('Keep failed guests for inspection.'),
+    keep_on_failure: z.boolean().optional().describe('Keep failed guests.'),
   },
   operation: provision,
   view: { ...manyView(view), fields: manyResult },
