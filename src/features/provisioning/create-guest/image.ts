@@ -41,7 +41,7 @@ export async function findImage(context: Context, inventory: Inventory, name: st
   throw new Failure(
     'not_found',
     [
-      `no image ${quote(name)} is among the storages of ${joinFirst(nodes)} that this login may see.`,
+      `no image ${quote(name)} is in the storages that this login may see on ${joinFirst(nodes)}.`,
       seen.length > 0 ? `There are: ${joinFirst(seen)}.` : [],
       unseen,
       `${node ? 'Omit node, or fetch' : 'Fetch'} it with pve_download.`,
