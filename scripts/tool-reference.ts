@@ -25,7 +25,7 @@ function section(tool: Tool): string {
   ].join('\n\n');
 }
 
-/** The text of docs/tools.md. */
+/** The text of docs/reference/tools.md. */
 export function toolReference(): string {
   const tools = [...new Map(TOOLS.map((tool) => [tool.name, tool])).values()];
   return `${[

@@ -29,7 +29,7 @@ const HELP = `npm run bench -- [--only NAME,…] [--rounds N] [--peer 'NAME: COM
             shell. {url}, {token_id} and {token_secret} stand for the simulator's.
 
 PVE_REFERENCE_DIR names the folder with Proxmox's official schema, which the search needs.
-Exits with 1 if a target is missed. docs/performance.md gives the method.
+Exits with 1 if a target is missed. docs/development/performance.md gives the method.
 `;
 
 function readOptions() {

@@ -1,4 +1,4 @@
-// Tries the built server on the cluster that the PVE_ variables name. See docs/testing.md.
+// Tries the built server on the cluster that the PVE_ variables name. See docs/development/testing.md.
 import { randomBytes } from 'node:crypto';
 import { devNull } from 'node:os';
 import { Report } from './report.js';

@@ -68,7 +68,7 @@ function isJobId(text: string): boolean {
   return /^[0-9a-z]{10}$/.test(text);
 }
 
-/** One job's folder: an append-only `record.jsonl`, then `ending.json`. docs/architecture.md gives the format. */
+/** One job's folder: an append-only `record.jsonl`, then `ending.json`. docs/development/architecture.md gives the format. */
 export class JobRecord {
   readonly values = new Map<string, unknown>();
   readonly finishedSteps = new Set<string>();

@@ -5,7 +5,7 @@ import { referenceDir } from './reference.ts';
 
 export default function setup() {
   if (!referenceDir) {
-    console.warn('PVE_REFERENCE_DIR is not set: the contract tests are skipped. See docs/testing.md.');
+    console.warn('PVE_REFERENCE_DIR is not set: the contract tests are skipped. See docs/development/testing.md.');
   } else if (!existsSync(join(referenceDir, 'api')) || !existsSync(join(referenceDir, 'wire'))) {
     throw new Error(`PVE_REFERENCE_DIR (${referenceDir}) must hold the folders api and wire`);
   }

@@ -77,6 +77,6 @@ test.each(['legacy', 'modern'])("the Inspector's strict check finds nothing in a
   const findings = stderr.split('\n').filter((line) => line && !/^\[mcp-inspector\] .*secret/i.test(line));
   expect({ code, findings }).toEqual({ code: 0, findings: [] });
   const listed: { name: string }[] = JSON.parse(stdout).tools;
-  const documented = readFileSync('docs/tools.md', 'utf8').match(/(?<=^## )pve_\w+/gm);
+  const documented = readFileSync('docs/reference/tools.md', 'utf8').match(/(?<=^## )pve_\w+/gm);
   expect(listed.map(({ name }) => name)).toEqual(documented);
 });
