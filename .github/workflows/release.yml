@@ -2,7 +2,7 @@ name: Release
 
 on:
   push:
-    tags: ['v[0-9]*']
+    tags: ["v[0-9]*"]
 
 permissions:
   contents: read

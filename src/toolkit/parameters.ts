@@ -22,9 +22,7 @@ export function identifier(description: string): z.ZodOptional<z.ZodString> {
 
 export const guestReference = z.string().trim();
 export const oneGuest = guestReference.describe('Guest id or name.');
-export const manyGuests = guestReference.describe(
-  'Guest id, name, comma list or selector (`tag:web node:pve1`). Over 10 guests need confirmation.',
-);
+export const manyGuests = guestReference.describe('Guest id, name, comma list or selector (`tag:web node:pve1`).');
 
 export const newid = z.int().min(100).max(999_999_999).optional().describe('New id. Default: a free one.');
 
@@ -43,7 +41,7 @@ export const timeout = z
   .describe(`Seconds to wait. Default: ${DEFAULT_TIMEOUT_SECONDS}.`);
 export const dryRun = z.boolean().optional().describe('Only return the plan.');
 
-export const confirm = z.string().trim().optional().describe('From a needs_confirmation result, once the user agrees.');
+export const confirm = z.string().trim().optional().describe('From needs_confirmation, once the user agrees.');
 
 export const proxmoxValue = z.union([z.string(), z.number(), z.boolean()], 'must be text, a number or a boolean');
 

@@ -44,14 +44,11 @@ export function beyond(known: Needs, ...uses: Needs[]): Needs {
   );
 }
 
-/**
- * The privileges as a description names them.
- * Whatever acts on a guest must also see it, which the server's instructions say once for all tools.
- */
+/** The privileges as a description names them. Nearly every tool needs to see the guest, so that comes last. */
 export function inWords(...uses: Needs[]): string {
-  const names = listed(...uses).map(({ privilege }) => privilege);
-  const others = names.filter((privilege) => privilege !== AUDIT.guest);
-  const all = others.some((privilege) => privilege.startsWith('VM.')) ? others : names;
+  const all = listed(...uses)
+    .map(({ privilege }) => privilege)
+    .sort((a, b) => Number(a === AUDIT.guest) - Number(b === AUDIT.guest));
   const areas = [...new Set(all)].filter((privilege) => privilege.startsWith('VM.Config.'));
   const words = all.map((privilege) => {
     if (areas.length > 2 && areas.includes(privilege)) return 'VM.Config.*';

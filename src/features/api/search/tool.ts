@@ -25,7 +25,7 @@ export const apiSearchTool = defineReading({
   name: 'pve_api_search',
   title: 'Find a Proxmox API endpoint',
   description:
-    "Search the cluster's own API schema, and return each matching endpoint's method, path and summary, best first. Use it only when no named tool fits, as for users or firewalls; then read pve_api_describe and call pve_api. In `query`, name an action and a thing: verbs favour the matching method, and synonyms and typos match. Results include endpoints that you may not call.",
+    "Search the cluster's own API schema, and return each matching endpoint's method, path and summary, best first. Use it only when no named tool fits, as for users or firewalls; then read pve_api_describe and call pve_api. In `query`, name an action and a thing: verbs favour the matching method, and synonyms and typos match. Neither privileges nor policy filter the results.",
   returns: '`items` is empty if nothing matches. Raise `limit` for more.',
   privileges: { main: {} },
   parameters: {

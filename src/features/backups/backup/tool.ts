@@ -20,7 +20,7 @@ export const backupTool = defineChange({
   name: 'pve_backup',
   title: 'Back up guests, or add them to a backup job',
   description:
-    'Back up guests now, or add them to a scheduled backup job. For a quick rollback point use pve_snapshot; to list backups and jobs, pve_list. Older backups stay unless you confirm `prune`. A locked guest is refused, and so is one at its retention limit without `prune`. `job` only edits the schedule, so it excludes `storage`, `mode`, `notes` and `prune`. There is no undo.',
+    'Back up guests now, or add them to a scheduled backup job. For a quick rollback point use pve_snapshot; to list backups and jobs, pve_list. Older backups stay unless you confirm `prune`. A locked guest is refused. At the retention limit, `prune` is required. `job` makes no backup now, so it excludes `storage`, `mode`, `notes` and `prune`. There is no undo.',
   returns: `\`backup\` is the volume id for pve_restore. ${EACH_GUEST}`,
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main)}; \`job\` needs ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.job))}.`,
@@ -29,7 +29,9 @@ export const backupTool = defineChange({
   parameters: {
     vmid: manyGuests,
     storage: identifier('Default: that of its last backup, else a Backup Server or shared one.'),
-    mode: backupMode.optional().describe('Default: snapshot, which keeps VMs running. The others cause downtime.'),
+    mode: backupMode
+      .optional()
+      .describe('Default: `snapshot`, which keeps VMs running. `stop` is the most consistent.'),
     notes: z.string().optional().describe("Label. Default: the guest's name."),
     prune: z.boolean().optional().describe("Then delete backups beyond the storage's retention."),
     job: z.string().trim().optional().describe("A scheduled job's id."),

@@ -13,7 +13,7 @@ export const restoreTool = defineChange({
   name: 'pve_restore',
   title: 'Restore guests from backups',
   description:
-    "Restore backups as new guests, leaving the originals alone. For snapshots use pve_snapshot. Give either `backup` (from pve_list) or `vmid`, which may be a deleted guest. A selector excludes `newid` and `name`. A copy keeps the original's static IPs and tags; pve_undo deletes it. `overwrite` instead replaces the stopped original (or `newid`), after confirmation. That has no undo, and a failure can lose the old disks.",
+    "Restore backups as new guests, or with `overwrite` over the originals. Use `isolated` while the original still runs; for snapshots use pve_snapshot. Give either `backup` (from pve_list) or `vmid`, which may be a deleted guest. A selector excludes `newid` and `name`. A copy keeps the original's static IPs and tags; pve_undo deletes it. `overwrite` needs a stopped guest and confirmation. It has no undo, and a failure can lose the old disks.",
   returns: EACH_GUEST,
   privileges: PRIVILEGES,
   effects: ['write'],
@@ -26,7 +26,7 @@ export const restoreTool = defineChange({
     node: identifier("Default: the original's node, if it has room."),
     storage: identifier('Default: as in the backup.'),
     pool,
-    overwrite: z.boolean().optional().describe('Replace the guest. Excludes `isolated`.'),
+    overwrite: z.boolean().optional().describe('Replace the original, or `newid`. Excludes `isolated`.'),
     isolated: z.boolean().optional().describe('Test copy: network links down, no tags, no start at boot.'),
     start: z.boolean().optional().describe('Start it afterwards.'),
   },

@@ -24,7 +24,7 @@ export const configureTool = defineChange({
   name: 'pve_configure',
   title: 'Change guest settings and disks',
   description:
-    "Change guests' settings and disks, and return old and new values. To move a guest to another node use pve_migrate. It applies `set` and `unset`, then `resize`, `move` and `template`. `set` edits only the options given, so setting net0 to `tag=30` keeps its MAC. Unsetting a disk detaches it. Unsetting `unusedN` deletes its data, after confirmation. pve_undo reverts settings and moves, but not resizes.",
+    "Change guests' settings and disks, and return old and new values. For another node use pve_migrate; for firewall rules, pve_api. It applies `set` and `unset`, then `resize`, `move` and `template`; a failure keeps the earlier steps. `set` edits only the options given, so setting net0 to `tag=30` keeps its MAC. Unsetting a disk detaches it. Unsetting `unusedN` deletes its data, after confirmation. pve_undo reverts settings and moves, but not resizes.",
   returns: `\`pending\` lists what applies only after a reboot. ${EACH_GUEST}`,
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main, PRIVILEGES.cpu, PRIVILEGES.memory)}.`,
@@ -36,14 +36,14 @@ export const configureTool = defineChange({
       .record(z.string(), proxmoxValue)
       .optional()
       .describe(
-        'Proxmox config keys, pool or ha: {"memory":"8G","tags":"+add,-drop","ha":true}. A new 32G disk: {"scsi1":"tank:32"}.',
+        'Config keys (see pve_api_describe), pool or ha: {"memory":"8G","tags":"+add,-drop","ha":true}. A new 32G disk: {"scsi1":"tank:32"}.',
       ),
     unset: z.array(z.string()).optional().describe('Config keys to remove.'),
     resize: z
       .record(z.string(), proxmoxValue.transform(String))
       .optional()
       .describe('Disks to grow: {"scsi0":"+10G"}.'),
-    move: z.record(z.string(), z.string()).optional().describe('Disks to move to a storage: {"scsi0":"tank"}.'),
+    move: z.record(z.string(), z.string()).optional().describe('Disks to move, deleting the source: {"scsi0":"tank"}.'),
     template: z.boolean().optional().describe('Convert to a template, irreversibly.'),
   },
   operation: configure,

@@ -12,7 +12,7 @@ export const downloadTool = defineChange({
   name: 'pve_download',
   title: 'Download an ISO, cloud image or template',
   description:
-    'Have a node download an ISO, cloud image or container template, to use in pve_create_guest. To see what is already stored use pve_list. Give either `url` or `appliance`. `filename` and `checksum` go only with `url`. Compressed ISOs are unpacked; cloud images must be uncompressed. It never overwrites: with `url`, an existing file is a conflict unless `checksum` matches. There is no undo.',
+    'Have a node download an ISO, cloud image or container template, to use in pve_create_guest. To see what is already stored use pve_list. Give either `url` or `appliance`. `filename` and `checksum` go only with `url`. Compressed ISOs are unpacked; cloud images must be uncompressed. It never overwrites: an existing file is a conflict unless it is that `appliance` or matches `checksum`. A failure leaves no file. There is no undo.',
   returns: '`image` is the volume id, and `size` is bytes.',
   privileges: PRIVILEGES,
   effects: ['write'],

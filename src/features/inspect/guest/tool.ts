@@ -8,7 +8,7 @@ export const guestTool = defineReading({
   name: 'pve_guest',
   title: 'Inspect one VM or container',
   description:
-    "Show one VM or container in depth: live state, config, pending changes, IP addresses, OS, filesystems, snapshots, last backup, HA and firewall. For several guests use pve_list; to learn why one fails, pve_diagnose. `vmid` is found on any node; selectors and ambiguous names are refused. A VM's addresses, OS and filesystems are left out if it has no guest agent.",
+    "Show one VM or container in depth: live state, config, pending changes, IP addresses, OS, filesystems, snapshots, last backup, HA and firewall. For several guests use pve_list; to learn why one fails, pve_diagnose. `vmid` is found on any node; a name must match whole and be unique. A VM's addresses, OS and filesystems need its running guest agent. Secrets are redacted.",
   returns: 'Sizes are bytes, `cpu` is percent and `uptime` is seconds.',
   privileges: PRIVILEGES,
   parameters: { vmid: oneGuest },

@@ -77,9 +77,9 @@ export const listTool = defineReading({
   name: 'pve_list',
   title: 'List guests, storage, backups, tasks and more',
   description:
-    'List one kind of thing across the cluster, as pages of rows. For one guest in depth use pve_guest; for load history, pve_metrics. `select` picks guests, and so their disks, backups, snapshots or tasks. `where` then filters rows by any column with =, !=, < or >. Guest rows include templates, and may be 10 s old. Warnings name whatever cannot be read, and any missing privilege.',
+    "List the cluster's guests, nodes, storages, backups, tasks or another `kind`, in pages. For one guest in depth use pve_guest; for load history, pve_metrics. `select` picks the guests that match all its terms, and so their disks, backups, snapshots or tasks. `where` then filters by any column with =, !=, < or >. Rows may be 10 s old. Guests include templates. Warnings name whatever cannot be read, and any missing privilege.",
   returns:
-    'Main columns of guests: vmid, name, node, type, state, cpu (%), mem, maxmem (bytes), uptime, tags, pool. Storages: storage, type, usage (%), avail. Backups: volid, vmid, age, size. Snapshots: vmid, snapshot, age. Tasks: upid, type, vmid, result, age. Changes: change, tool, undoable.',
+    'Main columns of guests: vmid, name, node, type, state, cpu (%), mem, maxmem (bytes), uptime, tags, pool. Storages: storage, type, usage (%), avail. Nodes: node, state, cpu, mem. Disks, images and backups: volid, node, size. Snapshots: vmid, snapshot, age. Tasks: upid, type, vmid, result, age. Changes: change, tool, undoable. Any page shows all columns of its kind.',
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main)} for guests.`,
   parameters,

@@ -21,7 +21,7 @@ export const logsTool = defineReading({
   name: 'pve_logs',
   title: 'Read a task, node or cluster log',
   description:
-    "Read the end of a task, node or cluster log. For a task's outcome use pve_wait; to find its UPID use pve_list. `handle` also reads pve_agent_exec's saved output, kept up to a week. Do not combine it with `source`, `service` or `since`. System and firewall logs need `node`. A call scans 2,000 lines (50,000 with `since` or `grep`), and warns if there are more.",
+    "Read the end of a task, system, firewall or cluster log. For a task's outcome use pve_wait; to find its UPID use pve_list. System and firewall logs need `node`, and `service` narrows the system log. `handle` reads a task's log or a command's saved output, and excludes `source`, `service` and `since`. A call scans 2,000 lines (50,000 with `since` or `grep`), and warns if there are more.",
   returns: '`lines` are oldest first.',
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.nodeLog, PRIVILEGES.clusterLog)}, or ${inWords(PRIVILEGES.main)} for others' tasks.`,
@@ -35,7 +35,7 @@ export const logsTool = defineReading({
       .refine((unit) => /^\w[\w@.:*-]{0,127}$/.test(unit), 'must be the name of a systemd unit, such as pveproxy')
       .optional()
       .describe('A systemd unit, such as pveproxy.'),
-    since: z.string().optional().describe('Age such as 2h, or a UTC time.'),
+    since: z.string().optional().describe('Age such as 2h, or ISO time.'),
     grep: z.string().optional().describe('Case-insensitive plain text.'),
     limit: z.int().min(1).optional().describe(`Most lines. Default: ${DEFAULT_LIMIT}.`),
     offset: z.int().min(0).optional().describe('Newest lines to skip.'),

@@ -15,7 +15,7 @@ export const statusTool = defineReading({
   name: 'pve_status',
   title: 'Show cluster or node status',
   description:
-    'Summarise the cluster now: version, quorum, node load, guest counts, storage, HA, Ceph and what this server may change. Call it first. To list guests use pve_list; to find faults, pve_diagnose. `node` narrows guests and storage to that node, and adds its kernel, CPU model and swap. An offline node or a missing privilege gives a warning, not an error.',
+    'Summarise the cluster now: version, quorum, node load, guest counts, storage, HA, Ceph and what this server may change. Call it first. To list guests use pve_list; to find faults, pve_diagnose. `node` narrows guests and storage to that node, and adds its kernel, CPU model and swap. Figures may be 10 s old. Those of an offline node, or that lack a privilege, are left out with a warning.',
   returns: "`server` is this server's policy: its allowed effects and its scope.",
   privileges: PRIVILEGES,
   parameters: { node: identifier('Node name. Default: the whole cluster.') },

@@ -10,7 +10,7 @@ export const cloneTool = defineChange({
   name: 'pve_clone',
   title: 'Clone a VM, container or template',
   description:
-    'Copy a template, VM or container to a new, stopped guest. To get it configured and running use pve_provision. A template gives a linked clone, which depends on it. Another `storage`, or moving local disks to `target`, makes a full clone, and `full=false` is then refused. A running container needs `snapname`. Tags and static IPs are copied. pve_undo deletes the copy.',
+    'Copy a template, VM or container to a new, stopped guest. To get it configured and running use pve_provision. A template gives a linked clone, which depends on it. The clone is full if its disks go to another `storage` or node. A running container needs `snapname`. Tags and static IPs are copied. pve_undo deletes the copy.',
   returns: "`vmid` is the copy's id. Change a copied static IP with pve_configure before starting it.",
   privileges: PRIVILEGES,
   effects: ['write'],

@@ -11,7 +11,7 @@ export const createGuestTool = defineChange({
   name: 'pve_create_guest',
   title: 'Create a VM or container',
   description:
-    'Create one VM (blank, or from an ISO or cloud image) or unprivileged container, stopped unless `start` is set. To copy a template use pve_clone or pve_provision. A container needs `image`, which pve_download fetches. `config` is merged over the defaults: ostype `win11` adds UEFI and a TPM. Containers and cloud images use DHCP. If the start fails, the guest stays. pve_undo deletes it.',
+    'Create one VM (blank, or from an ISO or cloud image) or unprivileged container, stopped unless `start` is set. To copy a template use pve_clone; for a guest that is ready to log in to, pve_provision. A container needs `image`, which pve_download fetches. `config` wins over the other parameters. Containers and cloud images use DHCP, and have no login unless `config` gives one. A failed start keeps the guest. pve_undo deletes the new guest.',
   returns: "`vmid` is the new guest's id.",
   privileges: PRIVILEGES,
   effects: ['write'],
@@ -33,7 +33,7 @@ export const createGuestTool = defineChange({
     config: z
       .record(z.string(), proxmoxValue)
       .optional()
-      .describe('Other Proxmox keys, such as sshkeys, ciuser or ipconfig0.'),
+      .describe('Other Proxmox keys, such as sshkeys, ciuser or ostype (`win11` adds UEFI and a TPM).'),
     start: z.boolean().optional().describe('Start it afterwards.'),
   },
   operation: createGuest,

@@ -19,9 +19,9 @@ export const provisionTool = defineChange({
   name: 'pve_provision',
   title: 'Provision ready, running guests',
   description:
-    "Create, configure and start guests from a template or image, await cloud-init, and return their addresses. For a stopped copy use pve_clone; for an ISO, pve_create_guest. Omitted settings follow the template, or pve_create_guest's defaults. On VMs, `user`, `ssh_keys` and `ip` need cloud-init, and `run` needs the guest agent. On containers, `user` is refused and `run` needs node SSH. A guest that fails setup is deleted; repeating the call makes only missing ones. pve_undo deletes the guests.",
+    'Create, configure and start guests from a template or image, await cloud-init, and return their addresses. For a stopped copy use pve_clone; for an ISO, pve_create_guest. Omitted settings follow the source. A VM needs cloud-init for `user`, `ssh_keys` and `ip`, and the guest agent for `run`. A container takes no `user`, and needs node SSH for `run`. A guest that fails before `run` is normally deleted. Repeating the call makes only missing ones. pve_undo deletes the guests.',
   returns:
-    "`results` has each guest's status, vmid and addresses, and the output of `run`. Reachability is not tested.",
+    "`results` has each guest's status, vmid and addresses, and the output of `run`. Reachability is not tested. Over 10 need confirmation.",
   privileges: PRIVILEGES,
   needs: `Needs pve_clone's privileges, ${inWords(beyond(CLONE_PRIVILEGES.main, cores, memory, network, main, commands))}.`,
   effects: ['write'],
@@ -29,16 +29,11 @@ export const provisionTool = defineChange({
   parameters: {
     from: z.string().trim().describe("Template's id or name, or an image's file name."),
     name: z.string().trim().describe('Unused DNS name.'),
-    count: z
-      .int()
-      .min(1)
-      .max(MAX_COUNT)
-      .optional()
-      .describe('Default: 1. More are named NAME-1, NAME-2… Over 10 need confirmation.'),
+    count: z.int().min(1).max(MAX_COUNT).optional().describe('Default: 1. More are named NAME-1, NAME-2…'),
     node: word('Node or comma list. Default: spread out.'),
     cores: z.int().min(1).optional().describe('CPU cores.'),
     memory: word('Size, such as 4G.'),
-    disk: word('Boot disk size, such as 40G.'),
+    disk: word('Size to grow the boot disk to.'),
     storage: identifier('Disk storage.'),
     bridge: identifier("First NIC's bridge."),
     vlan: z.int().min(1).max(4094).optional().describe("First NIC's VLAN tag."),
