@@ -11,7 +11,7 @@ export interface ToolEntry
   load(): Promise<Tool>;
 }
 
-const IF_RUNNING = 'If `timeout` passes, use pve_wait.';
+const IF_RUNNING = 'If `running`, use pve_wait.';
 
 export function entryOf(tool: Tool): ToolEntry {
   const { name, title, description, effects, overSsh, consequences, view, everywhere } = tool;

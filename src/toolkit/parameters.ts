@@ -5,7 +5,7 @@ import { readSince } from '../core/times.ts';
 import type { Waiter } from '../jobs/waiting.ts';
 
 /** Below the 60 s at which most hosts drop a call. */
-export const DEFAULT_TIMEOUT_SECONDS = 45;
+const DEFAULT_TIMEOUT_SECONDS = 45;
 
 /** The name of a node, storage or snapshot. The form is checked but not advertised, since it costs tokens. */
 export const plainName = z
@@ -22,7 +22,7 @@ export function identifier(description: string): z.ZodOptional<z.ZodString> {
 
 export const guestReference = z.string().trim();
 export const oneGuest = guestReference.describe('Guest id or name.');
-export const manyGuests = guestReference.describe('Guest id, name, comma list or selector (`tag:web node:pve1`).');
+export const manyGuests = guestReference.describe('Guest id, name, list or selector (`tag:web node:pve1`).');
 
 export const newid = z.int().min(100).max(999_999_999).optional().describe('New id. Default: a free one.');
 

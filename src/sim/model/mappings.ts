@@ -24,7 +24,7 @@ export interface MappingUse {
   id: string;
 }
 
-export function mappingUse(key: string, value: string | number | undefined): MappingUse | undefined {
+function mappingUse(key: string, value: string | number | undefined): MappingUse | undefined {
   const { mapping, dirid } = parseProperties(value, key.startsWith('virtiofs') ? 'dirid' : 'host');
   if (/^hostpci\d+$/.test(key) && mapping) return { key, kind: 'pci', id: mapping };
   if (/^usb\d+$/.test(key) && mapping) return { key, kind: 'usb', id: mapping };

@@ -20,7 +20,7 @@ export const backupTool = defineChange({
   name: 'pve_backup',
   title: 'Back up guests, or add them to a backup job',
   description:
-    'Back up guests now, or add them to a scheduled backup job. For a quick rollback point use pve_snapshot; to list backups and jobs, pve_list. Older backups stay unless you confirm `prune`. A locked guest is refused. At the retention limit, `prune` is required. `job` makes no backup now, so it excludes `storage`, `mode`, `notes` and `prune`. There is no undo.',
+    'Back up guests now, or add them to a scheduled backup job. For a quick rollback point use pve_snapshot; to list backups and jobs, pve_list. Older backups stay unless you confirm `prune`, which is required at the retention limit. A locked guest is refused. `job` makes no backup now, so it excludes `storage`, `mode`, `notes` and `prune`. There is no undo.',
   returns: `\`backup\` is the volume id for pve_restore. ${EACH_GUEST}`,
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main)}; \`job\` needs ${inWords(beyond(PRIVILEGES.main, PRIVILEGES.job))}.`,
