@@ -27,7 +27,8 @@ Every caller logs in with a bearer token:
   [callers.NAME]      In the PVE_CONFIG file: a token's hash, or an OAuth subject or group,
                       each with its own policy
 
-docs/http.md has TLS, OAuth and the limits; docs/deploy.md has systemd, nginx and Docker.
+docs/guides/serve-a-team.md has OAuth, systemd, nginx and Docker.
+docs/reference/http.md has TLS and the limits.
 `;
 
 export function parseListen(text: string): Host {

@@ -101,7 +101,7 @@ function newestFirst(a: JournalRecord, b: JournalRecord): number {
   return Number(a.time < b.time) - Number(a.time > b.time);
 }
 
-/** Records what was changed or refused. No two processes write to one file. docs/security.md gives the format. */
+/** Records what was changed or refused. No two processes write to one file. docs/reference/security.md gives the format. */
 export class Journal {
   readonly #id = newId();
   readonly redactor: Redactor;

@@ -183,7 +183,7 @@ test('narrowed, a scope holds where both do, a protection where either does, and
 });
 
 test("the manual's example is a valid file", () => {
-  const [, example = ''] = /```toml\n(state_dir.*?)```/s.exec(readFileSync('docs/settings.md', 'utf8')) ?? [];
+  const [, example = ''] = /```toml\n(state_dir.*?)```/s.exec(readFileSync('docs/reference/settings.md', 'utf8')) ?? [];
   const PVE_CONFIG = configFile(example);
   for (const name of ['prod', 'lab']) writeFileSync(join(dirname(PVE_CONFIG), `${name}.secret`), 'sesame');
   const { clusters, callers } = readSettings({ PVE_CONFIG });

@@ -32,7 +32,7 @@ Or use a token that you have:
 Or only print the commands that create one on a node:
   --pveum                   With --level, and --pve 8 for Proxmox VE 8
 
-PVE_CONFIG names another config file. docs/setup.md has the details.
+PVE_CONFIG names another config file. docs/reference/command-line.md has the details.
 `;
 
 export interface Options {

@@ -1,7 +1,7 @@
 import type { ErrorCode } from '../../core/errors.ts';
 import type { Result } from '../../jobs/operation.ts';
 
-/** These codes are documented in docs/shell.md. */
+/** These codes are documented in docs/reference/command-line.md. */
 const EXIT_CODES: Record<ErrorCode | Result['status'], number> = {
   done: 0,
   planned: 0,

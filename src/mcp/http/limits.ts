@@ -3,7 +3,7 @@ import { MESSAGE_LIMITS } from '../message-limits.ts';
 const KIB = 1024;
 const MIB = 1024 * KIB;
 
-/** docs/http.md lists these limits, and a test checks that it matches. */
+/** docs/reference/http.md lists these limits, and a test checks that it matches. */
 export const LIMITS = {
   bodyBytes: MESSAGE_LIMITS.bytes,
   /** The total for all requests in flight. */

@@ -114,7 +114,7 @@ function checkExposure(callers: Callers, { http }: Settings, { listen, demo }: H
     throw new SettingsError(
       demo
         ? 'Beyond loopback, --demo needs a login too. Set PVE_HTTP_TOKEN'
-        : 'serve never starts without a login. Set PVE_HTTP_TOKEN, or add a [callers.NAME] to the PVE_CONFIG file; docs/http.md shows how',
+        : 'serve never starts without a login. Set PVE_HTTP_TOKEN, or add a [callers.NAME] to the PVE_CONFIG file; docs/guides/serve-a-team.md shows how',
     );
   }
   if (http.oauth && !http.url && !isLocal)

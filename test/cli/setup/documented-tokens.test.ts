@@ -7,7 +7,7 @@ import { addedBy } from '../../../src/service/levels.ts';
 import { envFor, scratchFolder, startServer, VERSIONS } from '../../support/lab.ts';
 import { startBench } from './bench.ts';
 
-const page = readFileSync('docs/setup.md', 'utf8');
+const page = readFileSync('docs/reference/privileges.md', 'utf8');
 
 /** What each `pveum` command calls, and the names of its arguments, as in pveum's own table of commands. */
 const COMMANDS: Record<string, [method: string, path: string, ...names: string[]]> = {
@@ -35,7 +35,7 @@ function requestsOf(script: string) {
 }
 
 describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
-  test.each(LEVELS)('docs/setup.md lists what %s adds', (level) => {
+  test.each(LEVELS)('docs/reference/privileges.md lists what %s adds', (level) => {
     const [, , , common = '', onEight = '', onNine = ''] =
       new RegExp(`^\\| \`${level}\` .*`, 'm').exec(page)?.[0].split('|') ?? [];
     const listed = `${common} ${version === 8 ? onEight : onNine}`.match(/\w+(\.\w+)+/g);
@@ -65,6 +65,6 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
   );
 });
 
-test('the commands in docs/setup.md are the ones that setup prints', () => {
+test('the commands in docs/reference/privileges.md are the ones that setup prints', () => {
   expect(page).toContain(pveumScript({ level: 'read' }, 9, 'laptop'));
 });

@@ -164,7 +164,7 @@ test('sessions are limited for each caller and in all, and idle ones expire', as
 });
 
 test('the manual gives the limits', () => {
-  const table = readFileSync('docs/http.md', 'utf8').split('## Limits')[1]?.split('\n## ')[0] ?? '';
+  const table = readFileSync('docs/reference/http.md', 'utf8').split('## Limits')[1]?.split('\n## ')[0] ?? '';
   const figures = [...table.matchAll(/^\|[^|]+\| ([\d,]+)(?: (\w+))? \|/gm)];
   const units: Record<string, number> = { KiB: 2 ** 10, MiB: 2 ** 20, minutes: 60_000, hours: 3_600_000 };
   const { smallBodyBytes: _small, drainMs: _drain, ...listed } = LIMITS;

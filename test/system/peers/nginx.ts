@@ -18,9 +18,9 @@ async function freePort() {
   return port;
 }
 
-/** The configuration in docs/deploy.md, with each of these texts replaced. */
+/** The configuration in docs/guides/serve-a-team.md, with each of these texts replaced. */
 function documented(replacements: Record<string, string>) {
-  let [, config = ''] = /```nginx\n(.*?)```/s.exec(readFileSync('docs/deploy.md', 'utf8')) ?? [];
+  let [, config = ''] = /```nginx\n(.*?)```/s.exec(readFileSync('docs/guides/serve-a-team.md', 'utf8')) ?? [];
   for (const [theirs, ours] of Object.entries(replacements)) {
     expect(config).toContain(theirs);
     config = config.replace(theirs, ours);
