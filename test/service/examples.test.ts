@@ -20,18 +20,57 @@
  * write CHANGE for the block's first change id and CONFIRM for the latest token; `npm run docs` replaces both.
  */
 import { createHash } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { ESTATE_NAMES } from '../../src/cli/common/estate.ts';
 import { type Lab, startLab } from '../support/lab.ts';
 
-const guides = existsSync('docs/guides') ? readdirSync('docs/guides').map((name) => `docs/guides/${name}`) : [];
-const pages = ['README.md', 'docs/getting-started.md', ...guides]
-  .filter((path) => existsSync(path))
-  .map((path) => ({ path, text: readFileSync(path, 'utf8') }));
+const guides = readdirSync('docs/guides').map((name) => `docs/guides/${name}`);
+const pages = ['README.md', 'docs/getting-started.md', ...guides].map((path) => ({
+  path,
+  text: readFileSync(path, 'utf8'),
+}));
 
 const BLOCK = /^(~~~mcp\b.*\n[^]*?^~~~$)/m;
+
+const paths = (lab: Lab) => lab.writes().map(({ method, path }) => `${method} ${path}`);
+const unchanged = (lab: Lab) => expect(paths(lab).filter((path) => !path.endsWith('/agent/ping'))).toEqual([]);
+const cameAndWent = (lab: Lab) =>
+  expect([paths(lab).at(-1), lab.sim.guests.size]).toEqual([expect.stringMatching(/^DELETE .*\/100$/), 5]);
+
+/** Ten everyday requests that the guides must show, and what each must leave behind. */
+const END_STATES: Record<string, (lab: Lab) => void> = {
+  'Is everything all right?': unchanged,
+  'Which guests use the most memory, and is that new?': unchanged,
+  'Give me a throwaway Debian box, and remove it afterwards.': cameAndWent,
+  'Make a template from a cloud image.': ({ sim }) =>
+    expect(sim.guest(100).config).toMatchObject({ name: 'tpl-13', template: 1 }),
+  'Give web-a more room, and move it to VLAN 30.': ({ sim }) =>
+    expect(sim.guest(120).config).toMatchObject({
+      cores: 4,
+      net0: expect.stringContaining('tag=30'),
+      scsi0: expect.stringContaining('30G'),
+    }),
+  'Upgrade the production VMs, one at a time, with a way back.': (lab) =>
+    expect([lab.writes(/rollback$/).length, lab.sim.guest(120).state, lab.sim.guest(130).executed]).toEqual([
+      1,
+      'running',
+      [],
+    ]),
+  'Back up whatever has no backup from the last week.': ({ sim }) =>
+    expect(new Set(sim.storage('nas').files.map(({ vmid }) => vmid))).toEqual(new Set([120, 130, 210])),
+  "Prove that web-a's backup restores.": cameAndWent,
+  'Empty elm and reboot it, then bring its guests back.': (lab) =>
+    expect([lab.writes(/elm\/status$/).length, lab.sim.guest(210)]).toMatchObject([
+      1,
+      { node: 'elm', state: 'running' },
+    ]),
+  'Let HTTPS into web-a.': (lab) =>
+    expect(lab.writes()).toMatchObject([{ status: 200, params: { dport: '443', enable: 1 } }]),
+};
+
+const requestOf = (block: string) => /^~~~mcp.*\n# (.*)/.exec(block)?.[1] ?? '';
 
 /** Pairs the random ids of a run with the stand-ins that its page shows. */
 class StandIns {
@@ -92,6 +131,12 @@ test.each(pages)('$path shows what its calls answer (npm run docs fills that in)
     const estate = ESTATE_NAMES.find((name) => words.includes(name));
     if (estate || !lab) lab = await startLab({ estate });
     parts[index] = await run(part, words, lab, ids);
+    END_STATES[requestOf(part)]?.(lab);
   }
   await expect(parts.join('')).toMatchFileSnapshot(resolve(path));
+});
+
+test('the guides show the ten everyday requests', () => {
+  const requests = pages.flatMap(({ text }) => text.split(BLOCK).map(requestOf));
+  expect(requests).toEqual(expect.arrayContaining(Object.keys(END_STATES)));
 });
