@@ -30,7 +30,7 @@ export function toolReference(): string {
   const tools = [...new Map(TOOLS.map((tool) => [tool.name, tool])).values()];
   return `${[
     '# Tools',
-    'Generated from the definitions by `npm run docs`. [results.md](results.md) explains what all results share.',
+    'Generated from the definitions by `npm run docs`. [Results and errors](results.md) explains what all results share.',
     [
       '| Tool | Purpose |',
       '|---|---|',

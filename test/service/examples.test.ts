@@ -106,6 +106,7 @@ async function run(block: string, words: string[], lab: Lab, ids: StandIns) {
   let confirm = '';
   for (const [index, written] of calls.entries()) {
     const [line = ''] = written.split('\n');
+    expect(line.includes('CONFIRM') && !confirm, `No call before ${line} asked for confirmation`).toBe(false);
     const call = ids.real(line).replaceAll('CHANGE', change).replaceAll('CONFIRM', confirm);
     const [tool = '', args = ''] = call.split(/ (.*)/);
     const { text, data, failed } = await server.call(tool, JSON.parse(args));
