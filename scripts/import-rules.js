@@ -28,7 +28,7 @@ const ALLOWED = {
   cli: {
     layers: [...from('cli'), 'sim'],
     restricted: [UNGUARDED],
-    packages: ['@clack/prompts', 'smol-toml', ...node('child_process fs os path readline tty')],
+    packages: ['@clack/prompts', 'fast-string-width', 'smol-toml', ...node('child_process fs os path readline tty')],
   },
   'mcp/http': {
     layers: from('mcp'),

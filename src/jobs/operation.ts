@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
+import { redactText } from '../core/secrets.ts';
 import { clip, inline } from '../core/text.ts';
 import type { ApiRequest } from '../pve/request.ts';
 import type { SshRequest } from '../pve/ssh-request.ts';
@@ -113,7 +114,15 @@ export function bindInput<Input, Work>(
 
 export const warningLine = (warning: string): string => `Warning: ${inline(warning)}`;
 
-export function stepLine({ action, before, after, at_stake }: PlanStep): string {
-  const values = before === undefined ? '' : `: ${inline(clip(before, 400))} → ${inline(clip(after ?? '', 400))}`;
-  return `- ${inline(action)}${values}${at_stake ? `\n  ${inline(at_stake)}` : ''}`;
+/** The old and the new value, to follow a step's action. It is empty if they are the same. */
+export function stepValues({ before, after }: PlanStep): string {
+  if (before === undefined || before === after) return '';
+  // Once a secret is cut or its line breaks are escaped, it is no longer recognised.
+  const shown = (value: string): string => inline(clip(redactText(value), 400));
+  return `: ${shown(before)} → ${shown(after ?? '')}`;
+}
+
+export function stepLine(step: PlanStep): string {
+  const { action, at_stake } = step;
+  return `- ${inline(action)}${stepValues(step)}${at_stake ? `\n  ${inline(at_stake)}` : ''}`;
 }

@@ -55,6 +55,11 @@ function repair(value: unknown, schema: JsonSchema): unknown {
   return /^\s*-?\d+(\.\d+)?\s*$/.test(value) ? Number(value) : value;
 }
 
+/** The items of a list that is typed as one text. */
+export function wordsIn(text: string): string[] {
+  return plainText(text).split(/[,; ]+/);
+}
+
 /** Reads the forms in which people type names, lists of them and numbers. */
 function fromTyped(name: string, value: unknown, schema: JsonSchema): unknown {
   if (PHRASE_LISTS.has(name) && typeof value === 'string' && /^\s*[^\s[]/.test(value)) return [value];
@@ -62,7 +67,7 @@ function fromTyped(name: string, value: unknown, schema: JsonSchema): unknown {
     return value.join(' ');
   if (WORD_LISTS.has(name)) {
     const items: unknown = typeof value === 'string' && !value.includes('[') ? [value] : value;
-    const split = (item: unknown): unknown => (typeof item === 'string' ? plainText(item).split(/[,; ]+/) : item);
+    const split = (item: unknown): unknown => (typeof item === 'string' ? wordsIn(item) : item);
     return Array.isArray(items) && value !== '' ? items.flatMap(split) : value;
   }
   if (NAMES.has(name) && schema.type === 'string') {

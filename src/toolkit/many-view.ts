@@ -68,7 +68,9 @@ export function manyView(single: View): View {
           ? blocksOf(first)
           : withSubject(first, `${guests.join(', ')}; each a ${first.type}, ${first.state}`);
       });
-      return [tallyOf(fields), ...outcomes];
+      const tally = tallyOf(fields);
+      // The status word before it says as much.
+      return tally === '1 done' ? outcomes : [tally, ...outcomes];
     },
 
     // One guest of each outcome is kept before a second of any, so that a rare outcome is never cut.

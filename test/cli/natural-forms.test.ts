@@ -1,6 +1,5 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { cellsOf } from '../../src/cli/common/width.ts';
 import { ALIAS_NAMES, noSuchCommand, resolveName } from '../../src/cli/shell/aliases.ts';
 import { parseWords } from '../../src/cli/shell/arguments.ts';
 import { COMMAND_NAMES } from '../../src/cli/shell/commands.ts';
@@ -88,10 +87,10 @@ test('any line of familiar words is read or refused, and never crashes', () => {
 });
 
 test('columns line up beside wide characters and accents, and what stands below a row fits too', () => {
-  expect(['web', '日本語', 'e\u0301', '👩‍💻', '❤️', '한글'].map(cellsOf)).toEqual([3, 6, 1, 2, 2, 4]);
   const rows = [
     ['日本語', 'x', 'a'.repeat(12), 'b'.repeat(12)],
     ['cafe\u0301', 'y', '-', '-'],
+    ['👩‍💻❤️', 'z', '-', '-'],
   ];
   const text = layOut([{ kind: 'table', columns: ['name', 'k', 'one', 'two'], rows }], (_, plain) => plain, 20);
   expect(text.split('\n')).toEqual([
@@ -100,6 +99,7 @@ test('columns line up beside wide characters and accents, and what stands below 
     `      one: ${'a'.repeat(12)}`,
     `      two: ${'b'.repeat(12)}`,
     'cafe\u0301    y',
+    '👩‍💻❤️    z',
   ]);
 });
 
@@ -108,6 +108,8 @@ test('--fields narrows a table when it names a usual column, and leaves JSON who
   sim.guest(120).config.onboot = 1;
   const out = async (line: string) => (await run(line, { env: { COLUMNS: '5' } })).stdout;
   expect(await out('list guests web-a --fields state,name,onboot')).toBe('state\tname\tonboot\nrunning\tweb-a\t1\n');
+  for (const fields of ['name, state', 'name state', 'name;state'])
+    expect((await run(['list', 'guests', 'web-a', '--fields', fields])).stdout).toBe('name\tstate\nweb-a\trunning\n');
   expect(await out('list nodes --fields node')).toBe('node\nash\nelm\noak\n');
   expect(await out('list --fields onboot')).toMatch(/^vmid\tname\tnode\t.*onboot/);
   expect(JSON.parse(await out('list --fields name --json')).items[0]).toMatchObject({ vmid: 120, node: 'oak' });

@@ -23,6 +23,8 @@ test('a name that could mean something else is still refused', async () => {
     ['pve_configure', { vmid: 120, name: 'renamed' }, 'name'],
     ['pve_destroy', { guest: 120, name: 'other' }, 'guest'],
     ['pve_provision', { from: 'tpl-deb', vmid: 150, name: 'fresh' }, 'vmid'],
+    ['pve_power', { name: '120', action: 'stop' }, 'name'],
+    ['pve_power', { name: ['db', 120], action: 'stop' }, 'name'],
     ['pve_migrate', { vmid: 120, node: 'elm' }, 'node'],
   ] as const;
   for (const [tool, args, unknown] of refused)

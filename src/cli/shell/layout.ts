@@ -1,7 +1,7 @@
+import stringWidth from 'fast-string-width';
 import { stripTerminalEscapes } from '../../core/text.ts';
 import { type Block, blockText, kindOf, type Table, textOf } from '../../toolkit/blocks.ts';
 import type { Paint, Style } from '../common/terminal.ts';
-import { cellsOf } from '../common/width.ts';
 import { commandLine, commandNamed } from './commands.ts';
 
 const GAP = '  ';
@@ -47,7 +47,7 @@ function fitting(columns: readonly Column[], room: number): Column[] {
 function aligned({ columns: head, rows: body }: Table, paint: Paint, room: number): string[] {
   const columns = head.map((title, index): Column => {
     const cells = body.map((row) => row[index] ?? '');
-    const width = cells.reduce((most, text) => Math.max(most, cellsOf(text)), cellsOf(title));
+    const width = cells.reduce((most, text) => Math.max(most, stringWidth(text)), stringWidth(title));
     return { index, title, width, right: cells.every((text) => FIGURE.test(text)) };
   });
   const beside = fitting(columns, room);
@@ -56,7 +56,7 @@ function aligned({ columns: head, rows: body }: Table, paint: Paint, room: numbe
     beside
       .map(({ index, width, right }) => {
         const text = row[index] ?? '';
-        const padding = ' '.repeat(width - cellsOf(text));
+        const padding = ' '.repeat(width - stringWidth(text));
         return right ? padding + style(text) : style(text) + padding;
       })
       .join(gap)
@@ -66,7 +66,7 @@ function aligned({ columns: head, rows: body }: Table, paint: Paint, room: numbe
     const lines: string[][] = [];
     let left = 0;
     for (const { title, index } of rest) {
-      const needed = cellsOf(`${title}: ${row[index]}`);
+      const needed = stringWidth(`${title}: ${row[index]}`);
       if (needed > left) {
         lines.push([]);
         left = room - INDENT.length;

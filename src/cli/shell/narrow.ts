@@ -1,4 +1,5 @@
 import { guestFigures } from '../../cluster/survey/guests.ts';
+import { wordsIn } from '../../service/input.ts';
 import type { Reply } from '../../service/reply.ts';
 import type { Block } from '../../toolkit/blocks.ts';
 
@@ -6,7 +7,9 @@ const GUEST_COLUMNS = new Set(['cluster', 'vmid', 'name', 'node', 'type', 'state
 
 /** Keeps the columns that --fields names, in its order. If it names only extra columns of guests, it just adds those. */
 export function withChosenColumns(reply: Reply, { kind = 'guests', fields }: Record<string, unknown>): Reply {
-  const columns = Array.isArray(fields) ? [...new Set(fields.flatMap((field) => String(field).split(',')))] : [];
+  const columns = Array.isArray(fields)
+    ? [...new Set(fields.flatMap((field) => wordsIn(String(field))))].filter(Boolean)
+    : [];
   if (!columns.some((column) => kind !== 'guests' || GUEST_COLUMNS.has(column))) return reply;
   const narrowed = (block: Block): Block => {
     if (typeof block === 'string' || block.kind !== 'table') return block;

@@ -69,10 +69,15 @@ export function asJson(value: unknown, indented: boolean): string {
   return json.replace(/[\x80-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
 }
 
+/** A person at a terminal gets a sentence in place of `null`. */
+function isRaw(result: Result): boolean {
+  return 'data' in result && !(result.data === null && process.stdout.isTTY);
+}
+
 /** Raw data and logs are printed without decoration, for `jq` and `grep`. */
 function linesOf(reply: Reply, result: Result, isPage: boolean): readonly string[] {
   const { isTTY } = process.stdout;
-  if ('data' in result) {
+  if (isRaw(result)) {
     const rows: unknown[] = isPage && Array.isArray(result.data) ? result.data : [result.data];
     return rows.map((row) => asJson(row, isTTY && !isPage));
   }
@@ -89,6 +94,6 @@ export async function showResult(reply: Reply, result: Result): Promise<void> {
   if (page?.next_offset !== undefined)
     printStderr(`total ${page.total}; for more, --offset ${page.next_offset}`, 'dim');
   else if (page && isTTY) printStderr(`total ${page.total}`, 'dim');
-  if ('data' in result && result.change) printStderr(`change ${result.change}`, 'dim');
+  if (isRaw(result) && result.change) printStderr(`change ${result.change}`, 'dim');
   if (png) saveScreenshot(png);
 }

@@ -1,6 +1,6 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { isSelector } from '../../core/selector.ts';
-import { didYouMean, joinFirst, quote } from '../../core/text.ts';
+import { joinFirst, quote } from '../../core/text.ts';
 import { isUnexplained } from '../../pve/errors.ts';
 import { AUDIT, lacksPrivilege } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
@@ -17,6 +17,7 @@ import {
 } from '../inventory.ts';
 import { isFreeId } from '../new-guest.ts';
 import { whyGuestsMayBeHidden } from '../permissions.ts';
+import { hintForName } from './name-hint.ts';
 import { judgeGuests, type Selection } from './selection.ts';
 import { describeStrays } from './stray.ts';
 
@@ -39,12 +40,6 @@ async function hasNewNamesake(context: Context, { guests, silent }: Inventory, g
   return lists
     .flatMap((list) => (list instanceof Failure ? [] : [...list]))
     .some(([vmid, { name }]) => vmid !== guest.vmid && name?.toLowerCase() === guest.name?.toLowerCase());
-}
-
-/** A range could be a guest's name, and a stray `*` must not select every guest, so both need their key. */
-function selectorHint(reference: string): string | undefined {
-  const key = /^\d+-\d+$/.test(reference) ? 'vmid' : /^[\w.*?-]+$/.test(reference) && /[*?]/.test(reference) && 'name';
-  return key ? ` Where a tool takes several guests, write ${key}:${reference}.` : undefined;
 }
 
 /** Finds one guest by id or name, and reads its state. `toShow` skips asking the nodes for a guest of the same name. */
@@ -74,7 +69,7 @@ export async function findGuest(context: Context, reference: string, { toShow = 
   }
   if (matches[0]) return inspect(context, inventory, matches[0]);
   const names = inventory.guests.flatMap(({ name }) => name ?? []);
-  const suggestion = selectorHint(reference) ?? didYouMean(reference, names);
+  const suggestion = hintForName(reference, names);
   throw await nothingFound(context, inventory, `no guest is named ${quote(reference)}.${suggestion}`);
 }
 

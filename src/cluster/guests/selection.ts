@@ -8,12 +8,13 @@ import {
   withAncestors,
 } from '../../core/selector.ts';
 import { absentValues } from '../../core/selector-hints.ts';
-import { didYouMean, joinFirst, plural } from '../../core/text.ts';
+import { joinFirst, plural } from '../../core/text.ts';
 import { describeUnmatched, findUnmatched, wasMeant } from '../../core/unmatched.ts';
 import { hiddenPools, seesAllGuests } from '../../guard/visibility.ts';
 import { AUDIT } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
 import { describeSilence, type Inventory, type ListedGuest } from '../inventory.ts';
+import { hintForName } from './name-hint.ts';
 import { withSelectorFacts } from './selector-facts.ts';
 
 export interface Selection {
@@ -63,7 +64,7 @@ function checkList({ isList, alternatives }: Selector, guests: readonly ListedGu
     if (ids.length > 1) return `${ids.length} guests are named ${value}: ${joinFirst(ids)}. Give the id.`;
     if (ids.length > 0 || verdicts.includes(undefined)) return [];
     const names = key === 'name' ? guests.flatMap(({ name }) => name ?? []) : [];
-    return `${value} matches no guest that can be seen.${didYouMean(value, names)}`;
+    return `${value} matches no guest that can be seen.${hintForName(value, names)}`;
   });
 }
 

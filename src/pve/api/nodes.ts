@@ -18,6 +18,8 @@ const updateRows = z.array(z.object({ Package: text, OldVersion: maybe(text), Ve
 
 const certificateRows = z.array(z.object({ filename: maybe(text), notafter: maybe(numeric) }));
 
+const serviceRows = z.array(z.object({ service: text, state: lenient(text), 'unit-state': lenient(text) }));
+
 const replicationRows = z.array(
   z.object({
     id: textOr(''),
@@ -41,6 +43,11 @@ export function getNodeTime(api: Reader, node: string, withinMs?: number): Promi
 
 export function getUpdates(api: Reader, node: string): Promise<z.infer<typeof updateRows>> {
   return api.get(path`/nodes/${node}/apt/update`, updateRows);
+}
+
+/** Proxmox reports on a fixed set of units, whether they are installed or not. */
+export function getServices(api: Reader, node: string): Promise<z.infer<typeof serviceRows>> {
+  return api.get(path`/nodes/${node}/services`, serviceRows);
 }
 
 export function getCertificates(api: Reader, node: string): Promise<z.infer<typeof certificateRows>> {

@@ -83,6 +83,7 @@ const SUMMARIES: Record<string, string> = {
   'GET /nodes/{node}/rrddata': 'Read the load history of a node.',
   'GET /nodes/{node}/journal': 'Read the systemd journal of a node.',
   'GET /nodes/{node}/syslog': 'Read the system log of a node in pages.',
+  'GET /nodes/{node}/services': 'List the main systemd units of a node, with their states.',
   'GET /nodes/{node}/apt/changelog': 'Fetch the changelog of a package.',
   'GET /nodes/{node}/capabilities/qemu/migration': 'Show what state of a VM a node can migrate.',
   'GET /nodes/{node}/ceph/status': 'Show the health and capacity of Ceph, as one node sees it.',

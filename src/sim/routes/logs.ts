@@ -87,6 +87,24 @@ const syslog = route({
   },
 });
 
+const RUNNING_UNITS = ['chrony', 'cron', 'pve-cluster', 'pvedaemon', 'pveproxy', 'pvestatd', 'sshd'];
+
+/** Proxmox lists a fixed set of units, and marks those that are not installed. This is part of that set. */
+const services = route({
+  method: 'GET',
+  path: '/nodes/{node}/services',
+  permission: onNode('Sys.Audit'),
+  handle: () =>
+    [...RUNNING_UNITS, 'systemd-timesyncd'].map((service) => ({
+      service,
+      name: service,
+      desc: service,
+      ...(RUNNING_UNITS.includes(service)
+        ? { state: 'running', 'active-state': 'active', 'unit-state': 'enabled' }
+        : { state: 'dead', 'active-state': 'inactive', 'unit-state': 'not-found' }),
+    })),
+});
+
 function firewallLog(owner: string, permission: Privilege): Route {
   return route({
     method: 'GET',
@@ -132,6 +150,7 @@ const clusterLog = route({
 export const logRoutes: Route[] = [
   journal,
   syslog,
+  services,
   clusterLog,
   firewallLog('/nodes/{node}', onNode('Sys.Syslog')),
   ...GUEST_KINDS.map((kind) => firewallLog(`/nodes/{node}/${kind}/{vmid}`, onGuest('VM.Console'))),

@@ -23,6 +23,10 @@ describe.each(VERSIONS)('pve_logs on Proxmox VE %i', (version) => {
       total: 0,
       warnings: [expect.stringContaining('not a systemd unit')],
     });
+    const why = async (service: string) => (await ok('pve_logs', { node: 'elm', service })).warnings.join();
+    expect(await why('chrony.service')).toBe('chrony.service exists on elm (state: running), and logged nothing.');
+    expect(await why('systemd-timesyncd')).toBe('systemd-timesyncd is not installed on elm.');
+    expect(await why('pveproxi')).toMatch(/cannot tell whether this unit exists\. Did you mean pveproxy\?$/);
   });
 
   test('reads the cluster and firewall logs', async () => {

@@ -22,7 +22,8 @@ import {
 const view = defineView(rawFields, {
   verbatim: GUEST_DATA,
   blocks({ data, total, ...page }) {
-    if (!Array.isArray(data) || total === undefined) return [JSON.stringify(data ?? null)];
+    if (data === null || data === undefined) return ['Proxmox accepted the request, and returned no data.'];
+    if (!Array.isArray(data) || total === undefined) return [JSON.stringify(data)];
     return [...data.map((row) => JSON.stringify(row)), pageLine(data.length, { total, ...page })];
   },
   shrink: (result, room) =>

@@ -20,7 +20,7 @@ const NOTED = flagSlot('noted');
 const VERIFIED = flagSlot('verified');
 const READY = flagSlot('ready');
 
-export const restoreFields = guestSummary.extend({ backup: z.string() });
+export const restoreFields = guestSummary.extend({ backup: z.string(), isolated: z.boolean().optional() });
 
 function restoreStep(work: RestoreWork, guest: GuestSummary): Write {
   return {
@@ -155,5 +155,5 @@ export async function applyRestore(job: Job, work: RestoreWork): Promise<z.infer
     : await readGuest(job, guest);
   if (started instanceof Failure)
     throw new Failure(started.code, `${label(guest)} is restored, but ${started.message}`);
-  return { ...summaryOf(started), backup: work.backup };
+  return { ...summaryOf(started), backup: work.backup, ...(work.isolated && { isolated: true }) };
 }

@@ -9,6 +9,12 @@ import { restoreFields } from './apply.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { restore } from './restore.ts';
 
+const ISOLATED = '; isolated: its network links are down, and it does not start at boot';
+
+const view = defineView(restoreFields, {
+  blocks: (done) => [`${guestLine(done)}, from ${done.backup}${done.isolated ? ISOLATED : ''}`],
+});
+
 export const restoreTool = defineChange({
   name: 'pve_restore',
   title: 'Restore guests from backups',
@@ -31,5 +37,5 @@ export const restoreTool = defineChange({
     start: z.boolean().optional().describe('Start it afterwards.'),
   },
   operation: restore,
-  view: manyView(defineView(restoreFields, { blocks: (done) => [`${guestLine(done)}, from ${done.backup}`] })),
+  view: manyView(view),
 });

@@ -18,7 +18,8 @@ export const undoTool = defineChange({
   operation: undo,
   view: defineView(undoFields, {
     blocks: ({ undone, not_undone, results }) => [
-      `undone by these steps: ${undone.join('; ')}`,
+      'undone by these steps:',
+      ...undone.map((step) => `- ${step}`),
       ...results.map(
         ({ pending = [], ...guest }) =>
           guestLine(guest) + (pending.length > 0 ? `; pending until a reboot: ${pending.join(', ')}` : ''),

@@ -4,7 +4,7 @@ import { Failure } from '../../../core/errors.ts';
 import { quote } from '../../../core/text.ts';
 import { undoneGuest } from '../../../jobs/guests/guest-reverser.ts';
 import { once, partOf } from '../../../jobs/job.ts';
-import type { Operation, PlanStep } from '../../../jobs/operation.ts';
+import { type Operation, type PlanStep, stepValues } from '../../../jobs/operation.ts';
 import type { Reverser } from '../../../jobs/reverser.ts';
 import { slot } from '../../../jobs/slot.ts';
 import { type Reversal, undoNote } from '../../../jobs/undo-note.ts';
@@ -73,7 +73,7 @@ export function undo(
       for (const note of reversals) {
         const plan = await (await reverserOf(note.by)).plan(note, change, context);
         steps.push(...plan.steps);
-        items.push({ ...plan.work, by: note.by, actions: plan.steps.map(({ action }) => action) });
+        items.push({ ...plan.work, by: note.by, actions: plan.steps.map((step) => step.action + stepValues(step)) });
       }
       return {
         work: { items, cannot },

@@ -47,8 +47,8 @@ export function planSteps(guest: GuestSummary, step: Edit, before: Settings, inp
   const line = (key: string, after: string | undefined): ApiStep => {
     const disk = parseDisk(key, before[key] ?? '');
     const isLost = after === undefined && disk?.role === 'unused' && isOwnedBy(vmid, disk);
-    const action = isLost ? `delete the detached disk ${key} of ${label(guest)}` : `set ${key} of ${label(guest)}`;
-    return { vmid, action, before: before[key] ?? 'none', after: after ?? 'none' };
+    const verb = isLost ? 'delete the detached disk' : after === undefined ? 'unset' : 'set';
+    return { vmid, action: `${verb} ${key} of ${label(guest)}`, before: before[key] ?? 'none', after: after ?? 'none' };
   };
   if (step.kind === 'pool' || step.kind === 'ha') return [{ ...line(step.kind, step.to), request }];
   if (step.kind !== 'config') return [{ vmid, action: `${label(guest)}: ${wordsFor(step)}`, request }];

@@ -71,6 +71,19 @@ function byReason(outcomes: readonly Outcome[]): Diagnosis['unchecked'] {
   return [...hindered].map(([reason, checks]) => ({ check: [...checks].join(', '), reason }));
 }
 
+/** Gives each command that grants a privilege once. Later reasons name the check that has it. */
+function withGrantsOnce(unchecked: Diagnosis['unchecked']): Diagnosis['unchecked'] {
+  const givenUnder = new Map<string, string>();
+  return unchecked.map(({ check, reason }) => {
+    const [, cause, grant] = /^(.+\.) To [^:]+: (pveum .+)$/s.exec(reason) ?? [];
+    if (!grant) return { check, reason };
+    const first = givenUnder.get(grant);
+    if (first) return { check, reason: `${cause} See the grant under ${first}.` };
+    givenUnder.set(grant, check);
+    return { check, reason };
+  });
+}
+
 export async function diagnose(caller: ToolContext, query: TargetQuery): Promise<Diagnosis> {
   const endsAt = caller.clock.now() + LIMIT_MS;
   const context = watchingNodes(endingAt(caller, endsAt));
@@ -85,7 +98,7 @@ export async function diagnose(caller: ToolContext, query: TargetQuery): Promise
   const findings = outcomes
     .flatMap(({ check, drafts = [] }) => drafts.map((draft) => present(caller, check, draft)))
     .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
-  const unchecked = byReason([{ check: 'all', gaps: blindSpots }, ...outcomes]);
+  const unchecked = withGrantsOnce(byReason([{ check: 'all', gaps: blindSpots }, ...outcomes]));
   const partial = new Set(unchecked.flatMap(({ check }) => check.split(', ')));
   if (partial.size > 0)
     caller.warn(`these checks are incomplete, and may have missed a fault: ${joinFirst([...partial], 20)}.`);

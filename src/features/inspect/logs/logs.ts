@@ -2,11 +2,11 @@ import type { Context } from '../../../cluster/context.ts';
 import { fromNode, nodesOf, warnIfHidden } from '../../../cluster/gaps.ts';
 import { openScope } from '../../../cluster/survey/scope.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { joinFirst } from '../../../core/text.ts';
+import { didYouMean, joinFirst } from '../../../core/text.ts';
 import { clockChange } from '../../../core/time-zone.ts';
 import { formatTime } from '../../../core/units.ts';
 import { getClusterLog, getFirewallLog, getJournal, getSyslog } from '../../../pve/api/logs.ts';
-import { getNodeTime } from '../../../pve/api/nodes.ts';
+import { getNodeTime, getServices } from '../../../pve/api/nodes.ts';
 import { PRIVILEGES } from './privileges.ts';
 
 export const LOG_SOURCES = ['system', 'cluster', 'firewall'] as const;
@@ -67,6 +67,20 @@ async function serviceReader(context: Context, node: string, { service, since }:
   };
 }
 
+/** A unit that does not exist has an empty log too. Proxmox can tell them apart only for the units that it watches. */
+async function whyNoLines({ api }: Context, node: string, service: string, since?: number): Promise<string> {
+  const name = service.replace(/\.service$/, '');
+  const units = await attempt(getServices(api, node));
+  const silent = `logged nothing${since === undefined ? '' : ' in that period'}`;
+  const inDoubt = `${service} ${silent}, or is not a systemd unit on ${node}. For other text use grep.`;
+  if (units instanceof Failure) return inDoubt;
+  const unit = units.find((each) => each.service === name);
+  if (unit?.['unit-state'] === 'not-found') return `${service} is not installed on ${node}.`;
+  if (unit) return `${service} exists on ${node} (state: ${unit.state ?? 'unknown'}), and ${silent}.`;
+  const names = units.map((each) => each.service);
+  return `${inDoubt} Proxmox cannot tell whether this unit exists.${didYouMean(name, names)}`;
+}
+
 async function readNodeLog(context: Context, node: string, query: LogQuery, most: number): Promise<string[]> {
   const { api } = context;
   const { source, service, since } = query;
@@ -75,8 +89,7 @@ async function readNodeLog(context: Context, node: string, query: LogQuery, most
   }
   if (service) {
     const lines = await lookBack(context, since, most, await serviceReader(context, node, query));
-    if (lines.length === 0)
-      context.warn(`${service} logged nothing, or is not a systemd unit on ${node}. For other text use grep.`);
+    if (lines.length === 0) context.warn(await whyNoLines(context, node, service, since));
     return lines;
   }
   if (since === undefined) return getJournal(api, node, { lastentries: most + 1 });

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { Policy } from '../../../core/policy.ts';
 import { joinFirst, plural } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
 import type { Block } from '../../../toolkit/blocks.ts';
@@ -18,13 +19,21 @@ function healthLine(title: string, state: string | undefined, problems: string[]
 
 const EFFECT_WORDS: Record<string, string> = { exec: 'run commands (exec)', admin: 'administer the cluster (admin)' };
 
-function serverLine({ login, effects, ...limits }: ClusterStatus['server']): string {
+const CONFIRM_WORDS: Record<string, string> = {
+  human: "risky changes need the user's own answer in the client",
+  auto: 'risky changes need confirmation, from the user if the client can ask',
+  repeat: 'risky changes are confirmed by repeating the call',
+  off: 'risky changes need no confirmation',
+} satisfies Record<Policy['confirm'], string>;
+
+function serverLine({ login, effects, confirm, ...limits }: ClusterStatus['server']): string {
   const settings = Object.entries<unknown>(limits).flatMap(([key, value]) =>
     value === undefined ? [] : `${key}: ${cell(key, value)}`,
   );
   return [
     `this server logs in as ${login}, and by its settings may ${effects.length > 1 ? '' : 'only '}${effects.map((effect) => EFFECT_WORDS[effect] ?? effect).join(', ')}`,
     ...settings,
+    ...(confirm ? [`${CONFIRM_WORDS[confirm]} (confirm: ${confirm})`] : []),
   ].join('; ');
 }
 
