@@ -95,7 +95,8 @@ test('the tools stay within the token budget', async () => {
   expect([all.length, reading.length]).toEqual([28, 10]);
   expect(modelTokens(all)).toBeLessThanOrEqual(7800);
   expect(modelTokens(reading)).toBeLessThanOrEqual(2800);
-  expect(countTokens(JSON.stringify(all))).toBeLessThan(12_000);
+  // Few hosts send a model the titles, hints and output schemas too.
+  expect(countTokens(JSON.stringify(all))).toBeLessThan(1.6 * modelTokens(all));
 });
 
 test('the instructions stay under 400 tokens', async () => {

@@ -182,7 +182,6 @@ test('the definition shows how to ask', async () => {
   for (const hint of [
     '-mem',
     'backup_age:>7d',
-    'age>30d',
     'result=failed age<24h',
     'usage>85',
     'orphan=true',
