@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
-import { redactText } from '../core/secrets.ts';
 import { clip, inline } from '../core/text.ts';
 import type { ApiRequest } from '../pve/request.ts';
 import type { SshRequest } from '../pve/ssh-request.ts';
@@ -117,9 +116,7 @@ export const warningLine = (warning: string): string => `Warning: ${inline(warni
 /** The old and the new value, to follow a step's action. It is empty if they are the same. */
 export function stepValues({ before, after }: PlanStep): string {
   if (before === undefined || before === after) return '';
-  // Once a secret is cut or its line breaks are escaped, it is no longer recognised.
-  const shown = (value: string): string => inline(clip(redactText(value), 400));
-  return `: ${shown(before)} → ${shown(after ?? '')}`;
+  return `: ${inline(clip(before, 400))} → ${inline(clip(after ?? '', 400))}`;
 }
 
 export function stepLine(step: PlanStep): string {

@@ -29,6 +29,8 @@ test.each([
   ['list updates oak', 'list updates --node oak'],
   ['list tag:web', 'list guests --select tag:web'],
   ['get vms', 'list guests --select type:vm'],
+  ['list containers state:running', 'list guests --select state:running --where type=container'],
+  ['list vms --select a,b', 'list guests --select a,b --where type=vm'],
   ['get node', 'list nodes'],
   ['ls', 'list'],
   ['start web-a', 'power web-a start'],
@@ -103,12 +105,18 @@ test('columns line up beside wide characters and accents, and what stands below 
   ]);
 });
 
+test('a type of guest still holds beside a selector and a filter', { tags: 'slow' }, async () => {
+  const { run } = await startShellLab({ estate: 'homelab' });
+  const { stdout } = await run(['list', 'containers', 'tag:media;tag:prod', '--where', 'cpus>1', '--fields', 'name']);
+  expect(stdout).toBe('name\njellyfin\n');
+});
+
 test('--fields narrows a table when it names a usual column, and leaves JSON whole', { tags: 'slow' }, async () => {
   const { run, sim } = await startShellLab();
   sim.guest(120).config.onboot = 1;
   const out = async (line: string) => (await run(line, { env: { COLUMNS: '5' } })).stdout;
   expect(await out('list guests web-a --fields state,name,onboot')).toBe('state\tname\tonboot\nrunning\tweb-a\t1\n');
-  for (const fields of ['name, state', 'name state', 'name;state'])
+  for (const fields of ['name, state', 'name state', 'name;state', 'NAME,State'])
     expect((await run(['list', 'guests', 'web-a', '--fields', fields])).stdout).toBe('name\tstate\nweb-a\trunning\n');
   expect(await out('list nodes --fields node')).toBe('node\nash\nelm\noak\n');
   expect(await out('list --fields onboot')).toMatch(/^vmid\tname\tnode\t.*onboot/);

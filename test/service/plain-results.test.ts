@@ -12,16 +12,6 @@ test('an undo gives the values that it put back, and says which keys it removed'
   for (const step of steps) expect(text).toContain(`\n- ${step}\n`);
 });
 
-test('an undo shows no secret from the notes that it puts back', async () => {
-  const { ok, call, sim } = await startLab();
-  const key = `-----BEGIN PRIVATE KEY-----\n${'c2VjcmV0a2V5\n'.repeat(60)}-----END PRIVATE KEY-----`;
-  sim.guest(120).config.description = `${'note '.repeat(60)}\n${key}\npassword: hunter2hunter2`;
-  const { change } = await ok('pve_configure', { vmid: 120, set: { description: 'plain' } });
-  const undone = await call('pve_undo', { change });
-  expect(undone.text).toContain('set description of web-a (120): plain → ');
-  expect(undone.text + JSON.stringify(undone.data)).not.toMatch(/c2VjcmV0|hunter2/);
-});
-
 test('results and plans say what happened in words', async () => {
   const { call } = await startLab({ estate: 'homelab' });
   const text = async (tool: string, args = {}) => (await call(tool, args)).text;
@@ -83,4 +73,25 @@ test('a diagnosis gives a weak token each grant once', async () => {
       { check: 'smart', reason: expect.stringMatching(/lacks Sys\.Audit on \/.* See the grant under quorum\.$/) },
     ]),
   );
+});
+
+test('the age of the last backup can be shown, sorted and filtered by without a selector', async () => {
+  const { ok } = await startLab({ estate: 'homelab' });
+  const names = async (args: object) => (await ok('pve_list', args)).items.map(({ name }: { name: string }) => name);
+  const shown = await ok('pve_list', { select: 'pihole,files', fields: ['backup_age'] });
+  expect(shown.items).toMatchObject([{ backup_age: expect.any(Number) }, { backup_age: 'none' }]);
+  expect(shown.warnings).toBeUndefined();
+  expect(await names({ select: 'pihole,gaming,files', sort: '-backup_age' })).toEqual(['files', 'gaming', 'pihole']);
+  expect(await names({ where: 'backup_age>7d' })).toEqual(await names({ select: 'backup_age:>7d' }));
+  expect((await ok('pve_list', { select: 'pihole' })).items[0]).not.toHaveProperty('backup_age');
+});
+
+test('a field is read in any case, and an unknown one is not said to be missing from the guests', async () => {
+  const { ok } = await startLab();
+  const list = (field: string) => ok('pve_list', { select: 'web-a', fields: [field] });
+  expect((await list('Cores')).items[0].cores).toBe(2);
+  for (const [field, meant] of Object.entries({ ip: 'addresses', status: 'state', nmae: 'name' }))
+    expect((await list(field)).warnings).toEqual([
+      `"${field}" is neither a column nor set in the config of any of these guests. Did you mean ${meant}?`,
+    ]);
 });

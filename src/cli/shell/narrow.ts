@@ -8,7 +8,7 @@ const GUEST_COLUMNS = new Set(['cluster', 'vmid', 'name', 'node', 'type', 'state
 /** Keeps the columns that --fields names, in its order. If it names only extra columns of guests, it just adds those. */
 export function withChosenColumns(reply: Reply, { kind = 'guests', fields }: Record<string, unknown>): Reply {
   const columns = Array.isArray(fields)
-    ? [...new Set(fields.flatMap((field) => wordsIn(String(field))))].filter(Boolean)
+    ? [...new Set(fields.flatMap((field) => wordsIn(String(field).toLowerCase())))].filter(Boolean)
     : [];
   if (!columns.some((column) => kind !== 'guests' || GUEST_COLUMNS.has(column))) return reply;
   const narrowed = (block: Block): Block => {

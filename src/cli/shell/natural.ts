@@ -26,8 +26,8 @@ export const FURTHER_WORDS: Record<string, string> = {
 };
 
 const GUEST_TYPES: [RegExp, string][] = [
-  [/^(vms?|qemu)$/, 'type:vm'],
-  [/^(containers?|cts?|lxc)$/, 'type:container'],
+  [/^(vms?|qemu)$/, 'vm'],
+  [/^(containers?|cts?|lxc)$/, 'container'],
 ];
 
 export function misuse({ name }: Command, problem: string): Failure {
@@ -71,9 +71,13 @@ function readList(words: Words): void {
     const kind = choiceOf(command, 'kind', word) ?? choiceOf(command, 'kind', `${word}s`);
     const type = GUEST_TYPES.find(([names]) => names.test(word))?.[1];
     if (kind) placed[0] = kind;
-    else if (type && placed.length === 1 && !given.has('select')) placed.splice(0, 1, 'guests', type);
-    else if (type && placed.length > 1) placed[0] = 'guests';
-    else if (/[:*,]|^\d+$/.test(first)) placed.unshift('guests');
+    else if (type && placed.length === 1 && !given.has('select')) placed.splice(0, 1, 'guests', `type:${type}`);
+    else if (type) {
+      // The selector may be a list of names or have alternatives, so the type cannot be added to it.
+      const [filter = '', ...repeated] = given.get('where') ?? [];
+      given.set('where', [`type=${type} ${filter}`.trim(), ...repeated]);
+      placed[0] = 'guests';
+    } else if (/[:*,]|^\d+$/.test(first)) placed.unshift('guests');
     else if (!nearest(word, command.parameters.kind?.enum ?? []))
       throw misuse(
         command,

@@ -26,6 +26,8 @@ export interface ListQuery {
   storage?: string;
   /** The conditions are applied to the rows afterwards, but a list may use them to fetch less. */
   where?: readonly Condition[];
+  /** The columns that the call shows, sorts or filters by. Some are read only on request. */
+  named?: readonly string[];
 }
 
 /** The part of the cluster that a list is about. */

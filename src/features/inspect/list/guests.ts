@@ -14,6 +14,22 @@ import { didYouMean, quote } from '../../../core/text.ts';
 import { agentEnabled, macsOf } from '../../../pve/guest-config.ts';
 import type { Listing } from './listing.ts';
 
+const GUEST_COLUMNS = ['vmid', 'name', 'node', 'type', 'state', ...Object.keys(guestFigures.shape)];
+
+/** Everyday words for a column, which are too far from its name to pass for a typo. */
+const OTHER_WORDS: [RegExp, string][] = [
+  [/^(ips?|ipv[46]|ip_?address(es)?)$/, 'addresses'],
+  [/^status$/, 'state'],
+  [/^(last_)?backups?$/, 'backup_age'],
+];
+
+function whyEmpty(field: string): string {
+  if (field === 'addresses') return 'none of these guests has "addresses".';
+  const word = OTHER_WORDS.find(([words]) => words.test(field))?.[1] ?? field;
+  const suggestion = didYouMean(word, [...GUEST_COLUMNS, 'addresses', 'backup_age']);
+  return `${quote(field)} is neither a column nor set in the config of any of these guests.${suggestion}`;
+}
+
 async function readFields(context: Context, guest: ListedGuest, fields: readonly string[], into: Row): Promise<void> {
   const config = await readConfig(context, guest);
   for (const field of fields) if (Object.hasOwn(config, field)) into[field] = config[field];
@@ -22,14 +38,14 @@ async function readFields(context: Context, guest: ListedGuest, fields: readonly
   into.addresses = await readAddresses(context, guest, macsOf(config));
 }
 
-/** The age is shown only if a selector asked for it and it is known. */
+/** The age is shown only if the call asked for it and it is known. */
 function backupAgeOf({ backupAge }: ListedGuest): number | 'none' | undefined {
   if (backupAge?.atLeast === Infinity) return 'none';
   return Number.isFinite(backupAge?.atMost) ? backupAge?.atMost : undefined;
 }
 
 export async function listGuests(context: Context, scope: Scope): Promise<Listing> {
-  const { inventory, node, storage } = scope;
+  const { inventory, node, storage, named } = scope;
   const guests = storage
     ? await selectGuests(context, { ...inventory, guests: scope.guests }, `storage:${storage}`)
     : scope.guests;
@@ -43,7 +59,7 @@ export async function listGuests(context: Context, scope: Scope): Promise<Listin
   await warnOfHiddenGuests(context);
 
   const byId = new Map<unknown, ListedGuest>(guests.map((guest) => [guest.vmid, guest]));
-  const dated = guests.some(({ backupAge }) => backupAge) ? ['backup_age'] : [];
+  const dated = named?.includes('backup_age') || guests.some(({ backupAge }) => backupAge) ? ['backup_age'] : [];
   const addBackupAges = async (rows: readonly Row[]): Promise<void> => {
     const ages = await readBackupAges(context, inventory);
     await ages.verify(rows.flatMap(({ vmid }) => byId.get(vmid) ?? []));
@@ -54,7 +70,7 @@ export async function listGuests(context: Context, scope: Scope): Promise<Listin
   };
   const configured = new Set<unknown>();
   return {
-    columns: ['vmid', 'name', 'node', 'type', 'state', ...Object.keys(guestFigures.shape), ...dated],
+    columns: [...GUEST_COLUMNS, ...dated],
     rows: guests.map((guest) => Object.assign(guestRow(guest), { backup_age: backupAgeOf(guest) })),
     costly: dated.length > 0 ? { columns: dated, fill: addBackupAges } : undefined,
     isUnread: ({ vmid }, column) =>
@@ -68,9 +84,7 @@ export async function listGuests(context: Context, scope: Scope): Promise<Listin
       for (const { vmid } of read.keys()) configured.add(vmid);
       if (rows.length === 0 || read.size < rows.length) return;
       for (const field of fields.filter((name) => rows.every((row) => row[name] === undefined)))
-        context.warn(
-          `none of these guests has ${quote(field)}.${field === 'addresses' ? '' : didYouMean(field, ['addresses'])}`,
-        );
+        context.warn(whyEmpty(field));
     },
   };
 }

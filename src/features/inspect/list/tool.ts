@@ -61,8 +61,10 @@ async function readPage(
 ): Promise<z.infer<typeof page>> {
   const { kind = 'guests', limit = DEFAULT_LIMIT, offset = 0, fields, sort, where: filter = '', ...query } = input;
   const where = parseWhere(filter, Math.floor(context.clock.now() / 1000));
-  const { items, total } = await pageOf(context, await listed(kind, { ...query, where }), {
-    fields: fields?.flatMap((field) => field.split(',')),
+  const shown = fields?.flatMap((field) => field.toLowerCase().split(',')) ?? [];
+  const named = [...shown, ...where.map(({ column }) => column), ...(sort ? [sort.replace(/^[-+]/, '')] : [])];
+  const { items, total } = await pageOf(context, await listed(kind, { ...query, where, named }), {
+    fields: shown,
     where,
     sort,
     // More rows never fit a model's result, and each may cost requests.
@@ -79,7 +81,7 @@ export const listTool = defineReading({
   description:
     "List the cluster's guests, nodes, storages, backups, tasks or another `kind`, in pages. For one guest in depth use pve_guest; for load history, pve_metrics. `select` picks the guests that match all its terms, and so their disks, backups, snapshots or tasks. `where` then filters by any column with =, !=, < or >. Rows may be 10 s old. Guests include templates. Warnings name whatever cannot be read, and any missing privilege.",
   returns:
-    'Main columns of guests: vmid, name, node, type, state, cpu (%), mem, maxmem (bytes), uptime, tags, pool. Storages: storage, type, usage (%), avail. Nodes: node, state, cpu, mem. Disks, images and backups: volid, node, size. Snapshots: vmid, snapshot, age. Tasks: upid, type, vmid, result, age. Changes: change, tool, undoable. Any page shows all columns of its kind.',
+    'Main columns of guests: vmid, name, node, type, state, cpu (%), mem, maxmem (bytes), uptime, tags, pool. Storages: storage, type, usage (%), avail. Nodes: node, state, cpu, mem. Disks, images and backups: volid, node, size. Snapshots: vmid, snapshot, age. Tasks: upid, type, vmid, result, age. Changes: change, tool, undoable. A row leaves out empty columns.',
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main)} for guests.`,
   parameters,
