@@ -17,8 +17,10 @@ const SYNONYMS: Record<string, readonly string[]> = {
   ssh_keys: ['sshkeys'],
 };
 
-/** A guest may be named 101, but `vmid` would take that for the id of another. */
 function keepsMeaning(name: string, value: unknown): boolean {
+  // None of these parameters is a switch: `stdin: false` must not become the input "false".
+  if (typeof value === 'boolean') return false;
+  // A guest may be named 101, but `vmid` would take that for the id of another.
   const texts = [value].flat().filter((item) => typeof item === 'string' || typeof item === 'number');
   const words = plainText(texts.join()).split(/[^\w.-]+/);
   return name !== 'name' || !words.some((word) => /^\d+$/.test(word));

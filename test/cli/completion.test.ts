@@ -13,6 +13,8 @@ test.each([
   ['sna', ['snapshot', 'snapshots']],
   ['--demo --estate homelab pow', ['power']],
   ['power ', ['web-a', 'db-a']],
+  ['power start w', ['web-a']],
+  ['snapshot create d', ['db-a']],
   ['start 1', ['120']],
   ['start db-a,w', ['db-a,web-a']],
   ['start web-a ', []],

@@ -62,6 +62,7 @@ test.each([
   ['set 120 -memory 4096', 'memory=VALUE'],
   ['configure web-a cores 4', 'KEY=VALUE'],
   ['start web-a db-a', 'Join several guests with commas'],
+  ['set web-a tags=a tags=b', '"tags" is given twice'],
   ['stop web-a --action start', 'given twice'],
   ['clone tpl-deb web-b --name web-c', 'one word too many'],
   ['clone tpl-deb web-b full=1', '--full'],

@@ -86,6 +86,13 @@ test('the age of the last backup can be shown, sorted and filtered by without a 
   expect((await ok('pve_list', { select: 'pihole' })).items[0]).not.toHaveProperty('backup_age');
 });
 
+test('a filter by backup_age says that a weak token cannot tell the age', async () => {
+  const { connect, sim } = await startLab();
+  const { ok } = await connect({ env: tokenEnv(sim, { '/vms': ['PVEVMUser'] }) });
+  const { total, warnings } = await ok('pve_list', { where: 'backup_age>7d' });
+  expect([total, warnings.join()]).toEqual([0, expect.stringContaining('backup_age is unknown')]);
+});
+
 test('a field is read in any case, and an unknown one is not said to be missing from the guests', async () => {
   const { ok } = await startLab();
   const list = (field: string) => ok('pve_list', { select: 'web-a', fields: [field] });

@@ -25,6 +25,8 @@ test('a name that could mean something else is still refused', async () => {
     ['pve_provision', { from: 'tpl-deb', vmid: 150, name: 'fresh' }, 'vmid'],
     ['pve_power', { name: '120', action: 'stop' }, 'name'],
     ['pve_power', { name: ['db', 120], action: 'stop' }, 'name'],
+    ['pve_agent_exec', { vmid: 120, command: ['cat'], stdin: false }, 'stdin'],
+    ['pve_clone', { vmid: 120, snapshot: true }, 'snapshot'],
     ['pve_migrate', { vmid: 120, node: 'elm' }, 'node'],
   ] as const;
   for (const [tool, args, unknown] of refused)

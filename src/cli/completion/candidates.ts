@@ -80,6 +80,9 @@ async function allFor(before: string[], typed: string, read: NameReader, ownFlag
   const placed = words.filter((word, index) => !word.startsWith('-') && !valuedOption(command, words[index - 1]));
   const free = [...command.positionals, NEXT_WORD[command.name]].filter((place) => place && !named.has(place));
   const place = free[placed.length] ?? '';
+  // The action may come first, as in `power start web-a`.
+  if (place === 'action' && placed.length === 1 && command.parameters.action?.enum?.includes(placed[0] ?? ''))
+    return valuesOf(command, 'vmid', typed, read);
   const isOfNodes =
     command.name === 'logs' ||
     (place === 'select' && /^(nodes|networks|updates)$/.test(preset.kind ?? placed[0] ?? ''));

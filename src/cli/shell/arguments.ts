@@ -77,8 +77,11 @@ function combined(command: Command, name: string, texts: string[]): unknown {
     return texts[0];
   }
   const fields = new Map<string, unknown>();
-  for (const [key, value] of texts.flatMap((text) => entriesOf(command, name, text)))
+  for (const [key, value] of texts.flatMap((text) => entriesOf(command, name, text))) {
+    // Only the API has parameters that are lists.
+    if (fields.has(key) && name !== 'params') throw misuse(command, `${quote(key)} is given twice.`);
     fields.set(key, fields.has(key) ? [fields.get(key), value].flat() : value);
+  }
   return Object.fromEntries(fields);
 }
 

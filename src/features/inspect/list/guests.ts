@@ -67,6 +67,8 @@ export async function listGuests(context: Context, scope: Scope): Promise<Listin
       const guest = byId.get(row.vmid);
       row.backup_age = guest && backupAgeOf({ ...guest, backupAge: ages.of(guest) });
     }
+    if (named?.includes('backup_age') && rows.some((row) => row.backup_age === undefined))
+      context.warn('backup_age is unknown for some guests. They may have no backup, and pass no test of its age.');
   };
   const configured = new Set<unknown>();
   return {
