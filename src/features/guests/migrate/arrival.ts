@@ -12,7 +12,7 @@ import { MIGRATION_TASKS } from './request.ts';
 const HA_IDLE_MS = 120_000;
 
 /** Finds the guest. During a migration it can be on neither node for a moment. */
-async function locate(job: Job, guest: GuestSummary): Promise<LiveGuest | undefined> {
+export async function locate(job: Job, guest: GuestSummary): Promise<LiveGuest | undefined> {
   const now = await attempt(follow(job, guest));
   if (!(now instanceof Failure)) return now;
   if (now.code === 'not_found' || isUnexplained(now)) return undefined;

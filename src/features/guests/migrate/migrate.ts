@@ -26,11 +26,13 @@ import { hasReason } from '../../../pve/errors.ts';
 import { path } from '../../../pve/request.ts';
 import { awaitArrival, awaitHaManager } from './arrival.ts';
 import { awaitCompanions, objectionsOfCompanions } from './companions.ts';
+import { checkPeers, peer, peersOf, turnsWith } from './peers.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from './request.ts';
 
 const HA_TASK = slot('asked HA', z.string());
 const MOVED = flagSlot('travelled');
+const PEERS_CHECKED = flagSlot('peers checked');
 const AT_ITS_TURN = slot('at its turn', guestSummary);
 
 const mode = z.enum(['live', 'restart', 'offline']);
@@ -53,6 +55,10 @@ export const migrationWork = z.object({
   origins: z.array(z.string()),
   /** The guests that HA takes along, as far as the login sees them. */
   along: z.array(guestSummary).optional(),
+  /** The guests that `apart` or HA keeps it away from. They move in turn. */
+  peers: z.array(peer).optional(),
+  /** It also takes turns with the other moves that have one of these keys. */
+  turns: z.array(z.string()).optional(),
 });
 
 export type MigrationWork = z.infer<typeof migrationWork>;
@@ -95,7 +101,8 @@ export async function planMigration(
     );
   const along = seen.filter(({ node }) => node !== target).map(summaryOf);
   const conntrack = await keepsConnections(context, facts, target);
-  const work = { target, mode: facts.mode, storage, localDisks, conntrack, ha, origins, along };
+  const peers = await peersOf(guest, targets);
+  const work = { target, mode: facts.mode, storage, localDisks, conntrack, ha, origins, along, peers };
   const copying = facts.local.length > 0 ? `, copying its local disks${storage ? ` to ${storage}` : ''}` : '';
   const action = `migrate ${label(guest)} ${MODE_WORDS[work.mode]}${ha ? ', through HA' : ''}${copying}`;
   return {
@@ -135,6 +142,7 @@ function noteUndo(job: Job, guest: GuestSummary, { target, storage, origins }: M
 
 async function move(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
   const { target } = work;
+  if (work.peers?.length) await once(job, PEERS_CHECKED, () => checkPeers(job, guest, work));
   const outcome = await attempt(once(job, MOVED, () => sendMigration(job, guest, work)));
   const failure = outcome instanceof Failure ? outcome : undefined;
   // Proxmox says "migration problems" when something fails after the guest has moved.
@@ -166,18 +174,16 @@ async function move(job: Job, guest: GuestSummary, work: MigrationWork): Promise
 
 export async function applyMigration(job: Job, guest: GuestSummary, work: MigrationWork): Promise<MigrateFields> {
   const { target, along = [] } = work;
-  if (along.length === 0) return move(job, guest, work);
+  const turns = [...turnsWith(guest, work.peers), ...(work.turns ?? [])];
+  if (along.length === 0) return job.inTurn(turns, () => move(job, guest, work));
   // One request moves all guests that HA keeps together, so each waits to see whether it was taken along.
-  return job.inTurn(
-    [guest, ...along].map(({ vmid }) => `migration ${vmid}`),
-    async () => {
-      const now = await once(job, AT_ITS_TURN, async () => summaryOf(await follow(job, guest)));
-      // It needs no undo of its own: HA takes it along on the way back too.
-      if (now.node === target && now.state === guest.state) return { ...now, from: guest.node, mode: work.mode };
-      const moved = await move(job, guest, work);
-      return { ...moved, taken_along: await awaitCompanions(job, along, target, job.recall(HA_TASK)) };
-    },
-  );
+  return job.inTurn([...turns, ...[guest, ...along].map(({ vmid }) => `migration ${vmid}`)], async () => {
+    const now = await once(job, AT_ITS_TURN, async () => summaryOf(await follow(job, guest)));
+    // It needs no undo of its own: HA takes it along on the way back too.
+    if (now.node === target && now.state === guest.state) return { ...now, from: guest.node, mode: work.mode };
+    const moved = await move(job, guest, work);
+    return { ...moved, taken_along: await awaitCompanions(job, along, target, job.recall(HA_TASK)) };
+  });
 }
 
 type MigrateInput = ManyInput & Pick<TargetOptions, 'target' | 'storage'>;

@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { type GuestSummary, guestSummary, label, summaryOf } from '../../../cluster/guest.ts';
 import { follow } from '../../../cluster/guests/find-guest.ts';
-import { type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
+import { readInventory } from '../../../cluster/inventory.ts';
 import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
+import { warnOfNeighbours } from '../../../cluster/placement/apart.ts';
 import { until } from '../../../cluster/until.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
@@ -77,15 +78,6 @@ function moveAll(job: Job, items: Item[]): Promise<GuestResult[]> {
   });
 }
 
-function warnOfNeighbours(job: Job, { apart, node }: DrainWork, guests: ListedGuest[]): void {
-  for (const { source, vmids } of apart) {
-    const members = guests.filter((guest) => vmids.includes(guest.vmid) && guest.node !== node);
-    const sharing = members.filter((guest) => members.some((other) => other !== guest && other.node === guest.node));
-    if (sharing.length > 0)
-      job.warn(`${source} does not hold: ${joinFirst(sharing.map((guest) => `${label(guest)} is on ${guest.node}`))}.`);
-  }
-}
-
 const placement = z.object({ results: z.array(guestResult), empty: z.boolean().optional() });
 const PLACEMENT = fileSlot('census', placement);
 
@@ -102,7 +94,11 @@ async function readPlacement(job: Job, work: DrainWork, moved: GuestResult[]): P
   if (possible.length > 0)
     job.warn(`someone else is migrating ${joinFirst(possible)}, and Proxmox does not say where to.`);
   const { guests } = await until(job, () => readInventory(job));
-  warnOfNeighbours(job, work, guests);
+  warnOfNeighbours(
+    job,
+    work.apart,
+    guests.filter((guest) => guest.node !== node),
+  );
   const byId = new Map(guests.map((guest) => [guest.vmid, guest]));
   const results = moved.map((result): GuestResult => {
     const now = byId.get(result.vmid);

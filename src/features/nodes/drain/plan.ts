@@ -1,13 +1,11 @@
 import type { Context } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
-import { requireGuests } from '../../../cluster/guests/find-guest.ts';
 import { checkNode, type Inventory, type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
 import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
-import type { GuestSet } from '../../../cluster/placement/ha-rules.ts';
+import { apartNeedsStates, selectApart } from '../../../cluster/placement/apart.ts';
 import { Targets } from '../../../cluster/placement/targets.ts';
 import { Failure } from '../../../core/errors.ts';
-import { isSelector, selectsByState } from '../../../core/selector.ts';
-import { joinFirst, plural, quote } from '../../../core/text.ts';
+import { joinFirst, plural } from '../../../core/text.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
 import { type Placed, Placement } from './placement.ts';
 import { planReboot, rebootWithGuests } from './reboot.ts';
@@ -24,24 +22,8 @@ function checkNodes(inventory: Inventory, { node, targets = [] }: DrainInput): v
   if (silence)
     throw new Failure(
       'unreachable',
-      `the node ${node} ${silence}, and guests can only migrate from a node that answers.`,
+      `the node ${node} ${silence}, and guests can only migrate from a node that answers. If it is dead, pve_migrate with vmid node:${node} and recover gives its guests to other nodes.`,
     );
-}
-
-/** Guests that are named one by one, as in `["dns-a", "dns-b"]`, are one set. */
-function setsOf(entries: readonly string[]): string[] {
-  const single = entries.filter((entry) => !isSelector(entry) && !/[*?]|^\d+-\d+$/.test(entry));
-  return [...entries.filter((entry) => !single.includes(entry)), ...(single.length > 0 ? [single.join()] : [])];
-}
-
-async function selectApart(context: Context, inventory: Inventory, selector: string): Promise<GuestSet> {
-  const source = `apart ${quote(selector)}`;
-  const { guests } = await requireGuests(context, inventory, selector, source);
-  if (guests.length === 1)
-    context.warn(
-      `${source} matches one guest, so it keeps nothing apart. One selector must match all of a set, as in vmid:120,121.`,
-    );
-  return { source, vmids: guests.map(({ vmid }) => vmid) };
 }
 
 /** HA returns a running guest to the node, if that is among the ones that it ranks highest. */
@@ -61,13 +43,12 @@ function stepsOf({ guest, move }: Placed): PlanStep[] {
 
 export async function planDrain(input: DrainInput, context: Context): Promise<Plan<DrainWork>> {
   const { node, targets, reboot = false } = input;
-  const selectors = setsOf(input.apart ?? []);
   // This is read first, since another drain's plan removes its mark while it waits for approval.
   const emptying = new Set(context.api.drains.nodes());
-  const exactStates = selectors.some(selectsByState);
+  const exactStates = apartNeedsStates(input.apart);
   const inventory = await readInventory(context, { ask: 'all', exactStates });
   checkNodes(inventory, input);
-  const apart = await Promise.all(selectors.map((selector) => selectApart(context, inventory, selector)));
+  const apart = await selectApart(context, inventory, input.apart);
   const leaving = inventory.guests.filter((guest) => guest.node === node);
   await context.api.checkGuests(leaving.map(({ vmid }) => vmid));
   if (inventory.nodes.length === 1 && leaving.length > 0) {

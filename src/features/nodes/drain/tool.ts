@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { apart } from '../../../toolkit/apart.ts';
 import { editFirstLine } from '../../../toolkit/blocks.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { plainName } from '../../../toolkit/parameters.ts';
@@ -22,11 +23,7 @@ export const drainTool = defineChange({
   parameters: {
     node: plainName.describe('Node to empty.'),
     targets: z.array(plainName).max(64).optional().describe('Destination nodes. Default: all others.'),
-    apart: z
-      .array(z.string().trim())
-      .max(64)
-      .optional()
-      .describe('Selectors (`tag:dns`) whose guests must not share a node, counting those already there.'),
+    apart,
     reboot: z.boolean().optional().describe('Then reboot the node.'),
   },
   operation: drain,

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { guestSummary } from '../../../cluster/guest.ts';
+import { guestSet } from '../../../cluster/placement/apart.ts';
 import { refusal } from '../../../jobs/guests/each-guest.ts';
 import { migrationWork } from '../../guests/migrate/index.ts';
 
@@ -15,7 +16,7 @@ export const drainWork = z.object({
   items: z.array(
     z.object({ guest: guestSummary, move: z.union([migrationWork, refusal]), follows: z.number().optional() }),
   ),
-  apart: z.array(z.object({ source: z.string(), vmids: z.array(z.number()) })),
+  apart: z.array(guestSet),
   reboot: z.boolean(),
   /** Whether HA is expected to bring guests back. */
   failback: z.boolean(),
