@@ -1,4 +1,4 @@
-export const LEVELS = ['read', 'operate', 'provision'] as const;
+export const LEVELS = ['read', 'operate', 'provision', 'admin'] as const;
 
 export type Level = (typeof LEVELS)[number];
 
@@ -12,7 +12,19 @@ export const LEVEL_SUMMARIES: Record<Level, string> = {
   read: 'look at guests, nodes, storage and logs; change nothing',
   operate: 'also start, stop, snapshot, back up, migrate, and run commands in guests',
   provision: 'also create, clone, configure, restore and delete guests',
+  admin: 'also update and reboot nodes, and manage HA, backup jobs, the firewall and pools',
 };
+
+export const ADMIN_CAUTION =
+  'A token of the level admin can power nodes off, change their network and firewall, delete any volume or storage, and widen its own role. Guard it like the root password.';
+
+export const NO_ADMIN_FOR_POOL =
+  'the level admin acts on nodes and on the whole cluster, so it cannot be limited to a pool. Leave out --pool, or choose --level provision';
+
+/** Each level has the privileges of those before it. */
+export function includesLevel(level: Level, other: Level): boolean {
+  return LEVELS.indexOf(level) >= LEVELS.indexOf(other);
+}
 
 /** Each purpose has its own user, so that setting up one token never adds rights to another. */
 export function userFor({ level, pool }: Purpose): string {

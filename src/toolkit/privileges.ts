@@ -28,7 +28,7 @@ export const TO_SEE = {
   bridges: { level: 'read', bridge: [AUDIT.bridge] },
   backups: { level: 'operate', guest: [TO_LIST.backups.onGuest], storage: [TO_LIST.backups.onStorage] },
   disks: { level: 'provision', guest: [TO_LIST.disks.onGuest], storage: [TO_LIST.disks.onStorage] },
-  updates: { node: ['Sys.Modify'] },
+  updates: { level: 'admin', node: ['Sys.Modify'] },
 } as const satisfies Record<string, Needs>;
 
 export function listed(...uses: Needs[]): { scope: Scope; privilege: Privilege }[] {

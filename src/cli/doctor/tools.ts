@@ -62,7 +62,9 @@ function setupFix(
   const line = `pve-mcp setup --name ${name} --level ${level}`;
   if (!madeFor.pool) return line;
   const fitsPool = [...node, ...cluster].every((privilege) => SURROUNDINGS.includes(privilege));
-  return fitsPool ? `${line} --pool ${madeFor.pool}` : `Only a token for the whole cluster may: ${line}`;
+  return fitsPool && level !== 'admin'
+    ? `${line} --pool ${madeFor.pool}`
+    : `Only a token for the whole cluster may: ${line}`;
 }
 
 function byPrivileges(main: Needs, granted: Permissions, cluster: ClusterSettings, major: number): Verdict {
@@ -134,7 +136,7 @@ const STATUS_PARTS: [what: string, Needs][] = [
 ];
 
 /** What `pve_status` leaves out for lack of a privilege. A login may be limited on purpose, so these have no `fix`. */
-export async function examineHidden(api: Reader, { connection }: ClusterSettings): Promise<Finding[]> {
+export async function examineHidden(api: Reader, { name, connection }: ClusterSettings): Promise<Finding[]> {
   const granted = await attempt(getPermissions(api));
   if (granted instanceof Failure) return [];
   return STATUS_PARTS.flatMap(([what, needs]) =>
@@ -143,8 +145,10 @@ export async function examineHidden(api: Reader, { connection }: ClusterSettings
       if (!parts) return [];
       const caution = privilege.endsWith('.Audit') ? '' : ', which also allows changes to the nodes';
       const grant = grantLine(connection.credentials.id, all, privilege);
+      const isFromSetup = purposeOf(connection.credentials.id) && name !== DEFAULT_CLUSTER;
+      const level = isFromSetup && needs.level === 'admin' ? ' The level admin of setup has it.' : '';
       return about('hidden').skipped(
-        `${what}: showing them needs ${privilege} on ${all}${caution}. To grant it: ${grant}`,
+        `${what}: showing them needs ${privilege} on ${all}${caution}.${level} To grant it: ${grant}`,
       );
     }),
   );

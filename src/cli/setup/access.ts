@@ -6,7 +6,7 @@ import { formatHost } from '../../core/hosts.ts';
 import { didYouMean, quote } from '../../core/text.ts';
 import { connectAsAdministrator, connectToRead, type DirectConnection } from '../../guard/direct.ts';
 import { ApiFailure } from '../../pve/errors.ts';
-import { type Purpose, purposeOf, userFor } from '../../pve/levels.ts';
+import { ADMIN_CAUTION, includesLevel, type Purpose, purposeOf, userFor } from '../../pve/levels.ts';
 import { AUDIT } from '../../pve/privileges.ts';
 import type { Token } from './config-file.ts';
 import type { Setup } from './context.ts';
@@ -166,7 +166,11 @@ export async function withNewToken(setup: Setup, connections: Connections): Prom
   const existing = await readExisting(admin, purpose, clock.now());
   const { steps, surplus } = planRights(purpose, survey.major, existing);
   const userid = userFor(purpose);
-  if (purpose.level === 'provision' && existing.roles.get('Administrator')?.includes('Sys.AccessNetwork') === false)
+  if (purpose.level === 'admin') dialogue.warn(ADMIN_CAUTION);
+  if (
+    includesLevel(purpose.level, 'provision') &&
+    existing.roles.get('Administrator')?.includes('Sys.AccessNetwork') === false
+  )
     dialogue.warn(NO_ACCESS_NETWORK);
   if (surplus.length > 0)
     dialogue.warn(`${userid} has more than this level, which setup leaves: ${surplus.join('; ')}.`);

@@ -13,7 +13,7 @@ import {
 import { getClusterGuests, getPools } from '../../pve/api/cluster.ts';
 import { getAcl } from '../../pve/api/permissions.ts';
 import type { Reader } from '../../pve/api/reader.ts';
-import { type Grant, grantsFor, type Purpose, userFor } from '../../pve/levels.ts';
+import { ADMIN_CAUTION, type Grant, grantsFor, includesLevel, type Purpose, userFor } from '../../pve/levels.ts';
 import type { ApiRequest } from '../../pve/request.ts';
 import { splitList } from '../../pve/values.ts';
 import { rolesFor } from '../../service/levels.ts';
@@ -158,8 +158,9 @@ export function pveumScript(purpose: Purpose, major: number, tokenName: string):
   ];
   return [
     `# Run as root on a node of Proxmox VE ${major}. A role or user that "already exists" does no harm.`,
+    ...(level === 'admin' ? [`# ${ADMIN_CAUTION}`] : []),
     ...[...steps, tokenStep(userid, tokenName)].map(({ line }) => line),
-    ...(major === 8 && level === 'provision'
+    ...(major === 8 && includesLevel(level, 'provision')
       ? ['# Before 8.1.5 (libpve-access-control 8.1.2), leave Sys.AccessNetwork out of the role.']
       : []),
     ...forPool,

@@ -2,7 +2,7 @@ import { type Host, parseHost } from '../../core/hosts.ts';
 import { parsePins } from '../../core/settings/connection.ts';
 import { TABLE_NAME } from '../../core/settings/file.ts';
 import { list, matching, oneOf } from '../../core/settings/values.ts';
-import { LEVEL_SUMMARIES, LEVELS, type Level } from '../../pve/levels.ts';
+import { LEVEL_SUMMARIES, LEVELS, type Level, NO_ADMIN_FOR_POOL } from '../../pve/levels.ts';
 import { flagValue, readFlags, UsageError } from '../common/flags.ts';
 import { CLIENTS, type ClientName } from './clients.ts';
 
@@ -14,7 +14,7 @@ It asks for what the flags leave open, and shows what it will do before it does 
   --fingerprint SHA256      The certificate to trust, as \`pvenode cert info\` shows it on the node
   --name NAME               The cluster's name in the config file (default: its own)
   --level LEVEL             ${LEVELS.map((level) => `${level}: ${LEVEL_SUMMARIES[level]}`).join(`\n${' '.repeat(28)}`)}
-  --pool POOL               Only the guests of this pool
+  --pool POOL               Only the guests of this pool (not with admin)
   --client NAMES            Any of ${CLIENTS.join(',')} (default: all)
   --yes                     Go ahead without asking. It never trusts a certificate for you.
   --dry-run                 Show what would be done, and stop
@@ -97,12 +97,14 @@ export function parseOptions(args: string[]): Options {
     return flag ? { method, flag } : [];
   });
   if (first && second) throw new UsageError(`--${first.flag} and --${second.flag} are two ways to a token. Choose one`);
+  const level = read('level', oneOf(LEVELS));
+  if (level === 'admin' && 'pool' in flags) throw new UsageError(NO_ADMIN_FOR_POOL);
   return {
     help: 'help' in flags,
     host: read('host', parseHost),
     fingerprint: read('fingerprint', parsePins),
     name: read('name', parseName),
-    level: read('level', oneOf(LEVELS)),
+    level,
     pool: read('pool', parsePool),
     clients: read('client', (text) => list(text).map(oneOf(CLIENTS))) ?? CLIENTS,
     yes: 'yes' in flags,

@@ -59,12 +59,14 @@ export async function askToken(setup: Setup): Promise<Token> {
 /** `--level` without `--pool` means the whole cluster. */
 export async function askPurpose({ options, dialogue }: Setup, before?: Purpose): Promise<Purpose> {
   if (options.level) return { level: options.level, pool: options.pool };
+  const levels = LEVELS.filter((level) => level !== 'admin' || !options.pool);
   const level = await dialogue.choose({
     message: 'What may the assistant do?',
-    flag: `--level ${LEVELS.join('|')}`,
-    options: LEVELS.map((value) => ({ value, label: value, hint: LEVEL_SUMMARIES[value] })),
-    suggestion: before?.level,
+    flag: `--level ${levels.join('|')}`,
+    options: levels.map((value) => ({ value, label: value, hint: LEVEL_SUMMARIES[value] })),
+    suggestion: levels.find((each) => each === before?.level),
   });
+  if (level === 'admin') return { level };
   const pool =
     options.pool ??
     (await dialogue.ask({

@@ -14,8 +14,6 @@ const status = z.object({
 
 const time = z.object({ timezone: lenient(text), time: figure, localtime: figure });
 
-const updateRows = z.array(z.object({ Package: text, OldVersion: maybe(text), Version: text, Origin: maybe(text) }));
-
 const certificateRows = z.array(z.object({ filename: maybe(text), notafter: maybe(numeric) }));
 
 const serviceRows = z.array(z.object({ service: text, state: lenient(text), 'unit-state': lenient(text) }));
@@ -39,10 +37,6 @@ export function getNodeStatus(api: Reader, node: string, withinMs?: number): Pro
 
 export function getNodeTime(api: Reader, node: string, withinMs?: number): Promise<z.infer<typeof time>> {
   return api.get(path`/nodes/${node}/time`, time, undefined, withinMs);
-}
-
-export function getUpdates(api: Reader, node: string): Promise<z.infer<typeof updateRows>> {
-  return api.get(path`/nodes/${node}/apt/update`, updateRows);
 }
 
 /** Proxmox reports on a fixed set of units, whether they are installed or not. */

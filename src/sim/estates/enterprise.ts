@@ -2,6 +2,7 @@ import { addBackup, addVolume, type VolumeSpec } from '../model/archives.ts';
 import type { Cluster } from '../model/cluster.ts';
 import { addGuest, addNodes, addStorages, type GuestSpec } from '../model/estate.ts';
 import { isTemplate } from '../model/guest.ts';
+import { offerKernel, offerUpdate } from '../model/packages.ts';
 import { GIB, MIB } from '../model/property-string.ts';
 import { addSnapshot } from '../model/snapshots.ts';
 
@@ -230,9 +231,33 @@ function addBackups(cluster: Cluster): void {
   }
 }
 
+/** Each node has a subscription, and a new kernel and QEMU wait on it. */
+function addPackages(cluster: Cluster): void {
+  const [kernel, qemu, ceph, cephName] =
+    cluster.version === 8
+      ? (['6.8.12-16', '9.2.1-1', '18.2.7-pve1', 'reef'] as const)
+      : (['6.17.4-1', '10.1.3-1', '19.2.3-pve2', 'squid'] as const);
+  const host = 'https://enterprise.proxmox.com/debian';
+  for (const node of cluster.nodes.values()) {
+    const { apt } = node;
+    apt.subscription = 'active';
+    apt.repositories = apt.repositories.flatMap((repository) => {
+      if (!repository.uri.endsWith('/pve')) return repository;
+      const pve = { ...repository, uri: `${host}/pve`, components: ['pve-enterprise'] };
+      const path = repository.path.replace('/pve.', '/ceph.');
+      return node.hasCeph ? [pve, { ...pve, path, uri: `${host}/ceph-${cephName}`, components: ['enterprise'] }] : pve;
+    });
+    if (node.hasCeph) apt.installed.ceph = ceph;
+    offerKernel(node, kernel);
+    offerUpdate(node, 'pve-qemu-kvm', qemu);
+    cluster.tasks.addPast({ node: node.name, type: 'aptupdate', hoursAgo: 9 });
+  }
+}
+
 /** Five nodes that were bought at different times, with several kinds of shared storage. */
 export function buildEnterprise(cluster: Cluster): void {
   addHardware(cluster);
+  addPackages(cluster);
   addMappings(cluster);
   for (const spec of GUESTS) addGuest(cluster, spec);
   for (const spec of VOLUMES) addVolume(cluster, spec, 'oak');

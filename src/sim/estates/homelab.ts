@@ -3,6 +3,7 @@ import { addBackup, addVolume, type VolumeSpec } from '../model/archives.ts';
 import type { Cluster } from '../model/cluster.ts';
 import { addGuest, addNodes, addStorages, type GuestSpec } from '../model/estate.ts';
 import type { SimGuest } from '../model/guest.ts';
+import { offerKernel } from '../model/packages.ts';
 import { GIB, MIB } from '../model/property-string.ts';
 import { addSnapshot } from '../model/snapshots.ts';
 
@@ -230,6 +231,8 @@ function addHardware(cluster: Cluster): void {
     { iface: 'vmbr1', type: 'bridge', method: 'manual', autostart: 1, bridge_ports: 'enp3s0', comments: 'WAN\n' },
   );
   oak.updates.push({ Package: 'openssl', OldVersion: '3.0.16-1~deb12u1', Version: '3.0.17-1~deb12u2' });
+  offerKernel(oak, '6.8.12-16');
+  cluster.tasks.addPast({ node: 'oak', type: 'aptupdate', hoursAgo: 9 });
   addStorages(cluster, [
     { id: 'local', type: 'dir', content: ['iso', 'vztmpl', 'backup', 'import', 'snippets'], usedBytes: 60 * GIB },
     { id: 'local-zfs', type: 'zfspool', usedBytes: 610 * GIB },

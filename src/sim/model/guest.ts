@@ -61,6 +61,8 @@ export interface Boot {
   at: number;
   /** A reset boots the system again without restarting the process, whose age is the uptime. */
   processStartedAt: number;
+  /** The version of the VM's process, if its node may have another by now. */
+  qemu?: string;
   nextPid: number;
   processes: Map<number, { endsAt: number; outcome: Outcome }>;
   /** Pings that the agent will miss while it recovers from a garbled request. */

@@ -193,6 +193,7 @@ async function transfer(
     for (const move of moves) if (move.disk.inConfig) renameVolume(guest, move, log);
     moveJobs(cluster, guest, target.name);
     guest.node = target.name;
+    guest.boot.qemu = undefined;
   } finally {
     delete guest.config.lock;
     if (restarts) {

@@ -2,6 +2,7 @@ import { ROOT } from './access.ts';
 import type { Cluster } from './cluster.ts';
 import { isRunning, isTemplate } from './guest.ts';
 import { isHaManaged } from './ha.ts';
+import { bootKernel } from './packages.ts';
 import { powerOff, startInOwnTask } from './power.ts';
 
 export function setNodeOnline(cluster: Cluster, node: string, online: boolean): void {
@@ -32,6 +33,7 @@ export async function powerCycle(cluster: Cluster, node: string, returns: boolea
   if (!returns) return;
   await cluster.sleep(cluster.timings.nodeReboot);
   cluster.node(node).bootedAt = cluster.now();
+  bootKernel(cluster.node(node));
   setNodeOnline(cluster, node, true);
   countVotes(cluster);
   for (const guest of wanted) startInOwnTask(cluster, guest, ROOT);

@@ -1,6 +1,8 @@
 import { DAY } from '../common/clock.ts';
 import type { GuestConfig } from './guest.ts';
+import { newApt, type SimApt, type SimUpdate } from './packages.ts';
 import { GIB } from './property-string.ts';
+import type { Version } from './roles.ts';
 
 export interface LogEntry {
   /** Milliseconds since the epoch. */
@@ -55,8 +57,9 @@ export interface SimNode {
   fingerprint?: string;
   /** Rows such as `{ guest: 120, target: 'elm', fail_count: 3, error: '…' }`; the rest is filled in. */
   replication: GuestConfig[];
-  /** Rows such as `{ Package, OldVersion, Version }`; the rest is filled in. */
-  updates: GuestConfig[];
+  /** The updates that it knows of since its last refresh. */
+  updates: SimUpdate[];
+  apt: SimApt;
   /** Rows of its network configuration. */
   network: GuestConfig[];
   /** The device files that a container can be given. */
@@ -75,7 +78,7 @@ export interface SimNode {
   firewallLog: { at: number; vmid: number; message: string }[];
 }
 
-export function newNode(name: string, id: number, now: number): SimNode {
+export function newNode(name: string, id: number, now: number, version: Version): SimNode {
   const ip = `192.0.2.${10 + id}`;
   const bootedAt = now - 30 * DAY;
   const address = { address: ip, netmask: '24', cidr: `${ip}/24`, gateway: '192.0.2.1' };
@@ -103,6 +106,7 @@ export function newNode(name: string, id: number, now: number): SimNode {
     certificateExpiresAt: now + 500 * DAY,
     replication: [],
     updates: [],
+    apt: newApt(version),
     network: [
       { iface: 'eno1', type: 'eth', method: 'manual', exists: 1 },
       { iface: 'vmbr0', type: 'bridge', method: 'static', autostart: 1, bridge_ports: 'eno1', ...address },

@@ -6,13 +6,9 @@ import { CLUSTER_NAME, type Cluster } from '../model/cluster.ts';
 import { isTemplate, nameOf, qmpStatus, type SimGuest } from '../model/guest.ts';
 import { haState } from '../model/ha.ts';
 import type { SimNode } from '../model/node.ts';
+import { releaseOf } from '../model/packages.ts';
 import { isActive, isEnabled, type SimStorage, usedOn } from '../model/storage.ts';
 import { NODE_CPUS, usageOf } from '../model/usage.ts';
-
-export const RELEASES = {
-  8: { release: '8.4', version: '8.4.21', repoid: '5e1f0a08' },
-  9: { release: '9.2', version: '9.2.11', repoid: '5e1f0a09' },
-};
 
 /** A guest's node comes from the config store and is current. Its state comes from the last status cycle. */
 export function guestRow(cluster: Cluster, guest: SimGuest, viewer = guest.node): object {
@@ -197,7 +193,12 @@ export const clusterRoutes: Route[] = [
       })),
   }),
   route({ method: 'GET', path: '/cluster/config/qdevice', permission: onCluster('Sys.Audit'), handle: () => ({}) }),
-  route({ method: 'GET', path: '/version', permission: 'user', handle: ({ cluster }) => RELEASES[cluster.version] }),
+  route({
+    method: 'GET',
+    path: '/version',
+    permission: 'user',
+    handle: ({ cluster, host }) => releaseOf(cluster, cluster.node(host)),
+  }),
   route({
     method: 'GET',
     path: '/nodes',

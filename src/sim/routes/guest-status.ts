@@ -14,6 +14,7 @@ import {
 } from '../model/guest.ts';
 import { haState, isHaManaged } from '../model/ha.ts';
 import { interfacesOf } from '../model/network.ts';
+import { qemuOf } from '../model/packages.ts';
 import { MIB, parseProperties } from '../model/property-string.ts';
 import { reportOn } from '../model/status-cycle.ts';
 import { isEnabled } from '../model/storage.ts';
@@ -38,6 +39,7 @@ function statusRow(cluster: Cluster, guest: SimGuest, full: boolean): object {
     ...(running && cluster.version === 9 && NO_PRESSURE),
     ...(kind === 'lxc' && { type: 'lxc', swap: 0, maxswap: Number(config.swap ?? 512) * MIB }),
     ...(kind === 'qemu' && full && { qmpstatus: qmpStatus(guest) }),
+    ...(kind === 'qemu' && full && running && { 'running-qemu': guest.boot.qemu ?? qemuOf(cluster.node(guest.node)) }),
     ...(isTemplate(guest) && { template: 1 }),
     lock: config.lock,
     tags: config.tags,

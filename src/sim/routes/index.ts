@@ -2,6 +2,7 @@ import type { Route } from '../api/route.ts';
 import { accessRoutes } from './access.ts';
 import { agentRoutes } from './agent.ts';
 import { agentFileRoutes } from './agent-files.ts';
+import { aptRoutes } from './apt.ts';
 import { backupRoutes } from './backup.ts';
 import { cephRoutes } from './ceph.ts';
 import { cloneRoutes } from './clone.ts';
@@ -63,6 +64,7 @@ export const routes: readonly Route[] = [
   ...downloadRoutes,
   ...agentFileRoutes,
   ...nodeStatusRoutes,
+  ...aptRoutes,
   ...cephRoutes,
   ...metricRoutes,
   ...logRoutes,

@@ -4,13 +4,12 @@ import { type Call, onCluster, onNode, type Permission, type Route, route } from
 import { toSeconds } from '../common/clock.ts';
 import { fail, forbid } from '../common/errors.ts';
 import { localTimeOf, type SimNode } from '../model/node.ts';
+import { releaseOf } from '../model/packages.ts';
 import { GIB } from '../model/property-string.ts';
 import { isEnabled, type SimStorage, type StorageType, usedOn } from '../model/storage.ts';
 import { NODE_CPUS } from '../model/usage.ts';
 import { checkCephInstalled } from './ceph.ts';
-import { RELEASES } from './cluster.ts';
 
-const KERNELS = { 8: '6.8.12-15-pve', 9: '6.17.2-1-pve' };
 const TWO_YEARS_SECONDS = 730 * 86_400;
 const THIN_METADATA_BYTES = 8 * GIB;
 
@@ -25,10 +24,10 @@ function about(name: string, permission: Permission, answer: (node: SimNode, cal
 
 function status(node: SimNode, { cluster }: Call): object {
   const { cpu, memoryTotal, memoryUsed, rootTotal, rootUsed } = node;
-  const { version, repoid } = RELEASES[cluster.version];
+  const { version, repoid } = releaseOf(cluster, node);
   const kernel = {
     sysname: 'Linux',
-    release: KERNELS[cluster.version],
+    release: node.apt.runningKernel,
     version: '#1 SMP PREEMPT_DYNAMIC',
     machine: 'x86_64',
   };
@@ -106,11 +105,6 @@ function certificates(node: SimNode, { cluster }: Call): object[] {
       notbefore: expiry - TWO_YEARS_SECONDS,
     };
   });
-}
-
-function updates(node: SimNode): object[] {
-  const defaults = { Arch: 'amd64', Origin: 'Debian', Priority: 'optional', Section: 'admin' };
-  return node.updates.map((row) => ({ ...defaults, Title: row.Package, Description: row.Package, ...row }));
 }
 
 const network = route({
@@ -211,6 +205,20 @@ const replication = route({
   },
 });
 
+const replicationConfig = route({
+  method: 'GET',
+  path: '/cluster/replication',
+  permission: 'user',
+  handle: ({ cluster, caller }) =>
+    [...cluster.nodes.values()].flatMap(({ name, replication: jobs }) =>
+      jobs
+        .filter(({ guest }) => caller.can(`/vms/${guest}`, 'VM.Audit'))
+        .map(({ guest, id = `${guest}-0`, jobnum = 0, target, schedule, disable, remove_job, comment }) => {
+          return { id, guest, jobnum, type: 'local', source: name, target, schedule, disable, remove_job, comment };
+        }),
+    ),
+});
+
 const cephStatus = (path: string): Route =>
   route({
     method: 'GET',
@@ -241,12 +249,11 @@ const cephStatus = (path: string): Route =>
 
 export const nodeStatusRoutes: Route[] = [
   about('status', onNode('Sys.Audit'), status),
-  about('version', 'user', (_, { cluster }) => RELEASES[cluster.version]),
+  about('version', 'user', (node, { cluster }) => releaseOf(cluster, node)),
   about('time', onNode('Sys.Audit'), (node, { cluster }) => {
     const localtime = toSeconds(Date.parse(`${localTimeOf(node, cluster.now())}Z`));
     return { time: toSeconds(cluster.now()), localtime, timezone: node.timezone ?? 'UTC' };
   }),
-  about('apt/update', onNode('Sys.Modify'), updates),
   about('disks/zfs', onCluster('Sys.Audit'), zfsPools),
   about('disks/lvmthin', onCluster('Sys.Audit'), thinPools),
   about('certificates/info', 'user', certificates),
@@ -255,6 +262,7 @@ export const nodeStatusRoutes: Route[] = [
   disks,
   smart,
   replication,
+  replicationConfig,
   cephStatus('/cluster/ceph/status'),
   cephStatus('/nodes/{node}/ceph/status'),
 ];

@@ -45,8 +45,10 @@ const ADMINISTRATION: Work[] = [
     'pve_api',
     { method: 'PUT', path: '/access/acl', params: { path: '/', users: 'admin@pve', roles: 'PVEAdmin' } },
   ],
-  ['nobody', 'pve_api', { method: 'PUT', path: '/cluster/options', params: { keyboard: 'de' } }],
-  ['nobody', 'pve_api', { method: 'POST', path: '/nodes/ash/status', params: { command: 'reboot' } }],
+  ['admin', 'pve_api', { path: '/nodes/ash/apt/update' }],
+  ['admin', 'pve_api', { method: 'POST', path: '/cluster/ha/resources', params: { sid: 'vm:120' } }],
+  ['admin', 'pve_api', { method: 'PUT', path: '/cluster/options', params: { keyboard: 'de' } }],
+  ['admin', 'pve_api', { method: 'POST', path: '/nodes/ash/status', params: { command: 'reboot' } }],
 ];
 
 async function enrolled(version: 8 | 9, level: Level, pool: boolean) {
@@ -60,10 +62,11 @@ async function enrolled(version: 8 | 9, level: Level, pool: boolean) {
 
 describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
   describe.each([false, true])('for one pool: %s', (pool) => {
-    test.each(LEVELS)("the token for %s does that level's work and no more", { tags: 'slow' }, async (level) => {
+    const levels = LEVELS.filter((level) => !pool || level !== 'admin');
+    test.each(levels)("the token for %s does that level's work and no more", { tags: 'slow' }, async (level) => {
       const { sim, serve, doctor, path } = await enrolled(version, level, pool);
       const includes = ([needed]: Work) => needed !== 'nobody' && LEVELS.indexOf(needed) <= LEVELS.indexOf(level);
-      const allowed = [...(pool ? [] : OUTSIDE_WORK), ...GUEST_WORK].filter(includes);
+      const allowed = [...(pool ? [] : OUTSIDE_WORK), ...GUEST_WORK, ...ADMINISTRATION].filter(includes);
       const refused = [...GUEST_WORK, ...OUTSIDE_WORK, ...ADMINISTRATION].filter((work) => !allowed.includes(work));
       const asSetUp = await serve();
 
@@ -95,6 +98,18 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
       if (level === 'read') expect(asSetUp.tools.map(({ name }) => name)).not.toContain('pve_power');
     });
   });
+});
+
+test('the level admin says what it can do, and cannot be limited to a pool', async () => {
+  const bench = await startBench({ version: 9 });
+  const before = bench.sim.state();
+  await expect(async () => {
+    throw new Error((await bench.run(['--pveum', '--level', 'admin', '--pool', 'lab'])).error);
+  }).rejects.toThrow(/cannot be limited to a pool/);
+  expect(bench.sim.state()).toEqual(before);
+  expect((await bench.run(['--pveum', '--level', 'admin'])).stdout).toContain('widen its own role');
+  expect((await bench.enrol('--level', 'admin')).stderr).toContain('widen its own role');
+  expect(await (await bench.serve()).ok('pve_status')).not.toHaveProperty('hidden_from_login');
 });
 
 test('a token for one pool sees no other guest', async () => {

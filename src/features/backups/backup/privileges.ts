@@ -2,5 +2,11 @@ import type { Privileges } from '../../../toolkit/privileges.ts';
 
 export const PRIVILEGES = {
   main: { level: 'operate', guest: ['VM.Backup', 'VM.Audit'], storage: ['Datastore.AllocateSpace'] },
-  job: { instead: true, guest: ['VM.Audit'], storage: ['Datastore.Allocate'], cluster: ['Sys.Modify', 'Sys.Audit'] },
+  job: {
+    level: 'admin',
+    instead: true,
+    guest: ['VM.Audit'],
+    storage: ['Datastore.Allocate'],
+    cluster: ['Sys.Modify', 'Sys.Audit'],
+  },
 } as const satisfies Privileges;

@@ -15,7 +15,7 @@ export const PRIVILEGES = {
   /** A container's name counts as a network setting. */
   container: { ...NEW_GUEST, instead: true, guest: ['VM.Allocate', 'VM.Config.Network', 'VM.Audit'] },
   /** Proxmox VE 9 and later require this. */
-  privilegedContainer: { cluster: ['Sys.Modify'] },
+  privilegedContainer: { level: 'admin', cluster: ['Sys.Modify'] },
   /** This is for a VM with mapped devices or directories. */
   mappings: { mapping: ['Mapping.Use'] },
   overwrite: { ...ANY_RESTORE, instead: true, guest: ['VM.Backup', 'VM.Audit'] },

@@ -11,6 +11,6 @@ export const PRIVILEGES = {
   cloudInit: { level: 'provision', guest: ['VM.Config.Cloudinit'] },
   disks: { level: 'provision', guest: ['VM.Config.Disk'], storage: ['Datastore.AllocateSpace'] },
   template: { level: 'provision', guest: ['VM.Allocate'] },
-  pool: { guest: ['VM.Allocate'], pool: ['Pool.Allocate', 'Pool.Audit'] },
-  ha: { cluster: ['Sys.Console', 'Sys.Audit'] },
+  pool: { level: 'admin', guest: ['VM.Allocate'], pool: ['Pool.Allocate', 'Pool.Audit'] },
+  ha: { level: 'admin', cluster: ['Sys.Console', 'Sys.Audit'] },
 } as const satisfies Privileges;

@@ -10,5 +10,5 @@ export const PRIVILEGES = {
   bridges: TO_SEE.bridges,
   backups: TO_SEE.backups,
   mappings: { level: 'read', mapping: [AUDIT.mapping] },
-  snippets: { storage: ['Datastore.Allocate'] },
+  snippets: { level: 'admin', storage: ['Datastore.Allocate'] },
 } as const satisfies Privileges;

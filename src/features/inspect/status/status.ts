@@ -12,8 +12,9 @@ import { readStorageRows, storageRow } from '../../../cluster/survey/storages.ts
 import { HiddenParts } from '../../../cluster/unchecked.ts';
 import { joinFirst, tally } from '../../../core/text.ts';
 import { percent } from '../../../core/units.ts';
+import { getUpdates } from '../../../pve/api/apt.ts';
 import { getVersion } from '../../../pve/api/cluster.ts';
-import { getNodeStatus, getUpdates } from '../../../pve/api/nodes.ts';
+import { getNodeStatus } from '../../../pve/api/nodes.ts';
 
 const nodeStatus = nodeRow.extend({
   version: z.string().optional(),

@@ -4,5 +4,5 @@ import { MIGRATE_PRIVILEGES } from '../../guests/migrate/index.ts';
 export const PRIVILEGES = {
   main: { ...MIGRATE_PRIVILEGES.main, node: ['Sys.Audit'] },
   checks: MIGRATE_PRIVILEGES.checks,
-  reboot: { node: ['Sys.PowerMgmt', 'Sys.Audit'], cluster: ['Sys.Audit'] },
+  reboot: { level: 'admin', node: ['Sys.PowerMgmt', 'Sys.Audit'], cluster: ['Sys.Audit'] },
 } as const satisfies Privileges;
