@@ -35,6 +35,8 @@ export interface Answering {
   call: string;
   person?: Person;
   confirm?: string;
+  /** Why only a person may answer, whatever the policy says. It completes "only a person may say". */
+  onlyPerson?: string;
 }
 
 /**
@@ -60,6 +62,15 @@ export function declined(): Failure {
   );
 }
 
+function nobodyToAsk(what: string): Failure {
+  const need = `only a person may say ${what}`;
+  return new Failure(
+    'denied',
+    `${need}, and none answered through this client. Nothing was changed. Neither confirm nor PVE_CONFIRM stands in for that. Use a client with MCP elicitation, or have the user run this call with the pve-mcp command at a terminal, without --yes.`,
+    `${need}. Nothing was changed. Run it at a terminal, without --yes or --confirm.`,
+  );
+}
+
 function refused(why: string): Failure {
   return new Failure('denied', `${why} Nothing was changed. Call again without confirm to see the plan anew.`);
 }
@@ -72,8 +83,8 @@ export class Confirmations {
     private readonly clock: Clock,
   ) {}
 
-  get isOff(): boolean {
-    return this.policy.confirm === 'off';
+  isOffFor({ onlyPerson }: Answering): boolean {
+    return this.policy.confirm === 'off' && !onlyPerson;
   }
 
   /** Returns what was shown for the call's token, if the token is valid. Throws if the person said no. */
@@ -81,21 +92,21 @@ export class Confirmations {
     const person = this.#personOf(answering);
     if (person?.answered && person.answered.verdict !== 'yes') {
       this.#spend(person.answered.token, 'person', answering.call);
-      throw person.answered.verdict === 'no' ? declined() : this.#unanswered();
+      throw person.answered.verdict === 'no' ? declined() : this.#unanswered(answering);
     }
     const token = person?.answered?.token ?? answering.confirm;
-    if (this.isOff || token === undefined) return undefined;
+    if (this.isOffFor(answering) || token === undefined) return undefined;
     const found = this.#read(token, person?.answered ? 'person' : 'caller', answering.call);
     return found instanceof Failure ? undefined : found;
   }
 
   /** Uses up the answer that came with the call, since it was for another plan. Returns the call without it. */
   withdraw(answering: Answering): Answering {
-    const { call, confirm } = answering;
+    const { call, confirm, onlyPerson } = answering;
     const person = this.#personOf(answering);
     const token = person?.answered?.token ?? confirm;
     if (token !== undefined && this.recall(answering)) this.#spend(token, person?.answered ? 'person' : 'caller', call);
-    return { call, person: person && { ask: (question) => person.ask(question) } };
+    return { call, onlyPerson, person: person && { ask: (question) => person.ask(question) } };
   }
 
   /** Uses up the answer that came with the call, or else asks. */
@@ -110,8 +121,9 @@ export class Confirmations {
     const answer = person ? await person.ask(question) : 'unavailable';
     if (answer === 'yes') return 'given now';
     if (answer === 'no') throw declined();
-    if (answer === 'unanswered') throw this.#unanswered();
+    if (answer === 'unanswered') throw this.#unanswered(answering);
     if (answer === 'later') return this.#issue('person', call, showing);
+    if (answering.onlyPerson) throw nobodyToAsk(answering.onlyPerson);
     if (this.policy.confirm === 'human') {
       const setting = this.policy.origins.find(({ confirm }) => confirm === 'human')?.setting ?? 'PVE_CONFIRM';
       const need = `this change needs a person to confirm it (${setting.replace(/^\w+/, '$&=human')})`;
@@ -124,7 +136,8 @@ export class Confirmations {
     return confirm === undefined ? this.#issue('caller', call, showing) : this.#spend(confirm, 'caller', call);
   }
 
-  #unanswered(): Failure {
+  #unanswered({ onlyPerson }: Answering): Failure {
+    if (onlyPerson) return nobodyToAsk(onlyPerson);
     const stricter = this.policy.origins.flatMap(({ confirm, setting }) =>
       (confirm === 'human' || confirm === 'auto') && setting !== 'PVE_CONFIRM' ? setting : [],
     );
@@ -135,8 +148,9 @@ export class Confirmations {
     );
   }
 
-  #personOf({ person }: Answering): Person | undefined {
-    return this.policy.confirm === 'repeat' || this.isOff ? undefined : person;
+  #personOf({ person, onlyPerson }: Answering): Person | undefined {
+    const asks = this.policy.confirm !== 'repeat' && this.policy.confirm !== 'off';
+    return asks || onlyPerson ? person : undefined;
   }
 
   #issue(from: Pending['from'], call: string, showing: Shown): Pending {

@@ -169,8 +169,11 @@ export interface PlanToConfirm extends ApprovedPlan {
 
 export type Planner = (context: Context) => Promise<PlanToConfirm>;
 
-export function answeringOf(guard: Guard, { tool, input, confirm, person }: Change, context: Context): Answering {
-  return { call: digestOf([context.caller, context.api.login, guard.hosts.toSorted(), tool, input]), confirm, person };
+export function answeringOf(guard: Guard, change: Change, context: Context): Answering {
+  const { tool, input, confirm, person } = change;
+  const { onlyPerson } = change.operation;
+  const call = digestOf([context.caller, context.api.login, guard.hosts.toSorted(), tool, input]);
+  return onlyPerson ? { call, person, onlyPerson } : { call, confirm, person };
 }
 
 /**
@@ -184,15 +187,17 @@ export async function planConfirmed(
   plan: Planner,
 ): Promise<ApprovedPlan> {
   const { confirmations } = guard;
+  const isOff = confirmations.isOffFor(given);
   let answering = given;
   let earlier = confirmations.recall(answering);
   let confirmed: Shown | undefined;
   for (let questions = 0; ; questions++) {
     const judged = await plan({ ...context, choices: earlier?.choices ?? context.choices });
     if (judged.onlyCloses) return judged;
-    if (confirmations.isOff) refuseUnacceptedRisk(judged);
-    if (confirmations.isOff || (!earlier && (judged.isConfirmed || judged.approval.concerns.length === 0)))
-      return judged;
+    if (isOff) refuseUnacceptedRisk(judged);
+    // What a person vouched for may have changed since, so a resumed job asks again.
+    const isConfirmed = judged.isConfirmed && !given.onlyPerson;
+    if (isOff || (!earlier && (isConfirmed || judged.approval.concerns.length === 0))) return judged;
 
     if (judged.approval.requests.length + judged.approval.concerns.length === 0) {
       // The plan has lost all its steps since the question, so there is nothing left to ask about.

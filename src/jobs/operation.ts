@@ -47,6 +47,8 @@ export interface Operation<Input, Work, Fields> {
    * afresh instead of resuming.
    */
   repeat?: (input: Input) => RepeatMeaning;
+  /** What only a person may vouch for, if the call depends on that. It completes "only a person may say". */
+  onlyPerson?: (input: Input) => string | undefined;
   /** Removes a credential that the caller asked for from the result before it is stored. */
   withoutSecrets?: (result: Result) => Result;
 }
@@ -77,6 +79,7 @@ export interface ReplayableOperation {
 export interface BoundOperation extends ReplayableOperation {
   plan: (context: Context) => Promise<Plan<unknown>>;
   repeat: () => RepeatMeaning;
+  onlyPerson?: string;
 }
 
 export function replayable<Input, Work>(operation: Operation<Input, Work, object>): ReplayableOperation {
@@ -99,6 +102,7 @@ export function bindInput<Input, Work>(
       return operation.plan(input, context);
     },
     repeat: () => operation.repeat?.(input) ?? 'resend',
+    onlyPerson: operation.onlyPerson?.(given),
     apply(stored, job) {
       // A repeated call first replays the job without a permit, and that replay must stop where it would write.
       const permitted = (): Input => {
