@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { Failure } from '../../core/errors.ts';
 import { isSelector, selectsByState } from '../../core/selector.ts';
 import { joinFirst, quote } from '../../core/text.ts';
 import type { Context } from '../context.ts';
@@ -39,6 +40,18 @@ export function selectApart(
     return { source, vmids };
   };
   return Promise.all(selectorsOf(entries).map(select));
+}
+
+/** Refuses to send two members of a set to one named node, since the call would contradict itself. */
+export function refuseOneTarget(sets: readonly GuestSet[], guests: readonly ListedGuest[], target: string): void {
+  for (const { source, vmids } of sets) {
+    const members = guests.filter(({ vmid }) => vmids.includes(vmid));
+    if (members.length > 1)
+      throw new Failure(
+        'invalid_input',
+        `${source} keeps ${joinFirst(members.map(label))} on different nodes, so they cannot all go to ${target}. Omit target, or select one of them.`,
+      );
+  }
 }
 
 /** Warns of each set that has two of these guests on one node. */

@@ -18,7 +18,7 @@ import {
   readHaRules,
 } from './ha-rules.ts';
 import type { MigrationFacts } from './migration-facts.ts';
-import { NodeRanking } from './nodes.ts';
+import { NodeRanking, type Preference } from './nodes.ts';
 import { chainWarning, obstaclesToArriving, obstaclesToLeaving } from './obstacles.ts';
 import { Processors } from './processors.ts';
 import { isReplicated, replicasOf, replicationWarning } from './replication.ts';
@@ -32,6 +32,8 @@ export interface TargetOptions {
   storage?: string;
   /** The caller's own reasons against a node. */
   objections?(node: string): string[];
+  /** The caller's own preference, which counts just before free memory. */
+  prefer?: Preference;
 }
 
 interface Verdict {
@@ -146,6 +148,7 @@ export class Targets {
         (node) => replicasOf(facts).includes(node),
         (node) => priorityOf(affinity, node),
         (node) => node === shown,
+        options.prefer ?? (() => 0),
       ],
       (node) => this.#room.freeMemory(node),
     );
@@ -194,6 +197,11 @@ export class Targets {
       .filter((node) => !isOffline(this.inventory, node) && !ranking.isInMaintenance(node));
     const best = Math.max(...available.map((node) => priorityOf(affinity, node)));
     return best > priorityOf(affinity, target) ? available.filter((node) => priorityOf(affinity, node) === best) : [];
+  }
+
+  /** Where the guest will be after the moves that are planned so far. */
+  placeOf({ vmid, node }: Pick<ListedGuest, 'vmid' | 'node'>): string {
+    return this.#chosen.get(vmid) ?? node;
   }
 
   /** Saves the bookings, and gives a function that restores them. */
@@ -248,7 +256,7 @@ export class Targets {
     const rivals = apart.flatMap(({ source, vmids }) =>
       this.inventory.guests
         .filter(({ vmid }) => vmid !== guest.vmid && vmids.includes(vmid))
-        .filter((other) => (this.#chosen.get(other.vmid) ?? other.node) === node)
+        .filter((other) => this.placeOf(other) === node)
         .map((other) => `${source} keeps it away from ${label(other)}`),
     );
     // HA ignores a request for a node in maintenance mode. Proxmox moves any other guest there if it is told to.

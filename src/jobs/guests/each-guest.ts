@@ -35,6 +35,10 @@ export interface GuestOperation<Input, Work, Fields extends GuestSummary>
   apply: (guest: GuestSummary, work: Work, job: Job<Input>) => Promise<Fields>;
   /** Whether a guest that is done still counts as a failure for `stop_on_failure`. */
   tripsStop?(fields: Fields): boolean;
+  /** Sees all that a selector matches before any guest is planned. It may refuse the whole call. */
+  survey?(selected: readonly ListedGuest[]): void;
+  /** Plans one guest after another, in the order in which they are applied. */
+  plansInOrder?: boolean;
 }
 
 export const refusal = z.object({ code: z.enum(ERROR_CODES), message: z.string() });
@@ -81,7 +85,7 @@ export function eachGuest<Input extends ManyInput, Work, Fields extends GuestSum
         const { steps, work } = await single.plan(found, input, context);
         return { steps, item: { guest: summaryOf(found.guest), work } };
       };
-      const planned = await (selected ? planSelection : planOne)(context, input.vmid, planFor);
+      const planned = await (selected ? planSelection : planOne)(context, input.vmid, planFor, single);
       const stopOnFailure = input.stop_on_failure ?? false;
       const parallel = input.parallel ?? (stopOnFailure ? 1 : DEFAULT_PARALLEL);
       return {
@@ -173,12 +177,18 @@ export function refusalOfAll(guest: ListedGuest, { code, message }: Failure): Fa
   );
 }
 
-async function planSelection(context: Context, selector: string, planFor: Planner): Promise<Planned[]> {
+async function planSelection(
+  context: Context,
+  selector: string,
+  planFor: Planner,
+  { survey, plansInOrder }: Pick<GuestOperation<never, never, never>, 'survey' | 'plansInOrder'>,
+): Promise<Planned[]> {
   const inventory = await readInventory(context, { ask: 'all', exactStates: selectsByState(selector) });
   const { guests, undecided } = await requireGuests(context, inventory, selector);
   await context.api.checkGuests(guests.map(({ vmid }) => vmid));
+  survey?.(guests);
   context.progress(`planning for ${plural(guests.length, 'guest')}`);
-  const matched = await mapLimited(guests, 8, async (listed): Promise<Planned> => {
+  const matched = await mapLimited(guests, plansInOrder ? 1 : 8, async (listed): Promise<Planned> => {
     const planned = await attempt(inspect(context, inventory, listed).then(planFor));
     if (!(planned instanceof Failure)) return planned;
     if (planned.code === 'denied' && !(planned instanceof OutOfReach)) throw refusalOfAll(listed, planned);

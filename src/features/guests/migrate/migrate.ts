@@ -9,15 +9,13 @@ import {
   summaryOf,
 } from '../../../cluster/guest.ts';
 import { follow } from '../../../cluster/guests/find-guest.ts';
-import type { Inventory } from '../../../cluster/inventory.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { keepsConnections } from '../../../cluster/placement/conntrack.ts';
 import { readMigrationFacts } from '../../../cluster/placement/migration-facts.ts';
-import { type TargetOptions, Targets } from '../../../cluster/placement/targets.ts';
+import type { TargetOptions, Targets } from '../../../cluster/placement/targets.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { isHaManaged } from '../../../guard/ha-affinity.ts';
-import { eachGuest, type GuestOperation, type ManyInput } from '../../../jobs/guests/each-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import type { Plan } from '../../../jobs/operation.ts';
 import { flagSlot, slot } from '../../../jobs/slot.ts';
@@ -25,7 +23,7 @@ import { write } from '../../../jobs/write.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { path } from '../../../pve/request.ts';
 import { awaitArrival, awaitHaManager } from './arrival.ts';
-import { awaitCompanions, objectionsOfCompanions } from './companions.ts';
+import { awaitCompanions } from './companions.ts';
 import { checkPeers, peer, peersOf, turnsWith } from './peers.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { migrateRequest, migrateWrite, migrationPrivileges } from './request.ts';
@@ -130,9 +128,9 @@ async function sendMigration(job: Job, guest: GuestSummary, work: MigrationWork)
   return true;
 }
 
-function noteUndo(job: Job, guest: GuestSummary, { target, storage, origins }: MigrationWork): void {
+function noteUndo(job: Job, guest: GuestSummary, { target, storage, origins, peers }: MigrationWork): void {
   const back = storage && origins.length === 1 ? origins[0] : undefined;
-  const args = { target: guest.node, storage: back };
+  const args = { target: guest.node, storage: back, ...(peers?.length && { peers, change: job.id }) };
   job.undoable('migrate', { vmid: guest.vmid, by: 'migrate', args, left: { node: target } });
   if (storage && !back)
     job.undoable('disks', {
@@ -185,44 +183,3 @@ export async function applyMigration(job: Job, guest: GuestSummary, work: Migrat
     return { ...moved, taken_along: await awaitCompanions(job, along, target, job.recall(HA_TASK)) };
   });
 }
-
-type MigrateInput = ManyInput & Pick<TargetOptions, 'target' | 'storage'>;
-
-function migrating(
-  targetsFor: (context: Context, inventory: Inventory) => Targets,
-): GuestOperation<MigrateInput, MigrationWork | undefined, MigrateFields> {
-  return {
-    work: migrationWork.optional(),
-
-    async plan({ guest, inventory }, { target, storage }, context) {
-      if (guest.node !== target) {
-        const targets = targetsFor(context, inventory);
-        const objections = await objectionsOfCompanions(context, guest, target, targets);
-        const plan = await planMigration(context, guest, { target, storage, objections }, targets);
-        const preferred = await targets.failbackFrom(guest, plan.work.target);
-        if (preferred.length > 0)
-          context.warn(
-            `HA prefers ${joinFirst(preferred)} for ${label(guest)}, so it would fail back from ${plan.work.target}. To prevent that, turn off failback for it, or change its HA rule or group.`,
-          );
-        return plan;
-      }
-      if (storage) context.warn(`the disks of ${label(guest)} stay where they are. pve_configure moves them.`);
-      return { work: undefined, steps: [{ vmid: guest.vmid, action: `leave ${label(guest)} on ${target}` }] };
-    },
-
-    apply: async (guest, work, job) => (work ? applyMigration(job, guest, work) : { ...guest, already: true }),
-  };
-}
-
-export const migrateOne = migrating((context, inventory) => new Targets(context, inventory));
-
-const each = eachGuest(migrateOne);
-
-export const migrate: typeof each = {
-  ...each,
-  plan(input, context) {
-    // The guests of one plan share their targets, so that each counts the memory that the others have booked.
-    let targets: Targets | undefined;
-    return eachGuest(migrating((_, inventory) => (targets ??= new Targets(context, inventory)))).plan(input, context);
-  },
-};

@@ -1,8 +1,10 @@
+import * as z from 'zod';
+import { apart } from '../../../toolkit/apart.ts';
 import { defineChange } from '../../../toolkit/define-change.ts';
 import { identifier, manyGuests } from '../../../toolkit/parameters.ts';
 import { EACH_GUEST } from '../../../toolkit/returns.ts';
-import { migrate } from './migrate.ts';
 import { PRIVILEGES } from './privileges.ts';
+import { migrate } from './selection.ts';
 import { undoMigration } from './undo.ts';
 import { migrationsView } from './view.ts';
 
@@ -10,7 +12,7 @@ export const migrateTool = defineChange({
   name: 'pve_migrate',
   title: 'Move guests to another node',
   description:
-    'Move guests and their local disks to another node, four at a time, and verify that they arrived. To empty a node use pve_drain; to move only disks, pve_configure. Running VMs move live; running containers restart. A local ISO, an unmapped device or a missing bridge blocks a move. After a failure, the error says where the guest is. `storage` receives all local disks, and is refused for HA guests. pve_undo moves guests back.',
+    'Move guests and their local disks to another node, and verify that they arrived. To empty a node use pve_drain; to move only disks, pve_configure. Running VMs move live; running containers restart. A local ISO, an unmapped device or a missing bridge blocks a move. After a failure, the error says where the guest is. `storage` receives all local disks, and is refused for HA guests. pve_undo moves guests back.',
   returns: `\`taken_along\` lists guests that HA affinity moved too. ${EACH_GUEST}`,
   privileges: PRIVILEGES,
   effects: ['write'],
@@ -19,6 +21,13 @@ export const migrateTool = defineChange({
     vmid: manyGuests,
     target: identifier('Destination node. Default: chosen by replicas, HA priority, then free memory.'),
     storage: identifier('Storage on the target. Default: the same names.'),
+    apart,
+    parallel: z
+      .int()
+      .min(1)
+      .max(16)
+      .optional()
+      .describe('Moves at once. Default: 4, but containers with a common tag restart in turn.'),
   },
   operation: migrate,
   reverser: undoMigration,
