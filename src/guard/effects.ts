@@ -7,6 +7,7 @@ import { GUEST_RULES } from './guest-rules.ts';
 import { Judgement } from './judgement.ts';
 import { Parameters } from './parameters.ts';
 import type { Rule } from './rule.ts';
+import { judgeSsh } from './ssh-rules.ts';
 
 const UNRECOGNISED: Rule = [
   'do something that this server does not recognise',
@@ -20,19 +21,6 @@ let compiled: [RegExp, Rule][] | undefined;
 function compile(rule: Rule): [RegExp, Rule] {
   const source = rule[1].replace(/\{([a-z]*)\}/g, (_, name: string) => (name ? `(?<${name}>[^/]+)` : '[^/]+'));
   return [new RegExp(`^(?:${source})$`, 's'), rule];
-}
-
-/** A node's shell can do anything. We build the command line for a container, so it reaches only that container. */
-function judgeSsh({ node, container }: SshRequest): Judgement {
-  const rule = container === undefined ? 'run a shell command on a node' : 'run a command in a container';
-  const line = `SSH /nodes/${node}${container === undefined ? '' : `/lxc/${container}`}`;
-  const judgement = new Judgement(rule, line, new Parameters({}), { node });
-  judgement.add(container === undefined ? EFFECTS : ['exec']);
-  if (container !== undefined) {
-    judgement.address = { vmid: container, node, type: 'container' };
-    judgement.guests.add(container);
-  }
-  return judgement;
 }
 
 /** Works out what a request can do from its method, path and parameters, whichever tool sends it. */

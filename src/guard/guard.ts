@@ -7,7 +7,7 @@ import { Drains } from './drains.ts';
 import type { Gateway } from './gateway.ts';
 import type { Journal } from './journal.ts';
 import { NodeAccess } from './node-access.ts';
-import { objectionTo } from './objection.ts';
+import { objectionTo, whySshIsOff } from './objection.ts';
 import type { Redactor } from './redaction.ts';
 import { type Api, openSession, type SessionOptions } from './session.ts';
 
@@ -52,6 +52,7 @@ export class Guard {
         client: this.gateway.client,
         clock: this.gateway.surroundings.clock,
         nodes: new NodeAccess(this.#ssh, this.gateway.surroundings.clock),
+        sshObjection: this.#ssh ? undefined : whySshIsOff(this.policy),
         confirmsNodeSsh: this.policy.confirm === 'human',
         journal: this.journal,
         bounds: this.#bounds,

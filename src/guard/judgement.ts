@@ -23,6 +23,8 @@ export interface BulkEffect {
   node?: string;
   /** It leaves out the guests that HA manages. */
   sparesHa?: boolean;
+  /** It reaches only the guests that HA keeps running. */
+  onlyHa?: boolean;
 }
 
 /** What a request can do, and to whom. The rules fill it in. */
@@ -59,7 +61,7 @@ export class Judgement {
   constructor(
     /** What the request does, in plain words. */
     readonly rule: string,
-    /** Has the form `METHOD /decoded/path`, `SSH /nodes/NODE` or `SSH /nodes/NODE/lxc/VMID`. */
+    /** Has the form `METHOD /decoded/path`, `SSH /nodes/NODE[/lxc/VMID]`, or `RUN /nodes/NODE/...` for a fixed command. */
     readonly line: string,
     readonly params: Parameters,
     /** The named parts of the path. */

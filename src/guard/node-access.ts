@@ -9,6 +9,7 @@ import type { Reader } from '../pve/api/reader.ts';
 import type { runSsh, SshRun } from '../pve/ssh.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import type { Finished, SshRequest } from '../pve/ssh-request.ts';
+import { runStandIn } from '../pve/ssh-stand-in.ts';
 import { SSH_IS_OFF } from './objection.ts';
 
 const LOAD_MS = 30_000;
@@ -38,8 +39,8 @@ export class NodeAccess {
 
   /** A node in `PVE_NODE_HOSTS` is found without the API, so SSH still works when the API is down. */
   async locate(reader: Reader, typed: string): Promise<SshLogin & { node: string }> {
-    const { user, port, knownHosts, nodeHosts } = this.#enabled();
-    await this.#load();
+    const { user, port, knownHosts, nodeHosts, standIn } = this.#enabled();
+    if (!standIn) await this.#load();
     const node = spelling(typed, [...nodeHosts.keys()]);
     const given = nodeHosts.get(node);
     const address = given ? { node, host: given.name } : await clusterAddress(reader, node);
@@ -47,7 +48,9 @@ export class NodeAccess {
   }
 
   async run(request: SshRequest, how: Pick<SshRun, 'login' | 'signal' | 'onStart'>): Promise<Finished> {
-    return (await this.#load()).runSsh(request, { ...how, settings: this.#enabled(), clock: this.clock });
+    const settings = this.#enabled();
+    if (settings.standIn) return runStandIn(settings.standIn, request, how);
+    return (await this.#load()).runSsh(request, { ...how, settings, clock: this.clock });
   }
 
   /** Most servers never use SSH. `locate` loads the module, so that loading fails before a command is journalled. */

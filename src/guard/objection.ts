@@ -3,15 +3,17 @@ import { type Effect, onlyReads, type Policy } from '../core/policy.ts';
 export const SSH_IS_OFF =
   'node SSH is off. Its administrator can set PVE_SSH_ENABLED=true (in the config file, ssh_enabled = true under the cluster).';
 
+export function whySshIsOff({ origins }: Policy): string {
+  const refuser = origins.find(({ allowSsh }) => allowSsh === false);
+  return refuser ? `node SSH is off. Its administrator can turn on ${refuser.setting}.` : SSH_IS_OFF;
+}
+
 /** Why the policy refuses these effects, if it does. `lacksSsh` says that they need SSH, and that it is off. */
 export function objectionTo(effects: readonly Effect[], policy: Policy, lacksSsh = false): string | undefined {
   const { allowWrites, writesSetting, origins } = policy;
   if (onlyReads(effects)) return undefined;
   if (!allowWrites) return `this server is read-only. Its administrator can set ${writesSetting}.`;
-  if (lacksSsh) {
-    const refuser = origins.find(({ allowSsh }) => allowSsh === false);
-    return refuser ? `node SSH is off. Its administrator can turn on ${refuser.setting}.` : SSH_IS_OFF;
-  }
+  if (lacksSsh) return whySshIsOff(policy);
   for (const effect of effects) {
     const deniers = origins.filter(({ deny }) => deny?.includes(effect)).map(({ setting }) => setting);
     if (deniers.length > 0)

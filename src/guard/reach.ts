@@ -36,10 +36,11 @@ async function addBulkGuests(
   sweep: BulkEffect,
   moved: ReadonlySet<number>,
 ): Promise<void> {
-  const { verb, node, sparesHa } = sweep;
+  const { verb, node, sparesHa, onlyHa } = sweep;
   const there = (await view.places())
     .filter((guest) => guest.node === (node ?? guest.node) && guest.node !== judgement.destination)
     .filter((guest) => !moved.has(guest.vmid) && !(sparesHa && isHaManaged(guest)))
+    .filter((guest) => !onlyHa || (isHaManaged(guest) && guest.ha !== 'stopped' && guest.ha !== 'disabled'))
     .filter(({ type }) => verb !== 'suspends' || type === 'vm')
     .sort((a, b) => a.vmid - b.vmid);
   const { running, silent } = verb === 'moves' ? { running: there, silent: [] } : await readRunning(view.reader, there);

@@ -1,5 +1,5 @@
 import type { Clock } from '../core/clock.ts';
-import { Failure } from '../core/errors.ts';
+import { attempt, Failure } from '../core/errors.ts';
 import { isRecord } from '../core/json.ts';
 import { type Effect, onlyReads, type Policy } from '../core/policy.ts';
 import { quote } from '../core/text.ts';
@@ -9,6 +9,7 @@ import { canonical } from '../pve/canonical.ts';
 import type { Client } from '../pve/client.ts';
 import type { VmConsole } from '../pve/console-connection.ts';
 import { ApiFailure } from '../pve/errors.ts';
+import { fixedRequest, fixedWords } from '../pve/node-commands/requests.ts';
 import { type ApiRequest, type GuestAddress, wireParams } from '../pve/request.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import { type Finished, isSsh, refuseLongLine, type SshRequest } from '../pve/ssh-request.ts';
@@ -47,6 +48,8 @@ export interface Api extends Reader {
   send(request: ApiRequest): Promise<unknown>;
   /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
   collect(guest: GuestAddress, pid: number): Promise<unknown>;
+  /** Why there is no SSH to the nodes, with the remedy. It is absent if SSH is on. */
+  readonly sshObjection?: string;
   /** Where SSH to a node would log in, with its name in the right case. Refuses if SSH is off or it is no node. */
   locate(node: string): Promise<SshLogin & { node: string }>;
   /** Runs a command to its end, once. Only `outcome_unknown` leaves open whether it ran. */
@@ -54,7 +57,10 @@ export interface Api extends Reader {
   /** Refuses unless policy lets all of these guests be changed. */
   checkGuests(vmids: number[], how?: { copying: boolean }): Promise<void>;
   /** Judges a plan's requests together, and sends none of them. */
-  approve(requests: readonly (ApiRequest | SshRequest)[], contingent?: readonly ApiRequest[]): Promise<Approved>;
+  approve(
+    requests: readonly (ApiRequest | SshRequest)[],
+    contingent?: readonly (ApiRequest | SshRequest)[],
+  ): Promise<Approved>;
   openConsole(guest: GuestAddress): Promise<VmConsole>;
   schemaFile(): Promise<string>;
   /** Removes only our credentials and Proxmox's. This is for a command's output. */
@@ -78,6 +84,7 @@ export interface SessionSetting extends Pick<Inspection, 'bounds' | 'allow'> {
   clock: Clock;
   nodes: NodeAccess;
   drains: Drains;
+  sshObjection?: string;
   confirmsNodeSsh: boolean;
   journal: Journal;
   login: string;
@@ -153,7 +160,7 @@ function loadApproval(): Promise<typeof import('./approval.ts')> {
 }
 
 export function openSession(setting: SessionSetting, { signal, caller, sharesReads, job }: SessionOptions): Api {
-  const { client, nodes, drains, journal, bounds, allow, login, allowance } = setting;
+  const { client, nodes, drains, journal, bounds, allow, login, allowance, sshObjection } = setting;
 
   async function admitted(judgement: Judgement, what: string): Promise<Author> {
     if (!job?.jobApproval) {
@@ -168,13 +175,26 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
 
   function examineSsh(request: SshRequest): Judgement {
     refuseLongLine(request);
-    return Object.assign(judge(request), { unasked: !setting.confirmsNodeSsh });
+    const judgement = judge(request);
+    if (!request.fixed) return Object.assign(judgement, { unasked: !setting.confirmsNodeSsh });
+    if (sshObjection) throw new Failure('denied', `to ${judgement.rule} needs SSH, but ${sshObjection}`);
+    return judgement;
   }
 
-  async function ssh(request: SshRequest, onStart?: () => void): Promise<Finished> {
-    const { node, container, argv } = request;
+  /** A command that changes nothing is not journalled, and may be repeated. */
+  async function readOverSsh(request: SshRequest, to: SshLogin): Promise<Finished> {
+    const finished = await attempt(nodes.run(request, { login: to, signal }));
+    if (!(finished instanceof Failure)) return finished;
+    if (finished.code !== 'outcome_unknown') throw finished;
+    throw new Failure('unreachable', `the SSH connection to node ${request.node} dropped. Repeat the call.`);
+  }
+
+  async function ssh(given: SshRequest, onStart?: () => void): Promise<Finished> {
+    const request = given.fixed ? fixedRequest(given.node, given.fixed) : given;
+    const { node, container } = request;
     const judgement = examineSsh(request);
     const to = await nodes.locate(reader, node);
+    if (onlyReads(judgement.effects)) return readOverSsh(request, to);
     const author = await admitted(judgement, 'the SSH command');
     signal.throwIfAborted();
     journal.intend(author, {
@@ -182,7 +202,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
       node,
       to: `${to.user}@${to.host}`,
       container,
-      argv: redactCommand(argv),
+      argv: redactCommand(fixedWords(request)),
       effects: [...judgement.effects],
     });
     try {
@@ -273,6 +293,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     bounds,
     drains,
     allowance,
+    sshObjection,
     send: (request) => send(request),
     locate: (node) => nodes.locate(reader, node),
     ssh,

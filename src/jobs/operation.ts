@@ -15,7 +15,7 @@ export interface PlanStep {
   /** What the step will send, for the guard to judge beforehand. */
   request?: ApiRequest | SshRequest;
   /** What `apply` sends only if need be, such as the clean-up after a failure. The guard refuses all else. */
-  contingent?: ApiRequest[];
+  contingent?: (ApiRequest | SshRequest)[];
   /** The change whose tasks the step may stop, also those that begin after the plan. */
   cancels?: string;
   /** Reasons for confirmation that the request does not show. Each completes "The assistant asks to". */

@@ -19,7 +19,7 @@ function manualLoginCommand({ user, host, port, knownHosts }: SshLogin): string 
 }
 
 /** What ssh, sudo and pct say when they give up before the command. The first match counts. */
-const REFUSALS: [RegExp, ErrorCode, (login: SshLogin) => string][] = [
+const REFUSALS: [RegExp, ErrorCode, (login: SshLogin, request: SshRequest) => string][] = [
   [
     /HOST IDENTIFICATION HAS CHANGED|Host key for .* has changed|REVOKED HOST KEY/,
     'denied',
@@ -52,8 +52,10 @@ const REFUSALS: [RegExp, ErrorCode, (login: SshLogin) => string][] = [
   [
     /^sudo: |sudo: (command )?not found|^Sorry, user|not in the sudoers/m,
     'forbidden',
-    ({ user }) =>
-      `${user} may not run pct. Install sudo there and add the rule: ${user} ALL=(root) NOPASSWD: /usr/sbin/pct exec *`,
+    ({ user }, { fixed }) =>
+      fixed
+        ? `this needs root, and ${user} may not use sudo without a password. Set PVE_SSH_USER=root, or install sudo there and add the rule: ${user} ALL=(root) NOPASSWD: /bin/sh`
+        : `${user} may not run pct. Install sudo there and add the rule: ${user} ALL=(root) NOPASSWD: /usr/sbin/pct exec *`,
   ],
   [
     /^container '\d+' not running|^Configuration file .* does not exist/m,
@@ -84,7 +86,7 @@ export function connectionLost(request: Target, why: string): Failure {
 export function whyNotStarted(request: SshRequest, login: SshLogin, exitCode: number, stderr: Buffer): Failure {
   const notRun = `the command did not run, on SSH to node ${request.node} (${login.host}):`;
   const [, code, explain] = REFUSALS.find(([said]) => said.test(stderr.toString())) ?? [];
-  if (code && explain) return new Failure(code, `${notRun} ${explain(login)}${quoteStderr(stderr)}`);
+  if (code && explain) return new Failure(code, `${notRun} ${explain(login, request)}${quoteStderr(stderr)}`);
   if (exitCode !== 255)
     return new Failure('failed', `${notRun} starting it ended with code ${exitCode}.${quoteStderr(stderr)}`);
   const lost = connectionLost(request, 'the SSH connection dropped');

@@ -1,8 +1,18 @@
 import { Failure } from '../core/errors.ts';
 import { shellWord } from '../core/text.ts';
+import type { GuestAddress } from './request.ts';
 
 /** The node's shell gets the line as one argument. This is Linux's limit for that, less room for our wrapper. */
 const MAX_LINE_BYTES = 130_000;
+
+/** A command whose script is ours. `node-commands/requests.ts` has the scripts, and the guard a rule for each. */
+export type FixedCommand =
+  | { name: 'check-upgrade' | 'pve8to9' }
+  | { name: 'start-upgrade' | 'upgrade-status'; run: string }
+  | { name: 'ha-maintenance'; of: string; enable: boolean }
+  | { name: 'read-configs'; of: string }
+  | { name: 'move-config'; guest: GuestAddress }
+  | { name: 'probe'; addresses: readonly string[] };
 
 /** A program to run over SSH: on a node, or in one of its containers. */
 export interface SshRequest {
@@ -10,6 +20,8 @@ export interface SshRequest {
   container?: number;
   argv: readonly string[];
   stdin?: Buffer;
+  /** The guard builds the rest of the request again from this and `node`, so nothing else can run under its rule. */
+  fixed?: FixedCommand;
 }
 
 export interface Finished {
@@ -32,10 +44,10 @@ const FRAME =
   'echo "$0"; echo "$0" >&2; exec 3>&2 2>/dev/null; (exec "$@" 2>&3 3>&-); s=$?; [ $s != 255 ] || echo "$0:255" >&3; exit $s';
 
 /** Builds the line for the login shell of `user`. All of the request is quoted, so the shell expands none of it. */
-export function remoteLine({ container, argv }: SshRequest, user: string, mark: string): string {
-  const enter =
-    container === undefined ? [] : [...(user === 'root' ? [] : ['sudo', '-n']), 'pct', 'exec', `${container}`, '--'];
-  return [...enter, '/bin/sh', '-c', FRAME, mark, ...argv].map(shellWord).join(' ');
+export function remoteLine({ container, argv, fixed }: SshRequest, user: string, mark: string): string {
+  const sudo = user !== 'root' && (fixed || container !== undefined) ? ['sudo', '-n'] : [];
+  const enter = container === undefined ? [] : ['pct', 'exec', `${container}`, '--'];
+  return [...sudo, ...enter, '/bin/sh', '-c', FRAME, mark, ...argv].map(shellWord).join(' ');
 }
 
 export function refuseLongLine({ argv }: SshRequest): void {

@@ -7,3 +7,4 @@ export type { SimGuest } from './model/guest.ts';
 export type { SimState } from './model/state.ts';
 export type { SimOptions, Simulator, TokenCredentials } from './simulator.ts';
 export { startSimulator } from './simulator.ts';
+export type { SimCommand, SimSshFault } from './ssh/shells.ts';

@@ -21,6 +21,7 @@ import { type SimState, stateOf } from './model/state.ts';
 import { newStorage, type SimFile, type SimStorage, type StorageSpec } from './model/storage.ts';
 import type { PastTask, SimTask, SimTaskFault } from './model/tasks.ts';
 import { routes } from './routes/index.ts';
+import { NodeShells } from './ssh/shells.ts';
 
 export interface SimOptions {
   /** The nodes, storages and guests to begin with. */
@@ -90,6 +91,7 @@ export class Simulator {
   /** Oldest first. */
   readonly tasks: readonly SimTask[];
   readonly requests: SimRequest[];
+  readonly ssh: NodeShells;
 
   private readonly cluster: Cluster;
   private readonly server: ApiServer;
@@ -128,6 +130,7 @@ export class Simulator {
     this.cephChecks = cluster.cephChecks;
     this.tasks = cluster.tasks.all;
     this.requests = this.server.requests;
+    this.ssh = new NodeShells(cluster);
     this.admin = { ...this.addUser(ROOT, {}), ...this.addToken('admin@pve!sim', { '/': ['Administrator'] }) };
     buildEstate(cluster, estate, extraGuests);
   }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Client, type ElicitResult, InMemoryTransport } from '@modelcontextprotocol/client';
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/client/validators/ajv';
 import { expect, onTestFinished } from 'vitest';
-import { readSettings } from '../../src/core/settings/index.ts';
+import { readSettings, type SshStandIn, withSshStandIn } from '../../src/core/settings/index.ts';
 import { serve } from '../../src/mcp/server.ts';
 import { Service } from '../../src/service/service.ts';
 import { type SimOptions, type Simulator, startSimulator } from '../../src/sim/index.ts';
@@ -85,10 +85,10 @@ const jsonSchemaValidator = {
 
 type CallOptions = Parameters<Client['callTool']>[1];
 
-export async function startServer(clock: VirtualClock, env: Env, options: ServerOptions) {
+export async function startServer(clock: VirtualClock, env: Env, options: ServerOptions, ssh?: SshStandIn) {
   const { era = 'legacy', person, caller, clientName = 'test' } = options;
   const echoed: string[] = [];
-  const settings = readSettings(env);
+  const settings = ssh ? withSshStandIn(readSettings(env), ssh) : readSettings(env);
   const service = new Service(settings, { clock, echo: (line) => echoed.push(line) });
   const [ours, theirs] = InMemoryTransport.createLinkedPair();
   const server = serve(
@@ -154,15 +154,19 @@ export async function startServer(clock: VirtualClock, env: Env, options: Server
   };
 }
 
-/** A simulated cluster and a server on one virtual clock, with an MCP client connected. `tls` joins them by real sockets. */
+/**
+ * A simulated cluster and a server on one virtual clock, with an MCP client connected. `tls` joins them by real sockets.
+ * `ssh` turns SSH on, to the simulated nodes of `sim.ssh`.
+ */
 export async function startLab({
   env,
   era,
   person,
   clientName,
   tls,
+  ssh,
   ...simOptions
-}: SimOptions & ServerOptions & { tls?: boolean } = {}) {
+}: SimOptions & ServerOptions & { tls?: boolean; ssh?: boolean } = {}) {
   const clock = new VirtualClock();
   const sim = await checkedSimulator({ clock, ...simOptions });
   clock.held = () => sim.held;
@@ -170,7 +174,12 @@ export async function startLab({
   const stateDir = scratchFolder();
   /** Another server on the same cluster and state folder. */
   const connect = (options: ServerOptions = {}) =>
-    startServer(clock, { ...envFor(sim, stateDir), ...env, ...options.env }, { era, person, clientName, ...options });
+    startServer(
+      clock,
+      { ...envFor(sim, stateDir), ...(ssh && { PVE_SSH_ENABLED: 'true' }), ...env, ...options.env },
+      { era, person, clientName, ...options },
+      ssh ? async (call) => sim.ssh.run(call) : undefined,
+    );
   return {
     sim,
     clock,

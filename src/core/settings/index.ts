@@ -8,14 +8,14 @@ import { platformStateDir } from './paths.ts';
 import { readNarrowing, readPolicy } from './policy.ts';
 import { type ResultForm, readResultForm } from './results.ts';
 import { type Environment, environmentSource, SettingsError, type Source } from './source.ts';
-import { readSsh, SSH_KEYS, type SshSettings } from './ssh.ts';
+import { readSsh, SSH_KEYS, type SshSettings, type SshStandIn } from './ssh.ts';
 
 export { type CallerSettings, LOCAL_CALLER, TOKEN_CALLER } from './callers.ts';
 export type { Connection, Credentials, Trust } from './connection.ts';
 export { configPath } from './paths.ts';
 export type { ResultForm } from './results.ts';
 export { type Environment, SettingsError } from './source.ts';
-export type { SshSettings } from './ssh.ts';
+export type { SshSettings, SshStandIn } from './ssh.ts';
 
 /** The cluster that `PVE_HOST` adds. */
 export const DEFAULT_CLUSTER = 'default';
@@ -99,4 +99,13 @@ export function readSettings(env: Environment): Settings {
     stateDir: top.path('state_dir') ?? platformStateDir(env),
     warnings,
   };
+}
+
+/** The same settings, except that wherever SSH is on, `standIn` answers and `ssh` is never started. */
+export function withSshStandIn(settings: Settings, standIn: SshStandIn): Settings {
+  const clusters = settings.clusters.map((cluster) => ({
+    ...cluster,
+    ssh: cluster.ssh && { ...cluster.ssh, standIn },
+  }));
+  return { ...settings, clusters };
 }

@@ -4,12 +4,22 @@ import { quote } from '../text.ts';
 import type { Source } from './source.ts';
 import { list, matching } from './values.ts';
 
+/** Answers in place of `ssh`. After `dropped` the command may have run, and after `unreachable` it has not. */
+export type SshStandIn = (call: {
+  node: string;
+  container?: number;
+  argv: readonly string[];
+  stdin?: Buffer;
+}) => Promise<{ exitCode: number; stdout: Buffer; stderr: Buffer } | 'unreachable' | 'dropped'>;
+
 export interface SshSettings {
   user: string;
   port?: number;
   key?: string;
   knownHosts?: string;
   nodeHosts: ReadonlyMap<string, { name: string; port?: number }>;
+  /** Leads to the simulator's nodes. No variable or file can set it. */
+  standIn?: SshStandIn;
 }
 
 export const SSH_KEYS = ['ssh_user', 'ssh_port', 'ssh_key', 'ssh_known_hosts', 'node_hosts'] as const;
