@@ -1,3 +1,4 @@
+import { serveShells } from '../sim/ssh/bridge.ts';
 import { readEstate } from './common/estate.ts';
 import { UsageError } from './common/flags.ts';
 import { KeptDemo } from './common/kept-demo.ts';
@@ -12,6 +13,11 @@ export async function keepDemoCommand([name, root]: string[]): Promise<void> {
   const estate = readEstate({ estate: name, demo: true });
   const demo = new KeptDemo(estate, root);
   const simulator = await startDemoSimulator(estate);
+  const shells = await serveShells((call) => {
+    // Emptying the list bounds its memory.
+    simulator.ssh.commands.length = 0;
+    return simulator.ssh.run(call);
+  });
   const stop = onStop(async () => {
     demo.withdraw();
     await simulator.close();
@@ -23,6 +29,6 @@ export async function keepDemoCommand([name, root]: string[]): Promise<void> {
     else if (simulator.requests.splice(0).length > 0) demo.noteUse();
   };
   setInterval(check, CHECK_MS);
-  demo.publish((stateDir) => variablesFor(simulator, stateDir));
+  demo.publish((stateDir) => variablesFor(simulator, stateDir), shells);
   check();
 }

@@ -7,11 +7,12 @@ import { systemClock } from '../../core/clock.ts';
 import { Failure } from '../../core/errors.ts';
 import { Heartbeat } from '../../core/heartbeat.ts';
 import { digestOf, parseJson } from '../../core/json.ts';
-import { readSettings, type Settings } from '../../core/settings/index.ts';
+import type { Settings } from '../../core/settings/index.ts';
 import { platformStateDir } from '../../core/settings/paths.ts';
 import { StateFolder } from '../../core/state-folder.ts';
 import { VERSION } from '../../core/version.ts';
 import type { EstateName } from '../../sim/index.ts';
+import { demoSettings } from './demo-settings.ts';
 import { printStderr } from './terminal.ts';
 
 /** The hidden command of the process that holds a cluster. */
@@ -21,7 +22,7 @@ const IDLE_MS = 3_600_000;
 const START_MS = 60_000;
 const POLL_MS = 25;
 
-const address = z.object({ build: z.string(), variables: z.record(z.string(), z.string()) });
+const address = z.object({ build: z.string(), variables: z.record(z.string(), z.string()), shells: z.string() });
 
 /** The entry file names the other files of a build by their hashes, so this changes with any of them. */
 function thisBuild(): string {
@@ -51,7 +52,10 @@ export class KeptDemo {
   find(): Settings | undefined {
     const id = this.#claims.holder(CLAIM);
     const found = id === undefined ? undefined : this.#addressOf(id);
-    return found?.build === thisBuild() ? readSettings(found.variables) : undefined;
+    if (found?.build !== thisBuild()) return undefined;
+    return demoSettings(found.variables, async (call) =>
+      (await import('../../sim/ssh/bridge.ts')).callShells(found.shells, call),
+    );
   }
 
   /** Starts the cluster if it is not running. Commands that do so at once all get the same one. */
@@ -84,11 +88,11 @@ export class KeptDemo {
   }
 
   /** Offers this process's cluster. `variablesFor` gets the state folder for its jobs and journal. */
-  publish(variablesFor: (stateDir: string) => Record<string, string>): void {
+  publish(variablesFor: (stateDir: string) => Record<string, string>, shells: string): void {
     const { id } = this.#heartbeat;
     const variables = variablesFor(join(this.#folder.root, 'clusters', id, 'state'));
     this.#heartbeat.announce();
-    this.#folder.write(`clusters/${id}/address.json`, JSON.stringify({ build: thisBuild(), variables }));
+    this.#folder.write(`clusters/${id}/address.json`, JSON.stringify({ build: thisBuild(), variables, shells }));
     if (this.#claims.take(CLAIM, id) !== id) return;
     for (const other of this.#folder.list('clusters'))
       if (!this.#heartbeat.isAlive(other))

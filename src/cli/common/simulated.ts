@@ -1,9 +1,10 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { devNull, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { readSettings, type Settings } from '../../core/settings/index.ts';
+import type { Settings } from '../../core/settings/index.ts';
 import { shellWord } from '../../core/text.ts';
 import { type EstateName, realClock, startSimulator } from '../../sim/index.ts';
+import { demoSettings } from './demo-settings.ts';
 import { onStop } from './stop.ts';
 
 type Simulator = Awaited<ReturnType<typeof startSimulator>>;
@@ -43,7 +44,7 @@ export async function startDemoCluster(
 ): Promise<{ settings: Settings; close(): Promise<void> }> {
   const simulator = await startDemoSimulator(estate, now);
   return {
-    settings: readSettings(variablesFor(simulator, temporaryFolder())),
+    settings: demoSettings(variablesFor(simulator, temporaryFolder()), async (call) => simulator.ssh.run(call)),
     close: () => simulator.close(),
   };
 }

@@ -1,6 +1,7 @@
 import crypto from 'node:crypto';
 import { syncBuiltinESMExports } from 'node:module';
 import tls from 'node:tls';
+import type { SshStandIn } from '../../../src/core/settings/index.ts';
 import type { Simulator } from '../../../src/sim/index.ts';
 import { type MemorySocket, socketPair } from '../../support/socket-pair.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
@@ -41,6 +42,10 @@ export class Network {
     }
     return Object.assign(near, { getPeerCertificate: () => ({ fingerprint256: this.sim.fingerprint }) });
   }
+
+  /** SSH goes to the node itself, and so shares its outages. */
+  readonly ssh: SshStandIn = async (call) =>
+    this.#isUnplugged || this.#outages.has(call.node) ? 'unreachable' : this.sim.ssh.run(call);
 
   /** A host that refuses closes its connections. A silent one leaves them hanging. */
   cut(node: string, how: 'refuses' | 'silent') {

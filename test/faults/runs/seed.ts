@@ -54,6 +54,7 @@ export async function runSequence(seed: number, scratch: string, withTrace: bool
     PVE_HOST: [...hosts.keys()].map((port) => `127.0.0.1:${port}`).join(),
     PVE_FINGERPRINT: sim.fingerprint,
     PVE_ALLOW_WRITES: 'true',
+    PVE_SSH_ENABLED: 'true',
     PVE_CONFIG: devNull,
     ...(!asks && { PVE_CONFIRM: 'off' }),
   };

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, renameSync, rmSync, statSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { Client, InMemoryTransport } from '@modelcontextprotocol/client';
-import { readSettings } from '../../../src/core/settings/index.ts';
+import { readSettings, withSshStandIn } from '../../../src/core/settings/index.ts';
 import { serve } from '../../../src/mcp/server.ts';
 import { Service } from '../../../src/service/service.ts';
 import { filesIn, journalOf } from '../../support/state-files.ts';
@@ -40,8 +40,9 @@ export class Server {
   }
 
   async start() {
-    const { env, clock, asking } = this.setting;
-    const service = new Service(readSettings({ ...env, PVE_STATE_DIR: this.#stateDir }), { clock, echo: () => {} });
+    const { env, clock, asking, network } = this.setting;
+    const settings = withSshStandIn(readSettings({ ...env, PVE_STATE_DIR: this.#stateDir }), network.ssh);
+    const service = new Service(settings, { clock, echo: () => {} });
     const [ours, theirs] = InMemoryTransport.createLinkedPair();
     const server = serve(service.dispatcher(), theirs);
     const client = new Client(

@@ -4,7 +4,9 @@ import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
 import { startDemoCluster } from '../../../src/cli/common/simulated.ts';
 import { readSettings } from '../../../src/core/settings/index.ts';
+import { connectLocally } from '../../../src/mcp/local-client.ts';
 import { sshEnvironment } from '../../../src/pve/ssh.ts';
+import { Service } from '../../../src/service/service.ts';
 import { envFor, tokenEnv, VERSIONS } from '../../support/lab.ts';
 import { fakeSsh, startSshLab } from '../../support/ssh.ts';
 import { allStored } from '../../support/state-files.ts';
@@ -307,10 +309,19 @@ describe('the guard', () => {
     expect(await error('pve_undo', { change })).toContain('the command that was run on node oak');
   });
 
-  test('demo mode has no SSH, whatever the environment says', async () => {
-    for (const [name, value] of Object.entries(fakeSsh().env)) vi.stubEnv(name, value);
+  test('demo mode never starts ssh, whatever the environment says', async () => {
+    const ssh = fakeSsh();
+    for (const [name, value] of Object.entries(ssh.env)) vi.stubEnv(name, value);
     const demo = await startDemoCluster();
+    const service = new Service(demo.settings, { echo: () => {} });
+    const client = await connectLocally(service.dispatcher());
+    const onNode = await client.call(NODE, HELLO, () => {});
+    const inContainer = await client.call(EXEC, { vmid: 210, command: ['echo', 'inside'] }, () => {});
+    await client.close();
+    await service.close();
     await demo.close();
-    expect(demo.settings.ssh).toBeUndefined();
+    expect(onNode.text).toContain('does not emulate the shell of a node');
+    expect(inContainer).toMatchObject({ failed: false, text: expect.stringContaining('inside') });
+    expect(ssh.calls()).toEqual([]);
   });
 });

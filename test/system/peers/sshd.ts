@@ -15,8 +15,9 @@ exec "$@"`;
 /**
  * Debian's sshd on a loopback port, and the settings that reach it. It is started for each connection, as by inetd,
  * so that the port is ours from the start and a test can cut the line. Neither end reads ~/.ssh or /etc/ssh's config.
+ * `forced` is a script that runs in place of every command.
  */
-export async function startSshd() {
+export async function startSshd(forced?: string) {
   const sshd = installed('/usr/sbin/sshd', 'apt-get install openssh-server');
   const ssh = installed('/usr/bin/ssh', 'apt-get install openssh-client');
   const { uid, username } = userInfo();
@@ -57,6 +58,7 @@ export async function startSshd() {
     'PermitUserRC no',
     'StrictModes no',
     'UsePAM no',
+    ...(forced ? [`ForceCommand /bin/sh ${write('forced', forced)}`] : []),
   );
 
   const lines = new Set<Socket>();
