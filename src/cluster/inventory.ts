@@ -2,7 +2,7 @@ import { attempt, Failure } from '../core/errors.ts';
 import type { Selectable } from '../core/selector.ts';
 import { noSuch } from '../core/text.ts';
 import { getClusterStatus, getResources, type Resource } from '../pve/api/cluster.ts';
-import { getNodeGuests, type StatusFields } from '../pve/api/guests.ts';
+import { getNodeGuests, type NodeGuest, type StatusFields } from '../pve/api/guests.ts';
 import { countedMembership, describeCutOff, statedMembership } from '../pve/quorum.ts';
 import { API_KIND } from '../pve/request.ts';
 import { splitList } from '../pve/values.ts';
@@ -58,7 +58,7 @@ export async function readNodeGuests(
   { api }: Context,
   { node, type }: Pick<ListedGuest, 'node' | 'type'>,
   { exactStates = false, withinMs = OPTIONAL_READ_MS } = {},
-): Promise<Map<number | undefined, StatusFields>> {
+): Promise<Map<number | undefined, NodeGuest>> {
   const params = type === 'vm' && exactStates ? { full: true } : {};
   const listed = await getNodeGuests(api, node, type, params, withinMs);
   return new Map(listed.map((row) => [row.vmid, row]));

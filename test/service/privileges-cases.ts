@@ -110,6 +110,7 @@ export const CASES: Record<string, Record<string, Case>> = {
     disks: listing('disks'),
     backups: { ...listing('backups'), fuller: ['storages'] },
     backupJobs: listing('backup_jobs'),
+    ha: listing('ha'),
     pools: listing('pools'),
     networks: listing('networks'),
     updates: listing('updates'),
@@ -119,6 +120,7 @@ export const CASES: Record<string, Record<string, Case>> = {
   pve_logs: { main: { args: othersTask }, nodeLog: { args: { node: 'oak' } }, clusterLog: { args: {} } },
   pve_diagnose: {
     ...parts({}, ['cluster', 'storages', 'agents', 'backups']),
+    updates: { args: { focus: 'upgrade' } },
     // What shows backups shows storages too, and a template has none to show.
     storages: { args: { vmid: 9000 }, fuller: ['cluster'] },
     disks: { args: stopped({}), with: ['storages'], fuller: ['cluster', 'bridges', 'backups'] },

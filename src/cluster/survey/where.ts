@@ -15,7 +15,7 @@ export interface Condition {
 }
 
 const DURATIONS = new Set(['age', 'backup_age', 'duration', 'uptime']);
-const TIMES = new Set(['time', 'next_run']);
+const TIMES = new Set(['time', 'next_run', 'last_sync']);
 export const BYTE_COLUMNS = new Set(['mem', 'maxmem', 'disk', 'maxdisk', 'size', 'used', 'avail', 'total']);
 /** Config keys that Proxmox keeps in MiB. */
 const MEBIBYTES = new Set(['memory', 'swap', 'balloon']);
@@ -138,6 +138,6 @@ export function textOf(cell: unknown): string {
 }
 
 function numberIn(column: string, text: string): number {
-  // A guest that was never backed up is older than any limit.
-  return column === 'backup_age' && text === 'none' ? Infinity : (amountOf(column, text) ?? Number.NaN);
+  // A guest that was never backed up or replicated is older than any limit.
+  return /^(backup_)?age$/.test(column) && text === 'none' ? Infinity : (amountOf(column, text) ?? Number.NaN);
 }

@@ -22,7 +22,7 @@ export const statusFields = z.object({
   maxdisk: figure,
 });
 
-const guestRows = z.array(statusFields.extend({ vmid: numeric }));
+const guestRows = z.array(statusFields.extend({ vmid: numeric, 'running-qemu': lenient(text) }));
 
 /** A container's raw `lxc` entries come as pairs; they are kept as lines. */
 const config = z.record(

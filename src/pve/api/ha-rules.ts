@@ -1,9 +1,11 @@
 import * as z from 'zod';
 import { path } from '../request.ts';
-import { flag, maybe, text } from '../values.ts';
+import { flag, lenient, maybe, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
-const resourceRows = z.array(z.object({ sid: text, group: maybe(text), state: maybe(text), failback: maybe(flag) }));
+const resourceRows = z.array(
+  z.object({ sid: text, group: maybe(text), state: maybe(text), failback: maybe(flag), comment: lenient(text) }),
+);
 
 const ruleRows = z.array(
   z.object({

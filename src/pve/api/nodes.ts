@@ -27,6 +27,9 @@ const replicationRows = z.array(
     remove_job: lenient(text),
     fail_count: figure,
     last_sync: figure,
+    next_sync: figure,
+    duration: figure,
+    pid: figure,
     error: lenient(text),
   }),
 );

@@ -139,3 +139,22 @@ test('a disk that is moved back gets its format back', async () => {
   await ok('pve_undo', { change: (await ok('pve_configure', { vmid: 300, move: { scsi0: 'local-lvm' } })).change });
   expect(guest.config.scsi0).toMatch(/^nas:.*\.qcow2/);
 });
+
+test('the list calls a change undoable only while pve_undo would take it', async () => {
+  const { ok, error, sim, connect } = await startLab();
+  const rowOf = async (change: string, list = ok) =>
+    (await list('pve_list', { kind: 'changes', where: `change=${change}` })).items[0];
+  const { change } = await ok('pve_power', { vmid: 120, action: 'stop' });
+  const other = await connect({ env: tokenEnv(sim, { '/': ['Administrator'] }) });
+  expect(await rowOf(change, other.ok)).toMatchObject({ undoable: false });
+  await ok('pve_undo', { change, dry_run: true });
+  sim.taskFault({ type: 'qmstart', error: 'no memory' });
+  await error('pve_undo', { change });
+  expect(await rowOf(change)).toMatchObject({ undoable: true });
+
+  const undo = await ok('pve_undo', { change });
+  expect(await rowOf(change)).toMatchObject({ undoable: false, undone_by: undo.change });
+  await ok('pve_undo', { change: undo.change });
+  expect(await rowOf(undo.change)).toMatchObject({ undoable: false });
+  expect(await rowOf(change)).toMatchObject({ undoable: true });
+});

@@ -6,9 +6,9 @@ import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import { waitAtMost } from '../../../core/clock.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
-import { CHECKS } from './checks/all.ts';
 import { type Check, deadNodes, type Target } from './checks/check.ts';
 import { type Draft, finding, SEVERITIES } from './checks/finding.ts';
+import { CHECKS, type Focus } from './focus.ts';
 import { present, type ToolContext } from './present.ts';
 import { readTarget, type TargetQuery } from './target.ts';
 
@@ -35,7 +35,7 @@ interface Outcome {
 }
 
 /** Runs the checks concurrently, and returns their results when all have ended or time is up. */
-async function examine(context: Context, target: Target, endsAt: number): Promise<Outcome[]> {
+async function examine(context: Context, focus: Focus, target: Target, endsAt: number): Promise<Outcome[]> {
   const { clock, signal } = context;
   const outcomes: Outcome[] = [];
   const run = async (check: Check): Promise<void> => {
@@ -51,7 +51,7 @@ async function examine(context: Context, target: Target, endsAt: number): Promis
     if (found instanceof Failure) outcome.gaps.push(found.message);
     outcome.drafts = found instanceof Failure ? [] : found;
   };
-  await waitAtMost(clock, endsAt - clock.now(), Promise.all(CHECKS.map(run)), signal);
+  await waitAtMost(clock, endsAt - clock.now(), Promise.all(CHECKS[focus].map(run)), signal);
   return outcomes.map((outcome) => (outcome.drafts ? outcome : { ...outcome, gaps: [...outcome.gaps, OUT_OF_TIME] }));
 }
 
@@ -84,7 +84,7 @@ function withGrantsOnce(unchecked: Diagnosis['unchecked']): Diagnosis['unchecked
   });
 }
 
-export async function diagnose(caller: ToolContext, query: TargetQuery): Promise<Diagnosis> {
+export async function diagnose(caller: ToolContext, focus: Focus, query: TargetQuery): Promise<Diagnosis> {
   const endsAt = caller.clock.now() + LIMIT_MS;
   const context = watchingNodes(endingAt(caller, endsAt));
   const target = await readTarget(context, query);
@@ -94,7 +94,7 @@ export async function diagnose(caller: ToolContext, query: TargetQuery): Promise
     ...deadNodes(target).map(({ node, why }) => `node ${node} ${why}, so it and its guests were not examined.`),
     ...(hidden ? [hidden] : []),
   ];
-  const outcomes = await examine(context, target, endsAt);
+  const outcomes = await examine(context, focus, target, endsAt);
   const findings = outcomes
     .flatMap(({ check, drafts = [] }) => drafts.map((draft) => present(caller, check, draft)))
     .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));

@@ -10,9 +10,11 @@ export interface ToolContext extends Context {
 }
 
 /** Why this server would refuse the fix, if it would. */
-function objectionTo(context: ToolContext, tool: string, { fixChanges, guests = [] }: Draft): string | undefined {
+function objectionTo(context: ToolContext, tool: string, draft: Draft): string | undefined {
+  const { fixAdministers, fixChanges = fixAdministers, guests = [] } = draft;
   const { effects, paused } = context.api.allowance();
   if (fixChanges && !effects.includes('write')) return 'it is read-only.';
+  if (fixAdministers && !effects.includes('admin')) return 'its policy does not let it administer nodes.';
   if (!context.offers(tool)) return 'PVE_TOOLS leaves that tool out.';
   if (!fixChanges) return undefined;
   return paused ? 'changes are paused.' : guests.map((guest) => context.api.bounds.objection(guest)).find(Boolean);

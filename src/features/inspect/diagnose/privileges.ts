@@ -9,6 +9,7 @@ export const PRIVILEGES = {
   disks: TO_SEE.disks,
   bridges: TO_SEE.bridges,
   backups: TO_SEE.backups,
+  updates: TO_SEE.updates,
   mappings: { level: 'read', mapping: [AUDIT.mapping] },
   snippets: { level: 'admin', storage: ['Datastore.Allocate'] },
 } as const satisfies Privileges;

@@ -1,7 +1,9 @@
+import * as z from 'zod';
 import { defineReading } from '../../../toolkit/definition.ts';
 import { identifier, oneGuest } from '../../../toolkit/parameters.ts';
 import type { Finding } from './checks/finding.ts';
 import { diagnose } from './diagnose.ts';
+import { FOCUS_NAMES } from './focus.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { view } from './view.ts';
 
@@ -12,9 +14,18 @@ export const diagnoseTool = defineReading({
     'Find faults, such as lost quorum, full storage, missing backups or why a guest will not start. Returns findings, worst first, with evidence and a suggested call, and names checks that could not run. Use it when something is wrong; for plain figures use pve_status, and for raw logs pve_logs. `vmid` checks one guest and overrides `node`, which checks a node and its guests. Omit both for the whole cluster.',
   returns: 'Storage is reported from 85% full, and a guest after 8 days without a backup.',
   privileges: PRIVILEGES,
-  parameters: { vmid: oneGuest.optional(), node: identifier('Node name.') },
-  async read(query, call) {
-    const { findings, ...rest } = await diagnose(call, query);
+  parameters: {
+    vmid: oneGuest.optional(),
+    node: identifier('Node name.'),
+    focus: z
+      .enum(FOCUS_NAMES)
+      .optional()
+      .describe(
+        'Default: faults. `upgrade` checks pending updates, needed reboots, versions and repositories instead.',
+      ),
+  },
+  async read({ focus = 'faults', ...query }, call) {
+    const { findings, ...rest } = await diagnose(call, focus, query);
     const { cluster } = call;
     const aimed = ({ fix, ...finding }: Finding): Finding => ({
       ...finding,

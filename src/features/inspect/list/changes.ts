@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { type ListQuery, openScope } from '../../../cluster/survey/scope.ts';
 import { clip } from '../../../core/text.ts';
@@ -7,6 +8,27 @@ import type { Listing } from './listing.ts';
 
 interface ChangeRow extends Record<string, unknown> {
   guests?: number[];
+}
+
+interface Change {
+  row: ChangeRow;
+  /** For each step, whether its newest note says how to revert it. */
+  steps: Map<string, boolean>;
+  /** For a call of pve_undo, the change that it reverts. */
+  reverts?: string;
+}
+
+const undoArguments = z.object({ change: z.string().trim() });
+
+/** Goes from the newest change back, since a change stands again once its undo has been undone. */
+function markUndoable({ api }: Context, changes: ReadonlyMap<string | undefined, Change>): void {
+  for (const { row, steps, reverts } of [...changes.values()].reverse()) {
+    const stands = row.undone_by === undefined;
+    row.undoable =
+      stands && row.outcome !== 'unfinished' && row.login === api.login && [...steps.values()].includes(true);
+    const reverted = reverts && stands && row.outcome === 'done' ? changes.get(reverts) : undefined;
+    if (reverted) reverted.row.undone_by ??= row.change;
+  }
 }
 
 function rowOf(record: JournalRecord & { args?: unknown }): ChangeRow {
@@ -31,26 +53,28 @@ function withoutDetails(row: ChangeRow): ChangeRow {
 /** The journal, a row for each change or refusal, newest first. */
 export async function listChanges(context: Context, { select, node }: ListQuery): Promise<Listing> {
   const rows: ChangeRow[] = [];
-  const byChange = new Map<string | undefined, ChangeRow>();
+  const byChange = new Map<string | undefined, Change>();
   const { records, cutAt } = context.journal.newest(['call', 'refusal', 'outcome', 'undo']);
   if (cutAt) context.warn(`only the changes after ${cutAt} were read. Older ones are in journal/ in the state folder.`);
   for (const record of records) {
-    const row = byChange.get(record.change);
+    const { row, steps } = byChange.get(record.change) ?? {};
     if (record.event === 'refusal') {
       rows.push({ ...rowOf(record), outcome: 'refused', error: clip(record.error, 200) });
     } else if (record.event === 'call') {
       const begun = { ...rowOf(record), guests: record.guests, outcome: 'unfinished', undoable: false };
       rows.push(begun);
-      byChange.set(record.change, begun);
+      const reverts = record.tool === 'pve_undo' ? undoArguments.safeParse(record.args).data?.change : undefined;
+      byChange.set(record.change, { row: begun, steps: steps ?? new Map<string, boolean>(), reverts });
     } else if (row && record.event === 'outcome') {
       Object.assign(row, { outcome: record.status, error: record.error && clip(record.error, 200) });
     } else if (row && record.event === 'undo') {
       const note = undoNote.safeParse(record.undo).data;
+      steps?.set(record.key, !!note && 'by' in note);
       if (!note || !('by' in note)) continue;
-      row.undoable = true;
       if (note.vmid !== undefined) row.guests = [...new Set([...(row.guests ?? []), note.vmid])];
     }
   }
+  markUndoable(context, byChange);
   const guests = select || node ? (await openScope(context, { select, node })).guests : undefined;
   const wanted = guests && new Set(guests.map(({ vmid }) => vmid));
   return {
@@ -66,6 +90,7 @@ export async function listChanges(context: Context, { select, node }: ListQuery)
       'guests',
       'outcome',
       'undoable',
+      'undone_by',
       'error',
     ],
     rows: rows

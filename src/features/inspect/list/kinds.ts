@@ -7,11 +7,13 @@ import { listBackups } from './backups.ts';
 import { listChanges } from './changes.ts';
 import { listDisks } from './disks.ts';
 import { listGuests } from './guests.ts';
+import { listHa } from './ha.ts';
 import { listImages } from './images.ts';
 import type { Listing } from './listing.ts';
 import { listNetworks } from './networks.ts';
 import { listNodes } from './nodes.ts';
 import { listPools } from './pools.ts';
+import { listReplication } from './replication.ts';
 import { listSnapshots } from './snapshots.ts';
 import { listStorages } from './storages.ts';
 import { listTasks } from './tasks.ts';
@@ -40,6 +42,8 @@ const KINDS = {
   pools: kind(listPools, ['select'], 'nodes'),
   networks: kind(listNetworks, []),
   updates: kind(listUpdates, []),
+  ha: kind(listHa, ['select'], 'guests'),
+  replication: kind(listReplication, ['select']),
   // The journal is ours, so it can be read while Proxmox is down.
   changes: { takes: ['select'], list: listChanges },
 } satisfies Record<string, Kind>;

@@ -7,6 +7,7 @@ export const PRIVILEGES = {
   disks: TO_SEE.disks,
   backups: TO_SEE.backups,
   backupJobs: TO_SEE.cluster,
+  ha: TO_SEE.cluster,
   pools: TO_SEE.pools,
   networks: TO_SEE.bridges,
   updates: TO_SEE.updates,

@@ -14,7 +14,7 @@ import { storage } from './storage.ts';
 import { tasks } from './tasks.ts';
 
 /** Findings of one severity keep this order, in which causes come before their effects. */
-export const CHECKS: readonly Check[] = [
+export const FAULT_CHECKS: readonly Check[] = [
   quorum,
   nodes,
   recovery,

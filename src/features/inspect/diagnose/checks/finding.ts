@@ -31,6 +31,8 @@ export interface Draft extends Omit<Finding, 'check' | 'vmids'> {
   guests?: readonly ListedGuest[];
   /** Whether the fix changes `guests`. Otherwise it only reads. */
   fixChanges?: boolean;
+  /** Whether the fix changes a node. */
+  fixAdministers?: boolean;
 }
 
 export interface Evidence {
@@ -56,6 +58,25 @@ export function onGuests(
       ...describe(guests, first),
     },
   ];
+}
+
+export interface NodeEvidence {
+  node: string;
+  seen: string;
+}
+
+/** One finding for all the nodes that show the same sign, or none if no node does. */
+export function onNodes(
+  signs: readonly NodeEvidence[],
+  describe: (nodes: string[]) => Omit<Draft, 'subject' | 'evidence'>,
+): Draft[] {
+  const nodes = [...new Set(signs.map(({ node }) => node))];
+  if (nodes.length === 0) return [];
+  const alone = nodes.length === 1;
+  const bySign = new Map<string, string[]>();
+  for (const { node, seen } of signs) bySign.set(seen, [...(bySign.get(seen) ?? []), node]);
+  const evidence = [...bySign].map(([seen, names]) => (alone ? seen : `${joinFirst(names)}: ${seen}`));
+  return [{ subject: `${alone ? 'node' : 'nodes'} ${joinFirst(nodes)}`, evidence, ...describe(nodes) }];
 }
 
 export function selectorOf(guests: readonly ListedGuest[]): string {

@@ -1,0 +1,13 @@
+import { FAULT_CHECKS } from './checks/all.ts';
+import type { Check } from './checks/check.ts';
+import { UPGRADE_CHECKS } from './upgrade/all.ts';
+
+/** The checks that each `focus` runs. */
+export const CHECKS = {
+  faults: FAULT_CHECKS,
+  upgrade: UPGRADE_CHECKS,
+} satisfies Record<string, readonly Check[]>;
+
+export type Focus = keyof typeof CHECKS;
+
+export const FOCUS_NAMES = Object.keys(CHECKS) as [Focus, ...Focus[]];
