@@ -54,11 +54,10 @@ async function examineSchema(direct: DirectConnection): Promise<Finding> {
 
 async function examineSsh(
   direct: DirectConnection,
-  { ssh, policy }: ClusterSettings,
+  { ssh }: ClusterSettings,
   around: GatewaySetting,
 ): Promise<Finding[]> {
-  if (!ssh) return [about('ssh').skipped('off; only pve_node_ssh and commands in containers need it')];
-  if (!policy.allowWrites || around.paused) return [about('ssh').skipped('unused while no changes are allowed')];
+  if (!ssh) return [about('ssh').skipped('off; pve_node_ssh, commands in containers, upgrades and the recovery of a dead node need it')];
   const nodes = await attempt(getNodes(direct));
   if (nodes instanceof Failure) return [about('ssh').failed('the nodes cannot be listed', nodes.message)];
   return Promise.all(

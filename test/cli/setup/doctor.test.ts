@@ -127,10 +127,10 @@ describe('node SSH', () => {
     expect(troubles(report)).toEqual(Array(3).fill(expect.stringContaining('ops ALL=(root) NOPASSWD')));
   });
 
-  test('is not tried while writes are off', async () => {
+  test('is tried while writes are off, since commands that read use it', async () => {
     const ssh = fakeSsh();
     await (await startClinic()).examine({ ...ssh.env, PVE_ALLOW_WRITES: 'false' });
-    expect(ssh.calls()).toEqual([]);
+    expect(ssh.calls()).toHaveLength(3);
   });
 });
 
