@@ -1,11 +1,12 @@
 import * as z from 'zod';
-import { outputOf, readFromNode, requireSsh } from '../cluster/node-commands/run.ts';
+import { outputOf, readFromNode, requireSsh, TIMED_OUT } from '../cluster/node-commands/run.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { joinFirst, plural } from '../core/text.ts';
 import { kindOf } from '../guard/contract.ts';
 import { judge } from '../guard/effects.ts';
 import { valuesOf } from '../pve/node-commands/output.ts';
 import {
+  COMMAND_SECONDS,
   fixedRequest,
   haMaintenanceRequest,
   moveConfigRequest,
@@ -22,7 +23,7 @@ import { flagSlot, slot } from './slot.ts';
 const RETRY_PAUSES_MS = [1000, 5000];
 /** Each poll is an SSH login, so they are further apart than those of a task. */
 const POLL_MS = { first: 1000, longest: 10_000 };
-/** An upgrade restarts sshd, and may restart the network. */
+/** An upgrade restarts sshd, the API, and /etc/pve with root's authorized keys. So any kind of failure may pass. */
 const OUTAGE_MS = 10 * 60_000;
 
 /**
@@ -31,6 +32,8 @@ const OUTAGE_MS = 10 * 60_000;
  */
 async function change(job: Job, key: string, purpose: string, request: SshRequest): Promise<string> {
   requireSsh(job, purpose);
+  const unknown = (why: string): Failure =>
+    new Failure('outcome_unknown', `${purpose} may have taken effect, but ${why}. Repeat the call, which does nothing twice.`);
   const deliver = async (send: Send<'sent', never>, mayHaveRun: boolean): Promise<string> => {
     job.stopIfObserving();
     for (let tries = 0; ; tries++) {
@@ -40,16 +43,14 @@ async function change(job: Job, key: string, purpose: string, request: SshReques
         deliver: () => job.api.ssh(request),
         mayHaveHappened: ({ code }) => (mayHaveRun ||= code === 'outcome_unknown'),
       });
+      if (!(reply instanceof Failure) && reply.exitCode === TIMED_OUT)
+        throw unknown(`it did not end within ${COMMAND_SECONDS} s on node ${request.node}`);
       if (!(reply instanceof Failure)) return outputOf(job, purpose, request.node, reply);
       const pause = RETRY_PAUSES_MS[tries];
       const isInTransit = reply.code === 'outcome_unknown' || reply.code === 'unreachable';
       if (isInTransit && pause) await job.clock.sleep(pause, job.signal);
       else if (!isInTransit || !mayHaveRun) throw reply;
-      else
-        throw new Failure(
-          'outcome_unknown',
-          `${purpose} may have taken effect, but the SSH connection to node ${request.node} was lost. Repeat the call, which does nothing twice.`,
-        );
+      else throw unknown(`the SSH connection to node ${request.node} was lost`);
     }
   };
   return atMostOnce(job, requestSlot(`${key}/sent`, z.literal('sent'), z.never()), {
@@ -79,11 +80,11 @@ async function readRun(job: Job, node: string): Promise<UpgradeOutput> {
   for (;;) {
     const run = await attempt(readFromNode(job, `following the upgrade of ${node}`, request, parseUpgrade));
     if (!(run instanceof Failure)) return run;
-    if (run.code !== 'unreachable') throw run;
+    if (run.code === 'denied') throw run;
     if (job.clock.now() - since >= OUTAGE_MS)
       throw new Failure(
         'unreachable',
-        `the upgrade of ${node} may still be running, but the node has not answered for ${OUTAGE_MS / 60_000} minutes: ${run.message} Repeat the call, which follows a running upgrade and starts no second one.`,
+        `the upgrade of ${node} may still be running, but its state could not be read for ${OUTAGE_MS / 60_000} minutes: ${run.message} Repeat the call, which follows a running upgrade and starts no second one.`,
       );
     await job.clock.sleep(POLL_MS.longest, job.signal);
   }

@@ -4,7 +4,8 @@ import { COMMAND_SECONDS } from '../../pve/node-commands/requests.ts';
 import type { Finished, SshRequest } from '../../pve/ssh-request.ts';
 import type { Context } from '../context.ts';
 
-const TIMED_OUT = 124;
+/** The exit code of `timeout`. */
+export const TIMED_OUT = 124;
 
 /** Refuses with the remedy unless SSH is on. `purpose` is a subject, such as "upgrading packages". */
 export function requireSsh({ api }: Pick<Context, 'api'>, purpose: string): void {
