@@ -11,6 +11,7 @@ import { addBackup, addVolume, type BackupSpec, renameBackup, type VolumeSpec } 
 import { type CephCheck, Cluster, ENTRY_NODE, type SimUrl } from './model/cluster.ts';
 import { addGuest, type GuestSpec } from './model/estate.ts';
 import type { GuestConfig, SimGuest, SimSnapshot } from './model/guest.ts';
+import { addLoad, loadOf, type SimLoad } from './model/load.ts';
 import { guestLock, storageLock } from './model/locks.ts';
 import type { Mappings } from './model/mappings.ts';
 import type { SimNode } from './model/node.ts';
@@ -36,6 +37,8 @@ export interface SimOptions {
   port?: number;
   /** Guests beyond those of the estate, with ids from 10000. */
   extraGuests?: number;
+  /** Nodes beyond those of the estate, named as in `node-4`. The extra guests are spread over all nodes. */
+  extraNodes?: number;
   /** Simulated time that each request takes to arrive. */
   latencyMs?: number;
   /** The API schema to serve, or `false` for none. Default: that of the simulator's own routes. */
@@ -132,7 +135,7 @@ export class Simulator {
     this.requests = this.server.requests;
     this.ssh = new NodeShells(cluster);
     this.admin = { ...this.addUser(ROOT, {}), ...this.addToken('admin@pve!sim', { '/': ['Administrator'] }) };
-    buildEstate(cluster, estate, extraGuests);
+    buildEstate(cluster, estate, extraGuests, options.extraNodes);
   }
 
   /** TLS connections accepted so far. */
@@ -199,6 +202,19 @@ export class Simulator {
   addGuest(spec: GuestSpec): SimGuest {
     this.cluster.status.catchUp(this.cluster.now());
     return addGuest(this.cluster, spec);
+  }
+
+  /** Adds to a node's load from `since` on, by default from now. Its history before that stays as it was. */
+  addLoad(node: string, load: Partial<SimLoad>, since = this.cluster.now()): void {
+    addLoad(this.node(node), load, since);
+  }
+
+  /** Adds a running guest that has always used these fractions of its cores and memory, also in its node's figures. */
+  addBusyGuest(spec: GuestSpec, load: { cpu: number; memory: number }): SimGuest {
+    const guest = Object.assign(this.addGuest({ state: 'running', ...spec }), { load });
+    this.cluster.status.publish(guest, this.cluster.now());
+    this.addLoad(guest.node, loadOf(this.cluster, guest), 0);
+    return guest;
   }
 
   /** The guest's last status report remains, as it does after a real destroy. */

@@ -8,7 +8,10 @@ const samples = z.array(
     .object({
       time: numeric,
       cpu: figure,
+      maxcpu: figure,
       mem: figure,
+      memhost: figure,
+      arcsize: figure,
       memused: figure,
       iowait: figure,
       netin: figure,

@@ -7,6 +7,7 @@ const status = z.object({
   uptime: figure,
   loadavg: lenient(z.array(numeric)),
   wait: figure,
+  memory: lenient(z.object({ used: numeric, total: numeric })),
   swap: lenient(z.object({ used: numeric, total: numeric })),
   cpuinfo: lenient(z.object({ model: maybe(text), flags: lenient(text) })),
   kversion: lenient(text),

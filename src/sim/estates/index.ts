@@ -1,5 +1,5 @@
 import type { Cluster } from '../model/cluster.ts';
-import { addGuest } from '../model/estate.ts';
+import { addGuest, addNodes } from '../model/estate.ts';
 import type { Version } from '../model/roles.ts';
 import { buildDefault } from './default.ts';
 import { buildEnterprise } from './enterprise.ts';
@@ -23,9 +23,13 @@ export const ESTATES = {
 
 export type EstateName = keyof typeof ESTATES;
 
-export function buildEstate(cluster: Cluster, name: EstateName, extraGuests: number): void {
+export function buildEstate(cluster: Cluster, name: EstateName, extraGuests: number, extraNodes = 0): void {
   const { build, storage } = ESTATES[name];
   build(cluster);
+  addNodes(
+    cluster,
+    Array.from({ length: extraNodes }, (_, index) => `node-${cluster.nodes.size + index + 1}`),
+  );
   const nodes = [...cluster.nodes.keys()];
   for (let index = 0; index < extraGuests; index++) {
     const vmid = FIRST_EXTRA_VMID + index;

@@ -77,8 +77,8 @@ function defaultConfig(cluster: Cluster, kind: GuestKind, spec: GuestSpec): Gues
 }
 
 export function addNodes(cluster: Cluster, names: string[]): void {
-  for (const [index, name] of names.entries())
-    cluster.nodes.set(name, newNode(name, index + 1, cluster.now(), cluster.version));
+  for (const name of names)
+    cluster.nodes.set(name, newNode(name, cluster.nodes.size + 1, cluster.now(), cluster.version));
 }
 
 export function addStorages(cluster: Cluster, specs: StorageSpec[]): void {

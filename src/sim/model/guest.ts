@@ -102,8 +102,8 @@ export interface SimGuest {
   lostVolumes: string[];
   /** The guest's metrics begin at this time. */
   createdAt: number;
-  /** Fractions of its cores and memory, from the time `since` on. */
-  load?: { cpu?: number; memory?: number; since?: number };
+  /** Fractions of its cores and memory, from the time `since` on. A stopped guest's history has them before `until`. */
+  load?: { cpu?: number; memory?: number; since?: number; until?: number };
   /** The fraction of its root filesystem that is used. At 1, writes fail. */
   filesystemUse: number;
   /** What its agent reports in place of one root filesystem. `use` is the fraction that is used. */

@@ -2,6 +2,7 @@ import { describeDuration } from '../common/clock.ts';
 import { fail, messageOf } from '../common/errors.ts';
 import type { Cluster, GuestRef } from './cluster.ts';
 import { checkUnlocked, type GuestKind, isRunning, label, type SimGuest } from './guest.ts';
+import { loadOf, moveLoad } from './load.ts';
 import { guestLock } from './locks.ts';
 import { entriesOn, mappingUses } from './mappings.ts';
 import { askToPowerOff, missingOnNode, powerOn } from './power.ts';
@@ -177,6 +178,7 @@ async function transfer(
   const lack = isRunning(guest) ? missingOnNode(cluster, guest, target.name) : undefined;
   if (lack && !restarts) return lack;
 
+  const load = loadOf(cluster, guest);
   if (restarts) {
     log(`shutdown CT ${guest.vmid}`);
     await askToPowerOff(cluster, guest, worker, {
@@ -192,6 +194,7 @@ async function transfer(
     await copy(cluster, guest, worker, log);
     for (const move of moves) if (move.disk.inConfig) renameVolume(guest, move, log);
     moveJobs(cluster, guest, target.name);
+    moveLoad(load, cluster.node(guest.node), target, cluster.now());
     guest.node = target.name;
     guest.boot.qemu = undefined;
   } finally {

@@ -3,6 +3,7 @@ import type { GuestConfig } from './guest.ts';
 import { newApt, type SimApt, type SimUpdate } from './packages.ts';
 import { GIB } from './property-string.ts';
 import type { Version } from './roles.ts';
+import { NODE_CPUS } from './usage.ts';
 
 export interface LogEntry {
   /** Milliseconds since the epoch. */
@@ -38,10 +39,17 @@ export interface SimNode {
   maintenance: boolean;
   /** A fraction of all cores. */
   cpu: number;
+  cpus: number;
   cpuModel: string;
   cpuFlags: string[];
   memoryTotal: number;
   memoryUsed: number;
+  /** The part of `memoryUsed` that is ZFS's cache. */
+  arc: number;
+  /** What has been added to `cpu` and `memoryUsed`, as by a guest's arrival. Its history has the older figures. */
+  loadChanges: { since: number; cpu: number; memory: number }[];
+  /** Its metrics begin at this time. */
+  recordedSince: number;
   rootTotal: number;
   rootUsed: number;
   /** The fraction of its thin pools' metadata that is used. */
@@ -91,10 +99,14 @@ export function newNode(name: string, id: number, now: number, version: Version)
     votes: 1,
     maintenance: false,
     cpu: 0.16 / id,
+    cpus: NODE_CPUS,
     cpuModel: 'Simulated 8-Core Processor',
     cpuFlags: ['sse4_2', 'aes', 'avx', 'avx2'],
     memoryTotal: 128 * GIB,
-    memoryUsed: (32 - 6 * id) * GIB,
+    memoryUsed: Math.max(2, 32 - 6 * id) * GIB,
+    arc: GIB,
+    loadChanges: [],
+    recordedSince: 0,
     rootTotal: 96 * GIB,
     rootUsed: 12 * GIB,
     thinMetadataUse: 0.04,

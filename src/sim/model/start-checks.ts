@@ -3,7 +3,6 @@ import type { Cluster } from './cluster.ts';
 import type { SimGuest } from './guest.ts';
 import { findVolume } from './inventory.ts';
 import { parseProperties } from './property-string.ts';
-import { NODE_CPUS } from './usage.ts';
 import { disksOf } from './volumes.ts';
 
 /** Fails as a start does for a missing hook script or bind mount, too many CPUs, or PCIe without its machine type. */
@@ -20,5 +19,6 @@ export function checkStartable(cluster: Cluster, { kind, vmid, config }: SimGues
     (key) => key.startsWith('hostpci') && parseProperties(config[key]).pcie === '1',
   );
   if (wantsPcie && !String(machine).includes('q35')) fail('q35 machine model is not enabled');
-  if (Number(sockets) * Number(cores) > NODE_CPUS) fail(`MAX ${NODE_CPUS} vcpus allowed per VM on this node`);
+  const { cpus } = cluster.node(node);
+  if (Number(sockets) * Number(cores) > cpus) fail(`MAX ${cpus} vcpus allowed per VM on this node`);
 }

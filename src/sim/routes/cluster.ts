@@ -8,7 +8,7 @@ import { haState } from '../model/ha.ts';
 import type { SimNode } from '../model/node.ts';
 import { releaseOf } from '../model/packages.ts';
 import { isActive, isEnabled, type SimStorage, usedOn } from '../model/storage.ts';
-import { NODE_CPUS, usageOf } from '../model/usage.ts';
+import { usageOf } from '../model/usage.ts';
 
 /** A guest's node comes from the config store and is current. Its state comes from the last status cycle. */
 export function guestRow(cluster: Cluster, guest: SimGuest, viewer = guest.node): object {
@@ -52,7 +52,7 @@ function nodeRow({ cluster, caller, node: viewer }: Call, node: SimNode): object
     ...row,
     level: '',
     uptime: toSeconds(cluster.now() - bootedAt),
-    maxcpu: NODE_CPUS,
+    maxcpu: node.cpus,
     cpu,
     maxmem: memoryTotal,
     mem: memoryUsed,

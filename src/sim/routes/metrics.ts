@@ -2,9 +2,10 @@ import { oneOf, required, text } from '../api/params.ts';
 import { type Call, onGuest, onNode, type Route, route } from '../api/route.ts';
 import { toSeconds } from '../common/clock.ts';
 import { GUEST_KINDS, type GuestKind, isRunning } from '../model/guest.ts';
+import { loadAt } from '../model/load.ts';
 import { GIB } from '../model/property-string.ts';
 import { reportOn } from '../model/status-cycle.ts';
-import { NODE_CPUS, usageOf } from '../model/usage.ts';
+import { usageOf } from '../model/usage.ts';
 
 const MINUTE = 60;
 /** Seconds per row, and rows. */
@@ -60,13 +61,16 @@ function guestSeries(kind: GuestKind): Route {
       const guest = cluster.guest({ kind, node, vmid });
       const { load } = guest;
       const usageWith = (then: typeof load) =>
-        usageOf({ ...reportOn(guest, cluster.now()), load: then }, cluster.version);
+        usageOf(
+          { ...reportOn(guest, cluster.now()), load: then, ...(load?.until && { state: 'running' }) },
+          cluster.version,
+        );
       const [present, earlier] = [usageWith(load), usageWith(undefined)];
       return series(call, vmid, (swing, at) => {
         if (at < guest.createdAt) return {};
         const { cpus, cpu, mem, maxmem, disk, maxdisk } = at >= (load?.since ?? 0) ? present : earlier;
         const sizes = { maxcpu: cpus, maxmem, disk, maxdisk };
-        if (!isRunning(guest)) return sizes;
+        if (!isRunning(guest) && at >= (load?.until ?? 0)) return sizes;
         const used = Math.min(maxmem, mem * (1 + (swing - 1) / 10));
         const traffic = { netin: 2100 * swing, netout: 900 * swing, diskread: 4096 * swing, diskwrite: 8192 * swing };
         const of9 = cluster.version === 9 && { ...NO_PRESSURE, pressurecpufull: 0, memhost: used };
@@ -82,22 +86,27 @@ const nodeSeries = route({
   params: PARAMS,
   permission: onNode('Sys.Audit'),
   handle(call) {
-    const { id, cpu, memoryTotal, memoryUsed, rootTotal, rootUsed } = call.cluster.node(call.node);
-    return series(call, id, (swing) => ({
-      maxcpu: NODE_CPUS,
-      cpu: Math.min(1, cpu * swing),
-      iowait: 0.002 * swing,
-      loadavg: cpu * NODE_CPUS * swing,
-      memtotal: memoryTotal,
-      memused: memoryUsed,
-      swaptotal: 8 * GIB,
-      swapused: 0,
-      roottotal: rootTotal,
-      rootused: rootUsed,
-      netin: 90_000 * swing,
-      netout: 70_000 * swing,
-      ...(call.cluster.version === 9 && { ...NO_PRESSURE, memavailable: memoryTotal - memoryUsed, arcsize: GIB }),
-    }));
+    const node = call.cluster.node(call.node);
+    const { id, cpus, arc, memoryTotal, rootTotal, rootUsed } = node;
+    return series(call, id, (swing, at) => {
+      if (at < node.recordedSince) return {};
+      const { cpu, memoryUsed } = loadAt(node, at);
+      return {
+        maxcpu: cpus,
+        cpu: Math.min(1, cpu * swing),
+        iowait: 0.002 * swing,
+        loadavg: cpu * cpus * swing,
+        memtotal: memoryTotal,
+        memused: memoryUsed,
+        swaptotal: 8 * GIB,
+        swapused: 0,
+        roottotal: rootTotal,
+        rootused: rootUsed,
+        netin: 90_000 * swing,
+        netout: 70_000 * swing,
+        ...(call.cluster.version === 9 && { ...NO_PRESSURE, memavailable: memoryTotal - memoryUsed, arcsize: arc }),
+      };
+    });
   },
 });
 

@@ -7,7 +7,6 @@ import { localTimeOf, type SimNode } from '../model/node.ts';
 import { releaseOf } from '../model/packages.ts';
 import { GIB } from '../model/property-string.ts';
 import { isEnabled, type SimStorage, type StorageType, usedOn } from '../model/storage.ts';
-import { NODE_CPUS } from '../model/usage.ts';
 import { checkCephInstalled } from './ceph.ts';
 
 const TWO_YEARS_SECONDS = 730 * 86_400;
@@ -37,10 +36,10 @@ function status(node: SimNode, { cluster }: Call): object {
     cpu,
     wait: 0.002,
     idle: 0,
-    loadavg: [1, 0.9, 0.8].map((share) => (cpu * NODE_CPUS * share).toFixed(2)),
+    loadavg: [1, 0.9, 0.8].map((share) => (cpu * node.cpus * share).toFixed(2)),
     cpuinfo: {
-      cpus: NODE_CPUS,
-      cores: NODE_CPUS / 2,
+      cpus: node.cpus,
+      cores: node.cpus / 2,
       sockets: 1,
       model: node.cpuModel,
       flags: node.cpuFlags.join(' '),

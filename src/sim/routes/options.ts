@@ -1,10 +1,11 @@
 import { integer, oneOf, text } from '../api/params.ts';
 import { onCluster, type Route, route } from '../api/route.ts';
 import { EDITING, editSettings } from '../api/settings.ts';
-import { splitList } from '../model/property-string.ts';
+import { parseProperties, splitList } from '../model/property-string.ts';
 
 const OPTIONS = {
   console: oneOf('applet', 'vv', 'html5', 'xtermjs'),
+  crs: text(),
   description: text(),
   email_from: text(),
   http_proxy: text({ pattern: 'http://.*' }),
@@ -24,7 +25,9 @@ export const optionRoutes: Route[] = [
         .guestsInOrder()
         .filter(({ vmid }) => caller.can(`/vms/${vmid}`, 'VM.Audit'))
         .flatMap(({ config }) => splitList(config.tags));
-      const visible = caller.can('/', 'Sys.Audit') ? cluster.options : { console: cluster.options.console };
+      const { crs } = cluster.options;
+      const all = { ...cluster.options, ...(crs && { crs: parseProperties(crs, 'ha') }) };
+      const visible = caller.can('/', 'Sys.Audit') ? all : { console: cluster.options.console };
       return { ...visible, 'allowed-tags': [...new Set(tags)].sort() };
     },
   }),

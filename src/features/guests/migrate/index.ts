@@ -7,5 +7,5 @@ export {
   planMigration,
 } from './migrate.ts';
 export { PRIVILEGES as MIGRATE_PRIVILEGES } from './privileges.ts';
-export { migrateRequest, migrateWrite, migrationPrivileges } from './request.ts';
+export { MIGRATION_TASKS, migrateRequest, migrateWrite, migrationPrivileges } from './request.ts';
 export { migrationsView } from './view.ts';
