@@ -26,6 +26,8 @@ test.each([
   ['set web-a description=/srv', 'configure web-a --set description=/srv'],
   ['list backups web-a', 'list backups --select web-a'],
   ['list backup-jobs', 'list backup_jobs'],
+  ['list ha tag:web', 'list ha --select tag:web'],
+  ['list replication 120', 'list replication --select 120'],
   ['list updates oak', 'list updates --node oak'],
   ['list tag:web', 'list guests --select tag:web'],
   ['get vms', 'list guests --select type:vm'],

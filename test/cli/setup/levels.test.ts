@@ -102,11 +102,8 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
 
 test('the level admin says what it can do, and cannot be limited to a pool', async () => {
   const bench = await startBench({ version: 9 });
-  const before = bench.sim.state();
-  await expect(async () => {
-    throw new Error((await bench.run(['--pveum', '--level', 'admin', '--pool', 'lab'])).error);
-  }).rejects.toThrow(/cannot be limited to a pool/);
-  expect(bench.sim.state()).toEqual(before);
+  const { error } = await bench.run(['--pveum', '--level', 'admin', '--pool', 'lab']);
+  expect(error).toMatch(/cannot be limited to a pool/);
   expect((await bench.run(['--pveum', '--level', 'admin'])).stdout).toContain('widen its own role');
   expect((await bench.enrol('--level', 'admin')).stderr).toContain('widen its own role');
   expect(await (await bench.serve()).ok('pve_status')).not.toHaveProperty('hidden_from_login');

@@ -220,6 +220,8 @@ test.each([
   'pools',
   'networks',
   'updates',
+  'ha',
+  'replication',
 ])('a token without rights is told what would show %s', async (kind) => {
   const { sim, connect } = await startLab();
   const { call } = await connect({ env: tokenEnv(sim, {}) });
