@@ -27,7 +27,8 @@ function judgeFixed(node: string, command: FixedCommand): Judgement {
     case 'move-config': {
       const { vmid, type, node: from } = command.guest;
       const path = `${node}/config-from/${from}/${type}/${vmid}`;
-      const judgement = judged(`give guests of the dead node ${from} to other nodes`, path, ['write', 'admin']);
+      const rule = `treat ${from} as POWERED OFF (say yes only if you made sure), and give its guests to other nodes`;
+      const judgement = judged(rule, path, ['write', 'admin']);
       judgement.guests.add(vmid);
       judgement.destination = node;
       judgement.needsConfirmation = true;
@@ -37,6 +38,7 @@ function judgeFixed(node: string, command: FixedCommand): Judgement {
     case 'upgrade-status':
     case 'pve8to9':
     case 'read-configs':
+    case 'read-replicas':
     case 'probe':
       return judged('read from a node over SSH', `${node}/${command.name}`, ['read']);
   }

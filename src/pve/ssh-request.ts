@@ -7,7 +7,7 @@ const MAX_LINE_BYTES = 130_000;
 
 /** A command whose script is ours. `node-commands/requests.ts` has the scripts, and the guard a rule for each. */
 export type FixedCommand =
-  | { name: 'check-upgrade' | 'pve8to9' }
+  | { name: 'check-upgrade' | 'pve8to9' | 'read-replicas' }
   | { name: 'start-upgrade' | 'upgrade-status'; run: string }
   | { name: 'ha-maintenance'; of: string; enable: boolean }
   | { name: 'read-configs'; of: string }

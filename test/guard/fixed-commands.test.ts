@@ -55,7 +55,7 @@ test('policy judges a command by its own effects', async () => {
   const lenient = await start({ PVE_DENY: 'exec,destroy' });
   expect((await lenient.api.approve(CHANGES)).approval.concerns).toEqual([
     'upgrade the packages of node oak',
-    'give guests of the dead node oak to other nodes',
+    'treat oak as POWERED OFF (say yes only if you made sure), and give its guests to other nodes',
   ]);
   for (const env of [{ PVE_DENY: 'admin' }, { PVE_PROTECT: 'vmid:130' }]) {
     const { api } = await start(env);

@@ -14,6 +14,7 @@
  *
  *     default, homelab, enterprise   Start afresh on that estate.
  *     PVE_NAME=value                 Use a server with that setting, for this block only.
+ *     dead=NODE                      With an estate: that node is dead, SSH is on, and a person says yes.
  *     fails                          The block's last call is an error. No other call may be one.
  *
  * Change ids and confirmation tokens are random, so a page shows stand-ins that depend only on the call. In a new call,
@@ -33,6 +34,8 @@ const pages = ['README.md', 'docs/getting-started.md', ...guides].map((path) => 
 }));
 
 const BLOCK = /^(~~~mcp\b.*\n[^]*?^~~~$)/m;
+
+const YES = { action: 'accept', content: { confirm: true } } as const;
 
 const paths = (lab: Lab) => lab.writes().map(({ method, path }) => `${method} ${path}`);
 const unchanged = (lab: Lab) => expect(paths(lab).filter((path) => !path.endsWith('/agent/ping'))).toEqual([]);
@@ -130,7 +133,9 @@ test.each(pages)('$path shows what its calls answer (npm run docs fills that in)
     }
     const words = part.slice(0, part.indexOf('\n')).split(' ');
     const estate = ESTATE_NAMES.find((name) => words.includes(name));
-    if (estate || !lab) lab = await startLab({ estate });
+    const dead = words.find((word) => word.startsWith('dead='))?.slice('dead='.length);
+    if (estate || !lab) lab = await startLab({ estate, ...(dead && { ssh: true, person: () => YES }) });
+    if (dead) lab.sim.setNodeOnline(dead, false);
     parts[index] = await run(part, words, lab, ids);
     END_STATES[requestOf(part)]?.(lab);
   }

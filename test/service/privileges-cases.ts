@@ -20,6 +20,8 @@ export interface Case {
   /** The privilege that a refusal may recommend in place of the missing one. */
   recommends?: string;
   since?: 9;
+  /** SSH to the simulated nodes is on, and a person answers yes. */
+  attended?: true;
 }
 
 const othersTask = ({ sim }: Setting) => ({
@@ -226,6 +228,14 @@ export const CASES: Record<string, Record<string, Case>> = {
   pve_migrate: {
     ...parts({ vmid: 130 }, ['checks']),
     storage: { args: { vmid: 120, target: 'elm', storage: 'ceph' }, fuller: ['checks'] },
+    recover: {
+      args({ sim }) {
+        sim.setNodeOnline('ash', false);
+        return { vmid: 130, recover: true };
+      },
+      acl: { '/sdn': ['SDN.Audit'], '/nodes': ['Sys.Audit'] },
+      attended: true,
+    },
   },
   pve_drain: {
     ...parts({ node: 'ash' }, ['checks']),

@@ -44,12 +44,19 @@ function aclOf(held: Held, version: number, source?: number) {
 }
 
 /** Calls a tool with a token that has exactly some privileges. A cluster serves until a call has written to it. */
-function caller(version: 8 | 9, tool: (typeof tools)[number], { args, env, source, acl }: Case) {
+function caller(version: 8 | 9, tool: (typeof tools)[number], { args, env, source, acl, attended }: Case) {
   async function prepare() {
     const clock = new VirtualClock();
     const sim = await checkedSimulator({ clock, version });
     clock.held = () => sim.held;
-    const connect = (more = {}) => startServer(clock, { ...envFor(sim, scratchFolder()), ...more }, {});
+    const connect = (more = {}) => {
+      const settings = { ...envFor(sim, scratchFolder()), ...more };
+      if (!attended) return startServer(clock, settings, {});
+      const person = () => ({ action: 'accept', content: { confirm: true } }) as const;
+      return startServer(clock, { ...settings, PVE_SSH_ENABLED: 'true' }, { person }, async (call) =>
+        sim.ssh.run(call),
+      );
+    };
     const login = tokenEnv(sim, { '/': ['Administrator'] }, TOKEN);
     const server = await connect({ ...login, ...env, ...(tool.overSsh && fakeSsh().env) });
     const another = async () => (await connect()).ok;
@@ -66,7 +73,9 @@ function caller(version: 8 | 9, tool: (typeof tools)[number], { args, env, sourc
     sim.addToken(COMPLETE, { ...aclOf(reported, version, source), ...acl });
     const before = sim.requests.length;
     const { failed, text, data } = await server.confirmed(tool.name, input);
-    const wrote = sim.requests.slice(before).some(({ method, accepted }) => method !== 'GET' && accepted);
+    const wrote =
+      sim.ssh.changes.length > 0 ||
+      sim.requests.slice(before).some(({ method, accepted }) => method !== 'GET' && accepted);
     if (wrote) ready = undefined;
     const named: string[] = text.match(PRIVILEGE) ?? [];
     return { text, wrote, isDone: !failed && data.status === 'done', named };

@@ -9,6 +9,7 @@ import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { label } from '../guest.ts';
 import {
   describeSilence,
+  freeMemoryOf,
   type Inventory,
   type ListedGuest,
   readInventory,
@@ -17,7 +18,6 @@ import {
 } from '../inventory.ts';
 import { isFreeId } from '../new-guest.ts';
 import { requirePrivileges } from '../permissions.ts';
-import { onlineNodes } from '../placement/nodes.ts';
 import { readStorages } from '../storage/storage.ts';
 import { type Backup, type BackupStorage, searchBackups, takesBackups } from './backups.ts';
 import { type BackupLocation, Ownership, readBackupConfig } from './ownership.ts';
@@ -44,7 +44,10 @@ export interface Archive extends Pick<GuestAddress, 'vmid' | 'type'>, BackupLoca
 
 export async function surveyCluster(context: Context, exactStates: boolean): Promise<Survey> {
   const inventory = await readInventory(context, { ask: 'all', exactStates });
-  const nodes = onlineNodes(inventory).filter((node) => !inventory.silent.has(node));
+  const free = (node: string): number => freeMemoryOf(inventory, node) ?? 0;
+  const nodes = inventory.nodes
+    .flatMap(({ node }) => (inventory.silent.has(node) ? [] : node))
+    .sort((a, b) => free(b) - free(a));
   const answers = await Promise.all(nodes.map((node) => attempt(readStorages(context, node, OPTIONAL_READ_MS))));
   const storagesOn = new Map<string, Storage[]>();
   for (const [index, node] of nodes.entries()) {

@@ -6,10 +6,12 @@ import { AUDIT, lacksPrivilege } from '../../pve/privileges.ts';
 import type { GuestAddress } from '../../pve/request.ts';
 import type { Context } from '../context.ts';
 import { type LiveGuest, label, readGuest } from '../guest.ts';
+import { awaitsRecovery } from '../health/ha.ts';
 import {
   describeSilence,
   guestsNamed,
   type Inventory,
+  isOffline,
   type ListedGuest,
   readInventory,
   readNodeGuests,
@@ -100,9 +102,11 @@ export async function inspect(context: Context, inventory: Inventory, listed: Li
   if (stray) throw new Failure('conflict', stray);
   const silence = whyDead(inventory, listed.node);
   if (silence) {
+    const isStranded = isOffline(inventory, listed.node) && !awaitsRecovery(listed);
+    const recovery = isStranded ? ' If it is dead, pve_migrate with recover gives its guests to other nodes.' : '';
     throw new Failure(
       'unreachable',
-      `${label(listed)} is on node ${listed.node}, which ${silence}, so its state is unknown. Try again when the node is back.`,
+      `${label(listed)} is on node ${listed.node}, which ${silence}, so its state is unknown. Try again when the node is back.${recovery}`,
     );
   }
   const guest = await attempt(readGuest(context, listed));

@@ -6,6 +6,8 @@ import {
   parseChecklist,
   parseConfigs,
   parseProbes,
+  parseReplicaSnapshots,
+  type ReplicaSnapshot,
 } from '../../pve/node-commands/output.ts';
 import { fixedRequest } from '../../pve/node-commands/requests.ts';
 import { type PackageChange, parseUpgrade } from '../../pve/node-commands/upgrade-output.ts';
@@ -46,6 +48,11 @@ export function readUpgradeChecklist(context: Context, node: string): Promise<Ch
 export function readConfigsOf(context: Context, node: string, via: string): Promise<Map<number, GuestConfig>> {
   const request = fixedRequest(via, { name: 'read-configs', of: node });
   return readFromNode(context, `reading the configs of the guests of ${node}`, request, parseConfigs);
+}
+
+export function readReplicaSnapshots(context: Context, node: string): Promise<ReplicaSnapshot[]> {
+  const request = fixedRequest(node, { name: 'read-replicas' });
+  return readFromNode(context, 'listing replicas', request, parseReplicaSnapshots);
 }
 
 /** Whether each address or host name answers the node `via`. */

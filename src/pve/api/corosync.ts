@@ -2,7 +2,16 @@ import * as z from 'zod';
 import { maybe, numeric, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
-const voterRows = z.array(z.object({ node: text, quorum_votes: maybe(numeric) }));
+const voterRows = z.array(
+  z.looseObject({ node: text, quorum_votes: maybe(numeric) }).transform(({ node, quorum_votes, ...settings }) => ({
+    node,
+    quorum_votes,
+    /** The address or host name of each of its corosync links. */
+    links: Object.entries(settings).flatMap(([key, value]) =>
+      /^ring\d_addr$/.test(key) && typeof value === 'string' ? value : [],
+    ),
+  })),
+);
 
 const qdevice = z.object({ State: maybe(text), Algorithm: maybe(text) });
 

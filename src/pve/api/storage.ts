@@ -50,6 +50,8 @@ const storageDefinitions = z.array(
         only: nodes ? splitList(nodes) : undefined,
         /** The LUN that holds an LVM storage's volume group. */
         base,
+        /** The dataset that holds the volumes of a local ZFS storage. */
+        zfsPool: type === 'zfspool' && typeof settings.pool === 'string' ? settings.pool : undefined,
         folder: folderOf(type, settings),
         /** This is the same for storages that are different names for one place. */
         location: place[0] === undefined ? storage : JSON.stringify([type, ...place]),

@@ -51,6 +51,20 @@ export function parseConfigs(output: string): Map<number, GuestConfig> {
   return configs;
 }
 
+export interface ReplicaSnapshot {
+  dataset: string;
+  job: string;
+  /** When the replication began, in seconds since the epoch. */
+  time: number;
+}
+
+export function parseReplicaSnapshots(output: string): ReplicaSnapshot[] {
+  return valuesOf(output, 'snapshot').flatMap((name) => {
+    const [, dataset, job, time] = /^([^@]+)@__replicate_(\d+-\d+)_(\d{1,11})__$/.exec(name) ?? [];
+    return dataset && job ? { dataset, job, time: Number(time) } : [];
+  });
+}
+
 export interface Probed {
   address: string;
   /** `unknown` means that the probe could not be sent, such as for want of a route. */

@@ -3,7 +3,7 @@ import { Failure } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
 import type { GuestAddress } from '../request.ts';
 import type { FixedCommand, SshRequest } from '../ssh-request.ts';
-import { HA_MAINTENANCE, MOVE_CONFIG, PROBE, READ_CONFIGS, UPGRADE_CHECKLIST } from './scripts.ts';
+import { HA_MAINTENANCE, MOVE_CONFIG, PROBE, READ_CONFIGS, READ_REPLICAS, UPGRADE_CHECKLIST } from './scripts.ts';
 import { CHECK_UPGRADE, START_UPGRADE, UPGRADE_STATUS } from './upgrade-scripts.ts';
 
 /** Every fixed command is short. The upgrade itself goes on in the background. */
@@ -35,6 +35,8 @@ function scriptOf(node: string, command: FixedCommand): [script: string, ...args
       return [UPGRADE_CHECKLIST];
     case 'read-configs':
       return [READ_CONFIGS, nodeName(command.of)];
+    case 'read-replicas':
+      return [READ_REPLICAS];
     case 'move-config': {
       const { type, vmid, node: from } = command.guest;
       const file = `${type === 'vm' ? 'qemu-server' : 'lxc'}/${plain('the id of a guest', `${vmid}`)}.conf`;

@@ -13,6 +13,10 @@ for file in qemu-server/*.conf lxc/*.conf; do
   echo
 done`;
 
+/** Lists the snapshots that replication has left on this node. */
+export const READ_REPLICAS = `set -o pipefail
+zfs list -H -t snapshot -o name | sed -n '/@__replicate_/s/^/snapshot /p'`;
+
 /** Moves `$3` from the folder of the node `$1` to that of `$2`. Without quorum, /etc/pve refuses the move. */
 export const MOVE_CONFIG = String.raw`from=/etc/pve/nodes/$1/$3 to=/etc/pve/nodes/$2/$3
 if [ ! -e "$from" ]; then [ -e "$to" ] && echo "state moved" || echo "state missing"; exit; fi

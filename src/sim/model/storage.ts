@@ -168,3 +168,9 @@ export function pathOf(storage: SimStorage, name: string): string {
   const folder = FOLDERS[parts[0] ?? ''] ?? `images/${parts.at(-2)}`;
   return `${folderOf(storage)}/${folder}/${parts.at(-1)}`;
 }
+
+const INSTALLER_BACKINGS: Record<string, string> = { 'local-lvm': 'pve', 'local-zfs': 'rpool/data' };
+
+export function backingOf({ id, backing }: SimStorage): string {
+  return backing ?? INSTALLER_BACKINGS[id] ?? id;
+}

@@ -3,6 +3,7 @@ import { type Call, type Route, route } from '../api/route.ts';
 import { digestOf } from '../model/guest.ts';
 import { splitList } from '../model/property-string.ts';
 import {
+  backingOf,
   folderOf,
   formatsOf,
   holdsFiles,
@@ -22,12 +23,6 @@ function visibleStorages({ cluster, caller }: Call): SimStorage[] {
 
 function summary({ id, type, content }: SimStorage): object {
   return { storage: id, type, content: content.join(',') };
-}
-
-const INSTALLER_BACKINGS: Record<string, string> = { 'local-lvm': 'pve', 'local-zfs': 'rpool/data' };
-
-function backingOf({ id, backing }: SimStorage): string {
-  return backing ?? INSTALLER_BACKINGS[id] ?? id;
 }
 
 const definitions = route({

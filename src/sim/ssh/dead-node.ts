@@ -2,6 +2,9 @@ import type { Cluster } from '../model/cluster.ts';
 import { configFile, isRunning } from '../model/guest.ts';
 import { interfacesOf } from '../model/network.ts';
 import { powerOff } from '../model/power.ts';
+import { isReplicated, moveJobs } from '../model/replication.ts';
+import { backingOf } from '../model/storage.ts';
+import { disksOf } from '../model/volumes.ts';
 import type { Printed } from './call.ts';
 
 export function readConfigs(cluster: Cluster, node: string): Printed {
@@ -16,6 +19,22 @@ export function readConfigs(cluster: Cluster, node: string): Printed {
   return { lines };
 }
 
+/** Each job that has ever succeeded has left a snapshot of each replicated disk on its target. */
+export function readReplicas(cluster: Cluster, node: string): Printed {
+  const jobs = [...cluster.nodes.values()].flatMap(({ replication }) => replication);
+  const lines = jobs.flatMap(({ guest: vmid, target, id = `${vmid}-0`, last_sync: synced }) => {
+    const guest = cluster.guests.get(Number(vmid));
+    if (!guest || target !== node || synced === 0) return [];
+    // Without a given time, it runs every quarter of an hour, so that the time holds still.
+    const time = synced ?? Math.floor(cluster.now() / 900_000) * 900 - 300;
+    return disksOf(guest.config)
+      .filter((disk) => disk.role !== 'cdrom' && isReplicated(cluster, guest, disk, node))
+      .map(({ storage = '', volid }) => `${backingOf(cluster.storage(storage))}/${volid.split(/[:/]/).at(-1)}`)
+      .map((dataset) => `snapshot ${dataset}@__replicate_${id}_${time}__`);
+  });
+  return { lines };
+}
+
 /** The guest is stopped on its new node, whatever its old one may still be doing. */
 export function moveConfig(cluster: Cluster, via: string, [from = '', to = '', file = '']: readonly string[]): Printed {
   const guest = cluster
@@ -26,6 +45,7 @@ export function moveConfig(cluster: Cluster, via: string, [from = '', to = '', f
   if (!cluster.partition.isQuorate(via))
     return { exitCode: 1, stderr: `mv: cannot move '/etc/pve/nodes/${from}/${file}': Permission denied` };
   powerOff(guest);
+  moveJobs(cluster, guest, to);
   guest.node = to;
   return { lines: ['state moved'] };
 }

@@ -2,7 +2,7 @@ import type { Cluster } from '../model/cluster.ts';
 import { isRunning } from '../model/guest.ts';
 import { execute } from '../os/execute.ts';
 import type { Printed, SshCall, SshReply } from './call.ts';
-import { moveConfig, probe, readConfigs } from './dead-node.ts';
+import { moveConfig, probe, readConfigs, readReplicas } from './dead-node.ts';
 import { HaMaintenance } from './maintenance.ts';
 import { Upgrades } from './upgrades.ts';
 
@@ -121,6 +121,8 @@ export class NodeShells {
         return { lines: checklistOf(this.checklists.get(node) ?? []) };
       case 'read-configs':
         return readConfigs(cluster, first);
+      case 'read-replicas':
+        return readReplicas(cluster, node);
       case 'move-config':
         return moveConfig(cluster, node, args);
       case 'probe':

@@ -327,7 +327,8 @@ const overwrite: Maker = (scene) =>
 
 const migrate = forGuests(any, ({ sim, random }, first) => {
   const target = random.pick(nodesOf(sim).filter((node) => node !== first.node));
-  return { tool: 'pve_migrate', args: { target }, reversible: true, holdsFor: ({ node }) => node === target };
+  const args = { target, ...(first.vmid % 2 === 0 && { parallel: 1 }) };
+  return { tool: 'pve_migrate', args, reversible: true, holdsFor: ({ node }) => node === target };
 });
 
 export function drainOf(sim: Simulator, node: string): Intent {

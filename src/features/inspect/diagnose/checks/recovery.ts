@@ -30,8 +30,8 @@ function leftBehind(node: string, guests: ListedGuest[]): Draft[] {
     ...onGuests(guests.filter((guest) => !awaitsRecovery(guest)).map(sign), () => ({
       severity: 'critical',
       problem: `stranded on offline node ${node}: nothing will start it elsewhere`,
-      fix,
-      advice: `Bring ${node} back, or restore a backup to a new id with pve_restore. A node that is only cut off still runs its guests, so make sure that it is off first.`,
+      fix: { tool: 'pve_migrate', args: { vmid: `node:${node}`, recover: true, dry_run: true } },
+      advice: `Bring ${node} back, or give its guests to other nodes with recover, which offers a replica or backup for those on local disks. A node that is only cut off still runs its guests, so make sure that it is off first.`,
     })),
     ...onGuests(guests.filter(awaitsRecovery).map(sign), () => ({
       severity: 'critical',

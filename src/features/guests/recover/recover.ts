@@ -1,0 +1,121 @@
+import type * as z from 'zod';
+import { type GuestSummary, label, readConfig, readGuest, readSnapshots, summaryOf } from '../../../cluster/guest.ts';
+import { readConfigsOf } from '../../../cluster/node-commands/reads.ts';
+import { readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
+import { until } from '../../../cluster/until.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
+import { digestOf } from '../../../core/json.ts';
+import { joinFirst } from '../../../core/text.ts';
+import { formatTime } from '../../../core/units.ts';
+import { readPlaces } from '../../../guard/guest-facts.ts';
+import { isHaManaged } from '../../../guard/ha-affinity.ts';
+import { summarise } from '../../../jobs/fan-out.ts';
+import { fanOutGuests, GUESTS, type GuestResult } from '../../../jobs/guests/each-guest.ts';
+import { type Job, partOf } from '../../../jobs/job.ts';
+import { moveGuestConfig } from '../../../jobs/node-commands.ts';
+import type { Operation } from '../../../jobs/operation.ts';
+import { flagSlot } from '../../../jobs/slot.ts';
+import { disksOf, parseDisk } from '../../../pve/guest-config.ts';
+import { readMembers, requireSilence } from './dead-node.ts';
+import { planRecovery } from './plan.ts';
+import {
+  type Handover,
+  type RecoverInput,
+  type Recovery,
+  type RecoveryWork,
+  type recoveredFields,
+  recoveryWork,
+} from './work.ts';
+
+type Recovered = z.infer<typeof recoveredFields>;
+
+const CHECKED = flagSlot('checked');
+const APPEARS_MS = 15_000;
+
+/** Repeats the plan's checks, since the node may have come back while the person read the question. */
+async function checkAgain(job: Job, guest: GuestSummary, { target, config }: Handover): Promise<void> {
+  const { vmid, node } = guest;
+  const configs = await readConfigsOf(job, node, target);
+  await requireSilence(job, { node, via: target }, await readMembers(job), configs);
+  const place = (await readPlaces(job.api)).find((each) => each.vmid === vmid);
+  const why =
+    place?.node !== node
+      ? `it is no longer on ${node}`
+      : isHaManaged(place)
+        ? 'HA manages it now'
+        : digestOf(configs.get(vmid) ?? {}) !== config && 'its config has changed since the plan was made';
+  if (why) throw new Failure('conflict', `${label(guest)} was not recovered, since ${why}. Look at it with pve_guest.`);
+}
+
+/** Only a node that holds the config shows its snapshots, so this cannot be part of the plan. */
+async function warnOfSnapshots(job: Job, guest: GuestSummary, from: string, hasReplica: boolean): Promise<void> {
+  const snapshots = await readSnapshots(job, guest);
+  if (snapshots.length === 0) return;
+  const storages = await readStorages(job, guest.node);
+  const current = hasReplica ? disksOf(await readConfig(job, guest)).map(({ volume }) => volume) : [];
+  const broken: string[] = [];
+  for (const { name } of snapshots) {
+    const config = await readConfig(job, guest, name);
+    const volumes = [...disksOf(config), parseDisk('scsi0', String(config.vmstate ?? '')) ?? []].flat();
+    const local = volumes.filter(
+      ({ role, storage, volume }) =>
+        role === 'data' && storage && !storageNamed(storages, storage)?.shared && !current.includes(volume),
+    );
+    if (local.length > 0) broken.push(name);
+  }
+  if (broken.length > 0)
+    job.warn(`${label(guest)} may not roll back to ${joinFirst(broken)}, which has volumes on the storage of ${from}.`);
+}
+
+async function handOver(job: Job, guest: GuestSummary, handover: Handover): Promise<Recovered> {
+  const { vmid, node: from } = guest;
+  const { target, replicated } = handover;
+  const hasArrived =
+    job.recall(CHECKED) && (await readPlaces(job.api)).some((each) => each.vmid === vmid && each.node === target);
+  if (!hasArrived) {
+    job.stopIfObserving();
+    await checkAgain(job, guest, handover);
+    job.remember(CHECKED, true);
+    await moveGuestConfig(job, guest, target);
+  }
+  const there = { ...guest, node: target };
+  const replicaTime = replicated === undefined ? undefined : formatTime(replicated * 1000);
+  job.recent.mark(there);
+  job.undoable('migrate', { vmid, by: 'migrate', args: { target: from }, left: { node: target } });
+  if (replicaTime) job.undoable('data', { cannot: `the return of ${label(guest)} to its data of ${replicaTime}` });
+
+  const look = async (): Promise<GuestSummary | undefined> => {
+    const now = await attempt(readGuest(job, there));
+    return now instanceof Failure ? undefined : summaryOf(now);
+  };
+  const now = await until(job, look, { forMs: APPEARS_MS });
+  if (!now)
+    throw new Failure(
+      'failed',
+      `the config of ${label(guest)} was moved, but ${target} does not show the guest. Look at it with pve_guest.`,
+    );
+  const unread = await attempt(warnOfSnapshots(job, now, from, replicated !== undefined));
+  if (unread instanceof Failure) job.warn(`the snapshots of ${label(guest)} were not checked: ${unread.message}`);
+  return { ...now, from, recovered: true, replica_time: replicaTime };
+}
+
+async function applyTo({ guest, outcome }: Recovery, job: Job): Promise<Recovered> {
+  if (typeof outcome === 'string') throw new Failure('conflict', outcome);
+  if ('code' in outcome) throw new Failure(outcome.code, outcome.message);
+  return handOver(job, guest, outcome);
+}
+
+export const recover: Operation<RecoverInput, RecoveryWork, object> = {
+  work: recoveryWork,
+  onlyPerson: () => "that a node's power is off",
+  plan: planRecovery,
+  async apply({ recoveries, selected, parallel }, job) {
+    const [first] = recoveries;
+    if (!selected && first) return applyTo(first, partOf(job, GUESTS.key(first.guest)));
+    const wanted = recoveries.filter(({ outcome }) => typeof outcome !== 'string');
+    const left = recoveries.flatMap(({ guest, outcome }): GuestResult | [] =>
+      typeof outcome === 'string' ? { ...guest, status: 'skipped', error: outcome } : [],
+    );
+    return summarise(GUESTS, [...(await fanOutGuests(job, wanted, { parallel }, applyTo)), ...left]);
+  },
+};
