@@ -190,11 +190,12 @@ export function formForOption({ name }: Command, option: string): string | undef
 
 /** What to try when a name was not found, since it may be that of a guest where a node is meant, or the reverse. */
 export function formForUnknownName(
-  { name }: Command,
+  { name, parameters }: Command,
   { handle, node, vmid }: Record<string, unknown>,
 ): string | undefined {
   const [word] = [handle, node, vmid].filter((value) => typeof value === 'string' && /^\w[\w.-]*$/.test(value));
   if (typeof word !== 'string') return undefined;
+  if (parameters.focus?.enum?.includes(word)) return `For those checks: pve-mcp ${name} --focus ${word}`;
   if (name === 'logs' && handle) return `If that is a node: pve-mcp logs --node ${word}`;
   if (name === 'logs')
     return `If that is a guest: pve-mcp list tasks ${word}, or pve-mcp exec ${word} -- journalctl -n 50`;
