@@ -134,3 +134,11 @@ test('a guest where a node is meant gets the right form, and --timeout takes uni
   sim.timings.fullClone = 60_000;
   expect(await run('clone tpl-deb web-b --full --timeout 0s')).toMatchObject({ code: 0 });
 });
+
+test('the upgrade checks and the lists of HA and replication work in the shell', { tags: 'slow' }, async () => {
+  const { run } = await startShellLab({ estate: 'enterprise' });
+  expect((await run('diagnose upgrade')).stderr).toContain('pve-mcp diagnose --focus upgrade');
+  expect((await run('diagnose --focus upgrade')).stdout).toContain('updates are pending');
+  expect((await run('list ha tag:web')).stdout).toMatch(/web-01\telm\tvm\tstarted\tstarted\t.*on-ceph,web-apart/);
+  expect((await run('list replication --node oak')).stdout).toMatch(/210-0\t210\tdb-01\toak\telm\tok\t/);
+});
