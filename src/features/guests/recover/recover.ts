@@ -30,13 +30,16 @@ import {
 type Recovered = z.infer<typeof recoveredFields>;
 
 const CHECKED = flagSlot('checked');
+/** The plan has probed all guests. Doing so again for each would take hours on a full node. */
+const OTHERS_PROBED = 40;
 const APPEARS_MS = 15_000;
 
 /** Repeats the plan's checks, since the node may have come back while the person read the question. */
 async function checkAgain(job: Job, guest: GuestSummary, { target, config }: Handover): Promise<void> {
   const { vmid, node } = guest;
   const configs = await readConfigsOf(job, node, target);
-  await requireSilence(job, { node, via: target }, await readMembers(job), configs);
+  const probed = [...configs].filter(([each], index) => each === vmid || index < OTHERS_PROBED);
+  await requireSilence(job, { node, via: target }, await readMembers(job), new Map(probed));
   const place = (await readPlaces(job.api)).find((each) => each.vmid === vmid);
   const why =
     place?.node !== node

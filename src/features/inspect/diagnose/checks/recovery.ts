@@ -20,7 +20,7 @@ async function readRecoveries(context: Context, { live }: Target): Promise<Set<s
   return new Set([...logs.values()].flat().flatMap((line) => RECOVERED.exec(line)?.slice(1).join(' ') ?? []));
 }
 
-function leftBehind(node: string, guests: ListedGuest[]): Draft[] {
+function leftBehind({ api }: Context, node: string, guests: ListedGuest[]): Draft[] {
   const sign = (guest: ListedGuest): Evidence => ({
     guest,
     seen: guest.ha ? `HA state ${guest.ha}` : 'not managed by HA',
@@ -30,8 +30,10 @@ function leftBehind(node: string, guests: ListedGuest[]): Draft[] {
     ...onGuests(guests.filter((guest) => !awaitsRecovery(guest)).map(sign), () => ({
       severity: 'critical',
       problem: `stranded on offline node ${node}: nothing will start it elsewhere`,
-      fix: { tool: 'pve_migrate', args: { vmid: `node:${node}`, recover: true, dry_run: true } },
-      advice: `Bring ${node} back, or give its guests to other nodes with recover, which offers a replica or backup for those on local disks. A node that is only cut off still runs its guests, so make sure that it is off first.`,
+      fix: api.sshObjection
+        ? fix
+        : { tool: 'pve_migrate', args: { vmid: `node:${node}`, recover: true, dry_run: true } },
+      advice: `Bring ${node} back, or give its guests to other nodes with pve_migrate and recover, which needs SSH, or restore a backup to a new id with pve_restore. A node that is only cut off still runs its guests, so make sure that it is off first.`,
     })),
     ...onGuests(guests.filter(awaitsRecovery).map(sign), () => ({
       severity: 'critical',
@@ -67,6 +69,7 @@ export const recovery: Check = {
     const moves = offline.length > 0 && elsewhere.length > 0 ? await readRecoveries(context, target) : undefined;
     return offline.flatMap((node) => [
       ...leftBehind(
+        context,
         node,
         guests.filter((guest) => guest.node === node),
       ),
