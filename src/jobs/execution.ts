@@ -170,7 +170,7 @@ export class Execution {
     this.#despiteDisk(() => this.#record.add(entry));
   }
 
-  #api(permit?: Permit): Context['api'] {
+  #api(permit: Permit | undefined, despiteCancel: boolean): Context['api'] {
     const { record, guard, context } = this.setting;
     const jobApproval = permit && { ...permit.jobApproval, made: record.made, altered: new Set<number>() };
     const api = guard.open({
@@ -180,16 +180,16 @@ export class Execution {
     });
     return {
       ...api,
-      get: (...read) => this.#unlessWoundDown(() => api.get(...read)),
-      send: (request) => this.#asOwner(() => api.send(request)),
+      get: (...read) => (despiteCancel ? api.get(...read) : this.#unlessWoundDown(() => api.get(...read))),
+      send: (request) => this.#asOwner(() => api.send(request), despiteCancel),
       openConsole: (guest) => this.#asOwner(() => api.openConsole(guest)),
-      ssh: (request, onStart) => this.#asOwner(() => api.ssh(request, onStart)),
+      ssh: (request, onStart) => this.#asOwner(() => api.ssh(request, onStart), despiteCancel),
       collect: (guest, pid) => this.#asOwner(() => api.collect(guest, pid)),
     };
   }
 
-  #asOwner<T>(act: () => T): T {
-    if (!this.setting.stillOurs() || this.#isCancelled()) throw new Interrupted();
+  #asOwner<T>(act: () => T, despiteCancel = false): T {
+    if (!this.setting.stillOurs() || (this.#isCancelled() && !despiteCancel)) throw new Interrupted();
     return act();
   }
 
@@ -226,7 +226,7 @@ export class Execution {
   }
 
   /** The job has no arguments of its own. A permit's operation supplies those of its call. */
-  #job(permit?: Permit): Job<never> {
+  #job(permit?: Permit, despiteCancel = false): Job<never> {
     const { record, context, reservations, guard } = this.setting;
     const redact = (text: string): string => guard.redactor.text(text);
     const isRecent = context.clock.now() - record.activeAt <= RESEND_MS;
@@ -241,7 +241,8 @@ export class Execution {
       id: record.id,
       idleSince: permit?.idleSince,
       redact,
-      api: this.#api(permit),
+      api: this.#api(permit, despiteCancel),
+      despiteCancel: () => this.#job(permit, true),
       recent: {
         has: (place) => context.recent.has(place),
         mark: (place) => this.#despiteDisk(() => context.recent.mark(place)),
@@ -254,7 +255,7 @@ export class Execution {
       remember: ({ name }, value) => this.#note({ step: name, value }),
       forget: ({ name }) => this.#note({ step: name }),
       intend: ({ name }, value) => {
-        this.#asOwner(() => record.add({ step: name, value, active: context.clock.now() }, true));
+        this.#asOwner(() => record.add({ step: name, value, active: context.clock.now() }, true), despiteCancel);
         hasIntended = true;
       },
       wrote: () => {

@@ -52,6 +52,8 @@ export interface Job<Input = unknown> extends Context {
   claim(what: string): string | undefined;
   save<T>(slot: FileSlot<T>, value: NoInfer<T>): void;
   load<T>(slot: FileSlot<T>): T | undefined;
+  /** The same job, which a cancel does not stop. It is only for taking back what must not outlast the job. */
+  despiteCancel(): Job;
   /** Removes credentials from text that is about to be saved. */
   redact(text: string): string;
 }

@@ -14,6 +14,8 @@ const SHOWN_WARNINGS = 20;
 
 /** All that a question is made from. */
 export interface Proposal extends Pick<Approved, 'approval' | 'guests' | 'judgements' | 'doubts'> {
+  /** The steps as they were planned. */
+  steps: readonly PlanStep[];
   /** The steps as they are shown. */
   plan: PlanStep[];
   /** The steps of `plan` that need the confirmation. */
@@ -62,11 +64,13 @@ function plainVerb(judgements: readonly Judgement[]): string {
 }
 
 /** Sums the request up in a few words, with the guests that it affects and the concerns that those words cover. */
-function summariseRequest({ approval, judgements, guestsAtRisk }: Proposal): {
+function summariseRequest({ approval, judgements, guestsAtRisk, steps }: Proposal): {
   action: string;
   vmids: number[];
   said: string[];
 } {
+  const summary = steps.find((step) => step.summary)?.summary;
+  if (summary) return { ...summary, said: [summary.action, ...judgements.map(({ rule }) => rule)] };
   const losing = judgements.filter((judgement) => lossKindOf(judgement) && countOf([judgement]) !== '0 guests');
   if (losing.length > 0) {
     const keepsDisks = guestsAtRisk.some((guest) => guest.keepsDisks);

@@ -5,6 +5,7 @@ import { joinFirst } from '../../core/text.ts';
 import {
   type Bucket,
   getCephDaemons,
+  getCephFlag,
   getCephPools,
   getCephSafety,
   getCephStatus,
@@ -14,12 +15,15 @@ import {
 import { getResources } from '../../pve/api/cluster.ts';
 import { hasReason, isUnexplained } from '../../pve/errors.ts';
 import { AUDIT } from '../../pve/privileges.ts';
+import { splitList } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { orWarn } from '../gaps.ts';
 import { holdsAll } from '../permissions.ts';
 
 const NO_CEPH = /not installed|not initialized/;
 const LOST_REDUNDANCY = /^(MON_DOWN|OSD_(HOST_)?DOWN|PG_DEGRADED|PG_AVAILABILITY):/;
+/** This flag is set for reboots, so it is no reason to warn of one. */
+const NOOUT = /^OSDMAP_FLAGS: noout flag/;
 
 interface Daemon {
   service: string;
@@ -56,15 +60,21 @@ async function askElsewhere<T>(
   throw doubts[0];
 }
 
-async function requireHealth(context: Context, node: string): Promise<void> {
-  const ceph = await orWarn(context, "Ceph's health", readCeph(context, [node]));
+/** Whether Ceph has all its daemons and copies, whatever else it warns of. */
+export function hasRedundancy({ health, problems }: z.infer<typeof cephHealth>): boolean {
+  return /^(none|HEALTH_OK|HEALTH_WARN)$/.test(health) && !problems.some((line) => LOST_REDUNDANCY.test(line));
+}
+
+async function requireHealth(context: Context, node: string, isStrict: boolean): Promise<void> {
+  const reading = readCeph(context, [node]);
+  const ceph = await (isStrict ? reading : orWarn(context, "Ceph's health", reading));
   if (!ceph) return;
-  const { health, problems } = ceph;
-  if (health === 'none' || health === 'HEALTH_OK') return;
+  const { health } = ceph;
+  const problems = ceph.problems.filter((line) => !NOOUT.test(line));
+  if (health === 'none' || health === 'HEALTH_OK' || (problems.length === 0 && hasRedundancy(ceph))) return;
   const state = `Ceph is at ${health} (${joinFirst(problems)})`;
-  if (health === 'HEALTH_WARN' && !problems.some((line) => LOST_REDUNDANCY.test(line)))
-    return context.warn(`${state}.`);
-  throw new Failure('conflict', `${state}, and a reboot could stop its I/O. Let it recover first, or omit reboot.`);
+  if (hasRedundancy(ceph)) return context.warn(`${state}.`);
+  throw new Failure('conflict', `${state}, and a reboot could stop its I/O. Let it recover first, or do without the reboot.`);
 }
 
 function osdsOn(node: string, { id, type, host, children = [] }: Bucket): string[] {
@@ -75,10 +85,14 @@ function osdsOn(node: string, { id, type, host, children = [] }: Bucket): string
 interface Layout {
   asked: string;
   tree: Bucket;
+  flags?: string;
 }
 
 async function readLayout(context: Context, node: string): Promise<Layout | undefined> {
-  const read = async (asked: string): Promise<Layout> => ({ asked, tree: (await getOsdTree(context.api, asked)).root });
+  const read = async (asked: string): Promise<Layout> => {
+    const { root, flags } = await getOsdTree(context.api, asked);
+    return { asked, tree: root, flags };
+  };
   const own = await attempt(read(node));
   if (!(own instanceof Failure)) return own;
   return hasReason(own, NO_CEPH) ? undefined : askElsewhere(context, own, [], read);
@@ -101,20 +115,17 @@ export function rulesSharingHosts(map: string): string[] {
 }
 
 /** Ceph is asked about one OSD at a time, which proves nothing where a host can hold several copies. */
-async function warnOfSharedHosts(context: Context, node: string, { asked }: Layout, osds: number): Promise<void> {
+async function readExposedPools(context: Context, { asked }: Layout, osds: number): Promise<string[]> {
   const [pools, map] = await Promise.all([getCephPools(context.api, asked), getCrushMap(context.api, asked)]);
   const rules = rulesSharingHosts(map);
   const exposed = pools.filter(
     (pool) => rules.includes(pool.crush_rule_name ?? '') && pool.size - osds < pool.min_size,
   );
-  if (exposed.length > 0)
-    context.warn(
-      `Ceph may keep several copies of the pool ${joinFirst(exposed.map((pool) => pool.pool_name))} on ${node}, so its I/O may stop until ${node} is back.`,
-    );
+  return exposed.map((pool) => pool.pool_name);
 }
 
 /** Ceph's own reasons against stopping the node's daemons. */
-async function readObjections(context: Context, node: string): Promise<string[]> {
+async function readObjections(context: Context, node: string, isStrict: boolean): Promise<string[]> {
   const layout = await readLayout(context, node);
   if (!layout) return [];
   const daemons = await readDaemons(context, node, layout);
@@ -126,19 +137,44 @@ async function readObjections(context: Context, node: string): Promise<string[]>
     return safe ? [] : [`${daemon.service}.${daemon.id}${status ? ` (${status})` : ''}`];
   });
   const osds = daemons.filter(({ service }) => service === 'osd').length;
-  if (osds > 1) await orWarn(context, "Ceph's pools", warnOfSharedHosts(context, node, layout, osds));
+  const exposed = osds > 1 ? await orWarn(context, "Ceph's pools", readExposedPools(context, layout, osds)) : [];
+  if (!exposed?.length) return verdicts.flat();
+  const copies = `may keep several copies of the pool ${joinFirst(exposed)} on ${node}`;
+  if (isStrict) return [...verdicts.flat(), `its ${osds} OSDs together (it ${copies})`];
+  context.warn(`Ceph ${copies}, so its I/O may stop until ${node} is back.`);
   return verdicts.flat();
 }
 
-/** Refuses a reboot that Ceph cannot tolerate, since that would freeze the disks of guests on every node. */
-export async function requireCephToSpare(context: Context, node: string): Promise<void> {
-  await requireHealth(context, node);
-  const objections = await orWarn(context, `whether Ceph can spare ${node}`, readObjections(context, node));
+/**
+ * Refuses a reboot that Ceph cannot tolerate, since that would freeze the disks of guests on every node. `isStrict` also
+ * refuses on a doubt, for a reboot that nobody may be watching.
+ */
+export async function requireCephToSpare(context: Context, node: string, { isStrict = false } = {}): Promise<void> {
+  await requireHealth(context, node, isStrict);
+  const reading = readObjections(context, node, isStrict);
+  const objections = await (isStrict ? reading : orWarn(context, `whether Ceph can spare ${node}`, reading));
   if (objections?.length)
     throw new Failure(
       'conflict',
-      `Ceph cannot spare ${joinFirst(objections, 4)}, so rebooting ${node} would stop its I/O. Give it more copies or daemons on other nodes, or omit reboot.`,
+      `Ceph cannot spare ${joinFirst(objections, 4)}, so rebooting ${node} would stop its I/O. Give it more copies or daemons on other nodes, or do without the reboot.`,
     );
+}
+
+function hostsIn({ type, host, children = [] }: Bucket): string[] {
+  return type === 'osd' && host ? [host] : children.flatMap(hostsIn);
+}
+
+/** The nodes that have OSDs, and whether `noout` is set. It is `undefined` if Ceph has no part on `node`. */
+export async function readOsds(context: Context, node: string): Promise<{ hosts: string[]; noout: boolean } | undefined> {
+  const layout = await readLayout(context, node);
+  return layout && { hosts: [...new Set(hostsIn(layout.tree))], noout: splitList(layout.flags).includes('noout') };
+}
+
+/** Ceph's flags are not forwarded, so only a node with Ceph's packages can set them through the API. */
+export async function canSetFlags({ api }: Context): Promise<boolean> {
+  const answer = await attempt(getCephFlag(api, 'noout'));
+  if (answer instanceof Failure && !hasReason(answer, NO_CEPH) && !isUnexplained(answer)) throw answer;
+  return !(answer instanceof Failure);
 }
 
 /** `health` is `none` where Ceph is not set up. */

@@ -20,6 +20,19 @@ export async function readHa({ api }: Context): Promise<z.infer<typeof haHealth>
   };
 }
 
+/** What keeps HA from working on a node that has just booted. A node in maintenance mode keeps its guests frozen. */
+export async function readHaTroubleOn({ api }: Context, node: string): Promise<string[]> {
+  const rows = await getHaStatus(api, OPTIONAL_READ_MS);
+  if (!rows.some(({ type }) => type === 'service')) return [];
+  const here = rows.filter((row) => row.node === node);
+  const isResting = here.some(({ type, status }) => type === 'lrm' && status.includes('maintenance mode'));
+  const isTroubled = ({ type, state = '', status }: (typeof rows)[number]): boolean =>
+    type === 'service'
+      ? /^(fence|recovery)$/.test(state) || (state === 'freeze' && !isResting)
+      : type === 'lrm' && /dead\?|unable|lost|(restart|shutdown) mode/.test(status);
+  return here.filter(isTroubled).map(({ type, status }) => `${type} ${status}`);
+}
+
 /** HA moves a guest off a dead node unless it is in one of these states. */
 export function awaitsRecovery({ ha }: ListedGuest): boolean {
   return ha !== undefined && !/^(ignored|disabled|error|freeze)$/.test(ha);

@@ -2,6 +2,7 @@ import { Failure } from '../../core/errors.ts';
 import { joinFirst } from '../../core/text.ts';
 import { getClusterStatus } from '../../pve/api/cluster.ts';
 import { getQdevice, getVoters } from '../../pve/api/corosync.ts';
+import { getHaResourceIds } from '../../pve/api/ha.ts';
 import { type StatedMembership, statedMembership } from '../../pve/quorum.ts';
 import type { Context } from '../context.ts';
 
@@ -9,8 +10,15 @@ export async function readMembership({ api }: Context, withinMs?: number): Promi
   return statedMembership(await getClusterStatus(api, withinMs));
 }
 
-/** Refuses unless more than half of all votes stay online without `node`. */
-export async function requireQuorumWithout(context: Context, node: string): Promise<StatedMembership> {
+/**
+ * Refuses unless more than half of all votes stay online without `node`. With `allowsPair`, two nodes may lose quorum if
+ * HA manages nothing, since no node then fences itself and guests keep running.
+ */
+export async function requireQuorumWithout(
+  context: Context,
+  node: string,
+  { allowsPair = false } = {},
+): Promise<StatedMembership & { losesQuorum?: true }> {
   const membership = await readMembership(context);
   if (membership.cluster === undefined) return membership;
   if (!membership.quorate)
@@ -34,10 +42,12 @@ export async function requireQuorumWithout(context: Context, node: string): Prom
       `while ${node} reboots, quorum depends on the QDevice, and Proxmox shows its connection only for ${membership.local}. Check pvecm status on the other nodes.`,
     );
   if (left >= needed) return membership;
+  const isPair = allowsPair && members.length === 2 && members.every((each) => membership.seen.includes(each.node));
+  if (isPair && (await getHaResourceIds(context.api)).length === 0) return { ...membership, losesQuorum: true };
   const absent = voters.filter(({ online }) => !online).map(({ name }) => name);
   const remedy = absent.length > 0 ? `Bring back ${joinFirst(absent)}` : 'Add a node or a QDevice';
   throw new Failure(
     'conflict',
-    `rebooting ${node} would lose quorum: ${left} of ${all} votes would be left, and ${needed} are needed. ${remedy}, or omit reboot.`,
+    `rebooting ${node} would lose quorum: ${left} of ${all} votes would be left, and ${needed} are needed.${isPair ? ' HA would then fence the other node.' : ''} ${remedy}, or do without the reboot.`,
   );
 }

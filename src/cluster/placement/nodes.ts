@@ -29,11 +29,12 @@ export class NodeRanking {
     private readonly gap?: Failure,
   ) {}
 
-  static async read(context: Context, inventory: Inventory): Promise<NodeRanking> {
+  /** `reopened` are nodes whose maintenance mode will have ended by the time of the move. */
+  static async read(context: Context, inventory: Inventory, reopened: readonly string[] = []): Promise<NodeRanking> {
     const nodes = inventory.nodes.length < 2 ? [] : await attempt(readMaintenance(context));
     return nodes instanceof Failure
       ? new NodeRanking(context, inventory, [], nodes)
-      : new NodeRanking(context, inventory, nodes);
+      : new NodeRanking(context, inventory, nodes.filter((node) => !reopened.includes(node)));
   }
 
   isInMaintenance(node: string): boolean {

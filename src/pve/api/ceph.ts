@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { path } from '../request.ts';
+import { type ApiRequest, path } from '../request.ts';
 import { flag, maybe, numeric, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
@@ -30,8 +30,8 @@ export function getCephStatus(api: Reader, withinMs?: number, node?: string): Pr
   return api.get(node ? path`/nodes/${node}/ceph/status` : '/cluster/ceph/status', status, undefined, withinMs);
 }
 
-export function getOsdTree(api: Reader, node: string): Promise<{ root: Bucket }> {
-  return api.get(path`/nodes/${node}/ceph/osd`, z.object({ root: bucket }));
+export function getOsdTree(api: Reader, node: string): Promise<{ root: Bucket; flags?: string }> {
+  return api.get(path`/nodes/${node}/ceph/osd`, z.object({ root: bucket, flags: maybe(text) }));
 }
 
 export function getCephDaemons(api: Reader, node: string, service: string): Promise<z.infer<typeof daemonRows>> {
@@ -52,4 +52,12 @@ export function getCephSafety(
   params: { service: string; id: string; action: 'stop' },
 ): Promise<z.infer<typeof safety>> {
   return api.get(path`/nodes/${node}/ceph/cmd-safety`, safety, params);
+}
+
+export function getCephFlag(api: Reader, name: 'noout'): Promise<boolean> {
+  return api.get(path`/cluster/ceph/flags/${name}`, flag);
+}
+
+export function cephFlagRequest(name: 'noout', params: { value: boolean }): ApiRequest {
+  return { method: 'PUT', path: path`/cluster/ceph/flags/${name}`, params };
 }

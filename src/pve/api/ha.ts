@@ -7,6 +7,8 @@ const statusRows = z.array(z.object({ type: text, node: lenient(text), status: t
 
 const resource = z.object({ state: maybe(text) });
 
+const options = z.object({ ha: maybe(z.union([z.object({ shutdown_policy: maybe(text) }), text])) });
+
 const groupRows = z.array(
   z.object({ group: text, nodes: maybe(text), restricted: maybe(flag), nofailback: maybe(flag) }),
 );
@@ -17,6 +19,13 @@ function resourcePath(guest: GuestAddress): string {
 
 export function getHaStatus(api: Reader, withinMs?: number): Promise<z.infer<typeof statusRows>> {
   return api.get('/cluster/ha/status/current', statusRows, undefined, withinMs);
+}
+
+/** What HA does with a node's guests when that node shuts down or reboots. */
+export async function getShutdownPolicy(api: Reader): Promise<string> {
+  const { ha } = await api.get('/cluster/options', options);
+  const policy = typeof ha === 'string' ? /shutdown_policy=(\w+)/.exec(ha)?.[1] : ha?.shutdown_policy;
+  return policy ?? 'conditional';
 }
 
 export function getHaGroups(api: Reader): Promise<z.infer<typeof groupRows>> {

@@ -8,7 +8,7 @@ import { hasProcess } from '../../../core/heartbeat.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
 import type { JournalRecord } from '../../../guard/journal.ts';
 import { harmOfStopping } from '../../../guard/task-stop.ts';
-import { WIND_DOWN_MS } from '../../../jobs/cancellation.ts';
+import { LEFT_BEHIND, WIND_DOWN_MS } from '../../../jobs/cancellation.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { Operation, PlanStep } from '../../../jobs/operation.ts';
 import { JobRecord } from '../../../jobs/record.ts';
@@ -208,6 +208,7 @@ async function cancelJob(job: Job, { handle, spared, shown }: CancelWork): Promi
   if (ending && 'result' in ending && ending.result.status === 'done' && !tasks.some(({ cancelled }) => cancelled))
     return { cancelled: false, outcome: `${name} finished before it could be stopped`, steps };
   warnOfWhatGoesOn(job, history);
+  for (const text of record.recall(LEFT_BEHIND) ?? []) job.warn(text);
   const ofTasks = fates.length > 0 ? ` (${joinFirst(fates, 20)})` : '';
   return { cancelled: true, outcome: `cancelled ${name}; nothing was rolled back${ofTasks}`, steps };
 }

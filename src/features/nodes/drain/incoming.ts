@@ -1,6 +1,7 @@
 import { label } from '../../../cluster/guest.ts';
 import { type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
 import { until } from '../../../cluster/until.ts';
+import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { isMoving } from '../../guests/migrate/index.ts';
@@ -29,15 +30,26 @@ async function readIncoming(job: Job, node: string): Promise<Incoming> {
   return { guests, sent, possible };
 }
 
-/** Waits until no guest may be on its way to the node, or until one is there. Gives the last reading. */
-export async function awaitIncoming(job: Job, node: string): Promise<Incoming> {
+type MayStay = (guest: ListedGuest) => boolean;
+
+/** Waits until no guest may be on its way to the node, or until one is there that may not stay. Gives the last reading. */
+export async function awaitIncoming(job: Job, node: string, mayStay: MayStay = () => false): Promise<Incoming> {
   const began = job.clock.now();
   return until(job, async () => {
     const incoming = await readIncoming(job, node);
     const awaited = [...incoming.sent, ...incoming.possible];
-    const isSettled = awaited.length === 0 || incoming.guests.some((guest) => guest.node === node);
+    const isSettled = awaited.length === 0 || incoming.guests.some((guest) => guest.node === node && !mayStay(guest));
     if (isSettled || job.clock.now() - began >= MAX_WAIT_MS) return incoming;
     job.progress(`waiting for ${joinFirst(awaited)}, which may be bound for ${node}`);
     return undefined;
   });
+}
+
+export async function requireEmpty(job: Job, node: string, mayStay: MayStay = () => false): Promise<void> {
+  const { guests, sent, possible } = await awaitIncoming(job, node, mayStay);
+  const here = guests.filter((guest) => guest.node === node && !mayStay(guest));
+  if (here.length > 0) throw new Failure('conflict', `${joinFirst(here.map(label))} came to ${node} meanwhile.`);
+  const moving = [...sent, ...possible];
+  if (moving.length > 0)
+    throw new Failure('conflict', `the migration of ${joinFirst(moving)} has not ended, and may be bound for ${node}.`);
 }

@@ -22,7 +22,7 @@ type Group = ListedGuest[];
 const stuckIn = (placed: Placed[]): Placed[] => placed.filter(({ move }) => move instanceof Failure);
 
 /** Finds a node for each guest that must leave. */
-export class Placement {
+class Placement {
   /** The guests that HA keeps with each one that must leave. */
   readonly #companions = new Map<number, number[]>();
 
@@ -118,4 +118,28 @@ export class Placement {
       .filter((other) => companions.includes(other.vmid) && other.node !== guest.node && other.node !== node)
       .map((other) => `HA keeps it with ${label(other)}, which is on ${other.node}`);
   }
+}
+
+/** HA returns a running guest to the node, if that is among the ones that it ranks highest. */
+async function failsBack(chooser: Targets, guest: ListedGuest, { move }: Placed): Promise<boolean> {
+  const others = chooser.inventory.nodes.map(({ node }) => node).filter((node) => node !== guest.node);
+  const targets = move instanceof Failure ? others : [move.work.target];
+  const preferred = await Promise.all(targets.map((target) => chooser.failbackFrom(guest, target)));
+  return preferred.length > 0 && preferred.every((nodes) => nodes.includes(guest.node));
+}
+
+/** Finds a node for each guest. `returning` are those that HA would move back to the node that they leave. */
+export async function placeGuests(
+  context: Context,
+  chooser: Targets,
+  leaving: readonly ListedGuest[],
+  among?: readonly string[],
+): Promise<{ placed: Placed[]; returning: ListedGuest[] }> {
+  const placed = await new Placement(context, chooser, await chooser.rulesFor(leaving), among).placeAll(leaving);
+  const returning: ListedGuest[] = [];
+  for (const each of placed) {
+    const guest = leaving.find(({ vmid }) => vmid === each.guest.vmid);
+    if (guest && (await failsBack(chooser, { ...guest, state: each.guest.state }, each))) returning.push(guest);
+  }
+  return { placed, returning };
 }

@@ -1,14 +1,14 @@
 import type { Context } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
-import { checkNode, type Inventory, type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
+import { checkNode, type Inventory, readInventory } from '../../../cluster/inventory.ts';
 import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import { apartNeedsStates, selectApart } from '../../../cluster/placement/apart.ts';
 import { Targets } from '../../../cluster/placement/targets.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst, plural } from '../../../core/text.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
-import { type Placed, Placement } from './placement.ts';
-import { planReboot, rebootWithGuests } from './reboot.ts';
+import { type Placed, placeGuests } from './placement.ts';
+import { planReboot } from './reboot.ts';
 import type { DrainInput, DrainWork } from './work.ts';
 
 function checkNodes(inventory: Inventory, { node, targets = [] }: DrainInput): void {
@@ -26,12 +26,10 @@ function checkNodes(inventory: Inventory, { node, targets = [] }: DrainInput): v
     );
 }
 
-/** HA returns a running guest to the node, if that is among the ones that it ranks highest. */
-async function failsBack(chooser: Targets, guest: ListedGuest, { move }: Placed): Promise<boolean> {
-  const others = chooser.inventory.nodes.map(({ node }) => node).filter((node) => node !== guest.node);
-  const targets = move instanceof Failure ? others : [move.work.target];
-  const preferred = await Promise.all(targets.map((target) => chooser.failbackFrom(guest, target)));
-  return preferred.length > 0 && preferred.every((nodes) => nodes.includes(guest.node));
+/** Says how to reboot a node that cannot be emptied. */
+function rebootWithGuests(node: string, stay?: string): string {
+  const args = JSON.stringify({ node, upgrade: false, reboot: 'always', stay });
+  return `To let the reboot shut them down, and have them started afterwards, call pve_maintain with ${args}.`;
 }
 
 function stepsOf({ guest, move }: Placed): PlanStep[] {
@@ -66,24 +64,19 @@ export async function planDrain(input: DrainInput, context: Context): Promise<Pl
 
   context.progress(`planning for ${plural(leaving.length, 'guest')}`);
   const chooser = new Targets(context, inventory, { emptying, apart });
-  const rules = await chooser.rulesFor(leaving);
-  const placed = await new Placement(context, chooser, rules, targets?.length ? targets : undefined).placeAll(leaving);
-  const returning: string[] = [];
-  for (const each of placed) {
-    const guest = leaving.find(({ vmid }) => vmid === each.guest.vmid);
-    if (guest && (await failsBack(chooser, { ...guest, state: each.guest.state }, each))) returning.push(label(guest));
-  }
+  const { placed, returning } = await placeGuests(context, chooser, leaving, targets?.length ? targets : undefined);
   const maintenance =
     returning.length > 0 &&
-    `HA prefers ${node} for ${joinFirst(returning)}, which would fail back to it. To prevent that, run on any node (it has no API): ha-manager crm-command node-maintenance enable ${node}, and the same with disable afterwards.`;
+    `HA prefers ${node} for ${joinFirst(returning.map(label))}, which would fail back to it. To prevent that, run on any node (it has no API): ha-manager crm-command node-maintenance enable ${node}, and the same with disable afterwards. pve_maintain does both, if SSH is on.`;
   if (maintenance) context.warn(maintenance);
 
   const stuck = placed.filter(({ move }) => move instanceof Failure).flatMap(stepsOf);
   if (reboot && stuck.length > 0) {
     const reasons = stuck.slice(0, 10).map(({ action }) => `\n- ${action}`);
+    const stay = rebootWithGuests(node, `vmid:${stuck.map(({ vmid }) => vmid).join()}`);
     throw new Failure(
       'conflict',
-      `only an empty node is rebooted, and ${plural(stuck.length, 'guest')} cannot leave ${node}. Nothing was moved; omit reboot to move the rest.${reasons.join('')}${maintenance ? `\n${maintenance}` : ''}`,
+      `only an empty node is rebooted, and ${plural(stuck.length, 'guest')} cannot leave ${node}. Nothing was moved; omit reboot to move the rest. ${stay}${reasons.join('')}${maintenance ? `\n${maintenance}` : ''}`,
     );
   }
   const moves = placed.filter(({ move }) => !(move instanceof Failure)).flatMap(stepsOf);

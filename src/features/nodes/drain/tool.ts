@@ -13,7 +13,7 @@ export const drainTool = defineChange({
   name: 'pve_drain',
   title: 'Empty a node for maintenance',
   description:
-    'Move every guest off a node for maintenance, placing them by capacity and HA rules. For chosen guests use pve_migrate. VMs move live, running containers restart, and stopped guests move too. A guest with no valid destination stays and is reported. It sets no maintenance mode, so HA and later calls may place guests there again. `reboot` needs confirmation, and is refused unless all can leave and quorum holds. pve_undo brings guests back.',
+    'Move every guest off a node for maintenance, placing them by capacity and HA rules. For chosen guests use pve_migrate; for updates, pve_maintain. VMs move live, running containers restart, and stopped guests move too. A guest with no valid destination stays and is reported. It sets no maintenance mode, so HA and later calls may place guests there again. `reboot` needs confirmation, and is refused unless all can leave and quorum holds. pve_undo brings guests back.',
   returns:
     "`rebooted` is true once the node has rejoined; after 30 minutes that fails. `results` has each guest's status and node.",
   privileges: PRIVILEGES,
