@@ -55,6 +55,7 @@ export class Guard {
         sshObjection: this.#ssh ? undefined : whySshIsOff(this.policy),
         confirmsNodeSsh: this.policy.confirm === 'human',
         journal: this.journal,
+        hosts: this.hosts,
         bounds: this.#bounds,
         drains: new Drains(this.gateway.surroundings.state, this.gateway.surroundings.clock, this.hosts),
         login: this.gateway.settings.connection.credentials.id,

@@ -37,6 +37,9 @@ async function addBulkGuests(
   moved: ReadonlySet<number>,
 ): Promise<void> {
   const { verb, node, sparesHa, onlyHa } = sweep;
+  // HA may fail a moved guest back before maintenance mode begins, which then moves it again.
+  for (const guest of onlyHa ? await view.places() : [])
+    if (guest.node === node && moved.has(guest.vmid) && isHaManaged(guest)) judgement.guests.add(guest.vmid);
   const there = (await view.places())
     .filter((guest) => guest.node === (node ?? guest.node) && guest.node !== judgement.destination)
     .filter((guest) => !moved.has(guest.vmid) && !(sparesHa && isHaManaged(guest)))

@@ -40,6 +40,8 @@ export interface Allowance {
 export interface Api extends Reader {
   /** The user or token that Proxmox knows us as. */
   readonly login: string;
+  /** The cluster's API hosts, by which its files in the state folder are told from another cluster's. */
+  readonly hosts: readonly string[];
   readonly bounds: Bounds;
   readonly drains: Drains;
   allowance(): Allowance;
@@ -87,6 +89,7 @@ export interface SessionSetting extends Pick<Inspection, 'bounds' | 'allow'> {
   sshObjection?: string;
   confirmsNodeSsh: boolean;
   journal: Journal;
+  hosts: readonly string[];
   login: string;
   allowance: () => Allowance;
 }
@@ -290,6 +293,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     get: (...read) => reader.get(...read),
     forgetInventory: () => recent?.forget(),
     login,
+    hosts: setting.hosts,
     bounds,
     drains,
     allowance,

@@ -24,6 +24,11 @@ function judgeFixed(node: string, command: FixedCommand): Judgement {
       if (enable) judgement.sweep = { verb: 'moves', node: of, onlyHa: true };
       return judgement;
     }
+    case 'noout': {
+      // The flag is the cluster's, so any node may be the one to change it.
+      const verb = command.value ? 'set' : 'clear';
+      return judged(`${verb} Ceph's noout flag`, `ceph/noout/${verb}`, ['admin']);
+    }
     case 'move-config': {
       const { vmid, type, node: from } = command.guest;
       const path = `${node}/config-from/${from}/${type}/${vmid}`;

@@ -10,6 +10,7 @@ import {
   fixedRequest,
   haMaintenanceRequest,
   moveConfigRequest,
+  nooutRequest,
   upgradeRequest,
 } from '../pve/node-commands/requests.ts';
 import { packageChange, parseUpgrade, type UpgradeOutput } from '../pve/node-commands/upgrade-output.ts';
@@ -33,7 +34,10 @@ const OUTAGE_MS = 10 * 60_000;
 async function change(job: Job, key: string, purpose: string, request: SshRequest): Promise<string> {
   requireSsh(job, purpose);
   const unknown = (why: string): Failure =>
-    new Failure('outcome_unknown', `${purpose} may have taken effect, but ${why}. Repeat the call, which does nothing twice.`);
+    new Failure(
+      'outcome_unknown',
+      `${purpose} may have taken effect, but ${why}. Repeat the call, which does nothing twice.`,
+    );
   const deliver = async (send: Send<'sent', never>, mayHaveRun: boolean): Promise<string> => {
     job.stopIfObserving();
     for (let tries = 0; ; tries++) {
@@ -156,6 +160,13 @@ export async function setHaMaintenance(job: Job, node: string, enable: boolean, 
     finish(job, request, `asked HA to ${verb} the maintenance mode of ${node}`);
     return true;
   });
+}
+
+/** For where the node that answers the API has no Ceph. The plan lists `nooutRequest(via, value)`. */
+export async function setNooutOverSsh(job: Job, via: string, value: boolean): Promise<void> {
+  const request = nooutRequest(via, value);
+  await change(job, `noout/${value}`, `${value ? 'setting' : 'clearing'} Ceph's noout flag`, request);
+  finish(job, request, `${value ? 'set' : 'cleared'} Ceph's noout flag`);
 }
 
 /** Gives a guest of a dead node to `target`. The plan lists `moveConfigRequest(guest, target)`. */

@@ -70,7 +70,11 @@ function summariseRequest({ approval, judgements, guestsAtRisk, steps }: Proposa
   said: string[];
 } {
   const summary = steps.find((step) => step.summary)?.summary;
-  if (summary) return { ...summary, said: [summary.action, ...judgements.map(({ rule }) => rule)] };
+  if (summary) {
+    // The plan's own concerns stand for those of its requests.
+    const covered = approval.concerns.filter((concern) => !steps.some(({ concerns }) => concerns?.includes(concern)));
+    return { ...summary, said: [summary.action, ...covered] };
+  }
   const losing = judgements.filter((judgement) => lossKindOf(judgement) && countOf([judgement]) !== '0 guests');
   if (losing.length > 0) {
     const keepsDisks = guestsAtRisk.some((guest) => guest.keepsDisks);

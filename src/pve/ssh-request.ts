@@ -10,6 +10,7 @@ export type FixedCommand =
   | { name: 'check-upgrade' | 'pve8to9' | 'read-replicas' }
   | { name: 'start-upgrade' | 'upgrade-status'; run: string }
   | { name: 'ha-maintenance'; of: string; enable: boolean }
+  | { name: 'noout'; value: boolean }
   | { name: 'read-configs'; of: string }
   | { name: 'move-config'; guest: GuestAddress }
   | { name: 'probe'; addresses: readonly string[] };

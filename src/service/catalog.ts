@@ -23,6 +23,7 @@ import { logsTool } from '../features/inspect/logs/tool.ts';
 import { metricsTool } from '../features/inspect/metrics/tool.ts';
 import { statusTool } from '../features/inspect/status/tool.ts';
 import { drainTool } from '../features/nodes/drain/tool.ts';
+import { maintainTool } from '../features/nodes/maintain/tool.ts';
 import { cloneTool } from '../features/provisioning/clone/tool.ts';
 import { createGuestTool } from '../features/provisioning/create-guest/tool.ts';
 import { provisionTool } from '../features/provisioning/provision/tool.ts';
@@ -51,6 +52,7 @@ export const TOOLS: readonly Tool[] = [
   restoreTool,
   migrateTool,
   drainTool,
+  maintainTool,
   destroyTool,
   downloadTool,
   agentExecTool,

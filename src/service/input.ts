@@ -15,7 +15,7 @@ const MAX_ARGUMENT_CHARACTERS = 1_000_000;
 const BULK_DATA = new Set(['content', 'input_data']);
 
 /** These parameters hold names or comma lists of them, in which an invisible character is never meant. */
-const NAMES = new Set(['vmid', 'select', 'node', 'target', 'storage', 'pool', 'bridge', 'ip', 'gateway']);
+const NAMES = new Set(['vmid', 'select', 'stay', 'node', 'target', 'storage', 'pool', 'bridge', 'ip', 'gateway']);
 
 /** The items of these arrays hold no commas or spaces, so text with either is a list. */
 const WORD_LISTS = new Set(['targets', 'fields', 'unset', 'tags']);

@@ -108,6 +108,7 @@ export class Simulator {
     this.cluster = cluster;
     this.server = new ApiServer(tls, {
       now: () => cluster.now(),
+      isAway: (host = ENTRY_NODE) => cluster.rebooting.has(host),
       travel: () => cluster.sleep(this.latencyMs),
       schemaScript: () => (schema === false ? undefined : viewerScript(schema ?? schemaOf(routes, version))),
       answer: (request, headers) => dispatcher.answer(request, headers),

@@ -74,7 +74,10 @@ async function requireHealth(context: Context, node: string, isStrict: boolean):
   if (health === 'none' || health === 'HEALTH_OK' || (problems.length === 0 && hasRedundancy(ceph))) return;
   const state = `Ceph is at ${health} (${joinFirst(problems)})`;
   if (hasRedundancy(ceph)) return context.warn(`${state}.`);
-  throw new Failure('conflict', `${state}, and a reboot could stop its I/O. Let it recover first, or do without the reboot.`);
+  throw new Failure(
+    'conflict',
+    `${state}, and a reboot could stop its I/O. Let it recover first, or do without the reboot.`,
+  );
 }
 
 function osdsOn(node: string, { id, type, host, children = [] }: Bucket): string[] {
@@ -165,7 +168,10 @@ function hostsIn({ type, host, children = [] }: Bucket): string[] {
 }
 
 /** The nodes that have OSDs, and whether `noout` is set. It is `undefined` if Ceph has no part on `node`. */
-export async function readOsds(context: Context, node: string): Promise<{ hosts: string[]; noout: boolean } | undefined> {
+export async function readOsds(
+  context: Context,
+  node: string,
+): Promise<{ hosts: string[]; noout: boolean } | undefined> {
   const layout = await readLayout(context, node);
   return layout && { hosts: [...new Set(hostsIn(layout.tree))], noout: splitList(layout.flags).includes('noout') };
 }

@@ -34,7 +34,11 @@ export class NodeRanking {
     const nodes = inventory.nodes.length < 2 ? [] : await attempt(readMaintenance(context));
     return nodes instanceof Failure
       ? new NodeRanking(context, inventory, [], nodes)
-      : new NodeRanking(context, inventory, nodes.filter((node) => !reopened.includes(node)));
+      : new NodeRanking(
+          context,
+          inventory,
+          nodes.filter((node) => !reopened.includes(node)),
+        );
   }
 
   isInMaintenance(node: string): boolean {

@@ -67,6 +67,8 @@ interface PlanOptions {
   emptying?: Set<string>;
   /** Sets to keep apart, beside those of HA. */
   apart?: GuestSet[];
+  /** Nodes whose HA maintenance mode will have ended by the time of the moves. */
+  reopened?: readonly string[];
 }
 
 function fitting(verdicts: Verdict[], { target }: TargetOptions): Verdict[] {
@@ -82,6 +84,7 @@ export class Targets {
   readonly #room: Room;
   readonly #emptying: Set<string>;
   readonly #apart: GuestSet[];
+  readonly #reopened?: readonly string[];
   #rules?: Promise<HaRules>;
   #ranking?: Promise<NodeRanking>;
   /** The target that was chosen for each guest so far. */
@@ -90,7 +93,7 @@ export class Targets {
   constructor(
     private readonly context: Context,
     readonly inventory: Inventory,
-    { emptying = new Set(), apart = [] }: PlanOptions = {},
+    { emptying = new Set(), apart = [], reopened }: PlanOptions = {},
   ) {
     this.#bridges = new Bridges(context);
     this.#processors = new Processors(context);
@@ -98,6 +101,7 @@ export class Targets {
     this.#room = new Room(inventory);
     this.#emptying = emptying;
     this.#apart = apart;
+    this.#reopened = reopened;
   }
 
   /** The rules that bind these guests. HA's are read only if it manages one of them. */
@@ -107,7 +111,7 @@ export class Targets {
   }
 
   ranking(): Promise<NodeRanking> {
-    return (this.#ranking ??= NodeRanking.read(this.context, this.inventory));
+    return (this.#ranking ??= NodeRanking.read(this.context, this.inventory, this.#reopened));
   }
 
   /** The guests that HA keeps with this one. If they cannot be read, the guard warns or refuses later. */

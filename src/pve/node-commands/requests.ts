@@ -3,7 +3,15 @@ import { Failure } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
 import type { GuestAddress } from '../request.ts';
 import type { FixedCommand, SshRequest } from '../ssh-request.ts';
-import { HA_MAINTENANCE, MOVE_CONFIG, PROBE, READ_CONFIGS, READ_REPLICAS, UPGRADE_CHECKLIST } from './scripts.ts';
+import {
+  HA_MAINTENANCE,
+  MOVE_CONFIG,
+  NOOUT,
+  PROBE,
+  READ_CONFIGS,
+  READ_REPLICAS,
+  UPGRADE_CHECKLIST,
+} from './scripts.ts';
 import { CHECK_UPGRADE, START_UPGRADE, UPGRADE_STATUS } from './upgrade-scripts.ts';
 
 /** Every fixed command is short. The upgrade itself goes on in the background. */
@@ -31,6 +39,8 @@ function scriptOf(node: string, command: FixedCommand): [script: string, ...args
       return [UPGRADE_STATUS, runId(command.run)];
     case 'ha-maintenance':
       return [HA_MAINTENANCE, command.enable ? 'enable' : 'disable', nodeName(command.of)];
+    case 'noout':
+      return [NOOUT, command.value ? 'set' : 'unset'];
     case 'pve8to9':
       return [UPGRADE_CHECKLIST];
     case 'read-configs':
@@ -66,6 +76,11 @@ export function upgradeRequest(node: string, run = 'planned'): SshRequest {
 /** Any node with quorum can file it, so `via` may differ from the plan's. */
 export function haMaintenanceRequest(node: string, enable: boolean, via = node): SshRequest {
   return fixedRequest(via, { name: 'ha-maintenance', of: node, enable });
+}
+
+/** Any node with Ceph can change the flag, so `via` may differ from the plan's. */
+export function nooutRequest(via: string, value: boolean): SshRequest {
+  return fixedRequest(via, { name: 'noout', value });
 }
 
 /** It runs on `target`. `guest.node` is the dead node. */

@@ -2,6 +2,8 @@
 
 export const HA_MAINTENANCE = 'exec ha-manager crm-command node-maintenance "$1" "$2"';
 
+export const NOOUT = 'exec ceph osd "$1" noout';
+
 export const UPGRADE_CHECKLIST = 'ANSI_COLORS_DISABLED=1 exec pve8to9';
 
 /** Prints the current settings of each guest of the node `$1`. Notes, passwords and snapshots stay on the node. */

@@ -58,6 +58,8 @@ const SUMMARIES: Record<string, string> = {
   'PUT /cluster/firewall/rules/{pos}': 'Change or move a firewall rule of the cluster.',
   'GET /cluster/acme/tos': 'Ask a certificate authority for its terms of service.',
   'GET /cluster/acme/meta': 'Ask a certificate authority about itself.',
+  'GET /cluster/ceph/flags/{flag}': 'Show whether a Ceph flag is set.',
+  'PUT /cluster/ceph/flags/{flag}': 'Set or clear a Ceph flag.',
   'GET /cluster/ceph/status': 'Show the health and capacity of Ceph.',
   'GET /cluster/ha/resources': 'List the guests under high availability.',
   'POST /cluster/ha/resources': 'Put a guest under high availability.',

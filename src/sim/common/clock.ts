@@ -33,6 +33,8 @@ export interface SimTimings {
   snapshot: number;
   /** How long a rebooting node is offline. */
   nodeReboot: number;
+  /** From a node's boot until Ceph has caught up on its OSDs. */
+  cephRecovery: number;
   /** To back up or restore one guest. */
   backup: number;
   download: number;
@@ -55,6 +57,7 @@ export const defaultTimings: Readonly<SimTimings> = {
   ha: 5000,
   snapshot: 500,
   nodeReboot: 60_000,
+  cephRecovery: 0,
   backup: 4000,
   download: 3000,
   terminal: 1500,

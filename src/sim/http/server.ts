@@ -24,6 +24,8 @@ const IDLE_MS = 5000;
 
 export interface Backend {
   now(): number;
+  /** Whether the node that takes the request is rebooting. */
+  isAway(host?: string): boolean;
   /** Waits for the simulated network latency. */
   travel(): Promise<void>;
   /** The API viewer's script, unless the node lacks its documentation. */
@@ -140,7 +142,7 @@ export class ApiServer {
     let effect: FaultEffect | undefined;
     let reply: Reply | undefined;
     try {
-      effect = this.faults.trigger(request);
+      effect = this.backend.isAway(request.host) ? 'drop-request' : this.faults.trigger(request);
       if (refusal) reply = refusal;
       else if (reachesApi(effect)) reply = await this.carryOut(request, incoming);
     } catch (error) {

@@ -57,6 +57,8 @@ export class Cluster {
   readonly vnets: { vnet: string; zone: string; tag?: number }[] = [];
   readonly mappings: Mappings = { pci: new Map(), usb: new Map(), dir: new Map() };
   readonly cephChecks: Record<string, CephCheck> = {};
+  /** The nodes that are down for a reboot, and so answer no request. */
+  readonly rebooting = new Set<string>();
   readonly consoleGrants = new Map<string, ConsoleGrant>();
   readonly locks = new Locks();
   readonly partition = new Partition(this);

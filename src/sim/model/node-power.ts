@@ -1,4 +1,5 @@
 import { ROOT } from './access.ts';
+import { stopOsds } from './ceph.ts';
 import type { Cluster } from './cluster.ts';
 import { isRunning, isTemplate } from './guest.ts';
 import { isHaManaged } from './ha.ts';
@@ -31,7 +32,11 @@ export async function powerCycle(cluster: Cluster, node: string, returns: boolea
   setNodeOnline(cluster, node, false);
   countVotes(cluster);
   if (!returns) return;
+  const startOsds = stopOsds(cluster, cluster.node(node));
+  cluster.rebooting.add(node);
   await cluster.sleep(cluster.timings.nodeReboot);
+  cluster.rebooting.delete(node);
+  void startOsds();
   cluster.node(node).bootedAt = cluster.now();
   bootKernel(cluster.node(node));
   setNodeOnline(cluster, node, true);

@@ -1,6 +1,7 @@
-import { oneOf, required, text } from '../api/params.ts';
+import { flag, oneOf, required, text } from '../api/params.ts';
 import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { fail } from '../common/errors.ts';
+import { hasNoout, setNoout } from '../model/ceph.ts';
 import type { Cluster } from '../model/cluster.ts';
 import type { SimNode } from '../model/node.ts';
 import type { CephPool, SimStorage } from '../model/storage.ts';
@@ -50,7 +51,8 @@ function osdTree(cluster: Cluster): object {
       leaf: 1,
     })),
   }));
-  return { root: { leaf: 0, children: [{ id: -1, name: 'default', type: 'root', leaf: 0, children: hosts }] } };
+  const flags = `${hasNoout(cluster) ? 'noout,' : ''}sortbitwise,recovery_deletes,purged_snapdirs,pglog_hardlimit`;
+  return { root: { leaf: 0, children: [{ id: -1, name: 'default', type: 'root', leaf: 0, children: hosts }] }, flags };
 }
 
 function crushMap(cluster: Cluster): string {
@@ -109,6 +111,27 @@ export const cephRoutes: Route[] = [
     })),
   ),
   listing('crush', crushMap),
+  // These two are not forwarded, so the node that takes the request must have Ceph.
+  route({
+    method: 'GET',
+    path: '/cluster/ceph/flags/{flag}',
+    params: { flag: required(oneOf('noout')) },
+    permission: onCluster('Sys.Audit'),
+    handle(call) {
+      checkCephInstalled(call);
+      return Number(hasNoout(call.cluster));
+    },
+  }),
+  route({
+    method: 'PUT',
+    path: '/cluster/ceph/flags/{flag}',
+    params: { flag: required(oneOf('noout')), value: required(flag()) },
+    permission: onCluster('Sys.Modify'),
+    handle(call) {
+      checkCephInstalled(call);
+      setNoout(call.cluster, call.params.value);
+    },
+  }),
   route({
     method: 'GET',
     path: '/nodes/{node}/ceph/cmd-safety',

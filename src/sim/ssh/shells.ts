@@ -1,3 +1,4 @@
+import { setNoout } from '../model/ceph.ts';
 import type { Cluster } from '../model/cluster.ts';
 import { isRunning } from '../model/guest.ts';
 import { execute } from '../os/execute.ts';
@@ -7,7 +8,7 @@ import { HaMaintenance } from './maintenance.ts';
 import { Upgrades } from './upgrades.ts';
 
 const FIXED = /^pve-mcp-([a-z0-9-]+)$/;
-const CHANGING = ['start-upgrade', 'ha-maintenance', 'move-config'];
+const CHANGING = ['start-upgrade', 'ha-maintenance', 'noout', 'move-config'];
 
 export interface SimCommand {
   node: string;
@@ -117,6 +118,10 @@ export class NodeShells {
         if (!cluster.partition.isQuorate(node)) return { exitCode: 255, stderr: 'cluster not ready - no quorum?\n' };
         void this.maintenance.request(cluster.node(second).name, first === 'enable');
         return {};
+      case 'noout':
+        if (!cluster.node(node).hasCeph) return { exitCode: 1, stderr: 'Error initializing cluster client\n' };
+        setNoout(cluster, first === 'set');
+        return { stderr: `noout is ${first}\n` };
       case 'pve8to9':
         return { lines: checklistOf(this.checklists.get(node) ?? []) };
       case 'read-configs':

@@ -7,12 +7,7 @@ import { until } from '../../../cluster/until.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { summarise } from '../../../jobs/fan-out.ts';
-import {
-  GUESTS,
-  type GuestResult,
-  guestResult,
-  manyResult,
-} from '../../../jobs/guests/each-guest.ts';
+import { GUESTS, type GuestResult, guestResult, manyResult } from '../../../jobs/guests/each-guest.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { Operation } from '../../../jobs/operation.ts';
 import { fileSlot } from '../../../jobs/slot.ts';

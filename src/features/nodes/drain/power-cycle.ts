@@ -88,7 +88,9 @@ export async function rebootNode(job: Job, node: string, how: Rebooting): Promis
     return rebootRequest(node);
   };
   // This write cannot be traced, so it is never sent again. The uptime shows whether it took effect.
-  const sent = await attempt(write(job, REBOOT, { request, doing: `rebooting ${node}`, did: `asked ${node} to reboot` }));
+  const sent = await attempt(
+    write(job, REBOOT, { request, doing: `rebooting ${node}`, did: `asked ${node} to reboot` }),
+  );
   if (sent instanceof Failure && sent.code !== 'outcome_unknown') return sent;
   job.undoable('reboot', { cannot: `the reboot of ${node}` });
   if (!(await awaitReturn(job, node, departure.parse(job.recall(DEPARTURE)), job.clock.now())))
