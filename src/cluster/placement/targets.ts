@@ -186,6 +186,11 @@ export class Targets {
     return new Map(await Promise.all(nodes.filter((node) => node !== facts.guest.node).map(judge)));
   }
 
+  /** Counts memory that a guest leaves behind as free. The caller must then make the moves in the order planned. */
+  vacate(node: string, memory: number): void {
+    this.#room.book({ node, storages: [] }, { memory: -memory, cpus: 0, space: new Map() });
+  }
+
   /**
    * The nodes to which HA would move a running guest on from `target`: the available ones that it ranks highest, unless
    * `target` is among them.
@@ -296,6 +301,7 @@ export class Targets {
 
   /** The running guests that HA would bring to the node with another. */
   #takenAlong(companions: readonly number[], node: string): ListedGuest[] {
+    if (companions.length === 0) return [];
     return this.inventory.guests.filter(
       (other) => companions.includes(other.vmid) && other.node !== node && other.state !== 'stopped',
     );
