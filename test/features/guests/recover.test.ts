@@ -1,5 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { type Lab, startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
+import { Session } from '../../../src/cli/shell/session.ts';
+import { readSettings, withSshStandIn } from '../../../src/core/settings/index.ts';
+import { checkedSimulator, envFor, type Lab, scratchFolder, startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
 
 const YES = { action: 'accept', content: { confirm: true } } as const;
 const ONE = { vmid: 130, recover: true };
@@ -64,6 +66,18 @@ test('a guest is found by the name in its config, and goes back by an undo once 
 });
 
 describe('only a person may say that the power is off', () => {
+  test('not the shell with --yes', { tags: 'slow' }, async () => {
+    const sim = await checkedSimulator();
+    sim.setNodeOnline('ash', false);
+    const settings = readSettings({ ...envFor(sim, scratchFolder()), PVE_SSH_ENABLED: 'true' });
+    const session = new Session(
+      withSshStandIn(settings, async (call) => sim.ssh.run(call)),
+      true,
+    );
+    const reply = await session.call('pve_migrate', ONE).finally(() => session.close());
+    expect([reply.text, sim.ssh.changes]).toEqual([expect.stringMatching(/only a person.*without --yes/), []]);
+  });
+
   test.each(['auto', 'off', 'repeat', 'human'])('with PVE_CONFIRM=%s', async (PVE_CONFIRM) => {
     const lab = await deadLab([], { env: { PVE_CONFIRM } });
     const alone = await lab.connect({ person: undefined });
@@ -106,7 +120,7 @@ describe('a node that may be alive', () => {
 
   test.each(signs.slice(0, 3))('keeps its other guests if %s after the first write', async (_, sign, reason) => {
     const lab = await deadLab(withAddress);
-    lab.sim.ssh.fault({ name: 'read-configs', node: 'elm', skip: 1, before: () => sign(lab) });
+    lab.sim.fault({ method: 'GET', path: /elm\/qemu\/130\/status/, before: () => sign(lab) });
     const { text } = await lab.call('pve_migrate', { ...ALL, target: 'elm', parallel: 1 });
     expect([lab.sim.guest(130).node, lab.sim.guest(131).node]).toEqual(['elm', 'ash']);
     expect(text).toMatch(reason);
@@ -142,6 +156,7 @@ describe('a guest on local disks', () => {
     const copy = await lab.ok('pve_restore', offered(text, 'pve_restore'));
     expect(lab.sim.guest(copy.vmid).node).not.toBe('ash');
     const done = await lab.ok('pve_migrate', offered(text, 'pve_migrate'));
+    expect(lab.asked.at(-1)).toContain(`(${copy.vmid}) has a MAC address of g131 (131)`);
     expect(done).toMatchObject({ node: 'elm', state: 'stopped', replica_time: '2026-06-01T11:40:00Z' });
     expect(lab.asked.at(-1)).toMatch(/replication overwrites the newer data/);
   });

@@ -19,6 +19,7 @@ import type { Plan, PlanStep } from '../../../jobs/operation.ts';
 import { getStorageDefinitions } from '../../../pve/api/storage.ts';
 import { nameIn, tagsIn } from '../../../pve/guest-config.ts';
 import { isTrue } from '../../../pve/values.ts';
+import { warnOfCopies } from './copies.ts';
 import { type Configs, type Members, readMembers, requireSilence } from './dead-node.ts';
 import { Homes } from './homes.ts';
 import { type Planning, planGuest } from './plan-guest.ts';
@@ -150,6 +151,11 @@ export async function planRecovery(input: RecoverInput, context: Context): Promi
     recoveries.push({ guest: summaryOf(guest), outcome });
   }
   if (moves.length === 0) throw nothingToRecover(recoveries);
+
+  const recovered = stranded
+    .filter(({ vmid }) => moves.some((step) => step.vmid === vmid))
+    .map((guest) => ({ guest, config: configsOn.get(guest.node)?.get(guest.vmid) ?? {} }));
+  await warnOfCopies(context, inventory, recovered);
 
   const dead = [...new Set(moves.flatMap(({ before }) => before ?? []))];
   context.warn(
