@@ -251,6 +251,22 @@ describe('focus upgrade', () => {
     expect(found.findings[0]?.fix).toBeUndefined();
   });
 
+  test.each([
+    ['updates', true, offerKernel],
+    ['reboot', false, installKernel],
+  ] as const)('the call that %s suggests only plans, and cures it without dry_run', async (check, ssh, plant) => {
+    const lab = refreshed(await startLab({ ssh }));
+    plant(lab.sim.node('elm'), '6.17.4-1');
+    const { findings } = await diagnose(lab);
+    expect(findings).toMatchObject([{ check, fix: { tool: 'pve_maintain' } }]);
+    const args = findings[0]?.fix?.args;
+    expect([(await lab.ok('pve_maintain', args)).status, lab.writes()]).toEqual(['planned', []]);
+    const { data, text } = await lab.confirmed('pve_maintain', { ...args, dry_run: false, timeout: 3600 });
+    expect(data?.status, text).toBe('done');
+    expect(apt(lab.sim).runningKernel).toBe('6.17.4-1-pve');
+    expect((await diagnose(lab)).findings).toEqual([]);
+  });
+
   test('with SSH, gives each finding of pve8to9 once, also with writes off', async () => {
     const lab = refreshed(await startLab({ ssh: true, version: 8, env: { PVE_ALLOW_WRITES: 'false' } }));
     lab.sim.ssh.checklists.set('oak', ['WARN: 1 running guest(s) detected', 'FAIL: systemd-boot is installed']);
