@@ -46,7 +46,7 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
     ]);
     expect(text).toContain('recovered from ash');
     expect(lab.asked).toHaveLength(1);
-    expect(lab.asked[0]?.split('\n')[0]).toMatch(/treat ash as POWERED OFF/);
+    expect(lab.asked[0]?.split('\n')[0]).toMatch(/treat ash as POWERED OFF .* recover 3 guests: .*130/);
     expect([lab.sim.ssh.changes.length, lab.writes()]).toEqual([3, []]);
     await lab.ok('pve_power', { vmid: 'db-a', action: 'start' });
     expect(lab.sim.guest(130).state).toBe('running');
@@ -158,7 +158,7 @@ describe('a guest on local disks', () => {
     const done = await lab.ok('pve_migrate', offered(text, 'pve_migrate'));
     expect(lab.asked.at(-1)).toContain(`(${copy.vmid}) has a MAC address of g131 (131)`);
     expect(done).toMatchObject({ node: 'elm', state: 'stopped', replica_time: '2026-06-01T11:40:00Z' });
-    expect(lab.asked.at(-1)).toMatch(/replication overwrites the newer data/);
+    expect(lab.asked.at(-1)).toMatch(/^[^\n]*1 with LOSS of recent data.*replication overwrites the newer data/s);
   });
 
   test.each([
