@@ -1,5 +1,6 @@
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
+import { measureBalance } from './measures/balance.js';
 import { measureDelay } from './measures/delay.js';
 import { measureList } from './measures/list.js';
 import { measurePolling } from './measures/polling.js';
@@ -17,6 +18,7 @@ const MEASURES = {
   delay: measureDelay,
   polling: measurePolling,
   list: measureList,
+  balance: measureBalance,
   sharing: measureSharing,
   search: measureSearch,
 };

@@ -36,11 +36,11 @@ export class Server {
     return this;
   }
 
-  /** The result's fields, and its `text`. Anything but `done` throws, so that a failure is never timed. */
-  async call(name, args = {}) {
+  /** The result's fields, and its `text`. Any other status throws, so that a failure is never timed. */
+  async call(name, args = {}, status = 'done') {
     const { content, structuredContent } = await this.#request('tools/call', { name, arguments: args });
     const text = content.map((part) => part.text).join('\n');
-    if (structuredContent?.status !== 'done') throw new Error(`${name} gave: ${text}`);
+    if (structuredContent?.status !== status) throw new Error(`${name} gave: ${text}`);
     return { ...structuredContent, text };
   }
 

@@ -22,6 +22,7 @@ import { listTool } from '../features/inspect/list/tool.ts';
 import { logsTool } from '../features/inspect/logs/tool.ts';
 import { metricsTool } from '../features/inspect/metrics/tool.ts';
 import { statusTool } from '../features/inspect/status/tool.ts';
+import { balanceTool } from '../features/nodes/balance/tool.ts';
 import { drainTool } from '../features/nodes/drain/tool.ts';
 import { maintainTool } from '../features/nodes/maintain/tool.ts';
 import { cloneTool } from '../features/provisioning/clone/tool.ts';
@@ -53,6 +54,7 @@ export const TOOLS: readonly Tool[] = [
   migrateTool,
   drainTool,
   maintainTool,
+  balanceTool,
   destroyTool,
   downloadTool,
   agentExecTool,

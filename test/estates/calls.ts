@@ -64,6 +64,7 @@ export function clusterChanges(sim: Simulator): Call[] {
     ...templates.map(
       ({ vmid }): Call => [`provision ${vmid}`, 'pve_provision', { from: vmid, name: `from-${vmid}`, count: 2 }],
     ),
+    ['balance', 'pve_balance', {}],
     ...[...sim.nodes.keys()].map((node): Call => [`drain ${node}`, 'pve_drain', { node, reboot: true }]),
   ];
 }

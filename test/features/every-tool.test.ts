@@ -51,6 +51,7 @@ function changesOf(type: keyof typeof GUESTS): Calls {
     ...(type === 'vm' ? ([['pve_console', { vmid, keys: ['enter'] }]] as Calls) : []),
     ['pve_backup', { vmid, storage: 'nas' }],
     ['pve_restore', { vmid, isolated: true }],
+    ['pve_balance', { select: `type:${type}`, max_moves: 1 }],
     ['pve_drain', { node: 'ash' }],
     ['pve_migrate', { vmid, target: 'ash' }],
     ['pve_snapshot', { vmid, action: 'create', name: 'mon' }],

@@ -34,6 +34,12 @@ async function runningTask(sim: Simulator, ok: Lab['ok']) {
   return { handle: sim.requests.findLast(({ task }) => task)?.task };
 }
 
+function uneven({ sim }: Setting) {
+  const spec = { vmid: 300, name: 'busy', node: 'oak', storage: 'ceph', config: { memory: 16_384 } };
+  sim.addBusyGuest(spec, { cpu: 0.1, memory: 1 });
+  return { select: '300' };
+}
+
 const stopped =
   (args: Args) =>
   ({ sim }: Setting) => {
@@ -241,6 +247,7 @@ export const CASES: Record<string, Record<string, Case>> = {
     ...parts({ node: 'ash' }, ['checks']),
     reboot: { args: { node: 'ash', reboot: true }, fuller: ['checks'] },
   },
+  pve_balance: parts(uneven, ['checks']),
   pve_destroy: { main: { args: stopped({}) }, stop: { args: { vmid: 120, stop: true } } },
   pve_download: { main: { args: download }, asAdministrator: { args: download, recommends: 'Sys.AccessNetwork' } },
   pve_agent_exec: {

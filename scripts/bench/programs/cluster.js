@@ -12,6 +12,22 @@ sim.guest(120).programs.work = ([, ms]) => {
 
 const QUESTIONS = {
   setTimings: (timings) => Object.assign(sim.timings, timings),
+  /** Gives all nodes room for their guests, and ten of them a quarter more load, in ten large guests each. */
+  loadUnevenly() {
+    const GIB = 2 ** 30;
+    const nodes = [...sim.nodes.values()];
+    for (const node of nodes)
+      Object.assign(node, { memoryTotal: 512 * GIB, memoryUsed: 200 * GIB, cpus: 64, cpu: 0.3 });
+    for (const [index, { name: node }] of nodes.slice(-10).entries()) {
+      const guests = [...sim.guests.values()].filter((guest) => guest.node === node && guest.state === 'running');
+      for (const { vmid } of guests.slice(0, 10)) {
+        sim.removeGuest(vmid);
+        const spec = { vmid, name: `large-${vmid}`, node, storage: 'ceph', config: { memory: 16_384, cores: 4 } };
+        sim.addBusyGuest(spec, { memory: 0.7 + index / 50, cpu: 0.2 });
+      }
+    }
+    return true;
+  },
   /** Those since it was last asked. */
   requests: () => sim.requests.splice(0).map(({ path, principal }) => ({ path, principal })),
   lastTask: () => ({ startedAt: sim.tasks.at(-1).startedAt, endedAt: sim.tasks.at(-1).endedAt }),

@@ -62,6 +62,15 @@ export function fileHaRequest(
   }).upid;
 }
 
+function managedAmong({ guests }: Cluster, sids: ReadonlySet<string>): SimGuest[] {
+  return [...sids]
+    .flatMap((sid) => {
+      const guest = guests.get(Number(sid.split(':')[1]));
+      return guest && sidOf(guest) === sid && isHaManaged(guest) ? guest : [];
+    })
+    .sort((a, b) => a.vmid - b.vmid);
+}
+
 /** The guest, and those that positive affinity rules make HA move with it. */
 export function keptWith(cluster: Cluster, guest: SimGuest): SimGuest[] {
   const sids = new Set([sidOf(guest)]);
@@ -72,7 +81,7 @@ export function keptWith(cluster: Cluster, guest: SimGuest): SimGuest[] {
     const members = rules.map(({ resources }) => splitList(resources)).filter((list) => list.includes(sid));
     for (const member of members.flat()) sids.add(member);
   }
-  return cluster.guestsInOrder().filter((other) => sids.has(sidOf(other)) && isHaManaged(other));
+  return managedAmong(cluster, sids);
 }
 
 /** The guests that negative affinity keeps away from this one, or from any that moves with it. */
@@ -82,7 +91,7 @@ export function keptFrom(cluster: Cluster, guest: SimGuest): SimGuest[] {
     .filter(({ type, affinity, disable }) => type === 'resource-affinity' && affinity === 'negative' && !disable)
     .map(({ resources }) => splitList(resources))
     .flatMap((list) => (list.some((sid) => party.includes(sid)) ? list.filter((sid) => !party.includes(sid)) : []));
-  return cluster.guestsInOrder().filter((other) => sids.includes(sidOf(other)) && isHaManaged(other));
+  return managedAmong(cluster, new Set(sids));
 }
 
 /** Whether a strict node affinity rule keeps the guest off the node. */

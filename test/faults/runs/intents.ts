@@ -344,6 +344,19 @@ export function drainOf(sim: Simulator, node: string): Intent {
 
 const drain: Maker = ({ sim, random }) => drainOf(sim, random.pick(layoutOf(sim).others) ?? 'oak');
 
+/** Makes the node of a running guest the busiest, so that there is something to even out. */
+const balance: Maker = (scene) => {
+  const { sim, random } = scene;
+  const running = ours(scene).filter(runs);
+  if (running.length === 0) return undefined;
+  const { node } = random.pick(running);
+  for (const each of sim.nodes.values()) Object.assign(each, { cpu: each.name === node ? 0.9 : 0.05, loadChanges: [] });
+  const targets = running.filter((guest) => guest.node === node).slice(0, 3);
+  for (const guest of targets) guest.load = { cpu: 1 };
+  const vmids = targets.map(({ vmid }) => vmid);
+  return { tool: 'pve_balance', args: { select: `vmid:${vmids.join()}` }, targets: vmids };
+};
+
 const destroy = forGuests(any, () => ({
   tool: 'pve_destroy',
   args: { stop: true, purge: true },
@@ -425,13 +438,13 @@ const SIDE_BY_SIDE = [
 ].flat();
 
 export const MAKERS = {
-  any: [...SIDE_BY_SIDE, drain, look],
+  any: [...SIDE_BY_SIDE, balance, drain, look],
   /** Calls that change only guests that are known beforehand. */
   sideBySide: SIDE_BY_SIDE,
   /** Calls that ask for confirmation. */
   losing: [destroy, destroy, fromSnapshot, overwrite, prune],
   /** Calls that could mistake old work for their own, or that have several steps. */
-  killed: [...SIDE_BY_SIDE, drain, power, power, backup, backup, destroy, destroy, exec],
+  killed: [...SIDE_BY_SIDE, balance, drain, power, power, backup, backup, destroy, destroy, exec],
   undo: [undo],
 };
 
