@@ -69,6 +69,13 @@ test('recipes of several commands work on one cluster, in private, apart from th
   expect(modes.filter((mode) => mode & 0o077)).toEqual([]);
 });
 
+test('an upgrade reaches the kept cluster, whose node is then up to date', async () => {
+  const { ok } = atHome();
+  const line = 'maintain oak --estate homelab --reboot never --yes';
+  expect((await ok(line)).nodes[0].upgraded).toBeGreaterThan(0);
+  expect(await ok(line)).toMatchObject({ nodes: [{ already: true }] });
+});
+
 test('commands that start at once share one cluster, and a reset ends it', async () => {
   const { run, ok, names, keepers, ending } = atHome();
   await Promise.all(['a', 'b', 'c'].map((name) => ok(`clone tpl-deb new-${name}`)));

@@ -104,9 +104,9 @@ test.each([
   const node = await start();
   node.install({ name: 'proxmox-ve', version: '8.4.0' }, { name: 'tool', version: '1' });
   node.publish(late);
-  node.sh('mv /repo/Packages /repo/late');
+  node.sh('mv /repo/Packages.gz /repo/late');
   node.publish({ name: 'tool', version: '2' });
-  const refresh = 'cp /repo/late /repo/Packages; /usr/bin/apt-get update';
+  const refresh = 'cp /repo/late /repo/Packages.gz; /usr/bin/apt-get update';
   node.write('local/bin/apt-get', `#!/bin/sh\n[ "$2" != -y ] || { ${refresh}; }\nexec /usr/bin/apt-get "$@"\n`, 0o755);
   await node.upgrade({ name: 'start-upgrade', run: 'a' });
   expect(await node.ended('a')).toMatchObject({ state: 'refused', objections: [expect.stringContaining(objection)] });

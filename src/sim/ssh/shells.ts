@@ -73,7 +73,8 @@ export class NodeShells {
   /** Answers at once, so that no command is under way while a virtual clock jumps. */
   run(call: SshCall): SshReply {
     const { node, container, argv } = call;
-    const at = container === undefined ? argv.findIndex((word) => FIXED.test(word)) : -1;
+    // A fixed command is `timeout SECONDS /bin/bash -c SCRIPT pve-mcp-NAME ARG…`.
+    const at = argv[0] === 'timeout' ? 5 : -1;
     const name = FIXED.exec(argv[at] ?? '')?.[1] ?? (container === undefined ? 'shell' : 'container');
     const command: SimCommand = { node, name, args: argv.slice(at + 1), at: this.cluster.now() };
     this.cluster.status.catchUp(command.at);

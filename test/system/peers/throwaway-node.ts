@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { onTestFinished } from 'vitest';
 import { shellWord } from '../../../src/core/text.ts';
 import { scratchFolder } from '../../support/lab.ts';
@@ -90,8 +91,9 @@ export async function startThrowawayNode() {
   const sshd = await startSshd(`exec /usr/bin/nsenter ${inside.map(shellWord).join(' ')} "$SSH_ORIGINAL_COMMAND"`);
   const sh = (line: string) =>
     execFileSync('/usr/bin/nsenter', [...inside, line], { env, encoding: 'utf8', stdio: 'pipe' });
+  // apt would link to an index that is not compressed, and so see changes without a refresh.
   const publish = (...packages: Package[]) =>
-    write('repo/Packages', packages.map((each) => build(at('repo'), each)).join('\n'));
+    writeFileSync(at('repo/Packages.gz'), gzipSync(packages.map((each) => build(at('repo'), each)).join('\n')));
 
   return {
     sshd,
