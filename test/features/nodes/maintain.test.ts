@@ -1,0 +1,135 @@
+// @module-tag slow
+import { expect, test } from 'vitest';
+import { installKernel } from '../../../src/sim/model/packages.ts';
+import { startLab } from '../../support/lab.ts';
+import { busyLab, expectRestored, hasNoout, placesOf, rebootsOf, TIMEOUT } from './maintain-lab.ts';
+
+const CALL = { node: 'ash', stay: 'gpu', timeout: TIMEOUT };
+const OPENSSL = { Package: 'openssl', OldVersion: '3.0.16-1', Version: '3.0.17-1' };
+
+test('an upgrade without a kernel moves nothing, and needs no stay', async () => {
+  const lab = await busyLab();
+  lab.sim.node('ash').updates = [OPENSSL];
+  const { nodes } = await lab.ok('pve_maintain', { node: 'ASH, elm', timeout: TIMEOUT });
+  expect(nodes).toEqual([
+    { node: 'ash', status: 'done', upgraded: 1 },
+    { node: 'elm', status: 'done', already: true },
+  ]);
+  expect(lab.writes().map(({ path }) => path)).toEqual(['/nodes/ash/apt/update', '/nodes/elm/apt/update']);
+});
+
+test('a kernel that only the refresh shows is rebooted for, or stops the run before the upgrade', async () => {
+  const lab = await busyLab();
+  const ash = lab.sim.node('ash');
+  ash.apt.published = ash.updates.splice(0);
+  const { text } = await lab.call('pve_maintain', { ...CALL, dry_run: true });
+  expect(text).toContain('only if ash gets a new kernel: reboot ash');
+  expect(await lab.error('pve_maintain', { ...CALL, stay: undefined })).toMatch(/turns out to need a reboot.*gpu \(132\)/s);
+  expect(lab.sim.ssh.changes).toEqual([]);
+  ash.apt.published = ash.updates.splice(0);
+  expect((await lab.ok('pve_maintain', CALL)).nodes).toMatchObject([{ rebooted: true, restarted: [132] }]);
+  expectRestored(lab, ['ash']);
+  expect(lab.writes(/134/)).toEqual([]);
+});
+
+test('reboot never upgrades in place, and says that a reboot is needed', async () => {
+  const lab = await busyLab();
+  expect((await lab.ok('pve_maintain', { ...CALL, reboot: 'never' })).nodes).toMatchObject([{ needs_reboot: true }]);
+  expect(lab.writes(/migrate|status|noout/)).toEqual([]);
+});
+
+test('without SSH, upgrade is refused with the reason, and the reboot works', async () => {
+  const lab = await busyLab({ ssh: false });
+  installKernel(lab.sim.node('ash'), '6.17.4-1');
+  expect(await lab.error('pve_maintain', { ...CALL, upgrade: true })).toMatch(/^denied: .*SSH.*PVE_SSH_ENABLED/);
+  expect((await lab.ok('pve_maintain', CALL)).warnings.join()).toContain('no updates are installed');
+  expectRestored(lab, ['ash']);
+  expect(lab.seen.withoutNoout).toEqual([]);
+});
+
+test("someone else's noout and maintenance mode are left as they are", async () => {
+  const lab = await busyLab();
+  lab.sim.guest(133).node = 'oak';
+  lab.sim.node('ash').maintenance = true;
+  lab.sim.cephChecks.OSDMAP_FLAGS = { severity: 'HEALTH_WARN', message: 'noout flag(s) set' };
+  expect((await lab.ok('pve_maintain', CALL)).warnings.join()).toContain('already set by someone else');
+  expect([rebootsOf(lab), hasNoout(lab), lab.sim.node('ash').maintenance]).toEqual([['ash'], true, true]);
+  expect(lab.writes(/noout/)).toEqual([]);
+});
+
+test('an HA guest in stay rules out maintenance mode, and a shutdown policy that moves it refuses', async () => {
+  const lab = await busyLab();
+  const call = { ...CALL, stay: 'gpu,ha' };
+  lab.sim.options.ha = 'shutdown_policy=migrate';
+  expect(await lab.error('pve_maintain', call)).toMatch(/^conflict: HA manages ha \(133\).*shutdown_policy migrate/);
+  delete lab.sim.options.ha;
+  expect((await lab.ok('pve_maintain', call)).nodes).toMatchObject([{ restarted: [132, 133] }]);
+  expect(lab.sim.ssh.changes.map(({ name }) => name)).toEqual(['start-upgrade']);
+  expect(placesOf(lab)).toEqual(lab.before);
+});
+
+test('an HA guest that fails back is moved on by maintenance mode', async () => {
+  const lab = await busyLab();
+  const failBack = () => {
+    lab.sim.guest(133).node = 'ash';
+  };
+  lab.sim.fault({ method: 'GET', path: /ha\/status\/current$/, times: 99, before: () => {
+    const isBetween = lab.sim.guest(133).node !== 'ash' && lab.sim.ssh.changes.length === 0;
+    if (isBetween) failBack();
+  } });
+  expect((await lab.ok('pve_maintain', CALL)).status).toBe('done');
+  expectRestored(lab, ['ash']);
+});
+
+test('a guest that starts on a later node ends the run before that node is touched', async () => {
+  const lab = await busyLab();
+  const start = () => lab.sim.addGuest({ vmid: 300, name: 'late', node: 'elm', state: 'running' });
+  lab.sim.fault({ method: 'POST', path: /ash\/status$/, before: start });
+  const { status, nodes } = await lab.ok('pve_maintain', { ...CALL, node: 'ash,elm', reboot: 'always' });
+  expect([status, rebootsOf(lab), lab.writes(/210/)]).toEqual(['partial', ['ash'], []]);
+  expect(nodes[1].error).toContain('late (300)');
+});
+
+test.each<[string, RegExp, (sim: Awaited<ReturnType<typeof busyLab>>['sim']) => unknown]>([
+  ['a node is down', /would lose quorum/, (sim) => sim.setNodeOnline('elm', false)],
+  ['the node is down', /^unreachable: the node ash is offline/, (sim) => sim.setNodeOnline('ash', false)],
+  ['proxmox-ve would go', /would remove proxmox-ve/, (sim) => sim.ssh.apt('ash').removals.push('proxmox-ve')],
+  [
+    'Ceph may keep several copies on the node',
+    /Ceph cannot spare its 2 OSDs together/,
+    (sim) => {
+      sim.node('ash').cephOsds.push(7);
+      sim.storage('ceph').cephPool = { size: 3, minSize: 2, failureDomain: 'osd' };
+    },
+  ],
+])('nothing is changed if %s', async (_, message, arrange) => {
+  const lab = await busyLab();
+  arrange(lab.sim);
+  expect(await lab.error('pve_maintain', CALL)).toMatch(message);
+  expect([lab.writes(), lab.sim.ssh.changes]).toEqual([[], []]);
+});
+
+test('a running backup refuses the call, and so does a protected guest that the reboot would stop', async () => {
+  const lab = await busyLab();
+  const guarded = await lab.connect({ env: { PVE_PROTECT: 'vmid:132' } });
+  expect(await guarded.error('pve_maintain', CALL)).toMatch(/^denied: .*132/);
+  lab.sim.timings.backup = 3_600_000;
+  await lab.ok('pve_backup', { vmid: 130, storage: 'nas', timeout: 5 });
+  expect(await lab.error('pve_maintain', CALL)).toMatch(/^conflict: ash is running a backup/);
+});
+
+test('two nodes may lose quorum if the question says so, but not with HA', async () => {
+  const lab = await startLab();
+  lab.sim.timings.nodeReboot = 8000;
+  lab.sim.removeGuest(130);
+  lab.sim.nodes.delete('ash');
+  lab.sim.storages.delete('ceph');
+  const call = { node: 'elm', reboot: 'always', timeout: TIMEOUT };
+  const before = placesOf(lab);
+  const { question, confirm } = await lab.ok('pve_maintain', call);
+  expect(question).toContain('reboot node elm, losing quorum meanwhile and restarting 1 container: dns-a (210)');
+  expect((await lab.ok('pve_maintain', { ...call, confirm })).status).toBe('done');
+  expect([rebootsOf(lab), placesOf(lab)]).toEqual([['elm'], before]);
+  lab.sim.guest(120).ha = true;
+  expect(await lab.error('pve_maintain', call)).toContain('HA would then fence the other node');
+});
