@@ -174,12 +174,11 @@ test('qcow2 snapshots leave a directory, unless they are a volume chain', async 
 });
 
 test('a standalone node is rebooted by the call that the refused drain names', async () => {
-  const { sim, ok, error, confirmed, clock } = await startLab({ estate: 'homelab' });
+  const { sim, ok, error, confirmed } = await startLab({ estate: 'homelab' });
   const [{ node }] = (await ok('pve_status')).nodes;
   const { bootedAt } = sim.node(node);
   const [call = ''] = /\{.*\}/.exec(await error('pve_drain', { node, reboot: true })) ?? [];
-  expect((await confirmed('pve_api', JSON.parse(call))).data.status).toBe('done');
-  await clock.during(clock.sleep(30 * 60_000));
+  expect((await confirmed('pve_maintain', { ...JSON.parse(call), timeout: 600 })).data.status).toBe('done');
   expect(sim.node(node).bootedAt).toBeGreaterThan(bootedAt);
   const starting = [...sim.guests.values()].filter(({ config }) => Number(config.onboot) && !config.lock);
   expect(new Set(starting.map(({ state }) => state))).toEqual(new Set(['running']));

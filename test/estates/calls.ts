@@ -65,6 +65,7 @@ export function clusterChanges(sim: Simulator): Call[] {
       ({ vmid }): Call => [`provision ${vmid}`, 'pve_provision', { from: vmid, name: `from-${vmid}`, count: 2 }],
     ),
     ['balance', 'pve_balance', {}],
+    ['maintain', 'pve_maintain', { node: 'all', reboot: 'always', upgrade: false }],
     ...[...sim.nodes.keys()].map((node): Call => [`drain ${node}`, 'pve_drain', { node, reboot: true }]),
   ];
 }

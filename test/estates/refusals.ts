@@ -27,6 +27,7 @@ const PARTICULAR: Record<EstateName, Refusals> = {
     [/^migrate 230$/, /hostpci0/],
     [/^(migrate 240|drain oak)$/, /usb0/],
     [/^drain fir$/, /hostpci0/],
+    [/^maintain$/, /add vmid:230,240 to stay/],
   ],
 };
 

@@ -89,6 +89,7 @@ test("each tool's text has every fact of its JSON, and its JSON every unit and n
   await check('pve_power', { vmid: 130, action: 'start' });
   lab.sim.addBusyGuest({ vmid: 300, name: 'busy', node: 'oak', config: { memory: 16_384 } }, { cpu: 0.1, memory: 1 });
   await check('pve_balance', { select: '300', timeout: 600 });
+  await check('pve_maintain', { node: 'all', upgrade: false });
   await check('pve_drain', { node: 'ash', timeout: 600 });
   await check('pve_migrate', { vmid: 130 });
   const asked = await check('pve_destroy', { vmid });

@@ -18,6 +18,7 @@ const LEAST: Record<string, object> = {
   pve_backup: { vmid: 120 },
   pve_restore: { vmid: 120 },
   pve_migrate: { vmid: 120 },
+  pve_maintain: { node: 'oak' },
   pve_drain: { node: 'oak' },
   pve_download: { url: 'https://images.example.test/a.iso' },
   pve_agent_exec: { vmid: 120, command: ['true'] },

@@ -40,6 +40,18 @@ function uneven({ sim }: Setting) {
   return { select: '300' };
 }
 
+const withShortReboots =
+  (args: Args) =>
+  ({ sim }: Setting) => {
+    sim.timings.nodeReboot = 6000;
+    return args;
+  };
+
+const withoutOsds = (args: Args) => (setting: Setting) => {
+  setting.sim.node('ash').cephOsds = [];
+  return withShortReboots(args)(setting);
+};
+
 const stopped =
   (args: Args) =>
   ({ sim }: Setting) => {
@@ -242,6 +254,12 @@ export const CASES: Record<string, Record<string, Case>> = {
       acl: { '/sdn': ['SDN.Audit'], '/nodes': ['Sys.Audit'] },
       attended: true,
     },
+  },
+  pve_maintain: {
+    ...parts(withoutOsds({ node: 'ash', reboot: 'always', upgrade: false }), ['checks']),
+    stay: { args: withoutOsds({ node: 'ash', reboot: 'always', upgrade: false, stay: '130' }) },
+    upgrade: { args: { node: 'ash', reboot: 'never' }, attended: true },
+    ceph: { args: withShortReboots({ node: 'ash', reboot: 'always', upgrade: false }), fuller: ['checks'] },
   },
   pve_drain: {
     ...parts({ node: 'ash' }, ['checks']),

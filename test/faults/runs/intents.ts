@@ -72,6 +72,7 @@ export function targetsOf(
 ) {
   const isMeant = (guest: SimGuest) => {
     if (selector) return tagsOf(guest).includes(selector.tag);
+    if (tool === 'pve_maintain') return guest.node === args.node || targets.includes(guest.vmid);
     return tool === 'pve_drain' ? guest.node === args.node : targets.includes(guest.vmid);
   };
   return [...sim.guests.values()].filter(isMeant).map(({ vmid }) => vmid);
@@ -357,6 +358,29 @@ const balance: Maker = (scene) => {
   return { tool: 'pve_balance', args: { select: `vmid:${vmids.join()}` }, targets: vmids };
 };
 
+/** By node, the guests of earlier calls, which a later one brings back if those failed. */
+const maintained = new WeakMap<object, number[]>();
+
+const maintain: Maker = ({ sim, random }) => {
+  const node = random.pick(layoutOf(sim).others) ?? 'oak';
+  const residents = [...sim.guests.values()].filter((guest) => guest.node === node);
+  const running = residents.filter(runs);
+  const { bootedAt } = sim.node(node);
+  const stay = running.find((guest) => !guest.ha && random.chance(0.3))?.vmid;
+  const targets = [...new Set([...(maintained.get(sim.node(node)) ?? []), ...residents.map(({ vmid }) => vmid)])];
+  maintained.set(sim.node(node), targets);
+  sim.timings.nodeReboot = 10_000;
+  return {
+    tool: 'pve_maintain',
+    args: { node, upgrade: false, reboot: 'always', ...(stay && { stay: String(stay) }) },
+    targets,
+    repeat: 'starts afresh',
+    holds: ({ nodes }) =>
+      (sim.node(node).bootedAt > bootedAt || (nodes as Fields[])[0]?.rebooted_earlier !== undefined) &&
+      running.every((guest) => !sim.guests.has(guest.vmid) || guest.node === node),
+  };
+};
+
 const destroy = forGuests(any, () => ({
   tool: 'pve_destroy',
   args: { stop: true, purge: true },
@@ -438,13 +462,13 @@ const SIDE_BY_SIDE = [
 ].flat();
 
 export const MAKERS = {
-  any: [...SIDE_BY_SIDE, balance, drain, look],
+  any: [...SIDE_BY_SIDE, balance, drain, maintain, look],
   /** Calls that change only guests that are known beforehand. */
   sideBySide: SIDE_BY_SIDE,
   /** Calls that ask for confirmation. */
   losing: [destroy, destroy, fromSnapshot, overwrite, prune],
   /** Calls that could mistake old work for their own, or that have several steps. */
-  killed: [...SIDE_BY_SIDE, balance, drain, power, power, backup, backup, destroy, destroy, exec],
+  killed: [...SIDE_BY_SIDE, balance, drain, maintain, power, power, backup, backup, destroy, destroy, exec],
   undo: [undo],
 };
 

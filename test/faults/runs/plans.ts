@@ -27,6 +27,8 @@ const ANNOUNCEMENTS: [request: RegExp, words: Words][] = [
   [/^DELETE .*\/(qemu|lxc)\/\d+$/, () => ['with its disks']],
   [/\/agent\/(exec|file-write)$/, () => [/\brun |replace or create|wait for cloud-init/]],
   [/\/download-url$/, (_, { filename }) => ['download', String(filename)]],
+  [/^POST \/nodes\/([^/]+)\/status$/, ([, node]) => [new RegExp(`^(- )?reboot ${node}\\b`)]],
+  [/\/flags\/noout$/, (_, { value }) => [`${Number(value) ? 'set' : 'clear'} Ceph's noout`]],
   [/^PUT \/pools/, () => ['set pool']],
 ];
 

@@ -146,7 +146,7 @@ export class Sequence {
     this.#last = undefined;
     faults.rivalGuests = new Map();
     // A drain rightly moves whatever is on its node.
-    faults.takesIds = calls.every(({ intent }) => intent.tool !== 'pve_drain');
+    faults.takesIds = calls.every(({ intent }) => !['pve_drain', 'pve_maintain'].includes(intent.tool));
     const before = baselineOf(sim);
     const round: Round = {
       sim,

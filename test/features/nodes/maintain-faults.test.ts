@@ -106,6 +106,7 @@ test('the repeat of a run that failed on its second node leaves the first alone,
       { node: 'oak', status: 'skipped' },
     ],
   });
+  expect((await lab.call('pve_maintain', { ...call, node: 'ash', dry_run: true })).text).toContain('- reboot ash');
   expect((await lab.ok('pve_maintain', call)).status).toBe('done');
   expect([rebootsOf(lab), placesOf(lab)]).toEqual([['ash', 'elm', 'oak'], lab.before]);
   expect((await lab.call('pve_maintain', { ...call, dry_run: true })).text).not.toContain('do not reboot');
@@ -129,7 +130,7 @@ test('while a node stays down after a crash, a cancel and a repeat both say what
 
 test('a server that goes down with its own node starts the other guests when the call is repeated', async () => {
   const lab = await busyLab();
-  lab.sim.guest(120).config.onboot = undefined;
+  delete lab.sim.guest(120).config.onboot;
   const call = { node: 'oak', reboot: 'always', stay: '120', timeout: TIMEOUT };
   const sent = reached(lab, { path: /oak\/status$/ });
   await lab.ok('pve_maintain', { ...call, timeout: 0 });

@@ -109,10 +109,10 @@ test.each<[string, RegExp, (sim: Awaited<ReturnType<typeof busyLab>>['sim']) => 
   expect([lab.writes(), lab.sim.ssh.changes]).toEqual([[], []]);
 });
 
-test('a running backup refuses the call, and so does a protected guest that the reboot would stop', async () => {
+test('a running backup refuses the call, and so does a policy that protects guests', async () => {
   const lab = await busyLab();
   const guarded = await lab.connect({ env: { PVE_PROTECT: 'vmid:132' } });
-  expect(await guarded.error('pve_maintain', CALL)).toMatch(/^denied: .*132/);
+  expect(await guarded.error('pve_maintain', CALL)).toMatch(/^denied: .*PVE_PROTECT/);
   lab.sim.timings.backup = 3_600_000;
   await lab.ok('pve_backup', { vmid: 130, storage: 'nas', timeout: 5 });
   expect(await lab.error('pve_maintain', CALL)).toMatch(/^conflict: ash is running a backup/);

@@ -87,6 +87,10 @@ async function plan(input: MaintainInput, context: Context, progress: Progress):
       throw new Failure('unreachable', `the node ${node} ${why}. Bring it back, or leave it out.`);
     context.warn(`${node} is left out, since it ${why}.`);
   }
+  const isOpen = (node: string): boolean => wanted.includes(node) && !progress.of(node).finished;
+  // A call that takes up nothing of an unfinished run is no repeat of it.
+  for (const [node] of [...progress.nodes].filter(([, { finished, run }]) => finished && !run.some(isOpen)))
+    progress.nodes.delete(node);
   for (const [node, earlier] of progress.nodes) {
     progress.nodes.set(node, stillOwed(inventory, earlier));
     const left = wanted.includes(node) ? [] : leftOn(node, progress.of(node));
@@ -114,7 +118,7 @@ async function plan(input: MaintainInput, context: Context, progress: Progress):
 
   const noout = progress.ownsNoout ? await planOwnNoout(context, inventory) : undefined;
   const steps = [...plans.flatMap((each) => each.steps), ...(noout ? [clearNooutStep(noout)] : [])];
-  const summary = summariseRun(turns, !plans.some(({ isOpen }) => isOpen));
+  const summary = summariseRun(turns, !plans.some((each) => each.isOpen));
   return {
     steps: steps.map((step, index) => (index === 0 ? { ...step, ...summary } : step)),
     work: { turns, absent, isAlone: inventory.nodes.length === 1, noout },

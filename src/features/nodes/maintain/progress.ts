@@ -77,7 +77,7 @@ export class Progress {
     this.#save();
   }
 
-  /** Forgets each run that has no node left, or that has left nothing to remember. */
+  /** Forgets each run whose nodes are all finished, so that the same call is then a new one. */
   forgetFinishedRuns(): void {
     const isOver = (node: string): boolean => this.nodes.get(node)?.finished === true;
     for (const [node] of [...this.nodes].filter(([, { run }]) => run.every(isOver))) this.nodes.delete(node);

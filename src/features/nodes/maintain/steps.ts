@@ -39,7 +39,7 @@ function backStep(away: Move, now: GuestSummary): PlanStep {
   const { guest, move } = wayBack(away, now);
   return {
     vmid: guest.vmid,
-    action: `bring ${label(guest)} back${move.mode === 'restart' ? ', which restarts it' : ''}`,
+    action: `migrate ${label(guest)} back${move.mode === 'restart' ? ', which restarts it' : ''}`,
     before: away.move.target,
     after: move.target,
     request: migrateRequest(guest, move),

@@ -40,7 +40,7 @@ export class NodeTurn {
     const { job, node, progress, result, turn } = this;
     result.status = 'failed';
     progress.note(node, {
-      ...(turn.earlier ?? { run: this.work.turns.map((each) => each.node) }),
+      ...(turn.earlier ?? { run: this.work.turns.map((each) => each.node), rebootedAt: undefined }),
       departure: undefined,
       finished: undefined,
     });
@@ -78,7 +78,7 @@ export class NodeTurn {
     let reboot = isRebootDue(node, mode, outlook) ? await this.empty() : undefined;
     const upgrades = outlook.updates > 0 || outlook.isUpgrading;
     if (upgrades) await this.upgrade();
-    progress.note(node, { upgrading: undefined });
+    if (upgrade) progress.note(node, { upgrading: undefined });
     if (upgrades && !reboot && isRebootDue(node, mode, await readOutlook(job, node, false)))
       reboot = await this.empty();
     if (reboot) await this.reboot(reboot);
