@@ -53,7 +53,9 @@ Report each guest's result. Ask me before deleting the snapshots.`,
     title: 'Empty a node for maintenance',
     description: 'Moves the guests off a node, and back afterwards.',
     arguments: { node: 'Node to empty' },
-    text: ({ node }) => `Prepare node ${node} for maintenance.
+    text: ({
+      node,
+    }) => `Prepare node ${node} for maintenance. If I only want it updated or rebooted, use pve_maintain instead.
 1. pve_drain with dry_run. Show me which guests would restart and which cannot move, and wait for my answer.
 2. pve_drain. Never stop a guest to empty the node.
 3. Tell me whether the node is empty, and give me the change id.

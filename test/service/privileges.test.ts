@@ -78,7 +78,8 @@ function caller(version: 8 | 9, tool: (typeof tools)[number], { args, env, sourc
       sim.requests.slice(before).some(({ method, accepted }) => method !== 'GET' && accepted);
     if (wrote) ready = undefined;
     const named: string[] = text.match(PRIVILEGE) ?? [];
-    return { text, wrote, isDone: !failed && data.status === 'done', named };
+    const changedGuest = sim.requests.slice(before).some(({ method, path }) => method !== 'GET' && /qemu|lxc/.test(path));
+    return { text, wrote, changedGuest, isDone: !failed && data.status === 'done', named };
   };
 }
 
@@ -125,7 +126,8 @@ describe.each(VERSIONS)('on Proxmox VE %i', (version) => {
           // A plan's own check follows the declaration, so it would agree with a privilege too many.
           const unchecked = await call(all.filter(isOther), all);
           // Without an Audit privilege, Proxmox may only hide what there is to do.
-          const isHidden = wanted.endsWith('.Audit') && !unchecked.wrote;
+          const reboots = name === 'pve_maintain' && scope === 'guest';
+          const isHidden = wanted.endsWith('.Audit') && !(reboots ? unchecked.changedGuest : unchecked.wrote);
           const isMissed = !unchecked.isDone || isHidden || unchecked.named.includes(wanted);
           expect.soft(isMissed, `Proxmox does not need ${wanted} on the ${scope}: ${unchecked.text}`).toBe(true);
         }

@@ -133,3 +133,25 @@ test('two nodes may lose quorum if the question says so, but not with HA', async
   lab.sim.guest(120).ha = true;
   expect(await lab.error('pve_maintain', call)).toContain('HA would then fence the other node');
 });
+
+test('apart holds while a node is empty, a paused VM comes back paused, and a stopped guest with onboot is named', async () => {
+  const lab = await busyLab();
+  lab.sim.guest(130).state = 'paused';
+  lab.sim.guest(134).config.onboot = 1;
+  const places: string[] = [];
+  lab.sim.fault({ method: 'POST', path: /ash\/status$/, before: () => places.push(lab.sim.guest(131).node) });
+  const { warnings } = await lab.ok('pve_maintain', { ...CALL, apart: ['vmid:131,210'] });
+  expect([places, placesOf(lab)[130], placesOf(lab)[131]]).toEqual([['oak'], 'ash paused', 'ash running']);
+  expect(warnings.join()).toContain('starts the stopped off (134)');
+});
+
+test('a half-installed package refuses the reboot, and all leaves out a node that is offline', async () => {
+  const lab = await busyLab();
+  lab.sim.node('ash').apt.states['pve-manager'] = 'HalfConfigured';
+  expect(await lab.error('pve_maintain', { ...CALL, upgrade: false, reboot: 'always' })).toContain('pve-manager');
+  lab.sim.setNodeOnline('ash', false);
+  expect(await lab.ok('pve_maintain', { node: 'all', reboot: 'never', timeout: TIMEOUT })).toMatchObject({
+    status: 'partial',
+    nodes: [{ node: 'elm' }, { node: 'oak' }, { node: 'ash', status: 'skipped', error: 'it is offline.' }],
+  });
+});

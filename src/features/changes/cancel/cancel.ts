@@ -131,7 +131,8 @@ async function planJob(context: Context, handle: string): Promise<Stopping> {
   const { record } = openJob(context, handle);
   const job = `job ${handle} (${record.header.tool})`;
   if (record.ending()) return planOf({ action: `leave ${job}, which has ended` });
-  const plan = planOf({ action: `cancel ${job}, so that it sends nothing more`, cancels: handle });
+  const cleansUp = record.recall(LEFT_BEHIND) ? ' but its clean-up' : '';
+  const plan = planOf({ action: `cancel ${job}, so that it sends nothing more${cleansUp}`, cancels: handle });
   for (const upid of openTasks(record.values)) {
     // A task whose node does not answer counts as running.
     if (typeof (await attempt(exitOf(context, upid))) === 'string') continue;

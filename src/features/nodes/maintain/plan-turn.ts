@@ -5,7 +5,7 @@ import { formatTime } from '../../../core/units.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
 import { path } from '../../../pve/request.ts';
 import { requireIdle } from './checks.ts';
-import { isRebootDue, readOutlook } from './packages.ts';
+import { isRebootDue, readOutlook, requireWholePackages } from './packages.ts';
 import { planReboot, type RebootPlan, type Setting } from './plan-reboot.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { owedSteps, rebootSteps, upgradeStep } from './steps.ts';
@@ -51,6 +51,7 @@ export async function planTurn(context: Context, setting: Setting, asked: Omit<T
     if (hasSsh) throw new Failure('conflict', `${doubt} Repeat the call with upgrade, which finishes it.`);
     context.warn(doubt);
   }
+  if (isDue && !upgrade) await requireWholePackages(context, node);
   if (isDue) await requireIdle(context, node);
 
   const upgrading = upgrade ? [upgradeStep(node, outlook.updates)] : [];

@@ -9,7 +9,7 @@ import { awaitHealth, awaitIdle, requireQuorum, requireSpare } from './checks.ts
 import { enterHaMode, leaveOwnHaMode } from './ha-mode.ts';
 import { bringBack, isAtRest, moveAway } from './moves.ts';
 import { clearOwnNoout, setNoout } from './noout.ts';
-import { isRebootDue, readOutlook, refreshLists } from './packages.ts';
+import { isRebootDue, readOutlook, refreshLists, requireWholePackages } from './packages.ts';
 import type { Progress } from './progress.ts';
 import { startStayers } from './stayers.ts';
 import type { MaintainWork, NodeResult, NooutAccess, RebootWork, Turn } from './work.ts';
@@ -119,6 +119,7 @@ export class NodeTurn {
     const { job, node, progress } = this;
     const stays = (vmid: number): boolean => work.staying.some(({ guest }) => guest.vmid === vmid);
     await this.check(work);
+    await requireWholePackages(job, node);
     let toStart = work.staying;
     const check = async (): Promise<void> => {
       await requireEmpty(job, node, (guest) => isAtRest(guest) || stays(guest.vmid));
