@@ -75,6 +75,7 @@ test('the hints of every tool describe the worst that a call can do', async () =
   expect(having('openWorldHint', true)).toEqual([
     'api',
     'provision',
+    'maintain',
     'download',
     'agent_exec',
     'guest_file',

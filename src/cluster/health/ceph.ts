@@ -22,7 +22,7 @@ import { holdsAll } from '../permissions.ts';
 
 const NO_CEPH = /not installed|not initialized/;
 const LOST_REDUNDANCY = /^(MON_DOWN|OSD_(HOST_)?DOWN|PG_DEGRADED|PG_AVAILABILITY):/;
-/** This flag is set for reboots, so it is no reason to warn of one. */
+/** Maintenance sets this flag itself, and so needs no warning of it. */
 const NOOUT = /^OSDMAP_FLAGS: noout flag/;
 
 interface Daemon {
@@ -70,7 +70,7 @@ async function requireHealth(context: Context, node: string, isStrict: boolean):
   const ceph = await (isStrict ? reading : orWarn(context, "Ceph's health", reading));
   if (!ceph) return;
   const { health } = ceph;
-  const problems = ceph.problems.filter((line) => !NOOUT.test(line));
+  const problems = ceph.problems.filter((line) => !(isStrict && NOOUT.test(line)));
   if (health === 'none' || health === 'HEALTH_OK' || (problems.length === 0 && hasRedundancy(ceph))) return;
   const state = `Ceph is at ${health} (${joinFirst(problems)})`;
   if (hasRedundancy(ceph)) return context.warn(`${state}.`);
