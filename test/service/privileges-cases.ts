@@ -37,7 +37,7 @@ async function runningTask(sim: Simulator, ok: Lab['ok']) {
 function uneven({ sim }: Setting) {
   const spec = { vmid: 300, name: 'busy', node: 'oak', storage: 'ceph', config: { memory: 16_384 } };
   sim.addBusyGuest(spec, { cpu: 0.1, memory: 1 });
-  return { select: '300' };
+  return {};
 }
 
 const withShortReboots =

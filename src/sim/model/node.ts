@@ -50,6 +50,8 @@ export interface SimNode {
   loadChanges: { since: number; cpu: number; memory: number }[];
   /** Its metrics begin at this time. */
   recordedSince: number;
+  /** Its history and its guests' only ripple, and do not drift, so that their means are the figures that a test set. */
+  steady?: boolean;
   rootTotal: number;
   rootUsed: number;
   /** The fraction of its thin pools' metadata that is used. */

@@ -36,16 +36,17 @@ const NO_PRESSURE = {
 
 /** `swing` is within 20% of 1, and depends only on the time and `phase`, so the series agree with each other. */
 function series(
-  { cluster, params }: Call<{ timeframe: string; cf?: string }>,
+  { cluster, node, params }: Call<{ timeframe: string; cf?: string }>,
   phase: number,
   row: (swing: number, at: number) => object,
 ): object[] {
   const [step = MINUTE, length = 0] = SPANS[cluster.version]?.[params.timeframe] ?? [];
   const last = Math.floor(toSeconds(cluster.now()) / step) * step;
+  const drift = cluster.node(node).steady ? 0 : 0.1;
   return Array.from({ length }, (_, index) => {
     const time = last - (length - 1 - index) * step;
     const swing =
-      1 + 0.1 * Math.sin(time / 13_751 + phase) + 0.05 * Math.sin(time / 97) + (params.cf === 'MAX' ? 0.05 : 0);
+      1 + drift * Math.sin(time / 13_751 + phase) + 0.05 * Math.sin(time / 97) + (params.cf === 'MAX' ? 0.05 : 0);
     return { time, ...row(swing, time * 1000) };
   });
 }

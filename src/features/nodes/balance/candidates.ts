@@ -23,6 +23,8 @@ export interface Candidate extends Movable {
   along: LiveGuest[];
 }
 
+const FEWEST_GUESTS = 30;
+
 /** What a move costs beyond a live one on shared disks, which costs 1. */
 const EXTRA = { restart: 2, replica: 0.25, copy: 1, copyPerTiB: 2 };
 
@@ -50,8 +52,10 @@ export function shortlist(
   shown: readonly number[],
 ): ListedGuest[] {
   const chosen = new Set(guests.filter(({ vmid }) => histories.has(vmid)));
-  const most = chosen.size + MOST_GUESTS - histories.count;
-  if (guests.length <= most) return [...guests];
+  const unread = MOST_GUESTS - histories.count;
+  if (guests.length <= chosen.size + unread) return [...guests];
+  // Nodes take requests too, so a plan for many of them looks at fewer guests to answer as soon.
+  const most = chosen.size + Math.min(unread, Math.max(FEWEST_GUESTS, MOST_GUESTS - 2 * nodes.length));
   for (const guest of guests) if (shown.includes(guest.vmid) && chosen.size < most) chosen.add(guest);
   const mean = percentOf(sumOf(nodes.map(({ used }) => used)), sumOf(nodes.map(({ size }) => size)));
   const queues = RESOURCES.flatMap((resource) => {

@@ -10,12 +10,11 @@ import { type MigrationWork, planMigration } from '../../guests/migrate/index.ts
 import type { Candidate } from './candidates.ts';
 import { isWorthwhile, spreadOf, totalOf } from './load.ts';
 import type { Note } from './notes.ts';
-import { type Found, findMoves, type Move, type Site, spreadAfter } from './search.ts';
+import { type Found, findMoves, type Limits, type Move, type Site, spreadAfter } from './search.ts';
 
-export interface Choice {
+export interface Choice extends Limits {
   sites: Site[];
   candidates: Candidate[];
-  mostGuests?: number;
   /** The moves that the caller was shown, less those that have been made. */
   shown: Note['moves'];
 }
@@ -23,14 +22,14 @@ export interface Choice {
 export type PlannedMove = Move<Candidate> & { plan: Plan<MigrationWork> };
 
 /** Keeps to the moves that were shown, as long as they are possible, still help, and are not much worse than the best. */
-function chooseMoves(context: Context, { sites, candidates, mostGuests, shown }: Choice): Found<Candidate> {
+function chooseMoves(context: Context, { sites, candidates, shown, ...limits }: Choice): Found<Candidate> {
   const moves = shown.flatMap(({ vmid, to }) => {
     const movable = candidates.find((candidate) => candidate.vmid === vmid);
     return movable ? { movable, to } : [];
   });
   const after = shown.length > 0 && moves.length === shown.length ? spreadAfter(sites, moves) : undefined;
   if (context.resumed) return { moves: after ? moves : [], isLimited: false };
-  const best = findMoves(sites, candidates, mostGuests);
+  const best = findMoves(sites, candidates, limits);
   const stillHelps = after && (best.moves.length > 0 || totalOf(after) < totalOf(spreadOf(sites)));
   return stillHelps && !isWorthwhile(after, spreadAfter(sites, best.moves) ?? after) ? { ...best, moves } : best;
 }

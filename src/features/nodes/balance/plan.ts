@@ -19,7 +19,7 @@ import { RecentReads } from '../../../guard/recent-reads.ts';
 import type { Plan } from '../../../jobs/operation.ts';
 import { path } from '../../../pve/request.ts';
 import { shortlist, surveyGuests, whyHaGuestsStay } from './candidates.ts';
-import { GuestHistories, MOST_GUESTS, readNodeLoads } from './history.ts';
+import { GuestHistories, readNodeLoads } from './history.ts';
 import {
   afterShifts,
   BALANCED,
@@ -168,14 +168,17 @@ async function plan(input: BalanceInput, context: Context, warnings: Warning[]):
   const quiet = { ...context, warn: (): void => {} };
   const { candidates, staying } = await surveyGuests(quiet, listed, { targets, histories, nodes: names, mayFollow });
   const sites = nodes.map((each) => ({ ...each, free: freeMemoryOf(inventory, each.node) ?? 0 }));
-  const choice = { sites, candidates, mostGuests: max_moves, shown };
+  const isSample = listed.length < eligible.length;
+  const choice = { sites, candidates, mostGuests: max_moves, isSample, shown };
   const { moves, isLimited } = await planMoves(context, targets, choice, warnings);
 
   const after = afterShifts(nodes, shiftsOf(moves));
   const isUneven = worstOf(spreadOf(after)) > BALANCED;
   if (isUneven && !isLimited) warnOfStaying(context, after, new Map([...barred, ...staying]));
-  if (isUneven && listed.length < eligible.length)
-    context.warn(`one call looks at ${MOST_GUESTS} guests at most, so a later one, or select, may find more to move.`);
+  if (isUneven && isSample)
+    context.warn(
+      `only ${listed.length} of ${eligible.length} guests were looked at, so a call in ${NOTE_MINUTES} minutes may find more to move.`,
+    );
   if (isUneven && isLimited) context.warn('max_moves leaves the nodes uneven. Repeat the call to go on.');
   if (moves.length === 0 && isLimited) return leave(`no move within max_moves ${max_moves} helps`);
   if (moves.length === 0)

@@ -1,4 +1,14 @@
-import { GOAL, isWorthwhile, type Load, type NodeLoad, percentOf, spreadOf, totalOf, worstOf } from './load.ts';
+import {
+  BALANCED,
+  GOAL,
+  isWorthwhile,
+  type Load,
+  type NodeLoad,
+  percentOf,
+  spreadOf,
+  totalOf,
+  worstOf,
+} from './load.ts';
 
 /** A guest, or several that HA keeps together. */
 export interface Movable {
@@ -237,6 +247,12 @@ function cheapest<M extends Movable>(drafts: readonly Draft<M>[]): Draft<M> | un
   return drafts.toSorted((a, b) => a.cost - b.cost || a.variance - b.variance)[0];
 }
 
+export interface Limits {
+  mostGuests?: number;
+  /** There are more guests that could move, so a step towards balance is worth making even if it gains few points. */
+  isSample?: boolean;
+}
+
 export interface Found<M extends Movable> {
   moves: Move<M>[];
   /** More moves than `mostGuests` would have helped. */
@@ -247,7 +263,7 @@ export interface Found<M extends Movable> {
 export function findMoves<M extends Movable>(
   sites: readonly Site[],
   movables: readonly M[],
-  mostGuests = Infinity,
+  { mostGuests = Infinity, isSample = false }: Limits,
 ): Found<M> {
   const before = spreadOf(sites);
   const drafts = explore(sites, movables);
@@ -255,14 +271,16 @@ export function findMoves<M extends Movable>(
   const fewest = least(good, ({ guests }) => guests);
   const shortest = good.filter(({ guests }) => guests === fewest);
   const whole = cheapest(nearlyBest(shortest).filter(({ spread }) => isWorthwhile(before, spread)));
-  if (!whole || fewest <= mostGuests) return { moves: whole ? movesOf(whole) : [], isLimited: false };
+  if (whole && fewest <= mostGuests) return { moves: movesOf(whole), isLimited: false };
+  if (!whole && !(isSample && worstOf(before) > BALANCED)) return { moves: [], isLimited: false };
 
   // A first step may leave the spread as it is, as when it relieves one of two full nodes.
   const { variance } = startOf(sites);
-  const steps = nearlyBest(drafts.filter((draft) => draft.guests <= mostGuests && draft.variance < variance));
+  const toBeat = whole ? variance : 0.95 * variance;
+  const steps = nearlyBest(drafts.filter((draft) => draft.guests <= mostGuests && draft.variance < toBeat));
   const gain = variance - least(steps, (draft) => draft.variance);
   const step = cheapest(steps.filter((draft) => variance - draft.variance >= 0.9 * gain));
-  return { moves: step ? movesOf(step) : [], isLimited: true };
+  return { moves: step ? movesOf(step) : [], isLimited: whole !== undefined };
 }
 
 /** The spread after these moves, if each is possible in its turn. */
