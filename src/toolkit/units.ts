@@ -27,7 +27,7 @@ function measureOf(field: string, row: Record<string, unknown>, parent?: string)
   if (field === 'total') return [`${parent}.total`, parent ? 'bytes' : undefined];
   // A container's `swap` setting is in MiB, and has no maximum beside it.
   if (field.endsWith('swap')) return [field, 'maxswap' in row ? 'bytes' : undefined];
-  if (/^(\w+_)?change$/.test(field)) return [field, 'percent'];
+  if (/^(\w+_)?change$|_percent$/.test(field)) return [field, 'percent'];
   const metric = parent && /^(mean|p95|peak)$/.test(field) ? parent : field.replace(/_(p95|peak)$/, '');
   return [metric, unitOf(metric)];
 }

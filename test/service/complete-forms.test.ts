@@ -4,7 +4,7 @@ import { startSshLab } from '../support/ssh.ts';
 
 /** Numbers that count or name something, or whose own name gives the unit. */
 const UNITLESS =
-  /^(vmids?|total|offset|next_offset|cpus|updates|load|exit_code|width|height|keys_sent|guests|running|template|done|failed|skipped|bytes)$/;
+  /^(vmids?|total|offset|next_offset|cpus|updates|load|exit_code|width|height|keys_sent|guests|running|moved|template|done|failed|skipped|bytes)$/;
 /** Values that the text says in other words, or that pve_status leaves to pve_list. */
 const REPHRASED = /^(status|units|hint|action|mode|reachability|encoding|check)$|^pve_status content$/;
 /** What a sentence that tells how to go on has in it. */
