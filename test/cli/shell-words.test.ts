@@ -20,6 +20,7 @@ test.each([
   ['agent-exec web uptime', { vmid: 'web', command: ['uptime'] }],
   ['agent-exec --snapshot web -- ls -l --help', { vmid: 'web', snapshot: 'true', command: ['ls', '-l', '--help'] }],
   ['drain oak --targets elm,ash --apart tag:a,b', { node: 'oak', targets: ['elm', 'ash'], apart: ['tag:a,b'] }],
+  ['maintain all --stay ml-01,licences --reboot always', { node: 'all', stay: 'ml-01,licences', reboot: 'always' }],
   ['configure web --set net0=tag=3,mtu= --set {"cores":2}', { vmid: 'web', set: { net0: 'tag=3,mtu=', cores: 2 } }],
   ['api /x --params a=1 --params a=2', { path: '/x', params: { a: ['1', '2'] } }],
 ])('%s', (line, args) => {

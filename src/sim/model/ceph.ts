@@ -1,14 +1,15 @@
 import type { Cluster } from './cluster.ts';
 import type { SimNode } from './node.ts';
 
-/** A flag shows as a health check, so tests set and read it there. */
-export function hasNoout({ cephChecks }: Cluster): boolean {
-  return cephChecks.OSDMAP_FLAGS?.message.includes('noout') ?? false;
+/** Flags show as a health check, so tests set and read them there. */
+export function flagsOf({ cephChecks }: Cluster): string[] {
+  return cephChecks.OSDMAP_FLAGS?.message.split(' ')[0]?.split(',') ?? [];
 }
 
-export function setNoout({ cephChecks }: Cluster, value: boolean): void {
-  if (value) cephChecks.OSDMAP_FLAGS = { severity: 'HEALTH_WARN', message: 'noout flag(s) set' };
-  else delete cephChecks.OSDMAP_FLAGS;
+export function setFlag(cluster: Cluster, name: string, value: boolean): void {
+  const flags = [...flagsOf(cluster).filter((other) => other !== name), ...(value ? [name] : [])];
+  if (flags.length === 0) delete cluster.cephChecks.OSDMAP_FLAGS;
+  else cluster.cephChecks.OSDMAP_FLAGS = { severity: 'HEALTH_WARN', message: `${flags.join()} flag(s) set` };
 }
 
 /** Ceph misses a node's OSDs while it reboots. Gives what to call once it has booted. */

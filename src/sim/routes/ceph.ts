@@ -1,10 +1,13 @@
 import { flag, oneOf, required, text } from '../api/params.ts';
 import { type Call, onCluster, type Route, route } from '../api/route.ts';
 import { fail } from '../common/errors.ts';
-import { hasNoout, setNoout } from '../model/ceph.ts';
+import { flagsOf, setFlag } from '../model/ceph.ts';
 import type { Cluster } from '../model/cluster.ts';
 import type { SimNode } from '../model/node.ts';
 import type { CephPool, SimStorage } from '../model/storage.ts';
+
+const FLAGS = 'nobackfill nodeep-scrub nodown noin noout norebalance norecover noscrub notieragent noup pause';
+const flagName = required(oneOf(...FLAGS.split(' ')));
 
 const DEFAULT_POOL: CephPool = { size: 3, minSize: 2, failureDomain: 'host' };
 
@@ -51,7 +54,7 @@ function osdTree(cluster: Cluster): object {
       leaf: 1,
     })),
   }));
-  const flags = `${hasNoout(cluster) ? 'noout,' : ''}sortbitwise,recovery_deletes,purged_snapdirs,pglog_hardlimit`;
+  const flags = [...flagsOf(cluster), 'sortbitwise,recovery_deletes,purged_snapdirs,pglog_hardlimit'].join();
   return { root: { leaf: 0, children: [{ id: -1, name: 'default', type: 'root', leaf: 0, children: hosts }] }, flags };
 }
 
@@ -115,21 +118,21 @@ export const cephRoutes: Route[] = [
   route({
     method: 'GET',
     path: '/cluster/ceph/flags/{flag}',
-    params: { flag: required(oneOf('noout')) },
+    params: { flag: flagName },
     permission: onCluster('Sys.Audit'),
     handle(call) {
       checkCephInstalled(call);
-      return Number(hasNoout(call.cluster));
+      return Number(flagsOf(call.cluster).includes(call.params.flag));
     },
   }),
   route({
     method: 'PUT',
     path: '/cluster/ceph/flags/{flag}',
-    params: { flag: required(oneOf('noout')), value: required(flag()) },
+    params: { flag: flagName, value: required(flag()) },
     permission: onCluster('Sys.Modify'),
     handle(call) {
       checkCephInstalled(call);
-      setNoout(call.cluster, call.params.value);
+      setFlag(call.cluster, call.params.flag, call.params.value);
     },
   }),
   route({

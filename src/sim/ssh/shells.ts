@@ -1,4 +1,4 @@
-import { setNoout } from '../model/ceph.ts';
+import { setFlag } from '../model/ceph.ts';
 import type { Cluster } from '../model/cluster.ts';
 import { isRunning } from '../model/guest.ts';
 import { execute } from '../os/execute.ts';
@@ -121,7 +121,7 @@ export class NodeShells {
         return {};
       case 'noout':
         if (!cluster.node(node).hasCeph) return { exitCode: 1, stderr: 'Error initializing cluster client\n' };
-        setNoout(cluster, first === 'set');
+        setFlag(cluster, 'noout', first === 'set');
         return { stderr: `noout is ${first}\n` };
       case 'pve8to9':
         return { lines: checklistOf(this.checklists.get(node) ?? []) };

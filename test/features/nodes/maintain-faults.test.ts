@@ -149,3 +149,22 @@ test('after a failure, pve_undo brings back the guests that were moved', async (
   await lab.ok('pve_undo', { change, timeout: TIMEOUT });
   expectRestored(lab, []);
 });
+
+test('a failed upgrade keeps the node empty and in maintenance mode, and is never followed by a reboot', async () => {
+  const lab = await busyLab();
+  lab.sim.ssh.apt('ash').error = 'dpkg: error processing package pve-manager';
+  await expectReported(lab, await lab.error('pve_maintain', CALL));
+  expect([inMaintenance(lab), rebootsOf(lab)]).toEqual([['ash'], []]);
+  expect(await lab.error('pve_maintain', { ...CALL, upgrade: false })).toContain('has not been seen to succeed');
+  lab.sim.ssh.apt('ash').error = undefined;
+  expect((await lab.ok('pve_maintain', CALL)).status).toBe('done');
+  expectRestored(lab, ['ash']);
+});
+
+test('a reboot that never arrived is reported as unknown, and is sent by the repeated call', async () => {
+  const lab = await busyLab();
+  lab.sim.fault({ method: 'POST', ...STEPS.reboot, effect: 'drop-request' });
+  expect(await lab.error('pve_maintain', CALL)).toMatch(/^outcome_unknown: .*has not gone down/s);
+  expect(hasNoout(lab)).toBe(false);
+  await expectRepeatToFinish(lab);
+});
