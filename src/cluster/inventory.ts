@@ -1,8 +1,10 @@
 import { attempt, Failure } from '../core/errors.ts';
 import type { Selectable } from '../core/selector.ts';
 import { noSuch } from '../core/text.ts';
+import { vmidOfResource } from '../guard/ha-affinity.ts';
 import { getClusterStatus, getResources, type Resource } from '../pve/api/cluster.ts';
 import { getNodeGuests, type NodeGuest, type StatusFields } from '../pve/api/guests.ts';
+import { getHaResources } from '../pve/api/ha-rules.ts';
 import { countedMembership, describeCutOff, statedMembership } from '../pve/quorum.ts';
 import { API_KIND } from '../pve/request.ts';
 import { splitList } from '../pve/values.ts';
@@ -113,6 +115,7 @@ export async function readInventory(
   const guests = (
     await Promise.all([...nodes, ...[...former].map((node) => ({ node, state: 'unknown' }))].map(collect))
   ).flat();
+  await markDisabled(context, guests, nodes);
   return {
     guests: guests.sort((a, b) => a.vmid - b.vmid),
     nodes,
@@ -120,6 +123,17 @@ export async function readInventory(
     pools,
     storages: [...new Set(rows.flatMap((row) => row.storage ?? []))],
   };
+}
+
+/** The cluster lists a guest that is disabled in HA as `stopped`, but HA recovers only one that is really so. */
+async function markDisabled({ api }: Context, guests: ListedGuest[], nodes: readonly ListedNode[]): Promise<void> {
+  const offline = nodes.flatMap(({ node, state }) => (state === 'offline' ? node : []));
+  const doubtful = guests.filter(({ ha, node }) => ha === 'stopped' && offline.includes(node));
+  if (doubtful.length === 0) return;
+  const resources = await attempt(getHaResources(api));
+  if (resources instanceof Failure) return;
+  const disabled = new Set(resources.flatMap(({ sid, state }) => (state === 'disabled' ? vmidOfResource(sid) : [])));
+  for (const guest of doubtful) if (disabled.has(guest.vmid)) guest.ha = 'disabled';
 }
 
 /** A host without quorum lists the nodes that it cannot reach as offline, though they may be running. */

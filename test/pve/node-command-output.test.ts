@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parseChecklist, parseConfigs, parseProbes } from '../../src/pve/node-commands/output.ts';
+import { parseChecklist, parseConfigs, parseSnapshotVolumes, parseProbes } from '../../src/pve/node-commands/output.ts';
 import { parseUpgrade } from '../../src/pve/node-commands/upgrade-output.ts';
 
 const SUMMARY = '= SUMMARY =\n\nTOTAL:    9\n\x1b[32mPASSED:   6\n\x1b[0mSKIPPED:  1\n';
@@ -75,6 +75,22 @@ test('settings stay with their guest, and keep their values', () => {
         'setting stray: 1',
       ]);
       expect([...parseConfigs(lines.join('\n'))]).toEqual(configs.map((each, index) => [100 + index, each]));
+    }),
+  );
+});
+
+test('volumes stay with their snapshot and their guest', () => {
+  const volumes = fc.array(fc.stringMatching(/^[a-z]{2,6}:vm-\d{3}-disk-\d$/));
+  const snapshots = fc.dictionary(fc.stringMatching(/^s[\w-]{1,8}$/), volumes).map((each) => Object.entries(each));
+  fc.assert(
+    fc.property(fc.array(snapshots), (guests) => {
+      const lines = guests.flatMap((each, index) => [
+        `guest qemu-server/${100 + index}.conf`,
+        ...each.flatMap(([name, ids]) => [`section ${name}`, ...ids.map((id) => `volume scsi0: ${id},size=1G`)]),
+        'section special:cloudinit',
+        'volume scsi0: stray:disk',
+      ]);
+      expect([...parseSnapshotVolumes(lines.join('\n')).values()].map((each) => [...each])).toEqual(guests);
     }),
   );
 });

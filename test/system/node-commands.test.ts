@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { systemClock } from '../../src/core/clock.ts';
-import { parseChecklist, parseConfigs, parseProbes } from '../../src/pve/node-commands/output.ts';
+import { parseChecklist, parseConfigs, parseProbes, parseSnapshotVolumes } from '../../src/pve/node-commands/output.ts';
 import { fixedRequest } from '../../src/pve/node-commands/requests.ts';
 import { parseUpgrade } from '../../src/pve/node-commands/upgrade-output.ts';
 import { runSsh } from '../../src/pve/ssh.ts';
@@ -115,7 +115,7 @@ test.each([
 
 test('a config is read without its secrets, and moved only from an offline node to a free place', async () => {
   const node = await start();
-  const config = '#root password\nname: db\ncipassword: x\nscsi0: ceph:vm-100-disk-0\n\n[old]\nname: was';
+  const config = '#root password\nname: db\ncipassword: x\nscsi0: ceph:vm-100-disk-0\n\n[PENDING]\nscsi1: a:b\n\n[old]\ncipassword: y\nide2: a:iso/c,media=cdrom\nname: was\nvmstate: local:state';
   const members = (online: number) =>
     node.write('etc/pve/.members', `"oak": { "id": 1, "online": ${online}},\n"oak2": { "id": 2, "online": 1}\n`);
   const file = (owner: string, vmid: number) => `etc/pve/nodes/${owner}/qemu-server/${vmid}.conf`;
@@ -123,7 +123,10 @@ test('a config is read without its secrets, and moved only from an offline node 
   node.write(file('oak', 100), config);
   node.write(file('oak', 101), 'name: ours');
   node.write(file('elm', 101), 'name: theirs');
-  expect([...parseConfigs(await node.run({ name: 'read-configs', of: 'oak' }))]).toEqual([
+  const output = await node.run({ name: 'read-configs', of: 'oak' });
+  expect(output).not.toContain('password');
+  expect([...(parseSnapshotVolumes(output).get(100) ?? [])]).toEqual([['old', ['local:state']]]);
+  expect([...parseConfigs(output)]).toEqual([
     [100, { name: 'db', scsi0: 'ceph:vm-100-disk-0' }],
     [101, { name: 'ours' }],
   ]);

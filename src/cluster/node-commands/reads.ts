@@ -7,7 +7,9 @@ import {
   parseConfigs,
   parseProbes,
   parseReplicaSnapshots,
+  parseSnapshotVolumes,
   type ReplicaSnapshot,
+  type SnapshotVolumes,
 } from '../../pve/node-commands/output.ts';
 import { fixedRequest } from '../../pve/node-commands/requests.ts';
 import { type PackageChange, parseUpgrade } from '../../pve/node-commands/upgrade-output.ts';
@@ -44,10 +46,22 @@ export function readUpgradeChecklist(context: Context, node: string): Promise<Ch
   return readFromNode(context, 'pve8to9', fixedRequest(node, { name: 'pve8to9' }), parseChecklist);
 }
 
-/** The configs of a node's guests, from the copy that `via` holds. The API cannot give those of a dead node. */
-export function readConfigsOf(context: Context, node: string, via: string): Promise<Map<number, GuestConfig>> {
+export interface GuestFiles {
+  configs: Map<number, GuestConfig>;
+  snapshots: Map<number, SnapshotVolumes>;
+}
+
+/** The config files of a node's guests, from the copy that `via` holds. The API cannot give those of a dead node. */
+export function readGuestFiles(context: Context, node: string, via: string): Promise<GuestFiles> {
   const request = fixedRequest(via, { name: 'read-configs', of: node });
-  return readFromNode(context, `reading the configs of the guests of ${node}`, request, parseConfigs);
+  return readFromNode(context, `reading the configs of the guests of ${node}`, request, (output) => ({
+    configs: parseConfigs(output),
+    snapshots: parseSnapshotVolumes(output),
+  }));
+}
+
+export async function readConfigsOf(context: Context, node: string, via: string): Promise<GuestFiles['configs']> {
+  return (await readGuestFiles(context, node, via)).configs;
 }
 
 export function readReplicaSnapshots(context: Context, node: string): Promise<ReplicaSnapshot[]> {

@@ -1,5 +1,5 @@
 import { withoutEscapeSequences } from '../../core/text.ts';
-import type { GuestConfig } from '../guest-config.ts';
+import { type GuestConfig, parseDisk } from '../guest-config.ts';
 
 /** What follows `keyword` on each line that begins with it. */
 export function valuesOf(output: string, keyword: string): string[] {
@@ -37,18 +37,42 @@ export function parseChecklist(output: string): Checklist | undefined {
   return { findings, passed: Number(passed) };
 }
 
+const GUEST_LINE = /^guest [\w-]+\/(\d+)\.conf$/;
+
 /** Every value is text. */
 export function parseConfigs(output: string): Map<number, GuestConfig> {
   const configs = new Map<number, GuestConfig>();
   let config: Record<string, string> = {};
   for (const line of output.split('\n')) {
-    const vmid = /^guest [\w-]+\/(\d+)\.conf$/.exec(line)?.[1];
+    const vmid = GUEST_LINE.exec(line)?.[1];
     if (line.startsWith('guest ')) config = {};
     if (vmid) configs.set(Number(vmid), config);
     const [, key, value = ''] = /^setting ([a-z][\w.-]*)\s*[:=](.*)$/s.exec(line) ?? [];
     if (key) config[key] = value.trim();
   }
   return configs;
+}
+
+/** The volumes of a guest's snapshots, by the snapshot's name. A saved memory is among them. */
+export type SnapshotVolumes = Map<string, string[]>;
+
+/** Reads the same output as `parseConfigs`. */
+export function parseSnapshotVolumes(output: string): Map<number, SnapshotVolumes> {
+  const guests = new Map<number, SnapshotVolumes>();
+  let snapshots: SnapshotVolumes = new Map();
+  let volumes: string[] = [];
+  for (const line of output.split('\n')) {
+    const vmid = GUEST_LINE.exec(line)?.[1];
+    if (line.startsWith('guest ')) snapshots = new Map();
+    if (vmid) guests.set(Number(vmid), snapshots);
+    if (/^(guest|section) /.test(line)) volumes = [];
+    // Pending changes and sections such as "special:cloudinit" are no snapshots.
+    const name = /^section (?!pending$)([\w-]+)$/i.exec(line)?.[1];
+    if (name) snapshots.set(name, volumes);
+    const disk = parseDisk('scsi0', /^volume \w+:(.*)$/.exec(line)?.[1]?.trim() ?? '');
+    if (disk?.storage && disk.role === 'data') volumes.push(disk.volume);
+  }
+  return guests;
 }
 
 export interface ReplicaSnapshot {

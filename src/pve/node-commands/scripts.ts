@@ -6,12 +6,17 @@ export const NOOUT = 'exec ceph osd "$1" noout';
 
 export const UPGRADE_CHECKLIST = 'ANSI_COLORS_DISABLED=1 exec pve8to9';
 
-/** Prints the current settings of each guest of the node `$1`. Notes, passwords and snapshots stay on the node. */
+/** Prints the settings of each guest of the node `$1`, and its snapshots' volumes. Notes and passwords stay there. */
 export const READ_CONFIGS = String.raw`cd "/etc/pve/nodes/$1" || exit
 shopt -s nullglob
 for file in qemu-server/*.conf lxc/*.conf; do
   echo "guest $file"
-  sed -nE '/^\[/q; /^(cipassword|description):/d; s/^[a-z]/setting &/p' "$file" || exit
+  sed -nE '/^\[/,$ {
+    s/^\[(.*)\].*/section \1/p
+    s/^((ide|sata|scsi|virtio|efidisk|tpmstate|mp)[0-9]+|rootfs|vmstate):/volume &/p
+    d
+  }
+  /^(cipassword|description):/d; s/^[a-z]/setting &/p' "$file" || exit
   echo
 done`;
 

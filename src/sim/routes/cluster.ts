@@ -37,7 +37,8 @@ function guestRows({ cluster, caller, node: viewer }: Call): object[] {
       lock: guest.config.lock,
       tags: guest.config.tags,
       pool: guest.pool && caller.can(`/pool/${guest.pool}`, 'Pool.Audit') ? guest.pool : undefined,
-      hastate: guest.ha ? haState(guest) : undefined,
+      // This is the manager's own state, which has no `disabled`.
+      hastate: guest.ha ? haState(guest).replace('disabled', 'stopped') : undefined,
     }));
 }
 

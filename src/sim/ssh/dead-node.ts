@@ -10,11 +10,17 @@ import type { Printed } from './call.ts';
 export function readConfigs(cluster: Cluster, node: string): Printed {
   if (!cluster.nodes.has(node)) return { exitCode: 1, stderr: `cd: /etc/pve/nodes/${node}: No such file or directory` };
   const guests = cluster.guestsInOrder().filter((guest) => guest.node === node);
-  const lines = guests.flatMap(({ kind, vmid, config }) => [
+  const lines = guests.flatMap(({ kind, vmid, config, snapshots }) => [
     `guest ${kind === 'qemu' ? 'qemu-server' : 'lxc'}/${vmid}.conf`,
     ...Object.entries(config)
       .filter(([key]) => key !== 'cipassword' && key !== 'description')
       .map(([key, value]) => `setting ${key}: ${value}`),
+    ...snapshots.flatMap((snapshot) => [
+      `section ${snapshot.name}`,
+      ...Object.entries(snapshot.config)
+        .filter(([key]) => /^((ide|sata|scsi|virtio|efidisk|tpmstate|mp)\d+|rootfs|vmstate)$/.test(key))
+        .map(([key, value]) => `volume ${key}: ${value}`),
+    ]),
   ]);
   return { lines };
 }

@@ -61,6 +61,16 @@ test('without apart, guests with a common tag are spread and restart in turn', a
   expect(places(lab).sort()).toEqual(['ash', 'oak']);
 });
 
+test.each([
+  ['pve_migrate', DNS],
+  ['pve_drain', { node: 'elm', timeout: 600 }],
+])('%s and its undo restart containers with a common tag in turn', async (tool, args) => {
+  const lab = await dnsLab(['elm', 'elm']);
+  const out = await watch(lab, tool, args);
+  const back = await watch(lab, 'pve_undo', { change: out.data.change, timeout: 600 });
+  expect([out.bothDown, back.bothDown, places(lab)]).toEqual([false, false, ['elm', 'elm']]);
+});
+
 test('a named target gathers them with a warning, and only parallel restarts them together', async () => {
   for (const parallel of [undefined, 2]) {
     const lab = await dnsLab();

@@ -219,12 +219,26 @@ test.each([
   expect(lab.asked[0]).toMatch(note);
 });
 
-test('a snapshot whose memory was saved on the dead node is reported', async () => {
+test('a snapshot whose memory was saved on the dead node is named in the question', async () => {
   const lab = await deadLab([], {}, ({ sim }) => {
     sim.addSnapshot(130, 'plain');
     sim.addSnapshot(130, 'hot').config.vmstate = 'local-lvm:vm-130-state-hot';
   });
   expect((await lab.call('pve_migrate', ONE)).text).toContain('may not roll back to hot,');
+  expect(lab.asked[0]).toContain('may not roll back to hot,');
+});
+
+test.each(['disabled', 'error'])('HA does not recover a guest in the state %s, and the remedy works', async (state) => {
+  const lab = await deadLab([{ ha: true }], {}, ({ sim }) => {
+    Object.assign(sim.guest(131), state === 'error' ? { haState: state } : { haSettings: { state } });
+  });
+  const { findings } = await lab.ok('pve_diagnose', { vmid: 131 });
+  expect(JSON.stringify(findings)).toContain('nothing will start it elsewhere');
+  const text = await lab.error('pve_migrate', { vmid: 131, recover: true });
+  expect(text).toContain(`does not recover it in the state ${state}`);
+  for (const [, wanted] of text.matchAll(/--state (\w+)/g))
+    await lab.ok('pve_api', { method: 'PUT', path: '/cluster/ha/resources/vm:131', params: { state: wanted } });
+  expect((await lab.ok('pve_migrate', { vmid: 131, recover: true })).recovered).toBe(true);
 });
 
 test('guests go only where their storage is, and a set stays apart', async () => {

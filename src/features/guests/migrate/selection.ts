@@ -102,8 +102,7 @@ export const migrate: typeof each = {
         const others = tags.flatMap((tag) => byTag.get(tag) ?? []);
         const prefer = (node: string): boolean => !others.some((other) => targets.placeOf(other) === node);
         const { work, steps } = await planOne(context, guest, { target, storage, prefer }, targets);
-        if (work?.mode !== 'restart' || parallel !== undefined) return { work, steps };
-        return { work: { ...work, turns: tags.map((tag) => `restart of tag ${tag}`) }, steps };
+        return { work: work && parallel !== undefined ? { ...work, turns: undefined } : work, steps };
       },
     };
     const plan = await eachGuest(operation).plan(input, context);

@@ -2,6 +2,7 @@ import { tiesOf } from '../../../cluster/placement/obstacles.ts';
 import { joinFirst } from '../../../core/text.ts';
 import type { StorageDefinition } from '../../../pve/api/storage.ts';
 import { type Disk, disksOf, type GuestConfig } from '../../../pve/guest-config.ts';
+import type { SnapshotVolumes } from '../../../pve/node-commands/output.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
 
 /** What a guest's config says that it needs, and what of that went down with its node. */
@@ -27,10 +28,11 @@ const named = (disks: readonly Disk[]): string => joinFirst(disks.map(({ key, vo
 export function needsOf(
   { vmid, node, type }: { vmid: number; node: string; type: 'vm' | 'container' },
   config: GuestConfig,
+  snapshots: SnapshotVolumes,
   definitions: readonly StorageDefinition[],
 ): Needs {
   const disks = disksOf(config);
-  const isShared = ({ storage }: Disk): boolean | undefined =>
+  const isShared = ({ storage }: Pick<Disk, 'storage'>): boolean | undefined =>
     definitions.find((definition) => definition.storage === storage)?.shared;
   const having = (role: Disk['role'], shared: boolean | undefined): Disk[] =>
     disks.filter((disk) => disk.storage && disk.role === role && isShared(disk) === shared);
@@ -42,6 +44,10 @@ export function needsOf(
     (key) =>
       /^virtiofs\d/.test(key) || (/^(hostpci|usb)\d/.test(key) && parseProperties(`${config[key]}`).has('mapping')),
   );
+  // A disk that it still has is shared, or comes with its replica.
+  const isLeft = (volume: string): boolean =>
+    !isShared({ storage: volume.split(':')[0] }) && !having('data', false).some((disk) => disk.volume === volume);
+  const broken = [...snapshots].flatMap(([name, volumes]) => (volumes.some(isLeft) ? name : []));
   const lock = config.lock?.toString();
   const unlock = `clear that with ${type === 'vm' ? 'qm' : 'pct'} unlock ${vmid} on its new node`;
   const some = (...texts: (string | false | undefined)[]): string[] => texts.flatMap((text) => text || []);
@@ -63,6 +69,7 @@ export function needsOf(
       lock && lock !== 'suspended' && !RISKY_LOCKS.test(lock) && `it stays locked (${lock}); ${unlock}`,
       media.length > 0 && `${named(media)} stays on ${node}; eject that with pve_configure, or it may not start`,
       unused.length > 0 && `the data of ${named(unused)} stays on ${node}, unless it was replicated`,
+      broken.length > 0 && `it may not roll back to ${joinFirst(broken)}, whose volumes are on the storage of ${node}`,
       mapped.length > 0 && `it starts only if the mapping of ${joinFirst(mapped)} has an entry for its new node`,
     ),
   };

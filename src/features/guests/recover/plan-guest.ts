@@ -10,6 +10,7 @@ import { formatTime } from '../../../core/units.ts';
 import type { Plan } from '../../../jobs/operation.ts';
 import type { StorageDefinition } from '../../../pve/api/storage.ts';
 import type { GuestConfig } from '../../../pve/guest-config.ts';
+import type { SnapshotVolumes } from '../../../pve/node-commands/output.ts';
 import { moveConfigRequest } from '../../../pve/node-commands/requests.ts';
 import { path } from '../../../pve/request.ts';
 import type { Homes } from './homes.ts';
@@ -54,11 +55,11 @@ async function requireReplica(
   );
 }
 
-export async function planGuest(planning: Planning, guest: ListedGuest, config: GuestConfig): Promise<Plan<Handover>> {
+export async function planGuest(planning: Planning, guest: ListedGuest, config: GuestConfig, snapshots: SnapshotVolumes): Promise<Plan<Handover>> {
   const { context, definitions, homes } = planning;
   const { vmid, node } = guest;
   await requirePrivileges(context, [`/vms/${vmid}`], PRIVILEGES.guest);
-  const needs = needsOf(guest, config, definitions);
+  const needs = needsOf(guest, config, snapshots, definitions);
   const [hidden] = needs.hidden;
   if (hidden) {
     await requirePrivileges(context, [path`/storage/${hidden}`], PRIVILEGES.storage);

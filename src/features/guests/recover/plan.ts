@@ -5,7 +5,7 @@ import { requireGuests } from '../../../cluster/guests/find-guest.ts';
 import { describeStrays } from '../../../cluster/guests/stray.ts';
 import { awaitsRecovery } from '../../../cluster/health/ha.ts';
 import { checkNode, type Inventory, type ListedGuest } from '../../../cluster/inventory.ts';
-import { readConfigsOf } from '../../../cluster/node-commands/reads.ts';
+import { type GuestFiles, readGuestFiles } from '../../../cluster/node-commands/reads.ts';
 import { requireSsh } from '../../../cluster/node-commands/run.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { apartNeedsStates, refuseOneTarget, selectApart } from '../../../cluster/placement/apart.ts';
@@ -16,6 +16,7 @@ import { joinFirst, plural } from '../../../core/text.ts';
 import { isHaManaged } from '../../../guard/ha-affinity.ts';
 import { DEFAULT_PARALLEL } from '../../../jobs/guests/each-guest.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
+import { haId } from '../../../pve/request.ts';
 import { getStorageDefinitions } from '../../../pve/api/storage.ts';
 import { nameIn, tagsIn } from '../../../pve/guest-config.ts';
 import { isTrue } from '../../../pve/values.ts';
@@ -32,20 +33,20 @@ const WITNESSES = 3;
 const SHOWN_REASONS = 20;
 
 /** Asks the survivors in turn, since each holds a copy of every config. */
-async function readFromAny(context: Context, node: string, { survivors }: Members): Promise<Configs> {
+async function readFromAny(context: Context, node: string, { survivors }: Members): Promise<GuestFiles> {
   let failure = new Failure('unreachable', `no node is left that could give the configs of ${node}.`);
   for (const via of survivors.slice(0, WITNESSES)) {
-    const configs = await attempt(readConfigsOf(context, node, via));
-    if (!(configs instanceof Failure)) return configs;
-    failure = configs;
+    const files = await attempt(readGuestFiles(context, node, via));
+    if (!(files instanceof Failure)) return files;
+    failure = files;
   }
   throw failure;
 }
 
 /** The cluster forgets the names of a dead node's guests, but their configs have them. */
-function withNames(inventory: Inventory, configsOn: ReadonlyMap<string, Configs>): Inventory {
+function withNames(inventory: Inventory, filesOn: ReadonlyMap<string, GuestFiles>): Inventory {
   const guests = inventory.guests.map((guest) => {
-    const config = configsOn.get(guest.node)?.get(guest.vmid);
+    const config = filesOn.get(guest.node)?.configs.get(guest.vmid);
     if (!config) return guest;
     return { ...guest, name: nameIn(config) ?? '', tags: tagsIn(config), template: isTrue(config.template) };
   });
@@ -64,8 +65,10 @@ function whyLeft(guest: ListedGuest, inventory: Inventory, { lost }: Members): s
   if (awaitsRecovery(guest))
     return 'HA manages it, and recovers it within minutes. pve_diagnose shows how far that is.';
   if (!isHaManaged(guest)) return undefined;
-  const sid = `${guest.type === 'vm' ? 'vm' : 'ct'}:${guest.vmid}`;
-  return `HA manages it, but does not recover it in the state ${ha}. Run ha-manager set ${sid} --state ignored on a node, and repeat the call.`;
+  // HA accepts no other state for a guest that has failed.
+  const states = ha === 'error' ? ['disabled', 'ignored'] : ['ignored'];
+  const commands = states.map((state) => `ha-manager set ${haId(guest)} --state ${state}`);
+  return `HA manages it, but does not recover it in the state ${ha}. On a node, run ${commands.join(', and once HA shows that state, ')}. Then repeat the call.`;
 }
 
 async function requireDead(context: Context, node: string, members: Members, configs: Configs): Promise<void> {
@@ -116,11 +119,11 @@ export async function planRecovery(input: RecoverInput, context: Context): Promi
   const members = await readMembers(context);
   const found = await surveyCluster(context, selectsByState(selector) || apartNeedsStates(input.apart));
   if (target) checkTarget(found, target);
-  const configsOn = new Map<string, Configs>();
+  const filesOn = new Map<string, GuestFiles>();
   for (const node of members.lost.keys())
     if (found.inventory.guests.some((guest) => guest.node === node))
-      configsOn.set(node, await readFromAny(context, node, members));
-  const inventory = withNames(found.inventory, configsOn);
+      filesOn.set(node, await readFromAny(context, node, members));
+  const inventory = withNames(found.inventory, filesOn);
   const survey = { ...found, inventory };
 
   const { guests } = await requireGuests(context, inventory, selector);
@@ -130,7 +133,7 @@ export async function planRecovery(input: RecoverInput, context: Context): Promi
   if (target) refuseOneTarget(apart, stranded, target);
   // This comes before any offer, since a restored copy must not run beside its original either.
   for (const node of new Set(stranded.map((guest) => guest.node)))
-    await requireDead(context, node, members, configsOn.get(node) ?? new Map());
+    await requireDead(context, node, members, filesOn.get(node)?.configs ?? new Map());
 
   const definitions = await getStorageDefinitions(context.api);
   const homes = new Homes(context, survey, await NodeRanking.read(context, inventory), apart);
@@ -140,10 +143,11 @@ export async function planRecovery(input: RecoverInput, context: Context): Promi
   const moves: PlanStep[] = [];
   for (const guest of guests) {
     context.progress(`planning for ${label(guest)}`);
-    const config = configsOn.get(guest.node)?.get(guest.vmid);
+    const config = filesOn.get(guest.node)?.configs.get(guest.vmid);
+    const snapshots = filesOn.get(guest.node)?.snapshots.get(guest.vmid) ?? new Map();
     const left = whyLeft(guest, inventory, members);
     const plan =
-      left ?? (config ? await attempt(planGuest(planning, guest, config)) : `${guest.node} no longer has it.`);
+      left ?? (config ? await attempt(planGuest(planning, guest, config, snapshots)) : `${guest.node} no longer has it.`);
     const isRefused = plan instanceof Failure;
     if (typeof plan !== 'string' && !isRefused) moves.push(...plan.steps);
     const outcome =
@@ -154,7 +158,7 @@ export async function planRecovery(input: RecoverInput, context: Context): Promi
 
   const recovered = stranded
     .filter(({ vmid }) => moves.some((step) => step.vmid === vmid))
-    .map((guest) => ({ guest, config: configsOn.get(guest.node)?.get(guest.vmid) ?? {} }));
+    .map((guest) => ({ guest, config: filesOn.get(guest.node)?.configs.get(guest.vmid) ?? {} }));
   await warnOfCopies(context, inventory, recovered);
 
   const dead = [...new Set(moves.flatMap(({ before }) => before ?? []))];

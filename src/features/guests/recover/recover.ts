@@ -1,11 +1,9 @@
 import type * as z from 'zod';
-import { type GuestSummary, label, readConfig, readGuest, readSnapshots, summaryOf } from '../../../cluster/guest.ts';
+import { type GuestSummary, label, readGuest, summaryOf } from '../../../cluster/guest.ts';
 import { readConfigsOf } from '../../../cluster/node-commands/reads.ts';
-import { readStorages, storageNamed } from '../../../cluster/storage/storage.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { digestOf } from '../../../core/json.ts';
-import { joinFirst } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
 import { readPlaces } from '../../../guard/guest-facts.ts';
 import { isHaManaged } from '../../../guard/ha-affinity.ts';
@@ -15,7 +13,6 @@ import { type Job, partOf } from '../../../jobs/job.ts';
 import { moveGuestConfig } from '../../../jobs/node-commands.ts';
 import type { Operation } from '../../../jobs/operation.ts';
 import { flagSlot } from '../../../jobs/slot.ts';
-import { disksOf, parseDisk } from '../../../pve/guest-config.ts';
 import { readMembers, requireSilence } from './dead-node.ts';
 import { planRecovery } from './plan.ts';
 import {
@@ -50,26 +47,6 @@ async function checkAgain(job: Job, guest: GuestSummary, { target, config }: Han
   if (why) throw new Failure('conflict', `${label(guest)} was not recovered, since ${why}. Look at it with pve_guest.`);
 }
 
-/** Only a node that holds the config shows its snapshots, so this cannot be part of the plan. */
-async function warnOfSnapshots(job: Job, guest: GuestSummary, from: string, hasReplica: boolean): Promise<void> {
-  const snapshots = await readSnapshots(job, guest);
-  if (snapshots.length === 0) return;
-  const storages = await readStorages(job, guest.node);
-  const current = hasReplica ? disksOf(await readConfig(job, guest)).map(({ volume }) => volume) : [];
-  const broken: string[] = [];
-  for (const { name } of snapshots) {
-    const config = await readConfig(job, guest, name);
-    const volumes = [...disksOf(config), parseDisk('scsi0', String(config.vmstate ?? '')) ?? []].flat();
-    const local = volumes.filter(
-      ({ role, storage, volume }) =>
-        role === 'data' && storage && !storageNamed(storages, storage)?.shared && !current.includes(volume),
-    );
-    if (local.length > 0) broken.push(name);
-  }
-  if (broken.length > 0)
-    job.warn(`${label(guest)} may not roll back to ${joinFirst(broken)}, which has volumes on the storage of ${from}.`);
-}
-
 async function handOver(job: Job, guest: GuestSummary, handover: Handover): Promise<Recovered> {
   const { vmid, node: from } = guest;
   const { target, replicated } = handover;
@@ -97,8 +74,6 @@ async function handOver(job: Job, guest: GuestSummary, handover: Handover): Prom
       'failed',
       `the config of ${label(guest)} was moved, but ${target} does not show the guest. Look at it with pve_guest.`,
     );
-  const unread = await attempt(warnOfSnapshots(job, now, from, replicated !== undefined));
-  if (unread instanceof Failure) job.warn(`the snapshots of ${label(guest)} were not checked: ${unread.message}`);
   return { ...now, from, recovered: true, replica_time: replicaTime };
 }
 

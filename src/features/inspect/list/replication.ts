@@ -12,14 +12,23 @@ const DEFAULT_SCHEDULE = '*/15';
 const JOB_COLUMNS = ['id', 'vmid', 'name', 'node', 'target', 'state', 'schedule'];
 const SYNC_COLUMNS = ['last_sync', 'age', 'duration', 'next_run', 'failures', 'error'];
 
+/** A node runs one job at a time, so a job may be late by this much without a fault. */
+const LATE_SECONDS = 3600;
+
+/** The next run is counted from the last try, which is 0 for a new job and for one that is to run at once. */
+function isOverdue({ last_sync = 0, next_sync = 0 }: ReplicationJob, now: number): boolean {
+  return next_sync > last_sync && now / 1000 - next_sync > LATE_SECONDS;
+}
+
 /** A job that fails stays `failed` while it tries again. */
-function stateOf({ disable, remove_job }: ReplicationConfig, status: ReplicationJob | undefined): string {
+function stateOf({ disable, remove_job }: ReplicationConfig, status: ReplicationJob | undefined, now: number): string {
   if (remove_job) return 'removing';
   if (disable) return 'disabled';
   if (!status) return 'unknown';
   if (status.fail_count || status.error) return 'failed';
   if (status.pid) return 'running';
-  return status.last_sync ? 'ok' : 'pending';
+  if (!status.last_sync) return 'pending';
+  return isOverdue(status, now) ? 'overdue' : 'ok';
 }
 
 function syncCells({ clock }: Context, status: ReplicationJob): Row {
@@ -28,7 +37,7 @@ function syncCells({ clock }: Context, status: ReplicationJob): Row {
     last_sync: last_sync ? formatTime(last_sync * 1000) : undefined,
     age: last_sync ? Math.max(0, Math.floor(clock.now() / 1000 - last_sync)) : 'none',
     duration: duration === undefined ? undefined : Math.round(duration),
-    next_run: next_sync && !disable ? formatTime(next_sync * 1000) : undefined,
+    next_run: next_sync && !disable ? formatTime(Math.max(next_sync * 1000, clock.now())) : undefined,
     failures: fail_count,
     error: error && clip(error.trim(), 300),
   };
@@ -62,7 +71,7 @@ export async function listReplication(context: Context, scope: Scope): Promise<L
       name: guests.get(vmid)?.name,
       node,
       target,
-      state: stateOf(job, status),
+      state: stateOf(job, status, context.clock.now()),
       schedule,
       ...(status && syncCells(context, status)),
       comment: firstLine(comment),
