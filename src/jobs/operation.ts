@@ -21,7 +21,12 @@ export interface PlanStep {
   /** Reasons for confirmation that the request does not show. Each completes "The assistant asks to". */
   concerns?: string[];
   /** The question's first line for the whole plan, where its requests do not sum it up: words as for `concerns`, and whom to name. */
-  summary?: { action: string; vmids: number[] };
+  summary?: {
+    action: string;
+    vmids: number[];
+    /** Guests whose names the cluster does not list, as those of a dead node. */
+    named?: { vmid: number; name?: string }[];
+  };
   /** What the step chose freely, such as a node. A later plan for the same call finds it in `Context.choices`. */
   choices?: Record<string, string>;
 }

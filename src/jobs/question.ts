@@ -123,7 +123,8 @@ export function headlineOf(proposal: Proposal, cluster?: string): string {
   const room = HEADLINE_CHARACTERS - asks.length - 2;
   const doubt = doubts[0]?.text;
   const start = doubt ? `${doubt.length > room ? `${doubt.slice(0, Math.max(60, room - 1))}…` : doubt} ${asks}` : asks;
-  const known = [...guests, ...judgements.flatMap(({ newGuest }) => newGuest ?? [])];
+  const named = proposal.steps.find((step) => step.summary)?.summary?.named ?? [];
+  const known = [...named, ...guests, ...judgements.flatMap(({ newGuest }) => newGuest ?? [])];
   const names = vmids.slice(0, 20).map((vmid) => label(known.find((guest) => guest.vmid === vmid) ?? { vmid }));
   const withNames = (count: number): string =>
     `${start}: ${names.slice(0, count).join(', ')}${count < vmids.length ? ` and ${vmids.length - count} more` : ''}.`;

@@ -38,7 +38,13 @@ test('every kind of fault fires, every changing tool is called, and calls both s
 
 test('calls run at once, are killed and repeated days later, and meet a rival before the yes', () => {
   const { situations, totals } = sumOf(verdicts);
-  const kills = ['killed before its answer', 'killed after its answer', 'days pass', 'waited for an old job'];
+  const kills = [
+    'killed before its answer',
+    'killed after its answer',
+    'days pass',
+    'waited for an old job',
+    'a node dies',
+  ];
   const expected = [...GROUP_KINDS, ...kills, ...RIVAL_MOVES, ...ASKING.map((way) => `asks by ${way}`)];
   expect(expected.filter((kind) => (situations[kind] ?? 0) < 2)).toEqual([]);
   expect(totals.questions).toBeGreaterThan(100);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parseChecklist, parseConfigs, parseSnapshotVolumes, parseProbes } from '../../src/pve/node-commands/output.ts';
+import { parseChecklist, parseConfigs, parseProbes, parseSnapshotVolumes } from '../../src/pve/node-commands/output.ts';
 import { parseUpgrade } from '../../src/pve/node-commands/upgrade-output.ts';
 
 const SUMMARY = '= SUMMARY =\n\nTOTAL:    9\n\x1b[32mPASSED:   6\n\x1b[0mSKIPPED:  1\n';

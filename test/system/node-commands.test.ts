@@ -115,7 +115,8 @@ test.each([
 
 test('a config is read without its secrets, and moved only from an offline node to a free place', async () => {
   const node = await start();
-  const config = '#root password\nname: db\ncipassword: x\nscsi0: ceph:vm-100-disk-0\n\n[PENDING]\nscsi1: a:b\n\n[old]\ncipassword: y\nide2: a:iso/c,media=cdrom\nname: was\nvmstate: local:state';
+  const config =
+    '#root password\nname: db\ncipassword: x\nscsi0: ceph:vm-100-disk-0\n\n[PENDING]\nscsi1: a:b\n\n[old]\ncipassword: y\nide2: a:iso/c,media=cdrom\nname: was\nvmstate: local:state';
   const members = (online: number) =>
     node.write('etc/pve/.members', `"oak": { "id": 1, "online": ${online}},\n"oak2": { "id": 2, "online": 1}\n`);
   const file = (owner: string, vmid: number) => `etc/pve/nodes/${owner}/qemu-server/${vmid}.conf`;

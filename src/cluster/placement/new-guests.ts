@@ -47,7 +47,7 @@ const count = ({ shortages }: Option<unknown>, wanted: Shortage['kind']): number
   shortages.filter(({ kind }) => kind === wanted).length;
 
 /** A mapping that the login may not see is left out: Proxmox would not let it use that one anyway. */
-async function mappingFaults(context: Context, config: GuestConfig, node: string): Promise<string[]> {
+export async function mappingFaults(context: Context, config: GuestConfig, node: string): Promise<string[]> {
   const faults = mappingsOf(config).map(async ({ key, kind, id }) => {
     const mappings = await orWarn(context, `which nodes have the mapping ${id} is`, getMappings(context.api, kind));
     const entries = mappings?.find((mapping) => mapping.id === id)?.entries;

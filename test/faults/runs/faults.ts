@@ -77,6 +77,18 @@ export class Faults {
     return this.#isNodeAway || this.#quorumLosses > 0;
   }
 
+  /** The node stays dead, and from now on the commands of a recovery meet faults too. */
+  killNode(node: string) {
+    this.#isNodeAway = true;
+    this.#setDead(node, true);
+    const { sim, random } = this;
+    const effect = random.pick(['unreachable', 'drop-request', 'drop-reply'] as const);
+    const name = random.pick(['read-configs', 'probe', 'move-config', 'move-config']);
+    const before = () => this.#count(`SSH ${effect}`, name);
+    sim.ssh.fault({ name, effect, before, skip: random.between(0, 3), times: random.between(1, 3) });
+    sim.ssh.fault({ name: 'move-config', times: Infinity, before: () => this.onWrite() });
+  }
+
   #meet(request: SimRequest) {
     if (this.isPaused) return undefined;
     const { random } = this;

@@ -180,7 +180,8 @@ function omissions(round: Round) {
       records.some(({ event, change }) => event === kind && change === id),
     );
   const given = calls.flatMap(({ answer }) => (answer?.data?.status === 'done' && answer.data.change) || []);
-  const hasSent = (id: unknown) => records.some(({ event, change }) => event === 'request' && change === id);
+  const hasSent = (id: unknown) =>
+    records.some(({ event, change }) => (event === 'request' || event === 'ssh') && change === id);
   return [
     ...unrecorded.map(describeRequest),
     ...[...changes].flatMap((id) => (isFramed(id) ? [] : `change ${String(id)} lacks its call or its outcome`)),

@@ -39,9 +39,9 @@ function planting({ file, replace, by }: Plant): Plugin {
 }
 
 /** The code is bundled into one file, so that no import waits for the disk while the virtual clock runs on. */
-async function bundle(outfile: string, plants: Plant[] = []) {
+export async function bundle(entry: string, outfile: string, plants: Plant[] = []) {
   await build({
-    entryPoints: [join(import.meta.dirname, 'worker.ts')],
+    entryPoints: [entry],
     outfile,
     bundle: true,
     format: 'esm',
@@ -94,7 +94,7 @@ export async function runSeeds(
     if (worker.connected) worker.disconnect();
   };
   try {
-    await bundle(program, plants);
+    await bundle(join(import.meta.dirname, 'worker.ts'), program, plants);
     await Promise.all(Array.from({ length: processes }, work));
   } finally {
     rmSync(scratch, { recursive: true, force: true });

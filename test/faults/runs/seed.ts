@@ -64,7 +64,16 @@ export async function runSequence(seed: number, scratch: string, withTrace: bool
   told.situation(`${estateOf(seed)} estate`);
   if (asks) told.situation(`asks by ${asking}`);
   const faults = new Faults(sim, clock, network, random.split(), told.counts.faults, (line) => told.log(line));
-  const sequence = new Sequence({ sim, clock, random, faults, server, trace: told, asks });
+  const sequence = new Sequence({
+    sim,
+    clock,
+    random,
+    faults,
+    server,
+    trace: told,
+    asks,
+    hasPerson: asking !== 'confirm',
+  });
   await sequence.run();
   await sim.close();
   rmSync(folder, { recursive: true });

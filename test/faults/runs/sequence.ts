@@ -1,6 +1,7 @@
 import type { Simulator } from '../../../src/sim/index.ts';
 import type { VirtualClock } from '../../support/virtual-clock.ts';
 import { Caller, NeverEnds, type Scenario } from './caller.ts';
+import { layoutOf } from './estates.ts';
 import { baselineOf, isWrite } from './facts.ts';
 import { type Faults, TASK_FAULT_MARK } from './faults.ts';
 import { chooseGroup } from './groups.ts';
@@ -9,6 +10,7 @@ import { falseClaims, SETTLED_INVARIANTS } from './invariants.ts';
 import { assetsIn } from './losses.ts';
 import { stepsInAnswer } from './plans.ts';
 import type { Random } from './random.ts';
+import { strandGuests } from './recovery.ts';
 import { makeRivalMove, RIVAL_MOVES, type RivalMove } from './rival.ts';
 import { type Call, type Round, touched, writesOf } from './round.ts';
 import type { Server } from './server.ts';
@@ -26,6 +28,8 @@ export interface Stage {
   trace: Trace;
   /** Whether the server asks for confirmation before it destroys anything. */
   asks: boolean;
+  /** Whether its questions reach a person, as those of a recovery must. */
+  hasPerson: boolean;
 }
 
 /** One seed's rounds of calls. */
@@ -46,6 +50,7 @@ export class Sequence {
     await server.start();
     try {
       while ((trace.counts.totals.intents ?? 0) < INTENTS && this.violations.length === 0) await this.#next();
+      if (this.violations.length === 0) await this.#recover();
       await this.#caller.stopServer();
     } catch (error) {
       if (!(error instanceof NeverEnds)) throw error;
@@ -64,6 +69,20 @@ export class Sequence {
     if (random.chance(0.25)) return this.#killed(this.#choose(MAKERS.killed, true));
     if (asks && random.chance(0.25)) return this.#alone(this.#choose(MAKERS.losing, true), RIVAL_MOVES);
     return this.#alone(this.#choose(MAKERS.any));
+  }
+
+  /** A node dies, and some of its guests are recovered. This comes last, since the node stays dead. */
+  async #recover() {
+    const { sim, clock, random, faults, trace, hasPerson } = this.stage;
+    const node = layoutOf(sim).others.at(-1);
+    if (!node || !hasPerson || faults.hasOutage || !random.chance(0.5)) return;
+    trace.situation('a node dies');
+    const scene = this.#scene();
+    const call = { intent: strandGuests(scene, node), mark: scene.mark };
+    faults.killNode(node);
+    // HA recovers its own guests first.
+    await clock.pass(HOUR / 4);
+    await (random.chance(0.4) ? this.#killed(call) : this.#alone(call));
   }
 
   #scene(): Scene {

@@ -115,6 +115,8 @@ test('an undo does not bring a guest to a member that has moved there since', as
   const lab = await dnsLab();
   const { change } = await lab.ok('pve_migrate', { ...APART, vmid: 301 });
   await lab.ok('pve_migrate', { vmid: 302, target: 'elm' });
-  expect(await lab.error('pve_undo', { change })).toMatch(/^conflict: nothing was undone.*ns2 \(302\), which is now on elm/);
+  expect(await lab.error('pve_undo', { change })).toMatch(
+    /^conflict: nothing was undone.*ns2 \(302\), which is now on elm/,
+  );
   expect(places(lab)).toEqual(['ash', 'elm']);
 });

@@ -57,6 +57,7 @@ test('a guest is found by the name in its config, and goes back by an undo once 
   const lab = await deadLab();
   await lab.clock.pass(3_600_000);
   const { change } = await lab.ok('pve_migrate', { vmid: 'db-a', recover: true, target: 'elm' });
+  expect(lab.asked[0]?.split('\n')[0]).toContain('1 guest: db-a (130)');
   expect(lab.sim.guest(130).node).toBe('elm');
   expect(await lab.error('pve_undo', { change })).toContain('ash is offline');
   lab.sim.setNodeOnline('ash', true);
@@ -239,6 +240,14 @@ test.each(['disabled', 'error'])('HA does not recover a guest in the state %s, a
   for (const [, wanted] of text.matchAll(/--state (\w+)/g))
     await lab.ok('pve_api', { method: 'PUT', path: '/cluster/ha/resources/vm:131', params: { state: wanted } });
   expect((await lab.ok('pve_migrate', { vmid: 131, recover: true })).recovered).toBe(true);
+});
+
+test('a guest goes to a node that has its mapped devices', async () => {
+  const { sim, ok } = await startLab({ ssh: true, estate: 'enterprise' });
+  sim.node('ash').memoryUsed = sim.node('elm').memoryUsed + 40 * 2 ** 30;
+  sim.setNodeOnline('fir', false);
+  sim.refreshResources();
+  expect((await ok('pve_migrate', { vmid: 230, recover: true, dry_run: true })).plan).toMatchObject([{ after: 'ash' }]);
 });
 
 test('guests go only where their storage is, and a set stays apart', async () => {

@@ -86,10 +86,12 @@ describe('kind replication', () => {
     const { ok, sim, clock } = await startLab();
     const now = clock.now() / 1000;
     // Proxmox counts the next run from the last try, which is 0 for a new job and after "Schedule now".
-    sim.node('oak').replication.push(
-      { guest: 120, target: 'elm', last_sync: now - 86_400, next_sync: now - 85_500 },
-      { guest: 120, id: '120-1', target: 'ash', last_sync: 0, next_sync: 900 },
-    );
+    sim
+      .node('oak')
+      .replication.push(
+        { guest: 120, target: 'elm', last_sync: now - 86_400, next_sync: now - 85_500 },
+        { guest: 120, id: '120-1', target: 'ash', last_sync: 0, next_sync: 900 },
+      );
     sim.node('ash').replication.push({ guest: 130, target: 'oak', next_sync: 900 });
     expect((await ok('pve_list', { kind: 'replication' })).items).toMatchObject(
       ['overdue', 'pending', 'ok'].map((state) => ({ state, next_run: expect.stringMatching(/^2026-06-01T12:00/) })),

@@ -101,7 +101,8 @@ export async function planMigration(
   const conntrack = await keepsConnections(context, facts, target);
   const peers = await peersOf(guest, targets);
   // Containers with a tag in common may well back each other up.
-  const listed = facts.mode === 'restart' ? targets.inventory.guests.find(({ vmid }) => vmid === guest.vmid) : undefined;
+  const listed =
+    facts.mode === 'restart' ? targets.inventory.guests.find(({ vmid }) => vmid === guest.vmid) : undefined;
   const turns = listed?.tags.map((tag) => `restart of tag ${tag}`);
   const work = { target, mode: facts.mode, storage, localDisks, conntrack, ha, origins, along, peers, turns };
   const copying = facts.local.length > 0 ? `, copying its local disks${storage ? ` to ${storage}` : ''}` : '';

@@ -4,6 +4,7 @@ import { label } from '../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../cluster/inventory.ts';
 import { Bridges } from '../../../cluster/placement/bridges.ts';
 import type { GuestSet } from '../../../cluster/placement/ha-rules.ts';
+import { mappingFaults } from '../../../cluster/placement/new-guests.ts';
 import type { NodeRanking } from '../../../cluster/placement/nodes.ts';
 import { type Demand, demandOf, Room } from '../../../cluster/placement/room.ts';
 import { storageNamed } from '../../../cluster/storage/storage.ts';
@@ -86,6 +87,7 @@ export class Homes {
       ].flat(),
       drawbacks: [
         ...bridges.obstacles,
+        ...(await mappingFaults(this.context, config, node)),
         ...this.#room.shortages({ node, storages }, demand).map(({ text }) => text),
         ...(this.ranking.isInMaintenance(node) ? [`${node} is in HA maintenance mode`] : []),
       ],

@@ -55,7 +55,12 @@ async function requireReplica(
   );
 }
 
-export async function planGuest(planning: Planning, guest: ListedGuest, config: GuestConfig, snapshots: SnapshotVolumes): Promise<Plan<Handover>> {
+export async function planGuest(
+  planning: Planning,
+  guest: ListedGuest,
+  config: GuestConfig,
+  snapshots: SnapshotVolumes,
+): Promise<Plan<Handover>> {
   const { context, definitions, homes } = planning;
   const { vmid, node } = guest;
   await requirePrivileges(context, [`/vms/${vmid}`], PRIVILEGES.guest);

@@ -16,9 +16,9 @@ import { joinFirst, plural } from '../../../core/text.ts';
 import { isHaManaged } from '../../../guard/ha-affinity.ts';
 import { DEFAULT_PARALLEL } from '../../../jobs/guests/each-guest.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
-import { haId } from '../../../pve/request.ts';
 import { getStorageDefinitions } from '../../../pve/api/storage.ts';
 import { nameIn, tagsIn } from '../../../pve/guest-config.ts';
+import { haId } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
 import { warnOfCopies } from './copies.ts';
 import { type Configs, type Members, readMembers, requireSilence } from './dead-node.ts';
@@ -147,7 +147,8 @@ export async function planRecovery(input: RecoverInput, context: Context): Promi
     const snapshots = filesOn.get(guest.node)?.snapshots.get(guest.vmid) ?? new Map();
     const left = whyLeft(guest, inventory, members);
     const plan =
-      left ?? (config ? await attempt(planGuest(planning, guest, config, snapshots)) : `${guest.node} no longer has it.`);
+      left ??
+      (config ? await attempt(planGuest(planning, guest, config, snapshots)) : `${guest.node} no longer has it.`);
     const isRefused = plan instanceof Failure;
     if (typeof plan !== 'string' && !isRefused) moves.push(...plan.steps);
     const outcome =
@@ -170,6 +171,7 @@ export async function planRecovery(input: RecoverInput, context: Context): Promi
   const summary = {
     action: `treat ${joinFirst(dead, 3)} as POWERED OFF (say yes only if you made sure), and recover ${plural(moves.length, 'guest')}${loss}`,
     vmids: moves.flatMap(({ vmid }) => vmid ?? []),
+    named: recovered.map(({ guest: { vmid, name } }) => ({ vmid, name })),
   };
   const stays = recoveries.flatMap((each): PlanStep | [] => {
     const { guest } = each;
