@@ -347,7 +347,7 @@ describe('a config file that exists', () => {
 test.each([
   [[], /Give --host/],
   [['--password', 'hunter2'], /^other users can read a command line.*--password-file/],
-  [['--level', 'admin'], /^--level cannot be used: expected read, operate, provision/],
+  [['--level', 'root'], /^--level cannot be used: expected read, operate, provision.*admin/],
   [['--name', 'default'], /^--name cannot be used/],
   [['--pool', 'a;b'], /^--pool cannot be used/],
   [['--token-id', 'a@pve!b=hunter2'], /^--token-id cannot be used: .*without the secret$/],
