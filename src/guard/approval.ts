@@ -61,6 +61,12 @@ function concernOf(judgement: Judgement, effects: readonly Effect[]): string | u
     : undefined;
 }
 
+/** Whether a clean-up deletes from a firewall to which the plan adds a rule. */
+function takesBackRule({ line, params }: Judgement, planned: readonly Judgement[]): boolean {
+  const list = /^DELETE (.+\/firewall\/rules)\/\d+$/.exec(line)?.[1];
+  return !!list && !!params.text('digest') && planned.some((each) => each.line === `POST ${list}`);
+}
+
 function reachesGuests({ guests, sources, newGuest, anyGuest }: Judgement): boolean {
   return guests.size + sources.size > 0 || newGuest !== undefined || anyGuest;
 }
@@ -112,7 +118,9 @@ export async function approve(
     // Someone may have taken the id since it was chosen. The steps are for the new guest all the same.
     if (newGuest && !(newGuest.overwrites && listed.has(newGuest.vmid))) made.add(newGuest.vmid);
   }
-  const unshown = contingent.find((judgement) => concernOf(judgement, effectsGiven(judgement, made)));
+  const unshown = contingent.find(
+    (judgement) => concernOf(judgement, effectsGiven(judgement, made)) && !takesBackRule(judgement, judgements),
+  );
   if (unshown) throw denied(`to ${unshown.rule} must be a step that the plan shows.`);
   const guests = await checkBounds(inspection, judgements, places, { made, newTags });
   for (const judgement of judgements) refuseUnidentified(judgement, guests);

@@ -32,7 +32,9 @@ export function kindOf({ line, address, params, effects, newGuest }: Judgement, 
   const values = names.sort().flatMap((name) => (params.text(name) ? `${name}=${params.text(name)}` : []));
   // A guest that the job has made holds nobody's data, so only the `admin` effect counts for it.
   const reach = [...effects].filter((effect) => !isOwn || effect === 'admin').sort();
-  return [path, ...values, `[${reach.join()}]`].join(' ');
+  // A firewall rule's position shifts. With a digest, Proxmox itself refuses a list that is not the one that was read.
+  const target = params.text('digest') ? path.replace(/(?<=\/firewall\/rules)\/\d+$/, '/POS') : path;
+  return [target, ...values, `[${reach.join()}]`].join(' ');
 }
 
 export function asPlanned(judgement: Judgement, made: Made, losses: string[] = []): PlannedRequest {

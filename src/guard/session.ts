@@ -13,6 +13,7 @@ import { fixedRequest, fixedWords } from '../pve/node-commands/requests.ts';
 import { type ApiRequest, type GuestAddress, wireParams } from '../pve/request.ts';
 import type { SshLogin } from '../pve/ssh-errors.ts';
 import { type Finished, isSsh, refuseLongLine, type SshRequest } from '../pve/ssh-request.ts';
+import type { Link } from '../pve/transport.ts';
 import { parseUpid } from '../pve/upid.ts';
 import type { Approved, JobApproval } from './approval.ts';
 import type { Bounds } from './bounds.ts';
@@ -48,6 +49,10 @@ export interface Api extends Reader {
   /** Outside a job, the inventory is read once and cached. Call this after waiting for something. */
   forgetInventory(): void;
   send(request: ApiRequest): Promise<unknown>;
+  /** How the latest reply of the host in use reached us. */
+  link(): Link | undefined;
+  /** Makes later requests use new connections. A firewall lets the open ones live, so they prove nothing about it. */
+  reconnect(): void;
   /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
   collect(guest: GuestAddress, pid: number): Promise<unknown>;
   /** Why there is no SSH to the nodes, with the remedy. It is absent if SSH is on. */
@@ -299,6 +304,8 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     allowance,
     sshObjection,
     send: (request) => send(request),
+    link: () => client.link(),
+    reconnect: () => client.reconnect(),
     locate: (node) => nodes.locate(reader, node),
     ssh,
     async collect(guest, pid) {

@@ -14,7 +14,7 @@ import { type HttpReply, isGatewayError, isMarkup } from './reply.ts';
 import { type ApiRequest, wireParams } from './request.ts';
 import { SharedReads } from './shared-reads.ts';
 import { UntrustedCertificate } from './tls.ts';
-import type { HttpRequest, Transport } from './transport.ts';
+import type { HttpRequest, Link, Transport } from './transport.ts';
 
 const MAX_IN_FLIGHT = 8;
 const RETRY_PAUSES_MS = [200, 1000];
@@ -114,6 +114,14 @@ export class Client {
       () => import('./console-connection.ts'),
     );
     return connectConsole({ ...way, password, clock: this.clock, timeoutMs: this.connection.timeoutMs });
+  }
+
+  link(): Link | undefined {
+    return this.#hosts.current.link;
+  }
+
+  reconnect(): void {
+    this.#hosts.reconnect();
   }
 
   close(): void {

@@ -77,6 +77,10 @@ export class Hosts {
     return this.#current;
   }
 
+  reconnect(): void {
+    for (const transport of this.#transports) transport.reconnect();
+  }
+
   /** Sends a request once. If it fails, `current` has been switched to a host that answers, if there is one. */
   async exchange(
     request: HttpRequest,

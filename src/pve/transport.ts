@@ -56,6 +56,15 @@ interface EarlyEnds {
   replying?: AbortSignal;
 }
 
+/** The ends of the connection that carried the latest reply, as this machine sees them. */
+export interface Link {
+  localAddress?: string;
+  remoteAddress?: string;
+  remotePort?: number;
+  /** A proxy or a gateway passes the requests on, so Proxmox sees its address instead of ours. */
+  isRelayed: boolean;
+}
+
 interface ConnectOptions extends RequestOptions {
   expired?: AbortSignal;
 }
@@ -100,14 +109,31 @@ function firstEnd(limit: AbortSignal, { connecting, replying }: EarlyEnds, isCon
 
 /** HTTPS with keep-alive to one host. Its failures say whether the request can have arrived. */
 export class Transport {
-  readonly #agent: TrustingAgent;
+  link?: Link;
+  #agent: TrustingAgent;
+  /** Replaced agents may still carry requests, so they are destroyed only with the transport. */
+  readonly #replaced: TrustingAgent[] = [];
 
   constructor(
     readonly host: Host,
-    trust: Trust,
+    private readonly trust: Trust,
     private readonly route?: Route,
   ) {
     this.#agent = new TrustingAgent(host, trust, proxyFor(host, route));
+  }
+
+  /** No later request uses a connection that exists now. */
+  reconnect(): void {
+    if (this.#agent.isClosed) return;
+    this.#replaced.push(this.#agent);
+    this.#agent = new TrustingAgent(this.host, this.trust, proxyFor(this.host, this.route));
+  }
+
+  #linkOf({ socket: { localAddress, remoteAddress, remotePort }, headers }: IncomingMessage): Link {
+    const isProxmox = String(headers.server).startsWith('pve-api-daemon') && headers.via === undefined;
+    const hasGateway = Object.keys(this.route?.headers ?? {}).length > 0;
+    const isRelayed = !isProxmox || hasGateway || proxyFor(this.host, this.route) !== undefined;
+    return { localAddress, remoteAddress, remotePort, isRelayed };
   }
 
   /** Begins a request, whose body and reply are the caller's to handle. */
@@ -136,6 +162,7 @@ export class Transport {
       const length = method === 'GET' ? undefined : { 'content-length': String(Buffer.byteLength(body ?? '')) };
       const outgoing = this.open({ method, target, headers: { ...headers, ...length } }, expired);
       outgoing.on('response', (incoming) => {
+        this.link = this.#linkOf(incoming);
         const chunks: Buffer[] = [];
         let size = 0;
         incoming.on('data', (chunk: Buffer) => {
@@ -174,7 +201,7 @@ export class Transport {
   }
 
   close(): void {
-    this.#agent.destroy();
+    for (const agent of [this.#agent, ...this.#replaced]) agent.destroy();
   }
 
   failureOf(error: unknown, connected: boolean, timedOut: boolean): ApiFailure {

@@ -279,6 +279,11 @@ export class Simulator {
     this.server.dropsReasons = true;
   }
 
+  /** Resets each new connection while `isLockedOut` holds, as a firewall would. Open ones go on. */
+  refuseConnections(isLockedOut: () => boolean): void {
+    this.server.refusesConnection = isLockedOut;
+  }
+
   setQuorum(quorate: boolean): void {
     this.cluster.quorate = quorate;
   }

@@ -4,6 +4,7 @@ import type { Simulator } from '../../src/sim/index.ts';
 import { socketPair } from './socket-pair.ts';
 
 const simulators = new Map<number | undefined, Simulator>();
+const links = new WeakMap<Simulator, object>();
 const connectReally = tls.connect;
 
 function connect(options: tls.ConnectionOptions) {
@@ -14,7 +15,7 @@ function connect(options: tls.ConnectionOptions) {
   const [near, far] = socketPair(() => Promise.resolve());
   sim.accept(far);
   process.nextTick(() => near.emit('secureConnect'));
-  return Object.assign(near, { getPeerCertificate: () => ({ fingerprint256: sim.fingerprint }) });
+  return Object.assign(near, links.get(sim), { getPeerCertificate: () => ({ fingerprint256: sim.fingerprint }) });
 }
 
 Object.assign(tls, { connect });
@@ -28,4 +29,9 @@ export function connectInMemory(sim: Simulator) {
     if (simulators.get(sim.port) === sim) simulators.delete(sim.port);
     return close();
   };
+}
+
+/** Gives later connections in memory the addresses of a real socket. Nothing is sent to them. */
+export function showAddresses(sim: Simulator, localAddress: string, remoteAddress: string, remotePort = 8006) {
+  links.set(sim, { localAddress, remoteAddress, remotePort });
 }

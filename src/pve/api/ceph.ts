@@ -46,6 +46,11 @@ export function getCrushMap(api: Reader, node: string): Promise<string> {
   return api.get(path`/nodes/${node}/ceph/crush`, z.string());
 }
 
+/** The text of `ceph.conf`. */
+export function getCephConfig(api: Reader, node: string): Promise<string> {
+  return api.get(path`/nodes/${node}/ceph/cfg/raw`, z.string());
+}
+
 export function getCephSafety(
   api: Reader,
   node: string,

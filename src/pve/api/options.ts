@@ -12,3 +12,13 @@ export async function getHaRebalancing(api: Reader): Promise<boolean> {
   const { crs = {} } = await api.get('/cluster/options', options);
   return isTrue(typeof crs === 'string' ? parseProperties(crs).get(REBALANCE) : String(crs[REBALANCE]));
 }
+
+const migrationOptions = z.object({ migration: options.shape.crs });
+
+/** The network that migrations use instead of the nodes' own addresses, and whether they bypass the SSH tunnel. */
+export async function getMigrationRoute(api: Reader): Promise<{ network?: string; isInsecure: boolean }> {
+  const { migration = {} } = await api.get('/cluster/options', migrationOptions);
+  const { network, type } =
+    typeof migration === 'string' ? Object.fromEntries(parseProperties(migration, 'type')) : migration;
+  return { network: typeof network === 'string' ? network : undefined, isInsecure: type === 'insecure' };
+}

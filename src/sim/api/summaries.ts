@@ -98,6 +98,7 @@ const SUMMARIES: Record<string, string> = {
   'GET /nodes/{node}/ceph/mon': 'List the Ceph monitors.',
   'GET /nodes/{node}/ceph/mds': 'List the Ceph metadata servers.',
   'GET /nodes/{node}/ceph/pool': 'List the Ceph pools.',
+  'GET /nodes/{node}/ceph/cfg/raw': 'Show the configuration file of Ceph.',
   'GET /nodes/{node}/ceph/crush': 'Show the CRUSH map as text.',
   'GET /nodes/{node}/ceph/cmd-safety': 'Ask Ceph whether it can spare a daemon.',
   'GET /nodes/{node}/firewall/options': 'Show the firewall settings of a node.',

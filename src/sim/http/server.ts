@@ -42,6 +42,8 @@ export class ApiServer {
   peakInFlight = 0;
   schemaDownloads = 0;
   dropsReasons = false;
+  /** Asked for each new connection. One that it refuses is reset, while those that are open go on. */
+  refusesConnection?: () => boolean;
 
   private readonly backend: Backend;
   private readonly server: Server;
@@ -87,7 +89,7 @@ export class ApiServer {
   accept(stream: Duplex, host?: string): void {
     if (host) this.streamHosts.set(stream, host);
     this.track(stream);
-    this.server.emit('secureConnection', stream);
+    if (!stream.destroyed) this.server.emit('secureConnection', stream);
   }
 
   /** Returns how many connections were closed. */
@@ -106,6 +108,7 @@ export class ApiServer {
   private track(socket: Duplex): void {
     this.sockets.add(socket);
     socket.on('close', () => this.sockets.delete(socket));
+    if (this.refusesConnection?.()) socket.destroy();
   }
 
   private record(request: SimRequest, { socket }: IncomingMessage): void {

@@ -66,6 +66,13 @@ function crushMap(cluster: Cluster): string {
   return `# begin crush map\n\n# rules\n${rules.join('')}\n# end crush map\n`;
 }
 
+/** Ceph shares the network of the nodes' own addresses. */
+function configFile(cluster: Cluster): string {
+  const monitors = nodesOf(cluster).flatMap(({ cephMonitor, ip }) => (cephMonitor ? ip : []));
+  const network = `${nodesOf(cluster)[0]?.ip}/24`;
+  return `[global]\n\tcluster_network = ${network}\n\tmon_host = ${monitors.join(' ')}\n\tpublic_network = ${network}\n`;
+}
+
 /** Whether a daemon can be stopped safely. Ceph checks one daemon at a time. */
 function isOkToStop({
   cluster,
@@ -114,6 +121,7 @@ export const cephRoutes: Route[] = [
     })),
   ),
   listing('crush', crushMap),
+  listing('cfg/raw', configFile),
   // These two are not forwarded, so the node that takes the request must have Ceph.
   route({
     method: 'GET',

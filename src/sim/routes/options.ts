@@ -13,6 +13,7 @@ const OPTIONS = {
   language: text(),
   mac_prefix: text(),
   max_workers: integer({ minimum: 1 }),
+  migration: text(),
 };
 
 export const optionRoutes: Route[] = [
@@ -25,8 +26,12 @@ export const optionRoutes: Route[] = [
         .guestsInOrder()
         .filter(({ vmid }) => caller.can(`/vms/${vmid}`, 'VM.Audit'))
         .flatMap(({ config }) => splitList(config.tags));
-      const { crs } = cluster.options;
-      const all = { ...cluster.options, ...(crs && { crs: parseProperties(crs, 'ha') }) };
+      const { crs, migration } = cluster.options;
+      const all = {
+        ...cluster.options,
+        ...(crs && { crs: parseProperties(crs, 'ha') }),
+        ...(migration && { migration: parseProperties(migration, 'type') }),
+      };
       const visible = caller.can('/', 'Sys.Audit') ? all : { console: cluster.options.console };
       return { ...visible, 'allowed-tags': [...new Set(tags)].sort() };
     },
