@@ -10,6 +10,7 @@ import { type Acl, checkAcl, ownerOf, ROOT } from './model/access.ts';
 import { addBackup, addVolume, type BackupSpec, renameBackup, type VolumeSpec } from './model/archives.ts';
 import { type CephCheck, Cluster, ENTRY_NODE, type SimUrl } from './model/cluster.ts';
 import { addGuest, type GuestSpec } from './model/estate.ts';
+import { setFirewall } from './model/firewall.ts';
 import type { GuestConfig, SimGuest, SimSnapshot } from './model/guest.ts';
 import { addLoad, loadOf, type SimLoad } from './model/load.ts';
 import { guestLock, storageLock } from './model/locks.ts';
@@ -241,6 +242,12 @@ export class Simulator {
   /** Gives a backup's file another name. Returns its new volume id. */
   renameBackup(volid: string, fileName: string): string {
     return renameBackup(this.cluster, volid, fileName);
+  }
+
+  /** Replaces the firewall of the cluster, a node or a guest with the text of a `.fw` file. */
+  setFirewall(owner: 'cluster' | { node: string } | number, text: string): void {
+    if (owner === 'cluster') setFirewall(this.cluster, text);
+    else setFirewall(typeof owner === 'number' ? this.guest(owner) : this.node(owner.node), text);
   }
 
   /** A copy of everything durable, to compare with an earlier one. */

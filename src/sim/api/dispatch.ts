@@ -98,9 +98,9 @@ export class Dispatcher {
   }
 }
 
-/** A volume's name is the one path parameter that may hold slashes. */
+/** A volume's name and an ipset's entry are the path parameters that may hold slashes. */
 function patternOf(path: string): RegExp {
-  return new RegExp(`^${path.replace('{volume}', '(?<volume>.+)').replace(/\{(\w+)\}/g, '(?<$1>[^/]+)')}$`);
+  return new RegExp(`^${path.replace(/\{(volume|cidr)\}/, '(?<$1>.+)').replace(/\{(\w+)\}/g, '(?<$1>[^/]+)')}$`);
 }
 
 function unauthorized(reason: string): never {

@@ -118,6 +118,8 @@ function complaintAbout(name: string, param: Param, value: unknown): string | un
   const scalar = scalarText(value);
   if (scalar === undefined)
     return `type check ('${param.type}') failed - got ${Array.isArray(value) ? 'ARRAY' : 'HASH'}`;
+  if (param.type === 'integer' && typeof value === 'boolean')
+    return "type check ('integer') failed - got JSON::PP::Boolean";
   if (!SHAPES[param.type].test(scalar)) return `type check ('${param.type}') failed - got '${scalar}'`;
   const badFormat = param.format && FORMATS[param.format](scalar);
   if (badFormat) return `invalid format - ${badFormat}\n`;

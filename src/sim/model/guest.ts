@@ -9,6 +9,14 @@ export type GuestConfig = Record<string, string | number>;
 
 export const GUEST_KINDS: readonly GuestKind[] = ['qemu', 'lxc'];
 
+export interface SimIpset {
+  /** In lower case, as Proxmox reads it back. */
+  name: string;
+  comment?: string;
+  /** Rows such as `{ cidr: '192.0.2.9', nomatch: 1 }`. */
+  entries: GuestConfig[];
+}
+
 export interface SimSnapshot {
   name: string;
   description: string;
@@ -96,6 +104,8 @@ export interface SimGuest {
   haState?: string;
   firewall: GuestConfig;
   firewallRules: GuestConfig[];
+  firewallAliases: GuestConfig[];
+  firewallIpsets: SimIpset[];
   /** The files inside the guest, by absolute path. */
   files: Map<string, Buffer>;
   /** Volumes that its config names, but that were deleted from their storage. */
@@ -157,6 +167,8 @@ export function newGuest(vmid: number, kind: GuestKind, node: string, config: Gu
     haSettings: {},
     firewall: {},
     firewallRules: [],
+    firewallAliases: [],
+    firewallIpsets: [],
     files: new Map(),
     lostVolumes: [],
     createdAt: bootedAt,
@@ -183,6 +195,8 @@ export type GuestSystem = Pick<
   | 'agent'
   | 'firewall'
   | 'firewallRules'
+  | 'firewallAliases'
+  | 'firewallIpsets'
   | 'programs'
   | 'files'
   | 'interfaces'
@@ -190,9 +204,11 @@ export type GuestSystem = Pick<
 >;
 
 export function systemOf(source: GuestSystem): GuestSystem {
-  const { os, ignoresShutdown, firewall, firewallRules, interfaces, extraInterfaces } = source;
+  const { os, ignoresShutdown, interfaces, extraInterfaces } = source;
+  const { firewall, firewallRules, firewallAliases, firewallIpsets } = source;
   return {
-    ...structuredClone({ os, ignoresShutdown, firewall, firewallRules, interfaces, extraInterfaces }),
+    ...structuredClone({ os, ignoresShutdown, interfaces, extraInterfaces }),
+    ...structuredClone({ firewall, firewallRules, firewallAliases, firewallIpsets }),
     agent: { ...source.agent, deaf: false },
     programs: { ...source.programs },
     files: new Map(source.files),

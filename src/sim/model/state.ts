@@ -1,4 +1,5 @@
 import type { Cluster } from './cluster.ts';
+import { endLapsedTrial, type FirewallRecord, firewallRecord } from './firewall.ts';
 import type { GuestConfig, SimGuest } from './guest.ts';
 import { haSettingsOf } from './ha.ts';
 import { looseVolumes, ownVolumes } from './inventory.ts';
@@ -6,7 +7,7 @@ import { looseVolumes, ownVolumes } from './inventory.ts';
 export interface GuestRecord extends Pick<SimGuest, 'kind' | 'node' | 'state' | 'config' | 'pending' | 'pool'> {
   snapshots: { name: string; description: string; parent?: string; vmstate: boolean; config: GuestConfig }[];
   ha?: GuestConfig;
-  firewall: { options: GuestConfig; rules: GuestConfig[] };
+  firewall: FirewallRecord;
   /** Contents in base64. */
   files: Record<string, string>;
 }
@@ -23,7 +24,9 @@ export interface SimState {
   roles: Record<string, string[]>;
   nodes: Record<string, { online: boolean }>;
   options: GuestConfig;
+  /** The options of the cluster's firewall. */
   firewall: GuestConfig;
+  hostFirewalls: { cluster: FirewallRecord; nodes: Record<string, FirewallRecord> };
   backupJobs: Record<string, GuestConfig>;
 }
 
@@ -53,12 +56,13 @@ function guestRecord(guest: SimGuest): GuestRecord {
       config: asText(config),
     })),
     ha: guest.ha ? haSettingsOf(guest) : undefined,
-    firewall: { options: guest.firewall, rules: guest.firewallRules },
+    firewall: firewallRecord(guest),
     files: mapRecord(guest.files, (content) => content.toString('base64')),
   };
 }
 
 export function stateOf(cluster: Cluster): SimState {
+  endLapsedTrial(cluster.firewall, cluster.now());
   const storages = [...cluster.storages.values()];
   const volumes = [...cluster.guestsInOrder().flatMap(ownVolumes), ...storages.flatMap(looseVolumes)].map(
     ({ volid, storage, node, size, vmid, notes, protected: kept }): [string, SimState['volumes'][string]] => [
@@ -85,6 +89,7 @@ export function stateOf(cluster: Cluster): SimState {
     nodes: mapRecord(cluster.nodes, ({ online }) => ({ online })),
     options: cluster.options,
     firewall: cluster.firewall,
+    hostFirewalls: { cluster: firewallRecord(cluster), nodes: mapRecord(cluster.nodes, firewallRecord) },
     backupJobs: mapRecord(cluster.backupJobs, asText),
   });
 }

@@ -12,7 +12,7 @@ import { configUpdateRoutes } from './config-update.ts';
 import { consoleRoutes } from './console.ts';
 import { createRoutes } from './create.ts';
 import { downloadRoutes } from './downloads.ts';
-import { firewallRoutes } from './firewall.ts';
+import { firewallRoutes } from './firewall/index.ts';
 import { guestStatusRoutes } from './guest-status.ts';
 import { haRoutes } from './ha.ts';
 import { lifecycleRoutes } from './lifecycle.ts';
