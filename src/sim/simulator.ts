@@ -6,7 +6,7 @@ import { buildEstate, ESTATES, type EstateName } from './estates/index.ts';
 import { type Certificates, certificates } from './http/certificate.ts';
 import type { SimFault, SimRequest } from './http/faults.ts';
 import { ApiServer } from './http/server.ts';
-import { type Acl, checkAcl, ownerOf, ROOT } from './model/access.ts';
+import { type Access, type Acl, checkAcl, ownerOf, ROOT } from './model/access.ts';
 import { addBackup, addVolume, type BackupSpec, renameBackup, type VolumeSpec } from './model/archives.ts';
 import { type CephCheck, Cluster, ENTRY_NODE, type SimUrl } from './model/cluster.ts';
 import { addGuest, type GuestSpec } from './model/estate.ts';
@@ -75,6 +75,8 @@ export class Simulator {
   readonly guests: Map<number, SimGuest>;
   readonly storages: Map<string, SimStorage>;
   readonly pools: Set<string>;
+  /** Users, groups, tokens, realms and roles. */
+  readonly access: Access;
   /** The cluster firewall's options. */
   readonly firewall: GuestConfig;
   readonly firewallRules: GuestConfig[];
@@ -123,6 +125,7 @@ export class Simulator {
     this.guests = cluster.guests;
     this.storages = cluster.storages;
     this.pools = cluster.pools;
+    this.access = cluster.access;
     this.firewall = cluster.firewall;
     this.firewallRules = cluster.firewallRules;
     this.options = cluster.options;
@@ -166,9 +169,13 @@ export class Simulator {
     return this.server.close();
   }
 
-  addUser(username: string, acl: Acl, options: { password?: string; totp?: string } = {}): UserCredentials {
-    const { password = this.cluster.random.hex(20), totp } = options;
-    this.cluster.access.users.set(username, { password, totp, acl: checkAcl(acl) });
+  addUser(
+    username: string,
+    acl: Acl,
+    options: { password?: string; totp?: string; groups?: string[] } = {},
+  ): UserCredentials {
+    const { password = this.cluster.random.hex(20), totp, groups } = options;
+    this.cluster.access.users.set(username, { password, totp, groups, acl: checkAcl(acl) });
     return { username, password };
   }
 

@@ -45,7 +45,8 @@ describe.skipIf(!referenceDir).each([
     for (const { route, name, official } of pairs()) {
       const properties = official?.parameters.properties ?? {};
       for (const [key, param] of Object.entries(route.params)) {
-        if ((param.since ?? version) > version) {
+        // The recordings of 9.2 show `regenerate`, which 9.1 lacks.
+        if ((param.since ?? version) > version || key === 'regenerate') {
           expect.soft(properties[key], `${name} ${key}`).toBeUndefined();
           continue;
         }

@@ -4,6 +4,7 @@ import type { Version } from '../model/roles.ts';
 import { buildDefault } from './default.ts';
 import { buildEnterprise } from './enterprise.ts';
 import { buildHomelab } from './homelab.ts';
+import { addEnterpriseUsers, addHomelabUsers } from './people.ts';
 
 const FIRST_EXTRA_VMID = 10_000;
 
@@ -13,19 +14,21 @@ interface Estate {
   /** Where extra guests get their disks. */
   storage: string;
   build(cluster: Cluster): void;
+  addUsers?(cluster: Cluster): void;
 }
 
 export const ESTATES = {
   default: { version: 9, storage: 'local-lvm', build: buildDefault },
-  homelab: { version: 8, storage: 'local-zfs', build: buildHomelab },
-  enterprise: { version: 9, storage: 'local-lvm', build: buildEnterprise },
+  homelab: { version: 8, storage: 'local-zfs', build: buildHomelab, addUsers: addHomelabUsers },
+  enterprise: { version: 9, storage: 'local-lvm', build: buildEnterprise, addUsers: addEnterpriseUsers },
 } satisfies Record<string, Estate>;
 
 export type EstateName = keyof typeof ESTATES;
 
 export function buildEstate(cluster: Cluster, name: EstateName, extraGuests: number, extraNodes = 0): void {
-  const { build, storage } = ESTATES[name];
-  build(cluster);
+  const { storage, ...estate }: Estate = ESTATES[name];
+  estate.build(cluster);
+  estate.addUsers?.(cluster);
   addNodes(
     cluster,
     Array.from({ length: extraNodes }, (_, index) => `node-${cluster.nodes.size + index + 1}`),

@@ -4,23 +4,36 @@ import { rolesOf, type Version } from './roles.ts';
 
 export const ROOT = 'root@pam';
 
-/** Role or privilege names by ACL path. Every entry propagates. */
+/** Role or privilege names by ACL path. */
 export type Acl = Record<string, string[]>;
 
-export interface SimUser {
-  password: string;
-  /** The one TOTP code that this user's second factor accepts. */
-  totp?: string;
+/** A user, group or token, with its entries in the ACL. */
+export interface Holder {
+  acl: Acl;
+  /** The entries that do not propagate. */
+  localAcl?: Acl;
   /** `comment`, `enable`, `expire` and the like. */
   details?: GuestConfig;
-  acl: Acl;
 }
 
-export interface SimToken {
+export interface SimUser extends Holder {
+  /** Without one, only the user's tokens work. */
+  password?: string;
+  /** The one TOTP code that this user's second factor accepts. */
+  totp?: string;
+  groups?: string[];
+}
+
+export interface SimToken extends Holder {
   secret: string;
   privsep: boolean;
-  details?: GuestConfig;
-  acl: Acl;
+}
+
+export interface SimRealm {
+  type: string;
+  comment?: string;
+  /** The kind of second factor that it demands of every user. */
+  tfa?: string;
 }
 
 /** Privileges with their propagate flag. Presence means granted. */
@@ -44,6 +57,15 @@ export function ownerOf(principal: string): string {
 export class Access {
   readonly users = new Map<string, SimUser>();
   readonly tokens = new Map<string, SimToken>();
+  readonly groups = new Map<string, Holder>();
+  /** Entries whose user is gone, as a realm's sync can leave them. A new user of that name gets them. */
+  readonly formerUsers = new Map<string, Holder>();
+  /** The pools of ids that no guest has. */
+  readonly vacantMembers = new Map<string, string>();
+  readonly realms = new Map<string, SimRealm>([
+    ['pam', { type: 'pam', comment: 'Linux PAM standard authentication' }],
+    ['pve', { type: 'pve', comment: 'Proxmox VE authentication server' }],
+  ]);
   /** The roles that an administrator has added. */
   readonly customRoles = new Map<string, string[]>();
 
@@ -55,21 +77,23 @@ export class Access {
     this.poolsOf = poolsOf;
   }
 
+  /** Like Proxmox's, this ignores whether the user or token is disabled or expired. */
   grants(principal: string, path: string): Grants {
-    const owner = ownerOf(principal);
-    const ownerAcl = owner === ROOT ? { '/': ['Administrator'] } : (this.users.get(owner)?.acl ?? {});
-    const ofOwner = this.resolve(ownerAcl, path);
-    const token = this.tokens.get(principal);
-    if (!token?.privsep) return ofOwner;
-    return new Map([...this.resolve(token.acl, path)].filter(([privilege]) => ofOwner.has(privilege)));
+    const [own, ...limits] = this.layersOf(principal, path).map((roles) => this.resolve(roles));
+    const grants: Grants = own ?? new Map();
+    for (const limit of limits) {
+      for (const [privilege, propagate] of grants) {
+        if (limit.has(privilege)) grants.set(privilege, limit.get(privilege) ? propagate : 0);
+        else grants.delete(privilege);
+      }
+    }
+    return grants;
   }
 
   has(principal: string, path: string, privilege: string): boolean {
-    const owner = ownerOf(principal);
-    const allows = (acl: Acl) => this.rolesAt(acl, path).some(([role]) => this.privilegesOf(role)?.includes(privilege));
-    const token = this.tokens.get(principal);
-    if (token?.privsep && !allows(token.acl)) return false;
-    return owner === ROOT || allows(this.users.get(owner)?.acl ?? {});
+    return this.layersOf(principal, path).every((roles) =>
+      roles.some(([role]) => this.privilegesOf(role)?.includes(privilege)),
+    );
   }
 
   privilegesOf(role: string): string[] | undefined {
@@ -80,42 +104,75 @@ export class Access {
   isActive(principal: string, now: number): boolean {
     return [this.users.get(ownerOf(principal)), this.tokens.get(principal)].every((entry) => {
       const { enable = 1, expire = 0 } = entry?.details ?? {};
-      return enable && (!expire || Number(expire) * 1000 > now);
+      return enable && (!expire || Number(expire) >= Math.floor(now / 1000));
     });
   }
 
+  holders(): [type: 'user' | 'group' | 'token', id: string, holder: Holder][] {
+    const kinds = [
+      ['user', this.users],
+      ['user', this.formerUsers],
+      ['group', this.groups],
+      ['token', this.tokens],
+    ] as const;
+    return kinds.flatMap(([type, holders]) =>
+      [...holders].map(([id, holder]): [typeof type, string, Holder] => [type, id, holder]),
+    );
+  }
+
   aclPaths(): string[] {
-    return [...this.users.values(), ...this.tokens.values()].flatMap(({ acl }) => Object.keys(acl));
+    return this.holders().flatMap(([, , { acl, localAcl }]) => Object.keys({ ...acl, ...localAcl }));
   }
 
+  /** Removes the entries on a path and below it. */
   forgetPath(path: string): void {
-    for (const { acl } of [...this.users.values(), ...this.tokens.values()]) delete acl[path];
+    for (const acl of this.holders().flatMap(([, , holder]) => [holder.acl, holder.localAcl ?? {}]))
+      for (const at of Object.keys(acl)) if (`${at}/`.startsWith(`${path}/`)) delete acl[at];
   }
 
-  private resolve(acl: Acl, path: string): Grants {
+  private resolve(roles: Roles): Grants {
     const grants: Grants = new Map();
-    for (const [role, propagate] of this.rolesAt(acl, path)) {
+    for (const [role, propagate] of roles) {
       for (const privilege of this.privilegesOf(role) ?? []) grants.set(privilege, grants.get(privilege) || propagate);
     }
     return grants;
   }
 
-  /** A guest or storage also has the roles given on its pools. */
-  private rolesAt(acl: Acl, path: string): [role: string, propagate: 0 | 1][] {
-    const direct = nearestEntry(acl, path);
-    const pooled = this.poolsOf(path).flatMap((pool) => nearestEntry(acl, `/pool/${pool}`));
-    if (direct.includes('NoAccess') || pooled.includes('NoAccess')) return [];
-    return [...direct.map((role): [string, 1] => [role, 1]), ...pooled.map((role): [string, 0] => [role, 0])];
+  /** A privilege is held if each layer has it. A separated token has its own layer, and then its user's. */
+  private layersOf(principal: string, path: string): Roles[] {
+    const owner = ownerOf(principal);
+    const [user, token] = [this.users.get(owner), this.tokens.get(principal)];
+    if (owner !== principal && !token) return [[]];
+    const groups = user?.groups?.flatMap((group) => this.groups.get(group) ?? []) ?? [];
+    const ofOwner: Roles = owner === ROOT ? [['Administrator', 1]] : this.rolesAt(user, groups, path);
+    return token?.privsep ? [this.rolesAt(token, [], path), ofOwner] : [ofOwner];
+  }
+
+  /** A guest or storage also has the roles that are held on its pools. */
+  private rolesAt(holder: Holder | undefined, groups: Holder[], path: string): Roles {
+    const own = this.poolsOf(path);
+    const pools = own.length > 0 ? own : [this.vacantMembers.get(path) ?? []].flat();
+    const pooled = pools.flatMap((pool) => nearestRoles(holder, groups, `/pool/${pool}`));
+    const roles: Roles = [...nearestRoles(holder, groups, path), ...pooled.map(([role]): Roles[number] => [role, 0])];
+    return roles.some(([role]) => role === 'NoAccess') ? [] : roles;
   }
 }
 
-/** A deeper entry replaces those above it; they do not add up. */
-function nearestEntry(acl: Acl, path: string): string[] {
-  for (let at = path; at.startsWith('/'); at = at.slice(0, at.lastIndexOf('/'))) {
-    const roles = acl[at];
-    if (roles?.length) return roles;
+type Roles = [role: string, propagate: 0 | 1][];
+
+function rolesOn(holder: Holder | undefined, at: string, isFinal: boolean): Roles {
+  const flagged = (roles: string[] | undefined, propagate: 0 | 1): Roles =>
+    roles?.map((role) => [role, propagate]) ?? [];
+  return [...flagged(holder?.acl[at], 1), ...(isFinal ? flagged(holder?.localAcl?.[at], 0) : [])];
+}
+
+/** A deeper entry replaces those above it. On one path, a user's own entries hide those of its groups. */
+function nearestRoles(holder: Holder | undefined, groups: Holder[], path: string): Roles {
+  for (let at = path; ; at = at.slice(0, Math.max(0, at.lastIndexOf('/'))) || '/') {
+    const own = rolesOn(holder, at, at === path);
+    const roles = own.length > 0 ? own : groups.flatMap((group) => rolesOn(group, at, at === path));
+    if (roles.length > 0 || at === '/') return roles;
   }
-  return acl['/'] ?? [];
 }
 
 function privilegesToModify(path: string): string[] {
@@ -154,6 +211,12 @@ export class Caller {
   /** Checks the privileges that are needed to change the ACL of `path`. */
   needToModify(path: string): void {
     this.need(path, ...privilegesToModify(path));
+  }
+
+  /** Whether it holds one of the privileges on all groups, or on one that the user is in. */
+  reachesUser(userid: string, ...anyOf: string[]): boolean {
+    const groups = this.access.users.get(userid)?.groups ?? [];
+    return ['', ...groups.map((group) => `/${group}`)].some((group) => this.can(`/access/groups${group}`, ...anyOf));
   }
 
   needRootFor(params: Record<string, unknown>, ...names: string[]): void {

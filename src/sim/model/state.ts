@@ -1,3 +1,4 @@
+import type { Holder, SimToken, SimUser } from './access.ts';
 import type { Cluster } from './cluster.ts';
 import { endLapsedTrial, type FirewallRecord, firewallRecord } from './firewall.ts';
 import type { GuestConfig, SimGuest } from './guest.ts';
@@ -18,8 +19,17 @@ export interface SimState {
   /** By volume id, followed by `@node` where the storage is not shared. */
   volumes: Record<string, { size: number; vmid?: number; notes?: string; protected?: boolean }>;
   pools: Record<string, { comment?: string; storages: string[] }>;
-  /** Users and tokens, without their secrets. */
-  principals: Record<string, { acl: Record<string, string[]>; details: GuestConfig; privsep?: boolean }>;
+  /** Users, groups and tokens, without their secrets. */
+  principals: Record<
+    string,
+    {
+      acl: Record<string, string[]>;
+      localAcl?: Record<string, string[]>;
+      details: GuestConfig;
+      privsep?: boolean;
+      groups?: string[];
+    }
+  >;
   /** The privileges of each role that is not built in. */
   roles: Record<string, string[]>;
   nodes: Record<string, { online: boolean }>;
@@ -61,6 +71,17 @@ function guestRecord(guest: SimGuest): GuestRecord {
   };
 }
 
+function principalRecord(holder: Holder & Partial<SimUser & SimToken>): SimState['principals'][string] {
+  const { acl, localAcl = {}, details = {}, privsep, groups = [] } = holder;
+  return {
+    acl,
+    details,
+    ...(Object.keys(localAcl).length > 0 && { localAcl }),
+    ...(privsep !== undefined && { privsep }),
+    ...(groups.length > 0 && { groups }),
+  };
+}
+
 export function stateOf(cluster: Cluster): SimState {
   endLapsedTrial(cluster.firewall, cluster.now());
   const storages = [...cluster.storages.values()];
@@ -81,10 +102,7 @@ export function stateOf(cluster: Cluster): SimState {
     guests: mapRecord(cluster.guests, guestRecord),
     volumes: Object.fromEntries(volumes),
     pools: Object.fromEntries(pools),
-    principals: {
-      ...mapRecord(cluster.access.users, ({ acl, details = {} }) => ({ acl, details })),
-      ...mapRecord(cluster.access.tokens, ({ acl, details = {}, privsep }) => ({ acl, details, privsep })),
-    },
+    principals: Object.fromEntries(cluster.access.holders().map(([, id, holder]) => [id, principalRecord(holder)])),
     roles: Object.fromEntries(cluster.access.customRoles),
     nodes: mapRecord(cluster.nodes, ({ online }) => ({ online })),
     options: cluster.options,

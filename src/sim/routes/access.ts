@@ -2,6 +2,9 @@ import { flag, required, text } from '../api/params.ts';
 import { type Route, route } from '../api/route.ts';
 import { PveError } from '../common/errors.ts';
 import { CLUSTER_NAME, type Cluster } from '../model/cluster.ts';
+import { aclRoutes } from './acl.ts';
+import { groupRoutes } from './groups.ts';
+import { tokenRoutes } from './tokens.ts';
 
 const STANDARD_PATHS = ['/', '/access', '/access/groups', '/nodes', '/pool', '/sdn', '/storage', '/vms'];
 
@@ -59,7 +62,7 @@ const ticket = route({
         return session(cluster, username);
     } else if (user && tickets.userOf(password) === username) {
       return session(cluster, username);
-    } else if (user?.password === password) {
+    } else if (user && user.password === password) {
       if (!user.totp) return session(cluster, username);
       return {
         username,
@@ -84,4 +87,11 @@ const permissions = route({
   },
 });
 
-export const accessRoutes: Route[] = [ticket, permissions];
+const realms = route({
+  method: 'GET',
+  path: '/access/domains',
+  permission: 'world',
+  handle: ({ cluster }) => [...cluster.access.realms].map(([realm, details]) => ({ realm, ...details })),
+});
+
+export const accessRoutes: Route[] = [ticket, permissions, realms, ...aclRoutes, ...groupRoutes, ...tokenRoutes];

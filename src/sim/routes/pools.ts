@@ -46,15 +46,18 @@ function planUpdate(call: Call<Parsed<typeof UPDATE>>): (() => void)[] {
   const guests = splitList(params.vms).map((vmid) => {
     caller.needToModify(`/vms/${vmid}`);
     const guest = cluster.guests.get(Number(vmid));
-    if (removing && guest?.pool !== pool) fail(`VM ${vmid} is not a pool member`);
-    if (!guest) fail(`the simulator cannot put the unused id ${vmid} in a pool`);
-    if (!removing && guest.pool) {
-      if (guest.pool === pool) fail(`VM ${vmid} is already a pool member`);
-      if (!params['allow-move']) fail(`VM ${vmid} belongs already to pool '${guest.pool}' and 'allow-move' is not set`);
-      caller.need(`/pool/${guest.pool}`, 'Pool.Allocate');
+    const { vacantMembers } = cluster.access;
+    const current = guest?.pool ?? vacantMembers.get(`/vms/${vmid}`);
+    if (removing && current !== pool) fail(`VM ${vmid} is not a pool member`);
+    if (!removing && current) {
+      if (current === pool) fail(`VM ${vmid} is already a pool member`);
+      if (!params['allow-move']) fail(`VM ${vmid} belongs already to pool '${current}' and 'allow-move' is not set`);
+      caller.need(`/pool/${current}`, 'Pool.Allocate');
     }
     return () => {
-      guest.pool = removing ? undefined : pool;
+      vacantMembers.delete(`/vms/${vmid}`);
+      if (guest) guest.pool = removing ? undefined : pool;
+      else if (!removing) vacantMembers.set(`/vms/${vmid}`, pool);
     };
   });
   const storages = splitList(params.storage).map((id) => {
@@ -93,6 +96,7 @@ function remove(call: Call<{ poolid: string }>): void {
   cluster.pools.delete(pool);
   cluster.poolComments.delete(pool);
   cluster.access.forgetPath(`/pool/${pool}`);
+  for (const [path, of] of cluster.access.vacantMembers) if (of === pool) cluster.access.vacantMembers.delete(path);
 }
 
 export const poolRoutes: Route[] = [

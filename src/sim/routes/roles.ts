@@ -9,7 +9,7 @@ const mayDefine: Privilege = { path: '/access', anyOf: ['Sys.Modify'] };
 
 function define(access: Access, role: string, privileges: string[]): void {
   const unknown = privileges.find((privilege) => !access.privilegesOf('Administrator')?.includes(privilege));
-  if (unknown) fail(`invalid privilege '${unknown}'`);
+  if (unknown) rejectParams({ privs: `invalid format - invalid privilege '${unknown}'\n` });
   access.customRoles.set(role, [...new Set(privileges)].sort());
 }
 

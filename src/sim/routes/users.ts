@@ -1,23 +1,47 @@
 import { flag, integer, required, text } from '../api/params.ts';
 import { type Call, type Route, route } from '../api/route.ts';
 import { givenSettings } from '../api/settings.ts';
-import { fail, forbid, rejectParams } from '../common/errors.ts';
-import { type Acl, ownerOf, type SimUser } from '../model/access.ts';
+import { fail, forbid, rejectParams, withPrefix } from '../common/errors.ts';
+import { type Access, ownerOf, type SimToken, type SimUser } from '../model/access.ts';
 import { splitList } from '../model/property-string.ts';
 
-const userid = required(text({ format: 'pve-userid', maxLength: 64 }));
-const TOKEN_PATH = '/access/users/{userid}/token/{tokenid}';
-const TOKEN = { userid, tokenid: required(text({ pattern: '[A-Za-z][A-Za-z0-9._-]+' })) };
-const LASTING = { comment: text(), expire: integer({ minimum: 0 }) };
+export const userid = required(text({ format: 'pve-userid', maxLength: 64 }));
+export const LASTING = { comment: text(), expire: integer({ minimum: 0 }) };
 const DETAILS = { ...LASTING, email: text(), enable: flag(), firstname: text(), lastname: text() };
-const selfOrAdmin = { check: ['or', ['userid-param', 'self'], ['userid-group', ['User.Modify']]] };
-const ACL_PATH =
-  /^\/(|access(\/(groups|realm)(\/[\w.-]+)?)?|(nodes|storage)(\/[\w.-]+)?|pool(\/[\w.-]+){0,3}|vms(\/[1-9]\d{2,})?|(sdn|mapping)(\/[\w.-]+){0,4})$/;
+const USER_PATH = '/access/users/{userid}';
+const TO_SEE = ['User.Modify', 'Sys.Audit'];
 
-function userOf({ cluster, caller, params }: Call<{ userid: string }>): SimUser {
-  if (caller.id !== params.userid && !caller.can('/access/groups', 'User.Modify')) forbid();
-  cluster.checkQuorum();
-  return cluster.access.users.get(params.userid) ?? fail(`no such user ('${params.userid}')`);
+const realmOf = (id: string): string => id.split('@').at(-1) ?? '';
+
+export function tokenInfo({ privsep, details }: SimToken): object {
+  return { privsep: Number(privsep), expire: 0, ...details };
+}
+
+export function tokensOf(access: Access, user: string): [name: string, token: SimToken][] {
+  return [...access.tokens].flatMap(([id, token]) =>
+    ownerOf(id) === user ? [[id.slice(user.length + 1), token]] : [],
+  );
+}
+
+function visibleUsers({ cluster, caller }: Call): [string, SimUser][] {
+  return [...cluster.access.users].filter(([id]) => id === caller.id || caller.reachesUser(id, ...TO_SEE));
+}
+
+function userOf({ cluster, caller, params }: Call<{ userid: string }>, ...anyOf: string[]): SimUser {
+  const user = cluster.access.users.get(params.userid) ?? fail(`no such user ('${params.userid}')`);
+  return caller.reachesUser(params.userid, ...anyOf) ? user : forbid();
+}
+
+/** Without the privilege on all groups, a caller must name groups on which it has it. */
+function needGroups({ caller }: Call, groups: string[]): void {
+  if (caller.can('/access/groups', 'User.Modify')) return;
+  for (const path of groups.length > 0 ? groups.map((group) => `/${group}`) : [''])
+    caller.need(`/access/groups${path}`, 'User.Modify');
+}
+
+function checkGroups(access: Access, groups: string[]): string[] {
+  const unknown = groups.find((group) => !access.groups.has(group));
+  return unknown ? fail(`no such group '${unknown}'`) : [...new Set(groups)].sort();
 }
 
 const listUsers = route({
@@ -25,28 +49,34 @@ const listUsers = route({
   path: '/access/users',
   params: { enabled: flag(), full: flag() },
   permission: 'user',
-  handle({ cluster: { access }, caller, params }) {
-    const seesAll = caller.can('/access/groups', 'User.Modify', 'Sys.Audit');
-    const tokensOf = (user: string) =>
-      [...access.tokens]
-        .filter(([id]) => ownerOf(id) === user)
-        .map(([id, { privsep, details }]) => ({
-          tokenid: id.split('!')[1],
-          privsep: Number(privsep),
+  handle(call) {
+    const { access } = call.cluster;
+    const { enabled, full } = call.params;
+    return visibleUsers(call)
+      .map(([id, { details, groups = [] }]) => {
+        const tokens = tokensOf(access, id).map(([tokenid, token]) => ({ tokenid, ...tokenInfo(token) }));
+        return {
+          userid: id,
+          enable: 1,
           expire: 0,
+          'realm-type': access.realms.get(realmOf(id))?.type,
           ...details,
-        }));
-    return [...access.users]
-      .filter(([id]) => seesAll || id === caller.id)
-      .map(([id, { details }]) => ({
-        userid: id,
-        enable: 1,
-        expire: 0,
-        'realm-type': id.split('@').at(-1),
-        ...details,
-        ...(params.full && { groups: '', tokens: tokensOf(id).length > 0 ? tokensOf(id) : null }),
-      }))
-      .filter(({ enable }) => params.enabled === undefined || Boolean(enable) === params.enabled);
+          ...(full && { groups: groups.join(), tokens: tokens.length > 0 ? tokens : null }),
+        };
+      })
+      .filter(({ enable }) => enabled === undefined || Boolean(enable) === enabled);
+  },
+});
+
+const readUser = route({
+  method: 'GET',
+  path: USER_PATH,
+  params: { userid },
+  permission: { check: ['userid-group', TO_SEE] },
+  handle(call) {
+    const { details, groups = [] } = userOf(call, ...TO_SEE);
+    const tokens = tokensOf(call.cluster.access, call.params.userid).map(([name, token]) => [name, tokenInfo(token)] as const);
+    return { enable: 1, expire: 0, ...details, groups, tokens: tokens.length > 0 ? Object.fromEntries(tokens) : null };
   },
 });
 
@@ -57,112 +87,70 @@ const createUser = route({
   permission: {
     check: ['and', ['userid-param', 'Realm.AllocateUser'], ['userid-group', ['User.Modify'], 'groups_param', 'create']],
   },
-  handle({ cluster, caller, params }) {
-    const { userid: id, password = cluster.random.hex(20) } = params;
-    const [group] = splitList(params.groups);
-    caller.need(`/access/realm/${id.split('@').at(-1)}`, 'Realm.AllocateUser');
-    caller.need('/access/groups', 'User.Modify');
-    if (password.length < 8) rejectParams({ password: 'value must be at least 8 characters long' });
-    cluster.checkQuorum();
-    if (cluster.access.users.has(id)) fail(`create user failed: user '${id}' already exists`);
-    if (group) fail(`create user failed: no such group '${group}'`);
-    cluster.access.users.set(id, { password, acl: {}, details: givenSettings(DETAILS, params) });
-  },
-});
-
-const createToken = route({
-  method: 'POST',
-  path: TOKEN_PATH,
-  params: { ...TOKEN, ...LASTING, privsep: flag() },
-  permission: selfOrAdmin,
-  handle(call) {
-    const { cluster, params } = call;
-    const { privsep = true } = params;
-    const id = `${params.userid}!${params.tokenid}`;
-    userOf(call);
-    if (cluster.access.tokens.has(id)) rejectParams({ tokenid: 'Token already exists.' });
-    const token = { secret: cluster.random.uuid(), privsep, acl: {}, details: givenSettings(LASTING, params) };
-    cluster.access.tokens.set(id, token);
-    return { 'full-tokenid': id, info: { privsep: Number(privsep), ...token.details }, value: token.secret };
-  },
-});
-
-const deleteToken = route({
-  method: 'DELETE',
-  path: TOKEN_PATH,
-  params: TOKEN,
-  permission: selfOrAdmin,
-  handle(call) {
-    const { userid: user, tokenid } = call.params;
-    userOf(call);
-    if (!call.cluster.access.tokens.delete(`${user}!${tokenid}`)) fail(`no such token '${tokenid}' for user '${user}'`);
-  },
-});
-
-const readAcl = route({
-  method: 'GET',
-  path: '/access/acl',
-  permission: 'user',
-  handle: ({ cluster: { access }, caller }) =>
-    [...access.users, ...access.tokens].flatMap(([ugid, { acl }]) =>
-      Object.entries(acl)
-        .filter(([path]) => caller.can('/access', 'Sys.Audit') || caller.mayModify(path))
-        .flatMap(([path, roles]) =>
-          roles.map((roleid) => ({ path, roleid, ugid, type: ugid.includes('!') ? 'token' : 'user', propagate: 1 })),
-        ),
-    ),
-});
-
-function aclOf({ cluster: { access } }: Call, id: string): Acl {
-  const [user = '', token] = id.split('!');
-  const owner = access.users.get(user) ?? fail(`ACL update failed: user '${user}' does not exist`);
-  if (!token) return owner.acl;
-  return access.tokens.get(id)?.acl ?? fail(`ACL update failed: no such token '${token}' for user '${user}'`);
-}
-
-/** Without `Permissions.Modify`, a caller can grant only privileges that it has. */
-function checkMayGrant({ cluster, caller }: Call, path: string, role: string, verb: string): void {
-  const privileges = cluster.access.privilegesOf(role) ?? fail(`ACL update failed: role '${role}' does not exist`);
-  if (caller.can(path, 'Permissions.Modify')) return;
-  const refusal = `Cannot ${verb} role '${role}' - requires 'Permissions.Modify'`;
-  if (role === 'NoAccess') rejectParams({ role: refusal });
-  if (!privileges.every((privilege) => caller.can(path, privilege)))
-    rejectParams({ role: `${refusal} or superset of privileges.` });
-}
-
-const updateAcl = route({
-  method: 'PUT',
-  path: '/access/acl',
-  params: {
-    path: required(text()),
-    roles: required(text()),
-    users: text(),
-    tokens: text(),
-    groups: text(),
-    propagate: flag(),
-    delete: flag(),
-  },
-  permission: { check: ['perm-modify', '{path}'] },
   handle(call) {
     const { cluster, caller, params } = call;
-    const path = `/${params.path.split('/').filter(Boolean).join('/')}`;
-    const roles = splitList(params.roles);
-    const [group] = splitList(params.groups);
-    caller.needToModify(path);
-    if (!params.users && !params.tokens && !group) {
-      const why = "either 'users', 'groups' or 'tokens' is required.";
-      rejectParams({ users: why, groups: why, tokens: why });
-    }
-    if (!params.delete && !ACL_PATH.test(path)) rejectParams({ path: `invalid ACL path '${params.path}'` });
+    const { access } = cluster;
+    const { userid: id, password } = params;
+    caller.need(`/access/realm/${realmOf(id)}`, 'Realm.AllocateUser');
+    needGroups(call, splitList(params.groups));
+    if (password !== undefined && password.length < 8)
+      rejectParams({ password: 'value must be at least 8 characters long' });
     cluster.checkQuorum();
-    for (const role of roles) checkMayGrant(call, path, role, params.delete ? 'remove' : 'add');
-    if (group) fail(`ACL update failed: group '${group}' does not exist`);
-    for (const acl of [...splitList(params.users), ...splitList(params.tokens)].map((id) => aclOf(call, id))) {
-      const next = [...(acl[path] ?? []).filter((role) => !roles.includes(role)), ...(params.delete ? [] : roles)];
-      if (next.length) acl[path] = next;
-      else delete acl[path];
-    }
+    withPrefix('create user failed: ', () => {
+      if (access.users.has(id)) fail(`user '${id}' already exists`);
+      const groups = checkGroups(access, splitList(params.groups));
+      const details = givenSettings(DETAILS, params);
+      access.users.set(id, { acl: {}, ...access.formerUsers.get(id), password, groups, details });
+      access.formerUsers.delete(id);
+    });
   },
 });
 
-export const userRoutes: Route[] = [listUsers, createUser, createToken, deleteToken, readAcl, updateAcl];
+const updateUser = route({
+  method: 'PUT',
+  path: USER_PATH,
+  params: { ...DETAILS, userid, groups: text(), append: { ...flag(), requires: 'groups' } },
+  permission: { check: ['userid-group', ['User.Modify'], 'groups_param', 'update'] },
+  handle(call) {
+    const { cluster, params } = call;
+    const user = userOf(call, 'User.Modify');
+    needGroups(call, splitList(params.groups));
+    cluster.checkQuorum();
+    const kept = params.append || params.groups === undefined ? (user.groups ?? []) : [];
+    user.groups = withPrefix('update user failed: ', () =>
+      checkGroups(cluster.access, [...kept, ...splitList(params.groups)]),
+    );
+    user.details = { ...user.details, ...givenSettings(DETAILS, params) };
+  },
+});
+
+const deleteUser = route({
+  method: 'DELETE',
+  path: USER_PATH,
+  params: { userid },
+  permission: { check: ['and', ['userid-param', 'Realm.AllocateUser'], ['userid-group', ['User.Modify']]] },
+  handle(call) {
+    const { cluster, caller, params } = call;
+    const { access } = cluster;
+    caller.need(`/access/realm/${realmOf(params.userid)}`, 'Realm.AllocateUser');
+    userOf(call, 'User.Modify');
+    cluster.checkQuorum();
+    for (const [name] of tokensOf(access, params.userid)) access.tokens.delete(`${params.userid}!${name}`);
+    access.users.delete(params.userid);
+  },
+});
+
+const listSecondFactors = route({
+  method: 'GET',
+  path: '/access/tfa',
+  permission: 'user',
+  handle: (call) =>
+    visibleUsers(call)
+      .filter(([, { totp }]) => totp)
+      .map(([id]) => ({
+        userid: id,
+        entries: [{ id: 'totp-1', type: 'totp', description: 'phone', created: 1_700_000_000 }],
+      })),
+});
+
+export const userRoutes: Route[] = [listUsers, readUser, createUser, updateUser, deleteUser, listSecondFactors];
