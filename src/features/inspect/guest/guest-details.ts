@@ -37,9 +37,9 @@ const NOISE = new Set(['digest', 'meta', 'vmgenid', 'smbios1', 'parent']);
 
 /** Rules apply only if the cluster, the guest and the NIC all have the firewall on. */
 async function readFirewall({ api }: Context, guest: LiveGuest, config: GuestConfig): Promise<string> {
-  const own = await getFirewallOptions(api, guest);
+  const own = await getFirewallOptions(api, { kind: 'guest', guest });
   if (!own.enable) return 'off for this guest';
-  const cluster = await getFirewallOptions(api);
+  const cluster = await getFirewallOptions(api, { kind: 'cluster' });
   if (!cluster.enable) return 'off for the cluster';
   const open = numbered(config, 'net').filter(([, nic]) => !isTrue(nic.get('firewall')));
   return open.length > 0 ? `off on ${open.map(([key]) => key).join(', ')}` : 'on';
