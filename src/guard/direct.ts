@@ -71,24 +71,32 @@ export async function connectAsAdministrator(
   return openConnection({ hosts: [host], trust, timeoutMs, credentials, route }, clock, ENROLMENT);
 }
 
-/** Logs in to a node and changes nothing. Says whether that login may also enter containers. */
+/** Logs in to a node and changes nothing. Says whether that login may also enter containers and run fixed commands. */
 export async function trySsh(
   reader: Reader,
   settings: SshSettings,
   node: string,
   clock: Clock,
-): Promise<{ to: string; entersContainers: boolean }> {
+): Promise<{ to: string; entersContainers: boolean; runsFixed: boolean }> {
   const nodes = new NodeAccess(settings, clock);
   const login = await nodes.locate(reader, node);
-  // With -l, sudo only says whether it would run the command.
-  const argv = login.user === 'root' ? ['true'] : ['sudo', '-n', '-l', 'pct', 'exec', '100', '--', 'true'];
   const signal = AbortSignal.timeout(SSH_SECONDS * 1000);
-  const { exitCode } = await nodes.run({ node, argv }, { login, signal }).catch((error: unknown) => {
-    if (!signal.aborted) throw error;
-    throw new Failure(
-      'unreachable',
-      `the login hung for ${SSH_SECONDS} s. Look at ${login.user}'s login scripts there.`,
-    );
-  });
-  return { to: `${login.user}@${login.host}`, entersContainers: exitCode === 0 };
+  const succeeds = async (...argv: string[]): Promise<boolean> => {
+    const { exitCode } = await nodes.run({ node, argv }, { login, signal }).catch((error: unknown) => {
+      if (!signal.aborted) throw error;
+      throw new Failure(
+        'unreachable',
+        `the login hung for ${SSH_SECONDS} s. Look at ${login.user}'s login scripts there.`,
+      );
+    });
+    return exitCode === 0;
+  };
+  const to = `${login.user}@${login.host}`;
+  if (login.user === 'root') return { to, entersContainers: await succeeds('true'), runsFixed: true };
+  // With -l, sudo only says whether it would run the command.
+  return {
+    to,
+    entersContainers: await succeeds('sudo', '-n', '-l', 'pct', 'exec', '100', '--', 'true'),
+    runsFixed: await succeeds('sudo', '-n', '-l', '/bin/sh', '-c', 'true'),
+  };
 }

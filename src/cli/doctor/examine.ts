@@ -10,6 +10,7 @@ import {
 import { newId, StateFolder } from '../../core/state-folder.ts';
 import { plural, quote } from '../../core/text.ts';
 import { connectToRead, type DirectConnection, trySsh } from '../../guard/direct.ts';
+import { objectionTo } from '../../guard/objection.ts';
 import { getNodes } from '../../pve/api/cluster.ts';
 import { parseApidoc } from '../../pve/schema/parse.ts';
 import { Service } from '../../service/service.ts';
@@ -54,10 +55,15 @@ async function examineSchema(direct: DirectConnection): Promise<Finding> {
 
 async function examineSsh(
   direct: DirectConnection,
-  { ssh }: ClusterSettings,
+  { ssh, policy }: ClusterSettings,
   around: GatewaySetting,
 ): Promise<Finding[]> {
-  if (!ssh) return [about('ssh').skipped('off; pve_node_ssh, commands in containers, upgrades and the recovery of a dead node need it')];
+  if (!ssh)
+    return [
+      about('ssh').skipped(
+        'off; pve_node_ssh, commands in containers, upgrades and the recovery of a dead node need it',
+      ),
+    ];
   const nodes = await attempt(getNodes(direct));
   if (nodes instanceof Failure) return [about('ssh').failed('the nodes cannot be listed', nodes.message)];
   return Promise.all(
@@ -69,10 +75,15 @@ async function examineSsh(
         const outcome = await attempt(trySsh(direct, ssh, node, around.clock));
         if (outcome instanceof Failure)
           return verdict.failed('no login', outcome.message.replace(/^the command did not run(, on|:) /, ''));
-        if (outcome.entersContainers) return verdict.ok(`logged in as ${outcome.to}`);
+        const lacks = [
+          outcome.entersContainers ? [] : { use: 'enter containers', command: '/usr/sbin/pct exec *' },
+          // This rule is as good as root, so it is only asked for where the policy has a use for it.
+          outcome.runsFixed || objectionTo(['admin'], policy) ? [] : { use: 'maintain nodes', command: '/bin/sh' },
+        ].flat();
+        if (lacks.length === 0) return verdict.ok(`logged in as ${outcome.to}`);
         return verdict.warning(
-          `${outcome.to} may not enter containers`,
-          `Install sudo there, and add the rule: ${ssh.user} ALL=(root) NOPASSWD: /usr/sbin/pct exec *`,
+          `${outcome.to} may not ${lacks.map(({ use }) => use).join(' or ')}`,
+          `Install sudo there, and add the rule: ${ssh.user} ALL=(root) NOPASSWD: ${lacks.map(({ command }) => command).join(', ')}`,
         );
       }),
   );

@@ -127,6 +127,15 @@ describe('node SSH', () => {
     expect(troubles(report)).toEqual(Array(3).fill(expect.stringContaining('ops ALL=(root) NOPASSWD')));
   });
 
+  test('as another user needs a second rule for upgrades, unless the policy allows none', async () => {
+    const ssh = fakeSsh();
+    ssh.install('sudo', '[ "$3" = pct ]');
+    const { examine } = await startClinic();
+    const env = { ...ssh.env, PVE_SSH_USER: 'ops', PVE_ALLOW_WRITES: 'true' };
+    expect(troubles(await examine(env))).toEqual(Array(3).fill(expect.stringContaining('NOPASSWD: /bin/sh')));
+    expect(troubles(await examine({ ...env, PVE_DENY: 'admin' }))).toEqual([]);
+  });
+
   test('is tried while writes are off, since commands that read use it', async () => {
     const ssh = fakeSsh();
     await (await startClinic()).examine({ ...ssh.env, PVE_ALLOW_WRITES: 'false' });

@@ -63,7 +63,10 @@ describe.each(Object.entries(STEPS))('at the step to %s', (_, step) => {
     const sent = reached(lab, step);
     const { handle } = await lab.ok('pve_maintain', { ...CALL, timeout: 0 });
     await lab.clock.during(sent);
+    const countWrites = () => lab.writes().length + lab.sim.ssh.changes.length;
+    const atDeath = countWrites();
     await lab.stop();
+    expect(countWrites(), 'a killed server cleans nothing up').toBe(atDeath);
     const next = await lab.connect();
     const { data, text } = await next.call('pve_wait', { handle });
     expect(data.status).toBe('interrupted');

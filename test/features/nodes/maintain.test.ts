@@ -24,7 +24,9 @@ test('a kernel that only the refresh shows is rebooted for, or stops the run bef
   ash.apt.published = ash.updates.splice(0);
   const { text } = await lab.call('pve_maintain', { ...CALL, dry_run: true });
   expect(text).toContain('only if ash gets a new kernel: reboot ash');
-  expect(await lab.error('pve_maintain', { ...CALL, stay: undefined })).toMatch(/turns out to need a reboot.*gpu \(132\)/s);
+  expect(await lab.error('pve_maintain', { ...CALL, stay: undefined })).toMatch(
+    /turns out to need a reboot.*gpu \(132\)/s,
+  );
   expect(lab.sim.ssh.changes).toEqual([]);
   ash.apt.published = ash.updates.splice(0);
   expect((await lab.ok('pve_maintain', CALL)).nodes).toMatchObject([{ rebooted: true, restarted: [132] }]);
@@ -73,10 +75,15 @@ test('an HA guest that fails back is moved on by maintenance mode', async () => 
   const failBack = () => {
     lab.sim.guest(133).node = 'ash';
   };
-  lab.sim.fault({ method: 'GET', path: /ha\/status\/current$/, times: 99, before: () => {
-    const isBetween = lab.sim.guest(133).node !== 'ash' && lab.sim.ssh.changes.length === 0;
-    if (isBetween) failBack();
-  } });
+  lab.sim.fault({
+    method: 'GET',
+    path: /ha\/status\/current$/,
+    times: 99,
+    before: () => {
+      const isBetween = lab.sim.guest(133).node !== 'ash' && lab.sim.ssh.changes.length === 0;
+      if (isBetween) failBack();
+    },
+  });
   expect((await lab.ok('pve_maintain', CALL)).status).toBe('done');
   expectRestored(lab, ['ash']);
 });
@@ -154,4 +161,53 @@ test('a half-installed package refuses the reboot, and all leaves out a node tha
     status: 'partial',
     nodes: [{ node: 'elm' }, { node: 'oak' }, { node: 'ash', status: 'skipped', error: 'it is offline.' }],
   });
+});
+
+test('a guest that starts in the last seconds before the reboot is not stopped by it', async () => {
+  const lab = await busyLab();
+  const start = () => {
+    lab.sim.guest(134).state = 'running';
+  };
+  lab.sim.fault({ method: 'PUT', path: /noout$/, before: start });
+  expect(await lab.error('pve_maintain', CALL)).toMatch(/ash was not rebooted: off \(134\) has started on ash/);
+  expect([rebootsOf(lab), hasNoout(lab)]).toEqual([[], false]);
+});
+
+test('SSH that a reboot needs is tried before any guest moves', async () => {
+  const lab = await busyLab();
+  lab.sim.ssh.fault({ effect: { exitCode: 1, stderr: 'sudo: a password is required' }, times: 9 });
+  expect(await lab.error('pve_maintain', { ...CALL, upgrade: false, reboot: 'always' })).toContain('sudo');
+  expect(lab.writes()).toEqual([]);
+});
+
+test("a reboot does not break off someone else's dpkg", async () => {
+  const lab = await busyLab();
+  lab.sim.ssh.apt('ash').lockedBy = 'process 4242 (apt)';
+  const call = { ...CALL, upgrade: false, reboot: 'always' };
+  expect(await lab.error('pve_maintain', call)).toMatch(/process 4242 \(apt\) holds dpkg's lock/);
+  expect([rebootsOf(lab), lab.writes()]).toEqual([[], []]);
+});
+
+test('the shutdown policy migrate would hang a standalone node that runs an HA guest', async () => {
+  const lab = await startLab({ estate: 'homelab' });
+  lab.sim.guest(100).ha = true;
+  lab.sim.options.ha = 'shutdown_policy=migrate';
+  expect(await lab.error('pve_maintain', { node: 'all', reboot: 'always' })).toMatch(/router \(100\).*migrate/);
+});
+
+test('the shutdown policy failover may take stopped HA guests away, and the plan says so', async () => {
+  const lab = await busyLab({ ssh: false });
+  Object.assign(lab.sim.guest(133), { state: 'stopped' });
+  lab.sim.options.ha = 'shutdown_policy=failover';
+  const { warnings } = await lab.ok('pve_maintain', { ...CALL, reboot: 'always', dry_run: true });
+  expect(warnings.join()).toMatch(/failover.*stopped ha \(133\)/);
+});
+
+test('a plan too long to show still names each guest that restarts or stops', async () => {
+  const lab = await startLab();
+  for (let vmid = 1000; vmid < 1120; vmid++)
+    lab.sim.addGuest({ vmid, node: 'ash', state: 'running', storage: 'ceph', config: { memory: 64 } });
+  const { data, text } = await lab.call('pve_maintain', { node: 'all', reboot: 'always', stay: '120' });
+  expect(data.status).toBe('needs_confirmation');
+  for (const shown of [text, JSON.stringify(data)]) expect(shown).toMatch(/restart dns-a \(210\).*stop \S+ \(120\)/);
 });

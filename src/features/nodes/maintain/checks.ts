@@ -2,6 +2,7 @@ import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
 import { hasRedundancy, readCeph, requireCephToSpare } from '../../../cluster/health/ceph.ts';
 import { readHaTroubleOn } from '../../../cluster/health/ha.ts';
 import { readMembership, requireQuorumWithout } from '../../../cluster/health/quorum.ts';
+import { checkUpgrade, type UpgradeCheck } from '../../../cluster/node-commands/reads.ts';
 import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import { readTasks } from '../../../cluster/tasks.ts';
 import { until } from '../../../cluster/until.ts';
@@ -63,6 +64,37 @@ export async function awaitIdle(context: Context, node: string): Promise<void> {
     return work.length === 0 || undefined;
   };
   if (!(await until(context, look, { forMs: BUSY_MS }))) throw busy(node, work);
+}
+
+function dpkgAtWork(node: string, check: UpgradeCheck | Failure): Failure | undefined {
+  if (check instanceof Failure || !(check.isRunning || check.lockedBy)) return undefined;
+  return new Failure(
+    'conflict',
+    `${check.lockedBy ?? 'an upgrade'} holds dpkg's lock on ${node}, and a reboot would break it off. Let it end, and repeat the call.`,
+  );
+}
+
+/** For a reboot without an upgrade, which would otherwise first use SSH when the guests have moved. */
+export async function requireDpkgIdle(
+  context: Context,
+  node: string,
+  { needsSsh }: { needsSsh?: boolean },
+): Promise<void> {
+  const check = await attempt(checkUpgrade(context, node));
+  const refusal = check instanceof Failure && needsSsh ? check : dpkgAtWork(node, check);
+  if (refusal) throw refusal;
+}
+
+/** Only SSH shows a running dpkg. */
+export async function awaitDpkg(context: Context, node: string): Promise<void> {
+  let refusal: Failure | undefined;
+  const look = async (): Promise<true | undefined> => {
+    refusal = dpkgAtWork(node, await attempt(checkUpgrade(context, node)));
+    if (refusal) context.progress(`waiting for dpkg on ${node}`);
+    return !refusal || undefined;
+  };
+  await until(context, look, { forMs: BUSY_MS });
+  if (refusal) throw refusal;
 }
 
 export async function requireQuorum(context: Context): Promise<{ local?: string }> {

@@ -19,7 +19,7 @@ export function isAtRest({ state }: { state: string }): boolean {
   return state === 'stopped' || state === 'hibernated';
 }
 
-function modeOf({ state, type }: GuestSummary): MigrationWork['mode'] {
+export function modeOf({ state, type }: Pick<GuestSummary, 'state' | 'type'>): MigrationWork['mode'] {
   return state === 'stopped' ? 'offline' : type === 'vm' ? 'live' : 'restart';
 }
 
@@ -46,6 +46,17 @@ function requireMoved(results: readonly GuestResult[], what: string): void {
   throw new Failure(code, `${joinFirst(failed.map(label))} could not ${what}.${reasons.join('')}`);
 }
 
+/** Refuses if a guest runs that is not among `planned`. */
+export function requireCovered(here: readonly ListedGuest[], planned: readonly Pick<Move, 'guest'>[]): void {
+  const vmids = new Set(planned.map(({ guest }) => guest.vmid));
+  const others = here.filter((guest) => !isAtRest(guest) && !vmids.has(guest.vmid));
+  if (others.length === 0) return;
+  throw new Failure(
+    'conflict',
+    `${joinFirst(others.map(label))} has started on ${others[0]?.node} or come to it since the plan was made, so the question did not cover it.`,
+  );
+}
+
 /** The plan may be hours old. A guest that has stopped or left since needs no move, and one that it lacks ends the run. */
 function movesStillNeeded(here: readonly ListedGuest[], { leaving, staying }: RebootWork): Move[] {
   const moves = leaving.flatMap((each): Move | [] => {
@@ -53,13 +64,8 @@ function movesStillNeeded(here: readonly ListedGuest[], { leaving, staying }: Re
     if (!now || isAtRest(now) !== isAtRest(each.guest)) return [];
     return { ...each, guest: summaryOf(now) };
   });
-  const planned = new Set([...moves, ...staying].map(({ guest }) => guest.vmid));
-  const others = here.filter((guest) => !isAtRest(guest) && !planned.has(guest.vmid));
-  if (others.length === 0) return moves;
-  throw new Failure(
-    'conflict',
-    `${joinFirst(others.map(label))} has started on ${others[0]?.node} or come to it since the plan was made, so the question did not cover it.`,
-  );
+  requireCovered(here, [...moves, ...staying]);
+  return moves;
 }
 
 export async function moveAway(job: Job, progress: Progress, node: string, work: RebootWork): Promise<void> {

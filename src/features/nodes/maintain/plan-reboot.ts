@@ -49,10 +49,15 @@ export class Stuck extends Failure {
 }
 
 /** Under the other policies, HA moves its guests off a node that reboots, and the shutdown hangs if it cannot. */
-async function requireHaToLetStay(context: Context, node: string, staying: readonly Stayer[]): Promise<void> {
+async function requireHaToLetStay(context: Context, node: string, staying: Stayer[], isAlone: boolean): Promise<void> {
   const managed = staying.filter(({ ha }) => ha).map(({ guest }) => label(guest));
   const policy = managed.length > 0 && (await getShutdownPolicy(context.api));
-  if (policy === 'migrate' || policy === 'failover')
+  if (isAlone && policy === 'migrate')
+    throw new Failure(
+      'conflict',
+      `HA manages ${joinFirst(managed)}, and by the datacenter's shutdown_policy migrate the shutdown of ${node} would wait for ever for another node to take it. Shut it down first, or set that policy to conditional.`,
+    );
+  if (!isAlone && (policy === 'migrate' || policy === 'failover'))
     throw new Failure(
       'conflict',
       `HA manages ${joinFirst(managed)}, and by the datacenter's shutdown_policy ${policy} would not leave it on ${node} through a reboot. Take it out of stay, shut it down first, or set that policy to conditional.`,
@@ -115,6 +120,15 @@ async function warnOfStarts(context: Context, node: string, staying: Stayer[], r
   if (waking.length > 0) context.warn(`the boot of ${node} starts the stopped ${names(waking)}, since onboot is set.`);
 }
 
+/** Under this policy HA takes a node that reboots for dead, unless it is in maintenance mode. */
+async function warnOfFailover(context: Context, node: string, resting: readonly ListedGuest[]): Promise<void> {
+  const managed = resting.filter(isHaManaged).map(label);
+  if (managed.length > 0 && (await getShutdownPolicy(context.api)) === 'failover')
+    context.warn(
+      `by the datacenter's shutdown_policy failover, HA may give the stopped ${joinFirst(managed)} to another node while ${node} is down, and this call would not undo that.`,
+    );
+}
+
 /** Stopped guests and templates stay where they are, since a reboot does not touch them. */
 export async function planReboot(context: Context, setting: Setting, node: string): Promise<RebootPlan> {
   const { inventory, stay } = setting;
@@ -129,7 +143,7 @@ export async function planReboot(context: Context, setting: Setting, node: strin
     await requirePrivileges(context, [`/vms/${guest.vmid}`], PRIVILEGES.stay.guest);
     return readStayer(context, guest);
   });
-  if (!isAlone) await requireHaToLetStay(context, node, staying);
+  await requireHaToLetStay(context, node, staying, isAlone);
   const moving = running.filter((guest) => !stays(guest));
   const { leaving, moves, returning } = await planMoves(context, setting, moving, staying);
   await warnOfStarts(context, node, staying, here.filter(isAtRest));
@@ -142,6 +156,7 @@ export async function planReboot(context: Context, setting: Setting, node: strin
     context.warn(
       `HA prefers ${node} for ${joinFirst(returning.map(label))}, and a failback would stop the run. Maintenance mode prevents that, but ${context.api.sshObjection ? 'needs SSH' : 'would move the HA guests in stay'}. Turn failback off, or add it to stay.`,
     );
+  if (!isAlone && !hasHa) await warnOfFailover(context, node, here.filter(isAtRest));
   const osds = isAlone ? undefined : await readOsds(context, node);
   const noout = osds?.hosts.includes(node) ? await planNoout(context, osds.hosts) : undefined;
   return { moves, work: { leaving, staying, failback: returning.length > 0, haMode, noout, losesQuorum } };

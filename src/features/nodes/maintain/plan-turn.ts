@@ -4,7 +4,7 @@ import { attempt, Failure } from '../../../core/errors.ts';
 import { formatTime } from '../../../core/units.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
 import { path } from '../../../pve/request.ts';
-import { requireIdle } from './checks.ts';
+import { requireDpkgIdle, requireIdle } from './checks.ts';
 import { isRebootDue, readOutlook, requireWholePackages } from './packages.ts';
 import { planReboot, type RebootPlan, type Setting } from './plan-reboot.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -58,6 +58,8 @@ export async function planTurn(context: Context, setting: Setting, asked: Omit<T
   const owed = earlier ? owedSteps(node, earlier, setting.inventory, hasSsh) : [];
   if (isDue) {
     const reboot = await planReboot(context, setting, node);
+    const { haMode, noout } = reboot.work;
+    if (!upgrade) await requireDpkgIdle(context, node, { needsSsh: haMode || noout?.overSsh });
     return { turn: { ...turn, reboot: reboot.work }, steps: [...rebootSteps(node, reboot, upgrading), ...owed] };
   }
   if (upgrade && turn.mode === 'auto') {

@@ -14,7 +14,7 @@ import { planNoout } from './noout.ts';
 import { type Setting, Stuck } from './plan-reboot.ts';
 import { planTurn, type TurnPlan } from './plan-turn.ts';
 import { Progress } from './progress.ts';
-import { summariseRun } from './question.ts';
+import { overviewOf, summariseRun } from './question.ts';
 import { clearNooutStep } from './steps.ts';
 import type { MaintainInput, MaintainWork, NooutAccess, Turn } from './work.ts';
 
@@ -92,7 +92,7 @@ async function plan(input: MaintainInput, context: Context, progress: Progress):
   for (const [node] of [...progress.nodes].filter(([, { finished, run }]) => finished && !run.some(isOpen)))
     progress.nodes.delete(node);
   for (const [node, earlier] of progress.nodes) {
-    progress.nodes.set(node, stillOwed(inventory, earlier));
+    progress.nodes.set(node, await stillOwed(context, inventory, earlier));
     const left = wanted.includes(node) ? [] : leftOn(node, progress.of(node));
     if (left.length > 0) context.warn(`${left.join(' ')} Call pve_maintain for ${node} to finish that.`);
   }
@@ -120,7 +120,9 @@ async function plan(input: MaintainInput, context: Context, progress: Progress):
   const steps = [...plans.flatMap((each) => each.steps), ...(noout ? [clearNooutStep(noout)] : [])];
   const summary = summariseRun(turns, !plans.some((each) => each.isOpen));
   return {
-    steps: steps.map((step, index) => (index === 0 ? { ...step, ...summary } : step)),
+    steps: [...overviewOf(summary, steps.length), ...steps].map((step, index) =>
+      index === 0 ? { ...step, ...summary } : step,
+    ),
     work: { turns, absent, isAlone: inventory.nodes.length === 1, noout },
   };
 }

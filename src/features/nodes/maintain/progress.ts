@@ -12,6 +12,11 @@ const KEPT_MS = 7 * DAY_MS;
 /** This spans a weekend, and still lets a weekly `reboot: always` reboot every node. */
 const REBOOT_COUNTS_MS = 3 * DAY_MS;
 
+/** The time of an earlier attempt's reboot, if that still stands in for the one that a call asks for. */
+export function countedReboot({ clock }: Context, at: number | undefined): number | undefined {
+  return at !== undefined && clock.now() - at < REBOOT_COUNTS_MS ? at : undefined;
+}
+
 const progressFile = z.object({
   format: z.literal(FORMAT),
   hosts: z.array(z.string()),
@@ -50,11 +55,9 @@ export class Progress {
       this.#file = `${FOLDER}/${name}`;
       this.job = data.job;
       this.#noout = isWithin(KEPT_MS, data.noout) ? data.noout : undefined;
-      for (const [node, each] of data.nodes) {
-        const rebootedAt = isWithin(REBOOT_COUNTS_MS, each.rebootedAt) ? each.rebootedAt : undefined;
+      for (const [node, each] of data.nodes)
         if (isWithin(each.finished ? REBOOT_COUNTS_MS : KEPT_MS, each.at))
-          this.nodes.set(node, { ...each, rebootedAt });
-      }
+          this.nodes.set(node, { ...each, rebootedAt: countedReboot(context, each.rebootedAt) });
       return;
     }
   }

@@ -4,6 +4,9 @@ import type { PlanStep } from '../../../jobs/operation.ts';
 import { startsItself } from './stayers.ts';
 import type { Turn } from './work.ts';
 
+/** A plan with more steps than this is not read at a glance, and may be cut. */
+const FEW_STEPS = 20;
+
 const nodesIn = (turns: readonly Turn[]): string =>
   turns.length === 1 ? `node ${turns[0]?.node}` : plural(turns.length, 'node');
 
@@ -50,4 +53,12 @@ export function summariseRun(turns: readonly Turn[], isCertain: boolean): Pick<P
     dependent.length > 0 && `start ${named(dependent)} afterwards, which without onboot would not come back otherwise`,
   ].flatMap((concern) => concern || []);
   return { summary: { action, vmids: (stopped.length > 0 ? stopped : restarted).map(({ vmid }) => vmid) }, concerns };
+}
+
+/** A client that cannot ask its user gets the plan without the concerns, so a long plan begins with them. */
+export function overviewOf({ concerns = [] }: Pick<PlanStep, 'concerns'>, steps: number): PlanStep[] {
+  const [, ...effects] = concerns;
+  return steps > FEW_STEPS && effects.length > 0
+    ? [{ action: `in all, the steps below ${effects.join('; and ')}` }]
+    : [];
 }

@@ -5,14 +5,14 @@ import { type Job, partOf } from '../../../jobs/job.ts';
 import { upgradeNode } from '../../../jobs/node-commands.ts';
 import { wasSent } from '../../../jobs/write.ts';
 import { awaitFailback, REBOOT, rebootNode, requireEmpty } from '../drain/index.ts';
-import { awaitHealth, awaitIdle, requireQuorum, requireSpare } from './checks.ts';
+import { awaitDpkg, awaitHealth, awaitIdle, requireQuorum, requireSpare } from './checks.ts';
 import { enterHaMode, leaveOwnHaMode } from './ha-mode.ts';
-import { bringBack, isAtRest, moveAway } from './moves.ts';
+import { bringBack, isAtRest, moveAway, requireCovered } from './moves.ts';
 import { clearOwnNoout, setNoout } from './noout.ts';
 import { isRebootDue, readOutlook, refreshLists, requireWholePackages } from './packages.ts';
 import type { Progress } from './progress.ts';
 import { startStayers } from './stayers.ts';
-import type { MaintainWork, NodeResult, NooutAccess, RebootWork, Turn } from './work.ts';
+import type { MaintainWork, NodeResult, NooutAccess, RebootWork, Stayer, Turn } from './work.ts';
 
 /** Takes one node through its maintenance. */
 export class NodeTurn {
@@ -61,7 +61,7 @@ export class NodeTurn {
     const { node, progress } = this;
     const job = partOf(this.job.despiteCancel(), `${node}/clean-up`);
     if (progress.of(node).departure && !wasSent(this.job, REBOOT))
-      progress.note(node, { departure: undefined, toStart: [] });
+      progress.note(node, { departure: undefined, toStart: this.turn.earlier?.toStart ?? [] });
     await attempt(clearOwnNoout(job, progress, this.noout, node));
     const { departure, upgrading } = progress.of(node);
     if (!departure && !upgrading) await attempt(leaveOwnHaMode(job, progress, node));
@@ -117,16 +117,19 @@ export class NodeTurn {
 
   private async reboot(work: RebootWork): Promise<void> {
     const { job, node, progress } = this;
-    const stays = (vmid: number): boolean => work.staying.some(({ guest }) => guest.vmid === vmid);
+    await awaitDpkg(job, node);
     await this.check(work);
     await requireWholePackages(job, node);
     let toStart = work.staying;
     const check = async (): Promise<void> => {
-      await requireEmpty(job, node, (guest) => isAtRest(guest) || stays(guest.vmid));
+      // This only waits out arrivals. Its list is seconds behind, so the node itself is asked last what runs on it.
+      await requireEmpty(job, node, () => true);
       if (work.noout) await setNoout(job, progress, work.noout, node);
       const { guests } = await readInventory(job, { ask: 'all' });
       const running = guests.filter((guest) => guest.node === node && !isAtRest(guest));
-      toStart = work.staying.filter(({ guest }) => running.some(({ vmid }) => vmid === guest.vmid));
+      requireCovered(running, work.staying);
+      const runs = ({ guest }: Stayer): boolean => running.some(({ vmid }) => vmid === guest.vmid);
+      toStart = [...progress.of(node).toStart.filter((owed) => !runs(owed)), ...work.staying.filter(runs)];
     };
     const refusal = await rebootNode(job, node, {
       check,
