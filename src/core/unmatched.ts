@@ -72,6 +72,11 @@ export function findUnmatched(
   return [...found.values()];
 }
 
+/** An exclusion of a name that nothing has excludes nothing, so its selector may pick more than was meant. */
+export function mayBeMistypedExclusion({ key, term, exists }: Unmatched): boolean {
+  return term.startsWith('!') && key !== 'vmid' && !exists;
+}
+
 /** Whether the guest has one of the values that were probably meant. */
 export function wasMeant({ key, meant }: Unmatched, guest: Selectable): boolean {
   return meant.length > 0 && selects(onlyTerm(key, meant), guest) === true;

@@ -21,11 +21,17 @@ function termsToCheck({ kind, selector }: Limit): Limit['selector']['alternative
   return selector.alternatives.flat().filter((term) => canBeMisspelt(term) && (kind === 'protect' || term.negated));
 }
 
-async function readSelectorFacts(reader: Reader): Promise<SelectorFacts> {
+export async function readSelectorFacts(reader: Reader): Promise<SelectorFacts> {
   const rows = await getResources(reader);
   return {
-    guests: rows.flatMap(({ vmid, name, tags, pool }) => (vmid ? { vmid, name, tags: splitList(tags), pool } : [])),
-    names: { pool: withAncestors(rows.flatMap(({ pool }) => pool ?? [])) },
+    guests: rows.flatMap(({ vmid, name, tags, pool, node }) =>
+      vmid ? { vmid, name, tags: splitList(tags), pool, node } : [],
+    ),
+    names: {
+      pool: withAncestors(rows.flatMap(({ pool }) => pool ?? [])),
+      node: rows.flatMap(({ node }) => node ?? []),
+      storage: rows.flatMap(({ storage }) => storage ?? []),
+    },
   };
 }
 

@@ -9,12 +9,14 @@ import { chosenNames } from './offer.ts';
 export class ClusterAccess {
   readonly name: string;
   readonly policy: Policy;
+  readonly ignore: ClusterSettings['ignore'];
   readonly #hasSsh: boolean;
   readonly #choices: { setting: string; names: Set<string> }[];
 
   constructor(settings: ClusterSettings, narrowing: Narrowing) {
     this.name = settings.name;
     this.policy = narrow(settings.policy, narrowing);
+    this.ignore = settings.ignore;
     this.#hasSsh = this.policy.allowSsh && settings.ssh !== undefined;
     this.#choices = this.policy.tools.map((choice) => ({ setting: choice.setting, names: chosenNames(choice) }));
   }

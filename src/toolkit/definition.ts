@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
 import { respellNames } from '../cluster/names.ts';
+import type { Ignored } from '../core/settings/ignore.ts';
 import type { Person } from '../guard/confirmation.ts';
 import { redactFields } from '../guard/redaction.ts';
 import type { Jobs, JobsSetting } from '../jobs/jobs.ts';
@@ -23,6 +24,8 @@ export interface Call extends Context {
   /** The form of the named tool that makes changes, as opposed to its read-only form. */
   changingTool(name: string): Promise<Tool | undefined>;
   offers(name: string): boolean;
+  /** The findings that the administrator has accepted on this cluster. */
+  readonly ignore: readonly Ignored[];
 }
 
 export interface Answer {

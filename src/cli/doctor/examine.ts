@@ -17,6 +17,7 @@ import { Service } from '../../service/service.ts';
 import { UsageError } from '../common/flags.ts';
 import { about, type Finding } from './finding.ts';
 import { examineHost } from './hosts.ts';
+import { examineIgnore } from './ignore.ts';
 import { examinePolicy } from './policy.ts';
 import { examineHidden, judgeTools, type ToolVerdict, toolReport } from './tools.ts';
 
@@ -96,10 +97,11 @@ async function examineCluster(cluster: ClusterSettings, around: GatewaySetting):
   if (hosts.length === 0) return { name, usable: false, findings: byHost.flat(), tools: [] };
   const direct = connectToRead({ ...connection, hosts }, around.clock);
   try {
-    const [schema, ssh, policy, tools, hidden] = await Promise.all([
+    const [schema, ssh, policy, ignore, tools, hidden] = await Promise.all([
       examineSchema(direct),
       examineSsh(direct, cluster, around),
       examinePolicy(direct, cluster, around.settings),
+      examineIgnore(direct, cluster),
       attempt(toolReport(around.settings, cluster, direct)),
       examineHidden(direct, cluster),
     ]);
@@ -110,7 +112,15 @@ async function examineCluster(cluster: ClusterSettings, around: GatewaySetting):
     return {
       name,
       usable: rights.status !== 'failed',
-      findings: [...byHost.flat(), schema, ...ssh, ...policy, ...(rights.status === 'failed' ? [] : hidden), rights],
+      findings: [
+        ...byHost.flat(),
+        schema,
+        ...ssh,
+        ...policy,
+        ...ignore,
+        ...(rights.status === 'failed' ? [] : hidden),
+        rights,
+      ],
       tools: tools instanceof Failure ? [] : tools,
     };
   } finally {

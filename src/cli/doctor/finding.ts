@@ -9,6 +9,7 @@ export interface Finding {
     | 'schema'
     | 'ssh'
     | 'policy'
+    | 'ignore'
     | 'tools'
     | 'hidden';
   /** The host or node that the finding is about. */

@@ -9,7 +9,13 @@ import {
 } from '../../core/selector.ts';
 import { absentValues } from '../../core/selector-hints.ts';
 import { joinFirst, plural } from '../../core/text.ts';
-import { describeUnmatched, findUnmatched, wasMeant } from '../../core/unmatched.ts';
+import {
+  describeUnmatched,
+  findUnmatched,
+  type SelectorFacts,
+  type Unmatched,
+  wasMeant,
+} from '../../core/unmatched.ts';
 import { hiddenPools, seesAllGuests } from '../../guard/visibility.ts';
 import { AUDIT } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
@@ -30,19 +36,25 @@ export interface Selection {
   mistakes: string[];
   /** A sentence for each id or name of a plain list that is not exactly one guest. */
   misnamed: string[];
+  /** The selector's values that no guest has. */
+  unmatched(): Unmatched[];
+}
+
+function factsOf({ guests, nodes, pools, storages }: Inventory): SelectorFacts {
+  const jobs = [...(guests[0]?.backupJobs?.keys() ?? [])];
+  return { guests, names: { pool: pools, node: nodes.map(({ node }) => node), storage: storages, backup_job: jobs } };
 }
 
 /** Warns of each exclusion that matches nothing, and returns those that look like typos. */
 async function checkExclusions(
   context: Context,
   selector: Selector,
-  { guests, nodes, pools, storages }: Inventory,
+  inventory: Inventory,
   hidden: readonly string[],
 ): Promise<string[]> {
-  const jobs = [...(guests[0]?.backupJobs?.keys() ?? [])];
-  const names = { pool: pools, node: nodes.map(({ node }) => node), storage: storages, backup_job: jobs };
+  const { guests } = inventory;
   const exclusions = selector.alternatives.flat().filter(({ negated }) => negated);
-  const idle = findUnmatched(selector, exclusions, { guests, names });
+  const idle = findUnmatched(selector, exclusions, factsOf(inventory));
   const seesAll = idle.length > 0 && (await seesAllGuests(context.api));
   return idle.flatMap((unmatched) => {
     const { key, value, isInDoubt, meant } = unmatched;
@@ -91,6 +103,7 @@ export async function judgeGuests(context: Context, inventory: Inventory, select
   const doubts = undecided.length > 0 ? [describeUndecided(inventory, undecided, hidden)] : [];
   for (const doubt of doubts) context.warn(doubt);
   const guests = all.filter((guest) => selects(selector, guest));
+  const known = { ...inventory, guests: all, pools };
   return {
     guests,
     undecided,
@@ -98,6 +111,7 @@ export async function judgeGuests(context: Context, inventory: Inventory, select
     hints: guests.length === 0 ? absentValues(selector, all).slice(0, 3) : [],
     // An interrupted job may already have renamed or destroyed some of its guests.
     misnamed: context.resumed ? [] : checkList(selector, all),
-    mistakes: await checkExclusions(context, selector, { ...inventory, guests: all, pools }, hidden),
+    mistakes: await checkExclusions(context, selector, known, hidden),
+    unmatched: () => findUnmatched(selector, selector.alternatives.flat(), factsOf(known)),
   };
 }

@@ -19,7 +19,7 @@ const SECRETS = new Set(['token_secret', 'password', 'http_token', 'headers']);
  * For these keys an empty value clearly forbids nothing.
  * For others, such as `scope`, it might mean "allow nothing".
  */
-const MAY_BE_EMPTY = new Set(['deny', 'protect', 'node_hosts']);
+const MAY_BE_EMPTY = new Set(['deny', 'protect', 'node_hosts', 'ignore']);
 const HOMES = { top: 'above the first table', clusters: 'under [clusters.NAME]', callers: 'under [callers.NAME]' };
 
 /** What is likely wrong with a line that is not TOML. */
@@ -47,11 +47,22 @@ function isOnlyExclusion(selector: unknown): boolean {
   return /^\s*!/.test(String(selector)) && !/\s[a-z]+\s*:/i.test(String(selector));
 }
 
+/** A table of `ignore` gives each check a selector, a list of them, or true for all its findings. */
+function ignoreEntries(table: Table): unknown[] {
+  return Object.entries(table).flatMap(([check, value]) =>
+    [value].flat().flatMap((item): unknown => {
+      if (typeof item === 'boolean') return item ? check : [];
+      return typeof item === 'string' || typeof item === 'number' ? `${check}=${item}` : item;
+    }),
+  );
+}
+
 /** A TOML value as the text that the variable of the same name would hold. */
 function textOf(key: string, value: unknown): string | undefined {
   if (value === undefined) return undefined;
   if (key === 'headers' && isRecord(value)) return JSON.stringify(value);
   if (key === 'headers' && Array.isArray(value)) return value.join('\n');
+  if (key === 'ignore' && isRecord(value)) return textOf(key, ignoreEntries(value));
   if (SECRETS.has(key) && typeof value !== 'string') throw new Error('expected text in quotes');
   const items: unknown[] =
     key === 'node_hosts' && isRecord(value)
@@ -64,7 +75,7 @@ function textOf(key: string, value: unknown): string | undefined {
     throw new Error(
       'each item of a list adds guests, so one that only excludes adds nearly all. Write "pool:a !tag:b"',
     );
-  const text = items.join(key === 'scope' || key === 'protect' ? '; ' : ',');
+  const text = items.join(['scope', 'protect', 'ignore'].includes(key) ? '; ' : ',');
   if (!trimPasted(text) && !MAY_BE_EMPTY.has(key)) throw new Error('it is empty. Give it a value, or remove the line');
   return text;
 }

@@ -3,6 +3,7 @@ import { type CallerSettings, readCallers } from './callers.ts';
 import { CONNECTION_KEYS, type Connection, readConnection } from './connection.ts';
 import { type ConfigFile, readConfigFile } from './file.ts';
 import { type HttpSettings, readHttp } from './http.ts';
+import { type Ignored, readIgnore } from './ignore.ts';
 import { checkSpelling } from './misspelt.ts';
 import { platformStateDir } from './paths.ts';
 import { readNarrowing, readPolicy } from './policy.ts';
@@ -24,6 +25,8 @@ export interface ClusterSettings {
   name: string;
   connection: Connection;
   policy: Policy;
+  /** The findings that `pve_diagnose` only counts. */
+  ignore: Ignored[];
   /** Absent unless node SSH is enabled. */
   ssh?: SshSettings;
 }
@@ -52,7 +55,7 @@ function readCluster(
       `${source.name('verify_ssl')} is false, which lets anyone on the network path take the login. Prefer ${source.name('fingerprint')}.`,
     );
   }
-  return { name, connection, policy, ssh: policy.allowSsh ? readSsh(source) : undefined };
+  return { name, connection, policy, ignore: readIgnore(source), ssh: policy.allowSsh ? readSsh(source) : undefined };
 }
 
 function readClusters(env: Environment, file: ConfigFile, warnings: string[]): ClusterSettings[] {
@@ -62,7 +65,8 @@ function readClusters(env: Environment, file: ConfigFile, warnings: string[]): C
     const own = readPolicy(source);
     // Clients share the file, so one that has nobody to ask can only say so in its own environment.
     if (limits.confirm === 'repeat' && !source.has('confirm')) own.confirm = 'repeat';
-    return readCluster(name, source, narrow(own, limits), env, warnings);
+    const cluster = readCluster(name, source, narrow(own, limits), env, warnings);
+    return { ...cluster, ignore: [...cluster.ignore, ...readIgnore(environment)] };
   });
   if (environment.has('host')) {
     if (listed.some(({ name }) => name.toLowerCase() === DEFAULT_CLUSTER))

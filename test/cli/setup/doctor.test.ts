@@ -191,3 +191,16 @@ test('the line that doctor uses sends no change', async () => {
   }
   expect(sim.connections).toBe(0);
 });
+
+test('accepted findings are shown as they were read, and mistakes in them are named', async () => {
+  const { examine } = await startClinic();
+  const report = await examine({ PVE_IGNORE: 'agents, backups=tag:prdo node:oak; snapshots=!name:db_a' });
+  expect(render(report, plain)).toContain('"agents", "backups=tag:prdo node:oak"');
+  expect(troubles(report)).toEqual([
+    expect.stringMatching(/^warning ignore: for backups in PVE_IGNORE, tag:prdo .* Did you mean prod\?/),
+    expect.stringMatching(/^warning ignore: for snapshots .* Did you mean db-a\? That entry hides nothing/),
+  ]);
+  expect(troubles(await examine({ PVE_IGNORE: 'backup' }))).toEqual([
+    expect.stringMatching(/^failed settings: .*Did you mean backups\?/),
+  ]);
+});

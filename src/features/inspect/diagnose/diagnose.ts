@@ -9,6 +9,7 @@ import { joinFirst } from '../../../core/text.ts';
 import { type Check, deadNodes, type Target } from './checks/check.ts';
 import { type Draft, finding, SEVERITIES } from './checks/finding.ts';
 import { CHECKS, type Focus } from './focus.ts';
+import { acceptsAll, withoutIgnored } from './ignore.ts';
 import { present, type ToolContext } from './present.ts';
 import { readTarget, type TargetQuery } from './target.ts';
 
@@ -21,6 +22,9 @@ export const diagnosis = z.object({
   /** The findings, worst first. */
   findings: z.array(finding),
   total: z.int(),
+  /** The findings that `PVE_IGNORE` accepts, which are not in `total`. One counts for each guest or login in it. */
+  ignored: z.int().optional(),
+  ignored_by_check: z.record(z.string(), z.int()).optional(),
   /** What could not be checked, or only in part. */
   unchecked: z.array(z.object({ check: z.string(), reason: z.string() })),
 });
@@ -31,14 +35,22 @@ interface Outcome {
   check: string;
   /** This is absent until the check has ended. */
   drafts?: Draft[];
+  ignored?: number;
   gaps: string[];
 }
 
 /** Runs the checks concurrently, and returns their results when all have ended or time is up. */
-async function examine(context: Context, focus: Focus, target: Target, endsAt: number): Promise<Outcome[]> {
+async function examine(
+  context: Context,
+  { ignore }: ToolContext,
+  focus: Focus,
+  target: Target,
+  endsAt: number,
+): Promise<Outcome[]> {
   const { clock, signal } = context;
   const outcomes: Outcome[] = [];
   const run = async (check: Check): Promise<void> => {
+    const entries = ignore.filter((entry) => entry.check === check.name);
     const outcome: Outcome = { check: check.name, gaps: [] };
     outcomes.push(outcome);
     // One check's percentage is dropped, since it is not that of the whole diagnosis.
@@ -49,7 +61,10 @@ async function examine(context: Context, focus: Focus, target: Target, endsAt: n
     };
     const found = await attempt(Promise.resolve(check.run(own, target)));
     if (found instanceof Failure) outcome.gaps.push(found.message);
+    // The findings stand in full if time runs out before it is known which are accepted.
     outcome.drafts = found instanceof Failure ? [] : found;
+    Object.assign(outcome, await withoutIgnored(context, target, entries, outcome.drafts));
+    if (acceptsAll(entries)) outcome.gaps = [];
   };
   await waitAtMost(clock, endsAt - clock.now(), Promise.all(CHECKS[focus].map(run)), signal);
   return outcomes.map((outcome) => (outcome.drafts ? outcome : { ...outcome, gaps: [...outcome.gaps, OUT_OF_TIME] }));
@@ -94,7 +109,7 @@ export async function diagnose(caller: ToolContext, focus: Focus, query: TargetQ
     ...deadNodes(target).map(({ node, why }) => `node ${node} ${why}, so it and its guests were not examined.`),
     ...(hidden ? [hidden] : []),
   ];
-  const outcomes = await examine(context, focus, target, endsAt);
+  const outcomes = await examine(context, caller, focus, target, endsAt);
   const findings = outcomes
     .flatMap(({ check, drafts = [] }) => drafts.map((draft) => present(caller, check, draft)))
     .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
@@ -103,5 +118,10 @@ export async function diagnose(caller: ToolContext, focus: Focus, query: TargetQ
   if (partial.size > 0)
     caller.warn(`these checks are incomplete, and may have missed a fault: ${joinFirst([...partial], 20)}.`);
   const subject = guest ? label(guest) : live.node ? `node ${live.node}` : 'cluster';
-  return { subject, findings, total: findings.length, unchecked };
+  const counts = outcomes.flatMap(({ check, ignored }) => (ignored ? [[check, ignored] as const] : []));
+  const accepted = counts.length > 0 && {
+    ignored: counts.reduce((sum, [, count]) => sum + count, 0),
+    ignored_by_check: Object.fromEntries(counts),
+  };
+  return { subject, findings, total: findings.length, ...accepted, unchecked };
 }

@@ -1,4 +1,5 @@
 import type { Context } from '../../../cluster/context.ts';
+import type { Ignored } from '../../../core/settings/ignore.ts';
 import { inline } from '../../../core/text.ts';
 import type { Draft, Finding } from './checks/finding.ts';
 
@@ -7,6 +8,7 @@ const MOST = { evidence: 6, characters: 300, vmids: 50 };
 export interface ToolContext extends Context {
   /** Whether this server lists the tool. */
   offers(tool: string): boolean;
+  readonly ignore: readonly Ignored[];
 }
 
 /** Why this server would refuse the fix, if it would. */

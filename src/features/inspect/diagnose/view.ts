@@ -2,10 +2,10 @@ import { inline, plural } from '../../../core/text.ts';
 import { type Block, statusWord } from '../../../toolkit/blocks.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import type { Finding } from './checks/finding.ts';
-import { diagnosis } from './diagnose.ts';
+import { type Diagnosis, diagnosis } from './diagnose.ts';
 
-function findingBlocks({ severity, subject, problem, evidence, fix, advice }: Finding): Block[] {
-  const headline = `${subject}: ${problem}`;
+function findingBlocks({ severity, check, subject, problem, evidence, fix, advice }: Finding): Block[] {
+  const headline = `${subject}: ${problem} [${check}]`;
   return [
     ...(inline(headline) === headline ? [statusWord(severity), headline] : [inline(`${severity}: ${headline}`)]),
     ...evidence.map((line) => `  - ${line}`),
@@ -14,11 +14,18 @@ function findingBlocks({ severity, subject, problem, evidence, fix, advice }: Fi
   ];
 }
 
+function summary({ subject, total, ignored, ignored_by_check: counts = {}, unchecked }: Diagnosis): string {
+  const none = `nothing ${ignored ? 'else ' : ''}found${unchecked.length > 0 ? ' in what could be checked' : ''}`;
+  const byCheck = Object.entries(counts).map(([check, count]) => `${check} ${count}`);
+  const accepted = ignored ? `; ${ignored} accepted by PVE_IGNORE and not shown (${byCheck.join(', ')})` : '';
+  return `${subject}: ${total > 0 ? plural(total, 'finding') : none}${accepted}`;
+}
+
 export const view = defineView(diagnosis, {
-  blocks: ({ subject, findings, total, unchecked }) => [
-    `${subject}: ${total > 0 ? plural(total, 'finding') : `nothing found${unchecked.length > 0 ? ' in what could be checked' : ''}`}`,
-    ...findings.flatMap(findingBlocks),
-    ...unchecked.map(({ check, reason }) => `not checked (${check}): ${inline(reason)}`),
+  blocks: (result) => [
+    summary(result),
+    ...result.findings.flatMap(findingBlocks),
+    ...result.unchecked.map(({ check, reason }) => `not checked (${check}): ${inline(reason)}`),
   ],
   shrink(result, room) {
     const { findings, unchecked } = result;

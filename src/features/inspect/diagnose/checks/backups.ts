@@ -2,7 +2,7 @@ import { readBackupAges } from '../../../../cluster/backups/ages.ts';
 import { readEnabledJobs } from '../../../../cluster/backups/backup-jobs.ts';
 import { formatDuration } from '../../../../core/units.ts';
 import type { Check } from './check.ts';
-import { type Draft, onGuests, selectorOf } from './finding.ts';
+import { type Draft, onGuests, selectorOf, selectorWithout } from './finding.ts';
 
 /** This allows for a weekly job, and a day to run it. */
 const RECENT_DAYS = 8;
@@ -33,8 +33,9 @@ export const backups: Check = {
     const report = (stopped: boolean): Draft[] =>
       onGuests(
         signs.filter(({ guest }) => (guest.state === 'stopped') === stopped),
-        (found) => {
-          const select = `backup_age:>${RECENT_DAYS}d !type:template ${stopped ? '' : '!'}state:stopped`;
+        (found, _, leftOut) => {
+          const broad = `backup_age:>${RECENT_DAYS}d !type:template ${stopped ? '' : '!'}state:stopped`;
+          const select = selectorWithout(broad, found, leftOut);
           const fixChanges = found.length <= MOST_TO_BACK_UP;
           return {
             severity: stopped ? 'info' : 'warning',

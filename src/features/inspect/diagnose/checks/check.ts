@@ -2,6 +2,7 @@ import type { Context } from '../../../../cluster/context.ts';
 import { askNodes } from '../../../../cluster/gaps.ts';
 import { type Inventory, type ListedGuest, whyDead } from '../../../../cluster/inventory.ts';
 import type { Scope } from '../../../../cluster/survey/scope.ts';
+import type { CheckName } from '../../../../core/check-names.ts';
 import type { Draft } from './finding.ts';
 
 /** What is being diagnosed. */
@@ -20,7 +21,7 @@ export interface Target {
 
 /** One diagnostic check. Its warnings are reported as things that were not checked. */
 export interface Check {
-  name: string;
+  name: CheckName;
   run(context: Context, target: Target): Draft[] | Promise<Draft[]>;
 }
 
@@ -55,7 +56,7 @@ export async function unlessPartial<T>(
 
 /** Builds a check that runs separately on each live node in question. */
 export function nodeCheck(
-  name: string,
+  name: CheckName,
   what: string,
   inspect: (context: Context, node: string, target: Target) => Promise<Draft[]>,
 ): Check {

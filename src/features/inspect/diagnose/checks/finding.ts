@@ -26,9 +26,16 @@ export const finding = z.object({
 
 export type Finding = z.infer<typeof finding>;
 
+/** The ids of the guests, users and tokens for which a check's findings are accepted. */
+export type Accepted = ReadonlySet<number | string>;
+
 /** A finding as a check returns it, before it is shortened and its fix is checked against the policy. */
 export interface Draft extends Omit<Finding, 'check' | 'vmids'> {
   guests?: readonly ListedGuest[];
+  /** The users or tokens concerned. */
+  logins?: readonly string[];
+  /** What is left of it without the accepted subjects. If this is absent, it stays whole until all are accepted. */
+  without?(accepted: Accepted): Draft[] | Promise<Draft[]>;
   /** Whether the fix changes `guests`. Otherwise it only reads. */
   fixChanges?: boolean;
   /** Whether the fix changes a node. */
@@ -40,22 +47,38 @@ export interface Evidence {
   seen?: string;
 }
 
-/** One finding for all the guests that show the same sign, or none if no guest does. */
+/**
+ * One finding for all the guests that show the same sign, or none if no guest does. `describe` is called again if some
+ * are accepted, so it must speak only of the guests that it is given.
+ */
 export function onGuests(
   signs: readonly Evidence[],
-  describe: (guests: ListedGuest[], first: ListedGuest) => Omit<Draft, 'subject' | 'evidence' | 'guests'>,
+  describe: (
+    guests: ListedGuest[],
+    first: ListedGuest,
+    leftOut: ListedGuest[],
+  ) => Omit<Draft, 'subject' | 'evidence' | 'guests'>,
+  accepted: Accepted = new Set(),
 ): Draft[] {
-  const guests = [...new Set(signs.map(({ guest }) => guest))];
+  const all = [...new Set(signs.map(({ guest }) => guest))];
+  const guests = all.filter(({ vmid }) => !accepted.has(vmid));
   const [first] = guests;
   if (!first) return [];
   const alone = guests.length === 1;
-  const told = signs.flatMap(({ guest, seen }) => (seen ? (alone ? seen : `${label(guest)}: ${seen}`) : []));
+  const told = signs.flatMap(({ guest, seen }) =>
+    seen && !accepted.has(guest.vmid) ? (alone ? seen : `${label(guest)}: ${seen}`) : [],
+  );
   return [
     {
       subject: alone ? label(first) : plural(guests.length, 'guest'),
       evidence: told.length > 0 || alone ? told : [joinFirst(guests.map(label))],
       guests,
-      ...describe(guests, first),
+      without: (ids) => onGuests(signs, describe, ids),
+      ...describe(
+        guests,
+        first,
+        all.filter(({ vmid }) => accepted.has(vmid)),
+      ),
     },
   ];
 }
@@ -81,6 +104,16 @@ export function onNodes(
 
 export function selectorOf(guests: readonly ListedGuest[]): string {
   return `vmid:${guests.map(({ vmid }) => vmid).join(',')}`;
+}
+
+/** Narrows `broad`, which picks both lists, to the first. It names the guests of the shorter list. */
+export function selectorWithout(
+  broad: string,
+  guests: readonly ListedGuest[],
+  leftOut: readonly ListedGuest[],
+): string {
+  if (leftOut.length === 0) return broad;
+  return guests.length <= leftOut.length ? selectorOf(guests) : `${broad} !${selectorOf(leftOut)}`.trim();
 }
 
 /** The severity of a share that is in use, in percent, if it is worth a finding. */

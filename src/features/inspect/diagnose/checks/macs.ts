@@ -55,6 +55,11 @@ function findingOf(mac: string, nics: readonly Nic[]): Draft[] {
           `${label(guest)}: ${key} ${network ? `on ${network}` : 'disconnected'}, ${guest.state}`,
       ),
       guests,
+      without: (accepted) =>
+        findingOf(
+          mac,
+          nics.filter(({ guest }) => !accepted.has(guest.vmid)),
+        ),
       fix: { tool: 'pve_guest', args: { vmid: String(last.vmid) } },
       advice: `${severity === 'info' ? 'Before connecting them, give' : 'Give'} the copy another MAC with pve_configure. Its DHCP address will change, and it may have the same static address inside.`,
     },

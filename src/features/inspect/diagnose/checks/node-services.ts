@@ -42,9 +42,9 @@ export const replication = nodeCheck('replication', 'replication', async ({ api,
       seen: `job ${id} to ${target} failed ${plural(fail_count, 'time')}, ${copy}: ${error ?? 'no reason given'}`,
     };
   });
-  return onGuests(signs, () => ({
+  return onGuests(signs, (_, first) => ({
     severity: 'warning',
     problem: `replication from ${node} fails, so a failover would lose newer data`,
-    advice: `Remove the cause. Proxmox tries again by itself, or at once with: pvesr schedule-now ${shellWord(signs[0]?.id ?? '')}`,
+    advice: `Remove the cause. Proxmox tries again by itself, or at once with: pvesr schedule-now ${shellWord(signs.find(({ guest }) => guest === first)?.id ?? '')}`,
   }));
 });

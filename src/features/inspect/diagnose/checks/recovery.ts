@@ -6,7 +6,7 @@ import { isOffline, isUnknownNode, type ListedGuest } from '../../../../cluster/
 import { formatTime } from '../../../../core/units.ts';
 import { getSyslog } from '../../../../pve/api/logs.ts';
 import type { Check, Target } from './check.ts';
-import { type Draft, type Evidence, onGuests } from './finding.ts';
+import { type Draft, type Evidence, onGuests, selectorWithout } from './finding.ts';
 
 const LOOK_BACK_MS = 7 * 86_400_000;
 const RECOVERED = /recover service '(?:vm|ct):(\d+)' from fenced node '([^']+)' to node/;
@@ -27,12 +27,15 @@ function leftBehind({ api }: Context, node: string, guests: ListedGuest[]): Draf
   });
   const fix = { tool: 'pve_list', args: { node } };
   return [
-    ...onGuests(guests.filter((guest) => !awaitsRecovery(guest)).map(sign), () => ({
+    ...onGuests(guests.filter((guest) => !awaitsRecovery(guest)).map(sign), (stranded, _, leftOut) => ({
       severity: 'critical',
       problem: `stranded on offline node ${node}: nothing will start it elsewhere`,
       fix: api.sshObjection
         ? fix
-        : { tool: 'pve_migrate', args: { vmid: `node:${node}`, recover: true, dry_run: true } },
+        : {
+            tool: 'pve_migrate',
+            args: { vmid: selectorWithout(`node:${node}`, stranded, leftOut), recover: true, dry_run: true },
+          },
       advice: `Bring ${node} back, or give its guests to other nodes with pve_migrate and recover, which needs SSH, or restore a backup to a new id with pve_restore. A node that is only cut off still runs its guests, so make sure that it is off first.`,
     })),
     ...onGuests(guests.filter(awaitsRecovery).map(sign), () => ({
@@ -47,8 +50,8 @@ function leftBehind({ api }: Context, node: string, guests: ListedGuest[]): Draf
 function recovered(node: string, guests: ListedGuest[]): Draft[] {
   return onGuests(
     guests.map((guest) => ({ guest, seen: `now ${guest.state} on ${guest.node}` })),
-    () => ({
-      severity: guests.some(({ ha, state }) => state !== 'running' && !/^(stopped|disabled)$/.test(ha ?? ''))
+    (shown) => ({
+      severity: shown.some(({ ha, state }) => state !== 'running' && !/^(stopped|disabled)$/.test(ha ?? ''))
         ? 'warning'
         : 'info',
       problem: `recovered by HA from offline node ${node}`,

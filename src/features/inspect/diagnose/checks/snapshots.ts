@@ -1,7 +1,7 @@
 import { readSnapshotRows } from '../../../../cluster/survey/snapshots.ts';
 import { formatDuration } from '../../../../core/units.ts';
 import { atMost, type Check } from './check.ts';
-import { onGuests, selectorOf } from './finding.ts';
+import { onGuests, selectorOf, selectorWithout } from './finding.ts';
 
 const OLD_DAYS = 30;
 const MOST_GUESTS = 500;
@@ -17,14 +17,17 @@ export const snapshots: Check = {
       const guest = age > OLD_DAYS * 86_400 && guests.find((each) => each.vmid === vmid);
       return guest ? { guest, seen: `${snapshot} is ${formatDuration(age)} old` } : [];
     });
-    return onGuests(signs, (found) => ({
-      severity: 'info',
-      problem: `snapshots older than ${OLD_DAYS} days, which hold ever more space`,
-      fix: {
-        tool: 'pve_list',
-        args: { kind: 'snapshots', where, ...(found.length <= 20 && { select: selectorOf(found) }) },
-      },
-      advice: 'Ask their owner before deleting them with pve_snapshot: that cannot be undone.',
-    }));
+    return onGuests(signs, (found, _, leftOut) => {
+      const select = found.length <= 20 ? selectorOf(found) : selectorWithout('', found, leftOut);
+      return {
+        severity: 'info',
+        problem: `snapshots older than ${OLD_DAYS} days, which hold ever more space`,
+        fix: {
+          tool: 'pve_list',
+          args: { kind: 'snapshots', where, ...(select && { select }) },
+        },
+        advice: 'Ask their owner before deleting them with pve_snapshot: that cannot be undone.',
+      };
+    });
   },
 };

@@ -142,23 +142,28 @@ export const tasks: Check = {
   name: 'tasks',
   async run(context, target) {
     const failures = await liveFailures(context, target);
-    const newestOfEachType = failures.filter((task) => task === failures.find(({ type }) => type === task.type));
-    const describe = async (newest: FailedTask): Promise<Draft> => {
-      const alike = failures.filter(({ type }) => type === newest.type);
+    const types = [...new Set(failures.map(({ type }) => type))];
+    const describe = async (alike: FailedTask[]): Promise<Draft[]> => {
+      const [newest] = alike;
+      if (!newest) return [];
       const [first = '', ...others] = alike.map(
         (task) =>
           `${alike.length > 1 ? `${subjectOf(task)}, ` : ''}${formatDuration(task.age ?? 0)} ago: ${task.error}`,
       );
       const guests = alike.flatMap(({ guest }) => guest ?? []);
-      return {
-        severity: 'warning',
-        subject: alike.length > 1 ? plural(alike.length, 'task') : subjectOf(newest),
-        problem: `${newest.type} failed, and has not succeeded since`,
-        evidence: [first, ...(await readCauses(context, newest)), ...others],
-        guests: guests.length > 0 ? guests : undefined,
-        fix: { tool: 'pve_logs', args: { handle: newest.upid } },
-      };
+      return [
+        {
+          severity: 'warning',
+          subject: alike.length > 1 ? plural(alike.length, 'task') : subjectOf(newest),
+          problem: `${newest.type} failed, and has not succeeded since`,
+          evidence: [first, ...(await readCauses(context, newest)), ...others],
+          guests: guests.length > 0 ? guests : undefined,
+          fix: { tool: 'pve_logs', args: { handle: newest.upid } },
+          without: (accepted) => describe(alike.filter(({ guest }) => !guest || !accepted.has(guest.vmid))),
+        },
+      ];
     };
-    return [...(await Promise.all(newestOfEachType.map(describe))), ...(await failedInJob(context, target))];
+    const found = await Promise.all(types.map((type) => describe(failures.filter((task) => task.type === type))));
+    return [...found.flat(), ...(await failedInJob(context, target))];
   },
 };
