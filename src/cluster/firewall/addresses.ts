@@ -17,6 +17,9 @@ export interface Network extends Addresses {
 
 export const BITS = { 4: 32, 6: 128 } as const;
 
+/** The addresses that stand for many machines. */
+export const MULTICAST = { 4: '224.0.0.0/4,255.255.255.255', 6: 'ff00::/8' } as const;
+
 export function everyAddress(family: Family): Spans {
   return span(0, (1n << BigInt(BITS[family])) - 1n);
 }

@@ -1,6 +1,6 @@
 import { Failure } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
-import { everyAddress, type Family, parseAddresses } from './addresses.ts';
+import { everyAddress, type Family, MULTICAST, parseAddresses } from './addresses.ts';
 import { guestSteps } from './guest-chain.ts';
 import { hostSteps } from './host-chain.ts';
 import type { Action, Direction, GuestFirewallConfig, HostConfig } from './model.ts';
@@ -62,9 +62,6 @@ const FACTS: Record<Field, string> = {
 /** Past this, what is left of the packet is no longer split up, which can only turn a verdict into `unknown`. */
 const MOST_REGIONS = 500;
 
-/** An unknown address is still that of one machine. */
-const MULTICAST = { 4: '224.0.0.0/4,255.255.255.255', 6: 'ff00::/8' };
-
 function familyOf({ family, source, dest, proto }: Packet): Family {
   const isV6 = proto !== undefined && protocolNumber(proto) === 58;
   return family ?? parseAddresses(source ?? dest ?? '')?.family ?? (isV6 ? 6 : 4);
@@ -75,6 +72,7 @@ function regionOf(packet: Packet, family: Family): Region {
     throw new Failure('invalid_input', `${quote(packet[field])} is no ${field} of an IPv${family} packet.`);
   };
   const addresses = (field: 'source' | 'dest'): Spans => {
+    // An unknown address is still that of one machine.
     const parsed = parseAddresses(packet[field] ?? MULTICAST[family]);
     if (parsed?.family !== family) return refuse(field);
     return packet[field] === undefined ? subtract(everyAddress(family), parsed.spans) : parsed.spans;
@@ -121,9 +119,9 @@ function hitsOf(steps: readonly Step[], packet: Region): Hit[] {
 
 function whyUnknown({ cause, action, doubt, fields }: Hit): string {
   if (cause.kind === 'unread') return cause.text;
-  const does = `${cause.text} ${action === 'ACCEPT' ? 'allows' : 'blocks'} it if it applies`;
+  const does = `${cause.text} may ${{ allowed: 'allow', blocked: 'block', unknown: 'decide' }[verdictOf(action)]} it`;
   const facts = [...new Set(fields)].map((field) => FACTS[field]).join(' and ');
-  return doubt ? `${does}, but ${doubt}` : `${does}, which depends on ${facts}`;
+  return doubt ? `${does}: ${doubt}` : `${does}, depending on ${facts || 'what it does'}`;
 }
 
 function decide(steps: readonly Step[], packet: Region): Decision {

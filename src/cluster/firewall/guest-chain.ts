@@ -2,8 +2,8 @@ import { Failure } from '../../core/errors.ts';
 import { everyAddress, linkLocalOf, parseNetwork } from './addresses.ts';
 import { doubted, matchAll, withAddresses } from './match.ts';
 import { type GuestFirewallConfig, known, type Nic } from './model.ts';
-import { couldNotRead, entriesOf, isReference, membersOf } from './references.ts';
-import { placedRules } from './rules.ts';
+import { type AddressSet, couldNotRead, entriesOf, isReference, membersOf } from './references.ts';
+import { forwardSteps, nftablesGuestSteps } from './nftables.ts';
 import { subtract, union } from './spans.ts';
 import {
   brokenGroupSteps,
@@ -13,6 +13,7 @@ import {
   inputFilterSteps,
   matching,
   ndpSteps,
+  nftablesDoubt,
   policySteps,
   ruleSteps,
   type Step,
@@ -41,7 +42,7 @@ function dhcpStep(chain: GuestChain): Step {
     ({ dhcp = true }) => dhcp,
     matching(chain, { proto: 'udp', sport, dport }),
   );
-  return builtin('dhcp', 'the built-in rule for DHCP (dhcp)', 'ACCEPT', unlessNftables(chain, 'DHCP', match));
+  return builtin('dhcp', 'the built-in rule for DHCP (dhcp)', 'ACCEPT', match);
 }
 
 function macFilterSteps({ guest, family, mac }: GuestChain, nic: Nic | undefined): Step[] {
@@ -57,11 +58,11 @@ function radvStep(chain: GuestChain): Step {
 }
 
 /** The filter is on by the option, or as soon as the NIC has a set. Proxmox adds the addresses that it knows. */
-function ipFilterStep(chain: GuestChain, nic: Nic | undefined): Step {
+function ipFilterSteps(chain: GuestChain, nic: Nic | undefined): Step[] {
   const { guest, family, iface } = chain;
   const name = `ipfilter-${iface}`;
   const entries = entriesOf(guest, name);
-  if (entries instanceof Failure) return unreadStep(chain, couldNotRead(`the IP set ${name}`, entries), 'DROP');
+  if (entries instanceof Failure) return [unreadStep(chain, couldNotRead(`the IP set ${name}`, entries), 'DROP')];
   const implied = [...(nic?.mac ? [linkLocalOf(nic.mac)] : []), ...(nic?.addresses ?? [])].map((cidr) => ({ cidr }));
   const set = membersOf(chain, [...(entries ?? []), { cidr: 'fe80::/10', nomatch: true }, ...implied], family);
   const all = everyAddress(family);
@@ -75,7 +76,16 @@ function ipFilterStep(chain: GuestChain, nic: Nic | undefined): Step {
   );
   const match = entries ? foreign : ifOption(guest.options, ({ ipfilter = false }) => ipfilter, foreign);
   const text = `the IP filter of ${iface} (${entries ? `the IP set ${name}` : 'ipfilter'})`;
-  return builtin('ipfilter', text, 'DROP', unlessNftables(chain, 'the IP filter', match));
+  const step = builtin('ipfilter', text, 'DROP', unlessNftables(chain, 'the IP filter', match));
+  if (!entries || !nftablesDoubt(chain, '')) return [step];
+  // nftables adds nothing to a set that exists, and lets each `nomatch` entry win.
+  const spansOf = (isHole: boolean): AddressSet => {
+    const some = entries.filter(({ nomatch = false }) => nomatch === isHole);
+    return membersOf(chain, some.map((entry) => ({ ...entry, nomatch: false })), family);
+  };
+  const unlisted = subtract(all, subtract(spansOf(false).sure, spansOf(true).possible));
+  const stricter = withAddresses(matchAll(family), 'source', { sure: unlisted, possible: unlisted });
+  return [step, { ...step, match: unlessNftables(chain, 'the IP filter', stricter) }];
 }
 
 /** The IP filter also drops ARP from other addresses. No rule blocks such a packet, but neighbours cannot find the guest. */
@@ -95,25 +105,6 @@ function arpFilterSteps(chain: GuestChain, nic: Nic | undefined): Step[] {
     doubt: `the IP filter of ${iface} drops ARP for this address, so neighbours find the guest only if it routes for it`,
   });
   return [builtin('ipfilter', `the IP filter of ${iface}`, 'DROP', match)];
-}
-
-/** Only nftables obeys `forward` rules and VNet firewalls. They apply whatever the guest's switches say. */
-function forwardSteps(chain: GuestChain, nic: Nic | undefined): Step[] {
-  const { cluster, node, family } = chain;
-  if (!known(node.options)?.nftables) return [];
-  const step = (text: string, match = matchAll(family)): Step =>
-    builtin('nftables', text, 'DROP', doubted(match, `the node uses nftables, where ${text} may apply`));
-  const rules = placedRules({ cluster, node }).flatMap((placed) => {
-    if ('unread' in placed) return step('a forward rule that could not be read');
-    const { rule, skipped, level, pos } = placed;
-    if (skipped || rule.type !== 'forward' || rule.action === 'ACCEPT') return [];
-    return step(`the ${level}'s forward rule ${pos}`, matching({ ...chain, guest: undefined }, rule));
-  });
-  return [
-    ...rules,
-    ...(known(cluster.options)?.policy_forward === 'DROP' ? [step("the cluster's policy_forward (DROP)")] : []),
-    ...(nic?.bridge && !/^vmbr\d/.test(nic.bridge) ? [step(`a VNet firewall of ${nic.bridge}`)] : []),
-  ];
 }
 
 function nicSteps(chain: GuestChain, nic: Nic | undefined): Step[] {
@@ -138,8 +129,9 @@ export function guestSteps(chain: GuestChain): Step[] {
     ...(isInbound ? inputFilterSteps(chain) : []),
     ...switchSteps(chain, 'guest', guest.options),
     ...brokenGroupSteps(chain),
+    ...nftablesGuestSteps(chain),
     dhcpStep(chain),
-    ...(isInbound ? [] : [...macFilterSteps(chain, nic), radvStep(chain), ipFilterStep(chain, nic)]),
+    ...(isInbound ? [] : [...macFilterSteps(chain, nic), radvStep(chain), ...ipFilterSteps(chain, nic)]),
     ...arpFilterSteps(chain, nic),
     ...ndpSteps(chain, guest.options),
     ...ruleSteps(chain),

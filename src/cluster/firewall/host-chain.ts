@@ -1,12 +1,15 @@
 import { isIP } from 'node:net';
 import { Failure } from '../../core/errors.ts';
-import { doubted, matchAll, withAddresses } from './match.ts';
+import { doubted, matchAll, NOTHING, narrow, withAddresses } from './match.ts';
+import { nftablesHostSteps } from './nftables.ts';
+import { span } from './spans.ts';
 import type { HostConfig } from './model.ts';
 import { couldNotRead, localNetworkOf, standardSet } from './references.ts';
 import {
   brokenGroupSteps,
   builtin,
   type Chain,
+  hasHoles,
   inputFilterSteps,
   matching,
   ndpSteps,
@@ -20,15 +23,20 @@ import {
 type HostChain = Chain & HostConfig;
 
 /** SSH, the SPICE proxy, VNC consoles and the API. */
-const ADMIN_PORTS = '22,3128,5900:5999,8006';
-const MIGRATION_PORTS = '60000:60050';
-const COROSYNC = { proto: 'udp', dport: '5404:5405' };
+export const ADMIN_PORTS = '22,3128,5900:5999,8006';
+export const MIGRATION_PORTS = '60000:60050';
+export const COROSYNC = { proto: 'udp', dport: '5404:5405' };
+/** Both backends let this port in. */
+const SHARED_COROSYNC_PORT = { dport: span(5405) };
 
-function managementStep(chain: HostChain): Step {
-  const ports = matching(chain, { proto: 'tcp', dport: `${ADMIN_PORTS},${MIGRATION_PORTS}` });
-  const match = withAddresses(ports, 'source', standardSet(chain, 'management', chain.family));
+function managementSteps(chain: HostChain): Step[] {
+  const members = standardSet(chain, 'management', chain.family);
   const text = 'the built-in rule for the local network and the IP set management';
-  return builtin('management', text, 'ACCEPT', unlessNftables(chain, 'its built-in rules', match));
+  return [ADMIN_PORTS, MIGRATION_PORTS].map((dport) => {
+    const match = withAddresses(matching(chain, { proto: 'tcp', dport }), 'source', members);
+    const isAlike = dport === ADMIN_PORTS && !hasHoles(chain, '+management');
+    return builtin('management', text, 'ACCEPT', isAlike ? match : unlessNftables(chain, 'its built-in rules', match));
+  });
 }
 
 function localNetworkStep(chain: HostChain): Step {
@@ -54,7 +62,11 @@ function corosyncSteps(chain: HostChain): Step[] {
           const doubt = name && `only the node knows the address of corosync's link ${name}`;
           return doubted(matching(chain, { ...COROSYNC, source, dest }), doubt);
         });
-  return matches.map((match) => builtin('corosync', 'the built-in rule for corosync', 'ACCEPT', match));
+  const text = 'the built-in rule for corosync';
+  return matches.flatMap((match) => [
+    builtin('corosync', text, 'ACCEPT', chain.direction === 'in' ? narrow(match, SHARED_COROSYNC_PORT) : NOTHING),
+    builtin('corosync', text, 'ACCEPT', unlessNftables(chain, 'its built-in rules', match)),
+  ]);
 }
 
 /** What a node does with a new connection of its own, in order. */
@@ -66,12 +78,13 @@ export function hostSteps(chain: HostChain): Step[] {
     ...switchSteps(chain, 'cluster', cluster.options),
     ...switchSteps(chain, 'node', node.options),
     ...(iface === 'lo' ? [builtin('loopback', 'the built-in rule for loopback', 'ACCEPT', matchAll(family))] : []),
+    ...nftablesHostSteps(chain, ADMIN_PORTS),
     ...ndpSteps(chain, node.options),
     ...(isInbound ? inputFilterSteps(chain) : []),
     builtin('igmp', 'the built-in rule for IGMP', 'ACCEPT', igmp),
     ...brokenGroupSteps(chain),
     ...ruleSteps(chain),
-    isInbound ? managementStep(chain) : localNetworkStep(chain),
+    ...(isInbound ? managementSteps(chain) : [localNetworkStep(chain)]),
     ...corosyncSteps(chain),
     ...policySteps(chain, 'cluster', cluster.options),
   ];

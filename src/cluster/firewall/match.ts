@@ -16,7 +16,7 @@ export interface Match {
   doubt?: string;
 }
 
-const NOTHING: Match = { sure: [], possible: [] };
+export const NOTHING: Match = { sure: [], possible: [] };
 
 const FAMILY_OF_PROTOCOL = new Map([
   ['icmp', 4],
@@ -34,7 +34,7 @@ export function doubted(match: Match, doubt: string | undefined): Match {
   return doubt ? { sure: [], possible: match.possible, doubt } : match;
 }
 
-function narrow(match: Match, part: Partial<Region>): Match {
+export function narrow(match: Match, part: Partial<Region>): Match {
   const within = (regions: readonly Region[]): Region[] => regions.flatMap((region) => overlap(region, part) ?? []);
   return { ...match, sure: within(match.sure), possible: within(match.possible) };
 }

@@ -1,7 +1,7 @@
 import { Failure } from '../../core/errors.ts';
 import type { FirewallOptions } from '../../pve/api/firewall.ts';
-import { type Family, parseAddresses } from './addresses.ts';
-import { type Criteria, doubted, type Match, matchAll, matchOf, withAddresses } from './match.ts';
+import { type Family, MULTICAST } from './addresses.ts';
+import { type Criteria, doubted, type Match, matchAll, matchOf, NOTHING, withAddresses } from './match.ts';
 import { type Action, type Direction, isSwitchedOn, known, type Part, policyOf, toAction } from './model.ts';
 import { couldNotRead, entriesOf, standardSet } from './references.ts';
 import {
@@ -67,12 +67,16 @@ export function unreadStep({ family }: Chain, text: string, action?: Action): St
   return { cause: { kind: 'unread', text }, action, match: doubted(matchAll(family), text) };
 }
 
-/** Marks a match as doubtful where the node may run nftables, which treats `what` in another way. */
-export function unlessNftables({ node }: Chain, what: string, match: Match): Match {
+/** Gives a doubt if the node may run nftables, which treats `what` in another way. */
+export function nftablesDoubt({ node }: Chain, what: string): string | undefined {
   const options = node?.options;
   if (options instanceof Failure)
-    return doubted(match, `${couldNotRead("the node's options", options)}, and nftables may differ in ${what}`);
-  return options?.nftables ? doubted(match, `the node uses nftables, which may differ in ${what}`) : match;
+    return `${couldNotRead("the node's options", options)}, and nftables may differ in ${what}`;
+  return options?.nftables ? `the node is set to use nftables, which may differ in ${what}` : undefined;
+}
+
+export function unlessNftables(chain: Chain, what: string, match: Match): Match {
+  return doubted(match, nftablesDoubt(chain, what));
 }
 
 /** Gives the match of a built-in rule that an option turns on or off. `match` is for when it is on. */
@@ -82,7 +86,7 @@ export function ifOption(
   match: Match,
 ): Match {
   if (options instanceof Failure) return doubted(match, couldNotRead("the firewall's options", options));
-  return isOn(options) ? match : { sure: [], possible: [] };
+  return isOn(options) ? match : NOTHING;
 }
 
 export function switchSteps(chain: Chain, level: Level, options: Part<FirewallOptions>): Step[] {
@@ -96,7 +100,7 @@ export function switchSteps(chain: Chain, level: Level, options: Part<FirewallOp
 export function inputFilterSteps(chain: Chain): Step[] {
   const { family, node } = chain;
   const listed = withAddresses(matchAll(family), 'source', standardSet(chain, 'blacklist', family));
-  const forged = matching(chain, { source: '224.0.0.0/4,255.255.255.255' });
+  const forged = matching(chain, { source: MULTICAST[4] });
   const isFiltered = (options: FirewallOptions): boolean => options.nosmurfs !== false;
   return [
     builtin('blacklist', "the cluster's IP set blacklist", 'DROP', unlessNftables(chain, 'the blacklist', listed)),
@@ -116,7 +120,7 @@ export function ndpSteps(chain: Chain, options: Part<FirewallOptions>): Step[] {
       const isOn = ({ ndp = true, radv = false }: FirewallOptions): boolean => ndp && (radv || !needsRadv);
       const match = ifOption(options, isOn, matching(chain, { proto: 'icmpv6', dport: type }));
       const text = 'the built-in rule for neighbour discovery (ndp)';
-      return builtin('ndp', text, 'ACCEPT', unlessNftables(chain, 'neighbour discovery', match));
+      return builtin('ndp', text, 'ACCEPT', match);
     },
   );
 }
@@ -129,12 +133,12 @@ function interfaceDoubt({ iface, guest }: Chain, wanted: string | undefined): st
   return areCards && `${wanted} may be another name of the interface ${iface}`;
 }
 
-/** Whether a rule names something that nftables resolves in its own way: a set with holes, or an unscoped name. */
-function mayResolveDifferently(chain: Chain, text = ''): boolean {
+/** In nftables a `nomatch` entry always wins, while in iptables a narrower entry wins over it. */
+export function hasHoles(chain: Chain, text = ''): boolean {
   const name = /^\+(?:\w+\/)?(.+)$/.exec(text)?.[1];
   if (!name) return false;
   const sets = [chain.guest, chain.cluster].map((book) => (book && known(entriesOf(book, name))) ?? []);
-  return name === 'management' || sets.some((entries) => entries.some(({ nomatch }) => nomatch));
+  return sets.some((entries) => entries.some(({ nomatch }) => nomatch));
 }
 
 export function ruleSteps(chain: Chain): Step[] {
@@ -146,7 +150,7 @@ export function ruleSteps(chain: Chain): Step[] {
     const { rule, skipped } = placed;
     if (skipped || rule.type !== direction) return [];
     let match = doubted(matchOf(namesFor(chain, placed), rule, family), doubt);
-    if ([rule.source, rule.dest].some((text) => mayResolveDifferently(chain, text)))
+    if ([rule.source, rule.dest].some((text) => hasHoles(chain, text)))
       match = unlessNftables(chain, 'the members of that IP set', match);
     return [{ cause: { kind: 'rule', ...placed, text: describeRule(placed) }, action: toAction(rule.action), match }];
   });
@@ -162,8 +166,8 @@ export function brokenGroupSteps(chain: Chain): Step[] {
 }
 
 const VITAL_ICMP = {
-  4: { proto: 'icmp', types: ['fragmentation-needed', 'time-exceeded'], multicast: '224.0.0.0/4,255.255.255.255' },
-  6: { proto: 'icmpv6', types: ['destination-unreachable', 'time-exceeded', 'packet-too-big'], multicast: 'ff00::/8' },
+  4: { proto: 'icmp', types: ['fragmentation-needed', 'time-exceeded'] },
+  6: { proto: 'icmpv6', types: ['destination-unreachable', 'time-exceeded', 'packet-too-big'] },
 };
 
 /** A policy that blocks still lets the ICMP errors pass that connections depend on, unless they go to many. */
@@ -177,11 +181,10 @@ export function policySteps(chain: Chain, level: 'cluster' | 'guest', options: P
   const action = policyOf(options, direction);
   const cause = { kind: 'policy', level, text: `the ${level}'s policy_${direction} (${action})` } as const;
   if (action === 'ACCEPT') return [{ cause, action, match }];
-  const { proto, types, multicast } = VITAL_ICMP[family];
-  const many = parseAddresses(multicast)?.spans ?? [];
-  const exceptions = types.map((dport) => unlessNftables(chain, 'ICMP errors', matching(chain, { proto, dport })));
+  const { proto, types } = VITAL_ICMP[family];
+  const exceptions = types.map((dport) => matching(chain, { proto, dport }));
   return [
-    { cause, action: 'DROP', match: withAddresses(match, 'dest', { sure: many, possible: many }) },
+    { cause, action: 'DROP', match: matching(chain, { dest: MULTICAST[family] }) },
     ...exceptions.map((each) => builtin('icmp', 'the built-in rule for ICMP errors', 'ACCEPT', each)),
     { cause, action, match },
   ];
