@@ -2,8 +2,8 @@ import { Failure } from '../../core/errors.ts';
 import { everyAddress, linkLocalOf, parseNetwork } from './addresses.ts';
 import { doubted, matchAll, withAddresses } from './match.ts';
 import { type GuestFirewallConfig, known, type Nic } from './model.ts';
-import { type AddressSet, couldNotRead, entriesOf, isReference, membersOf } from './references.ts';
 import { forwardSteps, nftablesGuestSteps } from './nftables.ts';
+import { type AddressSet, couldNotRead, entriesOf, isReference, membersOf } from './references.ts';
 import { subtract, union } from './spans.ts';
 import {
   brokenGroupSteps,
@@ -81,7 +81,11 @@ function ipFilterSteps(chain: GuestChain, nic: Nic | undefined): Step[] {
   // nftables adds nothing to a set that exists, and lets each `nomatch` entry win.
   const spansOf = (isHole: boolean): AddressSet => {
     const some = entries.filter(({ nomatch = false }) => nomatch === isHole);
-    return membersOf(chain, some.map((entry) => ({ ...entry, nomatch: false })), family);
+    return membersOf(
+      chain,
+      some.map((entry) => ({ ...entry, nomatch: false })),
+      family,
+    );
   };
   const unlisted = subtract(all, subtract(spansOf(false).sure, spansOf(true).possible));
   const stricter = withAddresses(matchAll(family), 'source', { sure: unlisted, possible: unlisted });

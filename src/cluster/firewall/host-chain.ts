@@ -1,10 +1,10 @@
 import { isIP } from 'node:net';
 import { Failure } from '../../core/errors.ts';
 import { doubted, matchAll, NOTHING, narrow, withAddresses } from './match.ts';
-import { nftablesHostSteps } from './nftables.ts';
-import { span } from './spans.ts';
 import type { HostConfig } from './model.ts';
+import { nftablesHostSteps } from './nftables.ts';
 import { couldNotRead, localNetworkOf, standardSet } from './references.ts';
+import { span } from './spans.ts';
 import {
   brokenGroupSteps,
   builtin,

@@ -33,11 +33,20 @@ export function switchForce(level: Level, options: Part<FirewallOptions>): Force
 
 /** Holds if it does on any of the nodes. */
 function onAny(nodes: readonly NodeFirewall[], holds: (options: FirewallOptions) => boolean, fault: string): Force {
-  const answers = nodes.map(({ node, options }) => ({ node, holds: options instanceof Failure ? undefined : holds(options) }));
+  const answers = nodes.map(({ node, options }) => ({
+    node,
+    holds: options instanceof Failure ? undefined : holds(options),
+  }));
   const named = (value: boolean | undefined): string =>
     joinFirst(answers.filter((answer) => answer.holds === value).map(({ node }) => node));
-  const reasons = [named(false) && `${fault} on ${named(false)}`, named(undefined) && `the options of ${named(undefined)} could not be read`];
-  return { state: named(true) ? 'yes' : named(undefined) ? 'unknown' : 'no', why: reasons.filter(Boolean).join('; ') || undefined };
+  const reasons = [
+    named(false) && `${fault} on ${named(false)}`,
+    named(undefined) && `the options of ${named(undefined)} could not be read`,
+  ];
+  return {
+    state: named(true) ? 'yes' : named(undefined) ? 'unknown' : 'no',
+    why: reasons.filter(Boolean).join('; ') || undefined,
+  };
 }
 
 /** Whether host rules take effect on any of the nodes. */

@@ -111,15 +111,20 @@ function ownTrafficRows(cluster: ClusterFirewall, nodes: readonly NodeFirewall[]
     accept('in', { proto: 'tcp', dport: `${ADMIN_PORTS},${MIGRATION_PORTS}`, source }, 'management'),
     ...corosync('in', 'source'),
     ...(isOutClosed
-      ? [accept('out', { proto: 'tcp', dport: ADMIN_PORTS, dest: local.join(',') }, 'management'), ...corosync('out', 'dest')]
+      ? [
+          accept('out', { proto: 'tcp', dport: ADMIN_PORTS, dest: local.join(',') }, 'management'),
+          ...corosync('out', 'dest'),
+        ]
       : []),
   ];
 }
 
 /** The rows for the nodes' own traffic: each node's rules, and then the cluster's. */
 export function hostRows(cluster: ClusterFirewall, nodes: readonly NodeFirewall[]): Row[] {
-  const forceOn = (some: readonly NodeFirewall[]) => (placed: PlacedRule): Force =>
-    allOf([hostForce(cluster, some), ...(placed.rule.type === 'forward' ? [forwardForce(some)] : [])]);
+  const forceOn =
+    (some: readonly NodeFirewall[]) =>
+    (placed: PlacedRule): Force =>
+      allOf([hostForce(cluster, some), ...(placed.rule.type === 'forward' ? [forwardForce(some)] : [])]);
   const force = hostForce(cluster, nodes);
   const forward = known(cluster.options)?.policy_forward;
   const forwardRow = { type: 'policy', direction: 'forward', action: forward };

@@ -18,7 +18,19 @@ import { guestRows, hostRows } from './firewall-rows.ts';
 import type { Listing } from './listing.ts';
 
 const OWNER_COLUMNS = ['scope', 'vmid', 'name', 'node'];
-const RULE_COLUMNS = ['type', 'pos', 'group', 'direction', 'action', 'macro', 'proto', 'dport', 'sport', 'source', 'dest'];
+const RULE_COLUMNS = [
+  'type',
+  'pos',
+  'group',
+  'direction',
+  'action',
+  'macro',
+  'proto',
+  'dport',
+  'sport',
+  'source',
+  'dest',
+];
 const COLUMNS = [...OWNER_COLUMNS, ...RULE_COLUMNS, 'iface', 'in_force', 'why', 'comment'];
 
 type Gap = readonly [what: string, why: Failure];
@@ -50,7 +62,10 @@ async function hasFirewall({ api }: Context, guest: ListedGuest): Promise<boolea
 }
 
 /** Without a selector, guests that have no firewall of their own are left out. */
-async function readGuests(context: Context, scope: Scope): Promise<{ guests: [ListedGuest, GuestFirewall][]; gaps: Gap[] }> {
+async function readGuests(
+  context: Context,
+  scope: Scope,
+): Promise<{ guests: [ListedGuest, GuestFirewall][]; gaps: Gap[] }> {
   const [answers] = await Promise.all([
     askGuests(context, scope, 'firewall rules', async (guest) =>
       scope.select || (await hasFirewall(context, guest)) ? readGuestFirewall(context.api, guest) : undefined,
@@ -58,7 +73,9 @@ async function readGuests(context: Context, scope: Scope): Promise<{ guests: [Li
     warnOfHiddenGuests(context),
   ]);
   const gaps = [...answers].flatMap(([{ vmid }, firewall]) =>
-    gapsIn([firewall?.options, firewall?.rules, firewall?.ipsets, firewall?.nics].map((part) => [`guest ${vmid}`, part])),
+    gapsIn(
+      [firewall?.options, firewall?.rules, firewall?.ipsets, firewall?.nics].map((part) => [`guest ${vmid}`, part]),
+    ),
   );
   const unanswered = new Failure('failed', 'it did not answer.');
   const guests = scope.guests.flatMap((guest): [ListedGuest, GuestFirewall][] => {
@@ -76,7 +93,9 @@ export async function listFirewall(context: Context, scope: Scope): Promise<List
     withHosts ? readNodes(context, scope) : [],
     scope.select || !scope.node ? readGuests(context, scope) : { guests: [], gaps: [] },
   ]);
-  const nodeGaps = nodes.flatMap(({ node, options, rules }) => gapsIn([options, rules].map((part) => [`node ${node}`, part])));
+  const nodeGaps = nodes.flatMap(({ node, options, rules }) =>
+    gapsIn([options, rules].map((part) => [`node ${node}`, part])),
+  );
   warnOfGaps(
     context,
     [...clusterGaps(cluster, withHosts), ...nodeGaps, ...gaps],

@@ -6,6 +6,7 @@ import { listBackupJobs } from './backup-jobs.ts';
 import { listBackups } from './backups.ts';
 import { listChanges } from './changes.ts';
 import { listDisks } from './disks.ts';
+import { listFirewall } from './firewall.ts';
 import { listGuests } from './guests.ts';
 import { listHa } from './ha.ts';
 import { listImages } from './images.ts';
@@ -44,6 +45,7 @@ const KINDS = {
   updates: kind(listUpdates, []),
   ha: kind(listHa, ['select'], 'guests'),
   replication: kind(listReplication, ['select']),
+  firewall: kind(listFirewall, ['select']),
   // The journal is ours, so it can be read while Proxmox is down.
   changes: { takes: ['select'], list: listChanges },
 } satisfies Record<string, Kind>;

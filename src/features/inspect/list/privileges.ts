@@ -8,6 +8,7 @@ export const PRIVILEGES = {
   backups: TO_SEE.backups,
   backupJobs: TO_SEE.cluster,
   ha: TO_SEE.cluster,
+  firewall: { level: 'read', cluster: TO_SEE.cluster.cluster, node: TO_SEE.nodes.node, guest: TO_SEE.guests.guest },
   pools: TO_SEE.pools,
   networks: TO_SEE.bridges,
   updates: TO_SEE.updates,

@@ -79,9 +79,9 @@ export const listTool = defineReading({
   name: 'pve_list',
   title: 'List guests, storage, backups, tasks and more',
   description:
-    "List the cluster's guests, nodes, storages, backups, tasks or another `kind`, in pages. For one guest in depth use pve_guest; for load history, pve_metrics. `select` picks the guests that match all its terms, and so their disks, backups, snapshots or tasks. `where` then filters by any column with =, !=, < or >. Rows may be 10 s old. Guests include templates. Warnings name whatever cannot be read, and any missing privilege.",
+    "List the cluster's guests, nodes, storages, backups, tasks or another `kind`, in pages. For one guest in depth use pve_guest; for load history, pve_metrics. `select` picks the guests that match all its terms, and so their disks, backups, snapshots, tasks or firewall rules. `where` then filters by any column with =, !=, < or >. Rows may be 10 s old. Guests include templates. Warnings name whatever cannot be read, and any missing privilege.",
   returns:
-    'Main columns of guests: vmid, name, node, type, state, cpu (%), mem, maxmem (bytes), uptime, tags, pool. Storages: storage, type, usage (%), avail. Nodes: node, state, cpu, mem. Disks, images and backups: volid, node, size. Snapshots: vmid, snapshot, age. Tasks: upid, type, vmid, result, age. HA: vmid, wanted, state, group, rules. Replication: id, target, state, age, failures. Changes: change, tool, undoable. A row leaves out empty columns.',
+    'Main columns of guests: vmid, name, node, type, state, cpu (%), mem, maxmem (bytes), uptime, tags, pool. Storages: storage, type, usage (%), avail. Nodes: node, state, cpu, mem. Disks, images and backups: volid, node, size. Snapshots: vmid, snapshot, age. Tasks: upid, type, vmid, result, age. HA: vmid, wanted, state, group, rules. Replication: id, target, state, age, failures. Firewall, in order of evaluation: scope, pos, group, direction, action, dport, source, in_force, why. Changes: change, tool, undoable. A row leaves out empty columns.',
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main)} for guests.`,
   parameters,
