@@ -131,6 +131,7 @@ export const CASES: Record<string, Record<string, Case>> = {
     backups: { ...listing('backups'), fuller: ['storages'] },
     backupJobs: listing('backup_jobs'),
     ha: listing('ha'),
+    firewall: listing('firewall'),
     pools: listing('pools'),
     networks: listing('networks'),
     updates: listing('updates'),
