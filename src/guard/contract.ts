@@ -29,6 +29,8 @@ export function kindOf({ line, address, params, effects, newGuest }: Judgement, 
   if (line.endsWith('/vzdump') || newGuest?.overwrites) names.push('vmid');
   if (line.endsWith('/clone')) names.push('snapname');
   if (/^POST \/nodes\/[^/]+\/status$/.test(line)) names.push('command');
+  if (line === 'PUT /access/acl') names.push('path', 'roles', 'users', 'groups', 'tokens', 'propagate', 'delete');
+  if (line === 'POST /access/users') names.push('userid');
   const values = names.sort().flatMap((name) => (params.text(name) ? `${name}=${params.text(name)}` : []));
   // A guest that the job has made holds nobody's data, so only the `admin` effect counts for it.
   const reach = [...effects].filter((effect) => !isOwn || effect === 'admin').sort();

@@ -43,6 +43,8 @@ export class Jobs {
   readonly #runs = new Map<string, Run>();
   /** Runs that are over. They are kept, and report their jobs' results, until their endings are on disk. */
   readonly #ended = new Set<Run>();
+  /** Results with a secret that is not stored, until the caller who was given their handle has asked for them once. */
+  readonly #unheard = new Map<string, Ending>();
   readonly #sweeper: Sweeper;
   readonly #closing = new AbortController();
   readonly #heartbeat: Heartbeat;
@@ -205,8 +207,12 @@ export class Jobs {
       call?.takeHandle(record);
       return running(record, percent);
     };
-    const ended = (record: JobRecord, ending: Ending): Result | 'over' =>
-      call && !call.isAnsweredBy(record, ending) ? 'over' : resultOf(ending);
+    const ended = (record: JobRecord, ending: Ending): Result | 'over' => {
+      if (call && !call.isAnsweredBy(record, ending)) return 'over';
+      const whole = this.#unheard.get(id) ?? ending;
+      this.#unheard.delete(id);
+      return resultOf(whole);
+    };
 
     for (;;) {
       const run = this.#runs.get(id);
@@ -276,10 +282,19 @@ export class Jobs {
     this.#runs.set(record.id, run);
     void run.ended.then((outcome) => {
       if (outcome instanceof Rejection && first) quietly(() => JobRecord.discard(state, record.id));
+      if ('result' in outcome && operation.withoutSecrets) this.#keepIfUnheard(record, outcome, operation);
       this.#ended.add(run);
       this.#retireEnded();
     });
     return run;
+  }
+
+  #keepIfUnheard(record: JobRecord, ending: { result: Result }, { withoutSecrets }: ReplayableOperation): void {
+    quietly(() => {
+      const isAwaited = record.lastAnswer(this.setting.clock.now()).status === 'running';
+      if (isAwaited && digestOf(withoutSecrets?.(ending.result)) !== digestOf(ending.result))
+        this.#unheard.set(record.id, ending);
+    });
   }
 
   #retireEnded(): void {

@@ -12,11 +12,11 @@ export const LEVEL_SUMMARIES: Record<Level, string> = {
   read: 'look at guests, nodes, storage and logs; change nothing',
   operate: 'also start, stop, snapshot, back up, migrate, and run commands in guests',
   provision: 'also create, clone, configure, restore and delete guests',
-  admin: 'also update and reboot nodes, and manage HA, backup jobs, the firewall and pools',
+  admin: 'also update and reboot nodes, and manage HA, backup jobs, the firewall, pools, users and permissions',
 };
 
 export const ADMIN_CAUTION =
-  'A token of the level admin can power nodes off, change their network and firewall, delete any volume or storage, and widen its own role. Guard it like the root password.';
+  'A token of the level admin can power nodes off, change their network and firewall, delete any volume or storage, give anyone any right, and widen its own role. Guard it like the root password.';
 
 export const NO_ADMIN_FOR_POOL =
   'the level admin acts on nodes and on the whole cluster, so it cannot be limited to a pool. Leave out --pool, or choose --level provision';

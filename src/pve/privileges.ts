@@ -40,6 +40,9 @@ export const PRIVILEGE_NAMES = [
   'Sys.Console',
   'Sys.Modify',
   'Sys.PowerMgmt',
+  'Permissions.Modify',
+  'User.Modify',
+  'Realm.AllocateUser',
 ] as const;
 
 export type Privilege = (typeof PRIVILEGE_NAMES)[number];

@@ -1,3 +1,4 @@
+import { accessTool } from '../features/access/access/tool.ts';
 import { apiDescribeTool } from '../features/api/describe/tool.ts';
 import { apiReadTool, apiTool } from '../features/api/request/tool.ts';
 import { apiSearchTool } from '../features/api/search/tool.ts';
@@ -61,6 +62,7 @@ export const TOOLS: readonly Tool[] = [
   guestFileTool,
   nodeSshTool,
   consoleTool,
+  accessTool,
   cancelTool,
   undoTool,
 ];

@@ -69,14 +69,19 @@ function toEntry({
   };
 }
 
+/** The entries that the login may see. `readAccess` also tells whether those are all. */
+export async function readEntries({ api }: Context): Promise<AclEntry[]> {
+  return (await getAcl(api)).map(toEntry);
+}
+
 /** Reads users, tokens, groups, roles, pools and the ACL. */
 export async function readAccess(context: Context): Promise<Reading<AccessConfig, AccessGap>> {
   const { api } = context;
-  const [granted, userRows, groups, acl, roles, pools] = await Promise.all([
+  const [granted, userRows, groups, entries, roles, pools] = await Promise.all([
     getPermissions(api),
     getUsers(api, { full: true }),
     getGroups(api),
-    getAcl(api),
+    readEntries(context),
     getRoles(api),
     readPools(context),
   ]);
@@ -104,7 +109,7 @@ export async function readAccess(context: Context): Promise<Reading<AccessConfig
     users: new Map(users.map((user) => [user.id, user])),
     tokens: new Map(tokens.map((token) => [token.id, token])),
     groups: new Set([...groups.map(({ groupid }) => groupid), ...users.flatMap((user) => user.groups)]),
-    entries: acl.map(toEntry),
+    entries,
     roles: new Map(roles.map(({ roleid, privs }) => [roleid, splitList(privs)])),
   };
   const gaps = (['users', 'entries', 'pools'] as const).flatMap((part) => gapsIn(part, api.login, granted));

@@ -2,6 +2,7 @@ import type { Context } from '../../../cluster/context.ts';
 import { watchingNodes } from '../../../cluster/node-watch.ts';
 import { type ListQuery, openScope, type Scope, type Shown } from '../../../cluster/survey/scope.ts';
 import { Failure } from '../../../core/errors.ts';
+import { listAccess } from './access.ts';
 import { listBackupJobs } from './backup-jobs.ts';
 import { listBackups } from './backups.ts';
 import { listChanges } from './changes.ts';
@@ -46,6 +47,7 @@ const KINDS = {
   ha: kind(listHa, ['select'], 'guests'),
   replication: kind(listReplication, ['select']),
   firewall: kind(listFirewall, ['select']),
+  access: kind(listAccess, ['select']),
   // The journal is ours, so it can be read while Proxmox is down.
   changes: { takes: ['select'], list: listChanges },
 } satisfies Record<string, Kind>;

@@ -9,6 +9,7 @@ export const PRIVILEGES = {
   backupJobs: TO_SEE.cluster,
   ha: TO_SEE.cluster,
   firewall: { level: 'read', cluster: TO_SEE.cluster.cluster, node: TO_SEE.nodes.node, guest: TO_SEE.guests.guest },
+  access: TO_SEE.cluster,
   pools: TO_SEE.pools,
   networks: TO_SEE.bridges,
   updates: TO_SEE.updates,
