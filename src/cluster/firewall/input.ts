@@ -64,6 +64,7 @@ function meansAll(text: string): boolean {
 export function parseProtocolInput(typed: string): string | undefined {
   const text = tidy(typed, 'protocol').toLowerCase();
   if (meansAll(text)) return undefined;
+  if (/^(both|(tcp|udp)\W+(and )?(tcp|udp))$/.test(text)) refuse('a rule has one protocol. Make one call for each.');
   return (
     protocolNamed(text) ??
     refuse(
@@ -84,6 +85,8 @@ function portsOf(item: string, proto: string): Spans {
     const names = [...SERVICES.keys(), ...MACRO_NAMES.map((name) => name.toLowerCase())];
     refuse(`${quote(item)} is not a port or a known service. ${PORT_FORMS}${didYouMean(item, names)}`);
   }
+  // `8,080` is more likely 8080 than the ports 8 and 80.
+  if (/^0\d/.test(first)) refuse(`${quote(item)} has a leading zero. Write a port without one, and without a separator.`);
   const [from, to] = [Number(first), Number(last)];
   if ([from, to].some((port) => port < 1 || port > 65_535)) refuse(`${quote(item)} is outside the ports 1 to 65535.`);
   if (from > to) refuse(`the range ${item} runs backwards. Did you mean ${to}-${from}?`);
@@ -127,7 +130,10 @@ function ofIcmp(proto: string, typed: string): Traffic {
 /** Takes the protocols out of `443/tcp`, `tcp/443`, `tcp:443` and `tcp 443`. */
 function splitProtocols(text: string): { items: string[]; protocols: string[] } {
   const words = itemsOf(text.replaceAll('/', ' ').replace(/\b(tcp|udp|sctp):/g, '$1 '));
-  const isProtocol = (word: string): boolean => /^[a-z]/.test(word) && word !== 'ping' && !!protocolNamed(word);
+  const isProtocol = (word: string): boolean => /^[a-z]/.test(word) && !macroNamed(word) && !!protocolNamed(word);
+  const marked = itemsOf(text).map((item) => /\/[a-z]/.test(item));
+  if (marked.includes(true) && !marked.at(-1))
+    refuse(`${quote(text)} gives a protocol for only some of its ports. Make one call for each protocol.`);
   if (/\/(\d|$)/.test(text.replace(/[a-z][a-z\d]*\/(?=\d)/g, '')) || text.startsWith('/'))
     refuse(`${quote(text)} is not a port. ${PORT_FORMS}`);
   return {
@@ -147,7 +153,8 @@ export function parseTraffic(port: string | number | undefined, proto?: string):
   const text = tidy(String(port ?? ''), 'port').toLowerCase();
   const { items, protocols } = splitProtocols(meansAll(text) ? '' : text.replace(/(?<=\d)\s*:\s*(?=\d)/g, ':'));
   if (!meansAll(text) && items.length + protocols.length === 0) refuse(`${quote(port)} is not a port. ${PORT_FORMS}`);
-  if (items.length === 0 && proto?.trim().toLowerCase() === 'ping') return ofMacro('Ping');
+  // The macro covers both IP versions.
+  if (/^(ping,(icmp|ping)?|,ping)$/.test(`${text},${proto?.trim().toLowerCase() ?? ''}`)) return ofMacro('Ping');
   const [given, other] = new Set([...protocols, parseProtocolInput(proto ?? '')].filter((each) => each !== undefined));
   if (other) refuse(`both ${given} and ${other} are given. Make one call for each protocol.`);
   const [first] = items;
