@@ -13,7 +13,10 @@ function parseFirewallFile(text = ''): ClusterFirewall {
   };
   setFirewall(file, text);
   const placed = (rules: object[]) => rules.map((rule, pos) => ({ ...rule, pos }) as FirewallRule);
-  const options = Object.entries(file.firewall).map(([key, value]) => [key, /^(enable|policy)/.test(key) ? value : !!value]);
+  const options = Object.entries(file.firewall).map(([key, value]) => [
+    key,
+    /^(enable|policy)/.test(key) ? value : !!value,
+  ]);
   return {
     options: Object.fromEntries(options),
     rules: placed(file.firewallRules),

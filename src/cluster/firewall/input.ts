@@ -86,7 +86,8 @@ function portsOf(item: string, proto: string): Spans {
     refuse(`${quote(item)} is not a port or a known service. ${PORT_FORMS}${didYouMean(item, names)}`);
   }
   // `8,080` is more likely 8080 than the ports 8 and 80.
-  if (/^0\d/.test(first)) refuse(`${quote(item)} has a leading zero. Write a port without one, and without a separator.`);
+  if (/^0\d/.test(first))
+    refuse(`${quote(item)} has a leading zero. Write a port without one, and without a separator.`);
   const [from, to] = [Number(first), Number(last)];
   if ([from, to].some((port) => port < 1 || port > 65_535)) refuse(`${quote(item)} is outside the ports 1 to 65535.`);
   if (from > to) refuse(`the range ${item} runs backwards. Did you mean ${to}-${from}?`);

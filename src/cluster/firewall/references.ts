@@ -64,7 +64,7 @@ export function localNetworkOf({ cluster, node }: Names): Part<string> {
 }
 
 /** The narrowest entry that holds an address decides, so a `nomatch` entry cuts a hole in a wider one. */
-export function membersOf(names: Names, entries: readonly IpsetEntry[], family: Family): AddressSet {
+function findMembers(names: Names, entries: readonly IpsetEntry[], family: Family): AddressSet {
   const byPrefix = new Map<number, Map<bigint, Member>>();
   for (const { cidr, nomatch, errors } of entries) {
     const text = errors ? undefined : isReference(cidr) ? findAlias(names, cidr) : cidr;
@@ -84,6 +84,17 @@ export function membersOf(names: Names, entries: readonly IpsetEntry[], family: 
     members = subtract(union([members, spansOf(false)]), spansOf(true));
   }
   return exactly(members);
+}
+
+const MEMBERS = { 4: new WeakMap<object, AddressSet>(), 6: new WeakMap<object, AddressSet>() };
+
+/** A blacklist can have many thousands of entries, so a set that does not depend on aliases is worked out once. */
+export function membersOf(names: Names, entries: readonly IpsetEntry[], family: Family): AddressSet {
+  const remembered = MEMBERS[family].get(entries);
+  if (remembered) return remembered;
+  const members = findMembers(names, entries, family);
+  if (!entries.some(({ cidr }) => isReference(cidr))) MEMBERS[family].set(entries, members);
+  return members;
 }
 
 /** Proxmox adds the local network to the cluster's set `management`, also where a rule names that set. */

@@ -68,14 +68,19 @@ describe("a rule's criteria", () => {
   });
 
   test('the decision names its rule, or what is missing', () => {
-    const config = guestWith(rules('IN DROP -p udp', 'GROUP web'), '[group web]\nOUT DROP\nIN SSH(ACCEPT) -source 10.0.0.0/8');
+    const config = guestWith(
+      rules('IN DROP -p udp', 'GROUP web'),
+      '[group web]\nOUT DROP\nIN SSH(ACCEPT) -source 10.0.0.0/8',
+    );
     expect(into(config, { source: '10.1.1.1' })).toMatchObject({
       action: 'ACCEPT',
       cause: { kind: 'rule', level: 'guest', pos: 1, group: 'web', rule: { pos: 1 } },
       reason: "rule 1 of the group web (IN SSH(ACCEPT) source 10.0.0.0/8), by the guest's rule 1",
     });
     expect(into(config).cause).toMatchObject({ kind: 'policy', level: 'guest' });
-    expect(into(config, { source: undefined }).reason).toMatch(/may allow it, depending on the source address; otherwise it is blocked/);
+    expect(into(config, { source: undefined }).reason).toMatch(
+      /may allow it, depending on the source address; otherwise it is blocked/,
+    );
   });
 
   test('rules that cover a network between them give a verdict for all of it', () => {
@@ -205,7 +210,9 @@ describe('nftables', () => {
     expect(into(guestWith(rules('IN SSH(ACCEPT)'), '', NFT)).verdict).toBe('allowed');
     expect(into(guestWith('', '', NFT)).verdict).toBe('blocked');
     expect(toHost(hostWith('', NFT), local).verdict).toBe('allowed');
-    expect(toHost(hostWith('', NFT), { source: '192.0.2.11', proto: 'udp', dport: 5405, sport: 5405 }).verdict).toBe('allowed');
+    expect(toHost(hostWith('', NFT), { source: '192.0.2.11', proto: 'udp', dport: 5405, sport: 5405 }).verdict).toBe(
+      'allowed',
+    );
     expect(toHost(hostWith('', NFT)).verdict).toBe('blocked');
   });
 
@@ -221,7 +228,8 @@ describe('nftables', () => {
       into(guestWith(`dhcp: 0\n${rules('IN ACCEPT')}`, '', NFT), { proto: 'udp', sport: 67, dport: 68 }),
       into(firewallConfig({ cluster: ON, node: NFT }, vnet)),
     ];
-    for (const decision of decisions) expect(decision).toMatchObject({ verdict: 'unknown', reason: expect.stringContaining('nftables') });
+    for (const decision of decisions)
+      expect(decision).toMatchObject({ verdict: 'unknown', reason: expect.stringContaining('nftables') });
   });
 });
 
@@ -235,15 +243,19 @@ describe('what is not known', () => {
       fc.constantFrom('', ' -p tcp -dport 22,80', ' -p udp', ' -p tcp -sport 1:1023'),
     )
     .map(([type, action, ...criteria]) => `${type} ${action}${criteria.join('')}`);
-  const list = fc.array(fc.oneof({ arbitrary: rule, weight: 4 }, { arbitrary: fc.constant('GROUP web'), weight: 1 }), { maxLength: 4 });
+  const list = fc.array(fc.oneof({ arbitrary: rule, weight: 4 }, { arbitrary: fc.constant('GROUP web'), weight: 1 }), {
+    maxLength: 4,
+  });
   const options = fc.subarray(['enable: 0', 'policy_in: ACCEPT', 'policy_out: DROP', 'ipfilter: 1'], { maxLength: 2 });
-  const configs = fc.tuple(list, list, fc.array(rule, { maxLength: 2 }), options, options).map(([shared, own, group, a, b]) =>
-    guestWith(
-      `${a.join('\n')}\n${rules(...own)}`,
-      `${b.join('\n')}\n[ALIASES]\noffice 198.51.100.0/24\n[IPSET lan]\n10.0.0.0/24\n!10.0.0.1\n[IPSET blacklist]\n10.0.0.200\n${rules(...shared)}[group web]\n${group.join('\n')}`,
-      rules(...own),
-    ),
-  );
+  const configs = fc
+    .tuple(list, list, fc.array(rule, { maxLength: 2 }), options, options)
+    .map(([shared, own, group, a, b]) =>
+      guestWith(
+        `${a.join('\n')}\n${rules(...own)}`,
+        `${b.join('\n')}\n[ALIASES]\noffice 198.51.100.0/24\n[IPSET lan]\n10.0.0.0/24\n!10.0.0.1\n[IPSET blacklist]\n10.0.0.200\n${rules(...shared)}[group web]\n${group.join('\n')}`,
+        rules(...own),
+      ),
+    );
   const packets = fc.record({
     source: address,
     dest: address,
@@ -269,7 +281,8 @@ describe('what is not known', () => {
         const whole = verdicts(config, packet);
         for (const [level, part] of parts) Object.assign(config[level], { [part]: HIDDEN });
         const vague = { ...packet, ...Object.fromEntries(missing.map((fact) => [fact, undefined])) };
-        for (const [index, verdict] of verdicts(config, vague).entries()) expect([whole[index], 'unknown']).toContain(verdict);
+        for (const [index, verdict] of verdicts(config, vague).entries())
+          expect([whole[index], 'unknown']).toContain(verdict);
       }),
       { numRuns: 150 },
     );
@@ -280,7 +293,9 @@ describe('what is not known', () => {
     Object.assign(config.cluster, { rules: HIDDEN, groups: HIDDEN, aliases: HIDDEN });
     Object.assign(config.node, { options: HIDDEN, rules: HIDDEN });
     expect(into(config).verdict).toBe('allowed');
-    expect(into(config, { dport: 80 }).reason).toMatch(/^the rules of the group web could not be read \(it needs Sys.Audit\)/);
+    expect(into(config, { dport: 80 }).reason).toMatch(
+      /^the rules of the group web could not be read \(it needs Sys.Audit\)/,
+    );
   });
 });
 
@@ -299,6 +314,13 @@ test('finds the rules that no packet can match', () => {
     ),
     '[IPSET empty]',
   );
-  const found = unreachableRules(config).map(({ placed, shadowedBy }) => [placed.pos, shadowedBy.map(({ pos }) => pos)]);
-  expect(found).toEqual([[2, [0, 1]], [5, []], [6, []]]);
+  const found = unreachableRules(config).map(({ placed, shadowedBy }) => [
+    placed.pos,
+    shadowedBy.map(({ pos }) => pos),
+  ]);
+  expect(found).toEqual([
+    [2, [0, 1]],
+    [5, []],
+    [6, []],
+  ]);
 });

@@ -6,7 +6,8 @@ import { parsePorts } from '../../../src/cluster/firewall/ports.ts';
 import { intersect, type Spans, span, subtract, union } from '../../../src/cluster/firewall/spans.ts';
 import { attempt, Failure } from '../../../src/core/errors.ts';
 
-const holds = (spans: Spans | undefined, value: number) => !!spans?.some(([first, last]) => first <= value && value <= last);
+const holds = (spans: Spans | undefined, value: number) =>
+  !!spans?.some(([first, last]) => first <= value && value <= last);
 const noise = (pieces: string[]) =>
   fc.oneof(fc.string({ unit: 'binary' }), fc.string({ unit: fc.constantFrom(...pieces), maxLength: 7 }));
 
@@ -43,7 +44,10 @@ describe('ports and protocols', () => {
   });
 
   test('a name with several protocols becomes a macro', () => {
-    expect(parseTraffic('dns')).toMatchObject({ fields: { macro: 'DNS' }, services: [{ proto: 'tcp' }, { proto: 'udp' }] });
+    expect(parseTraffic('dns')).toMatchObject({
+      fields: { macro: 'DNS' },
+      services: [{ proto: 'tcp' }, { proto: 'udp' }],
+    });
   });
 
   test.each<[string | number, string | undefined, string]>([
@@ -72,19 +76,43 @@ describe('ports and protocols', () => {
 
   test('any spelling of a list gives just its ports', () => {
     const port = fc.integer({ min: 1, max: 65_535 });
-    const ranges = fc.array(fc.tuple(port, port).map((ends) => ends.sort((a, b) => a - b)), { minLength: 1, maxLength: 7 });
+    const ranges = fc.array(
+      fc.tuple(port, port).map((ends) => ends.sort((a, b) => a - b)),
+      { minLength: 1, maxLength: 7 },
+    );
     fc.assert(
-      fc.property(ranges, fc.constantFrom('-', ':', ' - ', '..'), fc.constantFrom(',', ' ', ' ; '), port, (list, to, and, probe) => {
-        const { dport = '' } = parseTraffic(list.map((ends) => ends.join(to)).join(and)).fields;
-        for (const each of [probe, ...list.flat()])
-          expect(holds(parsePorts(dport), each)).toBe(list.some(([first, last]) => first <= each && each <= last));
-        expect(parseTraffic(dport).fields.dport).toBe(dport);
-      }),
+      fc.property(
+        ranges,
+        fc.constantFrom('-', ':', ' - ', '..'),
+        fc.constantFrom(',', ' ', ' ; '),
+        port,
+        (list, to, and, probe) => {
+          const { dport = '' } = parseTraffic(list.map((ends) => ends.join(to)).join(and)).fields;
+          for (const each of [probe, ...list.flat()])
+            expect(holds(parsePorts(dport), each)).toBe(list.some(([first, last]) => first <= each && each <= last));
+          expect(parseTraffic(dport).fields.dport).toBe(dport);
+        },
+      ),
     );
   });
 
   test('any text gives plain fields or a refusal', async () => {
-    const typed = noise(['80', '0', '-', ':', ',', '/', ' ', 'tcp', 'udp', 'icmp', 'dns', 'ping', 'ceph', 'constructor']);
+    const typed = noise([
+      '80',
+      '0',
+      '-',
+      ':',
+      ',',
+      '/',
+      ' ',
+      'tcp',
+      'udp',
+      'icmp',
+      'dns',
+      'ping',
+      'ceph',
+      'constructor',
+    ]);
     await fc.assert(
       fc.asyncProperty(typed, fc.option(typed, { nil: undefined, freq: 2 }), async (port, proto) => {
         const read = await attempt((async () => parseTraffic(port, proto))());
@@ -132,7 +160,11 @@ describe('addresses', () => {
       fc.property(fc.oneof(fc.ipV4(), fc.ipV6()), fc.nat(32), (address, prefix) => {
         const { text, isSingle } = parseAddressInput(` ${address.toUpperCase()}\n`);
         expect(parseAddresses(text)).toEqual(parseAddresses(address));
-        expect([isSingle, parseAddressInput(text).text, contains(`${address}/${prefix}`, text)]).toEqual([true, text, true]);
+        expect([isSingle, parseAddressInput(text).text, contains(`${address}/${prefix}`, text)]).toEqual([
+          true,
+          text,
+          true,
+        ]);
       }),
     );
   });
@@ -150,7 +182,9 @@ describe('addresses', () => {
 });
 
 test('spans behave as sets', () => {
-  const sets = fc.array(fc.tuple(fc.nat(30), fc.nat(5))).map((runs) => union(runs.map(([at, more]) => span(at, at + more))));
+  const sets = fc
+    .array(fc.tuple(fc.nat(30), fc.nat(5)))
+    .map((runs) => union(runs.map(([at, more]) => span(at, at + more))));
   fc.assert(
     fc.property(sets, sets, fc.nat(36), (a, b, value) => {
       const [inA, inB] = [holds(a, value), holds(b, value)];

@@ -35,7 +35,16 @@ test("gives a guest's rules in order, with groups expanded, and why some are not
   const { items, warnings } = await list({ select: '120' });
   expect(warnings).toBeUndefined();
   expect(items).toMatchObject([
-    { scope: 'guest', vmid: 120, pos: 0, group: 'web', macro: 'Web', dport: '80,443', in_force: true, comment: 'the shop' },
+    {
+      scope: 'guest',
+      vmid: 120,
+      pos: 0,
+      group: 'web',
+      macro: 'Web',
+      dport: '80,443',
+      in_force: true,
+      comment: 'the shop',
+    },
     { pos: 0, group: 'web', macro: 'SSH', in_force: false, why: 'it is disabled' },
     { pos: 1, in_force: false, why: expect.stringContaining("no such alias 'dc/gone'") },
     { pos: 2, type: 'group', in_force: false, why: 'there is no group missing' },
@@ -53,7 +62,10 @@ test('names each switch that is off', async () => {
   sim.guest(120).config.net0 = 'virtio=02:00:00:00:01:20,bridge=vmbr0';
   const { items } = await list({ select: '120', where: 'pos=4' });
   expect(items).toMatchObject([
-    { in_force: false, why: "the cluster's firewall is off; the guest's firewall is off; firewall=1 is not set on net0" },
+    {
+      in_force: false,
+      why: "the cluster's firewall is off; the guest's firewall is off; firewall=1 is not set on net0",
+    },
   ]);
 });
 
@@ -86,7 +98,12 @@ test('what a token may not read is never none', async () => {
   const { ok } = await connect({ env: tokenEnv(sim, { '/vms': ['PVEAuditor'] }) });
   const { items, warnings } = await ok('pve_list', { kind: 'firewall' });
   expect(warnings).toEqual([expect.stringMatching(/the cluster.* could not be read in full: .*Sys.Audit/)]);
-  expect(items).toContainEqual({ scope: 'cluster', type: 'unread', in_force: 'unknown', why: 'the rules could not be read' });
+  expect(items).toContainEqual({
+    scope: 'cluster',
+    type: 'unread',
+    in_force: 'unknown',
+    why: 'the rules could not be read',
+  });
   expect(items).toContainEqual(expect.objectContaining({ vmid: 120, group: 'web', type: 'unread' }));
   expect(items).toContainEqual(expect.objectContaining({ vmid: 120, pos: 4, in_force: 'unknown' }));
   expect(items).not.toContainEqual(expect.objectContaining({ in_force: true }));
