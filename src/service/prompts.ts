@@ -69,8 +69,8 @@ When I say that the work is over, check the node with pve_status, and bring the 
     arguments: { user: 'New user, such as name@pve', pool: 'Pool that they may use', days: 'Days until it expires' },
     text: ({ user, pool, days }) => `Give the new user ${user} access to the pool ${pool} alone, for ${days} days.
 1. Show me with pve_list which guests are in the pool.
-2. With pve_api (pve_api_describe has the parameters): create the user with expire and no password; grant it PVEVMUser on the pool's path; create a token with privsep 0 and the same expire.
-3. Read /access/permissions for that user, and confirm that it reaches nothing else.
+2. pve_access: grant the user that pool, with a token that expires then.
+3. Check with pve_list, kind access, that the user reaches nothing else.
 Give me the token's secret, which is shown only once, and the call that revokes the access.`,
   },
 ];

@@ -64,6 +64,7 @@ export function clusterChanges(sim: Simulator): Call[] {
     ...templates.map(
       ({ vmid }): Call => [`provision ${vmid}`, 'pve_provision', { from: vmid, name: `from-${vmid}`, count: 2 }],
     ),
+    ['access', 'pve_access', { action: 'grant', user: 'contractor', pool: 'site', token: 'work', expires: '30d' }],
     ['balance', 'pve_balance', {}],
     ['maintain', 'pve_maintain', { node: 'all', reboot: 'always', upgrade: false }],
     ...[...sim.nodes.keys()].map((node): Call => [`drain ${node}`, 'pve_drain', { node, reboot: true }]),

@@ -49,6 +49,7 @@ function changesOf(type: keyof typeof GUESTS): Calls {
     ['pve_configure', { vmid, set: { onboot: true } }],
     ...inside,
     ...(type === 'vm' ? ([['pve_console', { vmid, keys: ['enter'] }]] as Calls) : []),
+    ['pve_access', { action: 'grant', user: 'guest', vmid }],
     ['pve_backup', { vmid, storage: 'nas' }],
     ['pve_restore', { vmid, isolated: true }],
     ['pve_balance', { select: `type:${type}`, max_moves: 1 }],

@@ -88,6 +88,8 @@ test("each tool's text has every fact of its JSON, and its JSON every unit and n
   await check('pve_snapshot', { vmid, action: 'create', name: 'mon' });
   await check('pve_power', { vmid: 130, action: 'start' });
   lab.sim.addBusyGuest({ vmid: 300, name: 'busy', node: 'oak', config: { memory: 16_384 } }, { cpu: 0.1, memory: 1 });
+  const grant = { action: 'grant', user: 'guest', pool: 'lab', token: 'work', expires: '30d' };
+  await check('pve_access', { ...grant, confirm: (await check('pve_access', grant)).confirm });
   await check('pve_balance', { select: '300', timeout: 600 });
   await check('pve_maintain', { node: 'all', upgrade: false });
   await check('pve_drain', { node: 'ash', timeout: 600 });

@@ -24,6 +24,7 @@ const LEAST: Record<string, object> = {
   pve_agent_exec: { vmid: 120, command: ['true'] },
   pve_guest_file: { vmid: 120, path: '/a' },
   pve_node_ssh: { node: 'oak', command: 'true' },
+  pve_access: { action: 'grant', user: 'guest', path: '/' },
   pve_console: { vmid: 120 },
 };
 

@@ -87,6 +87,19 @@ const undoing = (tool: string, args: Args): Case => ({
   args: async ({ own }) => ({ change: (await own(tool, args)).change }),
 });
 
+/** NoAccess is the one role whose result names no privilege. */
+const barring =
+  (args: Args) =>
+  ({ sim }: Setting) => {
+    sim.addUser('guest@pve', {});
+    return { action: 'grant', user: 'guest@pve', role: 'NoAccess', path: '/', ...args };
+  };
+
+async function confirmedChange({ own }: Setting, args: Args) {
+  const { confirm } = await own('pve_access', args);
+  return (await own('pve_access', { ...args, confirm })).change;
+}
+
 const setting = (set: Args): Case => ({ args: { vmid: 120, set } });
 const listing = (kind: string): Case => ({ args: { kind } });
 
@@ -132,6 +145,7 @@ export const CASES: Record<string, Record<string, Case>> = {
     backupJobs: listing('backup_jobs'),
     ha: listing('ha'),
     firewall: listing('firewall'),
+    access: { args: { kind: 'access', where: 'user=root@pam' }, fuller: ['pools'] },
     pools: listing('pools'),
     networks: listing('networks'),
     updates: listing('updates'),
@@ -279,6 +293,12 @@ export const CASES: Record<string, Record<string, Case>> = {
   },
   pve_node_ssh: { main: { args: { node: 'oak', command: 'true' } } },
   pve_console: { main: { args: { vmid: 120 } } },
+  pve_access: {
+    main: { args: barring({}) },
+    newUser: { args: barring({ user: 'fresh@pve' }) },
+    token: { args: barring({ token: 'work' }) },
+    newPool: { args: barring({ path: '/pool/site' }) },
+  },
   pve_cancel: {
     main: { args: ({ sim, own }) => runningTask(sim, own) },
     othersTask: { args: async ({ sim, another }) => runningTask(sim, await another()) },
@@ -291,6 +311,7 @@ export const CASES: Record<string, Record<string, Case>> = {
       ...undoing('pve_migrate', { vmid: 130, target: 'elm' }),
       acl: { '/sdn': ['SDN.Audit'], '/storage': ['Datastore.Audit'], '/nodes': ['Sys.Audit'] },
     },
+    pve_access: { args: async (setting) => ({ change: await confirmedChange(setting, barring({})(setting)) }) },
     pve_destroy: undoing('pve_clone', { vmid: 9000 }),
     pve_snapshot: undoing('pve_snapshot', { vmid: 120, action: 'create', name: 'before' }),
   },

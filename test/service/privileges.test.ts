@@ -13,7 +13,7 @@ type Held = ReturnType<typeof listed>;
 
 const TOKEN = 'ops@pve!exact';
 const COMPLETE = 'ops@pve!complete';
-const PRIVILEGE = /\b(VM|Sys|Datastore|SDN|Pool|Mapping)\.[A-Z][\w.]*\w/g;
+const PRIVILEGE = /\b(VM|Sys|Datastore|SDN|Pool|Mapping|Permissions|User|Realm)\.[A-Z][\w.]*\w/g;
 
 /** Each tool that reverts steps adds its main use to those of pve_undo. */
 const reverseSteps = Object.fromEntries(
@@ -58,6 +58,7 @@ function caller(version: 8 | 9, tool: (typeof tools)[number], { args, env, sourc
       );
     };
     const login = tokenEnv(sim, { '/': ['Administrator'] }, TOKEN);
+    sim.addToken(COMPLETE, { '/': ['Administrator'] });
     const server = await connect({ ...login, ...env, ...(tool.overSsh && fakeSsh().env) });
     const another = async () => (await connect()).ok;
     const input = typeof args === 'function' ? await args({ sim, own: server.ok, another }) : args;
@@ -78,7 +79,9 @@ function caller(version: 8 | 9, tool: (typeof tools)[number], { args, env, sourc
       sim.requests.slice(before).some(({ method, accepted }) => method !== 'GET' && accepted);
     if (wrote) ready = undefined;
     const named: string[] = text.match(PRIVILEGE) ?? [];
-    const changedGuest = sim.requests.slice(before).some(({ method, path }) => method !== 'GET' && /qemu|lxc/.test(path));
+    const changedGuest = sim.requests
+      .slice(before)
+      .some(({ method, path }) => method !== 'GET' && /qemu|lxc/.test(path));
     return { text, wrote, changedGuest, isDone: !failed && data.status === 'done', named };
   };
 }

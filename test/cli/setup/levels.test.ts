@@ -39,12 +39,15 @@ const OUTSIDE_WORK: Work[] = [
 ];
 
 const ADMINISTRATION: Work[] = [
-  ['nobody', 'pve_api', { method: 'POST', path: '/access/users', params: { userid: 'more@pve' } }],
+  ['admin', 'pve_api', { method: 'POST', path: '/access/users', params: { userid: 'more@pve' } }],
   [
-    'nobody',
+    'admin',
     'pve_api',
     { method: 'PUT', path: '/access/acl', params: { path: '/', users: 'admin@pve', roles: 'PVEAdmin' } },
   ],
+  ['nobody', 'pve_api', { method: 'POST', path: '/access/groups', params: { groupid: 'more' } }],
+  ['admin', 'pve_access', { action: 'grant', user: 'contractor', pool: 'site', token: 'work', expires: '30d' }],
+  ['admin', 'pve_access', { action: 'revoke', user: 'admin@pve!sim' }],
   ['admin', 'pve_api', { path: '/nodes/ash/apt/update' }],
   ['admin', 'pve_api', { method: 'POST', path: '/cluster/ha/resources', params: { sid: 'vm:120' } }],
   ['admin', 'pve_api', { method: 'PUT', path: '/cluster/options', params: { keyboard: 'de' } }],

@@ -430,6 +430,20 @@ const raw: Maker = (scene) => {
   };
 };
 
+const access: Maker = ({ sim, mark }) => {
+  // Names that differ by one letter would be refused as slips.
+  const name = `${mark}-${mark}`;
+  const token = `${name}@pve!work`;
+  return {
+    tool: 'pve_access',
+    args: { action: 'grant', user: name, pool: name, token: 'work' },
+    targets: [],
+    holds: ({ secret }) =>
+      sim.access.has(token, `/pool/${name}`, 'VM.Console') &&
+      (secret === undefined || secret === sim.access.tokens.get(token)?.secret),
+  };
+};
+
 const undo: Maker = ({ sim, last }) => {
   const outline = (guest?: SimState['guests'][number]) =>
     guest && !nameOf(guest).startsWith('rival')
@@ -462,13 +476,13 @@ const SIDE_BY_SIDE = [
 ].flat();
 
 export const MAKERS = {
-  any: [...SIDE_BY_SIDE, balance, drain, maintain, look],
+  any: [...SIDE_BY_SIDE, access, balance, drain, maintain, look],
   /** Calls that change only guests that are known beforehand. */
   sideBySide: SIDE_BY_SIDE,
   /** Calls that ask for confirmation. */
   losing: [destroy, destroy, fromSnapshot, overwrite, prune],
   /** Calls that could mistake old work for their own, or that have several steps. */
-  killed: [...SIDE_BY_SIDE, balance, drain, maintain, power, power, backup, backup, destroy, destroy, exec],
+  killed: [...SIDE_BY_SIDE, access, balance, drain, maintain, power, power, backup, backup, destroy, destroy, exec],
   undo: [undo],
 };
 

@@ -29,6 +29,10 @@ const ANNOUNCEMENTS: [request: RegExp, words: Words][] = [
   [/\/download-url$/, (_, { filename }) => ['download', String(filename)]],
   [/^POST \/nodes\/([^/]+)\/status$/, ([, node]) => [new RegExp(`^(- )?reboot ${node}\\b`)]],
   [/\/flags\/noout$/, (_, { value }) => [`${Number(value) ? 'set' : 'clear'} Ceph's noout`]],
+  [/^POST \/pools$/, (_, { poolid }) => [`make pool ${String(poolid)}`]],
+  [/^POST \/access\/users$/, (_, { userid }) => [`make user ${String(userid)}`]],
+  [/^POST \/access\/users\/(.+)\/token\/(.+)$/, ([, user, name]) => [`make token ${user}!${name}`]],
+  [/^PUT \/access\/acl$/, (_, { path, users, tokens }) => [`on ${String(path)} to`, String(users ?? tokens)]],
   [/^PUT \/pools/, () => ['set pool']],
 ];
 

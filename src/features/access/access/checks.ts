@@ -37,7 +37,7 @@ async function requireRightToEdit(context: Context, config: AccessConfig, each: 
     return requirePrivileges(context, [path], ['Permissions.Modify']);
   }
   const { kind, id } = each;
-  if (kind === 'pool') return requirePrivileges(context, [`/pool/${id}`], PRIVILEGES.newPool.pool);
+  if (kind === 'pool') return requirePrivileges(context, [`/pool/${id}`], ['Pool.Allocate']);
   const groups = config.users.get(ownerOf(id))?.groups.map((group) => `/access/groups/${group}`) ?? [];
   await requirePrivileges(context, ['/access/groups', ...groups], PRIVILEGES.token.cluster);
   if (kind === 'user') await requirePrivileges(context, [`/access/realm/${realmOf(id)}`], ['Realm.AllocateUser']);

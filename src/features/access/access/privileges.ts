@@ -5,5 +5,5 @@ export const PRIVILEGES = {
   main: { level: 'admin', cluster: ['Permissions.Modify', AUDIT.cluster], pool: [AUDIT.pool] },
   newUser: { level: 'admin', cluster: ['User.Modify', 'Realm.AllocateUser'] },
   token: { level: 'admin', cluster: ['User.Modify'] },
-  newPool: { level: 'admin', pool: ['Pool.Allocate'] },
+  newPool: { level: 'admin', pool: ['Pool.Allocate', 'Permissions.Modify'] },
 } as const satisfies Privileges;
