@@ -99,6 +99,5 @@ test('each cluster of the file has its own, as text, list or table, and the vari
 
 test('every check can be named', () => {
   const names = Object.values(CHECKS).flatMap((checks) => checks.map(({ name }) => name));
-  expect(CHECK_NAMES).toEqual(expect.arrayContaining(names));
-  expect(new Set(names).size).toBe(names.length);
+  expect(names.toSorted()).toEqual(CHECK_NAMES.toSorted());
 });

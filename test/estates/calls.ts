@@ -8,6 +8,7 @@ export function reads(sim: Simulator, listKinds: string[]): Call[] {
   return [
     ['status', 'pve_status', {}],
     ['diagnose', 'pve_diagnose', {}],
+    ['diagnose security', 'pve_diagnose', { focus: 'security' }],
     ['diagnose upgrade', 'pve_diagnose', { focus: 'upgrade' }],
     ['metrics', 'pve_metrics', {}],
     ['logs', 'pve_logs', {}],

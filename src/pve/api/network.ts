@@ -11,6 +11,7 @@ const interfaceRows = z.array(
     cidr: lenient(text),
     cidr6: lenient(text),
     gateway: lenient(text),
+    gateway6: lenient(text),
     bridge_ports: lenient(text),
     ovs_ports: lenient(text),
     slaves: lenient(text),

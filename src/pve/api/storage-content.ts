@@ -14,6 +14,8 @@ const contentRows = z.array(
     vmid: figure,
     notes: lenient(text),
     protected: maybe(flag),
+    /** The fingerprint of a backup's key, or 1. */
+    encrypted: lenient(text),
     verification: lenient(z.object({ state: maybe(text) })),
   }),
 );

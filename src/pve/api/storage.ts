@@ -46,6 +46,8 @@ const storageDefinitions = z.array(
         disabled: disable,
         /** Each snapshot of a qcow2 disk is a volume of its own. */
         chainsSnapshots: settings['snapshot-as-volume-chain'] ?? false,
+        /** A Proxmox Backup Server storage has a key. The setting holds only its fingerprint. */
+        encrypts: Boolean(settings['encryption-key']),
         /** The nodes that it is restricted to. */
         only: nodes ? splitList(nodes) : undefined,
         /** The LUN that holds an LVM storage's volume group. */

@@ -81,6 +81,7 @@ export function archiveOf(
     node,
     vmid,
     subtype: kind,
+    encrypted: storage.encryptionKey,
     saved: { config: Object.fromEntries(config), system: systemOf(guest) },
   };
 }

@@ -21,6 +21,8 @@ export interface SimFile {
   protected?: boolean;
   /** The verdict of a Proxmox Backup Server. */
   verification?: 'ok' | 'failed';
+  /** The fingerprint of the key with which a backup was encrypted. */
+  encrypted?: string;
   /** The size of the disk inside an image. */
   virtualSize?: number;
   /** The checksum with which it was downloaded. */
@@ -41,6 +43,8 @@ export interface SimStorage {
   type: StorageType;
   content: string[];
   shared: boolean;
+  /** The fingerprint of a Proxmox Backup Server storage's key. */
+  encryptionKey?: string;
   /** Absent means every node. */
   nodes?: string[];
   disabled?: boolean;

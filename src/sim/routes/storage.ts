@@ -38,6 +38,7 @@ const definitions = route({
         shared: storage.shared ? 1 : undefined,
         disable: storage.disabled ? 1 : undefined,
         nodes: storage.nodes?.join(','),
+        'encryption-key': storage.encryptionKey,
         'prune-backups': storage.retention,
         'snapshot-as-volume-chain': storage.volumeChain ? 1 : undefined,
         ...(storage.type === 'lvmthin' && { vgname: backingOf(storage), thinpool: 'data' }),

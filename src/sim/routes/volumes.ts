@@ -30,7 +30,7 @@ function maySee(caller: Caller, volid: string): boolean {
 }
 
 function row(storage: SimStorage, volume: Volume): object {
-  const { volid, content, format, size, ctime, vmid, subtype, notes, verification } = volume;
+  const { volid, content, format, size, ctime, vmid, subtype, notes, verification, encrypted } = volume;
   const base = baseOf(volid);
   return {
     volid,
@@ -42,6 +42,7 @@ function row(storage: SimStorage, volume: Volume): object {
     subtype,
     notes,
     ...(volume.protected && { protected: 1 }),
+    ...(encrypted && { encrypted }),
     ...(verification && { verification: { state: verification } }),
     ...(holdsFiles(storage) &&
       contentOf(volid) === 'images' && { used: Math.round(size / 5), parent: base ? `../${base}` : null }),

@@ -22,7 +22,7 @@ export const diagnoseTool = defineReading({
       .enum(FOCUS_NAMES)
       .optional()
       .describe(
-        'Default: faults. `upgrade` checks pending updates, needed reboots, versions and repositories instead.',
+        'Default: faults. `security` checks logins, permissions, firewalls, container isolation and backup encryption instead; `upgrade`, pending updates, needed reboots, versions and repositories.',
       ),
   },
   async read({ focus = 'faults', ...query }, call) {
