@@ -95,9 +95,9 @@ const barring =
     return { action: 'grant', user: 'guest@pve', role: 'NoAccess', path: '/', ...args };
   };
 
-async function confirmedChange({ own }: Setting, args: Args) {
-  const { confirm } = await own('pve_access', args);
-  return (await own('pve_access', { ...args, confirm })).change;
+async function revoked({ sim, own }: Setting) {
+  sim.addUser('guest@pve', { '/': ['PVEAuditor'] });
+  return { change: (await own('pve_access', { action: 'revoke', user: 'guest', path: '/' })).change };
 }
 
 const setting = (set: Args): Case => ({ args: { vmid: 120, set } });
@@ -311,7 +311,7 @@ export const CASES: Record<string, Record<string, Case>> = {
       ...undoing('pve_migrate', { vmid: 130, target: 'elm' }),
       acl: { '/sdn': ['SDN.Audit'], '/storage': ['Datastore.Audit'], '/nodes': ['Sys.Audit'] },
     },
-    pve_access: { args: async (setting) => ({ change: await confirmedChange(setting, barring({})(setting)) }) },
+    pve_access: { args: revoked },
     pve_destroy: undoing('pve_clone', { vmid: 9000 }),
     pve_snapshot: undoing('pve_snapshot', { vmid: 120, action: 'create', name: 'before' }),
   },
