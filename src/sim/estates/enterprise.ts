@@ -261,6 +261,9 @@ export function buildEnterprise(cluster: Cluster): void {
   addMappings(cluster);
   for (const spec of GUESTS) addGuest(cluster, spec);
   for (const spec of VOLUMES) addVolume(cluster, spec, 'oak');
+  // The ERP system keeps ash busier than the other nodes.
+  cluster.guestById(220).load = { cpu: 0.75, memory: 0.6 };
+  cluster.node('ash').cpu = 0.3;
   cluster.guestById(403).agent.installed = false;
   addSnapshot(cluster, cluster.guestById(402), 'release-41', 'Before the schema change');
   for (const guest of [210, 302]) cluster.node('oak').replication.push({ guest, target: 'elm' });

@@ -97,7 +97,8 @@ export async function runSeeds(
     await bundle(join(import.meta.dirname, 'worker.ts'), program, plants);
     await Promise.all(Array.from({ length: processes }, work));
   } finally {
-    rmSync(scratch, { recursive: true, force: true });
+    // A worker that has not ended yet can still write there.
+    rmSync(scratch, { recursive: true, force: true, maxRetries: 5 });
   }
   return verdicts.sort((a, b) => a.seed - b.seed);
 }

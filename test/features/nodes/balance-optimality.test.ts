@@ -83,7 +83,7 @@ test('on 200 clusters, the spread ends within 5 points of the best for as many m
 }, async () => {
   const { sim, ok, add, clock } = await startEmptyLab({ extraNodes: 1 });
   const nodes = [...sim.nodes.values()];
-  // The planner reads the history, which must agree with the figures that the exhaustive search is given.
+  // The simulator's CPU history otherwise drifts by a tenth from the figures that the exhaustive search is given.
   for (const node of nodes) node.steady = true;
   const gaps: { seed: number; gap: number; moves: number }[] = [];
   for (let seed = 1; seed <= 200; seed++) {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { type Lab, startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
+import { type Lab, scratchFolder, startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
 import { GIB, movesIn, startEmptyLab } from './balance-scenes.ts';
 
 const RUN = { timeout: 3600 };
@@ -120,7 +120,44 @@ describe('load', () => {
     expect(await planned()).toEqual(['302 ash']);
   });
 
-  test('a running migration refuses the call', async () => {
+  test('a live migration leaves out its two nodes, and an offline one none', async () => {
+    const { sim, add, ok, error, planned } = await startUneven({ extraNodes: 2 });
+    sim.timings.migrate = 600_000;
+    add(310, 'oak', 1, { state: 'stopped', storage: 'local-lvm' });
+    add(311, 'node-4', 1);
+    expect((await ok('pve_migrate', { vmid: 310, target: 'elm', timeout: 5 })).status).toBe('running');
+    expect(await planned({ select: 'type:vm' })).not.toEqual([]);
+    await ok('pve_migrate', { vmid: 311, target: 'node-5', timeout: 20 });
+    expect(await error('pve_balance')).toMatch(/^conflict: guest 311 is migrating/);
+    sim.addTask({ node: 'node-5', type: 'qmstart', id: '311', hoursAgo: 0 });
+    const result = await ok('pve_balance', { dry_run: true });
+    expect(
+      movesIn(result)
+        .map((move) => move.split(' ')[1])
+        .sort(),
+    ).toEqual(['ash', 'elm']);
+    expect(result.warnings).toContain('no guest moves from or to node-4, node-5, since guest 311 is migrating there.');
+  });
+
+  test('a guest that has arrived counts with what it uses, so a second server finds nothing to move', async () => {
+    const { sim, ok, connect } = await startEmptyLab();
+    sim.nodes.delete('ash');
+    for (let vmid = 300; vmid < 308; vmid++)
+      sim.addBusyGuest({ vmid, node: 'oak', storage: 'ceph', config: { memory: 40 * 1024 } }, { memory: 0.25, cpu: 0 });
+    expect((await ok('pve_balance', RUN)).moved).toBe(4);
+    const other = await connect({ env: { PVE_STATE_DIR: scratchFolder() } });
+    expect((await other.ok('pve_balance', RUN)).moved).toBe(0);
+  });
+
+  test('a guest that becomes movable just after a run is moved', async () => {
+    const { sim, ok } = await startUneven();
+    for (const vmid of [302, 303]) sim.guest(vmid).config.lock = 'backup';
+    expect((await ok('pve_balance', RUN)).moved).toBe(1);
+    for (const vmid of [302, 303]) delete sim.guest(vmid).config.lock;
+    expect((await ok('pve_balance', RUN)).moved).toBe(1);
+  });
+
+  test('a running migration refuses the call if it leaves one node', async () => {
     const { sim, ok, error } = await startUneven();
     sim.timings.migrate = 600_000;
     await ok('pve_migrate', { vmid: 301, target: 'elm', timeout: 5 });
@@ -313,7 +350,9 @@ test('of many guests at most 100 are read, and a second call moves no more', { t
   expect((await ok('pve_balance', RUN)).moved).toBe(0);
 });
 
-test('a cluster too large for one run gets a first step, and the next run waits', { tags: 'slow' }, async () => {
+test('a cluster too large for one run gets a first step, and nothing more once that is even enough', {
+  tags: 'slow',
+}, async () => {
   const { add, confirmed, ok } = await startEmptyLab({ extraNodes: 33 });
   for (let vmid = 300; vmid < 420; vmid++) add(vmid, `node-${4 + (vmid % 10)}`, 1);
   const { data } = await confirmed('pve_balance', RUN);

@@ -11,8 +11,8 @@ import type { Operation } from '../../../jobs/operation.ts';
 import { flagSlot } from '../../../jobs/slot.ts';
 import { getNodeStatus } from '../../../pve/api/nodes.ts';
 import { applyMigration, type MigrateFields } from '../../guests/migrate/index.ts';
-import { afterShifts, spreadOf } from './load.ts';
-import { removeNote, writeNote } from './notes.ts';
+import { afterShifts } from './load.ts';
+import { removeNote } from './notes.ts';
 import { planBalance } from './plan.ts';
 import { type BalanceFields, compare } from './view.ts';
 import { type BalanceInput, type BalanceWork, balanceWork } from './work.ts';
@@ -57,8 +57,10 @@ async function applyBalance(work: BalanceWork, job: Job): Promise<BalanceFields 
     );
   }
   // Two runs would each relieve the same node.
-  const rival = job.claim(`balance of ${nodes.map(({ node }) => node).join()}`);
-  if (rival) throw new Failure('conflict', `job ${rival} is balancing these nodes. Wait for it with pve_wait.`);
+  for (const { node } of nodes) {
+    const rival = job.claim(`balance of ${node}`);
+    if (rival) throw new Failure('conflict', `job ${rival} is balancing these nodes. Wait for it with pve_wait.`);
+  }
   removeNote(job, key);
 
   const results = await fanOutGuests(job, items, { parallel: 1, stopOnFailure: true }, moveOne);
@@ -68,10 +70,6 @@ async function applyBalance(work: BalanceWork, job: Job): Promise<BalanceFields 
     nodes,
     made.map(({ guest, move, load }) => ({ from: guest.node, to: move.target, load })),
   );
-  if (summary.status === 'done' && !work.limited) {
-    const moves = made.map(({ guest, move }) => ({ vmid: guest.vmid, to: move.target }));
-    writeNote(job, key, { kind: 'finished', moves, spread: spreadOf(after) });
-  }
   const along = results.flatMap(({ taken_along }): unknown[] => (Array.isArray(taken_along) ? taken_along : []));
   return { ...summary, moved: made.length + along.length, ...compare(nodes, after) };
 }

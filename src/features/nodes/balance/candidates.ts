@@ -162,6 +162,10 @@ export async function surveyGuests(
       from: listed.node,
       load: sumOf(members.map(({ load }) => load)),
       needs: running.reduce((sum, { facts }) => sum + (facts.guest.maxmem ?? 0), 0),
+      takes: running.reduce(
+        (sum, { facts, load }) => sum + Math.min(facts.guest.maxmem ?? 0, Math.max(load.mem, facts.guest.mem ?? 0)),
+        0,
+      ),
       frees: running.reduce((sum, { facts, load }) => sum + Math.min(load.mem, facts.guest.mem ?? 0), 0),
       costs: new Map(open.map((node) => [node, members.reduce((sum, { facts }) => sum + costOf(facts, node), 0)])),
       rivals: new Map(rivals.map(({ vmid, node }) => [vmid, node])),

@@ -106,6 +106,29 @@ async function readEvents(context: Context, inventory: Inventory): Promise<Event
   return { events, knownSince, answered: new Set(lists.keys()) };
 }
 
+/**
+ * The nodes whose load a running migration is about to change. Its task does not name the target, so that is known only
+ * once a VM has started there. Refuses if it is not known, or if too few nodes remain.
+ */
+function unsettledNodes(context: Context, { guests }: Inventory, nodes: ListedNode[], events: Event[]): string[] {
+  const carriesLoad = ({ vmid }: Event): boolean =>
+    !guests.some((guest) => guest.vmid === vmid && guest.type === 'vm' && guest.state === 'stopped');
+  const underWay = events.filter((event) => isMigration(event) && event.endtime === undefined && carriesLoad(event));
+  if (underWay.length === 0 || context.resumed) return [];
+  const startOnTarget = ({ vmid, node, starttime }: Event): Event | undefined =>
+    events.findLast((e) => e.type === 'qmstart' && e.vmid === vmid && e.node !== node && e.starttime >= starttime);
+  const ends = underWay.flatMap((event) => [event.node, startOnTarget(event)?.node]);
+  const unsettled = nodes.map(({ node }) => node).filter((node) => ends.includes(node));
+  const what = `guest ${joinFirst([...new Set(underWay.map(({ vmid }) => vmid))])} is migrating`;
+  if (ends.includes(undefined) || nodes.length - unsettled.length < 2)
+    throw new Failure(
+      'conflict',
+      `${what}, so the nodes' loads are about to change. Repeat the call when that has ended; pve_list with kind tasks shows it.`,
+    );
+  if (unsettled.length > 0) context.warn(`no guest moves from or to ${joinFirst(unsettled)}, since ${what} there.`);
+  return unsettled;
+}
+
 /** What to add to a node's sample, as if one guest had always been where and as it is now. */
 type Correction = (node: string, time: number) => Load[];
 
@@ -184,17 +207,12 @@ export async function readNodeLoads(
     readEvents(context, inventory),
     askNodes(context, { inventory: { ...inventory, nodes } }, 'load', (node) => getSamples(context.api, node, PERIOD)),
   ]);
-  const underWay = known.events.filter((event) => isMigration(event) && event.endtime === undefined);
-  if (underWay.length > 0 && !context.resumed)
-    throw new Failure(
-      'conflict',
-      `guest ${joinFirst(underWay.map(({ vmid }) => vmid))} is migrating, so the nodes' loads are about to change. Repeat the call when that has ended; pve_list with kind tasks shows it.`,
-    );
+  const unsettled = unsettledNodes(context, inventory, nodes, known.events);
   const { corrections, validFrom } = await readCorrections(histories, inventory, known);
   const short: string[] = [];
   const loads = nodes.flatMap(({ node, figures: { maxmem = 0, maxcpu = 0 } }): NodeLoad | [] => {
     const rows = samples.get(node);
-    if (!rows || !known.answered.has(node)) return [];
+    if (!rows || !known.answered.has(node) || unsettled.includes(node)) return [];
     const from = validFrom(node);
     const series = [...seriesOf(rows, maxcpu)].filter(([time]) => time > from);
     const used = usualOf(

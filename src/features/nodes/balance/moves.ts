@@ -9,14 +9,14 @@ import type { Plan } from '../../../jobs/operation.ts';
 import { type MigrationWork, planMigration } from '../../guests/migrate/index.ts';
 import type { Candidate } from './candidates.ts';
 import { isWorthwhile, spreadOf, totalOf } from './load.ts';
-import type { Note } from './notes.ts';
+import type { ShownMove } from './notes.ts';
 import { type Found, findMoves, type Limits, type Move, type Site, spreadAfter } from './search.ts';
 
 export interface Choice extends Limits {
   sites: Site[];
   candidates: Candidate[];
   /** The moves that the caller was shown, less those that have been made. */
-  shown: Note['moves'];
+  shown: ShownMove[];
 }
 
 export type PlannedMove = Move<Candidate> & { plan: Plan<MigrationWork> };
@@ -68,6 +68,8 @@ export async function planMoves(
       const plan = await attempt(planMigration(context, movable.guest, { among: [to] }, targets));
       if (plan instanceof Failure) break;
       targets.vacate(movable.from, movable.frees);
+      // Once it is there it counts with what it uses, as it would in a later call.
+      targets.vacate(to, movable.needs - movable.takes);
       planned.push({ movable, to, plan: withCompanions(plan, movable) });
     }
     const refused = moves[planned.length];

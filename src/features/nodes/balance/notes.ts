@@ -3,23 +3,17 @@ import type { Context } from '../../../cluster/context.ts';
 import type { Inventory } from '../../../cluster/inventory.ts';
 import { digestOf, parseJson } from '../../../core/json.ts';
 import { unlessUnusable } from '../../../core/state-folder.ts';
-import { load } from './load.ts';
 import type { BalanceInput } from './work.ts';
 
-/** How long a shown plan binds the next call, and a finished run holds it back. */
-export const NOTE_MINUTES = 15;
+/** How long a shown plan binds the next call. */
+const NOTE_MINUTES = 15;
 
-const note = z.object({
-  format: z.literal(1),
-  at: z.number(),
-  /** `shown` is a plan that has not begun. `finished` is a run that made all the moves that were worth making. */
-  kind: z.enum(['shown', 'finished']),
-  moves: z.array(z.object({ vmid: z.int(), to: z.string() })),
-  /** The spread that the moves were to leave. */
-  spread: load,
-});
+const shownMove = z.object({ vmid: z.int(), to: z.string() });
 
-export type Note = z.infer<typeof note>;
+export type ShownMove = z.infer<typeof shownMove>;
+
+/** A plan that was shown, and has not begun. */
+const note = z.object({ format: z.literal(1), at: z.number(), moves: z.array(shownMove) });
 
 /** The same for calls of one caller that ask the same of one cluster. */
 export function keyOf({ caller, api }: Context, { nodes }: Inventory, input: BalanceInput): string {
@@ -29,13 +23,13 @@ export function keyOf({ caller, api }: Context, { nodes }: Inventory, input: Bal
 
 const fileOf = (key: string): string => `recent/balance-${key}`;
 
-export function readNote({ state, clock }: Context, key: string): Note | undefined {
+export function readNote({ state, clock }: Context, key: string): ShownMove[] {
   const { data } = note.safeParse(parseJson(state.read(fileOf(key)) ?? ''));
-  return data && clock.now() - data.at < NOTE_MINUTES * 60_000 ? data : undefined;
+  return data && clock.now() - data.at < NOTE_MINUTES * 60_000 ? data.moves : [];
 }
 
-export function writeNote({ state, clock }: Context, key: string, content: Omit<Note, 'format' | 'at'>): void {
-  unlessUnusable(() => state.write(fileOf(key), JSON.stringify({ format: 1, at: clock.now(), ...content })));
+export function writeNote({ state, clock }: Context, key: string, moves: ShownMove[]): void {
+  unlessUnusable(() => state.write(fileOf(key), JSON.stringify({ format: 1, at: clock.now(), moves })));
 }
 
 export function removeNote({ state }: Context, key: string): void {

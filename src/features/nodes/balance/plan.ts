@@ -20,19 +20,9 @@ import type { Plan } from '../../../jobs/operation.ts';
 import { path } from '../../../pve/request.ts';
 import { shortlist, surveyGuests, whyHaGuestsStay } from './candidates.ts';
 import { GuestHistories, readNodeLoads } from './history.ts';
-import {
-  afterShifts,
-  BALANCED,
-  LEAST_GAIN,
-  type Load,
-  type NodeLoad,
-  RESOURCES,
-  type Shift,
-  spreadOf,
-  worstOf,
-} from './load.ts';
+import { afterShifts, BALANCED, LEAST_GAIN, type NodeLoad, type Shift, spreadOf, worstOf } from './load.ts';
 import { type PlannedMove, planMoves } from './moves.ts';
-import { keyOf, NOTE_MINUTES, type Note, readNote, removeNote, writeNote } from './notes.ts';
+import { keyOf, readNote, removeNote, type ShownMove, writeNote } from './notes.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { nodeSteps } from './view.ts';
 import type { BalanceInput, BalanceWork } from './work.ts';
@@ -81,21 +71,12 @@ async function usableNodes(context: Context, targets: Targets): Promise<ListedNo
   });
 }
 
-function shownMoves({ choices = {} }: Context, { guests }: Inventory, note: Note | undefined): Note['moves'] {
+function shownMoves({ choices = {} }: Context, { guests }: Inventory, noted: ShownMove[]): ShownMove[] {
   const chosen = Object.entries(choices).flatMap(([what, to]) =>
     what.startsWith(CHOICE) ? { vmid: Number(what.slice(CHOICE.length)), to } : [],
   );
-  const moves = chosen.length === 0 && note?.kind === 'shown' ? note.moves : chosen;
+  const moves = chosen.length === 0 ? noted : chosen;
   return moves.filter(({ vmid, to }) => guests.find((guest) => guest.vmid === vmid)?.node !== to);
-}
-
-/** A second run could use the room or the candidates that the first left, so it waits unless things have got worse. */
-function hasJustRun({ guests }: Inventory, note: Note | undefined, spread: Load): boolean {
-  return (
-    note?.kind === 'finished' &&
-    note.moves.every(({ vmid, to }) => guests.some((guest) => guest.vmid === vmid && guest.node === to)) &&
-    RESOURCES.every((resource) => spread[resource] < note.spread[resource] + LEAST_GAIN)
-  );
 }
 
 /** Explains a spread that remains, by the largest guests that may not leave the fuller nodes. */
@@ -135,11 +116,11 @@ async function plan(input: BalanceInput, context: Context, warnings: Warning[]):
   const histories = new GuestHistories(context);
   const nodes = await readNodeLoads(context, inventory, await usableNodes(context, targets), histories);
   const key = keyOf(context, inventory, input);
-  const note = readNote(context, key);
-  const shown = shownMoves(context, inventory, note);
+  const noted = readNote(context, key);
+  const shown = shownMoves(context, inventory, noted);
   const spread = spreadOf(nodes);
   const leave = (reason: string): Plan<BalanceWork> => {
-    if (note?.kind === 'shown') removeNote(context, key);
+    if (noted.length > 0) removeNote(context, key);
     warnOfNeighbours(context, apart, inventory.guests);
     return withoutMoves(nodes, key, reason);
   };
@@ -147,8 +128,6 @@ async function plan(input: BalanceInput, context: Context, warnings: Warning[]):
   if (inventory.nodes.length === 1) return leave(`${inventory.nodes[0]?.node} is the only node`);
   if (nodes.length < 2) return leave('fewer than two nodes can be compared');
   if (worstOf(spread) <= BALANCED && shown.length === 0) return leave(balanced);
-  if (hasJustRun(inventory, note, spread))
-    return leave(`the same call balanced the nodes less than ${NOTE_MINUTES} minutes ago, and they are no worse now`);
 
   const names = nodes.map(({ node }) => node);
   const running = selected.filter(({ node, state }) => state === 'running' && names.includes(node));
@@ -177,7 +156,7 @@ async function plan(input: BalanceInput, context: Context, warnings: Warning[]):
   if (isUneven && !isLimited) warnOfStaying(context, after, new Map([...barred, ...staying]));
   if (isUneven && isSample)
     context.warn(
-      `only ${listed.length} of ${eligible.length} guests were looked at, so a call in ${NOTE_MINUTES} minutes may find more to move.`,
+      `only ${listed.length} of ${eligible.length} guests were looked at, so the nodes stay uneven. A later call may find more to move.`,
     );
   if (isUneven && isLimited) context.warn('max_moves leaves the nodes uneven. Repeat the call to go on.');
   if (moves.length === 0 && isLimited) return leave(`no move within max_moves ${max_moves} helps`);
@@ -189,7 +168,7 @@ async function plan(input: BalanceInput, context: Context, warnings: Warning[]):
   const pairs = moves.map(({ movable, to }) => ({ vmid: movable.vmid, to }));
   // A changed plan that needs confirmation is a new question already.
   const outdated = !context.choices && shown.length > 0 && JSON.stringify(pairs) !== JSON.stringify(shown);
-  if (!context.resumed) writeNote(context, key, { kind: 'shown', moves: pairs, spread: spreadOf(after) });
+  if (!context.resumed) writeNote(context, key, pairs);
   const steps = moves.flatMap(({ plan: { steps: own }, movable, to }) =>
     own.map((step) => (step.request ? { ...step, choices: { [CHOICE + movable.vmid]: to } } : step)),
   );
@@ -201,7 +180,7 @@ async function plan(input: BalanceInput, context: Context, warnings: Warning[]):
   }));
   return {
     steps: [...steps, ...nodeSteps(nodes, after)],
-    work: { nodes, items, key, limited: isLimited, outdated },
+    work: { nodes, items, key, outdated },
   };
 }
 

@@ -2,6 +2,7 @@ import {
   BALANCED,
   GOAL,
   isWorthwhile,
+  LEAST_GAIN,
   type Load,
   type NodeLoad,
   percentOf,
@@ -17,8 +18,9 @@ export interface Movable {
   guests: number;
   from: string;
   load: Load;
-  /** The memory that must be free on its target, and that it leaves free on its node. */
+  /** The memory that must be free on its target, that it then takes there, and that it leaves free on its node. */
   needs: number;
+  takes: number;
   frees: number;
   /** Each node that it may go to, with what that move costs. The cheapest kind of move costs 1. */
   costs: Map<string, number>;
@@ -33,11 +35,15 @@ export interface Move<M extends Movable = Movable> {
 
 export type Site = NodeLoad & { free: number };
 
-/** A plan with fewer or cheaper moves wins over one that ends at most this many points better. */
+/** A plan with fewer moves wins over one that ends at most this many points better. */
 const SLACK = 2;
 /** Bounds the work of one search, as the number of nodes looked at over all the moves that it tries. */
 const EFFORT = 10_000_000;
 const WIDEST = 100;
+/** Up to this many placements of the guests, all are tried. */
+const MOST_PLACEMENTS = 20_000;
+/** Of plans with as many moves, a cheaper one wins if it ends at most this many points worse. */
+const SLACK_FOR_COST = 3;
 /** The search gives up after this many further moves that improve nothing. */
 const PATIENCE = 2;
 
@@ -68,8 +74,8 @@ function optionsOf<M extends Movable>(sites: readonly Site[], movables: readonly
   return movables.flatMap((movable) => {
     const source = sites.findIndex(({ node }) => node === movable.from);
     const home = sites[source];
-    const { load, needs, guests, costs, rivals, vmid } = movable;
-    const kind = [source, load.mem, load.cpu, needs, guests, rivals.size > 0 && vmid, [...costs]].join();
+    const { load, needs, takes, frees, guests, costs, rivals, vmid } = movable;
+    const kind = [source, load.mem, load.cpu, needs, takes, frees, guests, rivals.size > 0 && vmid, [...costs]].join();
     if (!marks.has(kind)) marks.set(kind, marks.size + 1);
     return sites.flatMap(({ node: to, size }, target) => {
       const cost = costs.get(to);
@@ -139,7 +145,7 @@ class Layout<M extends Movable> {
       const [from, to] = [nodes[source], nodes[target]];
       if (!from || !to) continue;
       nodes[source] = { mem: from.mem - leaves.mem, cpu: from.cpu - leaves.cpu, free: from.free + movable.frees };
-      nodes[target] = { mem: to.mem + arrives.mem, cpu: to.cpu + arrives.cpu, free: to.free - movable.needs };
+      nodes[target] = { mem: to.mem + arrives.mem, cpu: to.cpu + arrives.cpu, free: to.free - movable.takes };
     }
     this.#mem = new Shares(nodes.map(({ mem }) => mem));
     this.#cpu = new Shares(nodes.map(({ cpu }) => cpu));
@@ -201,11 +207,30 @@ function startOf<M extends Movable>(sites: readonly Site[]): Draft<M> {
 const least = <T>(items: readonly T[], valueOf: (item: T) => number): number =>
   items.reduce((lowest, item) => Math.min(lowest, valueOf(item)), Infinity);
 
+/** Every placement that can be reached, with ever more moves, until one meets the goal. */
+function tryAll<M extends Movable>(sites: readonly Site[], movables: readonly M[]): Draft<M>[] {
+  const options = optionsOf(sites, movables);
+  const found = new Map([[0, startOf<M>(sites)]]);
+  let enough = Infinity;
+  // The loop also visits the drafts that it adds.
+  for (const draft of found.values()) {
+    if (draft.guests >= enough) continue;
+    const layout = new Layout(sites, draft);
+    for (const option of options) {
+      const next = found.has(draft.mark + option.mark) ? undefined : layout.with(option);
+      if (!next) continue;
+      found.set(next.mark, next);
+      if (worstOf(next.spread) <= GOAL) enough = Math.min(enough, next.guests);
+    }
+  }
+  return [...found.values()];
+}
+
 /**
  * A beam search: each round adds one move to the drafts that had the least spread, the least variance, or gained most
  * for their cost. Gives the drafts of all rounds.
  */
-function explore<M extends Movable>(sites: readonly Site[], movables: readonly M[]): Draft<M>[] {
+function tryPromising<M extends Movable>(sites: readonly Site[], movables: readonly M[]): Draft<M>[] {
   const options = optionsOf(sites, movables);
   const start = startOf<M>(sites);
   const perRound = EFFORT / Math.max(1, options.length * movables.length * sites.length);
@@ -243,8 +268,28 @@ function nearlyBest<M extends Movable>(drafts: readonly Draft<M>[]): Draft<M>[] 
   return even.filter(({ spread }) => totalOf(spread) <= total);
 }
 
+function shortest<M extends Movable>(drafts: readonly Draft<M>[]): Draft<M>[] {
+  const fewest = least(drafts, ({ guests }) => guests);
+  return drafts.filter(({ guests }) => guests === fewest);
+}
+
+/** Whether a draft ends within a point of another, with fewer moves that cost less. */
+function savesMoves<M extends Movable>(draft: Draft<M>, other: Draft<M>): boolean {
+  const isClose = [worstOf, totalOf].every((measure) => measure(draft.spread) < measure(other.spread) + 1);
+  return isClose && draft.guests < other.guests && draft.cost < other.cost;
+}
+
 function cheapest<M extends Movable>(drafts: readonly Draft<M>[]): Draft<M> | undefined {
-  return drafts.toSorted((a, b) => a.cost - b.cost || a.variance - b.variance)[0];
+  const worst = least(drafts, ({ spread }) => worstOf(spread)) + SLACK_FOR_COST;
+  const even = drafts.filter(({ spread }) => worstOf(spread) <= worst);
+  return even.sort((a, b) => a.cost - b.cost || a.variance - b.variance)[0];
+}
+
+/** Whether a draft takes load off one of the fullest nodes, in the resource with the wider spread. */
+function relievesFullest<M extends Movable>(sites: readonly Site[], draft: Draft<M>): boolean {
+  const { mem, cpu } = spreadOf(sites);
+  const shares = sites.map(({ used, size }) => percentOf(used, size)[mem >= cpu ? 'mem' : 'cpu']);
+  return movesOf(draft).some(({ source }) => (shares[source] ?? 0) > Math.max(...shares) - LEAST_GAIN);
 }
 
 export interface Limits {
@@ -266,20 +311,25 @@ export function findMoves<M extends Movable>(
   { mostGuests = Infinity, isSample = false }: Limits,
 ): Found<M> {
   const before = spreadOf(sites);
-  const drafts = explore(sites, movables);
-  const good = nearlyBest(drafts);
-  const fewest = least(good, ({ guests }) => guests);
-  const shortest = good.filter(({ guests }) => guests === fewest);
-  const whole = cheapest(nearlyBest(shortest).filter(({ spread }) => isWorthwhile(before, spread)));
-  if (whole && fewest <= mostGuests) return { moves: movesOf(whole), isLimited: false };
+  const placements = movables.reduce((count, { costs }) => count * (1 + costs.size), 1);
+  const drafts = placements <= MOST_PLACEMENTS ? tryAll(sites, movables) : tryPromising(sites, movables);
+  const isWorthIt = ({ spread }: Draft<M>): boolean => isWorthwhile(before, spread);
+  const good = cheapest(shortest(nearlyBest(drafts)).filter(isWorthIt));
+  // The last move may be there only to get within the slack, and gain next to nothing.
+  const shorter = good ? drafts.filter((draft) => savesMoves(draft, good) && isWorthIt(draft)) : [];
+  const whole = cheapest(shortest(shorter)) ?? good;
+  if (whole && whole.guests <= mostGuests) return { moves: movesOf(whole), isLimited: false };
   if (!whole && !(isSample && worstOf(before) > BALANCED)) return { moves: [], isLimited: false };
 
   // A first step may leave the spread as it is, as when it relieves one of two full nodes.
   const { variance } = startOf(sites);
-  const toBeat = whole ? variance : 0.95 * variance;
-  const steps = nearlyBest(drafts.filter((draft) => draft.guests <= mostGuests && draft.variance < toBeat));
+  const helps = (draft: Draft<M>): boolean =>
+    whole
+      ? draft.variance < variance || worstOf(draft.spread) < worstOf(before) - SLACK
+      : draft.variance < 0.95 * variance && relievesFullest(sites, draft);
+  const steps = nearlyBest(drafts.filter((draft) => draft.guests <= mostGuests && helps(draft)));
   const gain = variance - least(steps, (draft) => draft.variance);
-  const step = cheapest(steps.filter((draft) => variance - draft.variance >= 0.9 * gain));
+  const step = cheapest(steps.filter((draft) => variance - draft.variance >= gain - Math.abs(gain) / 10));
   return { moves: step ? movesOf(step) : [], isLimited: whole !== undefined };
 }
 

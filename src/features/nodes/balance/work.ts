@@ -15,10 +15,8 @@ export const balanceWork = z.object({
   items: z.array(z.object({ guest: guestSummary, move: migrationWork, load, needs: z.number() })),
   /** Why nothing moves. */
   reason: z.string().optional(),
-  /** Names the files in which this call's last plan and last run are noted. */
+  /** Names the file in which this call's last plan is noted. */
   key: z.string(),
-  /** `max_moves` cut the plan short. */
-  limited: z.boolean().optional(),
   /** The caller was shown other moves, which are no longer right. */
   outdated: z.boolean().optional(),
 });
