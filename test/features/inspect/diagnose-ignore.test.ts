@@ -94,3 +94,11 @@ test.each(['backups=backup_job:none', 'backups=!backup_job:any'])(
     expect(warnings).toMatch(/in PVE_IGNORE: backup jobs unknown/);
   },
 );
+
+test('a token is accepted by its id, and a mistyped id is named', async () => {
+  const plant = (sim: Simulator) => sim.addToken('root@pam!deploy', {}, { privsep: false });
+  const setting = 'token_rights=admin@pve!sim, root@pam!depoly';
+  const { of, warnings } = await diagnose(setting, plant, { focus: 'security' });
+  expect(of('token_rights')).toMatchObject([{ subject: 'token root@pam!deploy' }]);
+  expect(warnings).toContain('root@pam!depoly has no such finding. Did you mean root@pam!deploy?');
+});

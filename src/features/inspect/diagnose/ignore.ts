@@ -3,6 +3,7 @@ import { judgeGuests } from '../../../cluster/guests/selection.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import type { Selector } from '../../../core/selector.ts';
 import { describeIgnored, type Ignored } from '../../../core/settings/ignore.ts';
+import { didYouMean } from '../../../core/text.ts';
 import { describeUnmatched, mayBeMistypedExclusion } from '../../../core/unmatched.ts';
 import type { Target } from './checks/check.ts';
 import type { Accepted, Draft } from './checks/finding.ts';
@@ -47,7 +48,13 @@ export async function withoutIgnored(
   if (entries.length === 0 || drafts.length === 0) return { drafts, ignored: 0 };
   const resolve = async (entry: Ignored): Promise<(number | string)[]> => {
     const warn = (text: string): void => context.warn(`${describeIgnored(entry)} in ${entry.setting}: ${text}`);
-    return entry.guests ? acceptedGuests({ ...context, warn }, target, entry.guests) : (entry.logins ?? []);
+    if (entry.guests) return acceptedGuests({ ...context, warn }, target, entry.guests);
+    const { logins = [] } = entry;
+    const found = drafts.flatMap((draft) => draft.logins ?? []);
+    const others = found.filter((id) => !logins.includes(id));
+    for (const id of logins.filter((each) => !found.includes(each)))
+      warn(`${id} has no such finding.${didYouMean(id, others)}`);
+    return logins;
   };
   const accepted: Accepted = new Set((await Promise.all(entries.map(resolve))).flat());
   let ignored = 0;

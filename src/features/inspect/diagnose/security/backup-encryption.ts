@@ -40,7 +40,7 @@ export const backupEncryption: Check = {
         problem: 'Proxmox does not encrypt these backups, so whoever can read the storage can read the guests',
         evidence: signs.map(({ seen }) => seen),
         advice:
-          'Only a Proxmox Backup Server storage can: pvesm set STORAGE --encryption-key autogen. Keep a copy of the key elsewhere, since nothing can be restored without it. Encryption of the disks beneath a storage is not seen here.',
+          'Only a Proxmox Backup Server storage can encrypt them. Edit it under Datacenter > Storage, on the tab Encryption. Keep a copy of the key elsewhere, since nothing can be restored without it. Encryption of the disks beneath a storage is not seen here.',
       },
     ];
   },

@@ -76,7 +76,7 @@ export const staleAccess: Check = {
     const removable = signs.find(({ isGone }) => !isGone);
     // Proxmox refuses to delete the entry of a holder that it does not know.
     const advice = [
-      ...(removable ? ['The call shows the removal of the first; without dry_run it removes it.'] : []),
+      ...(removable ? ['The call shows the removal of one; without dry_run it removes it.'] : []),
       ...(signs.some(({ isGone }) => isGone)
         ? ['For a missing user or group, add it again and delete it, which takes its entries along.']
         : []),
