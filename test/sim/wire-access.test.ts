@@ -7,9 +7,14 @@ const grant = ({ call }: Bench, path: string, roles: string, to: object) =>
   call('PUT', '/access/acl', { path, roles, ...to });
 const ANN = { users: 'ann@pve' };
 
+const CI = 'ann@pve!ci';
+let oldSecret = '';
+
 const scenes: Topic['scenes'] = {
-  'add a group': async ({ sim, call }) => {
-    for (const vmid of [420, 421, 422]) sim.addGuest({ vmid, name: `vm-${vmid}`, node: 'oak', storage: 'local' });
+  'add a group': async ({ sim, call, run }) => {
+    for (const vmid of [420, 422]) sim.addGuest({ vmid, name: `vm-${vmid}`, node: 'oak', storage: 'local' });
+    // This guest is too new to have been reported.
+    await run('/nodes/oak/qemu', { vmid: 421 });
     await call('POST', '/access/groups', { groupid: 'dev' });
     for (const user of ['bob@pve', 'audit@pve']) sim.addUser(user, {});
   },
@@ -26,16 +31,17 @@ const scenes: Topic['scenes'] = {
     await stage.call('PUT', '/pools', { poolid: 'p1', vms: '422' });
     await grant(stage, '/vms/422', 'NoAccess', ANN);
   },
-  // The recorded guest had not been reported yet.
-  'one pool': async ({ sim, call }) => {
-    sim.removeGuest(421);
-    await call('POST', '/nodes/oak/qemu', { vmid: 421, pool: 'p2' });
-  },
   'permissions: no propagation, the path itself': async (stage, replay) => {
     replay.remember(stage.sim.addToken('bob@pve!all', {}, { privsep: false }));
     await grant(stage, '/vms', 'PVEVMUser', { users: 'bob@pve', propagate: false });
   },
   'hand on a held role with VM.Allocate': (stage) => grant(stage, '/vms/420', 'PVEVMAdmin', { users: 'bob@pve' }),
+  'rotate a token': ({ sim }) => {
+    oldSecret = sim.access.tokens.get(CI)?.secret ?? '';
+  },
+  'the old secret': (_, replay) => replay.remember({ tokenId: CI, tokenSecret: oldSecret }),
+  'the new secret keeps its ACLs': ({ sim }, replay) =>
+    replay.remember({ tokenId: CI, tokenSecret: sim.access.tokens.get(CI)?.secret ?? '' }),
   "an expired user's token": ({ call }) => call('PUT', '/access/users/ann@pve', { enable: true, expire: 1 }),
   'delete an empty pool': ({ call }) => call('PUT', '/pools', { poolid: 'p2', vms: '421', delete: true }),
 };
@@ -50,8 +56,8 @@ it.skipIf(!referenceDir)('replays every recording of users, pools and permission
   const lists: Record<string, unknown> = {};
   const replayed = await replayTopic({
     names: new RegExp(`^(${recordings.map(({ name }) => name).join('|')})$`),
-    // These lists are in no fixed order, and the recordings keep only some of their rows.
-    isExact: ({ name }) => !/^(tokens|ACLs|users with tokens|roles)$/.test(name),
+    // These hold a secret, or are lists in no fixed order of which the recordings keep only some rows.
+    isExact: ({ name }) => !/^((add|rotate) a token|tokens|ACLs|users with tokens|roles)$/.test(name),
     scenes: {
       ...scenes,
       roles: async ({ call }) => {

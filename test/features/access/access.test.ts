@@ -122,7 +122,9 @@ describe('a grant', () => {
 
   test('refuses what is wrong or likely a slip, before any write', async () => {
     const lab = await enterprise();
+    Object.assign(lab.sim.access.users.get('dev2@corp') ?? {}, { localAcl: { '/pool/dev': ['PVEVMUser'] } });
     const refusals: [object, RegExp][] = [
+      [{ user: 'dev2' }, /not on what lies below it/],
       [{ user: 'guest@pve,dev1@corp' }, /must be one name/],
       [{ user: '../roles@pve' }, /must be one name/],
       [{ user: `${'x'.repeat(62)}` }, /at most 64/],

@@ -57,6 +57,19 @@ function checkHolder(config: AccessConfig, { id, account }: Holder): void {
     );
 }
 
+/** Proxmox has one entry for each holder, path and role, so granting it again would overwrite its flag. */
+function refuseNonPropagating({ entries }: AccessConfig, { id }: Holder, paths: string[], roles: string[]): void {
+  const local = entries.find(
+    ({ holder, path, role, propagates }) =>
+      !propagates && holder === id && paths.includes(path) && !path.startsWith('/vms/') && roles.includes(role),
+  );
+  if (local)
+    throw new Failure(
+      'conflict',
+      `${id} has ${describeEntry(local)}, and not on what lies below it. Nothing was changed. To widen that, revoke it and grant it again.`,
+    );
+}
+
 /** The plan after a yes keeps the time that the question showed. */
 function expiryFor({ clock, choices }: Context, { expires }: AccessInput): number | undefined {
   if (expires === undefined) return undefined;
@@ -134,6 +147,7 @@ export async function planGrant(context: Context, config: AccessConfig, input: A
     throw new Failure('invalid_input', 'say where to grant: give pool, vmid or path. The path / is everything.');
   const { paths, newPools, guests } = target;
   const roles = input.role === undefined ? defaultRoles(paths[0] ?? '') : findRoles(config, input.role);
+  refuseNonPropagating(config, holder, paths, roles);
   const { type, id, account } = holder;
   const makesUser = type !== 'group' && !config.users.has(account);
   const makesToken = type === 'token' && !config.tokens.has(id);
