@@ -93,7 +93,7 @@ describe.each(VERSIONS.flatMap((version) => (['vm', 'container'] as const).map((
       for (const [tool, args] of throughApi)
         expect
           .soft((await confirmed(tool, args)).text, tool)
-          .toMatch(/^(forbidden|not_found): .*\b(VM|Datastore|Sys)\.\w+/s);
+          .toMatch(/^(forbidden|not_found): .*\b(VM|Datastore|Sys|User)\.\w+/s);
       expect(sim.state()).toEqual(before);
     });
   },
