@@ -3,6 +3,7 @@ import { attempt, Failure } from '../core/errors.ts';
 import { isRecord } from '../core/json.ts';
 import { type Effect, onlyReads, type Policy } from '../core/policy.ts';
 import { quote } from '../core/text.ts';
+import { agentFileReadRequest, type SocketTable } from '../pve/api/agent.ts';
 import { execStatusRequest, vncProxyRequest } from '../pve/api/console.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import { canonical } from '../pve/canonical.ts';
@@ -55,6 +56,8 @@ export interface Api extends Reader {
   reconnect(): void;
   /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
   collect(guest: GuestAddress, pid: number): Promise<unknown>;
+  /** Reads a VM's table of sockets. It changes nothing and so needs no job, but policy judges it as any file read. */
+  readSockets(guest: GuestAddress, table: SocketTable, withinMs: number): Promise<unknown>;
   /** Why there is no SSH to the nodes, with the remedy. It is absent if SSH is on. */
   readonly sshObjection?: string;
   /** Where SSH to a node would log in, with its name in the right case. Refuses if SSH is off or it is no node. */
@@ -312,6 +315,12 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
       allow(['exec'], "collect a command's result");
       if (!job) throw new Failure('denied', "only a command's own job may collect its result.");
       return client.send(execStatusRequest(guest, { pid }), { repeatable: false, signal });
+    },
+    async readSockets(guest, table, withinMs) {
+      const [request, { effects, rule }] = examine(agentFileReadRequest(guest, { file: `/proc/net/${table}` }));
+      allow(effects, rule);
+      await (await import('./inspection.ts')).checkGuests(inspection, [guest.vmid]);
+      return client.send(request, { repeatable: false, withinMs, signal });
     },
     checkGuests: async (vmids, how) => (await import('./inspection.ts')).checkGuests(inspection, vmids, how),
     async approve(requests, contingent = []) {

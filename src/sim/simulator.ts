@@ -92,6 +92,7 @@ export class Simulator {
   /** Ceph's health checks by code, such as `OSD_DOWN`. */
   readonly cephChecks: Record<string, CephCheck>;
   readonly vnets: Cluster['vnets'];
+  readonly zones: Cluster['zones'];
   /** By kind and id: `mappings.pci.set('gpu', { map: ['node=oak,path=0000:01:00.0,id=10de:2231'] })`. */
   readonly mappings: Mappings;
   /** Oldest first. */
@@ -134,6 +135,7 @@ export class Simulator {
     this.backupJobs = cluster.backupJobs;
     this.urls = cluster.urls;
     this.vnets = cluster.vnets;
+    this.zones = cluster.zones;
     this.mappings = cluster.mappings;
     this.cephChecks = cluster.cephChecks;
     this.tasks = cluster.tasks.all;

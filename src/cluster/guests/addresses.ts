@@ -13,21 +13,43 @@ export async function readAddresses(context: Context, guest: GuestAddress, macs:
   return [...new Set((await readRankedAddresses(context, guest, macs)).map(({ address }) => address))];
 }
 
-/** Works like `readAddresses`, and adds the MAC of the NIC that each address is on, if it is one of `macs`. */
+export interface ReportedAddress {
+  address: string;
+  prefix?: number;
+  /** The interface's name in the guest. */
+  name: string;
+  /** The interface's MAC, if it is one of `macs`. */
+  nic?: string;
+  /** The interface's MAC, unless it is a tunnel or a bridge for containers in the guest. */
+  mac?: string;
+}
+
+/** Works like `readAddresses`, and adds the interface that each address is on. */
 export async function readRankedAddresses(
   context: Context,
   guest: GuestAddress,
   macs: readonly string[],
-): Promise<{ address: string; nic?: string }[]> {
+): Promise<ReportedAddress[]> {
   const rows = await getGuestInterfaces(context.api, guest, OPTIONAL_READ_MS);
   const ranked = rows.flatMap((row) => {
-    const nic = macs.find((mac) => mac === (row['hardware-address'] ?? row.hwaddr)?.toLowerCase());
-    const rank = nic ? 0 : INNER_BRIDGE.test(row.name) ? 4 : 2;
-    const listed = row['ip-addresses']?.map((entry) => entry['ip-address']) ?? [row.inet, row.inet6];
-    return listed
-      .flatMap((address) => /^[\da-f.:]+/i.exec(address ?? '')?.[0] ?? [])
-      .filter((address) => !USELESS.test(address))
-      .map((address) => ({ address, nic, rank: rank + Number(address.includes(':')) }));
+    const { name } = row;
+    const own = (row['hardware-address'] ?? row.hwaddr)?.toLowerCase();
+    const nic = macs.find((each) => each === own);
+    const rank = nic ? 0 : INNER_BRIDGE.test(name) ? 4 : 2;
+    const mac = rank < 4 && /[1-9a-f]/.test(own ?? '') ? own : undefined;
+    const listed = row['ip-addresses']?.map((entry) => `${entry['ip-address'] ?? ''}/${entry.prefix ?? ''}`);
+    return (listed ?? [row.inet, row.inet6]).flatMap((text) => {
+      const [, address, length] = /^([\da-f.:]+)[^/]*(?:\/(\d+))?/i.exec(text ?? '') ?? [];
+      if (!address || USELESS.test(address)) return [];
+      return {
+        address,
+        prefix: Number(length) || undefined,
+        name,
+        nic,
+        mac,
+        rank: rank + Number(address.includes(':')),
+      };
+    });
   });
   return ranked.sort((a, b) => a.rank - b.rank);
 }

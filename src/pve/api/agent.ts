@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { Failure } from '../../core/errors.ts';
 import { type ApiRequest, type GuestAddress, guestPath } from '../request.ts';
-import { flag, maybe, numeric, text } from '../values.ts';
+import { figure, flag, maybe, numeric, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
 const refusal = z.object({ error: z.object({ desc: text }) });
@@ -21,7 +21,7 @@ const interfaceRows = z.array(
   z.object({
     name: text,
     'hardware-address': maybe(text),
-    'ip-addresses': maybe(z.array(z.object({ 'ip-address': maybe(text) }))),
+    'ip-addresses': maybe(z.array(z.object({ 'ip-address': maybe(text), prefix: figure }))),
     // Older container endpoints have only these.
     hwaddr: maybe(text),
     inet: maybe(text),
@@ -91,6 +91,9 @@ export function agentExecRequest(
 ): ApiRequest {
   return { method: 'POST', path: guestPath(guest, '/agent/exec'), params };
 }
+
+/** Linux's tables of open sockets, which are files under `/proc/net`. */
+export type SocketTable = `${'tcp' | 'udp'}${'' | '6'}`;
 
 export function agentFileReadRequest(guest: GuestAddress, params: { file: string }): ApiRequest {
   return { method: 'GET', path: guestPath(guest, '/agent/file-read'), params };

@@ -12,6 +12,11 @@ const interfaceRows = z.array(
     cidr6: lenient(text),
     gateway: lenient(text),
     gateway6: lenient(text),
+    method: lenient(text),
+    bridge_vids: lenient(text),
+    ovs_bridge: lenient(text),
+    ovs_tag: figure,
+    'vlan-raw-device': lenient(text),
     bridge_ports: lenient(text),
     ovs_ports: lenient(text),
     slaves: lenient(text),
@@ -22,8 +27,20 @@ const interfaceRows = z.array(
 );
 
 const vnetRows = z.array(
-  z.object({ vnet: text, zone: maybe(text), tag: maybe(numeric), vlanaware: maybe(flag), alias: maybe(text) }),
+  z.object({
+    vnet: text,
+    zone: maybe(text),
+    tag: maybe(numeric),
+    vlanaware: maybe(flag),
+    alias: maybe(text),
+    'isolate-ports': lenient(flag),
+  }),
 );
+
+const zoneRows = z.array(z.object({ zone: text, type: textOr('unknown'), bridge: lenient(text) }));
+
+export type Vnet = z.infer<typeof vnetRows>[number];
+export type Zone = z.infer<typeof zoneRows>[number];
 
 export type NodeInterface = z.infer<typeof interfaceRows>[number];
 
@@ -36,6 +53,11 @@ export function getNodeInterfaces(
   return api.get(path`/nodes/${node}/network`, interfaceRows, params, withinMs);
 }
 
-export function getVnets(api: Reader, withinMs?: number): Promise<z.infer<typeof vnetRows>> {
-  return api.get('/cluster/sdn/vnets', vnetRows, undefined, withinMs);
+/** With `running`, edits that have not been applied are left out. */
+export function getVnets(api: Reader, withinMs?: number, params?: { running: true }): Promise<Vnet[]> {
+  return api.get('/cluster/sdn/vnets', vnetRows, params, withinMs);
+}
+
+export function getRunningZones(api: Reader, withinMs?: number): Promise<Zone[]> {
+  return api.get('/cluster/sdn/zones', zoneRows, { running: true }, withinMs);
 }

@@ -160,6 +160,7 @@ const SUMMARIES: Record<string, string> = {
   'GET /nodes/{node}/tasks/{upid}/log': 'Read the output of a task.',
   'DELETE /nodes/{node}/tasks/{upid}': 'Interrupt a running task.',
   'GET /nodes/{node}/time': 'Show the clock and time zone of a node.',
+  'GET /cluster/sdn/zones': 'List the zones of software-defined networks.',
   'GET /cluster/sdn/vnets': 'List the virtual networks.',
   'GET /nodes/{node}/storage': 'List the storages of a node with their free space.',
   'GET /nodes/{node}/storage/{storage}/content': 'List the disks, backups and images on a storage.',

@@ -5,6 +5,7 @@ import { isTemplate } from '../model/guest.ts';
 import { offerKernel, offerUpdate } from '../model/packages.ts';
 import { GIB, MIB } from '../model/property-string.ts';
 import { addSnapshot } from '../model/snapshots.ts';
+import { addEnterpriseFirewalls } from './firewalls.ts';
 
 /** Three hosts with a monitor each, so that Ceph can spare any one. The entry node is not among them. */
 const CEPH_NODES = ['elm', 'ash', 'fir'];
@@ -176,6 +177,7 @@ function addHardware(cluster: Cluster): void {
     Object.assign(node, { memoryTotal: 256 * GIB, memoryUsed: (node.name === 'yew' ? 4 : 70 - 6 * node.id) * GIB });
   }
   cluster.node('yew').maintenance = true;
+  cluster.zones.push({ zone: 'corp', type: 'vlan', bridge: 'vmbr0' });
   cluster.vnets.push({ vnet: 'dmz', zone: 'corp', tag: 10 }, { vnet: 'backend', zone: 'corp', tag: 20 });
   const files = ['images', 'rootdir', 'backup', 'iso', 'vztmpl', 'import', 'snippets'];
   addStorages(cluster, [
@@ -268,5 +270,6 @@ export function buildEnterprise(cluster: Cluster): void {
   addSnapshot(cluster, cluster.guestById(402), 'release-41', 'Before the schema change');
   for (const guest of [210, 302]) cluster.node('oak').replication.push({ guest, target: 'elm' });
   addHaPlacement(cluster);
+  addEnterpriseFirewalls(cluster);
   addBackups(cluster);
 }

@@ -6,6 +6,7 @@ import type { SimGuest } from '../model/guest.ts';
 import { offerKernel } from '../model/packages.ts';
 import { GIB, MIB } from '../model/property-string.ts';
 import { addSnapshot } from '../model/snapshots.ts';
+import { addHomelabFirewalls } from './firewalls.ts';
 
 const MEDIA_NOTES = `# Jellyfin
 
@@ -267,5 +268,6 @@ export function buildHomelab(cluster: Cluster): void {
   guest(106).detachedSizes['tank:vm-106-disk-0'] = 32 * GIB;
   guest(104).extraInterfaces.push({ name: 'docker0', addresses: ['172.17.0.1/16'] });
   guest(110).pending.memory = '4096';
+  addHomelabFirewalls(cluster);
   addHistory(cluster, guest);
 }

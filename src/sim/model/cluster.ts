@@ -58,7 +58,8 @@ export class Cluster {
   readonly haRules: GuestConfig[] = [];
   readonly backupJobs = new Map<string, GuestConfig>();
   readonly urls = new Map<string, SimUrl>();
-  readonly vnets: { vnet: string; zone: string; tag?: number }[] = [];
+  readonly vnets: { vnet: string; zone: string; tag?: number; vlanaware?: 1; 'isolate-ports'?: 1 }[] = [];
+  readonly zones: { zone: string; type: string; bridge?: string; nodes?: string }[] = [];
   readonly mappings: Mappings = { pci: new Map(), usb: new Map(), dir: new Map() };
   readonly cephChecks: Record<string, CephCheck> = {};
   /** The nodes that are down for a reboot, and so answer no request. */

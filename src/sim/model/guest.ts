@@ -127,6 +127,8 @@ export interface SimGuest {
   interfaces?: SimInterface[];
   /** Reported before the NICs, such as `docker0`. */
   extraInterfaces: SimInterface[];
+  /** Its open sockets, such as `tcp 127.0.0.1:5432` and `udp [::]:53`. */
+  listeners: string[];
   /** The address that DHCP gives the first NIC. */
   lease?: string;
   /** Every command that was started, unwrapped from its launcher. */
@@ -177,6 +179,7 @@ export function newGuest(vmid: number, kind: GuestKind, node: string, config: Gu
     os: 'linux',
     agent: { installed: true, execDisabled: false, deaf: false },
     extraInterfaces: [],
+    listeners: ['tcp 0.0.0.0:22', 'tcp [::]:22'],
     executed: [],
     programs: {},
     typed: [],

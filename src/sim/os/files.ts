@@ -1,5 +1,6 @@
 import type { ProgramResult, SimGuest } from '../model/guest.ts';
 import { systemFile } from './identity.ts';
+import { socketTable } from './sockets.ts';
 
 const DIRECTORIES = {
   linux: [
@@ -23,7 +24,7 @@ const DIRECTORIES = {
 };
 
 export function readFile(guest: SimGuest, path: string): Buffer | undefined {
-  const builtIn = guest.os === 'linux' ? systemFile(guest, path) : undefined;
+  const builtIn = guest.os === 'linux' ? (systemFile(guest, path) ?? socketTable(guest, path)) : undefined;
   return guest.files.get(path) ?? (builtIn === undefined ? undefined : Buffer.from(builtIn));
 }
 

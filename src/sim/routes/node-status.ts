@@ -131,11 +131,21 @@ const network = route({
 const vnets = route({
   method: 'GET',
   path: '/cluster/sdn/vnets',
+  params: { running: flag() },
   permission: 'user',
   handle: ({ cluster, caller }) =>
     cluster.vnets
       .filter(({ zone, vnet }) => caller.can(`/sdn/zones/${zone}/${vnet}`, 'SDN.Audit', 'SDN.Allocate'))
       .map((row) => ({ type: 'vnet', ...row })),
+});
+
+const zones = route({
+  method: 'GET',
+  path: '/cluster/sdn/zones',
+  params: { running: flag() },
+  permission: 'user',
+  handle: ({ cluster, caller }) =>
+    cluster.zones.filter(({ zone }) => caller.can(`/sdn/zones/${zone}`, 'SDN.Audit', 'SDN.Allocate')),
 });
 
 const disks = route({
@@ -258,6 +268,7 @@ export const nodeStatusRoutes: Route[] = [
   about('certificates/info', 'user', certificates),
   network,
   vnets,
+  zones,
   disks,
   smart,
   replication,

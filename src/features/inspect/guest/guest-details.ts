@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { findNewestBackups } from '../../../cluster/backups/last-backup.ts';
 import { type Context, OPTIONAL_READ_MS } from '../../../cluster/context.ts';
+import { isSwitchedOn, nicsOf } from '../../../cluster/firewall/model.ts';
 import { orWarn } from '../../../cluster/gaps.ts';
 import { guestSummary, type LiveGuest, readConfig, readSnapshots } from '../../../cluster/guest.ts';
 import { readAddresses } from '../../../cluster/guests/addresses.ts';
@@ -13,8 +14,7 @@ import { HiddenParts } from '../../../cluster/unchecked.ts';
 import { formatTime } from '../../../core/units.ts';
 import { getOsInfo } from '../../../pve/api/agent.ts';
 import { getFirewallOptions } from '../../../pve/api/firewall.ts';
-import { agentEnabled, type GuestConfig, macsOf, numbered } from '../../../pve/guest-config.ts';
-import { isTrue } from '../../../pve/values.ts';
+import { agentEnabled, type GuestConfig, macsOf } from '../../../pve/guest-config.ts';
 
 /** A field that could not be read is absent, with a warning or an entry in `hidden_from_login`. An empty list or `none` is a fact. */
 export const guestDetails = guestSummary.extend({
@@ -38,11 +38,11 @@ const NOISE = new Set(['digest', 'meta', 'vmgenid', 'smbios1', 'parent']);
 /** Rules apply only if the cluster, the guest and the NIC all have the firewall on. */
 async function readFirewall({ api }: Context, guest: LiveGuest, config: GuestConfig): Promise<string> {
   const own = await getFirewallOptions(api, { kind: 'guest', guest });
-  if (!own.enable) return 'off for this guest';
+  if (!isSwitchedOn('guest', own)) return 'off for this guest';
   const cluster = await getFirewallOptions(api, { kind: 'cluster' });
-  if (!cluster.enable) return 'off for the cluster';
-  const open = numbered(config, 'net').filter(([, nic]) => !isTrue(nic.get('firewall')));
-  return open.length > 0 ? `off on ${open.map(([key]) => key).join(', ')}` : 'on';
+  if (!isSwitchedOn('cluster', cluster)) return 'off for the cluster';
+  const open = nicsOf(config).filter(({ firewall }) => !firewall);
+  return open.length > 0 ? `off on ${open.map(({ key }) => key).join(', ')}` : 'on';
 }
 
 async function readLastBackup(context: Context, guest: LiveGuest): Promise<string | undefined> {

@@ -2,13 +2,12 @@ import * as z from 'zod';
 import { label } from '../../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../../cluster/inventory.ts';
 import { joinFirst, plural } from '../../../../core/text.ts';
+import { toolCall } from '../../../../toolkit/suggested-call.ts';
 
 /** The severities, worst first. */
 export const SEVERITIES = ['critical', 'warning', 'info'] as const;
 
 export type Severity = (typeof SEVERITIES)[number];
-
-const toolCall = z.object({ tool: z.string(), args: z.record(z.string(), z.unknown()) });
 
 export type ToolCall = z.infer<typeof toolCall>;
 
