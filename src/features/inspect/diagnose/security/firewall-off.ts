@@ -26,12 +26,13 @@ function ruleCount({ rules }: Firewall): number {
   return known(rules)?.filter(({ enable }) => enable).length ?? 0;
 }
 
-export function enabling(target: {
-  vmid?: string;
-  node?: string;
-}): Pick<Draft, 'fix' | 'fixChanges' | 'fixAdministers'> {
-  const fix = { tool: 'pve_firewall', args: { action: 'enable', ...target, dry_run: true } };
-  return target.vmid ? { fix, fixChanges: true } : { fix, fixAdministers: true };
+/** For hosts the call only lists the rules, since even a dry run of `enable` is refused if it would lock someone out. */
+export function enablingHosts(note: string, node?: string): Pick<Draft, 'fix' | 'advice'> {
+  const args = JSON.stringify({ action: 'enable', node, dry_run: true });
+  return {
+    fix: { tool: 'pve_list', args: { kind: 'firewall', ...(node && { node }) } },
+    advice: `${note}Review the rules. Then pve_firewall ${args} shows what would stay reachable, or which rule to add first.`,
+  };
 }
 
 /** Everything hangs on this one switch, so it is one finding however much is configured. */
@@ -43,8 +44,7 @@ function clusterIsOff(hosts: string[], guests: [ListedGuest, GuestFirewall][]): 
   const description = {
     severity: 'warning',
     problem: "the cluster's firewall is off, so no configured firewall is in force",
-    advice: PLAN_FIRST,
-    ...enabling({}),
+    ...enablingHosts(''),
   } as const;
   const [ofGuests] = onGuests(signs, () => description);
   if (!ofGuests && hosts.length === 0) return [];
@@ -73,8 +73,7 @@ function nodesOff(nodes: readonly NodeFirewall[]): Draft[] {
   return onNodes(signs, ([node]) => ({
     severity: 'warning',
     problem: "the node's rules are not in force, since its firewall is off",
-    advice: `Its guests' firewalls do not depend on this. ${PLAN_FIRST}`,
-    ...enabling({ node }),
+    ...enablingHosts("Its guests' firewalls do not depend on this. ", node),
   }));
 }
 
@@ -117,7 +116,11 @@ export const firewallOff: Check = {
             ? 'its firewall filters only some of its NICs'
             : 'its firewall is configured, but filters nothing',
           advice: PLAN_FIRST,
-          ...enabling({ vmid: selectorOf(found.slice(0, 50)) }),
+          fix: {
+            tool: 'pve_firewall',
+            args: { action: 'enable', vmid: selectorOf(found.slice(0, 50)), dry_run: true },
+          },
+          fixChanges: true,
         }),
       );
     return [...nodesOff(nodes), ...report(false), ...report(true)];

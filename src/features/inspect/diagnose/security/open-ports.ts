@@ -6,7 +6,7 @@ import { attempt, Failure } from '../../../../core/errors.ts';
 import { getNodeInterfaces } from '../../../../pve/api/network.ts';
 import type { Check } from '../checks/check.ts';
 import { type Draft, type NodeEvidence, onNodes } from '../checks/finding.ts';
-import { enabling } from './firewall-off.ts';
+import { enablingHosts } from './firewall-off.ts';
 import { clusterFirewall, nodeFirewalls } from './firewalls.ts';
 
 /** The API, SSH and the SPICE proxy. */
@@ -92,8 +92,10 @@ function unfiltered(signs: readonly Exposure[]): Draft[] {
   return onNodes(signs, ([node]) => ({
     severity: isPublic ? 'warning' : 'info',
     problem: "Proxmox's firewall does not filter the management ports, so whoever can reach the node can try to log in",
-    advice: `${isPublic ? '' : 'A router or another firewall may keep strangers out. '}The call shows what would stay reachable with the firewall on.`,
-    ...enabling(isClusterWide ? {} : { node }),
+    ...enablingHosts(
+      isPublic ? '' : 'A router or another firewall may keep strangers out. ',
+      isClusterWide ? undefined : node,
+    ),
   }));
 }
 
