@@ -61,10 +61,11 @@ function concernOf(judgement: Judgement, effects: readonly Effect[]): string | u
     : undefined;
 }
 
-/** Whether a clean-up deletes from a firewall to which the plan adds a rule. */
-function takesBackRule({ line, params }: Judgement, planned: readonly Judgement[]): boolean {
-  const list = /^DELETE (.+\/firewall\/rules)\/\d+$/.exec(line)?.[1];
-  return !!list && !!params.text('digest') && planned.some((each) => each.line === `POST ${list}`);
+/** Placing a firewall rule takes several requests, of which only the first names a position that exists beforehand. */
+function continuesRuleEdit({ line, params }: Judgement, shown: readonly Judgement[]): boolean {
+  const listOf = (each: string): string | undefined => /^\w+ (.+\/firewall\/rules)(\/\d+)?$/.exec(each)?.[1];
+  const list = listOf(line);
+  return !!list && !!params.text('digest') && shown.some((each) => listOf(each.line) === list);
 }
 
 function reachesGuests({ guests, sources, newGuest, anyGuest }: Judgement): boolean {
@@ -119,7 +120,7 @@ export async function approve(
     if (newGuest && !(newGuest.overwrites && listed.has(newGuest.vmid))) made.add(newGuest.vmid);
   }
   const unshown = contingent.find(
-    (judgement) => concernOf(judgement, effectsGiven(judgement, made)) && !takesBackRule(judgement, judgements),
+    (judgement) => concernOf(judgement, effectsGiven(judgement, made)) && !continuesRuleEdit(judgement, judgements),
   );
   if (unshown) throw denied(`to ${unshown.rule} must be a step that the plan shows.`);
   const guests = await checkBounds(inspection, judgements, places, { made, newTags });

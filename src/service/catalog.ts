@@ -23,6 +23,7 @@ import { listTool } from '../features/inspect/list/tool.ts';
 import { logsTool } from '../features/inspect/logs/tool.ts';
 import { metricsTool } from '../features/inspect/metrics/tool.ts';
 import { statusTool } from '../features/inspect/status/tool.ts';
+import { firewallTool } from '../features/network/firewall/tool.ts';
 import { traceTool } from '../features/network/trace/tool.ts';
 import { balanceTool } from '../features/nodes/balance/tool.ts';
 import { drainTool } from '../features/nodes/drain/tool.ts';
@@ -58,6 +59,7 @@ export const TOOLS: readonly Tool[] = [
   drainTool,
   maintainTool,
   balanceTool,
+  firewallTool,
   destroyTool,
   downloadTool,
   agentExecTool,

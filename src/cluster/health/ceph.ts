@@ -4,6 +4,7 @@ import { attempt, Failure } from '../../core/errors.ts';
 import { joinFirst } from '../../core/text.ts';
 import {
   type Bucket,
+  getCephConfig,
   getCephDaemons,
   getCephFlag,
   getCephPools,
@@ -17,6 +18,7 @@ import { hasReason, isUnexplained } from '../../pve/errors.ts';
 import { AUDIT } from '../../pve/privileges.ts';
 import { splitList } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
+import { formatNetwork, parseNetwork } from '../firewall/addresses.ts';
 import { orWarn } from '../gaps.ts';
 import { holdsAll } from '../permissions.ts';
 
@@ -58,6 +60,24 @@ async function askElsewhere<T>(
     doubts.every(isUnexplained) && near.length === 0 && (await holdsAll(context, '/storage', [AUDIT.storage]));
   if (isUnused) return undefined;
   throw doubts[0];
+}
+
+/** The networks that `ceph.conf` names. Gives `undefined` if the nodes run no Ceph. */
+export async function readCephNetworks(
+  context: Context,
+  [first, ...others]: readonly string[],
+): Promise<{ public: string[]; cluster: string[] } | undefined> {
+  if (first === undefined) return undefined;
+  const read = (node: string): Promise<string> => getCephConfig(context.api, node);
+  const own = await attempt(read(first));
+  const config = own instanceof Failure ? await askElsewhere(context, own, others, read) : own;
+  if (config === undefined) return undefined;
+  const networks = (kind: string): string[] =>
+    [...config.matchAll(new RegExp(`^[ \\t]*${kind}[ _-]network[ \\t]*=([^#\\n]*)`, 'gm'))]
+      .flatMap(([, list]) => splitList(list))
+      .flatMap((each) => parseNetwork(each) ?? [])
+      .map(formatNetwork);
+  return { public: networks('public'), cluster: networks('cluster') };
 }
 
 /** Whether Ceph has all its daemons and copies, whatever else it warns of. */

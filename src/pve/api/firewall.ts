@@ -8,7 +8,7 @@ export type FirewallOwner =
   { kind: 'cluster' } | { kind: 'node'; node: string } | { kind: 'guest'; guest: GuestAddress };
 
 /** The fields that make up a rule. With `type: 'group'`, `action` is the group's name. */
-const ruleFields = z.object({
+export const ruleFields = z.object({
   type: text,
   action: text,
   enable: maybe(numeric),

@@ -15,10 +15,9 @@ export async function getHaRebalancing(api: Reader): Promise<boolean> {
 
 const migrationOptions = z.object({ migration: options.shape.crs });
 
-/** The network that migrations use instead of the nodes' own addresses, and whether they bypass the SSH tunnel. */
-export async function getMigrationRoute(api: Reader): Promise<{ network?: string; isInsecure: boolean }> {
+/** The network that migrations use instead of the nodes' own addresses, if one is set. */
+export async function getMigrationNetwork(api: Reader): Promise<string | undefined> {
   const { migration = {} } = await api.get('/cluster/options', migrationOptions);
-  const { network, type } =
-    typeof migration === 'string' ? Object.fromEntries(parseProperties(migration, 'type')) : migration;
-  return { network: typeof network === 'string' ? network : undefined, isInsecure: type === 'insecure' };
+  const network = typeof migration === 'string' ? parseProperties(migration).get('network') : migration.network;
+  return typeof network === 'string' ? network : undefined;
 }
