@@ -32,6 +32,7 @@ type Change = (guest: SimGuest, spareStorage: string) => [tool: string, args: Re
 export const CHANGES: Record<string, Change> = {
   configure: () => ['pve_configure', { set: { cores: 3, tags: '+seen' } }],
   resize: (guest) => ['pve_configure', { resize: { [bootDisk(guest)]: '+1G' } }],
+  firewall: () => ['pve_firewall', { action: 'allow', port: '8443' }],
   clone: () => ['pve_clone', {}],
   backup: () => ['pve_backup', {}],
   drill: () => ['pve_restore', { isolated: true }],

@@ -54,6 +54,7 @@ function changesOf(type: keyof typeof GUESTS): Calls {
     ['pve_restore', { vmid, isolated: true }],
     ['pve_balance', { select: `type:${type}`, max_moves: 1 }],
     ['pve_maintain', { node: 'ash', reboot: 'always', upgrade: false, timeout: 600 }],
+    ['pve_firewall', { vmid, action: 'allow', port: '8443' }],
     ['pve_drain', { node: 'ash' }],
     ['pve_migrate', { vmid, target: 'ash' }],
     ['pve_snapshot', { vmid, action: 'create', name: 'mon' }],

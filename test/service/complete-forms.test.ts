@@ -91,6 +91,7 @@ test("each tool's text has every fact of its JSON, and its JSON every unit and n
   const grant = { action: 'grant', user: 'guest', pool: 'lab', token: 'work', expires: '30d' };
   await check('pve_access', { ...grant, confirm: (await check('pve_access', grant)).confirm });
   await check('pve_balance', { select: '300', timeout: 600 });
+  await check('pve_firewall', { vmid, action: 'allow', port: '8443' });
   await check('pve_maintain', { node: 'all', upgrade: false });
   await check('pve_drain', { node: 'ash', timeout: 600 });
   await check('pve_migrate', { vmid: 130 });

@@ -281,6 +281,12 @@ export const CASES: Record<string, Record<string, Case>> = {
     reboot: { args: { node: 'ash', reboot: true }, fuller: ['checks'] },
   },
   pve_balance: parts(uneven, ['checks']),
+  pve_firewall: {
+    ...parts({ vmid: 120, action: 'allow', port: '8443' }, ['checks']),
+    nics: { args: { vmid: 130, action: 'enable' }, fuller: ['checks'] },
+    node: { args: { node: 'oak', action: 'allow', port: '8443' } },
+    cluster: { args: { action: 'allow', port: '8443' } },
+  },
   pve_destroy: { main: { args: stopped({}) }, stop: { args: { vmid: 120, stop: true } } },
   pve_download: { main: { args: download }, asAdministrator: { args: download, recommends: 'Sys.AccessNetwork' } },
   pve_agent_exec: {
@@ -312,6 +318,7 @@ export const CASES: Record<string, Record<string, Case>> = {
       acl: { '/sdn': ['SDN.Audit'], '/storage': ['Datastore.Audit'], '/nodes': ['Sys.Audit'] },
     },
     pve_access: { args: revoked },
+    pve_firewall: undoing('pve_firewall', { vmid: 120, action: 'allow', port: '8443' }),
     pve_destroy: undoing('pve_clone', { vmid: 9000 }),
     pve_snapshot: undoing('pve_snapshot', { vmid: 120, action: 'create', name: 'before' }),
   },

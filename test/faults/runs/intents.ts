@@ -255,6 +255,17 @@ const snapshot = forGuests(any, ({ mark }) => ({
   holdsFor: (guest) => snapshotsOf(guest).includes(mark),
 }));
 
+const firewall = forGuests(any, ({ random, mark }) => {
+  const port = String(random.between(10_000, 60_000));
+  return {
+    tool: 'pve_firewall',
+    args: { action: 'allow', port, comment: mark },
+    repeat: 'starts afresh',
+    holdsFor: ({ firewallRules }) =>
+      firewallRules.flatMap((rule) => (rule.dport === port ? rule.enable : [])).join() === '1',
+  };
+});
+
 const fromSnapshot = forGuests(
   ({ snapshots }) => snapshots.length > 0,
   ({ random, sim }, first) => {
@@ -476,13 +487,27 @@ const SIDE_BY_SIDE = [
 ].flat();
 
 export const MAKERS = {
-  any: [...SIDE_BY_SIDE, access, balance, drain, maintain, look],
+  any: [...SIDE_BY_SIDE, firewall, access, balance, drain, maintain, look],
   /** Calls that change only guests that are known beforehand. */
   sideBySide: SIDE_BY_SIDE,
   /** Calls that ask for confirmation. */
   losing: [destroy, destroy, fromSnapshot, overwrite, prune],
   /** Calls that could mistake old work for their own, or that have several steps. */
-  killed: [...SIDE_BY_SIDE, access, balance, drain, maintain, power, power, backup, backup, destroy, destroy, exec],
+  killed: [
+    ...SIDE_BY_SIDE,
+    firewall,
+    access,
+    balance,
+    drain,
+    maintain,
+    power,
+    power,
+    backup,
+    backup,
+    destroy,
+    destroy,
+    exec,
+  ],
   undo: [undo],
 };
 

@@ -234,3 +234,14 @@ test("a token that cannot read the cluster's firewall is never told that traffic
   expect(result.in_force).toBeUndefined();
   expect(said(result)).toContain('could not be read');
 });
+
+test("the trace shows that the peer's own firewall still blocks the way", async () => {
+  const { edit, sim } = await firewallLab();
+  const net0 = 'name=eth0,bridge=vmbr0,firewall=1,ip=192.0.2.200/24';
+  sim.addGuest({ vmid: 300, name: 'client', node: 'oak', kind: 'lxc', state: 'running', config: { net0 } });
+  Object.assign(sim.guest(300).firewall, { enable: 1, policy_out: 'DROP' });
+  expect(await edit({ ...SSH, peer: 'client' })).toMatchObject({
+    verdict: 'allowed',
+    trace: { verdict: 'blocked', reason: expect.stringContaining('policy_out') },
+  });
+});

@@ -63,7 +63,9 @@ export async function readExposure(context: Context, firewalls: Firewalls): Prom
   const options = known((guest ?? cluster).options) ?? {};
   const [inbound, outbound] = [policyOf(options, 'in'), policyOf(options, 'out')];
   const isOff = (name: string): boolean =>
-    guest ? !known(guest.nics)?.some(({ key, firewall }) => key === name && firewall) : nodes.some(({ node, options: own }) => node === name && !isSwitchedOn('node', known(own) ?? {}));
+    guest
+      ? !known(guest.nics)?.some(({ key, firewall }) => key === name && firewall)
+      : nodes.some(({ node, options: own }) => node === name && !isSwitchedOn('node', known(own) ?? {}));
   const places = placesOf(firewalls).flatMap(({ name }) => (isOff(name) ? [] : name));
   const guests = owner.kind === 'cluster' ? await readArmedGuests(context) : [];
   const builtin = guest ? (options.dhcp === false ? [] : ['DHCP']) : [HOST_SERVICES];

@@ -30,6 +30,8 @@ export const intent = z.object({
   allows: z.boolean(),
   /** Such as `tcp/22 from 10.0.0.0/24`. */
   text: z.string(),
+  /** The caller's `port` and `proto`. */
+  service: z.object({ port: z.string().optional(), proto: z.string().optional() }),
   /** The peer, if it is a guest or a node. */
   end: z.string().optional(),
 });
@@ -89,5 +91,5 @@ export async function readIntent(context: Context, firewalls: Firewalls, input: 
     comment: comment || undefined,
   }));
   const text = `${traffic.text} ${direction === 'in' ? 'from' : 'to'} ${addresses.join(',') || 'any address'}`;
-  return { rules, direction, allows, text, end };
+  return { rules, direction, allows, text, end, service: { port: input.port, proto: input.proto } };
 }

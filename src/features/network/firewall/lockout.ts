@@ -182,7 +182,9 @@ function refusal(owner: Owner, cuts: readonly Cut[], { blocksAt, isByPosition }:
   });
   const calls = [...new Set(remedies(owner, cuts))];
   const then =
-    blocksAt === undefined ? `repeat this call${isByPosition ? " with the rule's new position" : ''}` : `repeat this call with position ${blocksAt + calls.length}`;
+    blocksAt === undefined
+      ? `repeat this call${isByPosition ? " with the rule's new position" : ''}`
+      : `repeat this call with position ${blocksAt + calls.length}`;
   const isCertain = cuts.some(({ flow, by }) => by.isSure && flow.what !== UNKNOWN_ADDRESS);
   return new Failure(
     'conflict',

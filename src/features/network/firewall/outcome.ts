@@ -1,15 +1,19 @@
 import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
+import { parseTraffic } from '../../../cluster/firewall/input.ts';
 import { known } from '../../../cluster/firewall/model.ts';
 import { couldNotRead } from '../../../cluster/firewall/references.ts';
 import { formatRule } from '../../../cluster/firewall/rules.ts';
 import { guestSummary } from '../../../cluster/guest.ts';
+import { decidingStep } from '../../../cluster/trace/steps.ts';
+import { trace } from '../../../cluster/trace/trace.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import {
   callFor,
   type Firewalls,
+  keyOf,
   nameOf,
   type Owner,
   ownRuleset,
@@ -32,6 +36,7 @@ export const firewallFields = guestSummary.partial().extend({
   traffic: z.string().optional(),
   verdict: verdict.optional(),
   decided_by: z.array(z.string()).optional(),
+  trace: z.object({ verdict, reason: z.string() }).optional(),
   pending: z.array(z.string()).optional(),
 });
 
@@ -69,6 +74,16 @@ export function warnOfState(
     context.warn("the cluster's rules apply to the nodes themselves, never to guests. For guests give vmid.");
 }
 
+/** Traces the whole way if both ends are guests or nodes, since the peer's own firewall or the network may decide. */
+async function traceWay(job: Job, owner: Owner, { end, direction, service }: Intent): Promise<FirewallFields['trace']> {
+  const traffic = parseTraffic(service.port, service.proto);
+  if (!end || owner.kind === 'cluster' || traffic.services.length === 0) return undefined;
+  const [from, to] = direction === 'in' ? [end, keyOf(owner)] : [keyOf(owner), end];
+  const way = await attempt(trace(job, from, to, traffic));
+  if (way instanceof Failure) return { verdict: 'unknown', reason: way.message };
+  return { verdict: way.verdict, reason: decidingStep(way.steps)?.reason ?? '' };
+}
+
 /** Reads the firewalls back, and judges the intent's traffic as a trace does. */
 export async function readOutcome(
   job: Job,
@@ -97,5 +112,5 @@ export async function readOutcome(
       `no packet matches ${intent.text}. An IP set may be empty, or the protocol may be of the other IP version.`,
     );
   const decided_by = [...proof.opposing, ...proof.agreeing].slice(0, MOST_CAUSES);
-  return { ...subject, in_force, verdict: proof.verdict, decided_by };
+  return { ...subject, in_force, verdict: proof.verdict, decided_by, trace: await traceWay(job, owner, intent) };
 }

@@ -84,10 +84,7 @@ export async function planSwitch(
   const after = (before: Firewalls): Firewalls => withSwitch(withNics ? withFilteredNics(before) : before, to);
   const now = isTrial ? withSwitch(firewalls, 0) : firewalls;
   const ownAddress = await refuseLockout(context, now, after, { isTrial, reachedIn });
-  const { brief, filtered, reachable } = await readExposure(
-    context,
-    after(firewalls),
-  );
+  const { brief, filtered, reachable } = await readExposure(context, after(firewalls));
   const action = `turn on the firewall of ${name}`;
   const steps: PlanStep[] = [
     { ...asking(`${action}, ${brief}`), action: isTrial ? `${action} for Proxmox's trial of 60 s` : action },

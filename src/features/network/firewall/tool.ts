@@ -23,6 +23,7 @@ const view = defineView(firewallFields, {
       ...(verdict
         ? [`verdict for ${traffic}: ${verdict}${decided_by.length > 0 ? `, by ${decided_by.join('; ')}` : ''}`]
         : []),
+      ...(fields.trace ? [`the whole way is ${fields.trace.verdict}: ${fields.trace.reason}`] : []),
       ...(pending.length > 0 ? [`pending until a reboot: ${pending.join(', ')}`] : []),
       ...pendingHint(pending),
     ];

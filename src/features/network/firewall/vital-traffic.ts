@@ -150,7 +150,9 @@ async function readServices(context: Context, nodes: readonly string[]): Promise
     tcp('SSH and the API between nodes', `22,${API_PORT}`),
     tcp('migration', '22,60000:60050', migrationNetwork && formatNetwork(migrationNetwork)),
     ...publicNetworks.map((network) => tcp('Ceph', '3300,6789,6800:7300', network)),
-    ...(ceph?.cluster ?? []).filter((network) => !ceph?.public.includes(network)).map((network) => tcp("Ceph's replication", '6800:7300', network)),
+    ...(ceph?.cluster ?? [])
+      .filter((network) => !ceph?.public.includes(network))
+      .map((network) => tcp("Ceph's replication", '6800:7300', network)),
   ];
 }
 
