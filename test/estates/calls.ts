@@ -11,6 +11,7 @@ export function reads(sim: Simulator, listKinds: string[]): Call[] {
     ['diagnose security', 'pve_diagnose', { focus: 'security' }],
     ['diagnose upgrade', 'pve_diagnose', { focus: 'upgrade' }],
     ['metrics', 'pve_metrics', {}],
+    ['trace', 'pve_trace', { from: '192.0.2.200', to: 'oak', port: '8006' }],
     ['logs', 'pve_logs', {}],
     ...listKinds.map((kind): Call => [`list ${kind}`, 'pve_list', { kind }]),
     ['list with fields', 'pve_list', { fields: ['addresses', 'description', 'onboot'] }],

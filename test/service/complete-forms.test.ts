@@ -61,6 +61,7 @@ test("each tool's text has every fact of its JSON, and its JSON every unit and n
   await check('pve_list', { limit: 2 });
   for (const args of [{}, { vmid: 120 }, { vmid: 'tag:prod' }]) await check('pve_metrics', args);
   await check('pve_diagnose');
+  await check('pve_trace', { from: 'dns-a', to: 'web-a', port: '5432' });
   for (const query of ['disk health', 'qqqq']) await check('pve_api_search', { query });
   await check('pve_api_describe', { path: '/pools', method: 'POST' });
   await check('pve_api', { path: '/nodes', limit: 1 });

@@ -68,7 +68,7 @@ test('the hints of every tool describe the worst that a call can do', async () =
   const tools = await listed();
   const having = (hint: 'readOnlyHint' | 'destructiveHint' | 'idempotentHint' | 'openWorldHint', value: boolean) =>
     tools.filter(({ annotations }) => annotations?.[hint] === value).map(({ name }) => name.replace('pve_', ''));
-  const reading = ['status', 'list', 'guest', 'metrics', 'logs', 'diagnose', 'wait', 'api_search', 'api_describe'];
+  const reading = ['status', 'list', 'guest', 'metrics', 'logs', 'diagnose', 'trace', 'wait', 'api_search', 'api_describe'];
   expect(having('readOnlyHint', true)).toEqual(reading);
   expect(having('destructiveHint', false)).toEqual([...reading, 'clone', 'create_guest', 'download']);
   expect(having('idempotentHint', true)).toEqual([...reading, 'download', 'guest_file', 'cancel']);
@@ -93,7 +93,7 @@ test('the hints of every tool describe the worst that a call can do', async () =
 
 test('the tools stay within the token budget', async () => {
   const [all, reading] = [await listed(), await listed({ PVE_ALLOW_WRITES: 'false' })];
-  expect([all.length, reading.length]).toEqual([32, 10]);
+  expect([all.length, reading.length]).toEqual([33, 11]);
   expect(modelTokens(all)).toBeLessThanOrEqual(11_000);
   expect(modelTokens(reading)).toBeLessThanOrEqual(2800);
   // Few hosts send a model the titles, hints and output schemas too.

@@ -104,7 +104,7 @@ const setting = (set: Args): Case => ({ args: { vmid: 120, set } });
 const listing = (kind: string): Case => ({ args: { kind } });
 
 /** One call that shows all parts: each is tried with the others held. */
-const parts = (args: Args, names: string[]) =>
+const parts = (args: Case['args'], names: string[]) =>
   Object.fromEntries(
     ['main', ...names].map((name) => [name, { args, fuller: names.filter((other) => other !== name) }]),
   );
@@ -130,6 +130,11 @@ const download = ({ sim }: Setting) => {
   return { url };
 };
 
+const filteredWay = ({ sim }: Setting) => {
+  sim.firewall.enable = 1;
+  return { from: 'elm', to: '120', port: '22' };
+};
+
 const IMAGE_STORAGE = { '/storage/local': ['Datastore.Audit'] };
 const CONTAINER = { type: 'container', name: 'new', image: 'local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst' };
 
@@ -151,6 +156,7 @@ export const CASES: Record<string, Record<string, Case>> = {
     updates: listing('updates'),
   },
   pve_guest: parts({ vmid: 120 }, ['agent', 'backups']),
+  pve_trace: parts(filteredWay, ['nodes', 'agent', 'listeners']),
   pve_metrics: { main: { args: { vmid: 120 } }, nodes: { args: { node: 'oak' } } },
   pve_logs: { main: { args: othersTask }, nodeLog: { args: { node: 'oak' } }, clusterLog: { args: {} } },
   pve_diagnose: {
