@@ -25,6 +25,7 @@ function readsOf(type: keyof typeof GUESTS): Calls {
     ['pve_metrics', { vmid }],
     ['pve_logs', {}],
     ['pve_diagnose', { vmid }],
+    ['pve_trace', { from: 'oak', to: vmid, port: '22' }],
     ['pve_api_search', { query: `resize a ${type}` }],
     ['pve_api_describe', { path: `/nodes/${node}/${kind}/${vmid}/config` }],
     ['pve_api', { path: `/nodes/${node}/${kind}/${vmid}/config` }],

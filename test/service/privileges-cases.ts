@@ -156,7 +156,11 @@ export const CASES: Record<string, Record<string, Case>> = {
     updates: listing('updates'),
   },
   pve_guest: parts({ vmid: 120 }, ['agent', 'backups']),
-  pve_trace: parts(filteredWay, ['nodes', 'agent', 'listeners']),
+  pve_trace: {
+    ...parts(filteredWay, ['nodes', 'agent', 'listeners']),
+    // The privilege for listeners includes the agent's, so this case asks for no port.
+    agent: { args: { from: 'elm', to: '120' }, fuller: ['nodes'] },
+  },
   pve_metrics: { main: { args: { vmid: 120 } }, nodes: { args: { node: 'oak' } } },
   pve_logs: { main: { args: othersTask }, nodeLog: { args: { node: 'oak' } }, clusterLog: { args: {} } },
   pve_diagnose: {
