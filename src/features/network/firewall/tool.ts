@@ -16,7 +16,8 @@ const view = defineView(firewallFields, {
     const { node, changes, in_force, traffic, verdict, decided_by = [], pending = [] } = fields;
     const guest = guestSummary.safeParse(fields).data;
     const subject = guest ? guestLine(guest) : node ? `node ${node}` : 'the cluster';
-    const state = in_force === undefined ? '' : `; its firewall is ${in_force ? '' : 'not '}in force`;
+    const state =
+      in_force === undefined ? '' : `; the ${fields.firewall}'s firewall is ${in_force ? '' : 'not '}in force`;
     return [
       `${subject}${state}${changes.length > 0 ? '. These steps were taken:' : '. Nothing had to be changed.'}`,
       ...changes.map((change) => `- ${change}`),
