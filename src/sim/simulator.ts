@@ -304,6 +304,10 @@ export class Simulator {
     this.cluster.quorate = quorate;
   }
 
+  setQdevice(qdevice: { connected: boolean }): void {
+    this.cluster.qdevice = qdevice;
+  }
+
   /** Another client takes the lock for `ms`. An id without a guest is locked as a VM on the entry node. */
   holdLock(what: { guest: number } | { storage: string; node?: string }, ms: number): void {
     const { cluster } = this;

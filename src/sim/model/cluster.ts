@@ -72,6 +72,8 @@ export class Cluster {
   readonly access: Access;
   readonly status: StatusCycle;
   quorate = true;
+  /** An external vote, which counts while it is connected. */
+  qdevice?: { connected: boolean };
   /** Its one node has joined no cluster, and so has no corosync configuration. */
   standalone = false;
   tls = { fingerprint: '', caPem: '', leafPem: '' };

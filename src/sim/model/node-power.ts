@@ -17,7 +17,8 @@ export function setNodeOnline(cluster: Cluster, node: string, online: boolean): 
 
 function countVotes(cluster: Cluster): void {
   const voters = [...cluster.nodes.values()];
-  cluster.quorate = voters.reduce((lead, { online, votes }) => lead + (online ? votes : -votes), 0) > 0;
+  const external = cluster.qdevice ? (cluster.qdevice.connected ? 1 : -1) : 0;
+  cluster.quorate = voters.reduce((lead, { online, votes }) => lead + (online ? votes : -votes), external) > 0;
 }
 
 /**

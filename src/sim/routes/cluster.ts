@@ -193,7 +193,13 @@ export const clusterRoutes: Route[] = [
         ring0_addr: ip,
       })),
   }),
-  route({ method: 'GET', path: '/cluster/config/qdevice', permission: onCluster('Sys.Audit'), handle: () => ({}) }),
+  route({
+    method: 'GET',
+    path: '/cluster/config/qdevice',
+    permission: onCluster('Sys.Audit'),
+    handle: ({ cluster: { qdevice } }) =>
+      qdevice ? { State: qdevice.connected ? 'Connected' : 'Connect failed', Algorithm: 'Fifty-Fifty split' } : {},
+  }),
   route({
     method: 'GET',
     path: '/version',

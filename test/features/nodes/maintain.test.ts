@@ -141,6 +141,25 @@ test('two nodes may lose quorum if the question says so, but not with HA', async
   expect(await lab.error('pve_maintain', call)).toContain('HA would then fence the other node');
 });
 
+test('two nodes with HA reboot in turn while their QDevice is connected', async () => {
+  const lab = await startLab({ ssh: true });
+  const { sim } = lab;
+  sim.timings.nodeReboot = 8000;
+  sim.removeGuest(130);
+  sim.nodes.delete('ash');
+  sim.storages.delete('ceph');
+  sim.addGuest({ vmid: 140, node: 'elm', state: 'running', storage: 'nas', ha: true });
+  const call = { node: 'all', upgrade: false, reboot: 'always', stay: '120', timeout: TIMEOUT };
+  const before = placesOf(lab);
+  sim.setQdevice({ connected: false });
+  expect(await lab.error('pve_maintain', call)).toMatch(/1 of 3 votes.*fence.*Bring back the QDevice/);
+  sim.setQdevice({ connected: true });
+  const { question, confirm } = await lab.ok('pve_maintain', call);
+  expect(question).not.toContain('quorum');
+  expect((await lab.ok('pve_maintain', { ...call, confirm })).status).toBe('done');
+  expect([rebootsOf(lab), placesOf(lab)]).toEqual([['elm', 'oak'], before]);
+});
+
 test('apart holds while a node is empty, a paused VM comes back paused, and a stopped guest with onboot is named', async () => {
   const lab = await busyLab();
   lab.sim.guest(130).state = 'paused';
