@@ -70,6 +70,19 @@ describe('a contractor', () => {
     expect((await access(lab, CONTRACTOR)).data.secret).toBe(lab.sim.access.tokens.get(TOKEN)?.secret);
   });
 
+  test.each([
+    ['the reply is cut', { method: 'POST', path: /token/, effect: 'cut-body' }],
+    ['the next write fails', { method: 'PUT', path: /acl/, skip: 1, effect: { status: 500, reason: 'no quorum' } }],
+  ] as const)('leaves no secret in an error or a file if %s', async (_, fault) => {
+    const lab = await withPool();
+    lab.sim.fault(fault);
+    const { text } = await access(lab, CONTRACTOR);
+    expect(text).toContain('only once');
+    const start = lab.sim.access.tokens.get(TOKEN)?.secret.slice(0, 8);
+    expect(start).toHaveLength(8);
+    expect([text, allStored(lab.stateDir), ...lab.echoed].join()).not.toContain(start);
+  });
+
   test.each([0, 1, 2, 3, 4])('is set up once, if the server stops at write %i', async (skip) => {
     const lab = await startLab({ env: { PVE_CONFIRM: 'off' } });
     const args = { ...CONTRACTOR, pool: 'site' };
@@ -143,6 +156,7 @@ describe('a grant', () => {
       [{ pool: undefined, path: '/vms/7777' }, /no guest 7777/],
       [{ pool: undefined, path: '/vm/402' }, /Did you mean \/vms/],
       [{ pool: undefined, path: '/storage/nope' }, /no storage/],
+      [{ pool: undefined, path: '/access/groups/nope' }, /no group/],
       [{ role: 'admin' }, /^ambiguous/],
       [{ role: 'PVEVMUsr' }, /Did you mean PVEVMUser/],
       [{ expires: '30' }, /no unit/],
@@ -164,6 +178,48 @@ describe('a grant', () => {
     expect(String((await lab.ok('pve_access', { ...args, role })).warnings)).not.toContain('replaces');
   });
 
+  test("does not advise giving one user's rights to a group or token", async () => {
+    const lab = await enterprise();
+    lab.sim.addUser('lead@pve', { '/': ['Administrator'] }, { groups: ['support'] });
+    for (const args of [{ user: '@support' }, { user: 'monitoring', token: 'work' }]) {
+      const { text } = await lab.call('pve_access', { action: 'grant', pool: 'dev', ...args });
+      expect.soft(text).toContain('To keep them, first grant those roles');
+    }
+  });
+
+  test('makes a name that looks like a slip after the call that its refusal gives', async () => {
+    const lab = await enterprise();
+    const args = { action: 'grant', user: 'helpdesks@corp', pool: 'prods' };
+    for (const _ of ['user', 'pool'])
+      await lab.confirmed(
+        'pve_api',
+        JSON.parse(/pve_api (\{.*\})/.exec(await lab.error('pve_access', args))?.[1] ?? ''),
+      );
+    expect((await access(lab, args)).data.status).toBe('done');
+  });
+
+  test('by the administrator of a pool works after the one grant that its refusal gives', async () => {
+    const lab = await enterprise();
+    const delegate = await lab.connect({ env: tokenEnv(lab.sim, { '/pool/dev': ['PVEAdmin'] }) });
+    const args = { action: 'grant', user: 'helpdesk', pool: 'dev' };
+    const [, path, role] =
+      /pveum acl modify (\S+) .*--roles (\w+)/.exec(await delegate.error('pve_access', args)) ?? [];
+    Object.assign(lab.sim.access.tokens.get('ops@pve!limited')?.acl ?? {}, { [path]: [role] });
+    expect((await access(delegate, args)).text).toMatch(/^done/);
+    expect(lab.sim.access.has('helpdesk@corp', '/vms/402', 'VM.Console')).toBe(true);
+  });
+
+  test("says when it reaches past this server's limits", async () => {
+    const env = { PVE_DENY: 'exec' };
+    const lab = await withPool({ env });
+    expect((await lab.call('pve_access', CONTRACTOR)).text).toContain('PVE_DENY does not limit that token');
+    lab.sim.access.customRoles.set('Keeper', ['Permissions.Modify', 'Sys.Audit', 'Pool.Audit']);
+    const keeper = await lab.connect({ env: tokenEnv(lab.sim, {}) });
+    Object.assign(lab.sim.access.tokens.get('ops@pve!limited') ?? {}, { acl: { '/': ['Keeper'] } });
+    const own = { action: 'grant', user: 'ops@pve!limited', path: '/', role: 'Administrator' };
+    expect((await keeper.call('pve_access', own)).text).toContain('widens the rights of ops@pve!limited');
+  });
+
   test("gives an administrator's new token an entry, and does not demote its user", async () => {
     const lab = await enterprise();
     await access(lab, { action: 'grant', user: 'ops1', token: 'dev', pool: 'dev', expires: '1w' });
@@ -178,6 +234,8 @@ describe('a grant', () => {
   test.each([
     [{ user: 'guest', vmid: '402' }, 'has no password'],
     [{ user: 'ops3', vmid: '402' }, 'is disabled'],
+    [{ user: 'auditor', token: 'work', vmid: '402' }, 'auditor@pve is expired'],
+    [{ user: 'dev1@pve', vmid: '402' }, 'another user than dev1@corp'],
     [{ user: 'helpdesk', vmid: '210' }, 'NoAccess on /vms/210 overrides'],
     [{ user: 'intern@corp', pool: 'dev' }, 'left behind'],
     [{ user: 'guest', pool: 'dev', role: 'PVEVMAdmin' }, 'also needs PVEDatastoreUser'],
@@ -226,6 +284,19 @@ describe('a revoke', () => {
     expect([aclOf(lab, 'dev2@corp'), data.privileges]).toEqual([{}, expect.arrayContaining(['VM.Allocate'])]);
   });
 
+  test.each([
+    [{ user: 'dev1' }, 'partial'],
+    [{ user: 'dev1', vmid: '402' }, 'partial'],
+    [{ user: 'ci', path: '/vms' }, 'partial'],
+    [{ user: 'ops1', pool: 'dev', role: 'PVEVMUser' }, 'partial'],
+    [{ user: '@developers', pool: 'dev', role: 'PVEVMAdmin' }, 'done'],
+    [{ user: '@developers', pool: 'dev' }, 'done'],
+  ])('of %j is %s, and names what is left', async (args, status) => {
+    const { data } = await access(await enterprise(), { action: 'revoke', ...args });
+    expect([data.status, data.access_remains ?? false]).toEqual([status, status === 'partial']);
+    expect(String(data.warnings)).toContain('still has access');
+  });
+
   test("without a role or place takes all of a user's entries and its tokens', and can be undone", async () => {
     const lab = await enterprise();
     Object.assign(lab.sim.access.users.get('ci@pve') ?? {}, { localAcl: { '/vms': ['PVEAuditor'] } });
@@ -234,6 +305,16 @@ describe('a revoke', () => {
     expect([aclOf(lab, 'ci@pve'), aclOf(lab, 'ci@pve!runner'), data.privileges]).toEqual([{}, {}, []]);
     await lab.confirmed('pve_undo', { change: data.change });
     expect(lab.sim.state()).toEqual(before);
+  });
+
+  test.each([0, 1])('is finished by the same call, if the server stops at write %i', async (skip) => {
+    const lab = await startLab({ estate: 'enterprise', env: { PVE_CONFIRM: 'off' } });
+    const args = { action: 'revoke', user: 'ci' };
+    lab.sim.fault({ method: 'PUT', path: /acl/, skip, before: () => void lab.stop() });
+    await lab.call('pve_access', args).catch(() => {});
+    await lab.stop();
+    expect((await (await lab.connect()).call('pve_access', args)).text).toMatch(/^done/);
+    expect([aclOf(lab, 'ci@pve'), aclOf(lab, 'ci@pve!runner')]).toEqual([{}, {}]);
   });
 
   test('clears the entry of a guest that is gone, without a question', async () => {
@@ -277,10 +358,55 @@ describe('nobody is locked out', () => {
       'last administrator',
     );
   });
+
+  test.each([
+    ['expires', 'temp@corp', { expire: 4_000_000_000 }],
+    ['was made without a password', 'temp@pve', { comment: 'Made by pve-mcp in change 1' }],
+    ['setup made', 'mcp-admin@pve', {}],
+  ])('not in favour of a user that %s', async (_, id, details) => {
+    const lab = await enterprise();
+    Object.assign(lab.sim.access.users.get('root@pam') ?? {}, { details: { enable: 0 } });
+    lab.sim.access.users.set(id, { acl: { '/': ['Administrator'] }, details });
+    expect(await lab.error('pve_access', { action: 'revoke', user: '@admins', path: '/' })).toContain(
+      'last administrator',
+    );
+  });
+
+  test('not from all guests or all users', async () => {
+    const lab = await enterprise();
+    Object.assign(lab.sim.access.users.get('root@pam') ?? {}, { details: { enable: 0 } });
+    for (const path of ['/vms', '/access'])
+      expect(await lab.error('pve_access', { action: 'grant', user: '@admins', path, role: 'NoAccess' })).toContain(
+        `ops2@corp, from ${path}`,
+      );
+  });
 });
 
 describe('an undo', () => {
   const args = { ...CONTRACTOR, pool: 'site/a' };
+
+  test.each(['grant', 'revoke'])('reverts a %s whose outcome was unknown', async (action) => {
+    const lab = await enterprise();
+    const before = lab.sim.state();
+    let isDown = false;
+    lab.sim.fault({ method: 'PUT', path: /acl/, effect: 'drop-reply', before: () => void (isDown = true) });
+    lab.sim.fault({ method: 'GET', path: /acl/, times: Infinity, effect: () => (isDown ? 'drop-reply' : undefined) });
+    const user = action === 'grant' ? 'ci' : '@developers';
+    expect((await access(lab, { action, user, pool: 'dev', timeout: 600 })).text).toMatch(/^outcome_unknown/);
+    expect(lab.sim.state()).not.toEqual(before);
+    isDown = false;
+    const [{ change }] = (await lab.ok('pve_list', { kind: 'changes' })).items;
+    expect((await lab.confirmed('pve_undo', { change })).text).toMatch(/^done/);
+    expect(lab.sim.state()).toEqual(before);
+  });
+
+  test('leaves no entry waiting for a pool that is gone', async () => {
+    const lab = await startLab();
+    await access(lab, { action: 'grant', user: 'guest', pool: 'site' });
+    const { change } = (await access(lab, { action: 'revoke', user: 'guest', pool: 'site' })).data;
+    await lab.confirmed('pve_api', { method: 'DELETE', path: '/pools', params: { poolid: 'site' } });
+    expect(await lab.error('pve_undo', { change })).toContain('/pool/site no longer exists');
+  });
 
   test('removes all that the call made', async () => {
     const lab = await startLab();

@@ -159,6 +159,7 @@ const FINDINGS: [name: string, finding: string, text: RegExp, ...plants: Plant[]
     container({ unprivileged: undefined, features: 'nesting=1' }),
   ],
   ['a bind mount', 'info host_paths', /mp0 is \/tank\/media, read-only/, container({ mp0: '/tank/media,mp=/m,ro=1' })],
+  ["the node's programs", 'warning host_paths', /mp0 is \/usr\/bin/, container({ mp0: '/usr/bin,mp=/m' })],
   ['a system folder', 'warning host_paths', /mp0 is \/etc\/pve\//, container({ mp0: '/etc/pve/,mp=/m' })],
   [
     'a backup server without a key',

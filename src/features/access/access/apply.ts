@@ -77,15 +77,18 @@ async function readPrivileges(job: Job, { action, holder, paths }: AccessWork): 
 }
 
 export async function applyAccess(work: AccessWork, job: Job): Promise<AccessFields & Partial<Result>> {
-  const { action, holder, paths, roles, expires, edits, found, guests } = work;
+  const { action, holder, paths, roles, expires, edits, found, guests, isLeft } = work;
   const makesToken = edits.findIndex((each) => each.verb === 'make' && each.kind === 'token');
   let done = 0;
-  const secret = await applyEdits(job, edits, (count) => {
+  const noteUndo = (count: number): void => {
     done = count;
     const isFinal = edits.some(({ verb }) => verb === 'delete');
     const note = { by: 'access', change: job.id, edits: edits.slice(0, count), found, guests };
     job.undoable('access', isFinal ? { cannot: `the deletion of the token ${holder.id}` } : note);
-  }).catch((error: unknown) => {
+  };
+  const secret = await applyEdits(job, edits, noteUndo).catch((error: unknown) => {
+    // An undo reverts only what it finds, so it can cover a write that may have arrived.
+    if (error instanceof Failure && error.code === 'outcome_unknown') noteUndo(done + 1);
     if (error instanceof Failure && makesToken >= 0 && done > makesToken)
       error.message += ` ${howToReplace(holder.id)}`;
     throw error;
@@ -94,7 +97,7 @@ export async function applyAccess(work: AccessWork, job: Job): Promise<AccessFie
   if (isLost)
     job.warn(`${holder.id} was made, but its secret did not arrive, so nobody can use it. ${howToReplace(holder.id)}`);
   return {
-    status: isLost ? 'partial' : 'done',
+    status: isLost || isLeft ? 'partial' : 'done',
     action,
     [holder.type === 'group' ? 'group' : 'user']: holder.account,
     token: holder.type === 'token' ? holder.id : undefined,
@@ -103,6 +106,7 @@ export async function applyAccess(work: AccessWork, job: Job): Promise<AccessFie
     paths,
     roles,
     steps: edits.map(describeEdit),
+    access_remains: isLeft || undefined,
     // A failed read must not cost the caller the secret.
     privileges:
       paths.length > 0 ? await orWarn(job, 'the effective privileges are', readPrivileges(job, work)) : undefined,

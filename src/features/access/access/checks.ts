@@ -1,6 +1,6 @@
-import { type AccessConfig, NO_ACCESS, ownerOf, ROOT, realmOf, stateOf } from '../../../cluster/access/model.ts';
-import { readAccess } from '../../../cluster/access/read.ts';
-import { isAdministrator, rightsOn } from '../../../cluster/access/rights.ts';
+import { type AccessConfig, NO_ACCESS, ownerOf, realmOf } from '../../../cluster/access/model.ts';
+import { type AccessGap, readAccess } from '../../../cluster/access/read.ts';
+import { rightsOn } from '../../../cluster/access/rights.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { mapLimited } from '../../../core/concurrency.ts';
@@ -8,9 +8,10 @@ import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
 import { getPermissions } from '../../../pve/api/permissions.ts';
-import { PRIVILEGE_NAMES } from '../../../pve/privileges.ts';
+import { AUDIT, lacksPrivilege } from '../../../pve/privileges.ts';
 import { differences, warnOfLosses } from './consequences.ts';
 import { afterEdits, describeEdit, type Edit, entriesIn, requestOf } from './edit.ts';
+import { checkAdministrators, refuseCuttingOffLogin } from './lockout.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { privilegesOf } from './roles.ts';
 
@@ -19,10 +20,19 @@ const DELEGATING: Record<string, string> = { vms: 'VM.Allocate', storage: 'Datas
 
 /** Without all users and entries, a plan could make a twin of a hidden user, or miss whom it cuts off. */
 export async function readWholeConfig(context: Context): Promise<AccessConfig> {
-  return (await readAccess(context)).open(({ part, text }) => {
-    if (part !== 'pools') throw new Failure('forbidden', `nothing was changed, since ${text}`);
-    context.warn(text);
-  });
+  const gaps: AccessGap[] = [];
+  const config = (await readAccess(context)).open((gap) => gaps.push(gap));
+  const lacks = (part: AccessGap['part']): boolean => gaps.some((gap) => gap.part === part);
+  if (lacks('users') || lacks('entries')) {
+    // A grant on /access propagates to /access/groups, so one is enough.
+    const remedy = lacksPrivilege(context.api.login, lacks('entries') ? '/access' : '/access/groups', [AUDIT.cluster]);
+    throw new Failure(
+      'forbidden',
+      `nothing was changed, since the users and permissions could not be read in full. Even for one pool or guest, they are needed to see whom a change demotes or cuts off. An administrator can allow that reading: ${remedy}`,
+    );
+  }
+  for (const { text } of gaps) context.warn(text);
+  return config;
 }
 
 async function requireRightToEdit(context: Context, config: AccessConfig, each: Edit): Promise<void> {
@@ -41,43 +51,6 @@ async function requireRightToEdit(context: Context, config: AccessConfig, each: 
   const groups = config.users.get(ownerOf(id))?.groups.map((group) => `/access/groups/${group}`) ?? [];
   await requirePrivileges(context, ['/access/groups', ...groups], PRIVILEGES.token.cluster);
   if (kind === 'user') await requirePrivileges(context, [`/access/realm/${realmOf(id)}`], ['Realm.AllocateUser']);
-}
-
-function refuseCuttingOffLogin(
-  { api: { login } }: Context,
-  before: AccessConfig,
-  after: AccessConfig,
-  edits: Edit[],
-): void {
-  const isDeleted = edits.some((each) => each.verb === 'delete' && [login, ownerOf(login)].includes(each.id));
-  const cut = differences(before, after, login, edits).flatMap(({ path, lost }) => {
-    const used = PRIVILEGE_NAMES.filter((privilege) => lost.includes(privilege));
-    return used.length > 0 ? `it would lose ${joinFirst(used, 3)} on ${path}` : [];
-  });
-  const [how] = isDeleted ? ['it would be deleted'] : cut;
-  if (how)
-    throw new Failure(
-      'denied',
-      `this would cut off ${login}, which this server logs in as: ${how}. Nothing was changed. If that is meant, do it with another login.`,
-    );
-}
-
-/** The user behind this server's token does not count, since it may be one that no person can log in as. */
-function checkAdministrators(context: Context, before: AccessConfig, after: AccessConfig): void {
-  const { login } = context.api;
-  const isOurs = (id: string): boolean => id !== ROOT && id !== login && id === ownerOf(login);
-  const [were, are] = [before, after].map((config) =>
-    [...config.users.keys()].filter(
-      (id) => !isOurs(id) && stateOf(config, id, context.clock.now()) === 'active' && isAdministrator(config, id),
-    ),
-  );
-  if (!were || !are || are.length >= were.length) return;
-  if (are.length === 0)
-    throw new Failure(
-      'denied',
-      `this would cut off the last administrator who can log in, ${joinFirst(were)}. Nothing was changed. Grant Administrator on / to another user first, or enable ${ROOT}.`,
-    );
-  if (are.join() === ROOT) context.warn(`apart from this server's login, ${ROOT} is then the only administrator.`);
 }
 
 /** A revoke widens rights when it uncovers a wider entry above. The guard cannot tell that from the request. */
@@ -108,7 +81,7 @@ export async function planEdits(
   const after = afterEdits(before, edits);
   await mapLimited(edits, 8, (each) => requireRightToEdit(context, before, each));
   refuseCuttingOffLogin(context, before, after, edits);
-  checkAdministrators(context, before, after);
+  checkAdministrators(context, before, after, edits);
   warnOfLosses(context, before, after, edits);
   const widening = findWidening(before, after, edits);
   if (widening) context.warn(widening);

@@ -1,4 +1,4 @@
-import { type AccessConfig, describeEntry, NO_ACCESS, ownerOf, ROOT } from '../../../cluster/access/model.ts';
+import { type AccessConfig, type AclEntry, describeEntry, NO_ACCESS, ownerOf } from '../../../cluster/access/model.ts';
 import { entriesFor, rightsOn } from '../../../cluster/access/rights.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { joinFirst, plural } from '../../../core/text.ts';
@@ -63,10 +63,14 @@ export function warnOfLosses(
       ...new Set(losses.flatMap(pick)),
     ];
     const lost = all((loss) => loss.lost).sort();
-    const roles = [
-      ...new Set([...own.map(({ role }) => role), ...all(({ replaced }) => replaced.map(({ role }) => role))]),
-    ];
-    const remedy = roles.includes(NO_ACCESS) || context.isUndo ? '' : ` To keep them, give role ${roles.join()}.`;
+    const inherited = losses.flatMap(({ replaced }) => replaced);
+    const roles = [...new Set([...own, ...inherited].map(({ role }) => role))];
+    // The same call with more roles would also hand them to the rest of the group, or to the token.
+    const wouldSpread = after.groups.has(holder)
+      ? inherited.some((entry) => entry.holder !== holder)
+      : granted.some((entry) => entry.holder !== holder);
+    const how = wouldSpread ? 'first grant those roles there to whoever has them now' : `give role ${roles.join()}`;
+    const remedy = roles.includes(NO_ACCESS) || context.isUndo ? '' : ` To keep them, ${how}.`;
     context.warn(
       `on ${joinFirst(
         all(({ path }) => path),
@@ -82,16 +86,28 @@ export function warnOfLosses(
   }
 }
 
-/** Warns of the access that a revoke leaves. Without `paths`, that is all that is left anywhere. */
-export function warnOfAccessLeft(context: Context, after: AccessConfig, { id, type }: Holder, paths?: string[]): void {
-  const reached = paths && withPoolMembers(after, paths);
+/** The entries through which `id` reaches the paths or what lies in them. Without `paths`, that is anywhere. */
+function waysIn(config: AccessConfig, id: string, paths?: string[]): AclEntry[] {
+  const isWithin = (path: string): boolean => paths?.some((at) => isAtOrBelow(path, at)) ?? true;
+  // A pool's entry reaches a guest below /vms too.
+  const inside = [...entriesFor(config, id).map(({ path }) => path), ...[...config.pools.values()].flat()];
+  const reached = withPoolMembers(config, [...(paths ?? []), ...inside.filter(isWithin)]);
+  return [...new Set(reached.flatMap((path) => rightsOn(config, id, path).through))];
+}
+
+/** Warns of the access that a revoke leaves, and gives the entries that the holder itself still has it by. */
+export function warnOfAccessLeft(
+  context: Context,
+  after: AccessConfig,
+  { id, type }: Holder,
+  paths?: string[],
+): AclEntry[] {
   for (const each of type === 'group' && paths ? reachedThrough(after, id) : [id]) {
-    const deeper = entriesFor(after, each).flatMap(({ path }) =>
-      paths?.some((at) => isAtOrBelow(path, at)) === false ? [] : path,
+    const how = waysIn(after, each, paths).map((entry) =>
+      describeEntry(entry.holder === each ? { ...entry, type: 'user' } : entry),
     );
-    const left = [...(reached ?? []), ...deeper].flatMap((path) => rightsOn(after, each, path).through);
-    const how = each === ROOT ? [] : [...new Set(left.map(describeEntry))];
     if (how.length > 0)
       context.warn(`${each} still has access${paths ? ` to ${joinFirst(paths, 3)}` : ''}, by ${joinFirst(how, 5)}.`);
   }
+  return waysIn(after, id, paths);
 }

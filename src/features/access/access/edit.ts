@@ -58,9 +58,11 @@ export function entriesIn(edits: readonly Edit[], verb?: Edit['verb']): AclEntry
   return edits.flatMap((each) => ('entries' in each && each.verb === (verb ?? each.verb) ? each.entries : []));
 }
 
+export const MARK = 'Made by pve-mcp in change';
+
 /** The comment on what a change makes, by which a lost reply or an undo knows it from a namesake. */
 export function markOf(change: string): string {
-  return `Made by pve-mcp in change ${change}`;
+  return `${MARK} ${change}`;
 }
 
 export function requestOf(each: Edit, comment?: string): ApiRequest {

@@ -18,10 +18,10 @@ import { getRealms } from '../../../pve/api/access.ts';
 import { AUDIT, USE } from '../../../pve/privileges.ts';
 import { howToReplace } from './apply.ts';
 import { planEdits } from './checks.ts';
-import { below } from './consequences.ts';
+import { below, differences } from './consequences.ts';
 import { afterEdits, type Edit, entryEdits, without } from './edit.ts';
 import { readExpiry } from './expiry.ts';
-import { findHolder, type Holder } from './holder.ts';
+import { findHolder, type Holder, nameOf } from './holder.ts';
 import { defaultRoles, findRoles, privilegesOf } from './roles.ts';
 import { findTarget, type Target } from './target.ts';
 import type { AccessInput, AccessWork } from './work.ts';
@@ -102,13 +102,16 @@ function howNewUserLogsIn(user: string, realmType: string | undefined): string {
 function warnOfObstacles(
   context: Context,
   after: AccessConfig,
-  { id }: Holder,
+  { id, account }: Holder,
   { paths }: Target,
   roles: string[],
 ): void {
   const state = stateOf(after, id, context.clock.now());
+  const stopped = stateOf(after, account, context.clock.now()) === 'active' ? id : account;
   if (state !== 'active')
-    context.warn(`${id} is ${state}, so it cannot use these rights. pve_api can change that: PUT /access/users/USER.`);
+    context.warn(
+      `${stopped} is ${state}, so these rights cannot be used. pve_api can change that: PUT /access/users/${stopped.replace('!', '/token/')}`,
+    );
   if (roles.includes(NO_ACCESS)) return;
   const [path = ''] = paths;
   const members = path.startsWith('/pool/') ? after.pools.get(path.slice('/pool/'.length)) : undefined;
@@ -132,6 +135,17 @@ function warnOfObstacles(
   ];
   if (privileges.has('VM.Allocate') && lacking.length > 0)
     context.warn(`to create guests in the pool, ${id} also needs ${lacking.join(', and ')}.`);
+}
+
+/** The policy binds only this server's calls, and the login's own rights are the boundary behind it. */
+function warnOfEscapes(context: Context, before: AccessConfig, after: AccessConfig, edits: Edit[]): void {
+  const { login } = context.api;
+  const gain = differences(before, after, login, edits).find(({ gained }) => gained.length > 0);
+  if (gain)
+    context.warn(`this widens the rights of ${login}, which this server logs in as: ${joinFirst(gain.gained, 4)}.`);
+  const denier = context.api.allowance().policy.origins.find(({ deny }) => deny?.length);
+  if (denier && after.tokens.size > before.tokens.size)
+    context.warn(`the assistant is shown the new token's secret, and ${denier.setting} does not limit that token.`);
 }
 
 export async function planGrant(context: Context, config: AccessConfig, input: AccessInput): Promise<Plan<AccessWork>> {
@@ -183,6 +197,8 @@ export async function planGrant(context: Context, config: AccessConfig, input: A
     context.warn(
       `entries that were left behind take effect again: ${joinFirst(found.map((entry) => `${describeEntry(entry)} for ${entry.holder}`))}.`,
     );
+  const namesakes = makesUser ? [...config.users.keys()].filter((user) => nameOf(user) === nameOf(account)) : [];
+  if (namesakes.length > 0) context.warn(`${account} is made as another user than ${joinFirst(namesakes)}.`);
   if (makesUser && !makesToken)
     context.warn(howNewUserLogsIn(account, realms.find(({ realm }) => realm === realmOf(account))?.type));
   if (type === 'token' && !makesToken && !context.resumed) context.warn(`${id} exists already. ${howToReplace(id)}`);
@@ -190,7 +206,11 @@ export async function planGrant(context: Context, config: AccessConfig, input: A
     context.warn(
       `a token has only what its user has too, so ${account} gets these rights as well${expires ? ', and keeps them after the token expires' : ''}.`,
     );
+  const end = expiryOf(after, id);
+  if (expires && end && end < expires && !context.resumed)
+    context.warn(`the token stops with its user ${account}, which expires earlier, at ${formatTime(end * 1000)}.`);
   warnOfObstacles(context, after, holder, target, roles);
+  warnOfEscapes(context, config, after, edits);
   return {
     steps: steps.map((step) => (expires ? { ...step, choices: { expires: String(expires) } } : step)),
     work: {
@@ -198,7 +218,7 @@ export async function planGrant(context: Context, config: AccessConfig, input: A
       holder,
       paths,
       roles,
-      expires: expiryOf(after, id),
+      expires: end,
       edits,
       found,
       guests: guests.map(({ vmid, name }) => ({ vmid, name })),

@@ -23,7 +23,7 @@ export function respell(what: string, typed: string, names: Iterable<string>): s
   return twins.includes(typed) ? typed : twins[0];
 }
 
-const nameOf = (user: string): string => user.slice(0, user.lastIndexOf('@'));
+export const nameOf = (user: string): string => user.slice(0, user.lastIndexOf('@'));
 
 function findAccount({ users, groups }: AccessConfig, typed: string): string | undefined {
   const whole = respell('user', typed, users.keys());
@@ -62,7 +62,7 @@ function nameNewUser({ users, groups }: AccessConfig, realms: string[], typed: s
   if (meant.length === 0) return id;
   throw new Failure(
     'not_found',
-    `there is no user ${id}. Did you mean ${meant.join(' or ')}? None was made, since the names are so alike. If it is someone else, make the user first with pve_api: POST /access/users.`,
+    `there is no user ${id}. Did you mean ${meant.join(' or ')}? None was made, since the names are so alike. If it is someone else, first call pve_api ${JSON.stringify({ method: 'POST', path: '/access/users', params: { userid: id } })}, with expire (in seconds since 1970) among the params if the user is to expire.`,
   );
 }
 

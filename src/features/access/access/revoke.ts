@@ -1,4 +1,4 @@
-import { type AccessConfig, ownerOf, ROOT } from '../../../cluster/access/model.ts';
+import { type AccessConfig, NO_ACCESS, ownerOf, ROOT } from '../../../cluster/access/model.ts';
 import type { Context } from '../../../cluster/context.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { Failure } from '../../../core/errors.ts';
@@ -8,7 +8,7 @@ import { planEdits } from './checks.ts';
 import { warnOfAccessLeft } from './consequences.ts';
 import { afterEdits, type Edit, entryEdits } from './edit.ts';
 import { findHolder } from './holder.ts';
-import { findRoles } from './roles.ts';
+import { findRoles, privilegesOf } from './roles.ts';
 import { findTarget } from './target.ts';
 import type { AccessInput, AccessWork } from './work.ts';
 
@@ -51,10 +51,16 @@ export async function planRevoke(
     ? `delete the token ${id}, which cannot be undone`
     : `revoke ${joinFirst(roles, 4)} on ${joinFirst(touched, 3)} from ${type} ${id}`;
   const steps = await planEdits(context, config, edits, { action, isAsked: !target });
-  if (!deletesToken) warnOfAccessLeft(context, afterEdits(config, edits), holder, target?.paths);
+  const left = deletesToken ? [] : warnOfAccessLeft(context, afterEdits(config, edits), holder, target?.paths);
+  const rolesLeft = left.map(({ role }) => role);
+  const kept = privilegesOf(config, rolesLeft);
+  // Other roles may stay when one is named, unless they give all that it gave.
+  const isKept = (role: string): boolean =>
+    role !== NO_ACCESS && privilegesOf(config, [role]).every((privilege) => kept.includes(privilege));
+  const isLeft = left.length > 0 && (wanted?.some(isKept) ?? true);
 
   const onGuests = new Set(touched.filter((path) => path.startsWith('/vms/')));
   const listed = onGuests.size > 0 ? (await readInventory(context)).guests : [];
   const guests = listed.flatMap(({ vmid, name }) => (onGuests.has(`/vms/${vmid}`) ? { vmid, name } : []));
-  return { steps, work: { action: 'revoke', holder, paths: touched, roles, edits, found: [], guests } };
+  return { steps, work: { action: 'revoke', holder, paths: touched, roles, edits, found: [], guests, isLeft } };
 }

@@ -53,7 +53,7 @@ async function findPool(context: Context, config: AccessConfig, typed: string, m
   if (meant.length > 0)
     throw new Failure(
       'not_found',
-      `there is no pool ${first}. Did you mean ${meant.join(' or ')}? None was made, since the names are so alike. If it is another pool, make it first with pve_api: POST /pools.`,
+      `there is no pool ${first}. Did you mean ${meant.join(' or ')}? None was made, since the names are so alike. If it is another pool, first call pve_api ${JSON.stringify({ method: 'POST', path: '/pools', params: { poolid: first } })}.`,
     );
   const odd = newPools.find((name) => !/(^|\/)[a-z][^/]*$/i.test(name));
   if (odd && (await readVersion(context.api)).major >= 9)
@@ -98,6 +98,11 @@ async function findPath(context: Context, config: AccessConfig, path: string, ma
     );
   if (name && family === 'pool') return findPool(context, config, name, mayMake);
   if (name && family === 'vms') return findGuests(context, name);
+  if (family === 'access' && rest[0] === 'groups' && rest[1]) {
+    const group = respell('group', rest[1], config.groups);
+    if (!group) throw new Failure('not_found', noSuch('group', rest[1], [...config.groups]));
+    return at(`/access/groups/${group}`);
+  }
   if (!name || (family !== 'nodes' && family !== 'storage')) return at(path);
   const { nodes, storages } = await readInventory(context, { ask: 'none' });
   const [kind, names] = family === 'nodes' ? ['node', nodes.map(({ node }) => node)] : ['storage', [...storages]];

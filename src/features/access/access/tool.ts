@@ -18,7 +18,7 @@ export const accessTool = defineChange({
   description:
     'Grant or revoke roles on one `pool`, `vmid` or `path`. A grant makes a missing user, pool and token, after confirmation. A revoke without a role or place covers all of them; naming only a token deletes it. It refuses to cut off this server or the last administrator. To see rights, use pve_list `kind=access`.',
   returns:
-    "`privileges` are those now held, as Proxmox reports them (a group's follow from its entries). `secret` is shown once and never stored.",
+    "`privileges` are those now held, as Proxmox reports them (a group's follow from its entries). `secret` is shown once and never stored. A revoke that leaves the access is `partial`, with `access_remains`.",
   privileges: PRIVILEGES,
   needs: 'Needs Permissions.Modify, Sys.Audit.',
   effects: ['admin'],

@@ -57,12 +57,14 @@ async function findReversal({ change, edits: done, found }: Note, context: Conte
 async function drift({ config, edits, kept }: Reversal, note: Note, context: Context): Promise<string | undefined> {
   if (edits.length === 0) return ['nothing is left to revert', ...kept.map((why) => why.slice(0, -1))].join('; ');
   const restored = entriesIn(edits, 'grant');
-  const { users, groups, tokens, roles } = config;
+  const { users, groups, tokens, roles, pools } = config;
   const gone = restored.find(
     ({ holder }) => !groups.has(holder) && !(holder === ownerOf(holder) ? users : tokens).has(holder),
   );
   const goneRole = restored.find(({ role }) => !roles.has(role));
-  if (gone ?? goneRole) return `${gone?.holder ?? goneRole?.role} no longer exists`;
+  const gonePool = restored.find(({ path }) => path.startsWith('/pool/') && !pools.has(path.slice('/pool/'.length)));
+  const missing = gone?.holder ?? goneRole?.role ?? gonePool?.path;
+  if (missing) return `${missing} no longer exists`;
   const expected = note.guests.filter(({ vmid }) => restored.some(({ path }) => path === `/vms/${vmid}`));
   const listed = expected.length > 0 ? (await readInventory(context, { ask: 'all' })).guests : [];
   const other = expected.find(

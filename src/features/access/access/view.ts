@@ -5,11 +5,12 @@ import { accessFields } from './work.ts';
 
 export const accessView = defineView(accessFields, {
   verbatim: ['secret'],
-  blocks({ action, user, group, token, secret, expires, paths, steps, privileges }): Block[] {
+  blocks({ action, user, group, token, secret, expires, paths, steps, privileges, access_remains }): Block[] {
     const who = token ?? user ?? `group ${group}`;
     const idle = action === 'grant' ? `${who} already had this grant` : `${who} had no such entry of its own`;
+    const outcome = steps.length > 0 ? `changed the access of ${who}` : `${idle}, so nothing was changed`;
     return [
-      steps.length > 0 ? `changed the access of ${who}` : `${idle}, so nothing was changed`,
+      access_remains ? `${outcome}; it still has access by other entries` : outcome,
       ...steps.map((step) => `- ${step}`),
       ...(privileges ? [`privileges now on ${joinFirst(paths, 5)}: ${privileges.join(', ') || 'none'}`] : []),
       ...(expires ? [`expires: ${expires}`] : []),

@@ -27,6 +27,8 @@ export const accessWork = origin.extend({
   roles: z.array(z.string()),
   expires: z.number().optional(),
   edits: z.array(edit),
+  /** Other entries still give the holder what a revoke was to take. */
+  isLeft: z.boolean().optional(),
 });
 
 export type AccessWork = z.infer<typeof accessWork>;
@@ -45,6 +47,7 @@ export const accessFields = z.object({
   /** What was done. It is empty if everything was already as asked. */
   steps: z.array(z.string()),
   privileges: z.array(z.string()).optional(),
+  access_remains: z.boolean().optional(),
 });
 
 export type AccessFields = z.infer<typeof accessFields>;

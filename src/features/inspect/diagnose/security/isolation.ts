@@ -9,7 +9,7 @@ import { readConfigs } from './guests.ts';
 
 /** These hold the node's own system, its secrets, or other guests' disks. */
 const SYSTEM_PATH =
-  /^\/(etc|dev|run|var|var\/lib|var\/run|(etc\/(pve|ssh)|root|boot|proc|sys|var\/lib\/(pve-cluster|lxc|vz\/images))(\/.*)?|var\/lib\/vz)?$/;
+  /^\/(etc|dev|run|usr|(usr\/)?(s?bin|lib)|var|var\/lib|var\/run|(etc\/(pve|ssh|cron\.\w+|systemd|sudoers\.d)|root|boot|proc|sys|var\/lib\/(pve-cluster|lxc|vz\/images))(\/.*)?|var\/lib\/vz)?$/;
 
 function isPrivileged({ type }: ListedGuest, config: GuestConfig): boolean {
   return type === 'container' && !isTrue(config.unprivileged);
