@@ -6,6 +6,7 @@ import { offerKernel, offerUpdate } from '../model/packages.ts';
 import { GIB, MIB } from '../model/property-string.ts';
 import { addSnapshot } from '../model/snapshots.ts';
 import { addEnterpriseFirewalls } from './firewalls.ts';
+import { addVmware } from './vmware.ts';
 
 /** Three hosts with a monitor each, so that Ceph can spare any one. The entry node is not among them. */
 const CEPH_NODES = ['elm', 'ash', 'fir'];
@@ -272,4 +273,5 @@ export function buildEnterprise(cluster: Cluster): void {
   addHaPlacement(cluster);
   addEnterpriseFirewalls(cluster);
   addBackups(cluster);
+  addVmware(cluster);
 }

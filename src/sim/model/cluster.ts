@@ -9,6 +9,7 @@ import { Locks, storageLock, type Waiter } from './locks.ts';
 import type { Mappings } from './mappings.ts';
 import { leaseAddress } from './network.ts';
 import type { SimNode } from './node.ts';
+import type { OciImage } from './oci.ts';
 import { Partition } from './partition.ts';
 import type { Version } from './roles.ts';
 import { StatusCycle } from './status-cycle.ts';
@@ -25,6 +26,8 @@ export interface SimUrl {
   error?: string;
   checksum?: string;
   size?: number;
+  /** What a `docker://` reference gives. */
+  oci?: OciImage;
 }
 
 export interface CephCheck {

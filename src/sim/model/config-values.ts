@@ -8,7 +8,7 @@ import { dropFile, findVolume } from './inventory.ts';
 import type { Waiter } from './locks.ts';
 import { NIC_KEY, parseNic, printNic } from './network.ts';
 import { GIB, MIB, printSize, splitList } from './property-string.ts';
-import { checkEnabled, checkShown, holdsFiles, noteOrigin, type SimStorage } from './storage.ts';
+import { checkEnabled, checkShown, formatsOf, holdsFiles, noteOrigin, type SimStorage } from './storage.ts';
 import { DISK_KEY, type Disk, newVolumeId, ownerOfVolume, parseDisk, printDisk } from './volumes.ts';
 
 const SSH_KEY = /^(?:.*\s)?(?:ssh|ecdsa|sk)-\S+ AAAA[A-Za-z0-9+/]+=*(?:\s.*)?$/;
@@ -79,9 +79,12 @@ async function allocateDisk(
   const cloudinit = role === 'cloudinit';
   const gib = requestedGib(volid) ?? 0;
   const directory = guest.kind === 'lxc' && gib === 0 && holdsFiles(storage);
-  const { format = cloudinit ? 'qcow2' : directory ? 'subvol' : 'raw', 'import-from': from, ...kept } = options;
+  const { format: asked, 'import-from': from, ...kept } = options;
   const source =
     from && (findVolume(cluster, from, guest.node) ?? fail(`cannot import from '${from}' - volume does not exist`));
+  // A copy keeps its source's format where the storage supports that.
+  const inherited = formatsOf(storage).find((name) => source && name === source.format);
+  const format = asked ?? inherited ?? (cloudinit ? 'qcow2' : directory ? 'subvol' : 'raw');
   const size = source ? (source.virtualSize ?? source.size) : (FIXED_SIZES[key] ?? Math.round(gib * GIB));
   await cluster.allocate(storage, guest.node, waiter, size);
   if (source) {

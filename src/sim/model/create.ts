@@ -4,10 +4,12 @@ import type { Caller } from './access.ts';
 import type { Cluster } from './cluster.ts';
 import { keepAsUnused } from './config-change.ts';
 import { storedValue } from './config-values.ts';
+import { whileExtracted } from './foreign-guest.ts';
 import { type GuestConfig, isTemplate, type SimGuest, systemOf } from './guest.ts';
 import { findVolume, ownVolumes, type Volume } from './inventory.ts';
 import { checkMappingAccess } from './mappings.ts';
 import { bridgePaths, nicsOf, printNic } from './network.ts';
+import { withOciConfig } from './oci.ts';
 import { GIB } from './property-string.ts';
 import { checkActive, pathOf } from './storage.ts';
 import type { Worker } from './tasks.ts';
@@ -26,18 +28,22 @@ export interface Creation {
   /** The config keys of the request. */
   given: GuestConfig;
   storage: string | undefined;
+  /** The request's `import-working-storage`. */
+  working?: string;
 }
 
 /** Builds the config separately, since Proxmox writes it only once all disks exist. */
 async function buildConfig(
-  { cluster, guest, worker }: Creation,
+  { cluster, guest, worker, working }: Creation,
   wanted: GuestConfig,
   kept: GuestConfig = {},
 ): Promise<GuestConfig> {
   const config: GuestConfig = {};
   for (const [key, value] of Object.entries(wanted).sort(([a], [b]) => a.localeCompare(b))) {
     const draft = { ...guest, config: { ...kept, ...config }, pending: {}, snapshots: [] };
-    const stored = await storedValue(cluster, draft, key, value, worker);
+    const stored = await whileExtracted({ cluster, guest: draft, worker, working }, key, value, (line) =>
+      storedValue(cluster, draft, key, line, worker),
+    );
     if (stored !== null) config[key] = stored;
   }
   return config;
@@ -78,12 +84,13 @@ function findArchive({ cluster, guest }: Creation, volid: string): Volume {
 
 export async function createContainer(creation: Creation, template: string): Promise<void> {
   const { cluster, guest, given, worker, storage } = creation;
-  const { name, storage: source } = findArchive(creation, template);
+  const { name, storage: source, oci } = findArchive(creation, template);
   const config = await buildConfig(creation, { rootfs: `${storage}:4`, ...given });
   worker.log(`extracting archive '${pathOf(cluster.storage(source), name)}'`);
   await worker.sleep(cluster.timings.fullClone);
   const ostype = /\/(ubuntu|alpine|fedora|centos|archlinux)/.exec(name)?.[1] ?? 'debian';
   guest.config = { arch: 'amd64', ostype, hostname: `CT${guest.vmid}`, memory: 512, swap: 512, ...config };
+  if (oci) guest.config = withOciConfig(guest.config, oci);
 }
 
 /** The backup's config, with a request for a new volume in place of each that it holds. */

@@ -19,6 +19,7 @@ export function storageIdOf(volid: string): string {
 
 /** The content type that an id implies. Disks of both kinds of guest count as `images`. */
 export function contentOf(volid: string): string {
+  if (volid.endsWith('.vmx')) return 'import';
   return /^[^:]+:(iso|vztmpl|backup|import|snippets)\//.exec(volid)?.[1] ?? 'images';
 }
 

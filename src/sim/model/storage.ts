@@ -1,9 +1,23 @@
 import { fail } from '../common/errors.ts';
+import type { ForeignGuest } from './foreign-guest.ts';
 import type { GuestConfig, GuestSystem } from './guest.ts';
+import type { OciImage } from './oci.ts';
 import { GIB } from './property-string.ts';
 
 export type StorageType =
-  'dir' | 'nfs' | 'cifs' | 'btrfs' | 'lvm' | 'lvmthin' | 'zfspool' | 'zfs' | 'rbd' | 'iscsi' | 'iscsidirect' | 'pbs';
+  | 'dir'
+  | 'nfs'
+  | 'cifs'
+  | 'btrfs'
+  | 'lvm'
+  | 'lvmthin'
+  | 'zfspool'
+  | 'zfs'
+  | 'rbd'
+  | 'iscsi'
+  | 'iscsidirect'
+  | 'pbs'
+  | 'esxi';
 
 /** A volume that belongs to no guest's config: a backup, an ISO, a container template or an orphaned disk. */
 export interface SimFile {
@@ -27,6 +41,10 @@ export interface SimFile {
   virtualSize?: number;
   /** The checksum with which it was downloaded. */
   checksum?: string;
+  /** The guest that an OVA or a `.vmx` describes. Null for an OVA without a descriptor. */
+  foreign?: ForeignGuest | null;
+  /** Set if a container template is an OCI image. */
+  oci?: OciImage;
   /** What a backup restores. */
   saved?: { config: GuestConfig; system: GuestSystem };
 }

@@ -49,7 +49,7 @@ export function volumesOf(config: GuestConfig): (Disk & { storage: string })[] {
 /** The guest id in a disk's or a backup's name. */
 export function ownerOfVolume(volid: string): number | undefined {
   const match =
-    /^[^:]+:(?:backup\/(?:vzdump-\w+-|vm\/|ct\/)(\d+)|(?!iso\/|vztmpl\/|import\/|snippets\/)(?:.*\/)?(?:vm|base|subvol|basevol)-(\d+)-[^/]*$)/.exec(
+    /^[^:]+:(?:backup\/(?:vzdump-\w+-|vm\/|ct\/)(\d+)|(?!ha-datacenter\/|iso\/|vztmpl\/|import\/|snippets\/)(?:.*\/)?(?:vm|base|subvol|basevol)-(\d+)-[^/]*$)/.exec(
       volid,
     );
   return match ? Number(match[1] ?? match[2]) : undefined;

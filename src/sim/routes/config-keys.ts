@@ -79,7 +79,7 @@ const CONTAINER: Params = {
   lock: oneOf(...words('backup create destroyed disk fstrim migrate mounted rollback snapshot snapshot-delete')),
   memory: integer({ minimum: 16 }),
   'mp[n]': properties(`${MOUNT_KEYS} backup mp`),
-  'net[n]': properties('name bridge firewall gw gw6 hwaddr ip ip6 link_down mtu rate tag trunks type'),
+  'net[n]': properties('name bridge firewall gw gw6 host-managed hwaddr ip ip6 link_down mtu rate tag trunks type'),
   ostype: oneOf(...words('debian devuan ubuntu centos fedora opensuse archlinux alpine gentoo nixos unmanaged')),
   rootfs: properties(MOUNT_KEYS),
   swap: integer({ minimum: 0 }),

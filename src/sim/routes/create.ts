@@ -13,6 +13,7 @@ import { type Call, type Route, route } from '../api/route.ts';
 import { fail, forbid, messageOf, rejectParams, withPrefix } from '../common/errors.ts';
 import { checkHoldsDisks, checkSshKeys } from '../model/config-values.ts';
 import { type Creation, createContainer, createVm, restoreGuest } from '../model/create.ts';
+import { checkWorkingStorage } from '../model/foreign-guest.ts';
 import {
   checkUnlocked,
   checkUnprotected,
@@ -150,17 +151,20 @@ const vm = route({
     force: flag({ requires: 'archive' }),
     unique: flag({ requires: 'archive' }),
     bwlimit: integer({ minimum: 0 }),
+    'import-working-storage': storageParam,
   },
   permission: 'user',
   handle(call) {
-    const { archive, force = false, unique = false, storage } = call.params;
+    const { archive, force = false, unique = false, storage, 'import-working-storage': working } = call.params;
     const given = givenConfig(call, 'qemu', storage);
-    const make = (creation: Creation) => (archive ? restoreGuest(creation, archive, unique) : createVm(creation));
+    const make = (creation: Creation) =>
+      archive ? restoreGuest(creation, archive, unique) : createVm({ ...creation, working });
     const order: Order = { kind: 'qemu', given, storage, restore: Boolean(archive), overwrite: force, make };
     const drive = archive && Object.keys(given).find((key) => DISK_KEY.test(key));
     if (drive) rejectParams({ [drive]: "option conflicts with option 'archive'" });
     checkSshKeys(given.sshkeys, true);
     checkRights(call, order);
+    checkWorkingStorage(call.cluster, call.caller, given, working);
     if (archive) checkSource(call, archive, 'backup');
     return begin(call, order);
   },

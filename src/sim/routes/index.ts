@@ -15,6 +15,7 @@ import { downloadRoutes } from './downloads.ts';
 import { firewallRoutes } from './firewall/index.ts';
 import { guestStatusRoutes } from './guest-status.ts';
 import { haRoutes } from './ha.ts';
+import { importRoutes } from './imports.ts';
 import { lifecycleRoutes } from './lifecycle.ts';
 import { logRoutes } from './logs.ts';
 import { mappingRoutes } from './mappings.ts';
@@ -62,6 +63,7 @@ export const routes: readonly Route[] = [
   ...createRoutes,
   ...backupRoutes,
   ...downloadRoutes,
+  ...importRoutes,
   ...agentFileRoutes,
   ...nodeStatusRoutes,
   ...aptRoutes,

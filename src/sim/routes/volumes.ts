@@ -37,7 +37,7 @@ function row(storage: SimStorage, volume: Volume): object {
     content,
     format,
     size,
-    ctime,
+    ...(storage.type === 'esxi' ? { name: volume.foreign?.name } : { ctime }),
     vmid,
     subtype,
     notes,
