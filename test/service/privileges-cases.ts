@@ -202,6 +202,10 @@ export const CASES: Record<string, Record<string, Case>> = {
       cdrom: { args: { type: 'vm', name: 'new', image: 'local:iso/debian-12-netinst.iso' }, with: ['vm'] },
       options: { args: { ...CONTAINER, config: { tags: 'new' } } },
       start: { args: { ...CONTAINER, start: true } },
+      bootPrompt: {
+        args: { type: 'vm', name: 'new', os: 'windows11', image: 'local:iso/debian-12-netinst.iso', start: true },
+        with: ['vm', 'cdrom', 'start'],
+      },
     },
   ),
   pve_provision: {

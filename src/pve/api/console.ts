@@ -12,6 +12,11 @@ export function vncSocketRequest(guest: GuestAddress, params: { port: number; vn
   return { method: 'GET', path: guestPath(guest, '/vncwebsocket'), params };
 }
 
+/** `key` has QEMU's name for it, such as `ret`. */
+export function sendKeyRequest(guest: GuestAddress, key: string): ApiRequest {
+  return { method: 'PUT', path: guestPath(guest, '/sendkey'), params: { key } };
+}
+
 /** This is not in agent.ts, since the guard uses it and is loaded at start-up. */
 export function execStatusRequest(guest: GuestAddress, params: { pid: number }): ApiRequest {
   return { method: 'GET', path: guestPath(guest, '/agent/exec-status'), params };

@@ -23,6 +23,7 @@ const SUMMARIES: Record<string, string> = {
   'PUT /access/roles/{roleid}': 'Replace the privileges of a role, or add to them.',
   'GET /access/acl': 'List who has which role on which path.',
   'PUT /access/acl': 'Grant or withdraw roles on a path.',
+  'PUT ~/sendkey': 'Press a key in a VM.',
   'POST ~/vncproxy': 'Get a ticket for the screen of a VM.',
   'GET ~/vncwebsocket': 'Attach to the screen of a VM.',
   'GET /pools': 'List resource pools, or the members of one.',

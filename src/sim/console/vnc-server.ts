@@ -1,6 +1,7 @@
 import { createCipheriv, randomBytes } from 'node:crypto';
 import type { Duplex } from 'node:stream';
 import type { SimGuest, SimScreen } from '../model/guest.ts';
+import { installerScreen, pressKey } from '../model/installer.ts';
 import type { SerialTerminal } from '../model/serial-terminal.ts';
 
 const LOWER_ROW = "`1234567890-=[]\\;',./";
@@ -56,9 +57,11 @@ function* vncProtocol(
   guest: SimGuest,
   password: string,
   send: (bytes: Buffer) => void,
+  time: () => number,
   terminal?: SerialTerminal,
 ): Generator<number, void, Buffer> {
-  const screen = (): SimScreen => terminal?.screen() ?? guest.screen ?? plainScreen(guest);
+  const screen = (): SimScreen =>
+    terminal?.screen() ?? guest.screen ?? installerScreen(guest, time()) ?? plainScreen(guest);
   send(Buffer.from('RFB 003.008\n'));
   yield 12;
   send(Buffer.from([1, 2]));
@@ -86,7 +89,7 @@ function* vncProtocol(
       const modifier = MODIFIERS.get(keysym);
       if (modifier) held[down ? 'add' : 'delete'](modifier);
       else if (down && terminal) terminal.press(keyAtTerminal(keysym, held));
-      else if (down) guest.typed.push(keyPressed(keysym, held));
+      else if (down) pressKey(guest, keyPressed(keysym, held), time());
     } else if (type === 3) {
       yield 9;
       const now = screen();
@@ -118,8 +121,14 @@ function pixelsOf(screen: SimScreen, format: Buffer): Buffer {
 }
 
 /** Emulates a VM's VNC server on a connection. */
-export function serveVnc(guest: SimGuest, password: string, connection: Duplex, terminal?: SerialTerminal): void {
-  const conversation = vncProtocol(guest, password, (bytes) => connection.write(bytes), terminal);
+export function serveVnc(
+  guest: SimGuest,
+  password: string,
+  connection: Duplex,
+  terminal?: SerialTerminal,
+  time: () => number = Date.now,
+): void {
+  const conversation = vncProtocol(guest, password, (bytes) => connection.write(bytes), time, terminal);
   let wanted = conversation.next();
   let buffered = Buffer.alloc(0);
   connection.on('data', (chunk: Buffer) => {

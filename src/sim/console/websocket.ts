@@ -25,6 +25,6 @@ export function attachConsole(grant: ConsoleGrant, incoming: IncomingMessage, so
       );
     if (guest.state === 'stopped') connection.destroy();
     else if (guest.vnc) guest.vnc(connection, password);
-    else serveVnc(guest, password, connection, terminal);
+    else serveVnc(guest, password, connection, terminal, grant.now);
   });
 }

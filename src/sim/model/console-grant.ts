@@ -11,6 +11,7 @@ export class ConsoleGrant {
     readonly port: number,
     readonly password: string,
     readonly expires: number,
+    readonly now: () => number,
     readonly terminal?: SerialTerminal,
   ) {}
 

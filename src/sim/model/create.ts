@@ -65,6 +65,7 @@ export async function createVm(creation: Creation): Promise<void> {
   // The new VM's disks are blank unless one is imported, so it has no agent.
   guest.agent.installed = false;
   guest.os = String(given.ostype).startsWith('w') ? 'windows' : 'linux';
+  guest.hasEmptyDisks = !Object.values(given).some((value) => String(value).includes('import-from='));
   const config = await buildConfig(creation, given);
   guest.config = {
     boot: defaultBootOrder(config),

@@ -75,6 +75,8 @@ export interface Boot {
   processes: Map<number, { endsAt: number; outcome: Outcome }>;
   /** Pings that the agent will miss while it recovers from a garbled request. */
   missedPings: number;
+  /** A key was pressed while a Windows installer asked for one. */
+  answeredPrompt?: boolean;
 }
 
 export interface SimScreen {
@@ -122,6 +124,8 @@ export interface SimGuest {
   pausedAs?: string;
   ignoresShutdown: boolean;
   os: 'linux' | 'windows';
+  /** It was created without a system, so its firmware goes on to the CD. */
+  hasEmptyDisks?: boolean;
   agent: SimAgent;
   /** Replaces the whole list that the guest reports. */
   interfaces?: SimInterface[];

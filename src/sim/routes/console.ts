@@ -3,6 +3,8 @@ import { onGuest, type Route, route } from '../api/route.ts';
 import { toSeconds } from '../common/clock.ts';
 import { fail, PveError } from '../common/errors.ts';
 import { ConsoleGrant } from '../model/console-grant.ts';
+import { isRunning } from '../model/guest.ts';
+import { pressKey } from '../model/installer.ts';
 import { parseProperties } from '../model/property-string.ts';
 import { SerialTerminal } from '../model/serial-terminal.ts';
 import type { Worker } from '../model/tasks.ts';
@@ -27,7 +29,10 @@ const proxy = route({
     const terminal = /^serial\d$/.test(display) ? new SerialTerminal(guest) : undefined;
     if (terminal) guest.terminals.push(terminal);
     const expires = terminal ? Infinity : cluster.now() + ACCEPT_MS;
-    cluster.consoleGrants.set(ticket, new ConsoleGrant(guest, caller.id, port, password ?? ticket, expires, terminal));
+    cluster.consoleGrants.set(
+      ticket,
+      new ConsoleGrant(guest, caller.id, port, password ?? ticket, expires, () => cluster.now(), terminal),
+    );
     const run = (worker: Worker) => terminal?.run(cluster, worker, display);
     const abandon = (): void => {
       if (terminal) terminal.ended = true;
@@ -68,4 +73,16 @@ const websocket = route({
   },
 });
 
-export const consoleRoutes: Route[] = [proxy, websocket];
+const sendKey = route({
+  method: 'PUT',
+  path: `${PATH}/sendkey`,
+  params: { key: required(text()) },
+  permission: onGuest('VM.Console'),
+  handle({ cluster, node, vmid, params }) {
+    const guest = cluster.guest({ kind: 'qemu', node, vmid });
+    if (!isRunning(guest)) fail(`VM ${vmid} not running`);
+    pressKey(guest, params.key, cluster.now());
+  },
+});
+
+export const consoleRoutes: Route[] = [proxy, websocket, sendKey];

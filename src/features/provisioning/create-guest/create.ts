@@ -11,6 +11,7 @@ import { TRANSIENT_LOCK } from '../../../pve/errors.ts';
 import { parseDisk } from '../../../pve/guest-config.ts';
 import { type Edit, requestFor, wordsFor } from '../../guests/configure/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
+import { startAndPressKey } from './boot-prompt.ts';
 import { type CreateInput, planCreation } from './plan.ts';
 import type { GivenConfig } from './settings.ts';
 import { type CreationWork, createRequest, creationWork, factsOf, finishingEdits, summaryOfNew } from './work.ts';
@@ -62,9 +63,11 @@ export async function finishCreation(job: Job, work: CreationWork, vmid: number)
   const guest = summaryOfNew(work, vmid);
   for (const edit of finishingEdits(work))
     await once(job, flagSlot(`finished/${edit.kind}`), () => finish(job, guest, edit));
-  return once(job, FINISHED_GUEST, async () =>
-    work.start ? powerStep(guest, 'start').run(job) : summaryOf(await readGuest(job, guest)),
-  );
+  const start = (): Promise<GuestSummary> => powerStep(guest, 'start').run(job);
+  return once(job, FINISHED_GUEST, async () => {
+    if (!work.start) return summaryOf(await readGuest(job, guest));
+    return work.pressesKey ? startAndPressKey(job, guest, start) : start();
+  });
 }
 
 export const createGuest: Operation<CreateInput, CreationWork, GuestSummary> = {

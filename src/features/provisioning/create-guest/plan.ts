@@ -12,22 +12,27 @@ import { Failure } from '../../../core/errors.ts';
 import { formatSize } from '../../../core/units.ts';
 import { REDACTED } from '../../../guard/redaction.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
-import { disksOf, isWindows } from '../../../pve/guest-config.ts';
+import { disksOf } from '../../../pve/guest-config.ts';
 import type { Privilege } from '../../../pve/privileges.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
 import { splitList } from '../../../pve/values.ts';
 import { requestFor, shown, warnOfIgnoredSettings, wordsFor } from '../../guests/configure/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
+import { asksForKey, planKeyPress } from './boot-prompt.ts';
+import { chooseInstallerHardware, VIRTIO } from './drivers.ts';
 import { checkImageKind, findImage, type Image, readImageSize } from './image.ts';
 import { checkNodeResources, defaultBridge, readNodeResources } from './node-resources.ts';
+import { type Os, ostypeOf } from './os.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { DEFAULT_DISK_BYTES, type GivenConfig, settingsOf, sizeOf } from './settings.ts';
+import { WINDOWS_DISK_BYTES, warnOfWindowsTraps } from './windows.ts';
 import { type CreationWork, createRequest, factsOf, finishingEdits, summaryOfNew } from './work.ts';
 
 export interface CreateInput {
   type: GuestAddress['type'];
   name: string;
   image?: string;
+  os?: Os;
   newid?: number;
   node?: string;
   /** The caller has chosen `node`, and checks its room itself. */
@@ -66,11 +71,6 @@ function warnOfWhatIsMissing(context: Context, image: Image | undefined, setting
       `running commands in the guest needs qemu-guest-agent, which many cloud images lack.${hasLogin ? '' : ' Nobody can log in to it unless you set sshkeys or cipassword.'}`,
     );
   }
-  const usesVirtio = Object.entries(settings).some(
-    ([key, value]) => /^(scsi|virtio)\d/.test(key) || (/^net\d/.test(key) && value.includes('virtio')),
-  );
-  if (isWindows(settings) && usesVirtio)
-    context.warn("Windows needs the VirtIO drivers' ISO as a second CD to see its disk and network.");
 }
 
 function stepsOf(work: CreationWork, vmid: number, { image, config = {} }: CreateInput): PlanStep[] {
@@ -110,7 +110,8 @@ async function layOut(
   const site = await readNodeResources(context, node);
   const isCloud = image?.content === 'import';
   const imageBytes = isCloud ? ((await readImageSize(context, image, site.node)) ?? 0) : undefined;
-  const diskBytes = wantedBytes ?? imageBytes ?? DEFAULT_DISK_BYTES[type];
+  const ostype = ostypeOf(input);
+  const diskBytes = wantedBytes ?? imageBytes ?? (ostype === 'win11' ? WINDOWS_DISK_BYTES : DEFAULT_DISK_BYTES[type]);
   if (imageBytes && diskBytes < imageBytes)
     throw new Failure(
       'invalid_input',
@@ -118,10 +119,12 @@ async function layOut(
     );
   const storage = input.storage ?? (await chooseDiskStorage(context, site, type, diskBytes));
   const bridge = input.bridge ?? defaultBridge(site);
-  const hardware = { type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan };
+  const installer = type === 'vm' ? await chooseInstallerHardware(context, input, image, node) : VIRTIO;
+  const hardware = { type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan, ostype, installer };
   const { tags: givenTags, ...merged } = settingsOf(hardware, config);
   const settings = type === 'vm' ? await withFormats(context, merged, () => site.storages) : merged;
   await checkNodeResources(context, site, type, settings);
+  if (type === 'vm') warnOfWindowsTraps(context, { os: input.os, image, settings, storages: site.storages });
   const growTo = isCloud && diskBytes > (imageBytes ?? 0) ? diskBytes : undefined;
   const plan = { node, storage, settings, givenTags, diskBytes, growTo };
   return { plan, config: settings, storages: site.storages, space: new Map([[storage, diskBytes]]) };
@@ -135,6 +138,7 @@ export async function planCreation(
 ): Promise<Plan<CreationWork> & { vmid: number; diskBytes: number; storage: string }> {
   const { type, name, newid, config = {}, start = false } = input;
   checkGuestName(name);
+  ostypeOf(input);
   if (type === 'container' && !input.image)
     throw new Failure('invalid_input', 'a container needs image, a container template. pve_download fetches one.');
   const inventory = await readInventory(context, { probe: () => !input.node });
@@ -179,5 +183,10 @@ export async function planCreation(
   await requireOnNewGuest(context, { vmid, pool: work.pool }, privilegesFor(work, settings));
   warnOfWhatIsMissing(context, image, settings);
   if (type === 'vm') warnOfIgnoredSettings(context, name, settings, ['name', ...Object.keys(config)]);
-  return { work, vmid, diskBytes, storage, steps: stepsOf(work, vmid, { ...input, image: image?.volid }) };
+  const steps = stepsOf(work, vmid, { ...input, image: image?.volid });
+  const keyPress = asksForKey(settings)
+    ? await planKeyPress(context, summaryOfNew(work, vmid), work, steps)
+    : undefined;
+  if (keyPress) steps.push(keyPress);
+  return { work: { ...work, pressesKey: keyPress && true }, vmid, diskBytes, storage, steps };
 }

@@ -17,4 +17,6 @@ export const PRIVILEGES = {
   /** Without these, a warning says that free memory and HA maintenance mode were not checked. */
   placement: { ...TO_SEE.nodes, ...TO_SEE.cluster },
   start: POWER_PRIVILEGES.main,
+  /** Presses the key that a Windows installer waits for. Without it, a warning says how to do that by hand. */
+  bootPrompt: { level: 'operate', guest: ['VM.Console'] },
 } as const satisfies Privileges;

@@ -1,5 +1,4 @@
 import { mergeSetting } from '../../../cluster/guests/setting-values.ts';
-import { inProxmoxForm } from '../../../cluster/guests/typed-settings.ts';
 import { readSize, understood, withoutUnit } from '../../../core/amounts.ts';
 import { Failure } from '../../../core/errors.ts';
 import { quote } from '../../../core/text.ts';
@@ -7,6 +6,7 @@ import { disksOf, isWindows } from '../../../pve/guest-config.ts';
 import type { GuestAddress } from '../../../pve/request.ts';
 import { asText, isTrue } from '../../../pve/values.ts';
 import { isAllocation, ownersOf } from '../../../pve/volume-id.ts';
+import type { InstallerHardware } from './drivers.ts';
 import { firmwareDisksOf } from './firmware.ts';
 import type { Image } from './image.ts';
 
@@ -23,6 +23,8 @@ export interface Hardware {
   storage: string;
   bridge: string;
   vlan?: number;
+  ostype?: string;
+  installer: InstallerHardware;
 }
 
 const [MIB, GIB] = [2 ** 20, 2 ** 30];
@@ -53,10 +55,8 @@ export function sizeOf(parameter: string, text: string | undefined): number | un
   throw new Failure('invalid_input', `${parameter} ${quote(text)} ${form}`);
 }
 
-function defaultsOf(
-  { type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan }: Hardware,
-  config: GivenConfig,
-): GivenConfig {
+function defaultsOf(hardware: Hardware): GivenConfig {
+  const { type, image, cores, memoryBytes, diskBytes, storage, bridge, vlan, ostype = 'l26', installer } = hardware;
   const nic = `bridge=${bridge},firewall=1${vlan ? `,tag=${vlan}` : ''}`;
   const blank = `${storage}:${Number((diskBytes / GIB).toFixed(6))}`;
   const memory = memoryBytes && Math.round(memoryBytes / MIB);
@@ -74,24 +74,19 @@ function defaultsOf(
   }
   const isCloud = image?.content === 'import';
   const isInstaller = image?.content === 'iso';
-  const ostype = inProxmoxForm('ostype', asText(config.ostype));
-  // No VirtIO SCSI driver exists for these, so they get the web wizard's IDE disk and Realtek card.
-  const isOldWindows = /^(wxp|w2k|w2k3)$/.test(ostype) && !isCloud && !('scsi0' in config || 'ide0' in config);
+  const { disk, drivers } = installer;
   return {
     cores: cores ?? 2,
     // Proxmox's own default, kvm64, is too old for current distributions; `host` would hinder migration.
     cpu: 'x86-64-v2-AES',
     memory: memory ?? (ostype === 'win11' ? 4096 : 2048),
-    ostype: 'l26',
+    ostype,
     agent: 1,
     ...(ostype === 'win11' && { machine: 'q35', bios: 'ovmf' }),
-    ...(isOldWindows
-      ? { ide0: `${blank},discard=on`, net0: `rtl8139,${nic}` }
-      : {
-          scsihw: 'virtio-scsi-single',
-          scsi0: `${isCloud ? `${storage}:0,import-from=${image.volid}` : blank},discard=on,iothread=1`,
-          net0: `virtio,${nic}`,
-        }),
+    ...(installer.nic !== 'rtl8139' && { scsihw: 'virtio-scsi-single' }),
+    [disk]: `${isCloud ? `${storage}:0,import-from=${image.volid}` : blank},discard=on${disk === 'scsi0' ? ',iothread=1' : ''}`,
+    net0: `${installer.nic},${nic}`,
+    ...(drivers && { [drivers.key]: `${drivers.volid},media=cdrom` }),
     ...(isInstaller && { ide2: `${image.volid},media=cdrom` }),
     ...(isCloud && { ide2: `${storage}:cloudinit`, ipconfig0: 'ip=dhcp', serial0: 'socket' }),
     // Windows draws nothing on a serial port.
@@ -118,7 +113,7 @@ export function refuseExistingVolumes(
 /** The defaults, with `config` merged in as `pve_configure` would. An empty value drops a default. */
 export function settingsOf(hardware: Hardware, config: GivenConfig): Record<string, string> {
   const { type } = hardware;
-  const defaults = defaultsOf(hardware, config);
+  const defaults = defaultsOf(hardware);
   const settings = new Map(Object.entries(defaults).map(([key, value]) => [key, String(value)]));
   // Only root may give a privileged container features.
   if ('unprivileged' in config && !isTrue(String(config.unprivileged))) settings.delete('features');
@@ -137,7 +132,7 @@ export function settingsOf(hardware: Hardware, config: GivenConfig): Record<stri
     merge(key, disk, given.get(key) ?? disk);
   refuseExistingVolumes(hardware, Object.fromEntries(settings));
   // The disk comes first, so that an installed system does not boot into its installer again.
-  const disk = 'ide0' in defaults ? 'ide0' : 'scsi0';
+  const { disk } = hardware.installer;
   const devices = hardware.image ? [disk, ...(hardware.image.content === 'iso' ? ['ide2'] : [])] : [disk, 'net0'];
   if (type === 'vm' && !('boot' in config) && devices.every((key) => settings.has(key)))
     settings.set('boot', `order=${devices.join(';')}`);

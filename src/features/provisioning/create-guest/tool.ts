@@ -5,6 +5,7 @@ import { guestLine } from '../../../toolkit/format.ts';
 import { identifier, newid, pool, proxmoxValue } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { createGuest } from './create.ts';
+import { osParameter } from './os.ts';
 import { PRIVILEGES } from './privileges.ts';
 
 export const createGuestTool = defineChange({
@@ -21,6 +22,11 @@ export const createGuestTool = defineChange({
     type: guestSummary.shape.type.describe('Kind of guest.'),
     name: z.string().trim().describe('Unused DNS name.'),
     image: z.string().trim().optional().describe('Volume id or file name of a stored image.'),
+    os: osParameter
+      .optional()
+      .describe(
+        'Default: linux. Windows gets UEFI, a TPM, 4G, a 64G disk and any stored VirtIO CD; `start` boots its installer.',
+      ),
     newid,
     node: identifier('Default: the suitable one with most free memory.'),
     cores: z.int().min(1).optional().describe('Default: 2 (container: 1).'),
@@ -30,10 +36,7 @@ export const createGuestTool = defineChange({
     bridge: identifier('Default: vmbr0.'),
     vlan: z.int().min(1).max(4094).optional().describe('VLAN tag. Default: none.'),
     pool,
-    config: z
-      .record(z.string(), proxmoxValue)
-      .optional()
-      .describe('Other Proxmox keys, such as sshkeys, ciuser or ostype (`win11` adds UEFI and a TPM).'),
+    config: z.record(z.string(), proxmoxValue).optional().describe('Other Proxmox keys, such as sshkeys or ciuser.'),
     start: z.boolean().optional().describe('Start it afterwards.'),
   },
   operation: createGuest,

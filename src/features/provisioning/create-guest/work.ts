@@ -19,6 +19,8 @@ export const creationWork = z.object({
   /** An imported disk has its image's size until it is grown. */
   growTo: z.number().optional(),
   start: z.boolean(),
+  /** Whether to answer a Windows installer's prompt after the start. */
+  pressesKey: z.boolean().optional(),
 });
 
 export type CreationWork = z.infer<typeof creationWork>;

@@ -7,7 +7,7 @@ import { type Command, parseScript } from '../../commands/agent-exec/index.ts';
 import { type CreateInput, type GivenConfig, refuseNonSetting, sizeOf } from '../create-guest/index.ts';
 import { entriesOf, isSix } from './numbering.ts';
 
-export interface ProvisionInput extends Omit<CreateInput, 'type' | 'image' | 'newid' | 'start'> {
+export interface ProvisionInput extends Omit<CreateInput, 'type' | 'image' | 'os' | 'newid' | 'start'> {
   from: string;
   count?: number;
   ip?: string;
