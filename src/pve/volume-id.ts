@@ -4,6 +4,9 @@ const BASE = /^(\d+\/)?base(vol)?-\d+-[^/]+\/(?=.)/;
 const OWNER =
   /^(\d+)\/|(?:^|\/)(?:vm|base|subvol|basevol)-(\d+)-|vzdump-(?:qemu|lxc|openvz)-(\d+)-|backup\/(?:vm|ct)\/(\d+)\//g;
 
+/** An ESXi guest's file is DATACENTER/DATASTORE/PATH, in which a name such as `vm-01-web` means no guest of ours. */
+const ON_ESXI = /^(?!\d|(vm|base|subvol|basevol)-|backup\/)[^/]+\/[^/]+\/.+\.vm(dk|x)$/;
+
 /** `volume` may lack its storage, as it may in a path. */
 function splitVolume(volume: string, storage = ''): { storage: string; name: string } {
   const [, prefix = storage, name = volume] = /^([a-z][\w.-]*):(.+)$/is.exec(volume) ?? [];
@@ -13,7 +16,7 @@ function splitVolume(volume: string, storage = ''): { storage: string; name: str
 /** The guests that a disk or backup belongs to by its name. None for ISOs and the like. */
 export function ownersOf(volume: string): number[] {
   const name = splitVolume(volume).name.replace(BASE, '');
-  if (/^(iso|vztmpl|snippets|import)\//.test(name) && !name.includes('..')) return [];
+  if ((/^(iso|vztmpl|snippets|import)\//.test(name) || ON_ESXI.test(name)) && !name.includes('..')) return [];
   return [...new Set([...name.matchAll(OWNER)].map((match) => Number(match.slice(1).find(Boolean))))];
 }
 

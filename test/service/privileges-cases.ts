@@ -1,4 +1,5 @@
 import type { Simulator } from '../../src/sim/index.ts';
+import { addEsxiGuest } from '../../src/sim/model/foreign-guest.ts';
 import type { Lab } from '../support/lab.ts';
 
 type Args = Record<string, unknown>;
@@ -200,6 +201,14 @@ export const CASES: Record<string, Record<string, Case>> = {
       main: { args: CONTAINER, acl: IMAGE_STORAGE },
       vm: { args: { type: 'vm', name: 'new' } },
       cdrom: { args: { type: 'vm', name: 'new', image: 'local:iso/debian-12-netinst.iso' }, with: ['vm'] },
+      esxi: {
+        args({ sim }) {
+          const esxi = sim.addStorage({ id: 'esxi', type: 'esxi', content: ['import'] });
+          addEsxiGuest(esxi, { name: 'old', args: {}, disks: [{ key: 'scsi0', file: 'old.vmdk' }], nics: [] });
+          return { type: 'vm', image: 'esxi:ha-datacenter/datastore1/old/old.vmx' };
+        },
+        with: ['vm'],
+      },
       options: { args: { ...CONTAINER, config: { tags: 'new' } } },
       start: { args: { ...CONTAINER, start: true } },
       bootPrompt: {

@@ -25,7 +25,9 @@ export function shellName(name: string): string {
 function commandOf(tool: Tool): Command {
   const { properties: parameters, required = [] } = fullSchema(tool.input);
   const names = Object.keys(parameters);
-  const needed = names.filter((name) => required.includes(name) || name === 'action');
+  // These have a default at times, but are nearly always given.
+  const usual = tool.name === 'pve_create_guest' ? 'name' : 'action';
+  const needed = names.filter((name) => required.includes(name) || name === usual);
   const positionals = needed.length > 0 ? needed : names.slice(0, 1);
   const rest = positionals.find((name) => name === 'command' || name === 'query');
   return { name: shellName(tool.name), tool, parameters, required, positionals, rest, runsProgram: rest === 'command' };

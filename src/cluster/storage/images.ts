@@ -17,11 +17,14 @@ export interface ImageStorage {
   images: ContentRow[];
 }
 
-/** The image storages of these nodes, in the nodes' order. `gaps` say what could not be read. */
+/**
+ * The image storages of these nodes, in the nodes' order. `gaps` say what could not be read. An ESXi host
+ * takes no files, and is asked only for `sources`, where an inactive storage is a gap too.
+ */
 export async function readImageStorages(
   context: Context,
   nodes: readonly string[],
-  { contents, storage: only }: { contents: readonly ImageContent[]; storage?: string },
+  { contents, storage: only, sources }: { contents: readonly ImageContent[]; storage?: string; sources?: boolean },
 ): Promise<{ imageStorages: ImageStorage[]; gaps: string[] }> {
   const withinMs = nodes.length > 1 ? OPTIONAL_READ_MS : undefined;
   const gaps: string[] = [];
@@ -40,8 +43,19 @@ export async function readImageStorages(
     },
   ];
   const readNode = async (node: string): Promise<ImageStorage[]> => {
-    const reads = (await unlessGap(node, readStorages(context, node, withinMs)))
-      .filter(({ storage, active }) => storage === (only ?? storage) && active !== false)
+    const storages = (await unlessGap(node, readStorages(context, node, withinMs))).filter(
+      ({ storage, type, content }) =>
+        storage === (only ?? storage) &&
+        (sources || type !== 'esxi') &&
+        contents.some((kind) => content.includes(kind)),
+    );
+    for (const { storage, type, active } of sources ? storages : [])
+      if (active === false)
+        gaps.push(
+          `${storage} is not active on ${node}${type === 'esxi' ? ', as when its ESXi host does not answer' : ''}.`,
+        );
+    const reads = storages
+      .filter(({ active }) => active !== false)
       .flatMap((storage) =>
         contents
           .filter((content) => storage.content.includes(content))

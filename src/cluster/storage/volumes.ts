@@ -124,8 +124,9 @@ export async function listVolumes(
 
   const lists = await Promise.all(
     storages.flatMap((definition) => {
-      const { storage, shared, nodes } = definition;
-      return (shared ? [{ storage }] : nodes.map((node) => ({ storage, node }))).map((location) =>
+      const { storage, shared, type, nodes } = definition;
+      // Every node sees the same ESXi host, whether or not its storage is marked as shared.
+      return (shared || type === 'esxi' ? [{ storage }] : nodes.map((node) => ({ storage, node }))).map((location) =>
         list(location, definition),
       );
     }),

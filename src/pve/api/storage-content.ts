@@ -8,6 +8,8 @@ const contentRows = z.array(
     volid: text,
     content: text.default(''),
     format: lenient(text),
+    /** A guest's name on an ESXi host. */
+    name: lenient(text),
     size: figure,
     used: figure,
     ctime: figure,

@@ -8,20 +8,23 @@ import { type ImageStorage, imageContent, readImageStorages } from '../../../clu
 import { hasAccessNetwork, readVersion } from '../../../cluster/version.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
-import type { Operation } from '../../../jobs/operation.ts';
+import type { Operation, Plan } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
 import { downloadApplianceRequest, downloadUrlRequest } from '../../../pve/api/images.ts';
+import { pullOciImageRequest } from '../../../pve/api/imports.ts';
 import { type ContentRow, getStorageContent } from '../../../pve/api/storage-content.ts';
 import { hasReason } from '../../../pve/errors.ts';
 import { AUDIT } from '../../../pve/privileges.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { findAppliance } from './appliance.ts';
+import { acceptExisting, explainPull, nodesThatPull, type Pull, pullOf } from './oci.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { parseChecksum, parseUrl, publicUrl, type StoredFile, storedFile } from './source.ts';
 
 export interface DownloadInput {
   url?: string;
   appliance?: string;
+  oci?: string;
   storage?: string;
   node?: string;
   filename?: string;
@@ -42,6 +45,8 @@ const downloadWork = z.object({
   content: imageContent,
   filename: z.string(),
   compression: z.string().optional(),
+  /** The OCI image to pull. */
+  reference: z.string().optional(),
   existed: z.boolean(),
   /** False when there is nothing to fetch or to check. */
   sends: z.boolean(),
@@ -54,7 +59,8 @@ function volidOf({ storage, content, filename }: Pick<DownloadWork, 'storage' | 
 }
 
 function requestOf(work: DownloadWork, { url, checksum }: DownloadInput): ApiRequest {
-  const { node, storage, content, filename, compression } = work;
+  const { node, storage, content, filename, compression, reference } = work;
+  if (reference) return pullOciImageRequest(node, storage, { reference, filename: filename.replace(/\.tar$/, '') });
   if (!url) return downloadApplianceRequest(node, { storage, template: filename });
   return downloadUrlRequest(node, storage, {
     url: parseUrl(url).href,
@@ -109,8 +115,12 @@ async function checkNetworkAccess(context: Context, node: string): Promise<void>
   await requirePrivileges(context, ['/'], cluster, 'Proxmox VE has the narrower Sys.AccessNetwork only from 8.1.5. ');
 }
 
-function checkInput({ url, appliance, filename, checksum }: DownloadInput): void {
-  if (!url === !appliance) throw new Failure('invalid_input', 'give either url or appliance.');
+function checkInput({ url, appliance, oci, filename, checksum }: DownloadInput): void {
+  if ([url, appliance, oci].filter(Boolean).length !== 1)
+    throw new Failure('invalid_input', 'give either url or appliance, or oci for an OCI image.');
+  if (/^(docker|oci):\/\//i.test(url ?? ''))
+    throw new Failure('invalid_input', 'give an OCI image as oci, not as url.');
+  if (oci && checksum) throw new Failure('invalid_input', 'Proxmox takes no checksum for an OCI image. Omit it.');
   if (appliance && (filename || checksum))
     throw new Failure(
       'invalid_input',
@@ -128,6 +138,27 @@ function warnOfUrl(context: Context, { url = '', checksum }: DownloadInput, file
     context.warn("Proxmox's own task log keeps the whole URL, with any credential in it.");
 }
 
+async function planPull(
+  context: Context,
+  input: DownloadInput,
+  pull: Pull,
+  online: string[],
+): Promise<Plan<DownloadWork>> {
+  const { reference, filename } = pull;
+  const file = { content: 'vztmpl', filename } as const;
+  const imageStorage = await chooseImageStorage(context, await nodesThatPull(context, online), file, input.storage);
+  const { node } = imageStorage;
+  const existed = holds(imageStorage, file);
+  const work = { ...file, reference, node, storage: imageStorage.storage.storage, existed, sends: !existed };
+  const image = `${volidOf(work)} on ${node}`;
+  if (existed) {
+    acceptExisting(context, pull, image);
+    return { work, steps: [{ action: `leave ${image} as it is` }] };
+  }
+  await requirePrivileges(context, [`/nodes/${node}`], PRIVILEGES.main.node);
+  return { work, steps: [{ action: `pull ${reference} to ${image}`, request: requestOf(work, input) }] };
+}
+
 export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof downloadFields>> = {
   work: downloadWork,
 
@@ -135,6 +166,7 @@ export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof dow
     const { url, appliance = '', checksum } = input;
     checkInput(input);
     const nodes = onlineNodes(await readInventory(context, { ask: 'none' }), input.node);
+    if (input.oci) return planPull(context, input, pullOf(input.oci, input.filename), nodes);
     const file: StoredFile = url
       ? storedFile(parseUrl(url), input.filename)
       : { content: 'vztmpl', filename: await findAppliance(context, nodes[0] ?? '', appliance) };
@@ -170,7 +202,7 @@ export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof dow
     const step = {
       request: () => requestOf(work, job.input()),
       at: { node },
-      types: ['download'],
+      types: [work.reference ? 'ociregistrypull' : 'download'],
       doing: `${existed ? 'verifying' : 'downloading'} ${image}`,
       did: `${existed ? 'verified' : 'downloaded'} ${image} on ${node}`,
       // Another download's success must not be mistaken for our verification.
@@ -183,7 +215,7 @@ export const download: Operation<DownloadInput, DownloadWork, z.infer<typeof dow
         : 'Nothing was kept; check the URL and the checksum';
       throw new Failure(existed ? 'conflict' : 'failed', `${image}: ${outcome.reason}. ${fate}.`);
     }
-    if (outcome instanceof Failure) throw outcome;
+    if (outcome instanceof Failure) throw explainPull(outcome);
     const file = await find();
     if (!file) throw new Failure('failed', `Proxmox reported success, but ${image} is not on ${node}.`);
     if (!existed) {

@@ -12,7 +12,7 @@ export const downloadTool = defineChange({
   name: 'pve_download',
   title: 'Download an ISO, cloud image or template',
   description:
-    'Have a node download an ISO, cloud image or container template, to use in pve_create_guest. To see what is already stored use pve_list. Give either `url` or `appliance`. `filename` and `checksum` go only with `url`. Compressed ISOs are unpacked; cloud images must be uncompressed. It never overwrites: an existing file is a conflict unless it is that `appliance` or matches `checksum`. A failure leaves no file. There is no undo.',
+    'Have a node download an ISO, cloud image, OVA, container template or OCI image, to use in pve_create_guest. To see what is already stored use pve_list. Give `url`, `appliance` or `oci`. `checksum` goes only with `url`. Compressed ISOs are unpacked; cloud images must be uncompressed. It never overwrites: an existing file is a conflict unless it is that `appliance` or `oci` version, or matches `checksum`. A failure leaves no file. There is no undo.',
   returns: '`image` is the volume id, and `size` is bytes.',
   privileges: PRIVILEGES,
   effects: ['write'],
@@ -21,12 +21,21 @@ export const downloadTool = defineChange({
   parameters: {
     url: z.string().trim().optional().describe('HTTP or HTTPS address.'),
     appliance: identifier("Name or prefix in Proxmox's template index, such as debian-13."),
+    oci: z.string().trim().optional().describe('Public image, such as nginx:1.27. Needs Proxmox VE 9.1.'),
     storage: identifier('Default: a shared storage if any.'),
     node: identifier('Default: the one with most free memory.'),
     filename: identifier("Its extension (.iso, .qcow2, .tar.zst…) sets the kind. Default: the URL's."),
     checksum: z.string().trim().optional().describe('Hex digest, MD5 to SHA-512.'),
   },
-  redact: (args) => (isRecord(args) && typeof args.url === 'string' ? { ...args, url: publicUrl(args.url) } : args),
+  redact(args) {
+    if (!isRecord(args)) return args;
+    const { url, oci } = args;
+    return {
+      ...args,
+      ...(typeof url === 'string' && { url: publicUrl(url) }),
+      ...(typeof oci === 'string' && { oci: oci.replace(/^.*@(?!sha\d+:)/s, '') }),
+    };
+  },
   operation: download,
   view: defineView(downloadFields, {
     blocks: ({ image, node, size, already }) => [

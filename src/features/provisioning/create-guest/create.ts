@@ -11,12 +11,17 @@ import { TRANSIENT_LOCK } from '../../../pve/errors.ts';
 import { parseDisk } from '../../../pve/guest-config.ts';
 import { type Edit, requestFor, wordsFor } from '../../guests/configure/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
+import { applyOverrides } from './application.ts';
 import { startAndPressKey } from './boot-prompt.ts';
-import { type CreateInput, planCreation } from './plan.ts';
+import { confirmSourceStayedOff } from './import.ts';
+import { readStoppedSource } from './import-source.ts';
+import { type CreateCall, planCreation } from './plan.ts';
 import type { GivenConfig } from './settings.ts';
 import { type CreationWork, createRequest, creationWork, factsOf, finishingEdits, summaryOfNew } from './work.ts';
 
 const ARRIVED = flagSlot('born');
+const SOURCE_OFF = flagSlot('source-off');
+const OVERRIDDEN = flagSlot('finished/overrides');
 const FINISHED_GUEST = slot('guest', guestSummary);
 
 async function finish(job: Job, guest: GuestSummary, edit: Edit): Promise<boolean> {
@@ -39,7 +44,10 @@ export async function beginCreation(job: Job, work: CreationWork, config: () => 
   const vmid = await withNewId(job, { wanted: work.newid, facts: factsOf(work) }, (newid, lost) => {
     const guest = summaryOfNew(work, newid);
     return write(job, `create/${newid}`, {
-      request: () => createRequest(work, newid, config),
+      async request() {
+        if (work.esxiSource) await readStoppedSource(job, work.node, work.esxiSource);
+        return createRequest(work, newid, config);
+      },
       at: guest,
       types: ['qmcreate', 'vzcreate'],
       doing: `creating ${label(guest)}`,
@@ -59,10 +67,18 @@ export async function beginCreation(job: Job, work: CreationWork, config: () => 
 }
 
 /** Tags the new guest, grows its disk, and starts it if the plan says so. */
-export async function finishCreation(job: Job, work: CreationWork, vmid: number): Promise<GuestSummary> {
+export async function finishCreation(
+  job: Job,
+  work: CreationWork,
+  vmid: number,
+  config: () => GivenConfig,
+): Promise<GuestSummary> {
   const guest = summaryOfNew(work, vmid);
+  const { esxiSource, overrides } = work;
+  if (esxiSource) await once(job, SOURCE_OFF, () => confirmSourceStayedOff(job, guest, esxiSource));
   for (const edit of finishingEdits(work))
     await once(job, flagSlot(`finished/${edit.kind}`), () => finish(job, guest, edit));
+  if (overrides) await once(job, OVERRIDDEN, () => applyOverrides(job, guest, overrides, config));
   const start = (): Promise<GuestSummary> => powerStep(guest, 'start').run(job);
   return once(job, FINISHED_GUEST, async () => {
     if (!work.start) return summaryOf(await readGuest(job, guest));
@@ -70,11 +86,12 @@ export async function finishCreation(job: Job, work: CreationWork, vmid: number)
   });
 }
 
-export const createGuest: Operation<CreateInput, CreationWork, GuestSummary> = {
+export const createGuest: Operation<CreateCall, CreationWork, GuestSummary> = {
   work: creationWork,
   plan: (input, context) => planCreation(input, context),
   async apply(work, job) {
-    const { vmid } = await beginCreation(job, work, () => job.input().config ?? {});
-    return finishCreation(job, work, vmid);
+    const config = (): GivenConfig => job.input().config ?? {};
+    const { vmid } = await beginCreation(job, work, config);
+    return finishCreation(job, work, vmid, config);
   },
 };

@@ -8,6 +8,7 @@ import { onlineNodes } from '../../../cluster/placement/nodes.ts';
 import { checkRequest } from '../../../cluster/schema/check.ts';
 import { chooseDiskStorage } from '../../../cluster/storage/choice.ts';
 import { withFormats } from '../../../cluster/storage/formats.ts';
+import { mayBeOciImage, requireOciSupport } from '../../../cluster/storage/oci.ts';
 import { Failure } from '../../../core/errors.ts';
 import { formatSize } from '../../../core/units.ts';
 import { REDACTED } from '../../../guard/redaction.ts';
@@ -18,9 +19,12 @@ import type { GuestAddress } from '../../../pve/request.ts';
 import { splitList } from '../../../pve/values.ts';
 import { requestFor, shown, warnOfIgnoredSettings, wordsFor } from '../../guests/configure/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
+import { overrideStep, planApplication } from './application.ts';
 import { asksForKey, planKeyPress } from './boot-prompt.ts';
 import { chooseInstallerHardware, VIRTIO } from './drivers.ts';
 import { checkImageKind, findImage, type Image, readImageSize } from './image.ts';
+import { type Import, layOutImport, prepareImport } from './import.ts';
+import { isImportSource, isOnEsxi } from './import-source.ts';
 import { checkNodeResources, defaultBridge, readNodeResources } from './node-resources.ts';
 import { type Os, ostypeOf } from './os.ts';
 import { PRIVILEGES } from './privileges.ts';
@@ -48,13 +52,16 @@ export interface CreateInput {
   start?: boolean;
 }
 
+/** An import may leave the name to its source. */
+export type CreateCall = Omit<CreateInput, 'name'> & { name?: string };
+
 /** Matches the container settings that need another privilege than VM.Config.Options. */
 const NOT_AN_OPTION =
   /^(cores|cpulimit|cpuunits|memory|swap|rootfs|(mp|net|dev)\d+|hostname|nameserver|searchdomain|unprivileged|features|password|ssh-public-keys)$/;
 
-function privilegesFor({ type, start, tags }: CreationWork, settings: Record<string, string>): Privilege[] {
+function privilegesFor({ type, start, tags, overrides }: CreationWork, settings: Record<string, string>): Privilege[] {
   const hasCdrom = disksOf(settings).some(({ role }) => role === 'cdrom' || role === 'cloudinit');
-  const hasOptions = tags.length > 0 || Object.keys(settings).some((key) => !NOT_AN_OPTION.test(key));
+  const hasOptions = tags.length > 0 || overrides || Object.keys(settings).some((key) => !NOT_AN_OPTION.test(key));
   return [
     ...PRIVILEGES.main.guest,
     ...(type === 'vm' ? PRIVILEGES.vm.guest : []),
@@ -65,7 +72,7 @@ function privilegesFor({ type, start, tags }: CreationWork, settings: Record<str
 }
 
 function warnOfWhatIsMissing(context: Context, image: Image | undefined, settings: Record<string, string>): void {
-  if (image?.content === 'import') {
+  if (image?.content === 'import' && !isImportSource(image.volid)) {
     const hasLogin = ['sshkeys', 'cipassword', 'cicustom'].some((key) => key in settings);
     context.warn(
       `running commands in the guest needs qemu-guest-agent, which many cloud images lack.${hasLogin ? '' : ' Nobody can log in to it unless you set sshkeys or cipassword.'}`,
@@ -85,6 +92,7 @@ function stepsOf(work: CreationWork, vmid: number, { image, config = {} }: Creat
       request: createRequest(work, vmid, () => config),
     },
     ...finishingEdits(work).map((edit) => ({ vmid, action: wordsFor(edit), request: requestFor(guest, edit, String) })),
+    ...(work.overrides ? [overrideStep(guest, work.overrides, config)] : []),
     ...(work.start ? [{ vmid, action: `start ${label(guest)}`, request: powerStep(guest, 'start').request }] : []),
   ];
 }
@@ -97,6 +105,21 @@ interface Layout {
   givenTags?: string;
   diskBytes: number;
   growTo?: number;
+  growDisk?: string;
+}
+
+async function layOutImported(
+  context: Context,
+  input: CreateInput,
+  imported: Import,
+  node: string,
+): Promise<Candidate<Layout>> {
+  const site = await readNodeResources(context, node);
+  const { settings: all, space, ...rest } = await layOutImport(context, input, imported, site);
+  const { tags: givenTags, ...merged } = all;
+  const settings = await withFormats(context, merged, () => site.storages);
+  await checkNodeResources(context, site, 'vm', settings);
+  return { plan: { ...rest, node, settings, givenTags }, config: settings, storages: site.storages, space };
 }
 
 async function layOut(
@@ -132,22 +155,27 @@ async function layOut(
 
 /** Reads only. `acceptId` lets a plan for several guests show a different free id for each. */
 export async function planCreation(
-  input: CreateInput,
+  call: CreateCall,
   context: Context,
   acceptId?: (vmid: number) => boolean,
 ): Promise<Plan<CreationWork> & { vmid: number; diskBytes: number; storage: string }> {
-  const { type, name, newid, config = {}, start = false } = input;
-  checkGuestName(name);
-  ostypeOf(input);
-  if (type === 'container' && !input.image)
+  const { type, newid, config = {}, start = false } = call;
+  if (call.name !== undefined) checkGuestName(call.name);
+  ostypeOf(call);
+  if (type === 'container' && !call.image)
     throw new Failure('invalid_input', 'a container needs image, a container template. pve_download fetches one.');
-  const inventory = await readInventory(context, { probe: () => !input.node });
+  const inventory = await readInventory(context, { probe: () => !call.node });
+  const image = call.image ? await findImage(context, inventory, call.image, call.node) : undefined;
+  if (image) checkImageKind(context, image, type);
+  const imported = image && isImportSource(image.volid) ? await prepareImport(context, inventory, image) : undefined;
+  const name = call.name ?? imported?.source.name;
+  if (!name) throw new Failure('invalid_input', 'name is required, unless image is an OVA or an ESXi guest.');
+  const input = { ...call, name };
   if (newid === undefined) refuseNameInUse(context, inventory, name);
   else if (!(await isFreeId(context, newid))) throw idTaken(newid);
 
-  const image = input.image ? await findImage(context, inventory, input.image, input.node) : undefined;
-  if (image) checkImageKind(context, image, type);
-  const consider = (node: string, on: Context): Promise<Candidate<Layout>> => layOut(on, input, image, node);
+  const consider = (node: string, on: Context): Promise<Candidate<Layout>> =>
+    imported ? layOutImported(on, input, imported, node) : layOut(on, input, image, node);
   const request = {
     name,
     type,
@@ -155,10 +183,16 @@ export async function planCreation(
     isNamed: Boolean(input.node),
     starts: start,
   };
-  const { node, storage, settings, givenTags, diskBytes, growTo } =
+  const { node, storage, givenTags, diskBytes, growTo, growDisk, ...layout } =
     input.node && input.isPlaced
       ? (await consider(input.node, context)).plan
       : await new NewGuestNodes(context, inventory).choose(request, consider);
+
+  const isOci = image && mayBeOciImage(image.volid);
+  if (isOci) await requireOciSupport(context, node);
+  const { settings, overrides } = isOci
+    ? planApplication(context, layout.settings, config)
+    : { ...layout, overrides: undefined };
 
   const asked = { type, name, pool: input.pool, tags: splitList(givenTags) };
   const placement = context.api.bounds.place(factsOf(asked), newid);
@@ -173,6 +207,9 @@ export async function planCreation(
     tags: [...asked.tags, ...placement.tags],
     settings: { ...Object.fromEntries(stored), ...(type === 'container' && { ostemplate: image?.volid ?? '' }) },
     growTo,
+    growDisk,
+    esxiSource: image && isOnEsxi(image.volid) ? image.volid : undefined,
+    overrides,
     start,
   };
   if (work.pool) await checkPool(context, work.pool);

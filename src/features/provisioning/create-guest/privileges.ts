@@ -16,6 +16,8 @@ export const PRIVILEGES = {
   cdrom: { level: 'provision', guest: ['VM.Config.CDROM'] },
   /** Without these, a warning says that free memory and HA maintenance mode were not checked. */
   placement: { ...TO_SEE.nodes, ...TO_SEE.cluster },
+  /** On an ESXi storage, whose disks belong to no guest. */
+  esxi: { level: 'admin', storage: ['Datastore.Allocate'] },
   start: POWER_PRIVILEGES.main,
   /** Presses the key that a Windows installer waits for. Without it, a warning says how to do that by hand. */
   bootPrompt: { level: 'operate', guest: ['VM.Console'] },

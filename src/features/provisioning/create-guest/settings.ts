@@ -111,9 +111,12 @@ export function refuseExistingVolumes(
 }
 
 /** The defaults, with `config` merged in as `pve_configure` would. An empty value drops a default. */
-export function settingsOf(hardware: Hardware, config: GivenConfig): Record<string, string> {
+export function withConfig(
+  hardware: Pick<Hardware, 'type' | 'storage'>,
+  defaults: GivenConfig,
+  config: GivenConfig,
+): Record<string, string> {
   const { type } = hardware;
-  const defaults = defaultsOf(hardware);
   const settings = new Map(Object.entries(defaults).map(([key, value]) => [key, String(value)]));
   // Only root may give a privileged container features.
   if ('unprivileged' in config && !isTrue(String(config.unprivileged))) settings.delete('features');
@@ -131,10 +134,15 @@ export function settingsOf(hardware: Hardware, config: GivenConfig): Record<stri
   for (const [key, disk] of type === 'vm' ? firmwareDisksOf(settings, given, hardware.storage) : [])
     merge(key, disk, given.get(key) ?? disk);
   refuseExistingVolumes(hardware, Object.fromEntries(settings));
+  return Object.fromEntries(settings);
+}
+
+export function settingsOf(hardware: Hardware, config: GivenConfig): Record<string, string> {
+  const settings = withConfig(hardware, defaultsOf(hardware), config);
   // The disk comes first, so that an installed system does not boot into its installer again.
   const { disk } = hardware.installer;
   const devices = hardware.image ? [disk, ...(hardware.image.content === 'iso' ? ['ide2'] : [])] : [disk, 'net0'];
-  if (type === 'vm' && !('boot' in config) && devices.every((key) => settings.has(key)))
-    settings.set('boot', `order=${devices.join(';')}`);
-  return Object.fromEntries(settings);
+  if (hardware.type === 'vm' && !('boot' in config) && devices.every((key) => key in settings))
+    settings.boot = `order=${devices.join(';')}`;
+  return settings;
 }

@@ -12,7 +12,7 @@ export const createGuestTool = defineChange({
   name: 'pve_create_guest',
   title: 'Create a VM or container',
   description:
-    'Create one VM (blank, or from an ISO or cloud image) or unprivileged container, stopped unless `start` is set. To copy a template use pve_clone; for a guest that is ready to log in to, pve_provision. A container needs `image`, which pve_download fetches. `config` wins over the other parameters. Containers and cloud images use DHCP, and have no login unless `config` gives one. A failed start keeps the guest. pve_undo deletes the new guest.',
+    'Create one VM (blank, or from an ISO, cloud image, OVA or stopped ESXi guest) or unprivileged container, stopped unless `start` is set. To copy a template use pve_clone; for a guest that is ready to log in to, pve_provision. A container needs `image`, which pve_download fetches. An import keeps its name and hardware by default. `config` wins over the other parameters. Containers and cloud images use DHCP, and have no login unless `config` gives one. A failed start keeps the guest. pve_undo deletes the new guest.',
   returns: "`vmid` is the new guest's id.",
   privileges: PRIVILEGES,
   effects: ['write'],
@@ -20,7 +20,7 @@ export const createGuestTool = defineChange({
   confirms: false,
   parameters: {
     type: guestSummary.shape.type.describe('Kind of guest.'),
-    name: z.string().trim().describe('Unused DNS name.'),
+    name: z.string().trim().optional().describe('Unused DNS name. Required, except to import.'),
     image: z.string().trim().optional().describe('Volume id or file name of a stored image.'),
     os: osParameter
       .optional()
@@ -36,7 +36,12 @@ export const createGuestTool = defineChange({
     bridge: identifier('Default: vmbr0.'),
     vlan: z.int().min(1).max(4094).optional().describe('VLAN tag. Default: none.'),
     pool,
-    config: z.record(z.string(), proxmoxValue).optional().describe('Other Proxmox keys, such as sshkeys or ciuser.'),
+    config: z
+      .record(z.string(), proxmoxValue)
+      .optional()
+      .describe(
+        "Other Proxmox keys, such as sshkeys, ciuser, or an OCI image's entrypoint and env (NAME=value lines).",
+      ),
     start: z.boolean().optional().describe('Start it afterwards.'),
   },
   operation: createGuest,

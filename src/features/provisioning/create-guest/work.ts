@@ -5,6 +5,7 @@ import { createGuestRequest } from '../../../pve/api/guest-changes.ts';
 import { NAME_KEY } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import type { Edit } from '../../guests/configure/index.ts';
+import { overrides } from './application.ts';
 import type { GivenConfig } from './settings.ts';
 
 export const creationWork = z.object({
@@ -18,6 +19,12 @@ export const creationWork = z.object({
   settings: z.record(z.string(), z.string().nullable()),
   /** An imported disk has its image's size until it is grown. */
   growTo: z.number().optional(),
+  /** Default: scsi0. */
+  growDisk: z.string().optional(),
+  /** The ESXi guest that is copied, which must stay off. */
+  esxiSource: z.string().optional(),
+  /** What is set once an OCI image has been unpacked. */
+  overrides: overrides.optional(),
   start: z.boolean(),
   /** Whether to answer a Windows installer's prompt after the start. */
   pressesKey: z.boolean().optional(),
@@ -46,10 +53,10 @@ export function createRequest(work: CreationWork, vmid: number, config: () => Gi
 }
 
 /** Lists the edits that follow the creation. Rights on a pool do not cover tags until the guest is in it. */
-export function finishingEdits({ pool, tags, growTo }: CreationWork): Edit[] {
+export function finishingEdits({ pool, tags, growTo, growDisk = 'scsi0' }: CreationWork): Edit[] {
   const tagging: Edit = { kind: 'config', set: { tags: tags.join(';') }, unset: [], allocates: false };
   return [
     ...(pool && tags.length > 0 ? [tagging] : []),
-    ...(growTo ? [{ kind: 'resize', disk: 'scsi0', bytes: growTo } as const] : []),
+    ...(growTo ? [{ kind: 'resize', disk: growDisk, bytes: growTo } as const] : []),
   ];
 }

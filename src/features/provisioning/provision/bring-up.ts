@@ -111,7 +111,7 @@ export class BringUp {
       recipe.by === 'clone' ? summaryOf(await finishClone(job, recipe.work, created.vmid)) : created,
     );
     return this.#do(CONFIGURED, async () => {
-      if (recipe.by === 'create') await finishCreation(job, recipe.work, guest.vmid);
+      if (recipe.by === 'create') await finishCreation(job, recipe.work, guest.vmid, wanted);
       else await setUpClone(job, guest, wanted, recipe.grow);
       // Moving it and setting it up can change its identity.
       const now = identityOf(await readConfig(job, guest));

@@ -18,6 +18,7 @@ import {
   numbered,
 } from '../../../pve/guest-config.ts';
 import { AGENT_SILENT, BOOT_SECONDS, type Command, repeatableInAgent } from '../../commands/agent-exec/index.ts';
+import { awaitApplication } from './application.ts';
 import { hostOf } from './numbering.ts';
 
 /** A first boot can upgrade every package. */
@@ -50,7 +51,10 @@ async function requireRunning(job: Job, guest: GuestSummary): Promise<void> {
 }
 
 export async function awaitAgent(job: Job, guest: GuestSummary): Promise<Finding> {
-  if (guest.type === 'container') return {};
+  if (guest.type === 'container') {
+    await awaitApplication(job, guest);
+    return {};
+  }
   if (!agentEnabled(await readConfig(job, guest))) return { gap: 'its guest agent is not enabled.' };
   job.progress(`waiting for the guest agent of ${label(guest)}`);
   const look = async (): Promise<Finding | undefined> => {
