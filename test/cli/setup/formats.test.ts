@@ -44,7 +44,7 @@ test("a token's id gives back what it was made for", () => {
       expect(purposeOf(`${userFor(purpose)}!laptop`)).toEqual(purpose);
     }),
   );
-  expect(purposeOf('mcp-admin@pve!laptop')).toBeUndefined();
+  expect(purposeOf('mcp-root@pve!laptop')).toBeUndefined();
 });
 
 test('an edit keeps the place, indent and comment of a key', () => {
