@@ -38,9 +38,9 @@ export function watchingNodes(context: Context, usualMs = OPTIONAL_READ_MS): Con
   const { api } = context;
   const watches = new Map<string, Watch>();
 
-  const get: Reader['get'] = async (path, reply, params, withinMs) => {
+  const get: Reader['get'] = async (path, reply, params, withinMs, envelope) => {
     const node = /^\/nodes\/([^/]+)\//.exec(path)?.[1];
-    if (!node) return api.get(path, reply, params, withinMs);
+    if (!node) return api.get(path, reply, params, withinMs, envelope);
     const watch = watches.get(node) ?? { limit: limiter(READS_PER_NODE) };
     watches.set(node, watch);
     const limitMs = withinMs ?? usualMs;
@@ -49,7 +49,7 @@ export function watchingNodes(context: Context, usualMs = OPTIONAL_READ_MS): Con
     return watch.limit(async () => {
       if (watch.silence) throw watch.silence;
       try {
-        return await api.get(path, reply, params, limitMs);
+        return await api.get(path, reply, params, limitMs, envelope);
       } catch (error) {
         // A silent agent or a hung storage says nothing about its node.
         if (isSlow || path.includes('/agent/') || !wentUnanswered(error)) throw error;

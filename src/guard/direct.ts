@@ -45,8 +45,8 @@ function openConnection(connection: Connection, clock: Clock, changes?: RegExp):
   }
   return {
     send,
-    async get(path, reply, params) {
-      const { success, data } = reply.safeParse(await send({ method: 'GET', path, params }));
+    async get(path, reply, params, _withinMs, envelope) {
+      const { success, data } = reply.safeParse(await send({ method: 'GET', path, params, envelope }));
       if (success) return data;
       throw new Failure('failed', `the answer to GET ${path} is not that of Proxmox VE. Check the host and port.`);
     },

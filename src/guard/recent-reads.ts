@@ -18,12 +18,12 @@ export class RecentReads implements Reader {
     private readonly paths = /./,
   ) {}
 
-  get<T>(path: string, schema: z.ZodType<T>, params?: Params, withinMs?: number): Promise<T> {
-    if (!this.paths.test(path)) return this.reader.get(path, schema, params, withinMs);
+  get<T>(path: string, schema: z.ZodType<T>, params?: Params, withinMs?: number, envelope?: boolean): Promise<T> {
+    if (!this.paths.test(path)) return this.reader.get(path, schema, params, withinMs, envelope);
     const key = JSON.stringify([path, params]);
     const known = this.#replies.get(key);
     if (known?.schema === schema && this.clock.now() - known.at < KEPT_MS) return known.reply as Promise<T>;
-    const reply = this.reader.get(path, schema, params, withinMs);
+    const reply = this.reader.get(path, schema, params, withinMs, envelope);
     const entry = { at: this.clock.now(), schema, reply };
     this.#replies.set(key, entry);
     // A reply that took retries is only as old as its last try.

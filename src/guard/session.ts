@@ -56,7 +56,7 @@ export interface Api extends Reader {
   reconnect(): void;
   /** Polls a command that a job has started. It is never retried: a finished status can be read once. */
   collect(guest: GuestAddress, pid: number): Promise<unknown>;
-  /** Reads a VM's table of sockets. It changes nothing and so needs no job, but policy judges it as any file read. */
+  /** Reads a VM's table of sockets. It is a fixed read, so it works with writes off, unless policy keeps us out of the guest. */
   readSockets(guest: GuestAddress, table: SocketTable, withinMs: number): Promise<unknown>;
   /** Why there is no SSH to the nodes, with the remedy. It is absent if SSH is on. */
   readonly sshObjection?: string;
@@ -282,8 +282,8 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
   }
 
   const fresh: Reader = {
-    async get(path, reply, params, withinMs) {
-      const parsed = reply.safeParse(await send({ method: 'GET', path, params }, withinMs));
+    async get(path, reply, params, withinMs, envelope) {
+      const parsed = reply.safeParse(await send({ method: 'GET', path, params, envelope }, withinMs));
       if (parsed.success) return parsed.data;
       const [issue] = parsed.error.issues;
       throw new Failure(
@@ -318,7 +318,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     },
     async readSockets(guest, table, withinMs) {
       const [request, { effects, rule }] = examine(agentFileReadRequest(guest, { file: `/proc/net/${table}` }));
-      allow(effects, rule);
+      if (allowance().policy.deny.includes('exec')) allow(effects, rule);
       await (await import('./inspection.ts')).checkGuests(inspection, [guest.vmid]);
       return client.send(request, { repeatable: false, withinMs, signal });
     },

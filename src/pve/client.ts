@@ -224,7 +224,7 @@ export class Client {
   #dataOf(reply: HttpReply, request: ApiRequest): unknown {
     if (reply.status !== 200) throw failureOf(reply, request.path, this.connection.credentials.id);
     const body = parseJson(reply.body);
-    if (isRecord(body) && 'data' in body) return body.data;
+    if (isRecord(body) && 'data' in body) return request.envelope ? body : body.data;
     throw gatewayFailure(reply);
   }
 }

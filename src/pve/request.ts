@@ -15,6 +15,8 @@ export interface ApiRequest {
   /** The percent-encoded path below `/api2/json`. */
   path: string;
   params?: Params;
+  /** Asks for the reply's whole body, since Proxmox puts a few facts beside `data`. */
+  envelope?: boolean;
   /** Makes it an upload, under the name `params.filename`. */
   file?: UploadFile;
   /** Takes a reply that is a file, as it arrives. Returning early ends the transfer. */

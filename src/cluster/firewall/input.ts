@@ -180,7 +180,7 @@ export interface AddressInput {
   isSingle: boolean;
 }
 
-function networkOf(item: string): string {
+function networkOf(item: string, meansMachine = false): string {
   const [written = '', mask, ...extra] = item.replace(/^\[([^\]]*)\]/, '$1').split('/');
   const bits = mask?.includes('.') ? parseNetwork(mask)?.address.toString(2).padStart(32, '0') : undefined;
   const length = bits && /^1*0*$/.test(bits) ? bits.replaceAll('0', '').length : mask;
@@ -194,6 +194,7 @@ function networkOf(item: string): string {
       `${quote(item)} is not an address. Give one such as 10.0.0.5, a network such as 10.0.0.0/24, or a range such as 10.0.0.5-10.0.0.9.`,
     );
   }
+  if (network.address !== network.first && meansMachine) return formatAddress(network.address, network.family);
   if (network.address !== network.first)
     refuse(
       `${item} could mean the address ${formatAddress(network.address, network.family)} or the network ${formatNetwork(network)}. Give one of the two.`,
@@ -206,14 +207,16 @@ export function looksLikeAddress(typed: string): boolean {
   return /^(\d+\.\d+\.|\[?[\da-f]{0,4}:[\da-f]{0,4}:)/i.test(typed.normalize('NFKC').trim());
 }
 
-/** Reads an address, a network, a range or a list as people type it. */
-export function parseAddressInput(typed: string): AddressInput {
+/** Reads an address, a network, a range or a list as people type it. With `meansMachine`, 10.0.0.5/24 is 10.0.0.5. */
+export function parseAddressInput(typed: string, { meansMachine = false } = {}): AddressInput {
   const items = itemsOf(tidy(typed, 'address'));
   if (items.length === 0) refuse('the address is empty. Give one such as 10.0.0.5, or a network such as 10.0.0.0/24.');
   const isRange = (item: string): boolean => /^[\da-f.:]+-[\da-f.:]+$/i.test(item);
   if (items.length > 1 && items.some(isRange))
     refuse('a range cannot be part of a list. Make a call of its own for it.');
-  const spelled = items.map((item) => (isRange(item) ? item.split('-').map(networkOf).join('-') : networkOf(item)));
+  const spelled = items.map((item) =>
+    (isRange(item) ? item.split('-') : [item]).map((each) => networkOf(each, meansMachine)).join('-'),
+  );
   const text = [...new Set(spelled)].join(',');
   const parsed = parseAddresses(text);
   if (!parsed) {

@@ -39,6 +39,8 @@ export interface Nic {
   key: string;
   firewall: boolean;
   bridge?: string;
+  /** Default: it may, unless the bridge has a name such as `vmbr0`. */
+  mayBeOnVnet?: boolean;
   mac?: string;
   /** A container's static addresses, without a prefix. Proxmox does not know a VM's. */
   addresses: readonly string[];

@@ -71,7 +71,8 @@ export function nftablesGuestSteps(chain: Chain): Step[] {
 export function forwardSteps(chain: Chain, nic: Nic | undefined): Step[] {
   const { cluster, node, family } = chain;
   const all = [matchAll(family)];
-  const vnet = nic?.bridge && !/^vmbr\d/.test(nic.bridge) ? `a VNet firewall of ${nic.bridge}` : undefined;
+  const vnet =
+    nic?.bridge && (nic.mayBeOnVnet ?? !/^vmbr\d/.test(nic.bridge)) ? `a VNet firewall of ${nic.bridge}` : undefined;
   const steps = vnet ? mayApply(chain, vnet, 'DROP', all) : [];
   if (!known(node?.options)?.nftables) return steps;
   const rules = placedRules({ cluster, node }).flatMap((placed) => {

@@ -13,10 +13,10 @@ import {
   getIpsetNames,
 } from '../../pve/api/firewall.ts';
 import { getGuestConfig } from '../../pve/api/guests.ts';
-import { getNodeInterfaces } from '../../pve/api/network.ts';
 import type { Reader } from '../../pve/api/reader.ts';
 import type { GuestConfig } from '../../pve/guest-config.ts';
 import type { GuestAddress } from '../../pve/request.ts';
+import { describeEdits, readRunningInterfaces } from '../running-network.ts';
 import { formatNetwork, parseNetwork } from './addresses.ts';
 import {
   type AddressBook,
@@ -65,11 +65,13 @@ export async function readClusterFirewall(api: Reader): Promise<ClusterFirewall>
 
 /** No endpoint gives the subnet that Proxmox has detected, so it is taken from the interface with the node's address. */
 async function readLocalNetwork(api: Reader, node: string): Promise<string> {
-  const [members, interfaces] = await Promise.all([getClusterStatus(api), getNodeInterfaces(api, node)]);
+  const [members, interfaces] = await Promise.all([getClusterStatus(api), readRunningInterfaces(api, node)]);
   const own = parseNetwork(members.find(({ type, name }) => type === 'node' && name === node)?.ip ?? '');
-  const subnet = interfaces
+  const settled = interfaces.filter(({ edited }) => !edited?.includes('addresses'));
+  const subnet = settled
     .flatMap(({ cidr, cidr6 }) => [parseNetwork(cidr ?? ''), parseNetwork(cidr6 ?? '')])
     .find((network) => own && network?.family === own.family && network.address === own.address);
+  if (!subnet && settled.length < interfaces.length) throw new Failure('conflict', describeEdits(node));
   if (!subnet) throw new Failure('failed', `no interface that ${node} lists has the node's own address.`);
   return formatNetwork(subnet);
 }

@@ -1,9 +1,10 @@
 import { firstLine } from '../../core/text.ts';
-import { getNodeInterfaces, getVnets } from '../../pve/api/network.ts';
+import { getNodeNetwork, getVnets } from '../../pve/api/network.ts';
 import { AUDIT } from '../../pve/privileges.ts';
 import { splitList } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { askNodes, orWarn, warnIfHidden } from '../gaps.ts';
+import { describeEdits } from '../running-network.ts';
 import type { Scope } from './scope.ts';
 
 /** An interface of a node, or an SDN vnet, which has a `zone` and no `node`. */
@@ -28,12 +29,13 @@ function ifAny(items: string[]): string[] | undefined {
 export async function readNetworkRows(context: Context, scope: Scope): Promise<NetworkRow[]> {
   const { api } = context;
   const [onNodes, virtual = []] = await Promise.all([
-    askNodes(context, scope, 'networks', (node) => getNodeInterfaces(api, node)),
+    askNodes(context, scope, 'networks', (node) => getNodeNetwork(api, node)),
     orWarn(context, 'SDN vnets', getVnets(api, OPTIONAL_READ_MS)),
     warnIfHidden(context, 'bridges and vnets', '/sdn/zones', [AUDIT.bridge]),
   ]);
+  for (const [node, { changes }] of onNodes) if (changes) context.warn(describeEdits(node));
   const rows: NetworkRow[] = [
-    ...[...onNodes].flatMap(([node, listed]) =>
+    ...[...onNodes].flatMap(([node, { data: listed }]) =>
       listed.map((row) => ({
         iface: row.iface,
         node,

@@ -141,7 +141,7 @@ export function parentOf(name: string, rows: readonly NodeInterface[]): { device
   return device ? { device, tag: row?.['vlan-id'] ?? Number(number) } : { device: name };
 }
 
-export function nodeEnd(node: string, rows: readonly NodeInterface[]): NodeEnd {
+export function nodeEnd(node: string, rows: readonly NodeInterface[], seesBridges: boolean): NodeEnd {
   const attachments = rows.flatMap(({ iface, cidr, cidr6, gateway, gateway6 }) =>
     [
       { cidr, gateway },
@@ -150,8 +150,6 @@ export function nodeEnd(node: string, rows: readonly NodeInterface[]): NodeEnd {
       each.cidr ? { ...each, ...parentOf(iface, rows), key: iface, address: each.cidr.split('/')[0] } : [],
     ),
   );
-  // Proxmox hides bridges from a login without a word, and the gateway is usually on one.
-  const seesBridges = rows.some(({ type }) => /bridge/i.test(type));
   return {
     kind: 'node',
     label: `node ${node}`,

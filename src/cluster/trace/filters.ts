@@ -15,6 +15,7 @@ import {
 import { readGuestFirewall, readNodeFirewall } from '../firewall/read.ts';
 import { entriesOf } from '../firewall/references.ts';
 import { type End, nodeOf } from './ends.ts';
+import type { Networks } from './networks.ts';
 import type { Side } from './readiness.ts';
 import type { Change, TraceStep } from './steps.ts';
 
@@ -28,14 +29,25 @@ export interface Flow {
   traffic: Traffic;
 }
 
-export async function readFilter({ api }: Context, cluster: ClusterFirewall, end: End): Promise<Filter | undefined> {
+export async function readFilter(
+  { api }: Context,
+  networks: Networks,
+  cluster: ClusterFirewall,
+  end: End,
+): Promise<Filter | undefined> {
   const name = nodeOf(end);
   if (!name) return undefined;
-  const [node, guest] = await Promise.all([
+  const [node, guest, rows] = await Promise.all([
     readNodeFirewall(api, name),
     end.kind === 'guest' ? readGuestFirewall(api, end.guest, end.config) : undefined,
+    networks.interfacesOf(name).then(known),
   ]);
-  return { cluster, node, guest };
+  // A VNet can have any name, but is never among the node's own interfaces.
+  const nics =
+    guest &&
+    rows &&
+    known(guest.nics)?.map((nic) => ({ ...nic, mayBeOnVnet: !rows.some(({ iface }) => iface === nic.bridge) }));
+  return { cluster, node, guest: guest && { ...guest, nics: nics ?? guest.nics } };
 }
 
 /** The call that makes an address a member of an IP set, or keeps it out. A single address outranks any network. */

@@ -33,8 +33,6 @@ export function boundAddresses(table: string, proto: 'tcp' | 'udp', port: number
 async function readBound({ api }: Context, end: GuestEnd, proto: 'tcp' | 'udp', port: number): Promise<string[]> {
   if (isWindows(end.config)) throw new Failure('failed', "only Linux's sockets can be read.");
   if (end.reported instanceof Failure) throw new Failure('failed', 'its guest agent could not be asked.');
-  if (!api.allowance().effects.includes('exec'))
-    throw new Failure('denied', "this server's policy does not let it read files in guests.");
   const bound: string[] = [];
   for (const table of [proto, `${proto}6`] as const) {
     const reply = await attempt(api.readSockets(end.guest, table, OPTIONAL_READ_MS));
@@ -63,7 +61,8 @@ export async function readListener(context: Context, { to, family, traffic }: Fl
     return { listening: 'no', text: `Nothing listens on ${port}, though NAT there may pass it on.` };
   const isLoopback = (each: string): boolean => each === '::1' || contains('127.0.0.0/8', each);
   const takesIt = (each: string): boolean =>
-    familyOf(each) === family && (/^(0\.0\.0\.0|::)$/.test(each) || (address ? each === address : !isLoopback(each)));
+    familyOf(each) === family &&
+    (/^(0\.0\.0\.0|::)$/.test(each) || (address ? contains(each, address) : !isLoopback(each)));
   if (bound.some(takesIt)) return { listening: 'yes', text: `Something listens on ${port}.` };
   if (family === 4 && bound.includes('::'))
     return {

@@ -1,17 +1,11 @@
 import { attempt, Failure } from '../../core/errors.ts';
-import {
-  getNodeInterfaces,
-  getRunningZones,
-  getVnets,
-  type NodeInterface,
-  type Vnet,
-  type Zone,
-} from '../../pve/api/network.ts';
+import { getRunningZones, getVnets, type NodeInterface, type Vnet, type Zone } from '../../pve/api/network.ts';
 import { AUDIT } from '../../pve/privileges.ts';
 import { splitList } from '../../pve/values.ts';
 import { type Context, OPTIONAL_READ_MS } from '../context.ts';
 import { fromNode } from '../gaps.ts';
 import type { Inventory } from '../inventory.ts';
+import { describeEdits, type RunningInterface, readRunningInterfaces } from '../running-network.ts';
 import { type Attachment, parentOf } from './ends.ts';
 
 /** The Ethernet network that an attachment is in. */
@@ -38,8 +32,9 @@ export function holdsVlan(list: string, vlan: number): boolean {
   });
 }
 
-function segmentOnNode(node: string, row: NodeInterface, rows: readonly NodeInterface[], tag?: number): Segment {
+function segmentOnNode(node: string, row: RunningInterface, rows: readonly NodeInterface[], tag?: number): Segment {
   const { iface: device, bridge_vlan_aware: isAware, bridge_vids: carried } = row;
+  if (row.edited?.includes('bridging')) return { node, device, vlan: tag, doubt: describeEdits(node) };
   const vlan = isAware && tag === 1 ? undefined : tag;
   if (!/bridge/i.test(row.type)) return { node, device, vlan };
   const ports = splitList(row.bridge_ports ?? row.ovs_ports).filter(
@@ -55,7 +50,7 @@ function segmentOnNode(node: string, row: NodeInterface, rows: readonly NodeInte
 
 /** Reads the nodes' interfaces and the SDN, each at most once. */
 export class Networks {
-  readonly #interfaces = new Map<string, Promise<NodeInterface[] | Failure>>();
+  readonly #interfaces = new Map<string, Promise<RunningInterface[] | Failure>>();
   #sdn?: Promise<[Vnet[], Zone[]] | Failure>;
 
   constructor(
@@ -63,8 +58,8 @@ export class Networks {
     private readonly inventory: Inventory,
   ) {}
 
-  interfacesOf(node: string): Promise<NodeInterface[] | Failure> {
-    const read = (): Promise<NodeInterface[]> => getNodeInterfaces(this.context.api, node);
+  interfacesOf(node: string): Promise<RunningInterface[] | Failure> {
+    const read = (): Promise<RunningInterface[]> => readRunningInterfaces(this.context.api, node);
     const rows = this.#interfaces.get(node) ?? fromNode(this.inventory, node, read);
     this.#interfaces.set(node, rows);
     return rows;
@@ -89,7 +84,8 @@ export class Networks {
     if (sdn instanceof Failure) return unread(sdn.message);
     const vnet = sdn[0].find((each) => each.vnet === device);
     const zone = sdn[1].find((each) => each.zone === vnet?.zone);
-    if (!vnet || !zone) return unread(`it is not listed, so it is gone or hidden without ${AUDIT.bridge}.`);
+    if (!vnet || !zone)
+      return unread(`it is not listed, so it is gone, not applied yet, or hidden without ${AUDIT.bridge}.`);
     const common = { node, device, vlan: tag, isolatesPorts: vnet['isolate-ports'] };
     if (zone.type === 'simple')
       return { ...common, confinement: `${device} is in the simple zone ${zone.zone}, which does not span nodes` };

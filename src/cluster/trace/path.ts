@@ -23,7 +23,9 @@ function compare(from: Side, a: Segment, to: Side, b: Segment): Finding {
   const trunk = [from, to].find(({ trunks }, index) => trunks && holdsVlan(trunks, (index ? a : b).vlan ?? 0));
   const tagging = a.vlan !== b.vlan && trunk ? `the VLAN tagging inside ${trunk.end.label}` : undefined;
   const doubt = a.doubt ?? b.doubt;
-  if (doubt && !isOneBridge) return { verdict: 'unknown', reason: doubt };
+  // On one bridge, the settings only decide whether two different tags meet, as VLAN 1 and untagged frames can.
+  const areTagsEnough = isOneBridge && (a.vlan === b.vlan || (a.vlan ?? 1) !== (b.vlan ?? 1));
+  if (doubt && !areTagsEnough) return { verdict: 'unknown', reason: doubt };
   // Two bridges can meet at a switch port that tags what one of them sends untagged.
   if (a.vlan !== b.vlan && !tagging && (a.device === b.device || (a.vlan && b.vlan)))
     return { verdict: 'blocked', reason: places };
@@ -75,7 +77,9 @@ function gatewayOf({ end, gateway, address }: Side): string | undefined {
 async function gatewayChange(networks: Networks, { end, key, cidr }: Side): Promise<Change | undefined> {
   if (end.kind !== 'guest' || end.guest.type !== 'container' || !key || !cidr) return undefined;
   const rows = await networks.interfacesOf(end.guest.node);
-  const gateway = Array.isArray(rows) && rows.find((row) => row.gateway && contains(cidr, row.gateway))?.gateway;
+  const gateway =
+    Array.isArray(rows) &&
+    rows.find((row) => row.gateway && !row.edited?.includes('addresses') && contains(cidr, row.gateway))?.gateway;
   return gateway ? configureNic(end.guest.vmid, key, `gw=${gateway}`) : undefined;
 }
 

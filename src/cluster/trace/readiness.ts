@@ -40,9 +40,9 @@ export function readinessSteps(side: Side, family: Family): TraceStep[] {
   const { end } = side;
   if (end.kind === 'node') return [{ check: 'power', verdict: 'allowed', reason: `${end.label} is online` }];
   if (end.kind !== 'guest') {
-    return end.doubt
-      ? [{ check: end.kind === 'unread' ? 'power' : 'owner', verdict: 'unknown', reason: end.doubt }]
-      : [];
+    if (end.doubt) return [{ check: end.kind === 'unread' ? 'power' : 'owner', verdict: 'unknown', reason: end.doubt }];
+    const reason = `no guest or node is known to have ${end.label}, so it is taken to be outside the cluster`;
+    return [{ check: 'owner', verdict: 'allowed', reason }];
   }
   const fault = linkFault(end, side);
   if (fault) return [powerStep(end), fault];

@@ -1,6 +1,6 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import type { Context } from '../context.ts';
-import type { Family } from '../firewall/addresses.ts';
+import { contains, type Family } from '../firewall/addresses.ts';
 import type { Verdict } from '../firewall/evaluate.ts';
 import type { Traffic } from '../firewall/input.ts';
 import { readClusterFirewall } from '../firewall/read.ts';
@@ -43,7 +43,7 @@ function familiesFor(ends: readonly End[], { fields }: Traffic): Family[] {
 
 /** Each address of the IP version, and each NIC that may have one unseen. */
 function sidesOf(end: End, family: Family): Side[] {
-  const named = end.attachments.filter(({ address }) => address !== undefined && address === end.address);
+  const named = end.attachments.filter(({ address }) => address && end.address && contains(address, end.address));
   if (named.length > 0) return named.map((each) => ({ ...each, end }));
   const addressed = end.attachments.filter(({ address }) => familyOf(address) === family);
   const isComplete = end.kind === 'node' || (end.kind === 'guest' && !(end.reported instanceof Failure));
@@ -126,7 +126,7 @@ export async function trace(context: Context, from: string, to: string, traffic:
     readClusterFirewall(context.api),
   ]);
   const flows = flowsBetween(sender, receiver, traffic).slice(0, MOST_WAYS);
-  const filters = await Promise.all([sender, receiver].map((end) => readFilter(context, cluster, end)));
+  const filters = await Promise.all([sender, receiver].map((end) => readFilter(context, networks, cluster, end)));
   const [way, ...others] = await Promise.all(
     flows.map(async (flow): Promise<Way> => {
       const steps = await stepsOf(networks, flow, filters);

@@ -44,6 +44,13 @@ export type Zone = z.infer<typeof zoneRows>[number];
 
 export type NodeInterface = z.infer<typeof interfaceRows>[number];
 
+const nodeNetwork = z.object({ data: interfaceRows, changes: lenient(text) });
+
+/** The rows include edits that have not been applied. `changes` is then a unified diff of the interfaces file. */
+export function getNodeNetwork(api: Reader, node: string): Promise<z.infer<typeof nodeNetwork>> {
+  return api.get(path`/nodes/${node}/network`, nodeNetwork, undefined, undefined, true);
+}
+
 export function getNodeInterfaces(
   api: Reader,
   node: string,

@@ -7,7 +7,7 @@ export type RuleEnv = 'cluster' | 'host' | 'group' | 'vm' | 'ct';
 
 /** The files in which a name is looked up. */
 export interface Names {
-  cluster: FirewallOwner;
+  cluster: FirewallOwner & { vnets?: readonly { vnet: string }[] };
   guest?: FirewallOwner;
 }
 
@@ -130,6 +130,8 @@ function missingName(value: string, names: Names): string | undefined {
   const exists = [names.cluster, names.guest].some((owner) =>
     owner?.firewallIpsets?.some(({ name }) => name === ipset),
   );
+  const ofVnet = /^(.+?)-(all|gateway|no-gateway|dhcp)$/.exec(ipset)?.[1];
+  if (names.cluster.vnets?.some(({ vnet }) => vnet === ofVnet)) return undefined;
   return exists ? undefined : `no such ipset '${ipset}'`;
 }
 

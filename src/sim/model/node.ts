@@ -72,6 +72,8 @@ export interface SimNode {
   apt: SimApt;
   /** Rows of its network configuration. */
   network: GuestConfig[];
+  /** The diff of the interfaces file, while `network` holds edits that are not applied. */
+  networkChanges?: string;
   /** The device files that a container can be given. */
   devices: string[];
   /** PCI addresses, USB ports or ids, and directories that the node lacks. It has any other that a VM or mapping names. */

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { flag, oneOf, required, text, vmidParam } from '../api/params.ts';
-import { type Call, onCluster, onNode, type Permission, type Route, route } from '../api/route.ts';
+import { type Call, onCluster, onNode, Page, type Permission, type Route, route } from '../api/route.ts';
 import { toSeconds } from '../common/clock.ts';
 import { fail, forbid } from '../common/errors.ts';
 import { localTimeOf, type SimNode } from '../model/node.ts';
@@ -124,7 +124,10 @@ const network = route({
           params.type === 'any_bridge' && caller.can(`/sdn/zones/${zone}/${vnet}`, 'SDN.Audit', 'SDN.Use'),
       )
       .map(({ vnet }) => ({ iface: vnet, type: 'vnet', active: 1 }));
-    return [...own, ...virtual];
+    const rows = [...own, ...virtual];
+    const { networkChanges: changes } = cluster.node(node);
+    // This reply has `changes` beside its `data`, and no `total`.
+    return changes ? Object.assign(new Page(rows, 0), { total: undefined, changes }) : rows;
   },
 });
 

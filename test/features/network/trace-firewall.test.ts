@@ -107,6 +107,29 @@ test('an address that is not known makes it unknown only if it matters', async (
   expect(await trace({ to: '203.0.113.7' })).toMatchObject({ verdict: 'allowed' });
 });
 
+test.each([
+  ['lab', true, 'unknown'],
+  ['vmbr7', true, 'unknown'],
+  ['lan', false, 'allowed'],
+])('with nftables, a NIC on %s (a VNet: %s) is %s', async (name, isVnet, verdict) => {
+  const { sim, trace, nic } = await startFiltered();
+  sim.setFirewall({ node: 'oak' }, '[OPTIONS]\nnftables: 1\n');
+  sim.zones.push({ zone: 'z', type: 'simple' });
+  if (isVnet) sim.vnets.push({ vnet: name, zone: 'z' });
+  else sim.node('oak').network.push({ iface: name, type: 'bridge' });
+  for (const vmid of [301, 302]) nic(vmid, `bridge=${name},ip=10.9.0.${vmid - 300}/24`);
+  expect(await trace()).toMatchObject({ verdict, reason: reason(isVnet ? /VNet firewall/ : /is off/) });
+});
+
+test("one of SDN's IP sets makes it unknown only for the traffic of its rule", async () => {
+  const { sim, trace } = await startFiltered();
+  sim.zones.push({ zone: 'z', type: 'simple' });
+  sim.vnets.push({ vnet: 'lab', zone: 'z' });
+  sim.setFirewall(302, `${ON}[RULES]\nIN HTTPS(ACCEPT) -source +sdn/lab-all`);
+  expect(await trace()).toMatchObject({ verdict: 'unknown', reason: reason(/SDN's IP set/) });
+  expect(await trace({ port: 22 })).toMatchObject({ verdict: 'blocked' });
+});
+
 test('a token that sees only a part never gets allowed for a blocked connection', async () => {
   const { sim, connect } = await startFiltered();
   sim.setFirewall(302, ON);
@@ -135,14 +158,27 @@ describe('what listens', () => {
     expect(writes()).toEqual([]);
   });
 
-  test.each([{ PVE_ALLOW_WRITES: 'false' }, { PVE_DENY: 'exec' }, { PVE_PROTECT: 'tag:web' }, { PVE_SCOPE: 'tag:db' }])(
-    'is not read under %o',
-    async (env) => {
-      const { sim, trace } = await startTraceLab({ env });
-      expect(await trace({ to: 'web-a' })).toMatchObject({ verdict: 'allowed', listening: 'unknown' });
-      expect(sim.requests.filter(({ path }) => path.endsWith('file-read'))).toEqual([]);
-    },
-  );
+  test.each([
+    { PVE_ALLOW_WRITES: 'false', PVE_DENY: 'exec' },
+    { PVE_ALLOW_WRITES: 'false', PVE_PROTECT: 'tag:web' },
+    { PVE_DENY: 'exec' },
+    { PVE_PROTECT: 'tag:web' },
+    { PVE_SCOPE: 'tag:db' },
+  ])('is not read under %o', async (env) => {
+    const { sim, trace } = await startTraceLab({ env });
+    expect(await trace({ to: 'web-a' })).toMatchObject({ verdict: 'allowed', listening: 'unknown' });
+    expect(sim.requests.filter(({ path }) => path.endsWith('file-read'))).toEqual([]);
+  });
+
+  test('is read with writes off, which opens no file to pve_api', async () => {
+    const { sim, trace, error } = await startTraceLab({ env: { PVE_ALLOW_WRITES: 'false' } });
+    for (const file of ['/proc/net/tcp', '/etc/shadow'])
+      expect(await error('pve_api', { path: '/nodes/oak/qemu/120/agent/file-read', params: { file } })).toMatch(
+        /^denied/,
+      );
+    expect(sim.requests.filter(({ path }) => path.endsWith('file-read'))).toEqual([]);
+    expect(await trace({ to: 'web-a', port: 22 })).toMatchObject({ listening: 'yes' });
+  });
 
   test('is never guessed', async () => {
     const { sim, trace } = await startTraceLab();

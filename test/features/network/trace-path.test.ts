@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { tokenEnv } from '../../support/lab.ts';
 import { ON, startTraceLab } from './trace-lab.ts';
 
 const reason = (pattern: RegExp) => expect.stringMatching(pattern);
@@ -10,6 +11,9 @@ describe('the ends', () => {
     const names = { verdict: 'allowed', from: 'one (301) at 192.0.2.101', to: 'node elm at 192.0.2.12' };
     expect(await trace({ from: 301, to: 'ELM', port: 22 })).toMatchObject({ ...names, traffic: 'tcp/22' });
     expect(await trace({ from: ' 192.0.2.101/32', to: '192.0.2.12' })).toMatchObject(names);
+    expect(await trace({ from: '192.0.2.101/24', to: '192.0.2.12/255.255.255.0' })).toMatchObject(names);
+    expect(await trace({ port: ' ', proto: '' })).toMatchObject({ traffic: 'ping' });
+    expect((await trace({ to: '192.0.2.77' })).steps[1].reason).toMatch(/taken to be outside/);
     expect(await trace({ to: '192.0.2.20' })).toMatchObject({ to: 'web-a (120) at 192.0.2.20' });
     expect(await trace({ to: '192.0.2.101' })).toMatchObject({ reason: reason(/stays inside one/) });
     expect(await trace({ from: '198.51.100.1', to: '203.0.113.1' })).toMatchObject({ verdict: 'unknown' });
@@ -25,6 +29,7 @@ describe('the ends', () => {
       [{ to: '192.0.2.102' }, /^ambiguous: two \(302\), ash \(303\)/],
       [{ to: 'example.test' }, /^not_found: .*give its address/],
       [{ to: '192.0.2.0/24' }, /more than one address/],
+      [{ to: 'tag:web' }, /is not one machine/],
       [{ to: '192.0.2.300' }, /not an address/],
       [{ to: '127.0.0.1' }, /which machine/],
       [{ from: '192.0.2.101', to: '2001:db8::1' }, /IPv4 and IPv6 are mixed/],
@@ -49,8 +54,18 @@ describe('the ends', () => {
   test('are unknown on a dead node', async () => {
     const { sim, trace } = await startTraceLab();
     sim.setNodeOnline('ash', false);
-    for (const to of ['130', 'ash'])
-      expect(await trace({ to })).toMatchObject({ verdict: 'unknown', reason: reason(/could not be read.*ash/) });
+    for (const to of ['130', 'db-a', 'ash', '192.0.2.13', '192.0.2.30'])
+      expect(await trace({ to }), to).toMatchObject({ verdict: 'unknown', reason: reason(/could not be read.*ash/) });
+    expect(await trace({ to: '203.0.113.7' })).toMatchObject({ verdict: 'allowed' });
+  });
+
+  test('are found by an address that their config spells in another way', async () => {
+    const { sim, trace, nic } = await startTraceLab();
+    nic(302, 'ip6=2001:db8:1::2/64');
+    nic(302, 'ip6=2001:DB8:2:0::2/64', 'net1');
+    sim.guest(302).state = 'stopped';
+    sim.refreshResources();
+    expect((await trace({ from: '2001:db8:9::1', to: '2001:db8:2::2' })).to).toMatch(/2001:DB8:2:0::2/);
   });
 
   test('need a link and an address', async () => {
@@ -162,6 +177,22 @@ describe('two subnets', () => {
     await expectFixable(/one \(301\) no gateway$/);
     nic(302, 'ip=10.0.2.2/24');
     expect(await trace()).toMatchObject({ verdict: 'blocked', reason: reason(/no gateway for its replies/) });
+  });
+
+  test("do not lack a node's gateway because its bridge is hidden", async () => {
+    const { sim, connect } = await startTraceLab();
+    sim.node('elm').network.push({ iface: 'vmbr9', type: 'bridge', cidr: '10.9.0.1/24', bridge_ports: 'eno2' });
+    const { ok } = await connect({
+      env: tokenEnv(sim, {
+        '/': ['PVEAuditor'],
+        '/sdn': ['NoAccess'],
+        '/sdn/zones/localnetwork/vmbr9': ['PVEAuditor'],
+      }),
+    });
+    expect(await ok('pve_trace', { from: 'one', to: 'elm' })).toMatchObject({
+      verdict: 'allowed',
+      to: reason(/10.9.0.1/),
+    });
   });
 
   test('are assumed for two VLANs whose addresses are not known', async () => {

@@ -82,7 +82,7 @@ export async function readTrace(
   { from, to, port, proto }: { from: string; to: string; port?: string; proto?: string },
 ): Promise<TraceResult> {
   const context = watchingNodes(call);
-  const meansPing = port === undefined && /^\s*icmp\s*$/i.test(proto ?? 'icmp');
+  const meansPing = !port && /^(icmp)?$/i.test(proto ?? '');
   const traffic = meansPing ? parseTraffic('ping') : parseTraffic(port, proto);
   const way = await trace(context, from, to, traffic);
   const { inventory } = way;

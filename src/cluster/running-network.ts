@@ -1,0 +1,66 @@
+import { getNodeNetwork, type NodeInterface } from '../pve/api/network.ts';
+import type { Reader } from '../pve/api/reader.ts';
+
+const ASPECTS = {
+  addresses: /^(address|netmask|gateway|vlan[-_](id|raw[-_]device)|ovs_(bridge|options))$/,
+  bridging: /^(bridge[-_](ports|vids|vlan[-_]aware)|ovs_ports)$/,
+};
+
+export type Aspect = keyof typeof ASPECTS;
+
+export interface RunningInterface extends NodeInterface {
+  /** What an unapplied edit may have changed in this row, so that the setting in force is not known. */
+  edited?: Aspect[];
+}
+
+interface Edit {
+  /** Absent if the diff does not show which interface the line belongs to. */
+  iface?: string;
+  option: string;
+}
+
+/** Reads a unified diff of the interfaces file. */
+export function parseEdits(diff: string): { edits: Edit[]; added: Set<string> } {
+  const edits: Edit[] = [];
+  const added = new Set<string>();
+  let before: string | undefined;
+  let after: string | undefined;
+  for (const line of diff.split('\n')) {
+    if (line.startsWith('@@')) before = after = undefined;
+    const [, sign, option, name] = /^([-+ ])\s*([a-z][\w-]*)\s+(\S+)/.exec(line) ?? [];
+    if (!option || !name) continue;
+    if (option === 'iface') {
+      if (sign !== '+') before = name;
+      if (sign !== '-') after = name;
+      if (sign === '+') added.add(name);
+      continue;
+    }
+    // An unchanged line has moved if the header above it has changed.
+    const hasMoved = sign === ' ' && before !== after;
+    if (sign === '-' || hasMoved) edits.push({ iface: before, option });
+    if (sign === '+' || hasMoved) edits.push({ iface: after, option });
+  }
+  return { edits, added };
+}
+
+/** Proxmox lists a node's interfaces as they will be once its edits are applied. This marks what may differ until then. */
+export async function readRunningInterfaces(api: Reader, node: string): Promise<RunningInterface[]> {
+  const { data: rows, changes } = await getNodeNetwork(api, node);
+  if (!changes) return rows;
+  const { edits, added } = parseEdits(changes);
+  const removed = new Set(
+    edits.flatMap(({ iface }) => (iface && !rows.some((row) => row.iface === iface) ? iface : [])),
+  );
+  const editedOn = (name: string): Aspect[] =>
+    (['addresses', 'bridging'] as const).filter((aspect) =>
+      edits.some(({ iface = name, option }) => iface === name && ASPECTS[aspect].test(option)),
+    );
+  return [
+    ...rows.filter(({ iface, active }) => active || !added.has(iface)),
+    ...[...removed].map((iface) => ({ iface, type: 'unknown' })),
+  ].map((row) => ({ ...row, edited: editedOn(row.iface) }));
+}
+
+export function describeEdits(node: string): string {
+  return `${node} has network edits that are not applied, and Proxmox lists only those, not the settings in force. Apply or revert them.`;
+}
