@@ -18,7 +18,7 @@ const BULK_DATA = new Set(['content', 'input_data']);
 const NAMES = new Set(['vmid', 'select', 'stay', 'node', 'target', 'storage', 'pool', 'bridge', 'ip', 'gateway']);
 
 /** The items of these arrays hold no commas or spaces, so text with either is a list. */
-const WORD_LISTS = new Set(['targets', 'fields', 'unset', 'tags']);
+const WORD_LISTS = new Set(['targets', 'fields', 'unset', 'tags', 'devices']);
 /** An item of these arrays may hold spaces, so text is one item. */
 const PHRASE_LISTS = new Set(['ssh_keys', 'apart']);
 

@@ -118,6 +118,13 @@ const placing = (placement: Case, cases: Record<string, Case>) => ({
   placement,
 });
 
+const withDevice =
+  (args: Args) =>
+  ({ sim }: Setting) => {
+    sim.mappings.usb.set('key', { map: ['node=oak,id=1050:0407'] });
+    return { ...args, devices: ['key'] };
+  };
+
 const provisioning = (args: Args, more?: Partial<Case>): Case => ({
   args: { from: '9000', name: 'new', ...args },
   source: 9000,
@@ -154,6 +161,9 @@ export const CASES: Record<string, Record<string, Case>> = {
     access: { args: { kind: 'access', where: 'user=root@pam' }, fuller: ['pools'] },
     pools: listing('pools'),
     networks: listing('networks'),
+    // Sys.Modify shows PCI devices too, so Sys.Audit cannot be missed beside it.
+    devices: { ...listing('devices'), with: ['usbDevices', 'ha'] },
+    usbDevices: { ...listing('devices'), with: ['devices'] },
     updates: listing('updates'),
   },
   pve_guest: parts({ vmid: 120 }, ['agent', 'backups']),
@@ -211,6 +221,7 @@ export const CASES: Record<string, Record<string, Case>> = {
       },
       options: { args: { ...CONTAINER, config: { tags: 'new' } } },
       start: { args: { ...CONTAINER, start: true } },
+      devices: { args: withDevice({ type: 'vm', name: 'new' }), with: ['vm'] },
       bootPrompt: {
         args: { type: 'vm', name: 'new', os: 'windows11', image: 'local:iso/debian-12-netinst.iso', start: true },
         with: ['vm', 'cdrom', 'start'],
@@ -233,6 +244,7 @@ export const CASES: Record<string, Record<string, Case>> = {
     memory: provisioning({ memory: '4G' }),
     network: provisioning({ vlan: 30 }),
     disk: provisioning({ disk: '40G' }),
+    devices: provisioning({}, { args: withDevice({ from: '9000', name: 'new' }) }),
     cloudInit: provisioning({ user: 'admin' }),
     fromImage: provisioning(
       { from: 'local:import/debian-12-genericcloud-amd64.qcow2' },

@@ -1,12 +1,11 @@
 import { attempt, Failure } from '../../core/errors.ts';
 import { joinFirst } from '../../core/text.ts';
-import { getMappings, mappingsOf } from '../../pve/api/mappings.ts';
 import type { Storage } from '../../pve/api/node-storage.ts';
 import type { GuestConfig } from '../../pve/guest-config.ts';
 import { AUDIT } from '../../pve/privileges.ts';
 import type { Context } from '../context.ts';
-import { orWarn } from '../gaps.ts';
 import type { Inventory } from '../inventory.ts';
+import { FreeDevices, UNMAPPED } from './devices.ts';
 import { NodeRanking, type Preference } from './nodes.ts';
 import { type Demand, demandOf, Room, type Shortage } from './room.ts';
 
@@ -19,6 +18,8 @@ export interface NodeRequest {
   /** The caller has named the node, which is then used unless the guest cannot be made or started there. */
   isNamed: boolean;
   starts: boolean;
+  /** The guest that it replaces, whose devices become free. */
+  replaces?: number;
   preferences?: readonly Preference[];
   /** Is told of each node that cannot take the guest. */
   onRefusal?(node: string, refusal: Failure): void;
@@ -46,28 +47,21 @@ const describe = (shortages: readonly Shortage[]): string => shortages.map(({ te
 const count = ({ shortages }: Option<unknown>, wanted: Shortage['kind']): number =>
   shortages.filter(({ kind }) => kind === wanted).length;
 
-/** A mapping that the login may not see is left out: Proxmox would not let it use that one anyway. */
-export async function mappingFaults(context: Context, config: GuestConfig, node: string): Promise<string[]> {
-  const faults = mappingsOf(config).map(async ({ key, kind, id }) => {
-    const mappings = await orWarn(context, `which nodes have the mapping ${id} is`, getMappings(context.api, kind));
-    const entries = mappings?.find((mapping) => mapping.id === id)?.entries;
-    return entries?.every((entry) => entry.node !== node)
-      ? [`it cannot start on ${node}, for which the mapping ${id} of ${key} has no entry`]
-      : [];
-  });
-  return (await Promise.all(faults)).flat();
-}
-
-/** Prefers any other refusal to `not_found`, which only means that a node lacks the image. */
+/** Prefers any other refusal to one that only means that a node lacks the image (`not_found`) or the mapping. */
 function mostSpecific(refusals: readonly Failure[]): Failure {
+  const telling = refusals.filter(({ code }) => code !== 'not_found');
   return (
-    refusals.find(({ code }) => code !== 'not_found') ?? refusals[0] ?? new Failure('unreachable', 'no node is online.')
+    telling.find(({ message }) => !UNMAPPED.test(message)) ??
+    telling[0] ??
+    refusals[0] ??
+    new Failure('unreachable', 'no node is online.')
   );
 }
 
 /** Chooses nodes for the new guests of one plan, counting what the earlier ones will take. */
 export class NewGuestNodes {
   readonly #room: Room;
+  readonly #devices: FreeDevices;
   #ranking?: Promise<NodeRanking>;
 
   constructor(
@@ -75,6 +69,7 @@ export class NewGuestNodes {
     private readonly inventory: Inventory,
   ) {
     this.#room = new Room(inventory);
+    this.#devices = new FreeDevices(context, inventory);
   }
 
   /** Gives the plan for the best node. `consider` throws if a node cannot take the guest at all. */
@@ -110,7 +105,9 @@ export class NewGuestNodes {
       throw new Failure('conflict', `no node can take ${name}: ${passedOver}; give node to go there anyway.${others}`);
     }
     if (options.length === 0) throw mostSpecific(refusals);
-    const faults = (option: Option<T>): number => count(option, 'start');
+    // A device that is taken may become free, which one that the node lacks will not.
+    const faults = (option: Option<T>): number =>
+      UNMAPPED.test(describe(option.shortages)) ? Number.MAX_SAFE_INTEGER : count(option, 'start');
     const lacksMemory = (option: Option<T>): number => (starts ? count(option, 'memory') : 0);
     const [best] = options
       .filter(mayFit)
@@ -132,6 +129,7 @@ export class NewGuestNodes {
         privilege: AUDIT.node,
       });
     this.#room.book(best, best.demand);
+    this.#devices.book(best.node, { name, isActive: starts, config: best.config });
     return best.plan;
   }
 
@@ -149,7 +147,7 @@ export class NewGuestNodes {
   }
 
   async #weigh<T>(
-    { name, type, starts }: NodeRequest,
+    { name, type, starts, replaces }: NodeRequest,
     node: string,
     consider: (node: string, context: Context) => Promise<Candidate<T>>,
   ): Promise<Option<T>> {
@@ -162,9 +160,8 @@ export class NewGuestNodes {
     const demand = demandOf(type, config, space);
     const shortages = [
       ...this.#room.shortages({ node, storages }, demand),
-      ...[...faults, ...(await mappingFaults(context, config, node))].map(
-        (text): Shortage => ({ kind: 'start', text }),
-      ),
+      ...faults.map((text): Shortage => ({ kind: 'start', text })),
+      ...(await this.#devices.shortages(context, node, { vmid: replaces, config })),
     ];
     const fatal = shortages.filter(({ kind }) => kind === 'allocation' || (starts && kind === 'start'));
     if (fatal.length === 0) return { ...candidate, node, demand, shortages, warnings };

@@ -19,9 +19,9 @@ export interface Demand {
 export interface Shortage {
   /**
    * Caches make `memory` inexact, and thin disks `space`. `allocation` means that the disks cannot be made, and `start`
-   * that the guest cannot run there.
+   * that the guest cannot run there. `device` means that a stopped VM has the same device.
    */
-  kind: 'memory' | 'space' | 'allocation' | 'start';
+  kind: 'memory' | 'space' | 'allocation' | 'start' | 'device';
   text: string;
 }
 

@@ -10,7 +10,9 @@ export type MappingKind = 'pci' | 'usb' | 'dir';
 export interface Mapping {
   id: string;
   /** A node can have several PCI entries, of which a start takes the first that is free. */
-  entries: { node: string; path?: string }[];
+  entries: { node: string; path?: string; id?: string }[];
+  /** Its devices are shared out as mediated devices, such as virtual GPUs. */
+  isMediated: boolean;
   liveMigration: boolean;
   /** What does not fit the hardware or file system of the node that was checked. */
   faults: string[];
@@ -29,13 +31,21 @@ const checks = lenient(z.array(z.object({ severity: text, message: text })));
 
 const mappingRows = z.array(
   z
-    .object({ id: text, map: maybe(z.array(text)), 'live-migration-capable': lenient(flag), checks, errors: checks })
+    .object({
+      id: text,
+      map: maybe(z.array(text)),
+      mdev: lenient(flag),
+      'live-migration-capable': lenient(flag),
+      checks,
+      errors: checks,
+    })
     .transform(
       (row): Mapping => ({
         id: row.id,
         entries: (row.map ?? [])
           .map((entry) => parseProperties(entry))
-          .map((entry) => ({ node: entry.get('node') ?? '', path: entry.get('path') })),
+          .map((entry) => ({ node: entry.get('node') ?? '', path: entry.get('path'), id: entry.get('id') })),
+        isMediated: row.mdev ?? false,
         liveMigration: row['live-migration-capable'] ?? false,
         // USB mappings report under `errors`, and the others under `checks`.
         faults: (row.checks ?? row.errors ?? [])

@@ -1,7 +1,8 @@
-import { fail } from '../common/errors.ts';
+import { fail, rejectParams } from '../common/errors.ts';
 import type { Caller } from './access.ts';
 import type { Cluster } from './cluster.ts';
 import { type GuestConfig, isRunning, type SimGuest } from './guest.ts';
+import { pciDevicesOf, withDomain } from './hardware.ts';
 import type { SimNode } from './node.ts';
 import { type Properties, parseProperties } from './property-string.ts';
 
@@ -41,7 +42,14 @@ export function entriesOn(mapping: SimMapping | undefined, node: string): Proper
 }
 
 /** Why an entry does not fit the node's hardware or file system. */
-export function entryFault(kind: MappingKind, { path, id }: Properties, { absent }: SimNode): string | undefined {
+export function entryFault(
+  kind: MappingKind,
+  { path, id, iommugroup }: Properties,
+  { absent, pci }: SimNode,
+): string | undefined {
+  const group = kind === 'pci' ? pci?.[path ?? '']?.iommugroup : undefined;
+  if (iommugroup && group !== undefined && group !== Number(iommugroup))
+    return `'iommugroup' does not match for '${path}' (${group} != ${iommugroup})`;
   const lost = (path ?? id ?? '').split(';').find((name) => absent.includes(name));
   if (!lost) return undefined;
   return kind === 'dir' ? `Path ${lost} does not exist` : `${kind} device '${lost}' not found`;
@@ -51,7 +59,8 @@ export function entryFault(kind: MappingKind, { path, id }: Properties, { absent
 export function checkDeviceAccess(caller: Caller, key: string, value: string | number | undefined): void {
   if (caller.isRoot || !value) return;
   const use = mappingUse(key, value);
-  const { host, source } = parseProperties(value, key.startsWith('rng') ? 'source' : 'host');
+  const { host, source, romfile } = parseProperties(value, key.startsWith('rng') ? 'source' : 'host');
+  if (use?.kind === 'pci' && romfile) rejectParams({ [key]: "only root@pam can set 'romfile' option" });
   if (use) caller.need(`/mapping/${use.kind}/${use.id}`, 'Mapping.Use');
   else if (/^hostpci\d+$/.test(key)) fail(`only root can set '${key}' config for non-mapped devices`);
   else if (/^usb\d+$/.test(key) && !/^spice$/i.test(host ?? ''))
@@ -76,7 +85,7 @@ function mappingFault(cluster: Cluster, { kind, id }: MappingUse, node: SimNode)
   if (entries.length === 0) return `${kind.toUpperCase()} device mapping not found for '${id}'`;
   if (kind === 'usb' && entries.length > 1) return 'More than one USB mapping per host not supported';
   return (
-    fault && `${kind === 'pci' ? 'PCI device mapping' : 'USB Mapping'} invalid (hardware probably changed): ${fault}`
+    fault && `${kind === 'pci' ? 'PCI device mapping' : 'USB Mapping'} invalid (hardware probably changed): ${fault} `
   );
 }
 
@@ -88,7 +97,7 @@ function pciChoices(cluster: Cluster, config: GuestConfig, node: string): [key: 
       const { host = '', mapping, mdev } = parseProperties(config[key], 'host');
       if (mdev) return [];
       const paths = mapping ? entriesOn(cluster.mappings.pci.get(mapping), node).map(({ path = '' }) => path) : [host];
-      return [[key, paths.map((path) => path.split(';').map((id) => (/^\w{4,}:/.test(id) ? id : `0000:${id}`)))]];
+      return [[key, paths.map((path) => path.split(';').map(withDomain))]];
     });
 }
 
@@ -109,7 +118,46 @@ function pciConflict(cluster: Cluster, guest: SimGuest, node: string): string | 
         : `PCI device '${address}' already in use by VMID '${holder}'`;
     }
   }
-  return undefined;
+  // Proxmox does not look at IOMMU groups. QEMU fails to open one that another VM has.
+  const present = pciDevicesOf(cluster, cluster.node(node));
+  const groupsOf = (isOwn: boolean) =>
+    present
+      .filter(({ address }) => taken.some(([id, vmid]) => address.startsWith(id) && (vmid === guest.vmid) === isOwn))
+      .map(({ iommugroup }) => iommugroup);
+  return groupsOf(true).some((group) => groupsOf(false).includes(group))
+    ? 'start failed: QEMU exited with code 1'
+    : undefined;
+}
+
+function mediatedUses({ config }: SimGuest): Properties[] {
+  return Object.keys(config)
+    .filter((key) => /^hostpci\d+$/.test(key))
+    .map((key) => parseProperties(config[key], 'host'))
+    .filter(({ mdev }) => mdev);
+}
+
+/** How many more mediated devices of each type a device can make. Running VMs fill a mapping's devices in order. */
+export function freeMediated(cluster: Cluster, node: string, address: string): Map<string, number> {
+  const free = new Map(Object.entries(cluster.node(node).pci ?? {}).map(([id, { mdev }]) => [id, { ...mdev }]));
+  const running = cluster.guestsInOrder().filter((guest) => guest.node === node && isRunning(guest));
+  for (const { mapping = '', mdev = '' } of running.flatMap(mediatedUses)) {
+    const types = entriesOn(cluster.mappings.pci.get(mapping), node)
+      .map(({ path = '' }) => free.get(path))
+      .find((each) => each?.[mdev]);
+    if (types) types[mdev] = (types[mdev] ?? 0) - 1;
+  }
+  return new Map(Object.entries(free.get(address) ?? {}));
+}
+
+function mediatedFault(cluster: Cluster, guest: SimGuest, node: string): string | undefined {
+  const exhausted = mediatedUses(guest).find(
+    ({ mapping, mdev = '' }) =>
+      mapping &&
+      !entriesOn(cluster.mappings.pci.get(mapping), node).some(({ path = '' }) =>
+        freeMediated(cluster, node, path).get(mdev),
+      ),
+  );
+  return exhausted && 'could not create mediated device';
 }
 
 /** Why a VM's devices and shared directories would keep it from starting on this node. */
@@ -122,5 +170,7 @@ export function deviceFault(cluster: Cluster, guest: SimGuest, name: string): st
   const choices = pciChoices(cluster, guest.config, name);
   const lost = choices.flatMap(([, sets]) => sets.flat()).find((id) => node.absent.includes(id));
   if (lost) return `no PCI device found for '${lost}'`;
-  return choices.length > 0 ? pciConflict(cluster, guest, name) : undefined;
+  if (node.lacksIommu && choices.length + mediatedUses(guest).length > 0)
+    return 'cannot prepare PCI pass-through, IOMMU not present';
+  return (choices.length > 0 ? pciConflict(cluster, guest, name) : undefined) ?? mediatedFault(cluster, guest, name);
 }

@@ -1,5 +1,6 @@
 import { DAY } from '../common/clock.ts';
 import type { GuestConfig } from './guest.ts';
+import type { SimPciDevice } from './hardware.ts';
 import { newApt, type SimApt, type SimUpdate } from './packages.ts';
 import { GIB } from './property-string.ts';
 import type { Version } from './roles.ts';
@@ -78,6 +79,9 @@ export interface SimNode {
   devices: string[];
   /** PCI addresses, USB ports or ids, and directories that the node lacks. It has any other that a VM or mapping names. */
   absent: string[];
+  /** Further PCI devices, or facts about those that are named, by full address. */
+  pci?: Record<string, SimPciDevice>;
+  lacksIommu?: boolean;
   /** Without Ceph's packages, a node answers no question about Ceph, even if the cluster has it. */
   hasCeph: boolean;
   cephMonitor: boolean;

@@ -1,11 +1,12 @@
 import { flag, nodeParam, type Params, required, text, textArray } from '../api/params.ts';
-import { type Call, onCluster, type Route, route } from '../api/route.ts';
+import { type Call, type Route, route } from '../api/route.ts';
 import { checkUnmodified, EDITING, givenSettings } from '../api/settings.ts';
-import { fail, PveError } from '../common/errors.ts';
+import { fail, PveError, rejectParams } from '../common/errors.ts';
 import { digestOf } from '../model/guest.ts';
 import { entriesOn, entryFault, MAPPING_KINDS, type MappingKind, type SimMapping } from '../model/mappings.ts';
 import type { SimNode } from '../model/node.ts';
 import { parseProperties, splitList } from '../model/property-string.ts';
+import { hardwareRoutes } from './hardware.ts';
 
 const TO_SEE = ['Mapping.Use', 'Mapping.Modify', 'Mapping.Audit'];
 const id = required(text({ format: 'pve-configid' }));
@@ -16,6 +17,12 @@ function checksOf(kind: MappingKind, mapping: SimMapping, node: SimNode): object
   return entries
     .flatMap((entry) => entryFault(kind, entry, node) ?? [])
     .map((fault) => ({ severity: 'error', message: `Invalid configuration: ${fault}\n` }));
+}
+
+function checkEntries(kind: MappingKind, map: readonly string[] = []): void {
+  const at = kind === 'dir' ? -1 : map.findIndex((entry) => !parseProperties(entry).id);
+  const complaint = `invalid format - format error\nmap[${at}].id: property is missing and it is not optional\n`;
+  if (at >= 0) rejectParams({ [`map[${at}]`]: complaint });
 }
 
 function routesOf(kind: MappingKind): Route[] {
@@ -67,6 +74,7 @@ function routesOf(kind: MappingKind): Route[] {
       permission: { path: acl, anyOf: ['Mapping.Modify'] },
       params: { ...keys, id, map: required(textArray()) },
       handle({ cluster, params }) {
+        checkEntries(kind, params.map);
         cluster.checkQuorum();
         if (cluster.mappings[kind].has(params.id)) {
           fail(
@@ -82,6 +90,7 @@ function routesOf(kind: MappingKind): Route[] {
       permission: { path: `${acl}/{id}`, anyOf: ['Mapping.Modify'] },
       params: { ...keys, ...EDITING, id, map: { ...textArray(), optional: kind !== 'usb' } },
       handle({ cluster, params }) {
+        checkEntries(kind, params.map);
         cluster.checkQuorum();
         checkUnmodified([...cluster.mappings[kind]], params.digest);
         const old = cluster.mappings[kind].get(params.id) ?? fail(`${kind} ID '${params.id}' does not exist`);
@@ -103,29 +112,4 @@ function routesOf(kind: MappingKind): Route[] {
   ];
 }
 
-/** A node has each device that one of its VMs or a mapping names, unless it is `absent`. */
-const pciDevices = route({
-  method: 'GET',
-  path: '/nodes/{node}/hardware/pci',
-  permission: onCluster('Sys.Audit', 'Sys.Modify'),
-  params: { 'pci-class-blacklist': text(), verbose: flag() },
-  handle({ cluster, node }) {
-    const mapped = [...cluster.mappings.pci.values()]
-      .flatMap((mapping) => entriesOn(mapping, node))
-      .map(({ path }) => path);
-    const raw = [...cluster.guests.values()]
-      .filter((guest) => guest.node === node)
-      .flatMap(({ config, pending }) => [...Object.entries(config), ...Object.entries(pending)])
-      .map(([key, value]) => (key.startsWith('hostpci') ? parseProperties(value ?? '', 'host').host : undefined));
-    const ids = [...mapped, ...raw]
-      .flatMap((path) => splitList(path))
-      .map((address) => (/^\w{4,}:/.test(address) ? address : `0000:${address}`))
-      .filter((address) => !cluster.node(node).absent.includes(address))
-      .map((address) => (address.includes('.') ? address : `${address}.0`));
-    return [...new Set(ids)]
-      .sort()
-      .map((address) => ({ id: address, class: '0x030000', vendor: '0x1234', device: '0x1111', iommugroup: 1 }));
-  },
-});
-
-export const mappingRoutes: Route[] = [...MAPPING_KINDS.flatMap(routesOf), pciDevices];
+export const mappingRoutes: Route[] = [...MAPPING_KINDS.flatMap(routesOf), ...hardwareRoutes];

@@ -60,7 +60,7 @@ export async function choosePlace(
   context: Context,
   { inventory, storagesOn }: Survey,
   { volid, type, config, nodes, original }: Archive,
-  wanted: { node?: string; storage?: string; starts: boolean; replaces: boolean },
+  wanted: { node?: string; storage?: string; starts: boolean; replaces?: number },
   chooser: NewGuestNodes,
 ): Promise<{ node: string; storage?: string }> {
   const silence = wanted.node && inventory.silent.get(wanted.node);
@@ -92,6 +92,7 @@ export async function choosePlace(
     nodes: candidates,
     isNamed: wanted.node !== undefined,
     starts: wanted.starts,
+    replaces: wanted.replaces,
     preferences: [(node: string) => node === shown],
   };
   // The disks of a guest that is replaced are freed, so what is free now says little.

@@ -114,7 +114,7 @@ async function chooseWork(
       context,
       survey,
       archive,
-      { node: target?.node ?? input.node, storage: input.storage, starts: start, replaces: target !== undefined },
+      { node: target?.node ?? input.node, storage: input.storage, starts: start, replaces: target?.vmid },
       chooser,
     )),
     newid,

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
+import { withDeviceCause } from '../../../cluster/devices/failed-start.ts';
 import {
   type GuestSummary,
   guestSummary,
@@ -166,7 +167,8 @@ async function applyPower(job: Job, guest: GuestSummary, work: PowerWork): Promi
     );
   }
   const overtaken = action === 'start' ? /already running/ : goal === 'stopped' ? /not running/ : undefined;
-  if (outcome instanceof Failure && !(overtaken && hasReason(outcome, overtaken))) throw outcome;
+  if (outcome instanceof Failure && !(overtaken && hasReason(outcome, overtaken)))
+    throw action === 'start' ? await withDeviceCause(job, guest, outcome) : outcome;
 
   // HA's task only files a request, and a VM's reboot task ends before it starts again.
   const forMs = work.ha ? 2 * SHUTDOWN_SECONDS * 1000 : action === 'reboot' ? 60_000 : 5000;

@@ -3,8 +3,8 @@ import type { Context } from '../../../cluster/context.ts';
 import { label } from '../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../cluster/inventory.ts';
 import { Bridges } from '../../../cluster/placement/bridges.ts';
+import { FreeDevices } from '../../../cluster/placement/devices.ts';
 import type { GuestSet } from '../../../cluster/placement/ha-rules.ts';
-import { mappingFaults } from '../../../cluster/placement/new-guests.ts';
 import type { NodeRanking } from '../../../cluster/placement/nodes.ts';
 import { type Demand, demandOf, Room } from '../../../cluster/placement/room.ts';
 import { storageNamed } from '../../../cluster/storage/storage.ts';
@@ -23,6 +23,7 @@ interface Verdict {
 /** Chooses a surviving node for each guest. They arrive stopped, but room is booked for their start. */
 export class Homes {
   readonly #room: Room;
+  readonly #devices: FreeDevices;
   readonly #bridges: Bridges;
   readonly #chosen = new Map<number, string>();
 
@@ -33,6 +34,7 @@ export class Homes {
     private readonly apart: readonly GuestSet[],
   ) {
     this.#room = new Room(survey.inventory);
+    this.#devices = new FreeDevices(context, survey.inventory);
     this.#bridges = new Bridges(context);
   }
 
@@ -61,6 +63,7 @@ export class Homes {
     for (const drawback of drawbacks) context.warn(`${label(guest)} may not start: ${drawback}.`);
     for (const doubt of doubts) context.warn(doubt);
     this.#room.book({ node, storages: [] }, demand);
+    this.#devices.book(node, { name: label(guest), isActive: !guest.template, config });
     this.#chosen.set(guest.vmid, node);
     return node;
   }
@@ -78,6 +81,7 @@ export class Homes {
           .map((other) => `${source} keeps it away from ${label(other)}`),
       );
     const bridges = await this.#bridges.judge(config, node, node);
+    const devices = await this.#devices.shortages(this.context, node, { vmid: guest.vmid, config });
     return {
       node,
       obstacles: [
@@ -87,7 +91,7 @@ export class Homes {
       ].flat(),
       drawbacks: [
         ...bridges.obstacles,
-        ...(await mappingFaults(this.context, config, node)),
+        ...devices.flatMap(({ kind, text }) => (kind === 'start' ? text : [])),
         ...this.#room.shortages({ node, storages }, demand).map(({ text }) => text),
         ...(this.ranking.isInMaintenance(node) ? [`${node} is in HA maintenance mode`] : []),
       ],

@@ -6,6 +6,7 @@ import { listAccess } from './access.ts';
 import { listBackupJobs } from './backup-jobs.ts';
 import { listBackups } from './backups.ts';
 import { listChanges } from './changes.ts';
+import { listDevices } from './devices.ts';
 import { listDisks } from './disks.ts';
 import { listFirewall } from './firewall.ts';
 import { listGuests } from './guests.ts';
@@ -43,6 +44,7 @@ const KINDS = {
   tasks: kind(listTasks, ['select']),
   pools: kind(listPools, ['select'], 'nodes'),
   networks: kind(listNetworks, []),
+  devices: kind(listDevices, [], 'guests'),
   updates: kind(listUpdates, []),
   ha: kind(listHa, ['select'], 'guests'),
   replication: kind(listReplication, ['select']),

@@ -12,5 +12,8 @@ export const PRIVILEGES = {
   access: TO_SEE.cluster,
   pools: TO_SEE.pools,
   networks: TO_SEE.bridges,
+  devices: { ...TO_SEE.cluster, mapping: ['Mapping.Audit'] },
+  /** Without this, only the USB devices that a mapping or a VM names are listed. */
+  usbDevices: { level: 'admin', cluster: ['Sys.Modify'] },
   updates: TO_SEE.updates,
 } as const satisfies Privileges;

@@ -1,4 +1,5 @@
 export { beginCreation, finishCreation } from './create.ts';
+export { deviceSettings, devicesParameter, findDevices } from './devices.ts';
 export { findImage } from './image.ts';
 export { isImportSource } from './import-source.ts';
 export { checkNodeResources, readNodeResources } from './node-resources.ts';

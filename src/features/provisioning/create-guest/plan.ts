@@ -21,6 +21,7 @@ import { requestFor, shown, warnOfIgnoredSettings, wordsFor } from '../../guests
 import { powerStep } from '../../guests/power/index.ts';
 import { overrideStep, planApplication } from './application.ts';
 import { asksForKey, planKeyPress } from './boot-prompt.ts';
+import { deviceSettings, findDevices } from './devices.ts';
 import { chooseInstallerHardware, VIRTIO } from './drivers.ts';
 import { checkImageKind, findImage, type Image, readImageSize } from './image.ts';
 import { type Import, layOutImport, prepareImport } from './import.ts';
@@ -37,6 +38,7 @@ export interface CreateInput {
   name: string;
   image?: string;
   os?: Os;
+  devices?: string[];
   newid?: number;
   node?: string;
   /** The caller has chosen `node`, and checks its room itself. */
@@ -162,6 +164,7 @@ export async function planCreation(
   const { type, newid, config = {}, start = false } = call;
   if (call.name !== undefined) checkGuestName(call.name);
   ostypeOf(call);
+  const devices = await findDevices(context, type, call.devices);
   if (type === 'container' && !call.image)
     throw new Failure('invalid_input', 'a container needs image, a container template. pve_download fetches one.');
   const inventory = await readInventory(context, { probe: () => !call.node });
@@ -174,8 +177,11 @@ export async function planCreation(
   if (newid === undefined) refuseNameInUse(context, inventory, name);
   else if (!(await isFreeId(context, newid))) throw idTaken(newid);
 
-  const consider = (node: string, on: Context): Promise<Candidate<Layout>> =>
-    imported ? layOutImported(on, input, imported, node) : layOut(on, input, image, node);
+  const consider = async (node: string, on: Context): Promise<Candidate<Layout>> => {
+    const candidate = await (imported ? layOutImported(on, input, imported, node) : layOut(on, input, image, node));
+    const settings = { ...candidate.plan.settings, ...deviceSettings(devices, candidate.plan.settings) };
+    return { ...candidate, config: settings, plan: { ...candidate.plan, settings } };
+  };
   const request = {
     name,
     type,

@@ -18,6 +18,8 @@ export const PRIVILEGES = {
   placement: { ...TO_SEE.nodes, ...TO_SEE.cluster },
   /** On an ESXi storage, whose disks belong to no guest. */
   esxi: { level: 'admin', storage: ['Datastore.Allocate'] },
+  /** The guard counts a device of the node as `admin`, so a lower level gets this only for a mapping, by hand. */
+  devices: { level: 'admin', mapping: ['Mapping.Use'] },
   start: POWER_PRIVILEGES.main,
   /** Presses the key that a Windows installer waits for. Without it, a warning says how to do that by hand. */
   bootPrompt: { level: 'operate', guest: ['VM.Console'] },

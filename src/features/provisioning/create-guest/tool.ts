@@ -5,6 +5,7 @@ import { guestLine } from '../../../toolkit/format.ts';
 import { identifier, newid, pool, proxmoxValue } from '../../../toolkit/parameters.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import { createGuest } from './create.ts';
+import { devicesParameter } from './devices.ts';
 import { osParameter } from './os.ts';
 import { PRIVILEGES } from './privileges.ts';
 
@@ -35,6 +36,7 @@ export const createGuestTool = defineChange({
     storage: identifier('Default: one with room, preferably thin.'),
     bridge: identifier('Default: vmbr0.'),
     vlan: z.int().min(1).max(4094).optional().describe('VLAN tag. Default: none.'),
+    devices: devicesParameter,
     pool,
     config: z
       .record(z.string(), proxmoxValue)

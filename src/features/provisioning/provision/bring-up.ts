@@ -112,7 +112,7 @@ export class BringUp {
     );
     return this.#do(CONFIGURED, async () => {
       if (recipe.by === 'create') await finishCreation(job, recipe.work, guest.vmid, wanted);
-      else await setUpClone(job, guest, wanted, recipe.grow);
+      else await setUpClone(job, guest, () => ({ ...wanted(), ...recipe.devices }), recipe.grow);
       // Moving it and setting it up can change its identity.
       const now = identityOf(await readConfig(job, guest));
       const asked = (): Identity => identityOf(asTexts(wanted()));

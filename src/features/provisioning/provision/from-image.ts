@@ -24,13 +24,13 @@ export async function imageOrigin(context: Context, inventory: Inventory, input:
       `${volid} is a whole VM with its own users and network settings, which provisioning cannot set. Import it with pve_create_guest. If it has cloud-init, make that VM a template with pve_configure, and provision from it.`,
     );
   const type = content === 'vztmpl' ? 'container' : 'vm';
-  const { disk, storage, bridge, pool } = input;
+  const { disk, storage, bridge, pool, devices } = input;
   return {
     type,
     async draft(context, { name, node, ip, acceptId }) {
       const config = { ...settingsFor(input, type, ip), tags: tagsOf(input).join(';') };
       const plan = await planCreation(
-        { type, name, image: volid, node, isPlaced: true, disk, storage, bridge, pool, config },
+        { type, name, image: volid, node, isPlaced: true, disk, storage, bridge, pool, devices, config },
         context,
         acceptId,
       );

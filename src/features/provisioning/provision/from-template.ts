@@ -29,6 +29,8 @@ import {
 import { planClone } from '../clone/index.ts';
 import {
   checkNodeResources,
+  deviceSettings,
+  findDevices,
   type GivenConfig,
   readNodeResources,
   refuseExistingVolumes,
@@ -48,6 +50,7 @@ const NEEDS_BY_KEY: [keys: RegExp, needed: readonly Privilege[]][] = [
   [/^(cores|sockets|cpu)$/, PRIVILEGES.cores.guest],
   [/^(memory|swap|balloon)$/, PRIVILEGES.memory.guest],
   [/^net\d+$/, PRIVILEGES.network.guest],
+  [/^(hostpci|usb)\d+$/, PRIVILEGES.devices.guest],
   [/^((ide|sata|scsi|virtio|mp)\d+|rootfs)$/, PRIVILEGES.disk.guest],
 ];
 
@@ -146,6 +149,19 @@ function spaceOf(
   return space;
 }
 
+/** The settings that add `devices` beside those of the template and of `config`. */
+async function devicesFor(
+  context: Context,
+  { guest, config }: Subject,
+  input: ProvisionInput,
+): Promise<Record<string, string>> {
+  const wanted = await findDevices(context, guest.type, input.devices);
+  const given = Object.entries(asTexts(input.config ?? {}))
+    .filter(([key]) => wanted.length > 0 && /^(machine|(hostpci|usb)\d+)$/.test(key))
+    .map(([key, value]) => [key, mergeSetting('vm', key, asText(config[key]), value)] as const);
+  return deviceSettings(wanted, { ...config, ...Object.fromEntries(given) });
+}
+
 export async function templateOrigin(context: Context, input: ProvisionInput): Promise<Origin> {
   const { guest: template } = await findGuest(context, input.from);
   if (!template.template)
@@ -157,6 +173,7 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
   const { storage, pool } = input;
   const subject = { guest: template, ...(await readSettings(context, template, [])) };
   const grow = growthOf(subject, input.disk);
+  const devices = await devicesFor(context, subject, input);
   const storages = await readStorages(context, template.node);
   const isShared = disksOf(subject.config).every(
     (disk) => !disk.storage || storageNamed(storages, disk.storage)?.shared,
@@ -170,7 +187,7 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
     type,
     home: isShared ? undefined : template.node,
     async draft(context, { name, node, ip, acceptId }) {
-      const set = settingsFor(input, type, ip);
+      const set = { ...settingsFor(input, type, ip), ...devices };
       refuseSharedDisks(subject, set);
       const edits = await editsFor(context, { ...subject, settings: before }, set, grow);
       const config = configAfter(subject, edits);
@@ -190,7 +207,7 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
       await checkNodeResources(context, await readNodeResources(context, node), type, asTexts(config));
       return {
         guest,
-        recipe: { by: 'clone', work, grow },
+        recipe: { by: 'clone', work, grow, devices },
         steps: [...steps, ...setup],
         config,
         space: spaceOf(config, grow, { linked: work.linked, to: storage }),

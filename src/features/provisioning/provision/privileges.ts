@@ -16,6 +16,7 @@ export const PRIVILEGES = {
   disk: CONFIGURE_PRIVILEGES.disks,
   cloudInit: CONFIGURE_PRIVILEGES.cloudInit,
   mappings: CLONE_PRIVILEGES.mappings,
+  devices: { ...CREATE_PRIVILEGES.devices, guest: ['VM.Config.HWType'] },
   fromImage: {
     ...CREATE_PRIVILEGES.main,
     instead: true,

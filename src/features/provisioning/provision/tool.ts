@@ -5,6 +5,7 @@ import { manyView } from '../../../toolkit/many-view.ts';
 import { identifier, pool, proxmoxValue } from '../../../toolkit/parameters.ts';
 import { beyond, inWords } from '../../../toolkit/privileges.ts';
 import { CLONE_PRIVILEGES } from '../clone/index.ts';
+import { devicesParameter } from '../create-guest/index.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { provision } from './provision.ts';
 import { view } from './view.ts';
@@ -42,6 +43,7 @@ export const provisionTool = defineChange({
     user: word('Login to create.'),
     ssh_keys: z.array(z.string()).optional().describe('Public keys. Not for cloned containers.'),
     tags: z.array(z.string()).optional().describe("Tags to add to the source's."),
+    devices: devicesParameter,
     pool,
     config: z.record(z.string(), proxmoxValue).optional().describe('Other Proxmox config keys.'),
     run: z

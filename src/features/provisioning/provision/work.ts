@@ -14,6 +14,8 @@ const recipe = z.discriminatedUnion('by', [
     by: z.literal('clone'),
     work: cloneWork,
     grow: z.object({ disk: z.string(), bytes: z.number() }).optional(),
+    /** The settings that `devices` adds. */
+    devices: z.record(z.string(), z.string()).optional(),
   }),
   z.object({ by: z.literal('create'), work: creationWork }),
 ]);
