@@ -11,6 +11,8 @@ export type Block =
   | { kind: 'verbatim'; text: string }
   /** A suggested tool call. */
   | { kind: 'next'; tool: string; args: Record<string, unknown> }
+  /** Our own sentences about what to do. The shell rewrites the tools and calls in them as commands. */
+  | { kind: 'advice'; text: string }
   /** Tells a model how to continue. The shell leaves it out and gives its own advice. The JSON has it as `hint`. */
   | { kind: 'hint'; text: string; restatesFields?: true }
   /** What the user is asked to confirm. */
@@ -29,6 +31,10 @@ export function statusWord(word: string): Block {
 
 export function verbatim(text: string): Block {
   return { kind: 'verbatim', text: text.replace(/\n$/, '') };
+}
+
+export function adviceBlock(text: string): Block {
+  return { kind: 'advice', text };
 }
 
 export function hint(text: string): Block {
@@ -79,6 +85,7 @@ export function blockText(block: Block): string {
       return `  next: ${block.tool} ${JSON.stringify(block.args)}`;
     case 'warning':
       return `warning: ${block.text}`;
+    case 'advice':
     case 'hint':
     case 'question':
       return block.text;

@@ -4,6 +4,7 @@ import { ALIAS_NAMES, noSuchCommand, resolveName } from '../../src/cli/shell/ali
 import { parseWords } from '../../src/cli/shell/arguments.ts';
 import { COMMAND_NAMES } from '../../src/cli/shell/commands.ts';
 import { layOut } from '../../src/cli/shell/layout.ts';
+import { inShellTerms } from '../../src/cli/shell/wording.ts';
 import { Failure } from '../../src/core/errors.ts';
 import { startShellLab } from '../support/command-line.ts';
 
@@ -35,6 +36,8 @@ test.each([
   ['list vms --select a,b', 'list guests --select a,b --where type=vm'],
   ['get node', 'list nodes'],
   ['ls', 'list'],
+  ['firewall block web-a --port https', 'firewall block --vmid web-a --port https'],
+  ['firewall enable 120', 'firewall enable --vmid 120'],
   ['start web-a', 'power web-a start'],
   ['restart web-a', 'power web-a reboot'],
   ['power start web-a', 'power web-a start'],
@@ -141,4 +144,18 @@ test('the upgrade checks and the lists of HA and replication work in the shell',
   expect((await run('diagnose --focus upgrade')).stdout).toContain('updates are pending');
   expect((await run('list ha tag:web')).stdout).toMatch(/web-01\telm\tvm\tstarted\tstarted\t.*on-ceph,web-apart/);
   expect((await run('list replication --node oak')).stdout).toMatch(/210-0\t210\tdb-01\toak\telm\tok\t/);
+});
+
+test('a number after allow is taken for neither a guest nor a port', () => {
+  expect(() => parse('firewall allow 443')).toThrow('443 could be a guest or a port');
+  expect(() => parse('firewall block 22/tcp')).toThrow('Give it as --vmid or as --port');
+});
+
+test('a call in a message becomes a command line', () => {
+  const text =
+    'First pve_list {"kind":"backup_jobs"}, then call pve_api with {"path":"/pools","params":{"poolid":"a b"}}.';
+  expect(inShellTerms(text)).toBe(
+    "First `pve-mcp list backup_jobs`, then call `pve-mcp api /pools --params 'poolid=a b'`.",
+  );
+  expect(inShellTerms('Use pve_list {kind} with dry_run.')).toBe('Use pve-mcp list {kind} with --dry-run.');
 });

@@ -3,6 +3,7 @@ import { stripTerminalEscapes } from '../../core/text.ts';
 import { type Block, blockText, kindOf, type Table, textOf } from '../../toolkit/blocks.ts';
 import type { Paint, Style } from '../common/terminal.ts';
 import { commandLine, commandNamed } from './commands.ts';
+import { inShellTerms } from './wording.ts';
 
 const GAP = '  ';
 const INDENT = '      ';
@@ -87,6 +88,7 @@ function shown(block: Block, paint: Paint, width?: number): string {
   if (block.kind === 'status') return `${painted(block.word, paint)}: `;
   if (block.kind === 'table' && width) return aligned(block, paint, width).join('\n');
   if (block.kind === 'verbatim') return `  ${stripTerminalEscapes(block.text).replaceAll('\n', '\n  ')}`;
+  if (block.kind === 'advice') return inShellTerms(block.text);
   if (block.kind === 'next') {
     const command = commandNamed(block.tool);
     if (command) return `  next: ${paint('cyan', commandLine(command, block.args))}`;

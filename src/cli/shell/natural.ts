@@ -21,6 +21,7 @@ export const FURTHER_WORDS: Record<string, string> = {
   list: '[GUESTS]',
   clone: '[NAME|NEWID]',
   migrate: '[TARGET]',
+  firewall: '[GUESTS]',
   configure: '[KEY=VALUE…]',
   api: '[KEY=VALUE…]',
 };
@@ -128,12 +129,22 @@ function readLogs(words: Words): void {
   if (!given.has(name)) give(words, name, placed.pop() ?? '');
 }
 
+function readFirewall(words: Words): void {
+  const { command, placed, given } = words;
+  const word = placed[freePlaces(words).length] ?? '';
+  // ufw takes a port here, and as a guest's id it would open every port of that guest.
+  if (/^\d[\d,:-]*(\/\w+)?$/.test(word) && /^(allow|block|remove)$/i.test(placed[0] ?? '') && !given.has('port'))
+    throw misuse(command, `${word} could be a guest or a port. Give it as --vmid or as --port.`);
+  if (!given.has('node')) nameNextWord(words, () => 'vmid');
+}
+
 const READERS: Record<string, (words: Words) => void> = {
   list: readList,
   api: readApi,
   'api-describe': readApi,
   snapshot: readSnapshot,
   logs: readLogs,
+  firewall: readFirewall,
   clone: (words) => nameNextWord(words, (word) => (/^\d+$/.test(word) ? 'newid' : 'name')),
   migrate: (words) => nameNextWord(words, () => 'target'),
 };

@@ -1,5 +1,5 @@
 import { inline, plural } from '../../../core/text.ts';
-import { type Block, statusWord } from '../../../toolkit/blocks.ts';
+import { adviceBlock, type Block, statusWord } from '../../../toolkit/blocks.ts';
 import { defineView } from '../../../toolkit/view.ts';
 import type { Finding } from './checks/finding.ts';
 import { type Diagnosis, diagnosis } from './diagnose.ts';
@@ -9,7 +9,7 @@ function findingBlocks({ severity, check, subject, problem, evidence, fix, advic
   return [
     ...(inline(headline) === headline ? [statusWord(severity), headline] : [inline(`${severity}: ${headline}`)]),
     ...evidence.map((line) => `  - ${line}`),
-    ...(advice ? [`  ${inline(advice)}`] : []),
+    ...(advice ? [adviceBlock(`  ${inline(advice)}`)] : []),
     ...(fix ? [{ kind: 'next' as const, ...fix }] : []),
   ];
 }
