@@ -23,6 +23,7 @@ import type { Drains } from './drains.ts';
 import { judge } from './effects.ts';
 import { redactCommand } from './encoded-secrets.ts';
 import { restoreSecrets } from './hidden-lines.ts';
+import { withHiddenVariables } from './hidden-variables.ts';
 import type { Inspection } from './inspection.ts';
 import type { Author, Journal } from './journal.ts';
 import type { Judgement } from './judgement.ts';
@@ -273,7 +274,8 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
   }
 
   async function send(given: ApiRequest, withinMs?: number): Promise<unknown> {
-    const [request, judgement] = examine(await withHiddenLines(given));
+    const whole = await withHiddenVariables(given, () => read(examine({ method: 'GET', path: given.path })[0]));
+    const [request, judgement] = examine(await withHiddenLines(whole));
     const sent = onlyReads(judgement.effects) ? read(request, withinMs) : change(request, judgement);
     // What a job has done or seen must show in any list that is asked for afterwards.
     const reply = await sent.finally(() => job && client.sharedReads.outdate());

@@ -173,17 +173,23 @@ export function cloneSource(scene: Scene) {
 
 const clone: Maker = (scene) => cloneOf(scene, cloneSource(scene));
 
-const create: Maker = ({ random, mark }) => {
+const create: Maker = ({ sim, random, mark }) => {
   const [name, start] = [`blank-${mark}`, random.chance(0.5)];
-  const kind = random.pick([{ type: 'vm' }, { type: 'container', image: 'debian-12-standard_12.7-1_amd64.tar.zst' }]);
+  const imports = sim.storages.has('esxi') ? [{ type: 'vm', image: 'vendor-appliance.ova' }] : [];
+  const kind = random.pick([
+    { type: 'vm' },
+    { type: 'container', image: 'debian-12-standard_12.7-1_amd64.tar.zst' },
+    ...imports,
+  ]);
+  const gib = kind === imports[0] ? 20 : 9;
   return {
     tool: 'pve_create_guest',
-    args: { ...kind, name, start, disk: '9G' },
+    args: { ...kind, name, start, disk: `${gib}G` },
     targets: [],
     makes: 1,
     work: /\/(qemu|lxc|start)$/,
     reversible: !start,
-    holdsFor: (guest) => nameOf(guest) === name && runs(guest) === start && bootDiskOf(guest).gib === 9,
+    holdsFor: (guest) => nameOf(guest) === name && runs(guest) === start && bootDiskOf(guest).gib === gib,
   };
 };
 
