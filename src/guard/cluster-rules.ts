@@ -54,7 +54,7 @@ function judgeFileRestore(judgement: Judgement): void {
 function judgeTaskStop(judgement: Judgement): void {
   const { type = '', id = '' } = parseUpid(judgement.at.upid ?? '') ?? {};
   if (/^(qm|vz|ha|resize|move_volume)/.test(type) && /^\d+$/.test(id)) judgement.reach([id]);
-  else if (type !== 'download') judgement.add(['admin']);
+  else if (type !== 'download' && type !== 'imgcopy') judgement.add(['admin']);
 }
 
 function judgePool(judgement: Judgement): void {
@@ -114,6 +114,9 @@ function judgeAcl(judgement: Judgement): void {
   judgement.needsConfirmation =
     judgement.params.text('delete') !== '1' || judgement.params.list('roles').includes('NoAccess');
 }
+
+/** An upload that is broken off if its name is taken. Only a named tool can make one. */
+export const NEW_UPLOAD: Rule = ['upload a new file', `POST ${NODE}/storage/{}/upload`, ['write']];
 
 /** The rules for every request outside a guest's own path. The first match wins. */
 export const CLUSTER_RULES: readonly Rule[] = [

@@ -2,7 +2,7 @@ import { EFFECTS, type Effect } from '../core/policy.ts';
 import { segmentsOf } from '../pve/canonical.ts';
 import type { ApiRequest } from '../pve/request.ts';
 import { isSsh, type SshRequest } from '../pve/ssh-request.ts';
-import { CLUSTER_RULES } from './cluster-rules.ts';
+import { CLUSTER_RULES, NEW_UPLOAD } from './cluster-rules.ts';
 import { GUEST_RULES } from './guest-rules.ts';
 import { Judgement } from './judgement.ts';
 import { Parameters } from './parameters.ts';
@@ -29,8 +29,9 @@ export function judge(request: ApiRequest | SshRequest): Judgement {
   const { method, path, params } = request;
   const line = `${method} /${segmentsOf(path).join('/')}`;
   compiled ??= [...GUEST_RULES, ...CLUSTER_RULES].map(compile);
+  const rules = request.file?.requireNew ? [compile(NEW_UPLOAD), ...compiled] : compiled;
   const [pattern, [words, , effects, refine]] =
-    compiled.find(([candidate]) => candidate.test(line)) ?? compile(UNRECOGNISED);
+    rules.find(([candidate]) => candidate.test(line)) ?? compile(UNRECOGNISED);
   const judgement = new Judgement(words, line, new Parameters(params), pattern.exec(line)?.groups ?? {});
   for (const effect of effects) judgement.effects.add(effect);
 

@@ -251,6 +251,7 @@ export class Execution {
       stopIfObserving: () => {
         if (!permit) interrupt();
       },
+      stopIfCancelled: () => this.#asOwner(() => {}, despiteCancel),
       recall: (slot) => record.recall(slot),
       remember: ({ name }, value) => this.#note({ step: name, value }),
       forget: ({ name }) => this.#note({ step: name }),

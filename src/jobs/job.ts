@@ -23,6 +23,8 @@ export interface Job<Input = unknown> extends Context {
   input(): Input;
   /** Interrupts a replay by `pve_wait`, which may follow the job but neither write nor decide its outcome. */
   stopIfObserving(): void;
+  /** Interrupts long work that sends no request, if the job has been cancelled or taken over. */
+  stopIfCancelled(): void;
   recall<T>(slot: Slot<T>): T | undefined;
   remember<T>(slot: Slot<T>, value: NoInfer<T>): void;
   forget(slot: Slot<unknown>): void;

@@ -8,6 +8,10 @@ export type Params = Readonly<Record<string, string | number | boolean | readonl
 export interface UploadFile {
   size: number;
   open(): AsyncIterable<Uint8Array>;
+  /** Told how many bytes have left. Throwing ends the transfer. */
+  onSent?(bytes: number): void;
+  /** Throws if the name is taken. It runs just before the form is closed, so the upload overwrites nothing. */
+  requireNew?(): Promise<void>;
 }
 
 export interface ApiRequest {

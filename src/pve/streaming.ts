@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import type { Clock } from '../core/clock.ts';
-import { messageOf } from '../core/errors.ts';
+import { type Clock, waitAtMost } from '../core/clock.ts';
+import { Failure, messageOf } from '../core/errors.ts';
 import { decodeStream } from './encoding.ts';
 import { ApiFailure } from './errors.ts';
 import type { HttpReply } from './reply.ts';
@@ -13,6 +13,9 @@ import type { HttpRequest, Transport } from './transport.ts';
 const UPLOAD_FIELDS = ['content', 'checksum-algorithm', 'checksum'];
 /** A reply that is not a file is a task id or an error. */
 const MAX_TEXT_BYTES = 2 ** 20;
+
+/** Proxmox drops a connection that is silent for 5 s. */
+const KEEP_ALIVE_MS = 2000;
 
 interface Form {
   headers: Record<string, string>;
@@ -51,6 +54,7 @@ async function* bytesOf(file: UploadFile): AsyncGenerator<Uint8Array> {
       yield chunk;
     }
   } catch (error) {
+    if (error instanceof Failure) throw error;
     throw new ApiFailure('failed', `the file cannot be read (${messageOf(error)}), and was not stored.`, 'refused');
   }
   if (read !== file.size)
@@ -109,6 +113,19 @@ export async function exchangeStream(
     });
   }
 
+  /** Waits for `check`, while single bytes of the form's tail keep the connection alive. Gives the rest of the tail. */
+  async function holdOpen(check: Promise<void>, tail: string): Promise<string> {
+    let isChecked = false;
+    const checked = check.then(() => (isChecked = true));
+    // The tail's last four bytes close the form.
+    for (let sent = 0; sent < tail.length - 4; sent++) {
+      await waitAtMost(clock, KEEP_ALIVE_MS, checked, signal ?? end.signal);
+      if (isChecked || isAnswered) return tail.slice(sent);
+      await inTime(write(tail.charAt(sent)));
+    }
+    throw new ApiFailure('unreachable', 'the storage took too long to list its files.', 'unsent');
+  }
+
   async function* bodyOf(incoming: IncomingMessage): AsyncGenerator<Buffer> {
     const decoded: AsyncIterable<Buffer> = await inTime(Promise.resolve(incoming).then(decodeStream));
     const chunks = decoded[Symbol.asyncIterator]();
@@ -121,18 +138,23 @@ export async function exchangeStream(
   try {
     await inTime(once(outgoing, 'socket'));
     stage = 'sending';
+    let tail = form?.tail;
     if (form) {
+      let sent = 0;
       await inTime(write(form.head));
       for await (const chunk of bytesOf(file)) {
         signal?.throwIfAborted();
         // Proxmox refuses a login before it reads the body.
         if (isAnswered) break;
         await inTime(write(chunk));
+        sent += chunk.length;
+        file.onSent?.(sent);
       }
+      if (file.requireNew && !isAnswered) tail = await holdOpen(file.requireNew(), form.tail);
     }
     if (!isAnswered) {
       stage = 'sent';
-      outgoing.end(form?.tail);
+      outgoing.end(tail);
     }
     const incoming = await inTime(answer);
     const head = { status: incoming.statusCode ?? 0, reason: incoming.statusMessage ?? '', headers: incoming.headers };

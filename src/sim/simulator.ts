@@ -5,6 +5,7 @@ import { realClock, type SimClock, type SimTimings } from './common/clock.ts';
 import { buildEstate, ESTATES, type EstateName } from './estates/index.ts';
 import { type Certificates, certificates } from './http/certificate.ts';
 import type { SimFault, SimRequest } from './http/faults.ts';
+import type { SimUploadFault } from './http/multipart.ts';
 import { ApiServer } from './http/server.ts';
 import { type Access, type Acl, checkAcl, ownerOf, ROOT } from './model/access.ts';
 import { addBackup, addVolume, type BackupSpec, renameBackup, type VolumeSpec } from './model/archives.ts';
@@ -115,6 +116,7 @@ export class Simulator {
       isAway: (host = ENTRY_NODE) => cluster.rebooting.has(host),
       travel: () => cluster.sleep(this.latencyMs),
       schemaScript: () => (schema === false ? undefined : viewerScript(schema ?? schemaOf(routes, version))),
+      admit: (request, headers) => dispatcher.admit(request, headers),
       answer: (request, headers) => dispatcher.answer(request, headers),
     });
     this.latencyMs = latencyMs;
@@ -331,6 +333,11 @@ export class Simulator {
 
   fault(fault: SimFault): void {
     this.server.faults.add(fault);
+  }
+
+  /** Affects the next upload while its bytes arrive. */
+  uploadFault(fault: SimUploadFault): void {
+    this.server.uploadFaults.push(fault);
   }
 
   taskFault(fault: SimTaskFault): void {

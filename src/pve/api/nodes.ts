@@ -9,6 +9,7 @@ const status = z.object({
   wait: figure,
   memory: lenient(z.object({ used: numeric, total: numeric })),
   swap: lenient(z.object({ used: numeric, total: numeric })),
+  rootfs: lenient(z.object({ avail: numeric, total: numeric })),
   cpuinfo: lenient(z.object({ model: maybe(text), flags: lenient(text) })),
   kversion: lenient(text),
 });

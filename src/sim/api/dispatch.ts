@@ -35,6 +35,13 @@ export class Dispatcher {
     }
   }
 
+  /** Checks an upload's login and privilege, which need only its path. */
+  admit({ method, path }: SimRequest, headers: IncomingHttpHeaders): void {
+    const caller = new Caller(this.cluster.access, this.authenticate(method, headers));
+    const match = this.routes.find(({ route, pattern }) => route.method === method && pattern.test(path));
+    if (match) this.authorize(match.route, caller, { ...match.pattern.exec(path)?.groups });
+  }
+
   private handle(request: SimRequest, headers: IncomingHttpHeaders): unknown {
     const { cluster } = this;
     const { method, path, host = ENTRY_NODE } = request;
@@ -57,7 +64,7 @@ export class Dispatcher {
     const node = values.node ?? host;
     if (method !== 'GET' && !WITHOUT_QUORUM.test(path) && cluster.partition.isInMinority(node))
       fail('cluster not ready - no quorum?');
-    return route.handle({ cluster, caller, params, node, host, vmid: Number(values.vmid ?? 0) });
+    return route.handle({ cluster, caller, params, node, host, vmid: Number(values.vmid ?? 0), file: request.file });
   }
 
   private authenticate(method: string, headers: IncomingHttpHeaders): string {

@@ -1,3 +1,4 @@
+import type { ReceivedFile } from '../http/multipart.ts';
 import type { Caller } from '../model/access.ts';
 import type { Cluster } from '../model/cluster.ts';
 import type { Version } from '../model/roles.ts';
@@ -25,6 +26,8 @@ export interface Call<P = unknown> {
   host: string;
   /** The path's `{vmid}`, or 0. */
   vmid: number;
+  /** The file of an upload. */
+  file?: ReceivedFile;
 }
 
 interface Definition<P extends Params> {

@@ -169,6 +169,7 @@ const SUMMARIES: Record<string, string> = {
   'DELETE /nodes/{node}/storage/{storage}/content/{volume}': 'Erase a volume from a storage.',
   'GET /nodes/{node}/storage/{storage}/import-metadata': 'Show the settings and disks of an OVA or an ESXi guest.',
   'POST /nodes/{node}/storage/{storage}/oci-registry-pull': 'Fetch an OCI image from a registry.',
+  'POST /nodes/{node}/storage/{storage}/upload': 'Store an ISO, template or disk image that the request carries.',
   'POST /nodes/{node}/storage/{storage}/download-url': 'Fetch an ISO, template or disk image from a URL.',
   'GET /nodes/{node}/qemu': 'List the VMs of a node.',
   'POST /nodes/{node}/qemu': 'Make a new VM, or restore one from a backup.',

@@ -38,6 +38,8 @@ export interface SimTimings {
   /** To back up or restore one guest. */
   backup: number;
   download: number;
+  /** To copy an upload from `/var/tmp` to its storage. */
+  uploadCopy: number;
   /** From `vncproxy` until a serial display's terminal has connected to the port. */
   terminal: number;
 }
@@ -60,6 +62,7 @@ export const defaultTimings: Readonly<SimTimings> = {
   cephRecovery: 0,
   backup: 4000,
   download: 3000,
+  uploadCopy: 500,
   terminal: 1500,
 };
 

@@ -1,10 +1,13 @@
 import type { RawParams } from '../common/decode.ts';
+import type { ReceivedFile } from './multipart.ts';
 
 export interface SimRequest {
   method: string;
   /** Decoded, without `/api2/json` or the query. */
   path: string;
   params: RawParams;
+  /** The file of an upload. */
+  file?: ReceivedFile;
   /** The node that received the request, if it came through `addHost`. */
   host?: string;
   principal?: string;

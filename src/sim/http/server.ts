@@ -9,6 +9,7 @@ import { attachConsole } from '../console/websocket.ts';
 import { ConsoleGrant } from '../model/console-grant.ts';
 import type { Certificates } from './certificate.ts';
 import { type FaultEffect, Faults, type SimRequest } from './faults.ts';
+import { type SimUploadFault, UploadForm } from './multipart.ts';
 import { errorReply, type Reply, send, successReply, withoutReason } from './reply.ts';
 
 const API_ROOT = /^\/api2\/json(?=\/|$)/;
@@ -30,6 +31,8 @@ export interface Backend {
   travel(): Promise<void>;
   /** The API viewer's script, unless the node lacks its documentation. */
   schemaScript(): string | undefined;
+  /** Throws unless the login may upload there. Proxmox checks this before it reads the body. */
+  admit(request: SimRequest, headers: IncomingMessage['headers']): void;
   /** May wait only on the simulated clock, because `held` relies on that. */
   answer(request: SimRequest, headers: IncomingMessage['headers']): Promise<object>;
 }
@@ -38,6 +41,8 @@ export interface Backend {
 export class ApiServer {
   readonly requests: SimRequest[] = [];
   readonly faults = new Faults();
+  /** Each applies to one upload. */
+  readonly uploadFaults: SimUploadFault[] = [];
   connections = 0;
   peakInFlight = 0;
   schemaDownloads = 0;
@@ -123,18 +128,53 @@ export class ApiServer {
       incoming.socket.destroy();
       return;
     }
+    response.on('close', () => this.unanswered.delete(response));
+    if (isUpload(incoming)) return this.receiveUpload(incoming, response);
     const chunks: Buffer[] = [];
     let size = 0;
     incoming.on('data', (chunk: Buffer) => {
       size += chunk.length;
       if (size <= MAX_BODY_BYTES) chunks.push(chunk);
     });
-    incoming.on('end', () => void this.serve(incoming, response, Buffer.concat(chunks).toString()));
-    response.on('close', () => this.unanswered.delete(response));
+    incoming.on('end', () => {
+      const parsed = parseRequest(incoming, Buffer.concat(chunks).toString(), this.backend.now());
+      void this.serve(incoming, response, parsed);
+    });
   }
 
-  private async serve(incoming: IncomingMessage, response: ServerResponse, body: string): Promise<void> {
-    const { request, refusal } = parseRequest(incoming, body, this.backend.now());
+  /** An upload that never ends is not among the `requests`, since Proxmox does nothing with it. */
+  private receiveUpload(incoming: IncomingMessage, response: ServerResponse): void {
+    const { request, refusal } = parseRequest(incoming, '', this.backend.now());
+    const form = new UploadForm(incoming.headers['content-type'] ?? '', request.params);
+    try {
+      if (!refusal) this.backend.admit(request, incoming.headers);
+    } catch (error) {
+      return void this.serve(incoming, response, { request, refusal: { ...errorReply(error), body: '', json: false } });
+    }
+    if (refusal) return void this.serve(incoming, response, { request, refusal });
+    let fault = this.uploadFaults.shift();
+    let lastAt = this.backend.now();
+    incoming.on('data', (chunk: Buffer) => {
+      const due = form.received + chunk.length > (fault?.afterBytes ?? 0) ? fault : undefined;
+      if (due) fault = undefined;
+      due?.before?.();
+      if (due?.effect === 'cut' || this.backend.now() - lastAt >= IDLE_MS) return void incoming.destroy();
+      lastAt = this.backend.now();
+      form.corrupts ||= due?.effect === 'corrupt';
+      form.take(chunk);
+    });
+    incoming.on('end', () => {
+      const file = form.finish();
+      const malformed = file ? undefined : errorReply(new PveError('Bad Request', 400, { body: 'empty' }));
+      void this.serve(incoming, response, { request: { ...request, params: form.params, file }, refusal: malformed });
+    });
+  }
+
+  private async serve(
+    incoming: IncomingMessage,
+    response: ServerResponse,
+    { request, refusal }: Parsed,
+  ): Promise<void> {
     if (request.method === 'GET' && incoming.url?.split('?')[0] === SCHEMA_PATH)
       return this.serveSchema(incoming, response);
     this.record(request, incoming);
@@ -216,7 +256,16 @@ function injectedReply(status: number, reason: string): Reply {
   return errorReply(new PveError(reason, status, status === 401 || status > 501 ? { body: 'empty' } : {}));
 }
 
-function parseRequest(incoming: IncomingMessage, body: string, at: number): { request: SimRequest; refusal?: Reply } {
+interface Parsed {
+  request: SimRequest;
+  refusal?: Reply;
+}
+
+function isUpload({ method, headers }: IncomingMessage): boolean {
+  return method === 'POST' && !!headers['content-type']?.startsWith('multipart/form-data');
+}
+
+function parseRequest(incoming: IncomingMessage, body: string, at: number): Parsed {
   const { method = 'GET', url = '/', headers } = incoming;
   const [rawPath = '', ...query] = url.split('?');
   const path = decodePath(rawPath);
@@ -227,7 +276,7 @@ function parseRequest(incoming: IncomingMessage, body: string, at: number): { re
     if (!METHODS.includes(method)) throw new PveError(`method '${method}' not available`, 501, { body: 'empty' });
     if (headers['transfer-encoding']) refuse(`${headers['transfer-encoding']} transfer encoding not supported`);
     if (length > 0 && !takesBody) refuse(`Unexpected content for method '${method}'`);
-    if (length > MAX_BODY_BYTES) refuse('for data too large');
+    if (length > MAX_BODY_BYTES && !isUpload(incoming)) refuse('for data too large');
     if (!API_ROOT.test(path)) throw new PveError(`no such file '${path}'`, 500, { body: 'text' });
     if (takesBody) request.params = { ...decodeBody(body, headers['content-type']), ...request.params };
     return { request };

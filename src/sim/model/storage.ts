@@ -45,6 +45,8 @@ export interface SimFile {
   foreign?: ForeignGuest | null;
   /** Set if a container template is an OCI image. */
   oci?: OciImage;
+  /** The whole of an uploaded file of up to 2 MiB. */
+  bytes?: Buffer;
   /** What a backup restores. */
   saved?: { config: GuestConfig; system: GuestSystem };
 }

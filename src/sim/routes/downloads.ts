@@ -9,12 +9,26 @@ import { checkActive, checkRoom, holdsFiles, pathOf, type SimStorage } from '../
 
 const PROGRESS_STEPS = 4;
 const DEFAULT_BYTES = 384 * MIB;
-const mayStore = { path: '/storage/{storage}', anyOf: ['Datastore.AllocateTemplate'] };
+export const mayStore = { path: '/storage/{storage}', anyOf: ['Datastore.AllocateTemplate'] };
 const EXTENSIONS = {
   iso: /.\.(iso|img)$/i,
   vztmpl: /.\.tar(\.(gz|xz|zst|bz2))?$/i,
   import: /.\.(ova|qcow2|raw|vmdk)$/,
 };
+
+export const checksumParams = {
+  checksum: text({ requires: 'checksum-algorithm' }),
+  'checksum-algorithm': { ...oneOf('md5', 'sha1', 'sha224', 'sha256', 'sha384', 'sha512'), requires: 'checksum' },
+};
+
+/** The name under which a file is stored. */
+export function checkedFilename(content: keyof typeof EXTENSIONS, given: string): string {
+  const filename = given.replace(/^.*[/\\]/, '').replace(/[^\w.-]/g, '_');
+  if (EXTENSIONS[content].test(filename)) return filename;
+  return rejectParams({
+    filename: content === 'import' ? 'invalid filename or wrong extension' : 'wrong file extension',
+  });
+}
 
 const APPLIANCES = [
   ['debian-12-standard', '12.7-1', 'zst', 'Debian 12 Bookworm (standard)'],
@@ -91,8 +105,7 @@ const fromUrl = route({
     url: required(text({ pattern: 'https?://.*' })),
     content: required(oneOf('iso', 'vztmpl', 'import')),
     filename: required(text({ maxLength: 255 })),
-    checksum: text({ requires: 'checksum-algorithm' }),
-    'checksum-algorithm': { ...oneOf('md5', 'sha1', 'sha224', 'sha256', 'sha384', 'sha512'), requires: 'checksum' },
+    ...checksumParams,
     compression: text(),
     'verify-certificates': flag(),
   },
@@ -106,10 +119,7 @@ const fromUrl = route({
     if (!holdsFiles(storage)) fail(`can't upload to storage type '${storage.type}', not a file based storage!`);
     if (!storage.content.includes(content))
       fail(`storage '${storage.id}' is not configured for content-type '${content}'`);
-    const filename = params.filename.replace(/^.*[/\\]/, '').replace(/[^\w.-]/g, '_');
-    if (!EXTENSIONS[content].test(filename)) {
-      rejectParams({ filename: content === 'import' ? 'invalid filename or wrong extension' : 'wrong file extension' });
-    }
+    const filename = checkedFilename(content, params.filename);
     if (params.compression && content !== 'iso') {
       const run = () => fail(`decompression not supported for ${content}`);
       return cluster.tasks.start({ node, type: 'download', id: filename, user: caller.id, run }).upid;

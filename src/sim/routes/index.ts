@@ -32,6 +32,7 @@ import { roleRoutes } from './roles.ts';
 import { snapshotRoutes } from './snapshots.ts';
 import { storageRoutes } from './storage.ts';
 import { taskRoutes } from './tasks.ts';
+import { uploadRoutes } from './upload.ts';
 import { userRoutes } from './users.ts';
 import { volumeRoutes } from './volumes.ts';
 
@@ -63,6 +64,7 @@ export const routes: readonly Route[] = [
   ...createRoutes,
   ...backupRoutes,
   ...downloadRoutes,
+  ...uploadRoutes,
   ...importRoutes,
   ...agentFileRoutes,
   ...nodeStatusRoutes,

@@ -85,7 +85,7 @@ const read = route({
     const { name, format, size, virtualSize = size, notes } = volume;
     return {
       path: pathOf(storage, name),
-      format,
+      format: format === 'iso' ? 'raw' : format,
       size: virtualSize,
       used: size,
       notes,
