@@ -103,6 +103,11 @@ describe('an OVA', () => {
     expect(said.includes('UEFI boot entries')).toBe(Boolean(efi));
   });
 
+  test('an unsigned system on IDE gets no Secure Boot', async () => {
+    const { create } = await withOva({ efi: true }, { disks: [{ key: 'ide1', file: 'a.vmdk' }] });
+    expect((await create()).config).toMatchObject({ boot: 'order=ide1', efidisk0: expect.stringContaining('keys=0') });
+  });
+
   test('Windows keeps all of more disks than SATA takes', async () => {
     const { create } = await withOva({ os: WINDOWS_2019, mebibytes: Array(7).fill(1024) });
     const { config, said } = await create();

@@ -11,7 +11,11 @@ export function firmwareDisksOf(
   fallbackStorage: string,
 ): Map<string, string> {
   const isWin11 = settings.get('ostype') === 'win11';
-  const boot = settings.get('scsi0') ?? settings.get('sata0') ?? '';
+  const isDisk = (key: string): boolean =>
+    settings.has(key) &&
+    /^(ide|sata|scsi|virtio)/.test(key) &&
+    parseDisk(key, settings.get(key) ?? '')?.role === 'data';
+  const boot = settings.get(['scsi0', 'sata0', ...settings.keys()].find(isDisk) ?? '') ?? '';
   const storage = parseDisk('scsi0', boot)?.storage ?? fallbackStorage;
   // With the keys enrolled only signed systems boot, which Windows always is and other images often are not.
   const enrols = !parseProperties(boot).has('import-from') || /^win1\d$/.test(settings.get('ostype') ?? '');

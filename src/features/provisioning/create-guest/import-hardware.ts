@@ -77,7 +77,6 @@ export function importedHardware(
   // A guest that ran on VMware's paravirtual controller has that driver at boot, and perhaps no other.
   const scsihw = usesScsi && had === 'pvscsi' ? had : 'virtio-scsi-single';
   const link = `bridge=${bridge},firewall=1${vlan ? `,tag=${vlan}` : ''}`;
-  const efi = `${storage}:1,efitype=4m,pre-enrolled-keys=${/^win1\d$/.test(ostype) ? 1 : 0}`;
   const defaults: GivenConfig = {
     cores: 2,
     cpu: 'x86-64-v2-AES',
@@ -91,7 +90,6 @@ export function importedHardware(
     ...Object.fromEntries(source.cdDrives.map((key) => [key, 'none,media=cdrom'])),
     ...Object.fromEntries(disks.map(({ slot, volid }) => [slot, `${storage}:0,import-from=${volid},discard=on`])),
     ...Object.fromEntries(source.nics.map(({ key, model, mac }) => [key, `${model}${mac ? `=${mac}` : ''},${link}`])),
-    ...(String(config.bios ?? settings.bios).toLowerCase() === 'ovmf' && { efidisk0: efi }),
   };
   return { defaults, disks };
 }
