@@ -219,6 +219,7 @@ test.each([
   'tasks',
   'pools',
   'networks',
+  'devices',
   'updates',
   'ha',
   'replication',
