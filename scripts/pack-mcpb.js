@@ -18,7 +18,7 @@ const fields = packages[0].environmentVariables.map((variable) => {
     variable: variable.name,
     key: variable.name.replace('PVE_', '').toLowerCase(),
     field: {
-      type: FIELD_TYPES[variable.format] ?? 'string',
+      type: variable.name.endsWith('_DIR') ? 'directory' : (FIELD_TYPES[variable.format] ?? 'string'),
       title: heading,
       description: help[0].toUpperCase() + help.slice(1),
       required: false,

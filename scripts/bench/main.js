@@ -8,6 +8,7 @@ import { measureSearch } from './measures/search.js';
 import { measureSharing } from './measures/sharing.js';
 import { measureStartUp } from './measures/start-up.js';
 import { measureTokens } from './measures/tokens.js';
+import { measureUpload } from './measures/upload.js';
 import { parsePeer } from './peer.js';
 import { misses, tableOf } from './report.js';
 import { LATENCY_MS, Workbench } from './workbench.js';
@@ -21,6 +22,7 @@ const MEASURES = {
   balance: measureBalance,
   sharing: measureSharing,
   search: measureSearch,
+  upload: measureUpload,
 };
 
 const HELP = `npm run bench -- [--only NAME,…] [--rounds N] [--peer 'NAME: COMMAND LINE']…

@@ -37,8 +37,8 @@ export class Server {
   }
 
   /** The result's fields, and its `text`. Any other status throws, so that a failure is never timed. */
-  async call(name, args = {}, status = 'done') {
-    const { content, structuredContent } = await this.#request('tools/call', { name, arguments: args });
+  async call(name, args = {}, status = 'done', patienceMs = PATIENCE_MS) {
+    const { content, structuredContent } = await this.#request('tools/call', { name, arguments: args }, patienceMs);
     const text = content.map((part) => part.text).join('\n');
     if (structuredContent?.status !== status) throw new Error(`${name} gave: ${text}`);
     return { ...structuredContent, text };
@@ -67,9 +67,9 @@ export class Server {
     this.#process.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`);
   }
 
-  async #request(method, params) {
+  async #request(method, params, patienceMs = PATIENCE_MS) {
     const id = ++this.#lastId;
-    const hang = setTimeout(() => this.stop(), PATIENCE_MS);
+    const hang = setTimeout(() => this.stop(), patienceMs);
     const { result, error } = await new Promise((answer) => {
       this.#waiting.set(id, answer);
       this.#send({ id, method, params });

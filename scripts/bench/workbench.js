@@ -56,6 +56,7 @@ export class Workbench {
         PVE_ALLOW_WRITES: 'true',
         // For the full list of tools. No measure logs in anywhere.
         PVE_SSH_ENABLED: 'true',
+        PVE_UPLOAD_DIR: this.#folder,
         ...env,
       },
     };

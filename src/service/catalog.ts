@@ -17,6 +17,7 @@ import { migrateTool } from '../features/guests/migrate/tool.ts';
 import { powerTool } from '../features/guests/power/tool.ts';
 import { snapshotTool } from '../features/guests/snapshot/tool.ts';
 import { downloadTool } from '../features/images/download/tool.ts';
+import { uploadTool } from '../features/images/upload/tool.ts';
 import { diagnoseTool } from '../features/inspect/diagnose/tool.ts';
 import { guestTool } from '../features/inspect/guest/tool.ts';
 import { listTool } from '../features/inspect/list/tool.ts';
@@ -62,6 +63,7 @@ export const TOOLS: readonly Tool[] = [
   firewallTool,
   destroyTool,
   downloadTool,
+  uploadTool,
   agentExecTool,
   guestFileTool,
   nodeSshTool,

@@ -1,5 +1,5 @@
 import { type Narrowing, narrow, type Policy } from '../core/policy.ts';
-import type { ClusterSettings } from '../core/settings/index.ts';
+import type { ClusterSettings, Uploads } from '../core/settings/index.ts';
 import { objectionTo } from '../guard/objection.ts';
 import { ENTRIES } from './entries.ts';
 import type { ToolEntry } from './entry.ts';
@@ -13,7 +13,11 @@ export class ClusterAccess {
   readonly #hasSsh: boolean;
   readonly #choices: { setting: string; names: Set<string> }[];
 
-  constructor(settings: ClusterSettings, narrowing: Narrowing) {
+  constructor(
+    settings: ClusterSettings,
+    narrowing: Narrowing,
+    readonly uploads?: Uploads,
+  ) {
     this.name = settings.name;
     this.policy = narrow(settings.policy, narrowing);
     this.ignore = settings.ignore;
@@ -22,10 +26,13 @@ export class ClusterAccess {
   }
 
   /** Why this form of a tool is not offered, if it is not. */
-  objection({ name, effects, overSsh }: ToolEntry): string | undefined {
+  objection({ name, effects, overSsh, readsFiles }: ToolEntry): string | undefined {
     const excluding = this.#choices.find(({ names }) => !names.has(name));
     return (
       objectionTo(effects, this.policy, overSsh && !this.#hasSsh) ??
+      (readsFiles && !this.uploads
+        ? 'it has no folder to read. Its administrator can set PVE_UPLOAD_DIR.'
+        : undefined) ??
       (excluding && `${excluding.setting} leaves it out.`)
     );
   }

@@ -74,6 +74,7 @@ export class Connections {
         return (shared.jobs ??= create({ ...common, heartbeat: this.#heartbeat, guard }));
       },
       changingTool: async (name) => ENTRIES.findLast((tool) => tool.name === name)?.load(),
+      uploads: access.uploads,
       ignore: access.ignore,
       offers: (name) => access.offers(name),
     };

@@ -3,7 +3,7 @@ import { advertisedInput, advertisedOutput, type ObjectSchema } from './json-sch
 
 /** What is needed to offer and list a tool. Everything but `load` is plain data, which the build precomputes. */
 export interface ToolEntry
-  extends Pick<Tool, 'name' | 'title' | 'description' | 'effects' | 'overSsh' | 'consequences'> {
+  extends Pick<Tool, 'name' | 'title' | 'description' | 'effects' | 'overSsh' | 'readsFiles' | 'consequences'> {
   inputSchema: ObjectSchema;
   outputSchema: ObjectSchema;
   /** Present if a call may omit `cluster` on a server with several: what omitting it means, and the result's schema. */
@@ -14,7 +14,7 @@ export interface ToolEntry
 const IF_RUNNING = 'If `running`, use pve_wait.';
 
 export function entryOf(tool: Tool): ToolEntry {
-  const { name, title, description, effects, overSsh, consequences, view, everywhere } = tool;
+  const { name, title, description, effects, overSsh, readsFiles, consequences, view, everywhere } = tool;
   const returns = [tool.returns ?? [], tool.operation ? IF_RUNNING : []].flat().join(' ');
   return {
     name,
@@ -22,6 +22,7 @@ export function entryOf(tool: Tool): ToolEntry {
     description,
     effects,
     overSsh,
+    readsFiles,
     consequences,
     inputSchema: advertisedInput(tool.input),
     outputSchema: advertisedOutput(view.fields, returns),

@@ -49,7 +49,7 @@ export class Service {
     if (known) return known;
     const clusters = this.settings.clusters
       .filter(({ name }) => caller?.clusters?.includes(name) ?? true)
-      .map((cluster) => new ClusterAccess(cluster, caller?.policy ?? {}));
+      .map((cluster) => new ClusterAccess(cluster, caller?.policy ?? {}, this.settings.uploads));
     const usable = offer((tool) => clusters.some((cluster) => !cluster.objection(tool)));
     const several = this.settings.clusters.length > 1;
     const names = clusters.map(({ name }) => name);

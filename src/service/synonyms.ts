@@ -10,6 +10,7 @@ const SYNONYMS: Record<string, readonly string[]> = {
   from: ['template', 'source', 'image', 'vmid'],
   handle: ['upid', 'change'],
   change: ['change_id', 'handle'],
+  file: ['path'],
   set: ['config'],
   snapname: ['snapshot'],
   backup: ['volid', 'archive'],

@@ -16,10 +16,10 @@ interface Changing<Shape extends z.ZodRawShape, Work> extends Description, Decla
   parameters: Shape;
   redact?: Tool['redact'];
   reverser?: Tool['reverser'];
-  /** A function, if the operation must look other tools up. */
+  /** A function, if the operation must look other tools up or read local files. */
   operation:
     | Operation<NoInfer<Input<Shape>>, Work, object>
-    | ((tools: Pick<Call, 'changingTool'>) => Operation<NoInfer<Input<Shape>>, Work, object>);
+    | ((tools: Pick<Call, 'changingTool' | 'uploads'>) => Operation<NoInfer<Input<Shape>>, Work, object>);
   /** Answers a call that turns out only to read, for which no job is needed. */
   readInstead?(input: Input<Shape>, call: Call): Promise<object> | undefined;
 }

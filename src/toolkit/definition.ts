@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
 import { respellNames } from '../cluster/names.ts';
 import type { Ignored } from '../core/settings/ignore.ts';
+import type { Uploads } from '../core/settings/index.ts';
 import type { Person } from '../guard/confirmation.ts';
 import { redactFields } from '../guard/redaction.ts';
 import type { Jobs, JobsSetting } from '../jobs/jobs.ts';
@@ -23,6 +24,7 @@ export interface Call extends Context {
   readonly forDisplay?: boolean;
   /** The form of the named tool that makes changes, as opposed to its read-only form. */
   changingTool(name: string): Promise<Tool | undefined>;
+  readonly uploads?: Uploads;
   offers(name: string): boolean;
   /** The findings that the administrator has accepted on this cluster. */
   readonly ignore: readonly Ignored[];
@@ -45,6 +47,8 @@ export interface Description {
   needs?: string;
   /** The tool is offered only when node SSH is enabled. */
   overSsh?: boolean;
+  /** The tool is offered only when local files may be read. */
+  readsFiles?: boolean;
   /** The tool returns the outcome of a change, so its text begins with the status as a change's does. */
   givesOutcome?: boolean;
   view: View;

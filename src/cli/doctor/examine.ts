@@ -20,6 +20,7 @@ import { examineHost } from './hosts.ts';
 import { examineIgnore } from './ignore.ts';
 import { examinePolicy } from './policy.ts';
 import { examineHidden, judgeTools, type ToolVerdict, toolReport } from './tools.ts';
+import { examineUploads } from './uploads.ts';
 
 export interface ClusterReport {
   name: string;
@@ -175,6 +176,7 @@ export async function examine(env: Environment, clock: Clock, only?: string): Pr
       verdict.ok(`${plural(names.length, 'cluster')}: ${names.join(', ')}`),
       ...settings.warnings.map((warning) => verdict.warning('the server will warn at its start', warning)),
       state,
+      ...examineUploads(settings),
     ],
     clusters,
   };

@@ -2,6 +2,7 @@ export interface Finding {
   check:
     | 'settings'
     | 'state'
+    | 'uploads'
     | 'reach'
     | 'tls'
     | 'login'

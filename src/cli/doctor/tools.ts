@@ -101,9 +101,10 @@ function byUses(uses: Privileges, granted: Permissions, cluster: ClusterSettings
 
 /** `rights` is what the privileges would allow. */
 function bySettings(
-  { effects, overSsh }: Tool,
+  { effects, overSsh, readsFiles }: Tool,
   { name, policy, ssh, connection }: ClusterSettings,
   rights: Verdict,
+  { uploads }: Settings,
 ): Verdict {
   const off = (detail: string, fix: string): Verdict => ({ status: 'off', detail, fix });
   if (!policy.allowWrites && effects.some((effect) => effect !== 'read')) {
@@ -114,6 +115,8 @@ function bySettings(
   }
   const sshSetting = name === DEFAULT_CLUSTER ? 'PVE_SSH_ENABLED=true' : `ssh_enabled=true in [clusters.${name}]`;
   if (overSsh && !ssh) return off('node SSH is off', `Set ${sshSetting}.`);
+  if (readsFiles && !uploads)
+    return off('no upload folder is set', 'Set PVE_UPLOAD_DIR. The shell command needs none.');
   return off('the policy leaves it out', 'See the settings deny, scope, protect and tools.');
 }
 
@@ -125,7 +128,7 @@ export async function toolReport(settings: Settings, cluster: ClusterSettings, a
   const [granted, { version }] = await Promise.all([getPermissions(api), readVersion(api)]);
   return [...new Map(TOOLS.map((tool) => [tool.name, tool]))].map(([name, tool]) => {
     const rights = byUses(tool.privileges, granted, cluster, version);
-    return { name, ...(offered.includes(name) ? rights : bySettings(tool, cluster, rights)) };
+    return { name, ...(offered.includes(name) ? rights : bySettings(tool, cluster, rights, settings)) };
   });
 }
 

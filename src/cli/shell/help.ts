@@ -33,6 +33,7 @@ const IN_A_SHELL: Record<string, string> = {
     'The columns to show, as in name,state. If all are config keys or addresses, they are added to the usual ones.',
   'list limit': 'Rows (all)',
   'agent-exec command': "A program and its arguments, not expanded; for a shell line, sh -c '…'",
+  'upload file': 'Any path on this computer; PVE_UPLOAD_DIR limits only assistants',
   content: 'To write, up to 16 MiB; by default stdin',
 };
 

@@ -1,9 +1,13 @@
 import { constants } from 'node:os';
+import { resolve } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
+import { readSeconds } from '../../core/amounts.ts';
 import { Failure } from '../../core/errors.ts';
 import type { Settings } from '../../core/settings/index.ts';
+import { expandHome } from '../../core/settings/source.ts';
 import { StateFolder } from '../../core/state-folder.ts';
 import { quote } from '../../core/text.ts';
+import { isStillSending } from '../../features/images/upload/index.ts';
 import { declined, type Person } from '../../guard/confirmation.ts';
 import { withWarnings } from '../../jobs/operation.ts';
 import { JobRecord } from '../../jobs/record.ts';
@@ -21,6 +25,12 @@ const MAX_WAIT_SECONDS = 3600;
 
 type Arguments = Record<string, unknown>;
 
+/** The same relative path in another folder must not count as the same call. */
+function withAbsoluteFile(args: Arguments): Arguments {
+  const { file } = args;
+  return typeof file === 'string' && !file.includes('://') ? { ...args, file: resolve(expandHome(file)) } : args;
+}
+
 /** The calls of one command line, which take the same pipeline as an assistant's. */
 export class Session {
   readonly bar = new ProgressBar();
@@ -36,7 +46,7 @@ export class Session {
     private readonly settings: Settings,
     private readonly yes: boolean,
   ) {
-    this.#service = new Service(settings, { echo: () => {} });
+    this.#service = new Service({ ...settings, uploads: 'anywhere' }, { echo: () => {} });
     // The shell is the same caller as stdio, so that users can follow or undo what their assistant started.
     this.#dispatcher = this.#service.dispatcher();
     // The handler runs only once, so that a second signal ends the process immediately.
@@ -44,7 +54,8 @@ export class Session {
   }
 
   /** Asks for confirmation if the change needs it, and waits for the change to finish unless `timeout` is given. */
-  async call(name: string, args: Arguments): Promise<Reply> {
+  async call(name: string, typed: Arguments): Promise<Reply> {
+    const args = name === 'pve_upload' ? withAbsoluteFile(typed) : typed;
     // --yes confirms as a model does, with the confirm value, so PVE_CONFIRM=human refuses it.
     const person = this.yes || args.confirm !== undefined ? undefined : { ask: (text: string) => this.#ask(text) };
     try {
@@ -55,9 +66,13 @@ export class Session {
         if (answer === 'no') return failureReply(declined(), (text) => text);
         if (answer === 'yes') reply = await this.#once(name, { ...args, confirm: reply.result.confirm });
       }
-      while (reply.result?.status === 'running' && args.timeout === undefined && !this.stoppedWith) {
+      while (reply.result?.status === 'running' && this.#mustWait(args, reply.result.handle) && !this.stoppedWith) {
         const { handle, warnings = [] } = reply.result;
-        const next = await this.#once('pve_wait', { handle, cluster: args.cluster });
+        const next = await this.#once('pve_wait', {
+          handle,
+          cluster: args.cluster,
+          ...(args.timeout !== undefined && { timeout: 1 }),
+        });
         reply = { ...next, result: next.result && withWarnings(next.result, warnings) };
       }
       return reply;
@@ -74,6 +89,13 @@ export class Session {
   close(): Promise<void> {
     this.#closed ??= this.#service.close();
     return this.#closed;
+  }
+
+  /** A timeout of 0 waits until the work goes on without us, which an upload does only once it is sent. */
+  #mustWait({ timeout }: Arguments, handle: unknown): boolean {
+    if (timeout === undefined) return true;
+    const record = readSeconds(String(timeout)) === 0 ? this.record(String(handle)) : undefined;
+    return record !== undefined && isStillSending(record);
   }
 
   #once(name: string, args: Arguments, person?: Person): Promise<Reply> {

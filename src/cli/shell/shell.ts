@@ -3,6 +3,7 @@ import { readSeconds } from '../../core/amounts.ts';
 import { Failure, messageOf } from '../../core/errors.ts';
 import { readSettings, type Settings, SettingsError } from '../../core/settings/index.ts';
 import { sentOverSsh } from '../../features/commands/agent-exec/index.ts';
+import { isStillSending } from '../../features/images/upload/index.ts';
 import type { Reply } from '../../service/reply.ts';
 import type { EstateName } from '../../sim/index.ts';
 import { KeptDemo } from '../common/kept-demo.ts';
@@ -67,6 +68,8 @@ async function showReply(
     else showUnfinished(result, args.cluster, status === 'running' || session.stoppedWith !== undefined);
     const own = command.tool.operation && typeof result.handle === 'string' ? session.record(result.handle) : undefined;
     if (own && sentOverSsh(own)) warn('a command that is under way over SSH may go on, but its result is lost.');
+    if (own && isStillSending(own))
+      warn('the transfer ends with this command, so the file is not stored. Repeat the command to send it anew.');
     const onlyStarts = status === 'running' && command.tool.operation && readSeconds(String(args.timeout)) === 0;
     code = session.stoppedWith ?? (onlyStarts ? 0 : runsProgram ? OWN_FAILURE_CODE : code);
   } else if (runsProgram && status !== 'planned') {

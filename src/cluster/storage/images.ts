@@ -9,6 +9,17 @@ export const imageContent = z.enum(['iso', 'import', 'vztmpl']);
 
 export type ImageContent = z.infer<typeof imageContent>;
 
+const CONTENTS: [RegExp, ImageContent][] = [
+  [/.\.iso$/i, 'iso'],
+  [/.\.tar(\.(gz|xz|zst|bz2))?$/i, 'vztmpl'],
+  [/.\.(qcow2|raw|vmdk|ova)$/, 'import'],
+];
+
+/** The content type that a file's extension stands for. */
+export function contentOfName(filename: string): ImageContent | undefined {
+  return CONTENTS.find(([extension]) => extension.test(filename))?.[1];
+}
+
 /** Where a node keeps images of one kind. */
 export interface ImageStorage {
   node: string;

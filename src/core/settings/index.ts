@@ -31,6 +31,9 @@ export interface ClusterSettings {
   ssh?: SshSettings;
 }
 
+/** Which local files may be uploaded. Only the shell may read `anywhere`. */
+export type Uploads = { folder: string } | 'anywhere';
+
 export interface Settings {
   /** There is at least one cluster. */
   clusters: ClusterSettings[];
@@ -38,6 +41,7 @@ export interface Settings {
   http: HttpSettings;
   results: ResultForm;
   stateDir: string;
+  uploads?: Uploads;
   /** Warnings to show the administrator at start-up. */
   warnings: string[];
 }
@@ -92,6 +96,7 @@ export function readSettings(env: Environment): Settings {
   warnings.push(...file.warnings);
   const clusters = readClusters(env, file, warnings);
   const top = environment.over(file.top);
+  const folder = top.path('upload_dir');
   return {
     clusters,
     callers: readCallers(
@@ -101,6 +106,7 @@ export function readSettings(env: Environment): Settings {
     http: readHttp(top),
     results: readResultForm(top) ?? 'both',
     stateDir: top.path('state_dir') ?? platformStateDir(env),
+    uploads: folder === undefined ? undefined : { folder },
     warnings,
   };
 }

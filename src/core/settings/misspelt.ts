@@ -16,6 +16,7 @@ const KEYWORDS: [RegExp, string][] = [
   [/protect/, 'protect'],
   [/confirm/, 'confirm'],
   [/tool/, 'tools'],
+  [/upload/, 'upload_dir'],
   [/ignor/, 'ignore'],
   [/^(mcp_)?config/, 'config'],
   [/^(enable|disable|allow|no)?_?ssh_?(enabled?|disabled?)?$/, 'ssh_enabled'],

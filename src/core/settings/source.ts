@@ -47,7 +47,7 @@ export class Source<Key extends string = string> {
   }
 
   path(key: Key): string | undefined {
-    return this.read(key, (text) => resolve(this.place.folderOf(key), text.replace(/^~(?=$|[/\\])/, homedir())));
+    return this.read(key, (text) => resolve(this.place.folderOf(key), expandHome(text)));
   }
 
   /** The value is not echoed: it could be a key pasted in place of its path. */
@@ -97,6 +97,10 @@ export function environmentSource(env: Environment): Source {
   const nameOf = (key: string): string => `PVE_${key.toUpperCase()}`;
   const textOf = (key: string): string | undefined => env[nameOf(key)]?.replace(BLANK_FIELD, '');
   return new Source({ nameOf, textOf, folderOf: () => '.' });
+}
+
+export function expandHome(path: string): string {
+  return path.replace(/^~(?=$|[/\\])/, () => homedir());
 }
 
 /** Removes the spaces, invisible characters and quotes that come with a pasted value. */

@@ -3,18 +3,16 @@ import type { Context } from '../../../cluster/context.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { holdsAll, requirePrivileges } from '../../../cluster/permissions.ts';
 import { onlineNodes } from '../../../cluster/placement/nodes.ts';
-import { rankStorages } from '../../../cluster/storage/choice.ts';
-import { type ImageStorage, imageContent, readImageStorages } from '../../../cluster/storage/images.ts';
+import { chooseImageStorage, holds } from '../../../cluster/storage/image-choice.ts';
+import { imageContent } from '../../../cluster/storage/images.ts';
 import { hasAccessNetwork, readVersion } from '../../../cluster/version.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { joinFirst } from '../../../core/text.ts';
 import type { Operation, Plan } from '../../../jobs/operation.ts';
 import { write } from '../../../jobs/write.ts';
 import { downloadApplianceRequest, downloadUrlRequest } from '../../../pve/api/images.ts';
 import { pullOciImageRequest } from '../../../pve/api/imports.ts';
 import { type ContentRow, getStorageContent } from '../../../pve/api/storage-content.ts';
 import { hasReason } from '../../../pve/errors.ts';
-import { AUDIT } from '../../../pve/privileges.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { findAppliance } from './appliance.ts';
 import { acceptExisting, explainPull, nodesThatPull, type Pull, pullOf } from './oci.ts';
@@ -69,41 +67,6 @@ function requestOf(work: DownloadWork, { url, checksum }: DownloadInput): ApiReq
     compression,
     ...(checksum && parseChecksum(checksum)),
   });
-}
-
-function holds({ storage: { storage }, images }: ImageStorage, file: StoredFile): boolean {
-  return images.some(({ volid }) => volid === volidOf({ ...file, storage }));
-}
-
-/** Prefers a storage that has the file, then a shared one, then the first node's storage with the most free space. */
-async function chooseImageStorage(
-  context: Context,
-  nodes: string[],
-  file: StoredFile,
-  wanted?: string,
-): Promise<ImageStorage> {
-  const { imageStorages, gaps } = await readImageStorages(context, nodes, { contents: [file.content] });
-  const candidates = imageStorages.filter(({ storage }) => storage.storage === (wanted ?? storage.storage));
-  const ranked = rankStorages(
-    candidates.map((each) => ({ ...each, avail: each.storage.avail })),
-    (each) => 2 * Number(holds(each, file)) + Number(!!each.storage.shared) - nodes.indexOf(each.node) / nodes.length,
-  );
-  // The audit privilege is not required here, since Proxmox has already listed these storages.
-  const toStore = PRIVILEGES.main.storage.filter((privilege) => privilege !== AUDIT.storage);
-  for (const imageStorage of ranked)
-    if (await holdsAll(context, `/storage/${imageStorage.storage.storage}`, toStore)) return imageStorage;
-  const best = ranked[0]?.storage.storage ?? wanted;
-  await requirePrivileges(context, [best ? `/storage/${best}` : '/storage'], PRIVILEGES.main.storage);
-  if (gaps.length > 0) throw new Failure('unreachable', `no storage for the file was found, but ${gaps.join(' ')}`);
-  const others = [...new Set(imageStorages.map(({ storage }) => storage.storage))];
-  const instead =
-    others.length > 0
-      ? `Give storage as one of: ${joinFirst(others)}.`
-      : `Add ${file.content} to the content types of a file storage${file.content === 'import' ? ', which needs Proxmox VE 8.4 or later' : ''}.`;
-  throw new Failure(
-    'invalid_input',
-    `no active storage${wanted ? ` named ${wanted}` : ''} on ${joinFirst(nodes)} takes ${file.content} content. ${instead}`,
-  );
 }
 
 async function checkNetworkAccess(context: Context, node: string): Promise<void> {

@@ -1,4 +1,4 @@
-import type { ImageContent } from '../../../cluster/storage/images.ts';
+import { contentOfName, type ImageContent } from '../../../cluster/storage/images.ts';
 import { Failure } from '../../../core/errors.ts';
 import { REDACTED } from '../../../guard/redaction.ts';
 
@@ -10,12 +10,6 @@ export interface StoredFile {
   /** Set if the name ended in `.img`, which does not tell the format. */
   assumedQcow2?: boolean;
 }
-
-const CONTENTS: [RegExp, ImageContent][] = [
-  [/.\.iso$/i, 'iso'],
-  [/.\.tar(\.(gz|xz|zst|bz2))?$/i, 'vztmpl'],
-  [/.\.(qcow2|raw|vmdk|ova)$/, 'import'],
-];
 
 const COMPRESSED = /(?<!\.tar)\.(gz|xz|zst|lzo|bz2|zip|7z)$/i;
 
@@ -53,7 +47,7 @@ export function storedFile(url: URL, wanted: string | undefined): StoredFile {
   const compression = (COMPRESSED.exec(remote) ?? COMPRESSED.exec(given))?.[1]?.toLowerCase();
   const unpacked = given.replace(COMPRESSED, '');
   const filename = unpacked.replace(/\.img$/i, '.qcow2').replace(/\.tgz$/i, '.tar.gz');
-  const content = CONTENTS.find(([extension]) => extension.test(filename))?.[1];
+  const content = contentOfName(filename);
   if (!content) {
     throw new Failure(
       'invalid_input',

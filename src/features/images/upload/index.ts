@@ -1,0 +1,1 @@
+export { isStillSending } from './upload.ts';
