@@ -27,8 +27,8 @@ test('every kind of fault fires, every changing tool is called, and calls both s
   const { faults, calls, outcomes, totals } = sumOf(verdicts);
   expect(FAULT_KINDS.filter((kind) => (faults[kind] ?? 0) < 10)).toEqual([]);
   const uncalled = TOOLS.filter(({ name, operation }) => operation && !calls[name]).map(({ name }) => name);
-  // These two tools need more than the API.
-  expect(uncalled.sort()).toEqual(['pve_console', 'pve_node_ssh']);
+  // These tools need more than the API.
+  expect(uncalled.sort()).toEqual(['pve_console', 'pve_node_ssh', 'pve_upload']);
   expect(Object.keys(outcomes)).toEqual(
     expect.arrayContaining(['partial', 'running', 'interrupted', 'unreachable', 'conflict', 'outcome_unknown']),
   );

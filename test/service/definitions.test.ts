@@ -5,7 +5,7 @@ import { startLab } from '../support/lab.ts';
 type Listed = Awaited<ReturnType<typeof startLab>>['tools'];
 type Schema = { type?: unknown; items?: Schema; properties?: Record<string, Schema>; description?: string };
 
-const listed = async (env = {}) => (await startLab({ env: { PVE_SSH_ENABLED: 'true', ...env } })).tools;
+const listed = async (env = {}) => (await startLab({ env: { PVE_SSH_ENABLED: 'true', PVE_UPLOAD_DIR: '.', ...env } })).tools;
 
 /** What a model is sent. */
 const modelTokens = (tools: Listed) =>
@@ -70,8 +70,8 @@ test('the hints of every tool describe the worst that a call can do', async () =
     tools.filter(({ annotations }) => annotations?.[hint] === value).map(({ name }) => name.replace('pve_', ''));
   const reading = ['status', 'list', 'guest', 'metrics', 'logs', 'diagnose', 'trace', 'wait', 'api_search', 'api_describe'];
   expect(having('readOnlyHint', true)).toEqual(reading);
-  expect(having('destructiveHint', false)).toEqual([...reading, 'clone', 'create_guest', 'download']);
-  expect(having('idempotentHint', true)).toEqual([...reading, 'download', 'guest_file', 'cancel']);
+  expect(having('destructiveHint', false)).toEqual([...reading, 'clone', 'create_guest', 'download', 'upload']);
+  expect(having('idempotentHint', true)).toEqual([...reading, 'download', 'upload', 'guest_file', 'cancel']);
   expect(having('openWorldHint', true)).toEqual([
     'api',
     'provision',
@@ -93,7 +93,7 @@ test('the hints of every tool describe the worst that a call can do', async () =
 
 test('the tools stay within the token budget', async () => {
   const [all, reading] = [await listed(), await listed({ PVE_ALLOW_WRITES: 'false' })];
-  expect([all.length, reading.length]).toEqual([33, 11]);
+  expect([all.length, reading.length]).toEqual([35, 11]);
   expect(modelTokens(all)).toBeLessThanOrEqual(11_000);
   expect(modelTokens(reading)).toBeLessThanOrEqual(2800);
   // Few hosts send a model the titles, hints and output schemas too.

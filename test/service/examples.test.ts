@@ -26,6 +26,7 @@ import { resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { ESTATE_NAMES } from '../../src/cli/common/estate.ts';
 import { type Lab, startLab } from '../support/lab.ts';
+import { uploadEnv } from '../support/uploads.ts';
 
 const guides = readdirSync('docs/guides').map((name) => `docs/guides/${name}`);
 const pages = ['README.md', 'docs/getting-started.md', ...guides].map((path) => ({
@@ -101,7 +102,7 @@ class StandIns {
 /** The block as it should read, with the output of each call. */
 async function run(block: string, words: string[], lab: Lab, ids: StandIns) {
   const settings = words.filter((word) => word.startsWith('PVE_')).map((word) => word.split(/=(.*)/s));
-  const server = settings.length > 0 ? await lab.connect({ env: Object.fromEntries(settings) }) : lab;
+  const server = settings.length > 0 ? await lab.connect({ env: { ...Object.fromEntries(settings), ...(settings.some(([name]) => name === 'PVE_UPLOAD_DIR') && uploadEnv()) } }) : lab;
   const [opening = '', ...calls] = block.slice(0, -3).split(/^> (?=pve_)/m);
   expect(calls, block).not.toEqual([]);
   const shown = [];
