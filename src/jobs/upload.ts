@@ -7,7 +7,7 @@ import { readTaskLog } from '../cluster/tasks.ts';
 import { attempt, Failure } from '../core/errors.ts';
 import { uploadRequest } from '../pve/api/images.ts';
 import { type ContentRow, getStorageContent } from '../pve/api/storage-content.ts';
-import { ApiFailure, hasReason } from '../pve/errors.ts';
+import { ApiFailure } from '../pve/errors.ts';
 import type { ApiRequest, UploadFile } from '../pve/request.ts';
 import type { Job } from './job.ts';
 import { taskOfWrite, write } from './write.ts';
@@ -116,7 +116,7 @@ async function explained(job: Job, name: string, target: UploadTarget, failure: 
     const message = `the upload of ${volid} broke off: ${failure.message} Nothing was stored. Repeat the call; it starts from the first byte. Proxmox drops a transfer that stalls for 5 s, and a gateway may limit its size.`;
     return wasCut ? new Failure(failure.code, message) : failure;
   }
-  if (hasReason(failure, /^checksum mismatch/))
+  if (/^checksum mismatch/.test(failure.reason))
     return new Failure(
       'failed',
       `what arrived for ${volid} is not what was read before the transfer (${failure.reason}), so nothing was stored. The file changed, or was damaged on the way. Repeat the call.`,

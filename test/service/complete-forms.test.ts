@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { TOOLS } from '../../src/service/catalog.ts';
 import { startSshLab } from '../support/ssh.ts';
+import { UPLOAD, uploadEnv } from '../support/uploads.ts';
 
 /** Numbers that count or name something, or whose own name gives the unit. */
 const UNITLESS =
@@ -47,7 +48,7 @@ function expectComplete(tool: string, text: string, data: Record<string, unknown
 test("each tool's text has every fact of its JSON, and its JSON every unit and next step", {
   tags: 'slow',
 }, async () => {
-  const lab = await startSshLab({ tls: true });
+  const lab = await startSshLab({ tls: true, env: uploadEnv() });
   const called = new Set<string>();
   const check = async (tool: string, args = {}) => {
     const { text, data, failed } = await lab.call(tool, args);
@@ -83,6 +84,7 @@ test("each tool's text has every fact of its JSON, and its JSON every unit and n
   await check('pve_cancel', { handle: (await check('pve_backup', { vmid: 130, timeout: 0 })).handle });
   await check('pve_create_guest', { type: 'vm', name: 'made' });
   await check('pve_provision', { from: 'tpl-deb', name: 'provisioned', timeout: 600 });
+  await check('pve_upload', UPLOAD);
   await check('pve_download', { url: 'https://images.example.test/new.iso' });
   await check('pve_backup', { vmid });
   await check('pve_restore', { vmid, isolated: true });

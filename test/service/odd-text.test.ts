@@ -1,6 +1,7 @@
 // @module-tag slow
 import { expect, test } from 'vitest';
 import { startSshLab } from '../support/ssh.ts';
+import { UPLOAD, uploadEnv } from '../support/uploads.ts';
 
 /** With these, a call gets as far as its other arguments. */
 const LEAST: Record<string, object> = {
@@ -20,6 +21,7 @@ const LEAST: Record<string, object> = {
   pve_migrate: { vmid: 120 },
   pve_maintain: { node: 'oak' },
   pve_drain: { node: 'oak' },
+  pve_upload: UPLOAD,
   pve_download: { url: 'https://images.example.test/a.iso' },
   pve_agent_exec: { vmid: 120, command: ['true'] },
   pve_guest_file: { vmid: 120, path: '/a' },
@@ -32,7 +34,7 @@ const LEAST: Record<string, object> = {
 const TEXTS = ['a\ud800', `${'a'.repeat(900_000)}!`, `x${' '.repeat(900_000)}x`, `${'/'.repeat(900_000)}\nx`];
 
 test('every text parameter of every tool takes or explains odd text', async () => {
-  const { tools, call, sim, writes } = await startSshLab();
+  const { tools, call, sim, writes } = await startSshLab({ env: uploadEnv() });
   const surprises: string[] = [];
   for (const { name, inputSchema } of tools) {
     const { dry_run, ...properties } = inputSchema.properties ?? {};
