@@ -5,7 +5,8 @@ import { startLab } from '../support/lab.ts';
 type Listed = Awaited<ReturnType<typeof startLab>>['tools'];
 type Schema = { type?: unknown; items?: Schema; properties?: Record<string, Schema>; description?: string };
 
-const listed = async (env = {}) => (await startLab({ env: { PVE_SSH_ENABLED: 'true', PVE_UPLOAD_DIR: '.', ...env } })).tools;
+const listed = async (env = {}) =>
+  (await startLab({ env: { PVE_SSH_ENABLED: 'true', PVE_UPLOAD_DIR: '.', ...env } })).tools;
 
 /** What a model is sent. */
 const modelTokens = (tools: Listed) =>
@@ -68,7 +69,18 @@ test('the hints of every tool describe the worst that a call can do', async () =
   const tools = await listed();
   const having = (hint: 'readOnlyHint' | 'destructiveHint' | 'idempotentHint' | 'openWorldHint', value: boolean) =>
     tools.filter(({ annotations }) => annotations?.[hint] === value).map(({ name }) => name.replace('pve_', ''));
-  const reading = ['status', 'list', 'guest', 'metrics', 'logs', 'diagnose', 'trace', 'wait', 'api_search', 'api_describe'];
+  const reading = [
+    'status',
+    'list',
+    'guest',
+    'metrics',
+    'logs',
+    'diagnose',
+    'trace',
+    'wait',
+    'api_search',
+    'api_describe',
+  ];
   expect(having('readOnlyHint', true)).toEqual(reading);
   expect(having('destructiveHint', false)).toEqual([...reading, 'clone', 'create_guest', 'download', 'upload']);
   expect(having('idempotentHint', true)).toEqual([...reading, 'download', 'upload', 'guest_file', 'cancel']);

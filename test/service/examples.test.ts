@@ -102,7 +102,15 @@ class StandIns {
 /** The block as it should read, with the output of each call. */
 async function run(block: string, words: string[], lab: Lab, ids: StandIns) {
   const settings = words.filter((word) => word.startsWith('PVE_')).map((word) => word.split(/=(.*)/s));
-  const server = settings.length > 0 ? await lab.connect({ env: { ...Object.fromEntries(settings), ...(settings.some(([name]) => name === 'PVE_UPLOAD_DIR') && uploadEnv()) } }) : lab;
+  const server =
+    settings.length > 0
+      ? await lab.connect({
+          env: {
+            ...Object.fromEntries(settings),
+            ...(settings.some(([name]) => name === 'PVE_UPLOAD_DIR') && uploadEnv()),
+          },
+        })
+      : lab;
   const [opening = '', ...calls] = block.slice(0, -3).split(/^> (?=pve_)/m);
   expect(calls, block).not.toEqual([]);
   const shown = [];

@@ -5,8 +5,8 @@ import { TOOLS } from '../../src/service/catalog.ts';
 import { Access } from '../../src/sim/model/access.ts';
 import { listed } from '../../src/toolkit/privileges.ts';
 import { checkedSimulator, envFor, scratchFolder, startServer, tokenEnv, VERSIONS } from '../support/lab.ts';
-import { uploadEnv } from '../support/uploads.ts';
 import { fakeSsh } from '../support/ssh.ts';
+import { uploadEnv } from '../support/uploads.ts';
 import { VirtualClock } from '../support/virtual-clock.ts';
 import { CASES, type Case } from './privileges-cases.ts';
 
@@ -60,7 +60,12 @@ function caller(version: 8 | 9, tool: (typeof tools)[number], { args, env, sourc
     };
     const login = tokenEnv(sim, { '/': ['Administrator'] }, TOKEN);
     sim.addToken(COMPLETE, { '/': ['Administrator'] });
-    const server = await connect({ ...login, ...env, ...(tool.readsFiles && uploadEnv()), ...(tool.overSsh && fakeSsh().env) });
+    const server = await connect({
+      ...login,
+      ...env,
+      ...(tool.readsFiles && uploadEnv()),
+      ...(tool.overSsh && fakeSsh().env),
+    });
     const another = async () => (await connect()).ok;
     const input = typeof args === 'function' ? await args({ sim, own: server.ok, another }) : args;
     return { sim, server, input: { ...input, ...('timeout' in tool.input.shape && { timeout: 3600 }) } };

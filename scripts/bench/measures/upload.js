@@ -19,8 +19,16 @@ async function curl({ url, caPem, tokenId, tokenSecret }, folder, file, checksum
     `filename=@${file};filename=curl.iso`,
   ];
   await promisify(execFile)('curl', [
-    ...['-q', '-sSf', '--noproxy', '*', '--cacert', ca, '-H', 'Expect:'],
-    ...['-H', `Authorization: PVEAPIToken=${tokenId}=${tokenSecret}`],
+    '-q',
+    '-sSf',
+    '--noproxy',
+    '*',
+    '--cacert',
+    ca,
+    '-H',
+    'Expect:',
+    '-H',
+    `Authorization: PVEAPIToken=${tokenId}=${tokenSecret}`,
     ...fields.flatMap((field) => ['-F', field]),
     `${url}/api2/json/nodes/oak/storage/nas/upload`,
   ]);

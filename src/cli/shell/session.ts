@@ -94,7 +94,8 @@ export class Session {
   /** A timeout of 0 waits until the work goes on without us, which an upload does only once it is sent. */
   #mustWait({ timeout }: Arguments, handle: unknown): boolean {
     if (timeout === undefined) return true;
-    const record = readSeconds(String(timeout)) === 0 ? this.record(String(handle)) : undefined;
+    const isZero = timeout === 0 || (typeof timeout === 'string' && readSeconds(timeout) === 0);
+    const record = isZero ? this.record(String(handle)) : undefined;
     return record !== undefined && isStillSending(record);
   }
 

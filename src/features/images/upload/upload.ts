@@ -3,6 +3,7 @@ import type { Context } from '../../../cluster/context.ts';
 import { checkUploadRoom, readReceiver } from '../../../cluster/storage/upload-room.ts';
 import { Failure } from '../../../core/errors.ts';
 import { isRecord } from '../../../core/json.ts';
+import { changed, type LocalFile, openLocal } from '../../../core/local-file.ts';
 import type { Uploads } from '../../../core/settings/index.ts';
 import { quote } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
@@ -23,7 +24,6 @@ import {
 import { openTasks } from '../../../jobs/write.ts';
 import type { ContentRow } from '../../../pve/api/storage-content.ts';
 import { chooseDestination } from './destination.ts';
-import { changed, type LocalFile, openLocal } from './local-file.ts';
 import { storedName } from './stored-name.ts';
 
 interface UploadInput {

@@ -1,12 +1,11 @@
 import { type BigIntStats, constants } from 'node:fs';
 import { type FileHandle, open, readdir, realpath, stat } from 'node:fs/promises';
 import { basename, isAbsolute, join, relative, resolve, sep } from 'node:path';
-import type { Clock } from '../../../core/clock.ts';
-import { Failure, messageOf, systemCode } from '../../../core/errors.ts';
-import type { Uploads } from '../../../core/settings/index.ts';
-import { expandHome, trimPasted } from '../../../core/settings/source.ts';
-import { didYouMean, joinFirst, quote } from '../../../core/text.ts';
-import type { Bytes } from '../../../jobs/upload.ts';
+import type { Clock } from './clock.ts';
+import { Failure, messageOf, systemCode } from './errors.ts';
+import type { Uploads } from './settings/index.ts';
+import { expandHome, trimPasted } from './settings/source.ts';
+import { didYouMean, joinFirst, quote } from './text.ts';
 
 const PIECE_BYTES = 2 ** 20;
 const DISK_MS = 60_000;
@@ -14,7 +13,9 @@ const DISK_MS = 60_000;
 const START_BYTES = 0x8006;
 const MOST_ENTRIES = 2000;
 
-export interface LocalFile extends Bytes {
+export interface LocalFile {
+  size: number;
+  open(): AsyncIterable<Uint8Array>;
   name: string;
   /** It differs once the file has been written to or replaced. */
   stamp: string;
