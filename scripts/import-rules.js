@@ -47,7 +47,7 @@ const ALLOWED = {
     restricted: [SENDERS, UNGUARDED],
     packages: ['minisearch', 'ws', ...node('child_process http https tls zlib')],
   },
-  core: { layers: ['core'], packages: ['smol-toml', ...node('fs os path')] },
+  core: { layers: ['core'], packages: ['smol-toml', ...node('fs fs/promises os path')] },
   ui: { layers: ['ui'], types: LAYERS, packages: ['@modelcontextprotocol/ext-apps'], inBrowser: true },
   sim: { layers: ['sim'], packages: ['selfsigned', 'ws', ...node('http https net zlib')] },
 };
