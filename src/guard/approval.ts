@@ -6,7 +6,7 @@ import type { Effect } from '../core/policy.ts';
 import { joinFirst, plural } from '../core/text.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import type { GuestAddress } from '../pve/request.ts';
-import { asPlanned, covers, isForNewGuest, type PlannedRequest, plannedRequest } from './contract.ts';
+import { asCleanUp, asPlanned, covers, isForNewGuest, type PlannedRequest, plannedRequest } from './contract.ts';
 import {
   type GuestFacts,
   type Identity,
@@ -177,7 +177,9 @@ function findInPlan(judgement: Judgement, jobApproval: JobApproval): PlannedRequ
   const { approval: granted, made, whyUnplanned, anyForOwnGuests } = jobApproval;
   const request = asPlanned(judgement, made);
   if (anyForOwnGuests && isForNewGuest(request)) return [request];
-  const allowing = (granted.requests ?? []).filter((planned) => covers(planned, request));
+  const { requests = [] } = granted;
+  const forms = [request, asCleanUp(request, judgement, requests)];
+  const allowing = requests.filter((planned) => forms.some((form) => covers(planned, form)));
   if (allowing.length > 0) return allowing;
   throw (
     whyUnplanned ??

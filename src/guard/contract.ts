@@ -34,9 +34,7 @@ export function kindOf({ line, address, params, effects, newGuest }: Judgement, 
   const values = names.sort().flatMap((name) => (params.text(name) ? `${name}=${params.text(name)}` : []));
   // A guest that the job has made holds nobody's data, so only the `admin` effect counts for it.
   const reach = [...effects].filter((effect) => !isOwn || effect === 'admin').sort();
-  // A firewall rule's position shifts. With a digest, Proxmox itself refuses a list that is not the one that was read.
-  const target = params.text('digest') ? path.replace(/(?<=\/firewall\/rules)\/\d+$/, '/POS') : path;
-  return [target, ...values, `[${reach.join()}]`].join(' ');
+  return [path, ...values, `[${reach.join()}]`].join(' ');
 }
 
 export function asPlanned(judgement: Judgement, made: Made, losses: string[] = []): PlannedRequest {
@@ -59,6 +57,20 @@ export function covers(planned: PlannedRequest, request: PlannedRequest): boolea
     request.guests.every((vmid) => planned.guests.includes(vmid)) &&
     request.keys.every((key) => planned.keys.includes(key))
   );
+}
+
+/**
+ * A plan that adds a firewall rule lists the clean-up at position 0. The rule can shift from there, so such a plan's
+ * deletion may name any position, under a digest.
+ */
+export function asCleanUp(
+  request: PlannedRequest,
+  { params }: Judgement,
+  plan: readonly PlannedRequest[],
+): PlannedRequest {
+  const list = /^DELETE (\S+\/firewall\/rules)\/\d+ /.exec(request.kind)?.[1];
+  const isAdding = list && params.text('digest') && plan.some(({ kind }) => kind.startsWith(`POST ${list} `));
+  return isAdding ? { ...request, kind: request.kind.replace(/\/\d+ /, '/0 ') } : request;
 }
 
 export function isForNewGuest({ kind }: PlannedRequest): boolean {

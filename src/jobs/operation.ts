@@ -24,6 +24,8 @@ export interface PlanStep {
   summary?: {
     action: string;
     vmids: number[];
+    /** Replaces `action` where several guests' steps have the same. A count such as "3 guests" follows it. */
+    forGuests?: string;
     /** Guests whose names the cluster does not list, as those of a dead node. */
     named?: { vmid: number; name?: string }[];
   };

@@ -73,7 +73,12 @@ function summariseRequest({ approval, judgements, guestsAtRisk, steps }: Proposa
   if (summary) {
     // The plan's own concerns stand for those of its requests.
     const covered = approval.concerns.filter((concern) => !steps.some(({ concerns }) => concerns?.includes(concern)));
-    return { ...summary, said: [summary.action, ...covered] };
+    const { forGuests } = summary;
+    const vmids = steps.flatMap((step) =>
+      forGuests && step.summary?.forGuests === forGuests ? (step.vmid ?? []) : [],
+    );
+    const whole = vmids.length > 1 ? { action: `${forGuests} ${plural(vmids.length, 'guest')}`, vmids } : summary;
+    return { ...whole, said: [whole.action, ...covered] };
   }
   const losing = judgements.filter((judgement) => lossKindOf(judgement) && countOf([judgement]) !== '0 guests');
   if (losing.length > 0) {

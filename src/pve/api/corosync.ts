@@ -20,7 +20,7 @@ const voterRows = z.array(
   }),
 );
 
-const qdevice = z.object({ State: maybe(text), Algorithm: maybe(text) });
+const qdevice = z.object({ State: maybe(text), Algorithm: maybe(text), 'QNetd host': maybe(text) });
 
 export function getVoters(api: Reader): Promise<z.infer<typeof voterRows>> {
   return api.get('/cluster/config/nodes', voterRows);

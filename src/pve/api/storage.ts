@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { path } from '../request.ts';
-import { flag, lenient, maybe, splitList, text } from '../values.ts';
+import { flag, lenient, maybe, numeric, splitList, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
 /** The settings that say where a storage keeps its volumes, by its type. */
@@ -34,6 +34,10 @@ const storageDefinitions = z.array(
       disable: maybe(flag),
       nodes: maybe(text),
       base: lenient(text),
+      server: lenient(text),
+      portal: lenient(text),
+      monhost: lenient(text),
+      port: lenient(numeric),
       'snapshot-as-volume-chain': lenient(flag),
     })
     .transform(({ storage, type, content, shared = false, disable = false, nodes, base, ...settings }) => {
@@ -54,6 +58,9 @@ const storageDefinitions = z.array(
         base,
         /** The dataset that holds the volumes of a local ZFS storage. */
         zfsPool: type === 'zfspool' && typeof settings.pool === 'string' ? settings.pool : undefined,
+        /** The machines that serve it, each an address or a host name, perhaps with a port. */
+        servers: (settings.server ?? settings.portal ?? settings.monhost)?.match(/[^\s,;]+/g) ?? [],
+        port: settings.port,
         folder: folderOf(type, settings),
         /** This is the same for storages that are different names for one place. */
         location: place[0] === undefined ? storage : JSON.stringify([type, ...place]),

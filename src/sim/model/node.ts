@@ -30,6 +30,8 @@ export interface SimNode {
   name: string;
   id: number;
   ip: string;
+  /** Its corosync links, such as `ring1_addr`. Default: link 0 on `ip`. */
+  rings?: Record<string, string>;
   online: boolean;
   bootedAt: number;
   /** Default UTC. Backup files are named in it. */

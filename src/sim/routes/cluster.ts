@@ -185,12 +185,12 @@ export const clusterRoutes: Route[] = [
     path: '/cluster/config/nodes',
     permission: onCluster('Sys.Audit'),
     handle: ({ cluster }) =>
-      (cluster.standalone ? [] : [...cluster.nodes.values()]).map(({ name, id, ip, votes }) => ({
+      (cluster.standalone ? [] : [...cluster.nodes.values()]).map(({ name, id, ip, votes, rings }) => ({
         node: name,
         name,
         nodeid: String(id),
         quorum_votes: String(votes),
-        ring0_addr: ip,
+        ...(rings ?? { ring0_addr: ip }),
       })),
   }),
   route({
@@ -198,7 +198,13 @@ export const clusterRoutes: Route[] = [
     path: '/cluster/config/qdevice',
     permission: onCluster('Sys.Audit'),
     handle: ({ cluster: { qdevice } }) =>
-      qdevice ? { State: qdevice.connected ? 'Connected' : 'Connect failed', Algorithm: 'Fifty-Fifty split' } : {},
+      qdevice
+        ? {
+            State: qdevice.connected ? 'Connected' : 'Connect failed',
+            Algorithm: 'Fifty-Fifty split',
+            'QNetd host': '192.0.2.9:5403',
+          }
+        : {},
   }),
   route({
     method: 'GET',

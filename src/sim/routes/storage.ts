@@ -38,6 +38,7 @@ const definitions = route({
         shared: storage.shared ? 1 : undefined,
         disable: storage.disabled ? 1 : undefined,
         nodes: storage.nodes?.join(','),
+        ...(['nfs', 'cifs', 'pbs'].includes(storage.type) && { server: storage.backing }),
         'encryption-key': storage.encryptionKey,
         'prune-backups': storage.retention,
         'snapshot-as-volume-chain': storage.volumeChain ? 1 : undefined,

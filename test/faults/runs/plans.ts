@@ -29,6 +29,10 @@ const ANNOUNCEMENTS: [request: RegExp, words: Words][] = [
   [/\/download-url$/, (_, { filename }) => ['download', String(filename)]],
   [/^POST \/nodes\/([^/]+)\/status$/, ([, node]) => [new RegExp(`^(- )?reboot ${node}\\b`)]],
   [/\/flags\/noout$/, (_, { value }) => [`${Number(value) ? 'set' : 'clear'} Ceph's noout`]],
+  [/^POST .*\/firewall\/rules$/, (_, { dport }) => ['add the rule', `dport ${String(dport)} `]],
+  [/^PUT .*\/firewall\/rules\/\d+$/, () => [/add the rule|enable the disabled rule|move rule/]],
+  // An added rule that cannot be enabled is taken back.
+  [/^DELETE .*\/firewall\/rules\/\d+$/, () => [/add the rule|remove rule/]],
   [/^POST \/pools$/, (_, { poolid }) => [`make pool ${String(poolid)}`]],
   [/^POST \/access\/users$/, (_, { userid }) => [`make user ${String(userid)}`]],
   [/^POST \/access\/users\/(.+)\/token\/(.+)$/, ([, user, name]) => [`make token ${user}!${name}`]],

@@ -135,3 +135,110 @@ test('a trial that lapses just before its confirmation stays off', async () => {
   expect((await confirmed('pve_firewall', { action: 'enable' })).text).toContain('changed meanwhile');
   expect(sim.firewall.enable).toBe(0);
 });
+
+const stating = (text: string, peer: string) => ({ ...callsIn(text)[0], peer });
+
+test("on the nodes' subnet, enabling a node needs no rule", async () => {
+  const { edit, sim } = await firewallLab({ from: US });
+  sim.node('oak').firewall.enable = 0;
+  expect(await edit({ action: 'enable', node: 'oak' })).toMatchObject({ in_force: true });
+});
+
+test('on a VPN, we are told to allow our own address, and then the node goes on', async () => {
+  const { refused, edit, ok, sim } = await firewallLab({ from: '10.8.0.5' });
+  sim.node('oak').firewall.enable = 0;
+  const enable = { action: 'enable', node: 'oak' };
+  const text = await refused(enable);
+  expect(callsIn(text)).toMatchObject([{ port: '8006', peer: 'ADDRESS' }]);
+  expect(text).toContain('10.8.0.5, unless NAT');
+  await edit(stating(text, '10.8.0.0/24'));
+  expect(JSON.stringify(await ok('pve_firewall', enable))).toContain('ours is within 10.8.0.0/24');
+  expect(await edit(enable)).toMatchObject({ in_force: true });
+  expect(await refused({ action: 'remove', node: 'oak', position: 0 })).toContain('stated as 10.8.0.0/24');
+  expect(await refused({ action: 'block', node: 'oak', peer: '10.8.0.77' })).toContain('stated as');
+});
+
+test('behind NAT, the rule that opens the API to all can go once a twin is marked as ours', async () => {
+  const { refused, edit, undo, sim, connect } = await firewallLab({ from: '172.17.0.2' });
+  const office = tcp('ACCEPT', '8006', { source: '203.0.113.0/24', comment: 'office' });
+  sim.firewallRules.push({ ...office }, tcp('ACCEPT', '8006'));
+  const before = structuredClone(sim.firewallRules);
+  const remove = { action: 'remove', port: '8006' };
+  const call = stating(await refused(remove), '203.0.113.0/24');
+  await undo(await edit(call));
+  expect(sim.firewallRules).toEqual(before);
+  await edit(call);
+  await edit(remove);
+  expect(sim.firewallRules).toEqual([{ ...office, comment: 'office; pve-mcp at 172.17.0.2 connects from here' }, CEPH]);
+
+  showAddresses(sim, '172.18.0.9', sim.node('oak').ip);
+  const { error } = await connect();
+  expect(await error('pve_firewall', { action: 'block', peer: '192.0.2.99' })).toContain('may hide our address');
+});
+
+test('a stated address that is not let in cannot be ours', async () => {
+  const { refused, sim } = await firewallLab({ from: '172.17.0.2' });
+  const comment = 'pve-mcp at 172.17.0.2 connects from here';
+  sim.firewallRules.push(
+    rule('DROP', { source: '10.1.0.0/16' }),
+    tcp('ACCEPT', '8006', { source: '10.1.0.1', comment }),
+  );
+  expect(await refused({ action: 'block', peer: '192.0.2.99' })).toContain('may hide our address');
+});
+
+test.each([
+  [undefined, { peer: '192.0.2.9' }, "corosync's QDevice"],
+  ['192.0.2.60', { peer: '192.0.2.60' }, 'the nfs storage filer'],
+  ['filer.example.test', { peer: '192.0.2.60' }, 'the nfs storage filer'],
+])('with the server %s, to block %j outbound is refused until its rule is there', async (server, args, victim) => {
+  const { refused, edit, sim } = await firewallLab({ from: US });
+  sim.setQdevice({ connected: true });
+  sim.addStorage({ id: 'filer', type: 'nfs', content: ['images'] }).backing = server;
+  const block = { action: 'block', direction: 'out', ...args };
+  const text = await refused(block);
+  expect(text).toContain(`- ${victim}`);
+  for (const call of callsIn(text)) await edit(call);
+  expect(await edit({ ...block, position: 1 })).toMatchObject({ verdict: 'partly' });
+});
+
+test('a guest that serves a storage is not cut off, by its own switch or by the cluster', async () => {
+  const { refused, edit, sim, guest } = await firewallLab({ from: US, off: true });
+  sim.addStorage({ id: 'filer', type: 'nfs', content: ['images'] }).backing = guest.lease;
+  sim.firewall.enable = 1;
+  expect(await refused({ action: 'enable', vmid: '120' })).toContain('filer, which web-a (120) serves');
+  sim.firewall.enable = 0;
+  await edit({ action: 'enable', vmid: '120' });
+  const calls = callsIn(await refused({ action: 'enable' }));
+  expect(calls).toMatchObject([{ vmid: '120', port: '2049,111' }]);
+  for (const call of calls) await edit(call);
+  expect(await edit({ action: 'enable' })).toMatchObject({ in_force: true });
+});
+
+test('a node that serves a storage to the others is not cut off', async () => {
+  const { refused, sim } = await firewallLab({ from: US, off: true });
+  sim.addStorage({ id: 'vault', type: 'pbs', content: ['backup'] }).backing = sim.node('elm').ip;
+  expect(await refused({ action: 'enable' })).toContain('the pbs storage vault (tcp/8007 in) on elm');
+});
+
+test.each([true, false])("corosync's link 1 is kept open (with link 0: %s)", async (hasFirst) => {
+  const { refused, sim } = await firewallLab({ from: US });
+  for (const node of sim.nodes.values())
+    node.rings = { ...(hasFirst && { ring0_addr: node.ip }), ring1_addr: `10.7.0.${node.id}` };
+  expect(await refused({ action: 'block', proto: 'udp', port: '5406' })).toContain('further links');
+  Object.assign(sim.firewall, { enable: 0, policy_out: 'DROP' });
+  expect(await refused({ action: 'enable' })).toContain('further links (udp/5406:5412 out)');
+});
+
+test('a node that is down keeps its way to the others', async () => {
+  const { refused, edit, sim } = await firewallLab({ from: US });
+  sim.options.migration = 'secure,network=10.9.0.0/24';
+  for (const { id, network } of sim.nodes.values())
+    network.push({ iface: 'eno9', type: 'eth', cidr: `10.9.0.${id}/24` });
+  sim.firewallRules.push(rule('ACCEPT', { source: '10.9.0.0/24' }));
+  sim.setNodeOnline('elm', false);
+  sim.refreshResources();
+  const { id, ip } = sim.node('elm');
+  expect(await refused({ action: 'block', node: 'oak', peer: `10.9.0.${id}` })).toContain('- migration');
+  expect(await refused({ action: 'block', node: 'oak', peer: ip })).toContain('- corosync');
+  await edit({ action: 'block', peer: '203.0.113.9' });
+});

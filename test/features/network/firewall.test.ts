@@ -245,3 +245,32 @@ test("the trace shows that the peer's own firewall still blocks the way", async 
     trace: { verdict: 'blocked', reason: expect.stringContaining('policy_out') },
   });
 });
+
+test("undoing disable names all guests in the question's first line", async () => {
+  const { ok, edit, sim } = await firewallLab();
+  sim.guest(130).firewall.enable = 1;
+  const { change } = await edit({ action: 'disable', vmid: '120,130' });
+  const { question } = await ok('pve_undo', { change });
+  expect(question.split('\n')[0]).toMatch(/begin to filter the traffic of 2 guests: .*\(1[23]0\), .*\(1[23]0\)/);
+});
+
+test('enable covers a NIC that is pending, and keeps a pending removal', async () => {
+  const { edit, guest } = await firewallLab({ off: true });
+  guest.config.net2 = 'virtio=02:00:00:00:09:22,bridge=vmbr0';
+  Object.assign(guest.pending, { net1: 'virtio=02:00:00:00:09:21,bridge=vmbr0', net2: null });
+  await edit({ action: 'enable', vmid: '120' });
+  const next = { ...guest.config, ...guest.pending };
+  expect(next.net1).toContain('firewall=1');
+  expect(next.net2 ?? null).toBeNull();
+});
+
+test('a cancel between add and enable takes the rule back', async () => {
+  const { ok, sim, guest, clock } = await firewallLab();
+  const locked = { status: 500, reason: "can't lock file '/var/lock/x' - got timeout" };
+  sim.fault({ method: 'PUT', path: RULES, effect: locked, times: 50 });
+  const { handle, status } = await ok('pve_firewall', { ...SSH, timeout: 1 });
+  expect([status, guest.firewallRules]).toMatchObject(['running', [{ enable: 0 }]]);
+  await ok('pve_cancel', { handle });
+  await clock.during(clock.sleep(10_000));
+  expect(guest.firewallRules).toEqual([]);
+});

@@ -25,7 +25,7 @@ export const apiSearchTool = defineReading({
   name: 'pve_api_search',
   title: 'Find a Proxmox API endpoint',
   description:
-    "Search the cluster's own API schema, and return each matching endpoint's method, path and summary, best first. Use it only when no named tool fits, as for users or firewalls; then read pve_api_describe and call pve_api. In `query`, name an action and a thing: verbs favour the matching method, and synonyms and typos match. Neither privileges nor policy filter the results.",
+    "Search the cluster's own API schema, and return each matching endpoint's method, path and summary, best first. Use it only when no named tool fits, as for SDN or realms; then read pve_api_describe and call pve_api. In `query`, name an action and a thing: verbs favour the matching method, and synonyms and typos match. Neither privileges nor policy filter the results.",
   returns: '`items` is empty if nothing matches. Raise `limit` for more.',
   privileges: { main: {} },
   parameters: {
@@ -34,7 +34,7 @@ export const apiSearchTool = defineReading({
       .string()
       .trim()
       .refine((text) => text.length <= 500, 'must be at most 500 characters')
-      .describe('Plain words, such as "add firewall rule".'),
+      .describe('Plain words, such as "create vnet".'),
     limit: z.int().min(1).optional().describe(`Most rows. Default: ${DEFAULT_LIMIT}.`),
   },
   async read({ query, limit = DEFAULT_LIMIT }, call) {

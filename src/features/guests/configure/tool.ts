@@ -24,7 +24,7 @@ export const configureTool = defineChange({
   name: 'pve_configure',
   title: 'Change guest settings and disks',
   description:
-    "Change guests' settings and disks, and return old and new values. For another node use pve_migrate; for firewall rules, pve_api. It applies `set` and `unset`, then `resize`, `move` and `template`; a failure keeps the earlier steps. `set` edits only the options given, so setting net0 to `tag=30` keeps its MAC. Unsetting a disk detaches it. Unsetting `unusedN` deletes its data, after confirmation. pve_undo reverts settings and moves, but not resizes.",
+    "Change guests' settings and disks, and return old and new values. For another node use pve_migrate; for firewall rules, pve_firewall. It applies `set` and `unset`, then `resize`, `move` and `template`; a failure keeps the earlier steps. `set` edits only the options given, so setting net0 to `tag=30` keeps its MAC. Unsetting a disk detaches it. Unsetting `unusedN` deletes its data, after confirmation. pve_undo reverts settings and moves, but not resizes.",
   returns: `\`pending\` lists what applies only after a reboot. ${EACH_GUEST}`,
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main, PRIVILEGES.cpu, PRIVILEGES.memory)}.`,

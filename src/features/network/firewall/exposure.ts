@@ -1,7 +1,7 @@
 import type { Context } from '../../../cluster/context.ts';
 import { isSwitchedOn, known, nicsOf, policyOf } from '../../../cluster/firewall/model.ts';
 import { describeUnread, formatRule, placedRules } from '../../../cluster/firewall/rules.ts';
-import { label, readConfig } from '../../../cluster/guest.ts';
+import { type GuestSummary, label, readConfig } from '../../../cluster/guest.ts';
 import { isOutOfSight, type ListedGuest, readInventory } from '../../../cluster/inventory.ts';
 import { whyGuestsMayBeHidden } from '../../../cluster/permissions.ts';
 import { mapLimited } from '../../../core/concurrency.ts';
@@ -17,13 +17,15 @@ export interface Exposure {
   brief: string;
   filtered: string;
   reachable: string;
+  /** The guests that the cluster's switch begins to filter. */
+  guests: GuestSummary[];
 }
 
 const HOST_SERVICES =
   'the API, SSH, consoles and migration from the local network and the IP set management, and corosync';
 
 /** The guests whose own switches are on, so that only the cluster's keeps them unfiltered. */
-async function readArmedGuests(context: Context): Promise<string[]> {
+async function readArmedGuests(context: Context): Promise<GuestSummary[]> {
   const inventory = await readInventory(context, { ask: 'none' });
   const isArmed = async (guest: ListedGuest): Promise<boolean> =>
     isSwitchedOn('guest', await getFirewallOptions(context.api, { kind: 'guest', guest })) &&
@@ -36,7 +38,7 @@ async function readArmedGuests(context: Context): Promise<string[]> {
   if (unread.length > 0) context.warn(`${joinFirst(unread.map(label))} may be filtered too, which could not be read.`);
   const hidden = await whyGuestsMayBeHidden(context);
   if (hidden) context.warn(`guests that are hidden may be filtered too: ${hidden}`);
-  return guests.filter((_, index) => states[index] === true).map(label);
+  return guests.filter((_, index) => states[index] === true);
 }
 
 /** The rules that accept some inbound traffic, less those that earlier ones hide. */
@@ -76,12 +78,13 @@ export async function readExposure(context: Context, firewalls: Firewalls): Prom
       ? `${plural(places.length, 'node')} and ${plural(guests.length, 'guest')}`
       : joinFirst(places, 4) || 'no NIC';
   const briefly = guest || inbound === 'ACCEPT' ? open : ['management', ...rules];
-  const others = guests.length > 0 ? `, and by their own rules the guests ${joinFirst(guests, 20)}` : '';
+  const others = guests.length > 0 ? `, and by their own rules the guests ${joinFirst(guests.map(label), 20)}` : '';
   const ipFilter =
     guest?.guest.type === 'vm' && options.ipfilter
       ? '; ipfilter drops its IPv4 traffic unless an IP set ipfilter-netN lists its address'
       : '';
   return {
+    guests,
     brief: `which filters ${subjects} and leaves open ${joinFirst(briefly, 2) || 'nothing'}`,
     filtered: `begins to be filtered: ${joinFirst(places) || 'nothing yet'} (without a rule: inbound ${inbound}, outbound ${outbound})${others}${ipFilter}`,
     reachable: `stays reachable: ${open.slice(0, 20).join('; ') || 'nothing'}${open.length > 20 ? `; and ${open.length - 20} more` : ''}`,

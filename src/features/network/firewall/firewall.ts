@@ -1,16 +1,16 @@
 import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
-import { known } from '../../../cluster/firewall/model.ts';
+import { known, nicsOf } from '../../../cluster/firewall/model.ts';
 import { type GuestSummary, summaryOf } from '../../../cluster/guest.ts';
 import type { Found } from '../../../cluster/guests/find-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { Failure } from '../../../core/errors.ts';
 import { isSelector } from '../../../core/selector.ts';
-import { plural } from '../../../core/text.ts';
 import { eachGuest, type GuestOperation } from '../../../jobs/guests/each-guest.ts';
 import { type Job, partOf } from '../../../jobs/job.ts';
 import type { Operation, Plan } from '../../../jobs/operation.ts';
 import { fieldsOf } from '../../../pve/api/firewall.ts';
+import { getGuestConfig } from '../../../pve/api/guests.ts';
 import { configureOne, configureWork } from '../../guests/configure/index.ts';
 import { type Firewalls, nameOf, type Owner, ownRuleset, readFirewalls, vmidOf } from './firewalls.ts';
 import { checkInput, describesTraffic, type FirewallInput, intent } from './intent.ts';
@@ -40,7 +40,11 @@ async function requireRights(context: Context, owner: Owner): Promise<void> {
 
 /** `pve_configure` keeps the other parts of each NIC, notices what stays pending, and can undo it. */
 async function planNics(context: Context, { guest }: Firewalls, found: Found): Promise<Plan<Work['nics']> | undefined> {
-  const open = (guest && known(guest.nics))?.filter(({ firewall }) => !firewall) ?? [];
+  // This config has the pending changes applied, which the next start puts in force.
+  const next = nicsOf(await getGuestConfig(context.api, found.guest, {}));
+  const running = (guest && known(guest.nics)) ?? [];
+  // To set a NIC whose removal is pending would bring it back.
+  const open = next.filter(({ key, firewall }) => !firewall || running.some((nic) => nic.key === key && !nic.firewall));
   if (open.length === 0) return undefined;
   const set = Object.fromEntries(open.map(({ key }) => [key, 'firewall=1']));
   return configureOne.plan(found, { vmid: String(found.guest.vmid), set }, context);
@@ -121,12 +125,6 @@ export const firewall: Operation<FirewallInput, z.infer<typeof work>, object> = 
         'a position means another rule in each guest. Give one guest, or name the rule by port and peer.',
       );
     const { steps, work: guests } = await onGuests.plan({ ...input, vmid }, context);
-    const [first, ...more] = steps.filter(({ summary }) => summary);
-    if (first && more.length > 0) {
-      const vmids = [first, ...more].flatMap((step) => step.vmid ?? []);
-      const turn = action === 'enable' ? 'begin to filter' : 'stop filtering';
-      first.summary = { action: `${turn} the traffic of ${plural(vmids.length, 'guest')}`, vmids };
-    }
     return { steps, work: { guests } };
   },
 

@@ -1,57 +1,29 @@
-import { isIP } from 'node:net';
 import type { Context } from '../../../cluster/context.ts';
-import { contains, type Family, parseAddresses } from '../../../cluster/firewall/addresses.ts';
+import { type Family, parseAddresses } from '../../../cluster/firewall/addresses.ts';
 import { known } from '../../../cluster/firewall/model.ts';
 import { overlap } from '../../../cluster/firewall/region.ts';
 import { union } from '../../../cluster/firewall/spans.ts';
-import type { Cause, Step } from '../../../cluster/firewall/steps.ts';
-import { attempt, Failure } from '../../../core/errors.ts';
+import type { Step } from '../../../cluster/firewall/steps.ts';
+import type { GuestSummary } from '../../../cluster/guest.ts';
+import { mapLimited } from '../../../core/concurrency.ts';
+import { attempt } from '../../../core/errors.ts';
 import { digestOf } from '../../../core/json.ts';
-import { joinFirst } from '../../../core/text.ts';
-import { getClusterStatus } from '../../../pve/api/cluster.ts';
-import {
-  callFor,
-  type Firewalls,
-  nameOf,
-  type Owner,
-  type Place,
-  placeOfNode,
-  placesOf,
-  switchedOn,
-} from './firewalls.ts';
-import {
-  common,
-  FAMILIES,
-  follow,
-  type Hit,
-  mayAccept,
-  mayBlock,
-  type Packets,
-  packetsOf,
-  passing,
-} from './packets.ts';
-import { byFamily, readGuestAddresses } from './peer.ts';
+import { type Firewalls, type Place, placeOfNode, placesOf, readFirewalls, required, switchedOn } from './firewalls.ts';
+import { type GuestFlow, readGuestFlows } from './guest-traffic.ts';
+import { ownPorts, statedAddresses } from './own-address.ts';
+import { common, FAMILIES, follow, mayAccept, mayBlock, type Packets, packetsOf, passing } from './packets.ts';
+import { byFamily } from './peer.ts';
+import { type Cut, type Repetition, refusal, UNKNOWN_ADDRESS } from './refusal.ts';
 import { digestOfList, signatureOf } from './rule-list.ts';
+import { readServers } from './servers.ts';
 import { API_PORT, type Flow, type HostNetwork, readHostNetwork } from './vital-traffic.ts';
 
-export interface Circumstances {
-  /** A new blocking rule is also judged as if all switches were on, since it would wait there for that day. */
-  blocksAt?: number;
-  /** The call names its rule by a position, which the rules that are added first will shift. */
-  isByPosition?: boolean;
+export interface Circumstances extends Repetition {
   /** The change lapses unless a new connection confirms it, so our address need not be known. */
   isTrial?: boolean;
   /** The `accessDigest` of a state in which we reached Proxmox. */
   reachedIn?: string;
 }
-
-interface Cut {
-  flow: Flow;
-  by: Hit;
-}
-
-const UNKNOWN_ADDRESS = 'our own connection';
-const MOST_CALLS = 6;
 
 /** Identifies all that decides whether we reach the nodes. */
 export function accessDigest({ api }: Context, { cluster, nodes }: Firewalls): string {
@@ -84,9 +56,14 @@ function endangered(before: readonly Step[], after: readonly Step[]): Packets {
 }
 
 function cutOf(flow: Flow, before: Place, after: Place, family: Family, packets: Packets): Cut[] {
-  const [was = [], is = []] = [before, after].map((place) => place.steps(flow.direction, family, flow.iface));
+  const passesPolicy = flow.passesPolicy && flow.direction === 'in';
+  const [was = [], is = []] = [before, after].map((place) =>
+    place
+      .steps(flow.direction, family, flow.iface)
+      .map((step): Step => (passesPolicy && step.cause.kind === 'policy' ? { ...step, action: 'ACCEPT' } : step)),
+  );
   const { hits } = follow(is, passing(was, common(packets, endangered(was, is))));
-  const by = hits.find((hit) => mayBlock(hit) && !(flow.passesPolicy && hit.cause.kind === 'policy'));
+  const by = hits.find(mayBlock);
   return by ? [{ flow, by }] : [];
 }
 
@@ -95,117 +72,76 @@ function cutsOf(flows: readonly Flow[], before: Firewalls, after: Firewalls): Cu
   return flows.flatMap((flow) => {
     const [from, to] = [was, is].map((places) => places.find(({ name }) => name === flow.place));
     if (!from || !to) return [];
-    return byFamily(flow.peers).flatMap((peers) => {
-      const { proto, dport, own, direction } = flow;
-      const family = parseAddresses(peers)?.family ?? 4;
+    const { proto, dport, own, direction } = flow;
+    // Without peers, the other end may be anyone.
+    return (flow.peers.length > 0 ? byFamily(flow.peers) : [undefined]).flatMap((peers) => {
       const ends = direction === 'in' ? { source: peers, dest: own } : { source: own, dest: peers };
-      return cutOf(flow, from, to, family, packetsOf(from.configs, { proto, dport, ...ends }, family));
+      const family = parseAddresses(peers ?? own ?? '')?.family;
+      return (family ? [family] : FAMILIES).flatMap((each) =>
+        cutOf(flow, from, to, each, packetsOf(from.configs, { proto, dport, ...ends }, each)),
+      );
     });
   });
 }
 
-/** Without our address, we may be anyone whom the node that answers us lets in now. */
-function cutsOfAnyClient({ answering }: HostNetwork, before: Firewalls, after: Firewalls): Cut[] {
-  const api = { proto: 'tcp', dport: String(API_PORT) };
-  const entry = before.nodes.find(({ node }) => node === answering);
-  const is = placesOf(after);
-  return FAMILIES.flatMap((family) => {
-    const all = packetsOf(before, api, family);
-    const admitted = entry ? passing(placeOfNode(before.cluster, entry).steps('in', family), all) : all;
+/** For each IP version, the packets that may be ours: those from `sources` that the answering node lets in now. */
+function clientsOf(
+  context: Context,
+  { answering }: HostNetwork,
+  now: Firewalls,
+  sources: readonly (string | undefined)[],
+): Packets[] {
+  const entry = now.nodes.find(({ node }) => node === answering);
+  return FAMILIES.map((family) => {
+    const asking = sources.flatMap((source) =>
+      packetsOf(now, { proto: 'tcp', dport: String(API_PORT), source }, family),
+    );
+    const admitted = entry ? passing(placeOfNode(now.cluster, entry).steps('in', family), asking) : asking;
     const source = union(admitted.map((region) => region.source));
-    const packets = all.flatMap((region) => overlap(region, { source }) ?? []);
-    return placesOf(before).flatMap((from, index) => {
-      const flow = { what: UNKNOWN_ADDRESS, place: from.name, direction: 'in' as const, ...api, peers: [] };
-      return cutOf(flow, from, is[index] ?? from, family, packets);
-    });
+    const all = packetsOf(now, { proto: 'tcp', dport: ownPorts(context) }, family);
+    return all.flatMap((region) => overlap(region, { source }) ?? []);
   });
 }
 
-/** We run in the guest, or it is the proxy or gateway that we talk to. */
-async function readGuestFlows(context: Context, firewalls: Firewalls): Promise<Flow[]> {
-  const { owner } = firewalls;
-  const { localAddress, remoteAddress, remotePort } = context.api.link() ?? {};
-  if (owner.kind !== 'guest' || !localAddress || !remoteAddress) return [];
-  if (contains('127.0.0.0/8', remoteAddress) || remoteAddress === '::1') return [];
-  const addresses = Object.values(await readGuestAddresses(context, owner.guest)).flat();
-  const ours = {
-    what: `our own connection, which runs through ${nameOf(owner)}`,
-    proto: 'tcp',
-    dport: String(remotePort),
-  };
-  const flows: Omit<Flow, 'place'>[] = [];
-  if (addresses.includes(localAddress)) {
-    flows.push({ ...ours, direction: 'out', own: localAddress, peers: [remoteAddress] });
-  } else if (addresses.includes(remoteAddress)) {
-    const members = known(await attempt(getClusterStatus(context.api))) ?? [];
-    const peers = members.flatMap(({ ip }) => (ip && isIP(ip) === isIP(remoteAddress) ? ip : []));
-    flows.push({ ...ours, direction: 'in', own: remoteAddress, peers: [localAddress] });
-    flows.push({ ...ours, direction: 'out', dport: String(API_PORT), own: remoteAddress, peers });
-  }
+/** Without our address we may be any client, unless a rule states which. */
+function cutsOfUnknownAddress(context: Context, network: HostNetwork, before: Firewalls, after: Firewalls): Cut[] {
+  const is = placesOf(after);
+  const cutsFor = (clients: readonly Packets[], peers: string[]): Cut[] =>
+    placesOf(before).flatMap((from, index) => {
+      const what = peers.length > 0 ? `our own address, stated as ${peers.join(', ')}` : UNKNOWN_ADDRESS;
+      const flow = { what, place: from.name, direction: 'in' as const, proto: 'tcp', dport: ownPorts(context), peers };
+      return FAMILIES.flatMap((family, at) => cutOf(flow, from, is[index] ?? from, family, clients[at] ?? []));
+    });
+  const cuts = cutsFor(clientsOf(context, network, before, [undefined]), []);
+  const stated = statedAddresses(context, before);
+  const ours = clientsOf(context, network, before, stated);
+  // An address that is not let in now cannot be ours.
+  if (cuts.length === 0 || ours.flat().length === 0) return cuts;
+  context.warn(
+    `this cuts some addresses off from port ${ownPorts(context)}. A rule's comment states that ours is within ${stated.join(', ')}, which cannot be checked. If that is wrong, this may lock us out.`,
+  );
+  return cutsFor(ours, stated);
+}
+
+function atEachNic(firewalls: Firewalls, flows: readonly GuestFlow[]): Flow[] {
   return placesOf(firewalls).flatMap(({ name }) => flows.map((flow) => ({ ...flow, place: name })));
 }
 
-/** A rule cannot help against what comes ahead of all rules, or against what could not be read. */
-function yieldsToRule({ kind }: Cause): boolean {
-  return kind === 'rule' || kind === 'policy';
-}
-
-function remedies(edited: Owner, cuts: readonly Cut[]): string[] {
-  const calls = new Map<string, { owner: Owner; flow: Flow; peers: string[] }>();
-  for (const { flow, by } of cuts.filter((cut) => yieldsToRule(cut.by.cause))) {
-    const isNodes = by.cause.kind === 'rule' && by.cause.level === 'node';
-    const owner: Owner = isNodes ? { kind: 'node', node: flow.place } : edited;
-    const key = [nameOf(owner), flow.what, flow.direction, flow.dport, flow.network].join();
-    const peers = [...(calls.get(key)?.peers ?? []), ...(flow.network ? [flow.network] : flow.peers)];
-    calls.set(key, { owner, flow, peers });
+async function readVitalTraffic(
+  context: Context,
+  firewalls: Firewalls,
+): Promise<{ flows: Flow[]; network?: HostNetwork }> {
+  const { owner } = firewalls;
+  if (owner.kind !== 'guest') {
+    const network = await readHostNetwork(context, firewalls, ownPorts(context));
+    return { flows: network.flows, network };
   }
-  return [...calls.values()].flatMap(({ owner, flow: { dport, proto, direction }, peers }) =>
-    (peers.length > 0 ? byFamily(peers.sort()) : ['any']).map((peer) =>
-      callFor(owner, 'allow', {
-        port: dport,
-        proto,
-        peer,
-        direction: direction === 'out' ? 'out' : undefined,
-        position: 0,
-      }),
-    ),
-  );
+  // A login for one guest may not see the cluster, and must still be able to edit that guest's rules.
+  const servers = known(await attempt(readServers(context))) ?? [];
+  return { flows: atEachNic(firewalls, await readGuestFlows(context, owner.guest, servers)) };
 }
 
-function refusal(owner: Owner, cuts: readonly Cut[], { blocksAt, isByPosition }: Circumstances): Failure {
-  const lines = [...new Set(cuts.map(({ flow }) => flow.what))].map((what) => {
-    const same = cuts.filter(({ flow }) => flow.what === what);
-    const ports = new Set(same.map(({ flow }) => `${flow.proto}/${flow.dport} ${flow.direction}`));
-    const causes = new Set(same.map(({ by }) => by.cause.text));
-    const places = [...new Set(same.map(({ flow }) => flow.place))];
-    return `- ${what} (${[...ports].join(', ')}) on ${joinFirst(places)}: ${joinFirst([...causes], 2)}`;
-  });
-  const calls = [...new Set(remedies(owner, cuts))];
-  const then =
-    blocksAt === undefined
-      ? `repeat this call${isByPosition ? " with the rule's new position" : ''}`
-      : `repeat this call with position ${blocksAt + calls.length}`;
-  const isCertain = cuts.some(({ flow, by }) => by.isSure && flow.what !== UNKNOWN_ADDRESS);
-  return new Failure(
-    'conflict',
-    [
-      `nothing was changed, since this ${isCertain ? 'would' : 'could'} cut off:`,
-      ...lines,
-      ...(cuts.some(({ flow }) => flow.what === UNKNOWN_ADDRESS)
-        ? [
-            `A proxy or NAT may hide our address, so no address that reaches port ${API_PORT} now may lose it. A change for other ports is safe.`,
-          ]
-        : []),
-      ...(calls.length > 0 ? [`Add this first, and then ${then}:`, ...calls.slice(0, MOST_CALLS)] : []),
-      ...(calls.length > MOST_CALLS ? [`The repeated call names ${calls.length - MOST_CALLS} more.`] : []),
-      ...(cuts.some(({ by }) => !yieldsToRule(by.cause))
-        ? ['No rule helps against a built-in filter, or against a config that could not be read. Put that right first.']
-        : []),
-    ].join('\n'),
-  );
-}
-
-/** Refuses a change that cuts off us, corosync, Ceph or migration. Returns our address, if it is known. */
+/** Refuses a change that cuts off us, corosync, storage or migration. Returns our address, if it is known. */
 export async function refuseLockout(
   context: Context,
   before: Firewalls,
@@ -213,17 +149,34 @@ export async function refuseLockout(
   circumstances: Circumstances = {},
 ): Promise<string | undefined> {
   const { blocksAt, isTrial, reachedIn } = circumstances;
-  const network = before.guest ? undefined : await readHostNetwork(context, before);
-  const flows = network?.flows ?? (await readGuestFlows(context, before));
+  const { flows, network } = await readVitalTraffic(context, before);
   const now = { ...before, nodes: network?.nodes ?? before.nodes };
   const isProven = network?.ownAddress !== undefined || isTrial || reachedIn === accessDigest(context, change(before));
+  // A new blocking rule would wait for the day on which all switches are on.
   for (const state of blocksAt === undefined ? [now] : [now, switchedOn(now)]) {
     const after = change(state);
     const cuts = [
-      ...(network && !isProven ? cutsOfAnyClient(network, state, after) : []),
+      ...(network && !isProven ? cutsOfUnknownAddress(context, network, state, after) : []),
       ...cutsOf(flows, state, after),
     ];
-    if (cuts.length > 0) throw refusal(before.owner, cuts, circumstances);
+    if (cuts.length > 0) throw refusal(context, before.owner, cuts, circumstances);
   }
   return network?.ownAddress;
+}
+
+/** Refuses to turn the cluster's switch on if that makes one of these guests cut off us, the QDevice or a storage. */
+export async function refuseLockoutByGuests(context: Context, guests: readonly GuestSummary[]): Promise<void> {
+  if (guests.length === 0) return;
+  const servers = await readServers(context);
+  await mapLimited(guests, 8, async (guest) => {
+    const flows = await readGuestFlows(context, guest, servers);
+    if (flows.length === 0) return;
+    const firewalls = await readFirewalls(context, { kind: 'guest', guest });
+    const at = (enable: number): Firewalls => ({
+      ...firewalls,
+      cluster: { ...firewalls.cluster, options: { ...required(firewalls.cluster.options), enable } },
+    });
+    const cuts = cutsOf(atEachNic(firewalls, flows), at(0), at(1));
+    if (cuts.length > 0) throw refusal(context, firewalls.owner, cuts, {});
+  });
 }

@@ -105,7 +105,7 @@ export async function readOutcome(
   const { opposing } = isOff ? prove(switchedOn(firewalls), intent) : proof;
   if (opposing.length > 0)
     job.warn(
-      `at ${nameOf(owner)}, not all of ${intent.text} is sure to be ${intent.allows ? 'allowed' : 'blocked'}. This comes first: ${joinFirst(opposing, MOST_CAUSES)}.`,
+      `at ${nameOf(owner)}, ${intent.text} may not be ${intent.allows ? 'allowed' : 'blocked'} in full. This comes first: ${joinFirst(opposing, MOST_CAUSES)}.`,
     );
   if (proof.opposing.length + proof.agreeing.length === 0)
     job.warn(

@@ -1,7 +1,7 @@
 import type { Context } from '../../../cluster/context.ts';
 import { looksLikeAddress, parseAddressInput } from '../../../cluster/firewall/input.ts';
 import { type AddressBook, known } from '../../../cluster/firewall/model.ts';
-import { type LiveGuest, label, readConfig } from '../../../cluster/guest.ts';
+import { type GuestSummary, label, readConfig } from '../../../cluster/guest.ts';
 import { readRankedAddresses } from '../../../cluster/guests/addresses.ts';
 import { findGuest } from '../../../cluster/guests/find-guest.ts';
 import { guestsNamed, readInventory } from '../../../cluster/inventory.ts';
@@ -29,7 +29,7 @@ export function byFamily(addresses: readonly string[]): string[] {
 /** The addresses on a guest's NICs: those that its config gives, and those that it reports. */
 export async function readGuestAddresses(
   context: Context,
-  guest: LiveGuest,
+  guest: GuestSummary,
 ): Promise<{ fixed: string[]; reported: string[] }> {
   const config = await readConfig(context, guest);
   const fixed = staticAddressesOf(config).map(({ cidr }) => cidr.replace(/\/.*/, ''));

@@ -8,6 +8,7 @@ import { type FirewallRule, fieldsOf, type RuleFields } from '../../../pve/api/f
 import { type Firewalls, nameOf, ownRuleset, switchedOn, withRules } from './firewalls.ts';
 import { describesTraffic, type FirewallInput, type Intent, readIntent } from './intent.ts';
 import { refuseLockout } from './lockout.ts';
+import { statesAddress } from './own-address.ts';
 import { except, FAMILIES } from './packets.ts';
 import { followIntent, nameHits, opposes, type PlacedHit, prove } from './proof.ts';
 import { edited, editsOf, inserting, isUnfinished, moving, type RuleChange, signatureOf } from './rule-list.ts';
@@ -29,6 +30,26 @@ function matchesAlike(
     pairs.some(([a]) => a.sure.length > 0) &&
     pairs.every(([a, b]) => except(a.possible, b.sure).length + except(b.possible, a.sure).length === 0)
   );
+}
+
+/** A twin gets the comment that states our address besides its own, since the check for a lockout looks for it. */
+function marking(firewalls: Firewalls, list: readonly RuleFields[], rule: RuleFields): RuleChange | undefined {
+  if (!statesAddress(rule)) return undefined;
+  const at = list.findIndex((each) => each.enable && each.action === 'ACCEPT' && matchesAlike(firewalls, each, rule));
+  const [twin, mark] = [list[at], rule.comment ?? ''];
+  const comment = twin?.comment ?? '';
+  if (!twin || comment.includes(mark)) return undefined;
+  const name = `rule ${at} (${formatRule(twin)}) of the firewall of ${nameOf(firewalls.owner)}`;
+  if (comment.includes(REDACTED))
+    throw new Failure(
+      'conflict',
+      `the comment of ${name} holds a secret, and cannot be added to. Take that out first.`,
+    );
+  return {
+    words: `mark ${name} as the one for our own address`,
+    edits: [{ kind: 'set', at, enable: 1, comment: comment ? `${comment}; ${mark}` : mark }],
+    reverse: [{ kind: 'set', at, enable: 1, comment }],
+  };
 }
 
 /** Puts one rule in force at `at`. A twin is moved or enabled, so that no second one is added. */
@@ -83,6 +104,8 @@ function placeAll(firewalls: Firewalls, { rules }: Intent, position: number | un
       position !== undefined,
     );
     if (change) changes.push(change);
+    const mark = marking(firewalls, edited(list, change?.edits ?? []), rule);
+    if (mark) changes.push(mark);
   }
   return changes;
 }
@@ -132,7 +155,11 @@ export async function planIntent(
     );
   const intent = await readIntent(context, firewalls, input);
   const inForce = switchedOn(firewalls);
-  const changes = position === undefined && holdsByRules(inForce, intent) ? [] : placeAll(firewalls, intent, position);
+  const isStatement = intent.rules.some(statesAddress);
+  const changes =
+    position === undefined && !isStatement && holdsByRules(inForce, intent)
+      ? []
+      : placeAll(firewalls, intent, position);
 
   const expected = prove(applying(changes)(inForce), intent);
   if (expected.verdict === (intent.allows ? 'blocked' : 'allowed')) {
@@ -152,7 +179,7 @@ export async function planIntent(
       });
     warnOfChange(context, inForce, intent, changes);
   }
-  if (input.comment && !changes.some(({ added }) => added))
+  if (input.comment && !isStatement && !changes.some(({ added }) => added))
     context.warn(`no rule is added to ${where}, so the comment is not used.`);
   return { intent, changes };
 }

@@ -10,18 +10,9 @@ import { type FirewallOptions, getFirewallOptions, setFirewallOptions } from '..
 import { hasReason } from '../../../pve/errors.ts';
 import type { ApiRequest } from '../../../pve/request.ts';
 import { readExposure } from './exposure.ts';
-import {
-  callFor,
-  type Firewalls,
-  nameOf,
-  type Owner,
-  ownRuleset,
-  vmidOf,
-  withFilteredNics,
-  withSwitch,
-} from './firewalls.ts';
-import { refuseLockout } from './lockout.ts';
-import { API_PORT } from './vital-traffic.ts';
+import { type Firewalls, nameOf, type Owner, ownRuleset, vmidOf, withFilteredNics, withSwitch } from './firewalls.ts';
+import { refuseLockout, refuseLockoutByGuests } from './lockout.ts';
+import { statingAdvice, statingCall } from './own-address.ts';
 import { STALE_DIGEST } from './write-rules.ts';
 
 /** An absent value means that `enable` is not set. */
@@ -73,7 +64,7 @@ export async function planSwitch(
     vmid,
     request,
     concerns: [action],
-    summary: { action, vmids: [] },
+    summary: { action, vmids: [], forGuests: `${turnsOn ? 'begin to filter' : 'stop filtering'} the traffic of` },
   });
   if (!turnsOn) {
     const opened = owner.kind === 'cluster' ? 'every node and guest' : owner.kind === 'node' ? 'the node itself' : 'it';
@@ -84,7 +75,8 @@ export async function planSwitch(
   const after = (before: Firewalls): Firewalls => withSwitch(withNics ? withFilteredNics(before) : before, to);
   const now = isTrial ? withSwitch(firewalls, 0) : firewalls;
   const ownAddress = await refuseLockout(context, now, after, { isTrial, reachedIn });
-  const { brief, filtered, reachable } = await readExposure(context, after(firewalls));
+  const { brief, filtered, reachable, guests } = await readExposure(context, after(firewalls));
+  await refuseLockoutByGuests(context, guests);
   const action = `turn on the firewall of ${name}`;
   const steps: PlanStep[] = [
     { ...asking(`${action}, ${brief}`), action: isTrial ? `${action} for Proxmox's trial of 60 s` : action },
@@ -125,11 +117,9 @@ async function setSwitch(
 }
 
 function unconfirmed(job: Job, owner: Owner, cause: Failure): Failure {
-  const peer = 'ADDRESS';
-  const ours = job.api.link()?.localAddress;
   return new Failure(
     'failed',
-    `the firewall was not kept on, since a new connection failed during its trial: ${cause.message} Proxmox turns it off by itself about 70 s after the trial began, and new connections may fail until then. Then allow the address that the nodes see for us${ours ? ` (ours is ${ours}, unless a proxy or NAT replaces it)` : ''} with ${callFor(owner, 'allow', { port: String(API_PORT), peer })}, and repeat this call.`,
+    `the firewall was not kept on, since a new connection failed during its trial: ${cause.message} Proxmox turns it off by itself about 70 s after the trial began, and new connections may fail until then. Then let us in with ${statingCall(job, owner)}, and repeat this call. ${statingAdvice(job)}`,
   );
 }
 

@@ -16,8 +16,9 @@ const view = defineView(firewallFields, {
     const { node, changes, in_force, traffic, verdict, decided_by = [], pending = [] } = fields;
     const guest = guestSummary.safeParse(fields).data;
     const subject = guest ? guestLine(guest) : node ? `node ${node}` : 'the cluster';
+    const where = fields.firewall === 'cluster' && !in_force ? ' on every node' : '';
     const state =
-      in_force === undefined ? '' : `; the ${fields.firewall}'s firewall is ${in_force ? '' : 'not '}in force`;
+      in_force === undefined ? '' : `; the ${fields.firewall}'s firewall is ${in_force ? '' : 'not '}in force${where}`;
     return [
       `${subject}${state}${changes.length > 0 ? '. These steps were taken:' : '. Nothing had to be changed.'}`,
       ...changes.map((change) => `- ${change}`),
@@ -37,7 +38,7 @@ export const firewallTool = defineChange({
   name: 'pve_firewall',
   title: 'Allow or block traffic',
   description:
-    'Allow or block traffic, remove a rule, or turn a firewall on or off, and verify the verdict. To only look use pve_trace. It edits the firewall of `vmid`, of `node`, or else of the cluster, whose rules cover nodes only. It adds no duplicate, and refuses to cut off this server, corosync, Ceph or migration. Host rules, `enable` and `disable` need confirmation. pve_undo reverts it.',
+    "Allow or block traffic, remove a rule, or turn a firewall on or off, and verify the verdict. To only look use pve_trace. Without `vmid` or `node` it edits the cluster's firewall, which covers nodes only. It refuses to cut off this server, corosync, storage or migration. Host rules, `enable` and `disable` need confirmation. pve_undo reverts it.",
   returns:
     '`verdict` is what this firewall now does with `traffic`; `partly` means that an exception comes first. `trace` covers the whole way to or from a guest or node. Nodes apply changes within 10 s.',
   privileges: PRIVILEGES,
@@ -52,13 +53,7 @@ export const firewallTool = defineChange({
     proto: text('Protocol. Default: tcp with a port, else all.'),
     peer: text('Other end: address, CIDR, guest, node, alias or +ipset. Default: any.'),
     direction: z.enum(['in', 'out']).optional().describe('Default: in.'),
-    position: z
-      .int()
-      .min(0)
-      .optional()
-      .describe(
-        'Place of a new rule (default: 0, first), or the rule to `remove`, which `port` and `peer` can also name.',
-      ),
+    position: z.int().min(0).optional().describe('Index of the rule to add (default: 0) or remove.'),
     comment: z.string().trim().max(255).optional().describe("The new rule's comment."),
   },
   operation: firewall,

@@ -1,14 +1,16 @@
 import { isIP } from 'node:net';
 import type { Context } from '../../../cluster/context.ts';
-import { contains, formatNetwork, parseNetwork } from '../../../cluster/firewall/addresses.ts';
+import { contains, formatNetwork, parseAddresses, parseNetwork } from '../../../cluster/firewall/addresses.ts';
 import { type Direction, known, type NodeFirewall } from '../../../cluster/firewall/model.ts';
 import { readCephNetworks } from '../../../cluster/health/ceph.ts';
 import { attempt } from '../../../core/errors.ts';
 import { getClusterStatus } from '../../../pve/api/cluster.ts';
+import { getVoters } from '../../../pve/api/corosync.ts';
 import { getNodeInterfaces } from '../../../pve/api/network.ts';
 import { getMigrationNetwork } from '../../../pve/api/options.ts';
 import type { Link } from '../../../pve/transport.ts';
 import { type Firewalls, required } from './firewalls.ts';
+import { readServers, type Server } from './servers.ts';
 
 export const API_PORT = 8006;
 
@@ -23,11 +25,11 @@ export interface Flow {
   /** The address at that place, and the interface that has it. */
   own?: string;
   iface?: string;
-  /** Addresses of one IP version. */
+  /** It is empty if the other end is not known. */
   peers: string[];
   /** The network that a rule for it should name instead of the peers. */
   network?: string;
-  /** Both ends send from the port that they send to, so connection tracking carries it past a policy. */
+  /** Both ends send from the port that they send to, so connection tracking carries it past the inbound policy. */
   passesPolicy?: boolean;
 }
 
@@ -105,7 +107,7 @@ type Service = Pick<Flow, 'what' | 'proto' | 'dport' | 'network' | 'passesPolicy
 
 function bothWays(host: Host, service: Service, own: string | undefined, all: string[]): Flow[] {
   const iface = host.addresses.find(({ address }) => address === own)?.iface;
-  const peers = all.filter((peer) => !own || isIP(peer) === isIP(own));
+  const peers = all.filter((peer) => !own || parseAddresses(peer)?.family === isIP(own));
   if (peers.length === 0) return [];
   return (['in', 'out'] as const).map((direction) => ({
     ...service,
@@ -125,19 +127,19 @@ function serviceFlows(host: Host, others: readonly Host[], service: Service): Fl
   const isUnread = ({ addresses }: Host): boolean => addresses.every(({ cidr }) => !cidr);
   const peers = others.flatMap((other) => (network && isUnread(other) && on(other).length === 0 ? network : on(other)));
   if (network && isUnread(host)) return bothWays(host, service, undefined, peers);
-  return on(host).flatMap((own) => bothWays(host, service, own, peers.filter(isIP)));
+  return on(host).flatMap((own) => bothWays(host, service, own, peers));
 }
 
-function corosyncFlows(host: Host, others: readonly Host[]): Flow[] {
+function corosyncFlows(host: Host, others: readonly Host[], hasFurtherLinks: boolean): Flow[] {
   const service = { what: 'corosync', proto: 'udp', dport: '5405' };
   const links = known(host.firewall.corosync);
   if (!links) return serviceFlows(host, others, service);
   const locals = [...new Set(links.map(({ local }) => local))];
-  // Each further link takes the next port.
+  // Link N uses port 5405 + N, also where link 0 has been removed.
   const further = { what: "corosync's further links", proto: 'udp', dport: '5406:5412', passesPolicy: true };
   return locals.flatMap((own) => {
     const peers = links.flatMap(({ local, peer }) => (local === own ? peer : []));
-    return [service, ...(locals.length > 1 ? [further] : [])].flatMap((each) => bothWays(host, each, own, peers));
+    return [service, ...(hasFurtherLinks ? [further] : [])].flatMap((each) => bothWays(host, each, own, peers));
   });
 }
 
@@ -156,20 +158,39 @@ async function readServices(context: Context, nodes: readonly string[]): Promise
   ];
 }
 
-function ownFlows({ api }: Context, { firewall, addresses }: Host, ownAddress: string): Flow[] {
+/** The address that a node most likely sends from: its own on the target's subnet, or else its main one. */
+export function addressToward(addresses: readonly HostAddress[], target: string): string | undefined {
+  const usable = addresses.filter(({ address }) => isIP(address) === isIP(target));
+  return (usable.find(({ cidr }) => cidr && contains(cidr, target)) ?? usable[0])?.address;
+}
+
+function serverFlows(host: Host, others: readonly Host[], { what, address, dport, only }: Server): Flow[] {
+  const { firewall, addresses } = host;
+  const flow = { what, place: firewall.node, proto: 'tcp', dport };
+  // A node may itself serve a storage to the others.
+  const served = addresses.find((each) => each.address === address);
+  if (served) {
+    const peers = others.flatMap((other) => addressToward(other.addresses, served.address) ?? []);
+    return peers.length > 0 ? [{ ...flow, direction: 'in', own: address, iface: served.iface, peers }] : [];
+  }
+  if (only && !only.includes(firewall.node)) return [];
+  const { address: own, iface } = addresses.find(({ cidr }) => address && cidr && contains(cidr, address)) ?? {};
+  return [{ ...flow, direction: 'out', own, iface, peers: address ? [address] : [] }];
+}
+
+function ownFlows({ api }: Context, { firewall, addresses }: Host, ownAddress: string, dport: string): Flow[] {
   // What a node sends to itself is never filtered.
   if (addresses.some(({ address }) => address === ownAddress)) return [];
   const usable = addresses.filter(({ address }) => isIP(address) === isIP(ownAddress));
   const target = usable.find(({ address }) => address === api.link()?.remoteAddress) ?? usable[0];
   if (!target) return [];
-  const dport = api.sshObjection ? String(API_PORT) : `22,${API_PORT}`;
   const { address: own, iface } = target;
   const what = `our own address ${ownAddress}`;
   return [{ what, place: firewall.node, direction: 'in', proto: 'tcp', dport, own, iface, peers: [ownAddress] }];
 }
 
 /** Finds the traffic that the cluster, and our way to it, depend on. */
-export async function readHostNetwork(context: Context, { nodes }: Firewalls): Promise<HostNetwork> {
+export async function readHostNetwork(context: Context, { nodes }: Firewalls, ownPorts: string): Promise<HostNetwork> {
   const members = (await getClusterStatus(context.api)).filter(({ type }) => type === 'node');
   const listed = await Promise.all(
     nodes.map(async (firewall) => {
@@ -182,13 +203,16 @@ export async function readHostNetwork(context: Context, { nodes }: Firewalls): P
   const hosts = listed.map((host) => ({ ...host, firewall: withLinkAddresses(host, besides(listed, host)) }));
   const online = members.flatMap((member) => (member.online ? member.name : []));
   const services = hosts.length > 1 ? await readServices(context, online) : [];
+  const [servers, voters] = await Promise.all([readServers(context), getVoters(context.api)]);
+  const hasFurtherLinks = voters.some(({ rings }) => [...rings.keys()].some((ring) => ring !== 'ring0_addr'));
   const ownAddress = ownAddressOf(
     context.api.link(),
     hosts.map(({ addresses }) => addresses),
   );
   const flows = hosts.flatMap((host) => [
-    ...(ownAddress ? ownFlows(context, host, ownAddress) : []),
-    ...corosyncFlows(host, besides(hosts, host)),
+    ...(ownAddress ? ownFlows(context, host, ownAddress, ownPorts) : []),
+    ...corosyncFlows(host, besides(hosts, host), hasFurtherLinks),
+    ...servers.flatMap((server) => serverFlows(host, besides(hosts, host), server)),
     ...services.flatMap((service) => serviceFlows(host, besides(hosts, host), service)),
   ]);
   const answering = members.find(({ local }) => local)?.name;
