@@ -105,3 +105,11 @@ test('os is read as people type it, and what contradicts it is refused', async (
   expect(await refused({ config: { ostype: 'l26' } })).toContain('disagree');
   expect(await refused({ type: 'container' })).toContain('only Linux');
 });
+
+test('a key press that gets lost is made up for by the next', async () => {
+  const { ok, sim, stage } = await windowsLab();
+  sim.fault({ path: /sendkey$/, skip: 4, effect: { status: 596, reason: 'Broken pipe' } });
+  const { vmid, warnings } = await ok('pve_create_guest', { ...WINDOWS, start: true });
+  expect(stage(vmid)).toBe('setup');
+  expect(warnings.join('\n')).toContain('Look with pve_console');
+});
