@@ -50,7 +50,8 @@ export class Dispatcher {
     if (!match) throw new PveError(`Method '${method} ${path}' not implemented`, 501);
 
     const { route, pattern } = match;
-    const values: PathValues = { ...pattern.exec(path)?.groups };
+    const groups = Object.entries(pattern.exec(path)?.groups ?? {});
+    const values: PathValues = Object.fromEntries(groups.map(([name, value]) => [name.replaceAll('$', '-'), value]));
     for (const [name, value] of Object.entries(values)) {
       const given = request.params[name] ?? value;
       if (given !== value && given !== Number(value)) {
@@ -107,7 +108,9 @@ export class Dispatcher {
 
 /** A volume's name and an ipset's entry are the path parameters that may hold slashes. */
 function patternOf(path: string): RegExp {
-  return new RegExp(`^${path.replace(/\{(volume|cidr)\}/, '(?<$1>.+)').replace(/\{(\w+)\}/g, '(?<$1>[^/]+)')}$`);
+  // A group's name cannot hold a hyphen.
+  const group = (_: string, name: string): string => `(?<${name.replaceAll('-', '$')}>[^/]+)`;
+  return new RegExp(`^${path.replace(/\{(volume|cidr)\}/, '(?<$1>.+)').replace(/\{([\w-]+)\}/g, group)}$`);
 }
 
 function unauthorized(reason: string): never {

@@ -32,11 +32,15 @@ const pci = route({
 
 const mediated = route({
   method: 'GET',
-  path: '/nodes/{node}/hardware/pci/{device}/mdev',
+  path: '/nodes/{node}/hardware/pci/{pci-id-or-mapping}/mdev',
   permission: onCluster('Sys.Audit', 'Sys.Modify'),
-  params: { device: required(text()) },
+  params: { 'pci-id-or-mapping': required(text()) },
   handle: ({ cluster, node, params }) =>
-    [...freeMediated(cluster, node, params.device)].map(([type, available]) => ({ type, available, description: '' })),
+    [...freeMediated(cluster, node, params['pci-id-or-mapping'])].map(([type, available]) => ({
+      type,
+      available,
+      description: '',
+    })),
 });
 
 const usb = route({
