@@ -1,3 +1,4 @@
+import { attempt, Failure } from '../core/errors.ts';
 import { getNodeNetwork, type NodeInterface } from '../pve/api/network.ts';
 import type { Reader } from '../pve/api/reader.ts';
 
@@ -59,6 +60,12 @@ export async function readRunningInterfaces(api: Reader, node: string): Promise<
     ...rows.filter(({ iface, active }) => active || !added.has(iface)),
     ...[...removed].map((iface) => ({ iface, type: 'unknown' })),
   ].map((row) => ({ ...row, edited: editedOn(row.iface) }));
+}
+
+/** The node's interfaces, or `undefined` if the addresses in force cannot be known. */
+export async function readAddressesInForce(api: Reader, node: string): Promise<RunningInterface[] | undefined> {
+  const rows = await attempt(readRunningInterfaces(api, node));
+  return rows instanceof Failure || rows.some(({ edited }) => edited?.includes('addresses')) ? undefined : rows;
 }
 
 export function describeEdits(node: string): string {

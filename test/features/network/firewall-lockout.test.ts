@@ -242,3 +242,14 @@ test('a node that is down keeps its way to the others', async () => {
   expect(await refused({ action: 'block', node: 'oak', peer: ip })).toContain('- corosync');
   await edit({ action: 'block', peer: '203.0.113.9' });
 });
+
+test("an unapplied edit of a node's address does not hide the address in force", async () => {
+  const { refused, sim } = await firewallLab({ from: US });
+  sim.options.migration = 'secure,network=10.9.0.0/24';
+  for (const { id, network } of sim.nodes.values())
+    network.push({ iface: 'eno9', type: 'eth', cidr: id === 2 ? '10.9.0.77/24' : `10.9.0.${id}/24` });
+  const edited = [...sim.nodes.values()].find(({ id }) => id === 2) ?? sim.node('elm');
+  edited.networkChanges = '@@ -1,2 +1,2 @@\n iface eno9 inet static\n-\taddress 10.9.0.2/24\n+\taddress 10.9.0.77/24\n';
+  sim.firewallRules.push(rule('ACCEPT', { source: '10.9.0.0/24' }));
+  expect(await refused({ action: 'block', node: 'oak', peer: '10.9.0.2' })).toContain('- migration');
+});

@@ -3,10 +3,10 @@ import type { Context } from '../../../cluster/context.ts';
 import { contains, formatNetwork, parseAddresses, parseNetwork } from '../../../cluster/firewall/addresses.ts';
 import { type Direction, known, type NodeFirewall } from '../../../cluster/firewall/model.ts';
 import { readCephNetworks } from '../../../cluster/health/ceph.ts';
+import { readAddressesInForce } from '../../../cluster/running-network.ts';
 import { attempt } from '../../../core/errors.ts';
 import { getClusterStatus } from '../../../pve/api/cluster.ts';
 import { getVoters } from '../../../pve/api/corosync.ts';
-import { getNodeInterfaces } from '../../../pve/api/network.ts';
 import { getMigrationNetwork } from '../../../pve/api/options.ts';
 import type { Link } from '../../../pve/transport.ts';
 import { type Firewalls, required } from './firewalls.ts';
@@ -67,7 +67,7 @@ async function addressesOf(
   main: string | undefined,
   ask = true,
 ): Promise<HostAddress[]> {
-  const interfaces = ask ? (known(await attempt(getNodeInterfaces(api, node))) ?? []) : [];
+  const interfaces = ask ? ((await readAddressesInForce(api, node)) ?? []) : [];
   const all = interfaces.flatMap(({ iface, cidr, cidr6 }) =>
     [cidr, cidr6].flatMap((each) => (each ? { address: each.replace(/\/.*/, ''), cidr: each, iface } : [])),
   );

@@ -2,8 +2,7 @@ import type { Context } from '../../../../cluster/context.ts';
 import { contains, type Family } from '../../../../cluster/firewall/addresses.ts';
 import { type Decision, judgeHost } from '../../../../cluster/firewall/evaluate.ts';
 import { type HostConfig, known } from '../../../../cluster/firewall/model.ts';
-import { attempt, Failure } from '../../../../core/errors.ts';
-import { getNodeInterfaces } from '../../../../pve/api/network.ts';
+import { readAddressesInForce } from '../../../../cluster/running-network.ts';
 import type { Check } from '../checks/check.ts';
 import { type Draft, type NodeEvidence, onNodes } from '../checks/finding.ts';
 import { enablingHosts } from './firewall-off.ts';
@@ -35,8 +34,7 @@ interface Exposure extends NodeEvidence {
 
 /** They come in by the interface that has the gateway. IPv6 may be there without being configured. */
 async function readEntrances({ api }: Context, node: string): Promise<Entrance[]> {
-  const read = await attempt(getNodeInterfaces(api, node));
-  const interfaces = read instanceof Failure ? [] : read;
+  const interfaces = (await readAddressesInForce(api, node)) ?? [];
   const v4 = interfaces.find(({ gateway }) => gateway);
   const v6 = interfaces.find(({ gateway6 }) => gateway6);
   return [
