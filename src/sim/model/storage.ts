@@ -41,8 +41,8 @@ export interface SimFile {
   virtualSize?: number;
   /** The checksum with which it was downloaded. */
   checksum?: string;
-  /** The guest that an OVA or a `.vmx` describes. Null for an OVA without a descriptor. */
-  foreign?: ForeignGuest | null;
+  /** The guest that an OVA or a `.vmx` describes. */
+  foreign?: ForeignGuest;
   /** Set if a container template is an OCI image. */
   oci?: OciImage;
   /** The whole of an uploaded file of up to 2 MiB. */

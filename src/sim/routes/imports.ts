@@ -53,7 +53,7 @@ const metadata = route({
     }
     if (!/\.ov[af]$/.test(volume)) fail('invalid format');
     const command = `tar -xO --wildcards '--occurrence=1' -f ${pathOf(storage, volume)} '*.ovf'`;
-    if (!file || file.foreign === null) fail(`command '${command}' failed: exit code 2`);
+    if (!file) fail(`command '${command}' failed: exit code 2`);
     return describe(guestIn(file), volume.endsWith('.ova') ? volid : folder, volume);
   },
 });

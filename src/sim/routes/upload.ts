@@ -4,6 +4,7 @@ import { fail } from '../common/errors.ts';
 import type { ReceivedFile } from '../http/multipart.ts';
 import { addVolume } from '../model/archives.ts';
 import { dropFile } from '../model/inventory.ts';
+import { descriptorIn, parseOvf } from '../model/ovf.ts';
 import { checkActive, checkEnabled, holdsFiles, pathOf, usedOn } from '../model/storage.ts';
 import { checkedFilename, checksumParams, mayStore } from './downloads.ts';
 
@@ -77,6 +78,10 @@ const upload = route({
         }
         const bytes = file.start.length === size ? file.start : undefined;
         Object.assign(stored, { size, virtualSize: virtualSizeOf(filename, file), checksum: digest, bytes });
+        if (filename.endsWith('.ova')) {
+          const descriptor = descriptorIn(file.start);
+          if (descriptor) stored.foreign = parseOvf(descriptor);
+        }
         worker.log('finished file import successfully');
       },
     }).upid;

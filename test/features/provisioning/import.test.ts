@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { checkGuestName } from '../../../src/cluster/guests/names.ts';
@@ -5,8 +7,8 @@ import { Failure } from '../../../src/core/errors.ts';
 import { interpret } from '../../../src/features/provisioning/create-guest/import-source.ts';
 import { addEsxiGuest, type ForeignGuest } from '../../../src/sim/model/foreign-guest.ts';
 import { parseOvf } from '../../../src/sim/model/ovf.ts';
-import { startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
-import { ovfOf } from '../../support/ova.ts';
+import { scratchFolder, startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
+import { ovaOf, ovfOf } from '../../support/ova.ts';
 
 const GIB = 2 ** 30;
 const OVA = 'local:import/shop.ova';
@@ -164,6 +166,18 @@ describe('an OVA', () => {
     const { vmid, change } = await ok('pve_create_guest', { type: 'vm', image });
     await confirmed('pve_undo', { change });
     expect(sim.guests.has(vmid)).toBe(false);
+  });
+
+  test('on disk is a running VM after two calls', async () => {
+    const folder = scratchFolder();
+    writeFileSync(join(folder, 'Mail Gateway.ova'), ovaOf(ovfOf({ name: 'Mail Gateway', cores: 3, efi: true })));
+    const { ok, sim } = await withOva({}, {}, { env: { PVE_UPLOAD_DIR: folder } });
+    const { image } = await ok('pve_upload', { file: 'Mail Gateway.ova' });
+    const { vmid } = await ok('pve_create_guest', { type: 'vm', image, start: true });
+    expect(sim.guest(vmid)).toMatchObject({
+      state: 'running',
+      config: { name: 'Mail-Gateway', cores: 3, bios: 'ovmf' },
+    });
   });
 
   test('anything else still needs a name', async () => {

@@ -21,7 +21,7 @@ export const createGuestTool = defineChange({
   confirms: false,
   parameters: {
     type: guestSummary.shape.type.describe('Kind of guest.'),
-    name: z.string().trim().optional().describe('Unused DNS name. Required, except to import.'),
+    name: z.string().trim().optional().describe('Unused DNS name. Optional to import.'),
     image: z.string().trim().optional().describe('Volume id or file name of a stored image.'),
     os: osParameter
       .optional()
@@ -41,9 +41,7 @@ export const createGuestTool = defineChange({
     config: z
       .record(z.string(), proxmoxValue)
       .optional()
-      .describe(
-        "Other Proxmox keys, such as sshkeys, ciuser, or an OCI image's entrypoint and env (NAME=value lines).",
-      ),
+      .describe('Other Proxmox keys, such as sshkeys, ciuser, or OCI entrypoint and env (NAME=value lines).'),
     start: z.boolean().optional().describe('Start it afterwards.'),
   },
   operation: createGuest,
