@@ -6,7 +6,15 @@ import type { Effect } from '../core/policy.ts';
 import { joinFirst, plural } from '../core/text.ts';
 import type { Reader } from '../pve/api/reader.ts';
 import type { GuestAddress } from '../pve/request.ts';
-import { asCleanUp, asPlanned, covers, isForNewGuest, type PlannedRequest, plannedRequest } from './contract.ts';
+import {
+  asCleanUp,
+  asPlanned,
+  covers,
+  isForNewGuest,
+  isForOwnCidata,
+  type PlannedRequest,
+  plannedRequest,
+} from './contract.ts';
 import {
   type GuestFacts,
   type Identity,
@@ -48,6 +56,7 @@ export type Approval = z.infer<typeof approval>;
 
 /** Removing or setting up a guest that the job has just made counts as a plain write, since nobody uses it yet. */
 function effectsGiven(judgement: Judgement, made: Made): Effect[] {
+  if (isForOwnCidata(judgement, made)) return ['write'];
   const own = judgement.address && [...judgement.guests].every((vmid) => made.has(vmid));
   const isSetUp = own && (judgement.effects.has('write') || judgement.effects.has('destroy'));
   return [...judgement.effects].map((effect) =>

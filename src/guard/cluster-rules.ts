@@ -1,4 +1,5 @@
 import { EFFECTS } from '../core/policy.ts';
+import { cidataOwner } from '../pve/cidata.ts';
 import { parseUpid } from '../pve/upid.ts';
 import { ownersOf, volumeKey } from '../pve/volume-id.ts';
 import { FIREWALL_RULES } from './firewall-rules.ts';
@@ -36,8 +37,9 @@ function reachPathVolume(judgement: Judgement): void {
 
 function judgeVolumeDeletion(judgement: Judgement): void {
   const { node = '', storage, volume = '' } = judgement.at;
-  reachPathVolume(judgement);
   judgement.deletedVolume = { node, volume: volumeKey(volume, storage) };
+  // A VM's user data goes with the VM, which is no administrator's task.
+  if (!cidataOwner(judgement.deletedVolume.volume)) reachPathVolume(judgement);
 }
 
 function judgeVolumeChange(judgement: Judgement): void {

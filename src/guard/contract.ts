@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { cidataOwner } from '../pve/cidata.ts';
 import type { Made } from './inspection.ts';
 import type { Judgement } from './judgement.ts';
 
@@ -21,8 +22,19 @@ const TARGET_PARAMETERS =
 
 const NEW_GUEST = /^\w+ \/(qemu|lxc)\/new\b/;
 
+/** Whether the request uploads or deletes the ISO with the user data of a guest that the job has made. */
+export function isForOwnCidata({ line, params, deletedVolume }: Judgement, made: Made): boolean {
+  const isUpload = /^POST \/nodes\/[^/]+\/storage\/[^/]+\/upload$/.test(line) && params.text('content') === 'iso';
+  const owner = cidataOwner(deletedVolume?.volume ?? (isUpload ? (params.text('filename') ?? '') : ''));
+  return owner !== undefined && made.has(owner);
+}
+
 /** Builds `PlannedRequest.kind`. It leaves out a guest's node, since the guest may migrate after the plan. */
-export function kindOf({ line, address, params, effects, newGuest }: Judgement, made: Made): string {
+export function kindOf(judgement: Judgement, made: Made): string {
+  const { line, address, params, effects, newGuest } = judgement;
+  // The ISO is named after the guest, whose id may be chosen late.
+  if (isForOwnCidata(judgement, made))
+    return line.replace(/ (.+\/storage\/[^/]+)\/(upload|content\/.+)$/, ' /qemu/new/cidata $1');
   const isOwn = address !== undefined && made.has(address.vmid);
   const path = address ? line.replace(/\/nodes\/[^/]+\/(\w+)\/\d+/, `/$1/${isOwn ? 'new' : address.vmid}`) : line;
   const names = params.names.filter((name) => TARGET_PARAMETERS.test(name));

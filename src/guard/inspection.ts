@@ -89,6 +89,7 @@ export async function checkBounds(
   const present = [...facts.values()];
   if (bounds.setting) await refuseBorrowedDisks(inspection, present, places);
   const edited = new Set<number>();
+  const deleted: number[] = [];
   const check = (vmid: number, copying: boolean): void => {
     const guest = facts.get(vmid);
     const objection = guest && (bounds.objection(guest, { copying }) ?? inspection.suspicion?.(guest));
@@ -128,7 +129,8 @@ export async function checkBounds(
           `the new guest would be out of bounds: ${objection} Give it a name, id, pool or tag that the policy allows.`,
         );
     }
-    if (deletedVolume) await refuseVolumeInUse(reader, deletedVolume);
+    if (deletedVolume) await refuseVolumeInUse(reader, deletedVolume, deleted);
+    if (judgement.frees === 'all' && judgement.address) deleted.push(judgement.address.vmid);
     for (const vmid of judgement.guests) {
       const [guest, edits] = [facts.get(vmid), judgement.membership];
       if (!guest || !edits) continue;

@@ -41,7 +41,7 @@ export class Redactor {
 }
 
 const ALWAYS_SECRET =
-  /^((confirmation-|ci|bind_)?password|otp|totp|tfa|tfa-challenge|(vnc)?ticket|CSRFPreventionToken|token|secret|client-key|keyring|encryption-key|eab-hmac-key|target-endpoint|input[-_]data|env|lxc\.environment[.\w]*|recovery|otel-headers|corosync_authkey)$/;
+  /^((confirmation-|ci|bind_)?password|otp|totp|tfa|tfa-challenge|(vnc)?ticket|CSRFPreventionToken|token|secret|client-key|keyring|encryption-key|eab-hmac-key|target-endpoint|(input|user)[-_]data|env|lxc\.environment[.\w]*|recovery|otel-headers|corosync_authkey)$/;
 
 /** These names hold a secret only under the given paths. */
 const SECRET_AT: [path: RegExp, names: RegExp][] = [

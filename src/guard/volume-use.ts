@@ -45,8 +45,12 @@ async function openVolumeUse(reader: Reader): Promise<VolumeUse> {
   return new VolumeUse(await getStorageDefinitions(reader));
 }
 
-/** Proxmox deletes a volume even if a guest uses it. */
-export async function refuseVolumeInUse(reader: Reader, at: { node: string; volume: string }): Promise<void> {
+/** Proxmox deletes a volume even if a guest uses it. The guests in `gone` are deleted before it is. */
+export async function refuseVolumeInUse(
+  reader: Reader,
+  at: { node: string; volume: string },
+  gone: readonly number[] = [],
+): Promise<void> {
   const { volume } = at;
   if (isBackup(volume)) return;
   const refuse = (why: string): never => {
@@ -63,7 +67,7 @@ export async function refuseVolumeInUse(reader: Reader, at: { node: string; volu
   const isConcerned = (node: string): boolean => use.reaches(node, at);
   const isDisk = owners.length > 0;
   // Snapshots and former nodes' guests do not count for an ISO, since they lose no data when it is deleted.
-  const asked = isDisk ? guests : guests.filter(({ node }) => isConcerned(node));
+  const asked = isDisk ? guests : guests.filter(({ node, vmid }) => isConcerned(node) && !gone.includes(vmid));
   const holders = (await readHolders(reader, asked, { snapshots: isDisk, isConcerned })).open(({ guest, why }) =>
     refuse(`whether guest ${guest.vmid} uses it cannot be read. ${why.message}`),
   );

@@ -1,3 +1,4 @@
+import { cidataDriveOf } from './cidata.ts';
 import { type GuestConfig, hasCloudInit, isWindows, staticAddressesOf } from './guest-config.ts';
 import { parseProperties } from './property-string.ts';
 
@@ -31,6 +32,8 @@ export function whyOverridden(config: GuestConfig, key: string): string | undefi
 
 /** Why cloud-init would not pass this setting on to the VM, and what to do, if it would not. */
 export function whyIgnored(config: GuestConfig, key: string): string | undefined {
+  if (!hasCloudInit(config) && cidataDriveOf(config))
+    return 'it was set up from user_data, so ci* and ipconfigN no longer act. Change that inside the guest. Do not add a cloud-init drive, which can run first boot again';
   if (!hasCloudInit(config)) return 'it has no cloud-init drive. Add one, as in ide2 "STORAGE:cloudinit"';
   if (key === 'cicustom' && config.citype === 'opennebula')
     return 'its citype, opennebula, takes no snippets. Unset citype';
@@ -45,6 +48,14 @@ export function hostNameWarning(config: GuestConfig): string | undefined {
     found &&
     `the name will not become the host name inside the guest, since cicustom replaces the user data with ${found.snippet}. Set the host name in the guest, or give that file to cicustom as vendor instead of user.`
   );
+}
+
+/** Says what a copy keeps of a VM that was set up from user data. */
+export function cidataCopyWarning(source: string, config: GuestConfig): string | undefined {
+  const drive = cidataDriveOf(config);
+  if (!drive) return undefined;
+  const shares = drive.storage ? ` A plain clone shares the ISO in ${drive.key}.` : '';
+  return `${source} was set up from user_data. Unless "cloud-init clean" was run in it, a copy keeps its host name, its host keys, and network settings for its old MAC address, and neither ci*, ipconfigN nor new user_data act.${shares}`;
 }
 
 /** The static addresses of the config that no snippet overrides. */

@@ -53,6 +53,14 @@ const withoutOsds = (args: Args) => (setting: Setting) => {
   return withShortReboots(args)(setting);
 };
 
+const USER_DATA = { user_data: 'packages: [git]' };
+
+async function withUserData({ own }: Setting) {
+  await own('pve_provision', { from: '9000', name: 'seeded', ...USER_DATA, config: { agent: 0 } });
+  await own('pve_power', { vmid: 'seeded', action: 'stop' });
+  return { vmid: 100 };
+}
+
 const stopped =
   (args: Args) =>
   ({ sim }: Setting) => {
@@ -246,6 +254,8 @@ export const CASES: Record<string, Record<string, Case>> = {
     disk: provisioning({ disk: '40G' }),
     devices: provisioning({}, { args: withDevice({ from: '9000', name: 'new' }) }),
     cloudInit: provisioning({ user: 'admin' }),
+    userData: provisioning(USER_DATA, { with: ['cloudInit'], fuller: ['commands', 'placement', 'cidata'] }),
+    cidata: provisioning(USER_DATA, { with: ['userData', 'cloudInit'] }),
     fromImage: provisioning(
       { from: 'local:import/debian-12-genericcloud-amd64.qcow2' },
       { source: undefined, acl: IMAGE_STORAGE },
@@ -322,7 +332,11 @@ export const CASES: Record<string, Record<string, Case>> = {
     node: { args: { node: 'oak', action: 'allow', port: '8443' } },
     cluster: { args: { action: 'allow', port: '8443' } },
   },
-  pve_destroy: { main: { args: stopped({}) }, stop: { args: { vmid: 120, stop: true } } },
+  pve_destroy: {
+    main: { args: stopped({}) },
+    stop: { args: { vmid: 120, stop: true } },
+    cidata: { args: withUserData },
+  },
   pve_download: { main: { args: download }, asAdministrator: { args: download, recommends: 'Sys.AccessNetwork' } },
   pve_agent_exec: {
     main: { args: { vmid: 120, command: ['id'] } },

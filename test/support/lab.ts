@@ -5,6 +5,8 @@ import { Client, type ElicitResult, InMemoryTransport } from '@modelcontextproto
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/client/validators/ajv';
 import { expect, onTestFinished } from 'vitest';
 import { readSettings, type SshStandIn, withSshStandIn } from '../../src/core/settings/index.ts';
+// The virtual clock would run out a call's time while the product loads this.
+import '../../src/features/provisioning/provision/user-data/builder.ts';
 import { serve } from '../../src/mcp/server.ts';
 import { Service } from '../../src/service/service.ts';
 import { type SimOptions, type Simulator, startSimulator } from '../../src/sim/index.ts';

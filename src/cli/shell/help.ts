@@ -34,6 +34,7 @@ const IN_A_SHELL: Record<string, string> = {
   'list limit': 'Rows (all)',
   'agent-exec command': "A program and its arguments, not expanded; for a shell line, sh -c '…'",
   'upload file': 'Any path on this computer; PVE_UPLOAD_DIR limits only assistants',
+  user_data: 'A file with cloud-config or a #! script for a Linux VM, or - for stdin',
   content: 'To write, up to 16 MiB; by default stdin',
 };
 

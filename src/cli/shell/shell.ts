@@ -28,6 +28,7 @@ import {
 import { Session } from './session.ts';
 import { argumentsFromStdin } from './stdin.ts';
 import { passThrough, programExitCode } from './streams.ts';
+import { userDataFromFile } from './user-data.ts';
 
 /** A person wants the whole list; only a model needs it in pages. */
 const DEFAULTS: Record<string, object> = { list: { limit: 1_000_000 } };
@@ -98,7 +99,12 @@ async function runTool(invocation: Invocation): Promise<number> {
   try {
     const settings = simulated?.settings ?? readSettings(process.env);
     for (const warning of settings.warnings) warn(warning);
-    const args = { ...DEFAULTS[command.name], ...invocation.args, ...(await argumentsFromStdin(command, invocation)) };
+    const args = {
+      ...DEFAULTS[command.name],
+      ...invocation.args,
+      ...(await argumentsFromStdin(command, invocation)),
+      ...(await userDataFromFile(invocation.args)),
+    };
     const session = new Session(settings, switches.has('yes'));
     try {
       const first = await session.call(command.tool.name, args);

@@ -9,7 +9,7 @@ import type { Command } from './commands.ts';
 const MAX_BYTES = 2 * MAX_FILE_BYTES;
 const SILENCE_MS = 2000;
 
-async function readStdin(whenSilent: string): Promise<Buffer> {
+export async function readStdin(whenSilent: string): Promise<Buffer> {
   const notice = setTimeout(() => printStderr(whenSilent, 'dim'), process.stdin.isTTY ? 0 : SILENCE_MS);
   const chunks: Buffer[] = [];
   let size = 0;

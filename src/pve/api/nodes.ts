@@ -44,6 +44,12 @@ export function getNodeTime(api: Reader, node: string, withinMs?: number): Promi
   return api.get(path`/nodes/${node}/time`, time, undefined, withinMs);
 }
 
+const dns = z.object({ search: lenient(text), dns1: lenient(text), dns2: lenient(text), dns3: lenient(text) });
+
+export function getNodeDns(api: Reader, node: string): Promise<z.infer<typeof dns>> {
+  return api.get(path`/nodes/${node}/dns`, dns);
+}
+
 /** Proxmox reports on a fixed set of units, whether they are installed or not. */
 export function getServices(api: Reader, node: string): Promise<z.infer<typeof serviceRows>> {
   return api.get(path`/nodes/${node}/services`, serviceRows);

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { path } from '../request.ts';
+import { type ApiRequest, path } from '../request.ts';
 import { figure, flag, lenient, maybe, text } from '../values.ts';
 import type { Reader } from './reader.ts';
 
@@ -30,6 +30,10 @@ export interface ContentQuery {
   storage: string;
   content?: string;
   vmid?: number;
+}
+
+export function deleteVolumeRequest(node: string, storage: string, volume: string): ApiRequest {
+  return { method: 'DELETE', path: path`/nodes/${node}/storage/${storage}/content/${volume}` };
 }
 
 /** The volumes on a storage. Proxmox silently leaves out those that the login may not use. */

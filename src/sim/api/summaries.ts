@@ -160,6 +160,7 @@ const SUMMARIES: Record<string, string> = {
   'GET /nodes/{node}/tasks/{upid}/status': 'Show whether a task runs, and how it ended.',
   'GET /nodes/{node}/tasks/{upid}/log': 'Read the output of a task.',
   'DELETE /nodes/{node}/tasks/{upid}': 'Interrupt a running task.',
+  'GET /nodes/{node}/dns': 'Show the name servers and search domain of a node.',
   'GET /nodes/{node}/time': 'Show the clock and time zone of a node.',
   'GET /cluster/sdn/zones': 'List the zones of software-defined networks.',
   'GET /cluster/sdn/vnets': 'List the virtual networks.',

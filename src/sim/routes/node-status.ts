@@ -266,6 +266,7 @@ export const nodeStatusRoutes: Route[] = [
     const localtime = toSeconds(Date.parse(`${localTimeOf(node, cluster.now())}Z`));
     return { time: toSeconds(cluster.now()), localtime, timezone: node.timezone ?? 'UTC' };
   }),
+  about('dns', onNode('Sys.Audit'), () => ({ search: 'example.com', dns1: '192.0.2.1' })),
   about('disks/zfs', onCluster('Sys.Audit'), zfsPools),
   about('disks/lvmthin', onCluster('Sys.Audit'), thinPools),
   about('certificates/info', 'user', certificates),

@@ -196,10 +196,11 @@ const create: Maker = ({ sim, random, mark }) => {
 const provision: Maker = ({ sim, random, mark }) => {
   const count = random.pick([1, 1, 2]);
   const run = random.pick([undefined, `echo ${mark}`]);
+  const user_data = random.pick([undefined, 'packages: [git]']);
   const node = random.pick(['oak', 'oak', layoutOf(sim).others[0] ?? 'oak']);
   return {
     tool: 'pve_provision',
-    args: { from: 'tpl-deb', name: `app-${mark}`, count, node, cores: 3, disk: '25G', run },
+    args: { from: 'tpl-deb', name: `app-${mark}`, count, node, cores: 3, disk: '25G', run, user_data },
     targets: [],
     makes: count,
     holdsFor: (guest, _, since) =>

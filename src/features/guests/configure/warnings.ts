@@ -1,7 +1,8 @@
 import type { Context } from '../../../cluster/context.ts';
 import { joinFirst } from '../../../core/text.ts';
+import { cidataDriveOf } from '../../../pve/cidata.ts';
 import { CLOUD_INIT_KEY, hostNameWarning, snippetsOf, whyIgnored, whyOverridden } from '../../../pve/cloud-init.ts';
-import type { GuestConfig } from '../../../pve/guest-config.ts';
+import { type GuestConfig, hasCloudInit } from '../../../pve/guest-config.ts';
 import { isTrue } from '../../../pve/values.ts';
 
 /** `after` is the VM's config as the call leaves it, and `keys` are what the call sets or removes. */
@@ -29,6 +30,15 @@ export function warnOfSideEffects(
     if (why && !(key in after)) context.warn(`removing ${key} has no effect in ${name}, since ${why}.`);
     else if (why && !isChanged(key) && !whyOverridden(before, key))
       context.warn(`${key} will no longer have an effect in ${name}, since ${why}.`);
+  }
+  if (cidataDriveOf(before) && !hasCloudInit(before)) {
+    if (hasCloudInit(after))
+      context.warn(
+        `${name} was set up from user_data. Cloud-init ignores the new drive until "cloud-init clean" is run in it, and then runs first boot again, with new host keys.`,
+      );
+    else
+      for (const key of [...keys.filter((each) => !(each in after)), 'name'].filter(isChanged))
+        context.warn(`changing ${key} has no effect inside ${name}, since ${whyIgnored(before, key)}.`);
   }
   // Proxmox derives the instance id from the settings, and cloud-init applies them once for each id.
   const meta = snippetsOf(after).get('meta');

@@ -25,6 +25,7 @@ import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
 import { isTrue } from '../../../pve/values.ts';
 import { isOwnedBy } from '../../../pve/volume-id.ts';
 import { powerStep } from '../power/index.ts';
+import { cidataDeletion, cidataIso, deleteCidata, describeStaying, planCidataDeletion } from './cidata.ts';
 import { checkLinkedClones } from './linked-clones.ts';
 import { PRIVILEGES } from './privileges.ts';
 
@@ -36,7 +37,7 @@ export interface DestroyInput extends ManyInput {
   purge?: boolean;
 }
 
-const destroyWork = z.object({ stop: z.boolean(), purge: z.boolean(), ha: z.boolean() });
+const destroyWork = z.object({ stop: z.boolean(), purge: z.boolean(), ha: z.boolean(), iso: cidataIso.optional() });
 
 export function destroyRequest(guest: GuestAddress, purge: boolean): ApiRequest {
   return destroyGuestRequest(guest, { purge: purge || undefined });
@@ -100,7 +101,8 @@ export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork
     );
 
     const { vmid } = guest;
-    const work = { stop: runs, purge, ha: guest.ha !== undefined };
+    const iso = await planCidataDeletion(context, guest, config);
+    const work = { stop: runs, purge, ha: guest.ha !== undefined, iso };
     const stopping = {
       vmid,
       action: `stop ${label(guest)}`,
@@ -117,14 +119,19 @@ export const destroyOne: GuestOperation<DestroyInput, z.infer<typeof destroyWork
       steps: [
         ...(runs ? [stopping] : []),
         { vmid, action, before: 'present', after: 'gone', request: destroyRequest(guest, purge) },
+        ...(iso
+          ? [{ vmid, action: `delete ${iso.volume}, which holds its user_data`, request: cidataDeletion(iso) }]
+          : []),
       ],
     };
   },
 
-  async apply(guest, { stop, purge, ha }, job) {
+  async apply(guest, { stop, purge, ha, iso }, job) {
     if (stop) await once(job, STOPPED, () => powerStep(guest, 'stop', ha).run(job));
     await remove(job, guest, purge);
     job.undoable('destroy', { cannot: `the deletion of ${label(guest)}: only a backup can bring it back` });
+    const whyStaying = iso && (await deleteCidata(job, iso));
+    if (whyStaying) job.warn(describeStaying(iso, whyStaying));
     return { ...guest, state: 'destroyed' };
   },
 };

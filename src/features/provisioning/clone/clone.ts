@@ -24,7 +24,7 @@ import type { Operation, Plan, PlanStep } from '../../../jobs/operation.ts';
 import { flagSlot } from '../../../jobs/slot.ts';
 import { write } from '../../../jobs/write.ts';
 import { cloneGuestRequest, updateConfigRequest } from '../../../pve/api/guest-changes.ts';
-import { appliedAddressesOf, hostNameWarning } from '../../../pve/cloud-init.ts';
+import { appliedAddressesOf, cidataCopyWarning, hostNameWarning } from '../../../pve/cloud-init.ts';
 import { TRANSIENT_LOCK } from '../../../pve/errors.ts';
 import { NAME_KEY, tagsIn } from '../../../pve/guest-config.ts';
 import type { ApiRequest, GuestAddress } from '../../../pve/request.ts';
@@ -142,6 +142,8 @@ export async function planClone(
   if (newid === undefined && name !== undefined) refuseNameInUse(context, await readInventory(context), name);
 
   const source = await readSource(context, guest, snapname);
+  const kept = cidataCopyWarning(label(guest), source.config);
+  if (kept) context.warn(kept);
   const route = await chooseRoute(context, source, { target: node === guest.node ? undefined : node, storage, full });
   const inherited = tagsIn(source.config);
   const added = wantedTags.filter((tag) => !inherited.some((had) => had.toLowerCase() === tag.toLowerCase()));

@@ -43,6 +43,8 @@ export interface CreateInput {
   node?: string;
   /** The caller has chosen `node`, and checks its room itself. */
   isPlaced?: boolean;
+  /** The caller gives it user data, which may set up a login. */
+  hasUserData?: boolean;
   cores?: number;
   memory?: string;
   disk?: string;
@@ -73,9 +75,14 @@ function privilegesFor({ type, start, tags, overrides }: CreationWork, settings:
   ];
 }
 
-function warnOfWhatIsMissing(context: Context, image: Image | undefined, settings: Record<string, string>): void {
+function warnOfWhatIsMissing(
+  context: Context,
+  image: Image | undefined,
+  settings: Record<string, string>,
+  hasUserData = false,
+): void {
   if (image?.content === 'import' && !isImportSource(image.volid)) {
-    const hasLogin = ['sshkeys', 'cipassword', 'cicustom'].some((key) => key in settings);
+    const hasLogin = hasUserData || ['sshkeys', 'cipassword', 'cicustom'].some((key) => key in settings);
     context.warn(
       `running commands in the guest needs qemu-guest-agent, which many cloud images lack.${hasLogin ? '' : ' Nobody can log in to it unless you set sshkeys or cipassword.'}`,
     );
@@ -224,7 +231,7 @@ export async function planCreation(
   // Our own defaults need no check, which saves most calls the schema's download.
   if (Object.values(config).some((value) => value !== '')) await checkRequest(context, creation);
   await requireOnNewGuest(context, { vmid, pool: work.pool }, privilegesFor(work, settings));
-  warnOfWhatIsMissing(context, image, settings);
+  warnOfWhatIsMissing(context, image, settings, input.hasUserData);
   if (type === 'vm') warnOfIgnoredSettings(context, name, settings, ['name', ...Object.keys(config)]);
   const steps = stepsOf(work, vmid, { ...input, image: image?.volid });
   const keyPress = asksForKey(settings)

@@ -9,6 +9,7 @@ import { noteCreation } from '../../../jobs/guests/new-guest.ts';
 import { provenIdentity } from '../../../jobs/guests/own-guest.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import { slot } from '../../../jobs/slot.ts';
+import { asText } from '../../../pve/values.ts';
 import { runInGuest } from '../../commands/agent-exec/index.ts';
 import { powerStep } from '../../guests/power/index.ts';
 import { beginClone, finishClone } from '../clone/index.ts';
@@ -17,7 +18,7 @@ import { existingFields } from './earlier.ts';
 import { type Failed, handleFailure, stepFailure } from './failure.ts';
 import { setUpClone } from './from-template.ts';
 import { asTexts, type ProvisionInput, scriptOf, settingsFor } from './input.ts';
-import { awaitAddresses, awaitAgent, awaitCloudInit, type Finding } from './readiness.ts';
+import { awaitAddresses, awaitAgent, awaitCloudInit, type Finding, requireInstance } from './readiness.ts';
 import {
   ADDRESSES,
   AGENT,
@@ -29,9 +30,11 @@ import {
   STARTED,
   type StepSlot,
 } from './slots.ts';
+import { insertCidata, instanceIdOf, removeCidata } from './user-data/drive.ts';
 import type { Item, ProvisionWork, Step } from './work.ts';
 
 const FAILURE = slot('setback', stepFailure);
+const ISO_LEFT = slot('cidata/left', z.object({ volume: z.string().optional() }));
 
 export const provisionedFields = guestSummary.extend({
   addresses: z.array(z.string()),
@@ -40,6 +43,8 @@ export const provisionedFields = guestSummary.extend({
   reachability: z.enum(['dhcp_lease', 'not_checked']).optional(),
   ...existingFields.partial().shape,
   cloud_init: z.string().optional(),
+  /** The ISO with its user data, if that is still on the storage. */
+  user_data_iso: z.string().optional(),
   ...outputFields.partial().shape,
 });
 
@@ -112,31 +117,64 @@ export class BringUp {
     );
     return this.#do(CONFIGURED, async () => {
       if (recipe.by === 'create') await finishCreation(job, recipe.work, guest.vmid, wanted);
-      else await setUpClone(job, guest, () => ({ ...wanted(), ...recipe.devices }), recipe.grow);
+      else
+        await setUpClone(
+          job,
+          guest,
+          () => ({ ...wanted(), ...recipe.devices }),
+          recipe.grow,
+          item.cidata !== undefined,
+        );
       // Moving it and setting it up can change its identity.
       const now = identityOf(await readConfig(job, guest));
       const asked = (): Identity => identityOf(asTexts(wanted()));
       if (isSameGuest(first, now) || isSameGuest(asked(), now)) job.remember(IDENTITY, now);
       await noteCreation(job, guest);
+      if (item.cidata)
+        await insertCidata(job, guest, item.cidata, () => ({
+          text: job.input().user_data ?? '',
+          password: asText(wanted().cipassword) || undefined,
+        }));
       return guest;
     });
   }
 
+  async #awaitCloudInit(guest: GuestSummary): Promise<Finding> {
+    const found = await awaitCloudInit(this.job, guest, this.shared.work.execRefusal);
+    const instanceId = this.item.cidata?.isSecondUse && instanceIdOf(this.job);
+    if (instanceId && !found.gap) await requireInstance(this.job, guest, instanceId);
+    return found;
+  }
+
+  /** Returns the ISO with the guest's user data, if that stays. */
+  async #removeIso(guest: GuestSummary, whyNot: string | undefined): Promise<string | undefined> {
+    const { job } = this;
+    const { cidata } = this.item;
+    if (!cidata) return undefined;
+    const left = await once(job, ISO_LEFT, async () => {
+      const staying = await removeCidata(job, guest, cidata, whyNot);
+      if (staying) job.warn(staying.words);
+      return { volume: staying?.volume };
+    });
+    return left.volume;
+  }
+
   async #advance(): Promise<Provisioned> {
     const { job, shared } = this;
-    const { statics } = this.item;
+    const { statics, cidata } = this.item;
     const built = await shared.building(() => this.#build());
     const guest = await this.#do(STARTED, () => powerStep(built, 'start').run(job));
-    const agent = await this.#do(AGENT, () => awaitAgent(job, guest));
+    const agent = await this.#do(AGENT, () => awaitAgent(job, guest, cidata?.installsAgent));
     if (agent.gap && shared.work.runs) throw new Failure('failed', `run cannot be honoured, since ${agent.gap}`);
     const ifReachable = (look: () => Promise<Finding>) => async (): Promise<Finding> => (agent.gap ? {} : look());
     const setup = await this.#do(
       CLOUD_INIT,
-      ifReachable(() => awaitCloudInit(job, guest, shared.work.execRefusal)),
+      ifReachable(() => this.#awaitCloudInit(guest)),
     );
+    const isoLeft = await this.#removeIso(guest, agent.gap ?? setup.gap);
     const network = await this.#do(
       ADDRESSES,
-      ifReachable(() => awaitAddresses(job, guest, statics)),
+      ifReachable(() => awaitAddresses(job, guest, this.item)),
     );
     const gaps = [agent, setup, network].flatMap(({ gap }) => gap ?? []);
     if (!network.addresses && statics.length > 0) gaps.push(`Its config gives it ${joinFirst(statics)}.`);
@@ -149,6 +187,7 @@ export class BringUp {
       unverified: gaps.join(' ') || undefined,
       reachability: isLeased ? 'dhcp_lease' : 'not_checked',
       cloud_init: setup.cloudInit,
+      user_data_iso: isoLeft,
     };
     this.#step = 'run';
     const output = shared.work.runs ? await runInGuest(job, guest, false, () => scriptOf(job.input())) : undefined;

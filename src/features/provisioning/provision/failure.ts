@@ -8,6 +8,7 @@ import type { Job } from '../../../jobs/job.ts';
 import { REASON_LOST } from '../../../pve/errors.ts';
 import { describeLeftovers, removeOwnGuest } from './clean-up.ts';
 import { ADDRESSES, CREATED, IDENTITY } from './slots.ts';
+import { cleanUpCidata } from './user-data/drive.ts';
 import { type Item, type ProvisionWork, STEPS, type Step } from './work.ts';
 
 export const stepFailure = z.object({
@@ -79,7 +80,8 @@ export async function handleFailure(job: Job, work: ProvisionWork, item: Item, f
   const { guest, words } = await (made
     ? removeOrKeep(job, made, failure, keep)
     : reportUnmade(job, item.guest, failure));
-  const said = [words];
+  const isoLeft = item.cidata && (await cleanUpCidata(job, item.cidata, guest.state === 'destroyed'));
+  const said = isoLeft ? [words, isoLeft] : [words];
   if (guest.state === 'destroyed' || guest.state === 'absent') {
     const { recipe, ip } = item;
     const nodes = new Set([recipe.work.node, ...(recipe.by === 'clone' ? [recipe.work.source.node] : [])]);

@@ -30,7 +30,20 @@ export async function imageOrigin(context: Context, inventory: Inventory, input:
     async draft(context, { name, node, ip, acceptId }) {
       const config = { ...settingsFor(input, type, ip), tags: tagsOf(input).join(';') };
       const plan = await planCreation(
-        { type, name, image: volid, node, isPlaced: true, disk, storage, bridge, pool, devices, config },
+        {
+          type,
+          name,
+          image: volid,
+          node,
+          isPlaced: true,
+          hasUserData: Boolean(input.user_data),
+          disk,
+          storage,
+          bridge,
+          pool,
+          devices,
+          config,
+        },
         context,
         acceptId,
       );

@@ -9,6 +9,7 @@ import { Failure } from '../../../core/errors.ts';
 import { joinFirst } from '../../../core/text.ts';
 import { type Job, once } from '../../../jobs/job.ts';
 import { slot } from '../../../jobs/slot.ts';
+import { cidataDriveOf } from '../../../pve/cidata.ts';
 import { appliedAddressesOf, CLOUD_INIT_KEY, overrideOf } from '../../../pve/cloud-init.ts';
 import { type Disk, disksOf, type GuestConfig, hasCloudInit, numbered } from '../../../pve/guest-config.ts';
 import type { Privilege } from '../../../pve/privileges.ts';
@@ -39,6 +40,7 @@ import { asTexts, type ProvisionInput, settingsFor, tagsOf } from './input.ts';
 import { isReachable } from './numbering.ts';
 import type { Origin } from './origin.ts';
 import { PRIVILEGES } from './privileges.ts';
+import { withCidataDrive } from './user-data/plan.ts';
 import type { BuildPlan } from './work.ts';
 
 const EDITS = slot('edits', configureWork);
@@ -94,6 +96,11 @@ function refuseUnsettable({ guest, config: before }: Subject, wanted: GivenConfi
     );
   const lost = Object.keys(wanted).filter((key) => CLOUD_INIT_KEY.test(key) && wanted[key] !== 'ip=dhcp');
   if (guest.type === 'vm' && lost.length > 0 && !hasCloudInit(after)) {
+    if (cidataDriveOf(after))
+      throw new Failure(
+        'invalid_input',
+        `${label(guest)} was set up from user_data, so ${joinFirst(lost)} would have no effect. Give user_data too, even if it is only "#cloud-config".`,
+      );
     const slot = ['ide2', 'ide0', 'ide1', 'ide3'].find((key) => !(key in before)) ?? 'sata5';
     throw new Failure(
       'invalid_input',
@@ -162,6 +169,21 @@ async function devicesFor(
   return deviceSettings(wanted, { ...config, ...Object.fromEntries(given) });
 }
 
+async function readSubject(
+  context: Context,
+  guest: Subject['guest'],
+  wanted: () => GivenConfig,
+  hasUserData: boolean,
+): Promise<Subject & { hadUserData: boolean }> {
+  const { config, settings } = await readSettings(context, guest, []);
+  return {
+    guest,
+    settings,
+    hadUserData: cidataDriveOf(config) !== undefined,
+    config: hasUserData && guest.type === 'vm' ? withCidataDrive(config, asTexts(wanted())) : config,
+  };
+}
+
 export async function templateOrigin(context: Context, input: ProvisionInput): Promise<Origin> {
   const { guest: template } = await findGuest(context, input.from);
   if (!template.template)
@@ -171,7 +193,12 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
     );
   const { type } = template;
   const { storage, pool } = input;
-  const subject = { guest: template, ...(await readSettings(context, template, [])) };
+  const subject = await readSubject(
+    context,
+    template,
+    () => settingsFor(input, type, undefined),
+    Boolean(input.user_data),
+  );
   const grow = growthOf(subject, input.disk);
   const devices = await devicesFor(context, subject, input);
   const storages = await readStorages(context, template.node);
@@ -185,6 +212,7 @@ export async function templateOrigin(context: Context, input: ProvisionInput): P
 
   return {
     type,
+    hadUserData: subject.hadUserData,
     home: isShared ? undefined : template.node,
     async draft(context, { name, node, ip, acceptId }) {
       const set = { ...settingsFor(input, type, ip), ...devices };
@@ -222,9 +250,10 @@ export async function setUpClone(
   guest: GuestSummary,
   wanted: () => GivenConfig,
   grow: Growth,
+  hasUserData: boolean,
 ): Promise<void> {
   const work = await once(job, EDITS, async () => {
-    const subject = { guest, ...(await readSettings(job, guest, [])) };
+    const subject = await readSubject(job, guest, wanted, hasUserData);
     const edits = await editsFor(job, subject, wanted(), grow);
     return { edits, before: Object.fromEntries(edits.flatMap(keysOf).map((key) => [key, subject.settings[key]])) };
   });

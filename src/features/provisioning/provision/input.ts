@@ -15,6 +15,7 @@ export interface ProvisionInput extends Omit<CreateInput, 'type' | 'image' | 'os
   user?: string;
   ssh_keys?: string[];
   tags?: string[];
+  user_data?: string;
   run?: string;
   keep_on_failure?: boolean;
 }

@@ -27,5 +27,7 @@ export interface Origin {
   type: GuestAddress['type'];
   /** The node on which a guest is quickest to make, if there is one. */
   home?: string;
+  /** It is a template that was itself set up from user data. */
+  hadUserData?: boolean;
   draft(context: Context, order: GuestOrder): Promise<Draft>;
 }

@@ -4,6 +4,7 @@ import { checkGuestName } from '../../../cluster/guests/names.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { onlineNodes } from '../../../cluster/placement/nodes.ts';
+import { mapLimited } from '../../../core/concurrency.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { plural, quote } from '../../../core/text.ts';
 import type { Plan, PlanStep } from '../../../jobs/operation.ts';
@@ -18,13 +19,14 @@ import { refuseAddressesInUse } from './address-use.ts';
 import { findExisting, fingerprintOf } from './earlier.ts';
 import { imageOrigin, isImageName } from './from-image.ts';
 import { templateOrigin } from './from-template.ts';
-import { checkInput, type ProvisionInput, scriptOf } from './input.ts';
+import { checkInput, type ProvisionInput, scriptOf, settingsFor } from './input.ts';
 import { NodeChooser } from './node-chooser.ts';
 import { doubtAddresses, hostOf, numberAddresses, numberNames } from './numbering.ts';
-import type { Draft } from './origin.ts';
+import type { Draft, Origin } from './origin.ts';
 import { PRIVILEGES } from './privileges.ts';
 import { CLOUD_INIT_STATUS } from './readiness.ts';
 import { withSnippetChecks } from './snippets.ts';
+import { type CidataWork, checkUserData, cidataSteps, planCidata } from './user-data/plan.ts';
 import type { ProvisionWork } from './work.ts';
 
 /** Refuses unless the script can be run in the guest. Returns the privileges that this needs. */
@@ -65,8 +67,41 @@ async function execRefusalOf({ api }: Context, draft: Draft): Promise<string | u
   return verdict instanceof Failure && verdict.code === 'denied' ? verdict.message : undefined;
 }
 
-function stepsOf(draft: Draft, input: ProvisionInput, execRefusal: string | undefined): PlanStep[] {
+/** Says why the job will not learn when cloud-init is done, if it will not. */
+async function whyUnwatched(context: Context, draft: Draft): Promise<string | undefined> {
+  if (!agentEnabled(draft.config)) return 'the guest agent is not enabled.';
+  const newGuest = { vmid: draft.guest.vmid, pool: draft.recipe.work.pool };
+  const refusal = await attempt(requireOnNewGuest(context, newGuest, PRIVILEGES.commands.guest));
+  const why = refusal instanceof Failure ? refusal.message : await execRefusalOf(context, draft);
+  return why && `cloud-init cannot be asked: ${why}`;
+}
+
+async function planUserData(
+  context: Context,
+  input: ProvisionInput,
+  origin: Origin,
+  draft: Draft,
+): Promise<CidataWork | undefined> {
+  const { user_data: text, from, count = 1, storage } = input;
+  if (!text) return undefined;
+  const call = { text, from, count, storage, given: settingsFor(input, origin.type, undefined) };
+  const subject = { ...draft, isSecondUse: origin.hadUserData ?? false };
+  const work = await planCidata(context, call, subject, await whyUnwatched(context, draft));
+  await requireOnNewGuest(context, { vmid: draft.guest.vmid, pool: draft.recipe.work.pool }, [
+    ...PRIVILEGES.userData.guest,
+    ...PRIVILEGES.cloudInit.guest,
+  ]);
+  return work;
+}
+
+function stepsOf(
+  draft: Draft,
+  input: ProvisionInput,
+  execRefusal: string | undefined,
+  cidata?: CidataWork,
+): PlanStep[] {
   const { guest, steps } = draft;
+  const { before = [], after = [] } = cidata ? cidataSteps(guest, cidata) : {};
   const { vmid } = guest;
   const script = (): PlanStep => ({
     vmid,
@@ -75,6 +110,7 @@ function stepsOf(draft: Draft, input: ProvisionInput, execRefusal: string | unde
   });
   return [
     ...steps,
+    ...before,
     {
       vmid,
       action: `start ${label(guest)}, and wait for its address`,
@@ -83,6 +119,7 @@ function stepsOf(draft: Draft, input: ProvisionInput, execRefusal: string | unde
       choices: { [`node of ${guest.name}`]: guest.node },
     },
     ...(execRefusal ? [] : cloudInitStep(draft)),
+    ...after,
     ...(input.run ? [script()] : []),
   ];
 }
@@ -90,6 +127,7 @@ function stepsOf(draft: Draft, input: ProvisionInput, execRefusal: string | unde
 export async function planProvision(input: ProvisionInput, context: Context): Promise<Plan<ProvisionWork>> {
   const { from, count = 1, run, keep_on_failure: keep = false } = input;
   checkInput(input);
+  if (input.user_data) await checkUserData(context, input.user_data);
   const [names, ips, nodes] = [numberNames(input.name, count), numberAddresses(input, count), splitList(input.node)];
   for (const name of names) checkGuestName(name);
   for (const doubt of doubtAddresses(ips, input.gateway)) context.warn(doubt);
@@ -124,10 +162,12 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   }
   if (count > 1) for (const [node, { message }] of spread.refusals) context.warn(`${node} was left out: ${message}`);
 
+  const cidata = await mapLimited(drafts, 4, (draft) => planUserData(context, input, origin, draft));
   const items = drafts.map(({ guest, recipe, config }, index) => ({
     guest,
     recipe,
     ip: missing[index]?.ip,
+    cidata: cidata[index],
     statics: appliedAddressesOf(config).map(({ cidr }) => hostOf(cidr)),
   }));
   await refuseAddressesInUse(
@@ -139,7 +179,7 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
     work: { items, existing, fingerprint, execRefusal, runs: Boolean(run), keep },
     steps: [
       ...existing.map(({ guest, change }) => ({ action: `leave ${label(guest)} as it is: change ${change} made it` })),
-      ...drafts.flatMap((draft) => stepsOf(draft, input, execRefusal)),
+      ...drafts.flatMap((draft, index) => stepsOf(draft, input, execRefusal, cidata[index])),
     ],
   };
 }

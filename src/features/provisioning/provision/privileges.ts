@@ -1,9 +1,11 @@
 import type { Privileges } from '../../../toolkit/privileges.ts';
 import { AGENT_EXEC_PRIVILEGES } from '../../commands/agent-exec/index.ts';
 import { CONFIGURE_PRIVILEGES } from '../../guests/configure/index.ts';
+import { DESTROY_PRIVILEGES } from '../../guests/destroy/index.ts';
 import { POWER_PRIVILEGES } from '../../guests/power/index.ts';
 import { CLONE_PRIVILEGES } from '../clone/index.ts';
 import { CREATE_PRIVILEGES } from '../create-guest/index.ts';
+import { USER_DATA_NEEDS } from './user-data/privileges.ts';
 
 export const PRIVILEGES = {
   main: { ...CLONE_PRIVILEGES.main, guest: [...CLONE_PRIVILEGES.main.guest, ...POWER_PRIVILEGES.main.guest] },
@@ -15,6 +17,8 @@ export const PRIVILEGES = {
   network: CONFIGURE_PRIVILEGES.network,
   disk: CONFIGURE_PRIVILEGES.disks,
   cloudInit: CONFIGURE_PRIVILEGES.cloudInit,
+  userData: USER_DATA_NEEDS,
+  cidata: DESTROY_PRIVILEGES.cidata,
   mappings: CLONE_PRIVILEGES.mappings,
   devices: { ...CREATE_PRIVILEGES.devices, guest: ['VM.Config.HWType'] },
   fromImage: {

@@ -7,6 +7,7 @@ import { attempt, Failure } from '../../../core/errors.ts';
 import { clip, joinFirst, quote } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { AgentRefusal, getOsInfo } from '../../../pve/api/agent.ts';
+import { cidataDriveOf } from '../../../pve/cidata.ts';
 import { whyIgnored } from '../../../pve/cloud-init.ts';
 import { hasReason, isUnexplained, REASON_LOST } from '../../../pve/errors.ts';
 import {
@@ -20,6 +21,7 @@ import {
 import { AGENT_SILENT, BOOT_SECONDS, type Command, repeatableInAgent } from '../../commands/agent-exec/index.ts';
 import { awaitApplication } from './application.ts';
 import { hostOf } from './numbering.ts';
+import type { Item } from './work.ts';
 
 /** A first boot can upgrade every package. */
 const CLOUD_INIT_MINUTES = 20;
@@ -50,7 +52,8 @@ async function requireRunning(job: Job, guest: GuestSummary): Promise<void> {
   if (state !== 'running') throw new Failure('failed', `${label(guest)} was started, but is ${state} again.`);
 }
 
-export async function awaitAgent(job: Job, guest: GuestSummary): Promise<Finding> {
+/** An agent that cloud-init installs comes only after the first boot's upgrade. */
+export async function awaitAgent(job: Job, guest: GuestSummary, isInstalledAtBoot = false): Promise<Finding> {
   if (guest.type === 'container') {
     await awaitApplication(job, guest);
     return {};
@@ -65,8 +68,9 @@ export async function awaitAgent(job: Job, guest: GuestSummary): Promise<Finding
     if (maySoonAnswer(os)) return undefined;
     throw os;
   };
-  const silent = `its guest agent did not answer in ${BOOT_SECONDS} s; qemu-guest-agent may not be installed.`;
-  return (await until(job, look, { forMs: BOOT_SECONDS * 1000 })) ?? { gap: silent };
+  const seconds = isInstalledAtBoot ? CLOUD_INIT_MINUTES * 60 : BOOT_SECONDS;
+  const silent = `its guest agent did not answer in ${seconds} s; qemu-guest-agent may not be installed.`;
+  return (await until(job, look, { forMs: seconds * 1000 })) ?? { gap: silent };
 }
 
 async function ask(job: Job, guest: GuestSummary, command: Command): Promise<{ code?: number; said: string }> {
@@ -105,7 +109,7 @@ async function judgeCloudInit(job: Job, guest: GuestSummary, mayBeBooting: boole
 
 export async function awaitCloudInit(job: Job, guest: GuestSummary, execRefusal: string | undefined): Promise<Finding> {
   const config = await readConfig(job, guest);
-  if (!hasCloudInit(config)) return {};
+  if (!hasCloudInit(config) && !cidataDriveOf(config)?.storage) return {};
   if (isWindows(config)) return { gap: 'Cloudbase-Init has no status to check.' };
   if (execRefusal) return { gap: `cloud-init was not checked: ${execRefusal}` };
   const began = job.clock.now();
@@ -120,9 +124,19 @@ export async function awaitCloudInit(job: Job, guest: GuestSummary, execRefusal:
   throw new Failure('failed', `cloud-init has not finished after ${CLOUD_INIT_MINUTES} minutes.`);
 }
 
+/** Cloud-init also reports "done" when it has kept the template's instance, and has not read the new data. */
+export async function requireInstance(job: Job, guest: GuestSummary, instanceId: string): Promise<void> {
+  const { code, said } = await ask(job, guest, { argv: ['cat', '/var/lib/cloud/data/instance-id'] });
+  if (code === 0 && said !== instanceId)
+    throw new Failure(
+      'failed',
+      'cloud-init ignored user_data, since it still has that of the template. Run "cloud-init clean" in a guest before you make it a template.',
+    );
+}
+
 /** The NICs that the config tells to ask for an IPv4 lease. */
-function dhcpNicsOf(config: GuestConfig): { key: string; mac?: string }[] {
-  const ipconfigs = new Map(numbered(config, 'ipconfig').filter(([key]) => !whyIgnored(config, key)));
+function dhcpNicsOf(config: GuestConfig, hasUserData: boolean): { key: string; mac?: string }[] {
+  const ipconfigs = new Map(numbered(config, 'ipconfig').filter(([key]) => hasUserData || !whyIgnored(config, key)));
   return numbered(config, 'net')
     .filter(([key, nic]) => (ipconfigs.get(key.replace('net', 'ipconfig')) ?? nic).get('ip') === 'dhcp')
     .map(([key]) => ({ key, mac: macsOf({ [key]: config[key] ?? '' })[0] }));
@@ -132,9 +146,13 @@ function dhcpNicsOf(config: GuestConfig): { key: string; mac?: string }[] {
  * Waits for the static addresses and for one on each NIC that uses DHCP, or else for one on any NIC: bridges inside
  * the guest cannot be reached.
  */
-export async function awaitAddresses(job: Job, guest: GuestSummary, statics: readonly string[]): Promise<Finding> {
+export async function awaitAddresses(
+  job: Job,
+  guest: GuestSummary,
+  { statics, cidata }: Pick<Item, 'statics' | 'cidata'>,
+): Promise<Finding> {
   const config = await readConfig(job, guest);
-  const [macs, dhcp] = [macsOf(config), dhcpNicsOf(config)];
+  const [macs, dhcp] = [macsOf(config), dhcpNicsOf(config, cidata !== undefined)];
   if (macs.length === 0) return { gap: 'it has no network interface.' };
   job.progress(`waiting for the address of ${label(guest)}`);
   const began = job.clock.now();

@@ -42,6 +42,12 @@ export const provisionTool = defineChange({
     gateway: word('For a static `ip`.'),
     user: word('Login to create.'),
     ssh_keys: z.array(z.string()).optional().describe('Public keys. Not for cloned containers.'),
+    user_data: z
+      .string()
+      .optional()
+      .describe(
+        'Cloud-config or a #! script for a Linux VM, merged with `user`, `ssh_keys` and `ip`. Uploaded as an ISO (Datastore.AllocateTemplate), deleted after cloud-init (agent, Datastore.Allocate).',
+      ),
     tags: z.array(z.string()).optional().describe("Tags to add to the source's."),
     devices: devicesParameter,
     pool,

@@ -8,10 +8,11 @@ const REACHABILITY = { dhcp_lease: 'it got a DHCP lease', not_checked: 'reachabi
 
 export const view = defineView(provisionedFields, {
   blocks(result) {
-    const { addresses, cloud_init, unverified, reachability, made_by } = result;
+    const { addresses, cloud_init, unverified, reachability, made_by, user_data_iso } = result;
     const notes = [
       made_by && `already made by change ${made_by}, and not checked again`,
       cloud_init && `cloud-init: ${cloud_init}`,
+      user_data_iso && `its user_data stays in ${user_data_iso}`,
       unverified && `unverified: ${unverified}`,
       reachability && REACHABILITY[reachability],
     ];

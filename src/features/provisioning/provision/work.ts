@@ -3,6 +3,7 @@ import { guestSummary } from '../../../cluster/guest.ts';
 import { identity } from '../../../guard/guest-facts.ts';
 import { cloneWork } from '../clone/index.ts';
 import { creationWork } from '../create-guest/index.ts';
+import { cidataWork } from './user-data/plan.ts';
 
 /** What each guest goes through, in order. */
 export const STEPS = ['create', 'place', 'configure', 'start', 'agent', 'cloud-init', 'address', 'run'] as const;
@@ -27,6 +28,7 @@ const item = z.object({
   ip: z.string().optional(),
   /** Every static address that it is given, without prefixes. */
   statics: z.array(z.string()),
+  cidata: cidataWork.optional(),
 });
 
 /** A guest that an earlier, identical call has finished. */
