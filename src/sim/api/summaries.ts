@@ -50,6 +50,8 @@ const SUMMARIES: Record<string, string> = {
   'GET /cluster/mapping/dir/{id}': 'Show a directory mapping.',
   'PUT /cluster/mapping/dir/{id}': 'Change a directory mapping.',
   'DELETE /cluster/mapping/dir/{id}': 'Remove a directory mapping.',
+  'GET /nodes/{node}/hardware/usb': 'List the USB devices of a node.',
+  'GET /nodes/{node}/hardware/pci/{pci-id-or-mapping}/mdev': 'List the types of mediated device of a PCI device.',
   'GET /nodes/{node}/hardware/pci': 'List the PCI devices of a node.',
   'GET /cluster/nextid': 'Find a free guest id, or test one.',
   'GET /cluster/config/nodes': 'List the members of the cluster with their votes.',
