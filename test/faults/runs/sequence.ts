@@ -253,7 +253,14 @@ export class Sequence {
   /** Waits until nothing that was set in motion can still change a guest. HA and reboots act without a task for a while. */
   async #settle() {
     const { sim, clock, random, faults } = this.stage;
-    const isBusy = () => faults.configLocks > 0 || sim.tasks.some(({ exitStatus }) => !exitStatus);
+    const isRebooting = () =>
+      [...sim.nodes.values()].some(({ name, bootedAt }) =>
+        sim.requests.some(
+          ({ method, path, accepted, at }) =>
+            accepted && method === 'POST' && path === `/nodes/${name}/status` && at > bootedAt,
+        ),
+      );
+    const isBusy = () => faults.configLocks > 0 || sim.tasks.some(({ exitStatus }) => !exitStatus) || isRebooting();
     do {
       while (isBusy()) await clock.pass(2000);
       await clock.pass(random.pick([6000, 6000, 40_000]));
