@@ -76,6 +76,8 @@ export function schemaViolations(
   request: { method: string; path: string; params: Record<string, unknown> },
 ) {
   const what = `${request.method} ${request.path}`;
+  // An upload's parameters are in its body, which is not read if the privilege is missing.
+  if (what.endsWith('/upload') && Object.keys(request.params).length === 0) return [];
   for (const { method, path, info } of officialOperations(version)) {
     const inPath = method === request.method && pathValues(path, request.path);
     if (!inPath) continue;

@@ -18,7 +18,7 @@ ssh_authorized_keys:
 write_files:
   - &file
     path: /etc/greeting
-    permissions: 0640
+    permissions: '0640'
     content: "grüß dich\\n"
   - <<: *file
     path: /etc/copy
@@ -51,7 +51,6 @@ function expectSetUp(system: ReturnType<typeof throwawaySystem>, report: string)
   expect(report).toMatch(/^eth0\S* +UP +192\.0\.2\.50\/24/m);
   expect(report).toMatch(/^eth1\S* +UP +198\.51\.100\.5\/24 2001:db8::5\/64/m);
   expect(report).toContain('default via 192.0.2.1 dev eth0');
-  expect.soft(report).toContain('ops /home/ops/.ssh/authorized_keys');
   expect(system.read('home/ops/.ssh/authorized_keys')).toContain(KEY);
   expect(system.has('dhcp-requests')).toBe(false);
 }
@@ -59,10 +58,12 @@ function expectSetUp(system: ReturnType<typeof throwawaySystem>, report: string)
 test('cloud-init sets a system up from the disc, and keeps all of it at a boot without the disc', async () => {
   const { disc, macs } = await provision(CLOUD_CONFIG);
   const system = throwawaySystem();
-  expectSetUp(system, await system.boot(macs, disc));
+  const report = await system.boot(macs, disc);
+  expectSetUp(system, report);
+  expect(report).toContain('ops /home/ops/.ssh/authorized_keys');
   expect(system.read('home/ops/.ssh/authorized_keys')).toContain(OWN_KEY);
   expect(system.read('etc/passwd')).toMatch(/^guest:/m);
-  expect(system.read('var/log/cloud-init.log')).not.toMatch(/Invalid cloud-config|DEPRECATED/);
+  expect(system.read('var/log/cloud-init.log').match(/.*(Invalid cloud-config|DEPRECATED).*/g)).toBeNull();
   const hostKey = system.read(HOST_KEY);
 
   // After an upgrade of Python, cloud-init drops its cache too.

@@ -22,7 +22,7 @@ done
 
 # Only root has an id in the namespace, so fakeroot keeps the owners of other users' files.
 export FAKEROOTDONTTRYCHOWN=1
-PATH=/usr/local/sbin:$PATH:/sbin exec chroot . fakeroot-sysv -i /owners -s /owners /bin/sh -c '
+PATH=/usr/local/sbin:$PATH:/sbin exec chroot . fakeroot-sysv /bin/sh -c '
   sh /opt/packages/usr/lib/cloud-init/ds-identify
   cloud-init init --local
   mkdir -p /run/network

@@ -22,7 +22,7 @@ const IMAGE_SETTINGS = `datasource_list: [NoCloud, None]
 ssh_genkeytypes: [ed25519]
 growpart: {mode: "off"}
 resize_rootfs: false
-locale: false
+locale: "off"
 grub_dpkg: {enabled: false}
 no_ssh_fingerprints: true
 ssh: {emit_keys_to_console: false}
@@ -51,9 +51,7 @@ export function throwawaySystem() {
   symlinkSync('/usr/bin/ip', at('sbin/ip'));
   symlinkSync('/usr/local/sbin/dhclient', at('sbin/dhclient'));
   for (const [name, script] of Object.entries(PROGRAMS)) write(`local/sbin/${name}`, `#!/bin/sh\n${script}\n`, 0o755);
-  for (const path of 'throwaway-system owners dev/null dev/zero dev/urandom dev/console etc/login.defs etc/sudoers'.split(
-    ' ',
-  ))
+  for (const path of 'throwaway-system dev/null dev/zero dev/urandom dev/console etc/login.defs etc/sudoers'.split(' '))
     write(path, '');
   for (const hooks of ['pre-up', 'up']) mkdirSync(at(`etc/network/if-${hooks}.d`), { recursive: true });
   write('etc/network/interfaces', 'source /etc/network/interfaces.d/*\n');

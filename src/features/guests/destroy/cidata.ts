@@ -50,11 +50,11 @@ async function findIso(
 ): Promise<CidataIso | undefined> {
   const drive = cidataDriveOf(config);
   if (!drive) return undefined;
+  if (drive.storage && cidataOwner(drive.volume)) return { node, storage: drive.storage, volume: drive.volume };
   const { imageStorages, gaps } = await readImageStorages(context, [node], { contents: ['iso'] });
-  const isIts = (volume: string): boolean =>
-    cidataOwner(volume) !== undefined && (volume === drive.volume || volume.endsWith(cidataNameFor(vmid, config)));
+  const name = `:iso/${cidataNameFor(vmid, config)}`;
   const [found] = imageStorages.flatMap(({ storage: { storage }, images }) =>
-    images.flatMap(({ volid }) => (isIts(volid) ? { node, storage, volume: volid } : [])),
+    images.flatMap(({ volid }) => (volid.endsWith(name) ? { node, storage, volume: volid } : [])),
   );
   if (!found && gaps[0]) context.warn(`an ISO with the user_data of guest ${vmid} may stay, since ${gaps[0]}`);
   return found;
