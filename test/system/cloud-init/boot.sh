@@ -11,7 +11,7 @@ mount -o remount,bind,ro proc
 mount -t sysfs -o ro sys sys
 mount -t tmpfs run run
 for device in null zero urandom; do mount --bind /dev/$device dev/$device; done
-hostname unnamed
+hostname -F etc/hostname
 ip link set lo up
 slot=18
 for mac; do

@@ -55,6 +55,7 @@ export function throwawaySystem() {
     write(path, '');
   for (const hooks of ['pre-up', 'up']) mkdirSync(at(`etc/network/if-${hooks}.d`), { recursive: true });
   write('etc/network/interfaces', 'source /etc/network/interfaces.d/*\n');
+  write('etc/hostname', 'unnamed\n');
   write('etc/passwd', 'root:x:0:0::/root:/bin/sh\n');
   write('etc/shadow', 'root:*:1::::::\n');
   write('etc/group', 'root:x:0:\n');
