@@ -61,7 +61,7 @@ function meansAll(text: string): boolean {
 }
 
 /** Reads a protocol's name or number, and gives its name. Gives `undefined` for `any`. */
-export function parseProtocolInput(typed: string): string | undefined {
+function parseProtocolInput(typed: string): string | undefined {
   const text = tidy(typed, 'protocol').toLowerCase();
   if (meansAll(text)) return undefined;
   if (/^(both|(tcp|udp)\W+(and )?(tcp|udp))$/.test(text)) refuse('a rule has one protocol. Make one call for each.');

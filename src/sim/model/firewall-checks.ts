@@ -41,7 +41,7 @@ export function cleanCidr(cidr: string): string {
   return `${network.join('.')}/${prefix}`.replace(/\/32$/, '');
 }
 
-export function findAlias({ cluster, guest }: Names, name: string, scope = ''): GuestConfig | undefined {
+function findAlias({ cluster, guest }: Names, name: string, scope = ''): GuestConfig | undefined {
   const owners = scope === 'dc/' ? [cluster] : scope === 'guest/' ? [guest] : [guest, cluster];
   return owners
     .flatMap((owner) => owner?.firewallAliases ?? [])

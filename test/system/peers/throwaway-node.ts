@@ -110,5 +110,3 @@ export async function startThrowawayNode() {
     versions: () => sh(`dpkg-query -W -f '\${Package} \${Version} \${db:Status-Status}\\n'`).trim().split('\n'),
   };
 }
-
-export type ThrowawayNode = Awaited<ReturnType<typeof startThrowawayNode>>;

@@ -34,7 +34,7 @@ export const edit = z.union([
 /** One write to the users, pools or permissions. */
 export type Edit = z.infer<typeof edit>;
 
-export function keyOf({ path, holder, role }: AclEntry): string {
+function keyOf({ path, holder, role }: AclEntry): string {
   return `${path} ${holder} ${role}`;
 }
 

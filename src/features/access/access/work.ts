@@ -13,7 +13,7 @@ export interface AccessInput {
 }
 
 /** What an undo needs to know of the time before the change. */
-export const origin = z.object({
+const origin = z.object({
   /** Entries that were waiting for a user or pool that the change makes. */
   found: z.array(aclEntry),
   /** The guests that it is about, since an id can go to another guest. */

@@ -1,3 +1,3 @@
 export { PRIVILEGES as RECOVER_PRIVILEGES } from './privileges.ts';
 export { recover } from './recover.ts';
-export { type RecoverInput, recoveredFields } from './work.ts';
+export { recoveredFields } from './work.ts';

@@ -13,7 +13,7 @@ export function ageOf({ clock }: Context, time: number): string {
 }
 
 /** The call that gives a guest to this node. */
-export function recoveryCall(vmid: number, target: string): string {
+function recoveryCall(vmid: number, target: string): string {
   return `pve_migrate ${JSON.stringify({ vmid, recover: true, target })}`;
 }
 

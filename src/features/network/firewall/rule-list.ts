@@ -23,7 +23,7 @@ export type RuleEdit = z.infer<typeof ruleEdit>;
 export type RuleChange = z.infer<typeof ruleChange>;
 
 /** A new rule has this comment until it is in its place, so that one left by a crash can be told from a user's. */
-export const UNFINISHED = 'pve-mcp has not finished adding this rule';
+const UNFINISHED = 'pve-mcp has not finished adding this rule';
 
 export function isUnfinished({ enable, comment }: RuleFields): boolean {
   return !enable && comment === UNFINISHED;

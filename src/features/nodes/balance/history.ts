@@ -12,7 +12,7 @@ import { type Load, type NodeLoad, negated, sumOf } from './load.ts';
 /** Proxmox keeps one sample a minute for this period. */
 const PERIOD = { timeframe: 'hour', cf: 'AVERAGE' };
 const PERIOD_S = 3600;
-export const LEAST_MINUTES = 10;
+const LEAST_MINUTES = 10;
 /** One plan reads the history of this many guests at most. */
 export const MOST_GUESTS = 100;
 /** The share of those that may go to guests that have migrated, and to those that have started or stopped. */

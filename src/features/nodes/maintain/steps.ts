@@ -1,6 +1,6 @@
 import { type GuestSummary, label } from '../../../cluster/guest.ts';
 import type { Inventory } from '../../../cluster/inventory.ts';
-import { plural } from '../../../core/text.ts';
+import { joinFirst, plural } from '../../../core/text.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
 import { refreshPackagesRequest } from '../../../pve/api/apt.ts';
 import { haMaintenanceRequest, upgradeRequest } from '../../../pve/node-commands/requests.ts';
@@ -49,6 +49,7 @@ function backStep(away: Move, now: GuestSummary): PlanStep {
 /** The steps around a reboot. `upgrade` comes between the moves and the reboot. */
 export function rebootSteps(node: string, { work, moves }: RebootPlan, upgrade: readonly PlanStep[]): PlanStep[] {
   const { leaving, staying, haMode, noout, losesQuorum } = work;
+  const selfStarting = staying.filter(startsItself);
   const quorum = losesQuorum ? ', which leaves the cluster without quorum until it is back' : '';
   return [
     moves,
@@ -58,8 +59,11 @@ export function rebootSteps(node: string, { work, moves }: RebootPlan, upgrade: 
     {
       action: `reboot ${node}${quorum}, and wait until it is healthy`,
       request: rebootRequest(node),
-      contingent: staying.filter(startsItself).map((stayer) => startOf(stayer).request),
+      contingent: selfStarting.map((stayer) => startOf(stayer).request),
     },
+    selfStarting.length > 0
+      ? { action: `start ${joinFirst(selfStarting.map(({ guest }) => label(guest)))} only if Proxmox does not` }
+      : [],
     staying.filter((stayer) => !startsItself(stayer)).map((stayer) => startStep(stayer, 'which lacks onboot')),
     noout ? clearNooutStep(noout) : [],
     haMode ? leaveHaModeStep(node) : [],
