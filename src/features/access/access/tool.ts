@@ -16,7 +16,7 @@ export const accessTool = defineChange({
   name: 'pve_access',
   title: 'Grant or revoke access',
   description:
-    'Grant or revoke roles on one `pool`, `vmid` or `path`. A grant makes a missing user, pool and token, after confirmation. A revoke without a role or place covers all of them; naming only a token deletes it. It refuses to cut off this server or the last administrator. To see rights, use pve_list `kind=access`.',
+    'Grant or revoke roles on one `pool`, `vmid` or `path`. A grant needs confirmation, and creates a missing user, pool and token. A revoke without a role or place covers all of them; naming only a token deletes it, after confirmation. pve_undo reverts all but that. It refuses to cut off this server or the last administrator. To see rights, use pve_list `kind=access`.',
   returns:
     "`privileges` are those now held, as Proxmox reports them (a group's follow from its entries). `secret` is shown once and never stored. A revoke that leaves the access is `partial`, with `access_remains`.",
   privileges: PRIVILEGES,

@@ -10,7 +10,7 @@ export const uploadTool = defineChange({
   name: 'pve_upload',
   title: 'Upload a local ISO, disk image, OVA or template',
   description:
-    "Upload an ISO, container template, disk image or OVA, to use as `image` in pve_create_guest. For a URL use pve_download. It reads only PVE_UPLOAD_DIR on this server's machine, which over HTTP is not the user's. It checks free space, verifies a checksum and never overwrites. There is no undo.",
+    "Upload an ISO, container template, disk image or OVA, to use as `image` in pve_create_guest. For a URL use pve_download. `file` must be in the folder PVE_UPLOAD_DIR on the MCP server's machine; over HTTP that is not the user's computer. It checks free space and verifies a checksum. It never overwrites: an existing `filename` is a conflict. There is no undo.",
   returns: '`image` is the volume id, with the name that was used. `size` is bytes.',
   privileges: PRIVILEGES,
   effects: ['write'],

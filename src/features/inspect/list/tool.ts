@@ -38,7 +38,7 @@ const parameters = {
       'Selector, such as `tag:web,db !state:stopped`, `backup_age:>7d` or `backup_job:none`. Other keys: vmid, name, pool, type, node, ha, storage.',
     ),
   node: identifier('Only this node.'),
-  storage: identifier('Only this storage.'),
+  storage: identifier('Only guests, volumes or backup jobs on this storage.'),
   where: z
     .string()
     .optional()

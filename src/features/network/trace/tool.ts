@@ -10,7 +10,7 @@ export const traceTool = defineReading({
   name: 'pve_trace',
   title: 'Trace a connection',
   description:
-    "Find out why one machine can or cannot reach another. It checks power, link, bridge, VLAN, subnet, gateway and both ends' Proxmox firewalls, and sends no packet. The verdict is allowed, blocked or unknown, with the deciding rule or setting and the call that changes it. Switches, routers and firewalls inside guests are only named. With a guest agent it says whether the port listens. To see all rules use pve_list.",
+    "Find out why one machine can or cannot reach another. It checks power, link, bridge, VLAN, subnet, gateway and both ends' Proxmox firewalls, and sends no packet. The verdict is allowed, blocked or unknown, with the deciding rule or setting and the call that changes it. Switches, routers and firewalls inside guests are only named. `from` opens the connection; swap the ends for the other direction. A guest agent also shows whether `port` listens. To see all rules use pve_list.",
   returns: '`verdict` covers only what Proxmox controls. `outside` names the rest, which was not checked.',
   privileges: PRIVILEGES,
   parameters: {

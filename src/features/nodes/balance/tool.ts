@@ -8,7 +8,7 @@ export const balanceTool = defineChange({
   name: 'pve_balance',
   title: "Even out the nodes' load",
   description:
-    "Even out the nodes' memory and CPU, by the last hour's load, with the fewest migrations. For chosen moves use pve_migrate. It prefers live moves on shared disks; a moved container restarts. It obeys HA rules and replication, and moves nothing if the nodes are within 10 points. A running migration can block it. pve_undo moves guests back.",
+    "Even out the nodes' memory and CPU, by the last hour's load, with the fewest migrations. For chosen moves use pve_migrate. It prefers live moves on shared disks; a moved container restarts. It obeys HA rules and replication, and moves nothing if the nodes are within 10 percentage points. Guests outside `select` stay, but count as load. Over 10 moves need confirmation. A running migration can block it. pve_undo moves guests back.",
   returns:
     '`nodes` has the usual load before, and that expected after. `spread` is the fullest node less the emptiest. `reason` says why nothing moved.',
   privileges: PRIVILEGES,

@@ -25,7 +25,11 @@ export async function readOutlook(context: Context, node: string, upgrade: boole
   if (objections.length > 0) throw new Failure('conflict', `${node} is not upgraded: ${objections.join(' Also, ')}`);
   const candidates = changes.flatMap(({ name, to }) => (to ? { package: name, available: to } : []));
   const bringsKernel = !(kernels instanceof Failure) && comingKernel(kernels, candidates) !== undefined;
-  return { updates: changes.length, isUpgrading: isRunning || lockedBy !== undefined, needsReboot: bringsKernel || needsReboot };
+  return {
+    updates: changes.length,
+    isUpgrading: isRunning || lockedBy !== undefined,
+    needsReboot: bringsKernel || needsReboot,
+  };
 }
 
 /** A node may not boot from a half-installed kernel. */

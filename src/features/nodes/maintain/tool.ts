@@ -11,7 +11,7 @@ export const maintainTool = defineChange({
   name: 'pve_maintain',
   title: 'Update and reboot nodes',
   description:
-    'Update and reboot nodes one at a time: move running guests off, upgrade, reboot, wait for HA and Ceph, and bring the guests back. Guests move only for a reboot; containers then restart. To only empty a node use pve_drain. Needs confirmation. Refused if quorum or Ceph would suffer, a backup runs, or a guest cannot move and is not in `stay`. The first failure stops it; repeating the call goes on, and reboots no node twice.',
+    'Update and reboot nodes one at a time: move running guests off, upgrade, reboot, wait for HA and Ceph, and bring the guests back. Moved containers restart. `reboot=never` moves no guest; `upgrade=false reboot=always` only reboots. To only empty a node use pve_drain. Needs confirmation. Refused if quorum or Ceph would suffer, a backup runs, or a guest cannot move and is not in `stay`. The first failure stops it; repeating the call goes on, and reboots no node twice.',
   returns: "`nodes` has each node's status, what was done, and what is `left_behind` after a failure.",
   privileges: PRIVILEGES,
   needs: `Needs ${inWords(PRIVILEGES.main, PRIVILEGES.stay, PRIVILEGES.upgrade)}.`,
