@@ -8,6 +8,8 @@ import { expandHome, trimPasted } from './settings/source.ts';
 import { didYouMean, joinFirst, quote } from './text.ts';
 
 const PIECE_BYTES = 2 ** 20;
+/** The check after the last piece catches any change. Earlier ones only end a doomed transfer sooner. */
+const CHECK_EVERY_BYTES = 64 * PIECE_BYTES;
 const DISK_MS = 60_000;
 /** Enough for an ISO's first volume descriptor. */
 const START_BYTES = 0x8006;
@@ -115,7 +117,8 @@ async function* piecesOf(
   function readAt(position: number, into: Buffer): Promise<Buffer> {
     const reading = inTime(clock, async () => {
       const { bytesRead } = await handle.read(into, 0, Math.min(PIECE_BYTES, size - position), position);
-      if (bytesRead === 0 || stampOf(await handle.stat({ bigint: true })) !== stamp) throw changed(name);
+      const isDue = position % CHECK_EVERY_BYTES === 0 || position + bytesRead === size;
+      if (bytesRead === 0 || (isDue && stampOf(await handle.stat({ bigint: true })) !== stamp)) throw changed(name);
       return into.subarray(0, bytesRead);
     });
     // Nobody awaits it if the transfer ends early.

@@ -54,6 +54,8 @@ export function judgeTaskStop({ caller, login, journal }: Requester, judgement: 
   if (!origin && task.user === login && caller !== LOCAL_CALLER)
     throw denied('the journal does not show that you started that task, which may be that of another caller.');
 
+  // A stopped copy deletes its destination, and the task does not say which file or disk that is.
+  if (!origin && task.type === 'imgcopy') judgement.add(['admin']);
   const harm = harmOfStopping(journal, upid);
   if (harm) judgement.add(['destroy'], harm);
   return origin?.change;

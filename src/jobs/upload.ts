@@ -12,7 +12,7 @@ import type { ApiRequest, UploadFile } from '../pve/request.ts';
 import type { Job } from './job.ts';
 import { taskOfWrite, write } from './write.ts';
 
-/** Vendors publish this one, and processors have instructions for it. */
+/** SHA-1 is a little faster, but vendors publish this one, and it also tells whether a stored file is the same. */
 const ALGORITHM = 'sha256';
 const REPORT_MS = 250;
 
@@ -116,7 +116,7 @@ async function explained(job: Job, name: string, target: UploadTarget, failure: 
     const message = `the upload of ${volid} broke off: ${failure.message} Nothing was stored. Repeat the call; it starts from the first byte. Proxmox drops a transfer that stalls for 5 s, and a gateway may limit its size.`;
     return wasCut ? new Failure(failure.code, message) : failure;
   }
-  if (/^checksum mismatch/.test(failure.reason))
+  if (failure.reason.startsWith('checksum mismatch'))
     return new Failure(
       'failed',
       `what arrived for ${volid} is not what was read before the transfer (${failure.reason}), so nothing was stored. The file changed, or was damaged on the way. Repeat the call.`,
@@ -154,6 +154,7 @@ export async function uploadFile(
     const bytes: Bytes & { checksum?: string } = await source();
     const checksum = bytes.checksum ?? (await checksumOf(job, bytes, filename));
     const report = reporter(job, doing, bytes.size);
+    let hasBegun = false;
     return uploadRequest(
       node,
       storage,
@@ -162,7 +163,9 @@ export async function uploadFile(
         size: bytes.size,
         open: () => bytes.open(),
         onSent(sent) {
-          job.wrote();
+          // This wakes whoever waits for the job, which is too costly for every piece.
+          if (!hasBegun) job.wrote();
+          hasBegun = true;
           report(sent);
         },
         async requireNew() {

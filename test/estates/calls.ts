@@ -1,4 +1,5 @@
 import type { SimGuest, Simulator } from '../../src/sim/index.ts';
+import { UPLOAD } from '../support/uploads.ts';
 
 export type Call = [label: string, tool: string, args: Record<string, unknown>];
 
@@ -57,6 +58,7 @@ export function clusterChanges(sim: Simulator): Call[] {
   const image = 'debian-12-genericcloud-amd64.qcow2';
   return [
     ['download', 'pve_download', { url: 'https://images.example.test/tools.iso' }],
+    ['upload', 'pve_upload', UPLOAD],
     ['create vm', 'pve_create_guest', { type: 'vm', name: 'new-vm', start: true }],
     [
       'create ct',

@@ -2,6 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import type { EstateName } from '../../src/sim/index.ts';
 import { startLab, tokenEnv } from '../support/lab.ts';
+import { uploadEnv } from '../support/uploads.ts';
 import { type Call, CHANGES, clusterChanges, reads, subjectsOf } from './calls.ts';
 import { expectedRefusal } from './refusals.ts';
 
@@ -11,7 +12,7 @@ const STATES_A_GAP = /^warning: .*(checking needs|lacks) [A-Z]/m;
 
 /** The weak token manages guests, but sees no node, storage, pool or network. */
 async function open(estate: EstateName, isWeak: boolean) {
-  const lab = await startLab({ estate });
+  const lab = await startLab({ estate, env: uploadEnv() });
   const server = isWeak ? await lab.connect({ env: tokenEnv(lab.sim, { '/vms': ['PVEVMAdmin'] }) }) : lab;
 
   /** A dry run changes nothing and is refused only as expected, and what it accepts then works. */
@@ -73,7 +74,7 @@ describe.each([
       expect(done).toBeGreaterThan(ids.length * (isWeak ? 3 : 7));
     });
 
-    test('so is each download, new guest and drain', async () => {
+    test('so is each download, upload, new guest and drain', async () => {
       const { sim, attempt } = await open(estate, isWeak);
       for (const call of clusterChanges(sim)) await attempt(call);
     });

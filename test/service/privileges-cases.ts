@@ -1,6 +1,7 @@
 import type { Simulator } from '../../src/sim/index.ts';
 import { addEsxiGuest } from '../../src/sim/model/foreign-guest.ts';
 import type { Lab } from '../support/lab.ts';
+import { UPLOAD } from '../support/uploads.ts';
 
 type Args = Record<string, unknown>;
 
@@ -338,6 +339,7 @@ export const CASES: Record<string, Record<string, Case>> = {
     cidata: { args: withUserData },
   },
   pve_download: { main: { args: download }, asAdministrator: { args: download, recommends: 'Sys.AccessNetwork' } },
+  pve_upload: { main: { args: UPLOAD } },
   pve_agent_exec: {
     main: { args: { vmid: 120, command: ['id'] } },
     snapshot: { args: { vmid: 120, command: ['id'], snapshot: true } },

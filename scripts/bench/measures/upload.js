@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { createReadStream, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
+import { finished, pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
 import { ratio, timed } from '../sampling.js';
 
@@ -43,8 +43,11 @@ export async function measureUpload(bench) {
   const cluster = await bench.cluster();
   await cluster.ask('setTimings', { uploadCopy: 0 });
 
+  const read = () => createReadStream(file, { highWaterMark: 2 ** 20 });
+  // The first read fills the page cache, which would otherwise count only against curl's side.
+  await finished(read().resume());
   const hash = createHash('sha256');
-  const hashMs = await timed(() => pipeline(createReadStream(file, { highWaterMark: 2 ** 20 }), hash));
+  const hashMs = await timed(() => pipeline(read(), hash));
   const checksum = hash.digest('hex');
   const curlMs = await timed(() => curl(cluster, folder, file, checksum));
 

@@ -1,27 +1,16 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { appendFileSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { plainStem } from '../../../src/features/images/upload/stored-name.ts';
-import { scratchFolder, startLab, tokenEnv } from '../../support/lab.ts';
+import { scratchFolder, tokenEnv } from '../../support/lab.ts';
+import { ISO, uploadLab } from '../../support/uploads.ts';
 
 const MIB = 2 ** 20;
-const ISO = Buffer.alloc(4 * MIB, 'installer');
 const QCOW2 = Buffer.from('QFI\xfb'.padEnd(512, '\0'), 'latin1');
 const A = { file: 'a.iso' };
-
-async function uploadLab(files: Record<string, Buffer | string> = { 'a.iso': ISO }) {
-  const outside = scratchFolder();
-  const folder = join(outside, 'uploads');
-  mkdirSync(folder);
-  for (const [name, bytes] of Object.entries(files)) writeFileSync(join(folder, name), bytes);
-  const lab = await startLab({ env: { PVE_UPLOAD_DIR: folder } });
-  const before = lab.sim.state().volumes;
-  const added = () => Object.keys(lab.sim.state().volumes).filter((volid) => !(volid in before));
-  return { ...lab, folder, outside, added };
-}
 
 test('an ISO is verified and fit for a new guest, and a repeat sends nothing', async () => {
   const { ok, error, sim, writes, folder } = await uploadLab();
@@ -155,4 +144,71 @@ test('pve_cancel leaves no file', async () => {
   expect(await ok('pve_cancel', { handle })).toMatchObject({ cancelled: true });
   expect(await error('pve_wait', { handle })).toContain('cancelled');
   expect(added()).toEqual([]);
+});
+
+test('a call that times out gives a handle, and pve_wait gives its result', async () => {
+  const { ok, sim, writes } = await uploadLab();
+  sim.timings.uploadCopy = 60_000;
+  const { handle, status } = await ok('pve_upload', { ...A, timeout: 5 });
+  expect(status).toBe('running');
+  expect(await ok('pve_wait', { handle, timeout: 120 })).toMatchObject({ status: 'done', image: 'nas:iso/a.iso' });
+  expect([sim.state().volumes['nas:iso/a.iso'].size, writes().length]).toEqual([ISO.length, 1]);
+});
+
+test('a slow listing before the last bytes does not let the connection time out', async () => {
+  const { ok, sim, clock } = await uploadLab();
+  const began = clock.now();
+  sim.uploadFault({ before: () => sim.fault({ path: /nas\/content$/, effect: 'stall' }) });
+  expect(await ok('pve_upload', { ...A, timeout: 600 })).toMatchObject({ status: 'done' });
+  expect(clock.now() - began).toBeGreaterThan(10_000);
+  expect(sim.requests.find(({ file }) => file)?.file?.size).toBe(ISO.length);
+});
+
+test('a storage that cannot be listed before the last bytes gets no file', async () => {
+  const { error, sim, writes } = await uploadLab();
+  sim.uploadFault({ before: () => sim.fault({ path: /nas\/content$/, effect: 'stall', times: 99 }) });
+  expect(await error('pve_upload', { ...A, timeout: 600 })).toMatch(/not stored|Nothing was stored/);
+  expect(writes()).toEqual([]);
+});
+
+test.each(['sub', 'sub/a.iso'])('%s is not followed once it has become a link out of the folder', async (swapped) => {
+  const { error, sim, writes, folder, outside } = await uploadLab({});
+  for (const parent of [folder, outside]) {
+    mkdirSync(join(parent, 'sub'));
+    writeFileSync(join(parent, 'sub/a.iso'), 'x');
+  }
+  const before = () => {
+    renameSync(join(folder, swapped), join(folder, 'old'));
+    symlinkSync(join(outside, swapped), join(folder, swapped));
+  };
+  sim.fault({ path: /\/content$/, before });
+  expect(await error('pve_upload', { file: 'sub/a.iso' })).toContain('Links that lead out of it do not count');
+  expect(writes()).toEqual([]);
+});
+
+test('without the effect admin, a caller stops its own upload, but no copy that someone else began', async () => {
+  const { ok, sim, connect, added, writes } = await uploadLab();
+  sim.timings.uploadCopy = 600_000;
+  const limited = await connect({ env: { PVE_DENY: 'admin' } });
+  const stranger = await connect({
+    env: { ...tokenEnv(sim, { '/': ['Administrator'] }), PVE_STATE_DIR: scratchFolder() },
+  });
+  await stranger.ok('pve_upload', { ...A, timeout: 5 });
+  const handle = writes()[0]?.task;
+  expect(await limited.error('pve_cancel', { handle })).toMatch(/^denied.*admin/);
+  const own = await limited.ok('pve_upload', { ...A, filename: 'own', timeout: 5 });
+  expect(await limited.ok('pve_cancel', { handle: own.handle })).toMatchObject({ cancelled: true });
+  expect(added()).toEqual(['nas:iso/a.iso']);
+  expect(await ok('pve_cancel', { handle })).toMatchObject({ cancelled: true });
+});
+
+test('a file on shared storage is recognised through any node, and one on local storage only on its own', async () => {
+  const { ok, error, sim } = await uploadLab();
+  await ok('pve_upload', { ...A, node: 'elm' });
+  expect(await ok('pve_upload', { ...A, node: 'oak' })).toMatchObject({ image: 'nas:iso/a.iso', already: true });
+  const local = { ...A, storage: 'local' };
+  await ok('pve_upload', { ...local, node: 'elm' });
+  const { ctime } = sim.storage('local').files.find(({ name }) => name === 'iso/a.iso') ?? {};
+  Object.assign(sim.addVolume({ volid: 'local:iso/a.iso', size: ISO.length, node: 'oak' }), { ctime });
+  expect(await error('pve_upload', { ...local, node: 'oak' })).toContain('cannot be compared');
 });

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Context } from '../../../cluster/context.ts';
 import { checkUploadRoom, readReceiver } from '../../../cluster/storage/upload-room.ts';
-import { Failure } from '../../../core/errors.ts';
+import { attempt, Failure } from '../../../core/errors.ts';
 import { isRecord } from '../../../core/json.ts';
 import { changed, type LocalFile, openLocal } from '../../../core/local-file.ts';
 import type { Uploads } from '../../../core/settings/index.ts';
@@ -64,11 +64,14 @@ function knownChecksum(
   { journal, state }: Context,
   target: UploadTarget,
   { volid, ctime }: ContentRow,
+  isShared: boolean,
 ): string | undefined {
   return journal
     .search(target.filename, (record) => record.event === 'request' && isRecord(record.params))
     .map(({ change = '' }) => JobRecord.open(state, change)?.recall(STORED))
-    .findLast((stored) => stored?.volid === volid && stored.node === target.node && stored.ctime === ctime)?.sha256;
+    .findLast(
+      (stored) => stored?.volid === volid && (isShared || stored.node === target.node) && stored.ctime === ctime,
+    )?.sha256;
 }
 
 function exists(volid: string, node: string, how: string): Failure {
@@ -86,10 +89,12 @@ async function store(work: UploadWork, job: Job<UploadInput>, open: () => Promis
     await uploadFile(job, 'upload', work, async () => ({ ...(await open()), checksum: await checksum() }));
   const sha256 = await checksum();
   if (existing !== undefined && existing !== sha256) throw exists(image, node, 'It has other content.');
-  const row = await findStored(job, work);
+  // The task has verified the file, so a listing that fails does not fail the call.
+  const row = await attempt(findStored(job, work));
   if (!row) throw new Failure('failed', `${image} is no longer on ${node}. Repeat the call.`);
   if (existing !== undefined) return { image, node, size, sha256, already: true };
-  if (row.ctime !== undefined) job.remember(STORED, { volid: image, node, ctime: row.ctime, sha256 });
+  if (!(row instanceof Failure) && row.ctime !== undefined)
+    job.remember(STORED, { volid: image, node, ctime: row.ctime, sha256 });
   const volume = `/nodes/${node}/storage/${work.storage}/content/${image}`;
   job.undoable('upload', { cannot: `the upload of ${image}, which guests may use; pve_api can DELETE ${volume}` });
   return { image, node, size, sha256 };
@@ -118,7 +123,7 @@ export function upload({ uploads }: { uploads?: Uploads }): Operation<UploadInpu
         return { work, steps: [{ action, request: plannedUpload(work) }] };
       }
       if (row.size !== size) throw exists(row.volid, node, `It has ${row.size} bytes, and this file has ${size}.`);
-      const existing = knownChecksum(context, work, row);
+      const existing = knownChecksum(context, work, row, Boolean(storage.shared));
       if (!existing) throw exists(row.volid, node, 'It has the same size, but its content cannot be compared.');
       return {
         work: { ...work, existing },
