@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { installerStage } from '../../../src/sim/model/installer.ts';
-import { startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
+import { spawnServer } from '../../support/binary.ts';
+import { envFor, startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
 
 const INSTALLER = 'local:iso/Win11_24H2_English_x64.iso';
 const WINDOWS = { type: 'vm', name: 'win', os: 'windows11', image: INSTALLER, node: 'oak' };
@@ -112,4 +113,61 @@ test('a key press that gets lost is made up for by the next', async () => {
   const { vmid, warnings } = await ok('pve_create_guest', { ...WINDOWS, start: true });
   expect(stage(vmid)).toBe('setup');
   expect(warnings.join('\n')).toContain('Look with pve_console');
+});
+
+test('a disk image gets a bus from which its system boots without drivers', async () => {
+  const { create, sim } = await windowsLab();
+  const [qcow2, vmdk] = ['local:import/desk.qcow2', 'local:import/desk.vmdk'];
+  for (const volid of [qcow2, vmdk]) sim.addVolume({ volid, virtualSize: 8 * 2 ** 30 });
+  sim.addVolume({ volid: 'local:iso/virtio-win.iso' });
+  const { sent, said } = await create({ image: qcow2, disk: '20G' });
+  expect(sent).toMatchObject({ net0: expect.stringMatching(/^e1000,/), ide0: 'local:iso/virtio-win.iso,media=cdrom' });
+  expect(sim.guest(Number(sent.vmid)).config.sata0).toContain('size=20G');
+  expect(said).toMatch(/SATA disk.*"scsihw".*"bios":"seabios"/);
+
+  const bootDisk = async (more: object) => {
+    const { sent } = await create({ image: qcow2, ...more });
+    const key = String(sent.boot).replace('order=', '');
+    expect(sent[key]).toContain('import-from=local:import/desk.');
+    return key;
+  };
+  const ostype = (name: string) => ({ os: undefined, config: { ostype: name } });
+  const cases: [object, string][] = [
+    [{ os: 'windows-server', image: vmdk }, 'sata0'],
+    [{ os: 'other' }, 'sata0'],
+    [{ os: 'linux', image: vmdk }, 'scsi0'],
+    [{ config: { scsihw: 'virtio-scsi-single' } }, 'scsi0'],
+    [{ config: { sata0: 'ssd=1' } }, 'sata0'],
+    [{ config: { sata0: 'local-lvm:4' } }, 'sata1'],
+    [{ ...ostype('win10'), image: vmdk }, 'sata0'],
+    [ostype('win10'), 'scsi0'],
+    [ostype('wxp'), 'ide0'],
+  ];
+  for (const [more, key] of cases) expect(await bootDisk(more), JSON.stringify(more)).toBe(key);
+});
+
+test('a cancel ends the key presses, and names the VM that stays', async () => {
+  const { ok, call, sim, clock, writes } = await windowsLab();
+  const pressing = new Promise((before) => sim.fault({ path: /sendkey$/, skip: 1, before }));
+  const { handle } = await ok('pve_create_guest', { ...WINDOWS, start: true, timeout: 0 });
+  await clock.during(pressing);
+  expect(await ok('pve_cancel', { handle })).toMatchObject({ cancelled: true });
+  const pressed = writes(/sendkey/).length;
+  await clock.during(clock.sleep(30_000));
+  expect([pressed < 20, writes(/sendkey/).length, sim.guest(100).state]).toEqual([true, pressed, 'running']);
+  expect((await call('pve_wait', { handle })).text).toMatch(/cancelled.*started win \(100\)/s);
+});
+
+test('after a crash no more keys are pressed, and the result says to look', { tags: 'slow' }, async () => {
+  const { ok, sim, clock, stateDir, writes } = await windowsLab({ tls: true });
+  for (const name of Object.keys(sim.timings)) Object.assign(sim.timings, { [name]: 0 });
+  const first = await spawnServer(envFor(sim, stateDir));
+  const pressing = new Promise((before) => sim.fault({ path: /sendkey$/, before, effect: 'stall-reply' }));
+  const cut = first.ok('pve_create_guest', { ...WINDOWS, start: true }).catch(() => 'cut off');
+  await clock.during(pressing);
+  await first.kill();
+  expect(await cut).toBe('cut off');
+  const { vmid, state, warnings } = await ok('pve_create_guest', { ...WINDOWS, start: true });
+  expect([vmid, state, writes(/sendkey/).length, writes(/\/qemu$/).length]).toEqual([100, 'running', 1, 1]);
+  expect(warnings.join('\n')).toMatch(/the server stopped meanwhile.*pve_console/);
 });

@@ -4,15 +4,16 @@ import { readImageStorages } from '../../../cluster/storage/images.ts';
 import { Failure } from '../../../core/errors.ts';
 import { Reading } from '../../../core/reading.ts';
 import type { ContentRow } from '../../../pve/api/storage-content.ts';
-import { disksOf, isWindows } from '../../../pve/guest-config.ts';
+import { disksOf, isWindows, parseDisk } from '../../../pve/guest-config.ts';
 import { AUDIT, USE } from '../../../pve/privileges.ts';
 import { asText } from '../../../pve/values.ts';
 import type { Image } from './image.ts';
+import { busFor, slotsOf } from './import-hardware.ts';
 import { type Os, ostypeOf } from './os.ts';
 
-/** The disk and network card that a system's installer can drive, and the CD that it needs for them. */
+/** The disk and network card that a system or its installer can drive, and the CD that it needs for them. */
 export interface InstallerHardware {
-  disk: 'scsi0' | 'sata0' | 'ide0';
+  disk: string;
   nic: 'virtio' | 'e1000' | 'rtl8139';
   drivers?: { key: string; volid: string };
 }
@@ -46,16 +47,58 @@ async function findDriversCd(context: Context, node: string): Promise<Reading<st
   ]);
 }
 
+interface Request {
+  os?: Os;
+  config?: Record<string, string | number | boolean>;
+}
+
+/** Where the drivers' CD can go. */
+function driveFor(config: object, disk: string): string | undefined {
+  return ['ide0', ...slotsOf('sata').slice(1)].find((key) => !(key in config) && key !== disk);
+}
+
+/**
+ * An installed system cannot be handed a driver before it boots, so it gets the bus that an import would. With only an
+ * `ostype`, a file in one of QEMU's formats counts as a cloud image, which has the VirtIO drivers.
+ */
+async function chooseForDiskImage(
+  context: Context,
+  { os, config = {} }: Request,
+  { ostype, volid, node }: { ostype: string; volid: string; node: string },
+): Promise<InstallerHardware> {
+  const bus = busFor(ostype);
+  const isCloudImage = !os && bus === 'sata' && !volid.endsWith('.vmdk');
+  // A caller who names a SCSI controller or disk knows that the guest has its driver.
+  if (bus === 'scsi' || isCloudImage || config.scsihw || config.scsi0) return VIRTIO;
+  const lines = new Map(Object.entries(config).map(([key, value]) => [key, asText(value)]));
+  // Options, or a storage as in `tank:0`, are meant for the image's own disk.
+  const isFree = (key: string): boolean => {
+    const line = lines.get(key) ?? '';
+    return !line.includes('import-from=') && /^$|:0$/.test(parseDisk(key, line)?.volume ?? '');
+  };
+  const disk = slotsOf(bus).find((key) => key !== 'ide2' && isFree(key)) ?? `${bus}0`;
+  if (bus === 'ide') return { disk, nic: 'rtl8139' };
+  const isUefi = (config.bios ?? (ostype === 'win11' && 'ovmf')) === 'ovmf';
+  context.warn(
+    `it gets a SATA disk and an e1000 card, since the image may lack the VirtIO drivers. If it has them, give config {"scsihw":"virtio-scsi-single"} for the faster devices. If it was installed with ${isUefi ? 'a BIOS, give config {"bios":"seabios"}' : 'UEFI, give config {"bios":"ovmf"}'}, or it will not boot.`,
+  );
+  const wantsCd = isWindows({ ostype }) && ![...lines.values()].some((line) => isDriversCd(line.split(',')[0] ?? ''));
+  // It boots without the CD, so storages that cannot be listed need no warning.
+  const cd = wantsCd && (await findDriversCd(context, node)).open(() => {});
+  const key = driveFor(config, disk);
+  return { disk, nic: 'e1000', drivers: cd && key ? { key, volid: cd } : undefined };
+}
+
 /** Follows the web wizard, except that Windows without drivers gets SATA, which is faster than its IDE. */
 export async function chooseInstallerHardware(
   context: Context,
-  input: { os?: Os; config?: Record<string, string | number | boolean> },
+  input: Request,
   image: Image | undefined,
   node: string,
 ): Promise<InstallerHardware> {
   const { os, config = {} } = input;
   const ostype = ostypeOf({ ...input, type: 'vm' }) ?? 'l26';
-  if (image && image.content !== 'iso') return VIRTIO;
+  if (image && image.content !== 'iso') return chooseForDiskImage(context, input, { ostype, volid: image.volid, node });
   const given = disksOf(Object.fromEntries(Object.entries(config).map(([key, value]) => [key, asText(value)])));
   const isCd = (key: string): boolean => given.some((disk) => disk.key === key && disk.role === 'cdrom');
   // No VirtIO SCSI driver exists for these.
@@ -75,7 +118,7 @@ export async function chooseInstallerHardware(
   if (given.some(({ volume }) => isDriversCd(volume))) return { disk, nic: 'virtio' };
   const gaps: string[] = [];
   const volid = (await findDriversCd(context, node)).open((gap) => gaps.push(gap));
-  const key = ['ide0', 'sata1', 'sata2', 'sata3', 'sata4', 'sata5'].find((each) => !(each in config));
+  const key = driveFor(config, disk);
   if (volid && key) {
     if (disk === 'scsi0')
       context.warn(

@@ -22,9 +22,13 @@ export interface ImportedHardware {
  * Where a SCSI disk goes. Linux has a driver for VirtIO SCSI. Windows has none for that or for QEMU's LSI controller,
  * so it gets SATA, as does any unknown system. Those from before SATA get IDE.
  */
-function busFor(ostype: string): Bus {
+export function busFor(ostype: string): Bus {
   if (ostype === 'l26') return 'scsi';
   return /^(wxp|w2k|w2k3|l24)$/.test(ostype) ? 'ide' : 'sata';
+}
+
+export function slotsOf(bus: Bus): string[] {
+  return Array.from({ length: SLOTS[bus] }, (_, index) => `${bus}${index}`);
 }
 
 function busOf(key: string): Bus | undefined {
@@ -36,7 +40,7 @@ function busOf(key: string): Bus | undefined {
 function place({ volid, disks }: ImportSource, bus: Bus): PlacedDisk[] {
   const stays = (key: string): boolean => busOf(key) !== undefined && (bus === 'scsi' || busOf(key) !== 'scsi');
   const free = [...new Set<Bus>([bus, 'scsi'])]
-    .flatMap((name) => Array.from({ length: SLOTS[name] }, (_, index) => `${name}${index}`))
+    .flatMap(slotsOf)
     .filter((slot) => !disks.some(({ key }) => key === slot && stays(key)));
   return disks.map((disk) => {
     const slot = stays(disk.key) ? disk.key : free.shift();

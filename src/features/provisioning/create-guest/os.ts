@@ -15,7 +15,7 @@ const OSTYPES: Record<Os, string> = { linux: 'l26', windows11: 'win11', 'windows
 
 /** These match a name in lower case, without its separators. */
 const SPELLINGS: [RegExp, Os][] = [
-  [/^(microsoft|ms)?(w|win|windows)11(?!\d{3})/, 'windows11'],
+  [/^(microsoft|ms)?(w|win|windows)11/, 'windows11'],
   [/^(microsoft|ms)?(win|windows)(server$|(server)?(20|2k)2[25])/, 'windows-server'],
   [
     /linux|^(l26$|ubuntu|debian|fedora|centos|rhel|redhat|rocky|alma|arch|alpine|(open)?suse|sles|nixos|mint|kali)/,

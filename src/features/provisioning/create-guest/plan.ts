@@ -158,7 +158,7 @@ async function layOut(
   await checkNodeResources(context, site, type, settings);
   if (type === 'vm') warnOfWindowsTraps(context, { os: input.os, image, settings, storages: site.storages });
   const growTo = isCloud && diskBytes > (imageBytes ?? 0) ? diskBytes : undefined;
-  const plan = { node, storage, settings, givenTags, diskBytes, growTo };
+  const plan = { node, storage, settings, givenTags, diskBytes, growTo, growDisk: growTo ? installer.disk : undefined };
   return { plan, config: settings, storages: site.storages, space: new Map([[storage, diskBytes]]) };
 }
 

@@ -46,7 +46,12 @@ export function warnOfWindowsTraps(context: Context, { os, image, settings, stor
   const usesVirtio = Object.entries(settings).some(
     ([key, value]) => /^(scsi|virtio)\d/.test(key) || (/^net\d/.test(key) && value.includes('virtio')),
   );
-  if (usesVirtio && !disksOf(settings).some(({ volume }) => isDriversCd(volume)))
+  if (image?.content === 'import') {
+    if (!os && settings.scsi0?.includes(image.volid))
+      context.warn(
+        'it boots only if the image has the VirtIO drivers, as cloud images do. For any other, give os to pve_create_guest.',
+      );
+  } else if (usesVirtio && !disksOf(settings).some(({ volume }) => isDriversCd(volume)))
     context.warn(
       `Windows needs the VirtIO drivers' ISO as a second CD to see its disk and network.${installer && !os ? ' Give os to have that taken care of.' : ''}`,
     );
