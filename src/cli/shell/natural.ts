@@ -91,7 +91,7 @@ function readList(words: Words): void {
       command,
       `narrow ${kind} with ${kind === 'pools' ? '--select GUESTS' : '--storage NAME'} or --node NAME.`,
     );
-  nameNextWord(words, () => (/^(nodes|networks|updates)$/.test(kind) ? 'node' : 'select'));
+  nameNextWord(words, () => (/^(nodes|networks|devices|updates)$/.test(kind) ? 'node' : 'select'));
 }
 
 function readApi(words: Words): void {

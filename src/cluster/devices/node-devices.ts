@@ -36,6 +36,8 @@ interface Options {
   /** Lets a caller share the configs that it reads anyway. */
   configOf?: (guest: ListedGuest) => Promise<GuestConfig>;
   deadline?: number;
+  /** The VMs that the plan has put on this node so far. */
+  planned?: () => DeviceUser[];
 }
 
 function isActive({ state }: ListedGuest): boolean {
@@ -59,7 +61,6 @@ async function orGap<T>(what: string, read: Promise<T>): Promise<Reading<T | und
 export class NodeDevices {
   readonly #mappings = new Map<string, Promise<Reading<Mapping[] | undefined>>>();
   readonly #users = new Map<string, Promise<Reading<DeviceUser[]>>>();
-  readonly #planned: DeviceUser[] = [];
   #pci?: Promise<Reading<HostPciDevice[] | undefined>>;
 
   constructor(
@@ -88,11 +89,6 @@ export class NodeDevices {
     return orGap(`the mediated devices of ${this.node}`, getMediatedTypes(this.context.api, this.node, addresses));
   }
 
-  /** Counts a guest that the plan will make here. */
-  book(user: DeviceUser): void {
-    this.#planned.push(user);
-  }
-
   /** The devices in the configs of the node's VMs, other than the VM `except`. Templates never run, and are left out. */
   async held(kind: DeviceKind, by: 'active' | 'stopped', except?: number): Promise<Reading<HeldDevice[]>> {
     const gaps: string[] = [];
@@ -100,7 +96,7 @@ export class NodeDevices {
     const existing = (await cached(this.#users, by, () => this.#readUsers(by === 'active'))).open(note);
     const users = [
       ...existing.filter(({ vmid }) => vmid !== except),
-      ...this.#planned.filter((user) => user.isActive === (by === 'active')),
+      ...(this.options.planned?.() ?? []).filter((user) => user.isActive === (by === 'active')),
     ];
     const anyMapped = users.some(({ config }) => usesOf(kind, config, this.node, []).some(({ mapping }) => mapping));
     const mappings = (anyMapped && (await this.mappings(kind)).open(note)) || [];

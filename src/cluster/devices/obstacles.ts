@@ -1,6 +1,6 @@
 import { joinFirst } from '../../core/text.ts';
 import type { HostPciDevice } from '../../pve/api/hardware.ts';
-import { type Mapping, type MappingUse, mappingsOf } from '../../pve/api/mappings.ts';
+import { type Mapping, type MappingUse, mappingsOf, nodesOf } from '../../pve/api/mappings.ts';
 import { type GuestConfig, isWindows, numbered } from '../../pve/guest-config.ts';
 import { AUDIT } from '../../pve/privileges.ts';
 import { isTrue } from '../../pve/values.ts';
@@ -8,7 +8,7 @@ import type { Context } from '../context.ts';
 import { warnIfHidden } from '../gaps.ts';
 import { privilegesOn } from '../permissions.ts';
 import { type HeldDevice, KIND_NAMES, type NodeDevices } from './node-devices.ts';
-import { type DeviceKind, type DeviceUse, overlap, usesOf, withGroup } from './uses.ts';
+import { type DeviceKind, type DeviceUse, isExhausted, isWithin, overlap, usesOf, withGroup } from './uses.ts';
 
 export interface DeviceObstacle {
   seen: string;
@@ -37,7 +37,7 @@ async function whyUnusable(
     return undefined;
   }
   const here = mapping.entries.filter((entry) => entry.node === node);
-  const elsewhere = [...new Set(mapping.entries.map((entry) => entry.node))];
+  const elsewhere = nodesOf(mapping);
   if (here.length === 0)
     return `has no entry for ${node}${elsewhere.length > 0 ? `, only for ${joinFirst(elsewhere)}` : ''}`;
   if (here.length > 1 && kind !== 'pci') return `has more than one entry for ${node}`;
@@ -95,14 +95,13 @@ function whyTaken(
 ): string | undefined {
   const { kind, mapping, choices } = use;
   // One VM may have several devices of an IOMMU group, but two VMs may not.
-  const holders = [
+  const all = [
     ...others.map((held) => ({ ...held, name: held.user.name, reach: withGroup(held.choices.flat(), present) })),
     ...earlier.map((own) => ({ ...own, name: `its own ${own.key}`, reach: own.choices.flat() })),
-  ].filter(({ mdev, reach }) => !mdev && overlap(kind, reach, choices.flat()));
-  const fixed = holders.filter((holder) => holder.choices.length === 1);
-  const sharing = holders.filter(
-    (holder) => holder.choices.length > 1 && holder.choices.every((choice) => overlap(kind, choice, choices.flat())),
-  );
+  ];
+  const holders = all.filter(({ mdev, reach }) => !mdev && overlap(kind, reach, choices.flat()));
+  const fixed = holders.filter((holder) => isExhausted(holder, all));
+  const sharing = holders.filter((holder) => !fixed.includes(holder) && isWithin(holder, use));
   const left = choices.filter((choice) => !fixed.some(({ reach }) => overlap(kind, reach, choice)));
   if (left.length > sharing.length) return undefined;
   const names = [...fixed, ...sharing].map(({ name, choices: theirs }) =>
@@ -139,19 +138,22 @@ export async function takenDevices(
   });
 }
 
-/** Proxmox's count of free shares already allows for running VMs, but not for those that the plan will start. */
+/** Proxmox's count of free shares allows for running VMs, but not for those that the plan will start or replace. */
 async function mediatedObstacles(
   context: Context,
   site: NodeDevices,
   own: readonly DeviceUse[],
+  vmid: number | undefined,
 ): Promise<DeviceObstacle[]> {
   const obstacles: DeviceObstacle[] = [];
   for (const [index, { key, mapping, mdev, choices }] of own.entries()) {
     const types = mapping && mdev && (await site.mediatedTypes(choices.flat())).open(warner(context));
     if (!types) continue;
-    const planned = (await site.held('pci', 'active')).open(warner(context)).filter(({ user }) => !user.vmid);
-    const claimed = [...planned, ...own.slice(0, index)].filter((use) => use.mapping === mapping && use.mdev === mdev);
-    if ((types.get(mdev) ?? 0) > claimed.length) continue;
+    const isSame = (use: DeviceUse): boolean => use.mapping === mapping && use.mdev === mdev;
+    const held = (await site.held('pci', 'active')).open(warner(context)).filter(isSame);
+    const claimed = [...held.filter(({ user }) => !user.vmid), ...own.slice(0, index).filter(isSame)];
+    const released = held.filter(({ user }) => vmid && user.vmid === vmid);
+    if ((types.get(mdev) ?? 0) + released.length > claimed.length) continue;
     const free = [...types].flatMap(([type, count]) => (count > 0 && type !== mdev ? type : []));
     obstacles.push({
       seen: `${key}: mapping ${mapping} has no free mediated device of type ${mdev} on ${site.node}${free.length > 0 ? `, only of ${joinFirst(free)}` : ''}`,
@@ -185,7 +187,7 @@ export async function deviceObstacles(context: Context, site: NodeDevices, vm: S
   const [unusable, taken, exhausted] = await Promise.all([
     Promise.all(mappingsOf(config).map((use) => mappingObstacles(context, site, use))),
     takenDevices(context, site, vm, 'pci', 'running'),
-    mediatedObstacles(context, site, own),
+    mediatedObstacles(context, site, own, vm.vmid),
   ]);
   return [
     ...unusable.flat(),

@@ -49,6 +49,16 @@ export function overlap(kind: DeviceKind, some: readonly string[], others: reado
   return some.some((a) => others.some((b) => covers(a, b) || covers(b, a)));
 }
 
+/** Whether each device that `use` could take is one that `other` could take too. */
+export function isWithin(use: DeviceUse, other: DeviceUse): boolean {
+  return use.choices.length > 0 && use.choices.every((choice) => overlap(use.kind, choice, other.choices.flat()));
+}
+
+/** Proxmox does not tell which of its choices a VM took. All are taken once `all` has as many users of them. */
+export function isExhausted(use: DeviceUse, all: readonly DeviceUse[]): boolean {
+  return all.filter((other) => !other.mdev && isWithin(other, use)).length >= use.choices.length;
+}
+
 /** The kernel hands a whole IOMMU group to one VM, so a PCI device takes the others of its group with it. */
 export function withGroup(addresses: readonly string[], present: readonly HostPciDevice[]): string[] {
   const groups = present.filter(({ id }) => overlap('pci', [id], addresses)).map(({ group }) => group);

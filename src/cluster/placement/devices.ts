@@ -1,5 +1,6 @@
-import { getMappings, mappingsOf } from '../../pve/api/mappings.ts';
-import type { GuestConfig } from '../../pve/guest-config.ts';
+import { joinFirst } from '../../core/text.ts';
+import { getMappings, mappingsOf, nodesOf } from '../../pve/api/mappings.ts';
+import { type GuestConfig, numbered } from '../../pve/guest-config.ts';
 import type { Context } from '../context.ts';
 import { type DeviceUser, NodeDevices } from '../devices/node-devices.ts';
 import { deviceObstacles, type StartingVm, takenDevices } from '../devices/obstacles.ts';
@@ -16,20 +17,22 @@ async function missingEntries(context: Context, config: GuestConfig, node: strin
   const faults = mappingsOf(config).map(async ({ key, kind, id }) => {
     const mappings = await orWarn(context, `which nodes have the mapping ${id} is`, getMappings(context.api, kind));
     const entries = mappings?.find((mapping) => mapping.id === id)?.entries;
-    return entries?.every((entry) => entry.node !== node)
-      ? [`it cannot start on ${node}, for which the mapping ${id} of ${key} has no entry`]
-      : [];
+    if (!entries || entries.some((entry) => entry.node === node)) return [];
+    const others = entries.length > 0 ? ` (only for ${joinFirst(nodesOf({ entries }))})` : '';
+    return `it cannot start on ${node}, for which the mapping ${id} of ${key} has no entry${others}`;
   });
   return (await Promise.all(faults)).flat();
 }
 
-function hasDevices(config: GuestConfig): boolean {
-  return Object.keys(config).some((key) => /^(hostpci|usb|virtiofs)\d+$/.test(key));
+/** A USB device that no mapping names is not counted, since the VM starts without it. */
+export function needsDevices(config: GuestConfig): boolean {
+  return mappingsOf(config).length > 0 || numbered(config, 'hostpci').length > 0;
 }
 
 /** Tells on which nodes a VM's devices are free, counting what the plan's earlier VMs will take. */
 export class FreeDevices {
   readonly #sites = new Map<string, NodeDevices>();
+  #booked: readonly { node: string; user: DeviceUser }[] = [];
   #exact?: Promise<Inventory>;
 
   constructor(
@@ -39,7 +42,7 @@ export class FreeDevices {
 
   /** A device that a stopped VM has too is only a reason to prefer another node. `context` takes the warnings. */
   async shortages(context: Context, node: string, vm: StartingVm): Promise<Shortage[]> {
-    if (!hasDevices(vm.config)) return [];
+    if (!needsDevices(vm.config)) return [];
     const blocking = (texts: string[]): Shortage[] => texts.map((text) => ({ kind: 'start', text }));
     const unmapped = await missingEntries(context, vm.config, node);
     if (unmapped.length > 0) return blocking(unmapped);
@@ -55,9 +58,16 @@ export class FreeDevices {
     }));
   }
 
-  /** Call this for a node that `shortages` has judged. */
   book(node: string, user: DeviceUser): void {
-    this.#sites.get(node)?.book(user);
+    this.#booked = [...this.#booked, { node, user }];
+  }
+
+  /** Saves the bookings, and gives a function that restores them. */
+  checkpoint(): () => void {
+    const booked = this.#booked;
+    return () => {
+      this.#booked = booked;
+    };
   }
 
   async #site(node: string): Promise<NodeDevices> {
@@ -66,7 +76,8 @@ export class FreeDevices {
       exactStates: true,
       knownSilent: this.inventory.silent,
     }));
-    const site = this.#sites.get(node) ?? new NodeDevices(this.context, inventory, node);
+    const planned = (): DeviceUser[] => this.#booked.flatMap((each) => (each.node === node ? each.user : []));
+    const site = this.#sites.get(node) ?? new NodeDevices(this.context, inventory, node, { planned });
     this.#sites.set(node, site);
     return site;
   }

@@ -147,7 +147,7 @@ export class NewGuestNodes {
   }
 
   async #weigh<T>(
-    { name, type, starts, replaces }: NodeRequest,
+    { name, type, isNamed, starts, replaces }: NodeRequest,
     node: string,
     consider: (node: string, context: Context) => Promise<Candidate<T>>,
   ): Promise<Option<T>> {
@@ -167,7 +167,9 @@ export class NewGuestNodes {
     if (fatal.length === 0) return { ...candidate, node, demand, shortages, warnings };
     const remedy = fatal.some(({ kind }) => kind === 'allocation')
       ? 'Give another storage, or free space'
-      : 'Choose another node, or change that';
+      : isNamed
+        ? 'Choose another node, or change that'
+        : 'Change that to use this node';
     throw new Failure('conflict', `${name} does not fit on ${node}: ${describe(fatal)}. ${remedy}.`);
   }
 }

@@ -8,6 +8,7 @@ import { type LiveGuest, label } from '../guest.ts';
 import { checkNode, type Inventory, isOffline, type ListedGuest } from '../inventory.ts';
 import { readStorages } from '../storage/storage.ts';
 import { Bridges, type Findings } from './bridges.ts';
+import { FreeDevices, needsDevices, UNMAPPED } from './devices.ts';
 import {
   type GuestSet,
   type HaRules,
@@ -45,13 +46,16 @@ interface Verdict {
   doubts?: Warning[];
   /** Whether a stopped guest could not start there. */
   cannotStart?: boolean;
+  /** Whether a stopped VM there has one of its devices too. */
+  sharesDevice?: boolean;
   storages?: Storage[];
 }
 
 interface Survey {
   storages: Storage[];
-  /** What was found about the node's bridges and processor. */
+  /** What was found about the node's bridges, processor and devices. */
   findings: Findings[];
+  devices: Shortage[];
 }
 
 /** What the cluster's rules say about one guest. */
@@ -82,11 +86,14 @@ export class Targets {
   readonly #processors: Processors;
   readonly #ha: HaAffinity;
   readonly #room: Room;
+  readonly #devices: FreeDevices;
   readonly #emptying: Set<string>;
   readonly #apart: GuestSet[];
   readonly #reopened?: readonly string[];
   #rules?: Promise<HaRules>;
   #ranking?: Promise<NodeRanking>;
+  /** The latest choice for a VM with devices. */
+  #deviceTurn: Promise<unknown> = Promise.resolve();
   /** The target that was chosen for each guest so far. */
   #chosen = new Map<number, string>();
 
@@ -99,6 +106,7 @@ export class Targets {
     this.#processors = new Processors(context);
     this.#ha = new HaAffinity(context.api);
     this.#room = new Room(inventory);
+    this.#devices = new FreeDevices(context, inventory);
     this.#emptying = emptying;
     this.#apart = apart;
     this.#reopened = reopened;
@@ -130,7 +138,15 @@ export class Targets {
    * The target, or else the best node that has room: one with a replica, then by HA's priorities, then by free memory.
    * Throws with every obstacle.
    */
-  async choose(facts: MigrationFacts, options: TargetOptions): Promise<string> {
+  choose(facts: MigrationFacts, options: TargetOptions): Promise<string> {
+    if (!needsDevices(facts.config)) return this.#choose(facts, options);
+    // Devices are judged while they are read, so these VMs take turns to see each other's bookings.
+    const choice = this.#deviceTurn.then(() => this.#choose(facts, options));
+    this.#deviceTurn = Promise.allSettled([choice]);
+    return choice;
+  }
+
+  async #choose(facts: MigrationFacts, options: TargetOptions): Promise<string> {
     const { context } = this;
     const { target, storage } = options;
     const { guest } = facts;
@@ -151,6 +167,7 @@ export class Targets {
         (node) => !usable.some((verdict) => verdict.node === node && verdict.cannotStart),
         (node) => replicasOf(facts).includes(node),
         (node) => priorityOf(affinity, node),
+        (node) => !usable.some((verdict) => verdict.node === node && verdict.sharesDevice),
         (node) => node === shown,
         options.prefer ?? (() => 0),
       ],
@@ -170,6 +187,8 @@ export class Targets {
     for (const { text, unchecked } of doubts) context.warn(text, unchecked);
     for (const text of [replicationWarning(facts, node), chainWarning(facts)]) if (text) context.warn(text);
     this.#room.book({ node, storages }, this.#demandOn(facts, node, storage, companions));
+    if (!guest.template)
+      this.#devices.book(node, { name: label(guest), isActive: guest.state !== 'stopped', config: facts.config });
     this.#chosen.set(guest.vmid, node);
     return node;
   }
@@ -215,9 +234,11 @@ export class Targets {
 
   /** Saves the bookings, and gives a function that restores them. */
   checkpoint(): () => void {
-    const [restoreRoom, chosen] = [this.#room.checkpoint(), new Map(this.#chosen)];
+    const [restoreRoom, restoreDevices] = [this.#room.checkpoint(), this.#devices.checkpoint()];
+    const chosen = new Map(this.#chosen);
     return () => {
       restoreRoom();
+      restoreDevices();
       this.#chosen = new Map(chosen);
     };
   }
@@ -295,8 +316,20 @@ export class Targets {
     checkNode(this.inventory, node);
     if (isOffline(this.inventory, node)) throw new Failure('unreachable', `the node ${node} is offline.`);
     const storages = await this.storagesOn(node, isWanted ? undefined : OPTIONAL_READ_MS);
-    const findings = [this.#bridges.judge(facts.config, facts.guest.node, node), this.#processors.judge(facts, node)];
-    return { storages, findings: await Promise.all(findings) };
+    const { guest, config } = facts;
+    const doubts: Warning[] = [];
+    const context: Context = { ...this.context, warn: (text, unchecked) => doubts.push({ text, unchecked }) };
+    const [bridges, processor, devices] = await Promise.all([
+      this.#bridges.judge(config, guest.node, node),
+      this.#processors.judge(facts, node),
+      guest.template ? [] : this.#devices.shortages(context, node, { vmid: guest.vmid, config }),
+    ]);
+    return {
+      storages,
+      findings: [bridges, processor, { obstacles: [], doubts }],
+      // Proxmox's own verdict names a mapping that has no entry for the node.
+      devices: devices.filter(({ text }) => !UNMAPPED.test(text)),
+    };
   }
 
   /** The running guests that HA would bring to the node with another. */
@@ -321,11 +354,12 @@ export class Targets {
   #judge(
     facts: MigrationFacts,
     node: string,
-    { storages, findings }: Survey,
+    { storages, findings, devices }: Survey,
     storage: string | undefined,
     { affinity, companions }: Pick<Constraints, 'affinity' | 'companions'>,
   ): Verdict {
-    const lacks = this.#room.shortages({ node, storages }, this.#demandOn(facts, node, storage, companions));
+    const demand = this.#demandOn(facts, node, storage, companions);
+    const lacks = [...this.#room.shortages({ node, storages }, demand), ...devices];
     const along = this.#takenAlong(companions, node).map(label);
     const counting = along.length > 0 ? `with ${joinFirst(along)}, which HA takes along, ` : '';
     const texts = (...kinds: Shortage['kind'][]): string[] =>
@@ -345,9 +379,11 @@ export class Targets {
       doubts: [
         ...findings.flatMap((each) => each.doubts),
         ...texts('start').map((text) => ({ text: `${label(facts.guest)} does not fit: ${text}.` })),
+        ...texts('device').map((text) => ({ text: `${label(facts.guest)} goes to ${node}, although its ${text}.` })),
         ...(avoidance ? [{ text: `${label(facts.guest)} goes to ${node}, although ${avoidance}.` }] : []),
       ],
       cannotStart: texts('start').length > 0,
+      sharesDevice: texts('device').length > 0,
     };
   }
 }

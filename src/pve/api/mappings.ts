@@ -63,6 +63,10 @@ export function getMappings(api: Reader, kind: MappingKind, checkNode?: string):
   return api.get(path`/cluster/mapping/${kind}`, mappingRows, checkNode ? { 'check-node': checkNode } : undefined);
 }
 
+export function nodesOf({ entries }: Pick<Mapping, 'entries'>): string[] {
+  return [...new Set(entries.map(({ node }) => node))];
+}
+
 export function mappingsOf(config: GuestConfig): MappingUse[] {
   const under = (prefix: string, kind: MappingKind, ...properties: string[]): MappingUse[] =>
     numbered(config, prefix).flatMap(([key, device]) => {

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { startShellLab } from '../../support/command-line.ts';
 import { startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
 
 const card = (node: string, bus: string) => `node=${node},path=0000:${bus}:00.0,id=10de:2231`;
@@ -110,6 +111,10 @@ test('what cannot be meant is refused with the remedy', async () => {
   expect(await refused(['01:00.0'])).toContain('It is in the mapping gpu');
   expect(await refused(['dead:beef'])).toContain('POST /cluster/mapping/pci');
   expect(await refused(['pari'])).toMatch(/^not_found: there is no mapping.*pair/);
+  sim.mappings.usb.set('far', { map: ['node=ash,id=1234:0002'] });
+  expect(await refused(['pair', 'far'])).toContain('no node has all the devices: pair is on oak; far is on ash');
+  expect(await refused(['far'], { node: 'oak', start: true })).toContain('has no entry (only for ash)');
+  expect(await refused('mapping=pair,pcie=1')).toContain('Give options in config');
   expect(await refused(['key', 'KEY'])).toContain('more than once');
   expect(await refused(['pair', 'pair', 'pair'])).toContain('more than 2 times');
   expect(await refused(['key'], { type: 'container', image: 'any.tar.zst' })).toContain('no mappings for containers');
@@ -145,4 +150,29 @@ test('the list shows groups, mappings and users, and never takes the unknown for
   expect([items[0].state, items.at(-1).mapping]).toEqual(['unknown', ['key']]);
   expect(warnings.join('\n')).toMatch(/USB devices of oak unknown.*Sys\.Modify/);
   expect(warnings.join('\n')).toContain('a hidden VM may hold a device');
+});
+
+test("the users of a mapping's every device keep them, and their groups, from other mappings", async () => {
+  const { create, refused, ok, sim } = await equippedLab();
+  sim.mappings.pci.set('single', { map: [card('oak', '03')] });
+  sim.node('oak').pci = { '0000:03:00.0': { iommugroup: 3 }, '0000:07:00.0': { iommugroup: 3 } };
+  const states = async () => {
+    const { items } = await ok('pve_list', { kind: 'devices', node: 'oak', where: 'iommu_group=3' });
+    return items.map(({ state }: { state: string }) => state);
+  };
+  await create(['pair'], { start: true });
+  expect(await states()).toEqual(['maybe_in_use', 'maybe_in_use']);
+  await create(['pair'], { start: true });
+  expect(await states()).toEqual(['in_use', 'group_in_use']);
+  expect(await refused(['single'], { start: true })).toMatch(/^conflict: .*of mapping single is in use by vm-1.*vm-2/);
+});
+
+test('the shell takes os and devices', { tags: 'slow' }, async () => {
+  const { run, sim } = await startShellLab();
+  sim.mappings.pci.set('gpu', { map: [card('oak', '01')] });
+  sim.mappings.usb.set('key', { map: ['node=oak,id=1050:0407'] });
+  const made = await run('create-guest --type vm --name desk --os Win11 --devices gpu,key');
+  expect(made.code, made.stderr).toBe(0);
+  expect(sim.guest(100).config).toMatchObject({ ostype: 'win11', hostpci0: 'mapping=gpu,pcie=1', usb0: 'mapping=key' });
+  expect((await run('list devices oak')).stdout).toMatch(/0000:01:00\.0.*desk \(100\) stopped/);
 });

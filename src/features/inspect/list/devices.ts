@@ -1,6 +1,6 @@
 import type { Context } from '../../../cluster/context.ts';
 import { type HeldDevice, NodeDevices } from '../../../cluster/devices/node-devices.ts';
-import { choicesOf, type DeviceKind, overlap, withGroup } from '../../../cluster/devices/uses.ts';
+import { choicesOf, type DeviceKind, isExhausted, overlap, withGroup } from '../../../cluster/devices/uses.ts';
 import { askNodes, warnIfHidden } from '../../../cluster/gaps.ts';
 import type { Row } from '../../../cluster/survey/rows.ts';
 import type { Scope } from '../../../cluster/survey/scope.ts';
@@ -40,14 +40,14 @@ function ifAny(items: readonly string[]): string[] | undefined {
 
 function stateOf({ kind, held, pci, knowsUsers }: Survey, names: readonly string[]): string {
   const running = held.filter(({ user }) => user.isActive);
-  const users = running.filter(({ choices }) => overlap(kind, choices.flat(), names));
-  const whole = users.filter(({ mdev }) => !mdev);
-  // Proxmox does not tell which of a mapping's devices a VM took.
-  if (whole.some(({ choices }) => choices.length <= whole.length)) return 'in_use';
-  if (users.length > 0) return whole.length > 0 ? 'maybe_in_use' : 'shared';
+  const has = (addresses: readonly string[]) => (use: HeldDevice) => overlap(kind, use.choices.flat(), addresses);
+  const whole = running.filter(({ mdev }) => !mdev);
+  const certain = whole.filter((use) => isExhausted(use, whole));
   const group = withGroup(names, pci);
-  if (running.some(({ mdev, choices }) => !mdev && choices.length === 1 && overlap(kind, choices.flat(), group)))
-    return 'group_in_use';
+  if (certain.some(has(names))) return 'in_use';
+  if (certain.some(has(group))) return 'group_in_use';
+  if (whole.some(has(group))) return 'maybe_in_use';
+  if (running.some(has(names))) return 'shared';
   return knowsUsers ? 'free' : 'unknown';
 }
 

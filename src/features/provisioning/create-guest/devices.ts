@@ -6,7 +6,7 @@ import { privilegesOn, requirePrivileges } from '../../../cluster/permissions.ts
 import { attempt, Failure } from '../../../core/errors.ts';
 import { didYouMean, joinFirst, quote } from '../../../core/text.ts';
 import { getMediatedTypes } from '../../../pve/api/hardware.ts';
-import { getMappings, type Mapping } from '../../../pve/api/mappings.ts';
+import { getMappings, type Mapping, nodesOf } from '../../../pve/api/mappings.ts';
 import type { GuestConfig } from '../../../pve/guest-config.ts';
 import { grantLine, USE } from '../../../pve/privileges.ts';
 import { parseProperties } from '../../../pve/property-string.ts';
@@ -74,16 +74,30 @@ async function refuseWithoutType({ api }: Context, mapping: Mapping): Promise<ne
 }
 
 /** Reads `NAME`, with `pci:` or `usb:` before it, or the type of a mediated device after it. */
-async function findDevice(context: Context, typed: string, known: readonly WantedDevice[]): Promise<WantedDevice> {
-  const text = typed.replace(/^(mapping|host)=/i, '');
+export function readDeviceName(typed: string): { kind?: string; name: string; mdev?: string; address?: string } {
+  const text = typed
+    .split(':')
+    .map((part) => part.trim())
+    .join(':')
+    .replace(/^(mapping|host)=/i, '');
   const [, prefix, rest = ''] = /^(?:(pci|usb)[:/])?(.*)$/is.exec(text) ?? [];
   const [, name = rest, mdev] = /^([^:]+):([\w.:-]+)$/.exec(rest) ?? [];
-  const ofKind = known.filter(({ kind }) => kind === (prefix?.toLowerCase() ?? kind));
+  return { kind: prefix?.toLowerCase(), name, mdev, address: HOST_ADDRESS.exec(rest)?.[0] };
+}
+
+async function findDevice(context: Context, typed: string, known: readonly WantedDevice[]): Promise<WantedDevice> {
+  const { kind: named, name, mdev, address } = readDeviceName(typed);
+  if (name.includes('='))
+    throw new Failure(
+      'invalid_input',
+      `devices takes only mappings' names, not ${quote(typed)}. Give options in config, as in {"hostpci0":"x-vga=1"}.`,
+    );
+  const ofKind = known.filter(({ kind }) => kind === (named ?? kind));
   const exact = ofKind.filter(({ mapping }) => mapping.id === name);
   const matches =
     exact.length > 0 ? exact : ofKind.filter(({ mapping }) => mapping.id.toLowerCase() === name.toLowerCase());
   const [found, rival] = matches;
-  if (!found) return HOST_ADDRESS.test(rest) ? refuseAddress(rest, known) : refuseUnknown(context, name, ofKind);
+  if (!found) return address ? refuseAddress(address, known) : refuseUnknown(context, name, ofKind);
   if (rival) {
     const forms = matches.map(({ kind, mapping }) => `${kind}:${mapping.id}`);
     throw new Failure('ambiguous', `several mappings are named ${name}. Give ${forms.join(' or ')}.`);
@@ -93,6 +107,16 @@ async function findDevice(context: Context, typed: string, known: readonly Wante
   if (mdev && !mapping.isMediated)
     throw new Failure('invalid_input', `the mapping ${mapping.id} has no mediated devices. Give its name alone.`);
   return mapping.isMediated && !mdev ? refuseWithoutType(context, mapping) : { kind, mapping, mdev };
+}
+
+function requireCommonNode(wanted: readonly WantedDevice[]): void {
+  const mappings = [...new Set(wanted.map(({ mapping }) => mapping))];
+  if (mappings.flatMap(nodesOf).some((node) => mappings.every((mapping) => nodesOf(mapping).includes(node)))) return;
+  const places = mappings.map((mapping) => `${mapping.id} is on ${joinFirst(nodesOf(mapping)) || 'no node'}`);
+  throw new Failure(
+    'conflict',
+    `no node has all the devices: ${places.join('; ')}. Leave one out, or add a node to its mapping.`,
+  );
 }
 
 /** Finds the mappings that `devices` names. A name that is repeated asks for another device of that mapping. */
@@ -123,6 +147,7 @@ export async function findDevices(
       );
     wanted.push(device);
   }
+  requireCommonNode(wanted);
   return wanted;
 }
 
