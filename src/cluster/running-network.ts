@@ -21,9 +21,10 @@ interface Edit {
 }
 
 /** Reads a unified diff of the interfaces file. */
-export function parseEdits(diff: string): { edits: Edit[]; added: Set<string> } {
+export function parseEdits(diff: string): { edits: Edit[]; added: Set<string>; dropped: Set<string> } {
   const edits: Edit[] = [];
   const added = new Set<string>();
+  const dropped = new Set<string>();
   let before: string | undefined;
   let after: string | undefined;
   for (const line of diff.split('\n')) {
@@ -34,6 +35,7 @@ export function parseEdits(diff: string): { edits: Edit[]; added: Set<string> } 
       if (sign !== '+') before = name;
       if (sign !== '-') after = name;
       if (sign === '+') added.add(name);
+      if (sign === '-') dropped.add(name);
       continue;
     }
     // An unchanged line has moved if the header above it has changed.
@@ -41,7 +43,7 @@ export function parseEdits(diff: string): { edits: Edit[]; added: Set<string> } 
     if (sign === '-' || hasMoved) edits.push({ iface: before, option });
     if (sign === '+' || hasMoved) edits.push({ iface: after, option });
   }
-  return { edits, added };
+  return { edits, added, dropped };
 }
 
 /** Proxmox lists a node's interfaces as they will be once its edits are applied. This marks what may differ until then. */
@@ -60,6 +62,29 @@ export async function readRunningInterfaces(api: Reader, node: string): Promise<
     ...rows.filter(({ iface, active }) => active || !added.has(iface)),
     ...[...removed].map((iface) => ({ iface, type: 'unknown' })),
   ].map((row) => ({ ...row, edited: editedOn(row.iface) }));
+}
+
+export interface NodeBridges {
+  /** The bridges and VNets that exist now, and are to stay. */
+  bridges: NodeInterface[];
+  /** Why a bridge that an unapplied edit adds or removes is not among them, by its name. */
+  unapplied: Map<string, string>;
+  /** Those of them that are added, and so do not exist yet. */
+  unmade: Map<string, string>;
+}
+
+export async function readBridges(api: Reader, node: string, withinMs?: number): Promise<NodeBridges> {
+  const { data: rows, changes = '' } = await getNodeNetwork(api, node, { type: 'any_bridge' }, withinMs);
+  const { added, dropped } = parseEdits(changes);
+  const unmade = new Map<string, string>();
+  for (const { iface, active } of rows)
+    if (!active && added.has(iface))
+      unmade.set(iface, `the bridge ${iface} does not exist on ${node} until its network edits are applied`);
+  const unapplied = new Map(unmade);
+  for (const iface of dropped)
+    if (!added.has(iface) && !rows.some((row) => row.iface === iface))
+      unapplied.set(iface, `${node} has network edits that remove ${iface} once they are applied`);
+  return { bridges: rows.filter(({ iface }) => !unapplied.has(iface)), unapplied, unmade };
 }
 
 /** The node's interfaces, or `undefined` if the addresses in force cannot be known. */

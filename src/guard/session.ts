@@ -23,7 +23,7 @@ import type { Drains } from './drains.ts';
 import { judge } from './effects.ts';
 import { redactCommand } from './encoded-secrets.ts';
 import { restoreSecrets } from './hidden-lines.ts';
-import { withHiddenVariables } from './hidden-variables.ts';
+import { showsVariables, withHiddenVariables } from './hidden-variables.ts';
 import type { Inspection } from './inspection.ts';
 import type { Author, Journal } from './journal.ts';
 import type { Judgement } from './judgement.ts';
@@ -51,6 +51,8 @@ export interface Api extends Reader {
   /** Outside a job, the inventory is read once and cached. Call this after waiting for something. */
   forgetInventory(): void;
   send(request: ApiRequest): Promise<unknown>;
+  /** Whether a container has the variables that this request gives it. No reply shows their values. */
+  showsVariables(request: ApiRequest): Promise<boolean>;
   /** How the latest reply of the host in use reached us. */
   link(): Link | undefined;
   /** Makes later requests use new connections. A firewall lets the open ones live, so they prove nothing about it. */
@@ -273,8 +275,12 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     );
   }
 
+  function readUnredacted({ path }: ApiRequest): Promise<unknown> {
+    return read(examine({ method: 'GET', path })[0]);
+  }
+
   async function send(given: ApiRequest, withinMs?: number): Promise<unknown> {
-    const whole = await withHiddenVariables(given, () => read(examine({ method: 'GET', path: given.path })[0]));
+    const whole = given.editsVariables ? withHiddenVariables(given, await readUnredacted(given)) : given;
     const [request, judgement] = examine(await withHiddenLines(whole));
     const sent = onlyReads(judgement.effects) ? read(request, withinMs) : change(request, judgement);
     // What a job has done or seen must show in any list that is asked for afterwards.
@@ -309,6 +315,7 @@ export function openSession(setting: SessionSetting, { signal, caller, sharesRea
     allowance,
     sshObjection,
     send: (request) => send(request),
+    showsVariables: async (request) => showsVariables(request, await readUnredacted(request)),
     link: () => client.link(),
     reconnect: () => client.reconnect(),
     locate: (node) => nodes.locate(reader, node),

@@ -21,6 +21,8 @@ export interface ApiRequest {
   params?: Params;
   /** Asks for the reply's whole body, since Proxmox puts a few facts beside `data`. */
   envelope?: boolean;
+  /** Makes a container's `env` an edit of the variables that it has, which only the guard can read. */
+  editsVariables?: { without: readonly string[] };
   /** Makes it an upload, under the name `params.filename`. */
   file?: UploadFile;
   /** Takes a reply that is a file, as it arrives. Returning early ends the transfer. */

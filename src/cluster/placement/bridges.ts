@@ -1,10 +1,10 @@
 import { attempt, Failure } from '../../core/errors.ts';
-import { getNodeInterfaces } from '../../pve/api/network.ts';
 import { type GuestConfig, numbered } from '../../pve/guest-config.ts';
 import { AUDIT, grantLine, USE } from '../../pve/privileges.ts';
 import { path } from '../../pve/request.ts';
 import { type Context, OPTIONAL_READ_MS, type Warning } from '../context.ts';
 import { privilegesOn } from '../permissions.ts';
+import { type NodeBridges, readBridges } from '../running-network.ts';
 
 export interface Findings {
   obstacles: string[];
@@ -12,9 +12,11 @@ export interface Findings {
   doubts: Warning[];
 }
 
+const lists = ({ bridges }: NodeBridges, name: string): boolean => bridges.some(({ iface }) => iface === name);
+
 /** Checks guests' bridges and SDN VNets against other nodes, which Proxmox does not do before it moves a guest. */
 export class Bridges {
-  readonly #listed = new Map<string, Promise<string[] | Failure>>();
+  readonly #listed = new Map<string, Promise<NodeBridges | Failure>>();
 
   constructor(private readonly context: Context) {}
 
@@ -32,7 +34,9 @@ export class Bridges {
             : undefined,
         });
       if (there instanceof Failure) doubt(there.message);
-      else if (there.includes(bridge)) continue;
+      else if (lists(there, bridge)) continue;
+      else if (there.unapplied.has(bridge))
+        verdict.obstacles.push(`${there.unapplied.get(bridge)}; settle those, or change ${key} with pve_configure`);
       else if (await this.#wouldShow(bridge, from))
         verdict.obstacles.push(
           `${to} has no bridge or VNet ${bridge}; add it there, or change ${key} with pve_configure`,
@@ -46,20 +50,16 @@ export class Bridges {
     return verdict;
   }
 
-  #on(node: string): Promise<string[] | Failure> {
-    const read = async (): Promise<string[]> => {
-      const listed = await getNodeInterfaces(this.context.api, node, { type: 'any_bridge' }, OPTIONAL_READ_MS);
-      return listed.map(({ iface }) => iface);
-    };
-    const names = this.#listed.get(node) ?? attempt(read());
-    this.#listed.set(node, names);
-    return names;
+  #on(node: string): Promise<NodeBridges | Failure> {
+    const listed = this.#listed.get(node) ?? attempt(readBridges(this.context.api, node, OPTIONAL_READ_MS));
+    this.#listed.set(node, listed);
+    return listed;
   }
 
   /** Proxmox silently omits the bridges that a login may not see, and they are the same on every node. */
   async #wouldShow(bridge: string, from: string): Promise<boolean> {
     const here = await this.#on(from);
-    if (!(here instanceof Failure) && here.includes(bridge)) return true;
+    if (!(here instanceof Failure) && lists(here, bridge)) return true;
     const aclPaths = ['/sdn/zones', path`/sdn/zones/localnetwork/${bridge}`];
     const held = await Promise.all(aclPaths.map((aclPath) => privilegesOn(this.context, aclPath)));
     return held.every((privileges) => privileges.has(AUDIT.bridge) || privileges.has(USE.bridge));

@@ -19,14 +19,10 @@ const PATH_PART = /^[a-z\d]+(([._]|__|-+)[a-z\d]+)*$/;
 /** With a hash and Proxmox's temporary suffix, this still fits a volume id. */
 const LONGEST_STEM = 150;
 
-/**
- * Proxmox's own name, the last part of the path, is kept for Docker Hub's official images. For others it would make one
- * file of `a/app:1` and `b/app:1`.
- */
+/** Proxmox's own name is the last part of the path, so its `app_1.tar` may be `a/app:1` or `b/app:1`. Ours has the registry. */
 function filenameOf(reference: string): string {
-  const short = reference.replace(/^docker\.io\/library\/(?=[^/]+$)/, '');
-  const stem = short.replace(/[/:]/g, '_');
-  const isUnique = !/_|:.*\//.test(short) && stem.length <= LONGEST_STEM;
+  const stem = reference.replace(/[/:]/g, '_');
+  const isUnique = !/_|:.*\//.test(reference) && stem.length <= LONGEST_STEM;
   const hash = createHash('sha256').update(reference).digest('hex').slice(0, 8);
   return `${isUnique ? stem : `${stem.slice(0, LONGEST_STEM)}__${hash}`}.tar`;
 }

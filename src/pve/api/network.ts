@@ -47,8 +47,13 @@ export type NodeInterface = z.infer<typeof interfaceRows>[number];
 const nodeNetwork = z.object({ data: interfaceRows, changes: lenient(text) });
 
 /** The rows include edits that have not been applied. `changes` is then a unified diff of the interfaces file. */
-export function getNodeNetwork(api: Reader, node: string): Promise<z.infer<typeof nodeNetwork>> {
-  return api.get(path`/nodes/${node}/network`, nodeNetwork, undefined, undefined, true);
+export function getNodeNetwork(
+  api: Reader,
+  node: string,
+  params?: { type: 'any_bridge' },
+  withinMs?: number,
+): Promise<z.infer<typeof nodeNetwork>> {
+  return api.get(path`/nodes/${node}/network`, nodeNetwork, params, withinMs, true);
 }
 
 export function getNodeInterfaces(

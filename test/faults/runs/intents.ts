@@ -187,7 +187,7 @@ const create: Maker = ({ sim, random, mark }) => {
     args: { ...kind, name, start, disk: `${gib}G` },
     targets: [],
     makes: 1,
-    work: /\/(qemu|lxc|start)$/,
+    work: /\/(qemu|lxc|resize|start)$/,
     reversible: !start,
     holdsFor: (guest) => nameOf(guest) === name && runs(guest) === start && bootDiskOf(guest).gib === gib,
   };

@@ -2,19 +2,17 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { readOciReference } from '../../../src/cluster/storage/oci.ts';
 import { Failure } from '../../../src/core/errors.ts';
-import { parseEnv } from '../../../src/features/provisioning/create-guest/application.ts';
-import { mergeVariables } from '../../../src/guard/hidden-variables.ts';
 import { startLab } from '../../support/lab.ts';
 import { allStored } from '../../support/state-files.ts';
 
 const NGINX = 'docker.io/library/nginx:1.27';
 
 test.each([
-  ['nginx', 'docker.io/library/nginx:latest', 'nginx_latest.tar'],
-  ['nginx:1.27', NGINX, 'nginx_1.27.tar'],
-  ['docker://nginx:1.27', NGINX, 'nginx_1.27.tar'],
-  ['docker pull  Nginx:1.27', NGINX, 'nginx_1.27.tar'],
-  ['index.docker.io/nginx:1.27', NGINX, 'nginx_1.27.tar'],
+  ['nginx', 'docker.io/library/nginx:latest', 'docker.io_library_nginx_latest.tar'],
+  ['nginx:1.27', NGINX, 'docker.io_library_nginx_1.27.tar'],
+  ['docker://nginx:1.27', NGINX, 'docker.io_library_nginx_1.27.tar'],
+  ['docker pull  Nginx:1.27', NGINX, 'docker.io_library_nginx_1.27.tar'],
+  ['index.docker.io/nginx:1.27', NGINX, 'docker.io_library_nginx_1.27.tar'],
   ['team/nginx:1.27', 'docker.io/team/nginx:1.27', 'docker.io_team_nginx_1.27.tar'],
   [
     'registry.example.test:5000/app',
@@ -40,21 +38,10 @@ test('a reference reads back as itself, and no two share a file', () => {
   );
 });
 
-test("merged variables hold each of the caller's, however they were separated", () => {
-  const variables = fc.dictionary(fc.stringMatching(/^[A-C]{1,2}$/), fc.stringMatching(/^[a-z =,:#]*$/));
-  const lines = (given: object) => Object.entries(given).map((pair) => pair.join('='));
-  fc.assert(
-    fc.property(variables, variables, fc.constantFrom('\0', '\n', '\r\n', '\\0'), (image, given, separator) => {
-      const merged = mergeVariables(lines(image).join('\0'), parseEnv(lines(given).join(separator)).join('\0'));
-      expect(merged).toBe(lines({ ...image, ...given }).join('\0'));
-    }),
-  );
-});
-
 describe('pve_download', () => {
   test('pulls a version once, and never passes an old latest off as new', async () => {
     const { ok, error, writes } = await startLab({ version: 9 });
-    const image = 'local:vztmpl/nginx_1.27.tar';
+    const image = 'local:vztmpl/docker.io_library_nginx_1.27.tar';
     expect(await ok('pve_download', { oci: 'nginx:1.27', node: 'oak' })).toMatchObject({ status: 'done', image });
     expect(await ok('pve_download', { oci: `docker://${NGINX}` })).toMatchObject({ image, node: 'oak', already: true });
     expect((await ok('pve_download', { oci: 'team/nginx:1.27' })).already).toBeUndefined();
@@ -63,6 +50,15 @@ describe('pve_download', () => {
     expect((await ok('pve_download', { oci: 'nginx', filename: 'fresh.tar' })).image).toBe('local:vztmpl/fresh.tar');
     expect(await error('pve_download', { oci: 'redis:7', filename: 'fresh' })).toMatch(/^conflict/);
     expect(writes()).toHaveLength(4);
+  });
+
+  test("does not take the file that Proxmox names for any registry's nginx:1.27 for Docker Hub's", async () => {
+    const { ok, error, writes } = await startLab({ version: 9 });
+    await ok('pve_download', { oci: 'ghcr.io/other/nginx:1.27', filename: 'nginx_1.27' });
+    const create = { type: 'container', name: 'web', image: 'nginx:1.27' };
+    expect(await error('pve_create_guest', create)).toMatch(/^not_found.*nginx_1\.27\.tar/);
+    expect((await ok('pve_download', { oci: 'nginx:1.27' })).already).toBeUndefined();
+    expect(writes()).toHaveLength(2);
   });
 
   test.each([
@@ -122,7 +118,7 @@ describe('a container from an OCI image', () => {
 
   test("gets its network from the node when only the caller gives a command, and else keeps the image's", async () => {
     const { ok, error, sim } = await withImage({ env: ['A=1'] });
-    const args = { type: 'container', image: 'nginx_1.27.tar' };
+    const args = { type: 'container', image: 'docker.io_library_nginx_1.27.tar' };
     const own = await ok('pve_create_guest', { ...args, name: 'own', config: { entrypoint: '/bin/app' } });
     expect(sim.guest(own.vmid).config).toMatchObject({ env: 'A=1', net0: expect.stringContaining('host-managed=1') });
     const odd = await error('pve_create_guest', { ...args, name: 'odd', config: { env: 'A=1\nhunter22' } });
@@ -136,6 +132,15 @@ describe('a container from an OCI image', () => {
     const { vmid } = await ok('pve_create_guest', { type: 'container', name: 'app', image: 'nginx:1.27', config });
     expect(sim.guest(vmid).config).toMatchObject(kept);
     expect(writes(/config$/)).toHaveLength(1);
+  });
+
+  test("does not take someone else's change for its variables", async () => {
+    const { call, sim } = await withImage();
+    const before = ({ path }: { path: string }) => void (sim.guest(Number(path.split('/')[4])).config.env = 'A=other');
+    sim.fault({ method: 'PUT', path: /config$/, before, effect: 'drop-reply' });
+    const args = { type: 'container', name: 'app', image: 'nginx:1.27', config: { env: 'A=1' }, start: true };
+    expect((await call('pve_create_guest', args)).text).not.toMatch(/^done/);
+    expect(sim.requests.filter(({ path }) => path.endsWith('/start'))).toEqual([]);
   });
 
   test('is provisioned, and has an address', async () => {

@@ -22,7 +22,7 @@ import { asText } from '../../../pve/values.ts';
 import { isOwnedBy } from '../../../pve/volume-id.ts';
 import { type Edit, edit, keysOf, newNameIn, requestFor, taskTypesOf, wordsFor } from './edits.ts';
 import { dropsSecret } from './hidden-notes.ts';
-import { continued, driftOf, isApplied, mayChangeBootOrder, overwritten } from './outcome.ts';
+import { continued, driftOf, holdsAll, isApplied, mayChangeBootOrder, overwritten } from './outcome.ts';
 import { type ConfigureInput, configAfter, planDisks, planSettings, planTemplate, shown } from './plan.ts';
 import { readSettings, type Settings } from './settings.ts';
 import { undoNotes } from './undo-notes.ts';
@@ -48,7 +48,13 @@ export function planSteps(guest: GuestSummary, step: Edit, before: Settings, inp
     const disk = parseDisk(key, before[key] ?? '');
     const isLost = after === undefined && disk?.role === 'unused' && isOwnedBy(vmid, disk);
     const verb = isLost ? 'delete the detached disk' : after === undefined ? 'unset' : 'set';
-    return { vmid, action: `${verb} ${key} of ${label(guest)}`, before: before[key] ?? 'none', after: after ?? 'none' };
+    const keeps = key === 'env' && after && before.env ? ', keeping its other variables' : '';
+    return {
+      vmid,
+      action: `${verb} ${key} of ${label(guest)}${keeps}`,
+      before: before[key] ?? 'none',
+      after: after ?? 'none',
+    };
   };
   if (step.kind === 'pool' || step.kind === 'ha') return [{ ...line(step.kind, step.to), request }];
   if (step.kind !== 'config') return [{ vmid, action: `${label(guest)}: ${wordsFor(step)}`, request }];
@@ -70,16 +76,23 @@ export async function applyEdit(
   const words = `${label(guest)}: ${wordsFor(step)}`;
   const read = async (): Promise<Settings> => (await readSettings(job, guest, keysOf(step))).settings;
   const key = `${step.kind}/${keysOf(step)[0]}`;
+  const secret = (name: string): string => asText(job.input().set?.[name]);
   let sent: Edit | undefined;
   const request = async (): Promise<ApiRequest> => {
     const now = step.kind === 'config' && !sent ? before : await read();
     sent = step.kind === 'config' ? continued(step, before, now) : step;
     const drift = driftOf(step, before, now);
-    if (!drift) return requestFor(guest, sent, (name) => asText(job.input().set?.[name]), now.digest);
+    if (!drift) return requestFor(guest, sent, secret, now.digest);
     throw new Failure(
       'conflict',
       `someone changed ${label(guest)} meanwhile: ${drift}. So this call did not ${wordsFor(step)}. Repeat it if that is still wanted.`,
     );
+  };
+  const tookEffect = async (): Promise<boolean> => {
+    const now = await read();
+    if (step.kind !== 'config' || step.set.env === undefined) return isApplied(step, before, now);
+    // Old and new variables look the same once they are redacted.
+    return now.digest !== step.digest && holdsAll(step, now) && job.api.showsVariables(requestFor(guest, step, secret));
   };
   const outcome = await attempt(
     write(job, key, {
@@ -87,7 +100,7 @@ export async function applyEdit(
       at: guest,
       types: taskTypesOf(guest, step),
       volumes: keysOf(step).flatMap((name) => parseDisk(name, before[name] ?? '')?.volume ?? []),
-      tookEffect: async () => isApplied(step, before, await read()),
+      tookEffect,
       mayResend: async () =>
         step.kind !== 'config' || (await read()).digest === (sent?.kind === 'config' ? sent : step).digest,
       // The next try reads a fresh digest, and finds out whether the other change concerned this disk.
@@ -162,11 +175,15 @@ export const configureOne: GuestOperation<ConfigureInput, Work, z.infer<typeof c
     // The caller was never shown the secret, and no undo can bring it back.
     const notes = shown('description', asText(set?.description));
     const losesSecret = !context.isUndo && 'description' in before && dropsSecret(before.description, notes);
-    const loss = `delete a secret that is hidden in the notes of ${label(guest)}, which cannot be undone`;
+    const losesVariables = 'env' in before && !configAfter(subject, edits).env;
+    const losses = [
+      losesSecret ? `delete a secret that is hidden in the notes of ${label(guest)}, which cannot be undone` : [],
+      losesVariables ? `delete all the hidden environment variables of ${label(guest)}, which cannot be undone` : [],
+    ].flat();
     const carrier = steps.find(({ request }) => request);
-    if (losesSecret && carrier) {
-      carrier.concerns = [loss];
-      steps.push({ vmid: guest.vmid, action: loss });
+    if (losses.length > 0 && carrier) {
+      carrier.concerns = losses;
+      steps.push(...losses.map((action) => ({ vmid: guest.vmid, action })));
     }
     return {
       work: { edits, before },

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { keepingVariables } from '../../../cluster/guests/variables.ts';
 import { Failure } from '../../../core/errors.ts';
 import { quote } from '../../../core/text.ts';
 import { formatSize } from '../../../core/units.ts';
@@ -60,7 +61,7 @@ export function requestFor(
     case 'config': {
       const values = Object.fromEntries(Object.entries(step.set).map(([key, value]) => [key, value ?? secret(key)]));
       const params = { ...values, delete: step.unset.join(',') || undefined, digest: step.digest };
-      return updateConfigRequest(guest, params, guest.type === 'vm' && step.allocates);
+      return keepingVariables(updateConfigRequest(guest, params, guest.type === 'vm' && step.allocates));
     }
     case 'pool': {
       const how = step.to === undefined ? { delete: true } : { 'allow-move': step.from !== undefined || undefined };

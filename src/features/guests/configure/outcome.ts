@@ -15,14 +15,15 @@ function holds({ set }: ConfigEdit, key: string, now: string | undefined): boole
   return now !== undefined && (sent === null || isStoredAs(key, sent, now));
 }
 
+export function holdsAll(step: ConfigEdit, now: Settings): boolean {
+  return keysOf(step).every((key) => holds(step, key, now[key]));
+}
+
 /** Whether the guest has the values that this edit writes, and not just any new ones. */
 export function isApplied(step: Edit, before: Settings, now: Settings): boolean {
   switch (step.kind) {
     case 'config':
-      return (
-        keysOf(step).every((key) => holds(step, key, now[key])) &&
-        keysOf(step).some((key) => !isSameSetting(key, before[key], now[key]))
-      );
+      return holdsAll(step, now) && keysOf(step).some((key) => !isSameSetting(key, before[key], now[key]));
     case 'resize':
       return parseDisk(step.disk, now[step.disk] ?? '')?.bytes === step.bytes;
     case 'move': {

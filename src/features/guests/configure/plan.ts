@@ -2,6 +2,7 @@ import type { Context } from '../../../cluster/context.ts';
 import { type LiveGuest, label, readSnapshots } from '../../../cluster/guest.ts';
 import { checkGuestName } from '../../../cluster/guests/names.ts';
 import { isSameSetting, mergeSetting } from '../../../cluster/guests/setting-values.ts';
+import { isEmptyEdit, parseEnv, warnOfEnv } from '../../../cluster/guests/variables.ts';
 import { checkPool } from '../../../cluster/new-guest.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
 import { formatFor, formatOf, withFormats } from '../../../cluster/storage/formats.ts';
@@ -133,9 +134,18 @@ function withWindowsFirmware(key: string, value: string, ostype = ''): string {
   return parts.has(part) || parts.has('import-from') ? value : `${value},${part}=${wanted}`;
 }
 
+function checkVariables(context: Context, env: string): void {
+  const variables = parseEnv(env);
+  if (isEmptyEdit(variables))
+    throw new Failure('invalid_input', 'env names no variable. Give NAME=value lines, or unset env to remove all.');
+  warnOfEnv(context, variables);
+}
+
 export async function planSettings(context: Context, subject: Subject, input: ConfigureInput): Promise<Edit[]> {
   const { settings, config } = subject;
   const wanted = wantedSettings(subject, input);
+  const env = wanted.get('env');
+  if (env !== undefined) checkVariables(context, env);
   const changed = [...wanted].filter(([key, value]) => !isSameSetting(key, settings[key], value));
   const absent = [...wanted].filter(([key, value]) => value === undefined && settings[key] === undefined);
   for (const [key] of absent) context.warn(`${key} was not set.${didYouMean(key, Object.keys(config))}`);

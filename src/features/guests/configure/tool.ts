@@ -36,7 +36,7 @@ export const configureTool = defineChange({
       .record(z.string(), proxmoxValue)
       .optional()
       .describe(
-        'Config keys (see pve_api_describe), pool or ha: {"memory":"8G","tags":"+add,-drop","ha":true}. A new 32G disk: {"scsi1":"tank:32"}.',
+        'Config keys (see pve_api_describe), pool or ha: {"memory":"8G","tags":"+add,-drop","ha":true}. A new 32G disk: {"scsi1":"tank:32"}. env takes NAME=value or -NAME lines.',
       ),
     unset: z.array(z.string()).optional().describe('Config keys to remove.'),
     resize: z

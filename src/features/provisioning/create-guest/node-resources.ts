@@ -1,9 +1,9 @@
 import type { Context } from '../../../cluster/context.ts';
 import { requirePrivileges } from '../../../cluster/permissions.ts';
+import { type NodeBridges, readBridges } from '../../../cluster/running-network.ts';
 import { checkStorage, readStorages } from '../../../cluster/storage/storage.ts';
 import { Failure } from '../../../core/errors.ts';
 import { joinFirst, quote } from '../../../core/text.ts';
-import { getNodeInterfaces, type NodeInterface } from '../../../pve/api/network.ts';
 import type { Storage } from '../../../pve/api/node-storage.ts';
 import { disksOf, numbered } from '../../../pve/guest-config.ts';
 import { type GuestAddress, path } from '../../../pve/request.ts';
@@ -13,18 +13,14 @@ import { PRIVILEGES } from './privileges.ts';
 type GuestType = GuestAddress['type'];
 
 /** What a node offers a new guest, as far as the login may see. */
-export interface NodeResources {
+export interface NodeResources extends NodeBridges {
   node: string;
   storages: Storage[];
-  bridges: NodeInterface[];
 }
 
 export async function readNodeResources(context: Context, node: string): Promise<NodeResources> {
-  const [storages, bridges] = await Promise.all([
-    readStorages(context, node),
-    getNodeInterfaces(context.api, node, { type: 'any_bridge' }),
-  ]);
-  return { node, storages, bridges };
+  const [storages, bridges] = await Promise.all([readStorages(context, node), readBridges(context.api, node)]);
+  return { node, storages, ...bridges };
 }
 
 export function defaultBridge({ bridges }: NodeResources): string {
@@ -54,6 +50,8 @@ export async function checkNodeResources(
       PRIVILEGES.main.bridge,
     );
     if (listed) continue;
+    const unapplied = site.unapplied.get(bridge);
+    if (unapplied) throw new Failure('conflict', `${unapplied}. Settle those edits first, or give another bridge.`);
     const known = joinFirst(site.bridges.map(({ iface }) => iface)) || 'none that this login may use';
     throw new Failure('invalid_input', `${site.node} has no bridge ${quote(bridge)}. It has ${known}.`);
   }

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { type GuestSummary, guestSummary } from '../../../cluster/guest.ts';
+import { parseEnv } from '../../../cluster/guests/variables.ts';
 import type { NewGuestFacts } from '../../../cluster/new-guest.ts';
 import { createGuestRequest } from '../../../pve/api/guest-changes.ts';
 import { NAME_KEY } from '../../../pve/guest-config.ts';
@@ -42,7 +43,9 @@ export function factsOf(work: Pick<CreationWork, 'type' | 'name' | 'pool' | 'tag
 
 export function createRequest(work: CreationWork, vmid: number, config: () => GivenConfig): ApiRequest {
   const { type, node, name, pool, tags, settings } = work;
-  const values = Object.entries(settings).map(([key, value]) => [key, value ?? String(config()[key])] as const);
+  const secret = (key: string): string =>
+    key === 'env' ? parseEnv(String(config().env)).set.join('\0') : String(config()[key]);
+  const values = Object.entries(settings).map(([key, value]) => [key, value ?? secret(key)] as const);
   return createGuestRequest(node, type, {
     ...Object.fromEntries(values),
     vmid,

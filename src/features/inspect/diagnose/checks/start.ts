@@ -2,6 +2,7 @@ import type { Context } from '../../../../cluster/context.ts';
 import { askGuests, orWarn, warnIfHidden } from '../../../../cluster/gaps.ts';
 import { label, readPending } from '../../../../cluster/guest.ts';
 import type { ListedGuest } from '../../../../cluster/inventory.ts';
+import { readBridges } from '../../../../cluster/running-network.ts';
 import { readStorages, storageNamed } from '../../../../cluster/storage/storage.ts';
 import { checkVisibility, readVolumes } from '../../../../cluster/storage/volumes.ts';
 import { readNetworkRows } from '../../../../cluster/survey/networks.ts';
@@ -66,8 +67,11 @@ async function bridgeObstacles(
   { target: { inventory }, guest: { node }, config }: Start,
 ): Promise<Obstacle[]> {
   const networks = await unlessPartial(context, (own) => readNetworkRows(own, { inventory, node, guests: [] }));
+  // With unapplied edits the list is partial, but a bridge that they add is known to be missing.
+  const unmade = networks ? undefined : (await readBridges(context.api, node)).unmade;
   return numbered(config, 'net').flatMap(([key, nic]) => {
     const bridge = nic.get('bridge');
+    if (bridge && unmade?.has(bridge)) return { seen: `${key}: ${unmade.get(bridge)}` };
     const isMissing = bridge && networks?.every(({ iface }) => iface !== bridge);
     return isMissing ? { seen: `${key}: bridge ${bridge} does not exist on ${node}` } : [];
   });
