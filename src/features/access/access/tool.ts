@@ -16,7 +16,7 @@ export const accessTool = defineChange({
   name: 'pve_access',
   title: 'Grant or revoke access',
   description:
-    'Grant or revoke roles on one `pool`, `vmid` or `path`. A grant needs confirmation, and creates a missing user, pool and token. A revoke without a role or place covers all of them; naming only a token deletes it, after confirmation. pve_undo reverts all but that. It refuses to cut off this server or the last administrator. To see rights, use pve_list `kind=access`.',
+    'Grant or revoke roles on one `pool`, `vmid` or `path`. A grant needs confirmation, and creates a missing user, pool and token. A revoke without `role` removes every role, and without a target it applies everywhere. Revoking with only `user` and `token` deletes the token, after confirmation. pve_undo reverts everything except that deletion. It refuses to cut off this server or the last administrator. To see rights, use pve_list `kind=access`.',
   returns:
     "`privileges` are those now held, as Proxmox reports them (a group's follow from its entries). `secret` is shown once and never stored. A revoke that leaves the access is `partial`, with `access_remains`.",
   privileges: PRIVILEGES,
@@ -26,7 +26,7 @@ export const accessTool = defineChange({
   parameters: {
     action: z.enum(['grant', 'revoke']).describe('What to do.'),
     user: text.describe('`name@realm`, or `@group`.'),
-    role: text.optional().describe('Role or list. Default: PVEVMUser; for a path, PVEAuditor.'),
+    role: text.optional().describe('Role or list. Default for a grant: PVEVMUser; for a path, PVEAuditor.'),
     pool: pool.describe('Pool name.'),
     vmid: guestReference.optional().describe('Guest id, name or selector.'),
     path: text.optional().describe('ACL path, such as `/storage/nas`.'),

@@ -11,7 +11,7 @@ export const consoleTool = defineChange({
   name: 'pve_console',
   title: "See and type at a VM's screen",
   description:
-    'Return a PNG screenshot of a running VM (not a container), one second after any typing. Use it for installers, boot failures and VMs without a guest agent; otherwise prefer pve_agent_exec. `text` is typed first, then `keys`, on a US layout; omit both to only look. Input acts at once, has no undo, and is never logged or resent. A serial display shows only new output.',
+    'Look at or type on the console of a running VM (not a container). It returns a PNG screenshot, one second after any typing. Use it for installers, boot failures and VMs without a guest agent; otherwise prefer pve_agent_exec. `text` is typed first, then `keys`, on a US layout; omit both to only look. Input acts at once, has no undo, and is never logged or resent. A serial display shows only new output.',
   privileges: PRIVILEGES,
   effects: ['exec'],
   consequences: ['runs'],

@@ -12,7 +12,7 @@ export const migrateTool = defineChange({
   name: 'pve_migrate',
   title: 'Move guests to another node',
   description:
-    "Move guests and their local disks to another node, and verify that they arrived. To empty a node use pve_drain; to move only disks, pve_configure. Running VMs move live; running containers restart. A local ISO, an unmapped device or a missing bridge blocks a move. `storage` receives all local disks, and is refused for HA guests. `recover` is for a dead node: it needs SSH, quorum and the user's confirmation that the node is off. Local disks then need a replica or backup. pve_undo moves guests back.",
+    "Move guests and their local disks to another node, and verify that they arrived. To empty a node use pve_drain; to move only disks, pve_configure. Running VMs move live; running containers restart. A local ISO, an unmapped device or a missing bridge blocks a move. `storage` receives all local disks, and is refused for HA guests. `recover` is for a dead node: it needs SSH, quorum and the user's confirmation that the node is off. It can recover local disks only from a replica or backup. pve_undo moves guests back.",
   returns: `\`taken_along\` lists guests that HA affinity moved too. \`replica_time\` is the time of a \`recovered\` guest's data, if that comes from a replica. ${EACH_GUEST}`,
   privileges: PRIVILEGES,
   effects: ['write'],

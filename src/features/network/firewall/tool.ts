@@ -38,7 +38,7 @@ export const firewallTool = defineChange({
   name: 'pve_firewall',
   title: 'Allow or block traffic',
   description:
-    "Allow or block traffic, remove a rule, or turn a firewall on or off, and verify the verdict. To only look use pve_trace. Without `vmid` or `node` it edits the cluster's firewall, which covers nodes only. `remove` takes a `position`, or the exact `port` and `peer`. It refuses to cut off this server, corosync, storage or migration. Host rules, `enable` and `disable` need confirmation. pve_undo reverts it.",
+    "Allow or block traffic, remove a rule, or turn a firewall on or off, and verify the verdict. To only look use pve_trace. Without `vmid` or `node` it edits the cluster's firewall, which covers nodes only. `remove` takes a `position`, or the exact `port` and `peer`. It refuses to cut off this server, corosync, storage or migration. A rule acts only while its firewall is enabled. Node and cluster rules, `enable` and `disable` need confirmation. pve_undo reverts it.",
   returns:
     '`verdict` is what this firewall now does with `traffic`; `partly` means that an exception comes first. `trace` covers the whole way to or from a guest or node. Nodes apply changes within 10 s.',
   privileges: PRIVILEGES,
