@@ -339,7 +339,7 @@ export const CASES: Record<string, Record<string, Case>> = {
     cidata: { args: withUserData },
   },
   pve_download: { main: { args: download }, asAdministrator: { args: download, recommends: 'Sys.AccessNetwork' } },
-  pve_upload: { main: { args: UPLOAD } },
+  pve_upload: { main: { args: UPLOAD, fuller: ['checks'] }, checks: { args: UPLOAD } },
   pve_agent_exec: {
     main: { args: { vmid: 120, command: ['id'] } },
     snapshot: { args: { vmid: 120, command: ['id'], snapshot: true } },
