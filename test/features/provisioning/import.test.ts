@@ -215,6 +215,14 @@ describe('an ESXi guest', () => {
     expect(String(second.warnings)).toContain('net0 gets a new MAC address');
   });
 
+  test('has every disk in the text of its plan', async () => {
+    const { call, esxi, args } = await withEsxi();
+    const disks = [0, 1, 2, 3].map((index) => ({ key: `scsi${index}`, file: `Accounting Database_${index}.vmdk` }));
+    addEsxiGuest(esxi, { name: 'Accounting Database', args: { ostype: 'win10' }, disks, nics: [] });
+    const { text } = await call('pve_create_guest', { ...args, image: 'Accounting Database', dry_run: true });
+    expect(text.match(/^- import sata\d: .*Database_\d\.vmdk/gm)).toHaveLength(4);
+  });
+
   test('Linux keeps its paravirtual controller, and a name like our disks is no guest of ours', async () => {
     const { ok, sim, esxi, args } = await withEsxi();
     const disks = [{ key: 'scsi0', file: 'vm-777-app-000002.vmdk' }];

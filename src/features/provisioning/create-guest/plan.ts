@@ -91,7 +91,10 @@ function warnOfWhatIsMissing(
 
 function stepsOf(work: CreationWork, vmid: number, { image, config = {} }: CreateInput): PlanStep[] {
   const guest = summaryOfNew(work, vmid);
-  const settings = Object.entries(work.settings).map(([key, value]) => `${key}: ${value ?? REDACTED}`);
+  const lines = Object.entries(work.settings).map(([key, value]) => `${key}: ${value ?? REDACTED}`);
+  // The paths of a source's disks are long, and a long step is cut when it is shown.
+  const copies = image && isImportSource(image) ? lines.filter((line) => /^\w+: \S+,import-from=/.test(line)) : [];
+  const settings = lines.filter((line) => !copies.includes(line));
   return [
     {
       vmid,
@@ -100,6 +103,7 @@ function stepsOf(work: CreationWork, vmid: number, { image, config = {} }: Creat
       after: settings.join('; '),
       request: createRequest(work, vmid, () => config),
     },
+    ...copies.map((line) => ({ vmid, action: `import ${line}` })),
     ...finishingEdits(work).map((edit) => ({ vmid, action: wordsFor(edit), request: requestFor(guest, edit, String) })),
     ...(work.overrides ? [overrideStep(guest, work.overrides, config)] : []),
     ...(work.start ? [{ vmid, action: `start ${label(guest)}`, request: powerStep(guest, 'start').request }] : []),
