@@ -54,8 +54,18 @@ export const approval = z.object({
 
 export type Approval = z.infer<typeof approval>;
 
+function givesUserData(judgement: Judgement, made: Made): boolean {
+  return !judgement.deletedVolume && isForOwnCidata(judgement, made);
+}
+
+/** What a request does, in the words of a refusal. */
+function actionOf(judgement: Judgement, made: Made): string {
+  return givesUserData(judgement, made) ? 'give a guest user_data, which can run any command as root' : judgement.rule;
+}
+
 /** Removing or setting up a guest that the job has just made counts as a plain write, since nobody uses it yet. */
 function effectsGiven(judgement: Judgement, made: Made): Effect[] {
+  if (givesUserData(judgement, made)) return ['write', 'exec'];
   if (isForOwnCidata(judgement, made)) return ['write'];
   const own = judgement.address && [...judgement.guests].every((vmid) => made.has(vmid));
   const isSetUp = own && (judgement.effects.has('write') || judgement.effects.has('destroy'));
@@ -116,11 +126,11 @@ export async function approve(
   const isForSeveral = new Set(judgements.flatMap(({ guests }) => [...guests])).size > 1;
   let newTags: string[] | undefined;
   for (const judgement of judgements) {
-    const { newGuest, address, params, rule } = judgement;
+    const { newGuest, address, params } = judgement;
     judgeTaskStop(inspection, judgement);
     const effects = effectsGiven(judgement, made);
     const reached = isForSeveral && judgement.guests.size > 0 ? ` (guest ${joinFirst([...judgement.guests])})` : '';
-    inspection.allow(effects, rule + reached);
+    inspection.allow(effects, actionOf(judgement, made) + reached);
     const concern = concernOf(judgement, effects);
     if (concern) concerns.add(concern);
     planned.set(judgement, asPlanned(judgement, made));
@@ -247,7 +257,7 @@ export async function admit(
   const stopped = judgeTaskStop(inspection, judgement);
   const effects = effectsGiven(judgement, made);
   const { address, guests, sources, newGuest, rule } = judgement;
-  inspection.allow(effects, rule);
+  inspection.allow(effects, actionOf(judgement, made));
   const concern = concernOf(judgement, effects);
   const isLateTask = stopped !== undefined && stopped === granted.cancels && !concern;
   const planned = isLateTask ? [] : findInPlan(judgement, jobApproval);

@@ -44,21 +44,33 @@ export function roomNeeded(receiver: Receiver, node: string, storage: Storage, s
   return sharesRoot(receiver, node, storage) ? 2 * size : size;
 }
 
+/** How a refusal names what is uploaded, and the ways out beside freeing space. */
+export interface UploadWords {
+  file: string;
+  ifReceiverIsFull: string;
+}
+
+const LOCAL_FILE: UploadWords = {
+  file: 'the file',
+  ifReceiverIsFull: 'connect to another node, or use pve_download, which writes straight to the storage',
+};
+
 /** Refuses an upload that would fill a filesystem, which Proxmox would notice only after the transfer. */
 export function checkUploadRoom(
   context: Context,
   receiver: Receiver,
   { node, storage }: { node: string; storage: Storage },
   size: number,
+  { file, ifReceiverIsFull }: UploadWords = LOCAL_FILE,
 ): void {
   const { root } = receiver;
   if (root instanceof Failure) {
-    const what = 'the room in /var/tmp of the node that receives the file';
+    const what = `the room in /var/tmp of the node that receives ${file}`;
     context.warn(`${what} was not checked: ${root.message}`, uncheckedBy(root, what));
   } else if (root.avail < size) {
     throw new Failure(
       'conflict',
-      `the file has ${formatSize(size)}, but every upload first lands in /var/tmp of ${receiver.node}, the node that this server connects to, which has ${formatSize(root.avail)} free. Free space there, connect to another node, or use pve_download, which writes straight to the storage.`,
+      `${file} has ${formatSize(size)}, but every upload first lands in /var/tmp of ${receiver.node}, the node that this server connects to, which has ${formatSize(root.avail)} free. Free space there, ${ifReceiverIsFull}.`,
     );
   }
   const needed = roomNeeded(receiver, node, storage, size);
@@ -66,6 +78,6 @@ export function checkUploadRoom(
   const why = needed > size ? ', twice its size, since it first lands in /var/tmp on the same filesystem' : '';
   throw new Failure(
     'conflict',
-    `storage ${storage.storage} on ${node} has ${formatSize(storage.avail ?? 0)} free, and the file needs ${formatSize(needed)}${why}. Free space there, or give another storage or node.`,
+    `storage ${storage.storage} on ${node} has ${formatSize(storage.avail ?? 0)} free, and ${file} needs ${formatSize(needed)}${why}. Free space there, or give another storage or node.`,
   );
 }

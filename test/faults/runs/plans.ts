@@ -27,6 +27,14 @@ const ANNOUNCEMENTS: [request: RegExp, words: Words][] = [
   [/^DELETE .*\/(qemu|lxc)\/\d+$/, () => ['with its disks']],
   [/\/agent\/(exec|file-write)$/, () => [/\brun |replace or create|wait for cloud-init/]],
   [/\/download-url$/, (_, { filename }) => ['download', String(filename)]],
+  [
+    /^POST \/nodes\/([^/]+)\/storage\/([^/]+)\/upload$/,
+    ([, node, storage]) => ['upload the user_data', `to ${storage} on ${node}`],
+  ],
+  [
+    /^DELETE .*\/content\/(.+-cidata-.+)$/,
+    ([, volume]) => [new RegExp(`eject the ISO .*, and delete it|delete ${volume}`)],
+  ],
   [/^POST \/nodes\/([^/]+)\/status$/, ([, node]) => [new RegExp(`^(- )?reboot ${node}\\b`)]],
   [/\/flags\/noout$/, (_, { value }) => [`${Number(value) ? 'set' : 'clear'} Ceph's noout`]],
   [/^POST .*\/firewall\/rules$/, (_, { dport }) => ['add the rule', `dport ${String(dport)} `]],
@@ -51,9 +59,15 @@ export function stepsInQuestion(question: string) {
   return question.split('\n').filter((line) => line.startsWith('- '));
 }
 
+/** An ISO with user data belongs to the guest in its name. */
+function guestOf(request: SimRequest) {
+  const owner = /-cidata-(\d+)-/.exec(`${describeRequest(request)} ${String(request.params.filename)}`)?.[1];
+  return owner ? Number(owner) : subjectOf(request);
+}
+
 function isAnnounced(request: SimRequest, steps: string[], isNew: boolean) {
   const line = describeRequest(request);
-  const vmid = subjectOf(request);
+  const vmid = guestOf(request);
   // The id of a new guest is chosen late.
   const own = steps.filter((step) => isNew || vmid === undefined || new RegExp(`\\b${vmid}\\b`).test(step));
   const isIn = (words: (RegExp | string)[]) =>
@@ -75,7 +89,7 @@ export function unplannedRequests(round: Round) {
     const shown = plans.filter(({ at }) => at <= sim.requests.indexOf(request));
     // Only pve_cancel stops a task.
     if (shown.length === 0 || /^DELETE .*\/tasks\//.test(line)) return [];
-    const vmid = subjectOf(request);
+    const vmid = guestOf(request);
     const isNew = vmid !== undefined && (!before.guests[vmid] || (killed?.made.includes(vmid) ?? false));
     // The rest of the work on a guest that a killed job made is in that job's plan, and in no fresh one.
     const inherited = isNew && killed?.made.length ? killed.plans : undefined;

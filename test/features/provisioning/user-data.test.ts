@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { verify } from 'unixcrypt';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { cidataIsos, filesOf, KEY } from '../../support/cidata.ts';
@@ -131,6 +132,7 @@ test('what cannot work is refused before anything is made', async () => {
     [{ user: 'ops', user_data: 'user: other' }, /user would have no effect/],
     [{ ssh_keys: [KEY], user_data: 'users: [{name: a}]' }, /ssh_keys would have no effect.*"- default"/],
     [{ config: { cipassword: 'pw' }, user_data: 'password: x' }, /cipassword would have no effect/],
+    [{ config: { cipassword: 'ü'.repeat(32) } }, /63 bytes.*openssl passwd -6/],
     [{ count: 2, user_data: 'hostname: one' }, /same host name/],
     [{ user_data: 'vendor_data: {enabled: false}' }, /restricts vendor_data/],
   ] as const)
@@ -193,6 +195,60 @@ test("cloud-init's errors are reported, and the ISO follows the guest", async ()
   Object.assign(answer, { exitCode: 2, stdout: 'status: done\nInvalid cloud-config provided' });
   expect((await call('pve_provision', { ...NEW, name: 'other' })).text).toMatch(/degraded[^]*Invalid cloud-config/);
   expect(cidataIsos(sim)).toHaveLength(1);
+});
+
+test('the disc has only a hash of cipassword, beside cloud-config and beside a script', async () => {
+  const lab = await startLab();
+  const discs = watchDiscs(lab);
+  const [password, hash] = ['grüß: "dich" 🔑', `$6$salt$${'a'.repeat(86)}`];
+  await lab.ok('pve_provision', { ...NEW, config: { cipassword: password } });
+  await lab.ok('pve_provision', { ...NEW, name: 'b', user_data: '#!/bin/sh', config: { cipassword: password } });
+  await lab.ok('pve_provision', { ...NEW, name: 'c', config: { cipassword: hash } });
+  const [plain, script, hashed] = discs();
+  const ofScript = parse(parse(script?.files['vendor-data'] ?? '')[1].content).password;
+  expect([verify(password, plain?.user.password), verify(password, ofScript)]).toEqual([true, true]);
+  expect(ofScript).not.toBe(plain?.user.password);
+  expect(hashed?.user.password).toBe(hash);
+  expect(JSON.stringify(discs())).not.toContain('dich');
+});
+
+test.each([
+  [1, 'status: error'],
+  [2, 'status: done'],
+  [1, 'Traceback'],
+])('what cloud-init quotes is neither shown nor stored (exit %i, %s)', async (exitCode, status) => {
+  const lab = await startLab();
+  const encoded = Buffer.from('licence Wombat77').toString('base64');
+  const user_data = `runcmd:\n- join ${SECRET} 'Zq!7#x'\n- Quokkafeathers\nwrite_files:\n- {path: /a, encoding: b64, content: ${encoded}}`;
+  const said = `runcmd.0: 'join ${SECRET} Zq!7#x\\nQuokkafea ... ' is not of type 'array', b'Wombat77'. Exit code: 1`;
+  lab.sim.guest(9000).programs['cloud-init'] = () => ({ exitCode, stdout: `${status}\n${said}` });
+  const { text, data } = await lab.call('pve_provision', { ...NEW, user_data });
+  expect(text).toMatch(/runcmd.0: '\[redacted\].* is not of type 'array'.*Exit code: 1/);
+  expect(text + JSON.stringify(data) + storedText(lab) + lab.echoed.join()).not.toMatch(/horse|Zq!|Quokka|Wombat/);
+});
+
+test('PVE_DENY=exec refuses user data, with or without an agent', async () => {
+  const { error, ok, writes } = await startLab({ env: { PVE_DENY: 'exec' } });
+  const image = { ...NEW, from: 'debian-12-genericcloud-amd64.qcow2' };
+  for (const call of [NEW, NO_AGENT, image, { ...NEW, dry_run: true }])
+    expect(await error('pve_provision', call)).toMatch(/user_data, which can run any command as root.*PVE_DENY/);
+  expect(writes()).toEqual([]);
+  await ok('pve_provision', { ...NEW, user_data: undefined, ssh_keys: [KEY] });
+});
+
+test('the ISO goes where there is room, and is refused before anything is made if there is none', async () => {
+  const { call, error, sim, writes } = await startLab();
+  const nearlyFill = (id: string) => {
+    const storage = sim.storage(id);
+    storage.usedBytes = storage.totalBytes - 100_000;
+  };
+  nearlyFill('local');
+  expect((await call('pve_provision', { ...NEW, dry_run: true })).text).toMatch(/user_data .* to nas/);
+  nearlyFill('nas');
+  expect(await error('pve_provision', NEW)).toMatch(/free, and the ISO with user_data needs/);
+  sim.node('oak').rootUsed = sim.node('oak').rootTotal;
+  expect(await error('pve_provision', NEW)).toMatch(/\/var\/tmp of oak.*or connect to another node\./);
+  expect(writes()).toEqual([]);
 });
 
 test('later calls say that ci* and ipconfigN no longer act', async () => {

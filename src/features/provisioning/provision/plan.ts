@@ -4,6 +4,7 @@ import { checkGuestName } from '../../../cluster/guests/names.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { requireOnNewGuest } from '../../../cluster/new-guest.ts';
 import { onlineNodes } from '../../../cluster/placement/nodes.ts';
+import { readReceiver } from '../../../cluster/storage/upload-room.ts';
 import { mapLimited } from '../../../core/concurrency.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
 import { plural, quote } from '../../../core/text.ts';
@@ -80,18 +81,21 @@ async function planUserData(
   context: Context,
   input: ProvisionInput,
   origin: Origin,
-  draft: Draft,
-): Promise<CidataWork | undefined> {
+  drafts: Draft[],
+): Promise<CidataWork[]> {
   const { user_data: text, from, count = 1, storage } = input;
-  if (!text) return undefined;
-  const call = { text, from, count, storage, given: settingsFor(input, origin.type, undefined) };
-  const subject = { ...draft, isSecondUse: origin.hadUserData ?? false };
-  const work = await planCidata(context, call, subject, await whyUnwatched(context, draft));
-  await requireOnNewGuest(context, { vmid: draft.guest.vmid, pool: draft.recipe.work.pool }, [
-    ...PRIVILEGES.userData.guest,
-    ...PRIVILEGES.cloudInit.guest,
-  ]);
-  return work;
+  if (!text || drafts.length === 0) return [];
+  const receiver = await readReceiver(context);
+  const call = { text, from, count, storage, receiver, given: settingsFor(input, origin.type, undefined) };
+  return mapLimited(drafts, 4, async (draft) => {
+    const subject = { ...draft, isSecondUse: origin.hadUserData ?? false };
+    const work = await planCidata(context, call, subject, await whyUnwatched(context, draft));
+    await requireOnNewGuest(context, { vmid: draft.guest.vmid, pool: draft.recipe.work.pool }, [
+      ...PRIVILEGES.userData.guest,
+      ...PRIVILEGES.cloudInit.guest,
+    ]);
+    return work;
+  });
 }
 
 function stepsOf(
@@ -162,7 +166,7 @@ export async function planProvision(input: ProvisionInput, context: Context): Pr
   }
   if (count > 1) for (const [node, { message }] of spread.refusals) context.warn(`${node} was left out: ${message}`);
 
-  const cidata = await mapLimited(drafts, 4, (draft) => planUserData(context, input, origin, draft));
+  const cidata = await planUserData(context, input, origin, drafts);
   const items = drafts.map(({ guest, recipe, config }, index) => ({
     guest,
     recipe,

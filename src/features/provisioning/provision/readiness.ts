@@ -4,7 +4,7 @@ import { type GuestSummary, label, readConfig, readGuest } from '../../../cluste
 import { readRankedAddresses } from '../../../cluster/guests/addresses.ts';
 import { until } from '../../../cluster/until.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { clip, joinFirst, quote } from '../../../core/text.ts';
+import { clip, joinFirst } from '../../../core/text.ts';
 import type { Job } from '../../../jobs/job.ts';
 import { AgentRefusal, getOsInfo } from '../../../pve/api/agent.ts';
 import { cidataDriveOf } from '../../../pve/cidata.ts';
@@ -20,7 +20,9 @@ import {
 } from '../../../pve/guest-config.ts';
 import { AGENT_SILENT, BOOT_SECONDS, type Command, repeatableInAgent } from '../../commands/agent-exec/index.ts';
 import { awaitApplication } from './application.ts';
+import type { ProvisionInput } from './input.ts';
 import { hostOf } from './numbering.ts';
+import { withoutQuotations } from './user-data/quotations.ts';
 import type { Item } from './work.ts';
 
 /** A first boot can upgrade every package. */
@@ -80,8 +82,19 @@ async function ask(job: Job, guest: GuestSummary, command: Command): Promise<{ c
   return { code: exitCode, said: `${stdout.toString()}${stderr.toString()}`.trim() };
 }
 
+/** What cloud-init said, without secrets, so that it may be shown and stored. */
+function quoteCloudInit(job: Job<ProvisionInput>, said: string): string {
+  const { user_data: userData } = job.input();
+  const short = clip(job.redact(said), 800);
+  return JSON.stringify(userData ? withoutQuotations(short, userData) : short);
+}
+
 /** Returns `undefined` while cloud-init is still running. */
-async function judgeCloudInit(job: Job, guest: GuestSummary, mayBeBooting: boolean): Promise<Finding | undefined> {
+async function judgeCloudInit(
+  job: Job<ProvisionInput>,
+  guest: GuestSummary,
+  mayBeBooting: boolean,
+): Promise<Finding | undefined> {
   const answer = await attempt(ask(job, guest, CLOUD_INIT_STATUS));
   if (answer instanceof Failure) {
     await requireRunning(job, guest);
@@ -99,15 +112,19 @@ async function judgeCloudInit(job: Job, guest: GuestSummary, mayBeBooting: boole
   if (isIdle || status === 'absent' || status === 'disabled')
     return { cloudInit: status, gap: `cloud-init is ${status}, so it has set no host name, user, keys or address.` };
   if (status === 'done' && code === 0) return { cloudInit: 'done' };
-  if (!status) return { gap: `cloud-init status gave no status, but ${quote(said)}.` };
+  if (!status) return { gap: `cloud-init status gave no status, but ${quoteCloudInit(job, said)}.` };
   const long = await attempt(ask(job, guest, { argv: [...CLOUD_INIT_STATUS.argv, '--long'] }));
-  const detail = job.redact(JSON.stringify(clip(long instanceof Failure ? said : long.said, 800)));
+  const detail = quoteCloudInit(job, long instanceof Failure ? said : long.said);
   if (code !== 2) throw new Failure('failed', `cloud-init failed, saying ${detail}.`);
   job.warn(`cloud-init finished with recoverable errors in ${label(guest)}, saying ${detail}.`);
   return { cloudInit: 'degraded' };
 }
 
-export async function awaitCloudInit(job: Job, guest: GuestSummary, execRefusal: string | undefined): Promise<Finding> {
+export async function awaitCloudInit(
+  job: Job<ProvisionInput>,
+  guest: GuestSummary,
+  execRefusal: string | undefined,
+): Promise<Finding> {
   const config = await readConfig(job, guest);
   if (!hasCloudInit(config) && !cidataDriveOf(config)?.storage) return {};
   if (isWindows(config)) return { gap: 'Cloudbase-Init has no status to check.' };

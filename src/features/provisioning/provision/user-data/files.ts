@@ -2,6 +2,7 @@ import { buildIso } from './iso.ts';
 import { publicKeysOf, settingsToAdd, type Wishes } from './merge.ts';
 import { networkConfigOf, type Resolver } from './network.ts';
 import type { UserData } from './parse.ts';
+import { hashPassword } from './password.ts';
 
 /** JSON is YAML too, and has no value whose type depends on the reader. */
 const asYaml = (value: unknown): string => `${JSON.stringify(value, null, 2)}\n`;
@@ -31,7 +32,8 @@ ln -s "$PWD/seed" ../../seed/nocloud
 
 /** Builds the disc that cloud-init's NoCloud datasource reads. */
 export function buildCidata(data: UserData, wishes: Wishes, instanceId: string, dns: Resolver | undefined): Buffer {
-  const added = settingsToAdd(wishes, data.config?.values ?? {});
+  const password = wishes.password && hashPassword(wishes.password);
+  const added = settingsToAdd({ ...wishes, password }, data.config?.values ?? {});
   // Cloud-init adds these keys to any that the user data has.
   const metaData = asYaml({
     'instance-id': instanceId,

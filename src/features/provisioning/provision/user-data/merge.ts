@@ -4,6 +4,7 @@ import { isRecord } from '../../../../core/json.ts';
 import type { GuestConfig } from '../../../../pve/guest-config.ts';
 import { isTrue } from '../../../../pve/values.ts';
 import type { UserData } from './parse.ts';
+import { checkPassword } from './password.ts';
 
 type Values = Record<string, unknown>;
 
@@ -69,6 +70,7 @@ export function checkMerge(
 ): string[] {
   const own = data.config?.values ?? {};
   const warnings: string[] = [];
+  if (password) checkPassword(password);
   const conflict = (key: string, parameter: string, why: string, remedy: string): void => {
     if (given.includes(key))
       throw new Failure('invalid_input', `${parameter} would have no effect, since ${why}. ${remedy}.`);

@@ -4,6 +4,7 @@ import { type GuestSummary, label } from '../../../../cluster/guest.ts';
 import { holdsAll, requirePrivileges } from '../../../../cluster/permissions.ts';
 import { rankStorages } from '../../../../cluster/storage/choice.ts';
 import { readStorages } from '../../../../cluster/storage/storage.ts';
+import { checkUploadRoom, type Receiver, roomNeeded } from '../../../../cluster/storage/upload-room.ts';
 import { attempt, Failure } from '../../../../core/errors.ts';
 import type { PlanStep } from '../../../../jobs/operation.ts';
 import { plannedUpload } from '../../../../jobs/upload.ts';
@@ -18,6 +19,11 @@ import { cidataDeletion, whyUndeletable } from '../../../guests/destroy/index.ts
 import type { GivenConfig } from '../../create-guest/index.ts';
 import { type Resolver, resolver } from './network.ts';
 import { USER_DATA_NEEDS } from './privileges.ts';
+
+/** The most that the ISO takes beside the user data: its padding, its tables and the files that we add. */
+const ISO_OVERHEAD = 400 * 1024;
+
+const ISO_WORDS = { file: 'the ISO with user_data', ifReceiverIsFull: 'or connect to another node' };
 
 /** How one VM gets its user data. The text is never stored. */
 export const cidataWork = z.object({
@@ -41,6 +47,7 @@ export interface UserDataCall {
   from: string;
   count: number;
   storage?: string;
+  receiver: Receiver;
   /** The call's settings, in Proxmox's keys. */
   given: GivenConfig;
 }
@@ -81,16 +88,18 @@ function refuseUnfit({ type }: GuestSummary, config: GuestConfig, { from }: User
 }
 
 /**
- * Prefers a storage from which the ISO can be deleted. Then it prefers a shared one if the ISO will stay in the drive,
- * where a local one would block migration, and otherwise a local one.
+ * Of the storages with room, prefers one from which the ISO can be deleted. Then it prefers a shared one if the ISO will
+ * stay in the drive, where a local one would block migration, and otherwise a local one.
  */
 async function chooseStorage(
   context: Context,
   node: string,
-  { wanted, staysInDrive }: { wanted?: string; staysInDrive: boolean },
+  { text, storage: wanted, receiver }: UserDataCall,
+  staysInDrive: boolean,
 ): Promise<Pick<CidataWork, 'storage' | 'whyUndeletable'> & { shared?: boolean }> {
+  const size = Buffer.byteLength(text) + ISO_OVERHEAD;
   const fitting = (await readStorages(context, node)).filter(
-    ({ content, active, avail }) => content.includes('iso') && active !== false && avail !== 0,
+    ({ content, active }) => content.includes('iso') && active !== false,
   );
   const judged = await Promise.all(
     fitting.map(async (each) => ({
@@ -102,7 +111,8 @@ async function chooseStorage(
   const [best] = rankStorages(
     judged,
     (each) =>
-      8 * Number(each.mayUpload) +
+      16 * Number(each.mayUpload) +
+      8 * Number((each.avail ?? Infinity) >= roomNeeded(receiver, node, each, size)) +
       4 * Number(!each.whyUndeletable) +
       2 * Number(each.storage === wanted) +
       Number(Boolean(each.shared) === staysInDrive),
@@ -110,11 +120,13 @@ async function chooseStorage(
   const aclPath = best ? path`/storage/${best.storage}` : '/storage';
   if (!best?.mayUpload)
     await requirePrivileges(context, [aclPath], USER_DATA_NEEDS.storage, 'user_data is uploaded as an ISO. ');
-  if (best) return best;
-  throw new Failure(
-    'conflict',
-    `user_data is uploaded as an ISO, and no storage on ${node} has room and the content type iso. Add that type to one, or give another node.`,
-  );
+  if (!best)
+    throw new Failure(
+      'conflict',
+      `user_data is uploaded as an ISO, and no storage on ${node} has the content type iso. Add that type to one, or give another node.`,
+    );
+  checkUploadRoom(context, receiver, { node, storage: best }, size, ISO_WORDS);
+  return best;
 }
 
 async function readResolver(context: Context, node: string, config: GuestConfig): Promise<Resolver | undefined> {
@@ -142,11 +154,13 @@ export async function planCidata(
   const given = Object.keys(call.given).filter((key) => call.given[key] !== '');
   const wishes = { name: guest.name, config, password: asText(call.given.cipassword) || undefined };
   for (const warning of checkMerge(parseUserData(call.text), wishes, given, call.count)) context.warn(warning);
-  const { storage, shared, whyUndeletable } = await chooseStorage(context, guest.node, {
-    wanted: call.storage,
-    staysInDrive: whyUnwatched !== undefined,
-  });
-  const readable = `where other users of the storage can read it${wishes.password ? ' and cipassword' : ''}`;
+  const { storage, shared, whyUndeletable } = await chooseStorage(
+    context,
+    guest.node,
+    call,
+    whyUnwatched !== undefined,
+  );
+  const readable = `where other users of the storage can read it${wishes.password ? ' and the hash of cipassword' : ''}`;
   if (whyUnwatched)
     context.warn(
       `the ISO with user_data will stay on ${storage}, ${readable}, and in ${drive}${shared ? '' : ', where it blocks migration'}, since ${whyUnwatched} When cloud-init is done, set ${drive} to none with pve_configure, then delete the ISO.`,
