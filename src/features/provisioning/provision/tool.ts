@@ -20,7 +20,7 @@ export const provisionTool = defineChange({
   name: 'pve_provision',
   title: 'Provision ready, running guests',
   description:
-    'Create, configure and start guests from a template or image, await cloud-init, and return their addresses. For a stopped copy use pve_clone; for an ISO, pve_create_guest. Omitted settings come from the template, or for an image from pve_create_guest's defaults. A VM needs cloud-init for `user`, `ssh_keys` and `ip`, and the guest agent for `run`. A container takes no `user`, and needs node SSH for `run`. A guest that fails before `run` is deleted, unless `keep_on_failure` is set or the cause is unknown. A `count` over 10 needs confirmation. A repeat makes only missing guests. pve_undo deletes the guests.',
+    'Create, configure and start guests from a template or image, await cloud-init, and return their addresses. For a stopped copy use pve_clone; for an ISO, pve_create_guest. Omitted settings come from the template, or for an image from the defaults of pve_create_guest. A VM needs cloud-init for `user`, `ssh_keys` and `ip`, and the guest agent for `run`. A container takes no `user`, and needs node SSH for `run`. A guest that fails before `run` is deleted, unless `keep_on_failure` is set or the cause is unknown. A `count` over 10 needs confirmation. A repeat makes only missing guests. pve_undo deletes the guests.',
   returns:
     "`results` has each guest's status, vmid and addresses, and the output of `run`. Reachability is untested. Over 10 need confirmation.",
   privileges: PRIVILEGES,
