@@ -75,7 +75,9 @@ const readUser = route({
   permission: { check: ['userid-group', TO_SEE] },
   handle(call) {
     const { details, groups = [] } = userOf(call, ...TO_SEE);
-    const tokens = tokensOf(call.cluster.access, call.params.userid).map(([name, token]) => [name, tokenInfo(token)] as const);
+    const tokens = tokensOf(call.cluster.access, call.params.userid).map(
+      ([name, token]) => [name, tokenInfo(token)] as const,
+    );
     return { enable: 1, expire: 0, ...details, groups, tokens: tokens.length > 0 ? Object.fromEntries(tokens) : null };
   },
 });

@@ -179,14 +179,7 @@ describe.each(VERSIONS)('one call answers, on Proxmox VE %i', (version) => {
 
 test('the definition shows how to ask', async () => {
   const definition = JSON.stringify((await startLab()).tools.find(({ name }) => name === 'pve_list'));
-  for (const hint of [
-    '-mem',
-    'backup_age:>7d',
-    'result=failed age<24h',
-    'usage>85',
-    'orphan=true',
-    'addresses',
-  ])
+  for (const hint of ['-mem', 'backup_age:>7d', 'result=failed age<24h', 'usage>85', 'orphan=true', 'addresses'])
     expect(definition).toContain(hint);
 });
 
