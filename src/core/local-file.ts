@@ -3,8 +3,7 @@ import { type FileHandle, open, readdir, realpath, stat } from 'node:fs/promises
 import { basename, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import type { Clock } from './clock.ts';
 import { Failure, messageOf, systemCode } from './errors.ts';
-import type { Uploads } from './settings/index.ts';
-import { expandHome, trimPasted } from './settings/source.ts';
+import { expandHome, trimPasted } from './pasted.ts';
 import { didYouMean, joinFirst, quote } from './text.ts';
 
 const PIECE_BYTES = 2 ** 20;
@@ -14,6 +13,9 @@ const DISK_MS = 60_000;
 /** Enough for an ISO's first volume descriptor. */
 const START_BYTES = 0x8006;
 const MOST_ENTRIES = 2000;
+
+/** Which local files may be uploaded. Only the shell may read `anywhere`. */
+export type Uploads = { folder: string } | 'anywhere';
 
 export interface LocalFile {
   size: number;

@@ -1,5 +1,6 @@
+import type { Uploads } from '../core/local-file.ts';
 import { type Narrowing, narrow, type Policy } from '../core/policy.ts';
-import type { ClusterSettings, Uploads } from '../core/settings/index.ts';
+import type { ClusterSettings } from '../core/settings/index.ts';
 import { objectionTo } from '../guard/objection.ts';
 import { ENTRIES } from './entries.ts';
 import type { ToolEntry } from './entry.ts';

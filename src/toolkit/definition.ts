@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import type { Context } from '../cluster/context.ts';
 import { respellNames } from '../cluster/names.ts';
+import type { Uploads } from '../core/local-file.ts';
 import type { Ignored } from '../core/settings/ignore.ts';
-import type { Uploads } from '../core/settings/index.ts';
 import type { Person } from '../guard/confirmation.ts';
 import { redactFields } from '../guard/redaction.ts';
 import type { Jobs, JobsSetting } from '../jobs/jobs.ts';

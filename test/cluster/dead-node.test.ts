@@ -1,3 +1,4 @@
+// @module-tag slow
 import { describe, expect, test } from 'vitest';
 import { recentChanges } from '../../src/cluster/recent-changes.ts';
 import { StateFolder } from '../../src/core/state-folder.ts';

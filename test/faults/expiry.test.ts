@@ -1,3 +1,4 @@
+// @module-tag slow
 import * as fs from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { getToolUiResourceUri, isToolVisibilityAppOnly } from '@modelcontextprotocol/ext-apps/app-bridge';
 import { RESOURCE_MIME_TYPE } from '@modelcontextprotocol/ext-apps/server';

@@ -15,7 +15,8 @@ const checker = (name: string) =>
 /** Settings under which every tool is offered. None is called over SSH. */
 async function everyTool() {
   const nodes = 'oak:127.0.0.1,elm:127.0.0.1,ash:127.0.0.1';
-  return { ...envFor(await checkedSimulator(), scratchFolder()), PVE_SSH_ENABLED: 'true', PVE_NODE_HOSTS: nodes };
+  const optional = { PVE_SSH_ENABLED: 'true', PVE_NODE_HOSTS: nodes, PVE_UPLOAD_DIR: scratchFolder() };
+  return { ...envFor(await checkedSimulator(), scratchFolder()), ...optional };
 }
 
 /** The others call the runner's own sample tools, or need a capability that we do not declare. */

@@ -3,10 +3,11 @@ import { dirname } from 'node:path';
 import { parse, TomlError } from 'smol-toml';
 import { messageOf, systemCode } from '../errors.ts';
 import { isRecord } from '../json.ts';
+import { trimPasted } from '../pasted.ts';
 import { didYouMean, quote } from '../text.ts';
 import { KEYS } from './keys.ts';
 import { configPath } from './paths.ts';
-import { type Environment, environmentSource, readTextFile, SettingsError, Source, trimPasted } from './source.ts';
+import { type Environment, environmentSource, readTextFile, SettingsError, Source } from './source.ts';
 
 /** The format of a file that has no `format` key. */
 const CONFIG_FORMAT = 1;

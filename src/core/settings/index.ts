@@ -1,3 +1,4 @@
+import type { Uploads } from '../local-file.ts';
 import { narrow, type Policy } from '../policy.ts';
 import { type CallerSettings, readCallers } from './callers.ts';
 import { CONNECTION_KEYS, type Connection, readConnection } from './connection.ts';
@@ -30,9 +31,6 @@ export interface ClusterSettings {
   /** Absent unless node SSH is enabled. */
   ssh?: SshSettings;
 }
-
-/** Which local files may be uploaded. Only the shell may read `anywhere`. */
-export type Uploads = { folder: string } | 'anywhere';
 
 export interface Settings {
   /** There is at least one cluster. */

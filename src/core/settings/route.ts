@@ -2,7 +2,8 @@ import { BlockList, isIP } from 'node:net';
 import { messageOf } from '../errors.ts';
 import { type Host, parsePort } from '../hosts.ts';
 import { isRecord, parseJson } from '../json.ts';
-import { type Environment, SettingsError, type Source, trimPasted } from './source.ts';
+import { trimPasted } from '../pasted.ts';
+import { type Environment, SettingsError, type Source } from './source.ts';
 
 export interface HttpProxy {
   host: Host;

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import { messageOf } from '../errors.ts';
+import { expandHome, trimPasted } from '../pasted.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -97,19 +97,6 @@ export function environmentSource(env: Environment): Source {
   const nameOf = (key: string): string => `PVE_${key.toUpperCase()}`;
   const textOf = (key: string): string | undefined => env[nameOf(key)]?.replace(BLANK_FIELD, '');
   return new Source({ nameOf, textOf, folderOf: () => '.' });
-}
-
-export function expandHome(path: string): string {
-  return path.replace(/^~(?=$|[/\\])/, () => homedir());
-}
-
-/** Removes the spaces, invisible characters and quotes that come with a pasted value. */
-export function trimPasted(text: string): string {
-  const visible = text
-    .replace(/[\u200b\u200e\u200f\u2060]/g, '')
-    .replaceAll('\u00a0', ' ')
-    .trim();
-  return visible.replace(/^(?:(["'`])(.*)\1|[“„‘](.*)[”“’])$/s, '$2$3').trim();
 }
 
 export function required<T>(value: T | undefined, message: string): T {

@@ -223,7 +223,7 @@ describe('a write that meets trouble', () => {
   });
 });
 
-test('16 MiB pass through the stdio of the built server', { timeout: 60_000 }, async () => {
+test('16 MiB pass through the stdio of the built server', { tags: 'slow' }, async () => {
   const { env } = fakeSsh();
   const { ok } = await spawnServer({
     ...envFor(await checkedSimulator(), scratchFolder()),
@@ -235,7 +235,7 @@ test('16 MiB pass through the stdio of the built server', { timeout: 60_000 }, a
   expect(readFileSync(path).equals(bytes)).toBe(true);
 });
 
-test('16 MiB pass through the agent', { timeout: 60_000 }, async () => {
+test('16 MiB pass through the agent', { tags: 'slow' }, async () => {
   const { ok, files } = await labWithMotd({ version: 8 });
   const bytes = noise(2 ** 24);
   expect(await ok(FILE, { ...MOTD, ...writing(bytes), timeout: 600 })).toMatchObject({ status: 'done', size: 2 ** 24 });

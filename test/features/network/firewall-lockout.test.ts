@@ -1,3 +1,4 @@
+// @module-tag slow
 import { expect, test } from 'vitest';
 import { ownAddressOf } from '../../../src/features/network/firewall/vital-traffic.ts';
 import { showAddresses } from '../../support/in-memory.ts';

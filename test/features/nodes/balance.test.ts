@@ -1,3 +1,4 @@
+// @module-tag slow
 import { describe, expect, test } from 'vitest';
 import { type Lab, scratchFolder, startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';
 import { GIB, movesIn, startEmptyLab } from './balance-scenes.ts';

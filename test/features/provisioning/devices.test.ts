@@ -1,3 +1,4 @@
+// @module-tag slow
 import { describe, expect, test } from 'vitest';
 import { startShellLab } from '../../support/command-line.ts';
 import { startLab, tokenEnv, VERSIONS } from '../../support/lab.ts';

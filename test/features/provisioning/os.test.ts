@@ -1,3 +1,4 @@
+// @module-tag slow
 import { describe, expect, test } from 'vitest';
 import { installerStage } from '../../../src/sim/model/installer.ts';
 import { spawnServer } from '../../support/binary.ts';

@@ -23,7 +23,7 @@ const view = defineView(firewallFields, {
       `${subject}${state}${changes.length > 0 ? '. These steps were taken:' : '. Nothing had to be changed.'}`,
       ...changes.map((change) => `- ${change}`),
       ...(verdict
-        ? [`verdict for ${traffic}: ${verdict}${decided_by.length > 0 ? `, by ${decided_by.join('; ')}` : ''}`]
+        ? [`verdict for ${traffic}: ${verdict}${decided_by.length > 0 ? ` (deciding: ${decided_by.join('; ')})` : ''}`]
         : []),
       ...(fields.trace ? [`the whole way is ${fields.trace.verdict}: ${fields.trace.reason}`] : []),
       ...(pending.length > 0 ? [`pending until a reboot: ${pending.join(', ')}`] : []),
