@@ -48,7 +48,7 @@ function findOddSpace(text: string, document: Document): Fault | undefined {
     },
   });
   const bare = characters.join('').replace(/(?<!\S)#.*/g, (comment) => 'x'.repeat(comment.length));
-  const found = /\t|(?<=^ *|[:-])\u00a0/m.exec(bare);
+  const found = /\t|\u00a0(?<=(?:^ *|[:-])\u00a0)/m.exec(bare);
   return found ? [found.index, `it has a ${found[0] === '\t' ? 'tab' : 'no-break space'}. Use spaces`] : undefined;
 }
 
