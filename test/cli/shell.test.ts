@@ -28,7 +28,7 @@ test('help needs no settings, and names every command', async () => {
 
 test.each([
   ['setup --hots x', /'--hots'\. Did you mean --host\? See pve-mcp setup --help\.$/],
-  ['setup --level admin', /--level cannot be used: expected read/],
+  ['setup --level root', /--level cannot be used: expected read/],
   ['doctor grove', /'grove'\. See pve-mcp doctor --help\.$/],
   ['serve --listen 80', /--listen takes HOST:PORT/],
   ['sim --pve 7', /--pve cannot be used: expected 8, 9/],

@@ -171,3 +171,11 @@ test('a reboot that never arrived is reported as unknown, and is sent by the rep
   expect(hasNoout(lab)).toBe(false);
   await expectRepeatToFinish(lab);
 });
+
+test('a flag whose outcome is unknown stops the run before the reboot', async () => {
+  const lab = await busyLab();
+  lab.sim.fault({ method: 'PUT', path: /noout$/, effect: 'drop-request' });
+  expect(await lab.error('pve_maintain', CALL)).toMatch(/^outcome_unknown: .*ash was not rebooted/s);
+  expect(lab.writes(/ash\/status$/)).toEqual([]);
+  await expectRepeatToFinish(lab);
+});

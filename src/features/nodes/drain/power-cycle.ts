@@ -91,7 +91,8 @@ export async function rebootNode(job: Job, node: string, how: Rebooting): Promis
   const sent = await attempt(
     write(job, REBOOT, { request, doing: `rebooting ${node}`, did: `asked ${node} to reboot` }),
   );
-  if (sent instanceof Failure && sent.code !== 'outcome_unknown') return sent;
+  // The check writes too, so an unknown outcome before the departure is not the reboot's.
+  if (sent instanceof Failure && (sent.code !== 'outcome_unknown' || !job.recall(DEPARTURE))) return sent;
   job.undoable('reboot', { cannot: `the reboot of ${node}` });
   if (!(await awaitReturn(job, node, departure.parse(job.recall(DEPARTURE)), job.clock.now())))
     throw new Failure(
