@@ -1,3 +1,4 @@
+// @module-tag slow
 import type { ElicitResult } from '@modelcontextprotocol/client';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { powerOne } from '../../src/features/guests/power/power.ts';

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { describe, expect, test } from 'vitest';
 import { volumesInPath } from '../../src/pve/host-paths.ts';
 import { startLab } from '../support/lab.ts';

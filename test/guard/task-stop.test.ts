@@ -1,3 +1,4 @@
+// @module-tag slow
 import { describe, expect, test } from 'vitest';
 import { startLab } from '../support/lab.ts';
 import { startTeam } from '../support/team.ts';

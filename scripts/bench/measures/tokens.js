@@ -19,7 +19,7 @@ export async function measureTokens(bench, { peers }) {
   const cluster = await bench.cluster();
   const server = await bench.start(bench.ours(cluster));
   const figures = [
-    definitions('Definitions', server, 7800),
+    definitions('Definitions', server, 11_000),
     definitions(
       'Definitions with writes off',
       await bench.start(bench.ours(cluster, { PVE_ALLOW_WRITES: 'false' })),

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { describe, expect, test } from 'vitest';
 import { startLab, VERSIONS } from '../../support/lab.ts';
 import { officialOperations, officialTree } from '../../support/official-schema.ts';

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { describe, expect, test } from 'vitest';
 import { cloudInitRows } from '../../../src/sim/model/cloud-init.ts';
 import { changeConfig } from '../../../src/sim/model/config-change.ts';
