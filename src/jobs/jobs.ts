@@ -115,9 +115,10 @@ export class Jobs {
         earlier?.noteAnswer('closed', clock.now());
         this.#calls.release(key, holder);
         closed.push(`${job}, ${describeClosing(JobRecord.open(state, holder))}`);
-      } else if (answer) {
-        return withWarnings(answer, [`joined ${job}. What it had done was not done again.`]);
+        // After a pause, an identical call that closed the same job could have run and ended unseen.
+        continue;
       }
+      if (answer) return withWarnings(answer, [`joined ${job}. What it had done was not done again.`]);
       await clock.sleep(0, waiter.signal);
     }
   }

@@ -1,5 +1,7 @@
+import { label } from '../../../cluster/guest.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
+import { joinFirst } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
 import { type Job, partOf } from '../../../jobs/job.ts';
 import { upgradeNode } from '../../../jobs/node-commands.ts';
@@ -137,6 +139,7 @@ export class NodeTurn {
     });
     if (refusal) throw new Failure(refusal.code, `${node} was not rebooted: ${refusal.message}`);
     progress.note(node, { departure: undefined, rebootedAt: job.clock.now() });
+    if (toStart.length > 0) job.did(`stopped ${joinFirst(toStart.map(({ guest }) => label(guest)))} for the reboot`);
     this.result.rebooted = true;
   }
 
