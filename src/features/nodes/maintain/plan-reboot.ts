@@ -105,7 +105,13 @@ async function planMoves(
   };
 }
 
-async function warnOfStarts(context: Context, node: string, staying: Stayer[], resting: ListedGuest[]): Promise<void> {
+/** Gives the stopped guests that the boot will start. */
+async function warnOfStarts(
+  context: Context,
+  node: string,
+  staying: Stayer[],
+  resting: ListedGuest[],
+): Promise<Stayer[]> {
   const names = (stayers: Stayer[]): string => joinFirst(stayers.map(({ guest }) => label(guest)));
   const dependent = staying.filter((stayer) => !startsItself(stayer));
   if (dependent.length > 0)
@@ -118,6 +124,7 @@ async function warnOfStarts(context: Context, node: string, staying: Stayer[], r
   const candidates = resting.filter((guest) => !guest.template && !isHaManaged(guest));
   const waking = (await mapLimited(candidates, 8, (guest) => readStayer(context, guest))).filter(startsItself);
   if (waking.length > 0) context.warn(`the boot of ${node} starts the stopped ${names(waking)}, since onboot is set.`);
+  return waking;
 }
 
 /** Under this policy HA takes a node that reboots for dead, unless it is in maintenance mode. */
@@ -146,7 +153,7 @@ export async function planReboot(context: Context, setting: Setting, node: strin
   await requireHaToLetStay(context, node, staying, isAlone);
   const moving = running.filter((guest) => !stays(guest));
   const { leaving, moves, returning } = await planMoves(context, setting, moving, staying);
-  await warnOfStarts(context, node, staying, here.filter(isAtRest));
+  const waking = await warnOfStarts(context, node, staying, here.filter(isAtRest));
 
   // Maintenance mode would move an HA guest that is to stay.
   const mayEnter = !isAlone && !context.api.sshObjection && !staying.some(({ ha }) => ha);
@@ -159,5 +166,5 @@ export async function planReboot(context: Context, setting: Setting, node: strin
   if (!isAlone && !hasHa) await warnOfFailover(context, node, here.filter(isAtRest));
   const osds = isAlone ? undefined : await readOsds(context, node);
   const noout = osds?.hosts.includes(node) ? await planNoout(context, osds.hosts) : undefined;
-  return { moves, work: { leaving, staying, failback: returning.length > 0, haMode, noout, losesQuorum } };
+  return { moves, work: { leaving, staying, waking, failback: returning.length > 0, haMode, noout, losesQuorum } };
 }

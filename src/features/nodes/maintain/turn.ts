@@ -139,7 +139,9 @@ export class NodeTurn {
     });
     if (refusal) throw new Failure(refusal.code, `${node} was not rebooted: ${refusal.message}`);
     progress.note(node, { departure: undefined, rebootedAt: job.clock.now() });
-    if (toStart.length > 0) job.did(`stopped ${joinFirst(toStart.map(({ guest }) => label(guest)))} for the reboot`);
+    const names = (stayers: Stayer[]): string => joinFirst(stayers.map(({ guest }) => label(guest)));
+    if (toStart.length > 0) job.did(`stopped ${names(toStart)} for the reboot`);
+    if (work.waking.length > 0) job.did(`let the boot start ${names(work.waking)}`);
     this.result.rebooted = true;
   }
 

@@ -42,6 +42,8 @@ const nooutAccess = z.object({ hosts: z.array(z.string()), overSsh: z.boolean() 
 const rebootWork = z.object({
   leaving: z.array(move),
   staying: z.array(stayer),
+  /** Stopped guests that the boot starts. */
+  waking: z.array(stayer),
   /** Whether HA is expected to bring guests back. */
   failback: z.boolean(),
   haMode: z.boolean(),
