@@ -18,7 +18,7 @@ import { requireSpare } from './checks.ts';
 import { isAtRest } from './moves.ts';
 import { planNoout } from './noout.ts';
 import { PRIVILEGES } from './privileges.ts';
-import { readStayer, startsItself } from './stayers.ts';
+import { namesOf, readStayer, startsItself } from './stayers.ts';
 import type { Move, RebootWork, Stayer } from './work.ts';
 
 /** The cluster as it will be at a node's turn, when the guests of the nodes before it are back. */
@@ -112,18 +112,18 @@ async function warnOfStarts(
   staying: Stayer[],
   resting: ListedGuest[],
 ): Promise<Stayer[]> {
-  const names = (stayers: Stayer[]): string => joinFirst(stayers.map(({ guest }) => label(guest)));
   const dependent = staying.filter((stayer) => !startsItself(stayer));
   if (dependent.length > 0)
     context.warn(
-      `onboot is not set for ${names(dependent)}, so only this call starts ${dependent.length > 1 ? 'them' : 'it'} again. If this server or its way to ${node} goes down with the reboot, repeat the call afterwards.`,
+      `onboot is not set for ${namesOf(dependent)}, so only this call starts ${dependent.length > 1 ? 'them' : 'it'} again. If this server or its way to ${node} goes down with the reboot, repeat the call afterwards.`,
     );
   const paused = staying.filter(({ guest }) => guest.state !== 'running');
   if (paused.length > 0)
-    context.warn(`the reboot discards the memory of the paused ${names(paused)}, which then starts afresh.`);
+    context.warn(`the reboot discards the memory of the paused ${namesOf(paused)}, which then starts afresh.`);
   const candidates = resting.filter((guest) => !guest.template && !isHaManaged(guest));
   const waking = (await mapLimited(candidates, 8, (guest) => readStayer(context, guest))).filter(startsItself);
-  if (waking.length > 0) context.warn(`the boot of ${node} starts the stopped ${names(waking)}, since onboot is set.`);
+  if (waking.length > 0)
+    context.warn(`the boot of ${node} starts the stopped ${namesOf(waking)}, since onboot is set.`);
   return waking;
 }
 

@@ -30,6 +30,10 @@ export async function readStayer(context: Context, guest: ListedGuest): Promise<
   };
 }
 
+export function namesOf(stayers: readonly Stayer[]): string {
+  return joinFirst(stayers.map(({ guest }) => label(guest)));
+}
+
 export function startsItself({ ha, onboot }: Stayer): boolean {
   return ha || onboot;
 }

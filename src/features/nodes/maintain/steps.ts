@@ -1,6 +1,6 @@
 import { type GuestSummary, label } from '../../../cluster/guest.ts';
 import type { Inventory } from '../../../cluster/inventory.ts';
-import { joinFirst, plural } from '../../../core/text.ts';
+import { plural } from '../../../core/text.ts';
 import type { PlanStep } from '../../../jobs/operation.ts';
 import { refreshPackagesRequest } from '../../../pve/api/apt.ts';
 import { haMaintenanceRequest, upgradeRequest } from '../../../pve/node-commands/requests.ts';
@@ -9,7 +9,7 @@ import { rebootRequest } from '../drain/index.ts';
 import { isAtRest, wayBack } from './moves.ts';
 import { flagRequest } from './noout.ts';
 import type { RebootPlan } from './plan-reboot.ts';
-import { startOf, startsItself } from './stayers.ts';
+import { namesOf, startOf, startsItself } from './stayers.ts';
 import type { Move, NodeProgress, NooutAccess, Stayer } from './work.ts';
 
 export function upgradeStep(node: string, updates: number): PlanStep {
@@ -61,9 +61,7 @@ export function rebootSteps(node: string, { work, moves }: RebootPlan, upgrade: 
       request: rebootRequest(node),
       contingent: selfStarting.map((stayer) => startOf(stayer).request),
     },
-    selfStarting.length > 0
-      ? { action: `start ${joinFirst(selfStarting.map(({ guest }) => label(guest)))} only if Proxmox does not` }
-      : [],
+    selfStarting.length > 0 ? { action: `start ${namesOf(selfStarting)} only if Proxmox does not` } : [],
     staying.filter((stayer) => !startsItself(stayer)).map((stayer) => startStep(stayer, 'which lacks onboot')),
     noout ? clearNooutStep(noout) : [],
     haMode ? leaveHaModeStep(node) : [],

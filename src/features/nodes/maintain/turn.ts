@@ -1,7 +1,5 @@
-import { label } from '../../../cluster/guest.ts';
 import { readInventory } from '../../../cluster/inventory.ts';
 import { attempt, Failure } from '../../../core/errors.ts';
-import { joinFirst } from '../../../core/text.ts';
 import { formatTime } from '../../../core/units.ts';
 import { type Job, partOf } from '../../../jobs/job.ts';
 import { upgradeNode } from '../../../jobs/node-commands.ts';
@@ -13,7 +11,7 @@ import { bringBack, isAtRest, moveAway, requireCovered } from './moves.ts';
 import { clearOwnNoout, setNoout } from './noout.ts';
 import { isRebootDue, readOutlook, refreshLists, requireWholePackages } from './packages.ts';
 import type { Progress } from './progress.ts';
-import { startStayers } from './stayers.ts';
+import { namesOf, startStayers } from './stayers.ts';
 import type { MaintainWork, NodeResult, NooutAccess, RebootWork, Stayer, Turn } from './work.ts';
 
 /** Takes one node through its maintenance. */
@@ -139,9 +137,8 @@ export class NodeTurn {
     });
     if (refusal) throw new Failure(refusal.code, `${node} was not rebooted: ${refusal.message}`);
     progress.note(node, { departure: undefined, rebootedAt: job.clock.now() });
-    const names = (stayers: Stayer[]): string => joinFirst(stayers.map(({ guest }) => label(guest)));
-    if (toStart.length > 0) job.did(`stopped ${names(toStart)} for the reboot`);
-    if (work.waking.length > 0) job.did(`let the boot start ${names(work.waking)}`);
+    if (toStart.length > 0) job.did(`stopped ${namesOf(toStart)} for the reboot`);
+    if (work.waking.length > 0) job.did(`let the boot start ${namesOf(work.waking)}`);
     this.result.rebooted = true;
   }
 
